@@ -1,0 +1,55 @@
+//! Checks each field that a view reads against the struct that each release
+//! really writes, as the C++ compiler lays it out.
+
+use fixtures::{Headers, Release};
+
+use super::{Kernel, RawRecord, Record};
+use crate::Version;
+
+#[test]
+fn every_field_is_where_each_release_puts_it() -> anyhow::Result<()> {
+    for release in Release::all() {
+        let headers = Headers::of(release)?;
+        let version = Version::new(release.major, release.minor);
+        let mut checks = Vec::new();
+        for (layout, fields) in Record::LAYOUTS {
+            let written = headers.newest_of(layout);
+            for field in *fields {
+                let (name, is_there) = (field.name, headers.has_field(&written, field.name));
+                assert_eq!(
+                    is_there,
+                    version >= field.since,
+                    "{written}::{name} in {release}"
+                );
+                if is_there {
+                    checks.extend(Headers::field_checks(
+                        &written,
+                        name,
+                        field.offset,
+                        field.size,
+                    ));
+                }
+            }
+        }
+        assert_eq!(headers.differences(&checks)?, [""; 0], "in {release}");
+    }
+    Ok(())
+}
+
+#[test]
+fn nothing_is_read_past_the_end_of_a_short_record() {
+    let mut bytes = [0; 248];
+    bytes[0] = cupti_sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL.0 as u8;
+    let kernel = |len: usize| {
+        // SAFETY: the record's one string is null.
+        match Record::decode(unsafe { RawRecord::new(&bytes[..len], Version::NEWEST) }) {
+            Record::Kernel(kernel) => Some(kernel),
+            _ => None,
+        }
+    };
+    // The cluster's size ends at byte 188, and the priority at 220.
+    assert!((0..188).all(|len| kernel(len).is_none()));
+    assert_eq!(kernel(188).as_ref().map(Kernel::priority), Some(None));
+    assert_eq!(kernel(219).as_ref().map(Kernel::priority), Some(None));
+    assert_eq!(kernel(220).as_ref().map(Kernel::priority), Some(Some(0)));
+}

@@ -1,0 +1,159 @@
+//! The macro that makes a typed view of a record from a list of its accessors.
+
+/// Defines a view of the C struct `$layout`. An accessor names the C fields that
+/// it needs where a function has parameters, and gets their values:
+///
+/// ```text
+/// pub fn grid(gridX, gridY, gridZ) -> Dim3 { Dim3::new(gridX, gridY, gridZ) }
+/// ```
+///
+/// Under `since (13, 1) { ... }`, accessors return an `Option`. The names also make
+/// up the view's `FIELDS`, which a test checks against every release's headers.
+/// `+ timed` and `+ gpu_work` add the accessors that many records share.
+macro_rules! view {
+    (
+        $(#[$attribute:meta])*
+        pub struct $view:ident: $layout:ident + gpu_work { $($own:tt)* } $($later:tt)*
+    ) => {
+        view! {
+            $(#[$attribute])*
+            pub struct $view: $layout + timed {
+                $($own)*
+                /// The GPU that did the work.
+                pub fn device_id(deviceId) -> $crate::DeviceId { $crate::DeviceId(deviceId) }
+                /// The context that the work belongs to.
+                pub fn context_id(contextId) -> $crate::ContextId { $crate::ContextId(contextId) }
+                /// The stream that the work was queued on.
+                pub fn stream_id(streamId) -> $crate::StreamId { $crate::StreamId(streamId) }
+                /// The API call that started the work. A graph's work shares the
+                /// id of the graph's launch.
+                pub fn correlation_id(correlationId) -> $crate::CorrelationId {
+                    $crate::CorrelationId(correlationId)
+                }
+                /// The graph that the work is part of, if any.
+                pub fn graph_id(graphId) -> Option<$crate::GraphId> {
+                    (graphId != 0).then_some($crate::GraphId(graphId))
+                }
+            }
+            $($later)*
+        }
+    };
+
+    (
+        $(#[$attribute:meta])*
+        pub struct $view:ident: $layout:ident + timed { $($own:tt)* } $($later:tt)*
+    ) => {
+        view! {
+            $(#[$attribute])*
+            pub struct $view: $layout {
+                $($own)*
+                /// When it started. `None` if CUPTI does not know.
+                pub fn start(start) -> Option<$crate::Timestamp> {
+                    $crate::Timestamp::if_known(start)
+                }
+                /// When it ended. `None` if it had not when the trace did.
+                pub fn end(end) -> Option<$crate::Timestamp> {
+                    $crate::Timestamp::if_known(end)
+                }
+                /// How long it took. `None` if a time is missing, or they are reversed.
+                pub fn duration(start, end) -> Option<::std::time::Duration> {
+                    let known = $crate::Timestamp::if_known;
+                    known(end)?.duration_since(known(start)?)
+                }
+            }
+            $($later)*
+        }
+    };
+
+    (
+        $(#[$attribute:meta])*
+        pub struct $view:ident: $layout:ident {$(
+            $(#[$doc:meta])*
+            pub fn $method:ident($($field:ident),+) -> $type:ty $body:block
+        )*}
+        $(since ($major:literal, $minor:literal) {$(
+            $(#[$later_doc:meta])*
+            pub fn $later_method:ident($($later_field:ident),+) -> $later_type:ty $later_body:block
+        )*})*
+    ) => {
+        $(#[$attribute])*
+        #[derive(Clone, Copy)]
+        pub struct $view<'a>(pub(super) super::RawRecord<'a>);
+
+        #[allow(non_snake_case, reason = "the variables have the C fields' names")]
+        impl<'a> $view<'a> {
+            #[cfg(test)]
+            pub(super) const LAYOUT: &'static str = stringify!($layout);
+
+            pub(super) const FIELDS: &'static [super::Field] = &[
+                $($(view!(@field $layout.$field, $crate::Version::OLDEST),)+)*
+                $($($(view!(@field $layout.$later_field, $crate::Version::new($major, $minor)),)+)*)*
+            ];
+
+            /// `None` if the record is too short for the fields that every release has.
+            ///
+            /// # Safety
+            ///
+            /// The record's kind is one that has this layout.
+            pub(super) unsafe fn new(raw: super::RawRecord<'a>) -> Option<Self> {
+                const SIZE: usize = super::Field::end_of_all(&[
+                    $($(view!(@field $layout.$field, $crate::Version::OLDEST),)+)*
+                ]);
+                (raw.bytes().len() >= SIZE).then_some(Self(raw))
+            }
+
+            $(
+                $(#[$doc])*
+                #[inline]
+                pub fn $method(&self) -> $type {
+                    // SAFETY: `new` has checked that the field is there.
+                    $(let $field = unsafe { view!(@read self.0, $layout.$field) };)+
+                    $body
+                }
+            )*
+
+            $($(
+                $(#[$later_doc])*
+                ///
+                #[doc = concat!("`None` before CUPTI ", $major, ".", $minor, ".")]
+                #[inline]
+                pub fn $later_method(&self) -> Option<$later_type> {
+                    let since = $crate::Version::new($major, $minor);
+                    $(
+                        if !self.0.has(&view!(@field $layout.$later_field, since)) {
+                            return None;
+                        }
+                        // SAFETY: that was the check.
+                        let $later_field = unsafe { view!(@read self.0, $layout.$later_field) };
+                    )+
+                    Some($later_body)
+                }
+            )*)*
+        }
+
+        impl ::std::fmt::Debug for $view<'_> {
+            fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
+                f.debug_struct(stringify!($view))
+                    $(.field(stringify!($method), &self.$method()))*
+                    $($(.field(stringify!($later_method), &self.$later_method()))*)*
+                    .finish()
+            }
+        }
+    };
+
+    (@field $layout:ident.$field:ident, $since:expr) => {
+        super::Field::new(
+            stringify!($field),
+            ::std::mem::offset_of!(cupti_sys::$layout, $field),
+            $since,
+            |record: &cupti_sys::$layout| record.$field,
+        )
+    };
+
+    (@read $raw:expr, $layout:ident.$field:ident) => {
+        $raw.read(
+            ::std::mem::offset_of!(cupti_sys::$layout, $field),
+            |record: &cupti_sys::$layout| record.$field,
+        )
+    };
+}

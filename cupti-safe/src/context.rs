@@ -1,0 +1,128 @@
+//! CUDA contexts, from whichever crate made them.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use cupti_sys::CUcontext;
+
+use crate::{ContextId, DeviceId, Result, StreamId};
+
+/// A CUDA context. It tells which records are about a context or its streams.
+///
+/// With the `cudarc` feature, `Context::from(&cudarc_context)` makes one that keeps
+/// the context alive. Any other context comes through [`Context::from_raw`].
+#[derive(Clone, Debug)]
+pub struct Context {
+    handle: CUcontext,
+    _owner: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+// SAFETY: a context's handle is not tied to a thread, and the driver and CUPTI
+// lock what it points to.
+unsafe impl Send for Context {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Context {}
+
+impl Context {
+    /// Wraps a `CUcontext`, without owning it.
+    ///
+    /// # Safety
+    ///
+    /// `handle` is a live context, and stays so for as long as the result, a
+    /// clone of it or anything started with it is in use.
+    pub unsafe fn from_raw(handle: impl ContextHandle) -> Self {
+        Self {
+            handle: handle.address().cast(),
+            _owner: None,
+        }
+    }
+
+    /// The `CUcontext`.
+    pub fn as_raw(&self) -> CUcontext {
+        self.handle
+    }
+
+    /// How records refer to this context.
+    #[doc(alias = "cuptiGetContextId")]
+    pub fn id(&self) -> Result<ContextId> {
+        let mut id = 0;
+        // SAFETY: the context is live, and `id` is a place for the answer.
+        unsafe { cupti!(cuptiGetContextId(self.handle, &mut id)) }?;
+        Ok(ContextId(id))
+    }
+
+    /// How records refer to this context's GPU.
+    #[doc(alias = "cuptiGetDeviceId")]
+    pub fn device_id(&self) -> Result<DeviceId> {
+        let mut id = 0;
+        // SAFETY: the context is live, and `id` is a place for the answer.
+        unsafe { cupti!(cuptiGetDeviceId(self.handle, &mut id)) }?;
+        Ok(DeviceId(id))
+    }
+
+    /// How records refer to a `CUstream`. Null is the context's default stream.
+    ///
+    /// # Safety
+    ///
+    /// `stream` is null or a live stream.
+    #[doc(alias = "cuptiGetStreamId", alias = "cuptiGetStreamIdEx")]
+    pub unsafe fn raw_stream_id(&self, stream: impl StreamHandle) -> Result<StreamId> {
+        let (stream, mut id) = (stream.address().cast(), 0);
+        // SAFETY: the context and the stream are live, and `id` is a place for the answer.
+        unsafe { cupti!(cuptiGetStreamIdEx(self.handle, stream, 0, &mut id)) }?;
+        Ok(StreamId(id))
+    }
+
+    /// How records refer to a stream of this context.
+    #[cfg(feature = "cudarc")]
+    pub fn stream_id(&self, stream: &cudarc::driver::CudaStream) -> Result<StreamId> {
+        // SAFETY: cudarc keeps the stream alive while it is borrowed.
+        unsafe { self.raw_stream_id(stream.cu_stream()) }
+    }
+}
+
+#[cfg(feature = "cudarc")]
+impl From<&Arc<cudarc::driver::CudaContext>> for Context {
+    fn from(context: &Arc<cudarc::driver::CudaContext>) -> Self {
+        Self {
+            handle: context.cu_ctx().cast(),
+            _owner: Some(context.clone()),
+        }
+    }
+}
+
+/// A `CUcontext`. Every binding to CUDA has its own type for it: those of
+/// `cupti-sys` and of the enabled features are taken, and so is `*mut c_void`.
+pub trait ContextHandle: sealed::Handle {}
+
+/// A `CUstream`, from the same crates as a [`ContextHandle`].
+pub trait StreamHandle: sealed::Handle {}
+
+mod sealed {
+    pub trait Handle {
+        fn address(self) -> *mut std::ffi::c_void;
+    }
+
+    impl<T> Handle for *mut T {
+        fn address(self) -> *mut std::ffi::c_void {
+            self.cast()
+        }
+    }
+}
+
+impl ContextHandle for *mut c_void {}
+impl StreamHandle for *mut c_void {}
+
+impl ContextHandle for cupti_sys::CUcontext {}
+impl StreamHandle for cupti_sys::CUstream {}
+
+#[cfg(feature = "cudarc")]
+impl ContextHandle for cudarc::driver::sys::CUcontext {}
+#[cfg(feature = "cudarc")]
+impl StreamHandle for cudarc::driver::sys::CUstream {}
+
+#[cfg(feature = "cuda-driver-sys")]
+impl ContextHandle for cuda_driver_sys::CUcontext {}
+#[cfg(feature = "cuda-driver-sys")]
+impl StreamHandle for cuda_driver_sys::CUstream {}

@@ -1,0 +1,157 @@
+//! The GPUs of this machine.
+
+use std::ffi::c_int;
+use std::fmt;
+
+use cupti_sys::*;
+
+use crate::{DeviceId, Error, Result, ffi, metrics};
+
+/// A GPU that CUDA can see.
+///
+/// ```no_run
+/// for device in cupti_safe::Device::all()? {
+///     println!("{}: {} SMs", device.name(), device.multiprocessor_count());
+/// }
+/// # Ok::<(), cupti_safe::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Device {
+    ordinal: usize,
+    name: String,
+    compute_capability: ComputeCapability,
+    multiprocessor_count: u32,
+    memory_bytes: u64,
+}
+
+impl Device {
+    /// Every GPU. The list is never empty: the errors [`Error::NoDriver`] and
+    /// [`Error::NoGpu`] say why there is none.
+    pub fn all() -> Result<Vec<Self>> {
+        (0..count()?).map(Self::get).collect()
+    }
+
+    /// The GPU that CUDA calls `ordinal`. This initializes CUDA, but creates no context.
+    pub fn get(ordinal: usize) -> Result<Self> {
+        let count = count()?;
+        if ordinal >= count {
+            return Err(Error::NoSuchDevice { ordinal, count });
+        }
+
+        let (mut device, mut memory_bytes, mut name) = (0, 0, [0; 256]);
+        // SAFETY: each pointer is a place for the answer. The driver is not told
+        // of the name's last byte, which stays zero.
+        let name = unsafe {
+            driver!(cuDeviceGet(&mut device, ordinal as c_int))?;
+            driver!(cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
+            driver!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
+            ffi::string(name.as_ptr())
+        };
+        let attribute = |attribute| {
+            let mut value = 0;
+            // SAFETY: `value` is a place for the answer.
+            unsafe { driver!(cuDeviceGetAttribute(&mut value, attribute, device)) }?;
+            Ok::<_, Error>(value as u32)
+        };
+        Ok(Self {
+            ordinal,
+            name,
+            compute_capability: ComputeCapability::new(
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            ),
+            multiprocessor_count: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            memory_bytes: memory_bytes as u64,
+        })
+    }
+
+    /// CUDA's number for this GPU, which is what cudarc takes.
+    pub fn ordinal(&self) -> usize {
+        self.ordinal
+    }
+
+    /// How records refer to this GPU.
+    pub fn id(&self) -> DeviceId {
+        DeviceId(self.ordinal as u32)
+    }
+
+    /// The product's name, such as `NVIDIA H100 80GB HBM3`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The generation of its instruction set.
+    pub fn compute_capability(&self) -> ComputeCapability {
+        self.compute_capability
+    }
+
+    /// How many streaming multiprocessors (SMs) it has.
+    pub fn multiprocessor_count(&self) -> u32 {
+        self.multiprocessor_count
+    }
+
+    /// How much memory it has.
+    pub fn memory_bytes(&self) -> u64 {
+        self.memory_bytes
+    }
+
+    /// The name of its chip, such as `GH100`, which decides what metrics it has.
+    #[doc(alias = "cuptiDeviceGetChipName", alias = "cuptiProfilerInitialize")]
+    pub fn chip(&self) -> Result<String> {
+        let _turn = metrics::take_turn();
+        let mut start = params!(CUpti_Profiler_Initialize_Params through pPriv {});
+        let mut chip = params!(CUpti_Device_GetChipName_Params through pChipName {
+            deviceIndex: self.ordinal,
+        });
+        // SAFETY: the structs hold no pointers of ours, and the name is CUPTI's
+        // own, which it keeps.
+        unsafe {
+            cupti!(cuptiProfilerInitialize(&mut start))?;
+            cupti!(cuptiDeviceGetChipName(&mut chip))?;
+            Ok(ffi::string(chip.pChipName))
+        }
+    }
+}
+
+fn count() -> Result<usize> {
+    let mut count = 0;
+    // SAFETY: `cuInit` may be repeated, and `count` is a place for the answer.
+    unsafe {
+        driver!(cuInit(0))?;
+        driver!(cuDeviceGetCount(&mut count))?;
+    }
+    match count {
+        ..=0 => Err(Error::NoGpu),
+        count => Ok(count as usize),
+    }
+}
+
+/// A compute capability, such as 9.0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ComputeCapability {
+    major: u32,
+    minor: u32,
+}
+
+impl ComputeCapability {
+    /// Compute capability `major.minor`.
+    pub const fn new(major: u32, minor: u32) -> Self {
+        Self { major, minor }
+    }
+
+    /// The 9 of 9.0.
+    pub const fn major(self) -> u32 {
+        self.major
+    }
+
+    /// The 0 of 9.0.
+    pub const fn minor(self) -> u32 {
+        self.minor
+    }
+}
+
+impl fmt::Display for ComputeCapability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}.{}", self.major, self.minor))
+    }
+}

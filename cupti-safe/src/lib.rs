@@ -1,0 +1,58 @@
+//! A safe interface to CUPTI, NVIDIA's CUDA profiling interface.
+//!
+//! ```no_run
+//! use cupti_safe::activity::{Kind, Record, Trace};
+//!
+//! # fn run_and_wait_for_the_gpu() {}
+//! let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+//! run_and_wait_for_the_gpu();
+//! for record in trace.finish()?.records() {
+//!     if let Record::Kernel(kernel) = record {
+//!         println!("{:?}  {}", kernel.duration(), kernel.name());
+//!     }
+//! }
+//! # Ok::<(), cupti_safe::Error>(())
+//! ```
+//!
+//! | To learn | Use |
+//! | --- | --- |
+//! | which CUPTI, driver and GPUs are here | [`Library`], [`driver_version`], [`Device`] |
+//! | what the GPU did, and when | [`activity`] |
+//! | what a chip can count | [`metrics`] |
+//!
+//! CUPTI is found and loaded when it is first needed, so one binary works with
+//! every release from 12.6 on. [`Origin`] lists where it is looked for.
+//!
+//! # Features
+//!
+//! - `cudarc`: a [`Context`] can be made from cudarc's, without `unsafe`.
+//! - `cuda-driver-sys`: [`Context::from_raw`] takes that crate's handles.
+
+#![warn(missing_docs)]
+
+#[macro_use]
+mod ffi;
+#[macro_use]
+mod open_enum;
+
+pub mod activity;
+mod context;
+mod device;
+mod error;
+mod ids;
+mod library;
+pub mod metrics;
+mod name;
+mod timestamp;
+
+pub use context::{Context, ContextHandle, StreamHandle};
+pub use cupti_sys::{LoadError, MissingFunction, Origin, Version};
+pub use device::{ComputeCapability, Device};
+pub use error::{CallError, Error, Result};
+pub use ids::{ContextId, CorrelationId, DeviceId, GraphId, StreamId, ThreadId};
+pub use library::{Library, driver_version};
+pub use name::Name;
+pub use timestamp::Timestamp;
+
+/// The raw bindings, for what this crate does not wrap.
+pub use cupti_sys as sys;

@@ -1,0 +1,47 @@
+//! Which CUPTI and which driver are in use.
+
+use std::path::Path;
+
+use cupti_sys::{Cupti, Driver};
+
+use crate::{Origin, Result, Version};
+
+/// The CUPTI that this process uses.
+///
+/// ```no_run
+/// let cupti = cupti_safe::Library::load()?;
+/// println!("CUPTI {} from {}", cupti.version(), cupti.path().display());
+/// # Ok::<(), cupti_safe::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Library(&'static Cupti);
+
+impl Library {
+    /// Finds and loads CUPTI, unless that has happened already. Everything that
+    /// needs CUPTI does this too, so call it only to ask about the library.
+    pub fn load() -> Result<Self> {
+        Ok(Self(Cupti::load()?))
+    }
+
+    /// The library's release.
+    #[doc(alias = "cuptiGetVersion")]
+    pub fn version(&self) -> Version {
+        self.0.version()
+    }
+
+    /// The library's file.
+    pub fn path(&self) -> &'static Path {
+        self.0.path()
+    }
+
+    /// The step of the search that found it.
+    pub fn origin(&self) -> Origin {
+        self.0.origin()
+    }
+}
+
+/// The newest CUDA that the driver supports, or `None` if there is no driver.
+#[doc(alias = "cuDriverGetVersion")]
+pub fn driver_version() -> Option<Version> {
+    Driver::load().map(Driver::version)
+}

@@ -1,0 +1,171 @@
+//! The metrics of one chip, and looking them up by what a person typed.
+
+use cupti_sys::CUPTI_ERROR_NOT_SUPPORTED;
+
+use super::host::{self, Host};
+use super::{HardwareUnit, Metric, MetricKind, SubMetric};
+use crate::{Error, Library, Result};
+
+/// The chips that this CUPTI has a [`Catalogue`] for, oldest first.
+#[doc(alias = "cuptiProfilerHostGetSupportedChips")]
+pub fn chips() -> Result<Vec<String>> {
+    let mut chips = Vec::new();
+    for chip in host::listed_chips()? {
+        if open(&chip)?.is_some() {
+            chips.push(chip);
+        }
+    }
+    Ok(chips)
+}
+
+/// `None` for a chip that CUPTI lists and then refuses.
+fn open(chip: &str) -> Result<Option<Host>> {
+    match Host::new(chip) {
+        Err(error) if error.is(CUPTI_ERROR_NOT_SUPPORTED) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Every metric of one chip.
+///
+/// Wherever it takes a name, letter case and surrounding spaces do not matter.
+#[derive(Clone, Debug)]
+pub struct Catalogue {
+    chip: String,
+    metrics: Vec<Metric>,
+}
+
+impl Catalogue {
+    /// Reads the catalogue of one of the [`chips`], such as `GH100`.
+    #[doc(alias = "cuptiProfilerHostInitialize")]
+    pub fn for_chip(name: &str) -> Result<Self> {
+        let mut listed = host::listed_chips()?.into_iter();
+        if let Some(chip) = listed.find(|chip| chip.eq_ignore_ascii_case(name.trim()))
+            && let Some(host) = open(&chip)?
+        {
+            let metrics = read_metrics(&host)?;
+            return Ok(Self { chip, metrics });
+        }
+        Err(Error::UnknownChip {
+            chip: name.to_owned(),
+            version: Library::load()?.version(),
+            known: chips()?,
+        })
+    }
+
+    /// The chip's name.
+    pub fn chip(&self) -> &str {
+        &self.chip
+    }
+
+    /// All of its metrics, in order of name.
+    #[doc(alias = "cuptiProfilerHostGetBaseMetrics")]
+    pub fn metrics(&self) -> &[Metric] {
+        &self.metrics
+    }
+
+    /// The metrics that have each word of `text` in their name or description.
+    pub fn search(&self, text: &str) -> Vec<&Metric> {
+        let text = text.to_lowercase();
+        let matches = |metric: &&Metric| {
+            let entry = format!("{} {}", metric.name, metric.description).to_lowercase();
+            text.split_whitespace().all(|word| entry.contains(word))
+        };
+        self.metrics.iter().filter(matches).collect()
+    }
+
+    /// The metric called `name`, or the one that the sub-metric `name` belongs to.
+    /// For an unknown name, the error suggests the nearest.
+    pub fn metric(&self, name: &str) -> Result<&Metric> {
+        Ok(self.resolve(name)?.0)
+    }
+
+    /// The sub-metric called `name`. A metric's bare name stands for its usual one:
+    /// `.sum` for a counter, `.ratio` for a ratio, and
+    /// `.avg.pct_of_peak_sustained_elapsed` for a throughput.
+    pub fn sub_metric(&self, name: &str) -> Result<SubMetric> {
+        Ok(self.resolve(name)?.1)
+    }
+
+    /// Every value that can be measured of `metric`.
+    #[doc(alias = "cuptiProfilerHostGetSubMetrics")]
+    pub fn sub_metrics(&self, metric: &Metric) -> Result<Vec<SubMetric>> {
+        let host = Host::new(&self.chip)?;
+        let describe = |suffix: &String| {
+            let name = format!("{}{suffix}", metric.name);
+            Ok(SubMetric {
+                unit: host.properties(&name)?.unit,
+                metric_name_len: metric.name.len(),
+                name,
+            })
+        };
+        let suffixes = host.suffixes(metric.kind, &metric.usual_sub_metric())?;
+        suffixes.iter().map(describe).collect()
+    }
+
+    /// How many times a kernel has to run for all of `names` to be measured. A
+    /// chip has far fewer counting circuits than things to count.
+    ///
+    /// Names are read as by [`Catalogue::sub_metric`].
+    #[doc(alias = "cuptiProfilerHostGetNumOfPasses")]
+    pub fn passes(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<usize> {
+        let names: Vec<String> = (names.into_iter())
+            .map(|name| Ok(self.sub_metric(name.as_ref())?.name))
+            .collect::<Result<_>>()?;
+        if names.is_empty() {
+            return Ok(0);
+        }
+        Host::new(&self.chip)?.passes(&names)
+    }
+
+    fn resolve(&self, typed: &str) -> Result<(&Metric, SubMetric)> {
+        let name = typed.trim();
+        // Some metrics have dots in their own names, so try each dot as the end.
+        let stems = name.rmatch_indices('.').map(|(dot, _)| &name[..dot]);
+        let named = |stem| (self.metrics.iter()).find(|m| m.name.eq_ignore_ascii_case(stem));
+        let Some(metric) = [name].into_iter().chain(stems).find_map(named) else {
+            return Err(self.unknown(typed, self.metrics.iter().map(Metric::name)));
+        };
+
+        let suffix = match &name[metric.name.len()..] {
+            "" => metric.kind.usual_suffix(),
+            suffix => suffix,
+        };
+        let all = self.sub_metrics(metric)?;
+        match all.iter().find(|s| s.suffix().eq_ignore_ascii_case(suffix)) {
+            Some(sub_metric) => Ok((metric, sub_metric.clone())),
+            None => Err(self.unknown(typed, all.iter().map(SubMetric::name))),
+        }
+    }
+
+    fn unknown<'a>(&self, typed: &str, known: impl Iterator<Item = &'a str>) -> Error {
+        // No real name is this long, and the distance takes quadratic time.
+        let wanted: String = typed.trim().to_lowercase().chars().take(200).collect();
+        let distance = |name: &&str| strsim::osa_distance(&wanted, &name.to_lowercase());
+        let mut known: Vec<&str> = known.collect();
+        known.sort_by_cached_key(distance);
+        Error::UnknownMetric {
+            name: typed.to_owned(),
+            chip: self.chip.clone(),
+            nearest: known.iter().take(3).map(|&name| name.to_owned()).collect(),
+        }
+    }
+}
+
+fn read_metrics(host: &Host) -> Result<Vec<Metric>> {
+    let mut metrics = Vec::new();
+    for kind in MetricKind::ALL {
+        for name in host.metric_names(kind)? {
+            let properties = host.properties(&format!("{name}{}", kind.usual_suffix()))?;
+            metrics.push(Metric {
+                name,
+                kind,
+                description: properties.description,
+                hardware_unit: HardwareUnit(properties.hardware_unit),
+                unit: properties.unit,
+            });
+        }
+    }
+    metrics.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(metrics)
+}

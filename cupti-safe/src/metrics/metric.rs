@@ -1,0 +1,96 @@
+//! The entries of a catalogue.
+
+use super::HardwareUnit;
+
+open_enum! {
+    /// What sort of value a metric is, which decides its sub-metrics.
+    #[doc(alias = "CUpti_MetricType")]
+    pub struct MetricKind {
+        /// A count of events, kept by each instance of a hardware unit.
+        COUNTER = CUPTI_METRIC_TYPE_COUNTER => "counter",
+        /// One counter divided by another.
+        RATIO = CUPTI_METRIC_TYPE_RATIO => "ratio",
+        /// How close a unit's busiest part came to its peak rate.
+        THROUGHPUT = CUPTI_METRIC_TYPE_THROUGHPUT => "throughput",
+    }
+}
+
+impl MetricKind {
+    pub(super) const ALL: [Self; 3] = [Self::COUNTER, Self::RATIO, Self::THROUGHPUT];
+
+    /// The sub-metric that people mean by a bare name.
+    pub(super) fn usual_suffix(self) -> &'static str {
+        match self {
+            Self::RATIO => ".ratio",
+            Self::THROUGHPUT => ".avg.pct_of_peak_sustained_elapsed",
+            _ => ".sum",
+        }
+    }
+}
+
+/// A family of values that a chip can measure, such as `dram__bytes_read`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "cuptiProfilerHostGetMetricProperties")]
+pub struct Metric {
+    pub(super) name: String,
+    pub(super) kind: MetricKind,
+    pub(super) description: String,
+    pub(super) hardware_unit: HardwareUnit,
+    pub(super) unit: Option<String>,
+}
+
+impl Metric {
+    /// The name, with no sub-metric's suffix.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Counter, ratio or throughput.
+    pub fn kind(&self) -> MetricKind {
+        self.kind
+    }
+
+    /// CUPTI's description.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// The part of the chip that measures it.
+    pub fn hardware_unit(&self) -> &HardwareUnit {
+        &self.hardware_unit
+    }
+
+    /// What its usual sub-metric counts, such as `byte`. `None` for a plain number.
+    pub fn unit(&self) -> Option<&str> {
+        self.unit.as_deref()
+    }
+
+    pub(super) fn usual_sub_metric(&self) -> String {
+        format!("{}{}", self.name, self.kind.usual_suffix())
+    }
+}
+
+/// One value that can be measured, such as `dram__bytes_read.sum.per_second`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SubMetric {
+    pub(super) name: String,
+    pub(super) metric_name_len: usize,
+    pub(super) unit: Option<String>,
+}
+
+impl SubMetric {
+    /// The whole name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What follows the metric's name, such as `.sum.per_second`.
+    pub fn suffix(&self) -> &str {
+        &self.name[self.metric_name_len..]
+    }
+
+    /// What it counts, such as `byte/second`. `None` for a plain number.
+    pub fn unit(&self) -> Option<&str> {
+        self.unit.as_deref()
+    }
+}

@@ -1,0 +1,89 @@
+//! Names that come from the profiled program.
+
+use std::borrow::Cow;
+use std::ffi::CStr;
+use std::fmt;
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+/// The name of a kernel, borrowed from CUPTI.
+///
+/// It costs nothing until it is shown, so it makes a cheap key for a map.
+/// `Display` demangles it and escapes control characters, which makes it safe for
+/// a terminal.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name<'a>(pub(crate) &'a CStr);
+
+impl<'a> Name<'a> {
+    /// The name as CUPTI gave it, such as `_Z5scaleIfEvPT_i`. Empty if it gave none.
+    pub fn mangled(self) -> &'a CStr {
+        self.0
+    }
+
+    /// The C++ declaration, such as `void scale<float>(float*, int)`. A name that
+    /// is not mangled stays as it is, with U+FFFD for any invalid UTF-8.
+    pub fn demangled(self) -> Cow<'a, str> {
+        self.demangle(DemangleOptions::new())
+    }
+
+    /// The same without return type and parameters, such as `scale<float>`.
+    pub fn short(self) -> Cow<'a, str> {
+        self.demangle(DemangleOptions::new().no_params().no_return_type())
+    }
+
+    fn demangle(self, options: DemangleOptions) -> Cow<'a, str> {
+        // The demangler also takes bare types: it would turn a kernel `f` into `float`.
+        let mangled = Some(self.0.to_bytes()).filter(|name| name.starts_with(b"_Z"));
+        let symbol = mangled.and_then(|name| Symbol::new(name).ok());
+        match symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok()) {
+            Some(demangled) => demangled.into(),
+            None => self.0.to_string_lossy(),
+        }
+    }
+}
+
+impl fmt::Display for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        for character in self.demangled().chars() {
+            if character.is_control() {
+                text.extend(character.escape_default());
+            } else {
+                text.push(character);
+            }
+        }
+        f.pad(&text)
+    }
+}
+
+impl fmt::Debug for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.demangled(), f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpp_names_are_demangled() {
+        let name = Name(c"_Z5scaleIfEvPT_i");
+        assert_eq!(name.demangled(), "void scale<float>(float*, int)");
+        assert_eq!(name.short(), "scale<float>");
+    }
+
+    #[test]
+    fn other_names_stay_as_they_are() {
+        for name in [c"saxpy", c"f", c"i", c"_Zbroken", c""] {
+            assert_eq!(Name(name).demangled(), name.to_str().unwrap());
+        }
+    }
+
+    #[test]
+    fn a_hostile_name_is_shown_as_text() {
+        let name = Name(c"a\x1b[2J\n\xff\"<b>");
+        assert_eq!(name.to_string(), "a\\u{1b}[2J\\n\u{fffd}\"<b>");
+        assert_eq!(format!("{:>4}|", Name(c"ab")), "  ab|");
+    }
+}

@@ -1,0 +1,36 @@
+//! CUPTI's clock.
+
+use std::time::Duration;
+
+use crate::Result;
+
+/// A moment on CUPTI's clock. CUPTI converts GPU times to it, so that those of
+/// API calls and of GPU work can be compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(u64);
+
+impl Timestamp {
+    /// Reads the clock.
+    #[doc(alias = "cuptiGetTimestamp")]
+    pub fn now() -> Result<Self> {
+        let mut nanoseconds = 0;
+        // SAFETY: the argument is a place for the answer.
+        unsafe { cupti!(cuptiGetTimestamp(&mut nanoseconds)) }?;
+        Ok(Self(nanoseconds))
+    }
+
+    /// CUPTI writes 0 for a time that it does not know.
+    pub(crate) fn if_known(nanoseconds: u64) -> Option<Self> {
+        (nanoseconds != 0).then_some(Self(nanoseconds))
+    }
+
+    /// Nanoseconds since the clock's zero.
+    pub const fn as_nanos(self) -> u64 {
+        self.0
+    }
+
+    /// The time from `earlier` until `self`, or `None` if `earlier` is later.
+    pub fn duration_since(self, earlier: Self) -> Option<Duration> {
+        self.0.checked_sub(earlier.0).map(Duration::from_nanos)
+    }
+}

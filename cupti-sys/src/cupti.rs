@@ -1,0 +1,106 @@
+//! The loaded CUPTI.
+
+use std::ffi::c_void;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use libloading::os::unix::Library;
+
+use crate::functions::address_in;
+use crate::load::{self, Found};
+use crate::{LoadError, MissingFunction, Origin, Version};
+
+/// CUPTI asks the system loader for these when counters are first used. In a
+/// wheel the loader does not find them, unless they are loaded already.
+const COUNTER_LIBRARIES: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
+
+/// The process's one CUPTI. It is never unloaded: the driver keeps pointers into it.
+#[derive(Debug)]
+pub struct Cupti {
+    library: Library,
+    path: PathBuf,
+    origin: Origin,
+    version: Version,
+    checkpoint_library: OnceLock<Option<Library>>,
+}
+
+impl Cupti {
+    /// Loads the first usable CUPTI, looking in each [`Origin`] in turn. Later
+    /// calls return the same one.
+    ///
+    /// A CUPTI is passed over if it is older than 12.6, if its major version is
+    /// newer than the driver's, or if it is 13.2 or later and there is no driver.
+    /// If `CUPTI_PATH` is set, the search ends there, with or without success.
+    pub fn load() -> Result<&'static Self, LoadError> {
+        static CUPTI: OnceLock<Cupti> = OnceLock::new();
+        static SEARCHING: Mutex<()> = Mutex::new(());
+
+        if let Some(cupti) = CUPTI.get() {
+            return Ok(cupti);
+        }
+        let _searching = SEARCHING.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cupti) = CUPTI.get() {
+            return Ok(cupti);
+        }
+        let found = load::search()?;
+        Ok(CUPTI.get_or_init(|| Self::adopt(found)))
+    }
+
+    /// The library's release.
+    #[doc(alias = "cuptiGetVersion")]
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The library's file, with symbolic links resolved.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The step of the search that found the library.
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    fn adopt(found: Found) -> Self {
+        let cupti = Self {
+            library: found.library,
+            path: found.path,
+            origin: found.origin,
+            version: found.version,
+            checkpoint_library: OnceLock::new(),
+        };
+        // Tracing does without them, and counters report their absence.
+        for name in COUNTER_LIBRARIES {
+            std::mem::forget(cupti.open_sibling(name));
+        }
+        if cupti.version > Version::NEWEST {
+            // `eprintln!` would panic if stderr were closed.
+            let _ = writeln!(
+                std::io::stderr(),
+                "warning: CUPTI {} is newer than {}, the last that this program knows; \
+                 what it added will not be read",
+                cupti.version,
+                Version::NEWEST
+            );
+        }
+        cupti
+    }
+
+    fn open_sibling(&self, name: &str) -> Option<Library> {
+        load::open(&self.path.with_file_name(name)).ok()
+    }
+
+    pub(crate) fn address(&self, name: &'static str) -> Result<*mut c_void, MissingFunction> {
+        let library = if name.starts_with("cuptiCheckpoint") {
+            let open = || self.open_sibling("libcheckpoint.so");
+            self.checkpoint_library.get_or_init(open).as_ref()
+        } else {
+            Some(&self.library)
+        };
+        library
+            .and_then(|library| address_in(library, name))
+            .ok_or_else(|| MissingFunction::new(name, &self.path, self.version))
+    }
+}

@@ -1,0 +1,207 @@
+//! The places where CUPTI may be.
+
+use std::cmp::Reverse;
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{env, fmt, fs};
+
+use libloading::os::unix::{Library, RTLD_LAZY};
+
+use crate::functions::address_in;
+
+/// The names by which the system loader knows CUPTI.
+const SONAMES: [&str; 3] = ["libcupti.so.13", "libcupti.so.12", "libcupti.so"];
+
+/// Where toolkits, conda packages and wheels keep the library.
+const LIBRARY_FOLDERS: [&str; 7] = [
+    "",
+    "lib",
+    "lib64",
+    "extras/CUPTI/lib64",
+    "targets/x86_64-linux/lib",
+    "nvidia/cu13/lib",
+    "nvidia/cuda_cupti/lib",
+];
+
+/// A step in the search for CUPTI. They are taken in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// The process has one already, as it does once it has imported PyTorch.
+    AlreadyLoaded,
+    /// `$CUPTI_PATH`, which names the library or a folder.
+    CuptiPath,
+    /// The toolkit in `$CUDA_HOME`.
+    CudaHome,
+    /// The toolkit in `$CUDA_PATH`.
+    CudaPath,
+    /// `LD_LIBRARY_PATH` and the system's library folders.
+    SystemLoader,
+    /// `/usr/local/cuda`, then `/usr/local/cuda-*`, newest first.
+    UsrLocal,
+    /// `$VIRTUAL_ENV`, `$CONDA_PREFIX`, and the environment of the `python3` in `$PATH`.
+    Python,
+    /// `cupti-by-example` in `$XDG_DATA_HOME` or `~/.local/share`, which `install.sh` fills.
+    UserFolder,
+}
+
+/// What one step found.
+pub(super) struct Place {
+    /// Where it looked, if that is one place that the user could check.
+    pub folder: Option<PathBuf>,
+    pub libraries: Vec<PathBuf>,
+}
+
+impl Origin {
+    pub(super) const IN_ORDER: [Self; 8] = [
+        Self::AlreadyLoaded,
+        Self::CuptiPath,
+        Self::CudaHome,
+        Self::CudaPath,
+        Self::SystemLoader,
+        Self::UsrLocal,
+        Self::Python,
+        Self::UserFolder,
+    ];
+
+    /// `None` if this step depends on a variable that is not set.
+    pub(super) fn look(self) -> Option<Place> {
+        let folder = match self {
+            Self::CuptiPath => Some(variable("CUPTI_PATH")?),
+            Self::CudaHome => Some(variable("CUDA_HOME")?),
+            Self::CudaPath => Some(variable("CUDA_PATH")?),
+            Self::UserFolder => Some(user_folder()?),
+            _ => None,
+        };
+        let roots = match (self, &folder) {
+            (Self::UserFolder, Some(folder)) => entries(folder, "cupti-"),
+            (_, Some(folder)) => vec![folder.clone()],
+            (Self::AlreadyLoaded, _) => ask_loader(libc::RTLD_NOLOAD),
+            (Self::SystemLoader, _) => ask_loader(0),
+            (Self::UsrLocal, _) => usr_local_toolkits(),
+            _ => python_folders(),
+        };
+
+        let mut libraries = Vec::new();
+        for path in roots.iter().flat_map(|root| libraries_at(root)) {
+            let path = fs::canonicalize(&path).unwrap_or(path);
+            if !libraries.contains(&path) {
+                libraries.push(path);
+            }
+        }
+        Some(Place { folder, libraries })
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::AlreadyLoaded => "this process",
+            Self::CuptiPath => "CUPTI_PATH",
+            Self::CudaHome => "CUDA_HOME",
+            Self::CudaPath => "CUDA_PATH",
+            Self::SystemLoader => "the system loader",
+            Self::UsrLocal => "/usr/local/cuda*",
+            Self::Python => "Python or conda",
+            Self::UserFolder => "install.sh's folder",
+        })
+    }
+}
+
+/// An empty variable counts as unset.
+fn variable(name: &str) -> Option<PathBuf> {
+    let value = env::var_os(name).filter(|value| !value.is_empty())?;
+    Some(value.into())
+}
+
+fn user_folder() -> Option<PathBuf> {
+    let in_home = || Some(variable("HOME")?.join(".local/share"));
+    let data = variable("XDG_DATA_HOME").or_else(in_home)?;
+    Some(data.join("cupti-by-example"))
+}
+
+fn usr_local_toolkits() -> Vec<PathBuf> {
+    let versioned = entries(Path::new("/usr/local"), "cuda-");
+    [vec!["/usr/local/cuda".into()], versioned].concat()
+}
+
+fn python_folders() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let in_path = env::split_paths(&path).find(|folder| folder.join("python3").is_file());
+    let prefixes = [
+        variable("VIRTUAL_ENV"),
+        variable("CONDA_PREFIX"),
+        in_path.and_then(|bin| Some(bin.parent()?.to_owned())),
+    ];
+
+    let mut folders = Vec::new();
+    for prefix in prefixes.into_iter().flatten() {
+        // Debian's own Python keeps pip's packages under /usr/local.
+        for lib in ["lib", "local/lib"] {
+            for python in entries(&prefix.join(lib), "python3") {
+                folders.extend(["site-packages", "dist-packages"].map(|name| python.join(name)));
+            }
+        }
+        folders.push(prefix);
+    }
+    folders
+}
+
+/// The files that the system loader takes for CUPTI's names.
+fn ask_loader(flags: libc::c_int) -> Vec<PathBuf> {
+    let file_of = |soname: &&str| {
+        // SAFETY: a library of this name is trusted to be CUPTI, which does
+        // nothing on being loaded and unloaded.
+        let library = unsafe { Library::open(Some(*soname), RTLD_LAZY | flags) }.ok()?;
+        let address = address_in(&library, "cuptiGetVersion")?;
+        // SAFETY: `dladdr` fills in `info`, for which zeroes are valid. The name
+        // lives as long as `library` does.
+        unsafe {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null())
+                .then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
+        }
+    };
+    SONAMES.iter().filter_map(file_of).collect()
+}
+
+/// `root` itself if it is a file, or else the CUPTIs in its usual folders.
+fn libraries_at(root: &Path) -> Vec<PathBuf> {
+    if root.is_file() {
+        return vec![root.to_owned()];
+    }
+    let in_folder = |folder: &&str| entries(&root.join(folder), "libcupti.so");
+    LIBRARY_FOLDERS.iter().flat_map(in_folder).collect()
+}
+
+/// What `folder` holds whose name starts with `prefix`, highest version first.
+fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
+    names.retain(|name| name.as_bytes().starts_with(prefix.as_bytes()));
+    names.sort_by_cached_key(|name| (Reverse(numbers_in(name)), name.clone()));
+    names.iter().map(|name| folder.join(name)).collect()
+}
+
+fn numbers_in(name: &OsStr) -> Vec<u64> {
+    let name = name.to_string_lossy();
+    let runs = name.split(|c: char| !c.is_ascii_digit());
+    runs.filter_map(|digits| digits.parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_sort_by_number_not_by_letter() -> std::io::Result<()> {
+        let folder = tempfile::tempdir()?;
+        for name in ["cuda-9.2", "cuda-13.10", "cuda-13.9", "bin"] {
+            fs::create_dir(folder.path().join(name))?;
+        }
+        let expected = ["cuda-13.10", "cuda-13.9", "cuda-9.2"].map(|name| folder.path().join(name));
+        assert_eq!(entries(folder.path(), "cuda-"), expected);
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! Release numbers.
+
+use std::fmt;
+
+/// A release of CUDA, such as 13.0. CUPTI and the driver both go by these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    major: u32,
+    minor: u32,
+}
+
+impl Version {
+    /// The oldest CUPTI that can be loaded: the first with today's counter APIs.
+    pub const OLDEST: Self = Self::new(12, 6);
+
+    /// The CUPTI that the bindings come from. A later one loads with a warning.
+    pub const NEWEST: Self = Self::from_cupti(crate::CUPTI_API_VERSION);
+
+    /// Release `major.minor`.
+    pub const fn new(major: u32, minor: u32) -> Self {
+        Self { major, minor }
+    }
+
+    /// The 13 of 13.0.
+    pub const fn major(self) -> u32 {
+        self.major
+    }
+
+    /// The 0 of 13.0.
+    pub const fn minor(self) -> u32 {
+        self.minor
+    }
+
+    /// Decodes `cuptiGetVersion`'s number: a serial number until CUDA 13, and then
+    /// two digits each for major, minor and patch. 12.5 stands for all before 12.6.
+    pub(crate) const fn from_cupti(number: u32) -> Self {
+        match number {
+            ..24 => Self::new(12, 5),
+            24 | 25 => Self::new(12, 6),
+            26 => Self::new(12, 8),
+            27..130_000 => Self::new(12, 9),
+            _ => Self::new(number / 10_000, number / 100 % 100),
+        }
+    }
+
+    /// Decodes `cuDriverGetVersion`'s number, in which 12.4 is 12040.
+    pub(crate) const fn from_driver(number: u32) -> Self {
+        Self::new(number / 1000, number % 1000 / 10)
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}.{}", self.major, self.minor))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patch_releases_decode_to_their_minor() {
+        let decoded = [24, 26, 27, 28, 130000, 130001, 130202, 141100]
+            .map(|number| Version::from_cupti(number).to_string());
+        let expected = [
+            "12.6", "12.8", "12.9", "12.9", "13.0", "13.0", "13.2", "14.11",
+        ];
+        assert_eq!(decoded, expected);
+        assert!(Version::from_cupti(23) < Version::OLDEST);
+    }
+
+    #[test]
+    fn driver_versions_decode_and_order_by_number() {
+        assert_eq!(Version::from_driver(12040), Version::new(12, 4));
+        assert!(Version::from_driver(13100) > Version::from_driver(13090));
+    }
+}

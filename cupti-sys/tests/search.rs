@@ -1,0 +1,207 @@
+//! The search for CUPTI, through the `locate` example, among real libraries.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use fixtures::{Libcuda, Machine, Release, assert_contains, cases, error_of, stdout_of};
+
+const V12_6: Release = Release::new(12, 6);
+const V12_8: Release = Release::new(12, 8);
+const V12_9: Release = Release::new(12, 9);
+const V13_0: Release = Release::new(13, 0);
+const V13_1: Release = Release::new(13, 1);
+const V13_2: Release = Release::new(13, 2);
+
+fn main() -> ExitCode {
+    fixtures::run_cases(cases![
+        each_step_comes_before_the_next,
+        python_environments_come_before_the_user_folder,
+        the_user_folder_gives_its_newest_usable_release,
+        unusable_releases_are_passed_over,
+        failure_lists_what_was_tried,
+        cupti_path_may_be_a_file_or_a_folder,
+        a_wrong_cupti_path_is_an_error_not_a_fall_through,
+        a_release_newer_than_the_driver_is_refused,
+        releases_that_need_a_driver_are_refused_without_one,
+        an_unknown_newer_release_loads_with_a_warning,
+    ])
+}
+
+fn locate(machine: &Machine) -> Result<Command> {
+    machine.command(fixtures::example("locate")?)
+}
+
+#[track_caller]
+fn assert_finds(command: &mut Command, release: Release, origin: &str) -> Result<()> {
+    let expected = format!("version={release}\norigin={origin}\n");
+    assert_contains(&stdout_of(command)?, &expected);
+    Ok(())
+}
+
+/// Puts a link to a release's libraries at `path`.
+fn place(release: Release, path: &Path) -> Result<()> {
+    fs::create_dir_all(path.parent().unwrap())?;
+    Ok(symlink(release.folder()?.join("lib"), path)?)
+}
+
+fn user_folder(machine: &Machine) -> PathBuf {
+    machine.home().join(".local/share/cupti-by-example")
+}
+
+fn each_step_comes_before_the_next() -> Result<()> {
+    let machine = Machine::new(Libcuda::Absent)?;
+    let mut command = locate(&machine)?;
+
+    let folders = [Libcuda::Absent.folder()?, V12_6.folder()?.join("lib")];
+    command.env("LD_LIBRARY_PATH", std::env::join_paths(folders)?);
+    // A CUPTI 13 of the system's own would be as good an answer.
+    assert_contains(&stdout_of(&mut command)?, "origin=the system loader");
+
+    place(V12_8, &machine.home().join("a/targets/x86_64-linux/lib"))?;
+    command.env("CUDA_PATH", machine.home().join("a"));
+    assert_finds(&mut command, V12_8, "CUDA_PATH")?;
+
+    place(V12_9, &machine.home().join("b/extras/CUPTI/lib64"))?;
+    command.env("CUDA_HOME", machine.home().join("b"));
+    assert_finds(&mut command, V12_9, "CUDA_HOME")?;
+
+    command.env("CUPTI_PATH", "");
+    assert_finds(&mut command, V12_9, "CUDA_HOME")?;
+    command.env("CUPTI_PATH", V13_0.folder()?);
+    assert_finds(&mut command, V13_0, "CUPTI_PATH")?;
+
+    command.env("LD_PRELOAD", V13_1.library()?);
+    assert_finds(&mut command, V13_1, "this process")
+}
+
+fn python_environments_come_before_the_user_folder() -> Result<()> {
+    let machine = Machine::without_cupti(Libcuda::Absent)?;
+    let home = machine.home();
+    let mut command = locate(&machine)?;
+    place(V13_1, &user_folder(&machine).join("cupti-13.1/lib"))?;
+    assert_finds(&mut command, V13_1, "install.sh's folder")?;
+
+    let wheels = "lib/python3.12/site-packages/nvidia";
+    place(V12_6, &home.join(format!("a/{wheels}/cuda_cupti/lib")))?;
+    fs::create_dir(home.join("a/bin"))?;
+    fs::write(home.join("a/bin/python3"), "")?;
+    command.env("PATH", home.join("a/bin"));
+    assert_finds(&mut command, V12_6, "Python or conda")?;
+
+    place(V12_9, &home.join("conda/lib"))?;
+    command.env("CONDA_PREFIX", home.join("conda"));
+    assert_finds(&mut command, V12_9, "Python or conda")?;
+
+    place(V13_0, &home.join(format!("venv/{wheels}/cu13/lib")))?;
+    command.env("VIRTUAL_ENV", home.join("venv"));
+    assert_finds(&mut command, V13_0, "Python or conda")
+}
+
+fn the_user_folder_gives_its_newest_usable_release() -> Result<()> {
+    let machine = Machine::without_cupti(Libcuda::Absent)?;
+    let data = machine.home().join("data");
+    for release in [V12_9, V13_0, V13_2] {
+        let folder = format!("cupti-by-example/cupti-{release}/lib");
+        place(release, &data.join(folder))?;
+    }
+    let mut command = locate(&machine)?;
+    command.env("XDG_DATA_HOME", data);
+    assert_finds(&mut command, V13_0, "install.sh's folder")
+}
+
+fn unusable_releases_are_passed_over() -> Result<()> {
+    let machine = Machine::new(Libcuda::Absent)?;
+    let mut command = locate(&machine)?;
+    command.env("CUDA_PATH", V12_6.folder()?);
+    for unusable in [fixtures::wheel("too-old")?, V13_2.folder()?] {
+        assert_finds(command.env("CUDA_HOME", unusable), V12_6, "CUDA_PATH")?;
+    }
+    Ok(())
+}
+
+fn failure_lists_what_was_tried() -> Result<()> {
+    let machine = Machine::without_cupti(Libcuda::Absent)?;
+    let error = error_of(locate(&machine)?.env("CUDA_HOME", fixtures::wheel("too-old")?))?;
+    assert_contains(&error, "libcupti.so.12\" is older than CUPTI 12.6");
+    assert_contains(&error, "CUPTI_PATH           not set");
+    assert_contains(&error, &format!("{:?} does not", user_folder(&machine)));
+    assert_contains(&error, "Run ./install.sh");
+    Ok(())
+}
+
+fn cupti_path_may_be_a_file_or_a_folder() -> Result<()> {
+    let machine = Machine::new(Libcuda::Absent)?;
+    let lib = V12_9.folder()?.join("lib");
+    let relative = ["libcupti.so.12".into(), ".".into()];
+    for path in [V12_9.library()?, lib.clone()].into_iter().chain(relative) {
+        let mut command = locate(&machine)?;
+        command.current_dir(&lib).env("CUPTI_PATH", path);
+        assert_finds(&mut command, V12_9, "CUPTI_PATH")?;
+    }
+    Ok(())
+}
+
+fn a_wrong_cupti_path_is_an_error_not_a_fall_through() -> Result<()> {
+    let machine = Machine::new(Libcuda::Absent)?;
+    let (text, cut) = (machine.home().join("text"), machine.home().join("cut"));
+    fs::write(&text, "not a library")?;
+    fs::write(&cut, &fs::read(V13_0.library()?)?[..1 << 20])?;
+
+    for (path, reason) in [
+        ("/no/such\x1b[2J".into(), "such\\u{1b}[2J\" does not exist"),
+        (machine.home().to_owned(), "has no libcupti"),
+        (text, "not a whole x86-64 library"),
+        (cut, "not a whole x86-64 library"),
+        (V13_0.folder()?.join("lib/libnvperf_host.so"), "not CUPTI"),
+        (fixtures::wheel("too-old")?, "older than CUPTI 12.6"),
+    ] {
+        let mut command = locate(&machine)?;
+        command.env("CUDA_HOME", V13_0.folder()?);
+        let error = error_of(command.env("CUPTI_PATH", path))?;
+        assert_contains(&error, "CUPTI_PATH does not name a usable CUPTI");
+        assert_contains(&error, reason);
+    }
+    Ok(())
+}
+
+fn a_release_newer_than_the_driver_is_refused() -> Result<()> {
+    let machine = Machine::new(Libcuda::Stub(12040))?;
+    for release in Release::all().filter(|release| release.major == 13) {
+        let error = error_of(locate(&machine)?.env("CUPTI_PATH", release.folder()?))?;
+        let reason = "libcupti.so.13\" is CUPTI 13, which is too new for a driver for CUDA 12.4";
+        assert_contains(&error, reason);
+    }
+    Ok(())
+}
+
+fn releases_that_need_a_driver_are_refused_without_one() -> Result<()> {
+    let machine = Machine::new(Libcuda::Absent)?;
+    for release in Release::all().filter(|release| *release >= V13_2) {
+        let error = error_of(locate(&machine)?.env("CUPTI_PATH", release.folder()?))?;
+        assert_contains(&error, "needs an NVIDIA driver");
+    }
+    Ok(())
+}
+
+fn an_unknown_newer_release_loads_with_a_warning() -> Result<()> {
+    let machine = Machine::new(Libcuda::Stub(13000))?;
+    let source = r#"extern "C" {
+        int cuptiGetVersion(unsigned *version) { *version = VERSION; return 0; }
+        void cuptiActivityGetStructSize() {}
+    }"#;
+    let library = machine.home().join("libcupti.so");
+    let mut command = locate(&machine)?;
+    command.env("CUPTI_PATH", &library);
+
+    fixtures::compile_library(source, &["-DVERSION=139900".into()], &library)?;
+    assert_finds(&mut command, Release::new(13, 99), "CUPTI_PATH")?;
+    let warning = String::from_utf8(command.output()?.stderr)?;
+    assert_contains(&warning, "warning: CUPTI 13.99 is newer than");
+
+    fixtures::compile_library(source, &["-DVERSION=140000".into()], &library)?;
+    assert_contains(&error_of(&mut command)?, "is CUPTI 14, which is too new");
+    Ok(())
+}

@@ -1,0 +1,247 @@
+//! What did the GPU do, and when? Traces two jobs on two streams, ties each copy,
+//! memset and kernel to the call that started it, and draws how they overlap.
+//!
+//! ```text
+//! cargo run --example activity_trace
+//! cargo run --example activity_trace -- --one-stream
+//! ```
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+use cudarc::driver::{self as cuda, PushKernelArg};
+use cupti_safe::activity::{CopyDirection, Kind, Record, Trace, TraceLog};
+use cupti_safe::{Device, Error, Timestamp};
+use serde::Serialize;
+
+const PTX: &str = include_str!("../kernels/activity_trace.ptx");
+const CAPTURED: &str = "book/src/output/cupti-13/activity_trace.txt";
+
+/// Traces copies, memsets and kernels on two streams, and draws their overlap.
+#[derive(Parser)]
+struct Args {
+    /// Put both jobs on one stream, so that nothing overlaps
+    #[arg(long)]
+    one_stream: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
+    let args = Args::parse();
+    let mut jobs = match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        gpu => Job::pair(&gpu?, args.one_stream)?,
+    };
+
+    // ANCHOR: trace
+    // 1. Say what to record. From here on, CUPTI fills buffers with records.
+    let kinds = [Kind::Kernel, Kind::Memcpy, Kind::Memset, Kind::DriverApi];
+    let trace = Trace::builder().kinds(kinds).start()?;
+
+    // 2. Run the program, and wait for it: a record is complete when its work is.
+    jobs.iter_mut().try_for_each(Job::enqueue)?;
+    jobs.iter().try_for_each(|job| job.stream.synchronize())?;
+
+    // 3. Stop, and take the buffers back.
+    let log = trace.finish()?;
+    // ANCHOR_END: trace
+
+    jobs.iter().try_for_each(Job::check)?;
+    let lost = log.loss().to_string();
+    let rows = timeline(&log).with_context(|| format!("the trace has gaps; lost: {lost}"))?;
+    if args.json {
+        println!("{:#}", serde_json::json!({"timeline": rows, "lost": lost}));
+    } else {
+        print_table(&rows);
+        print_picture(&rows);
+        println!("\n{} records in all. Lost: {lost}.", log.len());
+    }
+    Ok(())
+}
+
+// ANCHOR: timeline
+/// 4. Pairs each piece of GPU work with its call: they share a correlation id.
+fn timeline(log: &TraceLog) -> Option<Vec<Row>> {
+    let mut calls = HashMap::new();
+    let mut gpu_work = Vec::new();
+    for record in log.records() {
+        match record {
+            Record::ApiCall(call) => _ = calls.insert(call.correlation_id(), call),
+            _ => gpu_work.push(record),
+        }
+    }
+    // Records come in no useful order, but ids rise from call to call.
+    gpu_work.sort_by_key(Record::correlation_id);
+
+    let zero = calls.get(&gpu_work.first()?.correlation_id()?)?.start()?;
+    let micros = |time: Timestamp| (time.as_nanos() as i64 - zero.as_nanos() as i64) as f64 / 1e3;
+    let row = |record: Record| {
+        let call = calls.get(&record.correlation_id()?)?;
+        Some(Row {
+            id: call.correlation_id().get(),
+            call: call.name()?,
+            host_us: micros(call.start()?)..micros(call.end()?),
+            stream: record.stream_id()?.get(),
+            gpu_us: micros(record.start()?)..micros(record.end()?),
+            work: describe(record)?,
+        })
+    };
+    gpu_work.into_iter().map(row).collect()
+}
+// ANCHOR_END: timeline
+
+// ANCHOR: describe
+/// 5. Each kind of record has fields of its own.
+fn describe(record: Record) -> Option<Work> {
+    match record {
+        Record::Memset(memset) => Some(Work::MemsetBytes(memset.bytes())),
+        Record::Memcpy(copy) => match copy.direction() {
+            CopyDirection::HOST_TO_DEVICE => Some(Work::UploadBytes(copy.bytes())),
+            CopyDirection::DEVICE_TO_HOST => Some(Work::DownloadBytes(copy.bytes())),
+            _ => None,
+        },
+        Record::Kernel(kernel) => Some(Work::Kernel {
+            name: kernel.name().short().into_owned(),
+            blocks: kernel.grid().count(),
+            threads: kernel.block().count(),
+        }),
+        _ => None,
+    }
+}
+// ANCHOR_END: describe
+
+/// One piece of GPU work and its call. Times count from the first call.
+#[derive(Serialize)]
+struct Row {
+    id: u32,
+    call: &'static str,
+    host_us: Range<f64>,
+    stream: u32,
+    gpu_us: Range<f64>,
+    work: Work,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Work {
+    MemsetBytes(u64),
+    UploadBytes(u64),
+    DownloadBytes(u64),
+    Kernel {
+        name: String,
+        blocks: u64,
+        threads: u64,
+    },
+}
+
+impl Work {
+    fn symbol_and_text(&self) -> (char, String) {
+        match self {
+            Self::MemsetBytes(bytes) => ('0', format!("memset {} MiB", bytes >> 20)),
+            Self::UploadBytes(bytes) => ('>', format!("upload {} MiB", bytes >> 20)),
+            Self::DownloadBytes(bytes) => ('<', format!("download {} MiB", bytes >> 20)),
+            Self::Kernel {
+                name,
+                blocks,
+                threads,
+            } => ('#', format!("{name} {blocks}x{threads}")),
+        }
+    }
+}
+
+fn print_table(rows: &[Row]) {
+    println!("    -------- on the host (µs) -------   ---------- on the GPU (µs) -----------");
+    println!(" id call                start    took   stream   start    took   work");
+    for row in rows {
+        let times = |us: &Range<f64>| format!("{:>7.1} {:>7.1}", us.start, us.end - us.start);
+        let (host, gpu) = (times(&row.host_us), times(&row.gpu_us));
+        let (id, call, stream) = (row.id, row.call, row.stream);
+        let (symbol, text) = row.work.symbol_and_text();
+        println!("{id:>3} {call:<17} {host}   {stream:>6} {gpu} {symbol} {text}");
+    }
+}
+
+fn print_picture(rows: &[Row]) {
+    const WIDTH: usize = 68;
+    let end = rows.iter().map(|row| row.gpu_us.end).fold(0.0, f64::max);
+    let column = |us: f64| ((us / end * WIDTH as f64) as usize).min(WIDTH - 1);
+
+    let mut lanes = BTreeMap::new();
+    for row in rows {
+        let (symbol, _) = row.work.symbol_and_text();
+        let stream = format!("stream {}", row.stream);
+        for (name, us) in [("host".into(), &row.host_us), (stream, &row.gpu_us)] {
+            let lane = lanes.entry(name).or_insert(['.'; WIDTH]);
+            (column(us.start)..=column(us.end)).for_each(|at| lane[at] = symbol);
+        }
+    }
+    println!("\n{:10} 0{end:>1$.0} µs", "", WIDTH - 4);
+    for (name, lane) in lanes {
+        println!("{name:<10} {}", String::from_iter(lane));
+    }
+}
+
+/// The program under observation: clear the sums, upload, add up, download.
+struct Job {
+    stream: Arc<cuda::CudaStream>,
+    kernel: cuda::CudaFunction,
+    host: cuda::PinnedHostSlice<f32>,
+    input: cuda::CudaSlice<f32>,
+    sums: cuda::CudaSlice<f32>,
+}
+
+impl Job {
+    const ROUNDS: u32 = 2000;
+
+    fn pair(gpu: &Device, one_stream: bool) -> Result<[Self; 2]> {
+        let context = cuda::CudaContext::new(gpu.ordinal())?;
+        let module = context.load_module(PTX.into())?;
+        let job = |stream: Arc<cuda::CudaStream>, count| {
+            // SAFETY: the memory is filled before anything reads it.
+            let mut host = unsafe { context.alloc_pinned_with_flags(count, 0) }?;
+            host.as_mut_slice()?.fill(1.0);
+            anyhow::Ok(Self {
+                kernel: module.load_function("_Z10accumulatePKfPfjj")?,
+                input: stream.alloc_zeros(count)?,
+                sums: stream.alloc_zeros(count)?,
+                host,
+                stream,
+            })
+        };
+        let first = context.new_stream()?;
+        let second = if one_stream {
+            first.clone()
+        } else {
+            context.new_stream()?
+        };
+        let jobs = [job(first, 8 << 20)?, job(second, 6 << 20)?];
+        context.synchronize()?;
+        Ok(jobs)
+    }
+
+    // ANCHOR: enqueue
+    fn enqueue(&mut self) -> Result<()> {
+        let count = self.input.len() as u32;
+        self.stream.memset_zeros(&mut self.sums)?;
+        self.stream.memcpy_htod(&self.host, &mut self.input)?;
+        let mut launch = self.stream.launch_builder(&self.kernel);
+        launch.arg(&self.input).arg(&mut self.sums);
+        launch.arg(&count).arg(&Self::ROUNDS);
+        // SAFETY: the arguments match the kernel's, and it stays below `count`.
+        unsafe { launch.launch(cuda::LaunchConfig::for_num_elems(count)) }?;
+        Ok(self.stream.memcpy_dtoh(&self.sums, &mut self.host)?)
+    }
+    // ANCHOR_END: enqueue
+
+    fn check(&self) -> Result<()> {
+        let is_right = |sum: &f32| *sum == Self::ROUNDS as f32;
+        ensure!(self.host.as_slice()?.iter().all(is_right), "wrong sums");
+        Ok(())
+    }
+}

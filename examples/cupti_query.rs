@@ -1,0 +1,254 @@
+//! What can be measured here? Shows the CUPTI, the driver and the GPUs in use,
+//! and browses the metrics of any chip. It needs no GPU.
+//!
+//! ```text
+//! cargo run --example cupti_query
+//! cargo run --example cupti_query -- --chip GH100 --search dram__bytes
+//! cargo run --example cupti_query -- --metric sm__throughput
+//! ```
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use cudarc::driver::CudaContext;
+use cupti_safe::activity::{Kind, Trace};
+use cupti_safe::metrics::{self, Catalogue, Metric};
+use cupti_safe::{Device, Library};
+use serde_json::{Value, json};
+
+/// The chip to show when there is no GPU: the H100's.
+const DEFAULT_CHIP: &str = "GH100";
+
+/// Shows what CUPTI can measure on this machine, or on any chip.
+#[derive(Parser)]
+struct Args {
+    /// List the metrics whose name or description has each word of TEXT
+    #[arg(long, value_name = "TEXT", group = "view")]
+    search: Option<String>,
+    /// Describe one metric: its unit, its sub-metrics and the passes it takes
+    #[arg(long, value_name = "NAME", group = "view")]
+    metric: Option<String>,
+    /// List the chips that this CUPTI knows
+    #[arg(long, group = "view", conflicts_with = "chip")]
+    chips: bool,
+    /// Show this chip's metrics, not those of the first GPU
+    #[arg(long)]
+    chip: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+// ANCHOR: main
+fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
+    let args = Args::parse();
+
+    // 1. Find and load CUPTI.
+    let cupti = Library::load()?;
+    if args.chips {
+        return show_chips(&metrics::chips()?, args.json);
+    }
+
+    // 2. Metrics belong to a chip, so ask which one the GPU has.
+    let chip = match args.chip {
+        Some(chip) => chip,
+        None => Device::get(0)
+            .and_then(|gpu| gpu.chip())
+            .unwrap_or_else(|error| {
+                eprintln!("Showing {DEFAULT_CHIP}'s metrics: {}.", headline(error));
+                DEFAULT_CHIP.to_owned()
+            }),
+    };
+
+    // 3. Read its catalogue. That is part of CUPTI: no GPU is involved.
+    let catalogue = Catalogue::for_chip(&chip)?;
+    match (args.search, args.metric) {
+        (Some(text), _) => show_matches(&catalogue, &text, args.json),
+        (_, Some(name)) => show_metric(&catalogue, &name, args.json),
+        _ => show_overview(cupti, &catalogue, args.json),
+    }
+}
+// ANCHOR_END: main
+
+// ANCHOR: tracing
+/// The only sure way to learn whether tracing works is to trace something.
+fn try_tracing() -> Result<()> {
+    let stream = CudaContext::new(Device::get(0)?.ordinal())?.default_stream();
+    let trace = Trace::builder().kinds([Kind::Memset]).start()?;
+    let _memory = stream.alloc_zeros::<u8>(4096)?;
+    stream.synchronize()?;
+    ensure!(!trace.finish()?.is_empty(), "a memset left no record");
+    Ok(())
+}
+// ANCHOR_END: tracing
+
+fn show_metric(catalogue: &Catalogue, name: &str, json: bool) -> Result<()> {
+    // ANCHOR: metric
+    let metric = catalogue.metric(name)?; // The family: dram__bytes_read
+    let chosen = catalogue.sub_metric(name)?; // One value: dram__bytes_read.sum
+    let sub_metrics = catalogue.sub_metrics(metric)?;
+    let passes = catalogue.passes([chosen.name()])?;
+    // ANCHOR_END: metric
+
+    if json {
+        let sub_metrics = sub_metrics
+            .iter()
+            .map(|s| json!({"name": s.name(), "unit": s.unit()}));
+        return print_json(json!({
+            "chip": catalogue.chip(),
+            "metric": metric_json(metric),
+            "chosen": {"name": chosen.name(), "unit": chosen.unit(), "passes": passes},
+            "sub_metrics": Value::from_iter(sub_metrics),
+        }));
+    }
+    println!("{} on {}", chosen.name(), catalogue.chip());
+    println!("  Description  {}", metric.description());
+    println!("  Kind         {}", metric.kind());
+    println!("  Measured in  {}", metric.hardware_unit());
+    println!("  Unit         {}", chosen.unit().unwrap_or("none"));
+    println!("  Passes       {passes}");
+    println!("\nSub-metrics of {}", metric.name());
+    for sub_metric in &sub_metrics {
+        let unit = sub_metric.unit().unwrap_or("none");
+        println!("  {:<40} {unit}", sub_metric.suffix());
+    }
+    Ok(())
+}
+
+fn show_matches(catalogue: &Catalogue, text: &str, json: bool) -> Result<()> {
+    let (chip, matches) = (catalogue.chip(), catalogue.search(text));
+    if json {
+        let matches = Value::from_iter(matches.into_iter().map(metric_json));
+        return print_json(json!({"chip": chip, "metrics": matches}));
+    }
+    println!("Metrics of {chip} that match {text:?}: {}", matches.len());
+    for metric in matches {
+        println!("  {} ({})", metric.name(), metric.kind());
+        println!("      {}", metric.description());
+    }
+    Ok(())
+}
+
+fn show_chips(chips: &[String], json: bool) -> Result<()> {
+    if json {
+        return print_json(json!({"chips": chips}));
+    }
+    // The first two letters are the architecture's.
+    for family in chips.chunk_by(|a, b| a.get(..2) == b.get(..2)) {
+        println!("{}", family.join("  "));
+    }
+    Ok(())
+}
+
+fn show_overview(cupti: Library, catalogue: &Catalogue, json: bool) -> Result<()> {
+    let driver = cupti_safe::driver_version();
+    let gpus = Device::all().unwrap_or_default();
+    let tracing_error = try_tracing().err().map(|error| error.to_string());
+
+    let mut counts = BTreeMap::new();
+    for metric in catalogue.metrics() {
+        *counts.entry(metric.hardware_unit()).or_insert(0) += 1;
+    }
+    let mut units = Vec::from_iter(counts);
+    units.sort_by_key(|&(_, count)| Reverse(count));
+
+    if json {
+        let units = units.iter().map(|(unit, count)| {
+            json!({"name": unit.name(), "description": unit.description(), "metrics": count})
+        });
+        return print_json(json!({
+            "cupti": {
+                "version": cupti.version().to_string(),
+                "path": cupti.path().to_string_lossy(),
+                "origin": cupti.origin().to_string(),
+            },
+            "driver": driver.map(|version| version.to_string()),
+            "devices": Value::from_iter(gpus.iter().map(device_json)),
+            "tracing": {"works": tracing_error.is_none(), "error": tracing_error},
+            "chip": catalogue.chip(),
+            "hardware_units": Value::from_iter(units),
+        }));
+    }
+
+    println!(
+        "CUPTI    {}, found through {}",
+        cupti.version(),
+        cupti.origin()
+    );
+    println!(
+        "Driver   {}",
+        driver.map_or("none".into(), |v| format!("for CUDA {v}"))
+    );
+    for gpu in &gpus {
+        println!(
+            "GPU {:<4} {}: {}, compute capability {}, {} SMs, {} GiB",
+            gpu.ordinal(),
+            gpu.name(),
+            gpu.chip().unwrap_or("unknown chip".into()),
+            gpu.compute_capability(),
+            gpu.multiprocessor_count(),
+            gpu.memory_bytes() >> 30,
+        );
+    }
+    if gpus.is_empty() {
+        println!("GPU      none");
+    }
+    match tracing_error {
+        None => println!("Tracing  works"),
+        Some(error) => println!(
+            "Tracing  does not work: {}",
+            error.replace('\n', "\n       ")
+        ),
+    }
+
+    let total = catalogue.metrics().len();
+    println!(
+        "\n{} has {total} metrics. By hardware unit:",
+        catalogue.chip()
+    );
+    for pair in units.chunks(2) {
+        let cells = pair.iter().map(|(unit, count)| {
+            format!(
+                "{count:>6} {unit:<6} {:<24}",
+                unit.description().unwrap_or("")
+            )
+        });
+        println!("{}", String::from_iter(cells).trim_end());
+    }
+    println!("\nNext: --search dram__bytes, --metric sm__throughput, --chips, --help");
+    Ok(())
+}
+
+fn metric_json(metric: &Metric) -> Value {
+    json!({
+        "name": metric.name(),
+        "kind": metric.kind().to_string(),
+        "description": metric.description(),
+        "hardware_unit": metric.hardware_unit().name(),
+        "unit": metric.unit(),
+    })
+}
+
+fn device_json(gpu: &Device) -> Value {
+    json!({
+        "ordinal": gpu.ordinal(),
+        "name": gpu.name(),
+        "chip": gpu.chip().ok(),
+        "compute_capability": gpu.compute_capability().to_string(),
+        "multiprocessors": gpu.multiprocessor_count(),
+        "memory_bytes": gpu.memory_bytes(),
+    })
+}
+
+fn print_json(value: Value) -> Result<()> {
+    println!("{value:#}");
+    Ok(())
+}
+
+/// An error's first line says what is wrong, and the others what to do.
+fn headline(error: cupti_safe::Error) -> String {
+    error.to_string().lines().take(1).collect()
+}

@@ -1,0 +1,68 @@
+//! The tests that need a GPU. Each checks values that are known beforehand.
+//!
+//! This program takes `cargo test`'s arguments, or one of these:
+//!
+//! - `--report [NAME...]` prints one verdict for each example.
+//! - `--capture FOLDER` writes the output that the book shows.
+
+mod activity_trace;
+mod capture;
+mod cupti_query;
+mod library;
+mod report;
+
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use cupti_safe::{Device, Error};
+use fixtures::{Case, NotRun};
+use serde_json::Value;
+
+/// The book's runs of one example: a file name and the arguments, for each.
+type Captures = &'static [(&'static str, &'static [&'static str])];
+
+/// Each example's name, tests and captures.
+const EXAMPLES: &[(&str, fn() -> Vec<Case>, Captures)] = &[
+    ("cupti_query", cupti_query::cases, cupti_query::CAPTURES),
+    (
+        "activity_trace",
+        activity_trace::cases,
+        activity_trace::CAPTURES,
+    ),
+];
+
+const TIME_LIMIT_SECONDS: u32 = 120;
+
+fn main() -> Result<ExitCode> {
+    let cases = EXAMPLES.iter().flat_map(|(_, cases, _)| cases());
+    let cases: Vec<Case> = (cases.chain(library::cases()))
+        .map(|case| case.time_limit_seconds(TIME_LIMIT_SECONDS))
+        .collect();
+    fixtures::run_if_child(&cases);
+
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    Ok(match &arguments[..] {
+        [mode, names @ ..] if mode == "--report" => report::run(&cases, names),
+        [mode, folder] if mode == "--capture" => capture::run(folder.as_ref())?,
+        _ => fixtures::run_cases(cases),
+    })
+}
+
+/// The first GPU. A test that finds none is not run; any other error fails it.
+fn gpu() -> Result<Device> {
+    Device::get(0).map_err(|error| match error {
+        Error::NoDriver | Error::NoGpu => NotRun::because(error),
+        other => other.into(),
+    })
+}
+
+/// Runs an example on the GPU, and returns what it printed.
+fn run(example: &str, arguments: &[&str]) -> Result<String> {
+    gpu()?;
+    fixtures::stdout_of(Command::new(fixtures::example(example)?).args(arguments))
+}
+
+fn run_json(example: &str, arguments: &[&str]) -> Result<Value> {
+    let output = run(example, &[arguments, &["--json"]].concat())?;
+    Ok(serde_json::from_str(&output)?)
+}

@@ -1,0 +1,68 @@
+//! Builds the GPU bundle: the examples, their tests and `run.sh`.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use fixtures::{stdout_of, workspace};
+use serde_json::Value;
+
+use crate::driver_sys::{self, cargo_test};
+
+const SIZE_LIMIT_MIB: f64 = 30.0;
+
+pub fn build() -> Result<()> {
+    let target = workspace().join("target");
+    let bundle = target.join("gpu-bundle");
+    if bundle.exists() {
+        fs::remove_dir_all(&bundle)?;
+    }
+
+    let (mut examples, mut interop) = (cargo_test(), cargo_test());
+    examples.args(["--package", "cupti-examples"]);
+    driver_sys::select(&mut interop)?;
+    for mut cargo in [examples, interop] {
+        cargo.args([
+            "--no-run",
+            "--profile=bundle",
+            "--message-format=json-render-diagnostics",
+        ]);
+        for line in stdout_of(cargo.stderr(Stdio::inherit()))?.lines() {
+            let message: Value = serde_json::from_str(line)?;
+            if let Some((built, place)) = place_in_bundle(&message) {
+                let place = bundle.join(place);
+                fs::create_dir_all(place.parent().context("no folder")?)?;
+                fs::copy(built, place)?;
+            }
+        }
+    }
+    fs::copy(
+        workspace().join("scripts/run-bundle.sh"),
+        bundle.join("run.sh"),
+    )?;
+
+    let mut tar = Command::new("tar");
+    stdout_of(
+        tar.current_dir(&target)
+            .args(["-czf", "gpu-bundle.tar.gz", "gpu-bundle"]),
+    )?;
+    let mib = fs::metadata(target.join("gpu-bundle.tar.gz"))?.len() as f64 / f64::from(1 << 20);
+    println!("wrote target/gpu-bundle/ and target/gpu-bundle.tar.gz ({mib:.1} MiB)");
+    ensure!(
+        mib < SIZE_LIMIT_MIB,
+        "the bundle must stay under {SIZE_LIMIT_MIB} MiB"
+    );
+    Ok(())
+}
+
+/// If one of cargo's messages is about a program that the bundle needs: its file,
+/// and where it goes.
+fn place_in_bundle(message: &Value) -> Option<(&str, String)> {
+    let name = message["target"]["name"].as_str()?;
+    let place = match (message["target"]["kind"][0].as_str()?, name) {
+        ("example", _) => format!("examples/{name}"),
+        ("test", "gpu" | "cuda_driver_sys") => format!("tests/{name}"),
+        _ => return None,
+    };
+    Some((message["executable"].as_str()?, place))
+}
