@@ -53,15 +53,15 @@ fn main() -> Result<()> {
     }
 
     // 2. Metrics belong to a chip, so ask which one the GPU has.
-    let chip = match args.chip {
-        Some(chip) => chip,
-        None => Device::get(0)
-            .and_then(|gpu| gpu.chip())
-            .unwrap_or_else(|error| {
-                eprintln!("Showing {DEFAULT_CHIP}'s metrics: {}.", headline(error));
-                DEFAULT_CHIP.to_owned()
-            }),
-    };
+    let chip = args.chip.unwrap_or_else(|| {
+        let chip = Device::get(0).and_then(|gpu| gpu.chip());
+        chip.unwrap_or_else(|error| {
+            // An error's first line says what is wrong, and the others what to do.
+            let reason = String::from_iter(error.to_string().lines().take(1));
+            eprintln!("Showing {DEFAULT_CHIP}'s metrics: {reason}.");
+            DEFAULT_CHIP.to_owned()
+        })
+    });
 
     // 3. Read its catalogue. That is part of CUPTI: no GPU is involved.
     let catalogue = Catalogue::for_chip(&chip)?;
@@ -246,9 +246,4 @@ fn device_json(gpu: &Device) -> Value {
 fn print_json(value: Value) -> Result<()> {
     println!("{value:#}");
     Ok(())
-}
-
-/// An error's first line says what is wrong, and the others what to do.
-fn headline(error: cupti_safe::Error) -> String {
-    error.to_string().lines().take(1).collect()
 }

@@ -9,10 +9,7 @@ use cupti_sys::*;
 use fixtures::{Case, Release, assert_contains};
 
 fn main() -> ExitCode {
-    let case = |release: Release| {
-        Case::new(format!("cupti_{release}_answers"), move || answers(release))
-            .prepare(move |command| release.select(command))
-    };
+    let case = |release| Case::new("the_library_answers", move || answers(release)).under(release);
     fixtures::run_cases(Release::all().map(case).collect())
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{mem, ptr};
 
-use cupti_sys::{CUPTI_ACTIVITY_FLAG_FLUSH_FORCED, CUPTI_ERROR_NOT_INITIALIZED};
+use cupti_sys::CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
 
 use super::{Kind, TraceLog, lending};
 use crate::{Error, Result, driver_version};
@@ -42,15 +42,12 @@ impl TraceBuilder {
         let mut trace = Trace {
             enabled: Vec::new(),
         };
-        trace.enable(self.kinds).map_err(|error| {
-            let has_no_driver = error.is(CUPTI_ERROR_NOT_INITIALIZED) && driver_version().is_none();
-            if has_no_driver {
-                Error::NoDriver
-            } else {
-                error
-            }
-        })?;
-        Ok(trace)
+        match trace.enable(self.kinds) {
+            Ok(()) => Ok(trace),
+            // CUPTI's own word for this is "unknown error".
+            Err(Error::Cupti(_)) if driver_version().is_none() => Err(Error::NoDriver),
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -72,8 +69,8 @@ impl Trace {
 
     /// Stops recording and returns the records.
     ///
-    /// This does not wait for the GPU. Synchronize first: work that is still
-    /// running has no end time, and is counted in [`TraceLog::loss`].
+    /// Synchronize first. CUPTI 12.6 waits for running kernels, but 13.0 does not:
+    /// they then have no end time, and are counted in [`TraceLog::loss`].
     #[doc(alias = "cuptiActivityDisable", alias = "cuptiActivityFlushAll")]
     pub fn finish(mut self) -> Result<TraceLog> {
         self.disable()?;

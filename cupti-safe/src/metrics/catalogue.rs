@@ -91,16 +91,11 @@ impl Catalogue {
     #[doc(alias = "cuptiProfilerHostGetSubMetrics")]
     pub fn sub_metrics(&self, metric: &Metric) -> Result<Vec<SubMetric>> {
         let host = Host::new(&self.chip)?;
-        let describe = |suffix: &String| {
-            let name = format!("{}{suffix}", metric.name);
-            Ok(SubMetric {
-                unit: host.properties(&name)?.unit,
-                metric_name_len: metric.name.len(),
-                name,
-            })
-        };
         let suffixes = host.suffixes(metric.kind, &metric.usual_sub_metric())?;
-        suffixes.iter().map(describe).collect()
+        Ok(suffixes
+            .iter()
+            .map(|suffix| metric.with_suffix(suffix))
+            .collect())
     }
 
     /// How many times a kernel has to run for all of `names` to be measured. A
@@ -110,7 +105,7 @@ impl Catalogue {
     #[doc(alias = "cuptiProfilerHostGetNumOfPasses")]
     pub fn passes(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<usize> {
         let names: Vec<String> = (names.into_iter())
-            .map(|name| Ok(self.sub_metric(name.as_ref())?.name))
+            .map(|name| Ok(self.sub_metric(name.as_ref())?.name().to_owned()))
             .collect::<Result<_>>()?;
         if names.is_empty() {
             return Ok(0);

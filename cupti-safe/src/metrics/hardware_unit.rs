@@ -38,6 +38,7 @@ impl HardwareUnit {
             "sm" => "multiprocessor",
             "smsp" => "quarter of an SM",
             "sys" => "chip-wide units",
+            "syslrc" => "host memory coalescer",
             "syslts" => "L2 slice for host memory",
             "tpc" => "pair of SMs",
             _ => return None,

@@ -68,14 +68,31 @@ impl Metric {
     pub(super) fn usual_sub_metric(&self) -> String {
         format!("{}{}", self.name, self.kind.usual_suffix())
     }
+
+    /// The unit is worked out here: from 13.1 on, CUPTI gives the metric's own for
+    /// every sub-metric, so that a rate would be in bytes.
+    pub(super) fn with_suffix(&self, suffix: &str) -> SubMetric {
+        let per = |what| Some(format!("{}/{what}", self.unit().unwrap_or("1")));
+        let unit = match suffix.rsplit('.').next().unwrap_or_default() {
+            last if last.starts_with("pct") => Some("percent".into()),
+            "per_second" => per("second"),
+            "per_cycle_active" | "per_cycle_elapsed" | "peak_sustained" => per("cycle"),
+            _ => self.unit.clone(),
+        };
+        SubMetric {
+            name: format!("{}{suffix}", self.name),
+            metric_name_len: self.name.len(),
+            unit,
+        }
+    }
 }
 
 /// One value that can be measured, such as `dram__bytes_read.sum.per_second`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SubMetric {
-    pub(super) name: String,
-    pub(super) metric_name_len: usize,
-    pub(super) unit: Option<String>,
+    name: String,
+    metric_name_len: usize,
+    unit: Option<String>,
 }
 
 impl SubMetric {

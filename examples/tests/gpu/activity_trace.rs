@@ -2,14 +2,18 @@ use anyhow::Result;
 use fixtures::{Case, assert_contains};
 use serde_json::{Value, json};
 
-use crate::{Captures, run, run_json};
+use crate::{Example, run, run_json};
 
-pub const CAPTURES: Captures = &[
-    ("activity_trace", &[]),
-    ("activity_trace-one-stream", &["--one-stream"]),
-];
+pub const EXAMPLE: Example = Example {
+    name: "activity_trace",
+    cases,
+    captures: &[
+        ("activity_trace", &[]),
+        ("activity_trace-one-stream", &["--one-stream"]),
+    ],
+};
 
-pub fn cases() -> Vec<Case> {
+fn cases() -> Vec<Case> {
     fixtures::cases!["activity_trace":
         every_piece_of_work_is_there_with_its_call,
         each_job_runs_in_order_on_its_own_stream,

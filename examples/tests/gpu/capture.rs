@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use cupti_safe::Library;
 
-use crate::{EXAMPLES, gpu};
+use crate::{EXAMPLES, Example, gpu};
 
 /// Writes `folder/cupti-MAJOR/NAME.txt` for each capture: where it ran, the
 /// command, and its output.
@@ -18,7 +18,12 @@ pub fn run(folder: &Path) -> Result<ExitCode> {
 
     let folder = folder.join(format!("cupti-{}", cupti.major()));
     fs::create_dir_all(&folder)?;
-    for (example, _, captures) in EXAMPLES {
+    for Example {
+        name: example,
+        captures,
+        ..
+    } in EXAMPLES
+    {
         for (name, arguments) in *captures {
             let mut command = format!("$ cargo run --example {example}");
             if !arguments.is_empty() {

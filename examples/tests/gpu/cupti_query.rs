@@ -3,16 +3,20 @@ use cudarc::driver::CudaContext;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
 use fixtures::{Case, NotRun, assert_contains};
 
-use crate::{Captures, run, run_json};
+use crate::{Example, run, run_json};
 
-pub const CAPTURES: Captures = &[
-    ("cupti_query", &[]),
-    ("cupti_query-search", &["--search", "dram__bytes"]),
-    ("cupti_query-metric", &["--metric", "sm__throughput"]),
-    ("cupti_query-chips", &["--chips"]),
-];
+pub const EXAMPLE: Example = Example {
+    name: "cupti_query",
+    cases,
+    captures: &[
+        ("cupti_query", &[]),
+        ("cupti_query-search", &["--search", "dram__bytes"]),
+        ("cupti_query-metric", &["--metric", "sm__throughput"]),
+        ("cupti_query-chips", &["--chips"]),
+    ],
+};
 
-pub fn cases() -> Vec<Case> {
+fn cases() -> Vec<Case> {
     fixtures::cases!["cupti_query":
         devices_match_the_driver,
         the_chip_is_the_one_with_that_compute_capability,

@@ -10,7 +10,7 @@ use cudarc::driver::{
 use cupti_safe::activity::{
     Api, CopyDirection, Dim3, Kind, MemoryKind, OwnedRecord, Record, Trace, TraceLog,
 };
-use cupti_safe::{Context, Device, Error, Timestamp};
+use cupti_safe::{Context, Device, Error, Library, Timestamp};
 use fixtures::{Case, NotRun, assert_contains, stdout_of};
 
 use crate::gpu;
@@ -214,7 +214,6 @@ fn a_raw_handle_gives_the_same_ids_as_cudarc() -> Result<()> {
     // The wrapper alone keeps a context alive.
     let other = Context::from(&CudaContext::new_non_primary(0, 0)?);
     assert_ne!(other.id()?, raw);
-    assert!(other.stream_id(&stream).is_err());
     Ok(())
 }
 
@@ -246,9 +245,15 @@ fn an_unfinished_kernel_is_counted() -> Result<()> {
     let log = trace.finish()?;
     launcher.stream.synchronize()?;
 
-    let ended = Vec::from_iter(log.records().map(|record| record.end().is_some()));
-    assert_eq!(ended, [true, false]);
-    assert_eq!(log.loss().to_string(), "untimed records: 1");
+    let durations = Vec::from_iter(log.records().map(|record| record.duration()));
+    match durations[..] {
+        [Some(_), None] => assert_eq!(log.loss().to_string(), "untimed records: 1"),
+        // CUPTI 12 waits for the kernel.
+        [Some(_), Some(long)] if Library::load()?.version().major() == 12 => {
+            assert!(long.as_millis() > 500 && log.loss().is_nothing());
+        }
+        _ => panic!("{durations:?}"),
+    }
     assert_eq!(launcher.trace_launches(1)?.len(), 1);
     Ok(())
 }

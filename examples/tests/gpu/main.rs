@@ -18,23 +18,20 @@ use cupti_safe::{Device, Error};
 use fixtures::{Case, NotRun};
 use serde_json::Value;
 
-/// The book's runs of one example: a file name and the arguments, for each.
-type Captures = &'static [(&'static str, &'static [&'static str])];
+/// What an example's module supplies.
+struct Example {
+    name: &'static str,
+    cases: fn() -> Vec<Case>,
+    /// The runs that its chapter shows: the file's name, and the arguments.
+    captures: &'static [(&'static str, &'static [&'static str])],
+}
 
-/// Each example's name, tests and captures.
-const EXAMPLES: &[(&str, fn() -> Vec<Case>, Captures)] = &[
-    ("cupti_query", cupti_query::cases, cupti_query::CAPTURES),
-    (
-        "activity_trace",
-        activity_trace::cases,
-        activity_trace::CAPTURES,
-    ),
-];
+const EXAMPLES: &[Example] = &[cupti_query::EXAMPLE, activity_trace::EXAMPLE];
 
 const TIME_LIMIT_SECONDS: u32 = 120;
 
 fn main() -> Result<ExitCode> {
-    let cases = EXAMPLES.iter().flat_map(|(_, cases, _)| cases());
+    let cases = EXAMPLES.iter().flat_map(|example| (example.cases)());
     let cases: Vec<Case> = (cases.chain(library::cases()))
         .map(|case| case.time_limit_seconds(TIME_LIMIT_SECONDS))
         .collect();
