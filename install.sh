@@ -1,0 +1,77 @@
+#!/usr/bin/env bash
+# Makes sure that this machine has a usable CUPTI, downloading one if need be.
+set -euo pipefail
+
+root=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
+
+usage() {
+    cat <<'END'
+Usage: ./install.sh
+
+Looks for CUDA and CUPTI. If there is no usable CUPTI, downloads the one of NVIDIA's
+wheels that suits the driver, to cupti-by-example in $XDG_DATA_HOME or ~/.local/share.
+It needs no root, changes nothing else, and is safe to run again.
+END
+}
+
+fail() {
+    printf 'error: %s\n' "$1" >&2
+    exit 1
+}
+
+# Fills `report` with key=value lines, and on failure with the reason too.
+locate() {
+    report=$("$root/scripts/locate.sh" 2>&1)
+}
+
+value_of() {
+    sed -n "s/^$1=//p" <<<"$report"
+}
+
+reason() {
+    grep -vE '^(toolkit|driver)=' <<<"$report"
+}
+
+# The newest pinned release that is not newer than the driver, or else the oldest.
+release_for() {
+    awk -v driver="$1" '
+        function number(version, parts) { split(version, parts, "."); return parts[1] * 100 + parts[2] }
+        sub(/^cupti-/, "", $1) && (!chosen || number($1) <= number(driver)) { chosen = $1 }
+        END { print chosen }' "$root/wheels.txt"
+}
+
+download() {
+    local driver
+    driver=$(value_of driver)
+    # With no driver line, the search did not run. A wrong CUPTI_PATH would hide a download.
+    [[ -n $driver && -z ${CUPTI_PATH-} ]] || fail "$(reason)"
+    if [[ $driver == none ]]; then
+        driver=13.0 # The book's release, and one that works with no driver.
+    elif ((${driver%%.*} < 12)); then
+        fail "the driver is for CUDA $driver, and CUPTI 12.6 needs one for CUDA 12 (version 525 or later)"
+    fi
+    local folder=${XDG_DATA_HOME:-${HOME:?}/.local/share}/cupti-by-example
+    "$root/scripts/fetch-wheel.sh" "cupti-$(release_for "$driver")" "$folder"
+    locate || fail "$(reason)"
+}
+
+case ${1-} in
+"") ;;
+-h | --help) usage && exit ;;
+*) usage >&2 && exit 2 ;;
+esac
+
+case $(uname -s)-$(uname -m) in
+Linux-x86_64) ;;
+Darwin-*) fail "there is no CUPTI for macOS. Use Linux on x86-64; the book shows each example's output" ;;
+*) fail "this project supports Linux on x86-64 only, and has no CUPTI for $(uname -s) on $(uname -m)" ;;
+esac
+
+locate || download
+
+toolkit=$(value_of toolkit)
+driver=$(value_of driver)
+[[ $driver == none ]] || driver="for CUDA $driver"
+printf 'Driver   %s\n' "$driver"
+printf 'Toolkit  %s\n' "${toolkit:-none, and none is needed}"
+printf 'CUPTI    %s, %s\n' "$(value_of version)" "$(value_of path)"
