@@ -40,6 +40,10 @@ release_for() {
         END { print chosen }' "$root/wheels.txt"
 }
 
+fetch() {
+    "$root/scripts/fetch-wheel.sh" "cupti-$1" "${XDG_DATA_HOME:-${HOME:?}/.local/share}/cupti-by-example"
+}
+
 download() {
     local driver
     driver=$(value_of driver)
@@ -50,8 +54,7 @@ download() {
     elif ((${driver%%.*} < 12)); then
         fail "the driver is for CUDA $driver, and CUPTI 12.6 needs one for CUDA 12 (version 525 or later)"
     fi
-    local folder=${XDG_DATA_HOME:-${HOME:?}/.local/share}/cupti-by-example
-    "$root/scripts/fetch-wheel.sh" "cupti-$(release_for "$driver")" "$folder"
+    fetch "$(release_for "$driver")"
     locate || fail "$(reason)"
 }
 
@@ -67,7 +70,12 @@ Darwin-*) fail "there is no CUPTI for macOS. Use Linux on x86-64; the book shows
 *) fail "this project supports Linux on x86-64 only, and has no CUPTI for $(uname -s) on $(uname -m)" ;;
 esac
 
-locate || download
+if ! locate; then
+    download
+elif [[ $(value_of origin) == "install.sh's folder" ]]; then
+    # The search looks at libcupti alone. This replaces the download if any part is damaged.
+    fetch "$(value_of version)"
+fi
 
 toolkit=$(value_of toolkit)
 driver=$(value_of driver)

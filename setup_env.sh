@@ -28,9 +28,9 @@ cupti_setup_env() {
     fi
 }
 
-if [[ ${BASH_SOURCE[0]-} == "$0" ]]; then
+if [[ ${BASH_SOURCE[0]-} == "$0" || ${ZSH_EVAL_CONTEXT-} == toplevel ]]; then
     echo "A program cannot change its caller's environment. Run: source $0" >&2
-    exit 2
+    exit 1
 fi
 # zsh has no BASH_SOURCE, and puts the sourced file in $0.
 if cupti_setup_env "${BASH_SOURCE[0]:-$0}"; then

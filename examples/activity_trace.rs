@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use cudarc::driver::{self as cuda, PushKernelArg};
 use cupti_safe::activity::{CopyDirection, Kind, Record, Trace, TraceLog};
@@ -53,8 +53,7 @@ fn main() -> Result<()> {
     // ANCHOR_END: trace
 
     jobs.iter().try_for_each(Job::check)?;
-    let lost = log.loss().to_string();
-    let rows = timeline(&log).with_context(|| format!("the trace has gaps; lost: {lost}"))?;
+    let (rows, lost) = (timeline(&log), log.loss().to_string());
     if args.json {
         println!("{:#}", serde_json::json!({"timeline": rows, "lost": lost}));
     } else {
@@ -67,32 +66,32 @@ fn main() -> Result<()> {
 
 // ANCHOR: timeline
 /// 4. Pairs each piece of GPU work with its call: they share a correlation id.
-fn timeline(log: &TraceLog) -> Option<Vec<Row>> {
+fn timeline(log: &TraceLog) -> Vec<Row> {
     let mut calls = HashMap::new();
-    let mut gpu_work = Vec::new();
     for record in log.records() {
-        match record {
-            Record::ApiCall(call) => _ = calls.insert(call.correlation_id(), call),
-            _ => gpu_work.push(record),
+        if let Record::ApiCall(call) = record {
+            calls.insert(call.correlation_id(), call);
         }
     }
-    // Records come in no useful order, but ids rise from call to call.
-    gpu_work.sort_by_key(Record::correlation_id);
 
-    let zero = calls.get(&gpu_work.first()?.correlation_id()?)?.start()?;
-    let micros = |time: Timestamp| (time.as_nanos() as i64 - zero.as_nanos() as i64) as f64 / 1e3;
+    let zero = log.records().filter_map(|record| record.start()).min();
+    let micros = |time: Timestamp| Some(time.duration_since(zero?)?.as_nanos() as f64 / 1e3);
+
+    // `None` for what is not GPU work, and for work that has not finished.
     let row = |record: Record| {
         let call = calls.get(&record.correlation_id()?)?;
         Some(Row {
-            id: call.correlation_id().get(),
-            call: call.name()?,
-            host_us: micros(call.start()?)..micros(call.end()?),
-            stream: record.stream_id()?.get(),
-            gpu_us: micros(record.start()?)..micros(record.end()?),
             work: describe(record)?,
+            stream: record.stream_id()?.get(),
+            gpu_us: micros(record.start()?)?..micros(record.end()?)?,
+            id: call.correlation_id().get(),
+            call: call.name().unwrap_or("unknown"),
+            host_us: micros(call.start()?)?..micros(call.end()?)?,
         })
     };
-    gpu_work.into_iter().map(row).collect()
+    let mut rows: Vec<Row> = log.records().filter_map(row).collect();
+    rows.sort_by_key(|row| row.id); // Records come in no useful order.
+    rows
 }
 // ANCHOR_END: timeline
 
@@ -104,7 +103,7 @@ fn describe(record: Record) -> Option<Work> {
         Record::Memcpy(copy) => match copy.direction() {
             CopyDirection::HOST_TO_DEVICE => Some(Work::UploadBytes(copy.bytes())),
             CopyDirection::DEVICE_TO_HOST => Some(Work::DownloadBytes(copy.bytes())),
-            _ => None,
+            _ => Some(Work::CopyBytes(copy.bytes())),
         },
         Record::Kernel(kernel) => Some(Work::Kernel {
             name: kernel.name().short().into_owned(),
@@ -133,6 +132,7 @@ enum Work {
     MemsetBytes(u64),
     UploadBytes(u64),
     DownloadBytes(u64),
+    CopyBytes(u64),
     Kernel {
         name: String,
         blocks: u64,
@@ -143,9 +143,10 @@ enum Work {
 impl Work {
     fn symbol_and_text(&self) -> (char, String) {
         match self {
-            Self::MemsetBytes(bytes) => ('0', format!("memset {} MiB", bytes >> 20)),
+            Self::MemsetBytes(bytes) => ('=', format!("memset {} MiB", bytes >> 20)),
             Self::UploadBytes(bytes) => ('>', format!("upload {} MiB", bytes >> 20)),
             Self::DownloadBytes(bytes) => ('<', format!("download {} MiB", bytes >> 20)),
+            Self::CopyBytes(bytes) => ('~', format!("copy {} MiB", bytes >> 20)),
             Self::Kernel {
                 name,
                 blocks,

@@ -63,12 +63,16 @@ fn main() -> Result<()> {
         })
     });
 
+    if args.search.is_none() && args.metric.is_none() && !args.json {
+        show_machine(cupti);
+    }
+
     // 3. Read its catalogue. That is part of CUPTI: no GPU is involved.
     let catalogue = Catalogue::for_chip(&chip)?;
     match (args.search, args.metric) {
         (Some(text), _) => show_matches(&catalogue, &text, args.json),
         (_, Some(name)) => show_metric(&catalogue, &name, args.json),
-        _ => show_overview(cupti, &catalogue, args.json),
+        _ => show_units(cupti, &catalogue, args.json),
     }
 }
 // ANCHOR_END: main
@@ -90,7 +94,7 @@ fn show_metric(catalogue: &Catalogue, name: &str, json: bool) -> Result<()> {
     let metric = catalogue.metric(name)?; // The family: dram__bytes_read
     let chosen = catalogue.sub_metric(name)?; // One value: dram__bytes_read.sum
     let sub_metrics = catalogue.sub_metrics(metric)?;
-    let passes = catalogue.passes([chosen.name()])?;
+    let passes = catalogue.passes([chosen.name()]).ok(); // A few cannot be scheduled.
     // ANCHOR_END: metric
 
     if json {
@@ -109,6 +113,7 @@ fn show_metric(catalogue: &Catalogue, name: &str, json: bool) -> Result<()> {
     println!("  Kind         {}", metric.kind());
     println!("  Measured in  {}", metric.hardware_unit());
     println!("  Unit         {}", chosen.unit().unwrap_or("none"));
+    let passes = passes.map_or("unknown".into(), |count| count.to_string());
     println!("  Passes       {passes}");
     println!("\nSub-metrics of {}", metric.name());
     for sub_metric in &sub_metrics {
@@ -143,11 +148,26 @@ fn show_chips(chips: &[String], json: bool) -> Result<()> {
     Ok(())
 }
 
-fn show_overview(cupti: Library, catalogue: &Catalogue, json: bool) -> Result<()> {
-    let driver = cupti_safe::driver_version();
-    let gpus = Device::all().unwrap_or_default();
-    let tracing_error = try_tracing().err().map(|error| error.to_string());
+fn show_machine(cupti: Library) {
+    let (version, origin) = (cupti.version(), cupti.origin());
+    println!("CUPTI    {version}, found through {origin}");
+    match cupti_safe::driver_version() {
+        Some(version) => println!("Driver   for CUDA {version}"),
+        None => println!("Driver   none"),
+    }
+    for gpu in Device::all().unwrap_or_default() {
+        let chip = gpu.chip().unwrap_or("unknown chip".into());
+        let (capability, sms) = (gpu.compute_capability(), gpu.multiprocessor_count());
+        print!("GPU {:<4} {}: {chip}, ", gpu.ordinal(), gpu.name());
+        println!("compute capability {capability}, {sms} SMs");
+    }
+    match try_tracing() {
+        Ok(()) => println!("Tracing  works\n"),
+        Err(error) => println!("Tracing  does not work: {error}\n"),
+    }
+}
 
+fn show_units(cupti: Library, catalogue: &Catalogue, json: bool) -> Result<()> {
     let mut counts = BTreeMap::new();
     for metric in catalogue.metrics() {
         *counts.entry(metric.hardware_unit()).or_insert(0) += 1;
@@ -155,71 +175,47 @@ fn show_overview(cupti: Library, catalogue: &Catalogue, json: bool) -> Result<()
     let mut units = Vec::from_iter(counts);
     units.sort_by_key(|&(_, count)| Reverse(count));
 
+    let (chip, total) = (catalogue.chip(), catalogue.metrics().len());
     if json {
         let units = units.iter().map(|(unit, count)| {
             json!({"name": unit.name(), "description": unit.description(), "metrics": count})
         });
-        return print_json(json!({
-            "cupti": {
-                "version": cupti.version().to_string(),
-                "path": cupti.path().to_string_lossy(),
-                "origin": cupti.origin().to_string(),
-            },
-            "driver": driver.map(|version| version.to_string()),
-            "devices": Value::from_iter(gpus.iter().map(device_json)),
-            "tracing": {"works": tracing_error.is_none(), "error": tracing_error},
-            "chip": catalogue.chip(),
-            "hardware_units": Value::from_iter(units),
-        }));
+        let (machine, units) = (machine_json(cupti), Value::from_iter(units));
+        return print_json(json!({"machine": machine, "chip": chip, "hardware_units": units}));
     }
-
-    println!(
-        "CUPTI    {}, found through {}",
-        cupti.version(),
-        cupti.origin()
-    );
-    println!(
-        "Driver   {}",
-        driver.map_or("none".into(), |v| format!("for CUDA {v}"))
-    );
-    for gpu in &gpus {
-        println!(
-            "GPU {:<4} {}: {}, compute capability {}, {} SMs, {} GiB",
-            gpu.ordinal(),
-            gpu.name(),
-            gpu.chip().unwrap_or("unknown chip".into()),
-            gpu.compute_capability(),
-            gpu.multiprocessor_count(),
-            gpu.memory_bytes() >> 30,
-        );
-    }
-    if gpus.is_empty() {
-        println!("GPU      none");
-    }
-    match tracing_error {
-        None => println!("Tracing  works"),
-        Some(error) => println!(
-            "Tracing  does not work: {}",
-            error.replace('\n', "\n       ")
-        ),
-    }
-
-    let total = catalogue.metrics().len();
-    println!(
-        "\n{} has {total} metrics. By hardware unit:",
-        catalogue.chip()
-    );
+    println!("{chip} has {total} metrics. By hardware unit:");
     for pair in units.chunks(2) {
         let cells = pair.iter().map(|(unit, count)| {
-            format!(
-                "{count:>6} {unit:<6} {:<24}",
-                unit.description().unwrap_or("")
-            )
+            let description = unit.description().unwrap_or("");
+            format!("{count:>6} {unit:<6} {description:<24}")
         });
         println!("{}", String::from_iter(cells).trim_end());
     }
     println!("\nNext: --search dram__bytes, --metric sm__throughput, --chips, --help");
     Ok(())
+}
+
+fn machine_json(cupti: Library) -> Value {
+    let devices = Device::all().unwrap_or_default().into_iter().map(|gpu| {
+        json!({
+            "name": gpu.name(),
+            "chip": gpu.chip().ok(),
+            "compute_capability": gpu.compute_capability().to_string(),
+            "multiprocessors": gpu.multiprocessor_count(),
+            "memory_bytes": gpu.memory_bytes(),
+        })
+    });
+    let tracing_error = try_tracing().err().map(|error| error.to_string());
+    json!({
+        "cupti": {
+            "version": cupti.version().to_string(),
+            "path": cupti.path().to_string_lossy(),
+            "origin": cupti.origin().to_string(),
+        },
+        "driver": cupti_safe::driver_version().map(|version| version.to_string()),
+        "devices": Value::from_iter(devices),
+        "tracing": {"works": tracing_error.is_none(), "error": tracing_error},
+    })
 }
 
 fn metric_json(metric: &Metric) -> Value {
@@ -229,17 +225,6 @@ fn metric_json(metric: &Metric) -> Value {
         "description": metric.description(),
         "hardware_unit": metric.hardware_unit().name(),
         "unit": metric.unit(),
-    })
-}
-
-fn device_json(gpu: &Device) -> Value {
-    json!({
-        "ordinal": gpu.ordinal(),
-        "name": gpu.name(),
-        "chip": gpu.chip().ok(),
-        "compute_capability": gpu.compute_capability().to_string(),
-        "multiprocessors": gpu.multiprocessor_count(),
-        "memory_bytes": gpu.memory_bytes(),
     })
 }
 

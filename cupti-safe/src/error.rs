@@ -49,7 +49,7 @@ pub enum Error {
     /// This CUPTI has no metrics for the chip.
     #[error(
         "CUPTI {version} has no metrics for a chip called {chip:?}\n  \
-         It knows {}.\n  A newer chip needs a newer CUPTI.",
+         It knows {}.\n  A chip is not named as its GPU is: an H100 has a GH100. A new chip needs a new CUPTI.",
         known.join(", ")
     )]
     #[non_exhaustive]

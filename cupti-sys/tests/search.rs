@@ -21,6 +21,7 @@ fn main() -> ExitCode {
         python_environments_come_before_the_user_folder,
         the_user_folder_gives_its_newest_usable_release,
         unusable_releases_are_passed_over,
+        a_damaged_library_in_the_loaders_path_is_passed_over,
         failure_lists_what_was_tried,
         cupti_path_may_be_a_file_or_a_folder,
         a_wrong_cupti_path_is_an_error_not_a_fall_through,
@@ -57,8 +58,7 @@ fn each_step_comes_before_the_next() -> Result<()> {
 
     let folders = [Libcuda::Absent.folder()?, V12_6.folder()?.join("lib")];
     command.env("LD_LIBRARY_PATH", std::env::join_paths(folders)?);
-    // A CUPTI 13 of the system's own would be as good an answer.
-    assert_contains(&stdout_of(&mut command)?, "origin=the system loader");
+    assert_finds(&mut command, V12_6, "the system loader")?;
 
     place(V12_8, &machine.home().join("a/targets/x86_64-linux/lib"))?;
     command.env("CUDA_PATH", machine.home().join("a"));
@@ -120,6 +120,19 @@ fn unusable_releases_are_passed_over() -> Result<()> {
         assert_finds(command.env("CUDA_HOME", unusable), V12_6, "CUDA_PATH")?;
     }
     Ok(())
+}
+
+fn a_damaged_library_in_the_loaders_path_is_passed_over() -> Result<()> {
+    let machine = Machine::new(Libcuda::Absent)?;
+    let cut = &fs::read(V12_6.library()?)?[..1 << 20];
+    fs::write(machine.home().join("libcupti.so.12"), cut)?;
+    let (none, whole) = (Libcuda::Absent.folder()?, V12_9.folder()?.join("lib"));
+    let folders = std::env::join_paths([&none, machine.home(), &whole])?;
+    assert_finds(
+        locate(&machine)?.env("LD_LIBRARY_PATH", folders),
+        V12_9,
+        "the system loader",
+    )
 }
 
 fn failure_lists_what_was_tried() -> Result<()> {

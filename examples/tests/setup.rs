@@ -52,11 +52,13 @@ fn install_downloads_once_and_then_the_example_works() -> Result<()> {
     );
 
     // A damaged download is replaced.
-    let library = "cupti-by-example/cupti-13.0/lib/libcupti.so.13";
-    fs::write(data_folder(&machine).join(library), "")?;
-    error_of(&mut query)?;
-    stdout_of(&mut install(&machine)?)?;
-    stdout_of(&mut query)?;
+    let folder = data_folder(&machine).join("cupti-by-example/cupti-13.0/lib");
+    for library in ["libcupti.so.13", "libnvperf_host.so"] {
+        fs::write(folder.join(library), "")?;
+        error_of(&mut query)?;
+        stdout_of(&mut install(&machine)?)?;
+        stdout_of(&mut query)?;
+    }
     Ok(())
 }
 
@@ -128,6 +130,12 @@ fn setup_env_works_in(shell: &str) -> Result<()> {
         before.display()
     );
     assert_eq!(run(twice, &cupti)?, expected);
+
+    let mut not_sourced = script(&machine, shell)?;
+    assert_contains(
+        &error_of(not_sourced.arg(workspace().join("setup_env.sh")))?,
+        "Run: source",
+    );
 
     let failing = r#"source "$1" || echo "the shell lives on, with $CUPTI_PATH""#;
     assert_eq!(

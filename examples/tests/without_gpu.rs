@@ -55,10 +55,7 @@ fn the_overview_says_why_there_is_no_gpu_and_fits_a_screen() -> Result<()> {
         (Libcuda::Stub(13000), "the NVIDIA driver sees no GPU"),
     ] {
         let overview = stdout_of(&mut example("cupti_query", libcuda, &[])?)?;
-        assert_contains(
-            &overview,
-            &format!("GPU      none\nTracing  does not work: {reason}"),
-        );
+        assert_contains(&overview, &format!("Tracing  does not work: {reason}"));
         assert_contains(&overview, "GH100 has 3650 metrics");
         assert!(overview.lines().count() < 24);
         assert!(overview.lines().all(|line| line.len() <= 80), "{overview}");
@@ -66,10 +63,10 @@ fn the_overview_says_why_there_is_no_gpu_and_fits_a_screen() -> Result<()> {
 
     let report = query_json(&[])?;
     assert_eq!(
-        [&report["driver"], &report["devices"]],
+        [&report["machine"]["driver"], &report["machine"]["devices"]],
         [&json!(null), &json!([])]
     );
-    assert_eq!(report["tracing"]["works"], false);
+    assert_eq!(report["machine"]["tracing"]["works"], false);
     let units = report["hardware_units"].as_array().unwrap();
     let counts = units.iter().map(|unit| unit["metrics"].as_u64().unwrap());
     assert_eq!(counts.sum::<u64>(), 3650);
@@ -100,6 +97,9 @@ fn search_lists_real_metrics() -> Result<()> {
 fn a_metric_is_described() -> Result<()> {
     let text = stdout_of(&mut query(&["--metric", "sm__throughput"])?)?;
     assert_contains(&text, "  Unit         percent\n  Passes       8\n");
+
+    let unschedulable = query_json(&["--metric", "CTC.TriageCompute.ctc__throughput"])?;
+    assert_eq!(unschedulable["chosen"]["passes"], json!(null));
 
     let name = "dram__bytes_read.sum.per_second";
     let report = query_json(&["--metric", name])?;

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use bindgen::CodegenConfig;
 use fixtures::{Release, workspace};
 use quote::quote;
 use syn::{Field, ForeignItem, Ident, Item, Type, Visibility};
@@ -22,6 +23,17 @@ const DRIVER_FUNCTIONS: [&str; 8] = [
     "cuDeviceTotalMem_v2",
 ];
 
+/// The argument structs that callbacks decode, and what an NVTX client needs.
+const EXTRA_TYPES: [&str; 7] = [
+    r"cu(da)?Launch(Cooperative)?Kernel(ExC?)?(_v\d+)?_params",
+    r"cu(da)?Memcpy(HtoD|DtoH|DtoD|Peer)?(Async)?(_v\d+)?_params",
+    r"cu(Mem|daM)[Aa]lloc(Managed|Host|Async|FromPoolAsync)?(_v\d+)?_params",
+    r"cu(Mem|da)(HostAlloc|Free|FreeHost|FreeAsync)(_v\d+)?_params",
+    r"nvtx(Domain)?(Mark|Range|Create|NameOsThread)\w*_params",
+    r"Nvtx(ExportTable|Callback)\w+",
+    r"nvtxMessageType_t",
+];
+
 pub fn generate() -> Result<Vec<Generated>> {
     let release = Release::newest();
     let mut types = Vec::new();
@@ -32,9 +44,9 @@ pub fn generate() -> Result<Vec<Generated>> {
             other => types.push(other),
         }
     }
-    let (cupti, driver): (Vec<_>, Vec<_>) = functions.into_iter().partition(
-        |item| matches!(item, ForeignItem::Fn(f) if f.sig.ident.to_string().starts_with("cupti")),
-    );
+    let is_drivers = |name: &Ident| DRIVER_FUNCTIONS.iter().any(|driver| name == driver);
+    let (driver, cupti): (Vec<_>, Vec<_>) = (functions.into_iter())
+        .partition(|item| matches!(item, ForeignItem::Fn(f) if is_drivers(&f.sig.ident)));
 
     let file = |path: &str, code: String| Generated {
         path: workspace().join("cupti-sys").join(path),
@@ -57,6 +69,10 @@ fn run_bindgen(release: Release) -> Result<String> {
         .clang_args(release.include_flags()?)
         .allowlist_file(r".*/cupti_\w+\.h")
         .allowlist_function(DRIVER_FUNCTIONS.join("|"))
+        .allowlist_function("InitializeInjectionNvtx2")
+        .allowlist_type(EXTRA_TYPES.join("|"))
+        .allowlist_var("NVTX_VERSION")
+        .with_codegen_config(CodegenConfig::FUNCTIONS | CodegenConfig::TYPES | CodegenConfig::VARS)
         // The comments are NVIDIA's text, which is not ours to publish.
         .generate_comments(false)
         // A value from a newer CUPTI would be undefined behaviour in a Rust enum.
@@ -102,7 +118,9 @@ fn inventory(items: &[Item]) -> String {
 
 /// Empty for what has no name in C: enums, opaque types and bindgen's own.
 fn struct_entry<'a>(name: &Ident, fields: impl IntoIterator<Item = &'a Field>) -> String {
-    let is_invented = |name: &str| name.starts_with('_') || name.contains("bindgen");
+    let is_invented = |name: &str| {
+        name.starts_with('_') || name.contains("bindgen") || name.ends_with("_payload_t")
+    };
     let fields: Vec<String> = (fields.into_iter())
         .filter(|field| matches!(field.vis, Visibility::Public(_)))
         .filter_map(|field| Some(field.ident.as_ref()?.to_string()))
@@ -115,7 +133,8 @@ fn struct_entry<'a>(name: &Ident, fields: impl IntoIterator<Item = &'a Field>) -
 }
 
 fn is_enum(of_constant: &Type) -> bool {
-    quote!(#of_constant).to_string().starts_with("CU")
+    // A macro's constant has a primitive type.
+    !["u32", "i32", "u64"].contains(&&*quote!(#of_constant).to_string())
 }
 
 fn rustfmt(code: impl ToString) -> Result<String> {

@@ -11,6 +11,7 @@ functions! {
         result: CUptiResult,
         str_: *mut *const ::core::ffi::c_char,
     ) -> CUptiResult;
+    pub fn cuptiGetVersion(version: *mut u32) -> CUptiResult;
     pub fn cuptiSupportedDomains(
         domainCount: *mut usize,
         domainTable: *mut CUpti_DomainTable,
@@ -624,5 +625,6 @@ functions! {
         pParams: *mut CUpti_SassMetricsFlushData_Params,
     ) -> CUptiResult;
     pub fn cuptiDeviceGetChipName(pParams: *mut CUpti_Device_GetChipName_Params) -> CUptiResult;
-    pub fn cuptiGetVersion(version: *mut u32) -> CUptiResult;
+    pub fn InitializeInjectionNvtx2(getExportTable: NvtxGetExportTableFunc_t)
+    -> ::core::ffi::c_int;
 }

@@ -491,6 +491,7 @@ impl<const N: usize> __BindgenBitfieldUnit<[u8; N]> {
         }
     }
 }
+pub const CUPTI_API_VERSION: u32 = 130501;
 pub const CUPTI_SUBSCRIBER_NAME_MAX_LEN: u32 = 53;
 pub const CUPTI_OLD_SUBSCRIBER_NAME_MIN_LEN: u32 = 64;
 pub const CUPTILP64: u32 = 1;
@@ -508,7 +509,9 @@ pub const CUPTI_DECOMPRESSED_BYTES_UNKNOWN: u32 = 0;
 pub const CUPTI_MAX_GPUS: u32 = 32;
 pub const CUPTI_MAX_NVLINK_PORTS: u32 = 256;
 pub const CUPTI_STALL_REASON_STRING_SIZE: u32 = 128;
-pub const CUPTI_API_VERSION: u32 = 130501;
+pub const NVTX_VERSION: u32 = 3;
+pub type CUdeviceptr_v2 = ::core::ffi::c_ulonglong;
+pub type CUdeviceptr = CUdeviceptr_v2;
 pub type CUdevice_v1 = ::core::ffi::c_int;
 pub type CUdevice = CUdevice_v1;
 #[repr(C)]
@@ -517,6 +520,12 @@ pub struct CUctx_st {
     _unused: [u8; 0],
 }
 pub type CUcontext = *mut CUctx_st;
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUfunc_st {
+    _unused: [u8; 0],
+}
+pub type CUfunction = *mut CUfunc_st;
 #[repr(C)]
 #[derive(Debug)]
 pub struct CUevent_st {
@@ -547,6 +556,12 @@ pub struct CUgraphExec_st {
     _unused: [u8; 0],
 }
 pub type CUgraphExec = *mut CUgraphExec_st;
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUmemPoolHandle_st {
+    _unused: [u8; 0],
+}
+pub type CUmemoryPool = *mut CUmemPoolHandle_st;
 #[repr(C)]
 #[derive(Debug)]
 pub struct CUgraphDeviceUpdatableNode_st {
@@ -1112,6 +1127,47 @@ impl Default for CUlaunchAttributeValue_union {
     }
 }
 pub type CUlaunchAttributeValue = CUlaunchAttributeValue_union;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUlaunchAttribute_st {
+    pub id: CUlaunchAttributeID,
+    pub pad: [::core::ffi::c_char; 4usize],
+    pub value: CUlaunchAttributeValue,
+}
+impl Default for CUlaunchAttribute_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUlaunchAttribute = CUlaunchAttribute_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUlaunchConfig_st {
+    pub gridDimX: ::core::ffi::c_uint,
+    pub gridDimY: ::core::ffi::c_uint,
+    pub gridDimZ: ::core::ffi::c_uint,
+    pub blockDimX: ::core::ffi::c_uint,
+    pub blockDimY: ::core::ffi::c_uint,
+    pub blockDimZ: ::core::ffi::c_uint,
+    pub sharedMemBytes: ::core::ffi::c_uint,
+    pub hStream: CUstream,
+    pub attrs: *mut CUlaunchAttribute,
+    pub numAttrs: ::core::ffi::c_uint,
+}
+impl Default for CUlaunchConfig_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUlaunchConfig = CUlaunchConfig_st;
 pub use self::CUlaunchAttributeID as CUstreamAttrID;
 pub type CUstreamAttrValue_v1 = CUlaunchAttributeValue;
 pub type CUstreamAttrValue = CUstreamAttrValue_v1;
@@ -1278,6 +1334,256 @@ pub const CUPTI_ERROR_FORCE_INT: CUptiResult = CUptiResult(2147483647);
 #[repr(transparent)]
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct CUptiResult(pub ::core::ffi::c_uint);
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct dim3 {
+    pub x: ::core::ffi::c_uint,
+    pub y: ::core::ffi::c_uint,
+    pub z: ::core::ffi::c_uint,
+}
+pub const cudaMemcpyHostToHost: cudaMemcpyKind = cudaMemcpyKind(0);
+pub const cudaMemcpyHostToDevice: cudaMemcpyKind = cudaMemcpyKind(1);
+pub const cudaMemcpyDeviceToHost: cudaMemcpyKind = cudaMemcpyKind(2);
+pub const cudaMemcpyDeviceToDevice: cudaMemcpyKind = cudaMemcpyKind(3);
+pub const cudaMemcpyDefault: cudaMemcpyKind = cudaMemcpyKind(4);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cudaMemcpyKind(pub ::core::ffi::c_uint);
+pub const cudaAccessPropertyNormal: cudaAccessProperty = cudaAccessProperty(0);
+pub const cudaAccessPropertyStreaming: cudaAccessProperty = cudaAccessProperty(1);
+pub const cudaAccessPropertyPersisting: cudaAccessProperty = cudaAccessProperty(2);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cudaAccessProperty(pub ::core::ffi::c_uint);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaAccessPolicyWindow {
+    pub base_ptr: *mut ::core::ffi::c_void,
+    pub num_bytes: usize,
+    pub hitRatio: f32,
+    pub hitProp: cudaAccessProperty,
+    pub missProp: cudaAccessProperty,
+}
+impl Default for cudaAccessPolicyWindow {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const cudaSyncPolicyAuto: cudaSynchronizationPolicy = cudaSynchronizationPolicy(1);
+pub const cudaSyncPolicySpin: cudaSynchronizationPolicy = cudaSynchronizationPolicy(2);
+pub const cudaSyncPolicyYield: cudaSynchronizationPolicy = cudaSynchronizationPolicy(3);
+pub const cudaSyncPolicyBlockingSync: cudaSynchronizationPolicy = cudaSynchronizationPolicy(4);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cudaSynchronizationPolicy(pub ::core::ffi::c_uint);
+pub const cudaClusterSchedulingPolicyDefault: cudaClusterSchedulingPolicy =
+    cudaClusterSchedulingPolicy(0);
+pub const cudaClusterSchedulingPolicySpread: cudaClusterSchedulingPolicy =
+    cudaClusterSchedulingPolicy(1);
+pub const cudaClusterSchedulingPolicyLoadBalancing: cudaClusterSchedulingPolicy =
+    cudaClusterSchedulingPolicy(2);
+pub const cudaClusterSchedulingPolicyRubinDsmemLocality: cudaClusterSchedulingPolicy =
+    cudaClusterSchedulingPolicy(3);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cudaClusterSchedulingPolicy(pub ::core::ffi::c_uint);
+pub const cudaSharedMemoryModeDefault: cudaSharedMemoryMode = cudaSharedMemoryMode(0);
+pub const cudaSharedMemoryModeRequirePortable: cudaSharedMemoryMode = cudaSharedMemoryMode(1);
+pub const cudaSharedMemoryModeAllowNonPortable: cudaSharedMemoryMode = cudaSharedMemoryMode(2);
+pub const cudaSharedMemoryModeAllowOversizedSharedMemory: cudaSharedMemoryMode =
+    cudaSharedMemoryMode(3);
+pub const cudaSharedMemoryModePreferOversizedSharedMemory: cudaSharedMemoryMode =
+    cudaSharedMemoryMode(4);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cudaSharedMemoryMode(pub ::core::ffi::c_uint);
+pub type cudaStream_t = *mut CUstream_st;
+pub type cudaEvent_t = *mut CUevent_st;
+pub type cudaMemPool_t = *mut CUmemPoolHandle_st;
+pub type cudaGraphDeviceNode_t = *mut CUgraphDeviceUpdatableNode_st;
+pub const cudaLaunchMemSyncDomainDefault: cudaLaunchMemSyncDomain = cudaLaunchMemSyncDomain(0);
+pub const cudaLaunchMemSyncDomainRemote: cudaLaunchMemSyncDomain = cudaLaunchMemSyncDomain(1);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cudaLaunchMemSyncDomain(pub ::core::ffi::c_uint);
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cudaLaunchMemSyncDomainMap_st {
+    pub default_: ::core::ffi::c_uchar,
+    pub remote: ::core::ffi::c_uchar,
+}
+pub type cudaLaunchMemSyncDomainMap = cudaLaunchMemSyncDomainMap_st;
+pub const cudaLaunchPortableClusterModeDefault: cudaLaunchAttributePortableClusterMode =
+    cudaLaunchAttributePortableClusterMode(0);
+pub const cudaLaunchPortableClusterModeRequirePortable: cudaLaunchAttributePortableClusterMode =
+    cudaLaunchAttributePortableClusterMode(1);
+pub const cudaLaunchPortableClusterModeAllowNonPortable: cudaLaunchAttributePortableClusterMode =
+    cudaLaunchAttributePortableClusterMode(2);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cudaLaunchAttributePortableClusterMode(pub ::core::ffi::c_uint);
+pub const cudaLaunchAttributeIgnore: cudaLaunchAttributeID = cudaLaunchAttributeID(0);
+pub const cudaLaunchAttributeAccessPolicyWindow: cudaLaunchAttributeID = cudaLaunchAttributeID(1);
+pub const cudaLaunchAttributeCooperative: cudaLaunchAttributeID = cudaLaunchAttributeID(2);
+pub const cudaLaunchAttributeSynchronizationPolicy: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(3);
+pub const cudaLaunchAttributeClusterDimension: cudaLaunchAttributeID = cudaLaunchAttributeID(4);
+pub const cudaLaunchAttributeClusterSchedulingPolicyPreference: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(5);
+pub const cudaLaunchAttributeProgrammaticStreamSerialization: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(6);
+pub const cudaLaunchAttributeProgrammaticEvent: cudaLaunchAttributeID = cudaLaunchAttributeID(7);
+pub const cudaLaunchAttributePriority: cudaLaunchAttributeID = cudaLaunchAttributeID(8);
+pub const cudaLaunchAttributeMemSyncDomainMap: cudaLaunchAttributeID = cudaLaunchAttributeID(9);
+pub const cudaLaunchAttributeMemSyncDomain: cudaLaunchAttributeID = cudaLaunchAttributeID(10);
+pub const cudaLaunchAttributePreferredClusterDimension: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(11);
+pub const cudaLaunchAttributeLaunchCompletionEvent: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(12);
+pub const cudaLaunchAttributeDeviceUpdatableKernelNode: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(13);
+pub const cudaLaunchAttributePreferredSharedMemoryCarveout: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(14);
+pub const cudaLaunchAttributeNvlinkUtilCentricScheduling: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(16);
+pub const cudaLaunchAttributePortableClusterSizeMode: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(17);
+pub const cudaLaunchAttributeSharedMemoryMode: cudaLaunchAttributeID = cudaLaunchAttributeID(18);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cudaLaunchAttributeID(pub ::core::ffi::c_uint);
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union cudaLaunchAttributeValue {
+    pub pad: [::core::ffi::c_char; 64usize],
+    pub accessPolicyWindow: cudaAccessPolicyWindow,
+    pub cooperative: ::core::ffi::c_int,
+    pub syncPolicy: cudaSynchronizationPolicy,
+    pub clusterDim: cudaLaunchAttributeValue__bindgen_ty_1,
+    pub clusterSchedulingPolicyPreference: cudaClusterSchedulingPolicy,
+    pub programmaticStreamSerializationAllowed: ::core::ffi::c_int,
+    pub programmaticEvent: cudaLaunchAttributeValue__bindgen_ty_2,
+    pub priority: ::core::ffi::c_int,
+    pub memSyncDomainMap: cudaLaunchMemSyncDomainMap,
+    pub memSyncDomain: cudaLaunchMemSyncDomain,
+    pub preferredClusterDim: cudaLaunchAttributeValue__bindgen_ty_3,
+    pub launchCompletionEvent: cudaLaunchAttributeValue__bindgen_ty_4,
+    pub deviceUpdatableKernelNode: cudaLaunchAttributeValue__bindgen_ty_5,
+    pub sharedMemCarveout: ::core::ffi::c_uint,
+    pub nvlinkUtilCentricScheduling: ::core::ffi::c_uint,
+    pub portableClusterSizeMode: cudaLaunchAttributePortableClusterMode,
+    pub sharedMemoryMode: cudaSharedMemoryMode,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cudaLaunchAttributeValue__bindgen_ty_1 {
+    pub x: ::core::ffi::c_uint,
+    pub y: ::core::ffi::c_uint,
+    pub z: ::core::ffi::c_uint,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchAttributeValue__bindgen_ty_2 {
+    pub event: cudaEvent_t,
+    pub flags: ::core::ffi::c_int,
+    pub triggerAtBlockStart: ::core::ffi::c_int,
+}
+impl Default for cudaLaunchAttributeValue__bindgen_ty_2 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cudaLaunchAttributeValue__bindgen_ty_3 {
+    pub x: ::core::ffi::c_uint,
+    pub y: ::core::ffi::c_uint,
+    pub z: ::core::ffi::c_uint,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchAttributeValue__bindgen_ty_4 {
+    pub event: cudaEvent_t,
+    pub flags: ::core::ffi::c_int,
+}
+impl Default for cudaLaunchAttributeValue__bindgen_ty_4 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchAttributeValue__bindgen_ty_5 {
+    pub deviceUpdatable: ::core::ffi::c_int,
+    pub devNode: cudaGraphDeviceNode_t,
+}
+impl Default for cudaLaunchAttributeValue__bindgen_ty_5 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for cudaLaunchAttributeValue {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cudaLaunchAttribute_st {
+    pub id: cudaLaunchAttributeID,
+    pub pad: [::core::ffi::c_char; 4usize],
+    pub val: cudaLaunchAttributeValue,
+}
+impl Default for cudaLaunchAttribute_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaLaunchAttribute = cudaLaunchAttribute_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchConfig_st {
+    pub gridDim: dim3,
+    pub blockDim: dim3,
+    pub dynamicSmemBytes: usize,
+    pub stream: cudaStream_t,
+    pub attrs: *mut cudaLaunchAttribute,
+    pub numAttrs: ::core::ffi::c_uint,
+}
+impl Default for cudaLaunchConfig_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaLaunchConfig_t = cudaLaunchConfig_st;
 pub const CUPTI_API_ENTER: CUpti_ApiCallbackSite = CUpti_ApiCallbackSite(0);
 pub const CUPTI_API_EXIT: CUpti_ApiCallbackSite = CUpti_ApiCallbackSite(1);
 pub const CUPTI_API_CBSITE_FORCE_INT: CUpti_ApiCallbackSite = CUpti_ApiCallbackSite(2147483647);
@@ -9107,33 +9413,6 @@ impl Default for CUpti_ActivityGreenContext2 {
         }
     }
 }
-pub const CUPTI_CHECKPOINT_OPT_NONE: CUpti_CheckpointOptimizations =
-    CUpti_CheckpointOptimizations(0);
-pub const CUPTI_CHECKPOINT_OPT_TRANSFER: CUpti_CheckpointOptimizations =
-    CUpti_CheckpointOptimizations(1);
-#[repr(transparent)]
-#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
-pub struct CUpti_CheckpointOptimizations(pub ::core::ffi::c_uint);
-#[repr(C)]
-#[derive(Debug, Copy, Clone)]
-pub struct CUpti_Checkpoint {
-    pub structSize: usize,
-    pub ctx: CUcontext,
-    pub reserveDeviceMB: usize,
-    pub reserveHostMB: usize,
-    pub allowOverwrite: u8,
-    pub optimizations: u8,
-    pub pPriv: *mut ::core::ffi::c_void,
-}
-impl Default for CUpti_Checkpoint {
-    fn default() -> Self {
-        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 pub const CUPTI_DRIVER_TRACE_CBID_INVALID: CUpti_driver_api_trace_cbid_enum =
     CUpti_driver_api_trace_cbid_enum(0);
 pub const CUPTI_DRIVER_TRACE_CBID_cuInit: CUpti_driver_api_trace_cbid_enum =
@@ -10896,6 +11175,1148 @@ pub const CUPTI_DRIVER_TRACE_CBID_FORCE_INT: CUpti_driver_api_trace_cbid_enum =
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct CUpti_driver_api_trace_cbid_enum(pub ::core::ffi::c_uint);
 pub use self::CUpti_driver_api_trace_cbid_enum as CUpti_driver_api_trace_cbid;
+pub const CUPTI_RUNTIME_TRACE_CBID_INVALID: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(0);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDriverGetVersion_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(1);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaRuntimeGetVersion_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(2);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDeviceCount_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(3);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDeviceProperties_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(4);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaChooseDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(5);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetChannelDesc_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(6);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaCreateChannelDesc_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(7);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaConfigureCall_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(8);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetupArgument_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(9);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(10);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaPeekAtLastError_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(11);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetErrorString_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(12);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunch_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(13);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncSetCacheConfig_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(14);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncGetAttributes_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(15);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(16);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(17);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetValidDevices_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(18);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetDeviceFlags_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(19);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMalloc_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(20);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocPitch_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(21);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFree_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(22);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocArray_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(23);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFreeArray_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(24);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocHost_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(25);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFreeHost_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(26);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaHostAlloc_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(27);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaHostGetDevicePointer_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(28);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaHostGetFlags_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(29);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemGetInfo_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(30);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(31);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2D_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(32);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToArray_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(33);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DToArray_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(34);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromArray_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(35);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DFromArray_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(36);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyArrayToArray_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(37);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DArrayToArray_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(38);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToSymbol_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(39);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromSymbol_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(40);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(41);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToArrayAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(42);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromArrayAsync_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(43);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(44);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DToArrayAsync_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(45);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DFromArrayAsync_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(46);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToSymbolAsync_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(47);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromSymbolAsync_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(48);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(49);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset2D_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(50);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemsetAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(51);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset2DAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(52);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetSymbolAddress_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(53);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetSymbolSize_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(54);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaBindTexture_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(55);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaBindTexture2D_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(56);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaBindTextureToArray_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(57);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaUnbindTexture_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(58);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureAlignmentOffset_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(59);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureReference_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(60);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaBindSurfaceToArray_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(61);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetSurfaceReference_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(62);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLSetGLDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(63);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLRegisterBufferObject_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(64);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLMapBufferObject_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(65);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLUnmapBufferObject_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(66);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLUnregisterBufferObject_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(67);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLSetBufferObjectMapFlags_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(68);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLMapBufferObjectAsync_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(69);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLUnmapBufferObjectAsync_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(70);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaWGLGetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(71);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsGLRegisterImage_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(72);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsGLRegisterBuffer_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(73);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsUnregisterResource_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(74);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsResourceSetMapFlags_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(75);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsMapResources_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(76);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsUnmapResources_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(77);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsResourceGetMappedPointer_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(78);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsSubResourceGetMappedArray_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(79);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaVDPAUGetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(80);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaVDPAUSetVDPAUDevice_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(81);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsVDPAURegisterVideoSurface_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(82);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsVDPAURegisterOutputSurface_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(83);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D11GetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(84);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D11GetDevices_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(85);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D11SetDirect3DDevice_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(86);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsD3D11RegisterResource_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(87);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10GetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(88);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10GetDevices_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(89);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10SetDirect3DDevice_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(90);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsD3D10RegisterResource_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(91);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10RegisterResource_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(92);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10UnregisterResource_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(93);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10MapResources_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(94);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10UnmapResources_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(95);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceSetMapFlags_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(96);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceGetSurfaceDimensions_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(97);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceGetMappedArray_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(98);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceGetMappedPointer_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(99);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceGetMappedSize_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(100);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceGetMappedPitch_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(101);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9GetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(102);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9GetDevices_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(103);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9SetDirect3DDevice_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(104);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9GetDirect3DDevice_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(105);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsD3D9RegisterResource_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(106);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9RegisterResource_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(107);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9UnregisterResource_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(108);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9MapResources_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(109);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9UnmapResources_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(110);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceSetMapFlags_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(111);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceGetSurfaceDimensions_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(112);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceGetMappedArray_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(113);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceGetMappedPointer_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(114);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceGetMappedSize_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(115);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceGetMappedPitch_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(116);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9Begin_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(117);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9End_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(118);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9RegisterVertexBuffer_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(119);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9UnregisterVertexBuffer_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(120);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9MapVertexBuffer_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(121);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9UnmapVertexBuffer_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(122);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadExit_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(123);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetDoubleForDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(124);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetDoubleForHost_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(125);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadSynchronize_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(126);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadGetLimit_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(127);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadSetLimit_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(128);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamCreate_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(129);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamDestroy_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(130);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSynchronize_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(131);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamQuery_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(132);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventCreate_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(133);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventCreateWithFlags_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(134);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventRecord_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(135);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventDestroy_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(136);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventSynchronize_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(137);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventQuery_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(138);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventElapsedTime_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(139);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMalloc3D_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(140);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMalloc3DArray_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(141);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset3D_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(142);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset3DAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(143);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3D_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(144);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(145);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadSetCacheConfig_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(146);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamWaitEvent_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(147);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D11GetDirect3DDevice_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(148);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10GetDirect3DDevice_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(149);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadGetCacheConfig_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(150);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaPointerGetAttributes_v4000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(151);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaHostRegister_v4000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(152);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaHostUnregister_v4000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(153);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceCanAccessPeer_v4000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(154);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceEnablePeerAccess_v4000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(155);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceDisablePeerAccess_v4000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(156);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaPeerRegister_v4000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(157);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaPeerUnregister_v4000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(158);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaPeerGetDevicePointer_v4000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(159);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyPeer_v4000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(160);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyPeerAsync_v4000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(161);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DPeer_v4000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(162);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DPeerAsync_v4000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(163);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(164);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSynchronize_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(165);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetLimit_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(166);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSetLimit_v3020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(167);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetCacheConfig_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(168);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSetCacheConfig_v3020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(169);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaProfilerInitialize_v4000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(170);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaProfilerStart_v4000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(171);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaProfilerStop_v4000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(172);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetByPCIBusId_v4010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(173);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetPCIBusId_v4010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(174);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLGetDevices_v4010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(175);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaIpcGetEventHandle_v4010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(176);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaIpcOpenEventHandle_v4010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(177);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaIpcGetMemHandle_v4010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(178);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaIpcOpenMemHandle_v4010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(179);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaIpcCloseMemHandle_v4010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(180);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaArrayGetInfo_v4010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(181);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncSetSharedMemConfig_v4020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(182);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetSharedMemConfig_v4020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(183);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSetSharedMemConfig_v4020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(184);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaCreateTextureObject_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(185);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDestroyTextureObject_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(186);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureObjectResourceDesc_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(187);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureObjectTextureDesc_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(188);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaCreateSurfaceObject_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(189);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDestroySurfaceObject_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(190);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetSurfaceObjectResourceDesc_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(191);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocMipmappedArray_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(192);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetMipmappedArrayLevel_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(193);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFreeMipmappedArray_v5000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(194);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaBindTextureToMipmappedArray_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(195);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsResourceGetMappedMipmappedArray_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(196);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamAddCallback_v5000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(197);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamCreateWithFlags_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(198);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureObjectResourceViewDesc_v5000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(199);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetAttribute_v5000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(200);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamDestroy_v5050: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(201);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamCreateWithPriority_v5050:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(202);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetPriority_v5050: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(203);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetFlags_v5050: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(204);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetStreamPriorityRange_v5050:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(205);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocManaged_v6000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(206);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyMaxActiveBlocksPerMultiprocessor_v6000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(207);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamAttachMemAsync_v6000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(208);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetErrorName_v6050: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(209);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyMaxActiveBlocksPerMultiprocessor_v6050:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(210);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(211);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDeviceFlags_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(212);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunch_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(213);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(214);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(215);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2D_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(216);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToArray_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(217);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DToArray_ptds_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(218);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromArray_ptds_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(219);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DFromArray_ptds_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(220);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyArrayToArray_ptds_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(221);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DArrayToArray_ptds_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(222);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToSymbol_ptds_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(223);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromSymbol_ptds_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(224);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(225);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToArrayAsync_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(226);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromArrayAsync_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(227);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(228);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DToArrayAsync_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(229);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DFromArrayAsync_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(230);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToSymbolAsync_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(231);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromSymbolAsync_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(232);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(233);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset2D_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(234);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemsetAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(235);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset2DAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(236);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetPriority_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(237);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetFlags_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(238);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSynchronize_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(239);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamQuery_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(240);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamAttachMemAsync_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(241);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventRecord_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(242);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset3D_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(243);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset3DAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(244);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3D_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(245);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(246);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamWaitEvent_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(247);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamAddCallback_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(248);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DPeer_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(249);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DPeerAsync_ptsz_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(250);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(251);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchAsync_v8000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(252);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchAsync_ptsz_v8000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(253);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemAdvise_v8000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(254);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetP2PAttribute_v8000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(255);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsEGLRegisterImage_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(256);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamConsumerConnect_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(257);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamConsumerDisconnect_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(258);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamConsumerAcquireFrame_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(259);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamConsumerReleaseFrame_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(260);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamProducerConnect_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(261);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamProducerDisconnect_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(262);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamProducerPresentFrame_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(263);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamProducerReturnFrame_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(264);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsResourceGetMappedEglFrame_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(265);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemRangeGetAttribute_v8000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(266);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemRangeGetAttributes_v8000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(267);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamConsumerConnectWithFlags_v7000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(268);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchCooperativeKernel_v9000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(269);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchCooperativeKernel_ptsz_v9000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(270);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventCreateFromEGLSync_v9000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(271);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchCooperativeKernelMultiDevice_v9000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(272);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncSetAttribute_v9000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(273);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaImportExternalMemory_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(274);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaExternalMemoryGetMappedBuffer_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(275);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaExternalMemoryGetMappedMipmappedArray_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(276);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDestroyExternalMemory_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(277);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaImportExternalSemaphore_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(278);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaSignalExternalSemaphoresAsync_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(279);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaSignalExternalSemaphoresAsync_ptsz_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(280);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaWaitExternalSemaphoresAsync_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(281);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaWaitExternalSemaphoresAsync_ptsz_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(282);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDestroyExternalSemaphore_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(283);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchHostFunc_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(284);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchHostFunc_ptsz_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(285);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphCreate_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(286);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphKernelNodeGetParams_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(287);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphKernelNodeSetParams_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(288);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddKernelNode_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(289);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemcpyNode_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(290);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemcpyNodeGetParams_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(291);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemcpyNodeSetParams_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(292);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemsetNode_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(293);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemsetNodeGetParams_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(294);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemsetNodeSetParams_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(295);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddHostNode_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(296);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphHostNodeGetParams_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(297);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddChildGraphNode_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(298);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphChildGraphNodeGetGraph_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(299);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddEmptyNode_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(300);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphClone_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(301);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeFindInClone_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(302);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetType_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(303);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphGetRootNodes_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(304);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetDependencies_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(305);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetDependentNodes_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(306);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddDependencies_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(307);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphRemoveDependencies_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(308);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphDestroyNode_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(309);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphInstantiate_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(310);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphLaunch_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(311);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphLaunch_ptsz_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(312);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecDestroy_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(313);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphDestroy_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(314);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCapture_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(315);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCapture_ptsz_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(316);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamIsCapturing_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(317);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamIsCapturing_ptsz_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(318);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamEndCapture_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(319);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamEndCapture_ptsz_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(320);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphHostNodeSetParams_v10000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(321);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphGetNodes_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(322);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphGetEdges_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(323);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_v10010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(324);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_ptsz_v10010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(325);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecKernelNodeSetParams_v10010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(326);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadExchangeStreamCaptureMode_v10010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(327);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetNvSciSyncAttributes_v10020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(328);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyAvailableDynamicSMemPerBlock_v10200:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(329);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSetFlags_v10200: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(330);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSetFlags_ptsz_v10200:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(331);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecMemcpyNodeSetParams_v10020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(332);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecMemsetNodeSetParams_v10020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(333);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecHostNodeSetParams_v10020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(334);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecUpdate_v10020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(335);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetFuncBySymbol_v11000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(336);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaCtxResetPersistingL2Cache_v11000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(337);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphKernelNodeCopyAttributes_v11000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(338);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphKernelNodeGetAttribute_v11000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(339);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphKernelNodeSetAttribute_v11000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(340);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamCopyAttributes_v11000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(341);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamCopyAttributes_ptsz_v11000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(342);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetAttribute_v11000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(343);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetAttribute_ptsz_v11000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(344);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSetAttribute_v11000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(345);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSetAttribute_ptsz_v11000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(346);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetTexture1DLinearMaxWidth_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(347);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphUpload_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(348);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphUpload_ptsz_v10000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(349);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemcpyNodeToSymbol_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(350);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemcpyNodeFromSymbol_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(351);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemcpyNode1D_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(352);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemcpyNodeSetParamsToSymbol_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(353);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemcpyNodeSetParamsFromSymbol_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(354);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemcpyNodeSetParams1D_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(355);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecMemcpyNodeSetParamsToSymbol_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(356);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecMemcpyNodeSetParamsFromSymbol_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(357);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecMemcpyNodeSetParams1D_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(358);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaArrayGetSparseProperties_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(359);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMipmappedArrayGetSparseProperties_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(360);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecChildGraphNodeSetParams_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(361);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddEventRecordNode_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(362);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphEventRecordNodeGetEvent_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(363);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphEventRecordNodeSetEvent_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(364);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddEventWaitNode_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(365);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphEventWaitNodeGetEvent_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(366);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphEventWaitNodeSetEvent_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(367);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecEventRecordNodeSetEvent_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(368);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecEventWaitNodeSetEvent_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(369);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventRecordWithFlags_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(370);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventRecordWithFlags_ptsz_v11010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(371);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetDefaultMemPool_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(372);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocAsync_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(373);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocAsync_ptsz_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(374);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFreeAsync_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(375);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFreeAsync_ptsz_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(376);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolTrimTo_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(377);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolSetAttribute_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(378);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolGetAttribute_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(379);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolSetAccess_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(380);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaArrayGetPlane_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(381);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolGetAccess_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(382);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolCreate_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(383);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolDestroy_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(384);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSetMemPool_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(385);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetMemPool_v11020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(386);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolExportToShareableHandle_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(387);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolImportFromShareableHandle_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(388);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolExportPointer_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(389);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolImportPointer_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(390);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocFromPoolAsync_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(391);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocFromPoolAsync_ptsz_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(392);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaSignalExternalSemaphoresAsync_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(393);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaSignalExternalSemaphoresAsync_ptsz_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(394);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaWaitExternalSemaphoresAsync_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(395);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaWaitExternalSemaphoresAsync_ptsz_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(396);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddExternalSemaphoresSignalNode_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(397);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExternalSemaphoresSignalNodeGetParams_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(398);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExternalSemaphoresSignalNodeSetParams_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(399);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddExternalSemaphoresWaitNode_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(400);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExternalSemaphoresWaitNodeGetParams_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(401);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExternalSemaphoresWaitNodeSetParams_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(402);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecExternalSemaphoresSignalNodeSetParams_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(403);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecExternalSemaphoresWaitNodeSetParams_v11020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(404);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceFlushGPUDirectRDMAWrites_v11030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(405);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDriverEntryPoint_v11030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(406);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDriverEntryPoint_ptsz_v11030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(407);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphDebugDotPrint_v11030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(408);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_v2_v11030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(409);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_v2_ptsz_v11030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(410);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamUpdateCaptureDependencies_v11030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(411);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamUpdateCaptureDependencies_ptsz_v11030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(412);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaUserObjectCreate_v11030: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(413);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaUserObjectRetain_v11030: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(414);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaUserObjectRelease_v11030: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(415);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphRetainUserObject_v11030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(416);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphReleaseUserObject_v11030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(417);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphInstantiateWithFlags_v11040:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(418);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemAllocNode_v11040:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(419);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemAllocNodeGetParams_v11040:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(420);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemFreeNode_v11040:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(421);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemFreeNodeGetParams_v11040:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(422);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGraphMemTrim_v11040:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(423);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetGraphMemAttribute_v11040:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(424);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSetGraphMemAttribute_v11040:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(425);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeSetEnabled_v11060:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(426);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetEnabled_v11060:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(427);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaArrayGetMemoryRequirements_v11060:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(428);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMipmappedArrayGetMemoryRequirements_v11060:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(429);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernelExC_v11060: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(430);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernelExC_ptsz_v11060:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(431);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyMaxPotentialClusterSize_v11070:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(432);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyMaxActiveClusters_v11070:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(433);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaCreateTextureObject_v2_v11080:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(434);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureObjectTextureDesc_v2_v11080:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(435);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphInstantiateWithParams_v12000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(436);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphInstantiateWithParams_ptsz_v12000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(437);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecGetFlags_v12000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(438);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetKernel_v12000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(439);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDeviceProperties_v12000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(440);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetId_v12000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(441);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetId_ptsz_v12000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(442);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphInstantiate_v12000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(443);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaInitDevice_v12000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(444);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddNode_v12020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(445);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeSetParams_v12020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(446);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecNodeSetParams_v12020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(447);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemAdvise_v12020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(448);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchAsync_v12020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(449);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchAsync_ptsz_v12020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(450);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncGetName_v12030: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(451);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCaptureToGraph_v12030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(452);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCaptureToGraph_ptsz_v12030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(453);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphConditionalHandleCreate_v12030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(454);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphGetEdges_v12030: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(455);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetDependencies_v12030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(456);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetDependentNodes_v12030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(457);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddDependencies_v12030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(458);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphRemoveDependencies_v12030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(459);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddNode_v12030: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(460);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_v12030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(461);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_ptsz_v12030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(462);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamUpdateCaptureDependencies_v12030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(463);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamUpdateCaptureDependencies_ptsz_v12030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(464);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceRegisterAsyncNotification_v12040:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(465);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceUnregisterAsyncNotification_v12040:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(466);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncGetParamInfo_v12040: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(467);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDriverEntryPointByVersion_v12050:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(468);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDriverEntryPointByVersion_ptsz_v12050:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(469);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryLoadData_v12060: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(470);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryLoadFromFile_v12060:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(471);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryUnload_v12060: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(472);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryGetKernel_v12060: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(473);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryGetGlobal_v12060: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(474);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryGetManaged_v12060: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(475);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryGetUnifiedFunction_v12060:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(476);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryGetKernelCount_v12060:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(477);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryEnumerateKernels_v12060:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(478);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaKernelSetAttributeForDevice_v12060:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(479);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetDevice_v12080: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(480);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetDevice_ptsz_v12080:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(481);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyBatchAsync_v12080: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(482);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyBatchAsync_ptsz_v12080:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(483);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DBatchAsync_v12080:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(484);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DBatchAsync_ptsz_v12080:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(485);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventElapsedTime_v12080: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(486);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchBatchAsync_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(487);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchBatchAsync_ptsz_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(488);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemDiscardBatchAsync_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(489);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemDiscardBatchAsync_ptsz_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(490);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemDiscardAndPrefetchBatchAsync_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(491);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemDiscardAndPrefetchBatchAsync_ptsz_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(492);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetExportTable_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(493);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterFatBinary_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(494);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterFatBinaryEnd_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(495);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaUnregisterFatBinary_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(496);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterVar_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(497);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterHostVar_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(498);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterFunction_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(499);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterManagedVar_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(500);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaInitModule_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(501);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaPushCallConfiguration_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(502);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaPopCallConfiguration_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(503);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaGetKernel_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(504);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaLaunchKernel_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(505);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaLaunchKernel_ptsz_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(506);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterUnifiedTable_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(507);
+pub const CUPTI_RUNTIME_TRACE_CBID___cudaGetProcAddress_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(508);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyBatchAsync_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(509);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyBatchAsync_ptsz_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(510);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DBatchAsync_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(511);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DBatchAsync_ptsz_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(512);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLogsRegisterCallback_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(513);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLogsUnregisterCallback_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(514);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLogsCurrent_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(515);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLogsDumpToFile_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(516);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLogsDumpToMemory_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(517);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemGetDefaultMemPool_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(518);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemGetMemPool_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(519);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemSetMemPool_v13000: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(520);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetHostAtomicCapabilities_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(521);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetP2PAtomicCapabilities_v13000:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(522);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetDevResource_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(523);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDevSmResourceSplitByCount_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(524);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDevResourceGenerateDesc_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(525);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGreenCtxCreate_v13010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(526);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxDestroy_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(527);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxGetDevResource_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(528);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxGetDevice_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(529);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxGetId_v13010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(530);
+pub const CUPTI_RUNTIME_TRACE_CBID_cuda531: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(531);
+pub const CUPTI_RUNTIME_TRACE_CBID_cuda532: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(532);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxStreamCreate_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(533);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxSynchronize_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(534);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphConditionalHandleCreate_v2_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(535);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetDevResource_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(536);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetDevResource_ptsz_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(537);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetContainingGraph_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(538);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetLocalId_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(539);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetToolsId_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(540);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphGetId_v13010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(541);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecGetId_v13010: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(542);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxRecordEvent_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(543);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxWaitEvent_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(544);
+pub const CUPTI_RUNTIME_TRACE_CBID_cuda545: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(545);
+pub const CUPTI_RUNTIME_TRACE_CBID_cuda546: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(546);
+pub const CUPTI_RUNTIME_TRACE_CBID_cuda547: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(547);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetExecutionCtx_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(548);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaDevSmResourceSplit_v13010:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(549);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchHostFunc_v2_v13020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(550);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchHostFunc_v2_ptsz_v13020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(551);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncGetParamCount_v13020: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(552);
+pub const CUPTI_RUNTIME_TRACE_CBID_cuda553: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(553);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyWithAttributesAsync_v13020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(554);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyWithAttributesAsync_ptsz_v13020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(555);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DWithAttributesAsync_v13020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(556);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DWithAttributesAsync_ptsz_v13020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(557);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetParams_v13020:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(558);
+pub const CUPTI_RUNTIME_TRACE_CBID_cuda559: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(559);
+pub const CUPTI_RUNTIME_TRACE_CBID_cuda560: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(560);
+pub const CUPTI_RUNTIME_TRACE_CBID_cuda561: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(561);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginRecaptureToGraph_v13030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(562);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginRecaptureToGraph_ptsz_v13030:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(563);
+pub const CUPTI_RUNTIME_TRACE_CBID_cuda564: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(564);
+pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemGetLocationInfo_v13040:
+    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(565);
+pub const CUPTI_RUNTIME_TRACE_CBID_cuda566: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(566);
+pub const CUPTI_RUNTIME_TRACE_CBID_SIZE: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(567);
+pub const CUPTI_RUNTIME_TRACE_CBID_FORCE_INT: CUpti_runtime_api_trace_cbid_enum =
+    CUpti_runtime_api_trace_cbid_enum(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUpti_runtime_api_trace_cbid_enum(pub ::core::ffi::c_uint);
+pub use self::CUpti_runtime_api_trace_cbid_enum as CUpti_runtime_api_trace_cbid;
 pub const CUPTI_CBID_NVTX_INVALID: CUpti_nvtx_api_trace_cbid = CUpti_nvtx_api_trace_cbid(0);
 pub const CUPTI_CBID_NVTX_nvtxMarkA: CUpti_nvtx_api_trace_cbid = CUpti_nvtx_api_trace_cbid(1);
 pub const CUPTI_CBID_NVTX_nvtxMarkW: CUpti_nvtx_api_trace_cbid = CUpti_nvtx_api_trace_cbid(2);
@@ -10992,6 +12413,814 @@ pub const CUPTI_CBID_NVTX_FORCE_INT: CUpti_nvtx_api_trace_cbid =
 #[repr(transparent)]
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct CUpti_nvtx_api_trace_cbid(pub ::core::ffi::c_uint);
+pub type CUdeviceptr_v1 = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaMalloc_v3020_params_st {
+    pub devPtr: *mut *mut ::core::ffi::c_void,
+    pub size: usize,
+}
+impl Default for cudaMalloc_v3020_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaMalloc_v3020_params = cudaMalloc_v3020_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaFree_v3020_params_st {
+    pub devPtr: *mut ::core::ffi::c_void,
+}
+impl Default for cudaFree_v3020_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaFree_v3020_params = cudaFree_v3020_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaMallocHost_v3020_params_st {
+    pub ptr: *mut *mut ::core::ffi::c_void,
+    pub size: usize,
+}
+impl Default for cudaMallocHost_v3020_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaMallocHost_v3020_params = cudaMallocHost_v3020_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaFreeHost_v3020_params_st {
+    pub ptr: *mut ::core::ffi::c_void,
+}
+impl Default for cudaFreeHost_v3020_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaFreeHost_v3020_params = cudaFreeHost_v3020_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaHostAlloc_v3020_params_st {
+    pub pHost: *mut *mut ::core::ffi::c_void,
+    pub size: usize,
+    pub flags: ::core::ffi::c_uint,
+}
+impl Default for cudaHostAlloc_v3020_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaHostAlloc_v3020_params = cudaHostAlloc_v3020_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaMemcpy_v3020_params_st {
+    pub dst: *mut ::core::ffi::c_void,
+    pub src: *const ::core::ffi::c_void,
+    pub count: usize,
+    pub kind: cudaMemcpyKind,
+}
+impl Default for cudaMemcpy_v3020_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaMemcpy_v3020_params = cudaMemcpy_v3020_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaMemcpyAsync_v3020_params_st {
+    pub dst: *mut ::core::ffi::c_void,
+    pub src: *const ::core::ffi::c_void,
+    pub count: usize,
+    pub kind: cudaMemcpyKind,
+    pub stream: cudaStream_t,
+}
+impl Default for cudaMemcpyAsync_v3020_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaMemcpyAsync_v3020_params = cudaMemcpyAsync_v3020_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaMemcpyPeer_v4000_params_st {
+    pub dst: *mut ::core::ffi::c_void,
+    pub dstDevice: ::core::ffi::c_int,
+    pub src: *const ::core::ffi::c_void,
+    pub srcDevice: ::core::ffi::c_int,
+    pub count: usize,
+}
+impl Default for cudaMemcpyPeer_v4000_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaMemcpyPeer_v4000_params = cudaMemcpyPeer_v4000_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaMemcpyPeerAsync_v4000_params_st {
+    pub dst: *mut ::core::ffi::c_void,
+    pub dstDevice: ::core::ffi::c_int,
+    pub src: *const ::core::ffi::c_void,
+    pub srcDevice: ::core::ffi::c_int,
+    pub count: usize,
+    pub stream: cudaStream_t,
+}
+impl Default for cudaMemcpyPeerAsync_v4000_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaMemcpyPeerAsync_v4000_params = cudaMemcpyPeerAsync_v4000_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaMallocManaged_v6000_params_st {
+    pub devPtr: *mut *mut ::core::ffi::c_void,
+    pub size: usize,
+    pub flags: ::core::ffi::c_uint,
+}
+impl Default for cudaMallocManaged_v6000_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaMallocManaged_v6000_params = cudaMallocManaged_v6000_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchKernel_v7000_params_st {
+    pub func: *const ::core::ffi::c_void,
+    pub gridDim: dim3,
+    pub blockDim: dim3,
+    pub args: *mut *mut ::core::ffi::c_void,
+    pub sharedMem: usize,
+    pub stream: cudaStream_t,
+}
+impl Default for cudaLaunchKernel_v7000_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaLaunchKernel_v7000_params = cudaLaunchKernel_v7000_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchCooperativeKernel_v9000_params_st {
+    pub func: *const ::core::ffi::c_void,
+    pub gridDim: dim3,
+    pub blockDim: dim3,
+    pub args: *mut *mut ::core::ffi::c_void,
+    pub sharedMem: usize,
+    pub stream: cudaStream_t,
+}
+impl Default for cudaLaunchCooperativeKernel_v9000_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaLaunchCooperativeKernel_v9000_params = cudaLaunchCooperativeKernel_v9000_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaMallocAsync_v11020_params_st {
+    pub devPtr: *mut *mut ::core::ffi::c_void,
+    pub size: usize,
+    pub hStream: cudaStream_t,
+}
+impl Default for cudaMallocAsync_v11020_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaMallocAsync_v11020_params = cudaMallocAsync_v11020_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaFreeAsync_v11020_params_st {
+    pub devPtr: *mut ::core::ffi::c_void,
+    pub hStream: cudaStream_t,
+}
+impl Default for cudaFreeAsync_v11020_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaFreeAsync_v11020_params = cudaFreeAsync_v11020_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaMallocFromPoolAsync_v11020_params_st {
+    pub ptr: *mut *mut ::core::ffi::c_void,
+    pub size: usize,
+    pub memPool: cudaMemPool_t,
+    pub stream: cudaStream_t,
+}
+impl Default for cudaMallocFromPoolAsync_v11020_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaMallocFromPoolAsync_v11020_params = cudaMallocFromPoolAsync_v11020_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchKernelExC_v11060_params_st {
+    pub config: *const cudaLaunchConfig_t,
+    pub func: *const ::core::ffi::c_void,
+    pub args: *mut *mut ::core::ffi::c_void,
+}
+impl Default for cudaLaunchKernelExC_v11060_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cudaLaunchKernelExC_v11060_params = cudaLaunchKernelExC_v11060_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemAlloc_params_st {
+    pub dptr: *mut CUdeviceptr_v1,
+    pub bytesize: ::core::ffi::c_uint,
+}
+impl Default for cuMemAlloc_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemAlloc_params = cuMemAlloc_params_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cuMemFree_params_st {
+    pub dptr: CUdeviceptr_v1,
+}
+pub type cuMemFree_params = cuMemFree_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemAllocHost_params_st {
+    pub pp: *mut *mut ::core::ffi::c_void,
+    pub bytesize: ::core::ffi::c_uint,
+}
+impl Default for cuMemAllocHost_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemAllocHost_params = cuMemAllocHost_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemFreeHost_params_st {
+    pub p: *mut ::core::ffi::c_void,
+}
+impl Default for cuMemFreeHost_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemFreeHost_params = cuMemFreeHost_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemHostAlloc_params_st {
+    pub pp: *mut *mut ::core::ffi::c_void,
+    pub bytesize: usize,
+    pub Flags: ::core::ffi::c_uint,
+}
+impl Default for cuMemHostAlloc_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemHostAlloc_params = cuMemHostAlloc_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyHtoD_params_st {
+    pub dstDevice: CUdeviceptr_v1,
+    pub srcHost: *const ::core::ffi::c_void,
+    pub ByteCount: ::core::ffi::c_uint,
+}
+impl Default for cuMemcpyHtoD_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyHtoD_params = cuMemcpyHtoD_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyDtoH_params_st {
+    pub dstHost: *mut ::core::ffi::c_void,
+    pub srcDevice: CUdeviceptr_v1,
+    pub ByteCount: ::core::ffi::c_uint,
+}
+impl Default for cuMemcpyDtoH_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyDtoH_params = cuMemcpyDtoH_params_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cuMemcpyDtoD_params_st {
+    pub dstDevice: CUdeviceptr_v1,
+    pub srcDevice: CUdeviceptr_v1,
+    pub ByteCount: ::core::ffi::c_uint,
+}
+pub type cuMemcpyDtoD_params = cuMemcpyDtoD_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyHtoDAsync_params_st {
+    pub dstDevice: CUdeviceptr_v1,
+    pub srcHost: *const ::core::ffi::c_void,
+    pub ByteCount: ::core::ffi::c_uint,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyHtoDAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyHtoDAsync_params = cuMemcpyHtoDAsync_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyDtoHAsync_params_st {
+    pub dstHost: *mut ::core::ffi::c_void,
+    pub srcDevice: CUdeviceptr_v1,
+    pub ByteCount: ::core::ffi::c_uint,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyDtoHAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyDtoHAsync_params = cuMemcpyDtoHAsync_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyDtoDAsync_params_st {
+    pub dstDevice: CUdeviceptr_v1,
+    pub srcDevice: CUdeviceptr_v1,
+    pub ByteCount: ::core::ffi::c_uint,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyDtoDAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyDtoDAsync_params = cuMemcpyDtoDAsync_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemAlloc_v2_params_st {
+    pub dptr: *mut CUdeviceptr,
+    pub bytesize: usize,
+}
+impl Default for cuMemAlloc_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemAlloc_v2_params = cuMemAlloc_v2_params_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cuMemFree_v2_params_st {
+    pub dptr: CUdeviceptr,
+}
+pub type cuMemFree_v2_params = cuMemFree_v2_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyHtoD_v2_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub srcHost: *const ::core::ffi::c_void,
+    pub ByteCount: usize,
+}
+impl Default for cuMemcpyHtoD_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyHtoD_v2_params = cuMemcpyHtoD_v2_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyHtoDAsync_v2_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub srcHost: *const ::core::ffi::c_void,
+    pub ByteCount: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyHtoDAsync_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyHtoDAsync_v2_params = cuMemcpyHtoDAsync_v2_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyDtoH_v2_params_st {
+    pub dstHost: *mut ::core::ffi::c_void,
+    pub srcDevice: CUdeviceptr,
+    pub ByteCount: usize,
+}
+impl Default for cuMemcpyDtoH_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyDtoH_v2_params = cuMemcpyDtoH_v2_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyDtoHAsync_v2_params_st {
+    pub dstHost: *mut ::core::ffi::c_void,
+    pub srcDevice: CUdeviceptr,
+    pub ByteCount: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyDtoHAsync_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyDtoHAsync_v2_params = cuMemcpyDtoHAsync_v2_params_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cuMemcpyDtoD_v2_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub srcDevice: CUdeviceptr,
+    pub ByteCount: usize,
+}
+pub type cuMemcpyDtoD_v2_params = cuMemcpyDtoD_v2_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyDtoDAsync_v2_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub srcDevice: CUdeviceptr,
+    pub ByteCount: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyDtoDAsync_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyDtoDAsync_v2_params = cuMemcpyDtoDAsync_v2_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemAllocHost_v2_params_st {
+    pub pp: *mut *mut ::core::ffi::c_void,
+    pub bytesize: usize,
+}
+impl Default for cuMemAllocHost_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemAllocHost_v2_params = cuMemAllocHost_v2_params_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cuMemcpy_params_st {
+    pub dst: CUdeviceptr,
+    pub src: CUdeviceptr,
+    pub ByteCount: usize,
+}
+pub type cuMemcpy_params = cuMemcpy_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyAsync_params_st {
+    pub dst: CUdeviceptr,
+    pub src: CUdeviceptr,
+    pub ByteCount: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyAsync_params = cuMemcpyAsync_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuLaunchKernel_params_st {
+    pub f: CUfunction,
+    pub gridDimX: ::core::ffi::c_uint,
+    pub gridDimY: ::core::ffi::c_uint,
+    pub gridDimZ: ::core::ffi::c_uint,
+    pub blockDimX: ::core::ffi::c_uint,
+    pub blockDimY: ::core::ffi::c_uint,
+    pub blockDimZ: ::core::ffi::c_uint,
+    pub sharedMemBytes: ::core::ffi::c_uint,
+    pub hStream: CUstream,
+    pub kernelParams: *mut *mut ::core::ffi::c_void,
+    pub extra: *mut *mut ::core::ffi::c_void,
+}
+impl Default for cuLaunchKernel_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuLaunchKernel_params = cuLaunchKernel_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyPeer_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub dstContext: CUcontext,
+    pub srcDevice: CUdeviceptr,
+    pub srcContext: CUcontext,
+    pub ByteCount: usize,
+}
+impl Default for cuMemcpyPeer_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyPeer_params = cuMemcpyPeer_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemcpyPeerAsync_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub dstContext: CUcontext,
+    pub srcDevice: CUdeviceptr,
+    pub srcContext: CUcontext,
+    pub ByteCount: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyPeerAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyPeerAsync_params = cuMemcpyPeerAsync_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemAllocManaged_params_st {
+    pub dptr: *mut CUdeviceptr,
+    pub bytesize: usize,
+    pub flags: ::core::ffi::c_uint,
+}
+impl Default for cuMemAllocManaged_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemAllocManaged_params = cuMemAllocManaged_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuLaunchCooperativeKernel_params_st {
+    pub f: CUfunction,
+    pub gridDimX: ::core::ffi::c_uint,
+    pub gridDimY: ::core::ffi::c_uint,
+    pub gridDimZ: ::core::ffi::c_uint,
+    pub blockDimX: ::core::ffi::c_uint,
+    pub blockDimY: ::core::ffi::c_uint,
+    pub blockDimZ: ::core::ffi::c_uint,
+    pub sharedMemBytes: ::core::ffi::c_uint,
+    pub hStream: CUstream,
+    pub kernelParams: *mut *mut ::core::ffi::c_void,
+}
+impl Default for cuLaunchCooperativeKernel_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuLaunchCooperativeKernel_params = cuLaunchCooperativeKernel_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemAllocAsync_params_st {
+    pub dptr: *mut CUdeviceptr,
+    pub bytesize: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemAllocAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemAllocAsync_params = cuMemAllocAsync_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemFreeAsync_params_st {
+    pub dptr: CUdeviceptr,
+    pub hStream: CUstream,
+}
+impl Default for cuMemFreeAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemFreeAsync_params = cuMemFreeAsync_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemAllocFromPoolAsync_params_st {
+    pub dptr: *mut CUdeviceptr,
+    pub bytesize: usize,
+    pub pool: CUmemoryPool,
+    pub hStream: CUstream,
+}
+impl Default for cuMemAllocFromPoolAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemAllocFromPoolAsync_params = cuMemAllocFromPoolAsync_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuLaunchKernelEx_params_st {
+    pub config: *const CUlaunchConfig,
+    pub f: CUfunction,
+    pub kernelParams: *mut *mut ::core::ffi::c_void,
+    pub extra: *mut *mut ::core::ffi::c_void,
+}
+impl Default for cuLaunchKernelEx_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuLaunchKernelEx_params = cuLaunchKernelEx_params_st;
+pub const CUPTI_CHECKPOINT_OPT_NONE: CUpti_CheckpointOptimizations =
+    CUpti_CheckpointOptimizations(0);
+pub const CUPTI_CHECKPOINT_OPT_TRANSFER: CUpti_CheckpointOptimizations =
+    CUpti_CheckpointOptimizations(1);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUpti_CheckpointOptimizations(pub ::core::ffi::c_uint);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUpti_Checkpoint {
+    pub structSize: usize,
+    pub ctx: CUcontext,
+    pub reserveDeviceMB: usize,
+    pub reserveHostMB: usize,
+    pub allowOverwrite: u8,
+    pub optimizations: u8,
+    pub pPriv: *mut ::core::ffi::c_void,
+}
+impl Default for CUpti_Checkpoint {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub const CUPTI_PC_SAMPLING_COLLECTION_MODE_INVALID: CUpti_PCSamplingCollectionMode =
     CUpti_PCSamplingCollectionMode(0);
 pub const CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS: CUpti_PCSamplingCollectionMode =
@@ -12654,1148 +14883,6 @@ impl Default for CUpti_RangeProfiler_GetDevicePartitionInfo_Params {
         }
     }
 }
-pub const CUPTI_RUNTIME_TRACE_CBID_INVALID: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(0);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDriverGetVersion_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(1);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaRuntimeGetVersion_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(2);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDeviceCount_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(3);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDeviceProperties_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(4);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaChooseDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(5);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetChannelDesc_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(6);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaCreateChannelDesc_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(7);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaConfigureCall_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(8);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetupArgument_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(9);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(10);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaPeekAtLastError_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(11);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetErrorString_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(12);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunch_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(13);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncSetCacheConfig_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(14);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncGetAttributes_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(15);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(16);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(17);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetValidDevices_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(18);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetDeviceFlags_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(19);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMalloc_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(20);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocPitch_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(21);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFree_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(22);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocArray_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(23);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFreeArray_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(24);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocHost_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(25);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFreeHost_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(26);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaHostAlloc_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(27);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaHostGetDevicePointer_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(28);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaHostGetFlags_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(29);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemGetInfo_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(30);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(31);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2D_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(32);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToArray_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(33);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DToArray_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(34);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromArray_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(35);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DFromArray_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(36);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyArrayToArray_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(37);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DArrayToArray_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(38);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToSymbol_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(39);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromSymbol_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(40);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(41);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToArrayAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(42);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromArrayAsync_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(43);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(44);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DToArrayAsync_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(45);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DFromArrayAsync_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(46);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToSymbolAsync_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(47);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromSymbolAsync_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(48);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(49);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset2D_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(50);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemsetAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(51);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset2DAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(52);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetSymbolAddress_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(53);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetSymbolSize_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(54);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaBindTexture_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(55);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaBindTexture2D_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(56);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaBindTextureToArray_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(57);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaUnbindTexture_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(58);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureAlignmentOffset_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(59);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureReference_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(60);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaBindSurfaceToArray_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(61);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetSurfaceReference_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(62);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLSetGLDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(63);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLRegisterBufferObject_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(64);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLMapBufferObject_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(65);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLUnmapBufferObject_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(66);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLUnregisterBufferObject_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(67);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLSetBufferObjectMapFlags_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(68);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLMapBufferObjectAsync_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(69);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLUnmapBufferObjectAsync_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(70);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaWGLGetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(71);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsGLRegisterImage_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(72);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsGLRegisterBuffer_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(73);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsUnregisterResource_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(74);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsResourceSetMapFlags_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(75);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsMapResources_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(76);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsUnmapResources_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(77);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsResourceGetMappedPointer_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(78);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsSubResourceGetMappedArray_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(79);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaVDPAUGetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(80);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaVDPAUSetVDPAUDevice_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(81);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsVDPAURegisterVideoSurface_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(82);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsVDPAURegisterOutputSurface_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(83);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D11GetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(84);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D11GetDevices_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(85);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D11SetDirect3DDevice_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(86);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsD3D11RegisterResource_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(87);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10GetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(88);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10GetDevices_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(89);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10SetDirect3DDevice_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(90);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsD3D10RegisterResource_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(91);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10RegisterResource_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(92);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10UnregisterResource_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(93);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10MapResources_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(94);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10UnmapResources_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(95);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceSetMapFlags_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(96);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceGetSurfaceDimensions_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(97);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceGetMappedArray_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(98);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceGetMappedPointer_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(99);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceGetMappedSize_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(100);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10ResourceGetMappedPitch_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(101);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9GetDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(102);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9GetDevices_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(103);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9SetDirect3DDevice_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(104);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9GetDirect3DDevice_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(105);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsD3D9RegisterResource_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(106);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9RegisterResource_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(107);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9UnregisterResource_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(108);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9MapResources_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(109);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9UnmapResources_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(110);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceSetMapFlags_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(111);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceGetSurfaceDimensions_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(112);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceGetMappedArray_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(113);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceGetMappedPointer_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(114);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceGetMappedSize_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(115);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9ResourceGetMappedPitch_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(116);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9Begin_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(117);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9End_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(118);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9RegisterVertexBuffer_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(119);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9UnregisterVertexBuffer_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(120);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9MapVertexBuffer_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(121);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D9UnmapVertexBuffer_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(122);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadExit_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(123);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetDoubleForDevice_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(124);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaSetDoubleForHost_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(125);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadSynchronize_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(126);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadGetLimit_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(127);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadSetLimit_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(128);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamCreate_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(129);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamDestroy_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(130);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSynchronize_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(131);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamQuery_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(132);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventCreate_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(133);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventCreateWithFlags_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(134);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventRecord_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(135);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventDestroy_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(136);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventSynchronize_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(137);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventQuery_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(138);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventElapsedTime_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(139);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMalloc3D_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(140);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMalloc3DArray_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(141);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset3D_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(142);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset3DAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(143);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3D_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(144);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DAsync_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(145);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadSetCacheConfig_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(146);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamWaitEvent_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(147);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D11GetDirect3DDevice_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(148);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaD3D10GetDirect3DDevice_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(149);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadGetCacheConfig_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(150);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaPointerGetAttributes_v4000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(151);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaHostRegister_v4000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(152);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaHostUnregister_v4000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(153);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceCanAccessPeer_v4000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(154);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceEnablePeerAccess_v4000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(155);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceDisablePeerAccess_v4000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(156);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaPeerRegister_v4000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(157);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaPeerUnregister_v4000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(158);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaPeerGetDevicePointer_v4000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(159);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyPeer_v4000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(160);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyPeerAsync_v4000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(161);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DPeer_v4000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(162);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DPeerAsync_v4000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(163);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(164);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSynchronize_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(165);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetLimit_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(166);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSetLimit_v3020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(167);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetCacheConfig_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(168);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSetCacheConfig_v3020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(169);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaProfilerInitialize_v4000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(170);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaProfilerStart_v4000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(171);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaProfilerStop_v4000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(172);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetByPCIBusId_v4010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(173);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetPCIBusId_v4010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(174);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGLGetDevices_v4010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(175);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaIpcGetEventHandle_v4010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(176);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaIpcOpenEventHandle_v4010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(177);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaIpcGetMemHandle_v4010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(178);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaIpcOpenMemHandle_v4010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(179);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaIpcCloseMemHandle_v4010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(180);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaArrayGetInfo_v4010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(181);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncSetSharedMemConfig_v4020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(182);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetSharedMemConfig_v4020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(183);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSetSharedMemConfig_v4020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(184);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaCreateTextureObject_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(185);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDestroyTextureObject_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(186);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureObjectResourceDesc_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(187);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureObjectTextureDesc_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(188);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaCreateSurfaceObject_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(189);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDestroySurfaceObject_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(190);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetSurfaceObjectResourceDesc_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(191);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocMipmappedArray_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(192);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetMipmappedArrayLevel_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(193);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFreeMipmappedArray_v5000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(194);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaBindTextureToMipmappedArray_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(195);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsResourceGetMappedMipmappedArray_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(196);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamAddCallback_v5000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(197);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamCreateWithFlags_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(198);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureObjectResourceViewDesc_v5000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(199);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetAttribute_v5000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(200);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamDestroy_v5050: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(201);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamCreateWithPriority_v5050:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(202);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetPriority_v5050: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(203);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetFlags_v5050: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(204);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetStreamPriorityRange_v5050:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(205);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocManaged_v6000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(206);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyMaxActiveBlocksPerMultiprocessor_v6000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(207);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamAttachMemAsync_v6000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(208);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetErrorName_v6050: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(209);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyMaxActiveBlocksPerMultiprocessor_v6050:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(210);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(211);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDeviceFlags_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(212);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunch_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(213);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(214);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(215);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2D_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(216);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToArray_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(217);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DToArray_ptds_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(218);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromArray_ptds_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(219);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DFromArray_ptds_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(220);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyArrayToArray_ptds_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(221);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DArrayToArray_ptds_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(222);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToSymbol_ptds_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(223);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromSymbol_ptds_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(224);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(225);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToArrayAsync_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(226);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromArrayAsync_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(227);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(228);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DToArrayAsync_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(229);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2DFromArrayAsync_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(230);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyToSymbolAsync_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(231);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyFromSymbolAsync_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(232);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(233);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset2D_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(234);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemsetAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(235);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset2DAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(236);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetPriority_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(237);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetFlags_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(238);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSynchronize_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(239);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamQuery_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(240);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamAttachMemAsync_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(241);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventRecord_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(242);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset3D_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(243);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemset3DAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(244);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3D_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(245);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DAsync_ptsz_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(246);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamWaitEvent_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(247);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamAddCallback_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(248);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DPeer_ptds_v7000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(249);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DPeerAsync_ptsz_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(250);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(251);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchAsync_v8000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(252);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchAsync_ptsz_v8000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(253);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemAdvise_v8000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(254);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetP2PAttribute_v8000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(255);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsEGLRegisterImage_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(256);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamConsumerConnect_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(257);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamConsumerDisconnect_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(258);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamConsumerAcquireFrame_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(259);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamConsumerReleaseFrame_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(260);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamProducerConnect_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(261);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamProducerDisconnect_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(262);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamProducerPresentFrame_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(263);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamProducerReturnFrame_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(264);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphicsResourceGetMappedEglFrame_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(265);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemRangeGetAttribute_v8000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(266);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemRangeGetAttributes_v8000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(267);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEGLStreamConsumerConnectWithFlags_v7000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(268);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchCooperativeKernel_v9000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(269);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchCooperativeKernel_ptsz_v9000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(270);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventCreateFromEGLSync_v9000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(271);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchCooperativeKernelMultiDevice_v9000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(272);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncSetAttribute_v9000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(273);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaImportExternalMemory_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(274);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaExternalMemoryGetMappedBuffer_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(275);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaExternalMemoryGetMappedMipmappedArray_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(276);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDestroyExternalMemory_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(277);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaImportExternalSemaphore_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(278);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaSignalExternalSemaphoresAsync_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(279);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaSignalExternalSemaphoresAsync_ptsz_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(280);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaWaitExternalSemaphoresAsync_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(281);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaWaitExternalSemaphoresAsync_ptsz_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(282);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDestroyExternalSemaphore_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(283);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchHostFunc_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(284);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchHostFunc_ptsz_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(285);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphCreate_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(286);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphKernelNodeGetParams_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(287);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphKernelNodeSetParams_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(288);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddKernelNode_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(289);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemcpyNode_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(290);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemcpyNodeGetParams_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(291);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemcpyNodeSetParams_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(292);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemsetNode_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(293);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemsetNodeGetParams_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(294);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemsetNodeSetParams_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(295);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddHostNode_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(296);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphHostNodeGetParams_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(297);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddChildGraphNode_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(298);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphChildGraphNodeGetGraph_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(299);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddEmptyNode_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(300);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphClone_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(301);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeFindInClone_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(302);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetType_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(303);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphGetRootNodes_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(304);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetDependencies_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(305);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetDependentNodes_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(306);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddDependencies_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(307);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphRemoveDependencies_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(308);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphDestroyNode_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(309);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphInstantiate_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(310);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphLaunch_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(311);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphLaunch_ptsz_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(312);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecDestroy_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(313);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphDestroy_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(314);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCapture_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(315);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCapture_ptsz_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(316);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamIsCapturing_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(317);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamIsCapturing_ptsz_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(318);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamEndCapture_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(319);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamEndCapture_ptsz_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(320);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphHostNodeSetParams_v10000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(321);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphGetNodes_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(322);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphGetEdges_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(323);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_v10010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(324);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_ptsz_v10010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(325);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecKernelNodeSetParams_v10010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(326);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaThreadExchangeStreamCaptureMode_v10010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(327);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetNvSciSyncAttributes_v10020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(328);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyAvailableDynamicSMemPerBlock_v10200:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(329);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSetFlags_v10200: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(330);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSetFlags_ptsz_v10200:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(331);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecMemcpyNodeSetParams_v10020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(332);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecMemsetNodeSetParams_v10020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(333);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecHostNodeSetParams_v10020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(334);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecUpdate_v10020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(335);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetFuncBySymbol_v11000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(336);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaCtxResetPersistingL2Cache_v11000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(337);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphKernelNodeCopyAttributes_v11000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(338);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphKernelNodeGetAttribute_v11000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(339);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphKernelNodeSetAttribute_v11000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(340);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamCopyAttributes_v11000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(341);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamCopyAttributes_ptsz_v11000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(342);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetAttribute_v11000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(343);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetAttribute_ptsz_v11000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(344);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSetAttribute_v11000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(345);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamSetAttribute_ptsz_v11000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(346);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetTexture1DLinearMaxWidth_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(347);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphUpload_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(348);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphUpload_ptsz_v10000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(349);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemcpyNodeToSymbol_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(350);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemcpyNodeFromSymbol_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(351);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemcpyNode1D_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(352);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemcpyNodeSetParamsToSymbol_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(353);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemcpyNodeSetParamsFromSymbol_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(354);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemcpyNodeSetParams1D_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(355);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecMemcpyNodeSetParamsToSymbol_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(356);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecMemcpyNodeSetParamsFromSymbol_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(357);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecMemcpyNodeSetParams1D_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(358);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaArrayGetSparseProperties_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(359);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMipmappedArrayGetSparseProperties_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(360);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecChildGraphNodeSetParams_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(361);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddEventRecordNode_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(362);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphEventRecordNodeGetEvent_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(363);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphEventRecordNodeSetEvent_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(364);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddEventWaitNode_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(365);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphEventWaitNodeGetEvent_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(366);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphEventWaitNodeSetEvent_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(367);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecEventRecordNodeSetEvent_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(368);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecEventWaitNodeSetEvent_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(369);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventRecordWithFlags_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(370);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventRecordWithFlags_ptsz_v11010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(371);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetDefaultMemPool_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(372);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocAsync_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(373);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocAsync_ptsz_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(374);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFreeAsync_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(375);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFreeAsync_ptsz_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(376);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolTrimTo_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(377);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolSetAttribute_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(378);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolGetAttribute_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(379);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolSetAccess_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(380);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaArrayGetPlane_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(381);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolGetAccess_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(382);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolCreate_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(383);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolDestroy_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(384);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSetMemPool_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(385);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetMemPool_v11020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(386);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolExportToShareableHandle_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(387);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolImportFromShareableHandle_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(388);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolExportPointer_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(389);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPoolImportPointer_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(390);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocFromPoolAsync_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(391);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMallocFromPoolAsync_ptsz_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(392);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaSignalExternalSemaphoresAsync_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(393);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaSignalExternalSemaphoresAsync_ptsz_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(394);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaWaitExternalSemaphoresAsync_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(395);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaWaitExternalSemaphoresAsync_ptsz_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(396);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddExternalSemaphoresSignalNode_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(397);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExternalSemaphoresSignalNodeGetParams_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(398);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExternalSemaphoresSignalNodeSetParams_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(399);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddExternalSemaphoresWaitNode_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(400);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExternalSemaphoresWaitNodeGetParams_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(401);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExternalSemaphoresWaitNodeSetParams_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(402);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecExternalSemaphoresSignalNodeSetParams_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(403);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecExternalSemaphoresWaitNodeSetParams_v11020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(404);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceFlushGPUDirectRDMAWrites_v11030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(405);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDriverEntryPoint_v11030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(406);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDriverEntryPoint_ptsz_v11030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(407);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphDebugDotPrint_v11030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(408);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_v2_v11030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(409);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_v2_ptsz_v11030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(410);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamUpdateCaptureDependencies_v11030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(411);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamUpdateCaptureDependencies_ptsz_v11030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(412);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaUserObjectCreate_v11030: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(413);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaUserObjectRetain_v11030: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(414);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaUserObjectRelease_v11030: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(415);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphRetainUserObject_v11030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(416);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphReleaseUserObject_v11030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(417);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphInstantiateWithFlags_v11040:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(418);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemAllocNode_v11040:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(419);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemAllocNodeGetParams_v11040:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(420);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddMemFreeNode_v11040:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(421);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphMemFreeNodeGetParams_v11040:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(422);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGraphMemTrim_v11040:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(423);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetGraphMemAttribute_v11040:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(424);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSetGraphMemAttribute_v11040:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(425);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeSetEnabled_v11060:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(426);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetEnabled_v11060:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(427);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaArrayGetMemoryRequirements_v11060:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(428);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMipmappedArrayGetMemoryRequirements_v11060:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(429);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernelExC_v11060: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(430);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernelExC_ptsz_v11060:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(431);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyMaxPotentialClusterSize_v11070:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(432);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyMaxActiveClusters_v11070:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(433);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaCreateTextureObject_v2_v11080:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(434);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetTextureObjectTextureDesc_v2_v11080:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(435);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphInstantiateWithParams_v12000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(436);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphInstantiateWithParams_ptsz_v12000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(437);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecGetFlags_v12000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(438);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetKernel_v12000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(439);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDeviceProperties_v12000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(440);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetId_v12000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(441);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetId_ptsz_v12000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(442);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphInstantiate_v12000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(443);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaInitDevice_v12000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(444);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddNode_v12020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(445);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeSetParams_v12020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(446);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecNodeSetParams_v12020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(447);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemAdvise_v12020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(448);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchAsync_v12020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(449);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchAsync_ptsz_v12020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(450);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncGetName_v12030: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(451);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCaptureToGraph_v12030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(452);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCaptureToGraph_ptsz_v12030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(453);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphConditionalHandleCreate_v12030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(454);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphGetEdges_v12030: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(455);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetDependencies_v12030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(456);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetDependentNodes_v12030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(457);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddDependencies_v12030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(458);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphRemoveDependencies_v12030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(459);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphAddNode_v12030: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(460);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_v12030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(461);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_ptsz_v12030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(462);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamUpdateCaptureDependencies_v12030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(463);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamUpdateCaptureDependencies_ptsz_v12030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(464);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceRegisterAsyncNotification_v12040:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(465);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceUnregisterAsyncNotification_v12040:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(466);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncGetParamInfo_v12040: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(467);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDriverEntryPointByVersion_v12050:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(468);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetDriverEntryPointByVersion_ptsz_v12050:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(469);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryLoadData_v12060: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(470);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryLoadFromFile_v12060:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(471);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryUnload_v12060: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(472);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryGetKernel_v12060: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(473);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryGetGlobal_v12060: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(474);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryGetManaged_v12060: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(475);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryGetUnifiedFunction_v12060:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(476);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryGetKernelCount_v12060:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(477);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLibraryEnumerateKernels_v12060:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(478);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaKernelSetAttributeForDevice_v12060:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(479);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetDevice_v12080: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(480);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetDevice_ptsz_v12080:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(481);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyBatchAsync_v12080: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(482);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyBatchAsync_ptsz_v12080:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(483);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DBatchAsync_v12080:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(484);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DBatchAsync_ptsz_v12080:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(485);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaEventElapsedTime_v12080: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(486);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchBatchAsync_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(487);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemPrefetchBatchAsync_ptsz_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(488);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemDiscardBatchAsync_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(489);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemDiscardBatchAsync_ptsz_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(490);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemDiscardAndPrefetchBatchAsync_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(491);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemDiscardAndPrefetchBatchAsync_ptsz_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(492);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGetExportTable_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(493);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterFatBinary_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(494);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterFatBinaryEnd_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(495);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaUnregisterFatBinary_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(496);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterVar_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(497);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterHostVar_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(498);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterFunction_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(499);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterManagedVar_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(500);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaInitModule_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(501);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaPushCallConfiguration_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(502);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaPopCallConfiguration_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(503);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaGetKernel_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(504);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaLaunchKernel_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(505);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaLaunchKernel_ptsz_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(506);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaRegisterUnifiedTable_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(507);
-pub const CUPTI_RUNTIME_TRACE_CBID___cudaGetProcAddress_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(508);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyBatchAsync_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(509);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyBatchAsync_ptsz_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(510);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DBatchAsync_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(511);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DBatchAsync_ptsz_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(512);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLogsRegisterCallback_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(513);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLogsUnregisterCallback_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(514);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLogsCurrent_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(515);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLogsDumpToFile_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(516);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLogsDumpToMemory_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(517);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemGetDefaultMemPool_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(518);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemGetMemPool_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(519);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemSetMemPool_v13000: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(520);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetHostAtomicCapabilities_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(521);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetP2PAtomicCapabilities_v13000:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(522);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetDevResource_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(523);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDevSmResourceSplitByCount_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(524);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDevResourceGenerateDesc_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(525);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGreenCtxCreate_v13010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(526);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxDestroy_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(527);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxGetDevResource_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(528);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxGetDevice_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(529);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxGetId_v13010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(530);
-pub const CUPTI_RUNTIME_TRACE_CBID_cuda531: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(531);
-pub const CUPTI_RUNTIME_TRACE_CBID_cuda532: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(532);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxStreamCreate_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(533);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxSynchronize_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(534);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphConditionalHandleCreate_v2_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(535);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetDevResource_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(536);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetDevResource_ptsz_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(537);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetContainingGraph_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(538);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetLocalId_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(539);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetToolsId_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(540);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphGetId_v13010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(541);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphExecGetId_v13010: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(542);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxRecordEvent_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(543);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaExecutionCtxWaitEvent_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(544);
-pub const CUPTI_RUNTIME_TRACE_CBID_cuda545: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(545);
-pub const CUPTI_RUNTIME_TRACE_CBID_cuda546: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(546);
-pub const CUPTI_RUNTIME_TRACE_CBID_cuda547: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(547);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetExecutionCtx_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(548);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaDevSmResourceSplit_v13010:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(549);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchHostFunc_v2_v13020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(550);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaLaunchHostFunc_v2_ptsz_v13020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(551);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaFuncGetParamCount_v13020: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(552);
-pub const CUPTI_RUNTIME_TRACE_CBID_cuda553: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(553);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyWithAttributesAsync_v13020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(554);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyWithAttributesAsync_ptsz_v13020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(555);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DWithAttributesAsync_v13020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(556);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy3DWithAttributesAsync_ptsz_v13020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(557);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaGraphNodeGetParams_v13020:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(558);
-pub const CUPTI_RUNTIME_TRACE_CBID_cuda559: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(559);
-pub const CUPTI_RUNTIME_TRACE_CBID_cuda560: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(560);
-pub const CUPTI_RUNTIME_TRACE_CBID_cuda561: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(561);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginRecaptureToGraph_v13030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(562);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginRecaptureToGraph_ptsz_v13030:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(563);
-pub const CUPTI_RUNTIME_TRACE_CBID_cuda564: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(564);
-pub const CUPTI_RUNTIME_TRACE_CBID_cudaMemGetLocationInfo_v13040:
-    CUpti_runtime_api_trace_cbid_enum = CUpti_runtime_api_trace_cbid_enum(565);
-pub const CUPTI_RUNTIME_TRACE_CBID_cuda566: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(566);
-pub const CUPTI_RUNTIME_TRACE_CBID_SIZE: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(567);
-pub const CUPTI_RUNTIME_TRACE_CBID_FORCE_INT: CUpti_runtime_api_trace_cbid_enum =
-    CUpti_runtime_api_trace_cbid_enum(2147483647);
-#[repr(transparent)]
-#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
-pub struct CUpti_runtime_api_trace_cbid_enum(pub ::core::ffi::c_uint);
-pub use self::CUpti_runtime_api_trace_cbid_enum as CUpti_runtime_api_trace_cbid;
 pub const CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_GPU: CUpti_SassMetrics_OutputGranularity =
     CUpti_SassMetrics_OutputGranularity(0);
 pub const CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_SM: CUpti_SassMetrics_OutputGranularity =
@@ -14030,3 +15117,511 @@ impl Default for CUpti_Device_GetChipName_Params {
         }
     }
 }
+pub type nvtxRangeId_t = u64;
+#[repr(C)]
+#[derive(Debug)]
+pub struct nvtxDomainRegistration_st {
+    _unused: [u8; 0],
+}
+pub type nvtxDomainRegistration = nvtxDomainRegistration_st;
+pub type nvtxDomainHandle_t = *mut nvtxDomainRegistration;
+#[repr(C)]
+#[derive(Debug)]
+pub struct nvtxStringRegistration_st {
+    _unused: [u8; 0],
+}
+pub type nvtxStringRegistration = nvtxStringRegistration_st;
+pub type nvtxStringHandle_t = *mut nvtxStringRegistration;
+pub const NVTX_MESSAGE_UNKNOWN: nvtxMessageType_t = nvtxMessageType_t(0);
+pub const NVTX_MESSAGE_TYPE_ASCII: nvtxMessageType_t = nvtxMessageType_t(1);
+pub const NVTX_MESSAGE_TYPE_UNICODE: nvtxMessageType_t = nvtxMessageType_t(2);
+pub const NVTX_MESSAGE_TYPE_REGISTERED: nvtxMessageType_t = nvtxMessageType_t(3);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct nvtxMessageType_t(pub ::core::ffi::c_uint);
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union nvtxMessageValue_t {
+    pub ascii: *const ::core::ffi::c_char,
+    pub unicode: *const u32,
+    pub registered: nvtxStringHandle_t,
+}
+impl Default for nvtxMessageValue_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct nvtxEventAttributes_v2 {
+    pub version: u16,
+    pub size: u16,
+    pub category: u32,
+    pub colorType: i32,
+    pub color: u32,
+    pub payloadType: i32,
+    pub reserved0: i32,
+    pub payload: nvtxEventAttributes_v2_payload_t,
+    pub messageType: i32,
+    pub message: nvtxMessageValue_t,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union nvtxEventAttributes_v2_payload_t {
+    pub ullValue: u64,
+    pub llValue: i64,
+    pub dValue: f64,
+    pub uiValue: u32,
+    pub iValue: i32,
+    pub fValue: f32,
+}
+impl Default for nvtxEventAttributes_v2_payload_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for nvtxEventAttributes_v2 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxEventAttributes_t = nvtxEventAttributes_v2;
+pub type NvtxGetExportTableFunc_t =
+    ::core::option::Option<unsafe extern "C" fn(exportTableId: u32) -> *const ::core::ffi::c_void>;
+pub const NVTX_CB_MODULE_INVALID: NvtxCallbackModule = NvtxCallbackModule(0);
+pub const NVTX_CB_MODULE_CORE: NvtxCallbackModule = NvtxCallbackModule(1);
+pub const NVTX_CB_MODULE_CUDA: NvtxCallbackModule = NvtxCallbackModule(2);
+pub const NVTX_CB_MODULE_OPENCL: NvtxCallbackModule = NvtxCallbackModule(3);
+pub const NVTX_CB_MODULE_CUDART: NvtxCallbackModule = NvtxCallbackModule(4);
+pub const NVTX_CB_MODULE_CORE2: NvtxCallbackModule = NvtxCallbackModule(5);
+pub const NVTX_CB_MODULE_SYNC: NvtxCallbackModule = NvtxCallbackModule(6);
+pub const NVTX_CB_MODULE_SIZE: NvtxCallbackModule = NvtxCallbackModule(7);
+pub const NVTX_CB_MODULE_FORCE_INT: NvtxCallbackModule = NvtxCallbackModule(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct NvtxCallbackModule(pub ::core::ffi::c_uint);
+pub const NVTX_CBID_CORE_INVALID: NvtxCallbackIdCore = NvtxCallbackIdCore(0);
+pub const NVTX_CBID_CORE_MarkEx: NvtxCallbackIdCore = NvtxCallbackIdCore(1);
+pub const NVTX_CBID_CORE_MarkA: NvtxCallbackIdCore = NvtxCallbackIdCore(2);
+pub const NVTX_CBID_CORE_MarkW: NvtxCallbackIdCore = NvtxCallbackIdCore(3);
+pub const NVTX_CBID_CORE_RangeStartEx: NvtxCallbackIdCore = NvtxCallbackIdCore(4);
+pub const NVTX_CBID_CORE_RangeStartA: NvtxCallbackIdCore = NvtxCallbackIdCore(5);
+pub const NVTX_CBID_CORE_RangeStartW: NvtxCallbackIdCore = NvtxCallbackIdCore(6);
+pub const NVTX_CBID_CORE_RangeEnd: NvtxCallbackIdCore = NvtxCallbackIdCore(7);
+pub const NVTX_CBID_CORE_RangePushEx: NvtxCallbackIdCore = NvtxCallbackIdCore(8);
+pub const NVTX_CBID_CORE_RangePushA: NvtxCallbackIdCore = NvtxCallbackIdCore(9);
+pub const NVTX_CBID_CORE_RangePushW: NvtxCallbackIdCore = NvtxCallbackIdCore(10);
+pub const NVTX_CBID_CORE_RangePop: NvtxCallbackIdCore = NvtxCallbackIdCore(11);
+pub const NVTX_CBID_CORE_NameCategoryA: NvtxCallbackIdCore = NvtxCallbackIdCore(12);
+pub const NVTX_CBID_CORE_NameCategoryW: NvtxCallbackIdCore = NvtxCallbackIdCore(13);
+pub const NVTX_CBID_CORE_NameOsThreadA: NvtxCallbackIdCore = NvtxCallbackIdCore(14);
+pub const NVTX_CBID_CORE_NameOsThreadW: NvtxCallbackIdCore = NvtxCallbackIdCore(15);
+pub const NVTX_CBID_CORE_SIZE: NvtxCallbackIdCore = NvtxCallbackIdCore(16);
+pub const NVTX_CBID_CORE_FORCE_INT: NvtxCallbackIdCore = NvtxCallbackIdCore(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct NvtxCallbackIdCore(pub ::core::ffi::c_uint);
+pub const NVTX_CBID_CORE2_INVALID: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(0);
+pub const NVTX_CBID_CORE2_DomainMarkEx: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(1);
+pub const NVTX_CBID_CORE2_DomainRangeStartEx: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(2);
+pub const NVTX_CBID_CORE2_DomainRangeEnd: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(3);
+pub const NVTX_CBID_CORE2_DomainRangePushEx: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(4);
+pub const NVTX_CBID_CORE2_DomainRangePop: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(5);
+pub const NVTX_CBID_CORE2_DomainResourceCreate: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(6);
+pub const NVTX_CBID_CORE2_DomainResourceDestroy: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(7);
+pub const NVTX_CBID_CORE2_DomainNameCategoryA: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(8);
+pub const NVTX_CBID_CORE2_DomainNameCategoryW: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(9);
+pub const NVTX_CBID_CORE2_DomainRegisterStringA: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(10);
+pub const NVTX_CBID_CORE2_DomainRegisterStringW: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(11);
+pub const NVTX_CBID_CORE2_DomainCreateA: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(12);
+pub const NVTX_CBID_CORE2_DomainCreateW: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(13);
+pub const NVTX_CBID_CORE2_DomainDestroy: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(14);
+pub const NVTX_CBID_CORE2_Initialize: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(15);
+pub const NVTX_CBID_CORE2_SIZE: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(16);
+pub const NVTX_CBID_CORE2_FORCE_INT: NvtxCallbackIdCore2 = NvtxCallbackIdCore2(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct NvtxCallbackIdCore2(pub ::core::ffi::c_uint);
+pub const NVTX_CBID_CUDA_INVALID: NvtxCallbackIdCuda = NvtxCallbackIdCuda(0);
+pub const NVTX_CBID_CUDA_NameCuDeviceA: NvtxCallbackIdCuda = NvtxCallbackIdCuda(1);
+pub const NVTX_CBID_CUDA_NameCuDeviceW: NvtxCallbackIdCuda = NvtxCallbackIdCuda(2);
+pub const NVTX_CBID_CUDA_NameCuContextA: NvtxCallbackIdCuda = NvtxCallbackIdCuda(3);
+pub const NVTX_CBID_CUDA_NameCuContextW: NvtxCallbackIdCuda = NvtxCallbackIdCuda(4);
+pub const NVTX_CBID_CUDA_NameCuStreamA: NvtxCallbackIdCuda = NvtxCallbackIdCuda(5);
+pub const NVTX_CBID_CUDA_NameCuStreamW: NvtxCallbackIdCuda = NvtxCallbackIdCuda(6);
+pub const NVTX_CBID_CUDA_NameCuEventA: NvtxCallbackIdCuda = NvtxCallbackIdCuda(7);
+pub const NVTX_CBID_CUDA_NameCuEventW: NvtxCallbackIdCuda = NvtxCallbackIdCuda(8);
+pub const NVTX_CBID_CUDA_SIZE: NvtxCallbackIdCuda = NvtxCallbackIdCuda(9);
+pub const NVTX_CBID_CUDA_FORCE_INT: NvtxCallbackIdCuda = NvtxCallbackIdCuda(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct NvtxCallbackIdCuda(pub ::core::ffi::c_uint);
+pub const NVTX_CBID_CUDART_INVALID: NvtxCallbackIdCudaRt = NvtxCallbackIdCudaRt(0);
+pub const NVTX_CBID_CUDART_NameCudaDeviceA: NvtxCallbackIdCudaRt = NvtxCallbackIdCudaRt(1);
+pub const NVTX_CBID_CUDART_NameCudaDeviceW: NvtxCallbackIdCudaRt = NvtxCallbackIdCudaRt(2);
+pub const NVTX_CBID_CUDART_NameCudaStreamA: NvtxCallbackIdCudaRt = NvtxCallbackIdCudaRt(3);
+pub const NVTX_CBID_CUDART_NameCudaStreamW: NvtxCallbackIdCudaRt = NvtxCallbackIdCudaRt(4);
+pub const NVTX_CBID_CUDART_NameCudaEventA: NvtxCallbackIdCudaRt = NvtxCallbackIdCudaRt(5);
+pub const NVTX_CBID_CUDART_NameCudaEventW: NvtxCallbackIdCudaRt = NvtxCallbackIdCudaRt(6);
+pub const NVTX_CBID_CUDART_SIZE: NvtxCallbackIdCudaRt = NvtxCallbackIdCudaRt(7);
+pub const NVTX_CBID_CUDART_FORCE_INT: NvtxCallbackIdCudaRt = NvtxCallbackIdCudaRt(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct NvtxCallbackIdCudaRt(pub ::core::ffi::c_uint);
+pub const NVTX_CBID_OPENCL_INVALID: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(0);
+pub const NVTX_CBID_OPENCL_NameClDeviceA: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(1);
+pub const NVTX_CBID_OPENCL_NameClDeviceW: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(2);
+pub const NVTX_CBID_OPENCL_NameClContextA: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(3);
+pub const NVTX_CBID_OPENCL_NameClContextW: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(4);
+pub const NVTX_CBID_OPENCL_NameClCommandQueueA: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(5);
+pub const NVTX_CBID_OPENCL_NameClCommandQueueW: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(6);
+pub const NVTX_CBID_OPENCL_NameClMemObjectA: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(7);
+pub const NVTX_CBID_OPENCL_NameClMemObjectW: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(8);
+pub const NVTX_CBID_OPENCL_NameClSamplerA: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(9);
+pub const NVTX_CBID_OPENCL_NameClSamplerW: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(10);
+pub const NVTX_CBID_OPENCL_NameClProgramA: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(11);
+pub const NVTX_CBID_OPENCL_NameClProgramW: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(12);
+pub const NVTX_CBID_OPENCL_NameClEventA: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(13);
+pub const NVTX_CBID_OPENCL_NameClEventW: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(14);
+pub const NVTX_CBID_OPENCL_SIZE: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(15);
+pub const NVTX_CBID_OPENCL_FORCE_INT: NvtxCallbackIdOpenCL = NvtxCallbackIdOpenCL(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct NvtxCallbackIdOpenCL(pub ::core::ffi::c_uint);
+pub const NVTX_CBID_SYNC_INVALID: NvtxCallbackIdSync = NvtxCallbackIdSync(0);
+pub const NVTX_CBID_SYNC_DomainSyncUserCreate: NvtxCallbackIdSync = NvtxCallbackIdSync(1);
+pub const NVTX_CBID_SYNC_DomainSyncUserDestroy: NvtxCallbackIdSync = NvtxCallbackIdSync(2);
+pub const NVTX_CBID_SYNC_DomainSyncUserAcquireStart: NvtxCallbackIdSync = NvtxCallbackIdSync(3);
+pub const NVTX_CBID_SYNC_DomainSyncUserAcquireFailed: NvtxCallbackIdSync = NvtxCallbackIdSync(4);
+pub const NVTX_CBID_SYNC_DomainSyncUserAcquireSuccess: NvtxCallbackIdSync = NvtxCallbackIdSync(5);
+pub const NVTX_CBID_SYNC_DomainSyncUserReleasing: NvtxCallbackIdSync = NvtxCallbackIdSync(6);
+pub const NVTX_CBID_SYNC_SIZE: NvtxCallbackIdSync = NvtxCallbackIdSync(7);
+pub const NVTX_CBID_SYNC_FORCE_INT: NvtxCallbackIdSync = NvtxCallbackIdSync(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct NvtxCallbackIdSync(pub ::core::ffi::c_uint);
+pub const NVTX_ETID_INVALID: NvtxExportTableID = NvtxExportTableID(0);
+pub const NVTX_ETID_CALLBACKS: NvtxExportTableID = NvtxExportTableID(1);
+pub const NVTX_ETID_RESERVED0: NvtxExportTableID = NvtxExportTableID(2);
+pub const NVTX_ETID_VERSIONINFO: NvtxExportTableID = NvtxExportTableID(3);
+pub const NVTX_ETID_SIZE: NvtxExportTableID = NvtxExportTableID(4);
+pub const NVTX_ETID_FORCE_INT: NvtxExportTableID = NvtxExportTableID(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct NvtxExportTableID(pub ::core::ffi::c_uint);
+pub type NvtxFunctionPointer = ::core::option::Option<unsafe extern "C" fn()>;
+pub type NvtxFunctionTable = *mut *mut NvtxFunctionPointer;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct NvtxExportTableCallbacks {
+    pub struct_size: usize,
+    pub GetModuleFunctionTable: ::core::option::Option<
+        unsafe extern "C" fn(
+            callback_module: NvtxCallbackModule,
+            out_table: *mut NvtxFunctionTable,
+            out_size: *mut ::core::ffi::c_uint,
+        ) -> ::core::ffi::c_int,
+    >,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct NvtxExportTableVersionInfo {
+    pub struct_size: usize,
+    pub version: u32,
+    pub reserved0: u32,
+    pub SetInjectionNvtxVersion: ::core::option::Option<unsafe extern "C" fn(version: u32)>,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxMarkEx_params_st {
+    pub eventAttrib: *const nvtxEventAttributes_t,
+}
+impl Default for nvtxMarkEx_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxMarkEx_params = nvtxMarkEx_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxMarkA_params_st {
+    pub message: *const ::core::ffi::c_char,
+}
+impl Default for nvtxMarkA_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxMarkA_params = nvtxMarkA_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxMarkW_params_st {
+    pub message: *const u32,
+}
+impl Default for nvtxMarkW_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxMarkW_params = nvtxMarkW_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxRangeStartEx_params_st {
+    pub eventAttrib: *const nvtxEventAttributes_t,
+}
+impl Default for nvtxRangeStartEx_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxRangeStartEx_params = nvtxRangeStartEx_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxRangeStartA_params_st {
+    pub message: *const ::core::ffi::c_char,
+}
+impl Default for nvtxRangeStartA_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxRangeStartA_params = nvtxRangeStartA_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxRangeStartW_params_st {
+    pub message: *const u32,
+}
+impl Default for nvtxRangeStartW_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxRangeStartW_params = nvtxRangeStartW_params_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct nvtxRangeEnd_params_st {
+    pub id: nvtxRangeId_t,
+}
+pub type nvtxRangeEnd_params = nvtxRangeEnd_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxRangePushEx_params_st {
+    pub eventAttrib: *const nvtxEventAttributes_t,
+}
+impl Default for nvtxRangePushEx_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxRangePushEx_params = nvtxRangePushEx_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxRangePushA_params_st {
+    pub message: *const ::core::ffi::c_char,
+}
+impl Default for nvtxRangePushA_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxRangePushA_params = nvtxRangePushA_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxRangePushW_params_st {
+    pub message: *const u32,
+}
+impl Default for nvtxRangePushW_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxRangePushW_params = nvtxRangePushW_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxRangePop_params_st {
+    pub dummy: *mut ::core::ffi::c_void,
+}
+impl Default for nvtxRangePop_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxRangePop_params = nvtxRangePop_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxNameOsThreadA_params_st {
+    pub threadId: u32,
+    pub name: *const ::core::ffi::c_char,
+}
+impl Default for nvtxNameOsThreadA_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxNameOsThreadA_params = nvtxNameOsThreadA_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxNameOsThreadW_params_st {
+    pub threadId: u32,
+    pub name: *const u32,
+}
+impl Default for nvtxNameOsThreadW_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxNameOsThreadW_params = nvtxNameOsThreadW_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxDomainCreateA_params_st {
+    pub name: *const ::core::ffi::c_char,
+}
+impl Default for nvtxDomainCreateA_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxDomainCreateA_params = nvtxDomainCreateA_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxDomainMarkEx_params_st {
+    pub domain: nvtxDomainHandle_t,
+    pub core: nvtxMarkEx_params,
+}
+impl Default for nvtxDomainMarkEx_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxDomainMarkEx_params = nvtxDomainMarkEx_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxDomainRangeStartEx_params_st {
+    pub domain: nvtxDomainHandle_t,
+    pub core: nvtxRangeStartEx_params,
+}
+impl Default for nvtxDomainRangeStartEx_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxDomainRangeStartEx_params = nvtxDomainRangeStartEx_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxDomainRangeEnd_params_st {
+    pub domain: nvtxDomainHandle_t,
+    pub core: nvtxRangeEnd_params,
+}
+impl Default for nvtxDomainRangeEnd_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxDomainRangeEnd_params = nvtxDomainRangeEnd_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxDomainRangePushEx_params_st {
+    pub domain: nvtxDomainHandle_t,
+    pub core: nvtxRangePushEx_params,
+}
+impl Default for nvtxDomainRangePushEx_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxDomainRangePushEx_params = nvtxDomainRangePushEx_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxDomainRangePop_params_st {
+    pub domain: nvtxDomainHandle_t,
+}
+impl Default for nvtxDomainRangePop_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxDomainRangePop_params = nvtxDomainRangePop_params_st;

@@ -77,8 +77,8 @@ impl Origin {
         let roots = match (self, &folder) {
             (Self::UserFolder, Some(folder)) => entries(folder, "cupti-"),
             (_, Some(folder)) => vec![folder.clone()],
-            (Self::AlreadyLoaded, _) => ask_loader(libc::RTLD_NOLOAD),
-            (Self::SystemLoader, _) => ask_loader(0),
+            (Self::AlreadyLoaded, _) => already_loaded(),
+            (Self::SystemLoader, _) => loader_paths(),
             (Self::UsrLocal, _) => usr_local_toolkits(),
             _ => python_folders(),
         };
@@ -148,12 +148,30 @@ fn python_folders() -> Vec<PathBuf> {
     folders
 }
 
-/// The files that the system loader takes for CUPTI's names.
-fn ask_loader(flags: libc::c_int) -> Vec<PathBuf> {
+/// Where the system loader would look. Asking it would load the file unjudged.
+fn loader_paths() -> Vec<PathBuf> {
+    let listed = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let folders = env::split_paths(&listed).filter(|folder| folder.is_absolute());
+    let mut paths: Vec<_> = folders
+        .flat_map(|folder| entries(&folder, "libcupti.so"))
+        .collect();
+
+    // In every format of the loader's cache, a path is a string that ends in a zero.
+    let cache = fs::read("/etc/ld.so.cache").unwrap_or_default();
+    let cached = cache
+        .split(|&byte| byte == 0)
+        .map(|text| Path::new(OsStr::from_bytes(text)));
+    let is_cupti =
+        |path: &&Path| path.is_absolute() && SONAMES.iter().any(|name| path.ends_with(name));
+    paths.extend(cached.filter(is_cupti).map(Path::to_owned));
+    paths
+}
+
+fn already_loaded() -> Vec<PathBuf> {
     let file_of = |soname: &&str| {
-        // SAFETY: a library of this name is trusted to be CUPTI, which does
-        // nothing on being loaded and unloaded.
-        let library = unsafe { Library::open(Some(*soname), RTLD_LAZY | flags) }.ok()?;
+        // SAFETY: with this flag nothing is loaded, so no code runs.
+        let library =
+            unsafe { Library::open(Some(*soname), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()?;
         let address = address_in(&library, "cuptiGetVersion")?;
         // SAFETY: `dladdr` fills in `info`, for which zeroes are valid. The name
         // lives as long as `library` does.

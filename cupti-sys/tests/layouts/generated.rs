@@ -5,6 +5,14 @@ structs! {
     CUaccessPolicyWindow_st { base_ptr num_bytes hitRatio hitProp missProp }
     CUlaunchMemSyncDomainMap_st { default_ remote }
     CUlaunchAttributeValue_union { pad accessPolicyWindow cooperative syncPolicy clusterDim clusterSchedulingPolicyPreference programmaticStreamSerializationAllowed programmaticEvent launchCompletionEvent priority memSyncDomainMap memSyncDomain preferredClusterDim deviceUpdatableKernelNode sharedMemCarveout nvlinkUtilCentricScheduling portableClusterSizeMode sharedMemoryMode }
+    CUlaunchAttribute_st { id pad value }
+    CUlaunchConfig_st { gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes hStream attrs numAttrs }
+    dim3 { x y z }
+    cudaAccessPolicyWindow { base_ptr num_bytes hitRatio hitProp missProp }
+    cudaLaunchMemSyncDomainMap_st { default_ remote }
+    cudaLaunchAttributeValue { pad accessPolicyWindow cooperative syncPolicy clusterDim clusterSchedulingPolicyPreference programmaticStreamSerializationAllowed programmaticEvent priority memSyncDomainMap memSyncDomain preferredClusterDim launchCompletionEvent deviceUpdatableKernelNode sharedMemCarveout nvlinkUtilCentricScheduling portableClusterSizeMode sharedMemoryMode }
+    cudaLaunchAttribute_st { id pad val }
+    cudaLaunchConfig_st { gridDim blockDim dynamicSmemBytes stream attrs numAttrs }
     CUpti_CallbackData { callbackSite functionName functionParams functionReturnValue symbolName context contextUid correlationData correlationId }
     CUpti_ResourceData { context resourceHandle resourceDescriptor }
     CUpti_ModuleResourceData { moduleId cubinSize pCubin }
@@ -155,6 +163,53 @@ structs! {
     CUpti_ActivityMarkerData { kind flags id payloadKind payload color category }
     CUpti_ActivityGreenContext { kind contextId parentContextId deviceId numTpcs numMultiprocessors logicalTpcMaskSize padding logicalTpcMask }
     CUpti_ActivityGreenContext2 { kind contextId parentContextId deviceId numTpcs numMultiprocessors logicalTpcMaskSize padding logicalTpcMask workqueueResourceId workqueueConcurrencyLimit workqueueSharingScope }
+    cudaMalloc_v3020_params_st { devPtr size }
+    cudaFree_v3020_params_st { devPtr }
+    cudaMallocHost_v3020_params_st { ptr size }
+    cudaFreeHost_v3020_params_st { ptr }
+    cudaHostAlloc_v3020_params_st { pHost size flags }
+    cudaMemcpy_v3020_params_st { dst src count kind }
+    cudaMemcpyAsync_v3020_params_st { dst src count kind stream }
+    cudaMemcpyPeer_v4000_params_st { dst dstDevice src srcDevice count }
+    cudaMemcpyPeerAsync_v4000_params_st { dst dstDevice src srcDevice count stream }
+    cudaMallocManaged_v6000_params_st { devPtr size flags }
+    cudaLaunchKernel_v7000_params_st { func gridDim blockDim args sharedMem stream }
+    cudaLaunchCooperativeKernel_v9000_params_st { func gridDim blockDim args sharedMem stream }
+    cudaMallocAsync_v11020_params_st { devPtr size hStream }
+    cudaFreeAsync_v11020_params_st { devPtr hStream }
+    cudaMallocFromPoolAsync_v11020_params_st { ptr size memPool stream }
+    cudaLaunchKernelExC_v11060_params_st { config func args }
+    cuMemAlloc_params_st { dptr bytesize }
+    cuMemFree_params_st { dptr }
+    cuMemAllocHost_params_st { pp bytesize }
+    cuMemFreeHost_params_st { p }
+    cuMemHostAlloc_params_st { pp bytesize Flags }
+    cuMemcpyHtoD_params_st { dstDevice srcHost ByteCount }
+    cuMemcpyDtoH_params_st { dstHost srcDevice ByteCount }
+    cuMemcpyDtoD_params_st { dstDevice srcDevice ByteCount }
+    cuMemcpyHtoDAsync_params_st { dstDevice srcHost ByteCount hStream }
+    cuMemcpyDtoHAsync_params_st { dstHost srcDevice ByteCount hStream }
+    cuMemcpyDtoDAsync_params_st { dstDevice srcDevice ByteCount hStream }
+    cuMemAlloc_v2_params_st { dptr bytesize }
+    cuMemFree_v2_params_st { dptr }
+    cuMemcpyHtoD_v2_params_st { dstDevice srcHost ByteCount }
+    cuMemcpyHtoDAsync_v2_params_st { dstDevice srcHost ByteCount hStream }
+    cuMemcpyDtoH_v2_params_st { dstHost srcDevice ByteCount }
+    cuMemcpyDtoHAsync_v2_params_st { dstHost srcDevice ByteCount hStream }
+    cuMemcpyDtoD_v2_params_st { dstDevice srcDevice ByteCount }
+    cuMemcpyDtoDAsync_v2_params_st { dstDevice srcDevice ByteCount hStream }
+    cuMemAllocHost_v2_params_st { pp bytesize }
+    cuMemcpy_params_st { dst src ByteCount }
+    cuMemcpyAsync_params_st { dst src ByteCount hStream }
+    cuLaunchKernel_params_st { f gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes hStream kernelParams extra }
+    cuMemcpyPeer_params_st { dstDevice dstContext srcDevice srcContext ByteCount }
+    cuMemcpyPeerAsync_params_st { dstDevice dstContext srcDevice srcContext ByteCount hStream }
+    cuMemAllocManaged_params_st { dptr bytesize flags }
+    cuLaunchCooperativeKernel_params_st { f gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes hStream kernelParams }
+    cuMemAllocAsync_params_st { dptr bytesize hStream }
+    cuMemFreeAsync_params_st { dptr hStream }
+    cuMemAllocFromPoolAsync_params_st { dptr bytesize pool hStream }
+    cuLaunchKernelEx_params_st { config f kernelParams extra }
     CUpti_Checkpoint { structSize ctx reserveDeviceMB reserveHostMB allowOverwrite optimizations pPriv }
     CUpti_PCSamplingStallReason { pcSamplingStallReasonIndex samples }
     CUpti_PCSamplingPCData { size cubinCrc pcOffset functionIndex pad functionName stallReasonCount stallReason correlationId }
@@ -245,6 +300,29 @@ structs! {
     CUpti_SassMetrics_Data { structSize pPriv cubinCrc functionIndex functionName pcOffset pInstanceValues }
     CUpti_SassMetricsFlushData_Params { structSize pPriv ctx numOfPatchedInstructionRecords numOfInstances pMetricsData }
     CUpti_Device_GetChipName_Params { structSize pPriv deviceIndex pChipName }
+    nvtxMessageValue_t { ascii unicode registered }
+    nvtxEventAttributes_v2 { version size category colorType color payloadType reserved0 payload messageType message }
+    NvtxExportTableCallbacks { struct_size GetModuleFunctionTable }
+    NvtxExportTableVersionInfo { struct_size version reserved0 SetInjectionNvtxVersion }
+    nvtxMarkEx_params_st { eventAttrib }
+    nvtxMarkA_params_st { message }
+    nvtxMarkW_params_st { message }
+    nvtxRangeStartEx_params_st { eventAttrib }
+    nvtxRangeStartA_params_st { message }
+    nvtxRangeStartW_params_st { message }
+    nvtxRangeEnd_params_st { id }
+    nvtxRangePushEx_params_st { eventAttrib }
+    nvtxRangePushA_params_st { message }
+    nvtxRangePushW_params_st { message }
+    nvtxRangePop_params_st { dummy }
+    nvtxNameOsThreadA_params_st { threadId name }
+    nvtxNameOsThreadW_params_st { threadId name }
+    nvtxDomainCreateA_params_st { name }
+    nvtxDomainMarkEx_params_st { domain core }
+    nvtxDomainRangeStartEx_params_st { domain core }
+    nvtxDomainRangeEnd_params_st { domain core }
+    nvtxDomainRangePushEx_params_st { domain core }
+    nvtxDomainRangePop_params_st { domain }
 }
 
 constants! {
@@ -473,6 +551,112 @@ constants! {
     CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING
     CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE
     CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE
+    CUDA_SUCCESS
+    CUDA_ERROR_INVALID_VALUE
+    CUDA_ERROR_OUT_OF_MEMORY
+    CUDA_ERROR_NOT_INITIALIZED
+    CUDA_ERROR_DEINITIALIZED
+    CUDA_ERROR_PROFILER_DISABLED
+    CUDA_ERROR_PROFILER_NOT_INITIALIZED
+    CUDA_ERROR_PROFILER_ALREADY_STARTED
+    CUDA_ERROR_PROFILER_ALREADY_STOPPED
+    CUDA_ERROR_STUB_LIBRARY
+    CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER
+    CUDA_ERROR_DEVICE_UNAVAILABLE
+    CUDA_ERROR_MULTICAST_RESOURCE_FULL
+    CUDA_ERROR_NO_DEVICE
+    CUDA_ERROR_INVALID_DEVICE
+    CUDA_ERROR_DEVICE_NOT_LICENSED
+    CUDA_ERROR_INVALID_IMAGE
+    CUDA_ERROR_INVALID_CONTEXT
+    CUDA_ERROR_CONTEXT_ALREADY_CURRENT
+    CUDA_ERROR_MAP_FAILED
+    CUDA_ERROR_UNMAP_FAILED
+    CUDA_ERROR_ARRAY_IS_MAPPED
+    CUDA_ERROR_ALREADY_MAPPED
+    CUDA_ERROR_NO_BINARY_FOR_GPU
+    CUDA_ERROR_ALREADY_ACQUIRED
+    CUDA_ERROR_NOT_MAPPED
+    CUDA_ERROR_NOT_MAPPED_AS_ARRAY
+    CUDA_ERROR_NOT_MAPPED_AS_POINTER
+    CUDA_ERROR_ECC_UNCORRECTABLE
+    CUDA_ERROR_UNSUPPORTED_LIMIT
+    CUDA_ERROR_CONTEXT_ALREADY_IN_USE
+    CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
+    CUDA_ERROR_INVALID_PTX
+    CUDA_ERROR_INVALID_GRAPHICS_CONTEXT
+    CUDA_ERROR_NVLINK_UNCORRECTABLE
+    CUDA_ERROR_JIT_COMPILER_NOT_FOUND
+    CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+    CUDA_ERROR_JIT_COMPILATION_DISABLED
+    CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY
+    CUDA_ERROR_UNSUPPORTED_DEVSIDE_SYNC
+    CUDA_ERROR_CONTAINED
+    CUDA_ERROR_INSUFFICIENT_LOADER_VERSION
+    CUDA_ERROR_INVALID_SOURCE
+    CUDA_ERROR_FILE_NOT_FOUND
+    CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND
+    CUDA_ERROR_SHARED_OBJECT_INIT_FAILED
+    CUDA_ERROR_OPERATING_SYSTEM
+    CUDA_ERROR_INVALID_HANDLE
+    CUDA_ERROR_ILLEGAL_STATE
+    CUDA_ERROR_LOSSY_QUERY
+    CUDA_ERROR_NOT_FOUND
+    CUDA_ERROR_NOT_READY
+    CUDA_ERROR_ILLEGAL_ADDRESS
+    CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+    CUDA_ERROR_LAUNCH_TIMEOUT
+    CUDA_ERROR_LAUNCH_INCOMPATIBLE_TEXTURING
+    CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
+    CUDA_ERROR_PEER_ACCESS_NOT_ENABLED
+    CUDA_ERROR_PRIMARY_CONTEXT_ACTIVE
+    CUDA_ERROR_CONTEXT_IS_DESTROYED
+    CUDA_ERROR_ASSERT
+    CUDA_ERROR_TOO_MANY_PEERS
+    CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
+    CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED
+    CUDA_ERROR_HARDWARE_STACK_ERROR
+    CUDA_ERROR_ILLEGAL_INSTRUCTION
+    CUDA_ERROR_MISALIGNED_ADDRESS
+    CUDA_ERROR_INVALID_ADDRESS_SPACE
+    CUDA_ERROR_INVALID_PC
+    CUDA_ERROR_LAUNCH_FAILED
+    CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE
+    CUDA_ERROR_TENSOR_MEMORY_LEAK
+    CUDA_ERROR_NOT_PERMITTED
+    CUDA_ERROR_NOT_SUPPORTED
+    CUDA_ERROR_SYSTEM_NOT_READY
+    CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+    CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE
+    CUDA_ERROR_MPS_CONNECTION_FAILED
+    CUDA_ERROR_MPS_RPC_FAILURE
+    CUDA_ERROR_MPS_SERVER_NOT_READY
+    CUDA_ERROR_MPS_MAX_CLIENTS_REACHED
+    CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED
+    CUDA_ERROR_MPS_CLIENT_TERMINATED
+    CUDA_ERROR_CDP_NOT_SUPPORTED
+    CUDA_ERROR_CDP_VERSION_MISMATCH
+    CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+    CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+    CUDA_ERROR_STREAM_CAPTURE_MERGE
+    CUDA_ERROR_STREAM_CAPTURE_UNMATCHED
+    CUDA_ERROR_STREAM_CAPTURE_UNJOINED
+    CUDA_ERROR_STREAM_CAPTURE_ISOLATION
+    CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+    CUDA_ERROR_CAPTURED_EVENT
+    CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD
+    CUDA_ERROR_TIMEOUT
+    CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE
+    CUDA_ERROR_EXTERNAL_DEVICE
+    CUDA_ERROR_INVALID_CLUSTER_SIZE
+    CUDA_ERROR_FUNCTION_NOT_LOADED
+    CUDA_ERROR_INVALID_RESOURCE_TYPE
+    CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION
+    CUDA_ERROR_KEY_ROTATION
+    CUDA_ERROR_STREAM_DETACHED
+    CUDA_ERROR_GRAPH_RECAPTURE_FAILURE
+    CUDA_ERROR_FABRIC_NOT_READY
+    CUDA_ERROR_UNKNOWN
     CUPTI_SUCCESS
     CUPTI_ERROR_INVALID_PARAMETER
     CUPTI_ERROR_INVALID_DEVICE
@@ -523,6 +707,50 @@ constants! {
     CUPTI_ERROR_HES_TRACE_NOT_SUPPORTED_ON_MPS
     CUPTI_ERROR_UNKNOWN
     CUPTI_ERROR_FORCE_INT
+    cudaMemcpyHostToHost
+    cudaMemcpyHostToDevice
+    cudaMemcpyDeviceToHost
+    cudaMemcpyDeviceToDevice
+    cudaMemcpyDefault
+    cudaAccessPropertyNormal
+    cudaAccessPropertyStreaming
+    cudaAccessPropertyPersisting
+    cudaSyncPolicyAuto
+    cudaSyncPolicySpin
+    cudaSyncPolicyYield
+    cudaSyncPolicyBlockingSync
+    cudaClusterSchedulingPolicyDefault
+    cudaClusterSchedulingPolicySpread
+    cudaClusterSchedulingPolicyLoadBalancing
+    cudaClusterSchedulingPolicyRubinDsmemLocality
+    cudaSharedMemoryModeDefault
+    cudaSharedMemoryModeRequirePortable
+    cudaSharedMemoryModeAllowNonPortable
+    cudaSharedMemoryModeAllowOversizedSharedMemory
+    cudaSharedMemoryModePreferOversizedSharedMemory
+    cudaLaunchMemSyncDomainDefault
+    cudaLaunchMemSyncDomainRemote
+    cudaLaunchPortableClusterModeDefault
+    cudaLaunchPortableClusterModeRequirePortable
+    cudaLaunchPortableClusterModeAllowNonPortable
+    cudaLaunchAttributeIgnore
+    cudaLaunchAttributeAccessPolicyWindow
+    cudaLaunchAttributeCooperative
+    cudaLaunchAttributeSynchronizationPolicy
+    cudaLaunchAttributeClusterDimension
+    cudaLaunchAttributeClusterSchedulingPolicyPreference
+    cudaLaunchAttributeProgrammaticStreamSerialization
+    cudaLaunchAttributeProgrammaticEvent
+    cudaLaunchAttributePriority
+    cudaLaunchAttributeMemSyncDomainMap
+    cudaLaunchAttributeMemSyncDomain
+    cudaLaunchAttributePreferredClusterDimension
+    cudaLaunchAttributeLaunchCompletionEvent
+    cudaLaunchAttributeDeviceUpdatableKernelNode
+    cudaLaunchAttributePreferredSharedMemoryCarveout
+    cudaLaunchAttributeNvlinkUtilCentricScheduling
+    cudaLaunchAttributePortableClusterSizeMode
+    cudaLaunchAttributeSharedMemoryMode
     CUPTI_API_ENTER
     CUPTI_API_EXIT
     CUPTI_API_CBSITE_FORCE_INT
@@ -1608,8 +1836,6 @@ constants! {
     CUPTI_DEVICE_VIRTUALIZATION_MODE_PASS_THROUGH
     CUPTI_DEVICE_VIRTUALIZATION_MODE_VIRTUAL_GPU
     CUPTI_DEVICE_VIRTUALIZATION_MODE_FORCE_INT
-    CUPTI_CHECKPOINT_OPT_NONE
-    CUPTI_CHECKPOINT_OPT_TRANSFER
     CUPTI_DRIVER_TRACE_CBID_INVALID
     CUPTI_DRIVER_TRACE_CBID_cuInit
     CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion
@@ -2489,125 +2715,6 @@ constants! {
     CUPTI_DRIVER_TRACE_CBID_cuda876
     CUPTI_DRIVER_TRACE_CBID_SIZE
     CUPTI_DRIVER_TRACE_CBID_FORCE_INT
-    CUPTI_CBID_NVTX_INVALID
-    CUPTI_CBID_NVTX_nvtxMarkA
-    CUPTI_CBID_NVTX_nvtxMarkW
-    CUPTI_CBID_NVTX_nvtxMarkEx
-    CUPTI_CBID_NVTX_nvtxRangeStartA
-    CUPTI_CBID_NVTX_nvtxRangeStartW
-    CUPTI_CBID_NVTX_nvtxRangeStartEx
-    CUPTI_CBID_NVTX_nvtxRangeEnd
-    CUPTI_CBID_NVTX_nvtxRangePushA
-    CUPTI_CBID_NVTX_nvtxRangePushW
-    CUPTI_CBID_NVTX_nvtxRangePushEx
-    CUPTI_CBID_NVTX_nvtxRangePop
-    CUPTI_CBID_NVTX_nvtxNameCategoryA
-    CUPTI_CBID_NVTX_nvtxNameCategoryW
-    CUPTI_CBID_NVTX_nvtxNameOsThreadA
-    CUPTI_CBID_NVTX_nvtxNameOsThreadW
-    CUPTI_CBID_NVTX_nvtxNameCuDeviceA
-    CUPTI_CBID_NVTX_nvtxNameCuDeviceW
-    CUPTI_CBID_NVTX_nvtxNameCuContextA
-    CUPTI_CBID_NVTX_nvtxNameCuContextW
-    CUPTI_CBID_NVTX_nvtxNameCuStreamA
-    CUPTI_CBID_NVTX_nvtxNameCuStreamW
-    CUPTI_CBID_NVTX_nvtxNameCuEventA
-    CUPTI_CBID_NVTX_nvtxNameCuEventW
-    CUPTI_CBID_NVTX_nvtxNameCudaDeviceA
-    CUPTI_CBID_NVTX_nvtxNameCudaDeviceW
-    CUPTI_CBID_NVTX_nvtxNameCudaStreamA
-    CUPTI_CBID_NVTX_nvtxNameCudaStreamW
-    CUPTI_CBID_NVTX_nvtxNameCudaEventA
-    CUPTI_CBID_NVTX_nvtxNameCudaEventW
-    CUPTI_CBID_NVTX_nvtxDomainMarkEx
-    CUPTI_CBID_NVTX_nvtxDomainRangeStartEx
-    CUPTI_CBID_NVTX_nvtxDomainRangeEnd
-    CUPTI_CBID_NVTX_nvtxDomainRangePushEx
-    CUPTI_CBID_NVTX_nvtxDomainRangePop
-    CUPTI_CBID_NVTX_nvtxDomainResourceCreate
-    CUPTI_CBID_NVTX_nvtxDomainResourceDestroy
-    CUPTI_CBID_NVTX_nvtxDomainNameCategoryA
-    CUPTI_CBID_NVTX_nvtxDomainNameCategoryW
-    CUPTI_CBID_NVTX_nvtxDomainRegisterStringA
-    CUPTI_CBID_NVTX_nvtxDomainRegisterStringW
-    CUPTI_CBID_NVTX_nvtxDomainCreateA
-    CUPTI_CBID_NVTX_nvtxDomainCreateW
-    CUPTI_CBID_NVTX_nvtxDomainDestroy
-    CUPTI_CBID_NVTX_nvtxDomainSyncUserCreate
-    CUPTI_CBID_NVTX_nvtxDomainSyncUserDestroy
-    CUPTI_CBID_NVTX_nvtxDomainSyncUserAcquireStart
-    CUPTI_CBID_NVTX_nvtxDomainSyncUserAcquireFailed
-    CUPTI_CBID_NVTX_nvtxDomainSyncUserAcquireSuccess
-    CUPTI_CBID_NVTX_nvtxDomainSyncUserReleasing
-    CUPTI_CBID_NVTX_SIZE
-    CUPTI_CBID_NVTX_FORCE_INT
-    CUPTI_PC_SAMPLING_COLLECTION_MODE_INVALID
-    CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS
-    CUPTI_PC_SAMPLING_COLLECTION_MODE_KERNEL_SERIALIZED
-    CUPTI_PC_SAMPLING_OUTPUT_DATA_FORMAT_INVALID
-    CUPTI_PC_SAMPLING_OUTPUT_DATA_FORMAT_PARSED
-    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_INVALID
-    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD
-    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_STALL_REASON
-    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SCRATCH_BUFFER_SIZE
-    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_HARDWARE_BUFFER_SIZE
-    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_COLLECTION_MODE
-    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_ENABLE_START_STOP_CONTROL
-    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_OUTPUT_DATA_FORMAT
-    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER
-    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_WORKER_THREAD_PERIODIC_SLEEP_SPAN
-    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_FORCE_INT
-    CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL
-    CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL
-    CUPTI_PM_SAMPLING_TRIGGER_MODE_COUNT
-    CUPTI_PM_SAMPLING_DECODE_STOP_REASON_OTHER
-    CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
-    CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS
-    CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNT
-    CUPTI_PM_SAMPLING_HARDWARE_BUFFER_APPEND_MODE_KEEP_OLDEST
-    CUPTI_PM_SAMPLING_HARDWARE_BUFFER_APPEND_MODE_KEEP_LATEST
-    CUPTI_METRIC_TYPE_COUNTER
-    CUPTI_METRIC_TYPE_RATIO
-    CUPTI_METRIC_TYPE_THROUGHPUT
-    CUPTI_METRIC_TYPE__COUNT
-    CUPTI_METRIC_COLLECTION_SCOPE_CONTEXT
-    CUPTI_METRIC_COLLECTION_SCOPE_DEVICE
-    CUPTI_METRIC_COLLECTION_SCOPE_INVALID
-    CUPTI_PROFILER_TYPE_RANGE_PROFILER
-    CUPTI_PROFILER_TYPE_PM_SAMPLING
-    CUPTI_PROFILER_TYPE_PROFILER_INVALID
-    CUPTI_Range_INVALID
-    CUPTI_AutoRange
-    CUPTI_UserRange
-    CUPTI_Range_COUNT
-    CUPTI_Replay_INVALID
-    CUPTI_ApplicationReplay
-    CUPTI_KernelReplay
-    CUPTI_UserReplay
-    CUPTI_Replay_COUNT
-    CUPTI_PROFILER_CONFIGURATION_UNKNOWN
-    CUPTI_PROFILER_CONFIGURATION_UNSUPPORTED
-    CUPTI_PROFILER_CONFIGURATION_DISABLED
-    CUPTI_PROFILER_CONFIGURATION_SUPPORTED
-    CUPTI_PROFILER_CONFIGURATION_LIMITED_SUPPORT
-    CUPTI_PROFILER_RANGE_PROFILING
-    CUPTI_PROFILER_PC_SAMPLING
-    CUPTI_PROFILER_SASS_METRICS
-    CUPTI_PROFILER_PM_SAMPLING
-    CUPTI_PROFILER_UNKNOWN
-    CUPTI_CLOCK_CONTROL_MODE_BASE
-    CUPTI_CLOCK_CONTROL_MODE_BOOST
-    CUPTI_CLOCK_CONTROL_MODE_FORCE_INT
-    CUPTI_CLOCK_CONTROL_STATUS_UNLOCKED
-    CUPTI_CLOCK_CONTROL_STATUS_LOCKED
-    CUPTI_CLOCK_CONTROL_STATUS_LOCKED_TO_FLOOR
-    CUPTI_CLOCK_CONTROL_STATUS_BOOST_ENABLED
-    CUPTI_CLOCK_CONTROL_STATUS_BOOST_DISABLED
-    CUPTI_CLOCK_CONTROL_STATUS_FORCE_INT
-    CUPTI_CACHE_CONTROL_MODE_NONE
-    CUPTI_CACHE_CONTROL_MODE_ALL
-    CUPTI_CACHE_CONTROL_MODE_L2
-    CUPTI_CACHE_CONTROL_MODE_FORCE_INT
     CUPTI_RUNTIME_TRACE_CBID_INVALID
     CUPTI_RUNTIME_TRACE_CBID_cudaDriverGetVersion_v3020
     CUPTI_RUNTIME_TRACE_CBID_cudaRuntimeGetVersion_v3020
@@ -3177,8 +3284,230 @@ constants! {
     CUPTI_RUNTIME_TRACE_CBID_cuda566
     CUPTI_RUNTIME_TRACE_CBID_SIZE
     CUPTI_RUNTIME_TRACE_CBID_FORCE_INT
+    CUPTI_CBID_NVTX_INVALID
+    CUPTI_CBID_NVTX_nvtxMarkA
+    CUPTI_CBID_NVTX_nvtxMarkW
+    CUPTI_CBID_NVTX_nvtxMarkEx
+    CUPTI_CBID_NVTX_nvtxRangeStartA
+    CUPTI_CBID_NVTX_nvtxRangeStartW
+    CUPTI_CBID_NVTX_nvtxRangeStartEx
+    CUPTI_CBID_NVTX_nvtxRangeEnd
+    CUPTI_CBID_NVTX_nvtxRangePushA
+    CUPTI_CBID_NVTX_nvtxRangePushW
+    CUPTI_CBID_NVTX_nvtxRangePushEx
+    CUPTI_CBID_NVTX_nvtxRangePop
+    CUPTI_CBID_NVTX_nvtxNameCategoryA
+    CUPTI_CBID_NVTX_nvtxNameCategoryW
+    CUPTI_CBID_NVTX_nvtxNameOsThreadA
+    CUPTI_CBID_NVTX_nvtxNameOsThreadW
+    CUPTI_CBID_NVTX_nvtxNameCuDeviceA
+    CUPTI_CBID_NVTX_nvtxNameCuDeviceW
+    CUPTI_CBID_NVTX_nvtxNameCuContextA
+    CUPTI_CBID_NVTX_nvtxNameCuContextW
+    CUPTI_CBID_NVTX_nvtxNameCuStreamA
+    CUPTI_CBID_NVTX_nvtxNameCuStreamW
+    CUPTI_CBID_NVTX_nvtxNameCuEventA
+    CUPTI_CBID_NVTX_nvtxNameCuEventW
+    CUPTI_CBID_NVTX_nvtxNameCudaDeviceA
+    CUPTI_CBID_NVTX_nvtxNameCudaDeviceW
+    CUPTI_CBID_NVTX_nvtxNameCudaStreamA
+    CUPTI_CBID_NVTX_nvtxNameCudaStreamW
+    CUPTI_CBID_NVTX_nvtxNameCudaEventA
+    CUPTI_CBID_NVTX_nvtxNameCudaEventW
+    CUPTI_CBID_NVTX_nvtxDomainMarkEx
+    CUPTI_CBID_NVTX_nvtxDomainRangeStartEx
+    CUPTI_CBID_NVTX_nvtxDomainRangeEnd
+    CUPTI_CBID_NVTX_nvtxDomainRangePushEx
+    CUPTI_CBID_NVTX_nvtxDomainRangePop
+    CUPTI_CBID_NVTX_nvtxDomainResourceCreate
+    CUPTI_CBID_NVTX_nvtxDomainResourceDestroy
+    CUPTI_CBID_NVTX_nvtxDomainNameCategoryA
+    CUPTI_CBID_NVTX_nvtxDomainNameCategoryW
+    CUPTI_CBID_NVTX_nvtxDomainRegisterStringA
+    CUPTI_CBID_NVTX_nvtxDomainRegisterStringW
+    CUPTI_CBID_NVTX_nvtxDomainCreateA
+    CUPTI_CBID_NVTX_nvtxDomainCreateW
+    CUPTI_CBID_NVTX_nvtxDomainDestroy
+    CUPTI_CBID_NVTX_nvtxDomainSyncUserCreate
+    CUPTI_CBID_NVTX_nvtxDomainSyncUserDestroy
+    CUPTI_CBID_NVTX_nvtxDomainSyncUserAcquireStart
+    CUPTI_CBID_NVTX_nvtxDomainSyncUserAcquireFailed
+    CUPTI_CBID_NVTX_nvtxDomainSyncUserAcquireSuccess
+    CUPTI_CBID_NVTX_nvtxDomainSyncUserReleasing
+    CUPTI_CBID_NVTX_SIZE
+    CUPTI_CBID_NVTX_FORCE_INT
+    CUPTI_CHECKPOINT_OPT_NONE
+    CUPTI_CHECKPOINT_OPT_TRANSFER
+    CUPTI_PC_SAMPLING_COLLECTION_MODE_INVALID
+    CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS
+    CUPTI_PC_SAMPLING_COLLECTION_MODE_KERNEL_SERIALIZED
+    CUPTI_PC_SAMPLING_OUTPUT_DATA_FORMAT_INVALID
+    CUPTI_PC_SAMPLING_OUTPUT_DATA_FORMAT_PARSED
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_INVALID
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_STALL_REASON
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SCRATCH_BUFFER_SIZE
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_HARDWARE_BUFFER_SIZE
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_COLLECTION_MODE
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_ENABLE_START_STOP_CONTROL
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_OUTPUT_DATA_FORMAT
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_WORKER_THREAD_PERIODIC_SLEEP_SPAN
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_FORCE_INT
+    CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL
+    CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL
+    CUPTI_PM_SAMPLING_TRIGGER_MODE_COUNT
+    CUPTI_PM_SAMPLING_DECODE_STOP_REASON_OTHER
+    CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
+    CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS
+    CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNT
+    CUPTI_PM_SAMPLING_HARDWARE_BUFFER_APPEND_MODE_KEEP_OLDEST
+    CUPTI_PM_SAMPLING_HARDWARE_BUFFER_APPEND_MODE_KEEP_LATEST
+    CUPTI_METRIC_TYPE_COUNTER
+    CUPTI_METRIC_TYPE_RATIO
+    CUPTI_METRIC_TYPE_THROUGHPUT
+    CUPTI_METRIC_TYPE__COUNT
+    CUPTI_METRIC_COLLECTION_SCOPE_CONTEXT
+    CUPTI_METRIC_COLLECTION_SCOPE_DEVICE
+    CUPTI_METRIC_COLLECTION_SCOPE_INVALID
+    CUPTI_PROFILER_TYPE_RANGE_PROFILER
+    CUPTI_PROFILER_TYPE_PM_SAMPLING
+    CUPTI_PROFILER_TYPE_PROFILER_INVALID
+    CUPTI_Range_INVALID
+    CUPTI_AutoRange
+    CUPTI_UserRange
+    CUPTI_Range_COUNT
+    CUPTI_Replay_INVALID
+    CUPTI_ApplicationReplay
+    CUPTI_KernelReplay
+    CUPTI_UserReplay
+    CUPTI_Replay_COUNT
+    CUPTI_PROFILER_CONFIGURATION_UNKNOWN
+    CUPTI_PROFILER_CONFIGURATION_UNSUPPORTED
+    CUPTI_PROFILER_CONFIGURATION_DISABLED
+    CUPTI_PROFILER_CONFIGURATION_SUPPORTED
+    CUPTI_PROFILER_CONFIGURATION_LIMITED_SUPPORT
+    CUPTI_PROFILER_RANGE_PROFILING
+    CUPTI_PROFILER_PC_SAMPLING
+    CUPTI_PROFILER_SASS_METRICS
+    CUPTI_PROFILER_PM_SAMPLING
+    CUPTI_PROFILER_UNKNOWN
+    CUPTI_CLOCK_CONTROL_MODE_BASE
+    CUPTI_CLOCK_CONTROL_MODE_BOOST
+    CUPTI_CLOCK_CONTROL_MODE_FORCE_INT
+    CUPTI_CLOCK_CONTROL_STATUS_UNLOCKED
+    CUPTI_CLOCK_CONTROL_STATUS_LOCKED
+    CUPTI_CLOCK_CONTROL_STATUS_LOCKED_TO_FLOOR
+    CUPTI_CLOCK_CONTROL_STATUS_BOOST_ENABLED
+    CUPTI_CLOCK_CONTROL_STATUS_BOOST_DISABLED
+    CUPTI_CLOCK_CONTROL_STATUS_FORCE_INT
+    CUPTI_CACHE_CONTROL_MODE_NONE
+    CUPTI_CACHE_CONTROL_MODE_ALL
+    CUPTI_CACHE_CONTROL_MODE_L2
+    CUPTI_CACHE_CONTROL_MODE_FORCE_INT
     CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_GPU
     CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_SM
     CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_SMSP
     CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_INVALID
+    NVTX_MESSAGE_UNKNOWN
+    NVTX_MESSAGE_TYPE_ASCII
+    NVTX_MESSAGE_TYPE_UNICODE
+    NVTX_MESSAGE_TYPE_REGISTERED
+    NVTX_CB_MODULE_INVALID
+    NVTX_CB_MODULE_CORE
+    NVTX_CB_MODULE_CUDA
+    NVTX_CB_MODULE_OPENCL
+    NVTX_CB_MODULE_CUDART
+    NVTX_CB_MODULE_CORE2
+    NVTX_CB_MODULE_SYNC
+    NVTX_CB_MODULE_SIZE
+    NVTX_CB_MODULE_FORCE_INT
+    NVTX_CBID_CORE_INVALID
+    NVTX_CBID_CORE_MarkEx
+    NVTX_CBID_CORE_MarkA
+    NVTX_CBID_CORE_MarkW
+    NVTX_CBID_CORE_RangeStartEx
+    NVTX_CBID_CORE_RangeStartA
+    NVTX_CBID_CORE_RangeStartW
+    NVTX_CBID_CORE_RangeEnd
+    NVTX_CBID_CORE_RangePushEx
+    NVTX_CBID_CORE_RangePushA
+    NVTX_CBID_CORE_RangePushW
+    NVTX_CBID_CORE_RangePop
+    NVTX_CBID_CORE_NameCategoryA
+    NVTX_CBID_CORE_NameCategoryW
+    NVTX_CBID_CORE_NameOsThreadA
+    NVTX_CBID_CORE_NameOsThreadW
+    NVTX_CBID_CORE_SIZE
+    NVTX_CBID_CORE_FORCE_INT
+    NVTX_CBID_CORE2_INVALID
+    NVTX_CBID_CORE2_DomainMarkEx
+    NVTX_CBID_CORE2_DomainRangeStartEx
+    NVTX_CBID_CORE2_DomainRangeEnd
+    NVTX_CBID_CORE2_DomainRangePushEx
+    NVTX_CBID_CORE2_DomainRangePop
+    NVTX_CBID_CORE2_DomainResourceCreate
+    NVTX_CBID_CORE2_DomainResourceDestroy
+    NVTX_CBID_CORE2_DomainNameCategoryA
+    NVTX_CBID_CORE2_DomainNameCategoryW
+    NVTX_CBID_CORE2_DomainRegisterStringA
+    NVTX_CBID_CORE2_DomainRegisterStringW
+    NVTX_CBID_CORE2_DomainCreateA
+    NVTX_CBID_CORE2_DomainCreateW
+    NVTX_CBID_CORE2_DomainDestroy
+    NVTX_CBID_CORE2_Initialize
+    NVTX_CBID_CORE2_SIZE
+    NVTX_CBID_CORE2_FORCE_INT
+    NVTX_CBID_CUDA_INVALID
+    NVTX_CBID_CUDA_NameCuDeviceA
+    NVTX_CBID_CUDA_NameCuDeviceW
+    NVTX_CBID_CUDA_NameCuContextA
+    NVTX_CBID_CUDA_NameCuContextW
+    NVTX_CBID_CUDA_NameCuStreamA
+    NVTX_CBID_CUDA_NameCuStreamW
+    NVTX_CBID_CUDA_NameCuEventA
+    NVTX_CBID_CUDA_NameCuEventW
+    NVTX_CBID_CUDA_SIZE
+    NVTX_CBID_CUDA_FORCE_INT
+    NVTX_CBID_CUDART_INVALID
+    NVTX_CBID_CUDART_NameCudaDeviceA
+    NVTX_CBID_CUDART_NameCudaDeviceW
+    NVTX_CBID_CUDART_NameCudaStreamA
+    NVTX_CBID_CUDART_NameCudaStreamW
+    NVTX_CBID_CUDART_NameCudaEventA
+    NVTX_CBID_CUDART_NameCudaEventW
+    NVTX_CBID_CUDART_SIZE
+    NVTX_CBID_CUDART_FORCE_INT
+    NVTX_CBID_OPENCL_INVALID
+    NVTX_CBID_OPENCL_NameClDeviceA
+    NVTX_CBID_OPENCL_NameClDeviceW
+    NVTX_CBID_OPENCL_NameClContextA
+    NVTX_CBID_OPENCL_NameClContextW
+    NVTX_CBID_OPENCL_NameClCommandQueueA
+    NVTX_CBID_OPENCL_NameClCommandQueueW
+    NVTX_CBID_OPENCL_NameClMemObjectA
+    NVTX_CBID_OPENCL_NameClMemObjectW
+    NVTX_CBID_OPENCL_NameClSamplerA
+    NVTX_CBID_OPENCL_NameClSamplerW
+    NVTX_CBID_OPENCL_NameClProgramA
+    NVTX_CBID_OPENCL_NameClProgramW
+    NVTX_CBID_OPENCL_NameClEventA
+    NVTX_CBID_OPENCL_NameClEventW
+    NVTX_CBID_OPENCL_SIZE
+    NVTX_CBID_OPENCL_FORCE_INT
+    NVTX_CBID_SYNC_INVALID
+    NVTX_CBID_SYNC_DomainSyncUserCreate
+    NVTX_CBID_SYNC_DomainSyncUserDestroy
+    NVTX_CBID_SYNC_DomainSyncUserAcquireStart
+    NVTX_CBID_SYNC_DomainSyncUserAcquireFailed
+    NVTX_CBID_SYNC_DomainSyncUserAcquireSuccess
+    NVTX_CBID_SYNC_DomainSyncUserReleasing
+    NVTX_CBID_SYNC_SIZE
+    NVTX_CBID_SYNC_FORCE_INT
+    NVTX_ETID_INVALID
+    NVTX_ETID_CALLBACKS
+    NVTX_ETID_RESERVED0
+    NVTX_ETID_VERSIONINFO
+    NVTX_ETID_SIZE
+    NVTX_ETID_FORCE_INT
 }
