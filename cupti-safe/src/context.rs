@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use cupti_sys::CUcontext;
+use cupti_sys::{CUcontext, CUstream};
 
 use crate::{ContextId, DeviceId, Result, StreamId};
 
@@ -46,10 +46,8 @@ impl Context {
     /// How records refer to this context.
     #[doc(alias = "cuptiGetContextId")]
     pub fn id(&self) -> Result<ContextId> {
-        let mut id = 0;
-        // SAFETY: the context is live, and `id` is a place for the answer.
-        unsafe { cupti!(cuptiGetContextId(self.handle, &mut id)) }?;
-        Ok(ContextId(id))
+        // SAFETY: the context is live.
+        unsafe { context_id(self.handle) }
     }
 
     /// How records refer to this context's GPU.
@@ -68,10 +66,8 @@ impl Context {
     /// `stream` is null or a live stream.
     #[doc(alias = "cuptiGetStreamId", alias = "cuptiGetStreamIdEx")]
     pub unsafe fn raw_stream_id(&self, stream: impl StreamHandle) -> Result<StreamId> {
-        let (stream, mut id) = (stream.address().cast(), 0);
-        // SAFETY: the context and the stream are live, and `id` is a place for the answer.
-        unsafe { cupti!(cuptiGetStreamIdEx(self.handle, stream, 0, &mut id)) }?;
-        Ok(StreamId(id))
+        // SAFETY: the context and the stream are live.
+        unsafe { stream_id(self.handle, stream.address().cast(), false) }
     }
 
     /// How records refer to a stream of this context.
@@ -80,6 +76,39 @@ impl Context {
         // SAFETY: cudarc keeps the stream alive while it is borrowed.
         unsafe { self.raw_stream_id(stream.cu_stream()) }
     }
+}
+
+/// # Safety
+///
+/// `context` is null or live.
+pub(crate) unsafe fn context_id(context: CUcontext) -> Result<ContextId> {
+    let mut id = 0;
+    // SAFETY: the caller's promise, and `id` is a place for the answer.
+    unsafe { cupti!(cuptiGetContextId(context, &mut id)) }?;
+    Ok(ContextId(id))
+}
+
+/// `per_thread` makes a null stream mean the thread's default, not the context's.
+///
+/// # Safety
+///
+/// `context` and `stream` are each null or live.
+pub(crate) unsafe fn stream_id(
+    context: CUcontext,
+    stream: CUstream,
+    per_thread: bool,
+) -> Result<StreamId> {
+    let mut id = 0;
+    // SAFETY: the caller's promise, and `id` is a place for the answer.
+    unsafe {
+        cupti!(cuptiGetStreamIdEx(
+            context,
+            stream,
+            per_thread.into(),
+            &mut id
+        ))
+    }?;
+    Ok(StreamId(id))
 }
 
 #[cfg(feature = "cudarc")]

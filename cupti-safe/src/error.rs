@@ -1,6 +1,8 @@
 //! Errors, each with what to do about it.
 
-use std::{fmt, ptr};
+use std::any::Any;
+use std::path::PathBuf;
+use std::{fmt, io, mem, ptr};
 
 use cupti_sys::*;
 
@@ -18,7 +20,7 @@ pub enum Error {
     #[error(transparent)]
     Load(#[from] LoadError),
 
-    /// The CUPTI in use is too old for this one feature.
+    /// The library in use lacks a function that this one feature needs.
     #[error("{0}\n  Everything else still works. For this, use a newer release.")]
     MissingFunction(#[from] MissingFunction),
 
@@ -74,9 +76,75 @@ pub enum Error {
         nearest: Vec<String>,
     },
 
-    /// A trace was started with no kinds.
-    #[error("the trace would record nothing\n  Name some kinds with `TraceBuilder::kinds`.")]
-    NoKinds,
+    /// CUDA has no such function.
+    #[error("CUDA has no function called {name:?}\n  The nearest are {}.", nearest.join(", "))]
+    #[non_exhaustive]
+    UnknownFunction {
+        /// The name asked for.
+        name: String,
+        /// The most similar names that it does have.
+        nearest: Vec<String>,
+    },
+
+    /// The CUPTI in use is too old for this one feature.
+    #[error(
+        "{feature} needs CUPTI {needed}, and {path:?} is {found}\n  \
+         Everything else still works. For this, point CUPTI_PATH at a newer one."
+    )]
+    #[non_exhaustive]
+    TooOld {
+        /// What was asked for.
+        feature: String,
+        /// The first release that has it.
+        needed: Version,
+        /// The release in use.
+        found: Version,
+        /// The library in use.
+        path: PathBuf,
+    },
+
+    /// A session was started with nothing to do.
+    #[error(
+        "the session would observe nothing\n  Give its builder some kinds, functions or handlers."
+    )]
+    NothingToObserve,
+
+    /// A trace was given too little memory.
+    #[error("a memory limit of {bytes} bytes is too small\n  Allow at least {minimum}.")]
+    #[non_exhaustive]
+    MemoryLimitTooSmall {
+        /// The limit asked for.
+        bytes: usize,
+        /// The least that works.
+        minimum: usize,
+    },
+
+    /// Something else in the process has CUPTI's one subscription to callbacks.
+    #[error(
+        "another tool has subscribed to CUPTI's callbacks in this process\n  \
+         It is left alone. Run without it (nsys, ncu, a debugger, PyTorch's profiler), or\n  \
+         try again when it has finished."
+    )]
+    ForeignSubscriber,
+
+    /// A handler of yours panicked, and was not called again.
+    #[error("a handler panicked, and was not called again: {message}")]
+    #[non_exhaustive]
+    HandlerPanicked {
+        /// What it panicked with.
+        message: String,
+    },
+
+    /// A trace was started or finished where CUPTI cannot flush.
+    #[error(
+        "a trace cannot start or finish in a resource or synchronize handler\n  \
+         Do it in an API handler, or on another thread."
+    )]
+    FlushInHandler,
+
+    /// The system would not start the thread that a streaming trace needs.
+    #[error("cannot start a thread: {0}")]
+    NoThread(io::ErrorKind),
 
     /// A trace was started while another was running.
     #[error("a trace is running already, and a process can have only one\n  Finish it first.")]
@@ -93,6 +161,9 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn from_cupti(cupti: &Cupti, function: &'static str, status: CUptiResult) -> Self {
+        if status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED {
+            return Self::ForeignSubscriber;
+        }
         let mut name = ptr::null();
         // SAFETY: `name` stays null or becomes a static string.
         let name = unsafe {
@@ -123,6 +194,29 @@ impl Error {
             name,
             remedy: driver_remedy(status),
         })
+    }
+
+    pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        let message = match payload.downcast::<String>() {
+            Ok(text) => *text,
+            Err(payload) => match payload.downcast::<&str>() {
+                Ok(text) => (*text).to_owned(),
+                Err(payload) => {
+                    // Dropping a payload of the user's own type could panic again.
+                    mem::forget(payload);
+                    "(not text)".to_owned()
+                }
+            },
+        };
+        Self::HandlerPanicked { message }
+    }
+
+    /// With no driver, CUPTI's word for everything is "unknown error".
+    pub(crate) fn blame_missing_driver(self) -> Self {
+        match self {
+            Self::Cupti(_) if Driver::load().is_none() => Self::NoDriver,
+            other => other,
+        }
     }
 
     /// Whether this is a CUPTI function failing with `status`.
@@ -181,8 +275,12 @@ fn cupti_remedy(status: CUptiResult) -> Option<&'static str> {
             "Another tool, such as DCGM or Nsight Compute, holds the GPU's counters.\n\
              Stop it (for DCGM, `dcgmi profile --pause`) and try again."
         }
-        CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => {
-            "Another profiler or debugger is attached to this process. Run without it."
+        CUPTI_ERROR_UM_PROFILING_NOT_SUPPORTED
+        | CUPTI_ERROR_UM_PROFILING_NOT_SUPPORTED_ON_DEVICE
+        | CUPTI_ERROR_UM_PROFILING_NOT_SUPPORTED_ON_NON_P2P_DEVICES
+        | CUPTI_ERROR_UM_PROFILING_NOT_SUPPORTED_WITH_MPS => {
+            "Unified memory cannot be traced under MPS, or across GPUs with no peer access.\n\
+             Leave one GPU in CUDA_VISIBLE_DEVICES, and stop MPS."
         }
         CUPTI_ERROR_NOT_INITIALIZED => {
             "CUPTI could not start. Check that `nvidia-smi` shows a GPU, and that\n\

@@ -1,13 +1,13 @@
 //! The patterns that every call into C repeats.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::c_char;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cupti_sys::{
     CUDA_SUCCESS, CUPTI_SUCCESS, CUptiResult, CUresult, Cupti, Driver, MissingFunction,
 };
 
-use crate::{Error, Result};
+use crate::{Error, Name, Result};
 
 /// Calls a CUPTI function, loading CUPTI if need be, and makes a `Result` of its
 /// status. It has to stand in an `unsafe` block.
@@ -67,12 +67,9 @@ pub(crate) fn call_driver(
 ///
 /// `text` is null or points to a string that ends in a zero byte.
 pub(crate) unsafe fn string(text: *const c_char) -> String {
-    if text.is_null() {
-        return String::new();
-    }
     // SAFETY: the caller's promise.
-    let text = unsafe { CStr::from_ptr(text) };
-    text.to_string_lossy().into_owned()
+    let text = unsafe { Name::from_ptr(text) };
+    text.mangled().to_string_lossy().into_owned()
 }
 
 /// Copies an array of C strings.

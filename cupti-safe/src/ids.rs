@@ -35,6 +35,28 @@ ids! {
     CorrelationId(u32);
     /// A CUDA graph.
     GraphId(u32);
+    /// A node of a CUDA graph.
+    GraphNodeId(u64);
+    /// A CUDA event.
+    EventId(u32);
+    /// A loaded module, which holds kernels.
+    ModuleId(u32);
+    /// An NVTX mark or range. A range's start, end and data have the same id.
+    MarkerId(u32);
     /// A thread of the host: the low 32 bits of its `pthread_t`.
     ThreadId(u32);
+}
+
+impl ThreadId {
+    /// How records refer to the calling thread.
+    pub fn current() -> Self {
+        // SAFETY: it has no preconditions.
+        Self(unsafe { libc::pthread_self() } as u32)
+    }
+}
+
+/// An id that a record may lack. CUPTI then writes all zeroes or all ones,
+/// depending on the field and the release.
+pub(crate) fn if_known(id: u32) -> Option<u32> {
+    (id != 0 && id != u32::MAX).then_some(id)
 }

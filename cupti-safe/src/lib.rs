@@ -18,6 +18,8 @@
 //! | --- | --- |
 //! | which CUPTI, driver and GPUs are here | [`Library`], [`driver_version`], [`Device`] |
 //! | what the GPU did, and when | [`activity`] |
+//! | of each CUDA call as it happens | [`callback`] |
+//! | which part of your program did it | [`nvtx`] |
 //! | what a chip can count | [`metrics`] |
 //!
 //! CUPTI is found and loaded when it is first needed, so one binary works with
@@ -36,20 +38,30 @@ mod ffi;
 mod open_enum;
 
 pub mod activity;
+pub mod callback;
 mod context;
 mod device;
+mod dim3;
 mod error;
+mod functions;
 mod ids;
 mod library;
 pub mod metrics;
 mod name;
+pub mod nvtx;
+mod spelling;
 mod timestamp;
 
 pub use context::{Context, ContextHandle, StreamHandle};
 pub use cupti_sys::{LoadError, MissingFunction, Origin, Version};
 pub use device::{ComputeCapability, Device};
+pub use dim3::Dim3;
 pub use error::{CallError, Error, Result};
-pub use ids::{ContextId, CorrelationId, DeviceId, GraphId, StreamId, ThreadId};
+pub use functions::{Api, Functions};
+pub use ids::{
+    ContextId, CorrelationId, DeviceId, EventId, GraphId, GraphNodeId, MarkerId, ModuleId,
+    StreamId, ThreadId,
+};
 pub use library::{Library, driver_version};
 pub use name::Name;
 pub use timestamp::Timestamp;

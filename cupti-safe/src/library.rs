@@ -4,7 +4,7 @@ use std::path::Path;
 
 use cupti_sys::{Cupti, Driver};
 
-use crate::{Origin, Result, Version};
+use crate::{Error, Origin, Result, Version};
 
 /// The CUPTI that this process uses.
 ///
@@ -37,6 +37,19 @@ impl Library {
     /// The step of the search that found it.
     pub fn origin(&self) -> Origin {
         self.0.origin()
+    }
+
+    /// Fails unless this is release `needed` or later.
+    pub(crate) fn require(&self, needed: Version, feature: impl FnOnce() -> String) -> Result<()> {
+        if self.version() >= needed {
+            return Ok(());
+        }
+        Err(Error::TooOld {
+            feature: feature(),
+            needed,
+            found: self.version(),
+            path: self.path().to_owned(),
+        })
     }
 }
 

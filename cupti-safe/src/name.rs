@@ -1,12 +1,12 @@
 //! Names that come from the profiled program.
 
 use std::borrow::Cow;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char};
 use std::fmt;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
-/// The name of a kernel, borrowed from CUPTI.
+/// A name from the profiled program: a kernel's, a range's, a file's.
 ///
 /// It costs nothing until it is shown, so it makes a cheap key for a map.
 /// `Display` demangles it and escapes control characters, which makes it safe for
@@ -15,6 +15,21 @@ use cpp_demangle::{DemangleOptions, Symbol};
 pub struct Name<'a>(pub(crate) &'a CStr);
 
 impl<'a> Name<'a> {
+    /// # Safety
+    ///
+    /// `text` is null, or a C string that lives for `'a`.
+    pub(crate) unsafe fn from_ptr(text: *const c_char) -> Self {
+        if text.is_null() {
+            return Self(c"");
+        }
+        // SAFETY: the caller's promise.
+        Self(unsafe { CStr::from_ptr(text) })
+    }
+
+    pub(crate) fn if_any(self) -> Option<Self> {
+        (!self.0.is_empty()).then_some(self)
+    }
+
     /// The name as CUPTI gave it, such as `_Z5scaleIfEvPT_i`. Empty if it gave none.
     pub fn mangled(self) -> &'a CStr {
         self.0

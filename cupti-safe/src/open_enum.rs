@@ -18,6 +18,7 @@ macro_rules! open_enum {
         impl $name {
             $(
                 $(#[$doc])*
+                #[doc = concat!("Shown as “", $text, "”.")]
                 pub const $constant: Self = Self(cupti_sys::$value.0);
             )*
 

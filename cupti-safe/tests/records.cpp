@@ -1,9 +1,6 @@
 // One record of each kind, laid out by a release's own headers. KERNEL and the like
 // are defined as that release's newest struct. Whatever is not set is junk.
 
-#include <cupti_driver_cbid.h>
-#include <cupti_runtime_cbid.h>
-
 template <typename Record> Record junk(CUpti_ActivityKind kind) {
     Record record;
     memset(&record, 0xAB, sizeof record);
@@ -76,4 +73,64 @@ extern "C" void emitSamples() {
 
     call.cbid = 60000;
     fakeEmit(&call, sizeof call);
+}
+
+template <typename Record> Record blank(CUpti_ActivityKind kind) {
+    Record record;
+    memset(&record, 0, sizeof record);
+    record.kind = kind;
+    return record;
+}
+
+template <typename Record> void emit(const Record &record) { fakeEmit(&record, sizeof record); }
+
+extern "C" void emitEveryKind() {
+#define EMIT(kind, Record) emit(blank<Record>(kind));
+    EACH_KIND(EMIT)
+}
+
+extern "C" void emitUnions() {
+    auto name = blank<CUpti_ActivityName>(CUPTI_ACTIVITY_KIND_NAME);
+    name.objectKind = CUPTI_ACTIVITY_OBJECT_THREAD;
+    name.objectId.pt.processId = 1, name.objectId.pt.threadId = 2;
+    emit(name);
+    name.objectKind = CUPTI_ACTIVITY_OBJECT_STREAM;
+    name.objectId.dcs.deviceId = 3, name.objectId.dcs.contextId = 4, name.objectId.dcs.streamId = 5;
+    emit(name);
+
+    auto sensor = blank<CUpti_ActivityEnvironment>(CUPTI_ACTIVITY_KIND_ENVIRONMENT);
+    sensor.environmentKind = CUPTI_ACTIVITY_ENVIRONMENT_SPEED;
+    sensor.data.speed.smClock = 6, sensor.data.speed.memoryClock = 7;
+    sensor.data.speed.clocksThrottleReasons = CUPTI_CLOCKS_THROTTLE_REASON_HW_SLOWDOWN;
+    emit(sensor);
+    sensor.environmentKind = CUPTI_ACTIVITY_ENVIRONMENT_POWER;
+    sensor.data.power.power = 9, sensor.data.power.powerLimit = 10;
+    emit(sensor);
+
+    auto memory = blank<MEMORY4>(CUPTI_ACTIVITY_KIND_MEMORY2);
+    memory.memoryPoolConfig.memoryPoolType = CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL;
+    memory.memoryPoolConfig.address = 11;
+    emit(memory);
+
+    auto data = blank<MARKERDATA>(CUPTI_ACTIVITY_KIND_MARKER_DATA);
+    data.payloadKind = CUPTI_METRIC_VALUE_KIND_DOUBLE, data.payload.metricValueDouble = 1.5;
+    data.flags = CUPTI_ACTIVITY_FLAG_MARKER_COLOR_ARGB, data.color = 12;
+    emit(data);
+
+    auto bridge = blank<CUpti_ActivityPcie>(CUPTI_ACTIVITY_KIND_PCIE);
+    bridge.type = CUPTI_PCIE_DEVICE_TYPE_BRIDGE, bridge.attr.bridgeAttr.secondaryBus = 13;
+    emit(bridge);
+
+    auto link = blank<NVLINK>(CUPTI_ACTIVITY_KIND_NVLINK);
+    link.typeDev0 = CUPTI_DEV_TYPE_GPU, link.typeDev1 = CUPTI_DEV_TYPE_NPU;
+    memset(&link.idDev0, 14, sizeof link.idDev0);
+    link.physicalNvLinkCount = 2;
+#if CUPTI_API_VERSION >= 130200
+    link.portDev0 = static_cast<uint32_t *>(malloc(8));
+    link.portDev1 = static_cast<uint32_t *>(malloc(8));
+#endif
+    link.portDev0[0] = 15, link.portDev0[1] = 16;
+    link.portDev1[0] = 17, link.portDev1[1] = CUPTI_NVLINK_INVALID_PORT;
+    link.bandwidth = 18, link.nvswitchConnected = 1;
+    emit(link);
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use cupti_safe::activity::*;
+use cupti_safe::{Api, Dim3};
 use fixtures::{Case, Fake, Headers, Release};
 
 fn main() -> ExitCode {
@@ -16,13 +17,84 @@ fn main() -> ExitCode {
     fixtures::run_cases(Release::all().map(case).collect())
 }
 
+/// Each kind that a current GPU lets a client enable: its C name, the stem of its
+/// struct's, and our type.
+const KINDS: &str = "
+    MEMCPY Memcpy Memcpy
+    MEMSET Memset Memset
+    KERNEL Kernel Kernel
+    CONCURRENT_KERNEL Kernel Kernel
+    DRIVER API ApiCall
+    RUNTIME API ApiCall
+    INTERNAL_LAUNCH_API API InternalLaunch
+    DEVICE Device DeviceInfo
+    CONTEXT Context ContextInfo
+    NAME Name ObjectName
+    MARKER Marker Marker
+    MARKER_DATA MarkerData MarkerData
+    OVERHEAD Overhead Overhead
+    PREEMPTION Preemption Preemption
+    ENVIRONMENT Environment Environment
+    MEMCPY2 MemcpyPtoP PeerCopy
+    UNIFIED_MEMORY_COUNTER UnifiedMemoryCounter UnifiedMemory
+    FUNCTION Function FunctionInfo
+    OPENACC_DATA OpenAccData OpenAccData
+    OPENACC_LAUNCH OpenAccLaunch OpenAccLaunch
+    OPENACC_OTHER OpenAccOther OpenAccOther
+    CUDA_EVENT CudaEvent CudaEvent
+    STREAM Stream StreamInfo
+    SYNCHRONIZATION Synchronization Synchronization
+    EXTERNAL_CORRELATION ExternalCorrelation ExternalCorrelation
+    NVLINK NvLink NvLink
+    MEMORY Memory MemoryLifetime
+    PCIE Pcie Pcie
+    OPENMP OpenMp OpenMp
+    MEMORY2 Memory MemoryOperation
+    MEMORY_POOL MemoryPool MemoryPool
+    GRAPH_TRACE GraphTrace Graph
+    JIT Jit Jit
+    DEVICE_GRAPH_TRACE DeviceGraphTrace DeviceGraph
+    MEM_DECOMPRESS MemDecompress Decompression
+    CONFIDENTIAL_COMPUTE_ROTATION ConfidentialComputeRotation KeyRotation
+    GRAPH_HOST_NODE GraphHostNode GraphHostNode
+    COMPUTE_ENGINE_CTX_SWITCH ComputeEngineCtxSwitch ContextSwitch
+    HOST_LAUNCH HostLaunch HostFunction
+    GREEN_CONTEXT GreenContext GreenContextInfo
+";
+
+/// Those of `KINDS` that a release has, each with the struct that it writes.
+fn kinds_in(headers: &Headers) -> Vec<(&'static str, String, &'static str)> {
+    let words = Vec::from_iter(KINDS.split_whitespace());
+    let rows = words
+        .chunks(3)
+        .filter(|row| headers.declares(&format!("CUPTI_ACTIVITY_KIND_{}", row[0])));
+    let row = |row: &[&'static str]| match format!("CUpti_Activity{}", row[1]) {
+        // The numbered ones are MEMORY2's.
+        record if row[0] == "MEMORY" => (row[0], record, row[2]),
+        stem => (row[0], headers.newest_of(&stem), row[2]),
+    };
+    rows.map(row).collect()
+}
+
 fn select(release: Release, command: &mut Command) -> Result<()> {
     let headers = Headers::of(release)?;
     let mut source = String::new();
-    for record in ["Kernel", "Memcpy", "Memset"] {
+    for record in [
+        "Kernel",
+        "Memcpy",
+        "Memset",
+        "Memory4",
+        "MarkerData",
+        "NvLink",
+    ] {
         let newest = headers.newest_of(&format!("CUpti_Activity{record}"));
         source += &format!("#define {} {newest}\n", record.to_uppercase());
     }
+    source += "#define EACH_KIND(X) ";
+    for (kind, record, _) in kinds_in(&headers) {
+        source += &format!("X(CUPTI_ACTIVITY_KIND_{kind}, {record}) ");
+    }
+    source += "\n";
     source += include_str!("records.cpp");
     Fake::select_over_real(release, &source, command)
 }
@@ -43,7 +115,83 @@ fn read(release: Release) -> Result<()> {
         release,
         &Vec::from_iter(clones.iter().map(OwnedRecord::record)),
     );
+
+    let traced = |function| {
+        let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+        fake.call(function);
+        trace.finish()
+    };
+    check_unions(&Vec::from_iter(
+        traced("emitUnions")?.records().map(OwnedRecord::from),
+    ));
+    check_every_kind(release, &traced("emitEveryKind")?)
+}
+
+/// If the library stepped over a record by another size than its header's struct
+/// has, the next would come out wrong.
+fn check_every_kind(release: Release, log: &TraceLog) -> Result<()> {
+    let type_of = |record: Record| format!("{record:?}").split('(').next().unwrap().to_owned();
+    let expected = kinds_in(&Headers::of(release)?);
+    let expected = Vec::from_iter(expected.iter().map(|kind| kind.2));
+    assert_eq!(Vec::from_iter(log.records().map(type_of)), expected);
+
+    let version = cupti_safe::Version::new(release.major, release.minor);
+    let offered = Kind::ALL.iter().filter(|kind| kind.since() <= version);
+    assert_eq!(offered.count(), expected.len());
     Ok(())
+}
+
+/// The layout test sees where a union is, but not what is where inside it.
+fn check_unions(records: &[OwnedRecord]) {
+    let records = Vec::from_iter(records.iter().map(OwnedRecord::record));
+    let [
+        Record::ObjectName(thread),
+        Record::ObjectName(stream),
+        Record::Environment(clocks),
+        Record::Environment(power),
+        Record::MemoryOperation(memory),
+        Record::MarkerData(data),
+        Record::Pcie(bridge),
+        Record::NvLink(link),
+    ] = records[..]
+    else {
+        panic!("{records:#?}");
+    };
+    assert!(matches!(thread.object(), Some(Object::Thread(id)) if id.get() == 2));
+    assert!(matches!(stream.object(), Some(Object::Stream(id)) if id.get() == 5));
+    assert!(matches!(
+        clocks.reading(),
+        Some(Reading::Clocks {
+            sm_mhz: 6,
+            memory_mhz: 7,
+            throttle_reasons: 8,
+            ..
+        })
+    ));
+    assert!(matches!(
+        power.reading(),
+        Some(Reading::Power {
+            milliwatts: 9,
+            limit_milliwatts: 10,
+            ..
+        })
+    ));
+    assert_eq!(memory.pool_address(), Some(11));
+    assert_eq!(
+        (data.payload(), data.color()),
+        (Some(Payload::Float(1.5)), Some(12))
+    );
+    assert_eq!(
+        (bridge.device_id(), bridge.secondary_bus()),
+        (None, Some(13))
+    );
+
+    assert_eq!(link.gpus(), [Some([14; 16]), None]);
+    assert_eq!(link.ports(), Some([vec![15, 16], vec![17]]));
+    assert_eq!(
+        (link.bytes_per_second(), link.has_switch()),
+        (Some(18_000), Some(true))
+    );
 }
 
 fn check(release: Release, records: &[Record]) {

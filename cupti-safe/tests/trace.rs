@@ -1,28 +1,35 @@
 //! A trace's life, and its faults, against the fake CUPTI.
 
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use anyhow::Result;
-use cupti_safe::activity::{Kind, Record, Trace, TraceLog};
+use cupti_safe::activity::*;
 use cupti_safe::sys::*;
-use cupti_safe::{Error, Timestamp};
+use cupti_safe::{Error, Timestamp, nvtx};
 use fixtures::{Case, Fake, Release, assert_contains, cases};
 
 fn main() -> ExitCode {
-    let faked = cases![
-        only_one_trace_runs_at_a_time,
-        a_failed_start_undoes_itself,
-        a_failed_finish_still_stops_everything,
-        loss_is_counted_and_unknown_is_not_zero,
-        a_damaged_buffer_keeps_its_first_records,
-        an_unknown_kind_is_kept,
-        a_foreign_buffer_is_left_alone,
-        a_missing_function_fails_only_its_feature,
-    ];
-    let with_fake = |case: Case| case.prepare(|command| Fake::select(Release::DEFAULT, command));
-    let real = Case::new("without_a_driver_the_error_says_so", without_a_driver)
-        .prepare(|command| Release::DEFAULT.select(command));
-    fixtures::run_cases(faked.into_iter().map(with_fake).chain([real]).collect())
+    let mut all = Fake::cases(Release::DEFAULT, || {
+        cases![
+            only_one_trace_runs_at_a_time,
+            a_failed_start_undoes_itself,
+            a_failed_finish_still_stops_everything,
+            loss_is_counted_and_unknown_is_not_zero,
+            a_damaged_buffer_keeps_its_first_records,
+            an_unknown_kind_is_kept,
+            a_foreign_buffer_is_left_alone,
+            another_profiler_may_take_and_free_our_buffers,
+            a_late_buffer_gives_only_the_new_traces_records,
+            what_cupti_allocates_for_records_is_freed,
+            a_forgotten_trace_stays_sound,
+            what_this_release_lacks_fails_alone,
+        ]
+    });
+    for release in Release::all().filter(|release| *release < Release::new(13, 2)) {
+        all.push(Case::new("without_a_driver", without_a_driver).under(release));
+    }
+    fixtures::run_cases(all)
 }
 
 fn start() -> cupti_safe::Result<Trace> {
@@ -47,7 +54,10 @@ fn traced(work: impl FnOnce()) -> Result<TraceLog> {
 fn only_one_trace_runs_at_a_time() -> Result<()> {
     let (fake, first) = (Fake::controls()?, start()?);
     assert!(matches!(start(), Err(Error::TraceRunning)));
-    assert!(matches!(Trace::builder().start(), Err(Error::NoKinds)));
+    assert!(matches!(
+        Trace::builder().start(),
+        Err(Error::NothingToObserve)
+    ));
     let kinds = [
         CUPTI_ACTIVITY_KIND_MEMCPY.0,
         CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL.0,
@@ -63,14 +73,10 @@ fn only_one_trace_runs_at_a_time() -> Result<()> {
 
 fn a_failed_start_undoes_itself() -> Result<()> {
     let fake = Fake::controls()?;
-    fake.fail(
-        c"cuptiActivityEnable",
-        CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED.0,
-        1,
-    );
+    fake.fail(c"cuptiActivityEnable", CUPTI_ERROR_OUT_OF_MEMORY.0, 1);
     let error = start().unwrap_err().to_string();
-    assert_contains(&error, "cuptiActivityEnable failed with error 39");
-    assert_contains(&error, "\n  Another profiler");
+    assert_contains(&error, "cuptiActivityEnable failed with error 8");
+    assert_contains(&error, "\n  CUPTI needs some");
     assert_eq!(fake.enabled_kinds(), [0; 0]);
     start()?.finish()?;
     Ok(())
@@ -140,12 +146,98 @@ fn a_foreign_buffer_is_left_alone() -> Result<()> {
     Ok(())
 }
 
-fn a_missing_function_fails_only_its_feature() -> Result<()> {
-    let error = Timestamp::now().unwrap_err().to_string();
+fn another_profiler_may_take_and_free_our_buffers() -> Result<()> {
+    let fake = Fake::controls()?;
+    // Later rounds get the addresses that the other profiler freed.
+    for _ in 0..5 {
+        let log = traced(|| {
+            fake.emit(&call(1, 2));
+            fake.call("fakeTakeOver");
+        })?;
+        assert_eq!(
+            (log.len(), &*log.loss().to_string()),
+            (0, "unreturned buffers: 1")
+        );
+        assert_eq!(traced(|| fake.emit(&call(1, 2)))?.len(), 1);
+    }
+    Ok(())
+}
+
+fn a_late_buffer_gives_only_the_new_traces_records() -> Result<()> {
+    let fake = Fake::controls()?;
+    fake.hold_buffers(true);
+    let first = traced(|| fake.emit(&call(10, 11)))?;
+    assert_eq!((first.len(), first.loss().unreturned_buffers()), (0, 1));
+
+    // CUPTI goes on writing to the buffer that it kept.
+    fake.emit(&call(20, 21));
+    fake.set_clock(30);
+    let second = traced(|| {
+        fake.emit(&call(40, 41));
+        fake.hold_buffers(false);
+    })?;
+    let starts = second.records().filter_map(|record| record.start());
+    assert_eq!(Vec::from_iter(starts.map(Timestamp::as_nanos)), [40]);
+    assert!(second.loss().is_nothing());
+    Ok(())
+}
+
+/// It is valgrind that sees a leak, or a read after the free.
+fn what_cupti_allocates_for_records_is_freed() -> Result<()> {
+    let fake = Fake::controls()?;
+    let emit = || {
+        // SAFETY: the argument is a C string.
+        let allocate = || unsafe { libc::strdup(c"H100".as_ptr()) };
+        let (name, kind) = (allocate(), CUPTI_ACTIVITY_KIND_DEVICE);
+        fake.emit(&CUpti_ActivityDevice5 {
+            kind,
+            name,
+            ..Default::default()
+        });
+        fake.emit(&CUpti_ActivityOverhead3 {
+            kind: CUPTI_ACTIVITY_KIND_OVERHEAD,
+            overheadData: allocate().cast(),
+            ..Default::default()
+        });
+    };
+    let log = traced(emit)?;
+    let owned = Vec::from_iter(log.records().map(OwnedRecord::from));
+    drop(log);
+    assert_contains(&format!("{owned:?}"), "name: \"H100\"");
+
+    let _dropped_unread = start()?;
+    emit();
+    Ok(())
+}
+
+fn a_forgotten_trace_stays_sound() -> Result<()> {
+    let fake = Fake::controls()?;
+    // Leaked, but where valgrind can still reach it.
+    static FORGOTTEN: OnceLock<Trace> = OnceLock::new();
+    FORGOTTEN.set(start()?).unwrap();
+    (0..30_000).for_each(|_| fake.emit(&call(1, 2)));
+    assert!(matches!(start(), Err(Error::TraceRunning)));
+    Ok(())
+}
+
+fn what_this_release_lacks_fails_alone() -> Result<()> {
+    let error = ExternalScope::enter(ExternalSlot::CUSTOM_2, 1)
+        .unwrap_err()
+        .to_string();
     assert_contains(
         &error,
-        "libcupti.so (version 13.0) has no function cuptiGetTimestamp",
+        "libcupti.so (version 13.0) has no function cuptiActivityPush",
     );
+
+    let error = Trace::builder()
+        .kinds([Kind::Kernel, Kind::HostFunction])
+        .start()
+        .unwrap_err();
+    assert_contains(
+        &error.to_string(),
+        "Kind::HostFunction needs CUPTI 13.1, and \"/",
+    );
+    assert_contains(&error.to_string(), "libcupti.so\" is 13.0");
     start()?.finish()?;
     Ok(())
 }
@@ -153,5 +245,9 @@ fn a_missing_function_fails_only_its_feature() -> Result<()> {
 fn without_a_driver() -> Result<()> {
     let error = start().unwrap_err();
     assert!(matches!(error, Error::NoDriver), "{error}");
+    // These have nobody to tell, and must do no harm.
+    let _range = nvtx::range("range");
+    nvtx::Domain::new("domain").mark("mark");
+    nvtx::name_thread("thread");
     Ok(())
 }

@@ -27,7 +27,9 @@ pub fn build() -> Result<()> {
             "--profile=bundle",
             "--message-format=json-render-diagnostics",
         ]);
-        for line in stdout_of(cargo.stderr(Stdio::inherit()))?.lines() {
+        let output = cargo.stderr(Stdio::inherit()).output()?;
+        ensure!(output.status.success(), "the build failed");
+        for line in String::from_utf8(output.stdout)?.lines() {
             let message: Value = serde_json::from_str(line)?;
             if let Some((built, place)) = place_in_bundle(&message) {
                 let place = bundle.join(place);

@@ -1,33 +1,179 @@
-//! What a trace can be asked for.
+//! What a trace can be asked for, and switching it on and off.
 
 use cupti_sys::*;
 
-/// A kind of activity to record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[doc(alias = "CUpti_ActivityKind")]
-#[non_exhaustive]
-pub enum Kind {
-    /// Kernels, as [`Kernel`](super::Kernel) records. They still run side by side:
-    /// this is CUPTI's `CONCURRENT_KERNEL`, since its `KERNEL` runs them one by one.
-    Kernel,
-    /// Copies, as [`Memcpy`](super::Memcpy) records.
-    Memcpy,
-    /// Memsets, as [`Memset`](super::Memset) records.
-    Memset,
-    /// Calls to the driver API (`cu...`), as [`ApiCall`](super::ApiCall) records.
-    DriverApi,
-    /// Calls to the runtime API (`cuda...`), as [`ApiCall`](super::ApiCall) records.
-    RuntimeApi,
+use super::PageEvent;
+use crate::{Device, Library, Result, Version};
+
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident = $raw:ident $(since ($major:literal, $minor:literal))?,)*) => {
+        /// A kind of activity to record. Unless it says otherwise, each gives the
+        /// [`Record`](super::Record) of the same name.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[doc(alias = "CUpti_ActivityKind")]
+        #[non_exhaustive]
+        pub enum Kind {$(
+            $(#[$doc])*
+            $(#[doc = concat!("Needs CUPTI ", $major, ".", $minor, ".")])?
+            $kind,
+        )*}
+
+        impl Kind {
+            /// Every kind. Some exclude each other, so this is no list to enable.
+            pub const ALL: &[Self] = &[$(Self::$kind),*];
+
+            /// The first CUPTI that has this kind.
+            pub fn since(self) -> Version {
+                match self {
+                    $(Self::$kind => Version::OLDEST$(.max(Version::new($major, $minor)))?,)*
+                }
+            }
+
+            fn raw(self) -> CUpti_ActivityKind {
+                match self {
+                    $(Self::$kind => $raw,)*
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    /// Kernels, which still run side by side. This is CUPTI's `CONCURRENT_KERNEL`.
+    Kernel = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+    /// Kernels, made to run one by one, as `Kernel` records. This is CUPTI's
+    /// `KERNEL`, and excludes [`Kind::Kernel`].
+    SerialKernel = CUPTI_ACTIVITY_KIND_KERNEL,
+    /// Copies to, from and within a GPU.
+    Memcpy = CUPTI_ACTIVITY_KIND_MEMCPY,
+    /// Memsets.
+    Memset = CUPTI_ACTIVITY_KIND_MEMSET,
+    /// Copies between GPUs.
+    PeerCopy = CUPTI_ACTIVITY_KIND_MEMCPY2,
+    /// Work for the decompression engine.
+    Decompression = CUPTI_ACTIVITY_KIND_MEM_DECOMPRESS since (12, 8),
+    /// Whole graphs, which is far cheaper than tracing their nodes. Once this has
+    /// been on, a graph's nodes may give no records for the rest of the process.
+    Graph = CUPTI_ACTIVITY_KIND_GRAPH_TRACE,
+    /// Graphs that kernels launch. Start it with [`Kind::Graph`], before CUDA is initialized.
+    DeviceGraph = CUPTI_ACTIVITY_KIND_DEVICE_GRAPH_TRACE since (12, 8),
+    /// Graph nodes that call the host. A driver for CUDA 13.0 gives none.
+    GraphHostNode = CUPTI_ACTIVITY_KIND_GRAPH_HOST_NODE since (13, 1),
+    /// Host functions queued in streams. A driver for CUDA 13.0 gives none.
+    HostFunction = CUPTI_ACTIVITY_KIND_HOST_LAUNCH since (13, 1),
+
+    /// Every call to the driver API (`cu...`), as `ApiCall` records. For only some,
+    /// see [`TraceBuilder::functions`](super::TraceBuilder::functions).
+    DriverApi = CUPTI_ACTIVITY_KIND_DRIVER,
+    /// Every call to the runtime API (`cuda...`), as `ApiCall` records.
+    RuntimeApi = CUPTI_ACTIVITY_KIND_RUNTIME,
+    /// Launches that the driver makes for itself.
+    InternalLaunch = CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API,
+    /// The [`ExternalScope`](super::ExternalScope) of each API call that is traced.
+    ExternalCorrelation = CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION,
+    /// Waits for events, streams and contexts.
+    Synchronization = CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
+    /// Recordings of CUDA events. CUPTI 12.6 and 12.8 may refuse it.
+    CudaEvent = CUPTI_ACTIVITY_KIND_CUDA_EVENT,
+    /// Time that the driver and CUPTI take.
+    Overhead = CUPTI_ACTIVITY_KIND_OVERHEAD,
+    /// The driver's compiling of PTX.
+    Jit = CUPTI_ACTIVITY_KIND_JIT,
+
+    /// Each allocation and each free.
+    MemoryOperation = CUPTI_ACTIVITY_KIND_MEMORY2,
+    /// Each allocation, once it has been freed.
+    MemoryLifetime = CUPTI_ACTIVITY_KIND_MEMORY,
+    /// Changes to memory pools. It gives nothing without [`Kind::MemoryOperation`].
+    MemoryPool = CUPTI_ACTIVITY_KIND_MEMORY_POOL,
+    /// Unified memory's faults and migrations. Starting it initializes CUDA.
+    UnifiedMemory = CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER,
+
+    /// [NVTX](crate::nvtx) marks and ranges.
+    Marker = CUPTI_ACTIVITY_KIND_MARKER,
+    /// Their colours, categories and payloads.
+    MarkerData = CUPTI_ACTIVITY_KIND_MARKER_DATA,
+    /// Names given through NVTX.
+    ObjectName = CUPTI_ACTIVITY_KIND_NAME,
+    /// OpenACC's handling of data, once its runtime has been attached to CUPTI.
+    OpenAccData = CUPTI_ACTIVITY_KIND_OPENACC_DATA,
+    /// OpenACC's launches, likewise.
+    OpenAccLaunch = CUPTI_ACTIVITY_KIND_OPENACC_LAUNCH,
+    /// OpenACC's regions and waits, likewise.
+    OpenAccOther = CUPTI_ACTIVITY_KIND_OPENACC_OTHER,
+    /// OpenMP's regions and tasks, likewise.
+    OpenMp = CUPTI_ACTIVITY_KIND_OPENMP,
+
+    /// The GPUs.
+    DeviceInfo = CUPTI_ACTIVITY_KIND_DEVICE,
+    /// The contexts that exist, and those made later.
+    ContextInfo = CUPTI_ACTIVITY_KIND_CONTEXT,
+    /// Green contexts, as they are made.
+    GreenContextInfo = CUPTI_ACTIVITY_KIND_GREEN_CONTEXT since (13, 2),
+    /// The streams that exist, and those made later.
+    StreamInfo = CUPTI_ACTIVITY_KIND_STREAM,
+    /// The functions of each module that is loaded. CUPTI 13.0 and earlier may
+    /// give none until they have traced some work of the context.
+    FunctionInfo = CUPTI_ACTIVITY_KIND_FUNCTION,
+    /// The NVLink connections.
+    NvLink = CUPTI_ACTIVITY_KIND_NVLINK,
+    /// The GPUs and bridges of the PCI Express bus.
+    Pcie = CUPTI_ACTIVITY_KIND_PCIE,
+
+    /// Readings of clocks, temperature and power.
+    Environment = CUPTI_ACTIVITY_KIND_ENVIRONMENT,
+    /// Blocks set aside under dynamic parallelism.
+    Preemption = CUPTI_ACTIVITY_KIND_PREEMPTION,
+    /// Changes of context on a shared GPU.
+    ContextSwitch = CUPTI_ACTIVITY_KIND_COMPUTE_ENGINE_CTX_SWITCH since (13, 1),
+    /// Changes of key under confidential computing.
+    KeyRotation = CUPTI_ACTIVITY_KIND_CONFIDENTIAL_COMPUTE_ROTATION since (12, 9),
 }
 
 impl Kind {
-    pub(super) fn raw(self) -> CUpti_ActivityKind {
-        match self {
-            Self::Kernel => CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-            Self::Memcpy => CUPTI_ACTIVITY_KIND_MEMCPY,
-            Self::Memset => CUPTI_ACTIVITY_KIND_MEMSET,
-            Self::DriverApi => CUPTI_ACTIVITY_KIND_DRIVER,
-            Self::RuntimeApi => CUPTI_ACTIVITY_KIND_RUNTIME,
+    pub(super) fn enable(self) -> Result<()> {
+        Library::load()?.require(self.since(), || format!("Kind::{self:?}"))?;
+        if self == Self::UnifiedMemory {
+            configure_unified_memory()?;
+        }
+        // SAFETY: none of these takes a pointer.
+        unsafe {
+            match self {
+                Self::DeviceGraph => cupti!(cuptiActivityEnableDeviceGraph(1)),
+                // These describe things that may exist already.
+                Self::DeviceInfo
+                | Self::ContextInfo
+                | Self::StreamInfo
+                | Self::NvLink
+                | Self::Pcie => {
+                    cupti!(cuptiActivityEnableAndDump(self.raw()))
+                }
+                _ => cupti!(cuptiActivityEnable(self.raw())),
+            }
         }
     }
+
+    pub(super) fn disable(self) -> Result<()> {
+        // SAFETY: neither takes a pointer.
+        unsafe {
+            match self {
+                Self::DeviceGraph => cupti!(cuptiActivityEnableDeviceGraph(0)),
+                _ => cupti!(cuptiActivityDisable(self.raw())),
+            }
+        }
+    }
+}
+
+/// CUPTI has to be told which events to record, and only after `cuInit`.
+fn configure_unified_memory() -> Result<()> {
+    Device::get(0)?;
+    let mut events = PageEvent::ALL.map(|event| CUpti_ActivityUnifiedMemoryCounterConfig {
+        scope: CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_ALL_DEVICES,
+        kind: CUpti_ActivityUnifiedMemoryCounterKind(event.get()),
+        deviceId: 0,
+        enable: 1,
+    });
+    let (events, count) = (events.as_mut_ptr(), events.len() as u32);
+    // SAFETY: the array has that many elements.
+    unsafe { cupti!(cuptiActivityConfigureUnifiedMemoryCounter(events, count)) }
 }

@@ -21,18 +21,29 @@
 //!
 //! CUPTI writes records into buffers that we lend it. A [`Record`] is a view into
 //! one: reading it copies and allocates nothing.
+//!
+//! A [`Trace`] keeps every buffer until it finishes. For a long run, a
+//! [`StreamingTrace`] hands each to your code as it fills, in bounded memory.
 
+mod batch;
 mod buffer;
+mod builder;
+mod external;
+mod flush;
 mod kind;
 mod lending;
-mod log;
+mod loss;
+mod pool;
 mod record;
+mod session;
+mod streaming;
 mod trace;
 
+pub use batch::Batch;
+pub use builder::TraceBuilder;
+pub use external::{ExternalScope, ExternalSlot};
 pub use kind::Kind;
-pub use log::{Loss, TraceLog};
-pub use record::{
-    Api, ApiCall, CopyDirection, Dim3, Kernel, Memcpy, MemoryKind, Memset, OwnedRecord, Record,
-    Unknown,
-};
-pub use trace::{Trace, TraceBuilder};
+pub use loss::Loss;
+pub use record::*;
+pub use streaming::{StreamingTrace, Summary};
+pub use trace::{Trace, TraceLog};

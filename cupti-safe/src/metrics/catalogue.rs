@@ -4,7 +4,7 @@ use cupti_sys::CUPTI_ERROR_NOT_SUPPORTED;
 
 use super::host::{self, Host};
 use super::{HardwareUnit, Metric, MetricKind, SubMetric};
-use crate::{Error, Library, Result};
+use crate::{Error, Library, Result, spelling};
 
 /// The chips that this CUPTI has a [`Catalogue`] for, oldest first.
 #[doc(alias = "cuptiProfilerHostGetSupportedChips")]
@@ -134,15 +134,10 @@ impl Catalogue {
     }
 
     fn unknown<'a>(&self, typed: &str, known: impl Iterator<Item = &'a str>) -> Error {
-        // No real name is this long, and the distance takes quadratic time.
-        let wanted: String = typed.trim().to_lowercase().chars().take(200).collect();
-        let distance = |name: &&str| strsim::osa_distance(&wanted, &name.to_lowercase());
-        let mut known: Vec<&str> = known.collect();
-        known.sort_by_cached_key(distance);
         Error::UnknownMetric {
             name: typed.to_owned(),
             chip: self.chip.clone(),
-            nearest: known.iter().take(3).map(|&name| name.to_owned()).collect(),
+            nearest: spelling::nearest(typed, known),
         }
     }
 }

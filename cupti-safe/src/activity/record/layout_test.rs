@@ -13,9 +13,19 @@ fn every_field_is_where_each_release_puts_it() -> anyhow::Result<()> {
         let version = Version::new(release.major, release.minor);
         let mut checks = Vec::new();
         for (layout, fields) in Record::LAYOUTS {
-            let written = headers.newest_of(layout);
+            // Memory2 and on are not its later versions, but another kind's struct.
+            let written = match *layout {
+                "CUpti_ActivityMemory" => layout.to_string(),
+                _ => headers.newest_of(layout),
+            };
+            if !headers.defines(&written) {
+                assert!(release < Release::newest(), "no {written}");
+                continue;
+            }
             for field in *fields {
-                let (name, is_there) = (field.name, headers.has_field(&written, field.name));
+                // bindgen appends an underscore to Rust's keywords.
+                let name = field.name.trim_end_matches('_');
+                let is_there = headers.has_field(&written, name);
                 assert_eq!(
                     is_there,
                     version >= field.since,

@@ -8,24 +8,46 @@
 mod view;
 
 mod api_call;
+mod common;
+mod directive;
+mod field;
+mod graph;
+mod hardware;
 mod kernel;
 #[cfg(test)]
 mod layout_test;
+mod link;
+mod marker;
+mod memory;
+mod overhead;
 mod owned;
+mod pointees;
 mod raw;
+mod resource;
+mod synchronization;
 mod transfer;
+mod unified_memory;
 
 use std::fmt;
-use std::time::Duration;
 
-use crate::{CorrelationId, StreamId, Timestamp};
-use raw::Field;
+use field::{Field, MAX_STRINGS};
 
-pub use api_call::{Api, ApiCall};
-pub use kernel::{Dim3, Kernel};
+pub use api_call::*;
+pub use directive::*;
+pub use graph::*;
+pub use hardware::*;
+pub use kernel::*;
+pub use link::{NvLink, Pcie};
+pub use marker::*;
+pub use memory::*;
+pub use overhead::*;
 pub use owned::OwnedRecord;
+pub(super) use pointees::Pointees;
 pub(super) use raw::RawRecord;
-pub use transfer::{CopyDirection, Memcpy, MemoryKind, Memset};
+pub use resource::*;
+pub use synchronization::*;
+pub use transfer::*;
+pub use unified_memory::*;
 
 macro_rules! records {
     ($($(#[$doc:meta])* $view:ident = $($kind:ident)|+,)*) => {
@@ -56,13 +78,22 @@ macro_rules! records {
                 typed.unwrap_or(Self::Unknown(Unknown(raw)))
             }
 
-            fn parts(self) -> (RawRecord<'a>, &'static [Field]) {
+            fn raw(self) -> RawRecord<'a> {
                 match self {
-                    $(Self::$view(view) => (view.0, $view::FIELDS),)*
-                    Self::Unknown(unknown) => (unknown.0, &[]),
+                    $(Self::$view(view) => view.0,)*
+                    Self::Unknown(unknown) => unknown.0,
+                }
+            }
+
+            fn string_offsets(self) -> [usize; MAX_STRINGS] {
+                match self {
+                    $(Self::$view(_) => $view::STRINGS,)*
+                    Self::Unknown(_) => [0; MAX_STRINGS],
                 }
             }
         }
+
+        common::accessors!($($view)*);
     };
 }
 
@@ -73,51 +104,81 @@ records! {
     Memcpy = CUPTI_ACTIVITY_KIND_MEMCPY,
     /// Memory was filled.
     Memset = CUPTI_ACTIVITY_KIND_MEMSET,
+    /// Memory was copied between GPUs.
+    PeerCopy = CUPTI_ACTIVITY_KIND_MEMCPY2,
+    /// Memory was decompressed.
+    Decompression = CUPTI_ACTIVITY_KIND_MEM_DECOMPRESS,
+    /// A graph ran.
+    Graph = CUPTI_ACTIVITY_KIND_GRAPH_TRACE,
+    /// A graph ran that a kernel had launched.
+    DeviceGraph = CUPTI_ACTIVITY_KIND_DEVICE_GRAPH_TRACE,
+    /// A graph called the host.
+    GraphHostNode = CUPTI_ACTIVITY_KIND_GRAPH_HOST_NODE,
+    /// A stream called the host.
+    HostFunction = CUPTI_ACTIVITY_KIND_HOST_LAUNCH,
+
     /// The host called CUDA.
     ApiCall = CUPTI_ACTIVITY_KIND_DRIVER | CUPTI_ACTIVITY_KIND_RUNTIME,
-}
+    /// The driver launched a kernel of its own.
+    InternalLaunch = CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API,
+    /// A call was made under an id of yours.
+    ExternalCorrelation = CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION,
+    /// Something waited.
+    Synchronization = CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
+    /// An event was recorded.
+    CudaEvent = CUPTI_ACTIVITY_KIND_CUDA_EVENT,
+    /// The driver or CUPTI took time.
+    Overhead = CUPTI_ACTIVITY_KIND_OVERHEAD,
+    /// The driver compiled a module.
+    Jit = CUPTI_ACTIVITY_KIND_JIT,
 
-/// Calls `$method` on a record that is one of the views listed, or gives `None`.
-macro_rules! if_one_of {
-    ($record:expr, [$($view:ident),*].$method:ident()) => {
-        match $record {
-            $(Record::$view(view) => Some(view.$method()),)*
-            _ => None,
-        }
-    };
-}
+    /// Memory was allocated or freed.
+    MemoryOperation = CUPTI_ACTIVITY_KIND_MEMORY2,
+    /// An allocation's life ended.
+    MemoryLifetime = CUPTI_ACTIVITY_KIND_MEMORY,
+    /// A memory pool changed.
+    MemoryPool = CUPTI_ACTIVITY_KIND_MEMORY_POOL,
+    /// Unified memory faulted or moved.
+    UnifiedMemory = CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER,
 
-/// What several kinds of record have in common. Each is `None` for the others.
-impl Record<'_> {
-    /// When it started.
-    pub fn start(&self) -> Option<Timestamp> {
-        if_one_of!(self, [Kernel, Memcpy, Memset, ApiCall].start()).flatten()
-    }
+    /// An NVTX mark, or one end of a range.
+    Marker = CUPTI_ACTIVITY_KIND_MARKER,
+    /// A marker's colour, category and payload.
+    MarkerData = CUPTI_ACTIVITY_KIND_MARKER_DATA,
+    /// Something was named through NVTX.
+    ObjectName = CUPTI_ACTIVITY_KIND_NAME,
+    /// OpenACC handled data.
+    OpenAccData = CUPTI_ACTIVITY_KIND_OPENACC_DATA,
+    /// OpenACC launched a kernel.
+    OpenAccLaunch = CUPTI_ACTIVITY_KIND_OPENACC_LAUNCH,
+    /// OpenACC did something else.
+    OpenAccOther = CUPTI_ACTIVITY_KIND_OPENACC_OTHER,
+    /// OpenMP did something.
+    OpenMp = CUPTI_ACTIVITY_KIND_OPENMP,
 
-    /// When it ended.
-    pub fn end(&self) -> Option<Timestamp> {
-        if_one_of!(self, [Kernel, Memcpy, Memset, ApiCall].end()).flatten()
-    }
+    /// Describes a GPU.
+    DeviceInfo = CUPTI_ACTIVITY_KIND_DEVICE,
+    /// Describes a context.
+    ContextInfo = CUPTI_ACTIVITY_KIND_CONTEXT,
+    /// Describes a green context.
+    GreenContextInfo = CUPTI_ACTIVITY_KIND_GREEN_CONTEXT,
+    /// Describes a stream.
+    StreamInfo = CUPTI_ACTIVITY_KIND_STREAM,
+    /// Describes a function on the GPU.
+    FunctionInfo = CUPTI_ACTIVITY_KIND_FUNCTION,
+    /// Describes an NVLink connection.
+    NvLink = CUPTI_ACTIVITY_KIND_NVLINK,
+    /// Describes a device on the PCI Express bus.
+    Pcie = CUPTI_ACTIVITY_KIND_PCIE,
 
-    /// How long it took.
-    pub fn duration(&self) -> Option<Duration> {
-        self.end()?.duration_since(self.start()?)
-    }
-
-    /// What ties GPU work to the call that started it.
-    pub fn correlation_id(&self) -> Option<CorrelationId> {
-        if_one_of!(self, [Kernel, Memcpy, Memset, ApiCall].correlation_id())
-    }
-
-    /// The stream that GPU work was queued on.
-    pub fn stream_id(&self) -> Option<StreamId> {
-        if_one_of!(self, [Kernel, Memcpy, Memset].stream_id())
-    }
-
-    /// Whether it should have a duration, and has none.
-    pub(super) fn is_untimed(&self) -> bool {
-        if_one_of!(self, [Kernel, Memcpy, Memset, ApiCall].duration()) == Some(None)
-    }
+    /// A GPU's sensors were read.
+    Environment = CUPTI_ACTIVITY_KIND_ENVIRONMENT,
+    /// A block was set aside or resumed.
+    Preemption = CUPTI_ACTIVITY_KIND_PREEMPTION,
+    /// A GPU changed contexts.
+    ContextSwitch = CUPTI_ACTIVITY_KIND_COMPUTE_ENGINE_CTX_SWITCH,
+    /// A channel's keys were changed.
+    KeyRotation = CUPTI_ACTIVITY_KIND_CONFIDENTIAL_COMPUTE_ROTATION,
 }
 
 /// A record that has no type here, or that is too short for its type.
@@ -131,6 +192,7 @@ impl<'a> Unknown<'a> {
     }
 
     /// The whole record, to be read with a struct from [`sys`](crate::sys).
+    /// Any pointers in it are CUPTI's, and may no longer be valid.
     pub fn bytes(&self) -> &'a [u8] {
         self.0.bytes()
     }

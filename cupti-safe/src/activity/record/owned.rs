@@ -1,9 +1,8 @@
 //! Records that outlive their trace.
 
-use std::ffi::c_char;
 use std::fmt;
 
-use super::{RawRecord, Record};
+use super::{Pointees, RawRecord, Record};
 use crate::Version;
 
 /// A copy of a [`Record`] that owns its bytes and its strings.
@@ -18,37 +17,30 @@ use crate::Version;
 /// # Ok::<(), cupti_safe::Error>(())
 /// ```
 pub struct OwnedRecord {
-    /// The record, with each string's pointer changed to point into `_strings`.
     bytes: Vec<u8>,
-    _strings: Vec<Vec<u8>>,
+    _pointees: Pointees,
     version: Version,
 }
 
 impl OwnedRecord {
     /// The record, to be read as any other.
     pub fn record(&self) -> Record<'_> {
-        // SAFETY: the bytes are a record of this version, and its strings are
-        // ours, which never move or change.
+        // SAFETY: the bytes are a record of this version, and point into
+        // `_pointees`.
         Record::decode(unsafe { RawRecord::new(&self.bytes, self.version) })
     }
 }
 
 impl From<Record<'_>> for OwnedRecord {
     fn from(record: Record<'_>) -> Self {
-        let (raw, fields) = record.parts();
-        let mut bytes = raw.bytes().to_vec();
-        let mut strings = Vec::new();
-        for field in fields.iter().filter(|f| f.is_string && raw.has(f)) {
-            // SAFETY: the record has a string there.
-            let name = unsafe { raw.read(field.offset, |string: &*const c_char| *string) };
-            let string = name.mangled().to_bytes_with_nul().to_vec();
-            let address = string.as_ptr().expose_provenance();
-            bytes[field.offset..field.end()].copy_from_slice(&address.to_ne_bytes());
-            strings.push(string);
-        }
+        let raw = record.raw();
+        let (mut bytes, mut pointees) = (raw.bytes().to_vec(), Pointees::default());
+        // SAFETY: the bytes are those of a live record. What that points to is its
+        // owner's, so nothing is ours to free.
+        unsafe { pointees.adopt(&mut bytes, raw.version()) };
         Self {
             bytes,
-            _strings: strings,
+            _pointees: pointees,
             version: raw.version(),
         }
     }

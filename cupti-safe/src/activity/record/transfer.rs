@@ -2,6 +2,8 @@
 
 use cupti_sys::{CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC, CUPTI_ACTIVITY_FLAG_MEMSET_ASYNC};
 
+use crate::DeviceId;
+
 view! {
     /// One copy to, from or within a GPU.
     #[doc(alias = "CUpti_ActivityMemcpy")]
@@ -47,31 +49,44 @@ view! {
     }
 }
 
+view! {
+    /// One copy from one GPU to another, which has peer access to it.
+    #[doc(alias = "CUpti_ActivityMemcpyPtoP")]
+    pub struct PeerCopy: CUpti_ActivityMemcpyPtoP5 + gpu_work {
+        /// How much was copied.
+        pub fn bytes(bytes) -> u64 { bytes }
+        /// The GPU that was read.
+        pub fn source(srcDeviceId) -> DeviceId { DeviceId(srcDeviceId) }
+        /// The GPU that was written.
+        pub fn destination(dstDeviceId) -> DeviceId { DeviceId(dstDeviceId) }
+    }
+}
+
+view! {
+    /// One batch of work for a GPU's decompression engine, which Blackwell has.
+    #[doc(alias = "CUpti_ActivityMemDecompress")]
+    pub struct Decompression: CUpti_ActivityMemDecompress + on_stream {
+        /// How many buffers were decompressed.
+        pub fn operations(numberOfOperations) -> u32 { numberOfOperations }
+        /// How much compressed data was read.
+        pub fn source_bytes(sourceBytes) -> u64 { sourceBytes }
+    }
+}
+
 open_enum! {
     /// Which way a copy went. An array is a CUDA array, as textures use.
     #[doc(alias = "CUpti_ActivityMemcpyKind")]
     pub struct CopyDirection {
-        /// CUPTI could not tell.
         UNKNOWN = CUPTI_ACTIVITY_MEMCPY_KIND_UNKNOWN => "unknown",
-        /// From the host to a GPU.
         HOST_TO_DEVICE = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD => "host to device",
-        /// From a GPU to the host.
         DEVICE_TO_HOST = CUPTI_ACTIVITY_MEMCPY_KIND_DTOH => "device to host",
-        /// Within one GPU.
         DEVICE_TO_DEVICE = CUPTI_ACTIVITY_MEMCPY_KIND_DTOD => "device to device",
-        /// Within the host.
         HOST_TO_HOST = CUPTI_ACTIVITY_MEMCPY_KIND_HTOH => "host to host",
-        /// From one GPU to another.
         PEER_TO_PEER = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP => "peer to peer",
-        /// From the host to an array.
         HOST_TO_ARRAY = CUPTI_ACTIVITY_MEMCPY_KIND_HTOA => "host to array",
-        /// From an array to the host.
         ARRAY_TO_HOST = CUPTI_ACTIVITY_MEMCPY_KIND_ATOH => "array to host",
-        /// From one array to another.
         ARRAY_TO_ARRAY = CUPTI_ACTIVITY_MEMCPY_KIND_ATOA => "array to array",
-        /// From an array to a GPU's plain memory.
         ARRAY_TO_DEVICE = CUPTI_ACTIVITY_MEMCPY_KIND_ATOD => "array to device",
-        /// From a GPU's plain memory to an array.
         DEVICE_TO_ARRAY = CUPTI_ACTIVITY_MEMCPY_KIND_DTOA => "device to array",
     }
 }
@@ -80,7 +95,6 @@ open_enum! {
     /// A kind of memory.
     #[doc(alias = "CUpti_ActivityMemoryKind")]
     pub struct MemoryKind {
-        /// CUPTI could not tell.
         UNKNOWN = CUPTI_ACTIVITY_MEMORY_KIND_UNKNOWN => "unknown",
         /// Ordinary host memory, which the driver has to copy through a buffer of its own.
         PAGEABLE = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE => "pageable",

@@ -9,7 +9,9 @@
 ///
 /// Under `since (13, 1) { ... }`, accessors return an `Option`. The names also make
 /// up the view's `FIELDS`, which a test checks against every release's headers.
-/// `+ timed` and `+ gpu_work` add the accessors that many records share.
+///
+/// Shared accessors come with `+ instant`, or with `+ timed`, `+ on_stream` or
+/// `+ gpu_work`, each of which includes the one before.
 macro_rules! view {
     (
         $(#[$attribute:meta])*
@@ -17,11 +19,28 @@ macro_rules! view {
     ) => {
         view! {
             $(#[$attribute])*
+            pub struct $view: $layout + on_stream {
+                $($own)*
+                /// The graph that the work is part of, if any.
+                pub fn graph_id(graphId) -> Option<$crate::GraphId> {
+                    (graphId != 0).then_some($crate::GraphId(graphId))
+                }
+            }
+            $($later)*
+        }
+    };
+
+    (
+        $(#[$attribute:meta])*
+        pub struct $view:ident: $layout:ident + on_stream { $($own:tt)* } $($later:tt)*
+    ) => {
+        view! {
+            $(#[$attribute])*
             pub struct $view: $layout + timed {
                 $($own)*
-                /// The GPU that did the work.
+                /// The GPU that the stream belongs to.
                 pub fn device_id(deviceId) -> $crate::DeviceId { $crate::DeviceId(deviceId) }
-                /// The context that the work belongs to.
+                /// The context that the stream belongs to.
                 pub fn context_id(contextId) -> $crate::ContextId { $crate::ContextId(contextId) }
                 /// The stream that the work was queued on.
                 pub fn stream_id(streamId) -> $crate::StreamId { $crate::StreamId(streamId) }
@@ -30,9 +49,22 @@ macro_rules! view {
                 pub fn correlation_id(correlationId) -> $crate::CorrelationId {
                     $crate::CorrelationId(correlationId)
                 }
-                /// The graph that the work is part of, if any.
-                pub fn graph_id(graphId) -> Option<$crate::GraphId> {
-                    (graphId != 0).then_some($crate::GraphId(graphId))
+            }
+            $($later)*
+        }
+    };
+
+    (
+        $(#[$attribute:meta])*
+        pub struct $view:ident: $layout:ident + instant { $($own:tt)* } $($later:tt)*
+    ) => {
+        view! {
+            $(#[$attribute])*
+            pub struct $view: $layout {
+                $($own)*
+                /// When it happened. `None` if CUPTI does not know.
+                pub fn timestamp(timestamp) -> Option<$crate::Timestamp> {
+                    $crate::Timestamp::if_known(timestamp)
                 }
             }
             $($later)*
@@ -84,6 +116,9 @@ macro_rules! view {
         impl<'a> $view<'a> {
             #[cfg(test)]
             pub(super) const LAYOUT: &'static str = stringify!($layout);
+
+            pub(super) const STRINGS: [usize; super::MAX_STRINGS] =
+                super::Field::strings_among(Self::FIELDS);
 
             pub(super) const FIELDS: &'static [super::Field] = &[
                 $($(view!(@field $layout.$field, $crate::Version::OLDEST),)+)*

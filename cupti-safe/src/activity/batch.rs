@@ -1,0 +1,112 @@
+//! A returned buffer, with its records found and made ours.
+
+use std::collections::BTreeSet;
+use std::{fmt, ptr};
+
+use cupti_sys::{CUPTI_ERROR_MAX_LIMIT_REACHED, CUPTI_SUCCESS, Cupti};
+
+use super::buffer::Buffer;
+use super::record::{Pointees, RawRecord, Record};
+use crate::{Timestamp, Version};
+
+/// One buffer's worth of records, as a [`StreamingTrace`](super::StreamingTrace)
+/// hands them over.
+pub struct Batch {
+    buffer: Buffer,
+    /// Where each record starts, then where the last one ends.
+    bounds: Vec<usize>,
+    version: Version,
+    _pointees: Pointees,
+    /// False if CUPTI met something that it could not step over.
+    pub(super) is_whole: bool,
+}
+
+impl Batch {
+    pub(super) fn new(cupti: &Cupti, mut buffer: Buffer) -> Self {
+        let (bounds, is_whole) = find_records(cupti, &mut buffer);
+        let version = cupti.version();
+
+        let mut pointees = Pointees::default();
+        let mut owed = BTreeSet::new();
+        for bounds in bounds.windows(2) {
+            let record = &mut buffer.bytes_mut()[bounds[0]..bounds[1]];
+            // SAFETY: these bytes are one record, just returned by this CUPTI.
+            let pointers = unsafe { pointees.adopt(record, version) };
+            owed.extend(pointers.into_iter().filter(|pointer| !pointer.is_null()));
+        }
+        for pointer in owed {
+            // SAFETY: CUPTI got it from `malloc` and left it to us. No view reads it now.
+            unsafe { libc::free(pointer) };
+        }
+        Self {
+            buffer,
+            bounds,
+            version,
+            _pointees: pointees,
+            is_whole,
+        }
+    }
+
+    /// The records, in the order that CUPTI stored them, which is not that of their times.
+    #[doc(alias = "cuptiActivityGetNextRecord")]
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> + Clone {
+        self.bounds.windows(2).map(|bounds| {
+            let bytes = &self.buffer.bytes()[bounds[0]..bounds[1]];
+            // SAFETY: these bytes are one record of this version, and point into `_pointees`.
+            Record::decode(unsafe { RawRecord::new(bytes, self.version) })
+        })
+    }
+
+    /// How many records there are.
+    pub fn len(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Forgets the records up to the last that started before `time`. CUPTI only
+    /// appends, so those between them are as old.
+    pub(super) fn skip_records_before(&mut self, time: Timestamp) {
+        let is_old =
+            |(_, record): &(usize, Record)| record.start().is_some_and(|start| start < time);
+        if let Some((last, _)) = self.records().enumerate().filter(is_old).last() {
+            self.bounds.drain(..=last);
+        }
+    }
+
+    pub(super) fn into_buffer(self) -> Buffer {
+        self.buffer
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.records()).finish()
+    }
+}
+
+/// Asks CUPTI where each record starts. Records do not carry their size, and only
+/// the library that wrote one knows it.
+fn find_records(cupti: &Cupti, buffer: &mut Buffer) -> (Vec<usize>, bool) {
+    let bytes = buffer.bytes_mut();
+    let (base, len) = (bytes.as_mut_ptr(), bytes.len());
+    let mut starts = Vec::new();
+    let mut record = ptr::null_mut();
+    let is_whole = loop {
+        // SAFETY: the buffer holds `len` bytes of records, and `record` is null or
+        // what the last call returned.
+        let status = unsafe { cupti.cuptiActivityGetNextRecord(base, len, &mut record) };
+        let start = record.addr().wrapping_sub(base.addr());
+        let advanced = start < len && starts.last().is_none_or(|&last| start > last);
+        match status {
+            Ok(CUPTI_SUCCESS) if advanced => starts.push(start),
+            Ok(CUPTI_ERROR_MAX_LIMIT_REACHED) => break true,
+            _ => break false,
+        }
+    };
+    starts.push(len);
+    (starts, is_whole)
+}

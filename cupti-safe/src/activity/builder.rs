@@ -1,0 +1,87 @@
+//! Describing a trace.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::time::Duration;
+
+use super::session::Session;
+use super::{Batch, Kind, StreamingTrace, Trace};
+use crate::{Functions, Result};
+
+const STREAMING_MEMORY_LIMIT: usize = 64 << 20;
+const FLUSH_PERIOD: Duration = Duration::from_millis(500);
+const SHORTEST_FLUSH_PERIOD: Duration = Duration::from_millis(1);
+
+/// Chooses what a trace records, and starts it.
+///
+/// A trace covers every thread and every context of the process, and a process can
+/// have one at a time.
+#[derive(Clone, Debug, Default)]
+#[must_use = "nothing is recorded until `start` or `stream` is called"]
+pub struct TraceBuilder {
+    kinds: BTreeSet<Kind>,
+    functions: Functions,
+    memory_limit: Option<usize>,
+    flush_period: Option<Duration>,
+}
+
+impl TraceBuilder {
+    /// Adds kinds of activity to record.
+    pub fn kinds(mut self, kinds: impl IntoIterator<Item = Kind>) -> Self {
+        self.kinds.extend(kinds);
+        self
+    }
+
+    /// Adds API functions whose calls to record. That is much cheaper than
+    /// [`Kind::DriverApi`] or [`Kind::RuntimeApi`], which record every call. Other
+    /// calls that other threads make while the trace starts may be recorded too.
+    #[doc(
+        alias = "cuptiActivityEnableDriverApi",
+        alias = "cuptiActivityEnableRuntimeApi"
+    )]
+    pub fn functions(mut self, functions: Functions) -> Self {
+        self.functions = mem::take(&mut self.functions) | functions;
+        self
+    }
+
+    /// Limits the memory for buffers, to 64 KiB or more. The default is 64 MiB for
+    /// [`stream`](Self::stream), and no limit for [`start`](Self::start).
+    ///
+    /// At the limit the program is never held up: the newest records are dropped,
+    /// and counted in the [`Loss`](super::Loss). A CUPTI before 12.9 cannot be
+    /// refused a buffer, so the limit is passed if that CUPTI holds them all.
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// How often a streaming trace asks for buffers that are not full, so that a
+    /// slow program's records arrive too. The default is twice a second.
+    pub fn flush_period(mut self, period: Duration) -> Self {
+        self.flush_period = Some(period.max(SHORTEST_FLUSH_PERIOD));
+        self
+    }
+
+    /// Starts a trace that keeps its records until it finishes.
+    #[doc(
+        alias = "cuptiActivityEnable",
+        alias = "cuptiActivityRegisterCallbacks"
+    )]
+    pub fn start(self) -> Result<Trace> {
+        Ok(Trace(self.session(usize::MAX)?))
+    }
+
+    /// Starts a trace that hands its records to `handler` while the program runs.
+    ///
+    /// The handler runs on a thread of its own, under no lock, so it may wait, take
+    /// locks and call CUDA. If it is too slow, records are dropped.
+    pub fn stream(self, handler: impl FnMut(&Batch) + Send + 'static) -> Result<StreamingTrace> {
+        let period = self.flush_period.unwrap_or(FLUSH_PERIOD);
+        StreamingTrace::new(self.session(STREAMING_MEMORY_LIMIT)?, period, handler)
+    }
+
+    fn session(self, default_limit: usize) -> Result<Session> {
+        let limit = self.memory_limit.unwrap_or(default_limit);
+        Session::start(self.kinds, &self.functions, limit)
+    }
+}

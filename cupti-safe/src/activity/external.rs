@@ -1,0 +1,68 @@
+//! Carrying ids of your own through to records.
+
+use std::marker::PhantomData;
+
+use cupti_sys::CUpti_ExternalCorrelationKind;
+
+use crate::Result;
+
+open_enum! {
+    /// Whose ids they are. Each slot has its own stack of scopes in each thread, so
+    /// that several libraries can tag the same calls.
+    #[doc(alias = "CUpti_ExternalCorrelationKind")]
+    pub struct ExternalSlot {
+        /// PyTorch's profiler uses this one.
+        CUSTOM_0 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM0 => "custom 0",
+        /// And this one.
+        CUSTOM_1 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM1 => "custom 1",
+        CUSTOM_2 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2 => "custom 2",
+        /// CUPTI itself uses this one.
+        OPEN_ACC = CUPTI_EXTERNAL_CORRELATION_KIND_OPENACC => "OpenACC",
+    }
+}
+
+/// While it lives, this thread's API calls are tagged with an id of yours, such as
+/// the number of a framework's operation.
+///
+/// ```no_run
+/// use cupti_safe::activity::{ExternalScope, ExternalSlot};
+///
+/// # fn launch_kernels() {}
+/// let scope = ExternalScope::enter(ExternalSlot::CUSTOM_2, 42)?;
+/// launch_kernels();
+/// drop(scope);
+/// # Ok::<(), cupti_safe::Error>(())
+/// ```
+///
+/// With [`Kind::ExternalCorrelation`](super::Kind::ExternalCorrelation), each call
+/// that is traced then has an [`ExternalCorrelation`](super::ExternalCorrelation)
+/// record too. Scopes nest, and the innermost counts. Dropping one ends the
+/// innermost, so drop them in the reverse of their order.
+#[derive(Debug)]
+#[must_use = "dropping a scope ends it"]
+pub struct ExternalScope {
+    slot: CUpti_ExternalCorrelationKind,
+    _stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl ExternalScope {
+    /// Tags this thread's calls with `id` from now on.
+    #[doc(alias = "cuptiActivityPushExternalCorrelationId")]
+    pub fn enter(slot: ExternalSlot, id: u64) -> Result<Self> {
+        let slot = CUpti_ExternalCorrelationKind(slot.get());
+        // SAFETY: it takes no pointers.
+        unsafe { cupti!(cuptiActivityPushExternalCorrelationId(slot, id)) }?;
+        Ok(Self {
+            slot,
+            _stays_on_its_thread: PhantomData,
+        })
+    }
+}
+
+impl Drop for ExternalScope {
+    fn drop(&mut self) {
+        let mut id = 0;
+        // SAFETY: `id` is a place for the answer.
+        let _ = unsafe { cupti!(cuptiActivityPopExternalCorrelationId(self.slot, &mut id)) };
+    }
+}

@@ -1,0 +1,62 @@
+//! Having CUPTI return its buffers before they are full.
+
+use std::process;
+use std::sync::{Mutex, MutexGuard, OnceLock};
+
+use cupti_sys::CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
+
+use crate::{Error, Result, callback, ffi};
+
+/// Held during each flush. It holds whether the process is exiting.
+static FLUSHING: Mutex<bool> = Mutex::new(false);
+
+/// The process that registered `stop_at_exit`.
+static PROCESS: OnceLock<u32> = OnceLock::new();
+
+/// Which buffers CUPTI is to return.
+#[derive(Clone, Copy)]
+pub(super) enum Flush {
+    /// Those whose records are all finished.
+    Finished,
+    /// Those with unfinished records too.
+    Everything,
+}
+
+pub(super) fn now(flush: Flush) -> Result<()> {
+    if callback::forbids_flushing() {
+        return Err(Error::FlushInHandler);
+    }
+    call(flush, &ffi::lock(&FLUSHING))
+}
+
+fn call(flush: Flush, _flushing: &MutexGuard<bool>) -> Result<()> {
+    let flags = match flush {
+        Flush::Finished => 0,
+        Flush::Everything => CUPTI_ACTIVITY_FLAG_FLUSH_FORCED.0,
+    };
+    // SAFETY: the buffer callbacks are registered, and do not take this lock.
+    unsafe { cupti!(cuptiActivityFlushAll(flags)) }
+}
+
+/// A streaming trace's flush, from its own thread.
+pub(super) fn periodically() {
+    // A trace that is never finished leaves that thread running while `exit`
+    // destroys CUPTI. This handler is registered later, so it runs first.
+    PROCESS.get_or_init(|| {
+        // SAFETY: the function can run at any time.
+        unsafe { libc::atexit(stop_at_exit) };
+        process::id()
+    });
+    let is_exiting = ffi::lock(&FLUSHING);
+    if !*is_exiting {
+        // A failure only delays the records until the last flush, which reports it.
+        let _ = call(Flush::Finished, &is_exiting);
+    }
+}
+
+extern "C" fn stop_at_exit() {
+    // A forked child has no such thread, and may have inherited the lock held.
+    if PROCESS.get() == Some(&process::id()) {
+        *ffi::lock(&FLUSHING) = true;
+    }
+}

@@ -1,0 +1,91 @@
+//! What a trace lacks.
+
+use std::fmt;
+
+use super::{Batch, Record};
+
+/// What a trace failed to record. `Display` says it in words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loss {
+    dropped: Option<u64>,
+    untimed: u64,
+    damaged_buffers: u64,
+    unreturned_buffers: u64,
+}
+
+impl Loss {
+    pub(super) const NOTHING: Self = Self::new(Some(0), 0);
+
+    pub(super) const fn new(dropped: Option<u64>, unreturned_buffers: usize) -> Self {
+        Self {
+            dropped,
+            untimed: 0,
+            damaged_buffers: 0,
+            unreturned_buffers: unreturned_buffers as u64,
+        }
+    }
+
+    /// Adds what is wrong with `batch`.
+    pub(super) fn count(&mut self, batch: &Batch) {
+        self.untimed += batch.records().filter(Record::is_untimed).count() as u64;
+        self.damaged_buffers += u64::from(!batch.is_whole);
+    }
+
+    pub(super) fn and(self, other: Self) -> Self {
+        Self {
+            dropped: self.dropped.zip(other.dropped).map(|(a, b)| a + b),
+            untimed: self.untimed + other.untimed,
+            damaged_buffers: self.damaged_buffers + other.damaged_buffers,
+            unreturned_buffers: self.unreturned_buffers + other.unreturned_buffers,
+        }
+    }
+
+    /// Whether it is known that nothing was lost.
+    pub fn is_nothing(&self) -> bool {
+        *self == Self::NOTHING
+    }
+
+    /// Records that there was no room for. `None` if CUPTI would not say.
+    #[doc(alias = "cuptiActivityGetNumDroppedRecords")]
+    pub fn dropped(&self) -> Option<u64> {
+        self.dropped
+    }
+
+    /// Records that are there, but have no duration. Usually the work had not
+    /// finished when the trace did.
+    pub fn untimed(&self) -> u64 {
+        self.untimed
+    }
+
+    /// Buffers that could not be read to their end. The records up to the damage
+    /// are there.
+    pub fn damaged_buffers(&self) -> u64 {
+        self.damaged_buffers
+    }
+
+    /// Buffers that CUPTI did not give back. Either another profiler in the
+    /// process took them, or a thread was in a CUDA call as the trace finished.
+    pub fn unreturned_buffers(&self) -> u64 {
+        self.unreturned_buffers
+    }
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_nothing() {
+            return f.pad("nothing");
+        }
+        let counts = [
+            ("dropped records", self.dropped),
+            ("untimed records", Some(self.untimed)),
+            ("damaged buffers", Some(self.damaged_buffers)),
+            ("unreturned buffers", Some(self.unreturned_buffers)),
+        ];
+        let parts = counts.iter().filter_map(|(what, count)| match count {
+            Some(0) => None,
+            Some(count) => Some(format!("{what}: {count}")),
+            None => Some(format!("{what}: unknown")),
+        });
+        f.pad(&parts.collect::<Vec<_>>().join(", "))
+    }
+}

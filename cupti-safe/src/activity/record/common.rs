@@ -1,0 +1,86 @@
+//! The accessors of [`Record`](super::Record) that work on any kind.
+
+use std::time::Duration;
+
+use crate::{CorrelationId, StreamId, Timestamp};
+
+/// Answers for the views that lack an accessor. A view's own method of the same
+/// name comes first, so no list has to say which view has which.
+pub(super) trait Lacking {
+    fn start(&self) -> Option<Timestamp> {
+        None
+    }
+    fn timestamp(&self) -> Option<Timestamp> {
+        None
+    }
+    fn end(&self) -> Option<Timestamp> {
+        None
+    }
+    /// A view with no duration of its own is not missing one.
+    fn duration(&self) -> Option<Duration> {
+        Some(Duration::ZERO)
+    }
+    fn correlation_id(&self) -> Option<CorrelationId> {
+        None
+    }
+    fn stream_id(&self) -> Option<StreamId> {
+        None
+    }
+}
+
+macro_rules! accessors {
+    ($($view:ident)*) => {
+        $(impl common::Lacking for $view<'_> {})*
+
+        /// What many kinds of record have in common. Each is `None` for the others.
+        impl Record<'_> {
+            /// When it started, or when it happened if it takes no time.
+            pub fn start(&self) -> Option<$crate::Timestamp> {
+                use common::Lacking;
+                match self {
+                    $(Self::$view(view) => view.start().or(view.timestamp()),)*
+                    Self::Unknown(_) => None,
+                }
+            }
+
+            /// When it ended.
+            pub fn end(&self) -> Option<$crate::Timestamp> {
+                common::accessors!(@forward self.end() to $($view)*)
+            }
+
+            /// How long it took.
+            pub fn duration(&self) -> Option<::std::time::Duration> {
+                self.end()?.duration_since(self.start()?)
+            }
+
+            /// The API call that it is, or that it came of.
+            pub fn correlation_id(&self) -> Option<$crate::CorrelationId> {
+                common::accessors!(@forward self.correlation_id() to $($view)*)
+            }
+
+            /// The stream that it concerns.
+            pub fn stream_id(&self) -> Option<$crate::StreamId> {
+                common::accessors!(@forward self.stream_id() to $($view)*)
+            }
+
+            /// Whether it should have a duration, and has none.
+            pub(super) fn is_untimed(&self) -> bool {
+                use common::Lacking;
+                match self {
+                    $(Self::$view(view) => view.duration().is_none(),)*
+                    Self::Unknown(_) => false,
+                }
+            }
+        }
+    };
+
+    (@forward $record:ident.$method:ident() to $($view:ident)*) => {{
+        use common::Lacking;
+        match $record {
+            $(Record::$view(view) => view.$method().into(),)*
+            Record::Unknown(_) => None,
+        }
+    }};
+}
+
+pub(super) use accessors;

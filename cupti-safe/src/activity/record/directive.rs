@@ -1,0 +1,114 @@
+//! Records from the OpenACC and OpenMP runtimes of NVIDIA's compilers.
+
+use crate::ids::if_known;
+use crate::{DeviceId, Name, StreamId, ThreadId};
+
+/// A view with the accessors that all three OpenACC records have.
+macro_rules! open_acc_view {
+    ($(#[$attribute:meta])* pub struct $view:ident: $layout:ident { $($own:tt)* }) => {
+        view! {
+            $(#[$attribute])*
+            pub struct $view: $layout + timed {
+                /// What the runtime did.
+                pub fn event(eventKind) -> OpenAccEvent { OpenAccEvent(eventKind) }
+                $($own)*
+                /// The directive's source file, if the compiler recorded it.
+                pub fn file(srcFile) -> Option<Name<'a>> { srcFile.if_any() }
+                /// The function that the directive is in.
+                pub fn function(funcName) -> Option<Name<'a>> { funcName.if_any() }
+                /// The directive's line.
+                pub fn line(lineNo) -> Option<u32> { if_known(lineNo) }
+                /// Whether the compiler added it, with no directive of its own.
+                pub fn is_implicit(implicit) -> bool { implicit != 0 }
+                /// The id that the CUDA calls made for it have in the slot
+                /// [`OPEN_ACC`](crate::activity::ExternalSlot::OPEN_ACC).
+                pub fn external_id(externalId) -> u64 { externalId.into() }
+                /// The GPU.
+                pub fn device_id(cuDeviceId) -> DeviceId { DeviceId(cuDeviceId) }
+                /// The stream.
+                pub fn stream_id(cuStreamId) -> Option<StreamId> { if_known(cuStreamId).map(StreamId) }
+                /// The thread that met the directive.
+                pub fn thread_id(cuThreadId) -> ThreadId { ThreadId(cuThreadId) }
+            }
+        }
+    };
+}
+
+open_acc_view! {
+    /// OpenACC allocated, freed or moved a variable.
+    #[doc(alias = "CUpti_ActivityOpenAccData")]
+    pub struct OpenAccData: CUpti_ActivityOpenAccData {
+        /// The variable's name.
+        pub fn variable(varName) -> Option<Name<'a>> { varName.if_any() }
+        /// Its size.
+        pub fn bytes(bytes) -> u64 { bytes }
+    }
+}
+
+open_acc_view! {
+    /// OpenACC launched a kernel.
+    #[doc(alias = "CUpti_ActivityOpenAccLaunch")]
+    pub struct OpenAccLaunch: CUpti_ActivityOpenAccLaunch {
+        /// The kernel's name.
+        pub fn kernel(kernelName) -> Option<Name<'a>> { kernelName.if_any() }
+        /// How many gangs it has.
+        pub fn gangs(numGangs) -> u64 { numGangs }
+        /// How many workers each gang has.
+        pub fn workers(numWorkers) -> u64 { numWorkers }
+        /// How many lanes each worker has.
+        pub fn vector_length(vectorLength) -> u64 { vectorLength }
+    }
+}
+
+open_acc_view! {
+    /// Anything else that OpenACC did, such as a region or a wait.
+    #[doc(alias = "CUpti_ActivityOpenAccOther")]
+    pub struct OpenAccOther: CUpti_ActivityOpenAccOther {}
+}
+
+open_enum! {
+    /// What the OpenACC runtime did.
+    #[doc(alias = "CUpti_OpenAccEventKind")]
+    pub struct OpenAccEvent {
+        DEVICE_INIT = CUPTI_OPENACC_EVENT_KIND_DEVICE_INIT => "device init",
+        DEVICE_SHUTDOWN = CUPTI_OPENACC_EVENT_KIND_DEVICE_SHUTDOWN => "device shutdown",
+        RUNTIME_SHUTDOWN = CUPTI_OPENACC_EVENT_KIND_RUNTIME_SHUTDOWN => "runtime shutdown",
+        LAUNCH = CUPTI_OPENACC_EVENT_KIND_ENQUEUE_LAUNCH => "launch",
+        UPLOAD = CUPTI_OPENACC_EVENT_KIND_ENQUEUE_UPLOAD => "upload",
+        DOWNLOAD = CUPTI_OPENACC_EVENT_KIND_ENQUEUE_DOWNLOAD => "download",
+        WAIT = CUPTI_OPENACC_EVENT_KIND_WAIT => "wait",
+        IMPLICIT_WAIT = CUPTI_OPENACC_EVENT_KIND_IMPLICIT_WAIT => "implicit wait",
+        COMPUTE = CUPTI_OPENACC_EVENT_KIND_COMPUTE_CONSTRUCT => "compute region",
+        UPDATE = CUPTI_OPENACC_EVENT_KIND_UPDATE => "update",
+        ENTER_DATA = CUPTI_OPENACC_EVENT_KIND_ENTER_DATA => "enter data",
+        EXIT_DATA = CUPTI_OPENACC_EVENT_KIND_EXIT_DATA => "exit data",
+        CREATE = CUPTI_OPENACC_EVENT_KIND_CREATE => "create",
+        DELETE = CUPTI_OPENACC_EVENT_KIND_DELETE => "delete",
+        ALLOCATE = CUPTI_OPENACC_EVENT_KIND_ALLOC => "allocate",
+        FREE = CUPTI_OPENACC_EVENT_KIND_FREE => "free",
+    }
+}
+
+view! {
+    /// Something that the OpenMP runtime did on the host.
+    #[doc(alias = "CUpti_ActivityOpenMp")]
+    pub struct OpenMp: CUpti_ActivityOpenMp + timed {
+        /// What it did.
+        pub fn event(eventKind) -> OpenMpEvent { OpenMpEvent(eventKind) }
+        /// The thread that did it.
+        pub fn thread_id(cuThreadId) -> ThreadId { ThreadId(cuThreadId) }
+    }
+}
+
+open_enum! {
+    /// What the OpenMP runtime did.
+    #[doc(alias = "CUpti_OpenMpEventKind")]
+    pub struct OpenMpEvent {
+        PARALLEL = CUPTI_OPENMP_EVENT_KIND_PARALLEL => "parallel region",
+        TASK = CUPTI_OPENMP_EVENT_KIND_TASK => "task",
+        THREAD = CUPTI_OPENMP_EVENT_KIND_THREAD => "thread",
+        IDLE = CUPTI_OPENMP_EVENT_KIND_IDLE => "idle",
+        BARRIER = CUPTI_OPENMP_EVENT_KIND_WAIT_BARRIER => "barrier",
+        TASK_WAIT = CUPTI_OPENMP_EVENT_KIND_WAIT_TASKWAIT => "wait for tasks",
+    }
+}

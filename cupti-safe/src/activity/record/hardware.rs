@@ -1,0 +1,119 @@
+//! Records of a GPU's condition, and of its interruptions.
+
+use cupti_sys::*;
+
+use crate::{ContextId, DeviceId};
+
+view! {
+    /// One reading of a GPU's sensors.
+    #[doc(alias = "CUpti_ActivityEnvironment")]
+    pub struct Environment: CUpti_ActivityEnvironment + instant {
+        /// The GPU.
+        pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
+        /// What was read. `None` for a sensor that has no variant here.
+        pub fn reading(environmentKind, data) -> Option<Reading> {
+            Some(match (CUpti_ActivityEnvironmentKind(environmentKind), data) {
+                (CUPTI_ACTIVITY_ENVIRONMENT_SPEED, [sm_mhz, memory_mhz, _, _, throttle_reasons]) => {
+                    Reading::Clocks { sm_mhz, memory_mhz, throttle_reasons }
+                }
+                (CUPTI_ACTIVITY_ENVIRONMENT_TEMPERATURE, [celsius, ..]) => {
+                    Reading::Temperature { celsius }
+                }
+                (CUPTI_ACTIVITY_ENVIRONMENT_POWER, [milliwatts, limit_milliwatts, ..]) => {
+                    Reading::Power { milliwatts, limit_milliwatts }
+                }
+                (CUPTI_ACTIVITY_ENVIRONMENT_COOLING, [percent, ..]) => Reading::Fan { percent },
+                _ => return None,
+            })
+        }
+    }
+}
+
+/// What an [`Environment`] record has read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reading {
+    /// The clocks.
+    #[non_exhaustive]
+    Clocks {
+        /// The SMs' clock.
+        sm_mhz: u32,
+        /// The memory's clock.
+        memory_mhz: u32,
+        /// Why they are not faster: the `CUPTI_CLOCKS_THROTTLE_REASON_*` bits.
+        throttle_reasons: u32,
+    },
+    /// The chip's temperature.
+    #[non_exhaustive]
+    Temperature {
+        /// In degrees.
+        celsius: u32,
+    },
+    /// The board's power.
+    #[non_exhaustive]
+    Power {
+        /// What it draws.
+        milliwatts: u32,
+        /// What it may draw.
+        limit_milliwatts: u32,
+    },
+    /// The fan's speed.
+    #[non_exhaustive]
+    Fan {
+        /// Of its greatest.
+        percent: u32,
+    },
+}
+
+view! {
+    /// A block was set aside or resumed, so that a kernel could wait for its children.
+    #[doc(alias = "CUpti_ActivityPreemption")]
+    pub struct Preemption: CUpti_ActivityPreemption + instant {
+        /// Whether it was resumed, not set aside.
+        pub fn is_resumed(preemptionKind) -> bool {
+            preemptionKind == CUPTI_ACTIVITY_PREEMPTION_KIND_RESTORE.0
+        }
+        /// The driver's number for the block's grid.
+        pub fn grid_id(gridId) -> i64 { gridId }
+        /// The block's index in that grid.
+        pub fn block_index(blockX, blockY, blockZ) -> [u32; 3] { [blockX, blockY, blockZ] }
+    }
+}
+
+view! {
+    /// A GPU that is shared by time began or ceased to run a context.
+    #[doc(alias = "CUpti_ActivityComputeEngineCtxSwitch")]
+    pub struct ContextSwitch: CUpti_ActivityComputeEngineCtxSwitch + instant {
+        /// The context.
+        pub fn context_id(contextId) -> ContextId { ContextId(contextId) }
+        /// Whether its turn began, not ended.
+        pub fn is_switched_in(operationType) -> bool {
+            operationType == CUPTI_COMPUTE_ENGINE_CTX_SWITCH_OPERATION_START.0
+        }
+    }
+}
+
+view! {
+    /// Under confidential computing, a channel paused for its keys to be changed.
+    #[doc(alias = "CUpti_ActivityConfidentialComputeRotation")]
+    pub struct KeyRotation: CUpti_ActivityConfidentialComputeRotation + instant {
+        /// How far the change had come.
+        pub fn step(eventType) -> RotationStep { RotationStep(eventType) }
+        /// The GPU.
+        pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
+        /// The channel's context.
+        pub fn context_id(contextId) -> ContextId { ContextId(contextId) }
+        /// The hardware channel.
+        pub fn channel(channelId) -> u32 { channelId }
+    }
+}
+
+open_enum! {
+    /// A step of a [`KeyRotation`].
+    #[doc(alias = "CUpti_ConfidentialComputeRotationEventType")]
+    pub struct RotationStep {
+        BLOCKED = CUPTI_CONFIDENTIAL_COMPUTE_KEY_ROTATION_CHANNEL_BLOCKED => "blocked",
+        DRAINED = CUPTI_CONFIDENTIAL_COMPUTE_KEY_ROTATION_CHANNEL_DRAINED => "drained",
+        UNBLOCKED = CUPTI_CONFIDENTIAL_COMPUTE_KEY_ROTATION_CHANNEL_UNBLOCKED => "unblocked",
+    }
+}

@@ -1,0 +1,110 @@
+//! Records of NVTX's marks, ranges and names.
+
+use cupti_sys::*;
+
+use crate::{ContextId, DeviceId, MarkerId, Name, StreamId, ThreadId};
+
+view! {
+    /// An NVTX mark, or one end of a range.
+    #[doc(alias = "CUpti_ActivityMarker")]
+    pub struct Marker: CUpti_ActivityMarker2 + instant {
+        /// A mark, a start or an end.
+        pub fn edge(flags) -> MarkerEdge { MarkerEdge(flags & 0b111) }
+        /// What ties a range's end to its start.
+        pub fn id(id) -> MarkerId { MarkerId(id) }
+        /// The message. An end has none.
+        pub fn name(name) -> Option<Name<'a>> { name.if_any() }
+        /// The domain. `None` for the default one.
+        pub fn domain(domain) -> Option<Name<'a>> { domain.if_any() }
+        /// The thread that made it.
+        pub fn object(objectKind, objectId) -> Option<Object> { Object::new(objectKind, objectId) }
+    }
+}
+
+open_enum! {
+    /// Which part of a mark or range a [`Marker`] is.
+    pub struct MarkerEdge {
+        MARK = CUPTI_ACTIVITY_FLAG_MARKER_INSTANTANEOUS => "mark",
+        START = CUPTI_ACTIVITY_FLAG_MARKER_START => "start",
+        END = CUPTI_ACTIVITY_FLAG_MARKER_END => "end",
+    }
+}
+
+view! {
+    /// What a mark or range has besides its message.
+    #[doc(alias = "CUpti_ActivityMarkerData")]
+    pub struct MarkerData: CUpti_ActivityMarkerData2 {
+        /// The [`Marker`] that it belongs to.
+        pub fn id(id) -> MarkerId { MarkerId(id) }
+        /// Its colour as `0xAARRGGBB`, if it has one.
+        pub fn color(flags, color) -> Option<u32> {
+            (flags & CUPTI_ACTIVITY_FLAG_MARKER_COLOR_ARGB.0 != 0).then_some(color)
+        }
+        /// Its category. 0 is none.
+        pub fn category(category) -> u32 { category }
+        /// The number attached to it. CUPTI gives 0 if there was none, and a
+        /// structured payload is `None`.
+        pub fn payload(payloadKind, payload) -> Option<Payload> {
+            match CUpti_MetricValueKind(payloadKind) {
+                CUPTI_METRIC_VALUE_KIND_UINT64 => Some(Payload::Unsigned(payload)),
+                CUPTI_METRIC_VALUE_KIND_INT64 => Some(Payload::Signed(payload as i64)),
+                CUPTI_METRIC_VALUE_KIND_DOUBLE => Some(Payload::Float(f64::from_bits(payload))),
+                _ => None,
+            }
+        }
+    }
+}
+
+/// The number attached to a mark or range.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Payload {
+    /// An unsigned integer.
+    Unsigned(u64),
+    /// A signed integer.
+    Signed(i64),
+    /// A floating-point number.
+    Float(f64),
+}
+
+view! {
+    /// A thread, GPU, context or stream was given a name through NVTX.
+    #[doc(alias = "CUpti_ActivityName")]
+    pub struct ObjectName: CUpti_ActivityName {
+        /// What was named.
+        pub fn object(objectKind, objectId) -> Option<Object> { Object::new(objectKind, objectId) }
+        /// Its name.
+        pub fn name(name) -> Name<'a> { name }
+    }
+}
+
+/// What a record is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "CUpti_ActivityObjectKindId")]
+#[non_exhaustive]
+pub enum Object {
+    /// The process with this id.
+    Process(u32),
+    /// A thread of this process.
+    Thread(ThreadId),
+    /// A GPU.
+    Device(DeviceId),
+    /// A context.
+    Context(ContextId),
+    /// A stream.
+    Stream(StreamId),
+}
+
+impl Object {
+    /// The ids are a process and a thread, or a GPU, a context and a stream.
+    pub(super) fn new(kind: u32, ids: [u32; 3]) -> Option<Self> {
+        Some(match CUpti_ActivityObjectKind(kind) {
+            CUPTI_ACTIVITY_OBJECT_PROCESS => Self::Process(ids[0]),
+            CUPTI_ACTIVITY_OBJECT_THREAD => Self::Thread(ThreadId(ids[1])),
+            CUPTI_ACTIVITY_OBJECT_DEVICE => Self::Device(DeviceId(ids[0])),
+            CUPTI_ACTIVITY_OBJECT_CONTEXT => Self::Context(ContextId(ids[1])),
+            CUPTI_ACTIVITY_OBJECT_STREAM => Self::Stream(StreamId(ids[2])),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! What records point to.
+//!
+//! Most strings are CUPTI's, and any code in the process can make it free them, as
+//! PyTorch's profiler may when it stops. A few things are the reader's to free. So
+//! each record is made to point at copies of ours before anyone can look at it.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::mem::offset_of;
+use std::ptr;
+
+use cupti_sys::{CUpti_ActivityDevice6, CUpti_ActivityNvLink5, CUpti_ActivityOverhead3};
+use rustc_hash::FxHashMap;
+
+use super::link::{NvLinkLayout, ports_at};
+use super::{RawRecord, Record};
+use crate::Version;
+
+const PORTS: [usize; 2] = [
+    offset_of!(CUpti_ActivityNvLink5, portDev0),
+    offset_of!(CUpti_ActivityNvLink5, portDev1),
+];
+
+/// Our copies. Their contents never move or change.
+#[derive(Debug, Default)]
+pub(crate) struct Pointees {
+    /// By the original's address: thousands of kernel records share one name.
+    strings: FxHashMap<usize, Vec<u8>>,
+    ports: Vec<Vec<u32>>,
+}
+
+impl Pointees {
+    /// Makes `record` point at copies that live as long as `self`. Returns the
+    /// pointers that CUPTI leaves to the reader to `free`, or nulls.
+    ///
+    /// # Safety
+    ///
+    /// `record` is fit for [`RawRecord::new`], and nothing that the records given
+    /// to `self` point to is changed or freed between the first call and the last,
+    /// other than what was returned.
+    pub unsafe fn adopt(&mut self, record: &mut [u8], version: Version) -> [*mut c_void; 2] {
+        // SAFETY: the caller's promise.
+        let decoded = Record::decode(unsafe { RawRecord::new(record, version) });
+        let strings = decoded.string_offsets();
+        let mut port_count = None;
+        let owed = match decoded {
+            Record::Overhead(overhead) => {
+                let whole = overhead.0.whole::<CUpti_ActivityOverhead3>();
+                [
+                    whole.map_or(ptr::null_mut(), |w| w.overheadData),
+                    ptr::null_mut(),
+                ]
+            }
+            Record::DeviceInfo(_) if version >= Version::new(13, 0) => {
+                let name = offset_of!(CUpti_ActivityDevice6, name);
+                [pointer_at(record, name), ptr::null_mut()]
+            }
+            Record::NvLink(link)
+                if matches!(NvLinkLayout::of(link.0), Some(NvLinkLayout::Pointers(_))) =>
+            {
+                port_count = Some(link.link_count() as usize);
+                PORTS.map(|offset| pointer_at(record, offset))
+            }
+            _ => [ptr::null_mut(); 2],
+        };
+
+        for offset in strings.into_iter().take_while(|&offset| offset != 0) {
+            let original = pointer_at(record, offset).cast::<c_char>();
+            if !original.is_null() {
+                let copy = || {
+                    // SAFETY: the caller's promise.
+                    let text = unsafe { CStr::from_ptr(original) };
+                    text.to_bytes_with_nul().to_vec()
+                };
+                let copy = self.strings.entry(original.addr()).or_insert_with(copy);
+                point(record, offset, copy.as_ptr());
+            }
+        }
+        if let Some(count) = port_count {
+            for (offset, original) in PORTS.into_iter().zip(owed).filter(|(_, o)| !o.is_null()) {
+                // SAFETY: the caller's promise.
+                let copy = unsafe { ports_at(original.cast(), count) }.to_vec();
+                point(record, offset, copy.as_ptr());
+                self.ports.push(copy);
+            }
+        }
+        owed
+    }
+}
+
+fn pointer_at(record: &[u8], offset: usize) -> *mut c_void {
+    let bytes = record[offset..].first_chunk().copied().unwrap_or_default();
+    ptr::with_exposed_provenance_mut(usize::from_ne_bytes(bytes))
+}
+
+fn point<T>(record: &mut [u8], offset: usize, to: *const T) {
+    let bytes = to.expose_provenance().to_ne_bytes();
+    record[offset..][..bytes.len()].copy_from_slice(&bytes);
+}

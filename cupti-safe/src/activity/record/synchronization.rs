@@ -1,0 +1,57 @@
+//! Records of waiting, and of CUDA events.
+
+use crate::ids::if_known;
+use crate::{ContextId, CorrelationId, DeviceId, EventId, StreamId};
+
+view! {
+    /// A call that waits, or that makes a stream wait. The times are the host's.
+    #[doc(alias = "CUpti_ActivitySynchronization")]
+    pub struct Synchronization: CUpti_ActivitySynchronization2 + timed {
+        /// Who waited for what.
+        pub fn wait(type_) -> Wait { Wait(type_) }
+        /// The context concerned.
+        pub fn context_id(contextId) -> ContextId { ContextId(contextId) }
+        /// The stream that was waited for, or was made to wait.
+        pub fn stream_id(streamId) -> Option<StreamId> { if_known(streamId).map(StreamId) }
+        /// The event that was waited for.
+        pub fn event_id(cudaEventId) -> Option<EventId> { if_known(cudaEventId).map(EventId) }
+        /// The API call.
+        pub fn correlation_id(correlationId) -> CorrelationId { CorrelationId(correlationId) }
+    }
+    since (12, 8) {
+        /// For a wait on an event, the [`CudaEvent::recording_id`] that was waited for.
+        pub fn recording_id(cudaEventSyncId) -> u64 { cudaEventSyncId }
+    }
+}
+
+open_enum! {
+    /// Who waited for what.
+    #[doc(alias = "CUpti_ActivitySynchronizationType")]
+    pub struct Wait {
+        HOST_FOR_EVENT = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE => "host for event",
+        HOST_FOR_STREAM = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE => "host for stream",
+        HOST_FOR_CONTEXT = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE => "host for context",
+        STREAM_FOR_EVENT = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT => "stream for event",
+    }
+}
+
+view! {
+    /// A CUDA event was recorded in a stream.
+    #[doc(alias = "CUpti_ActivityCudaEvent")]
+    pub struct CudaEvent: CUpti_ActivityCudaEvent3 {
+        /// The event.
+        pub fn event_id(eventId) -> EventId { EventId(eventId) }
+        /// The stream's context.
+        pub fn context_id(contextId) -> ContextId { ContextId(contextId) }
+        /// The stream.
+        pub fn stream_id(streamId) -> StreamId { StreamId(streamId) }
+        /// The API call that recorded it.
+        pub fn correlation_id(correlationId) -> CorrelationId { CorrelationId(correlationId) }
+    }
+    since (12, 8) {
+        /// The stream's GPU.
+        pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
+        /// What tells this recording from others of the same event.
+        pub fn recording_id(cudaEventSyncId) -> u64 { cudaEventSyncId }
+    }
+}

@@ -1,0 +1,140 @@
+//! A trace that hands its records over as they come.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::lending::{self, Task};
+use super::session::{Reader, Session};
+use super::{Batch, Loss, flush};
+use crate::{Error, Result};
+
+/// A running trace that hands its records to a handler, on a thread of its own.
+/// Dropping it does what [`finish`](Self::finish) does, without the result.
+///
+/// ```no_run
+/// use cupti_safe::activity::{Kind, Trace};
+///
+/// # fn run_and_wait_for_the_gpu() {}
+/// let trace = Trace::builder().kinds([Kind::Kernel]).stream(|batch| {
+///     for record in batch.records() {
+///         println!("{:?}", record.duration());
+///     }
+/// })?;
+/// run_and_wait_for_the_gpu();
+/// println!("lost: {}", trace.finish()?.loss());
+/// # Ok::<(), cupti_safe::Error>(())
+/// ```
+#[derive(Debug)]
+#[must_use = "dropping a trace stops it"]
+pub struct StreamingTrace {
+    thread: Option<JoinHandle<Result<Summary>>>,
+    session: Session,
+}
+
+impl StreamingTrace {
+    pub(super) fn new(
+        session: Session,
+        flush_period: Duration,
+        handler: impl FnMut(&Batch) + Send + 'static,
+    ) -> Result<Self> {
+        let reader = session.reader;
+        let thread = (thread::Builder::new().name("cupti-records".into()))
+            .spawn(move || deliver(reader, flush_period, handler))
+            .map_err(|error| Error::NoThread(error.kind()))?;
+        let thread = Some(thread);
+        Ok(Self { thread, session })
+    }
+
+    /// Stops recording, and waits until the handler has had every record and has
+    /// been dropped. So do not hold a lock that the handler takes, and synchronize
+    /// first, as for [`Trace::finish`](super::Trace::finish).
+    ///
+    /// If the handler panicked, the error says so.
+    ///
+    /// # Panics
+    ///
+    /// If the handler itself calls it.
+    pub fn finish(mut self) -> Result<Summary> {
+        let stopped = self.session.stop();
+        let thread = self
+            .thread
+            .take()
+            .expect("only `finish` and `drop` take it");
+        let mut summary = thread.join().map_err(Error::from_panic)??;
+        stopped?;
+        let (pool, loss) = self.session.take_pool();
+        summary.loss = summary.loss.and(loss);
+        summary.peak_bytes = pool.peak_bytes();
+        Ok(summary)
+    }
+}
+
+impl Drop for StreamingTrace {
+    fn drop(&mut self) {
+        let _ = self.session.stop();
+        let is_another = |thread: &JoinHandle<_>| thread.thread().id() != thread::current().id();
+        if let Some(thread) = self.thread.take().filter(is_another) {
+            let _ = thread.join().map_err(Error::from_panic);
+        }
+    }
+}
+
+/// The thread's work. After a panic it goes on emptying buffers, so that the
+/// program being traced notices nothing.
+fn deliver(reader: Reader, period: Duration, mut handler: impl FnMut(&Batch)) -> Result<Summary> {
+    let mut outcome = Ok(Summary {
+        records: 0,
+        loss: Loss::NOTHING,
+        peak_bytes: 0,
+    });
+    let mut last_flush = Instant::now();
+    loop {
+        match lending::next_task(reader.trace, last_flush, period) {
+            Task::Stop => return outcome,
+            Task::Flush => {
+                flush::periodically();
+                last_flush = Instant::now();
+            }
+            Task::Read(buffer) => {
+                let batch = reader.read(buffer);
+                if let Ok(summary) = &mut outcome {
+                    summary.records += batch.len() as u64;
+                    summary.loss.count(&batch);
+                }
+                if outcome.is_ok()
+                    && !batch.is_empty()
+                    && let Err(panic) = panic::catch_unwind(AssertUnwindSafe(|| handler(&batch)))
+                {
+                    outcome = Err(Error::from_panic(panic));
+                }
+                lending::recycle(batch.into_buffer());
+            }
+        }
+    }
+}
+
+/// How a [`StreamingTrace`] went.
+#[derive(Clone, Copy, Debug)]
+pub struct Summary {
+    records: u64,
+    loss: Loss,
+    peak_bytes: usize,
+}
+
+impl Summary {
+    /// How many records the handler got.
+    pub fn records(&self) -> u64 {
+        self.records
+    }
+
+    /// What it did not get. Check it before trusting a total.
+    pub fn loss(&self) -> Loss {
+        self.loss
+    }
+
+    /// The most memory that buffers took at once.
+    pub fn peak_bytes(&self) -> usize {
+        self.peak_bytes
+    }
+}

@@ -1,0 +1,171 @@
+//! The arguments of the calls that matter most, the same for both APIs.
+
+mod decode;
+
+use std::marker::PhantomData;
+
+use cupti_sys::{CUcontext, CUstream};
+
+use crate::activity::{CopyDirection, MemoryKind};
+use crate::{Dim3, Name, StreamId, context};
+
+pub(super) use decode::decode;
+
+/// What a [`Call`](super::Call) was given.
+#[derive(Clone, Copy, Debug)]
+#[doc(alias = "functionParams")]
+#[non_exhaustive]
+pub enum Arguments<'a> {
+    /// It launches a kernel.
+    Launch(Launch<'a>),
+    /// It copies one run of bytes.
+    Transfer(Transfer<'a>),
+    /// It allocates one run of bytes.
+    Allocate(Allocate<'a>),
+    /// It frees memory.
+    Free(Free<'a>),
+}
+
+/// A stream that a call was given, which lives at least as long as the callback.
+#[derive(Clone, Copy, Debug)]
+struct Stream<'a> {
+    context: CUcontext,
+    handle: CUstream,
+    per_thread: bool,
+    callback: PhantomData<&'a ()>,
+}
+
+impl Stream<'_> {
+    fn id(self) -> Option<StreamId> {
+        if self.context.is_null() {
+            return None;
+        }
+        // SAFETY: the program is in a call that uses both handles.
+        unsafe { context::stream_id(self.context, self.handle, self.per_thread) }.ok()
+    }
+}
+
+/// The arguments of a kernel's launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    name: Name<'a>,
+    grid: Dim3,
+    block: Dim3,
+    dynamic_shared_bytes: u64,
+    stream: Stream<'a>,
+}
+
+impl<'a> Launch<'a> {
+    /// The kernel's name. Empty if CUPTI does not know it.
+    #[doc(alias = "symbolName")]
+    pub fn name(&self) -> Name<'a> {
+        self.name
+    }
+
+    /// The size of the grid, in blocks.
+    pub fn grid(&self) -> Dim3 {
+        self.grid
+    }
+
+    /// The size of a block, in threads.
+    pub fn block(&self) -> Dim3 {
+        self.block
+    }
+
+    /// The shared memory asked for, for each block.
+    pub fn dynamic_shared_bytes(&self) -> u64 {
+        self.dynamic_shared_bytes
+    }
+
+    /// The stream. `None` if the thread has no context yet.
+    pub fn stream_id(&self) -> Option<StreamId> {
+        self.stream.id()
+    }
+}
+
+/// The arguments of a copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer<'a> {
+    source: u64,
+    destination: u64,
+    bytes: u64,
+    direction: CopyDirection,
+    stream: Option<Stream<'a>>,
+}
+
+impl Transfer<'_> {
+    /// The address that is read.
+    pub fn source(&self) -> u64 {
+        self.source
+    }
+
+    /// The address that is written.
+    pub fn destination(&self) -> u64 {
+        self.destination
+    }
+
+    /// How much is copied.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Which way. It is `UNKNOWN` where the call leaves that to the driver.
+    pub fn direction(&self) -> CopyDirection {
+        self.direction
+    }
+
+    /// The stream, for an `Async` function.
+    pub fn stream_id(&self) -> Option<StreamId> {
+        self.stream?.id()
+    }
+}
+
+/// The arguments of an allocation, and its result.
+#[derive(Clone, Copy, Debug)]
+pub struct Allocate<'a> {
+    bytes: u64,
+    memory_kind: MemoryKind,
+    address: Option<u64>,
+    stream: Option<Stream<'a>>,
+}
+
+impl Allocate<'_> {
+    /// How much is asked for.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Device, pinned or managed.
+    pub fn memory_kind(&self) -> MemoryKind {
+        self.memory_kind
+    }
+
+    /// Where the memory is. `None` until the call has returned, and if it failed.
+    pub fn address(&self) -> Option<u64> {
+        self.address
+    }
+
+    /// The stream, for an `Async` function.
+    pub fn stream_id(&self) -> Option<StreamId> {
+        self.stream?.id()
+    }
+}
+
+/// The arguments of a free.
+#[derive(Clone, Copy, Debug)]
+pub struct Free<'a> {
+    address: u64,
+    stream: Option<Stream<'a>>,
+}
+
+impl Free<'_> {
+    /// Where the memory is.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// The stream, for an `Async` function.
+    pub fn stream_id(&self) -> Option<StreamId> {
+        self.stream?.id()
+    }
+}

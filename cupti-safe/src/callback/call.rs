@@ -1,0 +1,98 @@
+//! A CUDA call that is under way.
+
+use std::fmt;
+
+use cupti_sys::{CUPTI_API_EXIT, CUpti_CallbackData};
+
+use super::{Arguments, arguments};
+use crate::functions::source_name;
+use crate::{Api, ContextId, CorrelationId, Name};
+
+/// A call to CUDA, at its entry or its exit. It lives only as long as the handler runs.
+#[doc(alias = "CUpti_CallbackData")]
+pub struct Call<'a> {
+    api: Api,
+    id: u32,
+    pub(super) data: &'a CUpti_CallbackData,
+}
+
+impl<'a> Call<'a> {
+    /// # Safety
+    ///
+    /// `data` is what CUPTI passed for this function, and the callback lasts for `'a`.
+    pub(super) unsafe fn new(api: Api, id: u32, data: &'a CUpti_CallbackData) -> Self {
+        Self { api, id, data }
+    }
+
+    /// The function, as a program's source spells it: `cuMemAlloc`, where the symbol
+    /// is `cuMemAlloc_v2`.
+    pub fn name(&self) -> &'static str {
+        source_name(self.symbol())
+    }
+
+    /// Which of CUDA's two APIs it belongs to.
+    pub fn api(&self) -> Api {
+        self.api
+    }
+
+    /// CUPTI's number for the function, within its API.
+    pub fn callback_id(&self) -> u32 {
+        self.id
+    }
+
+    /// The id that a trace's records of this call, and of its GPU work, have too.
+    pub fn correlation_id(&self) -> CorrelationId {
+        CorrelationId(self.data.correlationId)
+    }
+
+    /// The thread's current context, if it has one.
+    pub fn context_id(&self) -> Option<ContextId> {
+        (!self.data.context.is_null()).then_some(ContextId(self.data.contextUid))
+    }
+
+    /// The `CUresult` or `cudaError_t` that it returned; 0 is success. `None` at its
+    /// entry, and for the few functions that return something else.
+    pub fn return_code(&self) -> Option<u32> {
+        let value = self.data.functionReturnValue.cast::<u32>();
+        let has_code = self.has_returned() && !value.is_null() && returns_a_code(self.name());
+        // SAFETY: at the exit of such a function, it points to that enum.
+        has_code.then(|| unsafe { value.read_unaligned() })
+    }
+
+    /// The arguments of a kernel's launch, a plain copy, an allocation or a free.
+    /// `None` for any other function.
+    pub fn arguments(&self) -> Option<Arguments<'a>> {
+        arguments::decode(self)
+    }
+
+    pub(super) fn has_returned(&self) -> bool {
+        self.data.callbackSite == CUPTI_API_EXIT
+    }
+
+    pub(super) fn symbol(&self) -> &'static str {
+        // SAFETY: it is a constant in the library, which is never unloaded.
+        let symbol = unsafe { Name::from_ptr(self.data.functionName) };
+        symbol.mangled().to_str().unwrap_or_default()
+    }
+}
+
+fn returns_a_code(name: &str) -> bool {
+    let is_internal = name.starts_with("__") && !name.contains("Launch");
+    let others = [
+        "cudaGetErrorString",
+        "cudaGetErrorName",
+        "cudaCreateChannelDesc",
+    ];
+    !is_internal && !others.contains(&name)
+}
+
+impl fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Call"))
+            .field("name", &self.name())
+            .field("correlation_id", &self.correlation_id())
+            .field("arguments", &self.arguments())
+            .field("return_code", &self.return_code())
+            .finish()
+    }
+}

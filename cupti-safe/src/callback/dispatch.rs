@@ -1,0 +1,164 @@
+//! The one function that CUPTI calls, which passes each event to the handlers.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, PoisonError, RwLock, Weak};
+
+use cupti_sys::*;
+
+use super::session::{Carried, Handlers};
+use super::{Call, NvtxEvent, ResourceEvent, Synchronized};
+use crate::{Api, Error};
+
+/// The lock is held only to replace or to clone the list, never around a handler.
+static SESSIONS: RwLock<Option<Arc<[Weak<Handlers>]>>> = RwLock::new(None);
+
+/// An entry that is waiting for its exit.
+///
+/// CUPTI has a slot for such a value, but when a callback is enabled in the middle
+/// of a call, the exit finds junk there. So each thread keeps its own list.
+struct Pending {
+    call: (Api, u32, u32),
+    session: Weak<Handlers>,
+    handler: usize,
+    value: Carried,
+}
+
+thread_local! {
+    static PENDING: RefCell<Vec<Pending>> = const { RefCell::new(Vec::new()) };
+    /// The domain of the event that this thread is handling.
+    static HANDLING: Cell<Option<CUpti_CallbackDomain>> = const { Cell::new(None) };
+}
+
+pub(super) fn set_sessions(sessions: Vec<Weak<Handlers>>) {
+    *SESSIONS.write().unwrap_or_else(PoisonError::into_inner) = Some(sessions.into());
+}
+
+pub(super) fn is_in_handler() -> bool {
+    HANDLING.get().is_some()
+}
+
+/// Whether this thread is where CUPTI would deadlock if asked to flush.
+pub(crate) fn forbids_flushing() -> bool {
+    matches!(
+        HANDLING.get(),
+        Some(CUPTI_CB_DOMAIN_RESOURCE | CUPTI_CB_DOMAIN_SYNCHRONIZE)
+    )
+}
+
+pub(super) unsafe extern "C" fn dispatch(
+    _: *mut c_void,
+    domain: CUpti_CallbackDomain,
+    id: CUpti_CallbackId,
+    data: *const c_void,
+) {
+    if data.is_null() || is_in_handler() {
+        return;
+    }
+    HANDLING.set(Some(domain));
+    // Handlers' panics are caught further in. This is for those of a `Drop`.
+    // SAFETY: CUPTI passes the data of this domain and id, valid until we return.
+    let _ = panic::catch_unwind(|| unsafe { handle(domain, id, data) }).map_err(Error::from_panic);
+    HANDLING.set(None);
+}
+
+/// # Safety
+///
+/// `data` is what CUPTI passed for `domain` and `id`, and is still valid.
+unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void) {
+    // SAFETY: the caller's promise. Each domain has its own type of data.
+    unsafe {
+        match domain {
+            CUPTI_CB_DOMAIN_DRIVER_API => on_call(&Call::new(Api::Driver, id, &*data.cast())),
+            CUPTI_CB_DOMAIN_RUNTIME_API => on_call(&Call::new(Api::Runtime, id, &*data.cast())),
+            CUPTI_CB_DOMAIN_RESOURCE => {
+                let event = ResourceEvent::new(id, &*data.cast());
+                for_each_session(|session| session.resources.iter().for_each(|on| on(&event)));
+            }
+            CUPTI_CB_DOMAIN_SYNCHRONIZE => {
+                let event = Synchronized::new(id, &*data.cast());
+                for_each_session(|session| {
+                    session.synchronizations.iter().for_each(|on| on(&event))
+                });
+            }
+            CUPTI_CB_DOMAIN_NVTX => {
+                if let Some(event) = NvtxEvent::new(id, &*data.cast()) {
+                    for_each_session(|session| session.nvtx.iter().for_each(|on| on(&event)));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn on_call(call: &Call) {
+    // A thread that is ending may have lost its list. Its calls then reach nobody.
+    let _ = PENDING.try_with(|pending| {
+        // Handlers are not re-entered, so nothing else borrows it meanwhile.
+        let pending = &mut pending.borrow_mut();
+        if call.has_returned() {
+            on_exit(call, pending);
+        } else {
+            on_entry(call, pending);
+        }
+    });
+}
+
+fn on_entry(call: &Call, pending: &mut Vec<Pending>) {
+    // These were waiting for exits that their sessions did not live to see.
+    pending.retain(|entry| entry.session.strong_count() > 0);
+    for_each_session(|session| {
+        for (index, handler) in session.calls.iter().enumerate() {
+            if handler
+                .functions
+                .contains(&(call.api(), call.callback_id()))
+            {
+                pending.push(Pending {
+                    value: (handler.on_entry)(call),
+                    call: identity(call),
+                    session: Arc::downgrade(session),
+                    handler: index,
+                });
+            }
+        }
+    });
+}
+
+/// The last to see the entry is the first to see the exit.
+fn on_exit(call: &Call, pending: &mut Vec<Pending>) {
+    while let Some(at) = pending
+        .iter()
+        .rposition(|entry| entry.call == identity(call))
+    {
+        let entry = pending.remove(at);
+        run(&entry.session, |session| {
+            (session.calls[entry.handler].on_exit)(call, entry.value)
+        });
+    }
+}
+
+/// A runtime call shares its correlation id with the driver calls within it.
+fn identity(call: &Call) -> (Api, u32, u32) {
+    (call.api(), call.callback_id(), call.correlation_id().get())
+}
+
+fn for_each_session(mut work: impl FnMut(&Arc<Handlers>)) {
+    let sessions = SESSIONS
+        .read()
+        .unwrap_or_else(PoisonError::into_inner)
+        .clone();
+    for session in sessions.iter().flat_map(|sessions| sessions.iter()) {
+        run(session, &mut work);
+    }
+}
+
+/// Runs `work` unless the session has finished or has panicked.
+fn run(session: &Weak<Handlers>, work: impl FnOnce(&Arc<Handlers>)) {
+    if let Some(session) = session.upgrade()
+        && session.panic.get().is_none()
+        && let Err(panic) = panic::catch_unwind(AssertUnwindSafe(|| work(&session)))
+    {
+        let _ = session.panic.set(Error::from_panic(panic));
+    }
+}

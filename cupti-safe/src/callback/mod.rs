@@ -1,0 +1,43 @@
+//! Callbacks: your code runs inside the program's CUDA calls, as they happen.
+//!
+//! ```no_run
+//! use std::time::Instant;
+//!
+//! use cupti_safe::Functions;
+//! use cupti_safe::callback::Callbacks;
+//!
+//! # fn run() {}
+//! let callbacks = Callbacks::builder()
+//!     .on_call(
+//!         Functions::launches(),
+//!         |_| Instant::now(),
+//!         |call, entered| println!("{} took {:?}", call.name(), entered.elapsed()),
+//!     )
+//!     .start()?;
+//! run();
+//! callbacks.finish()?;
+//! # Ok::<(), cupti_safe::Error>(())
+//! ```
+//!
+//! A handler runs on the thread that made the call, and holds that thread up. It
+//! runs under no lock of ours, but under any that the program holds around the
+//! call, so it must not take one of those. CUDA and NVTX calls that a handler makes
+//! reach no handler.
+//!
+//! CUPTI allows a process one subscriber. We are that one, and pass each event to
+//! every running [`Callbacks`], so any number of those can run at once.
+
+mod arguments;
+mod call;
+mod dispatch;
+mod nvtx_event;
+mod resource;
+mod session;
+mod subscription;
+
+pub use arguments::{Allocate, Arguments, Free, Launch, Transfer};
+pub use call::Call;
+pub(crate) use dispatch::forbids_flushing;
+pub use nvtx_event::{NvtxAction, NvtxEvent};
+pub use resource::{Module, ResourceAction, ResourceEvent, Synchronized};
+pub use session::{Callbacks, CallbacksBuilder};

@@ -1,0 +1,179 @@
+//! Events of the resource and synchronize domains.
+
+use std::{fmt, slice};
+
+use cupti_sys::*;
+
+use crate::{ContextId, ModuleId, StreamId, context};
+
+open_enum! {
+    /// What happened to a resource.
+    #[doc(alias = "CUpti_CallbackIdResource")]
+    pub struct ResourceAction {
+        CUDA_INITIALIZED = CUPTI_CBID_RESOURCE_CU_INIT_FINISHED => "CUDA initialized",
+        CONTEXT_CREATED = CUPTI_CBID_RESOURCE_CONTEXT_CREATED => "context created",
+        CONTEXT_DESTROYING = CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => "context about to be destroyed",
+        STREAM_CREATED = CUPTI_CBID_RESOURCE_STREAM_CREATED => "stream created",
+        STREAM_DESTROYING = CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING => "stream about to be destroyed",
+        STREAM_CHANGED = CUPTI_CBID_RESOURCE_STREAM_ATTRIBUTE_CHANGED => "stream changed",
+        MODULE_LOADED = CUPTI_CBID_RESOURCE_MODULE_LOADED => "module loaded",
+        MODULE_UNLOADING = CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING => "module about to be unloaded",
+        MODULE_PROFILED = CUPTI_CBID_RESOURCE_MODULE_PROFILED => "module profiled",
+        GRAPH_CREATED = CUPTI_CBID_RESOURCE_GRAPH_CREATED => "graph created",
+        GRAPH_CLONED = CUPTI_CBID_RESOURCE_GRAPH_CLONED => "graph cloned",
+        GRAPH_DESTROYING = CUPTI_CBID_RESOURCE_GRAPH_DESTROY_STARTING => "graph about to be destroyed",
+        GRAPH_INSTANTIATED = CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED => "graph instantiated",
+        NODE_CREATED = CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => "node created",
+        NODE_CLONED = CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED => "node cloned",
+        NODE_DESTROYING = CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING => "node about to be destroyed",
+    }
+}
+
+/// A context, stream, module or graph came or went.
+#[doc(alias = "CUpti_ResourceData")]
+pub struct ResourceEvent<'a> {
+    action: ResourceAction,
+    data: &'a CUpti_ResourceData,
+}
+
+impl<'a> ResourceEvent<'a> {
+    /// # Safety
+    ///
+    /// `data` is what CUPTI passed for `id`, and the callback lasts for `'a`.
+    pub(super) unsafe fn new(id: u32, data: &'a CUpti_ResourceData) -> Self {
+        let action = ResourceAction(id);
+        Self { action, data }
+    }
+
+    /// What happened.
+    pub fn action(&self) -> ResourceAction {
+        self.action
+    }
+
+    /// The context, when that or one of its streams or modules comes or goes.
+    pub fn context_id(&self) -> Option<ContextId> {
+        let is_context = [
+            ResourceAction::CONTEXT_CREATED,
+            ResourceAction::CONTEXT_DESTROYING,
+        ];
+        if !(is_context.contains(&self.action) || self.is_stream() || self.is_module()) {
+            return None;
+        }
+        // SAFETY: these events have a context, which lives through the callback.
+        unsafe { context::context_id(self.data.context) }.ok()
+    }
+
+    /// The stream that comes or goes.
+    pub fn stream_id(&self) -> Option<StreamId> {
+        if !self.is_stream() {
+            return None;
+        }
+        // SAFETY: these events have a context and a stream, which live through the callback.
+        unsafe { context::stream_id(self.data.context, self.data.resourceHandle.stream, false) }
+            .ok()
+    }
+
+    /// The module that comes or goes.
+    pub fn module(&self) -> Option<Module<'a>> {
+        if !self.is_module() {
+            return None;
+        }
+        let descriptor = self.data.resourceDescriptor;
+        // SAFETY: for these events it is this struct, and the cubin has the size given.
+        unsafe {
+            let module = descriptor.cast::<CUpti_ModuleResourceData>().as_ref()?;
+            let cubin = match module.pCubin.cast::<u8>() {
+                null if null.is_null() => &[],
+                cubin => slice::from_raw_parts(cubin, module.cubinSize),
+            };
+            let id = ModuleId(module.moduleId);
+            Some(Module { id, cubin })
+        }
+    }
+
+    fn is_stream(&self) -> bool {
+        [
+            ResourceAction::STREAM_CREATED,
+            ResourceAction::STREAM_DESTROYING,
+        ]
+        .contains(&self.action)
+    }
+
+    fn is_module(&self) -> bool {
+        [
+            ResourceAction::MODULE_LOADED,
+            ResourceAction::MODULE_UNLOADING,
+        ]
+        .contains(&self.action)
+    }
+}
+
+impl fmt::Debug for ResourceEvent<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("ResourceEvent"))
+            .field("action", &self.action)
+            .field("context_id", &self.context_id())
+            .field("stream_id", &self.stream_id())
+            .field("module", &self.module())
+            .finish()
+    }
+}
+
+/// A module, as it is loaded or unloaded.
+#[derive(Clone, Copy)]
+#[doc(alias = "CUpti_ModuleResourceData")]
+pub struct Module<'a> {
+    id: ModuleId,
+    cubin: &'a [u8],
+}
+
+impl<'a> Module<'a> {
+    /// How records refer to it.
+    pub fn id(&self) -> ModuleId {
+        self.id
+    }
+
+    /// Its machine code, as an ELF file. For PTX, it is what the driver compiled.
+    pub fn cubin(&self) -> &'a [u8] {
+        self.cubin
+    }
+}
+
+impl fmt::Debug for Module<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Module({}, {} bytes)", self.id, self.cubin.len())
+    }
+}
+
+/// A wait for a stream or for a whole context has ended.
+#[derive(Debug)]
+#[doc(alias = "CUpti_SynchronizeData")]
+pub struct Synchronized<'a> {
+    is_stream: bool,
+    data: &'a CUpti_SynchronizeData,
+}
+
+impl<'a> Synchronized<'a> {
+    /// # Safety
+    ///
+    /// `data` is what CUPTI passed for `id`, and the callback lasts for `'a`.
+    pub(super) unsafe fn new(id: u32, data: &'a CUpti_SynchronizeData) -> Self {
+        let is_stream = id == CUPTI_CBID_SYNCHRONIZE_STREAM_SYNCHRONIZED.0;
+        Self { is_stream, data }
+    }
+
+    /// The context.
+    pub fn context_id(&self) -> Option<ContextId> {
+        // SAFETY: the context lives through the callback.
+        unsafe { context::context_id(self.data.context) }.ok()
+    }
+
+    /// The stream. `None` if the wait was for the whole context.
+    pub fn stream_id(&self) -> Option<StreamId> {
+        if !self.is_stream {
+            return None;
+        }
+        // SAFETY: the context and the stream live through the callback.
+        unsafe { context::stream_id(self.data.context, self.data.stream, false) }.ok()
+    }
+}

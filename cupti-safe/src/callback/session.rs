@@ -1,0 +1,183 @@
+//! Choosing handlers, starting them and finishing them.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use cupti_sys::{CUPTI_CB_DOMAIN_NVTX, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CB_DOMAIN_SYNCHRONIZE};
+
+use super::subscription::{self, Switch};
+use super::{Call, NvtxEvent, ResourceEvent, Synchronized, dispatch};
+use crate::{Api, Error, Functions, Result};
+
+/// What an entry handler returned, on its way to the exit handler.
+pub(super) type Carried = Box<dyn Any>;
+
+type OnEntry = dyn Fn(&Call) -> Carried + Send + Sync;
+type OnExit = dyn Fn(&Call, Carried) + Send + Sync;
+type OnResource = dyn Fn(&ResourceEvent) + Send + Sync;
+type OnSynchronized = dyn Fn(&Synchronized) + Send + Sync;
+type OnNvtx = dyn Fn(&NvtxEvent) + Send + Sync;
+
+pub(super) struct CallHandler {
+    wanted: Functions,
+    /// `wanted`, once the session has started.
+    pub functions: BTreeSet<(Api, u32)>,
+    pub on_entry: Box<OnEntry>,
+    pub on_exit: Box<OnExit>,
+}
+
+/// One session's handlers. The session has the only lasting strong reference, so
+/// any other is a handler in flight.
+#[derive(Default)]
+pub(super) struct Handlers {
+    pub calls: Vec<CallHandler>,
+    pub resources: Vec<Box<OnResource>>,
+    pub synchronizations: Vec<Box<OnSynchronized>>,
+    pub nvtx: Vec<Box<OnNvtx>>,
+    /// Set by the first panic, after which no handler runs.
+    pub panic: OnceLock<Error>,
+}
+
+impl Handlers {
+    fn switches(&self) -> BTreeSet<Switch> {
+        let domains = [
+            (CUPTI_CB_DOMAIN_RESOURCE, self.resources.len()),
+            (CUPTI_CB_DOMAIN_SYNCHRONIZE, self.synchronizations.len()),
+            (CUPTI_CB_DOMAIN_NVTX, self.nvtx.len()),
+        ];
+        let domains = domains.into_iter().filter(|&(_, handlers)| handlers > 0);
+        let functions = self.calls.iter().flat_map(|handler| &handler.functions);
+        (domains.map(|(domain, _)| Switch::Domain(domain.0)))
+            .chain(functions.map(|&(api, id)| Switch::Function(api, id)))
+            .collect()
+    }
+}
+
+impl fmt::Debug for Handlers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Handlers").field("panic", &self.panic.get())).finish_non_exhaustive()
+    }
+}
+
+/// Collects the handlers of a [`Callbacks`]. Each method can be called many times.
+#[derive(Debug, Default)]
+#[must_use = "no handler runs until `start` is called"]
+pub struct CallbacksBuilder(Handlers);
+
+impl CallbacksBuilder {
+    /// Runs `on_entry` as one of `functions` is entered, and `on_exit` as it
+    /// returns, with what `on_entry` returned.
+    ///
+    /// They come in pairs: a call that was under way when the session started
+    /// reaches neither. For one still under way when it finishes, `on_exit` does not
+    /// run, and the value is dropped later, on its own thread.
+    #[doc(alias = "cuptiEnableCallback", alias = "correlationData")]
+    pub fn on_call<T: 'static>(
+        mut self,
+        functions: Functions,
+        on_entry: impl Fn(&Call) -> T + Send + Sync + 'static,
+        on_exit: impl Fn(&Call, T) + Send + Sync + 'static,
+    ) -> Self {
+        self.0.calls.push(CallHandler {
+            wanted: functions,
+            functions: BTreeSet::new(),
+            on_entry: Box::new(move |call| Box::new(on_entry(call))),
+            on_exit: Box::new(move |call, value| {
+                on_exit(call, *value.downcast().expect("`on_entry` made it"));
+            }),
+        });
+        self
+    }
+
+    /// Runs `handler` as contexts, streams, modules and graphs come and go.
+    ///
+    /// The driver holds locks of its own here, so the handler must not call CUDA.
+    #[doc(alias = "cuptiEnableDomain")]
+    pub fn on_resource(mut self, handler: impl Fn(&ResourceEvent) + Send + Sync + 'static) -> Self {
+        self.0.resources.push(Box::new(handler));
+        self
+    }
+
+    /// Runs `handler` when a wait for a stream or a context has ended. It must not
+    /// call CUDA either.
+    pub fn on_synchronized(
+        mut self,
+        handler: impl Fn(&Synchronized) + Send + Sync + 'static,
+    ) -> Self {
+        self.0.synchronizations.push(Box::new(handler));
+        self
+    }
+
+    /// Runs `handler` for each [NVTX](crate::nvtx) mark, range and name.
+    pub fn on_nvtx(mut self, handler: impl Fn(&NvtxEvent) + Send + Sync + 'static) -> Self {
+        self.0.nvtx.push(Box::new(handler));
+        self
+    }
+
+    /// Starts calling the handlers, for every thread of the process.
+    #[doc(alias = "cuptiSubscribe")]
+    pub fn start(mut self) -> Result<Callbacks> {
+        for handler in &mut self.0.calls {
+            handler.functions = handler.wanted.resolve()?;
+        }
+        let switches = self.0.switches();
+        if switches.is_empty() {
+            return Err(Error::NothingToObserve);
+        }
+        let handlers = Arc::new(self.0);
+        // If joining fails, dropping this undoes what was done.
+        let callbacks = Callbacks(Some(handlers.clone()));
+        let joined = subscription::join(&handlers, switches);
+        drop(handlers);
+        joined.map_err(Error::blame_missing_driver)?;
+        Ok(callbacks)
+    }
+}
+
+/// Running handlers. Dropping it does what [`finish`](Self::finish) does, without
+/// the result.
+#[derive(Debug)]
+#[must_use = "dropping it stops the handlers"]
+pub struct Callbacks(Option<Arc<Handlers>>);
+
+impl Callbacks {
+    /// Begins to collect handlers.
+    pub fn builder() -> CallbacksBuilder {
+        CallbacksBuilder::default()
+    }
+
+    /// Stops the handlers, waits for any that are running, and drops them. So do
+    /// not hold a lock that they take. Called from a handler, it does not wait.
+    ///
+    /// If one of them panicked, the error says so.
+    #[doc(alias = "cuptiUnsubscribe")]
+    pub fn finish(mut self) -> Result<()> {
+        self.stop()
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        let Some(mut handlers) = self.0.take() else {
+            return Ok(());
+        };
+        let left = subscription::leave(&handlers);
+        let panic = loop {
+            match Arc::try_unwrap(handlers) {
+                Ok(handlers) => break handlers.panic.get().cloned(),
+                // It would be waiting for itself.
+                Err(shared) if dispatch::is_in_handler() => break shared.panic.get().cloned(),
+                Err(shared) => handlers = shared,
+            }
+            thread::sleep(Duration::from_micros(100));
+        };
+        panic.map_or(left, Err)
+    }
+}
+
+impl Drop for Callbacks {
+    fn drop(&mut self) {
+        let _ = self.stop();
+    }
+}

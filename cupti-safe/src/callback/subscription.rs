@@ -1,0 +1,107 @@
+//! The process's one subscription to CUPTI, shared by every session.
+
+use std::collections::BTreeSet;
+use std::ptr;
+use std::sync::{Arc, Mutex, Weak};
+
+use cupti_sys::{CUpti_CallbackDomain, CUpti_SubscriberHandle};
+
+use super::dispatch;
+use super::session::Handlers;
+use crate::functions::if_the_driver_has_it;
+use crate::{Api, Result, ffi};
+
+/// Something that CUPTI can be asked to call us for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Switch {
+    Domain(u32),
+    Function(Api, u32),
+}
+
+struct Subscription {
+    /// Null while there is no session, so that another tool can subscribe.
+    handle: CUpti_SubscriberHandle,
+    sessions: Vec<(Weak<Handlers>, BTreeSet<Switch>)>,
+    enabled: BTreeSet<Switch>,
+}
+
+// SAFETY: any thread may use the handle, one at a time, as the mutex ensures.
+unsafe impl Send for Subscription {}
+
+/// Dispatching never takes this lock, so handlers may start and finish sessions.
+static SUBSCRIPTION: Mutex<Subscription> = Mutex::new(Subscription {
+    handle: ptr::null_mut(),
+    sessions: Vec::new(),
+    enabled: BTreeSet::new(),
+});
+
+pub(super) fn join(handlers: &Arc<Handlers>, switches: BTreeSet<Switch>) -> Result<()> {
+    let mut subscription = ffi::lock(&SUBSCRIPTION);
+    subscription
+        .sessions
+        .push((Arc::downgrade(handlers), switches));
+    subscription.update()
+}
+
+pub(super) fn leave(handlers: &Arc<Handlers>) -> Result<()> {
+    let mut subscription = ffi::lock(&SUBSCRIPTION);
+    (subscription.sessions).retain(|(other, _)| other.as_ptr() != Arc::as_ptr(handlers));
+    subscription.update()
+}
+
+impl Subscription {
+    /// Brings CUPTI in line with what the sessions want between them.
+    fn update(&mut self) -> Result<()> {
+        let (sessions, switches): (Vec<_>, Vec<_>) = self.sessions.iter().cloned().unzip();
+        dispatch::set_sessions(sessions);
+        let wanted = BTreeSet::from_iter(switches.into_iter().flatten());
+
+        if self.handle.is_null() && !wanted.is_empty() {
+            let mut handle = ptr::null_mut();
+            // SAFETY: the callback can run on any thread at any time, and has no data.
+            unsafe {
+                cupti!(cuptiSubscribe(
+                    &mut handle,
+                    Some(dispatch::dispatch),
+                    ptr::null_mut()
+                ))
+            }?;
+            self.handle = handle;
+        }
+        for switch in &wanted ^ &self.enabled {
+            self.set(switch, wanted.contains(&switch))?;
+        }
+        if !self.handle.is_null() && wanted.is_empty() {
+            // SAFETY: the handle is ours, and is not used again.
+            unsafe { cupti!(cuptiUnsubscribe(self.handle)) }?;
+            self.handle = ptr::null_mut();
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, switch: Switch, on: bool) -> Result<()> {
+        let (enable, handle) = (u32::from(on), self.handle);
+        // SAFETY: the handle is ours, and no other thread is using it.
+        unsafe {
+            match switch {
+                Switch::Domain(domain) => cupti!(cuptiEnableDomain(
+                    enable,
+                    handle,
+                    CUpti_CallbackDomain(domain)
+                )),
+                Switch::Function(api, id) => if_the_driver_has_it(cupti!(cuptiEnableCallback(
+                    enable,
+                    handle,
+                    api.domain(),
+                    id
+                ))),
+            }
+        }?;
+        if on {
+            self.enabled.insert(switch);
+        } else {
+            self.enabled.remove(&switch);
+        }
+        Ok(())
+    }
+}

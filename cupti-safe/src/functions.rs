@@ -1,0 +1,217 @@
+//! CUDA's functions, and choosing some of them.
+
+use std::collections::BTreeSet;
+use std::ops::BitOr;
+use std::ptr;
+
+use cupti_sys::{
+    CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_ERROR_INVALID_PARAMETER,
+    CUpti_CallbackDomain, Cupti,
+};
+
+use crate::{Error, Name, Result, spelling};
+
+/// One of CUDA's APIs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Api {
+    /// The `cu...` functions of libcuda, which cudarc calls.
+    Driver,
+    /// The `cuda...` functions, which CUDA C++ and PyTorch call, and which in turn
+    /// call the driver's.
+    Runtime,
+}
+
+impl Api {
+    pub(crate) fn domain(self) -> CUpti_CallbackDomain {
+        match self {
+            Self::Driver => CUPTI_CB_DOMAIN_DRIVER_API,
+            Self::Runtime => CUPTI_CB_DOMAIN_RUNTIME_API,
+        }
+    }
+
+    /// The function with this callback id, as a program's source spells it.
+    pub(crate) fn function_name(self, callback_id: u32) -> Option<&'static str> {
+        let (cupti, mut symbol) = (Cupti::load().ok()?, ptr::null());
+        // SAFETY: `symbol` stays null or becomes a string in the library, which is
+        // never unloaded.
+        let symbol = unsafe {
+            let _ = cupti.cuptiGetCallbackName(self.domain(), callback_id, &mut symbol);
+            Name::from_ptr(symbol).if_any()?
+        };
+        symbol.mangled().to_str().ok().map(source_name)
+    }
+
+    /// The id and the name of each function that the loaded CUPTI knows.
+    pub(crate) fn functions(self) -> impl Iterator<Item = (u32, &'static str)> {
+        // CUPTI does not say how many there are. 13.5 has under a thousand.
+        let named = move |id| Some((id, self.function_name(id)?));
+        (1..2048)
+            .filter_map(named)
+            .filter(|(_, name)| name.contains("cu"))
+    }
+}
+
+/// Takes the result of switching one function on or off. A CUPTI that is newer
+/// than the driver refuses the functions that the driver lacks, which no program
+/// can call anyway.
+pub(crate) fn if_the_driver_has_it(switched: Result<()>) -> Result<()> {
+    match switched {
+        Err(error) if error.is(CUPTI_ERROR_INVALID_PARAMETER) => Ok(()),
+        other => other,
+    }
+}
+
+/// CUDA's headers add suffixes for a function's version and for per-thread
+/// default streams.
+pub(crate) fn source_name(mut symbol: &str) -> &str {
+    let is_version = |suffix: &str| {
+        suffix
+            .strip_prefix('v')
+            .is_some_and(|n| n.parse::<u32>().is_ok())
+    };
+    while let Some((stem, suffix)) = symbol.rsplit_once('_')
+        && (is_version(suffix) || matches!(suffix, "ptsz" | "ptds"))
+    {
+        symbol = stem;
+    }
+    symbol
+}
+
+/// Some of CUDA's functions, to trace or to be called back for. `|` joins two sets.
+///
+/// ```
+/// use cupti_safe::Functions;
+///
+/// let functions = Functions::launches() | Functions::named(["cuStreamSynchronize"]);
+/// ```
+///
+/// Programs make many calls that only ask for something, so leaving those out is
+/// the surest way to make profiling cheaper.
+#[derive(Clone, Debug, Default)]
+pub struct Functions(Vec<Rule>);
+
+#[derive(Clone, Debug)]
+enum Rule {
+    Of(Api),
+    Named(String),
+    Where(fn(&str) -> bool),
+}
+
+impl Functions {
+    /// Every function of both APIs.
+    pub fn all() -> Self {
+        Self::of(Api::Driver) | Self::of(Api::Runtime)
+    }
+
+    /// Every function of one API.
+    pub fn of(api: Api) -> Self {
+        Self(vec![Rule::Of(api)])
+    }
+
+    /// Every version of the functions with these names, such as `cuMemAlloc` or
+    /// `cudaLaunchKernel`. An unknown name is an error when the session starts.
+    pub fn named(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let rule = |name: &str| Rule::Named(source_name(name.trim()).to_owned());
+        Self(names.into_iter().map(|name| rule(name.as_ref())).collect())
+    }
+
+    /// The functions that launch a kernel or a graph.
+    pub fn launches() -> Self {
+        Self(vec![Rule::Where(|name| {
+            name.contains("Launch") && name.contains("Kernel") || name.ends_with("GraphLaunch")
+        })])
+    }
+
+    /// The functions that copy or fill memory.
+    pub fn transfers() -> Self {
+        Self(vec![Rule::Where(|name| {
+            starts_with_any(name, &["Memcpy", "Memset"])
+        })])
+    }
+
+    /// The functions that allocate or free memory, on a GPU or pinned on the host.
+    pub fn allocations() -> Self {
+        let rule = |name: &str| {
+            let stems = [
+                "MemAlloc",
+                "MemHostAlloc",
+                "MemFree",
+                "Malloc",
+                "HostAlloc",
+                "Free",
+            ];
+            starts_with_any(name, &stems)
+        };
+        Self(vec![Rule::Where(rule)])
+    }
+
+    /// The functions with which the host waits for a GPU.
+    pub fn waits() -> Self {
+        Self(vec![Rule::Where(|name| name.ends_with("Synchronize"))])
+    }
+
+    /// The API and the callback id of each function.
+    pub(crate) fn resolve(&self) -> Result<BTreeSet<(Api, u32)>> {
+        if self.0.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        Cupti::load()?;
+        let with_api = |api: Api| api.functions().map(move |(id, name)| (api, id, name));
+        let known: Vec<_> = [Api::Driver, Api::Runtime]
+            .into_iter()
+            .flat_map(with_api)
+            .collect();
+
+        let mut chosen = BTreeSet::new();
+        for rule in &self.0 {
+            let matching = known.iter().filter(|&&(api, _, name)| match rule {
+                Rule::Of(wanted) => api == *wanted,
+                Rule::Named(wanted) => name == wanted,
+                Rule::Where(test) => test(name),
+            });
+            if let Rule::Named(name) = rule
+                && matching.clone().next().is_none()
+            {
+                let nearest = spelling::nearest(name, known.iter().map(|known| known.2));
+                let name = name.clone();
+                return Err(Error::UnknownFunction { name, nearest });
+            }
+            chosen.extend(matching.map(|&(api, id, _)| (api, id)));
+        }
+        Ok(chosen)
+    }
+}
+
+impl BitOr for Functions {
+    type Output = Self;
+
+    fn bitor(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+}
+
+/// Whether what follows `cu` or `cuda` starts with one of `stems`.
+fn starts_with_any(name: &str, stems: &[&str]) -> bool {
+    let rest = name.trim_start_matches(|c: char| c.is_ascii_lowercase());
+    stems.iter().any(|stem| rest.starts_with(stem))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_lose_the_suffixes_that_the_headers_add() {
+        for (symbol, name) in [
+            ("cuInit", "cuInit"),
+            ("cuMemAlloc_v2", "cuMemAlloc"),
+            ("cuMemcpyHtoD_v2_ptds", "cuMemcpyHtoD"),
+            ("cudaLaunchKernel_ptsz_v7000", "cudaLaunchKernel"),
+            ("__cudaRegisterVar_v3020", "__cudaRegisterVar"),
+        ] {
+            assert_eq!(source_name(symbol), name);
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The client's side of NVTX 3's handshake with a tool.
+//!
+//! NVTX has no library. Each program or library has tables of function pointers,
+//! which it lets the tool fill in. NVIDIA's headers find the tool through an
+//! environment variable; we give our tables to the CUPTI that is loaded.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::{mem, ptr};
+
+use cupti_sys::*;
+
+pub(super) type CreateDomain = unsafe extern "C" fn(*const c_char) -> nvtxDomainHandle_t;
+pub(super) type Attributes = *const nvtxEventAttributes_t;
+
+/// The functions that the tool supplied.
+#[derive(Default)]
+pub(super) struct Tool {
+    pub mark: Pair<Attributes, ()>,
+    pub push: Pair<Attributes, c_int>,
+    pub start: Pair<Attributes, u64>,
+    pub end: Pair<u64, ()>,
+    pop: Option<unsafe extern "C" fn() -> c_int>,
+    pop_in_domain: Option<unsafe extern "C" fn(nvtxDomainHandle_t) -> c_int>,
+    pub create_domain: Option<CreateDomain>,
+    pub name_thread: Option<unsafe extern "C" fn(u32, *const c_char)>,
+}
+
+impl Tool {
+    /// # Safety
+    ///
+    /// `domain` is null or the tool's own.
+    pub unsafe fn pop(&self, domain: nvtxDomainHandle_t) -> Option<c_int> {
+        // SAFETY: the caller's promise.
+        Some(unsafe {
+            if domain.is_null() {
+                self.pop?()
+            } else {
+                self.pop_in_domain?(domain)
+            }
+        })
+    }
+}
+
+/// A function for the default domain, and its twin for the others. CUPTI records
+/// nothing if the twin is given a null domain.
+pub(super) struct Pair<A, R> {
+    default: Option<unsafe extern "C" fn(A) -> R>,
+    in_domain: Option<unsafe extern "C" fn(nvtxDomainHandle_t, A) -> R>,
+}
+
+impl<A, R> Default for Pair<A, R> {
+    fn default() -> Self {
+        Self {
+            default: None,
+            in_domain: None,
+        }
+    }
+}
+
+impl<A, R> Pair<A, R> {
+    /// # Safety
+    ///
+    /// `domain` is null or the tool's own, and the argument is valid for the function.
+    pub unsafe fn call(&self, domain: nvtxDomainHandle_t, argument: A) -> Option<R> {
+        // SAFETY: the caller's promise.
+        Some(unsafe {
+            if domain.is_null() {
+                self.default?(argument)
+            } else {
+                self.in_domain?(domain, argument)
+            }
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Both slots hold functions that take an `A` and return an `R`.
+    unsafe fn new(default: NvtxCallbackIdCore, in_domain: NvtxCallbackIdCore2) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            Self {
+                default: slot(NVTX_CB_MODULE_CORE, default.0),
+                in_domain: slot(NVTX_CB_MODULE_CORE2, in_domain.0),
+            }
+        }
+    }
+}
+
+/// How many ids each module has. Id 0 is nobody's.
+const MODULES: [(NvtxCallbackModule, u32); 6] = [
+    (NVTX_CB_MODULE_CORE, NVTX_CBID_CORE_SIZE.0),
+    (NVTX_CB_MODULE_CUDA, NVTX_CBID_CUDA_SIZE.0),
+    (NVTX_CB_MODULE_OPENCL, NVTX_CBID_OPENCL_SIZE.0),
+    (NVTX_CB_MODULE_CUDART, NVTX_CBID_CUDART_SIZE.0),
+    (NVTX_CB_MODULE_CORE2, NVTX_CBID_CORE2_SIZE.0),
+    (NVTX_CB_MODULE_SYNC, NVTX_CBID_SYNC_SIZE.0),
+];
+
+/// More than any module has, and than there are modules.
+const MAX_IDS: usize = 32;
+const MAX_MODULES: usize = NVTX_CB_MODULE_SIZE.0 as usize;
+
+type Grid = [[AtomicPtr<c_void>; MAX_IDS]; MAX_MODULES];
+
+/// Where the tool writes its functions, by module and id.
+static SLOTS: Grid = [const { [const { AtomicPtr::new(ptr::null_mut()) }; MAX_IDS] }; MAX_MODULES];
+/// What the tool is given: the address of each slot.
+static TABLES: Grid = [const { [const { AtomicPtr::new(ptr::null_mut()) }; MAX_IDS] }; MAX_MODULES];
+
+pub(super) fn tool() -> &'static Tool {
+    static TOOL: OnceLock<Tool> = OnceLock::new();
+    TOOL.get_or_init(|| attach().unwrap_or_default())
+}
+
+fn attach() -> Option<Tool> {
+    // SAFETY: the function gives out only statics. The tool fills each slot with a
+    // function of the type that NVTX defines for it, or leaves it null.
+    unsafe {
+        let cupti = Cupti::load().ok()?;
+        let accepted = cupti.InitializeInjectionNvtx2(Some(export_table)).ok()? != 0;
+        accepted.then(|| Tool {
+            mark: Pair::new(NVTX_CBID_CORE_MarkEx, NVTX_CBID_CORE2_DomainMarkEx),
+            push: Pair::new(
+                NVTX_CBID_CORE_RangePushEx,
+                NVTX_CBID_CORE2_DomainRangePushEx,
+            ),
+            start: Pair::new(
+                NVTX_CBID_CORE_RangeStartEx,
+                NVTX_CBID_CORE2_DomainRangeStartEx,
+            ),
+            end: Pair::new(NVTX_CBID_CORE_RangeEnd, NVTX_CBID_CORE2_DomainRangeEnd),
+            pop: slot(NVTX_CB_MODULE_CORE, NVTX_CBID_CORE_RangePop.0),
+            pop_in_domain: slot(NVTX_CB_MODULE_CORE2, NVTX_CBID_CORE2_DomainRangePop.0),
+            create_domain: slot(NVTX_CB_MODULE_CORE2, NVTX_CBID_CORE2_DomainCreateA.0),
+            name_thread: slot(NVTX_CB_MODULE_CORE, NVTX_CBID_CORE_NameOsThreadA.0),
+        })
+    }
+}
+
+/// # Safety
+///
+/// `F` is the type of function pointer that the slot holds.
+unsafe fn slot<F>(module: NvtxCallbackModule, id: u32) -> Option<F> {
+    let address = SLOTS[module.0 as usize][id as usize].load(Ordering::Acquire);
+    // SAFETY: the caller's promise.
+    (!address.is_null()).then(|| unsafe { mem::transmute_copy(&address) })
+}
+
+unsafe extern "C" fn export_table(id: u32) -> *const c_void {
+    static CALLBACKS: NvtxExportTableCallbacks = NvtxExportTableCallbacks {
+        struct_size: size_of::<NvtxExportTableCallbacks>(),
+        GetModuleFunctionTable: Some(function_table),
+    };
+    static VERSION: NvtxExportTableVersionInfo = NvtxExportTableVersionInfo {
+        struct_size: size_of::<NvtxExportTableVersionInfo>(),
+        version: NVTX_VERSION,
+        reserved0: 0,
+        SetInjectionNvtxVersion: Some(ignore_version),
+    };
+    match NvtxExportTableID(id) {
+        NVTX_ETID_CALLBACKS => ptr::from_ref(&CALLBACKS).cast(),
+        NVTX_ETID_VERSIONINFO => ptr::from_ref(&VERSION).cast(),
+        _ => ptr::null(),
+    }
+}
+
+unsafe extern "C" fn ignore_version(_: u32) {}
+
+unsafe extern "C" fn function_table(
+    module: NvtxCallbackModule,
+    table: *mut NvtxFunctionTable,
+    size: *mut c_uint,
+) -> c_int {
+    let Some(&(_, ids)) = MODULES.iter().find(|known| known.0 == module) else {
+        return 0;
+    };
+    let (slots, addresses) = (&SLOTS[module.0 as usize], &TABLES[module.0 as usize]);
+    for (slot, address) in slots.iter().zip(addresses).take(ids as usize).skip(1) {
+        address.store(slot.as_ptr().cast(), Ordering::Release);
+    }
+    // SAFETY: each is null or a place for the answer.
+    unsafe {
+        if !table.is_null() {
+            *table = addresses.as_ptr().cast_mut().cast();
+        }
+        if !size.is_null() {
+            *size = ids;
+        }
+    }
+    1
+}

@@ -1,0 +1,168 @@
+//! NVTX: names for the parts of your program, which traces and callbacks then see.
+//!
+//! ```no_run
+//! use cupti_safe::nvtx;
+//!
+//! # fn launch_kernels() {}
+//! let step = nvtx::range("step");
+//! launch_kernels();
+//! nvtx::mark("launched");
+//! drop(step);
+//! ```
+//!
+//! They arrive as [`Marker`](crate::activity::Marker) records and
+//! [`NvtxEvent`](crate::callback::NvtxEvent)s, with no variable to set. The first
+//! call here loads CUPTI; where there is none, they all do nothing.
+//!
+//! Code in other languages has its own copy of NVTX, which reaches CUPTI only if
+//! `NVTX_INJECTION64_PATH` is set to [`Library::path`](crate::Library::path).
+
+mod client;
+
+use std::ffi::CString;
+use std::marker::PhantomData;
+use std::ptr;
+
+use cupti_sys::{
+    NVTX_MESSAGE_TYPE_ASCII, NVTX_VERSION, nvtxDomainHandle_t, nvtxEventAttributes_t,
+    nvtxMessageValue_t,
+};
+
+use crate::ThreadId;
+use client::{Attributes, Pair, tool};
+
+/// Marks this moment.
+#[doc(alias = "nvtxMarkA")]
+pub fn mark(message: &str) {
+    Domain::DEFAULT.mark(message);
+}
+
+/// Begins a range within this thread's current one. It ends when it is dropped.
+#[doc(alias = "nvtxRangePushA", alias = "nvtxRangePop")]
+pub fn range(message: &str) -> Range {
+    Domain::DEFAULT.range(message)
+}
+
+/// Begins a range that may overlap others, and may be dropped on any thread.
+#[doc(alias = "nvtxRangeStartA", alias = "nvtxRangeEnd")]
+pub fn detached_range(message: &str) -> DetachedRange {
+    Domain::DEFAULT.detached_range(message)
+}
+
+/// Names the calling thread.
+#[doc(alias = "nvtxNameOsThreadA")]
+pub fn name_thread(name: &str) {
+    if let Some(name_thread) = tool().name_thread {
+        // SAFETY: the name outlives the call.
+        unsafe { name_thread(ThreadId::current().get(), c_string(name).as_ptr()) };
+    }
+}
+
+/// A namespace for marks and ranges, so that a library's do not mix with its
+/// user's. It lasts as long as the process, so make it once.
+#[derive(Clone, Copy, Debug)]
+pub struct Domain(nvtxDomainHandle_t);
+
+// SAFETY: NVTX's handles may be used from any thread, and this one is never destroyed.
+unsafe impl Send for Domain {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Domain {}
+
+impl Domain {
+    const DEFAULT: Self = Self(ptr::null_mut());
+
+    /// The domain with this name.
+    #[doc(alias = "nvtxDomainCreateA")]
+    pub fn new(name: &str) -> Self {
+        // SAFETY: the name outlives the call.
+        let create =
+            |create: client::CreateDomain| Self(unsafe { create(c_string(name).as_ptr()) });
+        tool().create_domain.map_or(Self::DEFAULT, create)
+    }
+
+    /// How callbacks refer to it. `None` if there is no CUPTI.
+    pub fn id(self) -> Option<DomainId> {
+        (!self.0.is_null()).then_some(DomainId(self.0 as u64))
+    }
+
+    /// [`mark`], in this domain.
+    pub fn mark(self, message: &str) {
+        self.send(&tool().mark, message);
+    }
+
+    /// [`range`], in this domain.
+    pub fn range(self, message: &str) -> Range {
+        self.send(&tool().push, message);
+        Range {
+            domain: self,
+            _stays_on_its_thread: PhantomData,
+        }
+    }
+
+    /// [`detached_range`], in this domain.
+    pub fn detached_range(self, message: &str) -> DetachedRange {
+        let id = self.send(&tool().start, message).map(RangeId);
+        DetachedRange { domain: self, id }
+    }
+
+    fn send<R>(self, function: &Pair<Attributes, R>, message: &str) -> Option<R> {
+        let message = c_string(message);
+        let attributes = nvtxEventAttributes_t {
+            version: NVTX_VERSION as u16,
+            size: size_of::<nvtxEventAttributes_t>() as u16,
+            messageType: NVTX_MESSAGE_TYPE_ASCII.0 as i32,
+            message: nvtxMessageValue_t {
+                ascii: message.as_ptr(),
+            },
+            ..Default::default()
+        };
+        // SAFETY: the domain is null or the tool's own, and the message outlives the call.
+        unsafe { function.call(self.0, &attributes) }
+    }
+}
+
+/// A range of one thread. Dropping it ends that thread's innermost range of its
+/// domain, so drop them in the reverse of their order.
+#[derive(Debug)]
+#[must_use = "dropping a range ends it"]
+pub struct Range {
+    domain: Domain,
+    _stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl Drop for Range {
+    fn drop(&mut self) {
+        // SAFETY: the domain is null or the tool's own.
+        unsafe { tool().pop(self.domain.0) };
+    }
+}
+
+/// A range that belongs to no thread. It ends when it is dropped.
+#[derive(Debug)]
+#[must_use = "dropping a range ends it"]
+pub struct DetachedRange {
+    domain: Domain,
+    id: Option<RangeId>,
+}
+
+impl Drop for DetachedRange {
+    fn drop(&mut self) {
+        if let Some(id) = self.id {
+            // SAFETY: the domain is null or the tool's own, and so is the id.
+            unsafe { tool().end.call(self.domain.0, id.0) };
+        }
+    }
+}
+
+/// A [`Domain`], as callbacks see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DomainId(pub(crate) u64);
+
+/// A [`DetachedRange`], as callbacks see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RangeId(pub(crate) u64);
+
+/// A zero would end the text early, so it is replaced.
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
+}

@@ -1,0 +1,11 @@
+//! Suggestions for a name that was misspelt.
+
+/// The three of `known` that are most like `typed`, the nearest first.
+pub(crate) fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    // No real name is this long, and the distance takes quadratic time.
+    let typed: String = typed.trim().to_lowercase().chars().take(200).collect();
+    let mut known = Vec::from_iter(known);
+    known.sort_by_cached_key(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), *name));
+    known.dedup();
+    known.into_iter().take(3).map(str::to_owned).collect()
+}

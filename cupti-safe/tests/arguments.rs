@@ -1,0 +1,72 @@
+//! The arguments of every function that callbacks decode, as the oldest and the
+//! newest release lay them out, and the sets of functions that they fall in.
+
+use std::process::ExitCode;
+use std::sync::mpsc;
+
+use anyhow::Result;
+use cupti_safe::Functions;
+use cupti_safe::callback::{Arguments, Call, Callbacks};
+use fixtures::{Case, Fake, Release};
+
+fn main() -> ExitCode {
+    let case = |release: Release| {
+        Case::new(format!("arguments_of_{release}"), decode).prepare(move |command| {
+            Fake::select_over_real(release, include_str!("arguments.cpp"), command)
+        })
+    };
+    fixtures::run_cases([Release::new(12, 6), Release::newest()].map(case).into())
+}
+
+fn describe(call: &Call) -> String {
+    let (what, stream) = match call.arguments() {
+        Some(Arguments::Launch(l)) => {
+            let shared = l.dynamic_shared_bytes();
+            (
+                format!("{}<<<{}, {}, {shared}>>>", l.name(), l.grid(), l.block()),
+                l.stream_id(),
+            )
+        }
+        Some(Arguments::Transfer(t)) => {
+            let (from, to) = (t.source(), t.destination());
+            (
+                format!("{} from {from} to {to}, {}", t.bytes(), t.direction()),
+                t.stream_id(),
+            )
+        }
+        Some(Arguments::Allocate(a)) => {
+            let address = a.address().unwrap();
+            (
+                format!("{} {} at {address}", a.bytes(), a.memory_kind()),
+                a.stream_id(),
+            )
+        }
+        Some(Arguments::Free(f)) => (format!("at {}", f.address()), f.stream_id()),
+        _ => ("-".into(), None),
+    };
+    let stream = stream.map(|id| format!(" on {id}")).unwrap_or_default();
+    format!("{} {what}{stream}", call.name())
+}
+
+fn decode() -> Result<()> {
+    let (sender, seen) = mpsc::channel();
+    let mut builder = Callbacks::builder();
+    for (set, functions) in [
+        ("launch", Functions::launches()),
+        ("transfer", Functions::transfers()),
+        ("allocation", Functions::allocations()),
+        ("wait", Functions::waits()),
+    ] {
+        let sender = sender.clone();
+        let on_exit =
+            move |call: &Call, ()| sender.send(format!("{set}: {}", describe(call))).unwrap();
+        builder = builder.on_call(functions, |_| (), on_exit);
+    }
+    let callbacks = builder.start()?;
+    Fake::controls()?.call("playEveryFunction");
+    callbacks.finish()?;
+
+    let expected = Vec::from_iter(include_str!("arguments.txt").lines());
+    assert_eq!(Vec::from_iter(seen.try_iter()), expected);
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! Streaming and the memory limit, against the fake CUPTI.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+use std::sync::{Arc, Barrier, Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use cupti_safe::Error;
+use cupti_safe::activity::{Kind, Trace, TraceBuilder};
+use cupti_safe::sys::{CUPTI_ACTIVITY_KIND_DRIVER, CUpti_ActivityAPI};
+use fixtures::{Fake, Release, cases};
+
+const LIMIT: usize = 64 << 10;
+/// How many of our records fit in one of the four buffers of that limit.
+const PER_BUFFER: u32 = (16 << 10) / 40;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn main() -> ExitCode {
+    let current = Fake::cases(Release::DEFAULT, || {
+        cases!["13.0":
+            many_threads_deliver_each_record_once,
+            a_stalled_handler_stays_under_the_limit,
+            a_starved_pool_declines,
+            a_declined_buffer_with_no_count_is_unknown_loss,
+            a_collecting_trace_keeps_the_first_records,
+            records_arrive_while_the_program_is_idle,
+            a_panic_is_reported_by_finish,
+            dropping_delivers_and_then_drops_the_handler,
+            too_small_a_limit_is_refused,
+        ]
+    });
+    let old = Fake::cases(
+        Release::new(12, 6),
+        || cases!["12.6": a_stalled_handler_stays_under_the_limit, a_starved_pool_never_declines],
+    );
+    fixtures::run_cases(current.into_iter().chain(old).collect())
+}
+
+fn builder() -> TraceBuilder {
+    Trace::builder().kinds([Kind::DriverApi])
+}
+
+fn emit(fake: &Fake, ids: impl IntoIterator<Item = u32>) {
+    for id in ids {
+        fake.emit(&CUpti_ActivityAPI {
+            kind: CUPTI_ACTIVITY_KIND_DRIVER,
+            start: 1,
+            end: 2,
+            correlationId: id,
+            ..Default::default()
+        });
+    }
+}
+
+/// Has each thread emit `each` records. All live at once, so each holds a buffer.
+fn emit_from_threads(fake: &Fake, threads: u32, each: u32) {
+    let barrier = &Barrier::new(threads as usize);
+    thread::scope(|scope| {
+        for thread in 0..threads {
+            scope.spawn(move || {
+                emit(fake, thread * each..(thread + 1) * each);
+                barrier.wait();
+            });
+        }
+    });
+}
+
+fn many_threads_deliver_each_record_once() -> Result<()> {
+    let (fake, (sender, ids)) = (Fake::controls()?, mpsc::channel());
+    let trace = builder().memory_limit(8 << 20).stream(move |batch| {
+        let ids = batch.records().filter_map(|record| record.correlation_id());
+        sender.send(Vec::from_iter(ids.map(|id| id.get()))).unwrap();
+    })?;
+    emit_from_threads(&fake, 100, 500);
+    let summary = trace.finish()?;
+
+    assert_eq!(
+        (summary.records(), summary.loss().is_nothing()),
+        (50_000, true)
+    );
+    assert!(
+        BTreeSet::from_iter(ids.iter().flatten())
+            .into_iter()
+            .eq(0..50_000)
+    );
+    Ok(())
+}
+
+/// The handler is stalled by a lock that the emitting thread holds throughout.
+fn a_stalled_handler_stays_under_the_limit() -> Result<()> {
+    let (fake, seen) = (Fake::controls()?, Arc::new(Mutex::new(0)));
+    let shared = seen.clone();
+    let builder = builder().memory_limit(LIMIT);
+    let trace = builder.stream(move |batch| *shared.lock().unwrap() += batch.len() as u64)?;
+
+    let held = seen.lock().unwrap();
+    emit(&fake, 0..20_000);
+    drop(held);
+    let summary = trace.finish()?;
+
+    assert_eq!(summary.peak_bytes(), LIMIT);
+    assert_eq!(summary.records(), *seen.lock().unwrap());
+    assert!(summary.records() <= 4 * u64::from(PER_BUFFER));
+    assert_eq!(summary.loss().dropped(), Some(20_000 - summary.records()));
+    Ok(())
+}
+
+fn a_starved_pool_declines() -> Result<()> {
+    let (fake, trace) = (Fake::controls()?, builder().memory_limit(LIMIT).start()?);
+    emit_from_threads(&fake, 10, 3);
+    let log = trace.finish()?;
+    assert_eq!((log.len(), log.loss().dropped()), (4 * 3, Some(6 * 3)));
+    Ok(())
+}
+
+fn a_declined_buffer_with_no_count_is_unknown_loss() -> Result<()> {
+    let (fake, trace) = (Fake::controls()?, builder().memory_limit(LIMIT).start()?);
+    emit_from_threads(&fake, 5, 1);
+    fake.drop_records(usize::MAX); // The count wraps from 1 to 0.
+    assert_eq!(trace.finish()?.loss().dropped(), None);
+    Ok(())
+}
+
+/// This fake aborts if it is refused a buffer.
+fn a_starved_pool_never_declines() -> Result<()> {
+    let (fake, trace) = (Fake::controls()?, builder().memory_limit(LIMIT).start()?);
+    emit_from_threads(&fake, 10, 3);
+    let log = trace.finish()?;
+    assert_eq!((log.len(), log.loss().is_nothing()), (30, true));
+    Ok(())
+}
+
+fn a_collecting_trace_keeps_the_first_records() -> Result<()> {
+    let (fake, trace) = (Fake::controls()?, builder().memory_limit(LIMIT).start()?);
+    emit(&fake, 0..10 * PER_BUFFER);
+    let log = trace.finish()?;
+    let ids = log.records().filter_map(|record| record.correlation_id());
+    // The last buffer was CUPTI's when the trace ended, so it is kept too.
+    let kept = (0..3 * PER_BUFFER).chain(9 * PER_BUFFER..10 * PER_BUFFER);
+    assert!(ids.map(|id| id.get()).eq(kept));
+    assert_eq!(log.loss().dropped(), Some(6 * u64::from(PER_BUFFER)));
+    Ok(())
+}
+
+fn records_arrive_while_the_program_is_idle() -> Result<()> {
+    let (fake, (sender, counts)) = (Fake::controls()?, mpsc::channel());
+    let builder = builder().flush_period(Duration::from_millis(10));
+    let trace = builder.stream(move |batch| sender.send(batch.len()).unwrap())?;
+    for _ in 0..3 {
+        emit(&fake, [7]);
+        assert_eq!(counts.recv_timeout(PATIENCE)?, 1);
+    }
+    assert_eq!(trace.finish()?.records(), 3);
+    Ok(())
+}
+
+fn a_panic_is_reported_by_finish() -> Result<()> {
+    let (fake, (sender, calls)) = (Fake::controls()?, mpsc::channel());
+    let trace = builder().memory_limit(LIMIT).stream(move |batch| {
+        sender.send(()).unwrap();
+        panic!("at {}", batch.len().min(1));
+    })?;
+    emit(&fake, 0..5 * PER_BUFFER);
+    let error = trace.finish().unwrap_err();
+    assert!(matches!(&error, Error::HandlerPanicked { message, .. } if message == "at 1"));
+    assert_eq!(calls.iter().count(), 1);
+    builder().start()?.finish()?;
+    Ok(())
+}
+
+fn dropping_delivers_and_then_drops_the_handler() -> Result<()> {
+    let (fake, (sender, counts)) = (Fake::controls()?, mpsc::channel());
+    let builder = builder().flush_period(Duration::MAX);
+    let trace = builder.stream(move |batch| sender.send(batch.len()).unwrap())?;
+    emit(&fake, 0..5);
+    drop(trace);
+    assert_eq!(counts.try_recv(), Ok(5));
+    assert_eq!(counts.try_recv(), Err(mpsc::TryRecvError::Disconnected));
+    Ok(())
+}
+
+fn too_small_a_limit_is_refused() -> Result<()> {
+    let error = builder().memory_limit(LIMIT - 1).start().unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "a memory limit of 65535 bytes is too small\n  Allow at least 65536."
+    );
+    Ok(())
+}
