@@ -73,23 +73,25 @@ fn timeline(log: &TraceLog) -> Vec<Row> {
             calls.insert(call.correlation_id(), call);
         }
     }
+    let call_of = |work: Record| calls.get(&work.correlation_id()?);
+    let gpu_work = || log.records().filter(|record| record.stream_id().is_some());
 
-    let zero = log.records().filter_map(|record| record.start()).min();
-    let micros = |time: Timestamp| Some(time.duration_since(zero?)?.as_nanos() as f64 / 1e3);
+    let zero = gpu_work().filter_map(|work| call_of(work)?.start()).min();
+    let nanos = |time: Option<Timestamp>| Some(time?.as_nanos() as i64);
+    let micros = |time| Some((nanos(time)? - nanos(zero)?) as f64 / 1e3);
 
-    // `None` for what is not GPU work, and for work that has not finished.
-    let row = |record: Record| {
-        let call = calls.get(&record.correlation_id()?)?;
+    let row = |work: Record| {
+        let call = call_of(work)?;
         Some(Row {
-            work: describe(record)?,
-            stream: record.stream_id()?.get(),
-            gpu_us: micros(record.start()?)?..micros(record.end()?)?,
             id: call.correlation_id().get(),
             call: call.name().unwrap_or("unknown"),
-            host_us: micros(call.start()?)?..micros(call.end()?)?,
+            host_us: micros(call.start())?..micros(call.end())?,
+            stream: work.stream_id()?.get(),
+            gpu_us: micros(work.start())?..micros(work.end())?,
+            work: describe(work)?,
         })
     };
-    let mut rows: Vec<Row> = log.records().filter_map(row).collect();
+    let mut rows = Vec::from_iter(gpu_work().filter_map(row));
     rows.sort_by_key(|row| row.id); // Records come in no useful order.
     rows
 }

@@ -2,7 +2,7 @@ use anyhow::Result;
 use fixtures::{Case, assert_contains};
 use serde_json::{Value, json};
 
-use crate::{Example, run, run_json};
+use crate::{CLOCK_TOLERANCE, Example, run, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "activity_trace",
@@ -21,10 +21,6 @@ fn cases() -> Vec<Case> {
         the_picture_has_a_lane_for_each_stream,
     ]
 }
-
-/// The two clocks are matched only so well, so work can seem to start a little
-/// before its call does.
-const CLOCK_TOLERANCE_US: f64 = 20.0;
 
 fn timeline(arguments: &[&str]) -> Result<Vec<Value>> {
     let report = run_json("activity_trace", arguments)?;
@@ -61,7 +57,10 @@ fn every_piece_of_work_is_there_with_its_call() -> Result<()> {
 
     for row in &rows {
         let (called, started) = (time(row, "host_us", "start"), time(row, "gpu_us", "start"));
-        assert!(started > called - CLOCK_TOLERANCE_US, "{row:#}");
+        assert!(
+            started > called - CLOCK_TOLERANCE.as_micros() as f64,
+            "{row:#}"
+        );
         assert!(time(row, "gpu_us", "end") > started, "{row:#}");
     }
     Ok(())

@@ -6,12 +6,16 @@
 //! - `--capture FOLDER` writes the output that the book shows.
 
 mod activity_trace;
+mod activity_trace_async;
+mod callback_timestamp;
 mod capture;
 mod cupti_query;
 mod library;
 mod report;
+mod unified_memory;
 
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 use anyhow::Result;
 use cupti_safe::{Device, Error};
@@ -26,9 +30,19 @@ struct Example {
     captures: &'static [(&'static str, &'static [&'static str])],
 }
 
-const EXAMPLES: &[Example] = &[cupti_query::EXAMPLE, activity_trace::EXAMPLE];
+const EXAMPLES: &[Example] = &[
+    cupti_query::EXAMPLE,
+    activity_trace::EXAMPLE,
+    activity_trace_async::EXAMPLE,
+    callback_timestamp::EXAMPLE,
+    unified_memory::EXAMPLE,
+];
 
 const TIME_LIMIT_SECONDS: u32 = 120;
+
+/// CUPTI matches the GPU's clock to the host's only so well, so work can seem to
+/// start a little before its call does.
+const CLOCK_TOLERANCE: Duration = Duration::from_micros(20);
 
 fn main() -> Result<ExitCode> {
     let cases = EXAMPLES.iter().flat_map(|example| (example.cases)());

@@ -1,0 +1,64 @@
+use anyhow::Result;
+use fixtures::Case;
+
+use crate::{Example, run_json};
+
+const STALLED: &[&str] = &["--memory-mib", "1", "--stall-ms", "1"];
+
+pub const EXAMPLE: Example = Example {
+    name: "activity_trace_async",
+    cases,
+    captures: &[
+        ("activity_trace_async", &[]),
+        ("activity_trace_async-stalled", STALLED),
+    ],
+};
+
+fn cases() -> Vec<Case> {
+    fixtures::cases!["activity_trace_async":
+        a_million_launches_give_a_million_records,
+        a_hundred_threads_lose_nothing,
+        a_stalled_handler_loses_only_what_is_counted,
+    ]
+}
+
+fn a_million_launches_give_a_million_records() -> Result<()> {
+    let report = run_json("activity_trace_async", &[])?;
+    assert_eq!(report["lost"], "nothing", "{report:#}");
+    assert_eq!(report["records"], 1_000_000);
+    assert_eq!(report["kernels"]["tick"]["runs"], 750_000);
+    assert_eq!(report["kernels"]["tock"]["runs"], 250_000);
+    assert!(
+        report["peak_buffer_bytes"].as_u64().unwrap() <= 16 << 20,
+        "{report:#}"
+    );
+    Ok(())
+}
+
+fn a_hundred_threads_lose_nothing() -> Result<()> {
+    let arguments = [
+        "--threads",
+        "100",
+        "--launches",
+        "200001",
+        "--memory-mib",
+        "64",
+    ];
+    let report = run_json("activity_trace_async", &arguments)?;
+    assert_eq!(report["lost"], "nothing", "{report:#}");
+    assert_eq!(report["records"], 200_001);
+    Ok(())
+}
+
+fn a_stalled_handler_loses_only_what_is_counted() -> Result<()> {
+    let report = run_json("activity_trace_async", STALLED)?;
+    let count = |name: &str| {
+        report[name]
+            .as_u64()
+            .unwrap_or_else(|| panic!("{report:#}"))
+    };
+    assert!(count("dropped") > 0);
+    assert_eq!(count("records") + count("dropped"), 1_000_000, "{report:#}");
+    assert!(count("peak_buffer_bytes") <= 1 << 20, "{report:#}");
+    Ok(())
+}

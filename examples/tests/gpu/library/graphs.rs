@@ -1,0 +1,141 @@
+//! Records of graphs and of host functions.
+
+use std::ffi::c_void;
+use std::time::Duration;
+use std::{ptr, thread};
+
+use anyhow::{Context, Result};
+use cudarc::driver::sys::CUgraphInstantiate_flags as Flags;
+use cudarc::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+use cudarc::driver::{CudaGraph, PushKernelArg, result};
+use cupti_safe::Functions;
+use cupti_safe::activity::*;
+use fixtures::{Case, NotRun};
+
+use super::{Launcher, require_cupti};
+
+pub fn cases() -> Vec<Case> {
+    let groups = [
+        fixtures::cases!["records_of_graphs": a_graph_is_traced_by_node_or_whole],
+        fixtures::cases!["records_of_device_graphs": a_kernel_launches_a_graph],
+        fixtures::cases!["records_of_host_functions": in_a_stream_and_in_a_graph],
+    ];
+    groups.into_iter().flatten().collect()
+}
+
+fn capture(
+    launcher: &Launcher,
+    flags: Flags,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<CudaGraph> {
+    launcher
+        .stream
+        .begin_capture(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
+    work()?;
+    launcher
+        .stream
+        .end_capture(flags)?
+        .context("the graph is empty")
+}
+
+fn a_graph_is_traced_by_node_or_whole() -> Result<()> {
+    let launcher = Launcher::new()?;
+    let trace = |kind| {
+        let builder = Trace::builder()
+            .kinds([kind])
+            .functions(Functions::named(["cuGraphLaunch"]));
+        launcher.trace_with(builder, || {
+            let graph = capture(&launcher, Flags(0), || {
+                (0..2).try_for_each(|_| launcher.launch_one())
+            })?;
+            graph.launch()?;
+            Ok(launcher.stream.synchronize()?)
+        })
+    };
+
+    let log = trace(Kind::Kernel)?;
+    let_all!([call] = ApiCall in log);
+    let_all!([a, b] = Kernel in log);
+    assert_eq!(
+        [a.correlation_id(), b.correlation_id()],
+        [call.correlation_id(); 2]
+    );
+    assert!(a.graph_id().is_some() && a.graph_id() == b.graph_id());
+    assert_ne!(a.graph_node_id(), b.graph_node_id());
+
+    let log = trace(Kind::Graph)?;
+    let_all!([call] = ApiCall in log);
+    let_all!([graph] = Graph in log);
+    assert_eq!(
+        (graph.correlation_id(), graph.stream_id()),
+        (call.correlation_id(), launcher.stream_id()?)
+    );
+    Ok(())
+}
+
+fn a_kernel_launches_a_graph() -> Result<()> {
+    // This has to come before CUDA is initialized, and so before we know of a GPU.
+    let trace = Trace::builder()
+        .kinds([Kind::Graph, Kind::DeviceGraph])
+        .start();
+    require_cupti(Kind::DeviceGraph.since())?;
+    let (trace, launcher) = (trace?, Launcher::new()?);
+    let ptx = include_str!("../../../../kernels/device_graph.ptx");
+    let kernel = launcher
+        .context()
+        .load_module(ptx.into())?
+        .load_function("launch_graph")?;
+
+    let flags = Flags::CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH;
+    let inner = capture(&launcher, flags, || launcher.launch_one())?;
+    inner.upload()?;
+    let outer = capture(&launcher, flags, || {
+        let handle = inner.cu_graph_exec() as u64;
+        let mut launch = launcher.stream.launch_builder(&kernel);
+        // SAFETY: the argument is a graph that was made to be launched so.
+        unsafe { launch.arg(&handle).launch(Launcher::ONE_THREAD) }?;
+        Ok(())
+    })?;
+    outer.launch()?;
+    launcher.stream.synchronize()?;
+
+    let log = trace.finish()?;
+    let_all!([outer] = Graph in log);
+    let_all!([inner] = DeviceGraph in log);
+    assert_eq!(
+        (inner.launcher_id(), inner.context_id()),
+        (Some(outer.graph_id()), launcher.context_id()?)
+    );
+    Ok(())
+}
+
+fn in_a_stream_and_in_a_graph() -> Result<()> {
+    const NAP: Duration = Duration::from_millis(20);
+    unsafe extern "C" fn nap(_: *mut c_void) {
+        thread::sleep(NAP);
+    }
+    require_cupti(Kind::HostFunction.since())?;
+    if cupti_safe::driver_version() < Some(Kind::HostFunction.since()) {
+        return Err(NotRun::because("needs a driver for CUDA 13.1"));
+    }
+    let launcher = Launcher::new()?;
+    let stream = launcher.stream.cu_stream();
+    // SAFETY: the function ignores its argument, and calls no CUDA.
+    let queue =
+        || Ok(unsafe { result::stream::launch_host_function(stream, nap, ptr::null_mut()) }?);
+
+    let log = launcher.trace(&[Kind::HostFunction, Kind::GraphHostNode], || {
+        queue()?;
+        let graph = capture(&launcher, Flags(0), queue)?;
+        graph.launch()?;
+        Ok(launcher.stream.synchronize()?)
+    })?;
+    let_all!([function] = HostFunction in log);
+    let_all!([node] = GraphHostNode in log);
+    assert_eq!(
+        (function.stream_id(), node.context_id()),
+        (launcher.stream_id()?, launcher.context_id()?)
+    );
+    assert!(function.duration() >= Some(NAP) && node.duration() >= Some(NAP));
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! What does unified memory cost? Counts the page faults and migrations of one
+//! kernel, first on demand, then with prefetching, then with advice as well.
+//!
+//! ```text
+//! cargo run --example unified_memory
+//! cargo run --example unified_memory -- --mib 4
+//! ```
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use clap::{Parser, value_parser};
+use cudarc::driver::sys::{CUmem_advise, CUmemLocation, CUmemLocationType};
+use cudarc::driver::{self as cuda, DevicePtr, PushKernelArg};
+use cupti_safe::activity::{Kind, MarkerEdge, PageEvent, Record, Trace, TraceLog};
+use cupti_safe::{Device, Error, nvtx};
+use serde::Serialize;
+
+const PTX: &str = include_str!("../kernels/unified_memory.ptx");
+const CAPTURED: &str = "book/src/output/cupti-13/unified_memory.txt";
+
+/// Shows unified memory's page faults and migrations, and how to avoid them.
+#[derive(Parser)]
+struct Args {
+    /// The size of the buffer
+    #[arg(long, default_value_t = 32, value_parser = value_parser!(u32).range(1..=64))]
+    mib: u32,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// What the program tells the driver. Each does what the one before does, and more.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Hints {
+    None,
+    Prefetch,
+    Advice,
+}
+
+fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
+    let args = Args::parse();
+    let gpu = match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        gpu => gpu?,
+    };
+
+    // ANCHOR: trace
+    // 1. Trace the driver's paging, the kernels, and the NVTX ranges that name the phases.
+    let kinds = [Kind::UnifiedMemory, Kind::Kernel, Kind::Marker];
+    let trace = Trace::builder().kinds(kinds).start()?;
+
+    // 2. Do the same work three ways.
+    let workload = Workload::new(&gpu, args.mib)?;
+    workload.run("on demand", Hints::None)?;
+    workload.run("prefetched", Hints::Prefetch)?;
+    workload.run("read-mostly", Hints::Advice)?;
+
+    let log = trace.finish()?;
+    // ANCHOR_END: trace
+
+    let (phases, lost) = (phases(&log), log.loss().to_string());
+    if args.json {
+        println!("{:#}", serde_json::json!({"phases": phases, "lost": lost}));
+    } else {
+        print_table(&phases);
+        println!("\nThe buffer has {} MiB. Lost: {lost}.", args.mib);
+    }
+    Ok(())
+}
+
+// ANCHOR: phases
+/// 3. Paging belongs to no API call, so it is assigned to phases by its time.
+fn phases(log: &TraceLog) -> Vec<Phase> {
+    let mut starts = HashMap::new();
+    let mut phases = Vec::new();
+    for record in log.records() {
+        let Record::Marker(marker) = record else {
+            continue;
+        };
+        // A range is two records with one id, and only the first has the name.
+        if marker.edge() == MarkerEdge::START {
+            starts.insert(marker.id(), marker);
+        } else if let Some(start) = starts.get(&marker.id()) {
+            let during = start.timestamp()..marker.timestamp();
+            let mut phase = Phase::default();
+            phase.name.extend(start.name().map(|name| name.to_string()));
+            let records = log
+                .records()
+                .filter(|record| during.contains(&record.start()));
+            records.for_each(|record| phase.add(record));
+            phases.push(phase);
+        }
+    }
+    phases
+}
+// ANCHOR_END: phases
+
+// ANCHOR: add
+#[derive(Default, Serialize)]
+struct Phase {
+    name: String,
+    gpu_faults: u64,
+    cpu_faults: u64,
+    migrations: u64,
+    bytes_to_gpu: u64,
+    bytes_to_host: u64,
+    kernel_ns: u64,
+}
+
+impl Phase {
+    /// 4. One kind of record covers every event of unified memory.
+    fn add(&mut self, record: Record) {
+        match record {
+            Record::UnifiedMemory(pages) => {
+                let bytes = pages.bytes().unwrap_or(0);
+                match pages.event() {
+                    PageEvent::GPU_FAULT => self.gpu_faults += pages.fault_groups().unwrap_or(0),
+                    PageEvent::CPU_FAULT => self.cpu_faults += 1,
+                    PageEvent::TO_DEVICE => self.bytes_to_gpu += bytes,
+                    PageEvent::TO_HOST => self.bytes_to_host += bytes,
+                    _ => {}
+                }
+                self.migrations += u64::from(pages.cause().is_some());
+            }
+            Record::Kernel(kernel) => {
+                self.kernel_ns += kernel.duration().map_or(0, |time| time.as_nanos() as u64);
+            }
+            _ => {}
+        }
+    }
+}
+// ANCHOR_END: add
+
+fn print_table(phases: &[Phase]) {
+    println!("phase        GPU faults  CPU faults  migrations    to GPU   to host     kernel");
+    for phase in phases {
+        let mib = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
+        println!(
+            "{:<12} {:>10} {:>11} {:>11} {:>9} {:>9} {:>10.1?}",
+            phase.name,
+            phase.gpu_faults,
+            phase.cpu_faults,
+            phase.migrations,
+            mib(phase.bytes_to_gpu),
+            mib(phase.bytes_to_host),
+            Duration::from_nanos(phase.kernel_ns),
+        );
+    }
+}
+
+/// The program under observation: the host fills a buffer, then a kernel reads it,
+/// then the host reads it.
+struct Workload {
+    stream: Arc<cuda::CudaStream>,
+    kernel: cuda::CudaFunction,
+    length: u32,
+}
+
+impl Workload {
+    fn new(gpu: &Device, mib: u32) -> Result<Self> {
+        let context = cuda::CudaContext::new(gpu.ordinal())?;
+        let module = context.load_module(PTX.into())?;
+        Ok(Self {
+            stream: context.default_stream(),
+            kernel: module.load_function("count_nonzero")?,
+            length: (mib << 20) / 4,
+        })
+    }
+
+    fn run(&self, name: &str, hints: Hints) -> Result<()> {
+        let (stream, length) = (&self.stream, self.length);
+        let mut count = stream.alloc_zeros::<u32>(1)?;
+        // SAFETY: the memory is filled before anything reads it.
+        let mut values = unsafe { stream.context().alloc_unified::<u32>(length as usize, true) }?;
+        values.as_mut_slice()?.fill(1);
+
+        // ANCHOR: workload
+        let _phase = nvtx::range(name); // It ends with this function.
+        if hints >= Hints::Advice {
+            advise_read_mostly(&values, stream)?;
+        }
+        if hints >= Hints::Prefetch {
+            values.prefetch()?;
+        }
+        let mut launch = stream.launch_builder(&self.kernel);
+        launch.arg(&values).arg(&length).arg(&mut count);
+        // SAFETY: the arguments match the kernel's, and it stays below `length`.
+        unsafe { launch.launch(cuda::LaunchConfig::for_num_elems(length)) }?;
+
+        let on_gpu = stream.clone_dtoh(&count)?[0];
+        let on_host: u32 = values.as_slice()?.iter().sum();
+        // ANCHOR_END: workload
+        ensure!((on_gpu, on_host) == (length, length), "wrong counts");
+        Ok(())
+    }
+}
+
+/// Lets the driver give each reader its own copy of a page, until someone writes.
+fn advise_read_mostly(values: &cuda::UnifiedSlice<u32>, stream: &cuda::CudaStream) -> Result<()> {
+    let (address, _in_use) = values.device_ptr(stream);
+    let advice = CUmem_advise::CU_MEM_ADVISE_SET_READ_MOSTLY;
+    let ignored = CUmemLocation {
+        type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_HOST,
+        id: 0,
+    };
+    // SAFETY: the range is one allocation of unified memory.
+    Ok(unsafe { cuda::result::mem_advise(address, values.num_bytes(), advice, ignored) }?)
+}
