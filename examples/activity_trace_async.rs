@@ -2,8 +2,8 @@
 //! kernels while a handler adds their records up, in a few megabytes of memory.
 //!
 //! ```text
-//! cargo run --release --example activity_trace_async
-//! cargo run --release --example activity_trace_async -- --memory-mib 1 --stall-ms 1
+//! cargo run --example activity_trace_async
+//! cargo run --example activity_trace_async -- --memory-mib 1 --stall-ms 1
 //! ```
 
 use std::collections::BTreeMap;
