@@ -118,7 +118,7 @@ fn report(totals: &Totals, summary: Summary, args: &Args) {
         let report = serde_json::json!({
             "kernels": totals,
             "launches": args.launches,
-            "records": summary.records(),
+            "records": summary.record_count(),
             "dropped": loss.dropped(),
             "lost": loss.to_string(),
             "peak_buffer_bytes": summary.peak_bytes(),
@@ -135,7 +135,7 @@ fn report(totals: &Totals, summary: Summary, args: &Args) {
         "\nLaunches  {}, from {} threads",
         args.launches, args.threads
     );
-    println!("Records   {}", summary.records());
+    println!("Records   {}", summary.record_count());
     println!("Lost      {loss}");
     println!(
         "Buffers   {peak_mib:.1} MiB at most, of {} allowed",

@@ -55,7 +55,8 @@ fn main() -> Result<()> {
     // ANCHOR: callbacks
     // 1. Choose the functions to be called back for.
     let functions = Functions::launches()
-        | Functions::transfers()
+        | Functions::copies()
+        | Functions::memsets()
         | Functions::allocations()
         | Functions::waits();
 
@@ -124,7 +125,7 @@ fn describe(arguments: Option<Arguments>) -> String {
                 launch.block()
             )
         }
-        Some(Arguments::Transfer(copy)) => {
+        Some(Arguments::Memcpy(copy)) => {
             format!("{} MiB, {}", copy.bytes() >> 20, copy.direction())
         }
         Some(Arguments::Allocate(memory)) => {

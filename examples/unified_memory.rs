@@ -105,27 +105,28 @@ struct Phase {
     name: String,
     gpu_faults: u64,
     cpu_faults: u64,
-    migrations: u64,
-    bytes_to_gpu: u64,
-    bytes_to_host: u64,
+    to_gpu: Moved,
+    to_host: Moved,
     kernel_ns: u64,
+}
+
+#[derive(Default, Serialize)]
+struct Moved {
+    bytes: u64,
+    pieces: u64,
 }
 
 impl Phase {
     /// 4. One kind of record covers every event of unified memory.
     fn add(&mut self, record: Record) {
         match record {
-            Record::UnifiedMemory(pages) => {
-                let bytes = pages.bytes().unwrap_or(0);
-                match pages.event() {
-                    PageEvent::GPU_FAULT => self.gpu_faults += pages.fault_groups().unwrap_or(0),
-                    PageEvent::CPU_FAULT => self.cpu_faults += 1,
-                    PageEvent::TO_DEVICE => self.bytes_to_gpu += bytes,
-                    PageEvent::TO_HOST => self.bytes_to_host += bytes,
-                    _ => {}
-                }
-                self.migrations += u64::from(pages.cause().is_some());
-            }
+            Record::UnifiedMemory(pages) => match pages.event() {
+                PageEvent::GPU_FAULT => self.gpu_faults += pages.fault_groups().unwrap_or(0),
+                PageEvent::CPU_FAULT => self.cpu_faults += 1,
+                PageEvent::TO_DEVICE => self.to_gpu.add(pages.bytes()),
+                PageEvent::TO_HOST => self.to_host.add(pages.bytes()),
+                _ => {}
+            },
             Record::Kernel(kernel) => {
                 self.kernel_ns += kernel.duration().map_or(0, |time| time.as_nanos() as u64);
             }
@@ -135,18 +136,27 @@ impl Phase {
 }
 // ANCHOR_END: add
 
+impl Moved {
+    fn add(&mut self, bytes: Option<u64>) {
+        self.bytes += bytes.unwrap_or(0);
+        self.pieces += 1;
+    }
+}
+
 fn print_table(phases: &[Phase]) {
-    println!("phase        GPU faults  CPU faults  migrations    to GPU   to host     kernel");
+    println!("             -- faults --   --- to the GPU ---   --- to the host --");
+    println!("phase           GPU   CPU        MiB    pieces        MiB    pieces     kernel");
     for phase in phases {
-        let mib = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
+        let moved = |Moved { bytes, pieces }: &Moved| {
+            format!("{:>10.1} {pieces:>9}", *bytes as f64 / f64::from(1 << 20))
+        };
         println!(
-            "{:<12} {:>10} {:>11} {:>11} {:>9} {:>9} {:>10.1?}",
+            "{:<12} {:>6} {:>5} {} {} {:>10.1?}",
             phase.name,
             phase.gpu_faults,
             phase.cpu_faults,
-            phase.migrations,
-            mib(phase.bytes_to_gpu),
-            mib(phase.bytes_to_host),
+            moved(&phase.to_gpu),
+            moved(&phase.to_host),
             Duration::from_nanos(phase.kernel_ns),
         );
     }

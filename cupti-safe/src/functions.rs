@@ -123,11 +123,14 @@ impl Functions {
         })])
     }
 
-    /// The functions that copy or fill memory.
-    pub fn transfers() -> Self {
-        Self(vec![Rule::Where(|name| {
-            starts_with_any(name, &["Memcpy", "Memset"])
-        })])
+    /// The functions that copy memory.
+    pub fn copies() -> Self {
+        Self(vec![Rule::Where(|name| starts_with_any(name, &["Memcpy"]))])
+    }
+
+    /// The functions that fill memory.
+    pub fn memsets() -> Self {
+        Self(vec![Rule::Where(|name| starts_with_any(name, &["Memset"]))])
     }
 
     /// The functions that allocate or free memory, on a GPU or pinned on the host.

@@ -15,7 +15,12 @@ fn main() -> ExitCode {
             Fake::select_over_real(release, include_str!("arguments.cpp"), command)
         })
     };
-    fixtures::run_cases([Release::new(12, 6), Release::newest()].map(case).into())
+    let oldest = Release::new(12, 6);
+    fixtures::run_cases(vec![
+        case(oldest),
+        case(Release::newest()),
+        case(oldest).under_valgrind(),
+    ])
 }
 
 fn describe(call: &Call) -> String {
@@ -27,7 +32,7 @@ fn describe(call: &Call) -> String {
                 l.stream_id(),
             )
         }
-        Some(Arguments::Transfer(t)) => {
+        Some(Arguments::Memcpy(t)) => {
             let (from, to) = (t.source(), t.destination());
             (
                 format!("{} from {from} to {to}, {}", t.bytes(), t.direction()),
@@ -53,7 +58,8 @@ fn decode() -> Result<()> {
     let mut builder = Callbacks::builder();
     for (set, functions) in [
         ("launch", Functions::launches()),
-        ("transfer", Functions::transfers()),
+        ("copy", Functions::copies()),
+        ("memset", Functions::memsets()),
         ("allocation", Functions::allocations()),
         ("wait", Functions::waits()),
     ] {

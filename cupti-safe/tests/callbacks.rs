@@ -27,6 +27,7 @@ fn main() -> ExitCode {
             finish_waits_for_a_handler_in_flight,
             a_handler_can_finish_its_own_session,
             sessions_come_and_go_while_threads_call,
+            a_thread_that_is_ending_still_reaches_handlers,
             junk_in_the_symbol_field_is_out_of_reach,
             a_trace_cannot_flush_in_a_resource_handler,
             nvtx_messages_of_every_width_are_text,
@@ -268,6 +269,22 @@ fn sessions_come_and_go_while_threads_call() -> Result<()> {
         anyhow::Ok(())
     })?;
     assert_eq!(count(), 900);
+    Ok(())
+}
+
+fn a_thread_that_is_ending_still_reaches_handlers() -> Result<()> {
+    struct Memory;
+    impl Drop for Memory {
+        fn drop(&mut self) {
+            call(FREE, 2, || {});
+        }
+    }
+    thread_local!(static MEMORY: Memory = const { Memory });
+
+    let (_callbacks, count) = counting(Functions::all())?;
+    let work = || MEMORY.with(|_| call(LAUNCH, 1, || {}));
+    thread::spawn(work).join().unwrap();
+    assert_eq!(count(), 2);
     Ok(())
 }
 

@@ -14,7 +14,10 @@ fn main() -> ExitCode {
         Case::new(format!("records_of_{release}"), move || read(release))
             .prepare(move |command| select(release, command))
     };
-    fixtures::run_cases(Release::all().map(case).collect())
+    // One release with NVLink's ports in the record, and one with them on the heap.
+    let checked =
+        [Release::DEFAULT, Release::newest()].map(|release| case(release).under_valgrind());
+    fixtures::run_cases(Release::all().map(case).chain(checked).collect())
 }
 
 /// Each kind that a current GPU lets a client enable: its C name, the stem of its
@@ -161,7 +164,7 @@ fn check_unions(records: &[OwnedRecord]) {
     assert!(matches!(stream.object(), Some(Object::Stream(id)) if id.get() == 5));
     assert!(matches!(
         clocks.reading(),
-        Some(Reading::Clocks {
+        Some(SensorReading::Clocks {
             sm_mhz: 6,
             memory_mhz: 7,
             throttle_reasons: 8,
@@ -170,7 +173,7 @@ fn check_unions(records: &[OwnedRecord]) {
     ));
     assert!(matches!(
         power.reading(),
-        Some(Reading::Power {
+        Some(SensorReading::Power {
             milliwatts: 9,
             limit_milliwatts: 10,
             ..
@@ -179,7 +182,7 @@ fn check_unions(records: &[OwnedRecord]) {
     assert_eq!(memory.pool_address(), Some(11));
     assert_eq!(
         (data.payload(), data.color()),
-        (Some(Payload::Float(1.5)), Some(12))
+        (Some(MarkerPayload::Float(1.5)), Some(12))
     );
     assert_eq!(
         (bridge.device_id(), bridge.secondary_bus()),

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
-use std::sync::{Arc, Barrier, Mutex, mpsc};
+use std::sync::{Arc, Barrier, Mutex, OnceLock, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
 use cupti_safe::Error;
-use cupti_safe::activity::{Kind, Trace, TraceBuilder};
+use cupti_safe::activity::{Kind, StreamingTrace, Trace, TraceBuilder};
 use cupti_safe::sys::{CUPTI_ACTIVITY_KIND_DRIVER, CUpti_ActivityAPI};
 use fixtures::{Fake, Release, cases};
 
@@ -26,6 +26,9 @@ fn main() -> ExitCode {
             a_declined_buffer_with_no_count_is_unknown_loss,
             a_collecting_trace_keeps_the_first_records,
             records_arrive_while_the_program_is_idle,
+            a_backlog_does_not_put_off_the_flush,
+            a_pool_that_runs_low_is_flushed_early,
+            a_trace_that_is_never_finished_stops_flushing_at_exit,
             a_panic_is_reported_by_finish,
             dropping_delivers_and_then_drops_the_handler,
             too_small_a_limit_is_refused,
@@ -77,7 +80,7 @@ fn many_threads_deliver_each_record_once() -> Result<()> {
     let summary = trace.finish()?;
 
     assert_eq!(
-        (summary.records(), summary.loss().is_nothing()),
+        (summary.record_count(), summary.loss().is_nothing()),
         (50_000, true)
     );
     assert!(
@@ -101,9 +104,12 @@ fn a_stalled_handler_stays_under_the_limit() -> Result<()> {
     let summary = trace.finish()?;
 
     assert_eq!(summary.peak_bytes(), LIMIT);
-    assert_eq!(summary.records(), *seen.lock().unwrap());
-    assert!(summary.records() <= 4 * u64::from(PER_BUFFER));
-    assert_eq!(summary.loss().dropped(), Some(20_000 - summary.records()));
+    assert_eq!(summary.record_count(), *seen.lock().unwrap());
+    assert!(summary.record_count() <= 4 * u64::from(PER_BUFFER));
+    assert_eq!(
+        summary.loss().dropped(),
+        Some(20_000 - summary.record_count())
+    );
     Ok(())
 }
 
@@ -152,7 +158,47 @@ fn records_arrive_while_the_program_is_idle() -> Result<()> {
         emit(&fake, [7]);
         assert_eq!(counts.recv_timeout(PATIENCE)?, 1);
     }
-    assert_eq!(trace.finish()?.records(), 3);
+    assert_eq!(trace.finish()?.record_count(), 3);
+    Ok(())
+}
+
+fn a_backlog_does_not_put_off_the_flush() -> Result<()> {
+    const QUIET: u32 = u32::MAX;
+    let (fake, (sender, arrived)) = (Fake::controls()?, mpsc::channel());
+    let feeder = Fake::controls()?;
+    let builder = builder().memory_limit(1 << 20);
+    let trace = builder
+        .flush_period(Duration::from_millis(100))
+        .stream(move |batch| {
+            let mut ids = batch.records().filter_map(|record| record.correlation_id());
+            if ids.any(|id| id.get() == QUIET) {
+                sender.send(()).unwrap();
+            }
+            // The handler makes work for itself, so that its queue is never empty.
+            if batch.len() == PER_BUFFER as usize {
+                emit(&feeder, 0..PER_BUFFER);
+            }
+        })?;
+    emit(&fake, (0..3 * PER_BUFFER).chain([QUIET]));
+    arrived.recv_timeout(PATIENCE)?;
+    trace.finish()?;
+    Ok(())
+}
+
+fn a_pool_that_runs_low_is_flushed_early() -> Result<()> {
+    let (fake, (sender, counts)) = (Fake::controls()?, mpsc::channel());
+    let builder = builder().memory_limit(LIMIT).flush_period(Duration::MAX);
+    let _trace = builder.stream(move |batch| _ = sender.send(batch.len()))?;
+    emit_from_threads(&fake, 4, 1);
+    assert_eq!(counts.recv_timeout(PATIENCE)?, 1);
+    Ok(())
+}
+
+/// The fake aborts if it is flushed while `exit` destroys it.
+fn a_trace_that_is_never_finished_stops_flushing_at_exit() -> Result<()> {
+    static RUNNING: OnceLock<StreamingTrace> = OnceLock::new();
+    let trace = builder().flush_period(Duration::ZERO).stream(|_| {})?;
+    RUNNING.set(trace).unwrap();
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use cupti_safe::activity::*;
 use cupti_safe::sys::*;
-use cupti_safe::{Error, Timestamp, nvtx};
+use cupti_safe::{Error, Functions, Timestamp, nvtx};
 use fixtures::{Case, Fake, Release, assert_contains, cases};
 
 fn main() -> ExitCode {
@@ -22,6 +22,8 @@ fn main() -> ExitCode {
             another_profiler_may_take_and_free_our_buffers,
             a_late_buffer_gives_only_the_new_traces_records,
             what_cupti_allocates_for_records_is_freed,
+            strings_are_copied_as_their_buffer_returns,
+            only_the_chosen_functions_are_left_on,
             a_forgotten_trace_stays_sound,
             what_this_release_lacks_fails_alone,
         ]
@@ -171,13 +173,15 @@ fn a_late_buffer_gives_only_the_new_traces_records() -> Result<()> {
 
     // CUPTI goes on writing to the buffer that it kept.
     fake.emit(&call(20, 21));
+    fake.emit(&call(0, 0));
     fake.set_clock(30);
     let second = traced(|| {
         fake.emit(&call(40, 41));
+        fake.emit(&call(25, 42)); // It began earlier, as an allocation's life may.
         fake.hold_buffers(false);
     })?;
     let starts = second.records().filter_map(|record| record.start());
-    assert_eq!(Vec::from_iter(starts.map(Timestamp::as_nanos)), [40]);
+    assert_eq!(Vec::from_iter(starts.map(Timestamp::as_nanos)), [40, 25]);
     assert!(second.loss().is_nothing());
     Ok(())
 }
@@ -207,6 +211,43 @@ fn what_cupti_allocates_for_records_is_freed() -> Result<()> {
 
     let _dropped_unread = start()?;
     emit();
+    Ok(())
+}
+
+fn strings_are_copied_as_their_buffer_returns() -> Result<()> {
+    let fake = Fake::controls()?;
+    let mut name = *b"first\0";
+    let log = traced(|| {
+        fake.emit(&CUpti_ActivityKernel10 {
+            kind: CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+            name: name.as_ptr().cast(),
+            ..Default::default()
+        });
+        // These fill that buffer. Then the name is spoilt, as by `cuptiFinalize`.
+        (0..10_000).for_each(|_| fake.emit(&call(1, 2)));
+        name.copy_from_slice(b"freed\0");
+    })?;
+    assert_contains(&format!("{:?}", log.records().next()), "name: \"first\"");
+    Ok(())
+}
+
+fn only_the_chosen_functions_are_left_on() -> Result<()> {
+    let fake = Fake::controls()?;
+    let ids = [
+        CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
+        CUPTI_DRIVER_TRACE_CBID_cuMemFree_v2,
+    ];
+    let are_traced = || ids.map(|id| fake.traces_driver_function(id.0));
+    let builder = Trace::builder().functions(Functions::named(["cuMemFree"]));
+
+    let trace = builder.clone().start()?;
+    assert_eq!(are_traced(), [false, true]);
+    assert_eq!(fake.enabled_kinds(), [CUPTI_ACTIVITY_KIND_DRIVER.0]);
+    trace.finish()?;
+    assert_eq!(are_traced(), [false, false]);
+
+    let _trace = builder.kinds([Kind::DriverApi]).start()?;
+    assert_eq!(are_traced(), [true, true]);
     Ok(())
 }
 

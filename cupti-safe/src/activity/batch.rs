@@ -1,6 +1,7 @@
 //! A returned buffer, with its records found and made ours.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::{fmt, ptr};
 
 use cupti_sys::{CUPTI_ERROR_MAX_LIMIT_REACHED, CUPTI_SUCCESS, Cupti};
@@ -13,8 +14,8 @@ use crate::{Timestamp, Version};
 /// hands them over.
 pub struct Batch {
     buffer: Buffer,
-    /// Where each record starts, then where the last one ends.
-    bounds: Vec<usize>,
+    /// Where each record lies.
+    bounds: Vec<Range<usize>>,
     version: Version,
     _pointees: Pointees,
     /// False if CUPTI met something that it could not step over.
@@ -22,15 +23,19 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub(super) fn new(cupti: &Cupti, mut buffer: Buffer) -> Self {
+    /// # Safety
+    ///
+    /// CUPTI is returning `buffer` just now, so what its records point to is live.
+    pub(super) unsafe fn new(cupti: &Cupti, mut buffer: Buffer) -> Self {
         let (bounds, is_whole) = find_records(cupti, &mut buffer);
         let version = cupti.version();
 
         let mut pointees = Pointees::default();
         let mut owed = BTreeSet::new();
-        for bounds in bounds.windows(2) {
-            let record = &mut buffer.bytes_mut()[bounds[0]..bounds[1]];
-            // SAFETY: these bytes are one record, just returned by this CUPTI.
+        for bounds in &bounds {
+            let record = &mut buffer.bytes_mut()[bounds.clone()];
+            // SAFETY: these bytes are one record of this CUPTI, and the caller has
+            // promised the rest.
             let pointers = unsafe { pointees.adopt(record, version) };
             owed.extend(pointers.into_iter().filter(|pointer| !pointer.is_null()));
         }
@@ -50,8 +55,8 @@ impl Batch {
     /// The records, in the order that CUPTI stored them, which is not that of their times.
     #[doc(alias = "cuptiActivityGetNextRecord")]
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> + Clone {
-        self.bounds.windows(2).map(|bounds| {
-            let bytes = &self.buffer.bytes()[bounds[0]..bounds[1]];
+        self.bounds.iter().map(|bounds| {
+            let bytes = &self.buffer.bytes()[bounds.clone()];
             // SAFETY: these bytes are one record of this version, and point into `_pointees`.
             Record::decode(unsafe { RawRecord::new(bytes, self.version) })
         })
@@ -59,7 +64,7 @@ impl Batch {
 
     /// How many records there are.
     pub fn len(&self) -> usize {
-        self.bounds.len() - 1
+        self.bounds.len()
     }
 
     /// Whether there are none.
@@ -67,17 +72,28 @@ impl Batch {
         self.len() == 0
     }
 
-    /// Forgets the records up to the last that started before `time`. CUPTI only
-    /// appends, so those between them are as old.
-    pub(super) fn skip_records_before(&mut self, time: Timestamp) {
-        let is_old =
-            |(_, record): &(usize, Record)| record.start().is_some_and(|start| start < time);
-        if let Some((last, _)) = self.records().enumerate().filter(is_old).last() {
-            self.bounds.drain(..=last);
-        }
+    /// Forgets the records that were over before `time`. One that has no time goes
+    /// with its neighbours: CUPTI only appends, so it is old unless it follows a new one.
+    pub(super) fn forget_records_before(&mut self, time: Timestamp) {
+        let mut has_seen_new = false;
+        let is_new = |record: Record| {
+            let is_new =
+                (record.end().or(record.start())).map_or(has_seen_new, |last| last >= time);
+            has_seen_new |= is_new;
+            is_new
+        };
+        let mut verdicts = Vec::from_iter(self.records().map(is_new)).into_iter();
+        self.bounds.retain(|_| verdicts.next() == Some(true));
     }
 
-    pub(super) fn into_buffer(self) -> Buffer {
+    /// The number of the trace that lent its buffer.
+    pub(super) fn trace(&self) -> u64 {
+        self.buffer.trace
+    }
+
+    /// Discards the records, and returns the buffer ready to be lent again.
+    pub(super) fn into_buffer(mut self) -> Buffer {
+        self.buffer.clear();
         self.buffer
     }
 }
@@ -90,7 +106,7 @@ impl fmt::Debug for Batch {
 
 /// Asks CUPTI where each record starts. Records do not carry their size, and only
 /// the library that wrote one knows it.
-fn find_records(cupti: &Cupti, buffer: &mut Buffer) -> (Vec<usize>, bool) {
+fn find_records(cupti: &Cupti, buffer: &mut Buffer) -> (Vec<Range<usize>>, bool) {
     let bytes = buffer.bytes_mut();
     let (base, len) = (bytes.as_mut_ptr(), bytes.len());
     let mut starts = Vec::new();
@@ -108,5 +124,6 @@ fn find_records(cupti: &Cupti, buffer: &mut Buffer) -> (Vec<usize>, bool) {
         }
     };
     starts.push(len);
-    (starts, is_whole)
+    let bounds = starts.windows(2).map(|pair| pair[0]..pair[1]);
+    (bounds.collect(), is_whole)
 }

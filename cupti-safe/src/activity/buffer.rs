@@ -73,3 +73,20 @@ impl Drop for Buffer {
         unsafe { libc::free(self.as_ptr().cast()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cleared_buffer_holds_nothing_of_its_old_records() {
+        let mut buffer = Buffer::new(64, 1);
+        // SAFETY: nobody else has the buffer, and its bytes are not read as records.
+        unsafe { buffer.set_used(40) };
+        buffer.bytes_mut().fill(0xAB);
+        buffer.clear();
+        // SAFETY: as above. A size beyond the buffer's is cut down.
+        unsafe { buffer.set_used(1000) };
+        assert_eq!(buffer.bytes(), [0; 64]);
+    }
+}

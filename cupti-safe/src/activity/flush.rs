@@ -38,15 +38,24 @@ fn call(flush: Flush, _flushing: &MutexGuard<bool>) -> Result<()> {
     unsafe { cupti!(cuptiActivityFlushAll(flags)) }
 }
 
+/// A trace that is never finished leaves its thread flushing while `exit` destroys
+/// CUPTI. Exit handlers run in the reverse of their order, so ours stops that first.
+pub(super) fn guard_exit() {
+    PROCESS.get_or_init(register_exit_handler);
+}
+
+fn register_exit_handler() -> u32 {
+    // SAFETY: the function can run at any time.
+    unsafe { libc::atexit(stop_at_exit) };
+    process::id()
+}
+
 /// A streaming trace's flush, from its own thread.
 pub(super) fn periodically() {
-    // A trace that is never finished leaves that thread running while `exit`
-    // destroys CUPTI. This handler is registered later, so it runs first.
-    PROCESS.get_or_init(|| {
-        // SAFETY: the function can run at any time.
-        unsafe { libc::atexit(stop_at_exit) };
-        process::id()
-    });
+    // CUDA may have started since the trace did, and registered handlers after ours.
+    static AGAIN: OnceLock<u32> = OnceLock::new();
+    AGAIN.get_or_init(register_exit_handler);
+
     let is_exiting = ffi::lock(&FLUSHING);
     if !*is_exiting {
         // A failure only delays the records until the last flush, which reports it.

@@ -14,7 +14,7 @@ use cupti_sys::{CUcontext, Cupti};
 
 use super::batch::Batch;
 use super::buffer::Buffer;
-use super::pool::{Offer, Pool, SMALLEST_BUFFER};
+use super::pool::{Pool, SMALLEST_BUFFER};
 use crate::{Result, ffi};
 
 struct Ledger {
@@ -25,6 +25,8 @@ struct Ledger {
     pool: Option<Pool>,
     /// Whether that trace has had its last buffer.
     is_closed: bool,
+    /// How many buffers are on their way from `lent` to the pool.
+    arriving: usize,
 }
 
 impl Ledger {
@@ -41,6 +43,7 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
     lent: BTreeMap::new(),
     pool: None,
     is_closed: true,
+    arriving: 0,
 });
 static CHANGED: Condvar = Condvar::new();
 
@@ -59,7 +62,8 @@ pub(super) fn open(pool: Pool) {
 
 /// Keeps no more buffers. Those that came back can still be read.
 pub(super) fn close() {
-    ffi::lock(&LEDGER).is_closed = true;
+    let settled = CHANGED.wait_while(ffi::lock(&LEDGER), |ledger| ledger.arriving > 0);
+    settled.unwrap_or_else(PoisonError::into_inner).is_closed = true;
     CHANGED.notify_all();
 }
 
@@ -69,13 +73,19 @@ pub(super) fn take_pool() -> Option<Pool> {
 
 /// What the reader of a trace is to do next.
 pub(super) enum Task {
-    Read(Buffer),
+    Read(Batch),
     Flush,
     Stop,
 }
 
-/// Waits for a buffer, or until `period` after `last_flush`.
-pub(super) fn next_task(trace: u64, last_flush: Instant, period: Duration) -> Task {
+/// Waits for a batch, or until `period` after `last_flush`. When both are due they
+/// take turns, so that neither a backlog nor flushing starves the other.
+pub(super) fn next_task(
+    trace: u64,
+    last_flush: Instant,
+    period: Duration,
+    has_just_flushed: bool,
+) -> Task {
     let mut ledger = ffi::lock(&LEDGER);
     loop {
         let (is_closed, left) = (
@@ -85,56 +95,37 @@ pub(super) fn next_task(trace: u64, last_flush: Instant, period: Duration) -> Ta
         let Some(pool) = ledger.pool_of(trace) else {
             return Task::Stop;
         };
-        if let Some(buffer) = pool.unread.pop_front() {
-            return Task::Read(buffer);
+        let may_flush = !is_closed && (!has_just_flushed || pool.unread.is_empty());
+        if may_flush && (mem::take(&mut pool.wants_flush) || left.is_zero()) {
+            return Task::Flush;
+        } else if let Some(batch) = pool.unread.pop_front() {
+            return Task::Read(batch);
         } else if is_closed {
             return Task::Stop;
-        } else if mem::take(&mut pool.wants_flush) || left.is_zero() {
-            return Task::Flush;
         }
         let woken = CHANGED.wait_timeout(ledger, left);
         ledger = woken.unwrap_or_else(PoisonError::into_inner).0;
     }
 }
 
-/// Makes a buffer that has been read available again.
-pub(super) fn recycle(mut buffer: Buffer) {
-    buffer.clear();
+/// Makes the buffer of a batch that has been read available again.
+pub(super) fn recycle(batch: Batch) {
+    let buffer = batch.into_buffer();
     if let Some(pool) = ffi::lock(&LEDGER).pool_of(buffer.trace) {
         pool.recycle(buffer);
     }
 }
 
-/// A buffer to lend, or `None` to decline.
-fn obtain() -> Option<Buffer> {
-    let offer = match ffi::lock(&LEDGER).open_pool() {
-        Some(pool) => {
-            let offer = pool.offer();
-            if pool.wants_flush {
-                CHANGED.notify_all();
-            }
-            offer
-        }
-        // A call that began before the trace stopped still needs somewhere to write.
-        None => Offer::Empty(Buffer::new(SMALLEST_BUFFER, 0)),
-    };
-    match offer {
-        Offer::Empty(buffer) => Some(buffer),
-        Offer::Nothing => None,
-        Offer::Unread(buffer) => {
-            let batch = Batch::new(Cupti::load().ok()?, buffer);
-            let (count, mut buffer) = (batch.len() as u64, batch.into_buffer());
-            buffer.clear();
-            if let Some(pool) = ffi::lock(&LEDGER).pool_of(buffer.trace) {
-                pool.discarded_records += count;
-            }
-            Some(buffer)
-        }
-    }
-}
-
 unsafe extern "C" fn lend(address: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
-    let buffer = obtain();
+    let mut ledger = ffi::lock(&LEDGER);
+    let buffer = match ledger.open_pool() {
+        Some(pool) => pool.lend(),
+        // A call that began before the trace stopped still needs somewhere to write.
+        None => Some(Buffer::new(SMALLEST_BUFFER, 0)),
+    };
+    if ledger.open_pool().is_some_and(|pool| pool.wants_flush) {
+        CHANGED.notify_all();
+    }
     // SAFETY: CUPTI passes three places for our answer.
     unsafe {
         *address = buffer.as_ref().map_or(ptr::null_mut(), Buffer::as_ptr);
@@ -142,7 +133,6 @@ unsafe extern "C" fn lend(address: *mut *mut u8, size: *mut usize, max_records: 
         *max_records = 0; // As many as fit.
     }
     if let Some(buffer) = buffer {
-        let mut ledger = ffi::lock(&LEDGER);
         // If the address is listed, another profiler got that buffer back and freed it.
         mem::forget(ledger.lent.insert(buffer.as_ptr().addr(), buffer));
     }
@@ -155,11 +145,20 @@ unsafe extern "C" fn take_back(_: CUcontext, _: u32, address: *mut u8, size: usi
         Some(buffer) if buffer.size() == size => buffer,
         freed_by_another => return mem::forget(freed_by_another),
     };
-    // SAFETY: this callback is how CUPTI says so.
-    unsafe { buffer.set_used(used) };
-    if let Some(pool) = ledger.open_pool() {
-        pool.lent -= usize::from(buffer.trace == pool.trace);
-        pool.unread.push_back(buffer);
-        CHANGED.notify_all();
+    ledger.arriving += 1;
+    drop(ledger);
+
+    // The strings are copied here and now. Later, CUPTI may have been made to free them.
+    // SAFETY: this callback is how CUPTI returns a buffer with `used` bytes of records.
+    let batch = Cupti::load().map(|cupti| unsafe {
+        buffer.set_used(used);
+        Batch::new(cupti, buffer)
+    });
+
+    let mut ledger = ffi::lock(&LEDGER);
+    ledger.arriving -= 1;
+    if let (Some(pool), Ok(batch)) = (ledger.open_pool(), batch) {
+        pool.receive(batch);
     }
+    CHANGED.notify_all();
 }

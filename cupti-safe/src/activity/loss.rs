@@ -40,7 +40,10 @@ impl Loss {
         }
     }
 
-    /// Whether it is known that nothing was lost.
+    /// Whether every count is known, and is zero.
+    ///
+    /// One loss cannot be seen: if another profiler in the process registers with
+    /// CUPTI while it holds no buffer of ours, that one gets all later records.
     pub fn is_nothing(&self) -> bool {
         *self == Self::NOTHING
     }

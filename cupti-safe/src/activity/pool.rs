@@ -2,30 +2,25 @@
 
 use std::collections::VecDeque;
 
+use super::Batch;
 use super::buffer::Buffer;
-use crate::Version;
+use crate::{Timestamp, Version};
 
-/// From 13.0 on, each thread that calls CUDA holds a buffer of its own, so a limit
-/// is spread over this many where it can be.
+/// From 13.0 on, each thread that calls CUDA holds a buffer of its own, so buffers
+/// are small and many: a limit is spread over at least this many, where it can be.
 const BUFFERS_IN_LIMIT: usize = 256;
 pub(super) const SMALLEST_BUFFER: usize = 16 << 10;
-const LARGEST_BUFFER: usize = 1 << 20;
+/// About 300 kernels.
+const LARGEST_BUFFER: usize = 64 << 10;
 pub(super) const SMALLEST_LIMIT: usize = 4 * SMALLEST_BUFFER;
 
 /// An older CUPTI can crash if it asks for a buffer and gets none.
 const MAY_DECLINE: Version = Version::new(12, 9);
 
-/// The answer to CUPTI's request for a buffer.
-pub(super) enum Offer {
-    Empty(Buffer),
-    /// It holds records that nobody has read, which are to be counted as lost.
-    Unread(Buffer),
-    Nothing,
-}
-
 #[derive(Debug)]
 pub(super) struct Pool {
     pub trace: u64,
+    started: Timestamp,
     buffer_size: usize,
     max_buffers: usize,
     may_decline: bool,
@@ -34,7 +29,7 @@ pub(super) struct Pool {
     peak_count: usize,
     spare: Vec<Buffer>,
     /// Returned and not yet read, oldest first.
-    pub unread: VecDeque<Buffer>,
+    pub unread: VecDeque<Batch>,
     /// How many of ours CUPTI has.
     pub lent: usize,
     /// Whether CUPTI has so many that it should be made to return some.
@@ -44,11 +39,12 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(trace: u64, limit: usize, cupti: Version) -> Self {
+    pub fn new(trace: u64, started: Timestamp, limit: usize, cupti: Version) -> Self {
         let share = limit / BUFFERS_IN_LIMIT / SMALLEST_BUFFER * SMALLEST_BUFFER;
         let buffer_size = share.clamp(SMALLEST_BUFFER, LARGEST_BUFFER);
         Self {
             trace,
+            started,
             buffer_size,
             max_buffers: limit / buffer_size,
             may_decline: cupti >= MAY_DECLINE,
@@ -63,26 +59,39 @@ impl Pool {
         }
     }
 
-    /// It never waits: CUPTI asks from within the program's own CUDA calls.
-    pub fn offer(&mut self) -> Offer {
+    /// A buffer for CUPTI, or `None` to decline. It never waits: CUPTI asks from
+    /// within the program's own CUDA calls.
+    pub fn lend(&mut self) -> Option<Buffer> {
         self.wants_flush |= self.lent >= self.max_buffers / 2;
-        let offer = if let Some(spare) = self.spare.pop() {
-            Offer::Empty(spare)
+        let buffer = if let Some(spare) = self.spare.pop() {
+            spare
         } else if self.count < self.max_buffers {
-            Offer::Empty(self.allocate())
+            self.allocate()
         } else if let Some(newest) = self.take_newest_unread() {
-            Offer::Unread(newest)
+            self.discarded_records += newest.len() as u64;
+            newest.into_buffer()
         } else if self.may_decline {
             self.has_declined = true;
-            return Offer::Nothing;
+            return None;
         } else {
-            Offer::Empty(self.allocate())
+            self.allocate()
         };
         self.lent += 1;
-        offer
+        Some(buffer)
     }
 
-    /// Takes back a cleared buffer. One that is over the limit is freed.
+    /// Queues what CUPTI has returned.
+    pub fn receive(&mut self, mut batch: Batch) {
+        if batch.trace() == self.trace {
+            self.lent -= 1;
+        } else {
+            // CUPTI kept this one through the end of the trace that lent it.
+            batch.forget_records_before(self.started);
+        }
+        self.unread.push_back(batch);
+    }
+
+    /// Takes back a buffer that has been read. One that is over the limit is freed.
     pub fn recycle(&mut self, buffer: Buffer) {
         if self.count > self.max_buffers {
             self.count -= 1;
@@ -101,11 +110,34 @@ impl Pool {
         Buffer::new(self.buffer_size, self.trace)
     }
 
-    fn take_newest_unread(&mut self) -> Option<Buffer> {
-        let newest = self
-            .unread
-            .iter()
-            .rposition(|buffer| buffer.trace == self.trace)?;
+    fn take_newest_unread(&mut self) -> Option<Batch> {
+        let newest = (self.unread.iter()).rposition(|batch| batch.trace() == self.trace)?;
         self.unread.remove(newest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pool(limit: usize, cupti: Version) -> Pool {
+        Pool::new(1, Timestamp::if_known(1).unwrap(), limit, cupti)
+    }
+
+    #[test]
+    fn a_higher_limit_serves_more_threads() {
+        let buffers = [4, 16, 64, 256].map(|mib| pool(mib << 20, Version::NEWEST).max_buffers);
+        assert_eq!(buffers, [256, 256, 1024, 4096]);
+    }
+
+    #[test]
+    fn buffers_above_the_limit_are_freed_once_read() {
+        let mut pool = pool(SMALLEST_LIMIT, Version::OLDEST);
+        let lent = Vec::from_iter((0..10).map_while(|_| pool.lend()));
+        lent.into_iter().for_each(|buffer| pool.recycle(buffer));
+        assert_eq!(
+            (pool.spare.len(), pool.peak_bytes()),
+            (4, 10 * SMALLEST_BUFFER)
+        );
     }
 }

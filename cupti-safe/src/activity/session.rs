@@ -4,13 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::{mem, ptr};
 
-use cupti_sys::Cupti;
-
-use super::buffer::Buffer;
 use super::flush::{self, Flush};
 use super::pool::{Pool, SMALLEST_LIMIT};
-use super::{Batch, Kind, Loss, lending};
-use crate::{Api, Error, Functions, Result, Timestamp, functions};
+use super::{Kind, Loss, lending};
+use crate::{Api, Error, Functions, Library, Result, Timestamp, functions};
 
 /// CUPTI has one set of enabled kinds for the whole process.
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);
@@ -18,29 +15,9 @@ static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 /// Numbers the traces from 1.
 static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
 
-/// Makes batches of one trace's buffers.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Reader {
-    cupti: &'static Cupti,
-    pub trace: u64,
-    started: Timestamp,
-}
-
-impl Reader {
-    pub fn read(&self, buffer: Buffer) -> Batch {
-        // CUPTI kept this one through the end of the trace that lent it.
-        let is_inherited = buffer.trace != self.trace;
-        let mut batch = Batch::new(self.cupti, buffer);
-        if is_inherited {
-            batch.skip_records_before(self.started);
-        }
-        batch
-    }
-}
-
 #[derive(Debug)]
 pub(super) struct Session {
-    pub reader: Reader,
+    pub number: u64,
     enabled: Vec<Kind>,
 }
 
@@ -62,17 +39,13 @@ impl Session {
         functions: BTreeSet<(Api, u32)>,
         limit: usize,
     ) -> Result<Self> {
-        let reader = Reader {
-            cupti: Cupti::load()?,
-            trace: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1,
-            started: Timestamp::now()?,
-        };
+        let (cupti, started) = (Library::load()?.version(), Timestamp::now()?);
         if IS_RUNNING.swap(true, Ordering::Acquire) {
             return Err(Error::TraceRunning);
         }
         // From here on, an early return drops `session`, which undoes what was done.
         let mut session = Self {
-            reader,
+            number: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1,
             enabled: Vec::new(),
         };
         lending::register()?;
@@ -80,7 +53,7 @@ impl Session {
         flush::now(Flush::Everything)?;
         take_dropped_count();
 
-        lending::open(Pool::new(reader.trace, limit, reader.cupti.version()));
+        lending::open(Pool::new(session.number, started, limit, cupti));
         for &kind in &kinds {
             session.enable(kind)?;
         }
@@ -143,13 +116,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         let _ = self.stop();
-        // Reading the buffers frees what CUPTI allocated for their records.
-        for buffer in lending::take_pool()
-            .into_iter()
-            .flat_map(|pool| pool.unread)
-        {
-            self.reader.read(buffer);
-        }
+        lending::take_pool();
         IS_RUNNING.store(false, Ordering::Release);
     }
 }

@@ -5,12 +5,13 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::lending::{self, Task};
-use super::session::{Reader, Session};
+use super::session::Session;
 use super::{Batch, Loss, flush};
 use crate::{Error, Result};
 
 /// A running trace that hands its records to a handler, on a thread of its own.
-/// Dropping it does what [`finish`](Self::finish) does, without the result.
+/// Dropping it does what [`finish`](Self::finish) does, without the result; but
+/// if its own handler drops it, the records not yet handed over are discarded.
 ///
 /// ```no_run
 /// use cupti_safe::activity::{Kind, Trace};
@@ -38,9 +39,10 @@ impl StreamingTrace {
         flush_period: Duration,
         handler: impl FnMut(&Batch) + Send + 'static,
     ) -> Result<Self> {
-        let reader = session.reader;
+        flush::guard_exit();
+        let trace = session.number;
         let thread = (thread::Builder::new().name("cupti-records".into()))
-            .spawn(move || deliver(reader, flush_period, handler))
+            .spawn(move || deliver(trace, flush_period, handler))
             .map_err(|error| Error::NoThread(error.kind()))?;
         let thread = Some(thread);
         Ok(Self { thread, session })
@@ -82,22 +84,23 @@ impl Drop for StreamingTrace {
 
 /// The thread's work. After a panic it goes on emptying buffers, so that the
 /// program being traced notices nothing.
-fn deliver(reader: Reader, period: Duration, mut handler: impl FnMut(&Batch)) -> Result<Summary> {
+fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Result<Summary> {
     let mut outcome = Ok(Summary {
         records: 0,
         loss: Loss::NOTHING,
         peak_bytes: 0,
     });
-    let mut last_flush = Instant::now();
+    let (mut last_flush, mut has_just_flushed) = (Instant::now(), false);
     loop {
-        match lending::next_task(reader.trace, last_flush, period) {
+        let task = lending::next_task(trace, last_flush, period, has_just_flushed);
+        has_just_flushed = matches!(task, Task::Flush);
+        match task {
             Task::Stop => return outcome,
             Task::Flush => {
                 flush::periodically();
                 last_flush = Instant::now();
             }
-            Task::Read(buffer) => {
-                let batch = reader.read(buffer);
+            Task::Read(batch) => {
                 if let Ok(summary) = &mut outcome {
                     summary.records += batch.len() as u64;
                     summary.loss.count(&batch);
@@ -108,7 +111,7 @@ fn deliver(reader: Reader, period: Duration, mut handler: impl FnMut(&Batch)) ->
                 {
                     outcome = Err(Error::from_panic(panic));
                 }
-                lending::recycle(batch.into_buffer());
+                lending::recycle(batch);
             }
         }
     }
@@ -124,7 +127,7 @@ pub struct Summary {
 
 impl Summary {
     /// How many records the handler got.
-    pub fn records(&self) -> u64 {
+    pub fn record_count(&self) -> u64 {
         self.records
     }
 

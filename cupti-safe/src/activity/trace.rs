@@ -22,11 +22,13 @@ impl Trace {
     ///
     /// Synchronize first. CUPTI 12.6 waits for running kernels, but 13.0 does not:
     /// they then have no end time, and are counted in [`TraceLog::loss`].
+    ///
+    /// If it fails, the trace has stopped all the same, and its records are gone.
     #[doc(alias = "cuptiActivityDisable", alias = "cuptiActivityFlushAll")]
     pub fn finish(mut self) -> Result<TraceLog> {
         self.0.stop()?;
         let (pool, mut loss) = self.0.take_pool();
-        let batches = Vec::from_iter(pool.unread.into_iter().map(|b| self.0.reader.read(b)));
+        let batches = Vec::from(pool.unread);
         batches.iter().for_each(|batch| loss.count(batch));
         Ok(TraceLog { batches, loss })
     }

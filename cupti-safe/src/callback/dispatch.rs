@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, PoisonError, RwLock, Weak};
 
@@ -25,8 +26,20 @@ struct Pending {
     value: Carried,
 }
 
+/// Empties `PENDING` as its thread ends, and leaves it usable.
+struct Sweeper;
+
+impl Drop for Sweeper {
+    fn drop(&mut self) {
+        drop(PENDING.with(|pending| pending.take()));
+    }
+}
+
 thread_local! {
-    static PENDING: RefCell<Vec<Pending>> = const { RefCell::new(Vec::new()) };
+    /// It has no destructor, since other thread-locals' destructors may call CUDA.
+    static PENDING: ManuallyDrop<RefCell<Vec<Pending>>> =
+        const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    static SWEEPER: Sweeper = const { Sweeper };
     /// The domain of the event that this thread is handling.
     static HANDLING: Cell<Option<CUpti_CallbackDomain>> = const { Cell::new(None) };
 }
@@ -93,8 +106,7 @@ unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void) {
 }
 
 fn on_call(call: &Call) {
-    // A thread that is ending may have lost its list. Its calls then reach nobody.
-    let _ = PENDING.try_with(|pending| {
+    PENDING.with(|pending| {
         // Handlers are not re-entered, so nothing else borrows it meanwhile.
         let pending = &mut pending.borrow_mut();
         if call.has_returned() {
@@ -102,10 +114,15 @@ fn on_call(call: &Call) {
         } else {
             on_entry(call, pending);
         }
+        if pending.is_empty() {
+            pending.shrink_to_fit(); // The sweeper may have run already.
+        }
     });
 }
 
 fn on_entry(call: &Call, pending: &mut Vec<Pending>) {
+    // The first use has it run when this thread ends. After that, it is gone.
+    let _ = SWEEPER.try_with(|_| {});
     // These were waiting for exits that their sessions did not live to see.
     pending.retain(|entry| entry.session.strong_count() > 0);
     for_each_session(|session| {

@@ -35,7 +35,9 @@ mod resource;
 mod session;
 mod subscription;
 
-pub use arguments::{Allocate, Arguments, Free, Launch, Transfer};
+pub use arguments::{
+    AllocateArguments, Arguments, FreeArguments, LaunchArguments, MemcpyArguments,
+};
 pub use call::Call;
 pub(crate) use dispatch::forbids_flushing;
 pub use nvtx_event::{NvtxAction, NvtxEvent};

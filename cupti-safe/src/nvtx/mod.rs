@@ -12,7 +12,8 @@
 //!
 //! They arrive as [`Marker`](crate::activity::Marker) records and
 //! [`NvtxEvent`](crate::callback::NvtxEvent)s, with no variable to set. The first
-//! call here loads CUPTI; where there is none, they all do nothing.
+//! call here loads CUPTI; where there is none, they all do nothing. They go to
+//! CUPTI alone, not to another tool that `NVTX_INJECTION64_PATH` may name.
 //!
 //! Code in other languages has its own copy of NVTX, which reaches CUPTI only if
 //! `NVTX_INJECTION64_PATH` is set to [`Library::path`](crate::Library::path).

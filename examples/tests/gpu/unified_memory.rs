@@ -21,8 +21,8 @@ fn migrations_match_the_buffer_and_hints_remove_faults() -> Result<()> {
             let faulted = ["gpu_faults", "cpu_faults"].map(|side| phase[side] != 0);
             json!([
                 phase["name"],
-                phase["bytes_to_gpu"],
-                phase["bytes_to_host"],
+                phase["to_gpu"]["bytes"],
+                phase["to_host"]["bytes"],
                 faulted
             ])
         });

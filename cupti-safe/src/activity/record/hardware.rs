@@ -11,18 +11,18 @@ view! {
         /// The GPU.
         pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
         /// What was read. `None` for a sensor that has no variant here.
-        pub fn reading(environmentKind, data) -> Option<Reading> {
+        pub fn reading(environmentKind, data) -> Option<SensorReading> {
             Some(match (CUpti_ActivityEnvironmentKind(environmentKind), data) {
                 (CUPTI_ACTIVITY_ENVIRONMENT_SPEED, [sm_mhz, memory_mhz, _, _, throttle_reasons]) => {
-                    Reading::Clocks { sm_mhz, memory_mhz, throttle_reasons }
+                    SensorReading::Clocks { sm_mhz, memory_mhz, throttle_reasons }
                 }
                 (CUPTI_ACTIVITY_ENVIRONMENT_TEMPERATURE, [celsius, ..]) => {
-                    Reading::Temperature { celsius }
+                    SensorReading::Temperature { celsius }
                 }
                 (CUPTI_ACTIVITY_ENVIRONMENT_POWER, [milliwatts, limit_milliwatts, ..]) => {
-                    Reading::Power { milliwatts, limit_milliwatts }
+                    SensorReading::Power { milliwatts, limit_milliwatts }
                 }
-                (CUPTI_ACTIVITY_ENVIRONMENT_COOLING, [percent, ..]) => Reading::Fan { percent },
+                (CUPTI_ACTIVITY_ENVIRONMENT_COOLING, [percent, ..]) => SensorReading::Fan { percent },
                 _ => return None,
             })
         }
@@ -32,7 +32,7 @@ view! {
 /// What an [`Environment`] record has read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Reading {
+pub enum SensorReading {
     /// The clocks.
     #[non_exhaustive]
     Clocks {

@@ -44,11 +44,11 @@ view! {
         pub fn category(category) -> u32 { category }
         /// The number attached to it. CUPTI gives 0 if there was none, and a
         /// structured payload is `None`.
-        pub fn payload(payloadKind, payload) -> Option<Payload> {
+        pub fn payload(payloadKind, payload) -> Option<MarkerPayload> {
             match CUpti_MetricValueKind(payloadKind) {
-                CUPTI_METRIC_VALUE_KIND_UINT64 => Some(Payload::Unsigned(payload)),
-                CUPTI_METRIC_VALUE_KIND_INT64 => Some(Payload::Signed(payload as i64)),
-                CUPTI_METRIC_VALUE_KIND_DOUBLE => Some(Payload::Float(f64::from_bits(payload))),
+                CUPTI_METRIC_VALUE_KIND_UINT64 => Some(MarkerPayload::Unsigned(payload)),
+                CUPTI_METRIC_VALUE_KIND_INT64 => Some(MarkerPayload::Signed(payload as i64)),
+                CUPTI_METRIC_VALUE_KIND_DOUBLE => Some(MarkerPayload::Float(f64::from_bits(payload))),
                 _ => None,
             }
         }
@@ -58,7 +58,7 @@ view! {
 /// The number attached to a mark or range.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
-pub enum Payload {
+pub enum MarkerPayload {
     /// An unsigned integer.
     Unsigned(u64),
     /// A signed integer.

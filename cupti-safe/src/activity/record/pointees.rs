@@ -2,7 +2,7 @@
 //!
 //! Most strings are CUPTI's, and any code in the process can make it free them, as
 //! PyTorch's profiler may when it stops. A few things are the reader's to free. So
-//! each record is made to point at copies of ours before anyone can look at it.
+//! each record is made to point at copies of ours as CUPTI returns it.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::offset_of;

@@ -8,7 +8,7 @@ view! {
     #[doc(alias = "CUpti_ActivitySynchronization")]
     pub struct Synchronization: CUpti_ActivitySynchronization2 + timed {
         /// Who waited for what.
-        pub fn wait(type_) -> Wait { Wait(type_) }
+        pub fn wait(type_) -> WaitKind { WaitKind(type_) }
         /// The context concerned.
         pub fn context_id(contextId) -> ContextId { ContextId(contextId) }
         /// The stream that was waited for, or was made to wait.
@@ -27,7 +27,7 @@ view! {
 open_enum! {
     /// Who waited for what.
     #[doc(alias = "CUpti_ActivitySynchronizationType")]
-    pub struct Wait {
+    pub struct WaitKind {
         HOST_FOR_EVENT = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE => "host for event",
         HOST_FOR_STREAM = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE => "host for stream",
         HOST_FOR_CONTEXT = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE => "host for context",

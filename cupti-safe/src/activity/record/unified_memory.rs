@@ -26,8 +26,8 @@ view! {
             (PageEvent(counterKind) == PageEvent::GPU_FAULT).then_some(value)
         }
         /// What the GPU was trying to do when it faulted.
-        pub fn access(counterKind, flags) -> Option<Access> {
-            (PageEvent(counterKind) == PageEvent::GPU_FAULT).then_some(Access(flags))
+        pub fn access(counterKind, flags) -> Option<PageAccess> {
+            (PageEvent(counterKind) == PageEvent::GPU_FAULT).then_some(PageAccess(flags))
         }
         /// The GPU that faulted, or that pages left.
         pub fn source(counterKind, srcId) -> Option<DeviceId> {
@@ -111,7 +111,7 @@ open_enum! {
 open_enum! {
     /// The kind of access that faulted.
     #[doc(alias = "CUpti_ActivityUnifiedMemoryAccessType")]
-    pub struct Access {
+    pub struct PageAccess {
         UNKNOWN = CUPTI_ACTIVITY_UNIFIED_MEMORY_ACCESS_TYPE_UNKNOWN => "unknown",
         READ = CUPTI_ACTIVITY_UNIFIED_MEMORY_ACCESS_TYPE_READ => "read",
         WRITE = CUPTI_ACTIVITY_UNIFIED_MEMORY_ACCESS_TYPE_WRITE => "write",

@@ -9,7 +9,9 @@ use std::marker::PhantomData;
 
 use cupti_sys::*;
 
-use super::{Allocate, Arguments, Free, Launch, Stream, Transfer};
+use super::{
+    AllocateArguments, Arguments, FreeArguments, LaunchArguments, MemcpyArguments, Stream,
+};
 use crate::activity::{CopyDirection as Direction, MemoryKind};
 use crate::callback::Call;
 use crate::{Api, Dim3, Name};
@@ -68,34 +70,34 @@ fn driver<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
             driver_launch!(call, call.pointee(p.config)?),
         CUPTI_DRIVER_TRACE_CBID_cuMemcpy
         | CUPTI_DRIVER_TRACE_CBID_cuMemcpy_ptds: cuMemcpy_params =>
-            call.transfer([p.src, p.dst], p.ByteCount, Direction::UNKNOWN, None),
+            call.memcpy([p.src, p.dst], p.ByteCount, Direction::UNKNOWN, None),
         CUPTI_DRIVER_TRACE_CBID_cuMemcpyAsync
         | CUPTI_DRIVER_TRACE_CBID_cuMemcpyAsync_ptsz: cuMemcpyAsync_params =>
-            call.transfer([p.src, p.dst], p.ByteCount, Direction::UNKNOWN, Some(p.hStream)),
+            call.memcpy([p.src, p.dst], p.ByteCount, Direction::UNKNOWN, Some(p.hStream)),
         CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2
         | CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2_ptds: cuMemcpyHtoD_v2_params =>
-            call.transfer([p.srcHost as u64, p.dstDevice], p.ByteCount, Direction::HOST_TO_DEVICE, None),
+            call.memcpy([p.srcHost as u64, p.dstDevice], p.ByteCount, Direction::HOST_TO_DEVICE, None),
         CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2
         | CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2_ptsz: cuMemcpyHtoDAsync_v2_params =>
-            call.transfer([p.srcHost as u64, p.dstDevice], p.ByteCount, Direction::HOST_TO_DEVICE, Some(p.hStream)),
+            call.memcpy([p.srcHost as u64, p.dstDevice], p.ByteCount, Direction::HOST_TO_DEVICE, Some(p.hStream)),
         CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoH_v2
         | CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoH_v2_ptds: cuMemcpyDtoH_v2_params =>
-            call.transfer([p.srcDevice, p.dstHost as u64], p.ByteCount, Direction::DEVICE_TO_HOST, None),
+            call.memcpy([p.srcDevice, p.dstHost as u64], p.ByteCount, Direction::DEVICE_TO_HOST, None),
         CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoHAsync_v2
         | CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoHAsync_v2_ptsz: cuMemcpyDtoHAsync_v2_params =>
-            call.transfer([p.srcDevice, p.dstHost as u64], p.ByteCount, Direction::DEVICE_TO_HOST, Some(p.hStream)),
+            call.memcpy([p.srcDevice, p.dstHost as u64], p.ByteCount, Direction::DEVICE_TO_HOST, Some(p.hStream)),
         CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoD_v2
         | CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoD_v2_ptds: cuMemcpyDtoD_v2_params =>
-            call.transfer([p.srcDevice, p.dstDevice], p.ByteCount, Direction::DEVICE_TO_DEVICE, None),
+            call.memcpy([p.srcDevice, p.dstDevice], p.ByteCount, Direction::DEVICE_TO_DEVICE, None),
         CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoDAsync_v2
         | CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoDAsync_v2_ptsz: cuMemcpyDtoDAsync_v2_params =>
-            call.transfer([p.srcDevice, p.dstDevice], p.ByteCount, Direction::DEVICE_TO_DEVICE, Some(p.hStream)),
+            call.memcpy([p.srcDevice, p.dstDevice], p.ByteCount, Direction::DEVICE_TO_DEVICE, Some(p.hStream)),
         CUPTI_DRIVER_TRACE_CBID_cuMemcpyPeer
         | CUPTI_DRIVER_TRACE_CBID_cuMemcpyPeer_ptds: cuMemcpyPeer_params =>
-            call.transfer([p.srcDevice, p.dstDevice], p.ByteCount, Direction::PEER_TO_PEER, None),
+            call.memcpy([p.srcDevice, p.dstDevice], p.ByteCount, Direction::PEER_TO_PEER, None),
         CUPTI_DRIVER_TRACE_CBID_cuMemcpyPeerAsync
         | CUPTI_DRIVER_TRACE_CBID_cuMemcpyPeerAsync_ptsz: cuMemcpyPeerAsync_params =>
-            call.transfer([p.srcDevice, p.dstDevice], p.ByteCount, Direction::PEER_TO_PEER, Some(p.hStream)),
+            call.memcpy([p.srcDevice, p.dstDevice], p.ByteCount, Direction::PEER_TO_PEER, Some(p.hStream)),
         CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2: cuMemAlloc_v2_params =>
             call.allocate(p.dptr, p.bytesize, MemoryKind::DEVICE, None),
         CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged: cuMemAllocManaged_params =>
@@ -120,6 +122,8 @@ fn driver<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
     }
 }
 
+/// CUDA 13's `<<<...>>>` calls `__cudaLaunchKernel`, which has no argument struct,
+/// but CUPTI reports it as `cudaLaunchKernel`.
 fn runtime<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
     by_function! { CUpti_runtime_api_trace_cbid(call.callback_id()), p of call;
         CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000
@@ -133,14 +137,14 @@ fn runtime<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
             runtime_launch!(call, call.pointee(p.config)?, dynamicSmemBytes),
         CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy_v3020
         | CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy_ptds_v7000: cudaMemcpy_v3020_params =>
-            call.transfer([p.src as u64, p.dst as u64], p.count, direction(p.kind), None),
+            call.memcpy([p.src as u64, p.dst as u64], p.count, direction(p.kind), None),
         CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020
         | CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_ptsz_v7000: cudaMemcpyAsync_v3020_params =>
-            call.transfer([p.src as u64, p.dst as u64], p.count, direction(p.kind), Some(p.stream)),
+            call.memcpy([p.src as u64, p.dst as u64], p.count, direction(p.kind), Some(p.stream)),
         CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyPeer_v4000: cudaMemcpyPeer_v4000_params =>
-            call.transfer([p.src as u64, p.dst as u64], p.count, Direction::PEER_TO_PEER, None),
+            call.memcpy([p.src as u64, p.dst as u64], p.count, Direction::PEER_TO_PEER, None),
         CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyPeerAsync_v4000: cudaMemcpyPeerAsync_v4000_params =>
-            call.transfer([p.src as u64, p.dst as u64], p.count, Direction::PEER_TO_PEER, Some(p.stream)),
+            call.memcpy([p.src as u64, p.dst as u64], p.count, Direction::PEER_TO_PEER, Some(p.stream)),
         CUPTI_RUNTIME_TRACE_CBID_cudaMalloc_v3020: cudaMalloc_v3020_params =>
             call.allocate(p.devPtr.cast(), p.size, MemoryKind::DEVICE, None),
         CUPTI_RUNTIME_TRACE_CBID_cudaMallocManaged_v6000: cudaMallocManaged_v6000_params =>
@@ -187,7 +191,7 @@ impl<'a> Call<'a> {
         shared: usize,
         stream: CUstream,
     ) -> Arguments<'a> {
-        Arguments::Launch(Launch {
+        Arguments::Launch(LaunchArguments {
             // SAFETY: the caller's promise.
             name: unsafe { Name::from_ptr(self.data.symbolName) },
             grid,
@@ -197,14 +201,14 @@ impl<'a> Call<'a> {
         })
     }
 
-    fn transfer(
+    fn memcpy(
         &self,
         [source, destination]: [u64; 2],
         bytes: usize,
         direction: Direction,
         stream: Option<CUstream>,
     ) -> Arguments<'a> {
-        Arguments::Transfer(Transfer {
+        Arguments::Memcpy(MemcpyArguments {
             source,
             destination,
             bytes: bytes as u64,
@@ -221,7 +225,7 @@ impl<'a> Call<'a> {
         stream: Option<CUstream>,
     ) -> Arguments<'a> {
         let has_succeeded = self.return_code() == Some(0);
-        Arguments::Allocate(Allocate {
+        Arguments::Allocate(AllocateArguments {
             bytes: bytes as u64,
             memory_kind,
             address: has_succeeded.then(|| self.pointee(result)).flatten(),
@@ -231,7 +235,7 @@ impl<'a> Call<'a> {
 
     fn free(&self, address: u64, stream: Option<CUstream>) -> Arguments<'a> {
         let stream = stream.map(|stream| self.stream(stream));
-        Arguments::Free(Free { address, stream })
+        Arguments::Free(FreeArguments { address, stream })
     }
 
     fn stream(&self, handle: CUstream) -> Stream<'a> {

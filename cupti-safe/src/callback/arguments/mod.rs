@@ -17,13 +17,13 @@ pub(super) use decode::decode;
 #[non_exhaustive]
 pub enum Arguments<'a> {
     /// It launches a kernel.
-    Launch(Launch<'a>),
+    Launch(LaunchArguments<'a>),
     /// It copies one run of bytes.
-    Transfer(Transfer<'a>),
+    Memcpy(MemcpyArguments<'a>),
     /// It allocates one run of bytes.
-    Allocate(Allocate<'a>),
+    Allocate(AllocateArguments<'a>),
     /// It frees memory.
-    Free(Free<'a>),
+    Free(FreeArguments<'a>),
 }
 
 /// A stream that a call was given, which lives at least as long as the callback.
@@ -47,7 +47,7 @@ impl Stream<'_> {
 
 /// The arguments of a kernel's launch.
 #[derive(Clone, Copy, Debug)]
-pub struct Launch<'a> {
+pub struct LaunchArguments<'a> {
     name: Name<'a>,
     grid: Dim3,
     block: Dim3,
@@ -55,7 +55,7 @@ pub struct Launch<'a> {
     stream: Stream<'a>,
 }
 
-impl<'a> Launch<'a> {
+impl<'a> LaunchArguments<'a> {
     /// The kernel's name. Empty if CUPTI does not know it.
     #[doc(alias = "symbolName")]
     pub fn name(&self) -> Name<'a> {
@@ -85,7 +85,7 @@ impl<'a> Launch<'a> {
 
 /// The arguments of a copy.
 #[derive(Clone, Copy, Debug)]
-pub struct Transfer<'a> {
+pub struct MemcpyArguments<'a> {
     source: u64,
     destination: u64,
     bytes: u64,
@@ -93,7 +93,7 @@ pub struct Transfer<'a> {
     stream: Option<Stream<'a>>,
 }
 
-impl Transfer<'_> {
+impl MemcpyArguments<'_> {
     /// The address that is read.
     pub fn source(&self) -> u64 {
         self.source
@@ -122,14 +122,14 @@ impl Transfer<'_> {
 
 /// The arguments of an allocation, and its result.
 #[derive(Clone, Copy, Debug)]
-pub struct Allocate<'a> {
+pub struct AllocateArguments<'a> {
     bytes: u64,
     memory_kind: MemoryKind,
     address: Option<u64>,
     stream: Option<Stream<'a>>,
 }
 
-impl Allocate<'_> {
+impl AllocateArguments<'_> {
     /// How much is asked for.
     pub fn bytes(&self) -> u64 {
         self.bytes
@@ -153,12 +153,12 @@ impl Allocate<'_> {
 
 /// The arguments of a free.
 #[derive(Clone, Copy, Debug)]
-pub struct Free<'a> {
+pub struct FreeArguments<'a> {
     address: u64,
     stream: Option<Stream<'a>>,
 }
 
-impl Free<'_> {
+impl FreeArguments<'_> {
     /// Where the memory is.
     pub fn address(&self) -> u64 {
         self.address

@@ -1,11 +1,11 @@
 //! Callbacks from the real driver.
 
 use std::ptr;
-use std::sync::mpsc;
+use std::sync::{Mutex, mpsc};
 
 use anyhow::Result;
 use cudarc::driver::{DevicePtr, LaunchConfig, result, sys};
-use cupti_safe::activity::{CopyDirection, Kind};
+use cupti_safe::activity::{CopyDirection, Kind, Trace};
 use cupti_safe::callback::{Arguments, Call, Callbacks, ResourceAction};
 use cupti_safe::{Dim3, Error, Functions};
 use fixtures::Case;
@@ -19,6 +19,7 @@ pub fn cases() -> Vec<Case> {
         copies_and_allocations_have_their_addresses,
         resources_and_waits_are_named,
         two_sessions_share_the_subscription,
+        a_handler_can_start_a_trace_and_finish_its_session,
         a_foreign_subscriber_is_left_alone,
     ]
 }
@@ -86,7 +87,7 @@ fn copies_and_allocations_have_their_addresses() -> Result<()> {
     let (source, _in_use) = launcher.memory.device_ptr(&launcher.stream);
     let see = |call: &Call| match call.arguments() {
         Some(Arguments::Allocate(memory)) => (memory.address(), memory.bytes(), None),
-        Some(Arguments::Transfer(copy)) => {
+        Some(Arguments::Memcpy(copy)) => {
             let rest = (copy.source(), copy.direction(), copy.stream_id());
             (Some(copy.destination()), copy.bytes(), Some(rest))
         }
@@ -94,21 +95,17 @@ fn copies_and_allocations_have_their_addresses() -> Result<()> {
         _ => panic!("{call:?}"),
     };
     let mut address = 0;
-    let seen = exits(
-        Functions::allocations() | Functions::transfers(),
-        see,
-        || {
-            // SAFETY: the copy stays within both allocations, and ends before the free.
-            unsafe {
-                assert!(result::malloc_sync(1 << 50).is_err());
-                address = result::malloc_sync(300)?;
-                sys::cuMemcpyDtoDAsync_v2(address, source, 200, launcher.stream.cu_stream())
-                    .result()?;
-                launcher.stream.synchronize()?;
-                Ok(result::free_sync(address)?)
-            }
-        },
-    )?;
+    let seen = exits(Functions::allocations() | Functions::copies(), see, || {
+        // SAFETY: the copy stays within both allocations, and ends before the free.
+        unsafe {
+            assert!(result::malloc_sync(1 << 50).is_err());
+            address = result::malloc_sync(300)?;
+            sys::cuMemcpyDtoDAsync_v2(address, source, 200, launcher.stream.cu_stream())
+                .result()?;
+            launcher.stream.synchronize()?;
+            Ok(result::free_sync(address)?)
+        }
+    })?;
     let copy = (
         source,
         CopyDirection::DEVICE_TO_DEVICE,
@@ -200,6 +197,28 @@ fn two_sessions_share_the_subscription() -> Result<()> {
     )?;
     assert_eq!(inner, ["cuLaunchKernel", "cuStreamSynchronize"]);
     assert_eq!(outer, ["cuLaunchKernel"; 2]);
+    Ok(())
+}
+
+fn a_handler_can_start_a_trace_and_finish_its_session() -> Result<()> {
+    static SESSION: Mutex<Option<Callbacks>> = Mutex::new(None);
+    let (launcher, (sender, traces)) = (Launcher::new()?, mpsc::channel());
+    let on_exit = move |_: &Call, ()| {
+        sender
+            .send(Trace::builder().kinds([Kind::Kernel]).start())
+            .unwrap();
+        SESSION.lock().unwrap().take().unwrap().finish().unwrap();
+    };
+    let builder = Callbacks::builder().on_call(Functions::launches(), |_| (), on_exit);
+    *SESSION.lock().unwrap() = Some(builder.start()?);
+
+    (0..3).try_for_each(|_| launcher.launch_one())?;
+    launcher.stream.synchronize()?;
+    assert_eq!(traces.try_recv()??.finish()?.len(), 2);
+    assert!(matches!(
+        traces.try_recv(),
+        Err(mpsc::TryRecvError::Disconnected)
+    ));
     Ok(())
 }
 

@@ -117,11 +117,11 @@ fn sensors_agree_with_the_driver() -> Result<()> {
     let memory_khz = launcher
         .context()
         .attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)? as u32;
-    let is_full_speed = |r: &Reading| matches!(r, Reading::Clocks { memory_mhz, .. } if *memory_mhz == memory_khz / 1000);
-    let is_warm = |r: &Reading| {
+    let is_full_speed = |r: &SensorReading| matches!(r, SensorReading::Clocks { memory_mhz, .. } if *memory_mhz == memory_khz / 1000);
+    let is_warm = |r: &SensorReading| {
         matches!(
             r,
-            Reading::Temperature {
+            SensorReading::Temperature {
                 celsius: 10..110,
                 ..
             }

@@ -151,7 +151,7 @@ fn an_idle_programs_records_are_streamed() -> Result<()> {
     let trace = builder.stream(move |batch| sender.send(batch.len()).unwrap())?;
     launcher.launch_one()?;
     assert_eq!(counts.recv_timeout(Duration::from_secs(30))?, 1);
-    assert_eq!(trace.finish()?.records(), 1);
+    assert_eq!(trace.finish()?.record_count(), 1);
     Ok(())
 }
 

@@ -252,9 +252,9 @@ fn waits_name_what_they_waited_for() -> Result<()> {
             wait.event_id()
         )),
         [
-            (Wait::HOST_FOR_CONTEXT, context, None, None),
+            (WaitKind::HOST_FOR_CONTEXT, context, None, None),
             (
-                Wait::HOST_FOR_STREAM,
+                WaitKind::HOST_FOR_STREAM,
                 context,
                 Some(launcher.stream_id()?),
                 None
@@ -279,7 +279,7 @@ fn a_wait_names_its_event() -> Result<()> {
     );
     assert_eq!(
         (wait.wait(), wait.event_id()),
-        (Wait::HOST_FOR_EVENT, Some(event.event_id()))
+        (WaitKind::HOST_FOR_EVENT, Some(event.event_id()))
     );
     assert_eq!(wait.recording_id(), event.recording_id());
     Ok(())
