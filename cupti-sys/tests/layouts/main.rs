@@ -21,6 +21,7 @@ const fn size_of_field<S, F>(_: fn(&S) -> *const F) -> usize {
 
 macro_rules! structs {
     ($($name:ident { $($field:ident)* })*) => {
+        #[allow(unused_unsafe, reason = "older compilers need it for a union's field")]
         const STRUCTS: &[Struct] = &[$(Struct {
             name: stringify!($name),
             size: size_of::<$name>(),
@@ -28,7 +29,8 @@ macro_rules! structs {
             fields: &[$((
                 stringify!($field),
                 offset_of!($name, $field),
-                size_of_field(|value: &$name| &raw const value.$field),
+                // SAFETY: it takes an address, and is never called.
+                size_of_field(|value: &$name| unsafe { &raw const value.$field }),
             )),*],
         }),*];
     };
