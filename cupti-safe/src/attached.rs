@@ -24,7 +24,8 @@ pub(crate) struct Attached<T: Close> {
 #[derive(Debug)]
 struct Shared<T> {
     object: T,
-    /// What went wrong as the context was destroyed, when nobody could be told.
+    /// The first thing that went wrong. After it, CUPTI may hold results that would be
+    /// taken for the next run's.
     failure: Option<Error>,
 }
 
@@ -41,11 +42,12 @@ impl<T: Close> Attached<T> {
         })
     }
 
+    /// Fails if `work` does, or if anything has before.
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
         unobserved(|| {
             let mut shared = ffi::lock(&self.shared);
             shared.failure.clone().map_or(Ok(()), Err)?;
-            work(&mut shared.object)
+            work(&mut shared.object).inspect_err(|error| shared.failure = Some(error.clone()))
         })
     }
 }
@@ -53,7 +55,8 @@ impl<T: Close> Attached<T> {
 impl<T: Close> Dependant for Mutex<Shared<T>> {
     fn close(&self) {
         let mut shared = ffi::lock(self);
-        shared.failure = shared.object.close().err();
+        let closed = shared.object.close();
+        shared.failure = shared.failure.take().or(closed.err());
     }
 }
 

@@ -24,8 +24,6 @@ pub(super) struct Object {
     /// CUPTI gathers samples here, from threads of its own, until it is disabled.
     staging: Option<Buffer>,
     pub samples: Samples,
-    /// After one, CUPTI may hold samples that would be taken for the next run's.
-    failure: Option<Error>,
 }
 
 // SAFETY: the calls need no particular thread, and no current context.
@@ -59,7 +57,6 @@ impl Object {
             reasons: HashMap::new(),
             staging: None,
             samples: Samples::default(),
-            failure: None,
         };
         object.read_reasons()?;
         object.configure(mode, period)?;
@@ -136,7 +133,6 @@ impl Object {
 
     /// The first time, this reserves the GPU's counters.
     pub fn start(&mut self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), Err)?;
         let mut start =
             params!(CUpti_PCSamplingStartParams, size through ctx { ctx: self.context()?, });
         // SAFETY: the context is live, and has been configured.
@@ -147,13 +143,9 @@ impl Object {
 
     /// Waits for the GPU, and puts everything since the start in `samples`.
     pub fn stop(&mut self) -> Result<()> {
-        if mem::take(&mut self.is_running) {
-            self.failure = self.stop_and_fetch().err();
+        if !mem::take(&mut self.is_running) {
+            return Ok(());
         }
-        self.failure.clone().map_or(Ok(()), Err)
-    }
-
-    fn stop_and_fetch(&mut self) -> Result<()> {
         let mut stop =
             params!(CUpti_PCSamplingStopParams, size through ctx { ctx: self.context()?, });
         // SAFETY: the context is live.

@@ -60,7 +60,8 @@ impl RangeProfiler {
     }
 
     /// Measures again, with room for as many kernels as at the start. Unless it is
-    /// paused, this does nothing.
+    /// paused, this does nothing. Once a call to CUPTI has failed, it gives that error:
+    /// start a new profiler.
     #[doc(alias = "cuptiRangeProfilerStart")]
     pub fn resume(&mut self) -> Result<()> {
         if self.is_paused {

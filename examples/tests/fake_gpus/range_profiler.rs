@@ -27,6 +27,7 @@ pub fn cases() -> Vec<Case> {
             passes_that_go_wrong_give_no_values,
             a_panic_closes_its_ranges,
             kernels_are_counted_when_dropped_and_across_passes,
+            a_range_that_was_not_decoded_is_never_taken_for_the_next,
             a_failure_as_the_context_goes_is_kept,
             a_context_can_be_destroyed_by_a_handler,
         ]
@@ -328,6 +329,18 @@ fn kernels_are_counted_when_dropped_and_across_passes() -> Result<()> {
         Err(Error::PassesDiffer { pass: 2, .. })
     ));
     Ok(())
+}
+
+fn a_range_that_was_not_decoded_is_never_taken_for_the_next() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    let mut profiler = builder(&context).start()?;
+    launch(&context, 1)?;
+    fake()?.fail(c"cuptiRangeProfilerDecodeData", CUPTI_ERROR_UNKNOWN.0, 0);
+    assert_contains(&profiler.pause().unwrap_err().to_string(), "DecodeData");
+    assert_contains(&profiler.resume().unwrap_err().to_string(), "DecodeData");
+    launch(&context, 2)?;
+    assert_contains(&profiler.finish().unwrap_err().to_string(), "DecodeData");
+    Ok(count_a_launch(&context)?)
 }
 
 fn a_failure_as_the_context_goes_is_kept() -> Result<()> {
