@@ -1,5 +1,6 @@
 //! Compiles `kernels/*.cu` to PTX with the pinned NVRTC, and one of them to a cubin too.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs;
 use std::path::Path;
@@ -44,9 +45,13 @@ pub fn generate() -> Result<Vec<Generated>> {
     // NVRTC writes the working folder into the line table, so name one that
     // every machine has.
     std::env::set_current_dir("/")?;
+    // It also numbers the calls in all that it compiles, so the order has to be fixed.
+    let entries = fs::read_dir(workspace().join("kernels"))?;
+    let sources: BTreeSet<_> = entries
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<_>>()?;
     let mut files = Vec::new();
-    for entry in fs::read_dir(workspace().join("kernels"))? {
-        let source = entry?.path();
+    for source in sources {
         if source.extension().is_some_and(|ending| ending == "cu") {
             let mut contents = compile(&nvrtc, &source, PTX_ARCHITECTURE, "nvrtcGetPTX")?;
             contents.pop(); // The string's zero byte.
