@@ -83,3 +83,7 @@ pub use timestamp::Timestamp;
 
 /// The raw bindings, for what this crate does not wrap.
 pub use cupti_sys as sys;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

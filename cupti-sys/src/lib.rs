@@ -54,3 +54,7 @@ pub use functions::MissingFunction;
 pub use generated::*;
 pub use load::{LoadError, Origin};
 pub use version::Version;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
