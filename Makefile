@@ -4,7 +4,7 @@ EXAMPLES := $(basename $(notdir $(wildcard examples/*.rs)))
 MDBOOK_VERSION := 0.5.4
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 
-.PHONY: all demo test gpu-test gpu-bundle book cupti help $(EXAMPLES)
+.PHONY: all demo new test gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
 
 all: ## Build the crates and every example
 	cargo build --lib --examples
@@ -23,12 +23,32 @@ demo: cupti ## Run cupti_query, then activity_trace if there is a GPU
 $(EXAMPLES): cupti
 	cargo run --quiet --example $@ -- $(ARGS)
 
+# These reach the shell as they were typed, whatever is in them.
+unexport EXAMPLE DIR GIT REV
+new: export NEW_EXAMPLE := $(value EXAMPLE)
+new: export NEW_DIR := $(value DIR)
+new: export NEW_GIT := $(value GIT)
+new: export NEW_REV := $(value REV)
+new: ## Copy EXAMPLE=NAME to a crate of its own in DIR=PATH; GIT=URL and REV= pin cupti-safe
+	@[ -n "$$NEW_EXAMPLE" ] && [ -n "$$NEW_DIR" ] || \
+	    { echo 'Usage: make new EXAMPLE=NAME DIR=PATH [GIT=URL [REV=REVISION]]' >&2; exit 2; }
+	@cargo xtask new $${NEW_GIT:+"--git=$$NEW_GIT"} $${NEW_REV:+"--rev=$$NEW_REV"} \
+	    -- "$$NEW_EXAMPLE" "$$NEW_DIR"
+
 test: cupti ## Run every test; with no GPU, those that need one are reported as not run
 	cargo test --workspace
 	cargo xtask test-driver-sys
 
 gpu-test: cupti gpu-bundle ## Run the GPU tests, or those named in ARGS; fails with no GPU
 	target/gpu-bundle/run.sh $(ARGS)
+
+gpu-matrix: gpu-bundle ## Run them under every CUPTI, or those in CUPTI="12.6 13.0"
+	scripts/with-cuptis.sh '$(CUPTI)' \
+	    target/gpu-bundle/run.sh $(ARGS) --junit target/gpu-matrix.xml --matrix
+
+captures: gpu-bundle ## Capture all the book's output again, and redraw its pictures; needs a GPU
+	scripts/with-cuptis.sh '12.6 13.0' target/gpu-bundle/run.sh --capture target/captures.tar --matrix
+	cargo xtask import-captures target/captures.tar
 
 gpu-bundle: ## Build target/gpu-bundle, to run the GPU tests where there is no Rust
 	cargo xtask bundle

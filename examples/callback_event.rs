@@ -46,14 +46,17 @@ struct Event {
     readings: Option<Readings>,
 }
 
-// ANCHOR: handlers
+// ANCHOR: state
 /// A GPU's counters serve one context at a time: that of the latest launch.
 static PROFILER: Mutex<Option<RangeProfiler>> = Mutex::new(None);
+/// Set at the end, so that no further launch starts a profiler.
 static IS_DONE: AtomicBool = AtomicBool::new(false);
 
 /// It is held from a launch's entry to its exit, so other threads' launches wait.
 type Turn = MutexGuard<'static, Option<RangeProfiler>>;
+// ANCHOR_END: state
 
+// ANCHOR: entry
 fn on_entry(call: &Call, metrics: &str) -> Result<(Option<Turn>, String)> {
     let Some(Arguments::Launch(launch)) = call.arguments() else {
         bail!("{} launches no kernel", call.name());
@@ -78,7 +81,9 @@ fn on_entry(call: &Call, metrics: &str) -> Result<(Option<Turn>, String)> {
     }
     Ok((Some(turn), what))
 }
+// ANCHOR_END: entry
 
+// ANCHOR: exit
 fn on_exit(call: &Call, (mut turn, what): (Option<Turn>, String)) -> Result<Event> {
     let profiler = turn.as_mut().and_then(|turn| turn.as_mut());
     let readings = match profiler.map(RangeProfiler::pause) {
@@ -92,7 +97,7 @@ fn on_exit(call: &Call, (mut turn, what): (Option<Turn>, String)) -> Result<Even
         readings,
     })
 }
-// ANCHOR_END: handlers
+// ANCHOR_END: exit
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
@@ -107,7 +112,7 @@ fn main() -> Result<()> {
     // 1. Refuse a wrong name now, and not in the middle of the program.
     let plan = Catalogue::for_chip(&gpu.chip()?)?.plan([&args.metrics])?;
 
-    // 2. A handler cannot fail the call that it is in, so it sends its errors on too.
+    // 2. A handler cannot return an error to the program, so errors go down the channel too.
     let (launches, events) = mpsc::channel();
     let contexts = launches.clone();
     let callbacks = Callbacks::builder()

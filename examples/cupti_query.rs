@@ -83,7 +83,6 @@ fn main() -> Result<()> {
 }
 // ANCHOR_END: main
 
-// ANCHOR: tracing
 /// The only sure way to learn whether something works is to try it.
 fn obstacle(feature: &str) -> Option<String> {
     let attempt = || {
@@ -104,7 +103,6 @@ fn obstacle(feature: &str) -> Option<String> {
     };
     attempt().err().map(|error| error.to_string())
 }
-// ANCHOR_END: tracing
 
 fn show_metric(catalogue: &Catalogue, name: &str, json: bool) -> Result<()> {
     // ANCHOR: metric

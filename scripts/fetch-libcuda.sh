@@ -6,16 +6,6 @@
 # GPU is needed, so their tests need it.
 set -euo pipefail
 
-package=cuda-compat-impl=595.45.04
 prefix=$(realpath -m "${1:?usage: fetch-libcuda.sh FOLDER}/libcuda")
-
-if [[ ! -e $prefix/cuda-compat/libcuda.so.1 ]]; then
-    installer=$(command -v micromamba || command -v mamba || command -v conda) || {
-        echo "error: $package is fetched with micromamba, mamba or conda, and none is installed" >&2
-        exit 1
-    }
-    rm -rf "$prefix"
-    "$installer" create --yes --quiet --no-deps --prefix "$prefix" \
-        --override-channels --channel conda-forge "$package" >&2
-fi
+"$(dirname "${BASH_SOURCE[0]}")/fetch-conda.sh" "$prefix" --no-deps cuda-compat-impl=595.45.04
 printf '%s\n' "$prefix/cuda-compat"

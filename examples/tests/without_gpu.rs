@@ -18,7 +18,7 @@ fn main() -> ExitCode {
         with_no_cupti_the_error_names_the_installer,
         a_closed_pipe_ends_quietly,
         an_example_that_needs_a_gpu_names_its_captured_output,
-        every_example_builds_outside_the_workspace,
+        the_exercises_that_need_no_gpu_are_solved,
     ])
 }
 
@@ -37,16 +37,6 @@ fn query_json(arguments: &[&str]) -> Result<Value> {
     Ok(serde_json::from_str(&stdout_of(
         query(arguments)?.arg("--json"),
     )?)?)
-}
-
-fn example_names() -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    for entry in fs::read_dir(workspace().join("examples"))? {
-        let file = entry?.file_name().into_string().unwrap();
-        names.extend(file.strip_suffix(".rs").map(str::to_owned));
-    }
-    assert!(names.contains(&"activity_trace".into()));
-    Ok(names)
 }
 
 fn the_overview_says_why_there_is_no_gpu_and_fits_a_screen() -> Result<()> {
@@ -161,10 +151,10 @@ fn a_closed_pipe_ends_quietly() -> Result<()> {
 }
 
 fn an_example_that_needs_a_gpu_names_its_captured_output() -> Result<()> {
-    for name in example_names()?
-        .iter()
-        .filter(|name| *name != "cupti_query")
-    {
+    let examples = fixtures::example_names()?;
+    let examples = examples.iter().filter(|name| *name != "cupti_query");
+    let others = ["case_study", "pinned_copies", "find_leak", "partial_warps"];
+    for name in examples.map(String::as_str).chain(others) {
         for libcuda in [Libcuda::Absent, Libcuda::Stub(13000)] {
             let error = error_of(&mut example(name, libcuda, &[])?)?;
             let captured = format!("book/src/output/cupti-13/{name}.txt");
@@ -178,34 +168,26 @@ fn an_example_that_needs_a_gpu_names_its_captured_output() -> Result<()> {
     Ok(())
 }
 
-/// Follows the book's recipe, with the book's manifest.
-fn every_example_builds_outside_the_workspace() -> Result<()> {
-    let manifest = fs::read_to_string(workspace().join("book/src/copying/Cargo.toml"))?;
-    let manifest = manifest.replace("../cupti-by-example", workspace().to_str().unwrap());
+fn the_exercises_that_need_no_gpu_are_solved() -> Result<()> {
+    let solve = |name: &str| stdout_of(&mut example(name, Libcuda::Absent, &[])?);
+    let chips = "dram__bytes_op_read\n  GB202 GB203 GB205 GB206 GB207\ndram__bytes_read\n";
+    assert_contains(&solve("which_chips")?, chips);
+    let groups = solve("single_passes")?;
+    let passes = groups.lines().filter_map(|it| it.strip_prefix("passes: "));
+    assert!(passes.eq(["1", "1", "8"]), "{groups}");
+    assert_contains(&solve("longest_line")?, "  6      for (unsigned trip");
 
-    for name in example_names()? {
-        let copy = tempfile::tempdir()?;
-        fs::create_dir(copy.path().join("src"))?;
-        fs::create_dir(copy.path().join("kernels"))?;
-        fs::write(copy.path().join("Cargo.toml"), &manifest)?;
-        let kernels = ["ptx", "cu", "c"].map(|ending| format!("kernels/{name}.{ending}"));
-        let example = format!("examples/{name}.rs");
-        // The lock file keeps the test from depending on what was published today.
-        let others = [(&*example, "src/main.rs"), ("Cargo.lock", "Cargo.lock")];
-        for (from, to) in kernels.iter().map(|file| (&**file, &**file)).chain(others) {
-            if workspace().join(from).exists() {
-                fs::copy(workspace().join(from), copy.path().join(to))?;
-            }
-        }
+    // From 0 to 30 with a part of it twice, a gap, and then 5 more.
+    let table = tempfile::NamedTempFile::new()?;
+    let rows = "1 cuA 0 1 7 50 5 x\n2 cuB 0 1 8 0 20 x\n3 cuC 0 1 7 12 18 x\n4 cuD 0 1 9 13 2 x\n";
+    fs::write(&table, rows)?;
+    let mut busy_time = example("busy_time", Libcuda::Absent, &[])?;
+    let times = stdout_of(busy_time.stdin(table.reopen()?))?;
+    let numbers = times.split_whitespace().skip(1).step_by(3);
+    assert!(numbers.eq(["45.0", "35.0", "10.0"]), "{times}");
 
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo
-            .current_dir(&copy)
-            .args(["run", "--quiet", "--", "--help"]);
-        let help = stdout_of(cargo.env("CARGO_TARGET_DIR", workspace().join("target/copied")))?;
-        // The same program as ours, not one left over from the last round.
-        let ours = stdout_of(Command::new(fixtures::example(&name)?).arg("--help"))?;
-        assert_eq!(help.lines().next(), ours.lines().next());
-    }
+    let one_stream = workspace().join("book/src/output/cupti-13/activity_trace-one-stream.txt");
+    let times = stdout_of(busy_time.stdin(fs::File::open(one_stream)?))?;
+    assert_contains(&times, "overlapped      0.0 µs");
     Ok(())
 }

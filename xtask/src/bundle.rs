@@ -1,14 +1,13 @@
-//! Builds the GPU bundle: the examples, their tests and `run.sh`.
+//! Builds the GPU bundle: the examples, their tests, the book's output and `run.sh`.
 
 use std::fs;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use fixtures::{stdout_of, workspace};
+use fixtures::{cargo, stdout_of, workspace};
 use serde_json::Value;
 
-use crate::driver_sys::{self, cargo_test};
-use crate::openacc;
+use crate::{driver_sys, openacc};
 
 const SIZE_LIMIT_MIB: f64 = 30.0;
 
@@ -19,7 +18,7 @@ pub fn build() -> Result<()> {
         fs::remove_dir_all(&bundle)?;
     }
 
-    let (mut examples, mut interop) = (cargo_test(), cargo_test());
+    let (mut examples, mut interop) = (cargo("test"), cargo("test"));
     examples.args(["--package", "cupti-examples"]);
     driver_sys::select(&mut interop)?;
     for mut cargo in [examples, interop] {
@@ -40,6 +39,9 @@ pub fn build() -> Result<()> {
         }
     }
     openacc::build_into(&bundle.join("examples"))?;
+    let mut copy = Command::new("cp");
+    copy.arg("-R").arg(workspace().join("book/src/output"));
+    stdout_of(copy.arg(&bundle))?;
     fs::copy(
         workspace().join("scripts/run-bundle.sh"),
         bundle.join("run.sh"),

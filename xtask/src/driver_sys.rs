@@ -1,10 +1,10 @@
 //! Builds the test of the `cuda-driver-sys` feature on a machine with no CUDA.
 
+use std::fs;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Result, ensure};
-use fixtures::{Libcuda, workspace};
+use fixtures::{Libcuda, cargo, workspace};
 
 const STUB: Libcuda = Libcuda::Stub(13000);
 
@@ -25,15 +25,9 @@ pub fn select(cargo: &mut Command) -> Result<()> {
 
 /// Runs it with the stub too. The GPU bundle runs it with the real driver.
 pub fn test() -> Result<()> {
-    let mut cargo = cargo_test();
+    let mut cargo = cargo("test");
     select(&mut cargo)?;
     STUB.select(&mut cargo)?;
     ensure!(cargo.status()?.success(), "the test failed");
     Ok(())
-}
-
-pub fn cargo_test() -> Command {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(workspace()).arg("test");
-    cargo
 }

@@ -5,8 +5,13 @@ mod bundle;
 mod captures;
 mod driver_sys;
 mod generated;
+mod new;
 mod openacc;
+mod packages;
+mod pictures;
 mod ptx;
+mod readme;
+mod transcript;
 
 use std::path::PathBuf;
 
@@ -20,6 +25,10 @@ enum Task {
     Bindings(Regenerate),
     /// Regenerate kernels/*.ptx and *.cubin with the pinned NVRTC
     Ptx(Regenerate),
+    /// Regenerate the book's pictures and the README's output from the captured runs
+    Figures(Regenerate),
+    /// Write a crate of its own for one example
+    New(new::Request),
     /// Build target/gpu-bundle, which runs the GPU tests where there is no Rust
     Bundle,
     /// Put the output that the bundle's `run.sh --capture` wrote into the book
@@ -29,6 +38,8 @@ enum Task {
     },
     /// Test the cuda-driver-sys feature, which needs a libcuda to link against
     TestDriverSys,
+    /// Package the two libraries, and use them from their packages and from git
+    TestPackages,
 }
 
 #[derive(clap::Args)]
@@ -52,8 +63,20 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Bindings(how) => how.apply(&bindings::generate()?),
         Task::Ptx(how) => how.apply(&ptx::generate()?),
+        Task::Figures(how) => how.apply(&figures()?),
+        Task::New(request) => new::run(request),
         Task::Bundle => bundle::build(),
-        Task::ImportCaptures { archives } => generated::write(&captures::read(&archives)?),
+        Task::ImportCaptures { archives } => {
+            generated::write(&captures::read(&archives)?)?;
+            generated::write(&figures()?)
+        }
         Task::TestDriverSys => driver_sys::test(),
+        Task::TestPackages => packages::test(),
     }
+}
+
+fn figures() -> Result<Vec<generated::Generated>> {
+    let mut files = pictures::draw()?;
+    files.push(readme::with_current_output()?);
+    Ok(files)
 }

@@ -9,11 +9,21 @@ use crate::{Example, assert_near, error_of, gpu, run, run_json};
 const NAME: &str = "event_sampling";
 /// CUPTI 12.6 can sample these too.
 const PERCENTAGES: [&str; 2] = ["--metrics", "dram__read_throughput,compute"];
+const FOR_THE_PICTURE: &[&str] = &[
+    PERCENTAGES[0],
+    PERCENTAGES[1],
+    "--interval-us=4000",
+    "--json",
+];
 
 pub const EXAMPLE: Example = Example {
     name: NAME,
     cases,
-    captures: &[(NAME, &[]), ("event_sampling-percentages", &PERCENTAGES)],
+    captures: &[
+        (NAME, &[]),
+        ("event_sampling-percentages", &PERCENTAGES),
+        ("event_sampling-json", FOR_THE_PICTURE),
+    ],
 };
 
 fn cases() -> Vec<Case> {

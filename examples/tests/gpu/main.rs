@@ -1,31 +1,31 @@
 //! The tests that need a GPU. Each checks values that are known beforehand.
 //!
-//! This program takes `cargo test`'s arguments, or one of these:
-//!
-//! - `--report [NAME...]` prints one verdict for each example.
-//! - `--capture FOLDER` writes the output that the book shows.
-//! - `--compare-ncu` prints our values of some metrics beside Nsight Compute's.
+//! This program takes `cargo test`'s arguments. After `--bundle`, it is the GPU
+//! bundle's `run.sh`, and takes those of [`bundle`].
 
 mod activity_trace;
 mod activity_trace_async;
 mod autorange_profiling;
+mod book_output;
+mod bundle;
 mod callback_event;
 mod callback_metric;
 mod callback_timestamp;
-mod capture;
+mod case_study;
 mod cupti_query;
 mod event_multi_gpu;
 mod event_sampling;
+mod exercises;
 mod library;
 mod ncu;
 mod nvlink_bandwidth;
 mod openacc_trace;
 mod pc_sampling;
-mod report;
 mod sass_source_map;
 mod unified_memory;
 mod userrange_profiling;
 
+use std::env;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
@@ -68,22 +68,30 @@ const TIME_LIMIT_SECONDS: u32 = 120;
 const CLOCK_TOLERANCE: Duration = Duration::from_micros(20);
 
 fn main() -> Result<ExitCode> {
-    let cases = EXAMPLES.iter().flat_map(|example| (example.cases)());
-    let cases: Vec<Case> = (cases.chain(library::cases()).chain(ncu::cases()))
-        .map(|case| case.time_limit_seconds(TIME_LIMIT_SECONDS))
-        .collect();
-    fixtures::run_if_child(&cases);
-
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match &arguments[..] {
-        [mode, names @ ..] if mode == "--report" => return Ok(report::run(&cases, names)),
-        [mode, folder] if mode == "--capture" => capture::run(folder.as_ref())?,
-        [mode] if mode == "--compare-ncu" => print!("{}", ncu::compare()?),
-        [mode] if mode == ncu::LAUNCH_FLAG => ncu::launch()?,
-        [mode] if mode == counter_access::HOLD_FLAG => counter_access::hold()?,
-        _ => return Ok(fixtures::run_cases(cases)),
+    let gpu_cases = || {
+        let cases = programs().flat_map(|program| (program.cases)());
+        let others = [book_output::cases(), library::cases(), ncu::cases()];
+        (cases.chain(others.into_iter().flatten()))
+            .map(|case| case.time_limit_seconds(TIME_LIMIT_SECONDS))
+    };
+    match env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some(bundle::FLAG) => return bundle::main(&Vec::from_iter(gpu_cases())),
+        Some(ncu::LAUNCH_FLAG) => ncu::launch()?,
+        Some(counter_access::HOLD_FLAG) => counter_access::hold()?,
+        _ => {
+            let cases = gpu_cases().chain(bundle::tests::cases());
+            return Ok(fixtures::run_cases(cases.collect()));
+        }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The examples, and the book's other programs.
+fn programs() -> impl Iterator<Item = &'static Example> {
+    let others = [&case_study::PROGRAM]
+        .into_iter()
+        .chain(exercises::PROGRAMS);
+    EXAMPLES.iter().chain(others)
 }
 
 /// The first GPU. A test that finds none is not run; any other error fails it.

@@ -22,7 +22,7 @@ fn cases() -> Vec<Case> {
 }
 
 /// The example, if it has a program to run or a compiler to build one.
-fn example() -> Result<Command> {
+pub fn example() -> Result<Command> {
     gpu()?;
     let example = fixtures::example(NAME)?;
     let has = |compiler, flag| {

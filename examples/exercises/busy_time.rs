@@ -1,0 +1,39 @@
+//! Exercise: for how long was the GPU busy in a captured run, and how much of its
+//! work overlapped?
+//!
+//! ```text
+//! cargo run --example busy_time < book/src/output/cupti-13/activity_trace.txt
+//! ```
+
+use std::io;
+
+use anyhow::{Result, ensure};
+
+// ANCHOR: solution
+fn main() -> Result<()> {
+    // The start and the end on the GPU, from each row of the table.
+    let mut spans = Vec::new();
+    for line in io::read_to_string(io::stdin())?.lines() {
+        if let [_, call, _, _, _, start, took, ..] = Vec::from_iter(line.split_whitespace())[..]
+            && call.starts_with("cu")
+        {
+            let (start, took): (f64, f64) = (start.parse()?, took.parse()?);
+            spans.push((start, start + took));
+        }
+    }
+    ensure!(!spans.is_empty(), "the input has no rows of activity_trace");
+
+    // In order of their starts, each adds only what lies beyond those before it.
+    spans.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (mut work, mut busy, mut reached) = (0.0, 0.0, 0.0f64);
+    for (start, end) in spans {
+        work += end - start;
+        busy += (end - start.max(reached)).max(0.0);
+        reached = reached.max(end);
+    }
+    println!("work        {work:7.1} µs");
+    println!("busy        {busy:7.1} µs");
+    println!("overlapped  {:7.1} µs", (work - busy).abs());
+    Ok(())
+}
+// ANCHOR_END: solution

@@ -1,0 +1,60 @@
+//! Exercise: which of a program's allocations are never freed?
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, bail};
+use cudarc::driver::CudaContext;
+use cupti_safe::callback::{Arguments, Call, Callbacks};
+use cupti_safe::{Device, Error, Functions};
+
+const CAPTURED: &str = "book/src/output/cupti-13/find_leak.txt";
+
+fn main() -> Result<()> {
+    let context = match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        gpu => CudaContext::new(gpu?.ordinal())?,
+    };
+    // ANCHOR: solution
+    /// The size of each allocation that is still there, by its address.
+    static LIVE: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
+    let live = || LIVE.lock().expect("no handler runs after a panic");
+
+    // Once a free has returned, another thread may have been given its address.
+    let on_entry = move |call: &Call| {
+        if let Some(Arguments::Free(memory)) = call.arguments() {
+            live().remove(&memory.address());
+        }
+    };
+    // An allocation has no address until it returns.
+    let on_exit = move |call: &Call, ()| {
+        if let Some(Arguments::Allocate(memory)) = call.arguments()
+            && let Some(address) = memory.address()
+        {
+            live().insert(address, memory.bytes());
+        }
+    };
+    let callbacks = Callbacks::builder()
+        .on_call(Functions::allocations(), on_entry, on_exit)
+        .start()?;
+    run_program(&context)?;
+    callbacks.finish()?;
+
+    for bytes in live().values() {
+        println!("{bytes} bytes were never freed");
+    }
+    // ANCHOR_END: solution
+    Ok(())
+}
+
+// ANCHOR: program
+fn run_program(context: &Arc<CudaContext>) -> Result<()> {
+    for size in 1..=20 {
+        let buffer = context.default_stream().alloc_zeros::<f32>(size * 1000)?;
+        if size == 14 {
+            std::mem::forget(buffer);
+        }
+    }
+    Ok(())
+}
+// ANCHOR_END: program

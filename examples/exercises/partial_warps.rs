@@ -1,0 +1,55 @@
+//! Exercise: what do blocks cost whose size is not a multiple of a warp's?
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use cupti_safe::range_profiler::RangeProfiler;
+use cupti_safe::{Device, Error};
+
+const PTX: &str = include_str!("../../kernels/callback_event.ptx");
+const CAPTURED: &str = "book/src/output/cupti-13/partial_warps.txt";
+const THREADS: u32 = 3840;
+
+fn main() -> Result<()> {
+    let context = match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        gpu => CudaContext::new(gpu?.ordinal())?,
+    };
+    // ANCHOR: solution
+    let block_sizes = [8, 40, 48, 64];
+    // ANCHOR: profile
+    let profiler = RangeProfiler::builder(&context)
+        .metrics(["warps_launched", "inst_executed", "thread_inst_executed"])
+        .start()?;
+    for size in block_sizes {
+        launch(&context, size)?;
+    }
+    let profile = profiler.finish()?;
+    // ANCHOR_END: profile
+
+    println!("block   warps   instructions   threads for each");
+    for (size, range) in block_sizes.iter().zip(profile.ranges()) {
+        let warps = range.readings().value("warps_launched")?;
+        let instructions = range.readings().value("inst_executed")?;
+        let threads = range.readings().value("thread_inst_executed")? / instructions;
+        println!("{size:>5} {warps:>7} {instructions:>14} {threads:>18.1}");
+    }
+    // ANCHOR_END: solution
+    Ok(())
+}
+
+fn launch(context: &Arc<CudaContext>, block_size: u32) -> Result<()> {
+    let kernel = context.load_module(PTX.into())?.load_function("relax")?;
+    let stream = context.default_stream();
+    let values = stream.alloc_zeros::<f32>(THREADS as usize)?;
+    let config = LaunchConfig {
+        grid_dim: (THREADS / block_size, 1, 1),
+        block_dim: (block_size, 1, 1),
+        shared_mem_bytes: 0,
+    };
+    let mut launch = stream.launch_builder(&kernel);
+    // SAFETY: the arguments match the kernel's, and each thread has an element.
+    unsafe { launch.arg(&values).arg(&10u32).launch(config) }?;
+    Ok(stream.synchronize()?)
+}

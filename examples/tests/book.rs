@@ -1,0 +1,128 @@
+//! The book and the code agree. mdBook would leave a missing listing empty, and go on.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use fixtures::{example_names, workspace};
+use regex_lite::Regex;
+
+fn read(path: impl AsRef<Path>) -> Result<String> {
+    let path = workspace().join(path);
+    fs::read_to_string(&path).with_context(|| format!("cannot read {path:?}"))
+}
+
+/// The files with this ending, in a folder and those below it.
+fn files(folder: impl AsRef<Path>, ending: &str) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(workspace().join(folder))? {
+        let path = entry?.path();
+        if path.is_dir() {
+            found.extend(files(path, ending)?);
+        } else if path.extension().is_some_and(|it| it == ending) {
+            found.push(path);
+        }
+    }
+    Ok(found)
+}
+
+/// The first group of each match, of which there has to be one at least.
+fn find_all(pattern: &str, text: &str) -> Result<Vec<String>> {
+    let regex = Regex::new(pattern)?;
+    let found = Vec::from_iter(regex.captures_iter(text).map(|it| it[1].to_owned()));
+    ensure!(!found.is_empty(), "nothing matches {pattern}");
+    Ok(found)
+}
+
+fn whole_book() -> Result<String> {
+    files("book/src", "md")?.into_iter().map(read).collect()
+}
+
+#[test]
+fn each_example_has_its_chapter_and_its_test() -> Result<()> {
+    for name in example_names()? {
+        let chapter = format!("book/src/{name}.md");
+        let test = format!("examples/tests/gpu/{name}.rs");
+        for (file, part) in [
+            ("examples/Cargo.toml", format!("path = \"{name}.rs\"")),
+            (&test, format!("cases![\"{name}\":")),
+            ("examples/tests/gpu/main.rs", format!(" {name}::EXAMPLE,")),
+            (&chapter, format!("#include ../../examples/{name}.rs:")),
+            (&chapter, format!("#include output/cupti-13/{name}.txt")),
+            (&chapter, "\n## Experiments\n".into()),
+            (&chapter, "\n## Pitfalls\n".into()),
+            (&chapter, "\n## From C to Rust\n".into()),
+            ("book/src/SUMMARY.md", format!("({name}.md)")),
+            ("book/src/which-api.md", format!("({name}.md)")),
+            ("README.md", format!("({chapter})")),
+        ] {
+            ensure!(read(file)?.contains(&part), "{file} lacks {part:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn each_listing_exists() -> Result<()> {
+    for listing in find_all(r"\{\{#include (.*?)\}\}", &whole_book()?)? {
+        let (file, anchor) = listing.split_once(':').unwrap_or((&listing, ""));
+        let text = read(Path::new("book/src").join(file))?;
+        let has = |marker| text.contains(&format!("{marker}: {anchor}\n"));
+        let is_there = anchor.is_empty() || has("ANCHOR") && has("ANCHOR_END");
+        ensure!(is_there, "{file} has no anchor {anchor:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn each_page_and_each_solution_is_in_the_book() -> Result<()> {
+    let (summary, exercises) = (read("book/src/SUMMARY.md")?, read("book/src/exercises.md")?);
+    for page in files("book/src", "md")? {
+        let page = page.strip_prefix(workspace().join("book/src"))?.display();
+        let is_part = ["SUMMARY.md", "output/matrix.md"].contains(&&*page.to_string());
+        let is_listed = summary.contains(&format!("({page})"));
+        ensure!(is_part || is_listed, "SUMMARY.md lacks {page}");
+    }
+    let manifest = read("examples/Cargo.toml")?;
+    for solution in files("examples/exercises", "rs")? {
+        let path = solution
+            .strip_prefix(workspace().join("examples"))?
+            .display();
+        ensure!(
+            manifest.contains(&format!("\"{path}\"")),
+            "{path} is not built"
+        );
+        ensure!(
+            exercises.contains(&format!("{path}:solution")),
+            "{path} is not shown"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn troubleshooting_quotes_real_messages() -> Result<()> {
+    let mut sources = vec![workspace().join("examples/activity_trace.rs")];
+    sources.extend(files("cupti-sys/src", "rs")?);
+    sources.extend(files("cupti-safe/src", "rs")?);
+    let code: String = sources.into_iter().map(read).collect::<Result<_>>()?;
+    for message in find_all(r"(?m)^### `(.*)`$", &read("book/src/troubleshooting.md")?)? {
+        ensure!(code.contains(&message), "nothing prints {message:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn each_public_module_has_an_example() -> Result<()> {
+    let mut modules = vec![
+        "cupti-sys/src/lib.rs".into(),
+        "cupti-safe/src/lib.rs".into(),
+    ];
+    let names = find_all(r"(?m)^pub mod (\w+);", &read("cupti-safe/src/lib.rs")?)?;
+    modules.extend(names.iter().map(|it| format!("cupti-safe/src/{it}/mod.rs")));
+    for module in modules {
+        let has_example = read(&module)?.contains("//! ```no_run\n");
+        ensure!(has_example, "{module} has no example");
+    }
+    Ok(())
+}

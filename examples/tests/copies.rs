@@ -1,0 +1,98 @@
+//! `make new`: each example as a crate of its own.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use fixtures::{Release, assert_contains, cargo, example_names, stdout_of, workspace};
+
+fn main() -> ExitCode {
+    fixtures::run_cases(fixtures::cases![
+        every_example_builds_outside_the_workspace,
+        a_copy_has_only_what_it_needs,
+        a_git_revision_is_named,
+        what_cannot_be_done_is_refused_and_nothing_is_written,
+    ])
+}
+
+fn make_new(example: &str, folder: &Path) -> Command {
+    let mut make = Command::new("make");
+    make.current_dir(workspace()).arg("new");
+    make.arg(format!("EXAMPLE={example}"));
+    make.arg(format!("DIR={}", folder.display()));
+    make
+}
+
+fn every_example_builds_outside_the_workspace() -> Result<()> {
+    // The name catches a Makefile that forgets its quotes.
+    let scratch = tempfile::TempDir::with_prefix("it's $(error no) \"$home\" ")?;
+    for name in example_names()? {
+        let copy = scratch.path().join("new").join(&name);
+        stdout_of(&mut make_new(&name, &copy))?;
+        stdout_of(cargo("fmt").current_dir(&copy).arg("--check"))?;
+
+        let mut run = cargo("run");
+        run.env("CARGO_TARGET_DIR", workspace().join("target/copied"));
+        Release::DEFAULT.select(run.current_dir(&copy).arg("--quiet"))?;
+        let output = run.output()?;
+        let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
+        if name == "cupti_query" {
+            assert_contains(&printed, "GH100 has 3650 metrics");
+        } else {
+            let error = "Error: this needs an NVIDIA GPU; see sample-output.txt\n";
+            assert_eq!(printed, error, "{name}");
+            assert_contains(&fs::read_to_string(copy.join("sample-output.txt"))?, &name);
+        }
+    }
+    Ok(())
+}
+
+fn a_copy_has_only_what_it_needs() -> Result<()> {
+    let copy = tempfile::tempdir()?;
+    stdout_of(&mut make_new("cupti_query", copy.path()))?;
+    let read = |name: &str| fs::read_to_string(copy.path().join(name));
+    assert_contains(&read("Cargo.toml")?, "\nanyhow = \"1\"\n");
+    assert!(!read("Cargo.toml")?.contains("tempfile"));
+    assert!(!read("src/main.rs")?.contains("ANCHOR"));
+    assert_contains(&read("src/main.rs")?, "//! cargo run\n");
+    Ok(())
+}
+
+fn a_git_revision_is_named() -> Result<()> {
+    let copy = tempfile::tempdir()?;
+    let mut make = make_new("activity_trace", copy.path());
+    stdout_of(make.args(["GIT=file:///a \"b\"", "REV=v1"]))?;
+    assert_contains(
+        &fs::read_to_string(copy.path().join("Cargo.toml"))?,
+        r#"cupti-safe = { git = 'file:///a "b"', rev = "v1", features = ["cudarc"] }"#,
+    );
+    Ok(())
+}
+
+fn what_cannot_be_done_is_refused_and_nothing_is_written() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let (file, new) = (scratch.path().join(".mine"), scratch.path().join("new"));
+    fs::write(&file, "mine")?;
+    for (example, folder, extra, error) in [
+        ("pc_sampling", scratch.path(), "A=", "is not empty"),
+        ("pc_sampling", &file, "A=", "as a folder"),
+        ("../README", &new, "A=", "no example called \"../README\""),
+        ("", &new, "A=", "make new EXAMPLE=NAME DIR=PATH"),
+        (
+            "pc_sampling",
+            "".as_ref(),
+            "A=",
+            "make new EXAMPLE=NAME DIR=PATH",
+        ),
+        ("pc_sampling", &new, "GIT=me@host:repo", "begin it with"),
+        ("pc_sampling", &new, "REV=v1", "--git"),
+    ] {
+        let output = make_new(example, folder).arg(extra).output()?;
+        assert!(!output.status.success());
+        assert_contains(&String::from_utf8(output.stderr)?, error);
+    }
+    assert_eq!(fs::read_dir(&scratch)?.count(), 1);
+    assert_eq!(fs::read_to_string(file)?, "mine");
+    Ok(())
+}

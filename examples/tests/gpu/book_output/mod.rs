@@ -1,0 +1,107 @@
+//! The runs that the book shows, and tests that they still print what it shows.
+
+pub mod shape;
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail};
+use cupti_safe::Device;
+use fixtures::{Case, NotRun, workspace};
+
+use crate::{error_of, gpu, openacc_trace, programs, run};
+use shape::Shape;
+
+/// The chapters show this error, and no others.
+const REFUSED: &str = "Error: some metrics cannot be measured";
+/// These print other lines where there are several GPUs.
+const FOR_ONE_GPU: [&str; 2] = ["event_multi_gpu", "nvlink_bandwidth"];
+
+/// One run that the book shows.
+#[derive(Clone, Copy)]
+pub struct Capture {
+    pub name: &'static str,
+    program: &'static str,
+    arguments: &'static [&'static str],
+}
+
+pub fn captures() -> impl Iterator<Item = Capture> {
+    programs().flat_map(|program| {
+        program.captures.iter().map(|(name, arguments)| Capture {
+            name,
+            program: program.name,
+            arguments,
+        })
+    })
+}
+
+pub fn cases() -> Vec<Case> {
+    let case = |capture: Capture| {
+        let name = format!("book_output::{}", capture.name);
+        Case::new(name, move || capture.has_the_shape_that_the_book_shows())
+    };
+    captures().map(case).collect()
+}
+
+impl Capture {
+    /// As a reader types it.
+    pub fn command(&self) -> String {
+        match self.arguments {
+            [] => format!("cargo run --example {}", self.program),
+            all => format!("cargo run --example {} -- {}", self.program, all.join(" ")),
+        }
+    }
+
+    pub fn run(&self) -> Result<String> {
+        if self.program == openacc_trace::EXAMPLE.name {
+            openacc_trace::example()?;
+        }
+        run(self.program, self.arguments).or_else(|error| {
+            let text = error_of(self.program, self.arguments)?;
+            text.starts_with(REFUSED).then_some(text).ok_or(error)
+        })
+    }
+
+    /// What the book has for CUPTI 13 and for 12: the GPU's name, and the output.
+    pub fn in_the_book(&self) -> Result<Vec<(String, String)>> {
+        let read = |folder: &str| {
+            let path = output_folder()?.join(format!("{folder}/{}.txt", self.name));
+            let text =
+                fs::read_to_string(&path).with_context(|| format!("cannot read {path:?}"))?;
+            let Some((place, output)) = text.split_once(&format!("\n$ {}\n", self.command()))
+            else {
+                bail!("{path:?} is not the output of `{}`", self.command());
+            };
+            let gpu = place.trim_start_matches("# ").split(", CUPTI").next();
+            Ok((gpu.unwrap_or_default().to_owned(), output.to_owned()))
+        };
+        ["cupti-13", "cupti-12"].into_iter().map(read).collect()
+    }
+
+    fn has_the_shape_that_the_book_shows(&self) -> Result<()> {
+        let gpu = gpu()?;
+        if FOR_ONE_GPU.contains(&self.program) && Device::all()?.len() > 1 {
+            return Err(NotRun::because("the book shows a machine with one GPU"));
+        }
+        let shape = |gpu: &str, output: &str| Shape::of(self.name, &output.replace(gpu, "GPU"));
+        let (output, shown) = (self.run()?, self.in_the_book()?);
+        let found = shape(gpu.name(), &output);
+        let shown = Vec::from_iter(shown.iter().map(|(gpu, output)| shape(gpu, output)));
+        if !shown.contains(&found) {
+            let (command, difference) = (self.command(), shown[0].difference(&found));
+            bail!(
+                "`{command}` no longer prints what the book shows:\n{difference}\nIt printed:\n{output}"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The bundle carries a copy of the book's.
+fn output_folder() -> Result<PathBuf> {
+    let in_bundle = env::current_exe()?.with_file_name("../output");
+    Ok(match in_bundle.is_dir() {
+        true => in_bundle,
+        false => workspace().join("book/src/output"),
+    })
+}

@@ -1,0 +1,69 @@
+//! `--capture`: runs the programs as their chapters do, and keeps the output.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use cupti_safe::Library;
+use fixtures::NotRun;
+
+use super::place::Place;
+use super::run_sh;
+use crate::{book_output, gpu, ncu};
+
+/// Captures under the CUPTI of each of `folders`, or under the usual one if there are none.
+pub fn write_archive(path: &Path, folders: &[PathBuf]) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    if folders.is_empty() {
+        write_files(scratch.path())?;
+    } else {
+        write_files_under_each(folders, scratch.path())?;
+    }
+    let mut archive = tar::Builder::new(Vec::new());
+    archive.append_dir_all("", &scratch)?;
+    fs::write(path, archive.into_inner()?).with_context(|| format!("cannot write {path:?}"))?;
+    println!("Wrote {path:?}, for `cargo xtask import-captures`.");
+    Ok(())
+}
+
+fn write_files_under_each(cuptis: &[PathBuf], folder: &Path) -> Result<()> {
+    let places = Place::of_each(cuptis)?;
+    let majors = places.iter().map(|(_, it)| it.cupti.split('.').next());
+    ensure!(
+        majors.collect::<HashSet<_>>().len() == places.len(),
+        "the book has room for one CUPTI of each major version"
+    );
+    for (cupti, _) in places {
+        let mut command = run_sh(Some(cupti))?;
+        let status = command.arg("--capture-into").arg(folder).status()?;
+        ensure!(status.success(), "cannot capture under {cupti:?}");
+    }
+    Ok(())
+}
+
+/// Writes `cupti-MAJOR/NAME.txt` for each capture: where it ran, the command, and its output.
+pub fn write_files(folder: &Path) -> Result<()> {
+    gpu()?;
+    let (place, major) = (Place::here()?, Library::load()?.version().major());
+    println!("{place}");
+    let folder = folder.join(format!("cupti-{major}"));
+    fs::create_dir_all(&folder)?;
+
+    let write = |name: &str, command: &str, output: Result<String>| {
+        match output.map_err(anyhow::Error::downcast::<NotRun>) {
+            Ok(output) => {
+                let transcript = format!("# {place}\n$ {command}\n{output}");
+                fs::write(folder.join(format!("{name}.txt")), transcript)?;
+                println!("{name}: captured");
+            }
+            Err(reason) => println!("{name}: not captured: {}", reason?),
+        }
+        anyhow::Ok(())
+    };
+    for capture in book_output::captures() {
+        write(capture.name, &capture.command(), capture.run())?;
+    }
+    let command = "target/gpu-bundle/run.sh --compare-ncu";
+    write("ncu", command, ncu::compare())
+}

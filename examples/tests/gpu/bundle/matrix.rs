@@ -1,0 +1,32 @@
+//! `--matrix`: the tests under each of several CUPTIs.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::place::Place;
+use super::report::Results;
+use super::{junit, run_sh};
+
+/// Writes `junit_file` after each CUPTI, so that an interrupted run keeps what it has.
+pub fn run(folders: &[PathBuf], names: &[String], junit_file: &Path) -> Result<Vec<Results>> {
+    let places = Place::of_each(folders)?;
+    junit::check_writable(junit_file)?;
+    let mut runs = Vec::new();
+    for (folder, _) in places {
+        let scratch = tempfile::tempdir()?;
+        let file = scratch.path().join("results.xml");
+        let mut command = run_sh(Some(folder))?;
+        command.arg("--junit").arg(&file).arg("--").args(names);
+        let status = command.status()?;
+        println!();
+
+        let results = junit::read(&[file]);
+        runs.extend(
+            results.with_context(|| format!("the run under {folder:?} ended with {status}"))?,
+        );
+        junit::write(&runs, junit_file)?;
+    }
+    println!("Wrote {junit_file:?}.\n");
+    Ok(runs)
+}

@@ -1,0 +1,98 @@
+//! The command line of the GPU bundle's `run.sh`.
+
+mod capture;
+mod junit;
+mod matrix;
+mod place;
+mod report;
+mod table;
+pub mod tests;
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+use fixtures::Case;
+
+use crate::{gpu, ncu};
+use place::Place;
+use report::Results;
+
+pub const FLAG: &str = "--bundle";
+const MATRIX_JUNIT: &str = "gpu-matrix.xml";
+
+/// Runs the GPU tests. It fails if one fails, or if none could run.
+///
+/// CUPTI is found as the examples find it: CUPTI_PATH chooses another.
+#[derive(Parser)]
+#[command(bin_name = "run.sh")]
+struct Args {
+    /// Run only the groups of tests whose name contains one of these
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Run under the CUPTI of each folder in turn, and print a table of the verdicts
+    #[arg(long, value_name = "FOLDER", num_args = 1..)]
+    matrix: Vec<PathBuf>,
+    /// Write every test's result as JUnit XML [default with --matrix: gpu-matrix.xml]
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Run nothing, and print one table from the JUnit files of earlier runs
+    #[arg(long, value_name = "FILE", num_args = 1.., exclusive = true)]
+    table: Vec<PathBuf>,
+    /// Run no tests, and write the output that the book shows to an archive
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "captures.tar")]
+    #[arg(conflicts_with_all = ["names", "junit"])]
+    capture: Option<PathBuf>,
+    /// Run no tests, and show some metrics beside Nsight Compute's values
+    #[arg(long, exclusive = true)]
+    compare_ncu: bool,
+    /// Print the GPU, the CUPTI and the driver, or fail if one is missing
+    #[arg(long, exclusive = true, hide = true)]
+    place: bool,
+    /// Write the output that the book shows to a folder
+    #[arg(long, exclusive = true, hide = true)]
+    capture_into: Option<PathBuf>,
+}
+
+pub fn main(cases: &[Case]) -> Result<ExitCode> {
+    let args = Args::parse_from(env::args_os().skip(1));
+    if args.place {
+        let place = Place::here()?;
+        gpu()?;
+        println!("{}", serde_json::to_string(&place)?);
+    } else if args.compare_ncu {
+        print!("{}", ncu::compare()?);
+    } else if let Some(folder) = &args.capture_into {
+        capture::write_files(folder)?;
+    } else if let Some(archive) = &args.capture {
+        capture::write_archive(archive, &args.matrix)?;
+    } else if !results(&args, cases)?.iter().all(Results::is_success) {
+        return Ok(ExitCode::FAILURE);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Runs the tests or reads their results, and prints the verdicts.
+fn results(args: &Args, cases: &[Case]) -> Result<Vec<Results>> {
+    let groups = report::select(cases, &args.names)?;
+    let runs = if !args.table.is_empty() {
+        junit::read(&args.table)?
+    } else if !args.matrix.is_empty() {
+        let file = args.junit.as_deref().unwrap_or(MATRIX_JUNIT.as_ref());
+        matrix::run(&args.matrix, &args.names, file)?
+    } else {
+        return Ok(vec![report::run(&groups, args.junit.as_deref())?]);
+    };
+    print!("{}", table::of(&runs));
+    Ok(runs)
+}
+
+/// This program again, as `run.sh`. A process can load only one CUPTI.
+fn run_sh(cupti: Option<&Path>) -> Result<Command> {
+    let mut command = Command::new(env::current_exe()?);
+    command.arg(FLAG);
+    command.envs(cupti.map(|folder| ("CUPTI_PATH", folder)));
+    Ok(command)
+}

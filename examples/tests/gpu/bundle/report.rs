@@ -1,0 +1,129 @@
+//! Runs the tests under one CUPTI, and prints a verdict for each group of them.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use fixtures::{Case, Outcome};
+
+use super::junit;
+use super::place::Place;
+use crate::EXAMPLES;
+
+/// The tests of one run.
+#[derive(Debug, PartialEq)]
+pub struct Results {
+    pub place: Place,
+    pub tests: Vec<Test>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Test {
+    /// `group::test`
+    pub name: String,
+    pub outcome: Outcome,
+    pub time: Duration,
+}
+
+impl Results {
+    pub fn verdicts(&self) -> impl Iterator<Item = (&str, Outcome)> {
+        let groups = self.tests.chunk_by(|a, b| group(&a.name) == group(&b.name));
+        groups.map(|tests| (group(&tests[0].name), verdict(tests)))
+    }
+
+    /// Whether something passed and nothing failed.
+    pub fn is_success(&self) -> bool {
+        let outcomes = || self.tests.iter().map(|test| &test.outcome);
+        outcomes().any(|outcome| *outcome == Outcome::Passed)
+            && !outcomes().any(|outcome| matches!(outcome, Outcome::Failed(_)))
+    }
+}
+
+/// The groups whose name contains one of `filters`, or all if there are none.
+pub fn select<'a>(cases: &'a [Case], filters: &[String]) -> Result<Vec<&'a [Case]>> {
+    let mut groups = Vec::from_iter(cases.chunk_by(|a, b| group(a.name()) == group(b.name())));
+    let names = Vec::from_iter(groups.iter().map(|cases| group(cases[0].name())));
+    for filter in filters {
+        let is_known = names.iter().any(|name| name.contains(filter));
+        let names = names.join(", ");
+        ensure!(is_known, "nothing is called {filter:?}; there are {names}");
+    }
+    let is_wanted = |name: &str| filters.is_empty() || filters.iter().any(|f| name.contains(f));
+    groups.retain(|cases| is_wanted(group(cases[0].name())));
+    Ok(groups)
+}
+
+pub fn run(groups: &[&[Case]], junit_file: Option<&Path>) -> Result<Results> {
+    let (place, tests) = (Place::here()?, Vec::new());
+    junit_file.map(junit::check_writable).transpose()?;
+    println!("{place}");
+    let mut results = Results { place, tests };
+    for cases in groups {
+        let tests = Vec::from_iter(cases.iter().map(run_one));
+        let name = group(cases[0].name());
+        match verdict(&tests) {
+            Outcome::Passed => println!("{name}: passed"),
+            Outcome::Failed(why) => println!("{name}: failed\n    {}", why.replace('\n', "\n    ")),
+            Outcome::NotRun(reason) => println!("{name}: not run: {reason}"),
+        }
+        results.tests.extend(tests);
+    }
+    print_totals(&results);
+    if let Some(file) = junit_file {
+        junit::write(std::slice::from_ref(&results), file)?;
+    }
+    Ok(results)
+}
+
+fn run_one(case: &Case) -> Test {
+    let start = Instant::now();
+    Test {
+        name: case.name().to_owned(),
+        outcome: case.run(),
+        time: start.elapsed(),
+    }
+}
+
+fn print_totals(results: &Results) {
+    let (mut passed, mut failed, mut not_run) = (0, 0, 0);
+    let (mut examples, mut examples_passed) = (0, 0);
+    for (name, verdict) in results.verdicts() {
+        match verdict {
+            Outcome::Passed => passed += 1,
+            Outcome::Failed(_) => failed += 1,
+            Outcome::NotRun(_) => not_run += 1,
+        }
+        examples += usize::from(is_example(name));
+        examples_passed += usize::from(is_example(name) && verdict == Outcome::Passed);
+    }
+    println!("\n{passed} passed, {failed} failed, {not_run} not run");
+    if examples > 0 {
+        println!("{examples_passed} of {examples} examples passed");
+    }
+}
+
+pub fn is_example(group: &str) -> bool {
+    EXAMPLES.iter().any(|example| example.name == group)
+}
+
+fn group(test: &str) -> &str {
+    test.split("::").next().unwrap_or_default()
+}
+
+/// A group has passed only if every test of it has.
+fn verdict(tests: &[Test]) -> Outcome {
+    let mut failures = Vec::new();
+    let mut otherwise = Outcome::Passed;
+    for Test { name, outcome, .. } in tests {
+        match outcome {
+            Outcome::Passed => {}
+            Outcome::Failed(output) => failures.push(format!("{name}\n{output}")),
+            Outcome::NotRun(reason) => otherwise = Outcome::NotRun(reason.clone()),
+        }
+    }
+    if failures.is_empty() {
+        otherwise
+    } else {
+        Outcome::Failed(failures.join("\n"))
+    }
+}

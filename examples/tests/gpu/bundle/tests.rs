@@ -1,0 +1,195 @@
+//! Tests of `run.sh` itself. They need no GPU, and are no part of the bundle's run.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use fixtures::{Case, Fake, Libcuda, Outcome, Release, assert_contains, error_of, stdout_of};
+
+use super::place::Place;
+use super::report::{Results, Test};
+use super::{junit, run_sh, table};
+use crate::book_output::shape::Shape;
+use crate::book_output::{self, Capture};
+
+pub fn cases() -> Vec<Case> {
+    fixtures::cases!["bundle":
+        runs_under_two_cuptis_make_one_table,
+        a_run_in_which_nothing_ran_fails,
+        a_wrong_argument_is_named_before_anything_runs,
+        odd_text_stays_text,
+        two_captured_runs_have_one_shape,
+        a_changed_format_is_another_shape,
+    ]
+}
+
+/// `run.sh` on a fake GPU, and the folder of its CUPTI.
+fn on_fake(release: Release) -> Result<(Command, PathBuf)> {
+    let mut command = run_sh(None)?;
+    Fake::select_with_gpus(release, &mut command)?;
+    let (_, path) = (command.get_envs().find(|(name, _)| *name == "CUPTI_PATH")).unwrap();
+    let folder = PathBuf::from(path.unwrap()).with_file_name("");
+    Ok((command, folder))
+}
+
+fn runs_under_two_cuptis_make_one_table() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let (good, bad) = (
+        scratch.path().join("gpu-matrix.xml"),
+        scratch.path().join("bad.xml"),
+    );
+    let names = ["event_multi_gpu", "two_gpus", "--matrix"];
+
+    let (mut command, folder) = on_fake(Release::DEFAULT)?;
+    let output = stdout_of(command.current_dir(&scratch).args(names).arg(folder))?;
+    assert_contains(&output, "event_multi_gpu: passed\n");
+    assert_contains(&output, "\n1 of 1 examples passed\n");
+    assert_contains(&output, "| event_multi_gpu | passed |\n");
+
+    let (mut command, folder) = on_fake(Release::new(12, 6))?;
+    command.env("FAKE_FAIL", "cuptiRangeProfilerEnable 999");
+    error_of(command.args(names).arg(folder).arg("--junit").arg(&bad))?;
+    let xml = fs::read_to_string(&bad)?;
+    assert_contains(&xml, r#"tests="2" skipped="1" failures="1""#);
+    assert_contains(&xml, "cuptiRangeProfilerEnable failed with error 999");
+
+    let output = run_sh(None)?.arg("--table").args([good, bad]).output()?;
+    assert_eq!(output.status.code(), Some(1));
+    let expected = "
+| Example         | 12.6       | 13.0   |
+| --------------- | ---------- | ------ |
+| event_multi_gpu | **failed** | passed |
+
+| Other tests | 12.6        | 13.0        |
+| ----------- | ----------- | ----------- |
+| two_gpus    | not run (1) | not run (1) |
+
+1. needs two GPUs
+";
+    assert_contains(&String::from_utf8(output.stdout)?, expected);
+    Ok(())
+}
+
+fn a_run_in_which_nothing_ran_fails() -> Result<()> {
+    error_of(on_fake(Release::DEFAULT)?.0.arg("two_gpus"))?;
+
+    let mut command = run_sh(None)?;
+    Release::DEFAULT.select(&mut command)?;
+    let output = command.arg("pc_sampling").output()?;
+    let verdict = "pc_sampling: not run: there is no NVIDIA driver";
+    assert_contains(&String::from_utf8(output.stdout)?, verdict);
+    assert_eq!(output.status.code(), Some(1));
+
+    let (real, empty) = (Release::DEFAULT.folder()?, tempfile::tempdir()?);
+    let matrix_with = |driver: u32, folder: &Path| {
+        let mut command = run_sh(None)?;
+        Libcuda::Stub(driver).select(&mut command)?;
+        error_of(command.arg("--matrix").arg(folder))
+    };
+    assert_contains(&matrix_with(13000, &real)?, "the NVIDIA driver sees no GPU");
+    assert_contains(
+        &matrix_with(12060, &real)?,
+        "the driver takes none of these",
+    );
+    assert_contains(&matrix_with(13000, empty.path())?, "has no libcupti");
+    Ok(())
+}
+
+fn a_wrong_argument_is_named_before_anything_runs() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    fs::write(scratch.path().join("cut.xml"), "<testsuites><testsuite")?;
+    let good = on_fake(Release::DEFAULT)?.1.display().to_string();
+    let cases: [(&[&str], &str); 5] = [
+        (&["--matrix", &good, "typo"], "\"typo\" does not exist"),
+        (&["typo", "--matrix", &good], "nothing is called \"typo\""),
+        (
+            &["--matrix", &good, "--junit", "a/b"],
+            "cannot write \"a/b\"",
+        ),
+        (
+            &["--capture", "--matrix", &good, &good],
+            "each major version",
+        ),
+        (
+            &["--table", "cut.xml"],
+            "cannot read results from \"cut.xml\"",
+        ),
+    ];
+    for (arguments, error) in cases {
+        let mut command = on_fake(Release::DEFAULT)?.0;
+        let output = command.current_dir(&scratch).args(arguments).output()?;
+        assert_contains(&String::from_utf8(output.stderr)?, error);
+        assert_eq!((output.status.code(), &*output.stdout), (Some(1), &[][..]));
+    }
+    Ok(())
+}
+
+fn odd_text_stays_text() -> Result<()> {
+    const ODD: &str = "<b>&amp; | \"_x_\" ]]> a__b";
+    let test = |name: &str, outcome| Test {
+        name: name.into(),
+        outcome,
+        time: Duration::from_secs(2),
+    };
+    let runs = [Results {
+        place: Place {
+            gpu: ODD.into(),
+            cupti: "13.0".into(),
+            driver: "13.0".into(),
+        },
+        tests: vec![
+            test("a::b", Outcome::Failed(ODD.into())),
+            test("c::d", Outcome::NotRun(ODD.into())),
+        ],
+    }];
+    let file = tempfile::NamedTempFile::new()?;
+    junit::write(&runs, file.path())?;
+    assert_eq!(junit::read(&[file.path().into()])?, runs);
+
+    let escaped = r#"\<b\>\&amp; \| "\_x_" \]\]\> a__b"#;
+    assert_eq!(table::of(&runs).matches(escaped).count(), 2);
+    Ok(())
+}
+
+fn shapes(capture: Capture) -> Result<Vec<Shape>> {
+    let shown = capture.in_the_book()?.into_iter();
+    Ok(shown.map(|(_, it)| Shape::of(capture.name, &it)).collect())
+}
+
+/// It also fails if the book lacks a capture, or has one of another command.
+fn two_captured_runs_have_one_shape() -> Result<()> {
+    let mut different = Vec::new();
+    for capture in book_output::captures() {
+        let shapes = shapes(capture)?;
+        different.extend((shapes[0] != shapes[1]).then_some(capture.name));
+    }
+    // CUPTI 12.6 refuses other metrics than 13.0 does.
+    assert_eq!(different, ["autorange_profiling-refused", "event_sampling"]);
+    Ok(())
+}
+
+fn a_changed_format_is_another_shape() -> Result<()> {
+    for capture in book_output::captures() {
+        let (_, output) = capture.in_the_book()?.remove(0);
+        let (first, rest) = output.split_once('\n').unwrap();
+        let changes = [
+            String::new(),
+            format!("{output}A new line\n"),
+            format!("New: {first}\n{rest}"),
+            String::from_iter(output.lines().map(|line| format!("| {line}\n"))),
+        ];
+        for changed in changes {
+            let shapes = [&output, &changed].map(|text| Shape::of(capture.name, text));
+            assert_ne!(shapes[0], shapes[1], "{}:\n{changed}", capture.name);
+        }
+    }
+
+    let (old, new) = ("id took\n1 2.5 ms\n", "id took bytes\n7 900 µs 1,024\n");
+    assert_eq!(
+        Shape::of("", old).difference(&Shape::of("", new)),
+        "  gone: id took\n  gone: N N\n  new:  id took bytes\n  new:  N N N\n"
+    );
+    Ok(())
+}

@@ -1,0 +1,174 @@
+//! Writes a crate of its own for one example.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+use fixtures::{cargo, example_names, stdout_of, workspace};
+use serde_json::Value;
+use toml_edit::{Array, InlineTable};
+
+const SAMPLE_OUTPUT: &str = "sample-output.txt";
+
+#[derive(clap::Args)]
+pub struct Request {
+    /// The example's name
+    example: String,
+    /// A folder that is empty, or does not exist
+    folder: PathBuf,
+    /// Take cupti-safe from this repository, and not from this checkout
+    #[arg(long, value_name = "URL")]
+    git: Option<String>,
+    /// The revision to take from it [default: this checkout's]
+    #[arg(long, requires = "git")]
+    rev: Option<String>,
+}
+
+/// Where the new crate gets `cupti-safe`.
+pub enum Source {
+    Path(PathBuf),
+    Git { url: String, rev: String },
+}
+
+pub fn run(request: Request) -> Result<()> {
+    let source = match request.git {
+        None => Source::Path(workspace().join("cupti-safe")),
+        Some(url) => {
+            let has_scheme = url.contains("://");
+            ensure!(
+                has_scheme,
+                "cargo cannot use {url:?}: begin it with https://, ssh:// or file://"
+            );
+            let rev = request.rev.map_or_else(head, Ok)?;
+            Source::Git { url, rev }
+        }
+    };
+    // Some shells leave the tilde in `DIR=~/tool` alone.
+    let folder = match (request.folder.strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => request.folder,
+    };
+    write_crate(&request.example, &folder, &source)?;
+    println!("Wrote {folder:?}. Go there, and try `cargo run -- --help`.");
+    Ok(())
+}
+
+fn head() -> Result<String> {
+    let mut git = Command::new("git");
+    let head = stdout_of(git.current_dir(workspace()).args(["rev-parse", "HEAD"]));
+    let head = head.context("cannot tell this checkout's revision, so name one")?;
+    Ok(head.trim_end().to_owned())
+}
+
+pub fn write_crate(example: &str, folder: &Path, source: &Source) -> Result<()> {
+    let names = example_names()?;
+    if !names.contains(example) {
+        let names = Vec::from_iter(names).join(", ");
+        bail!("there is no example called {example:?}\n  There are {names}.");
+    }
+    let is_empty = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => true,
+        entries => (entries.with_context(|| format!("cannot use {folder:?} as a folder"))?)
+            .next()
+            .is_none(),
+    };
+    ensure!(is_empty, "{folder:?} is not empty, so nothing was written");
+
+    for (name, contents) in files(example, source)? {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))
+            .and_then(|()| fs::write(&path, contents))
+            .with_context(|| format!("cannot write {path:?}"))?;
+    }
+    Ok(())
+}
+
+fn files(example: &str, source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
+    let read = |name: &str| fs::read(workspace().join(name));
+    let captured = format!("book/src/output/cupti-13/{example}.txt");
+    let code = without_anchors(&read(&format!("examples/{example}.rs"))?)?
+        .replace(&format!("cargo run --example {example}"), "cargo run")
+        .replace(&captured, SAMPLE_OUTPUT);
+
+    let mut files = vec![
+        (
+            "Cargo.toml".into(),
+            manifest(example, &code, source)?.into(),
+        ),
+        // The versions that the example is tested with. Cargo drops those that it does not need.
+        ("Cargo.lock".into(), read("Cargo.lock")?),
+        (".gitignore".into(), "/target/\n".into()),
+        (SAMPLE_OUTPUT.into(), read(&captured)?),
+        ("src/main.rs".into(), code.into()),
+    ];
+    // These stay as they are, since the PTX refers to its source's lines by number.
+    for ending in ["cu", "ptx", "cubin", "c"] {
+        let name = format!("kernels/{example}.{ending}");
+        if workspace().join(&name).exists() {
+            files.push((name.clone(), read(&name)?));
+        }
+    }
+    Ok(files)
+}
+
+/// Leaves out the comments that mark the book's listings.
+fn without_anchors(code: &[u8]) -> Result<String> {
+    let lines = str::from_utf8(code)?.split_inclusive('\n');
+    Ok(lines.filter(|line| !line.contains("// ANCHOR")).collect())
+}
+
+/// Of the examples' dependencies, it has those that `code` names.
+fn manifest(example: &str, code: &str, source: &Source) -> Result<String> {
+    let metadata = stdout_of(cargo("metadata").args(["--no-deps", "--format-version=1"]))?;
+    let metadata: Value = serde_json::from_str(&metadata)?;
+    let package = (list(&metadata["packages"]).find(|it| it["name"] == "cupti-examples"))
+        .context("the workspace has no examples")?;
+
+    let (edition, rust) = (&package["edition"], &package["rust_version"]);
+    let mut manifest = format!(
+        "[package]\nname = \"{example}\"\nversion = \"0.1.0\"\nedition = {edition}\n\
+         rust-version = {rust}\n\n\
+         # This keeps it out of any workspace in the folders above.\n[workspace]\n\n[dependencies]\n"
+    );
+    let is_used = |name: &str| code.contains(&format!("{}::", name.replace('-', "_")));
+    for dependency in list(&package["dependencies"]).filter(|it| it["kind"].is_null()) {
+        let name = dependency["name"].as_str().unwrap_or_default();
+        if is_used(name) {
+            // A feature that is named after an unused crate would bring that in.
+            let features = list(&dependency["features"]).filter_map(Value::as_str);
+            let features = features.filter(|it| name != "cupti-safe" || is_used(it));
+            let requirement = requirement(dependency, features.collect(), source)?;
+            manifest += &format!("{name} = {requirement}\n");
+        }
+    }
+    Ok(manifest)
+}
+
+fn requirement(dependency: &Value, features: Array, source: &Source) -> Result<toml_edit::Value> {
+    let version = dependency["req"].as_str().unwrap_or("*");
+    let mut table = match source {
+        _ if dependency["path"].is_null() => {
+            InlineTable::from_iter([("version", version.trim_start_matches('^'))])
+        }
+        Source::Path(path) => {
+            InlineTable::from_iter([("path", path.to_str().context("the path is not UTF-8")?)])
+        }
+        Source::Git { url, rev } => InlineTable::from_iter([("git", url), ("rev", rev)]),
+    };
+    if dependency["uses_default_features"] == false {
+        table.insert("default-features", false.into());
+    }
+    if !features.is_empty() {
+        table.insert("features", features.into());
+    }
+    Ok(match table.get("version") {
+        Some(version) if table.len() == 1 => version.clone(),
+        _ => table.into(),
+    })
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
