@@ -42,13 +42,21 @@ impl<T: Close> Attached<T> {
         })
     }
 
-    /// Fails if `work` does, or if anything has before.
+    /// Fails if `work` does, which closes the object, or if anything has before.
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
         unobserved(|| {
             let mut shared = ffi::lock(&self.shared);
             shared.failure.clone().map_or(Ok(()), Err)?;
-            work(&mut shared.object).inspect_err(|error| shared.failure = Some(error.clone()))
+            work(&mut shared.object).inspect_err(|error| {
+                shared.failure = Some(error.clone());
+                let _ = shared.object.close();
+            })
         })
+    }
+
+    /// Fails if anything has.
+    pub fn check(&self) -> Result<()> {
+        self.with(|_| Ok(()))
     }
 }
 

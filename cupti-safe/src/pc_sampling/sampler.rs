@@ -145,6 +145,7 @@ impl PcSampler {
 
     fn collect(&mut self) -> Result<Samples> {
         if mem::replace(&mut self.is_paused, true) {
+            self.object.check()?;
             return Ok(Samples::default());
         }
         let samples = self

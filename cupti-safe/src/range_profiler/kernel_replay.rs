@@ -86,6 +86,7 @@ impl RangeProfiler {
 
     fn collect(&mut self) -> Result<Profile> {
         if mem::replace(&mut self.is_paused, true) {
+            self.session.object.check()?;
             return Ok(Profile::new(self.plan().clone(), Vec::new(), 0));
         }
         let profile = self.session.profile_of_kernels(self.session.stop()?)?;

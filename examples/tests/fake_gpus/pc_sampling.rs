@@ -73,6 +73,7 @@ fn an_overflow_is_an_error() -> Result<()> {
     let mut sampler = PcSampler::builder(&CudaContext::new(0)?).start()?;
     for error in [
         sampler.pause().err(),
+        sampler.pause().err(),
         sampler.resume().err(),
         sampler.finish().err(),
     ] {

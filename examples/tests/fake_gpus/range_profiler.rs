@@ -337,6 +337,8 @@ fn a_range_that_was_not_decoded_is_never_taken_for_the_next() -> Result<()> {
     launch(&context, 1)?;
     fake()?.fail(c"cuptiRangeProfilerDecodeData", CUPTI_ERROR_UNKNOWN.0, 0);
     assert_contains(&profiler.pause().unwrap_err().to_string(), "DecodeData");
+    assert_eq!(fake()?.enabled_profilers(), 0);
+    assert_contains(&profiler.pause().unwrap_err().to_string(), "DecodeData");
     assert_contains(&profiler.resume().unwrap_err().to_string(), "DecodeData");
     launch(&context, 2)?;
     assert_contains(&profiler.finish().unwrap_err().to_string(), "DecodeData");
