@@ -30,8 +30,9 @@ new: export NEW_DIR := $(value DIR)
 new: export NEW_GIT := $(value GIT)
 new: export NEW_REV := $(value REV)
 new: ## Copy EXAMPLE=NAME to a crate of its own in DIR=PATH; GIT=URL and REV= pin cupti-safe
-	@[ -n "$$NEW_EXAMPLE" ] && [ -n "$$NEW_DIR" ] || \
+	@[ -n "$$NEW_EXAMPLE" ] && [ -n "$$NEW_DIR" ] && { [ -n "$$NEW_GIT" ] || [ -z "$$NEW_REV" ]; } || \
 	    { echo 'Usage: make new EXAMPLE=NAME DIR=PATH [GIT=URL [REV=REVISION]]' >&2; exit 2; }
+	@cargo build --package xtask
 	@cargo xtask new $${NEW_GIT:+"--git=$$NEW_GIT"} $${NEW_REV:+"--rev=$$NEW_REV"} \
 	    -- "$$NEW_EXAMPLE" "$$NEW_DIR"
 

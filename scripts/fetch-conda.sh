@@ -6,13 +6,20 @@ set -euo pipefail
 
 prefix=$(realpath -m "${1:?usage: fetch-conda.sh FOLDER ARGUMENT...}")
 shift
-[[ -f $prefix/fetched && $(<"$prefix/fetched") == "$*" ]] && exit 0
+# It lies beside the folder, and is empty until the packages are there.
+marker=$prefix.fetched
+[[ -d $prefix && -f $marker && $(<"$marker") == "$*" ]] && exit 0
+if [[ -e $prefix && ! -f $marker ]]; then
+    printf 'error: %q is not from this script. Remove it, or choose another folder.\n' "$prefix" >&2
+    exit 1
+fi
 
 installer=$(command -v micromamba || command -v mamba || command -v conda) || {
     echo "error: fetching '$*' needs micromamba, mamba or conda, and none is installed" >&2
     exit 1
 }
-# Only what an earlier run left, whole or not, is removed.
-[[ ! -d $prefix/conda-meta ]] || rm -rf "$prefix"
+mkdir -p "$(dirname "$prefix")"
+: >"$marker"
+rm -rf "$prefix"
 "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
-printf '%s\n' "$*" >"$prefix/fetched"
+printf '%s\n' "$*" >"$marker"

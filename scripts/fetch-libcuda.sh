@@ -7,5 +7,7 @@
 set -euo pipefail
 
 prefix=$(realpath -m "${1:?usage: fetch-libcuda.sh FOLDER}/libcuda")
-"$(dirname "${BASH_SOURCE[0]}")/fetch-conda.sh" "$prefix" --no-deps cuda-compat-impl=595.45.04
+if [[ ! -e $prefix/cuda-compat/libcuda.so.1 ]]; then
+    "$(dirname "${BASH_SOURCE[0]}")/fetch-conda.sh" "$prefix" --no-deps cuda-compat-impl=595.45.04
+fi
 printf '%s\n' "$prefix/cuda-compat"

@@ -5,6 +5,11 @@
 # as further arguments. No releases stands for all those in wheels.txt.
 set -euo pipefail
 
+if (($# < 2)); then
+    echo "Usage: with-cuptis.sh 'RELEASE...' COMMAND..." >&2
+    exit 2
+fi
+
 root=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/..
 known=$(sed -n 's/^cupti-\([^ ]*\) .*/\1/p' "$root/wheels.txt" | xargs)
 read -ra releases <<<"${1:-$known}"

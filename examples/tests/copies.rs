@@ -86,7 +86,7 @@ fn what_cannot_be_done_is_refused_and_nothing_is_written() -> Result<()> {
             "make new EXAMPLE=NAME DIR=PATH",
         ),
         ("pc_sampling", &new, "GIT=me@host:repo", "begin it with"),
-        ("pc_sampling", &new, "REV=v1", "--git"),
+        ("pc_sampling", &new, "REV=v1", "[GIT=URL [REV=REVISION]]"),
     ] {
         let output = make_new(example, folder).arg(extra).output()?;
         assert!(!output.status.success());
@@ -94,5 +94,8 @@ fn what_cannot_be_done_is_refused_and_nothing_is_written() -> Result<()> {
     }
     assert_eq!(fs::read_dir(&scratch)?.count(), 1);
     assert_eq!(fs::read_to_string(file)?, "mine");
+
+    let output = make_new("pc_sampling", &new.join("..")).output()?;
+    assert_contains(&String::from_utf8(output.stderr)?, "is not empty");
     Ok(())
 }

@@ -1,6 +1,5 @@
 //! Writes a crate of its own for one example.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -68,15 +67,16 @@ pub fn write_crate(example: &str, folder: &Path, source: &Source) -> Result<()> 
         let names = Vec::from_iter(names).join(", ");
         bail!("there is no example called {example:?}\n  There are {names}.");
     }
-    let is_empty = match fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => true,
-        entries => (entries.with_context(|| format!("cannot use {folder:?} as a folder"))?)
-            .next()
-            .is_none(),
-    };
-    ensure!(is_empty, "{folder:?} is not empty, so nothing was written");
+    let files = files(example, source)?;
+    // Made first, since `missing/../mine` is no folder until `missing` is one.
+    let mut entries = (fs::create_dir_all(folder).and_then(|()| fs::read_dir(folder)))
+        .with_context(|| format!("cannot use {folder:?} as a folder"))?;
+    ensure!(
+        entries.next().is_none(),
+        "{folder:?} is not empty, so nothing was written"
+    );
 
-    for (name, contents) in files(example, source)? {
+    for (name, contents) in files {
         let path = folder.join(name);
         fs::create_dir_all(path.parent().unwrap_or(folder))
             .and_then(|()| fs::write(&path, contents))
