@@ -241,7 +241,7 @@ fn build(source: &Path, folder: &Path) -> Result<PathBuf> {
     }
     bail!(
         "there is no compiler for OpenACC on NVIDIA GPUs\n  \
-         On Debian or Ubuntu: sudo apt install gcc gcc-offload-nvptx\n  \
+         GCC 12 or later will do. On Debian or Ubuntu: sudo apt install gcc gcc-offload-nvptx\n  \
          Or put nvc, from NVIDIA's HPC SDK, on the PATH. Or use --program."
     )
 }

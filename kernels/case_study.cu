@@ -2,6 +2,7 @@
 // A cell trades heat with its neighbours, and radiates some away.
 const unsigned SIZE = 4096;
 
+// ANCHOR: by_column
 // The plate's edges wrap round.
 static __device__ float neighbours(const float *plate, unsigned row, unsigned column) {
     float above = plate[(row - 1) % SIZE * SIZE + column];
@@ -11,7 +12,6 @@ static __device__ float neighbours(const float *plate, unsigned row, unsigned co
     return above + below + left + right;
 }
 
-// ANCHOR: by_column
 extern "C" __global__ void cool_by_column(float *next, const float *plate) {
     unsigned row = blockIdx.x * blockDim.x + threadIdx.x, column = blockIdx.y;
     float t = plate[row * SIZE + column];

@@ -13,14 +13,15 @@ permissions:
 jobs:
   bundle:
     if: vars.GPU_MATRIX != ''
-    # The runners' glibc has to be at least as new as this one's.
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
+    # Debian 12 has the GCC 12 that OpenACC needs, and what it builds runs on glibc 2.34.
+    container: rust:1-bookworm
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: sudo apt-get update -qq && sudo apt-get install -qq gcc-offload-nvptx
+      - run: apt-get update -qq && apt-get install -qq gcc-offload-nvptx
       - run: make gpu-bundle
       - uses: actions/upload-artifact@v4
         with:

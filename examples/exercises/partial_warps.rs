@@ -23,7 +23,7 @@ fn main() -> Result<()> {
         .metrics(["warps_launched", "inst_executed", "thread_inst_executed"])
         .start()?;
     for size in block_sizes {
-        launch(&context, size)?;
+        launch_in_blocks_of(size, &context)?;
     }
     let profile = profiler.finish()?;
     // ANCHOR_END: profile
@@ -39,7 +39,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn launch(context: &Arc<CudaContext>, block_size: u32) -> Result<()> {
+fn launch_in_blocks_of(block_size: u32, context: &Arc<CudaContext>) -> Result<()> {
     let kernel = context.load_module(PTX.into())?.load_function("relax")?;
     let stream = context.default_stream();
     let values = stream.alloc_zeros::<f32>(THREADS as usize)?;

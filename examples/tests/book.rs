@@ -64,8 +64,10 @@ fn each_example_has_its_chapter_and_its_test() -> Result<()> {
 
 #[test]
 fn each_listing_exists() -> Result<()> {
-    for listing in find_all(r"\{\{#include (.*?)\}\}", &whole_book()?)? {
-        let (file, anchor) = listing.split_once(':').unwrap_or((&listing, ""));
+    for directive in find_all(r"\{\{(.*?)\}\}", &whole_book()?)? {
+        let listing = directive.strip_prefix("#include ");
+        let listing = listing.with_context(|| format!("{directive:?} is no plain include"))?;
+        let (file, anchor) = listing.split_once(':').unwrap_or((listing, ""));
         let text = read(Path::new("book/src").join(file))?;
         let has = |marker| text.contains(&format!("{marker}: {anchor}\n"));
         let is_there = anchor.is_empty() || has("ANCHOR") && has("ANCHOR_END");

@@ -15,7 +15,7 @@ const FLAGS: &str = "-fopenacc -O2 -shared -fPIC -fcf-protection=none -fno-stack
 /// Puts the program and GCC's runtime in the bundle's folder of examples.
 pub fn build_into(folder: &Path) -> Result<()> {
     if !has_gcc_offloading() {
-        println!("the bundle has no OpenACC program: that needs the package gcc-offload-nvptx");
+        println!("the bundle has no OpenACC program: that needs GCC 12 and gcc-offload-nvptx");
         return Ok(());
     }
     let mut gcc = Command::new("gcc");

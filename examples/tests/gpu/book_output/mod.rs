@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use cupti_safe::Device;
+use cupti_safe::{Device, Library, Version};
 use fixtures::{Case, NotRun, workspace};
 
 use crate::{error_of, gpu, openacc_trace, programs, run};
@@ -84,7 +84,11 @@ impl Capture {
             return Err(NotRun::because("the book shows a machine with one GPU"));
         }
         let shape = |gpu: &str, output: &str| Shape::of(self.name, &output.replace(gpu, "GPU"));
-        let (output, shown) = (self.run()?, self.in_the_book()?);
+        let (output, mut shown) = (self.run()?, self.in_the_book()?);
+        // What only CUPTI 12.6 prints is right only for the releases that share its limits.
+        if Library::load()?.version() >= Version::new(12, 9) {
+            shown.truncate(1);
+        }
         let found = shape(gpu.name(), &output);
         let shown = Vec::from_iter(shown.iter().map(|(gpu, output)| shape(gpu, output)));
         if !shown.contains(&found) {

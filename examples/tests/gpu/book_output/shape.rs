@@ -14,19 +14,26 @@ const MASKS: [(&str, &str); 5] = [
 
 /// For some captures, rows whose words too depend on the run, the GPU or the CUPTI. Any
 /// line that matches, once masked, counts as the same.
-const ROWS: [(&str, &str); 12] = [
+const ROWS: [(&str, &str); 13] = [
     ("case_study-lines", r"^N% [a-z]+ .+$"),
     ("cupti_query", r"^CUPTI N, found through .+$"),
-    ("cupti_query", r"^N [a-z][a-z\d_]*( .+)?$"),
+    ("cupti_query", r"^N \S+ \w\w.* N \S+ \w\w.*$"),
     ("cupti_query-chips", r"^(\(chip\) ?)+$"),
     ("cupti_query-search", r"^dram__bytes\w* \(counter\)$"),
     ("cupti_query-search", r"^# of .+$"),
-    ("pc_sampling", r"^(N% [a-z, ]*)?N( .+)?$"),
+    ("nvlink_bandwidth", r"^(N|not available) nvltx__bytes.sum$"),
+    ("pc_sampling", r"^N% [a-z][a-z, ]+ N .+$"),
     ("sass_source_map", r"^(N N|- -) Nx[\da-f]+( .+)?$"),
     ("sass_source_map", r"^sass_source_map.cu:N .+$"),
     ("single_passes", r"^\w+__\w+$"),
     ("which_chips", r"^(dram__\w+|no such counter)$"),
     ("which_chips", r"^(\(chip\) ?)+$"),
+];
+
+/// Rows that may be there or not, unless they are one of those above.
+const OPTIONAL_ROWS: [(&str, &str); 2] = [
+    ("cupti_query", r"^N [a-z]\S*( .+)?$"),
+    ("pc_sampling", r"^(N% )?N( .+)?$"),
 ];
 
 /// The different lines of some output, masked, in the order in which they first come.
@@ -37,16 +44,22 @@ impl Shape {
     pub fn of(capture: &str, output: &str) -> Self {
         let regex = |pattern| Regex::new(pattern).expect("the patterns are valid");
         let masks = MASKS.map(|(pattern, mask)| (regex(pattern), mask));
-        let rows = ROWS.iter().filter(|(name, _)| capture.starts_with(name));
-        let rows = Vec::from_iter(rows.map(|(_, pattern)| regex(pattern)));
+        let patterns = |table: &[(&str, &'static str)]| {
+            let rows = table.iter().filter(|(name, _)| capture.starts_with(name));
+            Vec::from_iter(rows.map(|(_, pattern)| regex(pattern)))
+        };
+        let (rows, optional) = (patterns(&ROWS), patterns(&OPTIONAL_ROWS));
 
         let mut lines = Vec::new();
         for line in output.lines() {
             let masked = masks.iter().fold(line.to_owned(), |line, (pattern, mask)| {
                 pattern.replace_all(&line, *mask).into_owned()
             });
-            let row = rows.iter().find(|row| row.is_match(&masked));
-            let line = row.map_or(masked, |row| format!("(a row like {row})"));
+            let line = match rows.iter().find(|row| row.is_match(&masked)) {
+                Some(row) => format!("(a row like {row})"),
+                None if optional.iter().any(|row| row.is_match(&masked)) => continue,
+                None => masked,
+            };
             if !line.is_empty() && !lines.contains(&line) {
                 lines.push(line);
             }

@@ -9,11 +9,12 @@ use cupti_safe::Library;
 use fixtures::NotRun;
 
 use super::place::Place;
-use super::run_sh;
+use super::{check_writable, run_sh};
 use crate::{book_output, gpu, ncu};
 
 /// Captures under the CUPTI of each of `folders`, or under the usual one if there are none.
 pub fn write_archive(path: &Path, folders: &[PathBuf]) -> Result<()> {
+    check_writable(path)?;
     let scratch = tempfile::tempdir()?;
     if folders.is_empty() {
         write_files(scratch.path())?;

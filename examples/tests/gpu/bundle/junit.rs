@@ -1,6 +1,6 @@
 //! Results as JUnit XML: a suite for each run, and a class for each group of tests.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -9,13 +9,6 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite, X
 
 use super::place::Place;
 use super::report::{Results, Test};
-
-/// For a check before the tests, which take minutes. The file keeps what it holds.
-pub fn check_writable(path: &Path) -> Result<()> {
-    let file = File::options().create(true).append(true).open(path);
-    file.map(drop)
-        .with_context(|| format!("cannot write {path:?}"))
-}
 
 pub fn write(runs: &[Results], path: &Path) -> Result<()> {
     let mut report = Report::new("GPU tests");

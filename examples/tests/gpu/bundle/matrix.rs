@@ -6,12 +6,12 @@ use anyhow::{Context, Result};
 
 use super::place::Place;
 use super::report::Results;
-use super::{junit, run_sh};
+use super::{check_writable, junit, run_sh};
 
 /// Writes `junit_file` after each CUPTI, so that an interrupted run keeps what it has.
 pub fn run(folders: &[PathBuf], names: &[String], junit_file: &Path) -> Result<Vec<Results>> {
     let places = Place::of_each(folders)?;
-    junit::check_writable(junit_file)?;
+    check_writable(junit_file)?;
     let mut runs = Vec::new();
     for (folder, _) in places {
         let scratch = tempfile::tempdir()?;

@@ -9,10 +9,11 @@ mod table;
 pub mod tests;
 
 use std::env;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use fixtures::Case;
 
@@ -68,7 +69,7 @@ pub fn main(cases: &[Case]) -> Result<ExitCode> {
         capture::write_files(folder)?;
     } else if let Some(archive) = &args.capture {
         capture::write_archive(archive, &args.matrix)?;
-    } else if !results(&args, cases)?.iter().all(Results::is_success) {
+    } else if !report::is_success(&results(&args, cases)?) {
         return Ok(ExitCode::FAILURE);
     }
     Ok(ExitCode::SUCCESS)
@@ -95,4 +96,13 @@ fn run_sh(cupti: Option<&Path>) -> Result<Command> {
     command.arg(FLAG);
     command.envs(cupti.map(|folder| ("CUPTI_PATH", folder)));
     Ok(command)
+}
+
+/// For a check before a run, which takes minutes. It leaves things as they were.
+fn check_writable(path: &Path) -> Result<()> {
+    let attempt = match path.exists() {
+        true => File::options().append(true).open(path).map(drop),
+        false => File::create_new(path).and_then(|_| fs::remove_file(path)),
+    };
+    attempt.with_context(|| format!("cannot write {path:?}"))
 }

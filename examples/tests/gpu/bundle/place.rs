@@ -1,8 +1,9 @@
 //! Where a test ran, or some output was captured.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use cupti_safe::{Device, Error, Library};
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +18,14 @@ pub struct Place {
 
 impl Place {
     pub fn here() -> Result<Self> {
-        let cupti = Library::load()?.version().to_string();
+        let cupti = match env::var_os("CUPTI_PATH") {
+            // It cannot be asked for its version, so its folder's name has to do.
+            Some(path) if is_too_new() => {
+                let name = Path::new(&path).file_name().unwrap_or(&path);
+                name.to_string_lossy().replace("cupti-", "")
+            }
+            _ => Library::load()?.version().to_string(),
+        };
         let gpu = match Device::get(0) {
             Err(Error::NoDriver | Error::NoGpu) => "no GPU".to_owned(),
             gpu => gpu?.name().to_owned(),
@@ -26,8 +34,7 @@ impl Place {
         Ok(Self { gpu, cupti, driver })
     }
 
-    /// Tries every folder before any is used, so that a typing error costs no run. It
-    /// leaves out those that the driver is too old for.
+    /// Tries every folder before any is used, so that a typing error costs no run.
     pub fn of_each(folders: &[PathBuf]) -> Result<Vec<(&Path, Self)>> {
         let mut places = Vec::new();
         for folder in folders {
@@ -35,18 +42,20 @@ impl Place {
             ensure!(folder.exists(), "{folder:?} does not exist");
             let output = run_sh(Some(folder))?.arg("--place").output()?;
             let error = String::from_utf8_lossy(&output.stderr);
-            if output.status.success() {
-                places.push((&**folder, serde_json::from_slice(&output.stdout)?));
-            } else if error.contains("which is too new for a driver") {
-                println!("Leaving out {folder:?}: it needs a newer driver.");
-            } else {
-                let error = error.trim_start_matches("Error: ").trim_end();
-                bail!("cannot run under {folder:?}: {error}");
-            }
+            let error = error.trim_start_matches("Error: ").trim_end();
+            ensure!(
+                output.status.success(),
+                "cannot run under {folder:?}: {error}"
+            );
+            places.push((&**folder, serde_json::from_slice(&output.stdout)?));
         }
-        ensure!(!places.is_empty(), "the driver takes none of these CUPTIs");
         Ok(places)
     }
+}
+
+/// Whether the CUPTI that was chosen needs a newer driver.
+pub fn is_too_new() -> bool {
+    Library::load().is_err_and(|error| error.to_string().contains("too new for a driver"))
 }
 
 impl std::fmt::Display for Place {

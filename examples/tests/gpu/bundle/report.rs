@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use fixtures::{Case, Outcome};
 
-use super::junit;
-use super::place::Place;
+use super::place::{self, Place};
+use super::{check_writable, junit};
 use crate::EXAMPLES;
 
 /// The tests of one run.
@@ -30,13 +30,13 @@ impl Results {
         let groups = self.tests.chunk_by(|a, b| group(&a.name) == group(&b.name));
         groups.map(|tests| (group(&tests[0].name), verdict(tests)))
     }
+}
 
-    /// Whether something passed and nothing failed.
-    pub fn is_success(&self) -> bool {
-        let outcomes = || self.tests.iter().map(|test| &test.outcome);
-        outcomes().any(|outcome| *outcome == Outcome::Passed)
-            && !outcomes().any(|outcome| matches!(outcome, Outcome::Failed(_)))
-    }
+/// Whether something passed and nothing failed.
+pub fn is_success(runs: &[Results]) -> bool {
+    let outcomes = || runs.iter().flat_map(|run| &run.tests).map(|it| &it.outcome);
+    outcomes().any(|outcome| *outcome == Outcome::Passed)
+        && !outcomes().any(|outcome| matches!(outcome, Outcome::Failed(_)))
 }
 
 /// The groups whose name contains one of `filters`, or all if there are none.
@@ -55,7 +55,7 @@ pub fn select<'a>(cases: &'a [Case], filters: &[String]) -> Result<Vec<&'a [Case
 
 pub fn run(groups: &[&[Case]], junit_file: Option<&Path>) -> Result<Results> {
     let (place, tests) = (Place::here()?, Vec::new());
-    junit_file.map(junit::check_writable).transpose()?;
+    junit_file.map(check_writable).transpose()?;
     println!("{place}");
     let mut results = Results { place, tests };
     for cases in groups {
@@ -79,7 +79,10 @@ fn run_one(case: &Case) -> Test {
     let start = Instant::now();
     Test {
         name: case.name().to_owned(),
-        outcome: case.run(),
+        outcome: match place::is_too_new() {
+            true => Outcome::NotRun("this CUPTI needs a newer driver".into()),
+            false => case.run(),
+        },
         time: start.elapsed(),
     }
 }

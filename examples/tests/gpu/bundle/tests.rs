@@ -83,17 +83,20 @@ fn a_run_in_which_nothing_ran_fails() -> Result<()> {
     assert_eq!(output.status.code(), Some(1));
 
     let (real, empty) = (Release::DEFAULT.folder()?, tempfile::tempdir()?);
-    let matrix_with = |driver: u32, folder: &Path| {
+    let with_driver = |driver: u32| {
         let mut command = run_sh(None)?;
         Libcuda::Stub(driver).select(&mut command)?;
-        error_of(command.arg("--matrix").arg(folder))
+        anyhow::Ok(command)
     };
-    assert_contains(&matrix_with(13000, &real)?, "the NVIDIA driver sees no GPU");
-    assert_contains(
-        &matrix_with(12060, &real)?,
-        "the driver takes none of these",
-    );
-    assert_contains(&matrix_with(13000, empty.path())?, "has no libcupti");
+    let matrix = |folder: &Path| error_of(with_driver(13000)?.arg("--matrix").arg(folder));
+    assert_contains(&matrix(&real)?, "the NVIDIA driver sees no GPU");
+    assert_contains(&matrix(empty.path())?, "has no libcupti");
+
+    let output = with_driver(12060)?.env("CUPTI_PATH", real).output()?;
+    let printed = String::from_utf8(output.stdout)?;
+    assert_contains(&printed, "CUPTI 13.0, driver for CUDA 12.6\n");
+    assert_contains(&printed, "query: not run: this CUPTI needs a newer driver");
+    assert_eq!(output.status.code(), Some(1));
     Ok(())
 }
 
@@ -101,7 +104,8 @@ fn a_wrong_argument_is_named_before_anything_runs() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     fs::write(scratch.path().join("cut.xml"), "<testsuites><testsuite")?;
     let good = on_fake(Release::DEFAULT)?.1.display().to_string();
-    let cases: [(&[&str], &str); 5] = [
+    let cases: [(&[&str], &str); 6] = [
+        (&["--capture", "a/b"], "cannot write \"a/b\""),
         (&["--matrix", &good, "typo"], "\"typo\" does not exist"),
         (&["typo", "--matrix", &good], "nothing is called \"typo\""),
         (
@@ -185,6 +189,22 @@ fn a_changed_format_is_another_shape() -> Result<()> {
             assert_ne!(shapes[0], shapes[1], "{}:\n{changed}", capture.name);
         }
     }
+
+    // A column is gone from rows whose words vary.
+    for (name, whole, cut) in [
+        (
+            "pc_sampling",
+            "1% 8 for\n99% waits 9 a = b;",
+            "8 for\n9 a = b;",
+        ),
+        ("pc_sampling", "1% 8 for\n99% waits 9 a = b;", "1% 8\n99% 9"),
+        ("cupti_query", "19 dram memory 4 sys chip", "19 dram 4 sys"),
+    ] {
+        assert_ne!(Shape::of(name, whole), Shape::of(name, cut), "{cut}");
+    }
+    let counts = ["not available  nvltx__bytes.sum", "512  nvltx__bytes.sum"];
+    let [down, up] = counts.map(|it| Shape::of("nvlink_bandwidth", it));
+    assert_eq!(down, up);
 
     let (old, new) = ("id took\n1 2.5 ms\n", "id took bytes\n7 900 µs 1,024\n");
     assert_eq!(
