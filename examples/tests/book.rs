@@ -54,6 +54,7 @@ fn each_example_has_its_chapter_and_its_test() -> Result<()> {
             (&chapter, "\n## From C to Rust\n".into()),
             ("book/src/SUMMARY.md", format!("({name}.md)")),
             ("book/src/which-api.md", format!("({name}.md)")),
+            ("book/src/output/matrix.md", format!("\n| {name} ")),
             ("README.md", format!("({chapter})")),
         ] {
             ensure!(read(file)?.contains(&part), "{file} lacks {part:?}");

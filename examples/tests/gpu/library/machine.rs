@@ -177,10 +177,15 @@ fn two_contexts_take_turns() -> Result<()> {
     let (launcher, mut second) = (Launcher::new()?, None);
     let log = launcher.trace(&[Kind::ContextSwitch], || {
         let context = CudaContext::new_non_primary(0, 0)?;
-        context.default_stream().alloc_zeros::<u8>(100)?;
-        context.synchronize()?;
         second = Some(Context::from(&context).id()?);
-        launcher.launch_one()
+        // The start of a new context's first turn may have no record, so it gets two.
+        for _ in 0..2 {
+            context.default_stream().alloc_zeros::<u8>(100)?;
+            context.synchronize()?;
+            launcher.launch_one()?;
+            launcher.stream.synchronize()?;
+        }
+        Ok(())
     })?;
     let switches = all!(ContextSwitch in log);
     for is_in in [true, false] {
