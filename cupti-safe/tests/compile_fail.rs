@@ -2,10 +2,9 @@
 //! differs in one expression and compiles, so that nothing else can be the cause.
 
 use std::fs;
-use std::process::Command;
 
 use anyhow::Result;
-use fixtures::workspace;
+use fixtures::{cargo, workspace};
 
 const MOVED: &str = "cannot move out of `log` because it is borrowed";
 /// The compiler has two ways to say it.
@@ -105,9 +104,9 @@ fn borrowed_data_cannot_outlive_its_source() -> Result<()> {
     let check = |body: String| {
         let source = format!("{PRELUDE}\nfn main() -> Result<()> {{\n{body}\nOk(()) }}");
         fs::write(folder.path().join("src/main.rs"), source)?;
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(&folder).args(["check", "--quiet"]);
-        let output = cargo
+        let output = cargo("check")
+            .current_dir(&folder)
+            .arg("--quiet")
             .env("CARGO_TARGET_DIR", workspace().join("target/copied"))
             .output()?;
         anyhow::Ok((output.status.success(), String::from_utf8(output.stderr)?))

@@ -21,11 +21,16 @@ pub fn write_archive(path: &Path, folders: &[PathBuf]) -> Result<()> {
     } else {
         write_files_under_each(folders, scratch.path())?;
     }
-    let mut archive = tar::Builder::new(Vec::new());
-    archive.append_dir_all("", &scratch)?;
-    fs::write(path, archive.into_inner()?).with_context(|| format!("cannot write {path:?}"))?;
+    fs::write(path, archive_of(scratch.path())?)
+        .with_context(|| format!("cannot write {path:?}"))?;
     println!("Wrote {path:?}, for `cargo xtask import-captures`.");
     Ok(())
+}
+
+pub fn archive_of(folder: &Path) -> Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    archive.append_dir_all("", folder)?;
+    Ok(archive.into_inner()?)
 }
 
 fn write_files_under_each(cuptis: &[PathBuf], folder: &Path) -> Result<()> {

@@ -58,8 +58,9 @@ pub fn run(groups: &[&[Case]], junit_file: Option<&Path>) -> Result<Results> {
     junit_file.map(check_writable).transpose()?;
     println!("{place}");
     let mut results = Results { place, tests };
+    let is_too_new = place::is_too_new();
     for cases in groups {
-        let tests = Vec::from_iter(cases.iter().map(run_one));
+        let tests = Vec::from_iter(cases.iter().map(|case| run_one(case, is_too_new)));
         let name = group(cases[0].name());
         match verdict(&tests) {
             Outcome::Passed => println!("{name}: passed"),
@@ -75,11 +76,11 @@ pub fn run(groups: &[&[Case]], junit_file: Option<&Path>) -> Result<Results> {
     Ok(results)
 }
 
-fn run_one(case: &Case) -> Test {
+fn run_one(case: &Case, is_too_new: bool) -> Test {
     let start = Instant::now();
     Test {
         name: case.name().to_owned(),
-        outcome: match place::is_too_new() {
+        outcome: match is_too_new {
             true => Outcome::NotRun("this CUPTI needs a newer driver".into()),
             false => case.run(),
         },

@@ -10,7 +10,7 @@ use fixtures::{Case, Fake, Libcuda, Outcome, Release, assert_contains, error_of,
 
 use super::place::Place;
 use super::report::{Results, Test};
-use super::{junit, run_sh, table};
+use super::{capture, junit, run_sh, table};
 use crate::book_output::shape::Shape;
 use crate::book_output::{self, Capture};
 
@@ -20,6 +20,7 @@ pub fn cases() -> Vec<Case> {
         a_run_in_which_nothing_ran_fails,
         a_wrong_argument_is_named_before_anything_runs,
         odd_text_stays_text,
+        an_archive_has_the_names_that_the_import_takes,
         two_captured_runs_have_one_shape,
         a_changed_format_is_another_shape,
     ]
@@ -154,6 +155,21 @@ fn odd_text_stays_text() -> Result<()> {
 
     let escaped = r#"\<b\>\&amp; \| "\_x_" \]\]\> a__b"#;
     assert_eq!(table::of(&runs).matches(escaped).count(), 2);
+    Ok(())
+}
+
+fn an_archive_has_the_names_that_the_import_takes() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    fs::create_dir(scratch.path().join("cupti-13"))?;
+    fs::write(scratch.path().join("cupti-13/a.txt"), "output")?;
+    let mut files = Vec::new();
+    for entry in tar::Archive::new(&*capture::archive_of(scratch.path())?).entries()? {
+        let entry = entry?;
+        if !entry.header().entry_type().is_dir() {
+            files.push(entry.path()?.display().to_string());
+        }
+    }
+    assert_eq!(files, ["cupti-13/a.txt"]);
     Ok(())
 }
 
