@@ -178,7 +178,7 @@ fn two_contexts_take_turns() -> Result<()> {
     let log = launcher.trace(&[Kind::ContextSwitch], || {
         let context = CudaContext::new_non_primary(0, 0)?;
         second = Some(Context::from(&context).id()?);
-        // The start of a new context's first turn may have no record, so it gets two.
+        // CUPTI often leaves out the start of a new context's first turn, so it gets two.
         for _ in 0..2 {
             context.default_stream().alloc_zeros::<u8>(100)?;
             context.synchronize()?;
