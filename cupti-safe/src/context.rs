@@ -2,11 +2,12 @@
 
 use std::any::Any;
 use std::ffi::c_void;
+use std::ptr;
 use std::sync::{Arc, Weak};
 
 use cupti_sys::{CUcontext, CUstream};
 
-use crate::callback::{Dependant, Watch};
+use crate::callback::{Dependant, Watch, unobserved};
 use crate::{ContextId, Device, DeviceId, Result, StreamId};
 
 /// A CUDA context, to read counters in, or to tell which records are about it.
@@ -109,6 +110,12 @@ impl Context {
         Device::get(self.device_id()?.get() as usize)
     }
 
+    /// Waits for all of the context's work.
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        // SAFETY: the context is live.
+        unobserved(|| self.while_live(|context| unsafe { synchronize(context) }))
+    }
+
     /// How records refer to a `CUstream`. Null is the context's default stream.
     ///
     /// # Safety
@@ -159,6 +166,34 @@ pub(crate) unsafe fn stream_id(
         ))
     }?;
     Ok(StreamId(id))
+}
+
+/// Runs `work` with `context` as the calling thread's current one.
+///
+/// # Safety
+///
+/// `context` is live.
+pub(crate) unsafe fn in_context(
+    context: CUcontext,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    // SAFETY: the caller's promise. `work` runs even if this fails, as it may be
+    // cleaning up.
+    let pushed = unsafe { driver!(cuCtxPushCurrent_v2(context)) };
+    let result = work();
+    if pushed.is_ok() {
+        // SAFETY: it pops what was pushed, into a place of its own.
+        unsafe { driver!(cuCtxPopCurrent_v2(&mut ptr::null_mut())) }?;
+    }
+    result
+}
+
+/// # Safety
+///
+/// `context` is live.
+pub(crate) unsafe fn synchronize(context: CUcontext) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { in_context(context, || driver!(cuCtxSynchronize())) }
 }
 
 impl From<&Context> for Context {

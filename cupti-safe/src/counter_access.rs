@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use cupti_sys::*;
 
+use crate::detach::InUse;
 use crate::metrics::{Image, take_turn};
 use crate::{Device, DeviceId, Error, Library, Result, Version, ffi};
 
@@ -15,26 +16,31 @@ static CLAIMED: Mutex<BTreeSet<DeviceId>> = Mutex::new(BTreeSet::new());
 /// A GPU has one set of counters, for one session. CUPTI would let a second one on
 /// the same context take over the first's.
 #[derive(Debug)]
-pub(crate) struct Claim(DeviceId);
+pub(crate) struct Claim {
+    device: DeviceId,
+    _cupti: InUse,
+}
 
 impl Claim {
     pub fn new(device: DeviceId) -> Result<Self> {
         if !ffi::lock(&CLAIMED).insert(device) {
             return Err(Error::CountersTaken { device });
         }
-        Ok(Self(device))
+        let _cupti = InUse::by("a profiler or a sampler");
+        Ok(Self { device, _cupti })
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        ffi::lock(&CLAIMED).remove(&self.0);
+        ffi::lock(&CLAIMED).remove(&self.device);
     }
 }
 
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
 /// Starts the part of CUPTI that reads counters. It may be repeated.
 pub(crate) fn initialize() -> Result<()> {
-    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
     let _turn = take_turn();
     let mut start = params!(CUpti_Profiler_Initialize_Params through pPriv {});
     // SAFETY: the struct holds no pointers.
@@ -45,6 +51,17 @@ pub(crate) fn initialize() -> Result<()> {
         Err(error) if had_started && error.is(CUPTI_ERROR_OLD_PROFILER_API_INITIALIZED) => Ok(()),
         other => other,
     }
+}
+
+/// Undoes [`initialize`]. No session may be running.
+pub(crate) fn deinitialize() -> Result<()> {
+    let _turn = take_turn();
+    if !HAS_STARTED.swap(false, Ordering::Relaxed) {
+        return Ok(());
+    }
+    let mut stop = params!(CUpti_Profiler_DeInitialize_Params through pPriv {});
+    // SAFETY: the struct holds no pointers.
+    unsafe { cupti!(cuptiProfilerDeInitialize(&mut stop)) }
 }
 
 /// Fails if the counters are busy or forbidden, by a call that leaves no trace.
@@ -85,7 +102,6 @@ pub(crate) fn blame_other_tool(error: Error) -> Error {
 
 /// Replaces a vague failure to start `api` with what rules it out on this GPU, if
 /// CUPTI knows of anything.
-#[doc(alias = "cuptiProfilerDeviceSupported")]
 pub(crate) fn blame_gpu(error: Error, device: &Device, api: CUpti_Profiler_API) -> Error {
     if !matches!(error, Error::Cupti(_) | Error::UnknownChip { .. }) {
         return error;

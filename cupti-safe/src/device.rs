@@ -107,6 +107,29 @@ impl Device {
         }
     }
 
+    /// Whether the CUPTI in use knows this GPU. One that is older than the GPU does not.
+    #[doc(alias = "cuptiDeviceSupported")]
+    pub fn is_supported(&self) -> Result<bool> {
+        let mut is_supported = 0;
+        // SAFETY: the pointer is a place for the answer.
+        unsafe { cupti!(cuptiDeviceSupported(self.handle, &mut is_supported)) }?;
+        Ok(is_supported != 0)
+    }
+
+    /// Whether it is a virtual GPU, whose host decides if it may be profiled. One that is
+    /// passed through to a virtual machine whole is not.
+    #[doc(alias = "cuptiDeviceVirtualizationMode")]
+    pub fn is_virtual(&self) -> Result<bool> {
+        let mut mode = CUPTI_DEVICE_VIRTUALIZATION_MODE_NONE;
+        // SAFETY: the pointer is a place for the answer.
+        unsafe { cupti!(cuptiDeviceVirtualizationMode(self.handle, &mut mode)) }?;
+        Ok(mode == CUPTI_DEVICE_VIRTUALIZATION_MODE_VIRTUAL_GPU)
+    }
+
+    pub(crate) fn l2_cache_bytes(&self) -> Result<u32> {
+        attribute(self.handle, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)
+    }
+
     pub(crate) fn handle(&self) -> CUdevice {
         self.handle
     }

@@ -18,6 +18,7 @@
 //! | --- | --- |
 //! | which CUPTI, driver and GPUs are here | [`Library`], [`driver_version`], [`Device`] |
 //! | what the GPU did, and when | [`activity`] |
+//! | how long a kernel takes, in one call | [`timing`] |
 //! | of each CUDA call as it happens | [`callback`] |
 //! | which part of your program did it | [`nvtx`] |
 //! | what a chip can count | [`metrics`] |
@@ -27,6 +28,7 @@
 //! | how often each instruction ran | [`sass_metrics`] |
 //! | which source line an instruction is from | [`cubin`] |
 //! | what OpenACC's directives did | [`openacc`] |
+//! | what a kernel does from the same start, twice | [`checkpoint`] |
 //!
 //! CUPTI is found and loaded when it is first needed, so one binary works with
 //! every release from 12.6 on. [`Origin`] lists where it is looked for.
@@ -35,6 +37,8 @@
 //!
 //! - `cudarc`: a [`Context`] can be made from cudarc's, without `unsafe`.
 //! - `cuda-driver-sys`: [`Context::from_raw`] takes that crate's handles.
+//! - `criterion`: `timing::GpuTime`, which makes a benchmark report the GPU's time.
+//! - `legacy`: the module `legacy`, with the Event and Metric APIs of Volta and older GPUs.
 
 #![warn(missing_docs)]
 
@@ -46,14 +50,18 @@ mod open_enum;
 pub mod activity;
 mod attached;
 pub mod callback;
+pub mod checkpoint;
 mod context;
 mod counter_access;
 pub mod cubin;
+mod detach;
 mod device;
 mod dim3;
 mod error;
 mod functions;
 mod ids;
+#[cfg(feature = "legacy")]
+pub mod legacy;
 mod library;
 mod lookout;
 pub mod metrics;
@@ -64,8 +72,10 @@ pub mod pc_sampling;
 pub mod pm_sampling;
 pub mod range_profiler;
 pub mod sass_metrics;
+mod settings;
 mod spelling;
 mod timestamp;
+pub mod timing;
 
 pub use context::{Context, ContextHandle, StreamHandle};
 pub use cupti_sys::{LoadError, MissingFunction, Origin, Version};

@@ -20,6 +20,7 @@ fn main() -> ExitCode {
             a_value_goes_from_each_entry_to_its_own_exit,
             sessions_share_one_subscription,
             a_foreign_subscriber_is_left_alone,
+            a_foreign_subscriber_with_a_name_is_named,
             a_failed_start_undoes_itself,
             a_call_that_straddles_an_edge_is_not_half_seen,
             a_handlers_own_calls_reach_no_handler,
@@ -161,7 +162,7 @@ fn subscribe_as_another_tool() -> Result<(CUptiResult, CUpti_SubscriberHandle)> 
 fn a_foreign_subscriber_is_left_alone() -> Result<()> {
     let (_, handle) = subscribe_as_another_tool()?;
     let error = on_entry(Functions::all(), || {}).start().unwrap_err();
-    assert!(matches!(error, Error::ForeignSubscriber));
+    assert!(matches!(error, Error::ForeignSubscriber { name: None, .. }));
     call(LAUNCH, 1, || {});
     assert_eq!(FOREIGN_CALLS.load(Ordering::SeqCst), 2);
 
@@ -170,6 +171,21 @@ fn a_foreign_subscriber_is_left_alone() -> Result<()> {
     let (_callbacks, count) = counting(Functions::all())?;
     call(LAUNCH, 2, || {});
     assert_eq!(count(), 1);
+    Ok(())
+}
+
+fn a_foreign_subscriber_with_a_name_is_named() -> Result<()> {
+    unsafe extern "C" fn ignore(_: *mut c_void, _: CUpti_CallbackDomain, _: u32, _: *const c_void) {
+    }
+    let (cupti, mut handle) = (Cupti::load()?, ptr::null_mut());
+    let mut names = CUpti_SubscriberParams {
+        subscriberName: c"other\x1b".as_ptr(),
+        ..Default::default()
+    };
+    // SAFETY: the callback does nothing, and the name outlives the call.
+    unsafe { cupti.cuptiSubscribe_v2(&mut handle, Some(ignore), ptr::null_mut(), &mut names) }?;
+    let error = on_entry(Functions::all(), || {}).start().unwrap_err();
+    assert_contains(&error.to_string(), "process: \"CUPTI for other\\u{1b}\"\n");
     Ok(())
 }
 

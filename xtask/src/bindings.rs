@@ -12,7 +12,7 @@ use syn::{Field, ForeignItem, Ident, Item, Type, Visibility};
 use crate::generated::Generated;
 
 /// The few driver functions that a profiler needs for itself.
-const DRIVER_FUNCTIONS: [&str; 10] = [
+const DRIVER_FUNCTIONS: [&str; 14] = [
     "cuInit",
     "cuDriverGetVersion",
     "cuGetErrorName",
@@ -23,6 +23,10 @@ const DRIVER_FUNCTIONS: [&str; 10] = [
     "cuDeviceTotalMem_v2",
     "cuCtxPushCurrent_v2",
     "cuCtxPopCurrent_v2",
+    "cuCtxSynchronize",
+    "cuMemAlloc_v2",
+    "cuMemFree_v2",
+    "cuMemsetD8_v2",
 ];
 
 /// The argument structs that callbacks decode, and what an NVTX client needs.

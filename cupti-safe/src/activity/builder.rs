@@ -5,8 +5,8 @@ use std::mem;
 use std::time::Duration;
 
 use super::session::Session;
-use super::{Batch, Kind, StreamingTrace, Trace};
-use crate::{Functions, Result};
+use super::{Batch, Kind, Record, Setting, StreamingTrace, Trace};
+use crate::{Error, Functions, Result};
 
 const STREAMING_MEMORY_LIMIT: usize = 64 << 20;
 const FLUSH_PERIOD: Duration = Duration::from_millis(500);
@@ -21,6 +21,7 @@ const SHORTEST_FLUSH_PERIOD: Duration = Duration::from_millis(1);
 pub struct TraceBuilder {
     kinds: BTreeSet<Kind>,
     functions: Functions,
+    settings: Vec<Setting>,
     memory_limit: Option<usize>,
     flush_period: Option<Duration>,
 }
@@ -41,6 +42,12 @@ impl TraceBuilder {
     )]
     pub fn functions(mut self, functions: Functions) -> Self {
         self.functions = mem::take(&mut self.functions) | functions;
+        self
+    }
+
+    /// Adds settings, most of which fill in fields that cost time to record.
+    pub fn settings(mut self, settings: impl IntoIterator<Item = Setting>) -> Self {
+        self.settings.extend(settings);
         self
     }
 
@@ -65,6 +72,7 @@ impl TraceBuilder {
     /// Starts a trace that keeps its records until it finishes.
     #[doc(
         alias = "cuptiActivityEnable",
+        alias = "cuptiActivityEnableAndDump",
         alias = "cuptiActivityRegisterCallbacks"
     )]
     pub fn start(self) -> Result<Trace> {
@@ -82,6 +90,17 @@ impl TraceBuilder {
 
     fn session(self, default_limit: usize) -> Result<Session> {
         let limit = self.memory_limit.unwrap_or(default_limit);
-        Session::start(self.kinds, &self.functions, limit)
+        // CUPTI prepares a graph for this as it is instantiated. On meeting an older one, 13.0
+        // and earlier crash, and 13.5 leaves it out. Where there is no context, there is none.
+        if self.kinds.contains(&Kind::Graph) && has_contexts()? {
+            return Err(Error::GraphTraceTooLate);
+        }
+        Session::start(self.kinds, &self.functions, &self.settings, limit)
     }
+}
+
+fn has_contexts() -> Result<bool> {
+    let contexts = Trace::builder().kinds([Kind::ContextInfo]).start()?;
+    let log = contexts.finish()?;
+    Ok((log.records()).any(|record| matches!(record, Record::ContextInfo(_))))
 }

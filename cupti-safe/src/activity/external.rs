@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use cupti_sys::CUpti_ExternalCorrelationKind;
 
 use crate::Result;
+use crate::detach::InUse;
 
 open_enum! {
     /// Whose ids they are. Each slot has its own stack of scopes in each thread, so
@@ -39,9 +40,11 @@ open_enum! {
 /// record too. Scopes nest, and the innermost counts. Dropping one ends the
 /// innermost, so drop them in the reverse of their order.
 #[derive(Debug)]
+#[doc(alias = "cuptiActivityPopExternalCorrelationId")]
 #[must_use = "dropping a scope ends it"]
 pub struct ExternalScope {
     slot: CUpti_ExternalCorrelationKind,
+    _cupti: InUse,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
@@ -50,10 +53,12 @@ impl ExternalScope {
     #[doc(alias = "cuptiActivityPushExternalCorrelationId")]
     pub fn enter(slot: ExternalSlot, id: u64) -> Result<Self> {
         let slot = CUpti_ExternalCorrelationKind(slot.get());
+        let _cupti = InUse::by("an external scope");
         // SAFETY: it takes no pointers.
         unsafe { cupti!(cuptiActivityPushExternalCorrelationId(slot, id)) }?;
         Ok(Self {
             slot,
+            _cupti,
             _stays_on_its_thread: PhantomData,
         })
     }

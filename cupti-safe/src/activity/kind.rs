@@ -3,6 +3,7 @@
 use cupti_sys::*;
 
 use super::PageEvent;
+use crate::detach::InUse;
 use crate::{Device, Library, Result, Version, counter_access};
 
 macro_rules! kinds {
@@ -52,10 +53,11 @@ kinds! {
     PeerCopy = CUPTI_ACTIVITY_KIND_MEMCPY2,
     /// Work for the decompression engine.
     Decompression = CUPTI_ACTIVITY_KIND_MEM_DECOMPRESS since (12, 8),
-    /// Whole graphs, which is far cheaper than tracing their nodes. Once this has
-    /// been on, a graph's nodes may give no records for the rest of the process.
+    /// Whole graphs, in place of their nodes, which is far cheaper. The trace has to start
+    /// while the process has no context. After it, CUPTI 13.5 gives no records of nodes.
     Graph = CUPTI_ACTIVITY_KIND_GRAPH_TRACE,
     /// Graphs that kernels launch. Start it with [`Kind::Graph`], before CUDA is initialized.
+    #[doc(alias = "cuptiActivityEnableDeviceGraph")]
     DeviceGraph = CUPTI_ACTIVITY_KIND_DEVICE_GRAPH_TRACE since (12, 8),
     /// Graph nodes that call the host. A driver for CUDA 13.0 gives none.
     GraphHostNode = CUPTI_ACTIVITY_KIND_GRAPH_HOST_NODE since (13, 1),
@@ -87,6 +89,7 @@ kinds! {
     /// Changes to memory pools. It gives nothing without [`Kind::MemoryOperation`].
     MemoryPool = CUPTI_ACTIVITY_KIND_MEMORY_POOL,
     /// Unified memory's faults and migrations. Starting it initializes CUDA.
+    #[doc(alias = "cuptiActivityConfigureUnifiedMemoryCounter")]
     UnifiedMemory = CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER,
 
     /// [NVTX](crate::nvtx) marks and ranges.
@@ -133,8 +136,11 @@ kinds! {
 impl Kind {
     pub(super) fn enable(self) -> Result<()> {
         Library::load()?.require(self.since(), || format!("Kind::{self:?}"))?;
-        if self == Self::UnifiedMemory {
-            configure_unified_memory()?;
+        match self {
+            Self::UnifiedMemory => configure_unified_memory()?,
+            // The graphs go on writing to CUPTI's memory after the trace.
+            Self::Graph => InUse::for_good("an earlier trace of whole graphs"),
+            _ => {}
         }
         // SAFETY: none of these takes a pointer.
         unsafe {

@@ -6,7 +6,7 @@
 //! never call CUPTI with our lock held.
 
 use std::collections::BTreeMap;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
@@ -62,9 +62,25 @@ pub(super) fn open(pool: Pool) {
 
 /// Keeps no more buffers. Those that came back can still be read.
 pub(super) fn close() {
-    let settled = CHANGED.wait_while(ffi::lock(&LEDGER), |ledger| ledger.arriving > 0);
-    settled.unwrap_or_else(PoisonError::into_inner).is_closed = true;
+    settled_ledger().is_closed = true;
     CHANGED.notify_all();
+}
+
+/// What has come back so far.
+pub(super) fn take_unread() -> Vec<Batch> {
+    let mut ledger = settled_ledger();
+    Vec::from_iter(
+        ledger
+            .pool
+            .iter_mut()
+            .flat_map(|pool| pool.unread.drain(..)),
+    )
+}
+
+/// The ledger, once no buffer is on its way to the pool.
+fn settled_ledger() -> MutexGuard<'static, Ledger> {
+    let settled = CHANGED.wait_while(ffi::lock(&LEDGER), |ledger| ledger.arriving > 0);
+    settled.unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(super) fn take_pool() -> Option<Pool> {

@@ -28,6 +28,7 @@
 mod batch;
 mod buffer;
 mod builder;
+mod exit;
 mod external;
 mod flush;
 mod kind;
@@ -36,6 +37,7 @@ mod loss;
 mod pool;
 mod record;
 mod session;
+mod setting;
 mod streaming;
 mod trace;
 
@@ -45,5 +47,6 @@ pub use external::{ExternalScope, ExternalSlot};
 pub use kind::Kind;
 pub use loss::Loss;
 pub use record::*;
+pub use setting::Setting;
 pub use streaming::{StreamingTrace, Summary};
 pub use trace::{Trace, TraceLog};

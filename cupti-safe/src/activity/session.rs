@@ -6,8 +6,10 @@ use std::{mem, ptr};
 
 use super::flush::{self, Flush};
 use super::pool::{Pool, SMALLEST_LIMIT};
-use super::{Kind, Loss, lending};
-use crate::{Api, Error, Functions, Library, Result, Timestamp, functions};
+use super::setting::Applied;
+use super::{Kind, Loss, Setting, lending};
+use crate::detach::InUse;
+use crate::{Api, Error, Functions, Library, Result, Timestamp, functions, settings};
 
 /// CUPTI has one set of enabled kinds for the whole process.
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);
@@ -19,10 +21,17 @@ static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
 pub(super) struct Session {
     pub number: u64,
     enabled: Vec<Kind>,
+    applied: Vec<Applied>,
+    _cupti: InUse,
 }
 
 impl Session {
-    pub fn start(kinds: BTreeSet<Kind>, functions: &Functions, limit: usize) -> Result<Self> {
+    pub fn start(
+        kinds: BTreeSet<Kind>,
+        functions: &Functions,
+        settings: &[Setting],
+        limit: usize,
+    ) -> Result<Self> {
         if limit < SMALLEST_LIMIT {
             let (bytes, minimum) = (limit, SMALLEST_LIMIT);
             return Err(Error::MemoryLimitTooSmall { bytes, minimum });
@@ -31,14 +40,16 @@ impl Session {
         if kinds.is_empty() && functions.is_empty() {
             return Err(Error::NothingToObserve);
         }
-        Self::switch_on(kinds, functions, limit).map_err(Error::blame_missing_driver)
+        Self::switch_on(kinds, functions, settings, limit).map_err(Error::blame_missing_driver)
     }
 
     fn switch_on(
         kinds: BTreeSet<Kind>,
         functions: BTreeSet<(Api, u32)>,
+        settings: &[Setting],
         limit: usize,
     ) -> Result<Self> {
+        let _cupti = InUse::by("a trace");
         let (cupti, started) = (Library::load()?.version(), Timestamp::now()?);
         if IS_RUNNING.swap(true, Ordering::Acquire) {
             return Err(Error::TraceRunning);
@@ -47,7 +58,13 @@ impl Session {
         let mut session = Self {
             number: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1,
             enabled: Vec::new(),
+            applied: Vec::new(),
+            _cupti,
         };
+        settings::freeze();
+        for setting in settings {
+            session.applied.push(setting.apply()?);
+        }
         lending::register()?;
         // What CUPTI still holds from an earlier trace is not this one's.
         flush::now(Flush::Everything)?;
@@ -95,6 +112,9 @@ impl Session {
                 result = result.and(kind.disable());
             }
             result = result.and(flush::now(Flush::Everything));
+        }
+        for setting in self.applied.drain(..).rev() {
+            result = result.and(setting.undo());
         }
         lending::close();
         result

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::lending::{self, Task};
 use super::session::Session;
-use super::{Batch, Loss, flush};
+use super::{Batch, Loss, exit, flush};
 use crate::{Error, Result};
 
 /// A running trace that hands its records to a handler, on a thread of its own.
@@ -69,6 +69,14 @@ impl StreamingTrace {
         summary.loss = summary.loss.and(loss);
         summary.peak_bytes = pool.peak_bytes();
         Ok(summary)
+    }
+
+    /// Lets the trace run until the process exits, and then gives `then` the result of
+    /// [`finish`](Self::finish). This is for a library that does not own `main`.
+    ///
+    /// `then` does not run if the process is killed or calls `_exit`, nor in a forked child.
+    pub fn finish_at_exit(self, then: impl FnOnce(Result<Summary>) + Send + 'static) {
+        exit::defer(move || then(self.finish()));
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use super::flush::{self, Flush};
 use super::session::Session;
-use super::{Batch, Loss, Record, TraceBuilder};
+use super::{Batch, Loss, Record, TraceBuilder, lending};
 use crate::Result;
+use crate::detach::InUse;
 
 /// A running trace that keeps its records in memory until [`finish`](Trace::finish).
 /// Dropping it stops the trace and discards them.
@@ -27,10 +29,14 @@ impl Trace {
     #[doc(alias = "cuptiActivityDisable", alias = "cuptiActivityFlushAll")]
     pub fn finish(mut self) -> Result<TraceLog> {
         self.0.stop()?;
-        let (pool, mut loss) = self.0.take_pool();
-        let batches = Vec::from(pool.unread);
-        batches.iter().for_each(|batch| loss.count(batch));
-        Ok(TraceLog { batches, loss })
+        let (pool, loss) = self.0.take_pool();
+        Ok(TraceLog::new(pool.unread.into(), loss))
+    }
+
+    /// The records so far, while the trace goes on. What was dropped is known only at the end.
+    pub(crate) fn drain(&mut self) -> Result<TraceLog> {
+        flush::now(Flush::Everything)?;
+        Ok(TraceLog::new(lending::take_unread(), Loss::NOTHING))
     }
 }
 
@@ -38,9 +44,21 @@ impl Trace {
 pub struct TraceLog {
     batches: Vec<Batch>,
     loss: Loss,
+    /// An `Unknown` record may point into CUPTI's memory.
+    _cupti: InUse,
 }
 
 impl TraceLog {
+    fn new(batches: Vec<Batch>, mut loss: Loss) -> Self {
+        batches.iter().for_each(|batch| loss.count(batch));
+        let _cupti = InUse::by("the records of a trace");
+        Self {
+            batches,
+            loss,
+            _cupti,
+        }
+    }
+
     /// The records, in the order that CUPTI stored them. That is not the order of
     /// their times: sort by [`Record::start`] for a timeline.
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> + Clone {

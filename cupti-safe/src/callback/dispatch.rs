@@ -48,7 +48,7 @@ pub(super) fn set_sessions(sessions: Vec<Weak<Handlers>>) {
     *SESSIONS.write().unwrap_or_else(PoisonError::into_inner) = Some(sessions.into());
 }
 
-pub(super) fn is_in_handler() -> bool {
+pub(crate) fn is_in_handler() -> bool {
     HANDLING.get().is_some()
 }
 

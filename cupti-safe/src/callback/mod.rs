@@ -40,7 +40,7 @@ pub use arguments::{
     AllocateArguments, Arguments, FreeArguments, LaunchArguments, MemcpyArguments,
 };
 pub use call::Call;
-pub(crate) use dispatch::{forbids_flushing, unobserved};
+pub(crate) use dispatch::{forbids_flushing, is_in_handler, unobserved};
 pub use nvtx_event::{NvtxAction, NvtxEvent};
 pub use resource::{Module, ResourceAction, ResourceEvent, Synchronized};
 pub use session::{Callbacks, CallbacksBuilder};

@@ -1,10 +1,11 @@
 //! Events of the resource and synchronize domains.
 
+use std::ffi::c_void;
 use std::{fmt, slice};
 
 use cupti_sys::*;
 
-use crate::{ContextId, ModuleId, StreamId, context};
+use crate::{ContextId, GraphId, GraphNodeId, ModuleId, StreamId, context};
 
 open_enum! {
     /// What happened to a resource.
@@ -91,6 +92,55 @@ impl<'a> ResourceEvent<'a> {
         }
     }
 
+    /// The graph that comes or goes, or whose node does. When one is instantiated, it is
+    /// the new instance, which is what records refer to.
+    pub fn graph_id(&self) -> Option<GraphId> {
+        let data = self.graph_data()?;
+        // SAFETY: each handle that is set lives through the callback.
+        unsafe {
+            match self.action {
+                ResourceAction::GRAPH_INSTANTIATED => GraphId::of_raw_exec(if_set(data.graphExec)?),
+                _ => GraphId::of_raw(if_set(data.graph)?),
+            }
+        }
+        .ok()
+    }
+
+    /// The node that comes or goes.
+    pub fn node_id(&self) -> Option<GraphNodeId> {
+        // SAFETY: as in `graph_id`.
+        unsafe { GraphNodeId::of_raw(if_set(self.graph_data()?.node)?) }.ok()
+    }
+
+    /// The node of which this one is a clone. Instantiating a graph clones its nodes, and
+    /// records refer to the clones.
+    pub fn original_node_id(&self) -> Option<GraphNodeId> {
+        // SAFETY: as in `graph_id`.
+        unsafe { GraphNodeId::of_raw(if_set(self.graph_data()?.originalNode)?) }.ok()
+    }
+
+    fn graph_data(&self) -> Option<&'a CUpti_GraphData> {
+        let of_graphs = [
+            ResourceAction::GRAPH_CREATED,
+            ResourceAction::GRAPH_CLONED,
+            ResourceAction::GRAPH_DESTROYING,
+            ResourceAction::GRAPH_INSTANTIATED,
+            ResourceAction::NODE_CREATED,
+            ResourceAction::NODE_CLONED,
+            ResourceAction::NODE_DESTROYING,
+        ];
+        if !of_graphs.contains(&self.action) {
+            return None;
+        }
+        // SAFETY: for these events it is this struct.
+        unsafe {
+            self.data
+                .resourceDescriptor
+                .cast::<CUpti_GraphData>()
+                .as_ref()
+        }
+    }
+
     fn is_stream(&self) -> bool {
         [
             ResourceAction::STREAM_CREATED,
@@ -108,6 +158,10 @@ impl<'a> ResourceEvent<'a> {
     }
 }
 
+fn if_set<T>(handle: *mut T) -> Option<*mut c_void> {
+    (!handle.is_null()).then_some(handle.cast())
+}
+
 impl fmt::Debug for ResourceEvent<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("ResourceEvent"))
@@ -115,6 +169,8 @@ impl fmt::Debug for ResourceEvent<'_> {
             .field("context_id", &self.context_id())
             .field("stream_id", &self.stream_id())
             .field("module", &self.module())
+            .field("graph_id", &self.graph_id())
+            .field("node_id", &self.node_id())
             .finish()
     }
 }

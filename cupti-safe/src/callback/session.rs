@@ -10,6 +10,7 @@ use cupti_sys::{CUPTI_CB_DOMAIN_NVTX, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CB_DOMAIN_
 
 use super::subscription::{self, Switch};
 use super::{Call, NvtxEvent, ResourceEvent, Synchronized, dispatch};
+use crate::detach::InUse;
 use crate::{Api, Error, Functions, Result};
 
 /// What an entry handler returned, on its way to the exit handler.
@@ -118,7 +119,7 @@ impl CallbacksBuilder {
     }
 
     /// Starts calling the handlers, for every thread of the process.
-    #[doc(alias = "cuptiSubscribe")]
+    #[doc(alias = "cuptiSubscribe", alias = "cuptiSubscribe_v2")]
     pub fn start(mut self) -> Result<Callbacks> {
         for handler in &mut self.0.calls {
             handler.functions = handler.wanted.resolve()?;
@@ -129,7 +130,10 @@ impl CallbacksBuilder {
         }
         let handlers = Arc::new(self.0);
         // If joining fails, dropping this undoes what was done.
-        let callbacks = Callbacks(Some(handlers.clone()));
+        let callbacks = Callbacks {
+            handlers: Some(handlers.clone()),
+            _cupti: InUse::by("callbacks"),
+        };
         let joined = subscription::join(&handlers, switches);
         drop(handlers);
         joined.map_err(Error::blame_missing_driver)?;
@@ -141,7 +145,10 @@ impl CallbacksBuilder {
 /// the result.
 #[derive(Debug)]
 #[must_use = "dropping it stops the handlers"]
-pub struct Callbacks(Option<Arc<Handlers>>);
+pub struct Callbacks {
+    handlers: Option<Arc<Handlers>>,
+    _cupti: InUse,
+}
 
 impl Callbacks {
     /// Begins to collect handlers.
@@ -159,7 +166,7 @@ impl Callbacks {
     }
 
     fn stop(&mut self) -> Result<()> {
-        let Some(mut handlers) = self.0.take() else {
+        let Some(mut handlers) = self.handlers.take() else {
             return Ok(());
         };
         let left = subscription::leave(&handlers);

@@ -9,7 +9,7 @@ use cupti_sys::{CUpti_CallbackDomain, CUpti_SubscriberHandle};
 use super::dispatch;
 use super::session::Handlers;
 use crate::functions::if_the_driver_has_it;
-use crate::{Api, Result, ffi};
+use crate::{Api, Error, Library, Result, Version, ffi};
 
 /// Something that CUPTI can be asked to call us for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,16 +57,7 @@ impl Subscription {
         let wanted = BTreeSet::from_iter(switches.into_iter().flatten());
 
         if self.handle.is_null() && !wanted.is_empty() {
-            let mut handle = ptr::null_mut();
-            // SAFETY: the callback can run on any thread at any time, and has no data.
-            unsafe {
-                cupti!(cuptiSubscribe(
-                    &mut handle,
-                    Some(dispatch::dispatch),
-                    ptr::null_mut()
-                ))
-            }?;
-            self.handle = handle;
+            self.handle = subscribe()?;
         }
         for switch in &wanted ^ &self.enabled {
             self.set(switch, wanted.contains(&switch))?;
@@ -103,5 +94,37 @@ impl Subscription {
             self.enabled.remove(&switch);
         }
         Ok(())
+    }
+}
+
+fn subscribe() -> Result<CUpti_SubscriberHandle> {
+    let (mut handle, mut other) = (ptr::null_mut(), [0; 256]);
+    let (callback, no_data) = (Some(dispatch::dispatch as _), ptr::null_mut());
+    // From 13.0 on, each subscriber has a name, which CUPTI tells those that it refuses.
+    let mut names = params!(CUpti_SubscriberParams through oldSubscriberSize {
+        subscriberName: c"cupti-safe".as_ptr(),
+        oldSubscriberName: other.as_mut_ptr(),
+        oldSubscriberSize: other.len() - 1,
+    });
+    // SAFETY: the callback can run on any thread at any time. CUPTI is not told of the
+    // last byte of `other`, which stays zero.
+    let (subscribed, other) = unsafe {
+        let subscribed = match Library::load()?.version() < Version::new(13, 0) {
+            true => cupti!(cuptiSubscribe(&mut handle, callback, no_data)),
+            false => cupti!(cuptiSubscribe_v2(
+                &mut handle,
+                callback,
+                no_data,
+                &mut names
+            )),
+        };
+        (subscribed, ffi::string(other.as_ptr()))
+    };
+    match subscribed {
+        Err(Error::ForeignSubscriber { .. }) => {
+            let name = Some(other).filter(|it| !it.is_empty() && !it.ends_with("<not provided>"));
+            Err(Error::ForeignSubscriber { name })
+        }
+        subscribed => subscribed.map(|()| handle),
     }
 }

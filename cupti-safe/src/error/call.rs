@@ -100,7 +100,7 @@ fn cupti_remedy(status: CUptiResult) -> Option<&'static str> {
              Leave one GPU in CUDA_VISIBLE_DEVICES, and stop MPS."
         }
         CUPTI_ERROR_OLD_PROFILER_API_INITIALIZED => {
-            "Another tool in this process has started CUPTI's old counter API. Run without it."
+            "This process has used CUPTI's old Event API, perhaps in another tool. Run without that."
         }
         CUPTI_ERROR_NOT_INITIALIZED => {
             "CUPTI could not start. Check that `nvidia-smi` shows a GPU, and that\n\
@@ -113,6 +113,7 @@ fn cupti_remedy(status: CUptiResult) -> Option<&'static str> {
             "This GPU, driver or CUPTI cannot do that, or not together with what else was asked.\n\
              Ask for less at once, or use the CUPTI that matches the driver."
         }
+        CUPTI_ERROR_INVALID_EVENT_VALUE => "A counter overflowed. Count a shorter kernel.",
         CUPTI_ERROR_OUT_OF_MEMORY => "CUPTI needs some GPU and host memory of its own. Free some.",
         CUPTI_ERROR_VIRTUALIZED_DEVICE_NOT_SUPPORTED
         | CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES => {

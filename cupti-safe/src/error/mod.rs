@@ -9,6 +9,7 @@ use std::{io, mem};
 use cupti_sys::*;
 
 use crate::DeviceId;
+use crate::activity::Loss;
 use crate::metrics::Refusal;
 
 pub use call::CallError;
@@ -116,6 +117,7 @@ pub enum Error {
 
     /// Another tool is using the GPU's counters.
     #[error("another tool seems to hold the GPU's counters: {0}")]
+    #[doc(alias = "cuptiProfilerGetCounterAvailability")]
     CountersBusy(CallError),
 
     /// Another session of this crate, in this process, is using the GPU's counters.
@@ -132,6 +134,7 @@ pub enum Error {
     /// The GPU, or the way that it is set up, rules counters out.
     #[error("the counters of {gpu} cannot be read this way: {reason}")]
     #[non_exhaustive]
+    #[doc(alias = "cuptiProfilerDeviceSupported")]
     CountersUnsupported {
         /// The GPU's name.
         gpu: String,
@@ -345,11 +348,16 @@ pub enum Error {
 
     /// Something else in the process has CUPTI's one subscription to callbacks.
     #[error(
-        "another tool has subscribed to CUPTI's callbacks in this process\n  \
+        "another tool has subscribed to CUPTI's callbacks in this process{}\n  \
          It is left alone. Run without it (nsys, ncu, a debugger, PyTorch's profiler), or\n  \
-         try again when it has finished."
+         try again when it has finished.",
+        name.as_ref().map(|name| format!(": {name:?}")).unwrap_or_default()
     )]
-    ForeignSubscriber,
+    #[non_exhaustive]
+    ForeignSubscriber {
+        /// What it calls itself, which CUPTI can tell from 13.0 on.
+        name: Option<String>,
+    },
 
     /// A handler of yours panicked, and was not called again.
     #[error("a handler panicked, and was not called again: {message}")]
@@ -374,6 +382,70 @@ pub enum Error {
     #[error("a trace is running already, and a process can have only one\n  Finish it first.")]
     TraceRunning,
 
+    /// A trace of whole graphs was started in a process that has a context.
+    #[error(
+        "a trace of whole graphs has to start before the first context is made\n  \
+         CUPTI crashes on an older graph, or leaves it out. Start earlier, or trace kernels instead."
+    )]
+    GraphTraceTooLate,
+
+    /// One of the process's settings was changed too late.
+    #[error("{setting} cannot be changed after the first trace\n  Set it at the program's start.")]
+    #[non_exhaustive]
+    AfterFirstTrace {
+        /// Which one.
+        setting: &'static str,
+    },
+
+    /// CUPTI was not detached, since something relies on it.
+    #[error(
+        "CUPTI cannot be detached: it is in use by {}\n  \
+         Finish or drop each session and log first. What is called earlier lasts until the process ends.",
+        by.join(", and by ")
+    )]
+    #[non_exhaustive]
+    InUse {
+        /// What relies on it.
+        by: Vec<&'static str>,
+    },
+
+    /// The work that was to be timed launched no kernel.
+    #[error(
+        "there is no kernel to time\n  \
+         Launch one in the timer's context in every run. Copies and memsets do not count."
+    )]
+    NoKernels,
+
+    /// The kernels that were to be timed do not all have their times.
+    #[error(
+        "some kernels have no times ({loss})\n  Launch fewer at once, and run no other profiler."
+    )]
+    #[non_exhaustive]
+    TimesLost {
+        /// What the trace lacks.
+        loss: Loss,
+    },
+
+    /// The GPU or the CUPTI is too new for the Event and Metric APIs.
+    #[error(
+        "the Event and Metric APIs do not work with {obstacle}\n  \
+         They need CUPTI 12, and a Volta or older GPU. From Turing on, use the Range Profiler:\n  \
+         `cupti_safe::range_profiler` takes many of the old names."
+    )]
+    #[non_exhaustive]
+    LegacyUnsupported {
+        /// The GPU or the CUPTI.
+        obstacle: String,
+    },
+
+    /// None of the events or metrics asked for fits in the passes allowed.
+    #[error("none of {names:?} can be counted\n  Allow more passes.")]
+    #[non_exhaustive]
+    EventsRefused {
+        /// The names asked for.
+        names: Vec<String>,
+    },
+
     /// A CUPTI function failed.
     #[error(transparent)]
     Cupti(CallError),
@@ -387,7 +459,9 @@ impl Error {
     pub(crate) fn from_cupti(cupti: &Cupti, function: &'static str, status: CUptiResult) -> Self {
         let call = CallError::from_cupti(cupti, function, status);
         match status {
-            CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => Self::ForeignSubscriber,
+            CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => {
+                Self::ForeignSubscriber { name: None }
+            }
             CUPTI_ERROR_INSUFFICIENT_PRIVILEGES
             | CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES => {
                 Self::CountersForbidden(call)

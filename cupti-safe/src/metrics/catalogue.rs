@@ -46,6 +46,7 @@ impl Catalogue {
     /// Reads the catalogue of one of the [`chips`], such as `GH100`. These are the
     /// metrics of the [range profiler](crate::range_profiler).
     #[doc(alias = "cuptiProfilerHostInitialize")]
+    #[doc(alias = "cuptiProfilerHostDeinitialize")]
     pub fn for_chip(name: &str) -> Result<Self> {
         Self::read(name, CUPTI_PROFILER_TYPE_RANGE_PROFILER)
     }

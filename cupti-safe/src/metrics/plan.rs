@@ -50,6 +50,7 @@ impl Plan {
 
     /// CUPTI's schedule of which counter is read in which pass. Its format is private.
     #[doc(alias = "cuptiProfilerHostGetConfigImage")]
+    #[doc(alias = "cuptiProfilerHostGetConfigImageSize")]
     pub fn config_image(&self) -> &[u8] {
         self.0.schedule.image.bytes()
     }

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::{fmt, mem, ptr};
 
 use super::acc_prof;
+use crate::detach::InUse;
 use crate::{Error, Result, ffi};
 
 /// Whose OpenACC runtime a program uses.
@@ -45,6 +46,7 @@ pub(super) fn attach() -> Result<Runtime> {
         );
         // SAFETY: each is the standard's function of that name, or null, which is an error.
         unsafe { cupti!(cuptiOpenACCInitialize(register, unregister, lookup)) }?;
+        InUse::for_good("NVIDIA's OpenACC runtime");
         Runtime::Nvidia
     } else {
         // SAFETY: it is the standard's function of that name.

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use crate::callback::{Callbacks, ResourceAction, ResourceEvent};
+use crate::detach::InUse;
 use crate::{CubinCrc, ModuleId, Result, cubin, ffi};
 
 #[derive(Debug, Default)]
@@ -38,6 +39,7 @@ pub(super) fn watch() -> Result<()> {
     let mut callbacks = ffi::lock(&CALLBACKS);
     if callbacks.is_none() {
         *callbacks = Some(Callbacks::builder().on_resource(on_resource).start()?);
+        InUse::for_good("an earlier PC sampler");
     }
     Ok(())
 }

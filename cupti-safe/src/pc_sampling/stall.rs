@@ -8,6 +8,7 @@ use std::ops::AddAssign;
 /// What a warp was waiting for, or that it was running. It prints as its name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[doc(alias = "cuptiPCSamplingGetStallReasons")]
+#[doc(alias = "cuptiPCSamplingGetNumStallReasons")]
 pub struct StallReason(String);
 
 impl StallReason {

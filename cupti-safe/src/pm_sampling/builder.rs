@@ -66,6 +66,9 @@ impl SamplerBuilder {
     /// everything from its return on.
     #[doc(alias = "cuptiPmSamplingEnable", alias = "cuptiPmSamplingSetConfig")]
     #[doc(alias = "cuptiPmSamplingStart")]
+    #[doc(alias = "cuptiPmSamplingGetCounterAvailability")]
+    #[doc(alias = "cuptiPmSamplingGetCounterDataSize")]
+    #[doc(alias = "cuptiPmSamplingCounterDataImageInitialize")]
     pub fn start(self) -> Result<Sampler> {
         let settings = self.settings()?;
         let start = || {

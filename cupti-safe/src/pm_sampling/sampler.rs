@@ -79,6 +79,7 @@ impl Sampler {
     /// What has been sampled since the last read. It does not wait for more, but
     /// after an overflow it takes a moment to set the GPU sampling again.
     #[doc(alias = "cuptiPmSamplingDecodeData")]
+    #[doc(alias = "cuptiPmSamplingGetCounterDataInfo")]
     pub fn read(&mut self) -> Result<Batch> {
         self.collect()?;
         if self.object.is_none() {

@@ -48,6 +48,8 @@ impl RangeProfilerBuilder {
 
     /// How many ranges there is room for at a time: 64 by default, and 1024 at most.
     /// Each takes memory, from a few kilobytes up to a megabyte for many metrics.
+    #[doc(alias = "cuptiRangeProfilerGetCounterDataSize")]
+    #[doc(alias = "cuptiRangeProfilerCounterDataImageInitialize")]
     pub fn max_ranges(mut self, count: usize) -> Self {
         self.max_ranges = count;
         self

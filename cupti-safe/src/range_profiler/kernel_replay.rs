@@ -55,6 +55,7 @@ impl RangeProfiler {
         alias = "cuptiRangeProfilerStop",
         alias = "cuptiRangeProfilerDecodeData"
     )]
+    #[doc(alias = "cuptiRangeProfilerGetCounterDataInfo")]
     pub fn pause(&mut self) -> Result<Profile> {
         self.collect()?.unless_empty()
     }

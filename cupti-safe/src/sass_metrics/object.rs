@@ -1,12 +1,12 @@
 //! CUPTI's SASS metrics API, call for call.
 
 use std::collections::BTreeMap;
-use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use cupti_sys::*;
 
 use crate::attached::Close;
+use crate::context::in_context;
 use crate::counter_access::Claim;
 use crate::cubin::Address;
 use crate::metrics::take_turn;
@@ -157,21 +157,4 @@ impl Drop for Object {
     fn drop(&mut self) {
         let _ = self.close();
     }
-}
-
-/// Runs `work` with `context` current, which some of these calls need.
-///
-/// # Safety
-///
-/// `context` is live.
-unsafe fn in_context(context: CUcontext, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    // SAFETY: the caller's promise. `work` runs even if this fails, as it may be
-    // cleaning up.
-    let pushed = unsafe { driver!(cuCtxPushCurrent_v2(context)) };
-    let result = work();
-    if pushed.is_ok() {
-        // SAFETY: it pops what was pushed, into a place of its own.
-        unsafe { driver!(cuCtxPopCurrent_v2(&mut ptr::null_mut())) }?;
-    }
-    result
 }

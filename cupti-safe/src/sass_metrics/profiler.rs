@@ -78,6 +78,8 @@ impl SassProfiler {
     /// Waits for the GPU, and returns the counts of all launches together. If there
     /// are none, the error says so. Call it while the modules are still loaded.
     #[doc(alias = "cuptiSassMetricsFlushData", alias = "cuptiSassMetricsDisable")]
+    #[doc(alias = "cuptiSassMetricsGetDataProperties")]
+    #[doc(alias = "cuptiSassMetricsUnsetConfig")]
     pub fn finish(self) -> Result<SassCounts> {
         let instructions = self.object.with(|object| {
             object.close()?;

@@ -1,6 +1,6 @@
 //! Kernel records.
 
-use crate::{Dim3, GraphNodeId, Name};
+use crate::{Dim3, GraphNodeId, Name, Timestamp};
 
 view! {
     /// One run of a kernel on the GPU.
@@ -28,6 +28,14 @@ view! {
         pub fn dynamic_shared_bytes(dynamicSharedMemory) -> u32 { dynamicSharedMemory as u32 }
         /// Each thread's local memory, which holds what does not fit in registers.
         pub fn local_bytes_per_thread(localMemoryPerThread) -> u32 { localMemoryPerThread }
+        /// When the driver put the launch in its buffer of commands. `None` without
+        /// [`Setting::QueueTimes`](crate::activity::Setting::QueueTimes).
+        pub fn queued(queued, submitted) -> Option<Timestamp> {
+            // Once that setting has been on, CUPTI 13.5 leaves an old time here.
+            Timestamp::if_known(submitted).and(Timestamp::if_known(queued))
+        }
+        /// When the launch came up on the GPU. It needs the same setting.
+        pub fn submitted(submitted) -> Option<Timestamp> { Timestamp::if_known(submitted) }
         /// The node of the graph that it ran as, if any.
         pub fn graph_node_id(graphNodeId) -> Option<GraphNodeId> {
             (graphNodeId != 0).then_some(GraphNodeId(graphNodeId))

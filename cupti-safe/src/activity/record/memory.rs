@@ -1,6 +1,6 @@
 //! Records of allocations and of memory pools.
 
-use cupti_sys::CUPTI_ACTIVITY_MEMORY_POOL_TYPE_IMPORTED;
+use cupti_sys::{CUPTI_ACTIVITY_MEMORY_POOL_TYPE_IMPORTED, CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL};
 
 use super::MemoryKind;
 use crate::ids::if_known;
@@ -32,6 +32,18 @@ view! {
         pub fn pool_address(memoryPoolConfig) -> Option<u64> {
             let [type_and_padding, address, ..] = memoryPoolConfig;
             (type_and_padding as u32 != 0).then_some(address)
+        }
+        /// How much memory that pool holds, in use or not. `None` for another process's pool.
+        pub fn pool_bytes(memoryPoolConfig) -> Option<u64> {
+            let [type_and_padding, _, _, bytes, ..] = memoryPoolConfig;
+            (type_and_padding as u32 == CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL.0).then_some(bytes)
+        }
+        /// The file of the library or program that allocated it. It needs
+        /// [`Setting::AllocatingLibrary`](crate::activity::Setting::AllocatingLibrary), and is `None`
+        /// for a free and for memory from a pool. For the driver API, CUPTI 12.6 names the driver.
+        pub fn library(source, memoryPoolConfig) -> Option<Name<'a>> {
+            // For a pool's memory, CUPTI can give the file of an earlier allocation.
+            source.if_any().filter(|_| memoryPoolConfig[0] as u32 == 0)
         }
     }
 }

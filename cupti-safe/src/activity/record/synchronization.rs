@@ -1,7 +1,7 @@
 //! Records of waiting, and of CUDA events.
 
 use crate::ids::if_known;
-use crate::{ContextId, CorrelationId, DeviceId, EventId, StreamId};
+use crate::{ContextId, CorrelationId, DeviceId, EventId, StreamId, Timestamp};
 
 view! {
     /// A call that waits, or that makes a stream wait. The times are the host's.
@@ -51,6 +51,9 @@ view! {
     since (12, 8) {
         /// The stream's GPU.
         pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
+        /// When the GPU reached it: `Some(None)` without
+        /// [`Setting::EventTimes`](crate::activity::Setting::EventTimes).
+        pub fn reached(deviceTimestamp) -> Option<Timestamp> { Timestamp::if_known(deviceTimestamp) }
         /// What tells this recording from others of the same event.
         pub fn recording_id(cudaEventSyncId) -> u64 { cudaEventSyncId }
     }

@@ -1,0 +1,103 @@
+//! What a trace can be asked for besides kinds of record.
+
+use std::ptr;
+
+use cupti_sys::*;
+
+use crate::Result;
+
+/// A change to what records hold, or to how CUPTI makes them. It ends with its trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Setting {
+    /// Fills in [`Kernel::queued`](super::Kernel::queued) and
+    /// [`Kernel::submitted`](super::Kernel::submitted).
+    #[doc(alias = "cuptiActivityEnableLatencyTimestamps")]
+    QueueTimes,
+    /// Fills in [`MemoryOperation::library`](super::MemoryOperation::library).
+    #[doc(alias = "cuptiActivityEnableAllocationSource")]
+    AllocatingLibrary,
+    /// Fills in [`CudaEvent::reached`](super::CudaEvent::reached). Needs CUPTI 13.0.
+    #[doc(alias = "cuptiActivityEnableCudaEventDeviceTimestamps")]
+    EventTimes,
+    /// Leaves out the [`Synchronization`](super::Synchronization) of each query that finds
+    /// a stream or an event still busy. Needs CUPTI 12.8, before which there are none.
+    #[doc(alias = "cuptiActivityEnableAllSyncRecords")]
+    SkipBusyQueries,
+    /// Has the hardware time kernels, where CUPTI would add code to them. Needs Blackwell and
+    /// CUPTI 12.8, and CUDA has to be initialized. Not verified on hardware.
+    #[doc(alias = "cuptiActivityEnableHWTrace")]
+    HardwareTimes,
+    /// The size of each buffer in which the GPU notes times, for contexts that have none yet.
+    #[doc(
+        alias = "cuptiActivitySetAttribute",
+        alias = "cuptiActivityGetAttribute"
+    )]
+    GpuBufferBytes(usize),
+    /// How many of those a context may have. When they are all full, work gets no times.
+    GpuBufferCount(usize),
+}
+
+/// A setting that is in force, and the number that it replaced.
+#[derive(Debug)]
+pub(super) struct Applied(Setting, usize);
+
+impl Setting {
+    pub(super) fn apply(self) -> Result<Applied> {
+        let value = match self {
+            Self::GpuBufferBytes(number) | Self::GpuBufferCount(number) => number,
+            _ => 1,
+        };
+        Ok(Applied(self, self.replace(value)?))
+    }
+
+    /// For a switch, 1 is on. CUPTI cannot be asked about those, so they were off.
+    fn replace(self, value: usize) -> Result<usize> {
+        let on = value as u8;
+        // SAFETY: the switches take no pointers, and both attributes are a `size_t`.
+        unsafe {
+            match self {
+                Self::QueueTimes => cupti!(cuptiActivityEnableLatencyTimestamps(on)),
+                Self::AllocatingLibrary => cupti!(cuptiActivityEnableAllocationSource(on)),
+                Self::EventTimes => cupti!(cuptiActivityEnableCudaEventDeviceTimestamps(on)),
+                Self::SkipBusyQueries => cupti!(cuptiActivityEnableAllSyncRecords(1 - on)),
+                Self::HardwareTimes => cupti!(cuptiActivityEnableHWTrace(on)),
+                Self::GpuBufferBytes(_) => {
+                    return replace_attribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE, value);
+                }
+                Self::GpuBufferCount(_) => {
+                    return replace_attribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, value);
+                }
+            }
+        }?;
+        Ok(0)
+    }
+}
+
+impl Applied {
+    pub fn undo(self) -> Result<()> {
+        self.0.replace(self.1).map(drop)
+    }
+}
+
+/// # Safety
+///
+/// The attribute's value is a `size_t`.
+unsafe fn replace_attribute(attribute: CUpti_ActivityAttribute, mut new: usize) -> Result<usize> {
+    let (mut old, mut size) = (0usize, size_of::<usize>());
+    let place = |value: &mut usize| ptr::from_mut(value).cast();
+    // SAFETY: each value has the size given.
+    unsafe {
+        cupti!(cuptiActivityGetAttribute(
+            attribute,
+            &mut size,
+            place(&mut old)
+        ))?;
+        cupti!(cuptiActivitySetAttribute(
+            attribute,
+            &mut size,
+            place(&mut new)
+        ))?;
+    }
+    Ok(old)
+}

@@ -1,0 +1,76 @@
+//! Taking CUPTI out of a running program.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Mutex;
+
+use crate::{Error, Library, Result, callback, counter_access, ffi, settings};
+
+/// How many there are of each thing that relies on CUPTI's state.
+static USERS: Mutex<BTreeMap<&str, usize>> = Mutex::new(BTreeMap::new());
+
+/// While it lives, CUPTI is not detached.
+#[derive(Debug)]
+pub(crate) struct InUse(&'static str);
+
+impl InUse {
+    /// `user` completes the sentence "it is in use by ...".
+    pub fn by(user: &'static str) -> Self {
+        *ffi::lock(&USERS).entry(user).or_default() += 1;
+        Self(user)
+    }
+
+    /// For what leaves hooks behind that cannot be taken out again.
+    pub fn for_good(user: &'static str) {
+        mem::forget(Self::by(user));
+    }
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        *ffi::lock(&USERS).entry(self.0).or_insert(1) -= 1;
+    }
+}
+
+impl Library {
+    /// Takes CUPTI's hooks out of the driver, and frees its memory on the host and the
+    /// GPU. The next session attaches it again.
+    ///
+    /// Ids that records used mean nothing afterwards, and the clock and the kind of
+    /// thread id are the defaults again. [NVTX](crate::nvtx) ranges and domains carry on.
+    ///
+    /// It fails with [`Error::InUse`] while a session or a
+    /// [`TraceLog`](crate::activity::TraceLog) lives. To keep records, make
+    /// [`OwnedRecord`](crate::activity::OwnedRecord)s of them. It fails for good once the
+    /// process has traced whole graphs, sampled PCs, or had NVIDIA's OpenACC runtime traced.
+    ///
+    /// # Safety
+    ///
+    /// CUPTI frees its state without asking who is using it, and we can see only our
+    /// own sessions. So, until this returns:
+    ///
+    /// - no other code in the process uses CUPTI, such as PyTorch's profiler;
+    /// - no other thread calls CUPTI or NVTX, through this crate or otherwise;
+    /// - no graph is running or being launched. It would fault on the GPU.
+    ///
+    /// Other threads may go on launching kernels. That is tested, but NVIDIA does not
+    /// promise it, so have them pause if you can.
+    #[doc(alias = "cuptiFinalize", alias = "cuptiProfilerDeInitialize")]
+    pub unsafe fn detach(&self) -> Result<()> {
+        // It is held to the end, so a session that starts meanwhile waits.
+        let users = ffi::lock(&USERS);
+        let in_handler = callback::is_in_handler().then_some("the running handler");
+        let users_left = users.iter().filter(|&(_, &count)| count > 0);
+        let by = Vec::from_iter(users_left.map(|(&user, _)| user).chain(in_handler));
+        if !by.is_empty() {
+            return Err(Error::InUse { by });
+        }
+        counter_access::deinitialize()?;
+        // NVIDIA suggests calling this from a callback. But a subscription draws the other
+        // threads' calls into CUPTI, and they then crash there.
+        // SAFETY: nothing of ours relies on CUPTI's state, and the caller answers for the rest.
+        unsafe { cupti!(cuptiFinalize()) }?;
+        settings::unfreeze();
+        Ok(())
+    }
+}

@@ -1,0 +1,295 @@
+//! One context's event groups, and taking them through their passes.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
+
+use cupti_sys::*;
+
+use super::groups::{Pass, Sets};
+use super::{Catalogue, Count, Counts};
+use crate::attached::{Attached, Close};
+use crate::detach::InUse;
+use crate::{Context, Error, Result, context, spelling};
+
+/// Chooses what some [`Counters`] count.
+#[derive(Clone, Debug)]
+#[must_use = "nothing is counted until `open` is called"]
+pub struct CountersBuilder {
+    context: Context,
+    events: Vec<String>,
+    metrics: Vec<String>,
+    max_passes: usize,
+}
+
+impl CountersBuilder {
+    /// Adds events. Each string is a name, or a list with commas or spaces.
+    pub fn events(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        add(&mut self.events, names);
+        self
+    }
+
+    /// Adds metrics, likewise.
+    pub fn metrics(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        add(&mut self.metrics, names);
+        self
+    }
+
+    /// Limits how often the kernel has to run. By default there is no limit. The metrics and
+    /// then the events are taken in order, and one that does not fit is
+    /// [left out](Counters::left_out).
+    pub fn max_passes(mut self, passes: usize) -> Self {
+        self.max_passes = passes;
+        self
+    }
+
+    /// Makes the groups, which then serve for any number of kernels.
+    #[doc(
+        alias = "cuptiEventGroupSetsCreate",
+        alias = "cuptiMetricCreateEventGroupSets"
+    )]
+    #[doc(alias = "cuptiSetEventCollectionMode")]
+    pub fn open(self) -> Result<Counters> {
+        let _cupti = InUse::by("event groups");
+        let catalogue = Arc::new(Catalogue::of(&self.context.device()?)?);
+        let (mut passes, mut left_out) = (0, Vec::new());
+        let groups = Attached::new(self.context.clone(), |context| {
+            // SAFETY: the context is live until the groups are closed, which drops the sets.
+            let sets = unsafe {
+                cupti!(cuptiSetEventCollectionMode(
+                    context,
+                    CUPTI_EVENT_COLLECTION_MODE_KERNEL
+                ))?;
+                self.fit(context, &catalogue, &mut left_out)?
+            };
+            passes = count_passes(&sets);
+            Ok(Groups {
+                context,
+                sets,
+                pass: 0,
+                is_counting: false,
+                counts: BTreeMap::new(),
+            })
+        })?;
+        match (passes, left_out) {
+            (0, names) if names.is_empty() => Err(Error::NothingToObserve),
+            (0, names) => Err(Error::EventsRefused { names }),
+            (_, left_out) => Ok(Counters {
+                groups,
+                catalogue,
+                passes,
+                left_out,
+                _cupti,
+            }),
+        }
+    }
+
+    /// CUPTI does not say which event is the one too many, so they are added one by one.
+    ///
+    /// # Safety
+    ///
+    /// `context` outlives the result.
+    unsafe fn fit(
+        &self,
+        context: CUcontext,
+        catalogue: &Catalogue,
+        left_out: &mut Vec<String>,
+    ) -> Result<Vec<Sets>> {
+        let (mut chosen, mut sets) = (Choice::default(), Vec::new());
+        let metrics = self.metrics.iter().map(|name| (name, true));
+        for (name, is_metric) in metrics.chain(self.events.iter().map(|name| (name, false))) {
+            let mut more = chosen.clone();
+            match is_metric {
+                true => more.add_metric(catalogue, name)?,
+                false => more.add_event(catalogue, name)?,
+            }
+            // SAFETY: the caller's promise.
+            match unsafe { more.sets(context) } {
+                Ok(new) if count_passes(&new) <= self.max_passes => (chosen, sets) = (more, new),
+                Err(error) if !error.is(CUPTI_ERROR_NOT_COMPATIBLE) => return Err(error),
+                _ => left_out.push(name.clone()),
+            }
+        }
+        Ok(sets)
+    }
+}
+
+fn add(list: &mut Vec<String>, names: impl IntoIterator<Item = impl AsRef<str>>) {
+    for names in names {
+        list.extend(spelling::words(names.as_ref()).map(str::to_owned));
+    }
+}
+
+fn count_passes(sets: &[Sets]) -> usize {
+    sets.iter().flat_map(Sets::passes).count()
+}
+
+/// What to make sets for. Nothing is counted twice.
+#[derive(Clone, Default)]
+struct Choice {
+    metrics: Vec<CUpti_MetricID>,
+    events_of_metrics: Vec<CUpti_EventID>,
+    events: Vec<CUpti_EventID>,
+}
+
+impl Choice {
+    fn add_metric(&mut self, catalogue: &Catalogue, name: &str) -> Result<()> {
+        let metric = catalogue.metric(name)?;
+        if !self.metrics.contains(&metric.id) {
+            self.metrics.push(metric.id);
+            self.events_of_metrics.extend(&metric.events);
+        }
+        Ok(())
+    }
+
+    fn add_event(&mut self, catalogue: &Catalogue, name: &str) -> Result<()> {
+        let id = catalogue.event(name)?.id;
+        if !self.events.contains(&id) && !self.events_of_metrics.contains(&id) {
+            self.events.push(id);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// `context` outlives the result.
+    unsafe fn sets(&mut self, context: CUcontext) -> Result<Vec<Sets>> {
+        let mut sets = Vec::new();
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !self.metrics.is_empty() {
+                sets.push(Sets::for_metrics(context, &mut self.metrics)?);
+            }
+            if !self.events.is_empty() {
+                sets.push(Sets::for_events(context, &mut self.events)?);
+            }
+        }
+        Ok(sets)
+    }
+}
+
+/// The event groups of one context. Keep one for each context that launches.
+///
+/// If the program destroys the context, the groups go first, and these then fail with
+/// [`Error::NoContext`]. Any other failure closes them too.
+#[derive(Debug)]
+#[doc(alias = "CUpti_EventGroupSets", alias = "cuptiEventGroupSetsDestroy")]
+pub struct Counters {
+    groups: Attached<Groups>,
+    catalogue: Arc<Catalogue>,
+    passes: usize,
+    left_out: Vec<String>,
+    _cupti: InUse,
+}
+
+impl Counters {
+    /// Begins to choose what to count in `context`.
+    pub fn builder(context: impl Into<Context>) -> CountersBuilder {
+        CountersBuilder {
+            context: context.into(),
+            events: Vec::new(),
+            metrics: Vec::new(),
+            max_passes: usize::MAX,
+        }
+    }
+
+    /// How many times a kernel has to run for one set of [`Counts`].
+    pub fn passes(&self) -> usize {
+        self.passes
+    }
+
+    /// The names that cannot be counted together with those before them.
+    pub fn left_out(&self) -> &[String] {
+        &self.left_out
+    }
+
+    /// Waits for the context's work, and starts the next pass. Then launch **one** kernel:
+    /// each sets the counters to zero as it begins.
+    #[doc(
+        alias = "cuptiEventGroupSetEnable",
+        alias = "cuptiEventGroupSetAttribute"
+    )]
+    pub fn start(&mut self) -> Result<()> {
+        self.groups.with(Groups::start)
+    }
+
+    /// Waits for the kernel, and ends the pass. After the last one it gives the counts, and
+    /// the next pass is the first again. With no pass started, it gives `None`.
+    #[doc(
+        alias = "cuptiEventGroupReadEvent",
+        alias = "cuptiEventGroupGetAttribute"
+    )]
+    #[doc(alias = "cuptiEventGroupSetDisable")]
+    pub fn stop(&mut self) -> Result<Option<Counts>> {
+        let gpu = self.catalogue.device.handle();
+        let counts = self.groups.with(|groups| groups.stop(gpu))?;
+        Ok(counts.map(|events| Counts {
+            catalogue: self.catalogue.clone(),
+            events,
+        }))
+    }
+}
+
+#[derive(Debug)]
+struct Groups {
+    context: CUcontext,
+    /// Empty once they are closed, when the context may be gone.
+    sets: Vec<Sets>,
+    pass: usize,
+    is_counting: bool,
+    /// Those of the passes so far.
+    counts: BTreeMap<CUpti_EventID, Count>,
+}
+
+// SAFETY: neither a context nor its groups are tied to a thread.
+unsafe impl Send for Groups {}
+
+impl Groups {
+    fn pass(&self) -> Result<Pass<'_>> {
+        let mut passes = self.sets.iter().flat_map(Sets::passes);
+        passes.nth(self.pass).ok_or(Error::NoContext)
+    }
+
+    /// The same, once the context is idle.
+    fn settled_pass(&self) -> Result<Pass<'_>> {
+        let pass = self.pass()?;
+        // SAFETY: there is a pass, so the groups are open and the context is live.
+        unsafe { context::synchronize(self.context) }?;
+        Ok(pass)
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.disable()?;
+        // Enabling may fail with some of the groups on.
+        self.is_counting = true;
+        self.settled_pass()?.enable()
+    }
+
+    fn stop(&mut self, gpu: CUdevice) -> Result<Option<BTreeMap<CUpti_EventID, Count>>> {
+        if !self.is_counting {
+            return self.pass().map(|_| None);
+        }
+        let counts = self.settled_pass()?.read(gpu)?;
+        self.counts.extend(counts);
+        self.disable()?;
+        self.pass = (self.pass + 1) % count_passes(&self.sets);
+        Ok((self.pass == 0).then(|| mem::take(&mut self.counts)))
+    }
+
+    fn disable(&mut self) -> Result<()> {
+        if self.is_counting {
+            self.pass()?.disable()?;
+            self.is_counting = false;
+        }
+        Ok(())
+    }
+}
+
+impl Close for Groups {
+    fn close(&mut self) -> Result<()> {
+        let disabled = self.disable();
+        self.sets.clear();
+        self.is_counting = false;
+        disabled
+    }
+}

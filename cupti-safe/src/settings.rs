@@ -1,0 +1,76 @@
+//! What is set once for the whole process: the clock, and the kind of thread id.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use cupti_sys::{CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM};
+
+use crate::{Error, Library, Result, ThreadId};
+
+/// CUPTI keeps what it has learnt of the old clock and the old ids.
+static IS_FROZEN: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn freeze() {
+    IS_FROZEN.store(true, Ordering::Relaxed);
+}
+
+pub(crate) fn unfreeze() {
+    IS_FROZEN.store(false, Ordering::Relaxed);
+}
+
+fn check_not_frozen(setting: &'static str) -> Result<()> {
+    match IS_FROZEN.load(Ordering::Relaxed) {
+        true => Err(Error::AfterFirstTrace { setting }),
+        false => Ok(()),
+    }
+}
+
+impl Library {
+    /// Puts each [`Timestamp`](crate::Timestamp) on `CLOCK_MONOTONIC`, which `Instant`
+    /// uses too. The default is the time of day, which jumps when it is set.
+    ///
+    /// Call it before the first trace. It holds for every user of CUPTI in the process.
+    #[doc(alias = "cuptiActivityRegisterTimestampCallback")]
+    pub fn use_monotonic_clock(&self) -> Result<()> {
+        check_not_frozen("the clock")?;
+        // SAFETY: the function can run on any thread at any time.
+        unsafe { cupti!(cuptiActivityRegisterTimestampCallback(Some(monotonic_time))) }
+    }
+
+    /// Makes each [`ThreadId`] the system's number for the thread, which `top` shows. The
+    /// default comes from its `pthread_t`, which a new thread often takes over from an old one.
+    ///
+    /// Call it before the first trace. It holds for every user of CUPTI in the process.
+    #[doc(alias = "cuptiSetThreadIdType")]
+    pub fn use_system_thread_ids(&self) -> Result<()> {
+        check_not_frozen("the kind of thread id")?;
+        // SAFETY: it takes no pointers.
+        unsafe { cupti!(cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM)) }
+    }
+}
+
+impl ThreadId {
+    /// How records refer to the calling thread.
+    #[doc(alias = "cuptiGetThreadIdType")]
+    pub fn current() -> Self {
+        let mut kind = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
+        // SAFETY: `kind` is a place for the answer, and the others have no preconditions.
+        Self(unsafe {
+            // Another tool may have set it, so ask. With no CUPTI, it stays the default.
+            let _ = cupti!(cuptiGetThreadIdType(&mut kind));
+            match kind {
+                CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM => libc::syscall(libc::SYS_gettid) as u32,
+                _ => libc::pthread_self() as u32,
+            }
+        })
+    }
+}
+
+extern "C" fn monotonic_time() -> u64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `time` is a place for the answer.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
