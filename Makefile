@@ -20,8 +20,14 @@ demo: cupti ## Run cupti_query, then activity_trace if there is a GPU
 	    cat book/src/output/cupti-13/activity_trace.txt; \
 	fi
 
-$(EXAMPLES): cupti
+$(filter-out trace_injection,$(EXAMPLES)): cupti
 	cargo run --quiet --example $@ -- $(ARGS)
+
+# This one is a library, and ARGS is the program that it traces.
+trace_injection: cupti
+	cargo build --quiet --example $@
+	CUDA_INJECTION64_PATH="$$PWD/target/debug/examples/lib$@.so" \
+	    $(or $(ARGS),cargo run --quiet --example case_study)
 
 # These reach the shell as they were typed, whatever is in them.
 unexport EXAMPLE DIR GIT REV

@@ -17,7 +17,7 @@ use cupti_safe::activity::{Kind, Trace};
 use cupti_safe::metrics::{self, Catalogue, Metric, SubMetric};
 use cupti_safe::pm_sampling::Sampler;
 use cupti_safe::range_profiler::RangeProfiler;
-use cupti_safe::{Device, Library};
+use cupti_safe::{Device, Library, legacy};
 use serde_json::{Value, json};
 
 /// The chip to show when there is no GPU: the H100's.
@@ -42,6 +42,9 @@ struct Args {
     /// Show only the metrics that can be sampled over time
     #[arg(long, conflicts_with = "chips")]
     sampling: bool,
+    /// List the domains, events and metrics of the old APIs, on a Volta or older GPU
+    #[arg(long, group = "view", conflicts_with_all = ["chip", "sampling"])]
+    legacy: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -56,6 +59,8 @@ fn main() -> Result<()> {
     let cupti = Library::load()?;
     if args.chips {
         return show_chips(&metrics::chips()?, args.json);
+    } else if args.legacy {
+        return show_legacy(&legacy::Catalogue::of(&Device::get(0)?)?, args.json);
     }
 
     // 2. Metrics belong to a chip, so ask which one the GPU has.
@@ -157,6 +162,29 @@ fn show_chips(chips: &[String], json: bool) -> Result<()> {
     // The first two letters are the architecture's.
     for family in chips.chunk_by(|a, b| a.get(..2) == b.get(..2)) {
         println!("{}", family.join("  "));
+    }
+    Ok(())
+}
+
+fn show_legacy(catalogue: &legacy::Catalogue, json: bool) -> Result<()> {
+    let mut rows = Vec::new();
+    for domain in catalogue.domains() {
+        let (counted, all) = (domain.counted_instances(), domain.instances());
+        let about = format!("{counted} of its {all} instances are counted");
+        rows.push(("domain", domain.name(), about));
+        let events = domain.events().iter();
+        rows.extend(events.map(|it| ("event", it.name(), it.description().into())));
+    }
+    for metric in catalogue.metrics() {
+        let about = format!("{} ({})", metric.description(), metric.kind());
+        rows.push(("metric", metric.name(), about));
+    }
+    if json {
+        let row = |(kind, name, about)| json!({"kind": kind, "name": name, "description": about});
+        return print_json(json!({"legacy": Value::from_iter(rows.into_iter().map(row))}));
+    }
+    for (kind, name, about) in rows {
+        println!("{kind:<7} {name:<36} {about}");
     }
     Ok(())
 }

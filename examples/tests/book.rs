@@ -1,29 +1,15 @@
 //! The book and the code agree. mdBook would leave a missing listing empty, and go on.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use fixtures::{example_names, workspace};
+use fixtures::{example_names, files_below, workspace};
 use regex_lite::Regex;
 
 fn read(path: impl AsRef<Path>) -> Result<String> {
     let path = workspace().join(path);
     fs::read_to_string(&path).with_context(|| format!("cannot read {path:?}"))
-}
-
-/// The files with this ending, in a folder and those below it.
-fn files(folder: impl AsRef<Path>, ending: &str) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir(workspace().join(folder))? {
-        let path = entry?.path();
-        if path.is_dir() {
-            found.extend(files(path, ending)?);
-        } else if path.extension().is_some_and(|it| it == ending) {
-            found.push(path);
-        }
-    }
-    Ok(found)
 }
 
 /// The first group of each match, of which there has to be one at least.
@@ -35,7 +21,10 @@ fn find_all(pattern: &str, text: &str) -> Result<Vec<String>> {
 }
 
 fn whole_book() -> Result<String> {
-    files("book/src", "md")?.into_iter().map(read).collect()
+    files_below("book/src", "md")?
+        .into_iter()
+        .map(read)
+        .collect()
 }
 
 #[test]
@@ -80,14 +69,14 @@ fn each_listing_exists() -> Result<()> {
 #[test]
 fn each_page_and_each_solution_is_in_the_book() -> Result<()> {
     let (summary, exercises) = (read("book/src/SUMMARY.md")?, read("book/src/exercises.md")?);
-    for page in files("book/src", "md")? {
+    for page in files_below("book/src", "md")? {
         let page = page.strip_prefix(workspace().join("book/src"))?.display();
         let is_part = ["SUMMARY.md", "output/matrix.md"].contains(&&*page.to_string());
         let is_listed = summary.contains(&format!("({page})"));
         ensure!(is_part || is_listed, "SUMMARY.md lacks {page}");
     }
     let manifest = read("examples/Cargo.toml")?;
-    for solution in files("examples/exercises", "rs")? {
+    for solution in files_below("examples/exercises", "rs")? {
         let path = solution
             .strip_prefix(workspace().join("examples"))?
             .display();
@@ -106,8 +95,8 @@ fn each_page_and_each_solution_is_in_the_book() -> Result<()> {
 #[test]
 fn troubleshooting_quotes_real_messages() -> Result<()> {
     let mut sources = vec![workspace().join("examples/activity_trace.rs")];
-    sources.extend(files("cupti-sys/src", "rs")?);
-    sources.extend(files("cupti-safe/src", "rs")?);
+    sources.extend(files_below("cupti-sys/src", "rs")?);
+    sources.extend(files_below("cupti-safe/src", "rs")?);
     let code: String = sources.into_iter().map(read).collect::<Result<_>>()?;
     for message in find_all(r"(?m)^### `(.*)`$", &read("book/src/troubleshooting.md")?)? {
         ensure!(code.contains(&message), "nothing prints {message:?}");

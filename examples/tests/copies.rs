@@ -32,13 +32,20 @@ fn every_example_builds_outside_the_workspace() -> Result<()> {
         stdout_of(&mut make_new(&name, &copy))?;
         stdout_of(cargo("fmt").current_dir(&copy).arg("--check"))?;
 
-        let mut run = cargo("run");
-        run.env("CARGO_TARGET_DIR", workspace().join("target/copied"));
+        let is_library = name == "trace_injection";
+        let mut run = cargo(if is_library { "build" } else { "run" });
+        let target = workspace().join("target/copied");
+        run.env("CARGO_TARGET_DIR", &target);
         Release::DEFAULT.select(run.current_dir(&copy).arg("--quiet"))?;
         let output = run.output()?;
         let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
         if name == "cupti_query" {
             assert_contains(&printed, "GH100 has 3650 metrics");
+        } else if is_library {
+            assert_eq!((printed.as_str(), output.status.success()), ("", true));
+            let library = "debug/libtrace_injection.so";
+            assert!(target.join(library).is_file());
+            assert_contains(&fs::read_to_string(copy.join("src/lib.rs"))?, library);
         } else {
             let error = "Error: this needs an NVIDIA GPU; see sample-output.txt\n";
             assert_eq!(printed, error, "{name}");

@@ -152,8 +152,16 @@ fn a_closed_pipe_ends_quietly() -> Result<()> {
 
 fn an_example_that_needs_a_gpu_names_its_captured_output() -> Result<()> {
     let examples = fixtures::example_names()?;
-    let examples = examples.iter().filter(|name| *name != "cupti_query");
-    let others = ["case_study", "pinned_copies", "find_leak", "partial_warps"];
+    // The one needs no GPU, and the other is a library.
+    let examples = (examples.iter())
+        .filter(|name| !["cupti_query", "trace_injection"].contains(&name.as_str()));
+    let others = [
+        "case_study",
+        "port_after",
+        "pinned_copies",
+        "find_leak",
+        "partial_warps",
+    ];
     for name in examples.map(String::as_str).chain(others) {
         for libcuda in [Libcuda::Absent, Libcuda::Stub(13000)] {
             let error = error_of(&mut example(name, libcuda, &[])?)?;

@@ -18,12 +18,12 @@ pub fn build() -> Result<()> {
         fs::remove_dir_all(&bundle)?;
     }
 
-    let (mut examples, mut interop) = (cargo("test"), cargo("test"));
-    examples.args(["--package", "cupti-examples"]);
+    let (mut examples, mut interop) = (cargo("build"), cargo("build"));
+    examples.args(["--package=cupti-examples", "--features=criterion"]);
+    examples.args(["--examples", "--test=gpu", "--bench=gpu_time"]);
     driver_sys::select(&mut interop)?;
     for mut cargo in [examples, interop] {
         cargo.args([
-            "--no-run",
             "--profile=bundle",
             "--message-format=json-render-diagnostics",
         ]);
@@ -66,9 +66,10 @@ pub fn build() -> Result<()> {
 fn place_in_bundle(message: &Value) -> Option<(&str, String)> {
     let name = message["target"]["name"].as_str()?;
     let place = match (message["target"]["kind"][0].as_str()?, name) {
-        ("example", _) => format!("examples/{name}"),
+        ("example", _) if message["executable"].is_null() => format!("examples/lib{name}.so"),
+        ("example" | "bench", _) => format!("examples/{name}"),
         ("test", "gpu" | "cuda_driver_sys") => format!("tests/{name}"),
         _ => return None,
     };
-    Some((message["executable"].as_str()?, place))
+    Some((message["filenames"][0].as_str()?, place))
 }

@@ -50,7 +50,11 @@ pub fn run(request: Request) -> Result<()> {
         _ => request.folder,
     };
     write_crate(&request.example, &folder, &source)?;
-    println!("Wrote {folder:?}. Go there, and try `cargo run -- --help`.");
+    let next = match folder.join("src/lib.rs").exists() {
+        true => "read the top of src/lib.rs",
+        false => "try `cargo run -- --help`",
+    };
+    println!("Wrote {folder:?}. Go there, and {next}.");
     Ok(())
 }
 
@@ -90,7 +94,10 @@ fn files(example: &str, source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
     let captured = format!("book/src/output/cupti-13/{example}.txt");
     let code = without_anchors(&read(&format!("examples/{example}.rs"))?)?
         .replace(&format!("cargo run --example {example}"), "cargo run")
+        .replace(&format!("cargo build --example {example}"), "cargo build")
+        .replace("target/debug/examples/", "target/debug/")
         .replace(&captured, SAMPLE_OUTPUT);
+    let root = if is_library(&code) { "lib" } else { "main" };
 
     let mut files = vec![
         (
@@ -101,7 +108,7 @@ fn files(example: &str, source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
         ("Cargo.lock".into(), read("Cargo.lock")?),
         (".gitignore".into(), "/target/\n".into()),
         (SAMPLE_OUTPUT.into(), read(&captured)?),
-        ("src/main.rs".into(), code.into()),
+        (format!("src/{root}.rs"), code.into()),
     ];
     // These stay as they are, since the PTX refers to its source's lines by number.
     for ending in ["cu", "ptx", "cubin", "c"] {
@@ -111,6 +118,10 @@ fn files(example: &str, source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
         }
     }
     Ok(files)
+}
+
+fn is_library(code: &str) -> bool {
+    !code.contains("\nfn main(")
 }
 
 /// Leaves out the comments that mark the book's listings.
@@ -127,16 +138,20 @@ fn manifest(example: &str, code: &str, source: &Source) -> Result<String> {
         .context("the workspace has no examples")?;
 
     let (edition, rust) = (&package["edition"], &package["rust_version"]);
+    let library = match is_library(code) {
+        true => "[lib]\ncrate-type = [\"cdylib\"]\n\n",
+        false => "",
+    };
     let mut manifest = format!(
         "[package]\nname = \"{example}\"\nversion = \"0.1.0\"\nedition = {edition}\n\
-         rust-version = {rust}\n\n\
+         rust-version = {rust}\n\n{library}\
          # This keeps it out of any workspace in the folders above.\n[workspace]\n\n[dependencies]\n"
     );
     let is_used = |name: &str| code.contains(&format!("{}::", name.replace('-', "_")));
     for dependency in list(&package["dependencies"]).filter(|it| it["kind"].is_null()) {
         let name = dependency["name"].as_str().unwrap_or_default();
         if is_used(name) {
-            // A feature that is named after an unused crate would bring that in.
+            // Each feature of ours is named after the crate or the module that needs it.
             let features = list(&dependency["features"]).filter_map(Value::as_str);
             let features = features.filter(|it| name != "cupti-safe" || is_used(it));
             let requirement = requirement(dependency, features.collect(), source)?;

@@ -1,25 +1,39 @@
 //! Profilers against the fake CUPTI and its driver: several GPUs, NVLink, and the
 //! faults that hardware will not give on demand.
 
+mod detaching;
 mod examples;
+mod injection;
+mod legacy;
 mod openacc;
 mod pc_sampling;
 mod range_profiler;
 mod sampler;
+mod timing;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
+use anyhow::Result;
+use cudarc::driver::{CudaContext, LaunchConfig};
 use fixtures::{Case, Fake, Release};
 
 const BLOCKS: &str = "sm_cta_launched";
 
 fn main() -> ExitCode {
+    if std::env::args().any(|argument| argument == injection::PROGRAM_FLAG) {
+        injection::program().expect("it ends by exiting");
+    }
     let groups = [
         examples::cases(),
         range_profiler::cases(),
         sampler::cases(),
         pc_sampling::cases(),
         openacc::cases(),
+        timing::cases(),
+        detaching::cases(),
+        injection::cases(),
+        legacy::cases(),
     ];
     fixtures::run_cases(groups.into_iter().flatten().collect())
 }
@@ -41,7 +55,20 @@ fn on_fake(
 }
 
 /// The fake's controls.
-fn fake() -> anyhow::Result<Fake> {
+fn fake() -> Result<Fake> {
     cupti_safe::Library::load()?;
     Fake::controls()
+}
+
+fn launch(context: &Arc<CudaContext>, blocks: u32) -> Result<()> {
+    let kernel = context.load_module("".into())?.load_function("kernel")?;
+    let config = LaunchConfig::for_num_elems(1024 * blocks);
+    // SAFETY: the fake runs nothing.
+    unsafe {
+        context
+            .default_stream()
+            .launch_builder(&kernel)
+            .launch(config)
+    }?;
+    Ok(())
 }

@@ -2,7 +2,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use cudarc::driver::{CudaContext, LaunchConfig, sys};
+use cudarc::driver::{CudaContext, sys};
 use cupti_safe::activity::{Kind, Trace};
 use cupti_safe::callback::{Arguments, Call, Callbacks};
 use cupti_safe::range_profiler::{
@@ -12,7 +12,7 @@ use cupti_safe::sys::*;
 use cupti_safe::{Context, Error, Functions};
 use fixtures::{Case, Release, assert_contains, cases};
 
-use crate::{BLOCKS, fake, on_fake};
+use crate::{BLOCKS, fake, launch, on_fake};
 
 pub fn cases() -> Vec<Case> {
     let usual = || {
@@ -44,19 +44,6 @@ pub fn cases() -> Vec<Case> {
 
 fn builder(context: impl Into<Context>) -> RangeProfilerBuilder {
     RangeProfiler::builder(context).metrics([BLOCKS])
-}
-
-fn launch(context: &Arc<CudaContext>, blocks: u32) -> Result<()> {
-    let kernel = context.load_module("".into())?.load_function("kernel")?;
-    let config = LaunchConfig::for_num_elems(1024 * blocks);
-    // SAFETY: the fake runs nothing.
-    unsafe {
-        context
-            .default_stream()
-            .launch_builder(&kernel)
-            .launch(config)
-    }?;
-    Ok(())
 }
 
 fn blocks(profile: &Profile) -> Vec<f64> {

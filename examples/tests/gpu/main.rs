@@ -12,16 +12,24 @@ mod callback_event;
 mod callback_metric;
 mod callback_timestamp;
 mod case_study;
+mod checkpoint_replay;
+mod cuda_graphs_trace;
 mod cupti_query;
 mod event_multi_gpu;
 mod event_sampling;
 mod exercises;
+mod external_correlation;
+mod kernel_timing;
 mod library;
+mod memory_trace;
 mod ncu;
 mod nvlink_bandwidth;
+mod nvtx_ranges;
 mod openacc_trace;
 mod pc_sampling;
+mod porting;
 mod sass_source_map;
+mod trace_injection;
 mod unified_memory;
 mod userrange_profiling;
 
@@ -59,6 +67,13 @@ const EXAMPLES: &[Example] = &[
     pc_sampling::EXAMPLE,
     sass_source_map::EXAMPLE,
     openacc_trace::EXAMPLE,
+    cuda_graphs_trace::EXAMPLE,
+    nvtx_ranges::EXAMPLE,
+    external_correlation::EXAMPLE,
+    memory_trace::EXAMPLE,
+    checkpoint_replay::EXAMPLE,
+    kernel_timing::EXAMPLE,
+    trace_injection::EXAMPLE,
 ];
 
 const TIME_LIMIT_SECONDS: u32 = 120;
@@ -88,9 +103,13 @@ fn main() -> Result<ExitCode> {
 
 /// The examples, and the book's other programs.
 fn programs() -> impl Iterator<Item = &'static Example> {
-    let others = [&case_study::PROGRAM]
-        .into_iter()
-        .chain(exercises::PROGRAMS);
+    let others = [
+        &case_study::PROGRAM,
+        &porting::PROGRAM,
+        &kernel_timing::BENCHMARK,
+    ]
+    .into_iter()
+    .chain(exercises::PROGRAMS);
     EXAMPLES.iter().chain(others)
 }
 
@@ -124,4 +143,14 @@ fn run_json(example: &str, arguments: &[&str]) -> Result<Value> {
 fn assert_near(value: f64, expected: f64, percent: f64) {
     let is_near = (value - expected).abs() <= expected * percent / 100.0;
     assert!(is_near, "{value} is not within {percent}% of {expected}");
+}
+
+/// For a kernel that spins for `us` by the GPU's clock. Starting and ending it take a little more.
+#[track_caller]
+fn assert_spun_for(measured_us: f64, us: f64) {
+    let is_right = (us - 0.1..us + 2.0).contains(&measured_us);
+    assert!(
+        is_right,
+        "{measured_us} µs is not the time of a {us} µs kernel"
+    );
 }

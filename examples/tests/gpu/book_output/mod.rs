@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail};
 use cupti_safe::{Device, Library, Version};
 use fixtures::{Case, NotRun, workspace};
 
-use crate::{error_of, gpu, openacc_trace, programs, run};
+use crate::kernel_timing::{self, BENCHMARK};
+use crate::{error_of, gpu, openacc_trace, programs, run, trace_injection};
 use shape::Shape;
 
 /// The chapters show this error, and no others.
@@ -47,6 +48,8 @@ impl Capture {
     /// As a reader types it.
     pub fn command(&self) -> String {
         match self.arguments {
+            _ if self.program == trace_injection::EXAMPLE.name => trace_injection::COMMAND.into(),
+            _ if self.program == BENCHMARK.name => kernel_timing::BENCHMARK_COMMAND.into(),
             [] => format!("cargo run --example {}", self.program),
             all => format!("cargo run --example {} -- {}", self.program, all.join(" ")),
         }
@@ -55,6 +58,10 @@ impl Capture {
     pub fn run(&self) -> Result<String> {
         if self.program == openacc_trace::EXAMPLE.name {
             openacc_trace::example()?;
+        } else if self.program == trace_injection::EXAMPLE.name {
+            return trace_injection::capture();
+        } else if self.program == BENCHMARK.name {
+            return kernel_timing::run_benchmark();
         }
         run(self.program, self.arguments).or_else(|error| {
             let text = error_of(self.program, self.arguments)?;

@@ -2,12 +2,13 @@
 
 use regex_lite::Regex;
 
-/// What to replace in every line: drawings, chips' names, numbers with their units of
-/// time, and alignment.
-const MASKS: [(&str, &str); 5] = [
+/// What to replace in every line: drawings, chips' names, numbers with their signs and
+/// units of time, and alignment.
+const MASKS: [(&str, &str); 6] = [
     (r"[.=<>#~]{20,}|^ *[▁-█][▁-█ ]*$", "(drawing)"),
     (r"\b[A-Z]{2}\d{2,3}[A-Z]?\b", "(chip)"),
     (r"\b\d([\d,.]*\d)?(e-?\d+)?( ?(ns|µs|ms|s)\b)?", "N"),
+    (r"-N%", "N%"),
     (r"^ +| +$", ""),
     (r" +", " "),
 ];
@@ -31,8 +32,12 @@ const ROWS: [(&str, &str); 13] = [
 ];
 
 /// Rows that may be there or not, unless they are one of those above.
-const OPTIONAL_ROWS: [(&str, &str); 2] = [
+const OPTIONAL_ROWS: [(&str, &str); 3] = [
     ("cupti_query", r"^N [a-z]\S*( .+)?$"),
+    (
+        "gpu_time",
+        r"^(Found N outliers .+|N \(N%\) (low|high) (mild|severe))$",
+    ),
     ("pc_sampling", r"^(N% )?N( .+)?$"),
 ];
 

@@ -240,7 +240,7 @@ fn a_foreign_subscriber_is_left_alone() -> Result<()> {
     assert_eq!(status, CUPTI_SUCCESS);
     assert!(matches!(
         count().unwrap_err().downcast()?,
-        Error::ForeignSubscriber
+        Error::ForeignSubscriber { name: None, .. }
     ));
     assert_eq!(launcher.trace_launches(1)?.len(), 1);
     // SAFETY: the handle is the one from above. Success shows that it was still good.

@@ -1,6 +1,7 @@
 //! Records of graphs and of host functions.
 
 use std::ffi::c_void;
+use std::sync::mpsc;
 use std::time::Duration;
 use std::{ptr, thread};
 
@@ -8,22 +9,24 @@ use anyhow::{Context, Result};
 use cudarc::driver::sys::CUgraphInstantiate_flags as Flags;
 use cudarc::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
 use cudarc::driver::{CudaGraph, PushKernelArg, result};
-use cupti_safe::Functions;
 use cupti_safe::activity::*;
+use cupti_safe::callback::{Callbacks, ResourceAction};
+use cupti_safe::{Error, Functions, GraphId};
 use fixtures::{Case, NotRun};
 
 use super::{Launcher, require_cupti};
+use crate::gpu;
 
 pub fn cases() -> Vec<Case> {
     let groups = [
-        fixtures::cases!["records_of_graphs": a_graph_is_traced_by_node_or_whole],
+        fixtures::cases!["records_of_graphs": a_graph_is_traced_by_node, a_graph_is_traced_whole, an_older_graph_cannot_meet_such_a_trace],
         fixtures::cases!["records_of_device_graphs": a_kernel_launches_a_graph],
         fixtures::cases!["records_of_host_functions": in_a_stream_and_in_a_graph],
     ];
     groups.into_iter().flatten().collect()
 }
 
-fn capture(
+pub fn capture(
     launcher: &Launcher,
     flags: Flags,
     work: impl FnOnce() -> Result<()>,
@@ -38,37 +41,88 @@ fn capture(
         .context("the graph is empty")
 }
 
-fn a_graph_is_traced_by_node_or_whole() -> Result<()> {
-    let launcher = Launcher::new()?;
-    let trace = |kind| {
-        let builder = Trace::builder()
-            .kinds([kind])
-            .functions(Functions::named(["cuGraphLaunch"]));
-        launcher.trace_with(builder, || {
-            let graph = capture(&launcher, Flags(0), || {
-                (0..2).try_for_each(|_| launcher.launch_one())
-            })?;
-            graph.launch()?;
-            Ok(launcher.stream.synchronize()?)
-        })
-    };
+fn of_two_kernels(launcher: &Launcher) -> Result<CudaGraph> {
+    capture(launcher, Flags(0), || {
+        (0..2).try_for_each(|_| launcher.launch_one())
+    })
+}
 
-    let log = trace(Kind::Kernel)?;
+fn with_launches(kind: Kind) -> TraceBuilder {
+    Trace::builder()
+        .kinds([kind])
+        .functions(Functions::named(["cuGraphLaunch"]))
+}
+
+fn a_graph_is_traced_by_node() -> Result<()> {
+    let (launcher, (sender, events)) = (Launcher::new()?, mpsc::channel());
+    let callbacks = Callbacks::builder().on_resource(move |event| {
+        let ids = (event.graph_id(), event.node_id(), event.original_node_id());
+        sender.send((event.action(), ids)).unwrap();
+    });
+    let callbacks = callbacks.start()?;
+    let graph = of_two_kernels(&launcher)?;
+    callbacks.finish()?;
+
+    let log = launcher.trace_with(with_launches(Kind::Kernel), || Ok(graph.launch()?))?;
     let_all!([call] = ApiCall in log);
     let_all!([a, b] = Kernel in log);
     assert_eq!(
         [a.correlation_id(), b.correlation_id()],
         [call.correlation_id(); 2]
     );
-    assert!(a.graph_id().is_some() && a.graph_id() == b.graph_id());
-    assert_ne!(a.graph_node_id(), b.graph_node_id());
+    let instance = Some(GraphId::of(&graph)?);
+    assert_eq!([a.graph_id(), b.graph_id()], [instance; 2]);
 
-    let log = trace(Kind::Graph)?;
-    let_all!([call] = ApiCall in log);
-    let_all!([graph] = Graph in log);
+    let events = Vec::from_iter(events);
+    let ids_of = |action| Vec::from_iter(events.iter().filter(|it| it.0 == action).map(|it| it.1));
+    let created = ids_of(ResourceAction::NODE_CREATED);
+    // SAFETY: cudarc keeps the graph alive.
+    let original = unsafe { GraphId::of_raw(graph.cu_graph().cast()) }?;
+    assert_eq!([created[0].0, created[1].0], [Some(original); 2]);
+    let clone = |kernel: Kernel, of: usize| (instance, kernel.graph_node_id(), created[of].1);
     assert_eq!(
-        (graph.correlation_id(), graph.stream_id()),
-        (call.correlation_id(), launcher.stream_id()?)
+        ids_of(ResourceAction::NODE_CLONED),
+        [clone(a, 0), clone(b, 1)]
+    );
+    assert_eq!(
+        ids_of(ResourceAction::GRAPH_INSTANTIATED),
+        [(instance, None, None)]
+    );
+    assert_ne!(a.graph_node_id(), b.graph_node_id());
+    Ok(())
+}
+
+fn a_graph_is_traced_whole() -> Result<()> {
+    gpu()?;
+    let (trace, launcher) = (with_launches(Kind::Graph).start()?, Launcher::new()?);
+    let graph = of_two_kernels(&launcher)?;
+    graph.launch()?;
+    launcher.stream.synchronize()?;
+    let log = trace.finish()?;
+    let_all!([call] = ApiCall in log);
+    let_all!([whole] = Graph in log);
+    assert_eq!(
+        (whole.correlation_id(), whole.stream_id(), whole.graph_id()),
+        (
+            call.correlation_id(),
+            launcher.stream_id()?,
+            GraphId::of(&graph)?
+        )
+    );
+    Ok(())
+}
+
+/// CUPTI 13.0 and earlier would crash in the launch.
+fn an_older_graph_cannot_meet_such_a_trace() -> Result<()> {
+    let launcher = Launcher::new()?;
+    let graph = of_two_kernels(&launcher)?;
+    let trace = with_launches(Kind::Graph).start();
+    assert!(matches!(trace, Err(Error::GraphTraceTooLate)), "{trace:?}");
+    assert_eq!(
+        launcher
+            .trace(&[Kind::Kernel], || Ok(graph.launch()?))?
+            .len(),
+        2
     );
     Ok(())
 }

@@ -58,6 +58,23 @@ impl Launcher {
         self.launch(Self::ONE_THREAD, 1)
     }
 
+    /// Launches a kernel that takes `microseconds`.
+    pub fn spinner(&self) -> Result<impl Fn(u32) -> Result<()>> {
+        let (kernel, stream) = (self.spin_kernel()?, self.stream.clone());
+        Ok(move |microseconds: u32| {
+            let (mut launch, nanoseconds) = (stream.launch_builder(&kernel), microseconds * 1000);
+            // SAFETY: the argument matches the kernel's, which touches no memory.
+            unsafe { launch.arg(&nanoseconds).launch(Self::ONE_THREAD) }?;
+            Ok(())
+        })
+    }
+
+    pub fn spin_kernel(&self) -> Result<CudaFunction> {
+        let ptx = include_str!("../../../../kernels/kernel_timing.ptx");
+        let module = self.context().load_module(ptx.into())?;
+        Ok(module.load_function("spin")?)
+    }
+
     pub fn context(&self) -> &Arc<CudaContext> {
         self.stream.context()
     }

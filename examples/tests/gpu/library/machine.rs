@@ -34,6 +34,7 @@ fn the_device_matches_the_driver() -> Result<()> {
             .attribute(attribute)
             .map(|value| value as u32)
     };
+    assert!(gpu.is_supported()? && !gpu.is_virtual()?);
     // From 13.0 on each record's name is ours to free, so ask more than once.
     for _ in 0..3 {
         let log = launcher.trace(&[Kind::DeviceInfo], || Ok(()))?;
@@ -156,6 +157,7 @@ fn every_kind_starts_or_says_why_not() -> Result<()> {
     for &kind in Kind::ALL {
         match Trace::builder().kinds([kind]).start() {
             Err(Error::TooOld { needed, .. }) => assert!(cupti < needed),
+            Err(Error::GraphTraceTooLate) if kind == Kind::Graph => {}
             Err(_) if kind == Kind::CudaEvent && cupti < Version::new(12, 9) => {}
             trace => {
                 let trace = trace.with_context(|| format!("{kind:?}"))?;

@@ -21,7 +21,9 @@ macro_rules! let_all {
 }
 
 mod callbacks;
+mod checkpoints;
 pub mod counter_access;
+mod detaching;
 mod graphs;
 mod instructions;
 mod launcher;
@@ -32,6 +34,8 @@ mod range_profiler;
 mod runtime_api;
 mod sampler;
 mod sessions;
+mod settings;
+mod timing;
 mod work;
 
 use std::process::Command;
@@ -50,6 +54,10 @@ pub fn cases() -> Vec<Case> {
         machine::cases(),
         graphs::cases(),
         sessions::cases(),
+        settings::cases(),
+        detaching::cases(),
+        timing::cases(),
+        checkpoints::cases(),
         callbacks::cases(),
         nvtx::cases(),
         runtime_api::cases(),

@@ -21,10 +21,10 @@ pub fn cases() -> Vec<Case> {
 type Pointer = *mut c_void;
 type Malloc = unsafe extern "C" fn(*mut Pointer, usize) -> u32;
 type Memcpy = unsafe extern "C" fn(Pointer, *const u8, usize, u32) -> u32;
-type Launch = unsafe extern "C" fn(Pointer, dim3, dim3, *mut Pointer, usize, Pointer) -> u32;
+pub type Launch = unsafe extern "C" fn(Pointer, dim3, dim3, *mut Pointer, usize, Pointer) -> u32;
 type Free = unsafe extern "C" fn(Pointer) -> u32;
 
-fn load_runtime() -> Result<Library> {
+pub fn load_runtime() -> Result<Library> {
     let names = [
         "libcudart.so.13",
         "libcudart.so.12",

@@ -1,0 +1,202 @@
+//! Which node of a CUDA graph is each kernel, and from which launch? Traces a graph
+//! node by node and then as a whole, and shows what each way costs.
+//!
+//! ```text
+//! cargo run --example cuda_graphs_trace
+//! cargo run --example cuda_graphs_trace -- --launches 10
+//! ```
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Parser, value_parser};
+use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use cupti_safe::activity::{Kind, Record, Trace, TraceLog};
+use cupti_safe::callback::{Callbacks, ResourceAction};
+use cupti_safe::{Device, Error, GraphNodeId};
+use serde::Serialize;
+
+const PTX: &str = include_str!("../kernels/cuda_graphs_trace.ptx");
+const CAPTURED: &str = "book/src/output/cupti-13/cuda_graphs_trace.txt";
+/// The graph's nodes: a name, and how many nanoseconds each takes.
+const LAYERS: [(&str, u32); 4] = [
+    ("embed", 1000),
+    ("attend", 12_000),
+    ("mix", 8000),
+    ("score", 4000),
+];
+
+/// The layer that the program is adding to its graph just now.
+static LAYER: Mutex<&str> = Mutex::new("");
+
+/// Ties each kernel of a graph to its node and its launch, and compares two ways to trace it.
+#[derive(Parser)]
+struct Args {
+    /// How many times to launch the graph
+    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..=100_000))]
+    launches: u32,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
+    let args = Args::parse();
+    let gpu = match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        gpu => gpu?,
+    };
+    let run = || run_program(&gpu, args.launches);
+    let untraced = run()?;
+
+    // ANCHOR: by_node
+    // 1. Hear of each node as it is made, and as it is cloned into the graph's instance.
+    let (sender, events) = mpsc::channel();
+    let callbacks = Callbacks::builder().on_resource(move |event| {
+        if let ResourceAction::NODE_CREATED | ResourceAction::NODE_CLONED = event.action() {
+            let layer = *LAYER.lock().expect("nothing panics with it");
+            let _ = sender.send((event.node_id(), event.original_node_id(), layer));
+        }
+    });
+    let callbacks = callbacks.start()?;
+
+    // 2. A graph's kernels are traced like any others.
+    let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+    let by_node = run()?;
+    let kernels = trace.finish()?;
+    callbacks.finish()?;
+
+    // 3. Records name the clones, so each clone takes its original's name.
+    let mut names = HashMap::new();
+    for (node, original, layer) in events {
+        let name = original.and_then(|original| names.get(&original)).copied();
+        names.insert(node.context("a node has no id")?, name.unwrap_or(layer));
+    }
+    // ANCHOR_END: by_node
+
+    // ANCHOR: whole
+    // 5. Or ask for one record for each launch. That has to start before there is a context.
+    let trace = Trace::builder().kinds([Kind::Graph]).start()?;
+    let whole = run()?;
+    let graphs = trace.finish()?;
+    // ANCHOR_END: whole
+
+    let launches = launches(&kernels, &names)?;
+    let ways = [
+        Way::new("not traced", untraced, None)?,
+        Way::new("node by node", by_node, Some(&kernels))?,
+        Way::new("as a whole", whole, Some(&graphs))?,
+    ];
+    if args.json {
+        println!(
+            "{:#}",
+            serde_json::json!({"launches": launches, "ways": ways})
+        );
+    } else {
+        print_tables(&launches, &ways);
+    }
+    Ok(())
+}
+
+// ANCHOR: launches
+/// 4. The kernels of one launch share its correlation id. Those of one node share its id.
+fn launches(log: &TraceLog, names: &HashMap<GraphNodeId, &'static str>) -> Result<Launches> {
+    let mut launches = Launches::new();
+    for record in log.records() {
+        if let Record::Kernel(kernel) = record
+            && let Some(node) = kernel.graph_node_id()
+        {
+            let name = names.get(&node).context("a node has no name")?;
+            let took = kernel.duration().context("a kernel has no times")?;
+            let launch = launches.entry(kernel.correlation_id().get()).or_default();
+            launch.insert(name, micros(took));
+        }
+    }
+    Ok(launches)
+}
+// ANCHOR_END: launches
+
+/// By the launch's correlation id and the node's name: how many microseconds it took.
+type Launches = BTreeMap<u32, BTreeMap<&'static str, f64>>;
+
+/// What one way of tracing gave, and what it cost.
+#[derive(Serialize)]
+struct Way {
+    name: &'static str,
+    records: usize,
+    us_per_launch: f64,
+}
+
+impl Way {
+    fn new(name: &'static str, per_launch: Duration, log: Option<&TraceLog>) -> Result<Self> {
+        if let Some(loss) = log.map(TraceLog::loss) {
+            ensure!(loss.is_nothing(), "the trace is incomplete: {loss}");
+        }
+        Ok(Self {
+            name,
+            records: log.map_or(0, TraceLog::len),
+            us_per_launch: micros(per_launch),
+        })
+    }
+}
+
+fn micros(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e6
+}
+
+fn print_tables(launches: &Launches, ways: &[Way]) {
+    const SHOWN: usize = 5;
+    let names = LAYERS.map(|(name, _)| format!("{name:>9}"));
+    println!("launch id{}   (µs)", names.concat());
+    for (id, nodes) in launches.iter().take(SHOWN) {
+        let cell = |(name, _)| {
+            nodes
+                .get(name)
+                .map_or("missing".into(), |us| format!("{us:.1}"))
+        };
+        println!(
+            "{id:>9}{}",
+            LAYERS.map(|it| format!("{:>9}", cell(it))).concat()
+        );
+    }
+    if launches.len() > SHOWN {
+        println!("and {} more launches", launches.len() - SHOWN);
+    }
+
+    println!("\nthe graph      records   µs for each launch   slowed by");
+    for way in ways {
+        let (name, records, us) = (way.name, way.records, way.us_per_launch);
+        let percent = (us / ways[0].us_per_launch - 1.0) * 100.0;
+        println!("{name:<14} {records:>7} {us:>20.1} {percent:>10.0}%");
+    }
+}
+
+/// The program under observation, with a context of its own. It captures a graph and
+/// launches it over and over. Returns the time for each launch, by the host's clock.
+fn run_program(gpu: &Device, launches: u32) -> Result<Duration> {
+    let context = CudaContext::new(gpu.ordinal())?;
+    let kernel = context.load_module(PTX.into())?.load_function("layer")?;
+    let stream = context.new_stream()?;
+
+    // ANCHOR: capture
+    stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
+    for (name, nanoseconds) in LAYERS {
+        *LAYER.lock().expect("nothing panics with it") = name;
+        let mut launch = stream.launch_builder(&kernel);
+        launch.arg(&nanoseconds);
+        // SAFETY: the argument matches the kernel's, which touches no memory.
+        unsafe { launch.launch(LaunchConfig::for_num_elems(1)) }?;
+    }
+    let graph = stream.end_capture(CUgraphInstantiate_flags(0))?;
+    // ANCHOR_END: capture
+    let graph = graph.context("nothing was captured")?;
+
+    let start = Instant::now();
+    (0..launches).try_for_each(|_| graph.launch())?;
+    stream.synchronize()?;
+    Ok(start.elapsed() / launches)
+}

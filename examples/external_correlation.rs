@@ -1,0 +1,200 @@
+//! Which of a framework's operations does each kernel belong to? Tags CUDA's calls with
+//! the framework's own ids, and carries those through to the work on the GPU.
+//!
+//! ```text
+//! cargo run --example external_correlation
+//! ```
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+use cudarc::driver::{CudaContext, CudaModule, CudaStream, LaunchConfig};
+use cupti_safe::activity::{ExternalScope, ExternalSlot, Kind, Record, Trace, TraceLog};
+use cupti_safe::{Device, Error, Functions};
+use serde::Serialize;
+
+const PTX: &str = include_str!("../kernels/external_correlation.ptx");
+const CAPTURED: &str = "book/src/output/cupti-13/external_correlation.txt";
+/// PyTorch's profiler uses the first two, so this one stays out of its way.
+const SLOT: ExternalSlot = ExternalSlot::CUSTOM_2;
+
+/// Shows the operation that each kernel was launched for, in a small framework.
+#[derive(Parser)]
+struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
+    let args = Args::parse();
+    let context = match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        gpu => CudaContext::new(gpu?.ordinal())?,
+    };
+    let (first, second) = (Executor::new(&context)?, Executor::new(&context)?);
+
+    // ANCHOR: trace
+    // 2. Only a call that is traced gets a record of its tag, so ask for the launches too.
+    let trace = Trace::builder()
+        .kinds([Kind::ExternalCorrelation, Kind::Kernel])
+        .functions(Functions::launches())
+        .start()?;
+
+    first.launch("elementwise", 1)?; // Outside any operation.
+    thread::scope(|scope| {
+        let other = scope.spawn(|| second.execute(&LOSS));
+        first.execute(&ATTENTION)?;
+        other.join().expect("it does not panic")
+    })?;
+    context.synchronize()?;
+    let log = trace.finish()?;
+    // ANCHOR_END: trace
+
+    let loss = log.loss();
+    ensure!(loss.is_nothing(), "the trace is incomplete: {loss}");
+    let rows = join(&log)?;
+    if args.json {
+        println!("{:#}", serde_json::json!({"kernels": rows}));
+    } else {
+        print_table(&rows);
+    }
+    Ok(())
+}
+
+// ANCHOR: join
+/// 3. A tag's record has our id and the call's. A kernel's record has the call's.
+fn join(log: &TraceLog) -> Result<Vec<Row>> {
+    let mut operations = HashMap::new();
+    for record in log.records() {
+        if let Record::ExternalCorrelation(tag) = record
+            && tag.slot() == SLOT
+        {
+            operations.insert(tag.correlation_id(), tag.external_id());
+        }
+    }
+
+    let mut rows = Vec::new();
+    for record in log.records() {
+        if let Record::Kernel(kernel) = record {
+            let operation_id = operations.get(&kernel.correlation_id()).copied();
+            rows.push(Row {
+                operation_id,
+                operation: operation_id.and_then(name_of),
+                call_id: kernel.correlation_id().get(),
+                kernel: kernel.name().short().into_owned(),
+                blocks: kernel.grid().count(),
+                us: kernel
+                    .duration()
+                    .context("a kernel has no times")?
+                    .as_secs_f64()
+                    * 1e6,
+            });
+        }
+    }
+    rows.sort_by_key(|row| (row.operation_id, row.call_id));
+    Ok(rows)
+}
+// ANCHOR_END: join
+
+#[derive(Serialize)]
+struct Row {
+    operation_id: Option<u64>,
+    operation: Option<&'static str>,
+    call_id: u32,
+    kernel: String,
+    blocks: u64,
+    us: f64,
+}
+
+fn print_table(rows: &[Row]) {
+    println!("our id   operation   call id   kernel        blocks   took (µs)");
+    for row in rows {
+        let id = row.operation_id.map_or("none".into(), |id| id.to_string());
+        print!(
+            "{id:>6}   {:<9} {:>9}",
+            row.operation.unwrap_or("-"),
+            row.call_id
+        );
+        println!("   {:<11} {:>8} {:>11.1}", row.kernel, row.blocks, row.us);
+    }
+}
+
+/// The framework under observation has operations, which are made of kernels and of
+/// other operations.
+struct Operation {
+    id: u64,
+    name: &'static str,
+    steps: &'static [Step],
+}
+
+enum Step {
+    Kernel(&'static str),
+    Inner(&'static Operation),
+}
+
+const ATTENTION: Operation = Operation {
+    id: 100,
+    name: "attention",
+    steps: &[
+        Step::Kernel("matmul"),
+        Step::Inner(&SOFTMAX),
+        Step::Kernel("matmul"),
+    ],
+};
+const SOFTMAX: Operation = Operation {
+    id: 101,
+    name: "softmax",
+    steps: &[Step::Kernel("reduce"), Step::Kernel("elementwise")],
+};
+const LOSS: Operation = Operation {
+    id: 200,
+    name: "loss",
+    steps: &[Step::Kernel("elementwise"), Step::Kernel("reduce")],
+};
+
+fn name_of(id: u64) -> Option<&'static str> {
+    let operation = [ATTENTION, SOFTMAX, LOSS]
+        .into_iter()
+        .find(|it| it.id == id);
+    operation.map(|operation| operation.name)
+}
+
+/// Runs operations on one thread and one stream.
+struct Executor {
+    stream: Arc<CudaStream>,
+    module: Arc<CudaModule>,
+}
+
+impl Executor {
+    fn new(context: &Arc<CudaContext>) -> Result<Self> {
+        Ok(Self {
+            stream: context.new_stream()?,
+            module: context.load_module(PTX.into())?,
+        })
+    }
+
+    // ANCHOR: execute
+    fn execute(&self, operation: &Operation) -> Result<()> {
+        // 1. Until this is dropped, this thread's calls are tagged with the operation's id.
+        let _scope = ExternalScope::enter(SLOT, operation.id)?;
+        operation.steps.iter().try_for_each(|step| match step {
+            // As many blocks as the id, so that you can check the table.
+            Step::Kernel(name) => self.launch(name, operation.id as u32),
+            Step::Inner(inner) => self.execute(inner),
+        })
+    }
+    // ANCHOR_END: execute
+
+    fn launch(&self, name: &str, blocks: u32) -> Result<()> {
+        let kernel = self.module.load_function(name)?;
+        let config = LaunchConfig::for_num_elems(blocks * 1024);
+        // SAFETY: the kernel takes no arguments, and touches no memory.
+        unsafe { self.stream.launch_builder(&kernel).launch(config) }?;
+        Ok(())
+    }
+}

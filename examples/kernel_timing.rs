@@ -1,0 +1,184 @@
+//! How long does this kernel take? Times short kernels by the GPU's own clock, beside what
+//! CUDA's events and the host's clock say of the same work.
+//!
+//! ```text
+//! cargo run --example kernel_timing
+//! cargo run --example kernel_timing -- --runs 1000
+//! ```
+
+use std::hint;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use clap::{Parser, value_parser};
+use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
+use cudarc::driver::{self as cuda, PushKernelArg};
+use cupti_safe::timing::{L2Flush, Timer};
+use cupti_safe::{Device, Error};
+use serde::Serialize;
+
+const PTX: &str = include_str!("../kernels/kernel_timing.ptx");
+const CAPTURED: &str = "book/src/output/cupti-13/kernel_timing.txt";
+
+/// Compares three clocks on kernels that take microseconds.
+#[derive(Parser)]
+struct Args {
+    /// How many runs each median is taken from
+    #[arg(long, default_value_t = 50, value_parser = value_parser!(u16).range(1..))]
+    runs: u16,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// The medians for one piece of work.
+#[derive(Serialize)]
+struct Row {
+    work: &'static str,
+    cupti_us: f64,
+    events_us: f64,
+    host_us: f64,
+}
+
+fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
+    let args = Args::parse();
+    let context = match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        gpu => cuda::CudaContext::new(gpu?.ordinal())?,
+    };
+    let (program, runs) = (Program::new(&context)?, usize::from(args.runs));
+
+    let row = |name, flush_l2, work: &dyn Fn() -> Result<()>| {
+        // ANCHOR: timer
+        // 1. Say how to run it, and hand over a closure that launches it.
+        let timer = Timer::new(&context).runs(runs).flush_l2(flush_l2);
+        let times = timer.measure(work)?;
+        let cupti_us = times.median().as_secs_f64() * 1e6;
+        // ANCHOR_END: timer
+
+        let (events_us, host_us) = by_other_clocks(&context, runs, flush_l2, work)?;
+        anyhow::Ok(Row {
+            work: name,
+            cupti_us,
+            events_us,
+            host_us,
+        })
+    };
+    // ANCHOR: work
+    let slow_host = || {
+        dawdle(Duration::from_micros(200));
+        program.spin(5_000)
+    };
+    let rows = [
+        row("spin for 5 µs", false, &|| program.spin(5_000))?,
+        row("the same, from a slow host", false, &slow_host)?,
+        row("spin for 500 µs", false, &|| program.spin(500_000))?,
+        row("read 16 MiB, L2 warm", false, &|| program.search())?,
+        row("read 16 MiB, L2 flushed", true, &|| program.search())?,
+    ];
+    // ANCHOR_END: work
+
+    if args.json {
+        println!("{:#}", serde_json::json!({"rows": rows}));
+    } else {
+        println!("work                         CUPTI (µs)   events (µs)   host clock (µs)");
+        for Row {
+            work,
+            cupti_us,
+            events_us,
+            host_us,
+        } in rows
+        {
+            println!("{work:<28} {cupti_us:>10.1} {events_us:>13.1} {host_us:>17.1}");
+        }
+    }
+    Ok(())
+}
+
+// ANCHOR: others
+/// 2. The usual ways, with no trace running: an event before and after, or the host's
+///    clock and a wait.
+fn by_other_clocks(
+    context: &Arc<cuda::CudaContext>,
+    runs: usize,
+    flush_l2: bool,
+    work: &dyn Fn() -> Result<()>,
+) -> Result<(f64, f64)> {
+    let stream = context.default_stream();
+    let event = || context.new_event(Some(CU_EVENT_DEFAULT));
+    let (before, after) = (event()?, event()?);
+    let by_events = || {
+        before.record(&stream)?;
+        work()?;
+        after.record(&stream)?;
+        Ok(f64::from(before.elapsed_ms(&after)?) * 1e3)
+    };
+    let by_host = || {
+        let start = Instant::now();
+        work()?;
+        stream.synchronize()?;
+        Ok(start.elapsed().as_secs_f64() * 1e6)
+    };
+    // ANCHOR_END: others
+
+    let flush = flush_l2.then(|| L2Flush::new(context)).transpose()?;
+    let median = |measure: &dyn Fn() -> Result<f64>| {
+        let mut times = Vec::new();
+        for _ in 0..runs {
+            flush.iter().try_for_each(L2Flush::run)?;
+            times.push(measure()?);
+        }
+        times.sort_by(f64::total_cmp);
+        anyhow::Ok(times[runs / 2])
+    };
+    Ok((median(&by_events)?, median(&by_host)?))
+}
+
+/// Stands for what a framework does before a launch. A sleep would be less exact.
+fn dawdle(time: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < time {
+        hint::spin_loop();
+    }
+}
+
+/// The kernels under observation.
+struct Program {
+    stream: Arc<cuda::CudaStream>,
+    spin: cuda::CudaFunction,
+    search: cuda::CudaFunction,
+    values: cuda::CudaSlice<f32>,
+    found: cuda::CudaSlice<u32>,
+}
+
+impl Program {
+    fn new(context: &Arc<cuda::CudaContext>) -> Result<Self> {
+        let (module, stream) = (context.load_module(PTX.into())?, context.default_stream());
+        Ok(Self {
+            spin: module.load_function("spin")?,
+            search: module.load_function("search")?,
+            values: stream.clone_htod(&vec![1.0; 4 << 20])?,
+            found: stream.alloc_zeros(1)?,
+            stream,
+        })
+    }
+
+    fn spin(&self, nanoseconds: u32) -> Result<()> {
+        let mut launch = self.stream.launch_builder(&self.spin);
+        launch.arg(&nanoseconds);
+        // SAFETY: the argument matches the kernel's, which touches no memory.
+        unsafe { launch.launch(cuda::LaunchConfig::for_num_elems(1)) }?;
+        Ok(())
+    }
+
+    fn search(&self) -> Result<()> {
+        let fours = self.values.len() as u32 / 4;
+        let mut launch = self.stream.launch_builder(&self.search);
+        launch.arg(&self.values).arg(&fours).arg(&self.found);
+        // SAFETY: the arguments match the kernel's, and it stays below `fours`.
+        unsafe { launch.launch(cuda::LaunchConfig::for_num_elems(fours / 4)) }?;
+        Ok(())
+    }
+}

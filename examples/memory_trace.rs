@@ -1,0 +1,186 @@
+//! Where does the GPU's memory go? Follows each allocation and the pool behind it over
+//! time, and finds the peak and what was never freed.
+//!
+//! ```text
+//! cargo run --example memory_trace
+//! cargo run --example memory_trace -- --no-leak
+//! ```
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+use cudarc::driver::{CudaContext, CudaStream};
+use cupti_safe::activity::{Kind, MemoryAction, MemoryKind, Record, Trace, TraceLog};
+use cupti_safe::{Device, Error, Timestamp};
+use serde::Serialize;
+
+const CAPTURED: &str = "book/src/output/cupti-13/memory_trace.txt";
+const MIB: usize = 1 << 20;
+
+/// Shows a program's GPU memory over time, its peak and its leaks.
+#[derive(Parser)]
+struct Args {
+    /// Run the program with its leak mended
+    #[arg(long)]
+    no_leak: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
+    let args = Args::parse();
+    let context = match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        gpu => CudaContext::new(gpu?.ordinal())?,
+    };
+
+    // ANCHOR: trace
+    // 1. Start before the first allocation: the trace knows nothing of older ones.
+    let trace = Trace::builder()
+        .kinds([Kind::MemoryOperation, Kind::MemoryPool])
+        .start()?;
+    run_program(&context.default_stream(), !args.no_leak)?;
+    // 2. Finish while the context lives. Destroying it frees everything, leaked or not.
+    context.synchronize()?;
+    let log = trace.finish()?;
+    // ANCHOR_END: trace
+
+    // One lost free would look like a leak.
+    let loss = log.loss();
+    ensure!(loss.is_nothing(), "the trace is incomplete: {loss}");
+    let report = replay(&log)?;
+    if args.json {
+        println!("{:#}", serde_json::json!(report));
+    } else {
+        print_report(&report);
+    }
+    Ok(())
+}
+
+// ANCHOR: replay
+/// 3. Goes through the records in order of time, and keeps the books.
+fn replay(log: &TraceLog) -> Result<Report> {
+    let mut records = Vec::from_iter(log.records());
+    records.sort_by_key(Record::start);
+    let zero = records.first().and_then(Record::start);
+    let ms = |time: Option<Timestamp>| Some(time?.duration_since(zero?)?.as_secs_f64() * 1e3);
+
+    // Both go by address.
+    let (mut live, mut pools) = (BTreeMap::new(), BTreeMap::new());
+    let (mut events, mut in_use) = (Vec::new(), 0);
+    for record in records {
+        let at_ms = ms(record.start()).context("a record has no time")?;
+        let (what, bytes) = match record {
+            Record::MemoryOperation(it) if it.memory_kind() == MemoryKind::DEVICE => {
+                pools.extend(it.pool_address().zip(it.pool_bytes()));
+                let (address, bytes) = (it.address(), it.bytes());
+                if it.action() == MemoryAction::ALLOCATE {
+                    live.insert(address, Leak { bytes, at_ms });
+                    in_use += bytes;
+                } else if let Some(allocation) = live.remove(&address) {
+                    in_use -= allocation.bytes;
+                }
+                (it.action().to_string(), Some(bytes))
+            }
+            Record::MemoryPool(pool) => {
+                pools.insert(pool.address(), pool.bytes());
+                (format!("{} pool", pool.action()), None)
+            }
+            _ => continue,
+        };
+        let pooled = pools.values().sum();
+        events.push(Event {
+            at_ms,
+            what,
+            bytes,
+            in_use,
+            pooled,
+        });
+    }
+    Ok(Report {
+        peak_bytes: events.iter().map(|event| event.in_use).max().unwrap_or(0),
+        leaks: live.into_values().collect(),
+        events,
+    })
+}
+// ANCHOR_END: replay
+
+#[derive(Serialize)]
+struct Report {
+    events: Vec<Event>,
+    peak_bytes: u64,
+    leaks: Vec<Leak>,
+}
+
+/// One record, and the totals in bytes after it.
+#[derive(Serialize)]
+struct Event {
+    at_ms: f64,
+    what: String,
+    bytes: Option<u64>,
+    in_use: u64,
+    pooled: u64,
+}
+
+/// An allocation that has not been freed.
+#[derive(Serialize)]
+struct Leak {
+    bytes: u64,
+    at_ms: f64,
+}
+
+fn print_report(report: &Report) {
+    const WIDTH: u64 = 28;
+    let most = report
+        .events
+        .iter()
+        .map(|it| it.pooled.max(it.in_use))
+        .max();
+    let width = |bytes: u64| (bytes * WIDTH).div_ceil(most.unwrap_or(0).max(1)) as usize;
+    let mib = |bytes: u64| format!("{:.1}", bytes as f64 / MIB as f64);
+
+    println!("at (ms)   event            MiB   in use   pooled");
+    for event in &report.events {
+        let (in_use, pooled) = (event.in_use, event.pooled);
+        let size = event.bytes.map(mib).unwrap_or_default();
+        let bar = format!("{:=<1$}", "#".repeat(width(in_use)), width(pooled));
+        print!("{:>7.2}   {:<12} {size:>7}", event.at_ms, event.what);
+        println!(
+            " {:>8} {:>8}   {bar:.<2$}",
+            mib(in_use),
+            mib(pooled),
+            WIDTH as usize
+        );
+    }
+    println!("\nThe peak was {} bytes.", report.peak_bytes);
+    for Leak { bytes, at_ms } in &report.leaks {
+        println!("Never freed: {bytes} bytes, allocated at {at_ms:.2} ms.");
+    }
+    if report.leaks.is_empty() {
+        println!("Everything was freed.");
+    }
+}
+
+// ANCHOR: program
+/// The program under observation: two steps of training, the second on a larger batch.
+fn run_program(stream: &Arc<CudaStream>, leaks: bool) -> Result<()> {
+    let _weights = stream.alloc_zeros::<u8>(40 * MIB)?;
+    for batch in [1, 2] {
+        let activations = stream.alloc_zeros::<u8>(batch * 50 * MIB)?;
+        let statistics = stream.alloc_zeros::<u8>(3_000_000 + batch)?;
+        let gradients = stream.alloc_zeros::<u8>(40 * MIB)?;
+        drop((activations, gradients));
+        match leaks && batch == 1 {
+            true => mem::forget(statistics),
+            false => drop(statistics),
+        }
+        stream.synchronize()?;
+    }
+    Ok(())
+}
+// ANCHOR_END: program

@@ -1,0 +1,238 @@
+//! Which part of the program did the GPU work for? Adds up the GPU's time for each NVTX
+//! range, on two threads and in two domains, though the ranges end before their kernels run.
+//!
+//! ```text
+//! cargo run --example nvtx_ranges
+//! ```
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+use cudarc::driver::{CudaContext, CudaModule, CudaStream, LaunchConfig, PushKernelArg};
+use cupti_safe::activity::{Kernel, Kind, Marker, MarkerEdge, Object, Record, Trace, TraceLog};
+use cupti_safe::{Device, Error, Functions, Library, Name, Timestamp, nvtx};
+use serde::Serialize;
+
+const PTX: &str = include_str!("../kernels/nvtx_ranges.ptx");
+const CAPTURED: &str = "book/src/output/cupti-13/nvtx_ranges.txt";
+
+/// Shows the GPU's time for each nested NVTX range, beside the host's.
+#[derive(Parser)]
+struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
+    let args = Args::parse();
+    let context = match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        gpu => CudaContext::new(gpu?.ordinal())?,
+    };
+    let (trainer, loader) = (Worker::new(&context)?, Worker::new(&context)?);
+
+    // ANCHOR: trace
+    // 1. By default, a new thread can get the id of one that has ended.
+    Library::load()?.use_system_thread_ids()?;
+
+    // 2. Record the ranges, the threads' names, the launches and the kernels.
+    let trace = Trace::builder()
+        .kinds([Kind::Marker, Kind::ObjectName, Kind::Kernel])
+        .functions(Functions::launches())
+        .start()?;
+    thread::scope(|scope| {
+        let loading = scope.spawn(|| loader.load());
+        trainer.train()?;
+        loading.join().expect("it does not panic")
+    })?;
+    context.synchronize()?;
+    let log = trace.finish()?;
+    // ANCHOR_END: trace
+
+    let loss = log.loss();
+    ensure!(loss.is_nothing(), "the trace is incomplete: {loss}");
+    let rows = rows(&log, &ranges(&log))?;
+    if args.json {
+        println!("{:#}", serde_json::json!({"ranges": rows}));
+    } else {
+        print_table(&rows);
+    }
+    Ok(())
+}
+
+// ANCHOR: ranges
+struct Range<'a> {
+    start: Marker<'a>,
+    end: Option<Timestamp>,
+    /// The names of the ranges around it, and then its own.
+    path: Vec<String>,
+    kernels: Vec<Kernel<'a>>,
+}
+
+/// 3. Replays what the host did. A kernel belongs to the ranges that were open on its
+///    thread when it was *launched*.
+fn ranges(log: &TraceLog) -> Vec<Range<'_>> {
+    let mut kernels = HashMap::<_, Vec<_>>::new(); // A graph's launch has many.
+    for record in log.records() {
+        if let Record::Kernel(kernel) = record {
+            let launch = kernel.correlation_id();
+            kernels.entry(launch).or_default().push(kernel);
+        }
+    }
+    let mut records = Vec::from_iter(log.records());
+    records.sort_by_key(Record::start);
+
+    let (mut open, mut closed) = (Vec::<Range>::new(), Vec::new());
+    for record in records {
+        match record {
+            Record::Marker(start) if start.edge() == MarkerEdge::START => {
+                // Each thread has a stack of ranges for each domain.
+                let stack = (start.object(), start.domain());
+                let is_below = |it: &&Range| (it.start.object(), it.start.domain()) == stack;
+                let below = open.iter().filter(is_below).map(|it| text(it.start.name()));
+                let path = below.chain([text(start.name())]).collect();
+                open.push(Range {
+                    start,
+                    end: None,
+                    path,
+                    kernels: Vec::new(),
+                });
+            }
+            Record::Marker(end) if end.edge() == MarkerEdge::END => {
+                for mut range in open.extract_if(.., |range| range.start.id() == end.id()) {
+                    range.end = end.timestamp();
+                    closed.push(range);
+                }
+            }
+            Record::ApiCall(launch) => {
+                let thread = Some(Object::Thread(launch.thread_id()));
+                let launched = kernels.remove(&launch.correlation_id()).unwrap_or_default();
+                for range in open.iter_mut().filter(|it| it.start.object() == thread) {
+                    range.kernels.extend(&launched);
+                }
+            }
+            _ => {}
+        }
+    }
+    closed
+}
+// ANCHOR_END: ranges
+
+/// All the ranges of one thread and domain that have the same path.
+#[derive(Default, Serialize)]
+struct Row {
+    thread: String,
+    domain: String,
+    path: Vec<String>,
+    count: usize,
+    host_us: f64,
+    gpu_us: f64,
+    kernels: Vec<String>,
+    /// How many of those started after their range had ended.
+    late: usize,
+}
+
+fn rows(log: &TraceLog, ranges: &[Range]) -> Result<Vec<Row>> {
+    let threads = HashMap::<_, _>::from_iter(log.records().filter_map(|record| match record {
+        Record::ObjectName(named) => Some((named.object(), named.name())),
+        _ => None,
+    }));
+    let micros = |time: Option<Duration>| time.map(|time| time.as_secs_f64() * 1e6);
+    let mut rows = BTreeMap::<_, Row>::new();
+    for range in ranges {
+        let thread = text(threads.get(&range.start.object()).copied());
+        let key = (thread, text(range.start.domain()), range.path.clone());
+        let row = rows.entry(key.clone()).or_default();
+        (row.thread, row.domain, row.path) = key;
+
+        let on_host = || range.end?.duration_since(range.start.timestamp()?);
+        row.count += 1;
+        row.host_us += micros(on_host()).context("a range has no times")?;
+        for kernel in &range.kernels {
+            row.gpu_us += micros(kernel.duration()).context("a kernel has no times")?;
+            row.kernels.push(kernel.name().short().into_owned());
+            row.late += usize::from(kernel.start() > range.end);
+        }
+    }
+    Ok(rows.into_values().collect())
+}
+
+fn text(name: Option<Name>) -> String {
+    name.map_or("-".into(), |name| name.to_string())
+}
+
+fn print_table(rows: &[Row]) {
+    println!("thread    domain   range          count   host (µs)   GPU (µs)   kernels   late");
+    for row in rows {
+        let (depth, kernels) = (row.path.len() - 1, row.kernels.len());
+        let name = "  ".repeat(depth) + &row.path[depth];
+        print!("{:<9} {:<8} {name:<14}", row.thread, row.domain);
+        print!("{:>6} {:>11.0}", row.count, row.host_us);
+        println!(" {:>10.0} {kernels:>9} {:>6}", row.gpu_us, row.late);
+    }
+}
+
+/// One thread of the program under observation, with its own stream.
+struct Worker {
+    stream: Arc<CudaStream>,
+    module: Arc<CudaModule>,
+}
+
+impl Worker {
+    fn new(context: &Arc<CudaContext>) -> Result<Self> {
+        let (stream, module) = (context.new_stream()?, context.load_module(PTX.into())?);
+        Ok(Self { stream, module })
+    }
+
+    // ANCHOR: program
+    fn train(&self) -> Result<()> {
+        nvtx::name_thread("trainer");
+        for _ in 0..3 {
+            let _step = nvtx::range("step");
+            {
+                let _forward = nvtx::range("forward");
+                self.multiply(1000)?;
+                self.launch("relu", 200)?;
+            }
+            {
+                let _backward = nvtx::range("backward");
+                self.multiply(2500)?;
+            }
+            self.launch("update", 300)?;
+        }
+        Ok(())
+    }
+
+    /// A library has a domain of its own, so that its ranges do not mix with its user's.
+    fn multiply(&self, microseconds: u32) -> Result<()> {
+        static BLAS: LazyLock<nvtx::Domain> = LazyLock::new(|| nvtx::Domain::new("blas"));
+        let _multiply = BLAS.range("multiply");
+        self.launch("gemm", microseconds)
+    }
+    // ANCHOR_END: program
+
+    fn load(&self) -> Result<()> {
+        nvtx::name_thread("loader");
+        for _ in 0..3 {
+            let _batch = nvtx::range("batch");
+            self.launch("augment", 700)?;
+            self.multiply(400)?;
+        }
+        Ok(())
+    }
+
+    fn launch(&self, name: &str, microseconds: u32) -> Result<()> {
+        let (kernel, nanoseconds) = (self.module.load_function(name)?, microseconds * 1000);
+        let mut launch = self.stream.launch_builder(&kernel);
+        launch.arg(&nanoseconds);
+        // SAFETY: the argument matches the kernel's, which touches no memory.
+        unsafe { launch.launch(LaunchConfig::for_num_elems(1)) }?;
+        Ok(())
+    }
+}

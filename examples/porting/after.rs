@@ -1,0 +1,71 @@
+//! The tool of `before.rs` on the Range Profiler, for Turing and newer GPUs.
+
+mod program;
+
+use std::sync::{Mutex, MutexGuard, mpsc};
+
+use anyhow::{Context, Result, bail};
+use cupti_safe::Functions;
+use cupti_safe::callback::{Arguments, Call, Callbacks};
+use cupti_safe::range_profiler::RangeProfiler;
+
+// ANCHOR: tool
+const NAMES: [&str; 2] = ["sm__ctas_launched.sum", "smsp__warps_launched.sum"];
+
+/// A GPU's counters serve one context at a time: that of the latest launch.
+static PROFILER: Mutex<Option<RangeProfiler>> = Mutex::new(None);
+/// It is held from a launch's entry to its exit, so other threads' launches wait.
+type Turn = MutexGuard<'static, Option<RangeProfiler>>;
+
+fn on_entry(call: &Call) -> Result<Turn> {
+    let (Some(Arguments::Launch(launch)), Some(id)) = (call.arguments(), call.context_id()) else {
+        bail!("{} launches no kernel", call.name());
+    };
+    let mut turn = PROFILER.lock().expect("no handler runs after a panic");
+    match &mut *turn {
+        Some(profiler) if profiler.context_id() == id => profiler.resume()?,
+        other => {
+            *other = None;
+            // CUPTI replays the kernel itself, if the metrics need more than one pass.
+            *other = Some(
+                RangeProfiler::builder(launch.context()?)
+                    .metrics(NAMES)
+                    .start()?,
+            );
+        }
+    }
+    Ok(turn)
+}
+
+fn on_exit(call: &Call, mut turn: Turn) -> Result<String> {
+    let id = call.context_id().context("the launch has no context")?;
+    let profile = turn.as_mut().context("there is no profiler")?.pause()?;
+    let mut line = format!("context {id}:");
+    for name in NAMES {
+        // `.sum` is over all of the hardware's instances already.
+        line += &format!("  {name} {}", profile.ranges()[0].readings().value(name)?);
+    }
+    Ok(line)
+}
+
+fn main() -> Result<()> {
+    let context = program::first_context("book/src/output/cupti-13/port_after.txt")?;
+    let (sender, lines) = mpsc::channel();
+    let callbacks = Callbacks::builder()
+        .on_call(
+            Functions::named(["cuLaunchKernel"]),
+            on_entry,
+            move |call, turn| {
+                let _ = sender.send(turn.and_then(|turn| on_exit(call, turn)));
+            },
+        )
+        .start()?;
+    program::run(&context)?;
+    callbacks.finish()?;
+    PROFILER.lock().expect("no handler panicked").take();
+    for line in lines {
+        println!("{}", line?);
+    }
+    Ok(())
+}
+// ANCHOR_END: tool

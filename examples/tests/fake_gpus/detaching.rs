@@ -1,0 +1,93 @@
+use std::any::Any;
+use std::sync::{Arc, Mutex, mpsc};
+
+use anyhow::Result;
+use cudarc::driver::CudaContext;
+use cupti_safe::activity::{Kind, OwnedRecord, Trace, TraceBuilder};
+use cupti_safe::callback::Callbacks;
+use cupti_safe::pm_sampling::Sampler;
+use cupti_safe::range_profiler::RangeProfiler;
+use cupti_safe::{Device, Error, Functions, Library};
+use fixtures::{Case, Release, assert_contains, cases};
+
+use crate::{BLOCKS, launch, on_fake};
+
+pub fn cases() -> Vec<Case> {
+    on_fake(Release::DEFAULT, &[], || {
+        cases!["detaching":
+            each_kind_of_session_holds_it_off_until_it_is_dropped,
+            a_handler_cannot_detach_even_after_finishing_its_session,
+            a_trace_of_whole_graphs_holds_it_off_for_good,
+        ]
+    })
+}
+
+fn detach() -> Result<(), Error> {
+    // SAFETY: there is one thread, and nothing else uses the fake.
+    unsafe { Library::load()?.detach() }
+}
+
+fn kernels() -> TraceBuilder {
+    Trace::builder().kinds([Kind::Kernel])
+}
+
+fn each_kind_of_session_holds_it_off_until_it_is_dropped() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    let check = |user: &str, session: Box<dyn Any>| {
+        assert_contains(&detach().unwrap_err().to_string(), user);
+        drop(session);
+        detach()
+    };
+    check("by a trace\n", Box::new(kernels().start()?))?;
+    check("by a trace\n", Box::new(kernels().stream(|_| {})?))?;
+    check("by the records", Box::new(kernels().start()?.finish()?))?;
+    check(
+        "by callbacks",
+        Box::new(Callbacks::builder().on_resource(|_| {}).start()?),
+    )?;
+    check(
+        "by a profiler",
+        Box::new(RangeProfiler::builder(&context).metrics([BLOCKS]).start()?),
+    )?;
+    check(
+        "by a profiler",
+        Box::new(
+            Sampler::builder(&Device::get(0)?)
+                .metrics([BLOCKS])
+                .start()?,
+        ),
+    )?;
+
+    let trace = kernels().start()?;
+    launch(&context, 7)?;
+    let kept = Vec::from_iter(trace.finish()?.records().map(OwnedRecord::from));
+    detach()?;
+    assert_eq!(kept[0].record().duration().map(|it| it.as_nanos()), Some(7));
+    Ok(())
+}
+
+fn a_handler_cannot_detach_even_after_finishing_its_session() -> Result<()> {
+    let (own, (sender, results)) = (Arc::new(Mutex::new(None)), mpsc::channel());
+    let shared = own.clone();
+    let on_entry = move |_: &cupti_safe::callback::Call| {
+        drop(shared.lock().unwrap().take());
+        sender.send(detach()).unwrap();
+    };
+    let callbacks = Callbacks::builder().on_call(Functions::launches(), on_entry, |_, ()| {});
+    *own.lock().unwrap() = Some(callbacks.start()?);
+    launch(&CudaContext::new(0)?, 1)?;
+    assert_contains(
+        &results.recv()?.unwrap_err().to_string(),
+        "the running handler",
+    );
+    Ok(detach()?)
+}
+
+fn a_trace_of_whole_graphs_holds_it_off_for_good() -> Result<()> {
+    Trace::builder().kinds([Kind::Graph]).start()?.finish()?;
+    assert_contains(
+        &detach().unwrap_err().to_string(),
+        "an earlier trace of whole graphs",
+    );
+    Ok(())
+}

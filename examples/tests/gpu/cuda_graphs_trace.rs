@@ -1,0 +1,47 @@
+use anyhow::Result;
+use fixtures::Case;
+use serde_json::json;
+
+use crate::{Example, assert_spun_for, run_json};
+
+pub const EXAMPLE: Example = Example {
+    name: "cuda_graphs_trace",
+    cases,
+    captures: &[("cuda_graphs_trace", &[])],
+};
+
+fn cases() -> Vec<Case> {
+    fixtures::cases!["cuda_graphs_trace":
+        each_launch_has_each_node_once_under_its_own_name,
+    ]
+}
+
+fn each_launch_has_each_node_once_under_its_own_name() -> Result<()> {
+    let report = run_json("cuda_graphs_trace", &["--launches", "250"])?;
+    let ways = report["ways"].as_array().unwrap().iter();
+    assert!(
+        ways.map(|way| &way["records"])
+            .eq(&[json!(0), json!(4 * 250), json!(250)])
+    );
+
+    let launches = report["launches"].as_object().unwrap();
+    assert_eq!(launches.len(), 250);
+    assert!(
+        launches
+            .values()
+            .all(|nodes| nodes.as_object().unwrap().len() == 4)
+    );
+    // All four run one kernel, so only its time shows that a node has the right name.
+    for (node, us) in [
+        ("embed", 1.0),
+        ("attend", 12.0),
+        ("mix", 8.0),
+        ("score", 4.0),
+    ] {
+        let times = launches.values().map(|it| it[node].as_f64().unwrap());
+        let mut times = Vec::from_iter(times);
+        times.sort_by(f64::total_cmp);
+        assert_spun_for(times[125], us);
+    }
+    Ok(())
+}

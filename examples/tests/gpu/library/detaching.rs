@@ -1,0 +1,126 @@
+//! Taking CUPTI out of a running program, and attaching it again.
+
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use cupti_safe::activity::*;
+use cupti_safe::range_profiler::RangeProfiler;
+use cupti_safe::{Error, Functions, Library, Version, nvtx};
+use fixtures::Case;
+
+use super::callbacks::exits;
+use super::graphs::capture;
+use super::{Launcher, require_cupti};
+
+pub fn cases() -> Vec<Case> {
+    let mut cases = fixtures::cases!["detaching":
+        everything_works_again_afterwards,
+        it_waits_for_the_last_record_and_spares_running_kernels,
+        other_threads_pause_for_it_alone,
+    ];
+    cases.extend(fixtures::cases!["detaching_under_launches": other_threads_do_not_pause]);
+    cases
+}
+
+fn detach() -> cupti_safe::Result<()> {
+    // SAFETY: nothing else here uses CUPTI, and other threads only launch kernels.
+    unsafe { Library::load()?.detach() }
+}
+
+fn everything_works_again_afterwards() -> Result<()> {
+    let (launcher, domain) = (Launcher::new()?, nvtx::Domain::new("older"));
+    let flags = cudarc::driver::sys::CUgraphInstantiate_flags(0);
+    let graph = capture(&launcher, flags, || launcher.launch_one())?;
+    let mut first_ids = Vec::new();
+    for _ in 0..3 {
+        let log = launcher.trace(&[Kind::Kernel, Kind::Marker], || {
+            domain.mark("again");
+            launcher.launch_one()?;
+            Ok(graph.launch()?)
+        })?;
+        let_all!([kernel, _] = Kernel in log);
+        let_all!([mark] = Marker in log);
+        assert_eq!(mark.domain().unwrap().to_string(), "older");
+        first_ids.push(kernel.correlation_id());
+        drop(log);
+
+        let calls = exits(Functions::launches(), |_| (), || launcher.launch_one())?;
+        assert_eq!(calls.len(), 1);
+        let profiler = RangeProfiler::builder(launcher.context()).metrics(["sm_cta_launched"]);
+        let profiler = profiler.start()?;
+        launcher.launch_one()?;
+        let profile = profiler.finish()?;
+        assert_eq!(
+            profile.ranges()[0].readings().value("sm_cta_launched")?,
+            1.0
+        );
+        detach()?;
+    }
+    // Only a CUPTI that has started afresh numbers the calls from the beginning.
+    assert_eq!(first_ids[1], first_ids[2]);
+    Ok(())
+}
+
+fn it_waits_for_the_last_record_and_spares_running_kernels() -> Result<()> {
+    let launcher = Launcher::new()?;
+    let spin = launcher.spinner()?;
+    let is_refused = || matches!(detach(), Err(Error::InUse { .. }));
+
+    let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+    (0..10).try_for_each(|_| spin(30_000))?;
+    assert!(is_refused());
+    let log = trace.finish()?;
+    assert!(is_refused());
+    let kept = OwnedRecord::from(log.records().next().unwrap());
+    drop(log);
+
+    detach()?;
+    launcher.stream.synchronize()?;
+    assert!(matches!(kept.record(), Record::Kernel(it) if it.name().short() == "spin"));
+    Ok(())
+}
+
+fn other_threads_pause_for_it_alone() -> Result<()> {
+    attach_and_detach_beside_four_threads(true)
+}
+
+/// Under CUPTI 12.6 this crashes, in three runs of five.
+fn other_threads_do_not_pause() -> Result<()> {
+    require_cupti(Version::new(13, 0))?;
+    attach_and_detach_beside_four_threads(false)
+}
+
+fn attach_and_detach_beside_four_threads(with_a_pause: bool) -> Result<()> {
+    let launchers = [(); 4].map(|()| Launcher::new());
+    let launchers: Vec<_> = launchers.into_iter().collect::<Result<_>>()?;
+    let (is_done, pause) = (AtomicBool::new(false), RwLock::new(()));
+    let launch = |launcher: &Launcher| {
+        while !is_done.load(Ordering::Relaxed) {
+            let _launching = pause.read().unwrap();
+            (0..10).try_for_each(|_| launcher.launch_one())?;
+            launcher.stream.synchronize()?;
+        }
+        anyhow::Ok(())
+    };
+    let trace_and_detach = || {
+        let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+        thread::sleep(Duration::from_millis(10));
+        let kernels = trace.finish()?.len();
+        let _paused = with_a_pause.then(|| pause.write().unwrap());
+        anyhow::Ok(detach().map(|()| kernels)?)
+    };
+    let counts: Result<Vec<usize>> = thread::scope(|scope| {
+        let threads = Vec::from_iter(launchers.iter().map(|it| scope.spawn(|| launch(it))));
+        let counts = (0..50).map(|_| trace_and_detach()).collect();
+        is_done.store(true, Ordering::Relaxed);
+        threads.into_iter().try_for_each(|it| it.join().unwrap())?;
+        counts
+    });
+    let counts = counts?;
+    assert!(counts.iter().all(|&kernels| kernels >= 10), "{counts:?}");
+    assert_eq!(launchers[0].trace_launches(3)?.len(), 3);
+    Ok(())
+}

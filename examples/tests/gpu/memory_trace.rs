@@ -1,0 +1,54 @@
+use anyhow::Result;
+use fixtures::Case;
+use serde_json::json;
+
+use crate::{Example, run_json};
+
+pub const EXAMPLE: Example = Example {
+    name: "memory_trace",
+    cases,
+    captures: &[("memory_trace", &[])],
+};
+
+fn cases() -> Vec<Case> {
+    fixtures::cases!["memory_trace":
+        the_peak_and_the_leak_are_exact,
+        with_the_leak_mended_nothing_is_left,
+    ]
+}
+
+/// The weights, and the second step's activations, gradients and statistics.
+const PEAK: u64 = ((40 + 100 + 40) << 20) + 3_000_002;
+const LEAK: u64 = 3_000_001;
+
+fn the_peak_and_the_leak_are_exact() -> Result<()> {
+    let report = run_json("memory_trace", &[])?;
+    let events = report["events"].as_array().unwrap();
+    assert_eq!(report["peak_bytes"], PEAK + LEAK);
+    let allocation = events.iter().find(|event| event["bytes"] == LEAK).unwrap();
+    assert_eq!(
+        report["leaks"],
+        json!([{"bytes": LEAK, "at_ms": allocation["at_ms"]}])
+    );
+
+    let count = |what: &str| events.iter().filter(|event| event["what"] == what).count();
+    assert_eq!(["allocate", "free", "create pool"].map(count), [7, 6, 1]);
+    assert!(
+        events
+            .iter()
+            .all(|it| it["pooled"].as_u64() >= it["in_use"].as_u64()),
+        "{report:#}"
+    );
+    Ok(())
+}
+
+fn with_the_leak_mended_nothing_is_left() -> Result<()> {
+    let report = run_json("memory_trace", &["--no-leak"])?;
+    assert_eq!(
+        json!([report["peak_bytes"], report["leaks"]]),
+        json!([PEAK, []])
+    );
+    let last = report["events"].as_array().unwrap().last().unwrap();
+    assert_eq!(json!([last["in_use"], last["pooled"]]), json!([0, 0]));
+    Ok(())
+}

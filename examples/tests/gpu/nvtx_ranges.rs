@@ -1,0 +1,46 @@
+use anyhow::Result;
+use fixtures::Case;
+use serde_json::json;
+
+use crate::{Example, assert_near, run_json};
+
+pub const EXAMPLE: Example = Example {
+    name: "nvtx_ranges",
+    cases,
+    captures: &[("nvtx_ranges", &[])],
+};
+
+fn cases() -> Vec<Case> {
+    fixtures::cases!["nvtx_ranges":
+        each_kernel_is_in_its_ranges_though_they_have_ended,
+    ]
+}
+
+fn each_kernel_is_in_its_ranges_though_they_have_ended() -> Result<()> {
+    // For one of the three rounds: the kernels, and their microseconds.
+    let expected = [
+        ("loader", "-", "batch", "augment gemm", 1100.0),
+        ("loader", "blas", "multiply", "gemm", 400.0),
+        ("trainer", "-", "step", "gemm relu gemm update", 4000.0),
+        ("trainer", "-", "step/backward", "gemm", 2500.0),
+        ("trainer", "-", "step/forward", "gemm relu", 1200.0),
+        ("trainer", "blas", "multiply", "gemm gemm", 3500.0),
+    ];
+    let report = run_json("nvtx_ranges", &[])?;
+    let rows = report["ranges"].as_array().unwrap();
+    assert_eq!(rows.len(), expected.len(), "{report:#}");
+    for (row, (thread, domain, path, kernels, us)) in rows.iter().zip(expected) {
+        let (path, kernels) = (
+            Vec::from_iter(path.split('/')),
+            Vec::from_iter(kernels.split(' ')),
+        );
+        assert_eq!(
+            json!([row["thread"], row["domain"], row["path"], row["kernels"]]),
+            json!([thread, domain, path, kernels.repeat(3)])
+        );
+        assert_near(row["gpu_us"].as_f64().unwrap(), 3.0 * us, 2.0);
+    }
+    // The host is a whole step ahead by the second, so matching by time would fail.
+    assert!(rows[4]["late"].as_u64() >= Some(4), "{report:#}");
+    Ok(())
+}
