@@ -3,6 +3,7 @@
 mod bindings;
 mod bundle;
 mod captures;
+mod coverage;
 mod driver_sys;
 mod generated;
 mod new;
@@ -27,6 +28,8 @@ enum Task {
     Ptx(Regenerate),
     /// Regenerate the book's pictures and the README's output from the captured runs
     Figures(Regenerate),
+    /// Regenerate the book's page of what is wrapped, and fail if anything is unaccounted for
+    Coverage(Regenerate),
     /// Write a crate of its own for one example
     New(new::Request),
     /// Build target/gpu-bundle, which runs the GPU tests where there is no Rust
@@ -64,6 +67,7 @@ fn main() -> Result<()> {
         Task::Bindings(how) => how.apply(&bindings::generate()?),
         Task::Ptx(how) => how.apply(&ptx::generate()?),
         Task::Figures(how) => how.apply(&figures()?),
+        Task::Coverage(how) => how.apply(&coverage::generate()?),
         Task::New(request) => new::run(request),
         Task::Bundle => bundle::build(),
         Task::ImportCaptures { archives } => {
