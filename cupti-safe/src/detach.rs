@@ -51,10 +51,12 @@ impl Library {
     ///
     /// - no other code in the process uses CUPTI, such as PyTorch's profiler;
     /// - no other thread calls CUPTI or NVTX, through this crate or otherwise;
-    /// - no graph is running or being launched. It would fault on the GPU.
+    /// - no graph is running or being launched, or it faults on the GPU;
+    /// - under CUPTI 12, no other thread is in a CUDA call. That also holds while the next
+    ///   session starts, which CUPTI 12.6 does not survive otherwise.
     ///
-    /// Other threads may go on launching kernels. That is tested, but NVIDIA does not
-    /// promise it, so have them pause if you can.
+    /// Under CUPTI 13, other threads may go on launching kernels. That is tested, but NVIDIA
+    /// does not promise it, so have them pause if you can.
     #[doc(alias = "cuptiFinalize", alias = "cuptiProfilerDeInitialize")]
     pub unsafe fn detach(&self) -> Result<()> {
         // It is held to the end, so a session that starts meanwhile waits.

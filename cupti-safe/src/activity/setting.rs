@@ -14,7 +14,9 @@ pub enum Setting {
     /// [`Kernel::submitted`](super::Kernel::submitted).
     #[doc(alias = "cuptiActivityEnableLatencyTimestamps")]
     QueueTimes,
-    /// Fills in [`MemoryOperation::library`](super::MemoryOperation::library).
+    /// Fills in [`MemoryOperation::library`](super::MemoryOperation::library). It brings
+    /// [`Kind::DriverApi`](super::Kind::DriverApi) with it, without which CUPTI 13.0 and earlier
+    /// leave the field empty at first.
     #[doc(alias = "cuptiActivityEnableAllocationSource")]
     AllocatingLibrary,
     /// Fills in [`CudaEvent::reached`](super::CudaEvent::reached). Needs CUPTI 13.0.

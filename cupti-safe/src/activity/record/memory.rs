@@ -38,13 +38,10 @@ view! {
             let [type_and_padding, _, _, bytes, ..] = memoryPoolConfig;
             (type_and_padding as u32 == CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL.0).then_some(bytes)
         }
-        /// The file of the library or program that allocated it. It needs
-        /// [`Setting::AllocatingLibrary`](crate::activity::Setting::AllocatingLibrary), and is `None`
-        /// for a free and for memory from a pool. For the driver API, CUPTI 12.6 names the driver.
-        pub fn library(source, memoryPoolConfig) -> Option<Name<'a>> {
-            // For a pool's memory, CUPTI can give the file of an earlier allocation.
-            source.if_any().filter(|_| memoryPoolConfig[0] as u32 == 0)
-        }
+        /// The file of the library or program that allocated it. `None` for a free, and without
+        /// [`Setting::AllocatingLibrary`](crate::activity::Setting::AllocatingLibrary).
+        /// For a call to the driver API, CUPTI 12 may name the driver itself.
+        pub fn library(source) -> Option<Name<'a>> { source.if_any() }
     }
 }
 

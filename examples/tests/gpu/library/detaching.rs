@@ -19,16 +19,18 @@ pub fn cases() -> Vec<Case> {
     let mut cases = fixtures::cases!["detaching":
         everything_works_again_afterwards,
         it_waits_for_the_last_record_and_spares_running_kernels,
-        other_threads_pause_for_it_alone,
+        other_threads_pause_for_each_step,
     ];
     cases.extend(fixtures::cases!["detaching_under_launches": other_threads_do_not_pause]);
     cases
 }
 
+// ANCHOR: detach
 fn detach() -> cupti_safe::Result<()> {
-    // SAFETY: nothing else here uses CUPTI, and other threads only launch kernels.
+    // SAFETY: nothing else here uses CUPTI, and other threads pause where they have to.
     unsafe { Library::load()?.detach() }
 }
+// ANCHOR_END: detach
 
 fn everything_works_again_afterwards() -> Result<()> {
     let (launcher, domain) = (Launcher::new()?, nvtx::Domain::new("older"));
@@ -83,11 +85,11 @@ fn it_waits_for_the_last_record_and_spares_running_kernels() -> Result<()> {
     Ok(())
 }
 
-fn other_threads_pause_for_it_alone() -> Result<()> {
+fn other_threads_pause_for_each_step() -> Result<()> {
     attach_and_detach_beside_four_threads(true)
 }
 
-/// Under CUPTI 12.6 this crashes, in three runs of five.
+/// CUPTI 12.6 often crashes or hangs here.
 fn other_threads_do_not_pause() -> Result<()> {
     require_cupti(Version::new(13, 0))?;
     attach_and_detach_beside_four_threads(false)
@@ -106,10 +108,13 @@ fn attach_and_detach_beside_four_threads(with_a_pause: bool) -> Result<()> {
         anyhow::Ok(())
     };
     let trace_and_detach = || {
+        let pause = || with_a_pause.then(|| pause.write().unwrap());
+        let paused = pause();
         let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+        drop(paused);
         thread::sleep(Duration::from_millis(10));
         let kernels = trace.finish()?.len();
-        let _paused = with_a_pause.then(|| pause.write().unwrap());
+        let _paused = pause();
         anyhow::Ok(detach().map(|()| kernels)?)
     };
     let counts: Result<Vec<usize>> = thread::scope(|scope| {
