@@ -13,6 +13,7 @@
 #include <cupti_target.h>
 
 #include <Openacc/cupti_openacc.h>
+#include <Openmp/cupti_openmp.h>
 
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>

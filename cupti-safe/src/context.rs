@@ -129,6 +129,7 @@ impl Context {
 
     /// How records refer to a stream of this context.
     #[cfg(feature = "cudarc")]
+    #[doc(alias = "cuptiGetStreamId", alias = "cuptiGetStreamIdEx")]
     pub fn stream_id(&self, stream: &cudarc::driver::CudaStream) -> Result<StreamId> {
         // SAFETY: cudarc keeps the stream alive while it is borrowed.
         unsafe { self.raw_stream_id(stream.cu_stream()) }

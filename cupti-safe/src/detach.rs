@@ -47,16 +47,17 @@ impl Library {
     /// # Safety
     ///
     /// CUPTI frees its state without asking who is using it, and we can see only our
-    /// own sessions. So, until this returns:
+    /// own sessions. So, during this call:
     ///
     /// - no other code in the process uses CUPTI, such as PyTorch's profiler;
     /// - no other thread calls CUPTI or NVTX, through this crate or otherwise;
     /// - no graph is running or being launched, or it faults on the GPU;
-    /// - under CUPTI 12, no other thread is in a CUDA call. That also holds while the next
-    ///   session starts, which CUPTI 12.6 does not survive otherwise.
+    /// - under CUPTI 12, no other thread is in a CUDA call.
     ///
-    /// Under CUPTI 13, other threads may go on launching kernels. That is tested, but NVIDIA
-    /// does not promise it, so have them pause if you can.
+    /// Under CUPTI 12, that last rule also holds while the next session starts.
+    ///
+    /// NVIDIA asks for more: that the GPU is idle, and no thread launches. Under CUPTI 13.0 and
+    /// 13.5 it is tested with kernels running and being launched, but wait and pause if you can.
     #[doc(alias = "cuptiFinalize", alias = "cuptiProfilerDeInitialize")]
     pub unsafe fn detach(&self) -> Result<()> {
         // It is held to the end, so a session that starts meanwhile waits.

@@ -56,6 +56,7 @@ ids! {
 impl GraphId {
     /// How records refer to the launches of a graph.
     #[cfg(feature = "cudarc")]
+    #[doc(alias = "cuptiGetGraphExecId")]
     pub fn of(graph: &cudarc::driver::CudaGraph) -> Result<Self> {
         // SAFETY: cudarc keeps the graph alive while it is borrowed.
         unsafe { Self::of_raw_exec(graph.cu_graph_exec().cast()) }

@@ -1,10 +1,10 @@
-//! What is set once for the whole process: the clock, and the kind of thread id.
+//! What is set once for the whole process: the clocks, and the kind of thread id.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use cupti_sys::{CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM};
 
-use crate::{Error, Library, Result, ThreadId};
+use crate::{Device, Error, Library, Result, ThreadId};
 
 /// CUPTI keeps what it has learnt of the old clock and the old ids.
 static IS_FROZEN: AtomicBool = AtomicBool::new(false);
@@ -28,7 +28,7 @@ impl Library {
     /// Puts each [`Timestamp`](crate::Timestamp) on `CLOCK_MONOTONIC`, which `Instant`
     /// uses too. The default is the time of day, which jumps when it is set.
     ///
-    /// Call it before the first trace. It holds for every user of CUPTI in the process.
+    /// Call it before the first trace or PM sampler. It holds for every user of CUPTI in the process.
     #[doc(alias = "cuptiActivityRegisterTimestampCallback")]
     pub fn use_monotonic_clock(&self) -> Result<()> {
         check_not_frozen("the clock")?;
@@ -36,10 +36,23 @@ impl Library {
         unsafe { cupti!(cuptiActivityRegisterTimestampCallback(Some(monotonic_time))) }
     }
 
+    /// Has the hardware time kernels, where CUPTI would add code to them. It needs Blackwell
+    /// and CUPTI 12.8, and is not verified on hardware.
+    ///
+    /// Call it before the first context is made. It initializes CUDA, cannot be undone, and
+    /// rules out [`Setting::QueueTimes`](crate::activity::Setting::QueueTimes).
+    #[doc(alias = "cuptiActivityEnableHWTrace")]
+    pub fn use_hardware_times(&self) -> Result<()> {
+        check_not_frozen("the way of timing kernels")?;
+        Device::get(0)?;
+        // SAFETY: it takes no pointers.
+        unsafe { cupti!(cuptiActivityEnableHWTrace(1)) }
+    }
+
     /// Makes each [`ThreadId`] the system's number for the thread, which `top` shows. The
     /// default comes from its `pthread_t`, which a new thread often takes over from an old one.
     ///
-    /// Call it before the first trace. It holds for every user of CUPTI in the process.
+    /// Call it before the first trace or PM sampler. It holds for every user of CUPTI in the process.
     #[doc(alias = "cuptiSetThreadIdType")]
     pub fn use_system_thread_ids(&self) -> Result<()> {
         check_not_frozen("the kind of thread id")?;

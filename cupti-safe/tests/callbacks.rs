@@ -21,6 +21,7 @@ fn main() -> ExitCode {
             sessions_share_one_subscription,
             a_foreign_subscriber_is_left_alone,
             a_foreign_subscriber_with_a_name_is_named,
+            cuptis_own_trouble_is_passed_on,
             a_failed_start_undoes_itself,
             a_call_that_straddles_an_edge_is_not_half_seen,
             a_handlers_own_calls_reach_no_handler,
@@ -186,6 +187,31 @@ fn a_foreign_subscriber_with_a_name_is_named() -> Result<()> {
     unsafe { cupti.cuptiSubscribe_v2(&mut handle, Some(ignore), ptr::null_mut(), &mut names) }?;
     let error = on_entry(Functions::all(), || {}).start().unwrap_err();
     assert_contains(&error.to_string(), "process: \"CUPTI for other\\u{1b}\"\n");
+    Ok(())
+}
+
+fn cuptis_own_trouble_is_passed_on() -> Result<()> {
+    let (sender, notices) = mpsc::channel();
+    let callbacks = Callbacks::builder().on_notice(move |it| {
+        let text = format!("{} {}: {}", it.severity(), it.code(), it.message());
+        sender.send(text).unwrap();
+    });
+    let (callbacks, mut data) = (callbacks.start()?, CUpti_StateData::default());
+    data.__bindgen_anon_1.notification.result = CUPTI_ERROR_OUT_OF_MEMORY;
+    for (id, message) in [
+        (1, c"no room".as_ptr()),
+        (3, ptr::null()),
+        (99, ptr::dangling()),
+    ] {
+        data.__bindgen_anon_1.notification.message = message;
+        // SAFETY: it is this domain's data. An unknown id's may be anything.
+        unsafe { Fake::controls()?.callback(CUPTI_CB_DOMAIN_STATE.0, id, &data) };
+    }
+    callbacks.finish()?;
+    assert_eq!(
+        Vec::from_iter(notices),
+        ["fatal error 8: no room", "warning 8: "]
+    );
     Ok(())
 }
 

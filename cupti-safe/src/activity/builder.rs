@@ -102,8 +102,10 @@ impl TraceBuilder {
     }
 }
 
+/// If a record was lost, there may be one.
 fn has_contexts() -> Result<bool> {
     let contexts = Trace::builder().kinds([Kind::ContextInfo]).start()?;
     let log = contexts.finish()?;
-    Ok((log.records()).any(|record| matches!(record, Record::ContextInfo(_))))
+    let is_context = |record| matches!(record, Record::ContextInfo(_));
+    Ok(log.records().any(is_context) || !log.loss().is_nothing())
 }

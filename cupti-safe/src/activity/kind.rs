@@ -1,5 +1,7 @@
 //! What a trace can be asked for, and switching it on and off.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use cupti_sys::*;
 
 use super::PageEvent;
@@ -133,13 +135,23 @@ kinds! {
     KeyRotation = CUPTI_ACTIVITY_KIND_CONFIDENTIAL_COMPUTE_ROTATION since (12, 9),
 }
 
+static HAS_TRACED_GRAPHS: AtomicBool = AtomicBool::new(false);
+
+/// Whether the kernels of graphs may have no records. That was seen in CUPTI 13.5, and not in 13.0.
+pub(crate) fn hides_nodes() -> Result<bool> {
+    let is_affected = Library::load()?.version() > Version::new(13, 0);
+    Ok(is_affected && HAS_TRACED_GRAPHS.load(Ordering::Relaxed))
+}
+
 impl Kind {
     pub(super) fn enable(self) -> Result<()> {
         Library::load()?.require(self.since(), || format!("Kind::{self:?}"))?;
         match self {
             Self::UnifiedMemory => configure_unified_memory()?,
             // The graphs go on writing to CUPTI's memory after the trace.
-            Self::Graph => InUse::for_good("an earlier trace of whole graphs"),
+            Self::Graph if !HAS_TRACED_GRAPHS.swap(true, Ordering::Relaxed) => {
+                InUse::for_good("an earlier trace of whole graphs");
+            }
             _ => {}
         }
         // SAFETY: none of these takes a pointer.

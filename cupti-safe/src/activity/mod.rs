@@ -45,6 +45,7 @@ pub use batch::Batch;
 pub use builder::TraceBuilder;
 pub use external::{ExternalScope, ExternalSlot};
 pub use kind::Kind;
+pub(crate) use kind::hides_nodes;
 pub use loss::Loss;
 pub use record::*;
 pub use setting::Setting;

@@ -4,14 +4,15 @@ use std::ptr;
 
 use cupti_sys::*;
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// A change to what records hold, or to how CUPTI makes them. It ends with its trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Setting {
     /// Fills in [`Kernel::queued`](super::Kernel::queued) and
-    /// [`Kernel::submitted`](super::Kernel::submitted).
+    /// [`Kernel::submitted`](super::Kernel::submitted). NVIDIA asks for it before CUDA is
+    /// initialized. On an H100 it works later too.
     #[doc(alias = "cuptiActivityEnableLatencyTimestamps")]
     QueueTimes,
     /// Fills in [`MemoryOperation::library`](super::MemoryOperation::library). It brings
@@ -26,17 +27,14 @@ pub enum Setting {
     /// a stream or an event still busy. Needs CUPTI 12.8, before which there are none.
     #[doc(alias = "cuptiActivityEnableAllSyncRecords")]
     SkipBusyQueries,
-    /// Has the hardware time kernels, where CUPTI would add code to them. Needs Blackwell and
-    /// CUPTI 12.8, and CUDA has to be initialized. Not verified on hardware.
-    #[doc(alias = "cuptiActivityEnableHWTrace")]
-    HardwareTimes,
     /// The size of each buffer in which the GPU notes times, for contexts that have none yet.
+    /// It has to be 1 MiB or more.
     #[doc(
         alias = "cuptiActivitySetAttribute",
         alias = "cuptiActivityGetAttribute"
     )]
     GpuBufferBytes(usize),
-    /// How many of those a context may have. When they are all full, work gets no times.
+    /// How many of those a context may have: 4 or more. When they are all full, work gets no times.
     GpuBufferCount(usize),
 }
 
@@ -46,10 +44,16 @@ pub(super) struct Applied(Setting, usize);
 
 impl Setting {
     pub(super) fn apply(self) -> Result<Applied> {
-        let value = match self {
-            Self::GpuBufferBytes(number) | Self::GpuBufferCount(number) => number,
-            _ => 1,
+        // The limit has to be above the three buffers that CUPTI starts with.
+        let (value, least, setting) = match self {
+            Self::GpuBufferBytes(bytes) => (bytes, 1 << 20, "the size of the GPU's buffers"),
+            Self::GpuBufferCount(count) => (count, 4, "the number of the GPU's buffers"),
+            _ => (1, 1, "a switch"),
         };
+        if value < least {
+            let allowed = format!("{least} or more, not {value}");
+            return Err(Error::OutOfBounds { setting, allowed });
+        }
         Ok(Applied(self, self.replace(value)?))
     }
 
@@ -63,7 +67,6 @@ impl Setting {
                 Self::AllocatingLibrary => cupti!(cuptiActivityEnableAllocationSource(on)),
                 Self::EventTimes => cupti!(cuptiActivityEnableCudaEventDeviceTimestamps(on)),
                 Self::SkipBusyQueries => cupti!(cuptiActivityEnableAllSyncRecords(1 - on)),
-                Self::HardwareTimes => cupti!(cuptiActivityEnableHWTrace(on)),
                 Self::GpuBufferBytes(_) => {
                     return replace_attribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE, value);
                 }

@@ -75,6 +75,8 @@ impl StreamingTrace {
     /// [`finish`](Self::finish). This is for a library that does not own `main`.
     ///
     /// `then` does not run if the process is killed or calls `_exit`, nor in a forked child.
+    /// Nothing waits for the GPU: work that is still running is counted in the loss. The
+    /// thread that exits must not hold a lock that the handler takes.
     pub fn finish_at_exit(self, then: impl FnOnce(Result<Summary>) + Send + 'static) {
         exit::defer(move || then(self.finish()));
     }

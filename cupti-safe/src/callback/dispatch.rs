@@ -9,7 +9,7 @@ use std::sync::{Arc, PoisonError, RwLock, Weak};
 use cupti_sys::*;
 
 use super::session::{Carried, Handlers};
-use super::{Call, NvtxEvent, ResourceEvent, Synchronized, watch};
+use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, watch};
 use crate::{Api, Error};
 
 /// The lock is held only to replace or to clone the list, never around a handler.
@@ -125,6 +125,11 @@ unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void) {
             CUPTI_CB_DOMAIN_NVTX => {
                 if let Some(event) = NvtxEvent::new(id, &*data.cast()) {
                     for_each_session(|session| session.nvtx.iter().for_each(|on| on(&event)));
+                }
+            }
+            CUPTI_CB_DOMAIN_STATE => {
+                if let Some(notice) = Notice::new(id, &*data.cast()) {
+                    for_each_session(|session| session.notices.iter().for_each(|on| on(&notice)));
                 }
             }
             _ => {}

@@ -30,6 +30,7 @@
 mod arguments;
 mod call;
 mod dispatch;
+mod notice;
 mod nvtx_event;
 mod resource;
 mod session;
@@ -41,6 +42,7 @@ pub use arguments::{
 };
 pub use call::Call;
 pub(crate) use dispatch::{forbids_flushing, is_in_handler, unobserved};
+pub use notice::{Notice, Severity};
 pub use nvtx_event::{NvtxAction, NvtxEvent};
 pub use resource::{Module, ResourceAction, ResourceEvent, Synchronized};
 pub use session::{Callbacks, CallbacksBuilder};

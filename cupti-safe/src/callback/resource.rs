@@ -94,51 +94,67 @@ impl<'a> ResourceEvent<'a> {
 
     /// The graph that comes or goes, or whose node does. When one is instantiated, it is
     /// the new instance, which is what records refer to.
+    #[doc(alias = "cuptiGetGraphId", alias = "cuptiGetGraphExecId")]
     pub fn graph_id(&self) -> Option<GraphId> {
-        let data = self.graph_data()?;
-        // SAFETY: each handle that is set lives through the callback.
-        unsafe {
-            match self.action {
-                ResourceAction::GRAPH_INSTANTIATED => GraphId::of_raw_exec(if_set(data.graphExec)?),
-                _ => GraphId::of_raw(if_set(data.graph)?),
+        let of_graphs = [
+            ResourceAction::GRAPH_CREATED,
+            ResourceAction::GRAPH_CLONED,
+            ResourceAction::GRAPH_DESTROYING,
+        ];
+        // SAFETY: each of these events sets that handle, which lives through the callback.
+        let id = unsafe {
+            if self.action == ResourceAction::GRAPH_INSTANTIATED {
+                GraphId::of_raw_exec(self.graph_handle(|data| data.graphExec)?)
+            } else if of_graphs.contains(&self.action) || self.is_node() {
+                GraphId::of_raw(self.graph_handle(|data| data.graph)?)
+            } else {
+                return None;
             }
-        }
-        .ok()
+        };
+        id.ok()
     }
 
     /// The node that comes or goes.
+    #[doc(alias = "cuptiGetGraphNodeId")]
     pub fn node_id(&self) -> Option<GraphNodeId> {
+        if !self.is_node() {
+            return None;
+        }
         // SAFETY: as in `graph_id`.
-        unsafe { GraphNodeId::of_raw(if_set(self.graph_data()?.node)?) }.ok()
+        unsafe { GraphNodeId::of_raw(self.graph_handle(|data| data.node)?) }.ok()
     }
 
     /// The node of which this one is a clone. Instantiating a graph clones its nodes, and
     /// records refer to the clones.
     pub fn original_node_id(&self) -> Option<GraphNodeId> {
-        // SAFETY: as in `graph_id`.
-        unsafe { GraphNodeId::of_raw(if_set(self.graph_data()?.originalNode)?) }.ok()
-    }
-
-    fn graph_data(&self) -> Option<&'a CUpti_GraphData> {
-        let of_graphs = [
-            ResourceAction::GRAPH_CREATED,
-            ResourceAction::GRAPH_CLONED,
-            ResourceAction::GRAPH_DESTROYING,
-            ResourceAction::GRAPH_INSTANTIATED,
-            ResourceAction::NODE_CREATED,
-            ResourceAction::NODE_CLONED,
-            ResourceAction::NODE_DESTROYING,
-        ];
-        if !of_graphs.contains(&self.action) {
+        if self.action != ResourceAction::NODE_CLONED {
             return None;
         }
-        // SAFETY: for these events it is this struct.
-        unsafe {
+        // SAFETY: as in `graph_id`.
+        unsafe { GraphNodeId::of_raw(self.graph_handle(|data| data.originalNode)?) }.ok()
+    }
+
+    /// # Safety
+    ///
+    /// The event is about a graph or a node.
+    unsafe fn graph_handle<T>(&self, field: fn(&CUpti_GraphData) -> *mut T) -> Option<*mut c_void> {
+        // SAFETY: for those events it is this struct.
+        let data = unsafe {
             self.data
                 .resourceDescriptor
                 .cast::<CUpti_GraphData>()
                 .as_ref()
-        }
+        }?;
+        Some(field(data).cast::<c_void>()).filter(|handle| !handle.is_null())
+    }
+
+    fn is_node(&self) -> bool {
+        [
+            ResourceAction::NODE_CREATED,
+            ResourceAction::NODE_CLONED,
+            ResourceAction::NODE_DESTROYING,
+        ]
+        .contains(&self.action)
     }
 
     fn is_stream(&self) -> bool {
@@ -156,10 +172,6 @@ impl<'a> ResourceEvent<'a> {
         ]
         .contains(&self.action)
     }
-}
-
-fn if_set<T>(handle: *mut T) -> Option<*mut c_void> {
-    (!handle.is_null()).then_some(handle.cast())
 }
 
 impl fmt::Debug for ResourceEvent<'_> {

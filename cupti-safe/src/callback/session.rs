@@ -6,10 +6,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fmt, thread};
 
-use cupti_sys::{CUPTI_CB_DOMAIN_NVTX, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CB_DOMAIN_SYNCHRONIZE};
+use cupti_sys::{
+    CUPTI_CB_DOMAIN_NVTX, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CB_DOMAIN_STATE,
+    CUPTI_CB_DOMAIN_SYNCHRONIZE,
+};
 
 use super::subscription::{self, Switch};
-use super::{Call, NvtxEvent, ResourceEvent, Synchronized, dispatch};
+use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, dispatch};
 use crate::detach::InUse;
 use crate::{Api, Error, Functions, Result};
 
@@ -20,6 +23,7 @@ type OnEntry = dyn Fn(&Call) -> Carried + Send + Sync;
 type OnExit = dyn Fn(&Call, Carried) + Send + Sync;
 type OnResource = dyn Fn(&ResourceEvent) + Send + Sync;
 type OnSynchronized = dyn Fn(&Synchronized) + Send + Sync;
+type OnNotice = dyn Fn(&Notice) + Send + Sync;
 type OnNvtx = dyn Fn(&NvtxEvent) + Send + Sync;
 
 pub(super) struct CallHandler {
@@ -38,6 +42,7 @@ pub(super) struct Handlers {
     pub resources: Vec<Box<OnResource>>,
     pub synchronizations: Vec<Box<OnSynchronized>>,
     pub nvtx: Vec<Box<OnNvtx>>,
+    pub notices: Vec<Box<OnNotice>>,
     /// Set by the first panic, after which no handler runs.
     pub panic: OnceLock<Error>,
 }
@@ -48,6 +53,7 @@ impl Handlers {
             (CUPTI_CB_DOMAIN_RESOURCE, self.resources.len()),
             (CUPTI_CB_DOMAIN_SYNCHRONIZE, self.synchronizations.len()),
             (CUPTI_CB_DOMAIN_NVTX, self.nvtx.len()),
+            (CUPTI_CB_DOMAIN_STATE, self.notices.len()),
         ];
         let domains = domains.into_iter().filter(|&(_, handlers)| handlers > 0);
         let functions = self.calls.iter().flat_map(|handler| &handler.functions);
@@ -115,6 +121,13 @@ impl CallbacksBuilder {
     /// Runs `handler` for each [NVTX](crate::nvtx) mark, range and name.
     pub fn on_nvtx(mut self, handler: impl Fn(&NvtxEvent) + Send + Sync + 'static) -> Self {
         self.0.nvtx.push(Box::new(handler));
+        self
+    }
+
+    /// Runs `handler` when CUPTI reports trouble of its own. It must not call CUDA or CUPTI.
+    /// Not verified on hardware, where no such trouble has been seen.
+    pub fn on_notice(mut self, handler: impl Fn(&Notice) + Send + Sync + 'static) -> Self {
+        self.0.notices.push(Box::new(handler));
         self
     }
 

@@ -28,6 +28,8 @@ pub struct Checkpoint(Attached<Saved>);
 impl Checkpoint {
     /// Waits for the context's work, and copies its memory. The copy goes to the GPU
     /// while there is room, then to the host's memory, and then to a file.
+    ///
+    /// It can fail if another thread frees memory meanwhile.
     #[doc(alias = "cuptiCheckpointSave")]
     pub fn save(context: impl Into<Context>) -> Result<Self> {
         Self::save_leaving(context, 0)

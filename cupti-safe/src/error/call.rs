@@ -63,6 +63,22 @@ impl CallError {
         self.code
     }
 
+    /// CUPTI's own words for the code, which may be no more than its name. `None` for an
+    /// error of the driver's.
+    #[doc(alias = "cuptiGetErrorMessage")]
+    pub fn description(&self) -> Option<String> {
+        if !self.function.starts_with("cupti") {
+            return None;
+        }
+        let (cupti, mut text) = (Cupti::load().ok()?, ptr::null());
+        // SAFETY: `text` stays null or becomes a static string.
+        let text = unsafe {
+            let _ = cupti.cuptiGetErrorMessage(CUptiResult(self.code), &mut text);
+            ffi::string(text)
+        };
+        Some(text).filter(|text| !text.is_empty())
+    }
+
     /// What to do about it, if the code tells.
     pub fn remedy(&self) -> Option<&str> {
         self.remedy

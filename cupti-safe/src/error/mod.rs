@@ -390,7 +390,9 @@ pub enum Error {
     GraphTraceTooLate,
 
     /// One of the process's settings was changed too late.
-    #[error("{setting} cannot be changed after the first trace\n  Set it at the program's start.")]
+    #[error(
+        "{setting} cannot be changed after the first trace or sampler\n  Set it at the program's start."
+    )]
     #[non_exhaustive]
     AfterFirstTrace {
         /// Which one.
@@ -416,6 +418,13 @@ pub enum Error {
     )]
     NoKernels,
 
+    /// Kernels were to be timed where those of graphs would be missed.
+    #[error(
+        "after a trace of whole graphs, this CUPTI hides their kernels\n  \
+         Time kernels before that trace, or in another process."
+    )]
+    NodesHidden,
+
     /// The kernels that were to be timed do not all have their times.
     #[error(
         "some kernels have no times ({loss})\n  Launch fewer at once, and run no other profiler."
@@ -439,7 +448,7 @@ pub enum Error {
     },
 
     /// None of the events or metrics asked for fits in the passes allowed.
-    #[error("none of {names:?} can be counted\n  Allow more passes.")]
+    #[error("none of {names:?} can be counted\n  If you have limited the passes, allow more.")]
     #[non_exhaustive]
     EventsRefused {
         /// The names asked for.

@@ -1,13 +1,14 @@
 //! One context's event groups, and taking them through their passes.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
 use cupti_sys::*;
 
+use super::counts::PassCounts;
 use super::groups::{Pass, Sets};
-use super::{Catalogue, Count, Counts};
+use super::{Catalogue, Counts};
 use crate::attached::{Attached, Close};
 use crate::detach::InUse;
 use crate::{Context, Error, Result, context, spelling};
@@ -68,7 +69,7 @@ impl CountersBuilder {
                 sets,
                 pass: 0,
                 is_counting: false,
-                counts: BTreeMap::new(),
+                counts: Vec::new(),
             })
         })?;
         match (passes, left_out) {
@@ -157,6 +158,15 @@ impl Choice {
         let mut sets = Vec::new();
         // SAFETY: the caller's promise.
         unsafe {
+            if !self.metrics.is_empty() && !self.events.is_empty() {
+                // Sets of both kinds cannot share a pass. But one pass keeps every metric's
+                // events together, so there a set of plain events will do.
+                let all = self.events_of_metrics.iter().chain(&self.events).copied();
+                let all = Sets::for_events(context, &mut Vec::from_iter(BTreeSet::from_iter(all)))?;
+                if all.passes().count() == 1 {
+                    return Ok(vec![all]);
+                }
+            }
             if !self.metrics.is_empty() {
                 sets.push(Sets::for_metrics(context, &mut self.metrics)?);
             }
@@ -171,7 +181,7 @@ impl Choice {
 /// The event groups of one context. Keep one for each context that launches.
 ///
 /// If the program destroys the context, the groups go first, and these then fail with
-/// [`Error::NoContext`]. Any other failure closes them too.
+/// [`Error::NoContext`]. Any other failure closes them too, so to try again, open new ones.
 #[derive(Debug)]
 #[doc(alias = "CUpti_EventGroupSets", alias = "cuptiEventGroupSetsDestroy")]
 pub struct Counters {
@@ -223,9 +233,9 @@ impl Counters {
     pub fn stop(&mut self) -> Result<Option<Counts>> {
         let gpu = self.catalogue.device.handle();
         let counts = self.groups.with(|groups| groups.stop(gpu))?;
-        Ok(counts.map(|events| Counts {
+        Ok(counts.map(|passes| Counts {
             catalogue: self.catalogue.clone(),
-            events,
+            passes,
         }))
     }
 }
@@ -238,7 +248,7 @@ struct Groups {
     pass: usize,
     is_counting: bool,
     /// Those of the passes so far.
-    counts: BTreeMap<CUpti_EventID, Count>,
+    counts: Vec<PassCounts>,
 }
 
 // SAFETY: neither a context nor its groups are tied to a thread.
@@ -265,12 +275,12 @@ impl Groups {
         self.settled_pass()?.enable()
     }
 
-    fn stop(&mut self, gpu: CUdevice) -> Result<Option<BTreeMap<CUpti_EventID, Count>>> {
+    fn stop(&mut self, gpu: CUdevice) -> Result<Option<Vec<PassCounts>>> {
         if !self.is_counting {
             return self.pass().map(|_| None);
         }
         let counts = self.settled_pass()?.read(gpu)?;
-        self.counts.extend(counts);
+        self.counts.push(counts);
         self.disable()?;
         self.pass = (self.pass + 1) % count_passes(&self.sets);
         Ok((self.pass == 0).then(|| mem::take(&mut self.counts)))

@@ -47,17 +47,19 @@ impl Count {
     }
 }
 
+pub(super) type PassCounts = BTreeMap<CUpti_EventID, Count>;
+
 /// The counts of one kernel, from all of its passes.
 #[derive(Clone)]
 pub struct Counts {
     pub(super) catalogue: Arc<Catalogue>,
-    pub(super) events: BTreeMap<CUpti_EventID, Count>,
+    pub(super) passes: Vec<PassCounts>,
 }
 
 impl Counts {
     /// The count of an event that was asked for, or that a metric needed.
     pub fn event(&self, name: &str) -> Result<&Count> {
-        self.count(self.catalogue.event(name)?.id, name)
+        self.count(self.catalogue.event(name)?.id, &[], name)
     }
 
     /// Works out a metric from the [normalized](Count::normalized) counts. One that is defined
@@ -69,7 +71,7 @@ impl Counts {
     pub fn metric(&self, name: &str, duration: Duration) -> Result<Value> {
         let metric = self.catalogue.metric(name)?;
         let value_of = |&id| {
-            let count = self.count(id, name)?;
+            let count = self.count(id, &metric.events, name)?;
             let instances = if metric.takes_totals {
                 count.instances
             } else {
@@ -108,15 +110,27 @@ impl Counts {
         })
     }
 
-    fn count(&self, id: CUpti_EventID, name: &str) -> Result<&Count> {
+    fn count(&self, id: CUpti_EventID, beside: &[CUpti_EventID], name: &str) -> Result<&Count> {
         let not_measured = || Error::NotMeasured { name: name.into() };
-        self.events.get(&id).ok_or_else(not_measured)
+        find(&self.passes, id, beside).ok_or_else(not_measured)
     }
+}
+
+/// An event can be in several passes, since a metric is accurate only if some of its events
+/// come from the same one. So this takes the pass that has most of those `beside` it.
+fn find<'a>(
+    passes: &'a [PassCounts],
+    id: CUpti_EventID,
+    beside: &[CUpti_EventID],
+) -> Option<&'a Count> {
+    let company = |pass: &&PassCounts| beside.iter().filter(|id| pass.contains_key(id)).count();
+    let with_it = passes.iter().filter(|pass| pass.contains_key(&id));
+    with_it.max_by_key(company)?.get(&id)
 }
 
 impl fmt::Debug for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Counts").field(&self.events).finish()
+        f.debug_tuple("Counts").field(&self.passes).finish()
     }
 }
 
@@ -149,5 +163,32 @@ impl fmt::Display for Value {
             Self::BytesPerSecond(bytes) => format!("{bytes} B/s"),
             Self::Utilization(level) => format!("{level} of 10"),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_of_two_passes_comes_from_the_one_with_its_metrics_others() {
+        let pass = |ids: [u32; 2], value| {
+            let (values, instances) = (vec![value], 1);
+            PassCounts::from(ids.map(|id| {
+                (
+                    id,
+                    Count {
+                        values: values.clone(),
+                        instances,
+                    },
+                )
+            }))
+        };
+        let passes = [pass([1, 2], 10), pass([1, 3], 20)];
+        let sum = |id, beside: &[u32]| find(&passes, id, beside)?.sum();
+        assert_eq!(
+            [sum(1, &[1, 2]), sum(1, &[1, 3]), sum(4, &[])],
+            [Some(10), Some(20), None]
+        );
     }
 }

@@ -6,6 +6,7 @@ use std::{ptr, slice};
 
 use cupti_sys::*;
 
+use super::counts::PassCounts;
 use super::{Count, query};
 use crate::Result;
 
@@ -95,8 +96,8 @@ impl Pass<'_> {
     }
 
     /// Each event's count. The set has to be enabled.
-    pub fn read(&self, gpu: CUdevice) -> Result<Vec<(CUpti_EventID, Count)>> {
-        let mut counts = Vec::new();
+    pub fn read(&self, gpu: CUdevice) -> Result<PassCounts> {
+        let mut counts = PassCounts::new();
         for group in self.groups() {
             // SAFETY: the group is live, and each pointer is a place for the answer, of the size given.
             unsafe {
@@ -122,7 +123,7 @@ impl Pass<'_> {
                         let flags = CUPTI_EVENT_READ_FLAG_NONE;
                         cupti!(cuptiEventGroupReadEvent(group, flags, event, size, values))
                     })?;
-                    counts.push((event, Count { values, instances }));
+                    counts.insert(event, Count { values, instances });
                 }
             }
         }

@@ -71,6 +71,7 @@ impl SamplerBuilder {
     #[doc(alias = "cuptiPmSamplingCounterDataImageInitialize")]
     pub fn start(self) -> Result<Sampler> {
         let settings = self.settings()?;
+        crate::settings::freeze(); // Samples are placed by the clock.
         let start = || {
             let catalogue = Catalogue::for_sampling(&self.device.chip()?)?;
             let claim = Claim::new(self.device.id())?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::activity::{Kind, Record, Trace};
+use crate::activity::{self, Kind, Record, Trace};
 use crate::{Context, ContextId, Error, Result};
 
 /// It is public only as criterion's `Intermediate`, and cannot be named.
@@ -16,6 +16,9 @@ pub struct Stopwatch {
 impl Stopwatch {
     /// Waits for what is running, so that none of it counts or gets in the way.
     pub(super) fn start(context: &Context) -> Result<Self> {
+        if activity::hides_nodes()? {
+            return Err(Error::NodesHidden);
+        }
         context.synchronize()?;
         Ok(Self {
             trace: Trace::builder().kinds([Kind::Kernel]).start()?,

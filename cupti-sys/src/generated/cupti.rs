@@ -630,6 +630,16 @@ functions! {
         profUnregister: *mut ::core::ffi::c_void,
         profLookup: *mut ::core::ffi::c_void,
     ) -> CUptiResult;
+    pub fn cuptiOpenMpInitialize(
+        ompt_fn_lookup: ompt_function_lookup_t,
+        runtime_version: *const ::core::ffi::c_char,
+        ompt_version: ::core::ffi::c_uint,
+    ) -> ::core::ffi::c_int;
+    pub fn cuptiOpenMpInitialize_v2(
+        lookup: ompt_function_lookup_t,
+        initial_device_num: ::core::ffi::c_int,
+        tool_data: *mut ompt_data_t,
+    ) -> ::core::ffi::c_int;
     pub fn InitializeInjectionNvtx2(getExportTable: NvtxGetExportTableFunc_t)
     -> ::core::ffi::c_int;
 }

@@ -15117,6 +15117,27 @@ impl Default for CUpti_Device_GetChipName_Params {
         }
     }
 }
+pub type ompt_interface_fn_t = ::core::option::Option<unsafe extern "C" fn()>;
+pub type ompt_function_lookup_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        interface_function_name: *const ::core::ffi::c_char,
+    ) -> ompt_interface_fn_t,
+>;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union ompt_data_t {
+    pub value: u64,
+    pub ptr: *mut ::core::ffi::c_void,
+}
+impl Default for ompt_data_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub type nvtxRangeId_t = u64;
 #[repr(C)]
 #[derive(Debug)]

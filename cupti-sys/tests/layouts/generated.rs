@@ -300,6 +300,7 @@ structs! {
     CUpti_SassMetrics_Data { structSize pPriv cubinCrc functionIndex functionName pcOffset pInstanceValues }
     CUpti_SassMetricsFlushData_Params { structSize pPriv ctx numOfPatchedInstructionRecords numOfInstances pMetricsData }
     CUpti_Device_GetChipName_Params { structSize pPriv deviceIndex pChipName }
+    ompt_data_t { value ptr }
     nvtxMessageValue_t { ascii unicode registered }
     nvtxEventAttributes_v2 { version size category colorType color payloadType reserved0 payload messageType message }
     NvtxExportTableCallbacks { struct_size GetModuleFunctionTable }

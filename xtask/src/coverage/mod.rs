@@ -32,7 +32,8 @@ pub fn generate() -> Result<Vec<Generated>> {
          This lists every function and kind of activity in the headers of the supported releases.\n\
          A number after a name is the first release that has it. The reference that `cargo doc` builds can be\n\
          searched for a function's C name too. What has no counterpart is in `cupti_safe::sys`, but for the\n\
-         OpenMP and `CuptiUtil` functions.\n",
+         `CuptiUtil` functions. Of the attributes of `cuptiActivitySetAttribute`, the size and the number of the\n\
+         GPU's buffers are wrapped.\n",
     );
     for (title, of_kinds) in [("Functions", false), ("Kinds of activity", true)] {
         let is_of_it = |name: &&str| name.starts_with(KIND_PREFIX) == of_kinds;
