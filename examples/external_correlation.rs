@@ -36,7 +36,7 @@ fn main() -> Result<()> {
         Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
-    let (first, second) = (Executor::new(&context)?, Executor::new(&context)?);
+    let executor = Executor::new(&context)?;
 
     // ANCHOR: trace
     // 2. Only a call that is traced gets a record of its tag, so ask for the launches too.
@@ -44,19 +44,14 @@ fn main() -> Result<()> {
         .kinds([Kind::ExternalCorrelation, Kind::Kernel])
         .functions(Functions::launches())
         .start()?;
-
-    first.launch("elementwise", 1)?; // Outside any operation.
-    thread::scope(|scope| {
-        let other = scope.spawn(|| second.execute(&LOSS));
-        first.execute(&ATTENTION)?;
-        other.join().expect("it does not panic")
-    })?;
+    executor.execute(&ATTENTION)?;
+    executor.execute(&LOSS)?;
     context.synchronize()?;
     let log = trace.finish()?;
     // ANCHOR_END: trace
 
-    let loss = log.loss();
-    ensure!(loss.is_nothing(), "the trace is incomplete: {loss}");
+    let lost = log.loss();
+    ensure!(lost.is_nothing(), "the trace is incomplete: {lost}");
     let rows = join(&log)?;
     if args.json {
         println!("{:#}", serde_json::json!({"kernels": rows}));
@@ -135,6 +130,7 @@ struct Operation {
 enum Step {
     Kernel(&'static str),
     Inner(&'static Operation),
+    OnAnotherThread(&'static str),
 }
 
 const ATTENTION: Operation = Operation {
@@ -154,7 +150,11 @@ const SOFTMAX: Operation = Operation {
 const LOSS: Operation = Operation {
     id: 200,
     name: "loss",
-    steps: &[Step::Kernel("elementwise"), Step::Kernel("reduce")],
+    steps: &[
+        Step::Kernel("elementwise"),
+        Step::OnAnotherThread("elementwise"),
+        Step::Kernel("reduce"),
+    ],
 };
 
 fn name_of(id: u64) -> Option<&'static str> {
@@ -164,7 +164,7 @@ fn name_of(id: u64) -> Option<&'static str> {
     operation.map(|operation| operation.name)
 }
 
-/// Runs operations on one thread and one stream.
+/// Runs operations on one stream.
 struct Executor {
     stream: Arc<CudaStream>,
     module: Arc<CudaModule>,
@@ -186,6 +186,10 @@ impl Executor {
             // As many blocks as the id, so that you can check the table.
             Step::Kernel(name) => self.launch(name, operation.id as u32),
             Step::Inner(inner) => self.execute(inner),
+            Step::OnAnotherThread(name) => thread::scope(|threads| {
+                let launching = threads.spawn(|| self.launch(name, 1));
+                launching.join().expect("it does not panic")
+            }),
         })
     }
     // ANCHOR_END: execute

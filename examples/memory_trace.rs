@@ -13,7 +13,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use cudarc::driver::{CudaContext, CudaStream};
-use cupti_safe::activity::{Kind, MemoryAction, MemoryKind, Record, Trace, TraceLog};
+use cupti_safe::activity::{Kind, MemoryAction, MemoryKind, PoolAction, Record, Trace, TraceLog};
 use cupti_safe::{Device, Error, Timestamp};
 use serde::Serialize;
 
@@ -88,7 +88,10 @@ fn replay(log: &TraceLog) -> Result<Report> {
                 (it.action().to_string(), Some(bytes))
             }
             Record::MemoryPool(pool) => {
-                pools.insert(pool.address(), pool.bytes());
+                match pool.action() {
+                    PoolAction::DESTROY => pools.remove(&pool.address()),
+                    _ => pools.insert(pool.address(), pool.bytes()),
+                };
                 (format!("{} pool", pool.action()), None)
             }
             _ => continue,

@@ -5,7 +5,7 @@
 //! cargo run --example nvtx_ranges
 //! ```
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::Duration;
@@ -120,6 +120,7 @@ fn ranges(log: &TraceLog) -> Vec<Range<'_>> {
             _ => {}
         }
     }
+    closed.sort_by_key(|range| range.start.timestamp());
     closed
 }
 // ANCHOR_END: ranges
@@ -144,11 +145,15 @@ fn rows(log: &TraceLog, ranges: &[Range]) -> Result<Vec<Row>> {
         _ => None,
     }));
     let micros = |time: Option<Duration>| time.map(|time| time.as_secs_f64() * 1e6);
-    let mut rows = BTreeMap::<_, Row>::new();
+    let mut rows = Vec::<(_, Row)>::new();
     for range in ranges {
         let thread = text(threads.get(&range.start.object()).copied());
         let key = (thread, text(range.start.domain()), range.path.clone());
-        let row = rows.entry(key.clone()).or_default();
+        let at = rows.iter().position(|row| row.0 == key).unwrap_or_else(|| {
+            rows.push((key.clone(), Row::default()));
+            rows.len() - 1
+        });
+        let row = &mut rows[at].1;
         (row.thread, row.domain, row.path) = key;
 
         let on_host = || range.end?.duration_since(range.start.timestamp()?);
@@ -160,7 +165,8 @@ fn rows(log: &TraceLog, ranges: &[Range]) -> Result<Vec<Row>> {
             row.late += usize::from(kernel.start() > range.end);
         }
     }
-    Ok(rows.into_values().collect())
+    rows.sort_by_key(|(_, row)| (row.thread.clone(), row.domain.clone()));
+    Ok(rows.into_iter().map(|(_, row)| row).collect())
 }
 
 fn text(name: Option<Name>) -> String {

@@ -38,7 +38,10 @@ fn on_entry(call: &Call) -> Result<Turn> {
             new.insert(counters)
         }
     };
-    counters.start()?;
+    if let Err(error) = counters.start() {
+        groups.remove(&id); // The failure has closed them. The next launch tries afresh.
+        return Err(error.into());
+    }
     Ok(groups)
 }
 

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, mpsc};
 use anyhow::Result;
 use cudarc::driver::CudaContext;
 use cupti_safe::activity::{Kind, OwnedRecord, Trace, TraceBuilder};
-use cupti_safe::callback::Callbacks;
+use cupti_safe::callback::{Arguments, Call, Callbacks};
+use cupti_safe::pc_sampling::PcSampler;
 use cupti_safe::pm_sampling::Sampler;
 use cupti_safe::range_profiler::RangeProfiler;
 use cupti_safe::{Device, Error, Functions, Library};
@@ -17,7 +18,7 @@ pub fn cases() -> Vec<Case> {
         cases!["detaching":
             each_kind_of_session_holds_it_off_until_it_is_dropped,
             a_handler_cannot_detach_even_after_finishing_its_session,
-            a_trace_of_whole_graphs_holds_it_off_for_good,
+            whole_graphs_and_pc_samples_hold_it_off_for_good,
         ]
     })
 }
@@ -58,6 +59,18 @@ fn each_kind_of_session_holds_it_off_until_it_is_dropped() -> Result<()> {
         ),
     )?;
 
+    let (sender, contexts) = mpsc::channel();
+    let keep = move |call: &Call| {
+        if let Some(Arguments::Launch(launch)) = call.arguments() {
+            sender.send(launch.context()).unwrap();
+        }
+    };
+    let callbacks = Callbacks::builder().on_call(Functions::launches(), keep, |_, ()| {});
+    let callbacks = callbacks.start()?;
+    launch(&context, 1)?;
+    callbacks.finish()?;
+    check("by callbacks", Box::new(contexts.recv()??))?;
+
     let trace = kernels().start()?;
     launch(&context, 7)?;
     let kept = Vec::from_iter(trace.finish()?.records().map(OwnedRecord::from));
@@ -69,7 +82,7 @@ fn each_kind_of_session_holds_it_off_until_it_is_dropped() -> Result<()> {
 fn a_handler_cannot_detach_even_after_finishing_its_session() -> Result<()> {
     let (own, (sender, results)) = (Arc::new(Mutex::new(None)), mpsc::channel());
     let shared = own.clone();
-    let on_entry = move |_: &cupti_safe::callback::Call| {
+    let on_entry = move |_: &Call| {
         drop(shared.lock().unwrap().take());
         sender.send(detach()).unwrap();
     };
@@ -83,8 +96,10 @@ fn a_handler_cannot_detach_even_after_finishing_its_session() -> Result<()> {
     Ok(detach()?)
 }
 
-fn a_trace_of_whole_graphs_holds_it_off_for_good() -> Result<()> {
+fn whole_graphs_and_pc_samples_hold_it_off_for_good() -> Result<()> {
     Trace::builder().kinds([Kind::Graph]).start()?.finish()?;
+    drop(PcSampler::builder(&CudaContext::new(0)?).start()?);
+    assert_contains(&detach().unwrap_err().to_string(), "an earlier PC sampler");
     assert_contains(
         &detach().unwrap_err().to_string(),
         "an earlier trace of whole graphs",

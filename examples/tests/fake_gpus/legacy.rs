@@ -9,7 +9,7 @@ use cudarc::driver::CudaContext;
 use cupti_safe::callback::{Arguments, Call, Callbacks};
 use cupti_safe::legacy::{Counters, Counts, Value};
 use cupti_safe::sys::*;
-use cupti_safe::{Error, Functions};
+use cupti_safe::{Error, Functions, Library};
 use fixtures::{Case, Release, assert_contains, cases, error_of, stdout_of, workspace};
 use serde_json::json;
 
@@ -136,8 +136,23 @@ fn what_does_not_fit_is_named_and_the_rest_is_counted() -> Result<()> {
     let counts = count(&context, &mut counters, 8)?;
     assert_eq!(counts.event("l2_read_sectors")?.sum(), Some(1024));
 
-    let counters = builder.clone().metrics(["ipc", "warps"]).open()?;
+    let both = builder
+        .clone()
+        .metrics(["ipc", "warps"])
+        .events(["l2_read_sectors"]);
+    let mut counters = both.open()?;
     assert_eq!(counters.left_out(), ["warps"]);
+    let counts = count(&context, &mut counters, 8)?;
+    assert_eq!(counts.metric("ipc", MICROSECOND)?, Value::Float(3.2));
+    assert_eq!(counts.event("l2_read_sectors")?.sum(), Some(1024));
+    // SAFETY: it is refused.
+    assert_contains(
+        &unsafe { Library::load()?.detach() }
+            .unwrap_err()
+            .to_string(),
+        "by event groups",
+    );
+
     let error = builder.events(["l2_uncountable"]).open().unwrap_err();
     assert_contains(
         &error.to_string(),

@@ -10,20 +10,24 @@ use fixtures::{Case, Release, cases};
 use crate::{fake, launch, on_fake};
 
 pub fn cases() -> Vec<Case> {
-    on_fake(Release::DEFAULT, &[], || {
+    let mut cases = on_fake(Release::DEFAULT, &[], || {
         cases!["timing":
             runs_are_summed_and_the_warm_up_is_left_out,
+            each_run_comes_after_a_flush_if_asked,
             no_other_clock_stands_in_for_a_missing_time,
             an_error_of_the_work_ends_it_and_frees_the_trace,
         ]
-    })
+    });
+    let newest = || cases!["timing": it_is_refused_where_graphs_would_be_missed];
+    cases.extend(on_fake(Release::newest(), &[], newest));
+    cases
 }
 
 /// A fake kernel takes a nanosecond for each block.
 fn runs_are_summed_and_the_warm_up_is_left_out() -> Result<()> {
     let (context, other) = (CudaContext::new(0)?, CudaContext::new_non_primary(0, 0)?);
     let mut blocks = [9000, 9000, 40, 10, 900, 20].into_iter();
-    let timer = Timer::new(&context).warm_up(2).runs(4).flush_l2(true);
+    let timer = Timer::new(&context).warm_up(2).runs(4);
     let times = timer.measure(|| {
         launch(&context, blocks.next().unwrap())?;
         launch(&other, 5000)?;
@@ -87,5 +91,24 @@ fn an_error_of_the_work_ends_it_and_frees_the_trace() -> Result<()> {
     });
     assert_eq!((result.unwrap_err().to_string(), calls), ("mine".into(), 1));
     assert!(fake()?.enabled_kinds().is_empty());
+    Ok(())
+}
+
+/// A fake kernel takes 1000 ns longer after a memset.
+fn each_run_comes_after_a_flush_if_asked() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    for (flush, nanoseconds) in [(false, 7), (true, 1007)] {
+        let timer = Timer::new(&context).flush_l2(flush);
+        let times = timer.measure(|| launch(&context, 7))?;
+        assert_eq!(times.runs(), [Duration::from_nanos(nanoseconds); 20]);
+    }
+    Ok(())
+}
+
+fn it_is_refused_where_graphs_would_be_missed() -> Result<()> {
+    Trace::builder().kinds([Kind::Graph]).start()?.finish()?;
+    let context = CudaContext::new(0)?;
+    let error = Timer::new(&context).measure(|| launch(&context, 7));
+    assert!(matches!(error.unwrap_err().downcast()?, Error::NodesHidden));
     Ok(())
 }

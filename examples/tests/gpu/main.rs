@@ -92,6 +92,7 @@ fn main() -> Result<ExitCode> {
     match env::args_os().nth(1).unwrap_or_default().to_str() {
         Some(bundle::FLAG) => return bundle::main(&Vec::from_iter(gpu_cases())),
         Some(ncu::LAUNCH_FLAG) => ncu::launch()?,
+        Some(trace_injection::EXIT_FLAG) => trace_injection::exit_abruptly()?,
         Some(counter_access::HOLD_FLAG) => counter_access::hold()?,
         _ => {
             let cases = gpu_cases().chain(bundle::tests::cases());

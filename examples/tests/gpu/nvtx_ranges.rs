@@ -22,8 +22,8 @@ fn each_kernel_is_in_its_ranges_though_they_have_ended() -> Result<()> {
         ("loader", "-", "batch", "augment gemm", 1100.0),
         ("loader", "blas", "multiply", "gemm", 400.0),
         ("trainer", "-", "step", "gemm relu gemm update", 4000.0),
-        ("trainer", "-", "step/backward", "gemm", 2500.0),
         ("trainer", "-", "step/forward", "gemm relu", 1200.0),
+        ("trainer", "-", "step/backward", "gemm", 2500.0),
         ("trainer", "blas", "multiply", "gemm gemm", 3500.0),
     ];
     let report = run_json("nvtx_ranges", &[])?;
@@ -41,6 +41,6 @@ fn each_kernel_is_in_its_ranges_though_they_have_ended() -> Result<()> {
         assert_near(row["gpu_us"].as_f64().unwrap(), 3.0 * us, 2.0);
     }
     // The host is a whole step ahead by the second, so matching by time would fail.
-    assert!(rows[4]["late"].as_u64() >= Some(4), "{report:#}");
+    assert!(rows[3]["late"].as_u64() >= Some(4), "{report:#}");
     Ok(())
 }

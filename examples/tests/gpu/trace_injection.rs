@@ -1,9 +1,11 @@
-use std::process::{Command, Output};
+use std::env;
+use std::process::{self, Command, Output};
 
 use anyhow::{Result, ensure};
 use fixtures::{Case, assert_contains};
 use serde_json::{Value, json};
 
+use crate::library::Launcher;
 use crate::{Example, gpu};
 
 pub const EXAMPLE: Example = Example {
@@ -15,6 +17,7 @@ pub const EXAMPLE: Example = Example {
 fn cases() -> Vec<Case> {
     fixtures::cases!["trace_injection":
         an_unchanged_programs_launches_are_counted,
+        a_program_may_exit_with_its_context_alive_and_busy,
         with_no_cupti_it_says_so_and_the_program_runs_on,
     ]
 }
@@ -24,8 +27,14 @@ pub const COMMAND: &str = "CUDA_INJECTION64_PATH=$PWD/target/debug/examples/libt
 
 /// Left to itself, the case study does not use CUPTI.
 fn inject(variables: &[(&str, &str)]) -> Result<(String, String)> {
+    inject_into(
+        &mut Command::new(fixtures::example("case_study")?),
+        variables,
+    )
+}
+
+fn inject_into(command: &mut Command, variables: &[(&str, &str)]) -> Result<(String, String)> {
     gpu()?;
-    let mut command = Command::new(fixtures::example("case_study")?);
     command.env(
         "CUDA_INJECTION64_PATH",
         fixtures::example("libtrace_injection.so")?,
@@ -58,6 +67,35 @@ fn an_unchanged_programs_launches_are_counted() -> Result<()> {
         kernels.map(|kernel| &kernel["count"]).eq(&[1400, 700, 700]),
         "{report:#}"
     );
+    Ok(())
+}
+
+/// Makes this program launch ten kernels, and exit with no cleaning up, as PyTorch does.
+pub const EXIT_FLAG: &str = "--exit-abruptly";
+
+pub fn exit_abruptly() -> Result<()> {
+    let launcher = Launcher::new()?;
+    let spin = launcher.spinner()?;
+    (0..10).try_for_each(|_| spin(10_000))?;
+    if env::args().any(|argument| argument == "waiting") {
+        launcher.stream.synchronize()?;
+    }
+    process::exit(0)
+}
+
+fn a_program_may_exit_with_its_context_alive_and_busy() -> Result<()> {
+    for how in ["waiting", "at once"] {
+        let mut command = Command::new(env::current_exe()?);
+        let (_, stderr) = inject_into(
+            command.args([EXIT_FLAG, how]),
+            &[("TRACE_INJECTION_JSON", "1")],
+        )?;
+        let report: Value = serde_json::from_str(&stderr)?;
+        let is_whole =
+            report["launches"] == 10 && report["kernels"][0]["ms"].as_f64() >= Some(100.0);
+        assert_eq!(is_whole, report["lost"] == "nothing", "{report:#}");
+        assert!(is_whole || how == "at once", "{report:#}");
+    }
     Ok(())
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use cupti_safe::activity::*;
+use cupti_safe::checkpoint::Checkpoint;
 use cupti_safe::range_profiler::RangeProfiler;
 use cupti_safe::{Error, Functions, Library, Version, nvtx};
 use fixtures::Case;
@@ -61,6 +62,8 @@ fn everything_works_again_afterwards() -> Result<()> {
         );
         detach()?;
     }
+    let too_late = Trace::builder().kinds([Kind::Graph]).start();
+    assert!(matches!(too_late, Err(Error::GraphTraceTooLate)));
     // Only a CUPTI that has started afresh numbers the calls from the beginning.
     assert_eq!(first_ids[1], first_ids[2]);
     Ok(())
@@ -72,13 +75,26 @@ fn it_waits_for_the_last_record_and_spares_running_kernels() -> Result<()> {
     let is_refused = || matches!(detach(), Err(Error::InUse { .. }));
 
     let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
-    (0..10).try_for_each(|_| spin(30_000))?;
+    spin(1)?;
     assert!(is_refused());
     let log = trace.finish()?;
     assert!(is_refused());
     let kept = OwnedRecord::from(log.records().next().unwrap());
     drop(log);
 
+    let checkpoint = Checkpoint::save(launcher.context())?;
+    assert!(is_refused());
+    drop(checkpoint);
+    let scope = ExternalScope::enter(ExternalSlot::CUSTOM_2, 1)?;
+    assert!(is_refused());
+    drop(scope);
+
+    // CUPTI 13 does not wait for these. 12.6 does, so another follows.
+    let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+    (0..10).try_for_each(|_| spin(30_000))?;
+    drop(trace);
+    spin(100_000)?;
+    assert!(!launcher.stream.record_event(None)?.is_complete());
     detach()?;
     launcher.stream.synchronize()?;
     assert!(matches!(kept.record(), Record::Kernel(it) if it.name().short() == "spin"));

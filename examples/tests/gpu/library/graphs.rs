@@ -61,7 +61,6 @@ fn a_graph_is_traced_by_node() -> Result<()> {
     });
     let callbacks = callbacks.start()?;
     let graph = of_two_kernels(&launcher)?;
-    callbacks.finish()?;
 
     let log = launcher.trace_with(with_launches(Kind::Kernel), || Ok(graph.launch()?))?;
     let_all!([call] = ApiCall in log);
@@ -73,11 +72,18 @@ fn a_graph_is_traced_by_node() -> Result<()> {
     let instance = Some(GraphId::of(&graph)?);
     assert_eq!([a.graph_id(), b.graph_id()], [instance; 2]);
 
+    // SAFETY: cudarc keeps the graph alive.
+    let original = unsafe { GraphId::of_raw(graph.cu_graph().cast()) }?;
+    drop(graph);
+    callbacks.finish()?;
+
     let events = Vec::from_iter(events);
     let ids_of = |action| Vec::from_iter(events.iter().filter(|it| it.0 == action).map(|it| it.1));
     let created = ids_of(ResourceAction::NODE_CREATED);
-    // SAFETY: cudarc keeps the graph alive.
-    let original = unsafe { GraphId::of_raw(graph.cu_graph().cast()) }?;
+    assert!(
+        ids_of(ResourceAction::GRAPH_DESTROYING).contains(&(Some(original), None, None)),
+        "{events:?}"
+    );
     assert_eq!([created[0].0, created[1].0], [Some(original); 2]);
     let clone = |kernel: Kernel, of: usize| (instance, kernel.graph_node_id(), created[of].1);
     assert_eq!(

@@ -45,7 +45,7 @@ use cupti_safe::{Library, Version};
 use fixtures::{Case, NotRun, assert_contains, stdout_of};
 
 use crate::gpu;
-use launcher::Launcher;
+pub use launcher::Launcher;
 
 pub fn cases() -> Vec<Case> {
     let groups = [

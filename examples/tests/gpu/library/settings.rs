@@ -6,18 +6,20 @@ use std::{env, fs, ptr};
 use anyhow::Result;
 use cudarc::driver::result;
 use cupti_safe::activity::*;
+use cupti_safe::callback::Callbacks;
 use cupti_safe::sys::*;
 use cupti_safe::{Error, Functions, Library, ThreadId, Timestamp, Version};
-use fixtures::Case;
+use fixtures::{Case, NotRun};
 
 use super::{Launcher, require_cupti};
-use crate::CLOCK_TOLERANCE;
+use crate::{CLOCK_TOLERANCE, gpu};
 
 pub fn cases() -> Vec<Case> {
     let mut cases = fixtures::cases!["settings":
         kernels_and_allocations_say_more_until_the_trace_ends,
         the_gpus_buffers_are_set_and_put_back,
         the_clock_and_the_thread_ids_are_the_systems,
+        hardware_times_are_refused_before_blackwell,
     ];
     cases.extend(fixtures::cases!["settings_for_events": events_have_times_and_busy_queries_go]);
     cases
@@ -114,6 +116,13 @@ fn the_gpus_buffers_are_set_and_put_back() -> Result<()> {
         CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT,
     ];
     let before = attributes.map(get);
+    for setting in [Setting::GpuBufferBytes(0), Setting::GpuBufferCount(3)] {
+        let trace = Trace::builder()
+            .kinds([Kind::Kernel])
+            .settings([setting])
+            .start();
+        assert!(matches!(trace, Err(Error::OutOfBounds { .. })));
+    }
     let settings = [Setting::GpuBufferBytes(8 << 20), Setting::GpuBufferCount(7)];
     let log = launcher.trace_with(
         Trace::builder().kinds([Kind::Kernel]).settings(settings),
@@ -153,5 +162,19 @@ fn the_clock_and_the_thread_ids_are_the_systems() -> Result<()> {
         cupti.use_monotonic_clock(),
         Err(Error::AfterFirstTrace { .. })
     ));
+    Ok(())
+}
+
+fn hardware_times_are_refused_before_blackwell() -> Result<()> {
+    if gpu()?.compute_capability().major() >= 10 {
+        return Err(NotRun::because("needs a GPU older than Blackwell"));
+    }
+    match Library::load()?.use_hardware_times() {
+        Err(Error::MissingFunction(_)) => assert!(Library::load()?.version() < Version::new(12, 8)),
+        Err(Error::Cupti(call)) => assert!(call.description().is_some(), "{call}"),
+        other => panic!("{other:?}"),
+    }
+    let _notices = Callbacks::builder().on_notice(|_| {}).start()?;
+    assert_eq!(Launcher::new()?.trace_launches(1)?.len(), 1);
     Ok(())
 }
