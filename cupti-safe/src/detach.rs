@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Mutex;
 
-use crate::{Error, Library, Result, callback, counter_access, ffi, settings};
+use crate::{Error, Library, Result, Version, callback, counter_access, ffi, settings};
 
 /// How many there are of each thing that relies on CUPTI's state.
 static USERS: Mutex<BTreeMap<&str, usize>> = Mutex::new(BTreeMap::new());
@@ -34,7 +34,7 @@ impl Drop for InUse {
 
 impl Library {
     /// Takes CUPTI's hooks out of the driver, and frees its memory on the host and the
-    /// GPU. The next session attaches it again.
+    /// GPU. The next session attaches it again. It needs CUPTI 12.8.
     ///
     /// Ids that records used mean nothing afterwards, and the clock and the kind of
     /// thread id are the defaults again. [NVTX](crate::nvtx) ranges and domains carry on.
@@ -68,6 +68,8 @@ impl Library {
         if !by.is_empty() {
             return Err(Error::InUse { by });
         }
+        // Once it is attached again, 12.6 crashes under launches from several threads.
+        self.require(Version::new(12, 8), || "detaching".into())?;
         counter_access::deinitialize()?;
         // NVIDIA suggests calling this from a callback. But a subscription draws the other
         // threads' calls into CUPTI, and they then crash there.

@@ -88,10 +88,7 @@ impl TraceBuilder {
         StreamingTrace::new(self.session(STREAMING_MEMORY_LIMIT)?, period, handler)
     }
 
-    fn session(mut self, default_limit: usize) -> Result<Session> {
-        if self.settings.contains(&Setting::AllocatingLibrary) {
-            self.kinds.insert(Kind::DriverApi);
-        }
+    fn session(self, default_limit: usize) -> Result<Session> {
         let limit = self.memory_limit.unwrap_or(default_limit);
         // CUPTI prepares a graph for this as it is instantiated. On meeting an older one, 13.0
         // and earlier crash, and 13.5 leaves it out. Where there is no context, there is none.

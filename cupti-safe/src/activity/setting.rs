@@ -15,9 +15,8 @@ pub enum Setting {
     /// initialized. On an H100 it works later too.
     #[doc(alias = "cuptiActivityEnableLatencyTimestamps")]
     QueueTimes,
-    /// Fills in [`MemoryOperation::library`](super::MemoryOperation::library). It brings
-    /// [`Kind::DriverApi`](super::Kind::DriverApi) with it, without which CUPTI 13.0 and earlier
-    /// leave the field empty at first.
+    /// Fills in [`MemoryOperation::library`](super::MemoryOperation::library). CUPTI 13.0 and
+    /// earlier may leave it empty for the first allocation.
     #[doc(alias = "cuptiActivityEnableAllocationSource")]
     AllocatingLibrary,
     /// Fills in [`CudaEvent::reached`](super::CudaEvent::reached). Needs CUPTI 13.0.

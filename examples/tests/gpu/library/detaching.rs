@@ -33,8 +33,17 @@ fn detach() -> cupti_safe::Result<()> {
 }
 // ANCHOR_END: detach
 
+/// Where detaching is refused, that is checked, and the test is not run.
+fn launcher_if_it_can_detach() -> Result<Launcher> {
+    let launcher = Launcher::new()?;
+    require_cupti(Version::new(12, 8)).inspect_err(|_| {
+        assert!(matches!(detach(), Err(Error::TooOld { .. })));
+    })?;
+    Ok(launcher)
+}
+
 fn everything_works_again_afterwards() -> Result<()> {
-    let (launcher, domain) = (Launcher::new()?, nvtx::Domain::new("older"));
+    let (launcher, domain) = (launcher_if_it_can_detach()?, nvtx::Domain::new("older"));
     let flags = cudarc::driver::sys::CUgraphInstantiate_flags(0);
     let graph = capture(&launcher, flags, || launcher.launch_one())?;
     let mut first_ids = Vec::new();
@@ -70,7 +79,7 @@ fn everything_works_again_afterwards() -> Result<()> {
 }
 
 fn it_waits_for_the_last_record_and_spares_running_kernels() -> Result<()> {
-    let launcher = Launcher::new()?;
+    let launcher = launcher_if_it_can_detach()?;
     let spin = launcher.spinner()?;
     let is_refused = || matches!(detach(), Err(Error::InUse { .. }));
 
@@ -89,7 +98,7 @@ fn it_waits_for_the_last_record_and_spares_running_kernels() -> Result<()> {
     assert!(is_refused());
     drop(scope);
 
-    // CUPTI 13 does not wait for these. 12.6 does, so another follows.
+    // An older CUPTI may wait for these as the trace ends, so another follows.
     let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
     (0..10).try_for_each(|_| spin(30_000))?;
     drop(trace);
@@ -105,14 +114,13 @@ fn other_threads_pause_for_each_step() -> Result<()> {
     attach_and_detach_beside_four_threads(true)
 }
 
-/// CUPTI 12.6 often crashes or hangs here.
 fn other_threads_do_not_pause() -> Result<()> {
     require_cupti(Version::new(13, 0))?;
     attach_and_detach_beside_four_threads(false)
 }
 
 fn attach_and_detach_beside_four_threads(with_a_pause: bool) -> Result<()> {
-    let launchers = [(); 4].map(|()| Launcher::new());
+    let launchers = [(); 4].map(|()| launcher_if_it_can_detach());
     let launchers: Vec<_> = launchers.into_iter().collect::<Result<_>>()?;
     let (is_done, pause) = (AtomicBool::new(false), RwLock::new(()));
     let launch = |launcher: &Launcher| {

@@ -30,6 +30,8 @@ fn kernels_and_allocations_say_more_until_the_trace_ends() -> Result<()> {
     let spin = launcher.spinner()?;
     let builder = Trace::builder().kinds([Kind::Kernel, Kind::MemoryOperation]);
     let work = || {
+        // CUPTI 13.0 and earlier name no file for this first one.
+        let _first = launcher.stream.alloc_zeros::<u8>(100)?;
         // SAFETY: the memory is freed once, and never used.
         unsafe { result::free_sync(result::malloc_sync(100)?) }?;
         spin(20_000).and(spin(1))
@@ -46,7 +48,7 @@ fn kernels_and_allocations_say_more_until_the_trace_ends() -> Result<()> {
         second.start(),
     ];
     assert!(times[0].is_some() && times.is_sorted(), "{times:?}");
-    let_all!([allocation, _] = MemoryOperation in log);
+    let_all!([_, allocation, _, _] = MemoryOperation in log);
     let file = fs::canonicalize(allocation.library().unwrap().to_string())?;
     let is_the_driver = file.to_string_lossy().contains("libcuda.so");
     let is_older = Library::load()?.version() < Version::new(13, 0);
@@ -57,7 +59,7 @@ fn kernels_and_allocations_say_more_until_the_trace_ends() -> Result<()> {
 
     let log = launcher.trace_with(builder, work)?;
     let_all!([_, second] = Kernel in log);
-    let_all!([allocation, _] = MemoryOperation in log);
+    let_all!([_, allocation, _, _] = MemoryOperation in log);
     assert_eq!(
         (second.queued(), second.submitted(), allocation.library()),
         (None, None, None)
