@@ -71,8 +71,8 @@ impl Library {
         // Once it is attached again, 12.6 crashes under launches from several threads.
         self.require(Version::new(12, 8), || "detaching".into())?;
         counter_access::deinitialize()?;
-        // NVIDIA suggests calling this from a callback. But a subscription draws the other
-        // threads' calls into CUPTI, and they then crash there.
+        // NVIDIA suggests calling this from a callback. Done that way, it often crashed
+        // threads that were launching, under 13.0 too.
         // SAFETY: nothing of ours relies on CUPTI's state, and the caller answers for the rest.
         unsafe { cupti!(cuptiFinalize()) }?;
         settings::unfreeze();

@@ -62,7 +62,7 @@ impl Library {
 }
 
 impl ThreadId {
-    /// How records refer to the calling thread.
+    /// How records refer to the calling thread. It asks CUPTI, and so loads it if need be.
     #[doc(alias = "cuptiGetThreadIdType")]
     pub fn current() -> Self {
         let mut kind = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;

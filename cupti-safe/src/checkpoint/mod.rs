@@ -48,7 +48,8 @@ impl Checkpoint {
     ///
     /// It writes to every allocation that was saved, behind the back of its owner. So:
     ///
-    /// - none of them has been freed, nor has a pool shrunk. That ends the context, or spoils what has taken its place;
+    /// - none of them has been freed, nor has a pool shrunk. That ends the context, or
+    ///   spoils what has taken its place;
     /// - nothing relies on what a later allocation holds. A memory pool is restored whole, so
     ///   one from a pool is overwritten;
     /// - no other thread uses them or the context meanwhile;

@@ -40,7 +40,8 @@ view! {
         }
         /// The file of the library or program that allocated it. `None` for a free, and without
         /// [`Setting::AllocatingLibrary`](crate::activity::Setting::AllocatingLibrary).
-        /// For a call to the driver API, CUPTI 12 may name the driver itself.
+        /// For a call to the driver API, CUPTI 12 may name the driver itself. For memory from
+        /// a pool, CUPTI 13.0 and earlier may give none, or that of an earlier allocation.
         pub fn library(source) -> Option<Name<'a>> { source.if_any() }
     }
 }
