@@ -31,7 +31,8 @@ impl Cupti {
     ///
     /// A CUPTI is passed over if it is older than 12.6, if its major version is
     /// newer than the driver's, or if it is 13.2 or later and there is no driver.
-    /// If `CUPTI_PATH` is set, the search ends there, with or without success.
+    /// If the process has one already, or `CUPTI_PATH` is set, the search ends there,
+    /// with or without success.
     pub fn load() -> Result<&'static Self, LoadError> {
         static CUPTI: OnceLock<Cupti> = OnceLock::new();
         static SEARCHING: Mutex<()> = Mutex::new(());

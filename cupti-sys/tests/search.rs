@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -18,6 +19,8 @@ const V13_2: Release = Release::new(13, 2);
 fn main() -> ExitCode {
     fixtures::run_cases(cases![
         each_step_comes_before_the_next,
+        a_python_process_takes_its_own_environments,
+        a_loaded_release_that_is_too_old_is_not_joined_by_another,
         python_environments_come_before_the_user_folder,
         the_user_folder_gives_its_newest_usable_release,
         unusable_releases_are_passed_over,
@@ -75,6 +78,41 @@ fn each_step_comes_before_the_next() -> Result<()> {
 
     command.env("LD_PRELOAD", V13_1.library()?);
     assert_finds(&mut command, V13_1, "this process")
+}
+
+fn a_python_process_takes_its_own_environments() -> Result<()> {
+    let machine = Machine::new(Libcuda::Absent)?;
+    let packages = |name: &str| {
+        machine
+            .home()
+            .join(name)
+            .join("lib/python3.12/site-packages")
+    };
+    place(V12_8, &packages("a").join("nvidia/cuda_cupti/lib"))?;
+    place(V13_1, &packages("b").join("nvidia/cu13/lib"))?;
+    let mut command = locate(&machine)?;
+    command.env("CUPTI_PATH", V13_0.folder()?);
+
+    command.arg0(machine.home().join("a/bin/other"));
+    assert_finds(&mut command, V13_0, "CUPTI_PATH")?;
+    command.arg0(machine.home().join("a/bin/python3"));
+    assert_finds(&mut command, V12_8, "its own Python")?;
+
+    // A path in LD_PRELOAD can have no spaces.
+    fixtures::compile_library("", &[], &packages("b").join("extension.so"))?;
+    command.current_dir(packages("b"));
+    command.env("LD_PRELOAD", "./extension.so");
+    assert_finds(&mut command, V13_1, "its own Python")
+}
+
+fn a_loaded_release_that_is_too_old_is_not_joined_by_another() -> Result<()> {
+    let mut command = locate(&Machine::new(Libcuda::Absent)?)?;
+    command.env("CUPTI_PATH", V13_0.folder()?);
+    let old = fixtures::wheel("too-old")?.join("lib/libcupti.so.12");
+    let error = error_of(command.env("LD_PRELOAD", old))?;
+    assert_contains(&error, "the program has loaded a CUPTI that cannot be used");
+    assert_contains(&error, "is older than CUPTI 12.6");
+    Ok(())
 }
 
 fn python_environments_come_before_the_user_folder() -> Result<()> {

@@ -34,20 +34,19 @@ impl Attempt {
 
 impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (problem, remedy) = if self
-            .attempts
-            .iter()
-            .all(|a| a.origin() == Origin::CuptiPath)
-        {
-            (
+        let (problem, remedy) = match self.attempts.last().map(Attempt::origin) {
+            Some(Origin::AlreadyLoaded) => (
+                "the program has loaded a CUPTI that cannot be used",
+                "Update the package that brings it. PyTorch needs a build for CUDA 12.6 or later.",
+            ),
+            Some(Origin::CuptiPath) => (
                 "CUPTI_PATH does not name a usable CUPTI",
                 "Correct it, or unset it and run ./install.sh to find or download one.",
-            )
-        } else {
-            (
+            ),
+            _ => (
                 "cannot find a usable CUPTI",
                 "Run ./install.sh in CUPTI by Example to download one, or set CUPTI_PATH.",
-            )
+            ),
         };
         writeln!(f, "{problem}")?;
         for attempt in &self.attempts {

@@ -3,6 +3,7 @@
 mod candidate;
 mod error;
 mod origin;
+mod python;
 
 use std::path::PathBuf;
 
@@ -30,6 +31,12 @@ pub(crate) fn search() -> Result<Found, LoadError> {
             attempts.push(Attempt::Unset(origin));
             continue;
         };
+        // Two CUPTIs in one process may call each other's functions. And whoever
+        // names one must not get another without noticing.
+        let is_last = match origin {
+            Origin::AlreadyLoaded => !place.libraries.is_empty(),
+            other => other == Origin::CuptiPath,
+        };
         if place.libraries.is_empty() {
             attempts.push(Attempt::Empty(origin, place.folder.clone()));
         }
@@ -46,8 +53,7 @@ pub(crate) fn search() -> Result<Found, LoadError> {
                 Err(reason) => attempts.push(Attempt::Refused(origin, path, reason)),
             }
         }
-        // Whoever names a CUPTI must not get another without noticing.
-        if origin == Origin::CuptiPath {
+        if is_last {
             attempts.retain(|attempt| attempt.origin() == origin);
             break;
         }

@@ -8,6 +8,7 @@ use std::{env, fmt, fs};
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 
+use super::python;
 use crate::functions::address_in;
 
 /// The names by which the system loader knows CUPTI.
@@ -30,6 +31,8 @@ const LIBRARY_FOLDERS: [&str; 7] = [
 pub enum Origin {
     /// The process has one already, as it does once it has imported PyTorch.
     AlreadyLoaded,
+    /// The process is Python, and its environment has one that it may load later, as JAX does.
+    ThisPython,
     /// `$CUPTI_PATH`, which names the library or a folder.
     CuptiPath,
     /// The toolkit in `$CUDA_HOME`.
@@ -54,8 +57,9 @@ pub(super) struct Place {
 }
 
 impl Origin {
-    pub(super) const IN_ORDER: [Self; 8] = [
+    pub(super) const IN_ORDER: [Self; 9] = [
         Self::AlreadyLoaded,
+        Self::ThisPython,
         Self::CuptiPath,
         Self::CudaHome,
         Self::CudaPath,
@@ -78,9 +82,10 @@ impl Origin {
             (Self::UserFolder, Some(folder)) => entries(folder, "cupti-"),
             (_, Some(folder)) => vec![folder.clone()],
             (Self::AlreadyLoaded, _) => already_loaded(),
+            (Self::ThisPython, _) => python::own_folders(),
             (Self::SystemLoader, _) => loader_paths(),
             (Self::UsrLocal, _) => usr_local_toolkits(),
-            _ => python_folders(),
+            _ => python::active_folders(),
         };
 
         let mut libraries = Vec::new();
@@ -98,6 +103,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::AlreadyLoaded => "this process",
+            Self::ThisPython => "its own Python",
             Self::CuptiPath => "CUPTI_PATH",
             Self::CudaHome => "CUDA_HOME",
             Self::CudaPath => "CUDA_PATH",
@@ -110,7 +116,7 @@ impl fmt::Display for Origin {
 }
 
 /// An empty variable counts as unset.
-fn variable(name: &str) -> Option<PathBuf> {
+pub(super) fn variable(name: &str) -> Option<PathBuf> {
     let value = env::var_os(name).filter(|value| !value.is_empty())?;
     Some(value.into())
 }
@@ -124,28 +130,6 @@ fn user_folder() -> Option<PathBuf> {
 fn usr_local_toolkits() -> Vec<PathBuf> {
     let versioned = entries(Path::new("/usr/local"), "cuda-");
     [vec!["/usr/local/cuda".into()], versioned].concat()
-}
-
-fn python_folders() -> Vec<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let in_path = env::split_paths(&path).find(|folder| folder.join("python3").is_file());
-    let prefixes = [
-        variable("VIRTUAL_ENV"),
-        variable("CONDA_PREFIX"),
-        in_path.and_then(|bin| Some(bin.parent()?.to_owned())),
-    ];
-
-    let mut folders = Vec::new();
-    for prefix in prefixes.into_iter().flatten() {
-        // Debian's own Python keeps pip's packages under /usr/local.
-        for lib in ["lib", "local/lib"] {
-            for python in entries(&prefix.join(lib), "python3") {
-                folders.extend(["site-packages", "dist-packages"].map(|name| python.join(name)));
-            }
-        }
-        folders.push(prefix);
-    }
-    folders
 }
 
 /// Where the system loader would look. Asking it would load the file unjudged.
@@ -194,7 +178,7 @@ fn libraries_at(root: &Path) -> Vec<PathBuf> {
 }
 
 /// What `folder` holds whose name starts with `prefix`, highest version first.
-fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+pub(super) fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
     names.retain(|name| name.as_bytes().starts_with(prefix.as_bytes()));

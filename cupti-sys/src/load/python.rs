@@ -1,0 +1,63 @@
+//! The folders in which Python environments keep their packages.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use super::origin::{entries, variable};
+
+const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
+
+/// Those of the environments that the shell has activated.
+pub(super) fn active_folders() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let in_path = env::split_paths(&path).find(|folder| folder.join("python3").is_file());
+    let prefixes = [
+        variable("VIRTUAL_ENV"),
+        variable("CONDA_PREFIX"),
+        in_path.and_then(|bin| Some(bin.parent()?.to_owned())),
+    ];
+
+    let mut folders = Vec::new();
+    for prefix in prefixes.into_iter().flatten() {
+        folders.extend(package_folders(&prefix));
+        folders.push(prefix);
+    }
+    folders
+}
+
+/// Those of this process, if it is Python. Its environment need not be an activated one.
+pub(super) fn own_folders() -> Vec<PathBuf> {
+    // Where it has loaded extensions from. In each line, the path is what follows the numbers.
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    let mapped = maps.split(|&byte| byte == b'\n').filter_map(|line| {
+        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+        let is_packages = |folder: &&Path| PACKAGE_FOLDERS.iter().any(|it| folder.ends_with(it));
+        let mut folders = Path::new(OsStr::from_bytes(path)).ancestors();
+        folders.find(is_packages).map(Path::to_owned)
+    });
+    let mut folders = Vec::from_iter(mapped);
+    folders.dedup();
+
+    // A virtual environment's `bin/python` is a link, which only the command line names.
+    let command = PathBuf::from(env::args_os().next().unwrap_or_default());
+    let name = command.file_name().unwrap_or_default();
+    if name.as_bytes().starts_with(b"python") {
+        folders.extend(
+            command
+                .ancestors()
+                .nth(2)
+                .into_iter()
+                .flat_map(package_folders),
+        );
+    }
+    folders
+}
+
+fn package_folders(prefix: &Path) -> Vec<PathBuf> {
+    // Debian's own Python keeps pip's packages under /usr/local.
+    let pythons = ["lib", "local/lib"].map(|lib| entries(&prefix.join(lib), "python3"));
+    let inside = |python: PathBuf| PACKAGE_FOLDERS.map(|name| python.join(name));
+    pythons.into_iter().flatten().flat_map(inside).collect()
+}
