@@ -110,6 +110,14 @@ impl Context {
         Device::get(self.device_id()?.get() as usize)
     }
 
+    /// Waits for all the work of the calling thread's current context. A tool that has no
+    /// handle of the program's calls this before it finishes a trace.
+    #[doc(alias = "cuCtxSynchronize")]
+    pub fn synchronize_current() -> Result<()> {
+        // SAFETY: it takes no pointers, and the driver checks that there is a context.
+        unsafe { driver!(cuCtxSynchronize()) }
+    }
+
     /// Waits for all of the context's work.
     pub(crate) fn synchronize(&self) -> Result<()> {
         // SAFETY: the context is live.
@@ -194,7 +202,7 @@ pub(crate) unsafe fn in_context(
 /// `context` is live.
 pub(crate) unsafe fn synchronize(context: CUcontext) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { in_context(context, || driver!(cuCtxSynchronize())) }
+    unsafe { in_context(context, Context::synchronize_current) }
 }
 
 impl From<&Context> for Context {

@@ -98,6 +98,16 @@ enum Rule {
     Where(fn(&str) -> bool),
 }
 
+impl Rule {
+    fn matches(&self, api: Api, name: &str) -> bool {
+        match self {
+            Self::Of(wanted) => api == *wanted,
+            Self::Named(wanted) => name == wanted,
+            Self::Where(test) => test(name),
+        }
+    }
+}
+
 impl Functions {
     /// Every function of both APIs.
     pub fn all() -> Self {
@@ -154,6 +164,17 @@ impl Functions {
         Self(vec![Rule::Where(|name| name.ends_with("Synchronize"))])
     }
 
+    /// Whether it has the function of this name, as a record or a callback gives it.
+    ///
+    /// ```
+    /// # use cupti_safe::{Api, Functions};
+    /// assert!(Functions::waits().contains(Api::Runtime, "cudaStreamSynchronize"));
+    /// assert!(!Functions::waits().contains(Api::Driver, "cuLaunchKernel"));
+    /// ```
+    pub fn contains(&self, api: Api, name: &str) -> bool {
+        self.0.iter().any(|rule| rule.matches(api, name))
+    }
+
     /// The API and the callback id of each function.
     pub(crate) fn resolve(&self) -> Result<BTreeSet<(Api, u32)>> {
         if self.0.is_empty() {
@@ -168,11 +189,9 @@ impl Functions {
 
         let mut chosen = BTreeSet::new();
         for rule in &self.0 {
-            let matching = known.iter().filter(|&&(api, _, name)| match rule {
-                Rule::Of(wanted) => api == *wanted,
-                Rule::Named(wanted) => name == wanted,
-                Rule::Where(test) => test(name),
-            });
+            let matching = known
+                .iter()
+                .filter(|&&(api, _, name)| rule.matches(api, name));
             if let Rule::Named(name) = rule
                 && matching.clone().next().is_none()
             {

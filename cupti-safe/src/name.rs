@@ -36,7 +36,7 @@ impl<'a> Name<'a> {
     }
 
     /// The C++ declaration, such as `void scale<float>(float*, int)`. A name that
-    /// is not mangled stays as it is, with U+FFFD for any invalid UTF-8.
+    /// is not mangled, or would pass 64 KiB, stays as it is, with U+FFFD for any invalid UTF-8.
     pub fn demangled(self) -> Cow<'a, str> {
         self.demangle(DemangleOptions::new())
     }
@@ -49,11 +49,32 @@ impl<'a> Name<'a> {
     fn demangle(self, options: DemangleOptions) -> Cow<'a, str> {
         // The demangler also takes bare types: it would turn a kernel `f` into `float`.
         let mangled = Some(self.0.to_bytes()).filter(|name| name.starts_with(b"_Z"));
-        let symbol = mangled.and_then(|name| Symbol::new(name).ok());
-        match symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok()) {
-            Some(demangled) => demangled.into(),
-            None => self.0.to_string_lossy(),
+        let mut text = Limited(String::new());
+        match mangled.and_then(|name| Symbol::new(name).ok()) {
+            Some(symbol) if symbol.structured_demangle(&mut text, &options).is_ok() => {
+                text.0.into()
+            }
+            _ => self.0.to_string_lossy(),
         }
+    }
+}
+
+/// For a name that was stored, and is read later. It needs no CUPTI.
+impl<'a> From<&'a CStr> for Name<'a> {
+    fn from(mangled: &'a CStr) -> Self {
+        Self(mangled)
+    }
+}
+
+/// A mangled name refers back to its own parts, so a short one can stand for gigabytes.
+struct Limited(String);
+
+impl fmt::Write for Limited {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > 64 << 10 {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(text)
     }
 }
 
@@ -93,6 +114,21 @@ mod tests {
         for name in [c"saxpy", c"f", c"i", c"_Zbroken", c""] {
             assert_eq!(Name(name).demangled(), name.to_str().unwrap());
         }
+    }
+
+    #[test]
+    fn a_name_that_doubles_with_each_parameter_stays_mangled() {
+        let doubling = |times: usize| {
+            let pairs = ('0'..='9').chain('A'..='Z').take(times);
+            let pairs = String::from_iter(pairs.map(|last| format!("S_IS{last}_S{last}_E")));
+            std::ffi::CString::new(format!("_Z1f1PIiiE{pairs}")).unwrap()
+        };
+        let (small, huge) = (doubling(1), doubling(30));
+        assert_eq!(
+            Name(&small).demangled(),
+            "f(P<int, int>, P<P<int, int>, P<int, int> >)"
+        );
+        assert_eq!(Name(&huge).demangled(), huge.to_str().unwrap());
     }
 
     #[test]

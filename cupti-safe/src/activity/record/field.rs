@@ -115,7 +115,7 @@ macro_rules! field_types {
 }
 
 field_types! {
-    u8: u8;
+    u8: u8, CUpti_ActivityKernel13__bindgen_ty_1;
     u16: u16;
     i32: i32;
     i64: i64;

@@ -26,6 +26,20 @@ view! {
         pub fn static_shared_bytes(staticSharedMemory) -> u32 { staticSharedMemory as u32 }
         /// Each block's shared memory that the launch asked for.
         pub fn dynamic_shared_bytes(dynamicSharedMemory) -> u32 { dynamicSharedMemory as u32 }
+        /// How much of an SM's shared memory the program asked to have, where the rest serves
+        /// as L1 cache. That is its carve-out, or what its cache configuration comes to.
+        pub fn preferred_shared_percent(
+            isSharedMemoryCarveoutRequested, sharedMemoryCarveoutRequested, cacheConfig
+        ) -> Option<u8> {
+            // The low half of the byte is the `CUfunc_cache` that was asked for.
+            match (isSharedMemoryCarveoutRequested, cacheConfig & 0xf) {
+                (1.., _) => Some(sharedMemoryCarveoutRequested),
+                (0, 1) => Some(100),
+                (0, 2) => Some(0),
+                (0, 3) => Some(50),
+                _ => None,
+            }
+        }
         /// Each thread's local memory, which holds what does not fit in registers.
         pub fn local_bytes_per_thread(localMemoryPerThread) -> u32 { localMemoryPerThread }
         /// When the driver put the launch in its buffer of commands. `None` without
