@@ -6,8 +6,9 @@ export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 
 .PHONY: all demo new test gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
 
-all: ## Build the crates and every example
+all: ## Build the crates, every example and cuprof
 	cargo build --lib --examples
+	cargo build --package cuprof
 
 demo: cupti ## Run cupti_query, then activity_trace if there is a GPU
 	cargo run --quiet --example cupti_query

@@ -1,4 +1,4 @@
-//! Builds the GPU bundle: the examples, their tests, the book's output and `run.sh`.
+//! Builds the GPU bundle: `cuprof`, the examples, their tests, the book's output and `run.sh`.
 
 use std::fs;
 use std::process::{Command, Stdio};
@@ -22,7 +22,9 @@ pub fn build() -> Result<()> {
     examples.args(["--package=cupti-examples", "--features=criterion"]);
     examples.args(["--examples", "--test=gpu", "--bench=gpu_time"]);
     driver_sys::select(&mut interop)?;
-    for mut cargo in [examples, interop] {
+    let mut cuprof = cargo("build");
+    cuprof.arg("--package=cuprof");
+    for mut cargo in [examples, interop, cuprof] {
         cargo.args([
             "--profile=bundle",
             "--message-format=json-render-diagnostics",
@@ -69,6 +71,7 @@ fn place_in_bundle(message: &Value) -> Option<(&str, String)> {
         ("example", _) if message["executable"].is_null() => format!("examples/lib{name}.so"),
         ("example" | "bench", _) => format!("examples/{name}"),
         ("test", "gpu" | "cuda_driver_sys") => format!("tests/{name}"),
+        ("bin", "cuprof") => name.to_owned(),
         _ => return None,
     };
     Some((message["filenames"][0].as_str()?, place))

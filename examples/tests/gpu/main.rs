@@ -14,6 +14,7 @@ mod callback_timestamp;
 mod case_study;
 mod checkpoint_replay;
 mod cuda_graphs_trace;
+mod cuprof;
 mod cupti_query;
 mod event_multi_gpu;
 mod event_sampling;
@@ -85,7 +86,12 @@ const CLOCK_TOLERANCE: Duration = Duration::from_micros(20);
 fn main() -> Result<ExitCode> {
     let gpu_cases = || {
         let cases = programs().flat_map(|program| (program.cases)());
-        let others = [book_output::cases(), library::cases(), ncu::cases()];
+        let others = [
+            cuprof::cases(),
+            book_output::cases(),
+            library::cases(),
+            ncu::cases(),
+        ];
         (cases.chain(others.into_iter().flatten()))
             .map(|case| case.time_limit_seconds(TIME_LIMIT_SECONDS))
     };

@@ -1,0 +1,32 @@
+//! Links one file that is both the command and the library that the driver loads into the
+//! profiled program, since `cargo install` installs only executables.
+//!
+//! It is a shared library with a program's start-up code. `main.rs` adds the name of the loader.
+
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+/// What the driver and NVTX look for.
+const EXPORTS: [&str; 2] = ["InitializeInjection", "InitializeInjectionNvtx2"];
+
+fn main() -> io::Result<()> {
+    let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
+    let script = folder.join("exports.map");
+    let exports = EXPORTS.join("; ");
+    fs::write(&script, format!("{{ global: {exports}; local: *; }};\n"))?;
+
+    let link = |argument: &str| println!("cargo::rustc-link-arg-bins={argument}");
+    link("-shared");
+    link("-l:Scrt1.o");
+    link("-Wl,-e,_start");
+    // Our threads and handlers outlive a `dlclose`.
+    link("-Wl,-z,nodelete");
+    // A program's own `main` or Rust runtime must not take the place of ours.
+    link("-Xlinker");
+    link(&format!("--version-script={}", script.display()));
+    for name in EXPORTS {
+        link(&format!("-Wl,-u,{name}"));
+    }
+    println!("cargo::rerun-if-changed=build.rs");
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! The command line.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::{doctor, record, report, terminal};
+
+/// Profiles any CUDA program, unchanged and without root: cuprof -- python train.py
+#[derive(Parser)]
+#[command(
+    version,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true
+)]
+#[command(arg_required_else_help = true, subcommand_value_name = "SUBCOMMAND")]
+#[command(subcommand_help_heading = "Subcommands")]
+struct Cli {
+    #[command(subcommand)]
+    subcommand: Option<Action>,
+    #[command(flatten)]
+    record: record::Args,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Run a command, record its use of GPUs, and print a summary. This is the default
+    Record(record::Args),
+    /// Say where the time went in recordings. It needs no GPU and no CUDA
+    Report(report::Args),
+    /// Say what works on this machine
+    Doctor(doctor::Args),
+}
+
+/// Inlined into `main.rs`, its thread-locals would not link.
+#[inline(never)]
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let result = match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
+        Action::Record(args) => record::main(&args),
+        Action::Report(args) => report::main(&args),
+        Action::Doctor(args) => doctor::main(&args),
+    };
+    result.unwrap_or_else(|error| {
+        terminal::say(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,140 @@
+//! `cuprof doctor`: tries each thing that cuprof needs.
+
+use std::process::ExitCode;
+use std::{env, fmt};
+
+use anyhow::{Context, Result, bail, ensure};
+use cupti_safe::pm_sampling::Sampler;
+use cupti_safe::{Device, Library};
+use serde::Serialize;
+
+use crate::format::Recording;
+use crate::{os, record, terminal};
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Only start CUDA. This is the program that the doctor records
+    #[arg(long, hide = true)]
+    start_cuda: bool,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    works: bool,
+    /// What was found, or what is wrong and what to do.
+    detail: String,
+}
+
+/// It fails if nothing can be recorded here.
+pub fn main(args: &Args) -> Result<ExitCode> {
+    if args.start_cuda {
+        Device::all()?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let recording = check("record", record());
+    let can_record = recording.works;
+    let checks = [
+        check("driver", driver()),
+        check("gpus", gpus()),
+        check("cupti", cupti()),
+        check("injection", injection()),
+        recording,
+        check("counters", counters()),
+        check("report", Ok("needs none of the above")),
+    ];
+    if args.json {
+        terminal::print_json(&serde_json::json!({ "checks": checks }))?;
+    } else {
+        terminal::print(&String::from_iter(checks.map(|check| check.to_string())))?;
+    }
+    Ok(if can_record {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}
+
+fn check(name: &'static str, result: Result<impl fmt::Display>) -> Check {
+    Check {
+        name,
+        works: result.is_ok(),
+        detail: result.map_or_else(|error| format!("{error:#}"), |found| found.to_string()),
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (verdict, detail) = (
+            if self.works { "yes" } else { "no" },
+            terminal::paragraph(&self.detail),
+        );
+        writeln!(
+            f,
+            "{:<10} {verdict:<4} {}",
+            self.name,
+            detail.replace('\n', "\n            ")
+        )
+    }
+}
+
+fn driver() -> Result<String> {
+    let version = cupti_safe::driver_version().ok_or(cupti_safe::Error::NoDriver)?;
+    Ok(format!("for CUDA {version}"))
+}
+
+fn gpus() -> Result<String> {
+    ensure!(driver().is_ok(), "needs a driver");
+    let names = Device::all()?.into_iter().map(|gpu| gpu.name().to_owned());
+    Ok(Vec::from_iter(names).join(", "))
+}
+
+fn cupti() -> Result<String> {
+    let cupti = Library::load()?;
+    let (version, path) = (cupti.version(), cupti.path());
+    Ok(format!(
+        "{version}, from {path:?}, unless a program brings its own"
+    ))
+}
+
+fn injection() -> Result<&'static str> {
+    os::check_loadable(&env::current_exe()?)?;
+    Ok("cuprof's file loads as a library")
+}
+
+/// Records a program of our own.
+fn record() -> Result<&'static str> {
+    ensure!(gpus().is_ok(), "needs a GPU");
+    ensure!(
+        cupti().is_ok(),
+        "only programs that bring a CUPTI, as PyTorch and JAX do"
+    );
+    let folder = tempfile::tempdir()?;
+    let mut args = record::Args::default();
+    args.output = Some(folder.path().join("doctor.cuprof"));
+    args.command = vec![
+        env::current_exe()?.into(),
+        "doctor".into(),
+        "--start-cuda".into(),
+    ];
+    let (path, _) = record::record(&args)?;
+
+    let recording = Recording::open(&path, &|_| {})?;
+    let process = recording.processes.values().next();
+    let process = process.context("the driver did not load cuprof into a program")?;
+    if let Some(problem) = process.problems.first() {
+        bail!("{problem}");
+    }
+    ensure!(process.is_finished, "the test program crashed");
+    Ok("a test program was traced")
+}
+
+fn counters() -> Result<&'static str> {
+    ensure!(gpus().is_ok() && cupti().is_ok(), "needs a GPU and a CUPTI");
+    let sampler = Sampler::builder(&Device::get(0)?).metrics(["sm__cycles_elapsed"]);
+    drop(sampler.start()?);
+    Ok("the first GPU's can be read; recording does without them")
+}

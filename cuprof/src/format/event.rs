@@ -1,0 +1,132 @@
+//! What happened in a process.
+//!
+//! The order of the fields and of the variants is the file's format.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// If CUPTI gave no start, this is only nearby, and there is no duration.
+    pub start: u64,
+    /// `None` if CUPTI's times were missing or reversed. 0 for what takes no time.
+    pub duration: Option<u64>,
+    /// Ties work to the call that launched it, and the end of a range to its start.
+    pub id: u32,
+    pub detail: Detail,
+}
+
+impl Event {
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.duration.unwrap_or(0))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Detail {
+    Call(Call),
+    Work(Work),
+    Allocate(Allocation),
+    Free(Allocation),
+    RangeStart(Label),
+    RangeEnd,
+    Mark(Label),
+    ThreadName(Label),
+}
+
+/// The host called CUDA.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// The id of a [`Note::Name`](super::Note::Name).
+    pub name: u32,
+    pub role: Role,
+    pub thread: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Other,
+    Launch,
+    /// Or a memset.
+    Copy,
+    /// Or a free.
+    Allocate,
+    Wait,
+}
+
+/// A GPU did something.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    pub device: u8,
+    pub stream: u32,
+    pub graph: Option<u32>,
+    pub task: Task,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Task {
+    Kernel(Kernel),
+    Copy {
+        direction: Direction,
+        is_pageable: bool,
+        bytes: u64,
+    },
+    Memset {
+        bytes: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    /// The id of a [`Note::Name`](super::Note::Name).
+    pub name: u32,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    /// For each thread.
+    pub registers: u32,
+    /// For each block, static and dynamic together.
+    pub shared_bytes: u32,
+    pub preferred_shared_percent: Option<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Direction {
+    Unknown,
+    HostToDevice,
+    DeviceToHost,
+    DeviceToDevice,
+    HostToHost,
+    PeerToPeer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    pub place: Place,
+    pub address: u64,
+    pub bytes: u64,
+    pub pool: Option<Pool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Place {
+    Device(u8),
+    Pinned,
+    Managed,
+}
+
+/// The pool that an allocation is from, as it then was.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pool {
+    pub address: u64,
+    pub bytes: u64,
+}
+
+/// What the program said through NVTX. Many programs never repeat a text, so it is not
+/// among the names, which a reader keeps in memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Label {
+    pub thread: u32,
+    /// Empty for the default domain.
+    pub domain: String,
+    pub text: String,
+}

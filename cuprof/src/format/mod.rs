@@ -1,0 +1,31 @@
+//! The `.cuprof` file: a signature, then blocks of notes and of events.
+//!
+//! The book's page "The recording format" is its specification. Whatever was written with a
+//! released cuprof has to open in every later one, and `samples/` holds such files.
+
+mod block;
+mod columns;
+mod event;
+mod note;
+mod reader;
+#[cfg(test)]
+pub mod tests;
+mod timeline;
+mod writer;
+
+pub use block::{Block, Compression, Contents};
+pub use event::{
+    Allocation, Call, Detail, Direction, Event, Kernel, Label, Place, Pool, Role, Task, Work,
+};
+pub use note::{ApiDetail, Device, End, Identity, Note, Run, WindowEnd};
+pub use reader::{Process, Recording};
+pub use writer::Writer;
+
+/// Its last bytes change if the file is treated as text.
+const SIGNATURE: [u8; 8] = *b"CUPROF\r\n";
+const VERSION: u32 = 1;
+/// The signature and the version.
+const PREAMBLE_BYTES: u64 = 12;
+
+/// The number of the process in blocks about the whole run. The others count from 1.
+pub const NO_PROCESS: u32 = 0;

@@ -1,0 +1,104 @@
+//! What a recording says besides its events.
+//!
+//! Notes are JSON, so that a later cuprof can add kinds and optional fields.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "note", rename_all = "snake_case")]
+pub enum Note {
+    /// The first of a file.
+    Run(Run),
+    /// The last of a file.
+    End(End),
+    /// The first of a process.
+    Process(Identity),
+    /// The last of a process: it has sent all that it had.
+    Finished,
+    Device(Device),
+    /// A kernel's name, as it is mangled, or a function's.
+    Name {
+        id: u32,
+        text: String,
+    },
+    /// The process is traced from here on.
+    WindowStart {
+        time: u64,
+    },
+    WindowEnd(WindowEnd),
+    /// Why the process was not traced, or not to its end.
+    Problem {
+        text: String,
+    },
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// The version that wrote the file.
+    pub cuprof: String,
+    pub command: String,
+    pub host: String,
+    /// When the recording's clock read 0, in nanoseconds since 1970.
+    pub started: u64,
+    pub api: ApiDetail,
+}
+
+/// Which of the program's calls to CUDA are recorded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum ApiDetail {
+    /// No call. It costs the least, but work cannot be tied to NVTX ranges
+    None,
+    /// Those that launch, copy, allocate or wait
+    #[default]
+    Launch,
+    /// Every call
+    All,
+}
+
+/// With neither a status nor a signal, the command was still running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub time: u64,
+    pub status: Option<i32>,
+    /// The one that ended the command, or else one that told it to end.
+    pub signal: Option<i32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub command: String,
+    /// Its version.
+    pub cupti: Option<String>,
+    pub cupti_path: Option<String>,
+    /// The newest CUDA that it supports.
+    pub driver: Option<String>,
+}
+
+/// A GPU, with what one of its SMs can hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    /// CUDA's number for it in this process.
+    pub id: u8,
+    pub name: String,
+    pub uuid: String,
+    pub compute_capability: [u32; 2],
+    pub memory_bytes: u64,
+    pub memory_bytes_per_second: u64,
+    pub sms: u32,
+    pub warps_per_sm: u32,
+    pub blocks_per_sm: u32,
+    pub registers_per_sm: u32,
+    pub shared_bytes_per_sm: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WindowEnd {
+    pub time: u64,
+    /// How many records were dropped in the window. `None` if that is unknown.
+    pub dropped: Option<u64>,
+}

@@ -1,0 +1,203 @@
+//! Opening a recording: its notes are read, and its blocks of events are checked and listed.
+//!
+//! The file may be anything. No length in it is believed beyond a limit.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::block::{Block, EVENTS, HEADER_BYTES, Header, MARKER, NOTES};
+use super::{Device, End, Identity, Note, PREAMBLE_BYTES, Run, SIGNATURE, VERSION};
+
+/// Of all the notes of a file, as JSON.
+const MAX_NOTE_BYTES: usize = 64 << 20;
+const MAX_PROCESSES: usize = 65_536;
+
+#[derive(Debug)]
+pub struct Recording {
+    pub path: PathBuf,
+    pub(super) file: File,
+    pub bytes: u64,
+    pub run: Option<Run>,
+    /// `None` if the file was never finished, or has been cut.
+    pub end: Option<End>,
+    pub processes: BTreeMap<u32, Process>,
+    /// Those that belong to no intact block.
+    pub damaged_bytes: u64,
+    /// Those of a kind that a later cuprof has added.
+    pub unknown_blocks: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Process {
+    /// Its default if the note was lost.
+    pub identity: Identity,
+    pub devices: BTreeMap<u8, Device>,
+    names: BTreeMap<u32, String>,
+    /// When it was traced. One that was never closed ends at `u64::MAX`.
+    pub windows: Vec<(u64, u64)>,
+    /// `None` if it is unknown.
+    pub dropped: Option<u64>,
+    pub problems: Vec<String>,
+    pub is_finished: bool,
+    /// The earliest time and the offset of each block of events, by that time.
+    pub(super) blocks: Vec<(u64, u64)>,
+}
+
+impl Process {
+    pub fn name(&self, id: u32) -> &str {
+        self.names.get(&id).map_or("(name lost)", String::as_str)
+    }
+}
+
+impl Recording {
+    /// It tells `progress` of each stretch of bytes that it has checked.
+    pub fn open(path: &Path, progress: &dyn Fn(u64)) -> Result<Self> {
+        let read = || {
+            // Opening a pipe would wait for a writer, and it could be read only once.
+            ensure!(path.metadata()?.is_file(), "it is not a regular file");
+            Self::read(path, File::open(path)?, progress)
+        };
+        read().with_context(|| format!("cannot read {path:?}"))
+    }
+
+    fn read(path: &Path, file: File, progress: &dyn Fn(u64)) -> Result<Self> {
+        let mut source = BufReader::new(file.try_clone()?);
+        let mut recording = Self {
+            path: path.to_owned(),
+            bytes: file.metadata()?.len(),
+            file,
+            run: None,
+            end: None,
+            processes: BTreeMap::new(),
+            damaged_bytes: 0,
+            unknown_blocks: 0,
+        };
+        check_preamble(&mut source)?;
+
+        let (mut offset, mut note_bytes) = (PREAMBLE_BYTES, 0);
+        while offset < recording.bytes {
+            let (block, length) = next_block(&mut source, offset, recording.bytes)?;
+            if !block.is_some_and(|block| recording.add(&block, offset, &mut note_bytes)) {
+                recording.damaged_bytes += length;
+            }
+            ensure!(
+                note_bytes <= MAX_NOTE_BYTES,
+                "it has over 64 MiB of names and notes"
+            );
+            ensure!(
+                recording.processes.len() <= MAX_PROCESSES,
+                "it has over {MAX_PROCESSES} processes"
+            );
+            offset += length;
+            progress(length);
+        }
+        for process in recording.processes.values_mut() {
+            process.blocks.sort_unstable();
+            if process
+                .windows
+                .last()
+                .is_some_and(|&(_, end)| end == u64::MAX)
+            {
+                process.dropped = None;
+            }
+        }
+        Ok(recording)
+    }
+
+    /// Says whether the block made sense.
+    fn add(&mut self, block: &Block, offset: u64, note_bytes: &mut usize) -> bool {
+        let header = block.header;
+        match header.kind {
+            EVENTS => (self.process(header.process).blocks).push((header.earliest, offset)),
+            NOTES => {
+                let json = block.inflate().unwrap_or_default();
+                *note_bytes += json.len();
+                let Ok(notes) = serde_json::from_slice::<Vec<Note>>(&json) else {
+                    return false;
+                };
+                for note in notes {
+                    self.note(header.process, note);
+                }
+            }
+            _ => self.unknown_blocks += 1,
+        }
+        true
+    }
+
+    fn note(&mut self, number: u32, note: Note) {
+        match note {
+            Note::Run(run) => self.run = Some(run),
+            Note::End(end) => self.end = Some(end),
+            Note::Process(identity) => self.process(number).identity = identity,
+            Note::Finished => self.process(number).is_finished = true,
+            Note::Device(device) => drop(self.process(number).devices.insert(device.id, device)),
+            Note::Name { id, text } => drop(self.process(number).names.insert(id, text)),
+            Note::Problem { text } => self.process(number).problems.push(text),
+            Note::WindowStart { time } => self.process(number).windows.push((time, u64::MAX)),
+            Note::WindowEnd(end) => {
+                let process = self.process(number);
+                let both = process.dropped.zip(end.dropped);
+                process.dropped = both.map(|(before, more)| before.saturating_add(more));
+                if let Some(window) = process.windows.last_mut() {
+                    window.1 = end.time;
+                }
+            }
+            Note::Unknown => {}
+        }
+    }
+
+    fn process(&mut self, number: u32) -> &mut Process {
+        self.processes.entry(number).or_insert_with(|| Process {
+            dropped: Some(0),
+            ..Process::default()
+        })
+    }
+}
+
+fn check_preamble(source: &mut impl Read) -> Result<()> {
+    let mut bytes = Vec::new();
+    source.take(PREAMBLE_BYTES).read_to_end(&mut bytes)?;
+    ensure!(!bytes.is_empty(), "it is empty");
+    let (signature, version) = bytes.split_at(bytes.len().min(SIGNATURE.len()));
+    ensure!(
+        SIGNATURE.starts_with(signature),
+        "it is not a cuprof recording, or its first bytes are damaged"
+    );
+    match version.try_into().map(u32::from_le_bytes) {
+        Ok(VERSION) => Ok(()),
+        Ok(other) => {
+            bail!("it is in format {other}, and this cuprof reads format {VERSION}. Update cuprof")
+        }
+        Err(_) => bail!("it is cut short after {} bytes", bytes.len()),
+    }
+}
+
+/// The block at `offset`, where `source` is, if there is an intact one. And how far it has read:
+/// past the block, or to the next byte that could start one.
+fn next_block(
+    source: &mut BufReader<File>,
+    offset: u64,
+    size: u64,
+) -> Result<(Option<Block>, u64)> {
+    let (left, mut bytes) = (size - offset, [0; HEADER_BYTES]);
+    if left < HEADER_BYTES as u64 {
+        return Ok((None, left));
+    }
+    source.read_exact(&mut bytes)?;
+    if let Some(header) = Header::parse(&bytes) {
+        let length = left.min(HEADER_BYTES as u64 + u64::from(header.length));
+        let block = Block::read_after(header, source).ok();
+        if block.is_none() {
+            source.seek(SeekFrom::Start(offset + length))?;
+        }
+        return Ok((block, length));
+    }
+    source.seek_relative(1 - HEADER_BYTES as i64)?;
+    let skipped = source.skip_until(MARKER[0])? as u64;
+    source.seek_relative(-1)?;
+    Ok((None, skipped.clamp(1, left)))
+}

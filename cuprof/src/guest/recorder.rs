@@ -1,0 +1,139 @@
+//! Decides when the process is traced: while `cuprof record` orders it, and the program agrees.
+
+use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::{mem, thread};
+
+use cupti_safe::callback::{Call, Callbacks};
+use cupti_safe::{Context, Functions};
+
+use super::connection::Connection;
+use super::early::EarlyRecords;
+use super::translator::Translator;
+use super::window::Window;
+use crate::link::{Invitation, Order};
+use crate::os::{last_words, signals};
+
+#[derive(Debug)]
+struct Recorder {
+    invitation: Invitation,
+    connection: Arc<Connection>,
+    translator: Arc<Mutex<Translator>>,
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    is_ordered: bool,
+    /// Always, unless it is for `cudaProfilerStart` to say.
+    program_agrees: bool,
+    has_failed: bool,
+    window: Option<Window>,
+    /// For a window that opens at once.
+    early: Option<EarlyRecords>,
+}
+
+pub fn start(
+    invitation: Invitation,
+    connection: Connection,
+    order: Order,
+    early: Option<EarlyRecords>,
+) {
+    let connection = Arc::new(connection);
+    let translator = Translator::new(invitation.clock, connection.clone());
+    // It lives as long as the process.
+    let recorder: &'static Recorder = Box::leak(Box::new(Recorder {
+        state: Mutex::new(State {
+            is_ordered: false,
+            program_agrees: !invitation.profiler_api,
+            has_failed: false,
+            window: None,
+            early,
+        }),
+        translator: Arc::new(Mutex::new(translator)),
+        invitation,
+        connection,
+    }));
+
+    if recorder.invitation.profiler_api
+        && let Err(error) = recorder.watch_profiler_calls()
+    {
+        recorder.connection.complain(error);
+    }
+    // The program's first kernel may follow at once.
+    recorder.obey(order);
+    match thread::Builder::new()
+        .name("cuprof".into())
+        .spawn(|| recorder.follow_orders())
+    {
+        Ok(_) => last_words::arrange(recorder.connection.socket()),
+        Err(error) => {
+            recorder
+                .connection
+                .complain(format_args!("cannot start a thread: {error}"));
+            recorder.leave();
+        }
+    }
+}
+
+impl Recorder {
+    fn follow_orders(&self) {
+        while let Some(order) = self.connection.next_order() {
+            self.obey(order);
+        }
+        self.leave();
+    }
+
+    fn obey(&self, order: Order) {
+        self.change(|state| state.is_ordered = order == Order::Trace);
+    }
+
+    fn leave(&self) {
+        self.obey(Order::Wait);
+        self.connection.close();
+        last_words::said();
+    }
+
+    /// The runtime's `cudaProfilerStart` and `cudaProfilerStop` call these.
+    fn watch_profiler_calls(&'static self) -> cupti_safe::Result<()> {
+        let on_exit = |call: &Call, ()| {
+            let agrees = call.name() == "cuProfilerStart";
+            if !agrees {
+                // Work that is still running would have no times.
+                let _ = Context::synchronize_current();
+            }
+            signals::blocked_during(|| self.change(|state| state.program_agrees = agrees));
+        };
+        let functions = Functions::named(["cuProfilerStart", "cuProfilerStop"]);
+        let callbacks = Callbacks::builder().on_call(functions, |_| {}, on_exit);
+        callbacks.start().map(mem::forget)
+    }
+
+    /// Then opens or closes the window to match.
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        change(&mut state);
+        let early = state.early.take();
+        let is_wanted = state.is_ordered && state.program_agrees && !state.has_failed;
+        let result = match (state.window.take(), is_wanted) {
+            (None, true) => self.open(early).map(Some),
+            (Some(window), false) => window.close().map(|()| None),
+            (window, _) => Ok(window),
+        };
+        match result {
+            Ok(window) => state.window = window,
+            Err(error) => {
+                state.has_failed = true;
+                self.connection.complain(error);
+            }
+        }
+    }
+
+    fn open(&self, early: Option<EarlyRecords>) -> anyhow::Result<Window> {
+        let (connection, translator) = (self.connection.clone(), self.translator.clone());
+        let window = Window::open(&self.invitation, connection, translator, early)?;
+        // A first window that comes late may be what starts CUPTI.
+        static FIRST: Once = Once::new();
+        FIRST.call_once(last_words::come_first_at_exit);
+        Ok(window)
+    }
+}

@@ -1,0 +1,116 @@
+//! Gives the guest time to send its last records, however the program ends short of `kill -9`.
+//!
+//! Python's `multiprocessing` ends its workers with `_exit` or SIGTERM, which run no exit
+//! handlers. At such a moment almost nothing may be called. So the ending thread only wakes
+//! the guest's, by shutting the socket that it reads, and then waits.
+
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{mem, process, ptr, thread};
+
+use nix::libc;
+use nix::sys::socket::{Shutdown, shutdown};
+use plt_rs::DynamicLibrary;
+
+use super::signals;
+
+/// At `exit`, the guest may have many buffers left to send.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Otherwise the ending thread may hold a lock that the guest needs.
+const SHORT_PATIENCE: Duration = Duration::from_secs(1);
+
+/// The guest's process and its socket. A forked child has these too, and must leave them alone.
+static GUEST: OnceLock<(u32, BorrowedFd<'static>)> = OnceLock::new();
+static ARE_SAID: AtomicBool = AtomicBool::new(false);
+
+/// From now on, the process shuts `socket` for reading as it ends, and waits for [`said`].
+pub fn arrange(socket: BorrowedFd<'static>) {
+    GUEST.get_or_init(|| (process::id(), socket));
+    come_first_at_exit();
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
+        if handler_of(signal) == libc::SIG_DFL {
+            // SAFETY: the handler calls only what a handler may.
+            unsafe { libc::signal(signal, own_handler()) };
+        }
+    }
+    // SAFETY: the callback reads none of its arguments.
+    unsafe { libc::dl_iterate_phdr(Some(redirect_exit), ptr::null_mut()) };
+}
+
+/// Exit handlers run in the reverse of their order, and ours has to come before CUPTI's.
+pub fn come_first_at_exit() {
+    extern "C" fn on_exit() {
+        wait(PATIENCE);
+    }
+    // SAFETY: the function can run at any time.
+    unsafe { libc::atexit(on_exit) };
+}
+
+/// The process may end.
+pub fn said() {
+    ARE_SAID.store(true, Ordering::Release);
+}
+
+/// It takes no lock and allocates nothing.
+fn wait(patience: Duration) {
+    if let Some((_, socket)) = GUEST.get().filter(|(guest, _)| *guest == process::id()) {
+        let _ = shutdown(socket.as_raw_fd(), Shutdown::Read);
+        let start = Instant::now();
+        while !ARE_SAID.load(Ordering::Acquire) && start.elapsed() < patience {
+            thread::sleep(Duration::from_micros(200));
+        }
+    }
+}
+
+extern "C" fn on_signal(signal: c_int) {
+    // The program may have put its own handler in our place, and be calling the old one.
+    if handler_of(signal) == own_handler() {
+        wait(SHORT_PATIENCE);
+        signals::die_of(signal);
+    }
+}
+
+fn own_handler() -> libc::sighandler_t {
+    on_signal as extern "C" fn(c_int) as libc::sighandler_t
+}
+
+fn handler_of(signal: c_int) -> libc::sighandler_t {
+    // SAFETY: it changes nothing, and fills in a struct for which zeroes are valid.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action.sa_sigaction
+    }
+}
+
+extern "C" fn instead_of_exit(status: c_int) -> ! {
+    wait(SHORT_PATIENCE);
+    loop {
+        // SAFETY: this is all that `_exit` does. Calling that could lead back here.
+        unsafe { libc::syscall(libc::SYS_exit_group, status) };
+    }
+}
+
+/// Changes the address at which the program and libpython call `_exit`.
+///
+/// It runs once, as a callback of `dl_iterate_phdr`, since no library is unloaded meanwhile.
+extern "C" fn redirect_exit(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+    let address = instead_of_exit as extern "C" fn(c_int) -> ! as usize;
+    // The table of addresses may be read-only. This way it is written, and stays so.
+    let memory = File::options().write(true).open("/proc/self/mem");
+    for module in plt_rs::collect_modules() {
+        if (module.name().is_empty() || module.name().contains("/libpython"))
+            && let (Ok(memory), Ok(library)) = (&memory, DynamicLibrary::initialize(module))
+            && let Some(slot) = library.try_find_function("_exit")
+        {
+            let slot = library.base_addr() as u64 + slot.r_offset;
+            let _ = memory.write_all_at(&address.to_ne_bytes(), slot);
+        }
+    }
+    1
+}

@@ -1,0 +1,8 @@
+//! All of cuprof's `unsafe`: the functions that the driver and NVTX call, and what it takes to
+//! see a process end.
+
+mod entry;
+pub mod last_words;
+pub mod signals;
+
+pub use entry::check_loadable;

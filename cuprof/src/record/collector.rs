@@ -1,0 +1,167 @@
+//! The one writer of the file. It tells guests when to trace, and appends what they send.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::time::Duration;
+
+use super::lookout::Lookout;
+use super::program::Program;
+use super::server::{Guest, Message, Server};
+use crate::clock::{Clock, MILLISECOND, SECOND};
+use crate::format::{Contents, End, NO_PROCESS, Note, Run, Writer};
+use crate::link::Order;
+use crate::terminal::say;
+
+/// Guests flush twice a second. With this, a record is in the file within one.
+const WRITE_PERIOD: u64 = 250 * MILLISECOND;
+/// How long guests that were told to leave may be silent.
+const PATIENCE: u64 = 5 * SECOND;
+
+const UNREACHED: &str = "injection failed: it used CUDA, but the driver did not bring cuprof in\n\
+    Something on the way, such as sudo, env -i or a container, dropped the environment or hides \
+    cuprof's file or network. Start cuprof inside that.";
+
+/// When guests are to trace.
+#[derive(Clone, Copy, Debug)]
+pub struct Schedule {
+    pub clock: Clock,
+    pub start: u64,
+    pub end: u64,
+}
+
+#[derive(Debug)]
+pub struct Collector<'a> {
+    writer: Writer<File>,
+    schedule: Schedule,
+    program: &'a Program,
+    lookout: Lookout,
+    guests: BTreeMap<u32, Guest>,
+    order: Order,
+    /// The problems that the user has been told of.
+    told: HashSet<String>,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(
+        file: File,
+        run: Run,
+        schedule: Schedule,
+        program: &'a Program,
+        own_file: &Path,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            writer: Writer::new(file, run)?,
+            schedule,
+            program,
+            lookout: Lookout::new(program.pid, own_file),
+            guests: BTreeMap::new(),
+            order: Order::Wait,
+            told: HashSet::new(),
+        })
+    }
+
+    /// After an error too, guests find their sockets closed, and stop tracing.
+    pub fn run(mut self, server: Server) -> io::Result<()> {
+        self.collect(&server)?;
+        let time = self.schedule.clock.now();
+        self.dismiss_guests(&server)?;
+
+        // They get the numbers from the top, which no guest has.
+        for (number, identity) in (0..=u32::MAX).rev().zip(self.lookout.unreached()) {
+            let problem = Note::Problem {
+                text: UNREACHED.into(),
+            };
+            let notes = vec![Note::Process(identity), problem, Note::Finished];
+            self.writer.add(number, Contents::Notes(notes))?;
+        }
+        self.writer.flush()?;
+        let status = self.program.status();
+        let end = Note::End(End {
+            time,
+            status: status.and_then(|it| it.code()),
+            signal: status
+                .and_then(|it| it.signal())
+                .or(self.program.interruption()),
+        });
+        self.writer.add(NO_PROCESS, Contents::Notes(vec![end]))?;
+        self.writer.flush()
+    }
+
+    /// Until the program ends, or the time is up.
+    fn collect(&mut self, server: &Server) -> io::Result<()> {
+        let (Schedule { clock, start, end }, mut next_write) = (self.schedule, 0);
+        loop {
+            let now = clock.now();
+            if now >= end || self.program.has_ended() {
+                return Ok(());
+            }
+            if now >= start && self.order == Order::Wait {
+                self.order = Order::Trace;
+                self.guests.values().for_each(|it| it.order(Order::Trace));
+            }
+            if now >= next_write {
+                self.writer.flush()?;
+                self.lookout.look(now);
+                next_write = now + WRITE_PERIOD;
+            }
+            let next_change = if now < start { start } else { end };
+            if let Some(message) =
+                server.next(Duration::from_nanos(next_write.min(next_change) - now))
+            {
+                self.handle(message)?;
+            }
+        }
+    }
+
+    fn dismiss_guests(&mut self, server: &Server) -> io::Result<()> {
+        let clock = self.schedule.clock;
+        self.order = Order::Wait;
+        self.guests.values().for_each(Guest::dismiss);
+        let mut last_heard = clock.now();
+        while !self.guests.is_empty() && clock.now() < last_heard + PATIENCE {
+            match server.next(Duration::from_nanos(WRITE_PERIOD)) {
+                // Dropping a newcomer sends it away.
+                Some(Message::Arrived(_, late)) => self.lookout.clear(late.pid),
+                Some(message) => {
+                    self.handle(message)?;
+                    last_heard = clock.now();
+                }
+                None => self.writer.flush()?,
+            }
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, message: Message) -> io::Result<()> {
+        match message {
+            Message::Arrived(number, guest) => {
+                guest.order(self.order);
+                self.lookout.clear(guest.pid);
+                self.guests.insert(number, guest);
+            }
+            Message::Sent(number, contents) => {
+                self.tell_of_problems(&contents);
+                self.writer.add(number, contents)?;
+            }
+            Message::Left(number) => drop(self.guests.remove(&number)),
+            Message::Wake => {}
+        }
+        Ok(())
+    }
+
+    /// The summary has them in full, but may be hours away.
+    fn tell_of_problems(&mut self, contents: &Contents) {
+        if let Contents::Notes(notes) = contents
+            && let [Note::Problem { text }] = &notes[..]
+            && self.told.insert(text.clone())
+        {
+            say(format_args!(
+                "the program runs on untraced: {}",
+                text.lines().next().unwrap_or_default()
+            ));
+        }
+    }
+}

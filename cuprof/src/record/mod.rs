@@ -1,0 +1,155 @@
+//! `cuprof record`: runs a command, and writes what the guests in its processes send.
+
+mod collector;
+mod lookout;
+mod output;
+mod program;
+mod server;
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::clock::{self, Clock};
+use crate::format::{ApiDetail, Run};
+use crate::link::Invitation;
+use crate::terminal::say;
+use crate::{os, process, report};
+use collector::{Collector, Schedule};
+use output::Output;
+use program::Program;
+use server::Server;
+
+/// The driver and NVTX load the library that these name.
+const INJECTION_VARIABLES: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
+
+#[derive(clap::Args, Debug, Default)]
+pub struct Args {
+    /// The file to write. %h is the host, %r the rank and %p cuprof's process id
+    /// [default: cuprof-%h-%r-%p.cuprof]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Replace that file if it exists
+    #[arg(short, long, requires = "output")]
+    force: bool,
+    /// Which calls to CUDA to record
+    #[arg(long, value_enum, default_value_t)]
+    api: ApiDetail,
+    /// Start recording this long after the command starts: 10, 1.5s, 200ms, 2min
+    #[arg(long, value_name = "TIME", value_parser = clock::parse)]
+    delay: Option<u64>,
+    /// Stop after this long and print the summary, while the command runs on
+    #[arg(long, value_name = "TIME", value_parser = clock::parse)]
+    duration: Option<u64>,
+    /// Record only between the program's calls to cudaProfilerStart and cudaProfilerStop
+    #[arg(long)]
+    profiler_api: bool,
+    /// The command, with its arguments
+    #[arg(last = true, required = true)]
+    pub command: Vec<OsString>,
+}
+
+pub fn main(args: &Args) -> Result<ExitCode> {
+    let (path, program) = match record(args) {
+        Ok(recorded) => recorded,
+        Err(error) => {
+            let cannot_run: program::CannotRun = error.downcast()?;
+            say(&cannot_run);
+            return Ok(cannot_run.status());
+        }
+    };
+    if let Err(error) = report::summarize(&path) {
+        say(format_args!("{error:#}"));
+    }
+    Ok(end_like(program.wait()?))
+}
+
+/// Returns the file when it is finished. With `--duration`, the program may still be running.
+pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
+    ensure!(args.duration != Some(0), "--duration has to be more than 0");
+    let own_file = env::current_exe().context("cannot find cuprof's own file")?;
+    give_advice(args, &own_file);
+    let output = Output::create(args.output.as_deref(), args.force)?;
+
+    // Every thread that starts after this inherits the mask.
+    let signals = program::hold_signals()?;
+    let (invitation, started) = (invite(args)?, SystemTime::now());
+    let server = Server::start(&invitation).context("cannot listen for the program")?;
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]);
+    command.envs(INJECTION_VARIABLES.map(|name| (name, &own_file)));
+    command.env(Invitation::VARIABLE, serde_json::to_string(&invitation)?);
+    let program = Program::start(command, signals, server.waker())?;
+
+    // From here on, nothing that goes wrong may keep us from waiting for the program.
+    let (path, file) = output.keep();
+    let run = Run {
+        cuprof: env!("CARGO_PKG_VERSION").into(),
+        command: process::command_line(&args.command),
+        host: output::host(),
+        started: (started.duration_since(SystemTime::UNIX_EPOCH))
+            .map_or(0, |it| it.as_nanos() as u64),
+        api: args.api,
+    };
+    let start = args.delay.unwrap_or(0);
+    let schedule = Schedule {
+        clock: invitation.clock,
+        start,
+        end: args.duration.map_or(u64::MAX, |duration| start + duration),
+    };
+    let collected = Collector::new(file, run, schedule, &program, &own_file)
+        .and_then(|collector| collector.run(server));
+    if let Err(error) = collected {
+        say(format_args!(
+            "cannot write {path:?}: {error}\nThe recording ends here, and the program runs on."
+        ));
+    }
+    Ok((path, program))
+}
+
+fn invite(args: &Args) -> Result<Invitation> {
+    let random = || getrandom::u64().map_err(anyhow::Error::msg);
+    Ok(Invitation {
+        socket: random()?,
+        secret: random()?,
+        clock: Clock::start(),
+        api: args.api,
+        profiler_api: args.profiler_api,
+    })
+}
+
+/// None of this keeps the command from running.
+fn give_advice(args: &Args, own_file: &Path) {
+    if Path::new(&args.command[0]).ends_with("srun") {
+        say(
+            "srun starts its tasks through Slurm, where cuprof cannot follow them\n\
+             Put cuprof inside, so that each task writes a file: srun cuprof -- COMMAND",
+        );
+    }
+    if let Err(error) = os::check_loadable(own_file) {
+        say(format_args!(
+            "injection will fail, since {own_file:?} does not load as a library: {error:#}"
+        ));
+    }
+    if let Some(other) = env::var_os(INJECTION_VARIABLES[0]).filter(|it| !it.is_empty()) {
+        say(format_args!(
+            "CUDA loads one tool, so cuprof takes the place of {other:?}"
+        ));
+    }
+}
+
+/// A shell stops a loop only for a command that died of the signal itself.
+fn end_like(status: ExitStatus) -> ExitCode {
+    if let Some(signal) = status.signal() {
+        // The program's core dump is the one that matters.
+        let _ = nix::sys::prctl::set_dumpable(false);
+        os::signals::die_of(signal);
+    }
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    ExitCode::from(code.unwrap_or(1) as u8)
+}

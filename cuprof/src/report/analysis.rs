@@ -1,0 +1,172 @@
+//! Putting a report together from recordings.
+
+use std::cell::Cell;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+
+use super::findings::{self, Evidence};
+use super::model::{self, Report};
+use super::part::Filter;
+use super::pass::{Pass, Totals};
+use super::progress::Progress;
+use super::rows::add;
+use super::{gaps, warnings};
+use crate::format::{ApiDetail, Recording};
+
+#[derive(Debug)]
+pub struct Analysis<'a> {
+    filter: &'a Filter,
+    report: Report,
+    totals: Totals,
+    has_found_range: bool,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(filter: &'a Filter) -> Self {
+        let mut report = Report {
+            complete: true,
+            filter: filter.clone(),
+            ..Report::default()
+        };
+        report.loss.dropped_records = Some(0);
+        Self {
+            filter,
+            report,
+            totals: Totals::default(),
+            has_found_range: false,
+        }
+    }
+
+    pub fn add(&mut self, recording: &Recording, progress: &Progress) -> Result<()> {
+        let (first, report) = (self.report.processes.len(), &mut self.report);
+        let faults = Cell::new(0);
+        let advance = progress.pass("reading", &recording.path);
+        for process in recording.processes.values() {
+            let events = || recording.timeline(process, &advance, &faults);
+            let ranges = self.filter.ranges_in(process, events())?;
+            self.has_found_range |= !ranges.is_empty();
+
+            let mut pass = Pass::new(
+                report.processes.len(),
+                process,
+                self.filter,
+                &ranges,
+                &mut self.totals,
+            );
+            events().for_each(|event| pass.add(&event));
+            pass.finish(report);
+            let identity = process.identity.clone();
+            report.processes.push(model::Process {
+                recording: report.recordings.len(),
+                pid: Some(identity.pid).filter(|&pid| pid != 0),
+                rank: identity.rank,
+                command: identity.command,
+                cupti: identity.cupti,
+                cupti_path: identity.cupti_path,
+                windows: process.windows.len(),
+            });
+        }
+        let advance = progress.pass("explaining the gaps of", &recording.path);
+        for (index, process) in (first..).zip(recording.processes.values()) {
+            let mut own = Vec::from_iter(
+                self.totals
+                    .gaps
+                    .iter_mut()
+                    .filter(|gap| gap.process == index),
+            );
+            gaps::explain(
+                &mut own,
+                process,
+                recording.timeline(process, &advance, &faults),
+            );
+        }
+
+        warnings::add_for(recording, faults.get(), report);
+        let (run, end) = (recording.run.as_ref(), recording.end);
+        report.recordings.push(model::Recording {
+            file: recording.path.to_string_lossy().into_owned(),
+            bytes: recording.bytes,
+            command: run.map(|run| run.command.clone()),
+            host: run.map(|run| run.host.clone()),
+            api: run.map(|run| run.api),
+            duration_ns: end.map(|end| end.time),
+            exit_status: end.and_then(|end| end.status),
+            signal: end.and_then(|end| end.signal),
+        });
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Report> {
+        let Self {
+            mut report, totals, ..
+        } = self;
+        let mut ranges = totals.ranges.into_rows();
+        if let Some(wanted) = &self.filter.range
+            && !self.has_found_range
+        {
+            let names = ranges.iter().take(20).map(|(name, _)| format!("{name:?}"));
+            match Vec::from_iter(names).join(", ") {
+                names if names.is_empty() => {
+                    bail!("no NVTX range is called {wanted:?}: the program has none")
+                }
+                names => bail!("no NVTX range is called {wanted:?}. There are {names}"),
+            }
+        }
+
+        let has_calls = (report.recordings.iter()).all(|it| it.api != Some(ApiDetail::None));
+        ranges.retain(|(_, row)| row.count > 0);
+        ranges.sort_by_key(|(_, row)| Reverse((row.gpu, row.host)));
+        report.ranges = Vec::from_iter(ranges.into_iter().map(|(name, row)| model::Range {
+            name,
+            count: row.count,
+            host_ns: row.host,
+            kernels: has_calls.then_some(row.kernels),
+            gpu_ns: has_calls.then_some(row.gpu),
+        }));
+        report.graphs.sort_by_key(|graph| Reverse(graph.gpu_ns));
+        report.gaps = totals.gaps;
+        report.calls = totals.calls.finish();
+        report.copies = totals.transfers.finish();
+        report.loss.untimed_records = totals.untimed;
+        let small_grids;
+        (report.kernels, small_grids) = totals.kernels.finish();
+        add_ranks(&mut report);
+
+        let evidence = Evidence {
+            gaps: totals.causes,
+            small_grids,
+        };
+        report.findings = findings::of(&report, &evidence);
+        warnings::add_general(&mut report);
+        Ok(report)
+    }
+}
+
+fn add_ranks(report: &mut Report) {
+    let mut ranks = BTreeMap::new();
+    for gpu in &report.gpus {
+        if let Some(rank) = report.processes[gpu.process].rank {
+            let row = ranks.entry(rank).or_insert(model::Rank {
+                rank,
+                ..Default::default()
+            });
+            add(&mut row.compute_ns, gpu.compute_ns);
+            add(&mut row.nccl_ns, gpu.nccl_ns);
+            add(&mut row.idle_ns, gpu.idle_ns);
+        }
+    }
+    report.ranks = ranks.into_values().collect();
+    report.slowest_rank = slowest(&report.ranks).filter(|_| report.ranks.len() > 1);
+}
+
+/// The last rank to reach a collective waits least in it, whether its GPU or its host held it
+/// up. Without NCCL, it is the one that computes longest.
+fn slowest(ranks: &[model::Rank]) -> Option<u32> {
+    let slowest = match ranks.iter().all(|rank| rank.nccl_ns > 0) {
+        true => ranks.iter().min_by_key(|rank| rank.nccl_ns),
+        false => ranks.iter().max_by_key(|rank| rank.compute_ns),
+    };
+    slowest.map(|it| it.rank)
+}

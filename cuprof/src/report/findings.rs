@@ -1,0 +1,124 @@
+//! Common faults that the numbers show. Each is named only if it costs a good share of the time.
+
+use super::kernels::{self, SmallGrids};
+use super::model::{Finding, Report};
+use super::rows::{add, percent, sum};
+use super::text::{bandwidth, bytes, clipped, time};
+use crate::clock::{MICROSECOND, MILLISECOND};
+
+/// In percent.
+const GOOD_SHARE: f64 = 10.0;
+
+#[derive(Debug)]
+pub struct Evidence {
+    pub gaps: GapCauses,
+    /// For each of the report's kernels.
+    pub small_grids: Vec<SmallGrids>,
+}
+
+/// How many gaps of each kind there are, and how long they are together.
+#[derive(Debug, Default)]
+pub struct GapCauses {
+    between_launches: (u64, u64),
+    after_waits: (u64, u64),
+}
+
+impl GapCauses {
+    /// A longer gap is the host doing something else, which removing a launch or a wait would not mend.
+    pub fn add(&mut self, duration: u64, follows_wait: bool, is_before_graph_node: bool) {
+        let (count, total) = match follows_wait {
+            true if duration < 10 * MILLISECOND => &mut self.after_waits,
+            false if duration < 250 * MICROSECOND && !is_before_graph_node => {
+                &mut self.between_launches
+            }
+            _ => return,
+        };
+        *count += 1;
+        add(total, duration);
+    }
+}
+
+pub fn of(report: &Report, evidence: &Evidence) -> Vec<Finding> {
+    let busy = sum(report.gpus.iter().map(|gpu| gpu.busy_ns));
+    let span = busy.saturating_add(sum(report.gpus.iter().map(|gpu| gpu.idle_ns)));
+    let findings = [
+        launch_bound(&evidence.gaps, busy, span),
+        waits_in_a_loop(&evidence.gaps, span),
+        pageable_copies(report, span),
+    ];
+    findings
+        .into_iter()
+        .flatten()
+        .chain(small_grids(report, evidence, span))
+        .collect()
+}
+
+fn launch_bound(gaps: &GapCauses, busy: u64, span: u64) -> Option<Finding> {
+    let (count, total) = gaps.between_launches;
+    (count >= 100 && total >= busy / 2 && percent(total, span) >= GOOD_SHARE).then(|| Finding {
+        kind: "launch_bound",
+        evidence: format!(
+            "Launch-bound: the GPU waited for its next launch {count} times, {} in all ({:.0}% of the time).",
+            time(total),
+            percent(total, span)
+        ),
+        advice: "Launch less often: use CUDA graphs, fuse kernels (torch.compile), or take larger batches.",
+    })
+}
+
+fn waits_in_a_loop(gaps: &GapCauses, span: u64) -> Option<Finding> {
+    let (count, total) = gaps.after_waits;
+    (count >= 20 && percent(total, span) >= GOOD_SHARE).then(|| Finding {
+        kind: "waits_in_a_loop",
+        evidence: format!(
+            "Waits in a loop: the host waited and left the GPU with no work {count} times, {} in all ({:.0}% of the time).",
+            time(total),
+            percent(total, span)
+        ),
+        advice: "Wait once, after the loop. In PyTorch, .item(), .cpu() and printing a tensor all wait.",
+    })
+}
+
+fn pageable_copies(report: &Report, span: u64) -> Option<Finding> {
+    // Pinning does nothing for small copies.
+    let large = (report.copies.iter()).filter(|it| it.pageable && it.bytes / it.count >= 64 << 10);
+    let moved = sum(large.clone().map(|it| it.bytes));
+    let total = sum(large.map(|it| it.total_ns));
+    (percent(total, span) >= GOOD_SHARE).then(|| Finding {
+        kind: "pageable_copies",
+        evidence: format!(
+            "Pageable copies: {} went at {}, in {} ({:.0}% of the time).",
+            bytes(moved),
+            bandwidth(moved as f64 * 1e9 / total as f64),
+            time(total),
+            percent(total, span)
+        ),
+        advice: "Use pinned memory and copy asynchronously: cudaMallocHost, or pin_memory=True and non_blocking=True.",
+    })
+}
+
+fn small_grids<'a>(
+    report: &'a Report,
+    evidence: &'a Evidence,
+    span: u64,
+) -> impl Iterator<Item = Finding> + 'a {
+    let kernels = report.kernels.iter().zip(&evidence.small_grids);
+    // A larger grid would not speed up a kernel that is over at once.
+    let costly = kernels.filter(move |(kernel, small)| {
+        percent(small.total, span) >= GOOD_SHARE
+            && small.total / small.count >= 20 * MICROSECOND
+            && !kernels::is_nccl(&kernel.symbol)
+    });
+    costly.map(move |(kernel, small)| Finding {
+        kind: "small_grid",
+        evidence: format!(
+            "A grid too small: {} kept at most {} of {} SMs busy for {} ({:.0}% of the time).",
+            clipped(&kernel.name, 40),
+            small.most_blocks,
+            small.sms,
+            time(small.total),
+            percent(small.total, span)
+        ),
+        advice: "Split its work over more blocks, batch it, or run other work beside it in another stream.",
+    })
+}

@@ -1,0 +1,99 @@
+//! `cuprof report`: where the time went.
+//!
+//! It reads each process's events in order, and keeps totals and never the events. So a
+//! recording of any length takes about the same memory.
+
+mod analysis;
+mod calls;
+mod findings;
+mod gaps;
+mod kernels;
+mod memory;
+mod model;
+mod occupancy;
+mod part;
+mod pass;
+mod progress;
+mod ranges;
+mod rows;
+#[cfg(test)]
+mod tests;
+mod text;
+mod transfers;
+mod warnings;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+use crate::format::Recording;
+use crate::{clock, terminal};
+use analysis::Analysis;
+use model::Report;
+use part::Filter;
+use progress::Progress;
+
+const DEFAULT_ROWS: usize = 10;
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// The recordings. Several, such as one for each rank, make one report
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Leave out what started earlier than this after the command: 10, 1.5s, 200ms, 2min
+    #[arg(long, value_name = "TIME", value_parser = clock::parse)]
+    from: Option<u64>,
+    /// Leave out what started at this time or later
+    #[arg(long, value_name = "TIME", value_parser = clock::parse)]
+    to: Option<u64>,
+    /// Keep only what was called or launched during NVTX ranges of this name
+    #[arg(long, value_name = "NVTX_NAME")]
+    range: Option<String>,
+    /// How many rows each table has at most. JSON has them all
+    #[arg(long, value_name = "ROWS", default_value_t = DEFAULT_ROWS)]
+    top: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(args: &Args) -> Result<ExitCode> {
+    let filter = Filter {
+        from: args.from,
+        to: args.to,
+        range: args.range.clone(),
+    };
+    let report = report(&args.files, &filter)?;
+    match args.json {
+        true => terminal::print_json(&report)?,
+        false => terminal::print(&text::render(&report, args.top))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What `cuprof record` prints at its end.
+pub fn summarize(file: &Path) -> Result<()> {
+    let report = report(&[file.to_owned()], &Filter::default())?;
+    terminal::print_to_stderr(&format!("\n{}", text::render(&report, DEFAULT_ROWS)));
+    Ok(())
+}
+
+fn report(files: &[PathBuf], filter: &Filter) -> Result<Report> {
+    ensure!(
+        filter.from.unwrap_or(0) < filter.to.unwrap_or(u64::MAX),
+        "--to has to be later than --from"
+    );
+    let progress = Progress::new();
+    let (mut analysis, mut seen) = (Analysis::new(filter), HashSet::new());
+    for path in files {
+        let recording = Recording::open(path, &progress.pass("checking", path))?;
+        ensure!(
+            seen.insert(path.canonicalize()?),
+            "{path:?} is given twice, and would count twice"
+        );
+        analysis.add(&recording, &progress)?;
+    }
+    analysis.finish()
+}

@@ -1,0 +1,192 @@
+//! The report. Its fields are those of `--json`, which scripts rely on: add, but never rename.
+//!
+//! `None` is unknown. A `process` or a `recording` is an index into the list of that name.
+
+use serde::Serialize;
+
+use crate::format::{ApiDetail, Role};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    /// Whether the recordings hold all that they were meant to. The warnings say why not.
+    pub complete: bool,
+    pub warnings: Vec<String>,
+    pub loss: Loss,
+    pub filter: super::part::Filter,
+    pub recordings: Vec<Recording>,
+    pub processes: Vec<Process>,
+    pub gpus: Vec<Gpu>,
+    pub gaps: Vec<Gap>,
+    pub kernels: Vec<Kernel>,
+    pub graphs: Vec<Graph>,
+    pub copies: Vec<Copies>,
+    pub ranges: Vec<Range>,
+    pub calls: Vec<Calls>,
+    pub memory: Vec<Memory>,
+    pub ranks: Vec<Rank>,
+    /// The one that the others wait for, if there are several.
+    pub slowest_rank: Option<u32>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Loss {
+    pub dropped_records: Option<u64>,
+    /// Counted, but in no time or statistic.
+    pub untimed_records: u64,
+    pub damaged_bytes: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Recording {
+    pub file: String,
+    pub bytes: u64,
+    pub command: Option<String>,
+    pub host: Option<String>,
+    pub api: Option<ApiDetail>,
+    pub duration_ns: Option<u64>,
+    pub exit_status: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Process {
+    pub recording: usize,
+    pub pid: Option<u32>,
+    pub rank: Option<u32>,
+    pub command: String,
+    pub cupti: Option<String>,
+    pub cupti_path: Option<String>,
+    pub windows: usize,
+}
+
+/// One process's use of one GPU, from its first work there to its last.
+#[derive(Debug, Default, Serialize)]
+pub struct Gpu {
+    pub process: usize,
+    pub device: u8,
+    pub name: Option<String>,
+    pub kernels: u64,
+    pub busy_ns: u64,
+    pub idle_ns: u64,
+    /// While a kernel other than NCCL's ran.
+    pub compute_ns: u64,
+    pub nccl_ns: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Gap {
+    pub process: usize,
+    pub device: u8,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    /// The call that took most of it, and how much.
+    pub call: Option<String>,
+    pub call_ns: Option<u64>,
+    /// The innermost at its middle.
+    pub range: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Kernel {
+    /// Without return type, parameters and namespaces.
+    pub name: String,
+    pub declaration: String,
+    pub symbol: String,
+    pub count: u64,
+    pub untimed: u64,
+    pub total_ns: u64,
+    /// Of all kernels' time.
+    pub percent: f64,
+    pub median_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+    /// The rest is of its longest launch.
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub registers: u32,
+    pub shared_bytes: u32,
+    pub occupancy: Option<Occupancy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Occupancy {
+    /// Of the warps that an SM can hold.
+    pub percent: f64,
+    pub blocks_per_sm: u32,
+    /// `None` at 100%.
+    pub limit: Option<Limit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    Registers,
+    SharedMemory,
+    /// Blocks so small that an SM runs out of places for them, or that leave a remainder.
+    BlockSize,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Graph {
+    pub process: usize,
+    pub id: u32,
+    pub launches: u64,
+    pub kernels: u64,
+    pub gpu_ns: u64,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Copies {
+    /// Such as `host_to_device`, or `memset`.
+    pub kind: &'static str,
+    pub pageable: bool,
+    pub count: u64,
+    pub bytes: u64,
+    pub total_ns: u64,
+    pub bytes_per_second: Option<f64>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Range {
+    pub name: String,
+    pub count: u64,
+    pub host_ns: u64,
+    /// Of the work launched in it. Unknown without the calls.
+    pub kernels: Option<u64>,
+    pub gpu_ns: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Calls {
+    pub name: String,
+    pub role: Role,
+    pub count: u64,
+    pub total_ns: u64,
+    pub longest_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Memory {
+    pub process: usize,
+    /// `device`, `pinned` or `managed`.
+    pub kind: &'static str,
+    pub device: Option<u8>,
+    pub allocations: u64,
+    pub peak_bytes: u64,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Rank {
+    pub rank: u32,
+    pub compute_ns: u64,
+    pub nccl_ns: u64,
+    pub idle_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// `launch_bound`, `pageable_copies`, `waits_in_a_loop` or `small_grid`.
+    pub kind: &'static str,
+    pub evidence: String,
+    pub advice: &'static str,
+}

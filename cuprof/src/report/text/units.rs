@@ -1,0 +1,52 @@
+//! Numbers for people: three digits and a unit.
+
+pub fn time(nanoseconds: u64) -> String {
+    match nanoseconds {
+        ..1000 => format!("{nanoseconds} ns"),
+        _ => scaled(nanoseconds as f64 / 1e3, 1e3, &["µs", "ms", "s"]),
+    }
+}
+
+pub fn bytes(bytes: u64) -> String {
+    match bytes {
+        ..1024 => format!("{bytes} B"),
+        _ => scaled(bytes as f64 / 1024.0, 1024.0, &["KiB", "MiB", "GiB", "TiB"]),
+    }
+}
+
+pub fn bandwidth(bytes_per_second: f64) -> String {
+    scaled(bytes_per_second / 1e6, 1e3, &["MB/s", "GB/s", "TB/s"])
+}
+
+fn scaled(value: f64, step: f64, units: &[&str]) -> String {
+    if let [_, larger @ ..] = units
+        && !larger.is_empty()
+        && value.round() >= step
+    {
+        return scaled(value / step, step, larger);
+    }
+    let decimals = match value {
+        ..9.995 => 2,
+        9.995..99.95 => 1,
+        _ => 0,
+    };
+    format!("{value:.decimals$} {}", units[0])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_carries_into_the_next_unit() {
+        let times = [999, 1000, 9996, 99_960, 999_600, 7_200_000_000_000].map(time);
+        assert_eq!(
+            times,
+            [
+                "999 ns", "1.00 µs", "10.0 µs", "100 µs", "1.00 ms", "7200 s"
+            ]
+        );
+        assert_eq!([1023, 1 << 20].map(bytes), ["1023 B", "1.00 MiB"]);
+        assert_eq!(bandwidth(5.5e10), "55.0 GB/s");
+    }
+}

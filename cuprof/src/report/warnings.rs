@@ -1,0 +1,137 @@
+//! What a reader has to know before trusting the numbers.
+
+use std::collections::BTreeMap;
+
+use nix::sys::signal::Signal;
+
+use super::model::Report;
+use super::rows::add;
+use crate::format::{End, Process, Recording};
+
+/// `faults` is what reading its timelines met.
+pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
+    let mut missing = Vec::new();
+    match recording.end {
+        None => missing
+            .push("it has no end: cuprof was killed or could not write, or the file is cut".into()),
+        Some(End {
+            signal: Some(signal),
+            ..
+        }) => missing.push(format!(
+            "the command was interrupted by {}",
+            signal_name(signal)
+        )),
+        Some(_) => {}
+    }
+    if recording.damaged_bytes > 0 {
+        missing.push(format!(
+            "{} bytes are damaged, and the rest has been read",
+            recording.damaged_bytes
+        ));
+    }
+    if faults > 0 {
+        missing.push(
+            "some of its events make no sense, and are left out or taken out of order".into(),
+        );
+    }
+    missing.extend(of_processes(recording));
+
+    let file = &recording.path;
+    report.complete &= missing.is_empty();
+    report.warnings.extend(
+        missing
+            .iter()
+            .map(|why| format!("{file:?} is incomplete: {why}")),
+    );
+    if recording.unknown_blocks > 0 {
+        report
+            .warnings
+            .push(format!("{file:?} has data that needs a later cuprof"));
+    }
+    if missing.is_empty() {
+        report
+            .warnings
+            .extend(why_empty(recording).map(|why| format!("{file:?} is empty: {why}")));
+    }
+
+    let loss = &mut report.loss;
+    add(&mut loss.damaged_bytes, recording.damaged_bytes);
+    for process in recording.processes.values() {
+        loss.dropped_records = loss
+            .dropped_records
+            .zip(process.dropped)
+            .map(|(a, b)| a.saturating_add(b));
+    }
+}
+
+/// Processes with the same trouble share a line.
+fn of_processes(recording: &Recording) -> impl Iterator<Item = String> {
+    let mut troubles: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for process in recording.processes.values() {
+        for trouble in troubles_of(process, recording.end.is_some()) {
+            troubles
+                .entry(trouble)
+                .or_default()
+                .push(process.identity.pid.to_string());
+        }
+    }
+    troubles.into_iter().map(|(trouble, pids)| match &pids[..] {
+        [pid] => format!("process {pid}: {trouble}"),
+        pids => format!("processes {}: {trouble}", pids.join(", ")),
+    })
+}
+
+fn troubles_of(process: &Process, has_file_ended: bool) -> Vec<String> {
+    let mut troubles = process.problems.clone();
+    if !process.is_finished && has_file_ended {
+        troubles.push("it was killed or crashed before it had sent its last records".into());
+    }
+    match process.dropped {
+        Some(count @ 1..) => troubles.push(format!(
+            "{count} records were dropped, as they came faster than they could be written"
+        )),
+        None if troubles.is_empty() && has_file_ended => {
+            troubles.push("CUPTI did not say how many records it dropped".into())
+        }
+        _ => {}
+    }
+    troubles
+}
+
+fn why_empty(recording: &Recording) -> Option<&'static str> {
+    let is_running = recording.end.is_some_and(|end| end.status.is_none());
+    if recording.processes.is_empty() && is_running {
+        Some("no process had used CUDA when --duration was over")
+    } else if recording.processes.is_empty() {
+        Some(
+            "no process used CUDA\nIf one did, it was not started by the command, or lost its environment on the way.",
+        )
+    } else if recording.processes.values().all(|it| it.windows.is_empty()) {
+        Some(
+            "recording never began: the program ended within --delay, or never called cudaProfilerStart",
+        )
+    } else {
+        None
+    }
+}
+
+/// Once all the recordings have been read.
+pub fn add_general(report: &mut Report) {
+    if let untimed @ 1.. = report.loss.untimed_records {
+        report.warnings.push(format!(
+            "{untimed} records have no time, or times in the wrong order. They are counted, but in no time or statistic\n\
+             Usually the work had not finished when the recording did."
+        ));
+    }
+    if report.gpus.is_empty() && report.warnings.is_empty() {
+        let warning = match report.filter.keeps_all() {
+            true => "the program started CUDA, but gave no work to a GPU while it was recorded",
+            false => "no GPU had any work in the part that was chosen",
+        };
+        report.warnings.push(warning.into());
+    }
+}
+
+pub fn signal_name(signal: i32) -> String {
+    Signal::try_from(signal).map_or(format!("signal {signal}"), |it| it.to_string())
+}

@@ -1,0 +1,59 @@
+//! Printing. Names come from the profiled program, and must not act on the terminal.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, ErrorKind, Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+/// Control characters, and those that break a line or reverse its direction.
+fn is_dangerous(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` as one harmless line.
+pub fn escaped(text: &str) -> String {
+    let mut line = String::new();
+    for character in text.chars() {
+        match is_dangerous(character) {
+            true => line.extend(character.escape_default()),
+            false => line.push(character),
+        }
+    }
+    line
+}
+
+/// A message of several lines, with all but the first indented.
+pub fn paragraph(text: &str) -> String {
+    Vec::from_iter(text.lines().map(escaped)).join("\n  ")
+}
+
+/// Tells the user something, on stderr: stdout is the program's.
+pub fn say(message: impl Display) {
+    print_to_stderr(&format!("cuprof: {}\n", paragraph(&message.to_string())));
+}
+
+/// With stderr gone there is nobody to tell, and the exit status is still the program's.
+pub fn print_to_stderr(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// It ends quietly under `| head`.
+pub fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other.context("cannot print"),
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    let mut text = String::new();
+    // serde escapes only what JSON requires. The others can stand only inside strings.
+    for character in serde_json::to_string_pretty(value)?.chars() {
+        match character != '\n' && is_dangerous(character) {
+            true => write!(text, "\\u{:04x}", u32::from(character))?,
+            false => text.push(character),
+        }
+    }
+    print(&(text + "\n"))
+}

@@ -1,0 +1,165 @@
+//! Forks, signals and other ways to end.
+
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Command;
+
+use anyhow::Result;
+use fixtures::{Cuprof, assert_contains, send_signal, stdout_of};
+use serde_json::json;
+
+use crate::{await_report, run, scripted, start, text};
+
+#[test]
+fn each_worker_is_recorded_under_its_own_id_however_it_ends() -> Result<()> {
+    let endings = ["exit 0", "_exit 0", "raise 15", "raise 2", "raise 1"];
+    let worker = |(count, end)| format!("fork pid init launch {count} a 9 {end} parent wait ");
+    let (output, report) = run(&[], &String::from_iter((1..).zip(endings).map(worker)))?;
+    report.assert_whole();
+    assert_eq!(report.column("gpus", "kernels"), json!([1, 2, 3, 4, 5]));
+    let pids: Vec<u32> = text(&output.stdout).lines().flat_map(str::parse).collect();
+    assert_eq!(report.column("processes", "pid"), json!(pids));
+    Ok(())
+}
+
+#[test]
+fn a_forked_child_never_sends_its_parents_records() -> Result<()> {
+    let child = |end| format!("launch 1 a 9 fork {end} parent wait ");
+    let children = String::from_iter(["exit 0", "_exit 0", "raise 15", "exec"].map(child));
+    let (output, report) = run(&[], &format!("init {children} launch 1 a 9 _exit 6"))?;
+    assert_eq!(output.status.code(), Some(6));
+    report.assert_whole();
+    assert_eq!(report.column("gpus", "kernels"), json!([5]));
+    Ok(())
+}
+
+#[test]
+fn a_worker_that_outlives_the_command_is_recorded_and_runs_on() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script =
+        "fork init launch 3 a 9 say ready read launch 1 a 9 say done exit 0 parent pid sleep 99000";
+    let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
+    let first = [lines.next().unwrap()?, lines.next().unwrap()?];
+    send_signal("USR1", first.iter().find(|it| *it != "ready").unwrap())?;
+    let input = child.stdin.take();
+    assert_eq!(child.wait()?.signal(), Some(10));
+    assert_eq!(cuprof.report(&[])?.column("gpus", "kernels"), json!([3]));
+    drop(input);
+    assert_eq!(lines.next().unwrap()?, "done");
+    Ok(())
+}
+
+#[test]
+fn a_signal_to_cuprof_or_to_its_group_ends_the_program_and_loses_nothing() -> Result<()> {
+    for (name, number, prefix) in [
+        ("TERM", 15, ""),
+        ("INT", 2, ""),
+        ("HUP", 1, ""),
+        ("TERM", 15, "-"),
+    ] {
+        let cuprof = Cuprof::new()?;
+        let mut command = scripted(&cuprof, &[], "init launch 7 a 9 say ready sleep 99000")?;
+        let (mut child, mut lines) = start(command.process_group(0))?;
+        lines.next().unwrap()?;
+        send_signal(name, format!("{prefix}{}", child.id()))?;
+        assert_eq!(child.wait()?.signal(), Some(number));
+        let report = cuprof.report(&[])?;
+        report.assert_incomplete(&format!("interrupted by SIG{name}"));
+        assert_eq!(report.column("kernels", "count"), json!([7]));
+    }
+    Ok(())
+}
+
+#[test]
+fn the_programs_own_handler_decides_even_if_it_calls_ours() -> Result<()> {
+    for prelude in ["handle 15 init", "init handle 15"] {
+        let cuprof = Cuprof::new()?;
+        let script = format!("{prelude} say ready read launch 2 a 9");
+        let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], &script)?)?;
+        lines.next().unwrap()?;
+        send_signal("TERM", child.id())?;
+        assert_eq!(lines.next().unwrap()?, "handled");
+        assert!(child.wait()?.success());
+        let report = cuprof.report(&[])?;
+        report.assert_incomplete("SIGTERM");
+        assert_eq!(report.column("kernels", "count"), json!([2]));
+    }
+    Ok(())
+}
+
+/// `script` gives cuprof a terminal, and types what it reads.
+#[test]
+fn ctrl_c_reaches_the_program_once() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let inner = scripted(
+        &cuprof,
+        &[],
+        "handle 2 init say ready sleep 99000 sleep 500 launch 2 a 9",
+    )?;
+    let mut terminal = Command::new("script");
+    terminal.envs(inner.get_envs().map(|(name, value)| (name, value.unwrap())));
+    let words = [inner.get_program()].into_iter().chain(inner.get_args());
+    let line = String::from_iter(words.map(|word| format!(" '{}'", word.display())));
+    terminal
+        .current_dir(cuprof.folder())
+        .args(["-qec", &format!("exec{line}"), "/dev/null"]);
+
+    let (mut child, mut lines) = start(&mut terminal)?;
+    lines.next().unwrap()?;
+    std::io::Write::write_all(child.stdin.as_mut().unwrap(), b"\x03")?;
+    let rest = lines.collect::<Result<String, _>>()?;
+    assert!(child.wait()?.success());
+    assert_eq!(rest.matches("handled").count(), 1, "{rest}");
+    assert_contains(&rest, "interrupted by SIGINT");
+    Ok(())
+}
+
+#[test]
+fn the_program_starts_with_the_signals_as_they_were() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    // The signals above 32 are glibc's own.
+    let show = ["sed", "-nE", r"s/^(SigBlk|SigIgn):.{9}/\1/p", "/proc/self/status"];
+    let mut inside = Command::new("nohup");
+    inside
+        .current_dir(cuprof.folder())
+        .arg(cuprof.command()?.get_program())
+        .arg("--");
+    assert_eq!(
+        stdout_of(inside.args(show))?,
+        stdout_of(Command::new("nohup").args(show))?
+    );
+    Ok(())
+}
+
+#[test]
+fn what_a_killed_program_had_sent_is_kept() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    // Its child keeps the socket open.
+    let script = "init launch 7 a 9 fork read _exit 0 parent pid sleep 99000";
+    let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
+    await_report(&cuprof, |it| !it.rows("kernels").is_empty())?;
+    send_signal("KILL", lines.next().unwrap()?)?;
+    let _input = child.stdin.take();
+    assert_eq!(child.wait()?.signal(), Some(9));
+    let report = cuprof.report(&[])?;
+    report.assert_incomplete("killed or crashed");
+    assert_eq!(report.column("kernels", "count"), json!([7]));
+    assert_eq!(report.0["loss"]["dropped_records"], json!(null));
+    Ok(())
+}
+
+#[test]
+fn a_killed_cuprof_leaves_a_file_and_a_running_program() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = "init launch 7 a 9 read launch 100000 a 9 say done";
+    let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
+    await_report(&cuprof, |it| !it.rows("kernels").is_empty())?;
+    child.kill()?;
+    let input = child.stdin.take();
+    child.wait()?;
+    drop(input);
+    assert_eq!(lines.next().unwrap()?, "done");
+    let report = cuprof.report(&[])?;
+    report.assert_incomplete("it has no end");
+    assert_eq!(report.column("kernels", "count"), json!([7]));
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! The built `cuprof`, around a scripted program and the fake CUPTI.
+
+mod endings;
+mod files;
+mod recording;
+mod samples;
+mod troubles;
+
+use std::io::{BufRead, BufReader, Lines};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Output, Stdio};
+use std::sync::LazyLock;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use fixtures::{Cuprof, Fake, Report, wheel, workspace};
+
+static SCRIPTED: LazyLock<PathBuf> = LazyLock::new(|| {
+    let path = workspace().join("target/fixtures/scripted");
+    let include = format!("-I{}/include", wheel("nvtx").unwrap().display());
+    let source = include_str!("../programs/scripted.cpp");
+    fixtures::compile(source, &[include, "-ldl".into()], &path).unwrap();
+    path
+});
+
+/// `cuprof FLAGS -- scripted SCRIPT`
+fn scripted(cuprof: &Cuprof, flags: &[&str], script: &str) -> Result<Command> {
+    let mut command = cuprof.record(flags)?;
+    Fake::select_for_injection(&mut command)?;
+    command.arg(&*SCRIPTED).args(script.split_whitespace());
+    Ok(command)
+}
+
+fn run(flags: &[&str], script: &str) -> Result<(Output, Report)> {
+    let cuprof = Cuprof::new()?;
+    let output = scripted(&cuprof, flags, script)?.output()?;
+    Ok((output, cuprof.report(&[])?))
+}
+
+/// With the lines that the program prints. Its `read` waits until its input is closed.
+fn start(command: &mut Command) -> Result<(Child, Lines<BufReader<ChildStdout>>)> {
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut child = command.spawn()?;
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    Ok((child, lines))
+}
+
+/// The first report of a running recording for which `is_ready` holds.
+fn await_report(cuprof: &Cuprof, is_ready: impl Fn(&Report) -> bool) -> Result<Report> {
+    for _ in 0..600 {
+        match cuprof.report(&[]) {
+            Ok(report) if is_ready(&report) => return Ok(report),
+            _ => thread::sleep(Duration::from_millis(50)),
+        }
+    }
+    bail!("it never came to that: {}", cuprof.report(&[])?)
+}
+
+fn text(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).expect("cuprof prints UTF-8")
+}

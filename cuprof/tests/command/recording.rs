@@ -1,0 +1,196 @@
+//! What is recorded.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::process::Stdio;
+
+use anyhow::Result;
+use fixtures::{Cuprof, assert_contains, stdout_of};
+use serde_json::json;
+
+use crate::{await_report, run, scripted, start, text};
+
+#[test]
+fn the_programs_streams_and_status_are_its_own() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let mut command = cuprof.record(&[])?;
+    command.args(["sh", "-c", "cat; echo \"$0\" >&2; exit 42", "--to stderr"]);
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    child.stdin.take().unwrap().write_all(b"\xff in")?;
+    let output = child.wait_with_output()?;
+    assert_eq!(
+        (output.status.code(), &output.stdout[..]),
+        (Some(42), &b"\xff in"[..])
+    );
+    assert!(
+        text(&output.stderr).starts_with("--to stderr\n\ntest.cuprof"),
+        "{output:?}"
+    );
+    assert_contains(text(&output.stderr), "no process used CUDA");
+    Ok(())
+}
+
+#[test]
+fn the_summary_is_the_report_and_has_every_kernel() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = "init push step launch 40000 _Z5scaleIfEvPT_i 100 pop launch 3 other 2000";
+    let output = scripted(&cuprof, &[], script)?.output()?;
+    let printed = stdout_of(cuprof.command()?.args(["report", "test.cuprof"]))?;
+    assert_eq!(text(&output.stderr), format!("\n{printed}"));
+
+    let report = cuprof.report(&[])?;
+    report.assert_whole();
+    assert_eq!(
+        report.column("kernels", "name"),
+        json!(["scale<float>", "other"])
+    );
+    assert_eq!(
+        report.column("kernels", "total_ns"),
+        json!([4_000_000, 6000])
+    );
+    assert_eq!(report.column("ranges", "kernels"), json!([40_000]));
+    assert_eq!(report.column("calls", "count"), json!([40_003]));
+    let occupancy = json!({"percent": 50.0, "blocks_per_sm": 4, "limit": "registers"});
+    assert_eq!(report.row("kernels", "other")?["occupancy"], occupancy);
+    Ok(())
+}
+
+#[test]
+fn without_calls_a_ranges_gpu_time_is_unknown() -> Result<()> {
+    let (_, report) = run(&["--api", "none"], "init push step launch 5 a 100 pop")?;
+    assert_eq!(report.column("kernels", "count"), json!([5]));
+    assert_eq!(report.column("ranges", "gpu_ns"), json!([null]));
+    assert!(report.rows("calls").is_empty());
+    Ok(())
+}
+
+#[test]
+fn a_range_may_start_before_cuda_and_is_not_a_forked_childs() -> Result<()> {
+    let script =
+        "push early fork push own init launch 1 a 9 exit 0 parent wait init launch 2 a 9 pop";
+    let (_, report) = run(&[], script)?;
+    report.assert_whole();
+    assert_eq!(report.column("ranges", "name"), json!(["early", "own"]));
+    assert_eq!(report.column("ranges", "count"), json!([1, 1]));
+    assert_eq!(report.column("ranges", "kernels"), json!([2, 1]));
+
+    let (output, _) = run(&[], "push early pop")?;
+    assert_contains(text(&output.stderr), "no process used CUDA");
+    Ok(())
+}
+
+#[test]
+fn the_profiler_calls_open_and_close_windows() -> Result<()> {
+    let script = "init stop launch 1 out 9 start start push open launch 2 in 9 stop pop \
+                  launch 4 out 9 sleep 300 start launch 8 in 9";
+    let (_, report) = run(&["--profiler-api"], script)?;
+    report.assert_whole();
+    assert_eq!(report.column("kernels", "count"), json!([10]));
+    assert_eq!(report.column("processes", "windows"), json!([2]));
+    assert_eq!(report.column("ranges", "kernels"), json!([2]));
+
+    assert_eq!(
+        run(&[], script)?.1.column("kernels", "count"),
+        json!([10, 5])
+    );
+    let (output, _) = run(&["--profiler-api"], "init launch 1 out 9")?;
+    assert_contains(text(&output.stderr), "never called cudaProfilerStart");
+    Ok(())
+}
+
+#[test]
+fn a_delay_leaves_out_the_start() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let mut command = scripted(
+        &cuprof,
+        &["--delay", "3s"],
+        "init launch 1 early 9 read launch 2 late 9",
+    )?;
+    let (child, _) = start(&mut command)?;
+    await_report(&cuprof, |it| {
+        it.column("processes", "windows") == json!([1])
+    })?;
+    child.wait_with_output()?;
+    assert_eq!(
+        cuprof.report(&[])?.column("kernels", "name"),
+        json!(["late"])
+    );
+    Ok(())
+}
+
+#[test]
+fn a_duration_ends_the_recording_and_not_the_program() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = "fork read init launch 1 late 9 exit 0 parent init launch 2 early 9 read launch 1 late 9 wait exit 3";
+    let (child, _) = start(&mut scripted(&cuprof, &["--duration", "3"], script)?)?;
+    await_report(&cuprof, |it| it.0["complete"] == true)?;
+    let output = child.wait_with_output()?;
+    assert_eq!(output.status.code(), Some(3));
+    assert_contains(text(&output.stderr), "still running");
+    assert_eq!(
+        cuprof.report(&[])?.column("kernels", "name"),
+        json!(["early"])
+    );
+    Ok(())
+}
+
+#[test]
+fn zero_and_reversed_times_are_counted_and_kept_out_of_the_statistics() -> Result<()> {
+    let script = "init launch 10 a 500 launch 20 a 0 launch 30 a -7 launch 1 a 999000000000";
+    let (output, report) = run(&[], script)?;
+    let row = report.row("kernels", "a")?;
+    let found = json!([
+        row["count"],
+        row["untimed"],
+        row["total_ns"],
+        row["median_ns"],
+        row["p99_ns"]
+    ]);
+    assert_eq!(found, json!([61, 51, 5000, 500, 500]));
+    assert_contains(text(&output.stderr), "51 records have no time");
+    Ok(())
+}
+
+#[test]
+fn hostile_names_stay_text() -> Result<()> {
+    let name = OsStr::from_bytes(b"\"<b>\x1b[2J\n\xff\xc2\x9b\xe2\x80\xae");
+    let cuprof = Cuprof::new()?;
+    let mut command = scripted(&cuprof, &[], "init push")?;
+    command.arg(name).args(["launch", "2"]).arg(name).arg("9");
+    let summary = command.output()?.stderr;
+    assert_contains(
+        text(&summary),
+        "\"<b>\\u{1b}[2J\\n\u{fffd}\\u{9b}\\u{202e}\n",
+    );
+
+    let print = |flags: &[&str]| {
+        anyhow::Ok(
+            cuprof
+                .command()?
+                .args(["report", "test.cuprof"])
+                .args(flags)
+                .output()?,
+        )
+    };
+    let (json, error) = (
+        print(&["--json"])?.stdout,
+        print(&["--range", "\x1b"])?.stderr,
+    );
+    for output in [summary, json, error] {
+        assert_contains(text(&output), "<b>");
+        assert!(
+            !text(&output).contains(['\x1b', '\u{9b}', '\u{202e}']),
+            "{}",
+            text(&output)
+        );
+    }
+    let (report, kept) = (cuprof.report(&[])?, json!([name.to_string_lossy()]));
+    assert_eq!(report.column("kernels", "name"), kept);
+    assert_eq!(report.column("ranges", "name"), kept);
+    Ok(())
+}

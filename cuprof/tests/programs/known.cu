@@ -1,0 +1,190 @@
+// Work whose counts and sizes are known beforehand. The first argument chooses which.
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include <cuda_profiler_api.h>
+#include <nvtx3/nvToolsExt.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+constexpr size_t MiB = 1 << 20;
+
+__global__ void tick() {}
+
+__global__ void spin(unsigned microseconds) {
+    unsigned long long start, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    while (now - start < 1000ull * microseconds);
+}
+
+// It needs about `Values` registers. `Id` gives each launch a name of its own.
+template <int Id, int Values> __global__ void hold(float *memory) {
+    if (!memory) return;
+    float values[Values];
+#pragma unroll
+    for (int i = 0; i < Values; i++) values[i] = ((volatile float *)memory)[threadIdx.x + i];
+#pragma unroll
+    for (int i = 0; i < Values; i++) ((volatile float *)memory)[threadIdx.x + i] = values[Values - 1 - i];
+}
+
+struct Range {
+    Range(const char *name) { nvtxRangePushA(name); }
+    ~Range() { nvtxRangePop(); }
+};
+
+void finish() {
+    if (cudaDeviceSynchronize() || cudaGetLastError()) exit(99);
+}
+
+void ticks(int count) {
+    for (int i = 0; i < count; i++) tick<<<1, 32>>>();
+    finish();
+}
+
+void tour() {
+    nvtxNameOsThreadA(gettid(), "the main thread");
+    Range whole("tour");
+    char *device, *pinned, *pooled;
+    std::vector<char> pageable(32 * MiB);
+    cudaMalloc(&device, 64 * MiB);
+    cudaMallocHost(&pinned, 16 * MiB);
+    cudaMemset(device, 0, 64 * MiB);
+    cudaMemcpy(device, pageable.data(), 32 * MiB, cudaMemcpyHostToDevice);
+    ticks(1);
+    spin<<<1, 32>>>(1);
+    finish();
+    {
+        Range range("read a file");
+        usleep(300'000);
+    }
+    for (int step = 0; step < 50; step++) {
+        Range range("step");
+        spin<<<1000, 32>>>(200);
+        tick<<<1, 32>>>();
+    }
+    cudaMemcpy(pinned, device, 16 * MiB, cudaMemcpyDeviceToHost);
+    cudaFree(device);
+    cudaMallocAsync(&pooled, 8 * MiB, 0);
+    cudaFreeAsync(pooled, 0);
+    finish();
+}
+
+// Each range has one fault, but for the first.
+void faults() {
+    char *device;
+    std::vector<char> pageable(16 * MiB);
+    cudaMalloc(&device, 16 * MiB);
+    spin<<<1, 32>>>(1);
+    ticks(1);
+    auto repeat = [](const char *name, int count, auto work) {
+        Range range(name);
+        for (int i = 0; i < count; i++) work();
+        finish();
+    };
+    repeat("healthy", 200, [] { spin<<<1000, 32>>>(100); });
+    repeat("launch_bound", 2000, [] { tick<<<1, 32>>>(); });
+    repeat("waits_in_a_loop", 200, [] { spin<<<1000, 32>>>(5), finish(); });
+    repeat("small_grid", 50, [] { spin<<<2, 32>>>(200); });
+    repeat("pageable_copies", 5, [&] { cudaMemcpy(device, pageable.data(), 16 * MiB, cudaMemcpyHostToDevice); });
+}
+
+void graph(int nodes, int launches) {
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    cudaGraphExec_t instance;
+    cudaStreamCreate(&stream);
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    for (int i = 0; i < nodes; i++) tick<<<1, 32, 0, stream>>>();
+    cudaStreamEndCapture(stream, &graph);
+    cudaGraphInstantiate(&instance, graph, 0);
+    for (int i = 0; i < launches; i++) {
+        Range range("replay");
+        cudaGraphLaunch(instance, stream);
+    }
+    finish();
+}
+
+// Prints the kernel's name, and the driver's number of blocks for each SM.
+template <int Id, int Values> void occupy(int threads, int sharedBytes, int carveOut = -1, bool prefersL1 = false) {
+    auto kernel = hold<Id, Values>;
+    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sharedBytes);
+    if (carveOut >= 0) cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, carveOut);
+    if (prefersL1) cudaFuncSetCacheConfig(kernel, cudaFuncCachePreferL1);
+    int blocks = 0;
+    cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, sharedBytes);
+    kernel<<<1, threads, sharedBytes>>>(nullptr);
+    printf("hold<%d, %d>=%d\n", Id, Values, blocks);
+}
+
+void occupancy() {
+    occupy<0, 1>(256, 0);
+    occupy<1, 1>(32, 0);
+    occupy<2, 1>(700, 0);
+    occupy<3, 30>(96, 0);
+    occupy<4, 60>(160, 0);
+    occupy<5, 100>(64, 0);
+    occupy<6, 200>(128, 0);
+    occupy<7, 1>(64, 7000);
+    occupy<8, 1>(64, 16384);
+    occupy<9, 1>(128, 60000);
+    occupy<10, 1>(64, 7000, 25);
+    occupy<11, 1>(64, 40000, 10);
+    occupy<12, 1>(64, 3000, -1, true);
+    finish();
+}
+
+// Ten kernels are inside, and are still running when the program says stop.
+void profilerCalls() {
+    for (int inside : {7, 3}) {
+        ticks(5);
+        cudaProfilerStart();
+        for (int i = 0; i < inside; i++) spin<<<1, 32>>>(2000);
+        cudaProfilerStop();
+    }
+    ticks(5);
+}
+
+// A kernel and a line every 10 ms.
+void slowly(int count) {
+    for (int i = 1; i <= count; i++) {
+        ticks(1);
+        printf("%d\n", i);
+        fflush(stdout);
+        usleep(10'000);
+    }
+}
+
+template <class Work> void inChild(Work work) {
+    if (fork() == 0) work();
+    wait(nullptr);
+}
+
+// Three workers launch 1, 2 and 3 kernels, and their parent launches 4 and 4 more.
+void family() {
+    Range beforeCuda("the parent's");
+    inChild([] { ticks(1), exit(0); });
+    inChild([] { ticks(2), _exit(0); });
+    inChild([] { ticks(3), raise(SIGTERM); });
+    ticks(4);
+    inChild([] { exit(0); });
+    inChild([] { _exit(0); });
+    inChild([] { execlp("true", "true", nullptr); });
+    ticks(4);
+}
+
+int main(int count, char **words) {
+    std::string mode = count > 1 ? words[1] : "";
+    if (mode == "tour") tour();
+    else if (mode == "faults") faults();
+    else if (mode == "graph") graph(atoi(words[2]), atoi(words[3]));
+    else if (mode == "occupancy") occupancy();
+    else if (mode == "profiler-calls") profilerCalls();
+    else if (mode == "slowly") slowly(atoi(words[2]));
+    else if (mode == "family") family();
+    else return 2;
+}

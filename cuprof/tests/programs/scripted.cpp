@@ -1,0 +1,62 @@
+// A program for the fake CUPTI. It does what its arguments say, one after the other.
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <nvtx3/nvToolsExt.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+template <class... Arguments> void call(const char *variable, const char *function, Arguments... arguments) {
+    void *library = dlopen(getenv(variable), RTLD_NOW);
+    reinterpret_cast<void (*)(Arguments...)>(dlsym(library, function))(arguments...);
+}
+
+void launch(const char *name, long nanoseconds) { call("CUPTI_PATH", "fakeLaunch", name, nanoseconds); }
+
+void say(const std::string &line) { puts(line.c_str()), fflush(stdout); }
+
+sighandler_t olderHandler;
+void handle(int signal) {
+    if (olderHandler != SIG_DFL) olderHandler(signal);
+    write(1, "handled\n", 8);
+}
+
+int main(int, char **words) {
+    auto next = [&] { return *++words; };
+    auto number = [&] { return atol(next()); };
+    while (next()) {
+        std::string word = *words;
+        if (word == "init") call("CUDA_INJECTION64_PATH", "InitializeInjection");  // As cuInit does.
+        else if (word == "push") nvtxRangePushA(next());
+        else if (word == "pop") nvtxRangePop();
+        else if (word == "start" || word == "stop") call("CUPTI_PATH", "fakeProfilerCall", word == "start");
+        else if (word == "take-over") call("CUPTI_PATH", "fakeTakeOver");
+        else if (word == "drop") call("CUPTI_PATH", "fakeDrop", number());
+        else if (word == "map") mmap(nullptr, 1, PROT_READ, MAP_SHARED, open(next(), O_RDONLY | O_CREAT, 0600), 0);
+        else if (word == "say") say(next());
+        else if (word == "pid") say(std::to_string(getpid()));
+        else if (word == "sleep") usleep(1000 * number());
+        else if (word == "read") getchar();
+        else if (word == "exit") exit(number());
+        else if (word == "_exit") _exit(number());
+        else if (word == "exec") execlp("true", "true", nullptr);
+        else if (word == "raise") raise(number());
+        else if (word == "handle") olderHandler = signal(number(), handle);
+        else if (word == "wait") wait(nullptr);
+        else if (word == "launch") {  // COUNT NAME NANOSECONDS
+            long count = number();
+            const char *name = next();
+            for (long nanoseconds = number(); count--;) launch(name, nanoseconds);
+        } else if (word == "slowly") {  // A kernel and a line every 10 ms.
+            for (long count = number(); count--; usleep(10'000)) launch("slow", 1000), say("launched");
+        } else if (word == "fork") {  // The child does what follows, and the parent goes on after "parent".
+            if (fork()) while (std::string(next()) != "parent");
+        } else abort();
+    }
+}

@@ -1,0 +1,21 @@
+//! `cuprof`, around the unchanged programs of `cuprof/tests/programs/`.
+
+mod nvcc;
+mod python;
+
+use anyhow::{Context, Result};
+use fixtures::Case;
+use serde_json::Value;
+
+pub fn cases() -> Vec<Case> {
+    [nvcc::cases(), python::cases()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn number(value: &Value) -> Result<f64> {
+    value
+        .as_f64()
+        .with_context(|| format!("{value} is no number"))
+}

@@ -1,0 +1,286 @@
+//! A CUDA C++ program with the static runtime.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::Result;
+use fixtures::{Case, Cuprof, NotRun, assert_contains, send_signal, stdout_of};
+use serde_json::json;
+
+use super::number;
+use crate::{assert_near, gpu};
+
+const SOURCE: &str = include_str!("../../../../cuprof/tests/programs/known.cu");
+
+pub fn cases() -> Vec<Case> {
+    fixtures::cases!["cuprof":
+        the_report_has_what_the_program_did,
+        the_choice_of_calls_changes_only_the_calls,
+        each_fault_is_found_in_its_range_and_nowhere_else,
+        occupancy_is_the_drivers,
+        millions_of_a_graphs_kernels_are_tied_to_their_launches,
+        only_what_is_between_the_profiler_calls_is_recorded,
+        a_window_is_summed_up_while_the_program_runs_on,
+        each_of_a_family_is_recorded_however_it_ends,
+        a_killed_program_loses_at_most_a_second,
+        a_process_that_injection_missed_is_named,
+        the_doctor_finds_that_recording_works,
+    ]
+}
+
+/// It is compiled once, and kept beside the test.
+fn program() -> Result<PathBuf> {
+    let capability = gpu()?.compute_capability();
+    let architecture = format!("-arch=sm_{}{}", capability.major(), capability.minor());
+    let mut hasher = DefaultHasher::new();
+    (SOURCE, &architecture).hash(&mut hasher);
+    let path = env::current_exe()?.with_file_name(format!("known-{:x}", hasher.finish()));
+    if !path.exists() {
+        if Command::new("nvcc").arg("--version").output().is_err() {
+            return Err(NotRun::because("needs nvcc"));
+        }
+        let source = path.with_extension("cu");
+        fs::write(&source, SOURCE)?;
+        let mut nvcc = Command::new("nvcc");
+        nvcc.args([&architecture, "-std=c++17", "-cudart=static", "-ldl", "-o"]);
+        stdout_of(nvcc.args([&path, &source]))?;
+    }
+    Ok(path)
+}
+
+/// With what the program printed.
+fn record(flags: &[&str], arguments: &[&str]) -> Result<(Cuprof, String)> {
+    let (program, cuprof) = (program()?, Cuprof::new()?);
+    let stdout = stdout_of(cuprof.record(flags)?.arg(program).args(arguments))?;
+    Ok((cuprof, stdout))
+}
+
+/// It names its thread and starts a range before its first CUDA call.
+fn the_report_has_what_the_program_did() -> Result<()> {
+    let (cuprof, _) = record(&[], &["tour"])?;
+    let report = cuprof.report(&[])?;
+    report.assert_whole();
+    assert_eq!(report.column("gpus", "name"), json!([gpu()?.name()]));
+    assert_eq!(report.column("kernels", "name"), json!(["spin", "tick"]));
+    assert_eq!(report.column("kernels", "count"), json!([51, 51]));
+    assert_near(
+        number(&report.row("kernels", "spin")?["median_ns"])?,
+        200e3,
+        3.0,
+    );
+
+    for (kind, mib, pageable) in [
+        ("host_to_device", 32, true),
+        ("device_to_host", 16, false),
+        ("memset", 64, false),
+    ] {
+        let row = report.row("copies", kind)?;
+        assert_eq!(
+            json!([row["count"], row["bytes"], row["pageable"]]),
+            json!([1, mib << 20, pageable])
+        );
+    }
+    assert_eq!(
+        report.row("memory", "device")?["peak_bytes"],
+        64 << 20,
+        "{report}"
+    );
+    assert_eq!(
+        report.row("memory", "pinned")?["peak_bytes"],
+        16 << 20,
+        "{report}"
+    );
+    assert_eq!(
+        report.row("calls", "cudaLaunchKernel")?["count"],
+        102,
+        "{report}"
+    );
+
+    assert_eq!(
+        report.column("ranges", "name"),
+        json!(["tour", "step", "read a file"])
+    );
+    assert_eq!(report.column("ranges", "count"), json!([1, 50, 1]));
+    assert_eq!(report.column("ranges", "kernels"), json!([102, 100, 0]));
+    assert_near(
+        number(&report.row("ranges", "step")?["gpu_ns"])?,
+        50.0 * 202e3,
+        3.0,
+    );
+    assert_eq!(report.0["gaps"][0]["range"], "read a file", "{report}");
+    assert!(number(&report.0["gaps"][0]["duration_ns"])? >= 300e6);
+
+    let steps = cuprof.report(&["--range", "step"])?;
+    assert_eq!(steps.column("kernels", "count"), json!([50, 50]));
+    assert!(steps.rows("copies").is_empty(), "{steps}");
+    Ok(())
+}
+
+fn the_choice_of_calls_changes_only_the_calls() -> Result<()> {
+    let slowly = |flags| record(flags, &["slowly", "5"])?.0.report(&[]);
+    let (none, all) = (slowly(&["--api", "none"])?, slowly(&["--api", "all"])?);
+    for report in [&none, &all] {
+        report.assert_whole();
+        assert_eq!(report.column("kernels", "count"), json!([5]));
+    }
+    assert!(none.rows("calls").is_empty(), "{none}");
+    assert_eq!(all.row("calls", "cudaGetLastError")?["count"], 5);
+    Ok(())
+}
+
+fn each_fault_is_found_in_its_range_and_nowhere_else() -> Result<()> {
+    let (cuprof, _) = record(&[], &["faults"])?;
+    let healthy = cuprof.report(&["--range", "healthy"])?;
+    assert!(healthy.rows("findings").is_empty(), "{healthy}");
+    for fault in [
+        "launch_bound",
+        "waits_in_a_loop",
+        "small_grid",
+        "pageable_copies",
+    ] {
+        let report = cuprof.report(&["--range", fault])?;
+        assert_eq!(
+            report.column("findings", "kind"),
+            json!([fault]),
+            "{report}"
+        );
+    }
+    Ok(())
+}
+
+fn occupancy_is_the_drivers() -> Result<()> {
+    let (cuprof, stdout) = record(&[], &["occupancy"])?;
+    let report = cuprof.report(&[])?;
+    assert_eq!(stdout.lines().count(), 13);
+    for line in stdout.lines() {
+        let (name, blocks) = line.split_once('=').unwrap();
+        let row = report.row("kernels", name)?;
+        assert_eq!(
+            row["occupancy"]["blocks_per_sm"],
+            blocks.parse::<u32>()?,
+            "{row}"
+        );
+    }
+    let limits = report.column("kernels", "occupancy").to_string();
+    for limit in ["null", "registers", "shared_memory", "block_size"] {
+        assert_contains(&limits, limit);
+    }
+    Ok(())
+}
+
+fn millions_of_a_graphs_kernels_are_tied_to_their_launches() -> Result<()> {
+    let report = record(&[], &["graph", "500", "4000"])?.0.report(&[])?;
+    assert_eq!(report.0["complete"], true, "{report}");
+    assert_eq!(report.column("graphs", "launches"), json!([4000]));
+    for table in ["graphs", "ranges", "gpus"] {
+        assert_eq!(
+            report.column(table, "kernels"),
+            json!([2_000_000]),
+            "{report}"
+        );
+    }
+    // CUPTI may leave some without times. Those are shown, and spoil no statistic.
+    let tick = report.row("kernels", "tick")?;
+    assert_eq!(tick["untimed"], report.0["loss"]["untimed_records"]);
+    assert_eq!(tick["untimed"] == 0, report.rows("warnings").is_empty());
+    let mean = number(&tick["total_ns"])? / (2e6 - number(&tick["untimed"])?);
+    assert_near(mean, number(&tick["median_ns"])?, 30.0);
+    Ok(())
+}
+
+fn only_what_is_between_the_profiler_calls_is_recorded() -> Result<()> {
+    let report = record(&["--profiler-api"], &["profiler-calls"])?
+        .0
+        .report(&[])?;
+    report.assert_whole();
+    assert_eq!(report.column("processes", "windows"), json!([2]));
+    assert_eq!(report.column("kernels", "count"), json!([10]), "{report}");
+    assert_near(
+        number(&report.row("kernels", "spin")?["total_ns"])?,
+        20e6,
+        1.0,
+    );
+    Ok(())
+}
+
+fn a_window_is_summed_up_while_the_program_runs_on() -> Result<()> {
+    let (program, cuprof) = (program()?, Cuprof::new()?);
+    let mut command = cuprof.record(&["--delay", "1.5", "--duration", "500ms"])?;
+    command.arg(program).args(["slowly", "100000"]);
+    let mut running = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let mut lines = BufReader::new(running.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.is_ok_and(|it| it.ends_with("still running"))));
+
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.0["complete"], true, "{report}");
+    assert!(
+        (1.0..=51.0).contains(&number(&report.row("kernels", "tick")?["count"])?),
+        "{report}"
+    );
+    assert!(cuprof.report(&["--to", "1.5"])?.rows("kernels").is_empty());
+    send_signal("TERM", running.id())?;
+    assert_eq!(running.wait()?.signal(), Some(15));
+    Ok(())
+}
+
+fn each_of_a_family_is_recorded_however_it_ends() -> Result<()> {
+    let report = record(&[], &["family"])?.0.report(&[])?;
+    report.assert_whole();
+    assert_eq!(report.column("gpus", "kernels"), json!([1, 2, 3, 8]));
+    assert_eq!(report.rows("processes").len(), 4);
+    assert_eq!(report.column("ranges", "count"), json!([1]), "{report}");
+    assert_eq!(report.column("ranges", "kernels"), json!([8]), "{report}");
+    Ok(())
+}
+
+fn a_killed_program_loses_at_most_a_second() -> Result<()> {
+    let (program, cuprof) = (program()?, Cuprof::new()?);
+    let mut command = cuprof.record(&[])?;
+    command
+        .args(["bash", "-c", "echo $$; exec \"$0\" slowly 100000"])
+        .arg(program);
+    let mut running = command.stdout(Stdio::piped()).spawn()?;
+    let mut lines = BufReader::new(running.stdout.take().unwrap()).lines();
+    let pid = lines.next().unwrap()?;
+    lines.nth(129).unwrap()?;
+    send_signal("KILL", pid)?;
+    let launched = 130 + lines.count();
+    assert_eq!(running.wait()?.signal(), Some(9));
+
+    let report = cuprof.report(&[])?;
+    report.assert_incomplete("SIGKILL");
+    let recorded = number(&report.row("kernels", "tick")?["count"])? as usize;
+    assert!(
+        (launched - 100..=launched + 1).contains(&recorded),
+        "{recorded} of {launched}"
+    );
+    Ok(())
+}
+
+fn a_process_that_injection_missed_is_named() -> Result<()> {
+    let (program, cuprof) = (program()?, Cuprof::new()?);
+    let mut command = cuprof.record(&[])?;
+    command
+        .args(["env", "--unset=CUDA_INJECTION64_PATH"])
+        .arg(program);
+    let output = command.args(["slowly", "60"]).output()?;
+    assert_eq!(output.stdout.lines().count(), 60);
+    assert_contains(&String::from_utf8(output.stderr)?, "injection failed");
+    cuprof.report(&[])?.assert_incomplete("injection failed");
+    Ok(())
+}
+
+fn the_doctor_finds_that_recording_works() -> Result<()> {
+    let name = gpu()?.name().to_owned();
+    let output = stdout_of(Cuprof::new()?.command()?.arg("doctor"))?;
+    assert_contains(&output, &name);
+    assert_contains(&output, "record     yes");
+    Ok(())
+}

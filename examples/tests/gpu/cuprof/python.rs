@@ -1,0 +1,238 @@
+//! Python's frameworks, which bring their own CUPTI.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::process::Command;
+use std::{env, fs, ptr};
+
+use anyhow::Result;
+use cupti_safe::Library;
+use fixtures::{Case, Cuprof, NotRun, Report, stdout_of};
+use serde_json::json;
+
+use super::number;
+use crate::{assert_near, gpu};
+
+const PYTORCH: &str = include_str!("../../../../cuprof/tests/programs/pytorch_work.py");
+const JAX: &str = include_str!("../../../../cuprof/tests/programs/jax_work.py");
+const CUPY: &str = include_str!("../../../../cuprof/tests/programs/cupy_work.py");
+const TRITON: &str = include_str!("../../../../cuprof/tests/programs/triton_work.py");
+
+pub fn cases() -> Vec<Case> {
+    fixtures::cases!["cuprof_python":
+        pytorchs_kernels_are_those_that_its_own_profiler_sees,
+        torch_compile,
+        pytorchs_graphs,
+        data_loader_workers_are_left_alone,
+        a_launchers_workers_have_their_ranks,
+        multiprocessings_workers_lose_nothing,
+        a_profiler_that_takes_the_records_is_noticed,
+        jax,
+        cupy,
+        triton,
+    ]
+}
+
+/// A folder with `source` as `work.py`, if Python has `module`.
+fn prepare(module: &str, source: &str) -> Result<Cuprof> {
+    gpu()?;
+    let ask = |code: &str| stdout_of(Command::new("python3").args(["-c", code]));
+    if ask(&format!(
+        "import importlib.util as it; assert it.find_spec('{module}')"
+    ))
+    .is_err()
+    {
+        return Err(NotRun::because(format!("needs Python's {module}")));
+    }
+    // CUPTI_PATH has no say here, so a matrix runs these in the one column that is true.
+    let version_of = |it| {
+        ask(&format!(
+            "import importlib.metadata as it; print(it.version('{it}'))"
+        ))
+    };
+    if let Ok(own) =
+        version_of("nvidia-cuda-cupti").or_else(|_| version_of("nvidia-cuda-cupti-cu12"))
+        && env::var_os("CUPTI_PATH").is_some()
+        && !own.starts_with(&format!("{}.", Library::load()?.version()))
+    {
+        return Err(NotRun::because(format!(
+            "Python brings its own CUPTI, {}",
+            own.trim()
+        )));
+    }
+    let cuprof = Cuprof::new()?;
+    fs::write(cuprof.folder().join("work.py"), source)?;
+    Ok(cuprof)
+}
+
+fn record(module: &str, source: &str, arguments: &[&str]) -> Result<Cuprof> {
+    let cuprof = prepare(module, source)?;
+    let mut command = cuprof.record(&[])?;
+    // JAX would take most of the GPU's memory.
+    command.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
+    stdout_of(command.arg("python3").args(arguments))?;
+    Ok(cuprof)
+}
+
+/// The range `measured` of one of the PyTorch program's functions.
+fn measured(function: &str) -> Result<Report> {
+    let cuprof = record("torch", PYTORCH, &["work.py", function])?;
+    cuprof.report(&[])?.assert_whole();
+    cuprof.report(&["--range", "measured"])
+}
+
+fn pytorchs_kernels_are_those_that_its_own_profiler_sees() -> Result<()> {
+    let cuprof = record("torch", PYTORCH, &["work.py", "eager"])?;
+    let mut python = Command::new("python3");
+    python
+        .current_dir(cuprof.folder())
+        .args(["work.py", "eager_under_torch_profiler"]);
+    let launches: Vec<(String, f64)> = serde_json::from_str(&stdout_of(&mut python)?)?;
+    let mut theirs = BTreeMap::new();
+    for (name, _) in &launches {
+        *theirs
+            .entry(demangled_as_pytorch_does(name)?)
+            .or_insert(0.0) += 1.0;
+    }
+
+    let report = cuprof.report(&["--range", "measured"])?;
+    report.assert_whole();
+    let (mut ours, mut total) = (BTreeMap::new(), 0.0);
+    for row in report.rows("kernels") {
+        assert!(!row["name"].as_str().unwrap().starts_with("_Z"), "{row}");
+        let name = demangled_as_pytorch_does(row["symbol"].as_str().unwrap())?;
+        *ours.entry(name).or_insert(0.0) += number(&row["count"])?;
+        total += number(&row["total_ns"])?;
+    }
+    assert!(launches.len() > 5000);
+    assert_eq!(ours, theirs);
+    let their_total: f64 = launches
+        .iter()
+        .map(|(_, microseconds)| microseconds * 1e3)
+        .sum();
+    assert_near(total, their_total, 5.0);
+    // That includes the backward pass, which another thread launches.
+    assert_eq!(report.column("ranges", "kernels"), json!([launches.len()]));
+
+    let whole = cuprof.report(&[])?.0;
+    let bytes = number(&whole["recordings"][0]["bytes"])? / number(&whole["gpus"][0]["kernels"])?;
+    assert!(bytes <= 16.0, "{bytes} bytes for each kernel");
+    let (names, apart) = (ours.len(), 100.0 * (total / their_total - 1.0));
+    println!(
+        "{} kernels of {names} names, {apart:+.1}% in time, {bytes:.1} bytes each",
+        launches.len()
+    );
+    Ok(())
+}
+
+fn demangled_as_pytorch_does(name: &str) -> Result<String> {
+    type Demangle =
+        unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
+    let (mangled, mut status) = (CString::new(name)?, 0);
+    // SAFETY: the C++ ABI gives the function this type. Its result is null or a string, which is leaked.
+    unsafe {
+        let library = libloading::Library::new("libstdc++.so.6")?;
+        let demangle = library.get::<Demangle>("__cxa_demangle")?;
+        let text = demangle(
+            mangled.as_ptr(),
+            ptr::null_mut(),
+            ptr::null_mut(),
+            &mut status,
+        );
+        Ok(match text.is_null() {
+            true => name.to_owned(),
+            false => CStr::from_ptr(text).to_str()?.to_owned(),
+        })
+    }
+}
+
+fn torch_compile() -> Result<()> {
+    let report = measured("compiled")?;
+    assert_eq!(report.column("kernels", "count"), json!([12]));
+    report.row("kernels", "triton_poi_fused").map(drop)
+}
+
+fn pytorchs_graphs() -> Result<()> {
+    let report = measured("graphs")?;
+    assert_eq!(report.column("graphs", "launches"), json!([20]));
+    assert_eq!(report.column("graphs", "kernels"), json!([60]));
+    assert_eq!(report.row("kernels", "_add<float>")?["count"], 60);
+    Ok(())
+}
+
+fn data_loader_workers_are_left_alone() -> Result<()> {
+    let report = measured("data_loader")?;
+    assert_eq!(report.rows("processes").len(), 1);
+    assert_eq!(report.column("kernels", "count"), json!([16]));
+    let uploads = report.row("copies", "host_to_device")?;
+    assert_eq!(
+        json!([uploads["count"], uploads["bytes"], uploads["pageable"]]),
+        json!([16, 64 << 10, false])
+    );
+    Ok(())
+}
+
+fn a_launchers_workers_have_their_ranks() -> Result<()> {
+    let launcher = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+    ];
+    let cuprof = record(
+        "torch",
+        PYTORCH,
+        &[&launcher[..], &["work.py", "one_rank"]].concat(),
+    )?;
+    let report = cuprof.report(&["--range", "measured"])?;
+    report.assert_whole();
+    assert_eq!(report.column("ranks", "rank"), json!([0, 1]));
+    for gpu in report.rows("gpus") {
+        let process = &report.rows("processes")[number(&gpu["process"])? as usize];
+        assert_eq!(
+            number(&gpu["kernels"])?,
+            10.0 * (1.0 + number(&process["rank"])?)
+        );
+    }
+    Ok(())
+}
+
+fn multiprocessings_workers_lose_nothing() -> Result<()> {
+    let kernels = measured("pool")?.column("gpus", "kernels");
+    assert!(
+        kernels == json!([10, 20]) || kernels == json!([20, 10]),
+        "{kernels}"
+    );
+    Ok(())
+}
+
+fn a_profiler_that_takes_the_records_is_noticed() -> Result<()> {
+    let report = record("torch", PYTORCH, &["work.py", "profiles_itself"])?.report(&[])?;
+    report.assert_incomplete("another profiler in the program took CUPTI's records");
+    assert_eq!(report.row("kernels", "_add<float>")?["count"], 5);
+    Ok(())
+}
+
+fn ran_25_times(module: &str, source: &str, kernel: &str) -> Result<()> {
+    let report = record(module, source, &["work.py"])?.report(&[])?;
+    report.assert_whole();
+    assert_eq!(report.row("kernels", kernel)?["count"], 25, "{report}");
+    let path = report.column("processes", "cupti_path").to_string();
+    assert!(
+        path.contains("-packages/"),
+        "it took {path}, and not Python's"
+    );
+    Ok(())
+}
+
+fn jax() -> Result<()> {
+    ran_25_times("jax", JAX, "add_fusion")
+}
+
+fn cupy() -> Result<()> {
+    ran_25_times("cupy", CUPY, "add_one")
+}
+
+fn triton() -> Result<()> {
+    ran_25_times("triton", TRITON, "add_one")
+}
