@@ -97,6 +97,7 @@ fn troubleshooting_quotes_real_messages() -> Result<()> {
     let mut sources = vec![workspace().join("examples/activity_trace.rs")];
     sources.extend(files_below("cupti-sys/src", "rs")?);
     sources.extend(files_below("cupti-safe/src", "rs")?);
+    sources.extend(files_below("cuprof/src", "rs")?);
     let code: String = sources.into_iter().map(read).collect::<Result<_>>()?;
     for message in find_all(r"(?m)^### `(.*)`$", &read("book/src/troubleshooting.md")?)? {
         ensure!(code.contains(&message), "nothing prints {message:?}");

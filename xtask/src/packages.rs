@@ -1,32 +1,32 @@
-//! Tests that the libraries work where users get them: as packages, and from git.
+//! Tests that the libraries and `cuprof` work where users get them: as packages, and from git.
 
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use fixtures::{Release, cargo, stdout_of, workspace};
+use fixtures::{Libcuda, Machine, Release, cargo, stdout_of, workspace};
 
 use crate::new::{Source, write_crate};
 
-const LIBRARIES: [&str; 2] = ["cupti-sys", "cupti-safe"];
+const PACKAGES: [&str; 3] = ["cupti-sys", "cupti-safe", "cuprof"];
 
 pub fn test() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     from_packages(scratch.path())?;
-    println!("a new crate runs with the packaged libraries");
+    println!("from the packages, a new crate runs and cuprof installs");
     from_git(scratch.path())?;
-    println!("a new crate runs with the libraries from git");
+    println!("from git, a new crate runs and cuprof installs");
     Ok(())
 }
 
 fn from_packages(scratch: &Path) -> Result<()> {
     let (target, mut package) = (scratch.join("target"), cargo("package"));
-    package.args(LIBRARIES.map(|name| format!("--package={name}")));
+    package.args(PACKAGES.map(|name| format!("--package={name}")));
     package.args(["--locked", "--allow-dirty", "--target-dir"]);
     ensure!(package.arg(&target).status()?.success(), "packaging failed");
 
-    let [sys, safe] = LIBRARIES.map(|name| format!("{name}-{}", env!("CARGO_PKG_VERSION")));
-    for name in [&sys, &safe] {
+    let [sys, safe, cuprof] = PACKAGES.map(|name| format!("{name}-{}", env!("CARGO_PKG_VERSION")));
+    for name in [&sys, &safe, &cuprof] {
         let (archive, mut tar) = (format!("target/package/{name}.crate"), Command::new("tar"));
         stdout_of(tar.current_dir(scratch).args(["-xzf", &archive]))?;
         for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
@@ -34,10 +34,22 @@ fn from_packages(scratch: &Path) -> Result<()> {
             ensure!(is_there, "{name} has no {file}");
         }
     }
-    // The packaged cupti-safe asks the registry for cupti-sys.
-    let patch = format!("--config=patch.crates-io.cupti-sys.path='../{sys}'");
+    // Each package asks the registry for the one before it.
+    let patch = |name: &str, folder: &str| {
+        format!(
+            "--config=patch.crates-io.{name}.path={:?}",
+            scratch.join(folder)
+        )
+    };
+    let patches = [patch("cupti-sys", &sys), patch("cupti-safe", &safe)];
     let source = Source::Path(scratch.join(safe));
-    use_from_a_new_crate(&scratch.join("from-packages"), &source, &[&patch])
+    use_from_a_new_crate(&scratch.join("from-packages"), &source, &[&patches[0]])?;
+    install_cuprof(
+        cargo("install")
+            .args(patches)
+            .arg("--path")
+            .arg(scratch.join(cuprof)),
+    )
 }
 
 /// The repository is made for the purpose, so that it has what is not yet committed.
@@ -50,13 +62,33 @@ fn from_git(scratch: &Path) -> Result<()> {
         stdout_of(git.args(arguments.split(' ')))
     };
     git("init --bare")?;
-    git("--work-tree=. add Cargo.toml cupti-sys cupti-safe examples fixtures xtask LICENSE-*")?;
+    git(
+        "--work-tree=. add Cargo.toml cupti-sys cupti-safe cuprof examples fixtures xtask LICENSE-*",
+    )?;
     git("--work-tree=. commit --no-gpg-sign --no-verify --message=Test")?;
-    let source = Source::Git {
-        url: format!("file://{}", repository.display()),
-        rev: git("rev-parse HEAD")?.trim_end().to_owned(),
-    };
-    use_from_a_new_crate(&scratch.join("from-git"), &source, &[])
+    let url = format!("file://{}", repository.display());
+    install_cuprof(cargo("install").args(["--git", &url, "cuprof"]))?;
+    let rev = git("rev-parse HEAD")?.trim_end().to_owned();
+    use_from_a_new_crate(&scratch.join("from-git"), &Source::Git { url, rev }, &[])
+}
+
+/// The installed file has to load as a library, and to report where there is no CUDA.
+fn install_cuprof(install: &mut Command) -> Result<()> {
+    let machine = Machine::new(Libcuda::Absent)?;
+    install
+        .current_dir(machine.home())
+        .arg("--debug")
+        .arg("--root")
+        .arg(machine.home());
+    stdout_of(install.env("CARGO_TARGET_DIR", workspace().join("target/copied")))?;
+
+    let cuprof = || machine.command(machine.home().join("bin/cuprof"));
+    let checks = String::from_utf8(cuprof()?.arg("doctor").output()?.stdout)?;
+    ensure!(checks.contains("injection  yes"), "{checks}");
+    let sample = workspace().join("cuprof/samples/train.cuprof");
+    let report = stdout_of(cuprof()?.arg("report").arg(sample))?;
+    ensure!(report.contains("NVIDIA H100"), "{report}");
+    Ok(())
 }
 
 fn use_from_a_new_crate(folder: &Path, source: &Source, flags: &[&str]) -> Result<()> {

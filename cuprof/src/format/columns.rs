@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Detail, Event};
+use super::{Detail, Event, MAX_LABEL_BYTES};
 
 pub const MAX_EVENTS: usize = 16_384;
 
@@ -52,6 +52,7 @@ pub fn decode(mut bytes: &[u8]) -> Result<Vec<Event>> {
     let count: usize = take(&mut bytes, 1)?[0];
     ensure!(count <= MAX_EVENTS, "a block has too many events");
     let details: Vec<Detail> = take(&mut bytes, count)?;
+    ensure!(!details.iter().any(is_too_long), "a text is too long");
     let ids: Vec<i32> = take(&mut bytes, count)?;
     let starts: Vec<i64> = take(&mut bytes, count)?;
     let durations: Vec<u64> = take(&mut bytes, count)?;
@@ -68,6 +69,15 @@ pub fn decode(mut bytes: &[u8]) -> Result<Vec<Event>> {
         event
     });
     Ok(events.collect())
+}
+
+/// A text was cut before it became UTF-8, in which a character has up to four bytes.
+fn is_too_long(detail: &Detail) -> bool {
+    let (Detail::RangeStart(label) | Detail::Mark(label) | Detail::ThreadName(label)) = detail
+    else {
+        return false;
+    };
+    label.text.len().max(label.domain.len()) > 4 * MAX_LABEL_BYTES
 }
 
 fn put(bytes: &mut Vec<u8>, column: impl IntoIterator<Item = impl Serialize>) {

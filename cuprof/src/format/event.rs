@@ -4,6 +4,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A longer text of NVTX's is cut.
+pub const MAX_LABEL_BYTES: usize = 1 << 10;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     /// If CUPTI gave no start, this is only nearby, and there is no duration.
@@ -21,6 +24,7 @@ impl Event {
     }
 }
 
+// ANCHOR: detail
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Detail {
     Call(Call),
@@ -130,3 +134,4 @@ pub struct Label {
     pub domain: String,
     pub text: String,
 }
+// ANCHOR_END: detail

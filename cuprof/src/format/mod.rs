@@ -15,7 +15,8 @@ mod writer;
 
 pub use block::{Block, Compression, Contents};
 pub use event::{
-    Allocation, Call, Detail, Direction, Event, Kernel, Label, Place, Pool, Role, Task, Work,
+    Allocation, Call, Detail, Direction, Event, Kernel, Label, MAX_LABEL_BYTES, Place, Pool, Role,
+    Task, Work,
 };
 pub use note::{ApiDetail, Device, End, Identity, Note, Run, WindowEnd};
 pub use reader::{Process, Recording};

@@ -1,7 +1,7 @@
 //! The guest's end of the [link](crate::link).
 
 use std::fmt::Display;
-use std::io::Read;
+use std::io::{self, ErrorKind, Read};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
@@ -29,20 +29,21 @@ impl Connection {
     pub fn open(invitation: &Invitation) -> Option<(Self, Order)> {
         let socket = UnixStream::connect_addr(&invitation.address().ok()?).ok()?;
         socket.set_write_timeout(Some(PATIENCE)).ok()?;
-        socket.set_read_timeout(Some(PATIENCE)).ok()?;
         let sending = Mutex::new(());
         let connection = Self { socket, sending };
         connection.write(&invitation.secret.to_le_bytes());
-        let order = connection.next_order()?;
-        connection.socket.set_read_timeout(None).ok()?;
+        let order = connection.next_order(PATIENCE).ok()??;
         Some((connection, order))
     }
 
-    /// `None` when it is time to stop for good.
-    pub fn next_order(&self) -> Option<Order> {
+    /// `None` if none came in time. An error means that it is time to stop for good.
+    pub fn next_order(&self, patience: Duration) -> io::Result<Option<Order>> {
         let mut byte = [0];
-        (&self.socket).read_exact(&mut byte).ok()?;
-        Some(byte[0].into())
+        self.socket.set_read_timeout(Some(patience))?;
+        match (&self.socket).read_exact(&mut byte) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+            read => read.map(|()| Some(byte[0].into())),
+        }
     }
 
     pub fn send(&self, contents: Contents) {

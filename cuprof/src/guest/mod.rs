@@ -1,15 +1,15 @@
 //! The part of cuprof that runs inside the profiled program.
 //!
-//! It prints nothing and opens no file. Whatever goes wrong, it tells `cuprof record` if it can,
+//! It prints nothing and writes no file. Whatever goes wrong, it tells `cuprof record` if it can,
 //! and the program runs on.
 
 mod connection;
-mod early;
+pub mod ranges;
 mod recorder;
 mod translator;
 mod window;
 
-use std::sync::{Once, OnceLock};
+use std::sync::Once;
 use std::{env, process};
 
 use cupti_safe::Library;
@@ -23,16 +23,16 @@ use connection::Connection;
 pub fn arrive() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        let early = early::finish();
         let Some(invitation) = Invitation::inherited() else {
             return;
         };
         let Some((connection, order)) = Connection::open(&invitation) else {
             return;
         };
-        connection.note(Note::Process(identity()));
-        match cupti() {
-            Ok(_) => recorder::start(invitation, connection, order, early),
+        let cupti = load_cupti();
+        connection.note(Note::Process(identity(cupti.as_ref().ok())));
+        match cupti {
+            Ok(_) => recorder::start(invitation, connection, order),
             Err(error) => {
                 connection.complain(error);
                 connection.close();
@@ -41,24 +41,21 @@ pub fn arrive() {
     });
 }
 
-/// The program is about to use NVTX. Says whether CUPTI is ready for that.
+/// The program is about to use NVTX, perhaps long before CUDA. Says whether we want to hear of it.
 pub fn expect_nvtx() -> bool {
-    Invitation::inherited().is_some() && cupti().is_ok() && early::start()
+    let invitation = Invitation::inherited();
+    invitation.map(|it| ranges::begin(it.clock)).is_some()
 }
 
-/// The process's CUPTI, with the clock and the thread ids that a recording has.
-fn cupti() -> &'static cupti_safe::Result<Library> {
-    static CUPTI: OnceLock<cupti_safe::Result<Library>> = OnceLock::new();
-    CUPTI.get_or_init(|| {
-        let cupti = Library::load()?;
-        cupti.use_monotonic_clock()?;
-        cupti.use_system_thread_ids()?;
-        Ok(cupti)
-    })
+/// With the clock and the thread ids that a recording has.
+fn load_cupti() -> cupti_safe::Result<Library> {
+    let cupti = Library::load()?;
+    cupti.use_monotonic_clock()?;
+    cupti.use_system_thread_ids()?;
+    Ok(cupti)
 }
 
-fn identity() -> Identity {
-    let cupti = cupti().as_ref().ok();
+fn identity(cupti: Option<&Library>) -> Identity {
     Identity {
         pid: process::id(),
         rank: own_rank(),

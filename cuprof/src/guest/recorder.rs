@@ -1,17 +1,20 @@
 //! Decides when the process is traced: while `cuprof record` orders it, and the program agrees.
 
 use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::time::Duration;
 use std::{mem, thread};
 
 use cupti_safe::callback::{Call, Callbacks};
 use cupti_safe::{Context, Functions};
 
 use super::connection::Connection;
-use super::early::EarlyRecords;
+use super::ranges::{self, Ranges};
 use super::translator::Translator;
 use super::window::Window;
 use crate::link::{Invitation, Order};
 use crate::os::{last_words, signals};
+
+const TENDING_PERIOD: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 struct Recorder {
@@ -28,16 +31,11 @@ struct State {
     program_agrees: bool,
     has_failed: bool,
     window: Option<Window>,
-    /// For a window that opens at once.
-    early: Option<EarlyRecords>,
 }
 
-pub fn start(
-    invitation: Invitation,
-    connection: Connection,
-    order: Order,
-    early: Option<EarlyRecords>,
-) {
+pub fn start(invitation: Invitation, connection: Connection, order: Order) {
+    ranges::begin(invitation.clock);
+    ranges::with(Ranges::note_cuda);
     let connection = Arc::new(connection);
     let translator = Translator::new(invitation.clock, connection.clone());
     // It lives as long as the process.
@@ -47,7 +45,6 @@ pub fn start(
             program_agrees: !invitation.profiler_api,
             has_failed: false,
             window: None,
-            early,
         }),
         translator: Arc::new(Mutex::new(translator)),
         invitation,
@@ -77,8 +74,12 @@ pub fn start(
 
 impl Recorder {
     fn follow_orders(&self) {
-        while let Some(order) = self.connection.next_order() {
-            self.obey(order);
+        loop {
+            match self.connection.next_order(TENDING_PERIOD) {
+                Ok(Some(order)) => self.obey(order),
+                Ok(None) => self.change(|state| state.window.iter().for_each(Window::tend)),
+                Err(_) => break,
+            }
         }
         self.leave();
     }
@@ -112,10 +113,9 @@ impl Recorder {
     fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         change(&mut state);
-        let early = state.early.take();
         let is_wanted = state.is_ordered && state.program_agrees && !state.has_failed;
         let result = match (state.window.take(), is_wanted) {
-            (None, true) => self.open(early).map(Some),
+            (None, true) => self.open().map(Some),
             (Some(window), false) => window.close().map(|()| None),
             (window, _) => Ok(window),
         };
@@ -126,11 +126,14 @@ impl Recorder {
                 self.connection.complain(error);
             }
         }
+        if state.window.is_none() {
+            ranges::with(Ranges::pause);
+        }
     }
 
-    fn open(&self, early: Option<EarlyRecords>) -> anyhow::Result<Window> {
+    fn open(&self) -> anyhow::Result<Window> {
         let (connection, translator) = (self.connection.clone(), self.translator.clone());
-        let window = Window::open(&self.invitation, connection, translator, early)?;
+        let window = Window::open(&self.invitation, connection, translator)?;
         // A first window that comes late may be what starts CUPTI.
         static FIRST: Once = Once::new();
         FIRST.call_once(last_words::come_first_at_exit);

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use cupti_safe::activity::{
-    self, CopyDirection, MarkerEdge, MemoryAction, MemoryKind, Object, Record,
+    self, Batch, CopyDirection, MarkerEdge, MemoryAction, MemoryKind, Object, Record,
 };
 use cupti_safe::{Api, DeviceId, Functions, GraphId, Name, StreamId};
 use rustc_hash::FxHashMap;
@@ -12,15 +12,14 @@ use rustc_hash::FxHashMap;
 use super::connection::Connection;
 use crate::clock::{Clock, SECOND};
 use crate::format::{
-    Allocation, Call, Contents, Detail, Device, Direction, Event, Kernel, Label, Note, Place, Pool,
-    Role, Task, Work,
+    Allocation, Call, Contents, Detail, Device, Direction, Event, Kernel, Label, MAX_LABEL_BYTES,
+    Note, Place, Pool, Role, Task, Work,
 };
 
 /// cuprof's own NVTX marks, which are not recorded.
 pub const OWN_DOMAIN: &str = "cuprof's echo";
 /// Longer ones are cut.
 const MAX_NAME_BYTES: usize = 64 << 10;
-const MAX_LABEL_BYTES: usize = 1 << 10;
 
 /// The calls that are recorded by default.
 pub fn roles() -> [(Role, Functions); 4] {
@@ -42,7 +41,8 @@ pub struct Translator {
     notes: Vec<Note>,
     /// The latest start so far. It stands in for a missing one.
     latest: u64,
-    has_heard_echo: bool,
+    /// Whether a mark of [`OWN_DOMAIN`] has been made, and has not come yet.
+    pub awaits_echo: bool,
 }
 
 impl Translator {
@@ -54,23 +54,19 @@ impl Translator {
             functions: FxHashMap::default(),
             notes: Vec::new(),
             latest: clock.now(),
-            has_heard_echo: false,
+            awaits_echo: false,
         }
     }
 
-    pub fn send<'a>(&mut self, records: impl Iterator<Item = Record<'a>>) {
+    pub fn send(&mut self, batch: &Batch) {
         let horizon = self.clock.now() + SECOND;
-        let events = records
+        let events = batch
+            .records()
             .filter_map(|record| self.event(record, horizon))
             .collect();
         self.connection
             .send(Contents::Notes(mem::take(&mut self.notes)));
         self.connection.send(Contents::Events(events));
-    }
-
-    /// Whether a mark of [`OWN_DOMAIN`] has come since this was last asked.
-    pub fn take_echo(&mut self) -> bool {
-        mem::take(&mut self.has_heard_echo)
     }
 
     /// A time before the recording or beyond `horizon` is wrong, and counts as missing.
@@ -160,7 +156,7 @@ impl Translator {
 
     fn marker(&mut self, marker: activity::Marker) -> Option<Detail> {
         if (marker.domain()).is_some_and(|it| it.mangled().to_bytes() == OWN_DOMAIN.as_bytes()) {
-            self.has_heard_echo = true;
+            self.awaits_echo = false;
             return None;
         }
         let label = || label(marker.object(), marker.domain(), marker.name());
@@ -235,9 +231,10 @@ fn allocation(operation: activity::MemoryOperation) -> Option<Detail> {
     let allocation = Allocation {
         place: match operation.memory_kind() {
             MemoryKind::PINNED => Place::Pinned,
-            MemoryKind::MANAGED | MemoryKind::MANAGED_STATIC => Place::Managed,
-            MemoryKind::PAGEABLE => return None,
-            _ => Place::Device(ordinal(operation.device_id())),
+            MemoryKind::MANAGED => Place::Managed,
+            MemoryKind::DEVICE | MemoryKind::ARRAY => Place::Device(ordinal(operation.device_id())),
+            // The rest are variables that come with a module.
+            _ => return None,
         },
         address: operation.address(),
         bytes: operation.bytes(),

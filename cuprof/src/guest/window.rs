@@ -1,7 +1,6 @@
 //! One stretch of tracing.
 
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::thread;
 
 use anyhow::{Result, ensure};
 use cupti_safe::Functions;
@@ -9,13 +8,14 @@ use cupti_safe::activity::{Kind, StreamingTrace, Trace};
 use cupti_safe::nvtx::Domain;
 
 use super::connection::Connection;
-use super::early::EarlyRecords;
+use super::ranges::{self, Ranges};
 use super::translator::{OWN_DOMAIN, Translator, roles};
 use crate::clock::Clock;
-use crate::format::{ApiDetail, Note, WindowEnd};
+use crate::format::{ApiDetail, Contents, Note, WindowEnd};
 use crate::link::Invitation;
 
-/// A graph's work comes node by node, in records of these kinds.
+/// A graph's work comes node by node, in records of these kinds. The markers are those of
+/// `cupti_safe::nvtx`, which goes straight to CUPTI.
 const KINDS: [Kind; 8] = [
     Kind::Kernel,
     Kind::Memcpy,
@@ -36,7 +36,6 @@ pub struct Window {
     clock: Clock,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
-    dropped_early: Option<u64>,
 }
 
 impl Window {
@@ -44,7 +43,6 @@ impl Window {
         invitation: &Invitation,
         connection: Arc<Connection>,
         translator: Arc<Mutex<Translator>>,
-        early: Option<EarlyRecords>,
     ) -> Result<Self> {
         let builder = Trace::builder().kinds(KINDS);
         let builder = match invitation.api {
@@ -56,33 +54,48 @@ impl Window {
             ApiDetail::All => builder.kinds([Kind::DriverApi, Kind::RuntimeApi]),
         };
         let (clock, for_handler) = (invitation.clock, translator.clone());
-        let trace = builder.stream(move |batch| lock(&for_handler).send(batch.records()))?;
+        let trace = builder.stream(move |batch| lock(&for_handler).send(batch))?;
         connection.note(Note::WindowStart { time: clock.now() });
-        lock(&translator).send(early.iter().flat_map(EarlyRecords::own));
+        ranges::with(Ranges::resume);
         Ok(Self {
             trace,
             clock,
             connection,
             translator,
-            dropped_early: early.map_or(Some(0), |early| early.dropped()),
         })
     }
 
-    pub fn close(self) -> Result<()> {
-        // CUPTI gives its records to whoever asked last, and tells nobody. So make one, and see
-        // whether it comes. This thread may be in a callback, where it would not be recorded.
+    /// What has to be done several times a second.
+    pub fn tend(&self) {
+        self.connection
+            .send(Contents::Events(ranges::with(Ranges::take)));
+
+        // CUPTI gives its records to whoever asked last, and tells nobody. So one of our own
+        // is always on its way. If it never arrives, another profiler has it.
         static DOMAIN: LazyLock<Domain> = LazyLock::new(|| Domain::new(OWN_DOMAIN));
-        let _ = thread::Builder::new().spawn(|| DOMAIN.mark("echo"))?.join();
+        if !std::mem::replace(&mut lock(&self.translator).awaits_echo, true) {
+            DOMAIN.mark("echo");
+        }
+    }
+
+    pub fn close(self) -> Result<()> {
+        let (events, ranges_dropped) = ranges::with(Ranges::pause);
+        self.connection.send(Contents::Events(events));
 
         let time = self.clock.now();
+        let was_taken = self.trace.reclaim()?;
         let loss = self.trace.finish()?.loss();
-        let is_taken = !lock(&self.translator).take_echo() && loss.dropped() == Some(0);
-        let is_known = !is_taken && loss.damaged_buffers() == 0;
-        let dropped = loss.dropped().zip(self.dropped_early).filter(|_| is_known);
-        let dropped = dropped.map(|(here, early)| here + early);
+        let is_echo_lost = std::mem::take(&mut lock(&self.translator).awaits_echo);
+        let was_taken = was_taken || is_echo_lost && loss.dropped() == Some(0);
+
+        let is_known = !was_taken && loss.damaged_buffers() == 0;
+        let dropped = loss
+            .dropped()
+            .filter(|_| is_known)
+            .map(|it| it + ranges_dropped);
         self.connection
             .note(Note::WindowEnd(WindowEnd { time, dropped }));
-        ensure!(!is_taken, TAKEN);
+        ensure!(!was_taken, TAKEN);
         Ok(())
     }
 }

@@ -5,10 +5,9 @@ use std::panic;
 use std::path::Path;
 
 use anyhow::Result;
-use cupti_safe::nvtx;
 use cupti_safe::sys::NvtxGetExportTableFunc_t;
 
-use super::signals;
+use super::{nvtx, signals};
 use crate::guest;
 
 /// The driver calls this from the process's first CUDA call.
@@ -27,9 +26,9 @@ extern "C" fn InitializeInjection() -> c_int {
 // SAFETY: nothing else in this library has the name.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn InitializeInjectionNvtx2(tables: NvtxGetExportTableFunc_t) -> c_int {
-    let is_ready = panic::catch_unwind(|| signals::blocked_during(guest::expect_nvtx));
-    // SAFETY: this is the call that `attach` asks for.
-    (is_ready.unwrap_or(false) && unsafe { nvtx::attach(tables) }).into()
+    let is_ready = panic::catch_unwind(guest::expect_nvtx);
+    // SAFETY: this is the call that `fill_in` asks for.
+    (is_ready.unwrap_or(false) && unsafe { nvtx::fill_in(tables) }.is_some()).into()
 }
 
 /// Does what the driver will do with our own file. The driver would fail without a word.

@@ -15,6 +15,7 @@ use std::{mem, process, ptr, thread};
 
 use nix::libc;
 use nix::sys::socket::{Shutdown, shutdown};
+use nix::unistd::{getpid, gettid};
 use plt_rs::DynamicLibrary;
 
 use super::signals;
@@ -32,6 +33,9 @@ static ARE_SAID: AtomicBool = AtomicBool::new(false);
 pub fn arrange(socket: BorrowedFd<'static>) {
     GUEST.get_or_init(|| (process::id(), socket));
     come_first_at_exit();
+    if gettid() == getpid() {
+        MAIN_THREAD.with(|_| {});
+    }
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
         if handler_of(signal) == libc::SIG_DFL {
             // SAFETY: the handler calls only what a handler may.
@@ -41,6 +45,18 @@ pub fn arrange(socket: BorrowedFd<'static>) {
     // SAFETY: the callback reads none of its arguments.
     unsafe { libc::dl_iterate_phdr(Some(redirect_exit), ptr::null_mut()) };
 }
+
+/// `exit` destroys its thread's locals before all else. Then another profiler in the process,
+/// whose callbacks CUPTI may call for us, is still whole.
+struct MainThread;
+
+impl Drop for MainThread {
+    fn drop(&mut self) {
+        wait(PATIENCE);
+    }
+}
+
+thread_local!(static MAIN_THREAD: MainThread = const { MainThread });
 
 /// Exit handlers run in the reverse of their order, and ours has to come before CUPTI's.
 pub fn come_first_at_exit() {

@@ -3,6 +3,7 @@
 
 mod entry;
 pub mod last_words;
+mod nvtx;
 pub mod signals;
 
 pub use entry::check_loadable;

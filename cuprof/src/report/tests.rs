@@ -1,1 +1,431 @@
+//! Reports of made-up recordings. Times are in microseconds.
 
+use anyhow::Result;
+use fastrand::Rng;
+use serde_json::json;
+
+use super::part::Filter;
+use crate::clock::MICROSECOND;
+use crate::format::tests::{any_event, any_number, file_of, h100, mangled_events, saved};
+use crate::format::*;
+
+const MAIN: u32 = 100;
+
+#[derive(Default)]
+struct Story {
+    rank: Option<u32>,
+    names: Vec<String>,
+    events: Vec<Event>,
+    last_id: u32,
+}
+
+impl Story {
+    fn add(&mut self, (start, end): (u64, u64), detail: Detail) -> &mut Self {
+        let (start, duration) = (start * MICROSECOND, Some((end - start) * MICROSECOND));
+        self.events.push(Event {
+            start,
+            duration,
+            id: self.last_id,
+            detail,
+        });
+        self
+    }
+
+    fn name(&mut self, name: &str) -> u32 {
+        if !self.names.iter().any(|it| it == name) {
+            self.names.push(name.into());
+        }
+        self.names.iter().position(|it| it == name).unwrap() as u32
+    }
+
+    fn call(&mut self, thread: u32, name: &str, role: Role, times: (u64, u64)) -> &mut Self {
+        self.last_id += 1;
+        let name = self.name(name);
+        self.add(times, Detail::Call(Call { name, role, thread }))
+    }
+
+    fn launch(&mut self, thread: u32, time: u64) -> &mut Self {
+        self.call(thread, "cudaLaunchKernel", Role::Launch, (time, time + 1))
+    }
+
+    /// It is of the latest call.
+    fn kernel_of(&mut self, graph: Option<u32>, name: &str, times: (u64, u64)) -> &mut Self {
+        let (name, grid, block) = (self.name(name), [1000, 1, 1], [256, 1, 1]);
+        let task = Task::Kernel(Kernel {
+            name,
+            grid,
+            block,
+            ..Kernel::default()
+        });
+        self.add(
+            times,
+            Detail::Work(Work {
+                device: 0,
+                stream: 7,
+                graph,
+                task,
+            }),
+        )
+    }
+
+    fn kernel(&mut self, name: &str, times: (u64, u64)) -> &mut Self {
+        self.kernel_of(None, name, times)
+    }
+
+    fn range(&mut self, thread: u32, text: &str, (start, end): (u64, u64)) -> &mut Self {
+        self.last_id += 1;
+        let label = Label {
+            thread,
+            domain: String::new(),
+            text: text.into(),
+        };
+        self.add((start, start), Detail::RangeStart(label))
+            .add((end, end), Detail::RangeEnd)
+    }
+
+    fn file(&self) -> Vec<u8> {
+        let identity = Identity {
+            pid: MAIN,
+            rank: self.rank,
+            ..Identity::default()
+        };
+        let mut notes = vec![
+            Note::Process(identity),
+            Note::Device(h100()),
+            Note::WindowStart { time: 0 },
+            Note::WindowEnd(WindowEnd {
+                time: 1 << 40,
+                dropped: Some(0),
+            }),
+            Note::Finished,
+        ];
+        notes.extend(
+            (0..)
+                .zip(self.names.clone())
+                .map(|(id, text)| Note::Name { id, text }),
+        );
+        file_of([
+            (1, Contents::Notes(notes)),
+            (1, Contents::Events(self.events.clone())),
+        ])
+    }
+
+    fn report(&self, filter: &Filter) -> Result<fixtures::Report> {
+        report_of(&[self.file()], filter)
+    }
+}
+
+fn report_of(files: &[Vec<u8>], filter: &Filter) -> Result<fixtures::Report> {
+    let files = Vec::from_iter(files.iter().map(|bytes| saved(bytes)));
+    let report = super::report(
+        &Vec::from_iter(files.iter().map(|it| it.path().into())),
+        filter,
+    )?;
+    assert!(super::text::render(&report, 3).ends_with('\n'));
+    Ok(fixtures::Report(serde_json::to_value(report)?))
+}
+
+fn in_range(name: &str) -> Filter {
+    Filter {
+        range: Some(name.into()),
+        ..Filter::default()
+    }
+}
+
+fn busy_and_idle(report: &fixtures::Report) -> [u64; 2] {
+    ["busy_ns", "idle_ns"].map(|it| report.0["gpus"][0][it].as_u64().unwrap() / MICROSECOND)
+}
+
+#[test]
+fn overlapping_kernels_count_once_as_busy_and_a_gap_has_its_cause() -> Result<()> {
+    let mut story = Story::default();
+    story
+        .kernel("a", (100, 200))
+        .kernel("a", (150, 300))
+        .kernel("a", (160, 170));
+    story.kernel("a", (310, 320)).kernel("a", (1320, 1330));
+    story
+        .range(MAIN, "outer", (0, 2000))
+        .range(MAIN, "inner", (400, 1200))
+        .range(MAIN, "brief", (330, 340));
+    story
+        .call(MAIN, "cudaFree", Role::Allocate, (250, 420))
+        .call(MAIN, "cudaMalloc", Role::Allocate, (500, 1100));
+
+    let report = story.report(&Filter::default())?;
+    report.assert_whole();
+    assert_eq!(busy_and_idle(&report), [220, 1010]);
+    assert_eq!(report.column("kernels", "total_ns"), json!([280_000]));
+    assert_eq!(
+        report.column("gaps", "duration_ns"),
+        json!([1_000_000, 10_000])
+    );
+    assert_eq!(
+        report.column("gaps", "call"),
+        json!(["cudaMalloc", "cudaFree"])
+    );
+    assert_eq!(report.column("gaps", "call_ns"), json!([600_000, 10_000]));
+    assert_eq!(report.column("gaps", "range"), json!(["inner", "outer"]));
+
+    let (from, to) = (Some(305 * MICROSECOND), Some(1000 * MICROSECOND));
+    let part = story.report(&Filter {
+        from,
+        to,
+        range: None,
+    })?;
+    assert_eq!(busy_and_idle(&part), [10, 5 + 680]);
+    assert_eq!(part.column("calls", "name"), json!(["cudaMalloc"]));
+    assert_eq!(part.row("ranges", "outer")?["host_ns"], 695_000);
+    Ok(())
+}
+
+#[test]
+fn the_median_and_the_p99_are_durations_that_occurred() -> Result<()> {
+    let mut story = Story::default();
+    (1..=200).for_each(|it| _ = story.kernel("a", (1000 * it, 1000 * it + it)));
+    let report = story.kernel("b", (0, 12_345)).report(&Filter::default())?;
+    assert_eq!(
+        report.column("kernels", "median_ns"),
+        json!([100_000, 12_300_000])
+    );
+    assert_eq!(
+        report.column("kernels", "p99_ns"),
+        json!([198_000, 12_300_000])
+    );
+    Ok(())
+}
+
+#[test]
+fn work_belongs_to_the_ranges_that_it_was_launched_in() -> Result<()> {
+    let mut story = Story::default();
+    story
+        .range(MAIN, "step, op_id = 7", (100, 200))
+        .range(MAIN, "step", (110, 190))
+        .range(2, "loader", (0, 900));
+    story.launch(MAIN, 50).kernel("before", (105, 500));
+    // The GPU's clock can be a little ahead.
+    story.launch(MAIN, 120).kernel("own", (118, 119));
+    story.launch(1, 130).kernel("backward", (500, 520));
+    story.launch(2, 140).kernel("another's", (530, 830));
+    story.launch(MAIN, 250).kernel("after", (900, 910));
+
+    let report = story.report(&Filter::default())?;
+    assert_eq!(report.column("ranges", "name"), json!(["loader", "step"]));
+    assert_eq!(report.column("ranges", "gpu_ns"), json!([300_000, 21_000]));
+
+    let step = story.report(&in_range("step"))?;
+    assert_eq!(
+        step.column("kernels", "name"),
+        json!(["another's", "backward", "own"])
+    );
+    assert_eq!(busy_and_idle(&step), [321, 10]);
+    let error = story.report(&in_range("stpe")).unwrap_err().to_string();
+    assert_eq!(
+        error,
+        r#"no NVTX range is called "stpe". There are "loader", "step""#
+    );
+    Ok(())
+}
+
+#[test]
+fn a_graphs_kernels_are_tied_to_its_launch() -> Result<()> {
+    let mut story = Story::default();
+    story.range(MAIN, "first", (0, 5));
+    for (call, start) in [(1, 5000), (10, 9000)] {
+        story.call(MAIN, "cudaGraphLaunch", Role::Launch, (call, call + 1));
+        (0..3).for_each(|node| {
+            _ = story.kernel_of(Some(4), "a", (start + 10 * node, start + 10 * node + 2))
+        });
+    }
+    let report = story.report(&Filter::default())?;
+    let graph = json!({"process": 0, "id": 4, "launches": 2, "kernels": 6, "gpu_ns": 12_000});
+    assert_eq!(report.rows("graphs"), [graph]);
+    assert_eq!(report.column("ranges", "kernels"), json!([3]));
+    Ok(())
+}
+
+#[test]
+fn a_driver_call_inside_a_runtime_call_counts_once() -> Result<()> {
+    let mut story = Story::default();
+    story
+        .call(MAIN, "cudaMalloc", Role::Allocate, (0, 10))
+        .call(MAIN, "cuMemAlloc", Role::Allocate, (1, 9));
+    story.call(1, "cuMemFree", Role::Allocate, (2, 3));
+    assert_eq!(
+        story.report(&Filter::default())?.column("calls", "name"),
+        json!(["cudaMalloc", "cuMemFree"])
+    );
+    Ok(())
+}
+
+#[test]
+fn a_pool_counts_whole_and_an_unknown_free_for_nothing() -> Result<()> {
+    let at = |address, bytes, pool| Allocation {
+        place: Place::Device(0),
+        address,
+        bytes,
+        pool,
+    };
+    let pool = Some(Pool {
+        address: 1,
+        bytes: 500,
+    });
+    let mut story = Story::default();
+    for (time, detail) in (1..).zip([
+        Detail::Allocate(at(1, 100, None)),
+        Detail::Free(at(9, 70, None)),
+        Detail::Allocate(at(2, 10, pool)),
+        Detail::Allocate(at(3, 10, pool)),
+        Detail::Free(at(1, 100, None)),
+        Detail::Allocate(at(4, 20, None)),
+    ]) {
+        story.add((time, time), detail);
+    }
+    let peak = |from| {
+        story
+            .report(&Filter {
+                from,
+                ..Filter::default()
+            })
+            .map(|it| it.column("memory", "peak_bytes"))
+    };
+    assert_eq!(
+        [peak(None)?, peak(Some(6 * MICROSECOND))?],
+        [json!([600]), json!([520])]
+    );
+    Ok(())
+}
+
+#[test]
+fn the_slowest_rank_is_the_one_that_the_others_wait_for() -> Result<()> {
+    let rank = |rank, (start, end), collective| {
+        let mut story = Story {
+            rank: Some(rank),
+            ..Story::default()
+        };
+        story
+            .kernel("a", (0, 1))
+            .kernel("a", (start, end))
+            .kernel(collective, (end, 1000))
+            .file()
+    };
+    // Rank 1 computes longest, but rank 2 starts late.
+    let nccl = "_Z40ncclDevKernel_AllReduce_Sum_f32_RING_LL24ncclDevKernelArgsStorageILm4096EE";
+    let files = [
+        rank(0, (1, 300), nccl),
+        rank(1, (1, 400), nccl),
+        rank(2, (700, 900), "ncclKernel_Broadcast"),
+    ];
+    let report = report_of(&files, &Filter::default())?;
+    assert_eq!(
+        report.column("ranks", "compute_ns"),
+        json!([300_000, 400_000, 201_000])
+    );
+    assert_eq!(
+        report.column("ranks", "nccl_ns"),
+        json!([700_000, 600_000, 100_000])
+    );
+    assert_eq!(report.0["slowest_rank"], 2);
+    Ok(())
+}
+
+#[test]
+fn findings_need_numbers_behind_them() -> Result<()> {
+    let findings = |count: u64, period: u64, duration: u64, waits| {
+        let mut story = Story::default();
+        for start in (0..count).map(|step| step * period) {
+            story
+                .launch(MAIN, start)
+                .kernel("a", (start + 2, start + 2 + duration));
+            if waits {
+                story.call(
+                    MAIN,
+                    "cudaStreamSynchronize",
+                    Role::Wait,
+                    (start + 2, start + 3 + duration),
+                );
+            }
+        }
+        story
+            .report(&Filter::default())
+            .map(|it| it.column("findings", "kind"))
+    };
+    assert_eq!(findings(500, 20, 3, false)?, json!(["launch_bound"]));
+    assert_eq!(findings(500, 20, 3, true)?, json!(["waits_in_a_loop"]));
+    // Too few, a busy GPU twice, and a host that is at other work.
+    for healthy in [
+        (10, 20, 3, false),
+        (500, 20, 18, false),
+        (500, 900, 890, true),
+        (500, 50_000, 3, false),
+    ] {
+        assert_eq!(
+            findings(healthy.0, healthy.1, healthy.2, healthy.3)?,
+            json!([]),
+            "{healthy:?}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn endless_names_share_one_row() -> Result<()> {
+    let mut story = Story::default();
+    (0..10_500).for_each(|it| _ = story.range(MAIN, &format!("step {it}"), (it, it + 1)));
+    let report = story.report(&Filter::default())?;
+    assert_eq!(report.rows("ranges").len(), 10_001);
+    assert_eq!(report.row("ranges", "(others)")?["count"], 500);
+    Ok(())
+}
+
+/// The checksums are right, so the nonsense gets all the way to the text.
+#[test]
+fn fuzzed_recordings_give_a_report_or_an_error() {
+    let rounds = std::env::var("FUZZ_ROUNDS").map_or(1500, |it| it.parse().unwrap());
+    let mut reports = 0;
+    for seed in 0..rounds {
+        let random = &mut Rng::with_seed(seed);
+        let [a, b, c, d, e, f] = [(); 6].map(|()| any_number(random));
+        let device = Device {
+            sms: a as u32,
+            warps_per_sm: b as u32,
+            blocks_per_sm: c as u32,
+            registers_per_sm: d as u32,
+            shared_bytes_per_sm: e as u32,
+            ..h100()
+        };
+        let mut notes = vec![
+            Note::Device(device),
+            Note::Name {
+                id: 0,
+                text: "_Z1fIiE\0".into(),
+            },
+        ];
+        for (start, time) in [(a, b), (c, d), (e, f)].into_iter().take(random.usize(..4)) {
+            notes.extend([
+                Note::WindowStart { time: start },
+                Note::WindowEnd(WindowEnd {
+                    time,
+                    dropped: Some(a),
+                }),
+            ]);
+        }
+        let events = Vec::from_iter((0..random.usize(..150)).map(|_| any_event(random)));
+        let file = file_of([(1, Contents::Notes(notes)), (1, Contents::Events(events))]);
+        let file = [file, mangled_events(random)].concat();
+        let filter = match random.u8(..3) {
+            0 => in_range("range 1"),
+            1 => Filter {
+                from: Some(a),
+                to: Some(f),
+                range: None,
+            },
+            _ => Filter::default(),
+        };
+        reports += u64::from(report_of(&[file.clone(), file], &filter).is_ok());
+    }
+    assert!(
+        reports > rounds / 2,
+        "only {reports} got as far as a report"
+    );
+}

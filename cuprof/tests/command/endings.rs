@@ -117,7 +117,12 @@ fn ctrl_c_reaches_the_program_once() -> Result<()> {
 fn the_program_starts_with_the_signals_as_they_were() -> Result<()> {
     let cuprof = Cuprof::new()?;
     // The signals above 32 are glibc's own.
-    let show = ["sed", "-nE", r"s/^(SigBlk|SigIgn):.{9}/\1/p", "/proc/self/status"];
+    let show = [
+        "sed",
+        "-nE",
+        r"s/^(SigBlk|SigIgn):.{9}/\1/p",
+        "/proc/self/status",
+    ];
     let mut inside = Command::new("nohup");
     inside
         .current_dir(cuprof.folder())

@@ -20,7 +20,7 @@ static SCRIPTED: LazyLock<PathBuf> = LazyLock::new(|| {
     let path = workspace().join("target/fixtures/scripted");
     let include = format!("-I{}/include", wheel("nvtx").unwrap().display());
     let source = include_str!("../programs/scripted.cpp");
-    fixtures::compile(source, &[include, "-ldl".into()], &path).unwrap();
+    fixtures::compile(source, &[include, "-ldl".into(), "-pthread".into()], &path).unwrap();
     path
 });
 

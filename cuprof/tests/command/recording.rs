@@ -85,14 +85,36 @@ fn a_range_may_start_before_cuda_and_is_not_a_forked_childs() -> Result<()> {
 }
 
 #[test]
+fn every_way_to_name_a_range_works() -> Result<()> {
+    let (output, report) = run(&[], "init all-of-nvtx fork-under-fire")?;
+    assert!(output.status.success(), "{output:?}");
+    for name in [
+        "wide é",
+        "started",
+        "no domain",
+        "wide:unicode",
+        "lib:registered",
+    ] {
+        assert_eq!(report.row("ranges", name)?["kernels"], 1, "{name}");
+    }
+    assert_eq!(report.row("ranges", "empty")?["kernels"], 0);
+    assert_eq!(report.rows("ranges").len(), 6);
+    Ok(())
+}
+
+#[test]
 fn the_profiler_calls_open_and_close_windows() -> Result<()> {
-    let script = "init stop launch 1 out 9 start start push open launch 2 in 9 stop pop \
-                  launch 4 out 9 sleep 300 start launch 8 in 9";
+    let script = "push whole init stop launch 1 out 9 start start push first launch 2 in 9 stop pop \
+                  launch 4 out 9 push second start launch 8 in 9";
     let (_, report) = run(&["--profiler-api"], script)?;
     report.assert_whole();
     assert_eq!(report.column("kernels", "count"), json!([10]));
     assert_eq!(report.column("processes", "windows"), json!([2]));
-    assert_eq!(report.column("ranges", "kernels"), json!([2]));
+    assert_eq!(
+        report.column("ranges", "name"),
+        json!(["whole", "second", "first"])
+    );
+    assert_eq!(report.column("ranges", "kernels"), json!([10, 8, 2]));
 
     assert_eq!(
         run(&[], script)?.1.column("kernels", "count"),

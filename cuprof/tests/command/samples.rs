@@ -1,1 +1,118 @@
+//! Real recordings, on a machine with no CUDA. Every later cuprof has to read these.
 
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use fixtures::{
+    Cuprof, Libcuda, Report, assert_contains, error_of, files_below, stdout_of, workspace,
+};
+use serde_json::json;
+
+/// `cuprof ARGUMENTS`, among the samples.
+fn cuprof(arguments: &str) -> Result<Command> {
+    let mut command = Cuprof::new()?.command()?;
+    command.env_clear().env("CUPTI_PATH", "/no/such/folder");
+    Libcuda::Absent.select(command.current_dir(workspace().join("cuprof/samples")))?;
+    command.args(arguments.split(' '));
+    Ok(command)
+}
+
+fn report(arguments: &str) -> Result<Report> {
+    let json = stdout_of(&mut cuprof(&format!("report --json {arguments}"))?)?;
+    Ok(Report(serde_json::from_str(&json)?))
+}
+
+#[test]
+fn each_has_what_its_program_did() -> Result<()> {
+    let train = report("train.cuprof")?;
+    train.assert_whole();
+    assert_eq!(train.column("ranges", "count"), json!([30, 33, 33, 33, 3]));
+    assert_eq!(train.column("gpus", "kernels"), json!([4767]));
+    assert_eq!(train.row("ranges", "step")?["kernels"], 30 * 143);
+    assert!(train.0["recordings"][0]["bytes"].as_u64() <= Some(16 * 4767));
+
+    let tour = report("tour.cuprof")?;
+    tour.assert_whole();
+    assert_eq!(tour.column("kernels", "count"), json!([51, 51]));
+    assert_eq!(tour.row("kernels", "spin")?["median_ns"], 201_000);
+    assert_eq!(
+        tour.column("copies", "bytes"),
+        json!([32 << 20, 16 << 20, 64 << 20])
+    );
+    assert_eq!(
+        tour.column("memory", "peak_bytes"),
+        json!([64 << 20, 16 << 20])
+    );
+
+    let graph = report("graph.cuprof")?;
+    graph.assert_whole();
+    assert_eq!(graph.column("graphs", "launches"), json!([100]));
+    assert_eq!(graph.column("ranges", "kernels"), json!([1000]));
+
+    let ranks = report("ranks.cuprof")?;
+    ranks.assert_whole();
+    assert_eq!(ranks.0["slowest_rank"], 1);
+
+    let killed = report("killed.cuprof")?;
+    killed.assert_incomplete("killed or crashed");
+    assert_eq!(killed.column("kernels", "name"), json!(["tick"]));
+    Ok(())
+}
+
+#[test]
+fn the_book_shows_what_is_printed() -> Result<()> {
+    let shown = files_below("book/src/output/cuprof", "txt")?;
+    assert!(!shown.is_empty());
+    for path in shown {
+        let text = fs::read_to_string(&path)?;
+        let (command, output) = text.split_once('\n').context("no command")?;
+        let arguments = command
+            .strip_prefix("$ cuprof ")
+            .context("another command")?;
+        let printed = stdout_of(&mut cuprof(arguments)?)?;
+        assert!(
+            printed == output,
+            "{path:?} should now have:\n{command}\n{printed}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn the_book_names_every_field_of_the_json() -> Result<()> {
+    let page = fs::read_to_string(workspace().join("book/src/cuprof-report.md"))?;
+    let report = report("ranks.cuprof tour.cuprof graph.cuprof train.cuprof")?;
+    let mut values = vec![&report.0];
+    while let Some(value) = values.pop() {
+        values.extend(value.as_array().into_iter().flatten().take(1));
+        for (name, inner) in value.as_object().into_iter().flatten() {
+            assert!(page.contains(&format!("`{name}`")), "{name}");
+            values.push(inner);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_wrong_request_is_explained() -> Result<()> {
+    for (arguments, why) in [
+        ("tour.cuprof missing", "cannot read \"missing\""),
+        ("train.py", "not a cuprof recording"),
+        (".", "not a regular file"),
+        ("tour.cuprof ./tour.cuprof", "is given twice"),
+        ("tour.cuprof --from 2 --to 1s", "later than --from"),
+        ("tour.cuprof --range stepp", "\"read a file\", \"step\""),
+    ] {
+        assert_contains(
+            &error_of(&mut cuprof(&format!("report {arguments}"))?)?,
+            why,
+        );
+    }
+    let late = report("tour.cuprof --from 1h")?;
+    assert_contains(
+        &late.0["warnings"].to_string(),
+        "no GPU had any work in the part",
+    );
+    Ok(())
+}

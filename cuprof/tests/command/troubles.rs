@@ -14,12 +14,13 @@ use crate::{run, scripted, start, text};
 
 #[test]
 fn another_profiler_takes_the_records() -> Result<()> {
-    // With a buffer of ours in CUPTI's hands, and with none.
+    // Long before the end, and just before it. On another thread, our exit handler comes late.
     for script in [
-        "init launch 1 a 9 take-over",
-        "init launch 1 a 9 sleep 1200 take-over",
+        "init launch 1 a 9 take-over sleep 1200 launch 5 a 9",
+        "init-on-a-thread sleep 1200 take-over sleep 1200 launch 5 a 9",
+        "init-on-a-thread take-over launch 500 a 9",
     ] {
-        let (output, report) = run(&[], &format!("{script} launch 5 a 9"))?;
+        let (output, report) = run(&[], script)?;
         assert!(output.status.success());
         report.assert_incomplete("another profiler in the program took");
     }

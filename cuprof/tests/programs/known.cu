@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <cuda_profiler_api.h>
-#include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvtx3.hpp>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -32,10 +32,7 @@ template <int Id, int Values> __global__ void hold(float *memory) {
     for (int i = 0; i < Values; i++) ((volatile float *)memory)[threadIdx.x + i] = values[Values - 1 - i];
 }
 
-struct Range {
-    Range(const char *name) { nvtxRangePushA(name); }
-    ~Range() { nvtxRangePop(); }
-};
+using Range = nvtx3::scoped_range;
 
 void finish() {
     if (cudaDeviceSynchronize() || cudaGetLastError()) exit(99);
@@ -159,6 +156,15 @@ void slowly(int count) {
     }
 }
 
+// A thousand kernels finish, and the next is still running when the signal comes.
+void stuck(int signal) {
+    spin<<<1, 32>>>(1);
+    ticks(999);
+    spin<<<1, 32>>>(3'000'000);
+    usleep(800'000);
+    raise(signal);
+}
+
 template <class Work> void inChild(Work work) {
     if (fork() == 0) work();
     wait(nullptr);
@@ -185,6 +191,7 @@ int main(int count, char **words) {
     else if (mode == "occupancy") occupancy();
     else if (mode == "profiler-calls") profilerCalls();
     else if (mode == "slowly") slowly(atoi(words[2]));
+    else if (mode == "stuck") stuck(atoi(words[2]));
     else if (mode == "family") family();
     else return 2;
 }

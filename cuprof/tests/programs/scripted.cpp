@@ -1,8 +1,10 @@
 // A program for the fake CUPTI. It does what its arguments say, one after the other.
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <thread>
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -17,6 +19,9 @@ template <class... Arguments> void call(const char *variable, const char *functi
     reinterpret_cast<void (*)(Arguments...)>(dlsym(library, function))(arguments...);
 }
 
+// As cuInit does.
+void initialize() { call("CUDA_INJECTION64_PATH", "InitializeInjection"); }
+
 void launch(const char *name, long nanoseconds) { call("CUPTI_PATH", "fakeLaunch", name, nanoseconds); }
 
 void say(const std::string &line) { puts(line.c_str()), fflush(stdout); }
@@ -27,12 +32,47 @@ void handle(int signal) {
     write(1, "handled\n", 8);
 }
 
+// Each of NVTX's ways to give a name, with one kernel in each range.
+void allOfNvtx() {
+    nvtxNameOsThreadA(gettid(), "main"), nvtxNameOsThreadW(gettid(), L"main");
+    nvtxDomainHandle_t domain = nvtxDomainCreateA("lib"), wide = nvtxDomainCreateW(L"wide");
+    nvtxEventAttributes_t event{NVTX_VERSION, sizeof event};
+    nvtxMarkA(nullptr), nvtxMarkW(nullptr), nvtxMarkEx(&event), nvtxDomainMarkEx(domain, nullptr);
+    auto work = [] { launch("a", 9); };
+    if (nvtxRangePop() >= 0 || nvtxRangePushW(L"wide \u00e9") != 0) abort();
+    work(), nvtxRangePop();
+
+    nvtxRangeId_t id = nvtxRangeStartA("started");
+    work(), std::thread(nvtxRangeEnd, id).join();
+    event.messageType = NVTX_MESSAGE_TYPE_ASCII, event.message.ascii = "no domain";
+    nvtxDomainRangePushEx(nullptr, &event), work(), nvtxRangePop();
+    event.messageType = NVTX_MESSAGE_TYPE_UNICODE, event.message.unicode = L"unicode";
+    id = nvtxDomainRangeStartEx(wide, &event), work(), nvtxDomainRangeEnd(wide, id);
+    event.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+    event.message.registered = nvtxDomainRegisterStringA(domain, "registered");
+    // Each domain has a stack of its own.
+    nvtxRangePushA("empty"), nvtxDomainRangePushEx(domain, &event), nvtxRangePop();
+    work(), nvtxDomainRangePop(domain), work();
+}
+
+// Children that use NVTX, forked while another thread does.
+void forkUnderFire() {
+    std::atomic<bool> isDone = false;
+    std::thread other([&] { while (!isDone) nvtxRangePop(); });
+    for (int i = 0; i < 100; i++, wait(nullptr))
+        if (!fork()) nvtxMarkA("child"), _exit(0);
+    isDone = true, other.join();
+}
+
 int main(int, char **words) {
     auto next = [&] { return *++words; };
     auto number = [&] { return atol(next()); };
     while (next()) {
         std::string word = *words;
-        if (word == "init") call("CUDA_INJECTION64_PATH", "InitializeInjection");  // As cuInit does.
+        if (word == "init") initialize();
+        else if (word == "init-on-a-thread") std::thread(initialize).join();
+        else if (word == "all-of-nvtx") allOfNvtx();
+        else if (word == "fork-under-fire") forkUnderFire();
         else if (word == "push") nvtxRangePushA(next());
         else if (word == "pop") nvtxRangePop();
         else if (word == "start" || word == "stop") call("CUPTI_PATH", "fakeProfilerCall", word == "start");
@@ -53,8 +93,6 @@ int main(int, char **words) {
             long count = number();
             const char *name = next();
             for (long nanoseconds = number(); count--;) launch(name, nanoseconds);
-        } else if (word == "slowly") {  // A kernel and a line every 10 ms.
-            for (long count = number(); count--; usleep(10'000)) launch("slow", 1000), say("launched");
         } else if (word == "fork") {  // The child does what follows, and the parent goes on after "parent".
             if (fork()) while (std::string(next()) != "parent");
         } else abort();

@@ -27,6 +27,8 @@ struct Ledger {
     is_closed: bool,
     /// How many buffers are on their way from `lent` to the pool.
     arriving: usize,
+    /// How many have come back that we had not lent.
+    foreign: u64,
 }
 
 impl Ledger {
@@ -44,6 +46,7 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
     pool: None,
     is_closed: true,
     arriving: 0,
+    foreign: 0,
 });
 static CHANGED: Condvar = Condvar::new();
 
@@ -52,6 +55,10 @@ static CHANGED: Condvar = Condvar::new();
 pub(super) fn register() -> Result<()> {
     // SAFETY: both callbacks can run on any thread at any time.
     unsafe { cupti!(cuptiActivityRegisterCallbacks(Some(lend), Some(take_back))) }
+}
+
+pub(super) fn foreign_buffers() -> u64 {
+    ffi::lock(&LEDGER).foreign
 }
 
 /// Lends from `pool`, and keeps what comes back in it.
@@ -159,7 +166,10 @@ unsafe extern "C" fn take_back(_: CUcontext, _: u32, address: *mut u8, size: usi
     // One that we did not lend is another profiler's, and not ours to read or free.
     let mut buffer = match ledger.lent.remove(&address.addr()) {
         Some(buffer) if buffer.size() == size => buffer,
-        freed_by_another => return mem::forget(freed_by_another),
+        freed_by_another => {
+            ledger.foreign += 1;
+            return mem::forget(freed_by_another);
+        }
     };
     ledger.arriving += 1;
     drop(ledger);

@@ -4,9 +4,10 @@ use std::panic::{self, AssertUnwindSafe};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::flush::{self, Flush};
 use super::lending::{self, Task};
 use super::session::Session;
-use super::{Batch, Loss, exit, flush};
+use super::{Batch, Loss, exit};
 use crate::{Error, Result};
 
 /// A running trace that hands its records to a handler, on a thread of its own.
@@ -71,6 +72,18 @@ impl StreamingTrace {
         Ok(summary)
     }
 
+    /// Has CUPTI give its records to this trace again, if another profiler in the process has
+    /// taken them over. Says whether CUPTI held buffers of that one, whose records are lost.
+    ///
+    /// Call it before finishing while the process exits. Finishing makes CUPTI return buffers,
+    /// and PyTorch's profiler corrupts the heap if it is called after its destructors have run.
+    pub fn reclaim(&self) -> Result<bool> {
+        let before = lending::foreign_buffers();
+        lending::register()?;
+        flush::now(Flush::Finished)?;
+        Ok(lending::foreign_buffers() > before)
+    }
+
     /// Lets the trace run until the process exits, and then gives `then` the result of
     /// [`finish`](Self::finish). This is for a library that does not own `main`.
     ///
@@ -78,7 +91,7 @@ impl StreamingTrace {
     /// Nothing waits for the GPU: work that is still running is counted in the loss. The
     /// thread that exits must not hold a lock that the handler takes.
     pub fn finish_at_exit(self, then: impl FnOnce(Result<Summary>) + Send + 'static) {
-        exit::defer(move || then(self.finish()));
+        exit::defer(move || then(self.reclaim().and_then(|_| self.finish())));
     }
 }
 

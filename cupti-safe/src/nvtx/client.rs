@@ -118,7 +118,9 @@ fn attach() -> Option<Tool> {
     // SAFETY: the function gives out only statics. The tool fills each slot with a
     // function of the type that NVTX defines for it, or leaves it null.
     unsafe {
-        super::attach(Some(export_table)).then(|| Tool {
+        let cupti = Cupti::load().ok()?;
+        let accepted = cupti.InitializeInjectionNvtx2(Some(export_table)).ok()? != 0;
+        accepted.then(|| Tool {
             mark: Pair::new(NVTX_CBID_CORE_MarkEx, NVTX_CBID_CORE2_DomainMarkEx),
             push: Pair::new(
                 NVTX_CBID_CORE_RangePushEx,

@@ -16,8 +16,7 @@
 //! CUPTI alone, not to another tool that `NVTX_INJECTION64_PATH` may name.
 //!
 //! Code in other languages has its own copy of NVTX, which reaches CUPTI only if
-//! `NVTX_INJECTION64_PATH` is set to [`Library::path`](crate::Library::path), or to a library
-//! that calls [`attach`].
+//! `NVTX_INJECTION64_PATH` is set to [`Library::path`](crate::Library::path).
 
 mod client;
 
@@ -26,8 +25,8 @@ use std::marker::PhantomData;
 use std::ptr;
 
 use cupti_sys::{
-    Cupti, NVTX_MESSAGE_TYPE_ASCII, NVTX_VERSION, NvtxGetExportTableFunc_t, nvtxDomainHandle_t,
-    nvtxEventAttributes_t, nvtxMessageValue_t,
+    NVTX_MESSAGE_TYPE_ASCII, NVTX_VERSION, nvtxDomainHandle_t, nvtxEventAttributes_t,
+    nvtxMessageValue_t,
 };
 
 use crate::ThreadId;
@@ -58,21 +57,6 @@ pub fn name_thread(name: &str) {
         // SAFETY: the name outlives the call.
         unsafe { name_thread(ThreadId::current().get(), c_string(name).as_ptr()) };
     }
-}
-
-/// Connects another copy of NVTX to the CUPTI in use, and says whether that worked.
-///
-/// This is for a library that `NVTX_INJECTION64_PATH` names. Each copy of NVTX in the
-/// program calls that library's `InitializeInjectionNvtx2`, which passes its argument on.
-///
-/// # Safety
-///
-/// `tables` is what NVTX gave to `InitializeInjectionNvtx2`, which has not returned yet.
-#[doc(alias = "InitializeInjectionNvtx2")]
-pub unsafe fn attach(tables: NvtxGetExportTableFunc_t) -> bool {
-    // SAFETY: the caller's promise.
-    let offer = |cupti: &Cupti| unsafe { cupti.InitializeInjectionNvtx2(tables) };
-    matches!(Cupti::load().map(offer), Ok(Ok(accepted)) if accepted != 0)
 }
 
 /// A namespace for marks and ranges, so that a library's do not mix with its

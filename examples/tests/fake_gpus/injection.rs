@@ -15,7 +15,10 @@ use crate::launch;
 pub const PROGRAM_FLAG: &str = "--injected";
 
 pub fn cases() -> Vec<Case> {
-    cases!["injection": it_reports_once_at_exit_and_the_status_is_the_programs]
+    cases!["injection":
+        it_reports_once_at_exit_and_the_status_is_the_programs,
+        a_profiler_that_took_over_is_not_called_at_exit,
+    ]
 }
 
 pub fn program() -> Result<()> {
@@ -34,6 +37,11 @@ pub fn program() -> Result<()> {
     }
     let context = CudaContext::new(0)?;
     (0..1000).try_for_each(|_| launch(&context, 1000))?;
+
+    if env::args().any(|argument| argument == "with another profiler") {
+        Fake::controls()?.call("fakeTakeOver");
+        launch(&context, 1000)?;
+    }
 
     let mut status = -1;
     // SAFETY: the child only exits, and `status` is a place for how it did.
@@ -63,5 +71,15 @@ fn it_reports_once_at_exit_and_the_status_is_the_programs() -> Result<()> {
         json!([{"name": "", "count": 1000, "ms": 1.0}])
     );
     assert_eq!(report["lost"], "nothing");
+    Ok(())
+}
+
+fn a_profiler_that_took_over_is_not_called_at_exit() -> Result<()> {
+    let mut command = Command::new(env::current_exe()?);
+    Fake::select_with_gpus(Release::DEFAULT, &mut command)?;
+    let output = command
+        .args([PROGRAM_FLAG, "with another profiler"])
+        .output()?;
+    assert_eq!(output.status.code(), Some(7), "{output:?}");
     Ok(())
 }

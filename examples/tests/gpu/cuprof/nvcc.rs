@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::Result;
+use cupti_safe::{Library, Version};
 use fixtures::{Case, Cuprof, NotRun, assert_contains, send_signal, stdout_of};
 use serde_json::json;
 
@@ -27,6 +28,7 @@ pub fn cases() -> Vec<Case> {
         a_window_is_summed_up_while_the_program_runs_on,
         each_of_a_family_is_recorded_however_it_ends,
         a_killed_program_loses_at_most_a_second,
+        a_stuck_program_loses_at_most_a_buffer,
         a_process_that_injection_missed_is_named,
         the_doctor_finds_that_recording_works,
     ]
@@ -261,6 +263,34 @@ fn a_killed_program_loses_at_most_a_second() -> Result<()> {
         (launched - 100..=launched + 1).contains(&recorded),
         "{recorded} of {launched}"
     );
+    Ok(())
+}
+
+fn a_stuck_program_loses_at_most_a_buffer() -> Result<()> {
+    let ended_by = |signal: i32| {
+        let (program, cuprof) = (program()?, Cuprof::new()?);
+        let mut command = cuprof.record(&[])?;
+        let output = command
+            .arg(program)
+            .args(["stuck", &signal.to_string()])
+            .output()?;
+        assert_eq!(output.status.signal(), Some(signal));
+        cuprof.report(&[])
+    };
+    let killed = ended_by(9)?;
+    assert!(
+        number(&killed.0["gpus"][0]["kernels"])? >= 700.0,
+        "{killed}"
+    );
+    if Library::load()?.version() >= Version::new(13, 0) {
+        let terminated = ended_by(15)?;
+        assert_eq!(terminated.column("gpus", "kernels"), json!([1001]));
+        assert_eq!(
+            terminated.row("kernels", "spin")?["untimed"],
+            1,
+            "{terminated}"
+        );
+    }
     Ok(())
 }
 

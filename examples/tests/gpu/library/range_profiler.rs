@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg, sys};
@@ -343,8 +343,12 @@ fn profilers_can_come_and_go_while_threads_launch() -> Result<()> {
         for _ in 0..2 {
             scope.spawn(|| {
                 while !is_done.load(Ordering::Relaxed) {
+                    let start = Instant::now();
                     launcher.launch_blocks(2).unwrap();
                     launcher.stream.synchronize().unwrap();
+                    // CUPTI and the driver hold locks while they measure a kernel, and do
+                    // not hand them out in turn. With no pause, one thread can keep them.
+                    thread::sleep(3 * start.elapsed());
                 }
             });
         }
