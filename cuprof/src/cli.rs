@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use crate::{doctor, record, report, terminal};
@@ -35,7 +36,17 @@ enum Action {
 /// Inlined into `main.rs`, its thread-locals would not link.
 #[inline(never)]
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|mut error| {
+        let is_word = |it: &ContextValue| !it.to_string().starts_with('-');
+        let is_unplaced = error.kind() == ErrorKind::UnknownArgument
+            && error.get(ContextKind::InvalidArg).is_some_and(is_word)
+            && error.get(ContextKind::Suggested).is_none();
+        if is_unplaced {
+            let tip = "to profile a command, put -- before it: cuprof -- python train.py".into();
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+        }
+        error.exit()
+    });
     let result = match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
         Action::Record(args) => record::main(&args),
         Action::Report(args) => report::main(&args),

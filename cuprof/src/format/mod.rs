@@ -6,6 +6,7 @@
 mod block;
 mod columns;
 mod event;
+mod names;
 mod note;
 mod reader;
 #[cfg(test)]
@@ -18,6 +19,7 @@ pub use event::{
     Allocation, Call, Detail, Direction, Event, Kernel, Label, MAX_LABEL_BYTES, Place, Pool, Role,
     Task, Work,
 };
+pub use names::MAX_NAME_BYTES;
 pub use note::{ApiDetail, Device, End, Identity, Note, Run, WindowEnd};
 pub use reader::{Process, Recording};
 pub use writer::Writer;

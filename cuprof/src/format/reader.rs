@@ -6,13 +6,15 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::block::{Block, EVENTS, HEADER_BYTES, Header, MARKER, NOTES};
+use super::names::Names;
 use super::{Device, End, Identity, Note, PREAMBLE_BYTES, Run, SIGNATURE, VERSION};
 
-/// Of all the notes of a file, as JSON.
+/// Of the notes of a file other than names, as JSON.
 const MAX_NOTE_BYTES: usize = 64 << 20;
 const MAX_PROCESSES: usize = 65_536;
 
@@ -29,6 +31,8 @@ pub struct Recording {
     pub damaged_bytes: u64,
     /// Those of a kind that a later cuprof has added.
     pub unknown_blocks: u64,
+    names: Names,
+    note_bytes: usize,
 }
 
 #[derive(Debug, Default)]
@@ -36,7 +40,7 @@ pub struct Process {
     /// Its default if the note was lost.
     pub identity: Identity,
     pub devices: BTreeMap<u8, Device>,
-    names: BTreeMap<u32, String>,
+    names: BTreeMap<u32, Rc<str>>,
     /// When it was traced. One that was never closed ends at `u64::MAX`.
     pub windows: Vec<(u64, u64)>,
     /// `None` if it is unknown.
@@ -49,7 +53,7 @@ pub struct Process {
 
 impl Process {
     pub fn name(&self, id: u32) -> &str {
-        self.names.get(&id).map_or("(name lost)", String::as_str)
+        self.names.get(&id).map_or("(name lost)", |name| name)
     }
 }
 
@@ -75,18 +79,20 @@ impl Recording {
             processes: BTreeMap::new(),
             damaged_bytes: 0,
             unknown_blocks: 0,
+            names: Names::default(),
+            note_bytes: 0,
         };
         check_preamble(&mut source)?;
 
-        let (mut offset, mut note_bytes) = (PREAMBLE_BYTES, 0);
+        let mut offset = PREAMBLE_BYTES;
         while offset < recording.bytes {
             let (block, length) = next_block(&mut source, offset, recording.bytes)?;
-            if !block.is_some_and(|block| recording.add(&block, offset, &mut note_bytes)) {
+            if !block.is_some_and(|block| recording.add(&block, offset)) {
                 recording.damaged_bytes += length;
             }
             ensure!(
-                note_bytes <= MAX_NOTE_BYTES,
-                "it has over 64 MiB of names and notes"
+                recording.note_bytes <= MAX_NOTE_BYTES,
+                "it has over 64 MiB of notes"
             );
             ensure!(
                 recording.processes.len() <= MAX_PROCESSES,
@@ -108,14 +114,17 @@ impl Recording {
         Ok(recording)
     }
 
+    pub fn has_too_many_names(&self) -> bool {
+        self.names.is_full()
+    }
+
     /// Says whether the block made sense.
-    fn add(&mut self, block: &Block, offset: u64, note_bytes: &mut usize) -> bool {
+    fn add(&mut self, block: &Block, offset: u64) -> bool {
         let header = block.header;
         match header.kind {
             EVENTS => (self.process(header.process).blocks).push((header.earliest, offset)),
             NOTES => {
                 let json = block.inflate().unwrap_or_default();
-                *note_bytes += json.len();
                 let Ok(notes) = serde_json::from_slice::<Vec<Note>>(&json) else {
                     return false;
                 };
@@ -129,13 +138,19 @@ impl Recording {
     }
 
     fn note(&mut self, number: u32, note: Note) {
+        if !matches!(note, Note::Name { .. }) {
+            self.note_bytes += serde_json::to_vec(&note).map_or(0, |json| json.len());
+        }
         match note {
             Note::Run(run) => self.run = Some(run),
             Note::End(end) => self.end = Some(end),
             Note::Process(identity) => self.process(number).identity = identity,
             Note::Finished => self.process(number).is_finished = true,
             Note::Device(device) => drop(self.process(number).devices.insert(device.id, device)),
-            Note::Name { id, text } => drop(self.process(number).names.insert(id, text)),
+            Note::Name { id, text } => {
+                let name = self.names.share(&text).map(|name| (id, name));
+                self.process(number).names.extend(name);
+            }
             Note::Problem { text } => self.process(number).problems.push(text),
             Note::WindowStart { time } => self.process(number).windows.push((time, u64::MAX)),
             Note::WindowEnd(end) => {

@@ -307,6 +307,20 @@ fn a_small_file_cannot_ask_for_much_memory() -> Result<()> {
         "over 64 MiB",
     );
 
+    // Processes share a name, and one that is too long is cut.
+    let name = |id, text| {
+        block_of(
+            NOTES,
+            &serde_json::to_vec(&[Note::Name { id, text }]).unwrap(),
+        )
+    };
+    let (recording, ..) = with(&name(0, "€".repeat(22_000)), 1100)?;
+    assert_eq!(recording.processes[&1].name(0).len(), MAX_NAME_BYTES - 1);
+    assert!(!recording.has_too_many_names());
+    let mut names = names::Names::default();
+    let kept = (0..1100).filter_map(|it| names.share(&(it.to_string() + &"x".repeat(1 << 16))));
+    assert_eq!(kept.count(), 1023);
+
     // They all overlap, so merging would hold them all.
     let end = Event {
         start: 1,

@@ -3,23 +3,25 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Read};
 use std::net::Shutdown;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::socket::{MsgFlags, send};
+use nix::sys::stat::fstat;
 
 use crate::format::{Compression, Contents, NO_PROCESS, Note};
 use crate::link::{Invitation, Order};
 
 /// If `cuprof record` is stuck for this long, the program goes on without it.
-const PATIENCE: Duration = Duration::from_secs(20);
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub struct Connection {
     socket: UnixStream,
+    inode: u64,
     /// Keeps the blocks of two threads apart.
     sending: Mutex<()>,
 }
@@ -30,7 +32,12 @@ impl Connection {
         let socket = UnixStream::connect_addr(&invitation.address().ok()?).ok()?;
         socket.set_write_timeout(Some(PATIENCE)).ok()?;
         let sending = Mutex::new(());
-        let connection = Self { socket, sending };
+        let inode = fstat(&socket).ok()?.st_ino;
+        let connection = Self {
+            socket,
+            inode,
+            sending,
+        };
         connection.write(&invitation.secret.to_le_bytes());
         let order = connection.next_order(PATIENCE).ok()??;
         Some((connection, order))
@@ -38,9 +45,9 @@ impl Connection {
 
     /// `None` if none came in time. An error means that it is time to stop for good.
     pub fn next_order(&self, patience: Duration) -> io::Result<Option<Order>> {
-        let mut byte = [0];
-        self.socket.set_read_timeout(Some(patience))?;
-        match (&self.socket).read_exact(&mut byte) {
+        let (mut socket, mut byte) = (self.socket().ok_or(ErrorKind::NotConnected)?, [0]);
+        socket.set_read_timeout(Some(patience))?;
+        match socket.read_exact(&mut byte) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
             read => read.map(|()| Some(byte[0].into())),
         }
@@ -62,22 +69,35 @@ impl Connection {
     /// Says that nothing is left to send.
     pub fn close(&self) {
         self.note(Note::Finished);
-        let _ = self.socket.shutdown(Shutdown::Both);
+        self.shut(Shutdown::Both);
     }
 
-    pub fn socket(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
+    /// It wakes whoever waits for one. A signal's handler may call this.
+    pub fn end_orders(&self) {
+        self.shut(Shutdown::Read);
+    }
+
+    fn shut(&self, how: Shutdown) {
+        let _ = self.socket().map(|socket| socket.shutdown(how));
+    }
+
+    /// `None` if the program has closed our descriptor. Its number may be the program's by now.
+    fn socket(&self) -> Option<&UnixStream> {
+        let is_ours = fstat(&self.socket).is_ok_and(|it| it.st_ino == self.inode);
+        is_ours.then_some(&self.socket)
     }
 
     /// A failure ends the connection, and so the orders.
     fn write(&self, mut bytes: &[u8]) {
         let _turn = self.sending.lock();
-        while !bytes.is_empty() {
+        while !bytes.is_empty()
+            && let Some(socket) = self.socket()
+        {
             // Without the flag, a dead cuprof would take the program with it.
-            match send(self.socket.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL) {
+            match send(socket.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL) {
                 Ok(count) => bytes = &bytes[count..],
                 Err(Errno::EINTR) => {}
-                Err(_) => return drop(self.socket.shutdown(Shutdown::Both)),
+                Err(_) => return self.shut(Shutdown::Both),
             }
         }
     }

@@ -17,7 +17,7 @@ use cupti_safe::Library;
 use crate::format::{Identity, Note};
 use crate::link::Invitation;
 use crate::process::{command_line, own_rank};
-use connection::Connection;
+pub use connection::Connection;
 
 /// CUDA is starting. This must not call it.
 pub fn arrive() {

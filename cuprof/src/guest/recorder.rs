@@ -1,6 +1,6 @@
 //! Decides when the process is traced: while `cuprof record` orders it, and the program agrees.
 
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 use std::{mem, thread};
 
@@ -62,7 +62,7 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
         .name("cuprof".into())
         .spawn(|| recorder.follow_orders())
     {
-        Ok(_) => last_words::arrange(recorder.connection.socket()),
+        Ok(_) => last_words::arrange(&recorder.connection),
         Err(error) => {
             recorder
                 .connection
@@ -98,7 +98,7 @@ impl Recorder {
     fn watch_profiler_calls(&'static self) -> cupti_safe::Result<()> {
         let on_exit = |call: &Call, ()| {
             let agrees = call.name() == "cuProfilerStart";
-            if !agrees {
+            if !agrees && self.state().window.is_some() {
                 // Work that is still running would have no times.
                 let _ = Context::synchronize_current();
             }
@@ -109,9 +109,13 @@ impl Recorder {
         callbacks.start().map(mem::forget)
     }
 
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Then opens or closes the window to match.
     fn change(&self, change: impl FnOnce(&mut State)) {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state();
         change(&mut state);
         let is_wanted = state.is_ordered && state.program_agrees && !state.has_failed;
         let result = match (state.window.take(), is_wanted) {

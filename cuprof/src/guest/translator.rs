@@ -13,13 +13,11 @@ use super::connection::Connection;
 use crate::clock::{Clock, SECOND};
 use crate::format::{
     Allocation, Call, Contents, Detail, Device, Direction, Event, Kernel, Label, MAX_LABEL_BYTES,
-    Note, Place, Pool, Role, Task, Work,
+    MAX_NAME_BYTES, Note, Place, Pool, Role, Task, Work,
 };
 
 /// cuprof's own NVTX marks, which are not recorded.
 pub const OWN_DOMAIN: &str = "cuprof's echo";
-/// Longer ones are cut.
-const MAX_NAME_BYTES: usize = 64 << 10;
 
 /// The calls that are recorded by default.
 pub fn roles() -> [(Role, Functions); 4] {

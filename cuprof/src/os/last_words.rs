@@ -1,4 +1,4 @@
-//! Gives the guest time to send its last records, however the program ends short of `kill -9`.
+//! Gives the guest time to send its last records, as the program ends.
 //!
 //! Python's `multiprocessing` ends its workers with `_exit` or SIGTERM, which run no exit
 //! handlers. At such a moment almost nothing may be called. So the ending thread only wakes
@@ -6,38 +6,42 @@
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;
-use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use std::{mem, process, ptr, thread};
+use std::{env, process, ptr, thread};
 
 use nix::libc;
-use nix::sys::socket::{Shutdown, shutdown};
 use nix::unistd::{getpid, gettid};
 use plt_rs::DynamicLibrary;
 
-use super::signals;
+use super::signals::{self, handler_of};
+use crate::guest::Connection;
 
 /// At `exit`, the guest may have many buffers left to send.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(10);
 /// Otherwise the ending thread may hold a lock that the guest needs.
 const SHORT_PATIENCE: Duration = Duration::from_secs(1);
 
-/// The guest's process and its socket. A forked child has these too, and must leave them alone.
-static GUEST: OnceLock<(u32, BorrowedFd<'static>)> = OnceLock::new();
+/// The guest's process and its connection. A forked child has these too, and must leave them alone.
+static GUEST: OnceLock<(u32, &Connection)> = OnceLock::new();
 static ARE_SAID: AtomicBool = AtomicBool::new(false);
 
-/// From now on, the process shuts `socket` for reading as it ends, and waits for [`said`].
-pub fn arrange(socket: BorrowedFd<'static>) {
-    GUEST.get_or_init(|| (process::id(), socket));
+/// From now on, the process ends the orders of `connection` as it ends, and waits for [`said`].
+pub fn arrange(connection: &'static Connection) {
+    GUEST.get_or_init(|| (process::id(), connection));
     come_first_at_exit();
     if gettid() == getpid() {
         MAIN_THREAD.with(|_| {});
     }
+    // Other programs may ask for a signal's handler, and act on finding one. Python asks only
+    // as it starts.
+    let program = env::current_exe().unwrap_or_default();
+    let is_python =
+        (program.file_name()).is_some_and(|it| it.as_encoded_bytes().starts_with(b"python"));
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
-        if handler_of(signal) == libc::SIG_DFL {
+        if is_python && handler_of(signal) == libc::SIG_DFL {
             // SAFETY: the handler calls only what a handler may.
             unsafe { libc::signal(signal, own_handler()) };
         }
@@ -74,12 +78,14 @@ pub fn said() {
 
 /// It takes no lock and allocates nothing.
 fn wait(patience: Duration) {
-    if let Some((_, socket)) = GUEST.get().filter(|(guest, _)| *guest == process::id()) {
-        let _ = shutdown(socket.as_raw_fd(), Shutdown::Read);
+    if let Some((_, connection)) = GUEST.get().filter(|(guest, _)| *guest == process::id()) {
+        connection.end_orders();
         let start = Instant::now();
         while !ARE_SAID.load(Ordering::Acquire) && start.elapsed() < patience {
             thread::sleep(Duration::from_micros(200));
         }
+        // One exit comes here several times, and is to wait once.
+        said();
     }
 }
 
@@ -93,15 +99,6 @@ extern "C" fn on_signal(signal: c_int) {
 
 fn own_handler() -> libc::sighandler_t {
     on_signal as extern "C" fn(c_int) as libc::sighandler_t
-}
-
-fn handler_of(signal: c_int) -> libc::sighandler_t {
-    // SAFETY: it changes nothing, and fills in a struct for which zeroes are valid.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal, ptr::null(), &mut action);
-        action.sa_sigaction
-    }
 }
 
 extern "C" fn instead_of_exit(status: c_int) -> ! {
@@ -122,10 +119,14 @@ extern "C" fn redirect_exit(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void
     for module in plt_rs::collect_modules() {
         if (module.name().is_empty() || module.name().contains("/libpython"))
             && let (Ok(memory), Ok(library)) = (&memory, DynamicLibrary::initialize(module))
-            && let Some(slot) = library.try_find_function("_exit")
         {
-            let slot = library.base_addr() as u64 + slot.r_offset;
-            let _ = memory.write_all_at(&address.to_ne_bytes(), slot);
+            for slot in ["_exit", "_Exit"]
+                .iter()
+                .filter_map(|it| library.try_find_function(it))
+            {
+                let slot = library.base_addr() as u64 + slot.r_offset;
+                let _ = memory.write_all_at(&address.to_ne_bytes(), slot);
+            }
         }
     }
     1

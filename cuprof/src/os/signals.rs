@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::libc;
 use nix::sys::signal::{SigSet, SigmaskHow};
@@ -21,10 +22,48 @@ pub fn blocked_during<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Gives the program `mask`, where it would inherit ours.
-pub fn start_with_mask(command: &mut Command, mask: SigSet) {
-    // SAFETY: setting the mask is allowed between `fork` and `exec`.
-    unsafe { command.pre_exec(move || Ok(mask.thread_set_mask()?)) };
+/// Rust's runtime ignores SIGPIPE before `main`, so this looks earlier. It runs in a profiled
+/// program too, where it does no harm.
+// SAFETY: the section holds functions of this type.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn look() {
+        let is_ignored = handler_of(libc::SIGPIPE) == libc::SIG_IGN;
+        WAS_SIGPIPE_IGNORED.store(is_ignored, Ordering::Relaxed);
+    }
+    look
+};
+static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn handler_of(signal: c_int) -> libc::sighandler_t {
+    // SAFETY: it changes nothing, and fills in a struct for which zeroes are valid.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action.sa_sigaction
+    }
+}
+
+/// Has the program start with `mask`, and with the signals ignored that were when cuprof started.
+pub fn start_as_we_did(command: &mut Command, mask: SigSet) {
+    let ignored = [
+        WAS_SIGPIPE_IGNORED
+            .load(Ordering::Relaxed)
+            .then_some(libc::SIGPIPE),
+        (handler_of(libc::SIGCHLD) == libc::SIG_IGN).then_some(libc::SIGCHLD),
+    ];
+    // SAFETY: no handler is installed, and both calls are allowed between `fork` and `exec`.
+    unsafe {
+        // While it is ignored, the program's status would be thrown away.
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        command.pre_exec(move || {
+            for signal in ignored.into_iter().flatten() {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+            Ok(mask.thread_set_mask()?)
+        });
+    }
 }
 
 /// Ends this process as `signal` does when nobody handles it. A handler may call this.

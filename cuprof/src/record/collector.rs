@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use super::lookout::Lookout;
 use super::program::Program;
-use super::server::{Guest, Message, Server};
-use crate::clock::{Clock, MILLISECOND, SECOND};
-use crate::format::{Contents, End, NO_PROCESS, Note, Run, Writer};
+use super::server::{Guest, Message, Schedule, Server};
+use crate::clock::{MILLISECOND, SECOND};
+use crate::format::{Contents, End, Identity, NO_PROCESS, Note, Run, Writer};
 use crate::link::Order;
 use crate::terminal::say;
 
@@ -20,17 +20,10 @@ const WRITE_PERIOD: u64 = 250 * MILLISECOND;
 /// How long guests that were told to leave may be silent.
 const PATIENCE: u64 = 5 * SECOND;
 
+const OUTLIVED: &str = "it was still running when the command ended, and ran on untraced";
 const UNREACHED: &str = "injection failed: it used CUDA, but the driver did not bring cuprof in\n\
     Something on the way, such as sudo, env -i or a container, dropped the environment or hides \
     cuprof's file or network. Start cuprof inside that.";
-
-/// When guests are to trace.
-#[derive(Clone, Copy, Debug)]
-pub struct Schedule {
-    pub clock: Clock,
-    pub start: u64,
-    pub end: u64,
-}
 
 #[derive(Debug)]
 pub struct Collector<'a> {
@@ -98,9 +91,9 @@ impl<'a> Collector<'a> {
             if now >= end || self.program.has_ended() {
                 return Ok(());
             }
-            if now >= start && self.order == Order::Wait {
-                self.order = Order::Trace;
-                self.guests.values().for_each(|it| it.order(Order::Trace));
+            if self.order != self.schedule.order() {
+                self.order = self.schedule.order();
+                self.guests.values().for_each(|it| it.order(self.order));
             }
             if now >= next_write {
                 self.writer.flush()?;
@@ -117,20 +110,27 @@ impl<'a> Collector<'a> {
     }
 
     fn dismiss_guests(&mut self, server: &Server) -> io::Result<()> {
-        let clock = self.schedule.clock;
-        self.order = Order::Wait;
+        let (clock, has_program_ended) = (self.schedule.clock, self.program.has_ended());
+        server.close();
         self.guests.values().for_each(Guest::dismiss);
         let mut last_heard = clock.now();
-        while !self.guests.is_empty() && clock.now() < last_heard + PATIENCE {
-            match server.next(Duration::from_nanos(WRITE_PERIOD)) {
-                // Dropping a newcomer sends it away.
-                Some(Message::Arrived(_, late)) => self.lookout.clear(late.pid),
-                Some(message) => {
-                    self.handle(message)?;
-                    last_heard = clock.now();
+        while server.has_guests() && clock.now() < last_heard + PATIENCE {
+            let Some(message) = server.next(Duration::from_nanos(WRITE_PERIOD)) else {
+                self.writer.flush()?;
+                continue;
+            };
+            match &message {
+                Message::Arrived(_, late) => late.dismiss(),
+                Message::Left(number) if has_program_ended && self.guests[number].is_alive() => {
+                    let problem = Note::Problem {
+                        text: OUTLIVED.into(),
+                    };
+                    self.writer.add(*number, Contents::Notes(vec![problem]))?;
                 }
-                None => self.writer.flush()?,
+                _ => {}
             }
+            self.handle(message)?;
+            last_heard = clock.now();
         }
         Ok(())
     }
@@ -138,9 +138,17 @@ impl<'a> Collector<'a> {
     fn handle(&mut self, message: Message) -> io::Result<()> {
         match message {
             Message::Arrived(number, guest) => {
-                guest.order(self.order);
+                // The order may have changed since it got its first.
+                guest.order(self.schedule.order());
                 self.lookout.clear(guest.pid);
+                // It says more about itself, unless it has given up waiting for us.
+                let identity = Identity {
+                    pid: guest.pid,
+                    ..Identity::default()
+                };
                 self.guests.insert(number, guest);
+                self.writer
+                    .add(number, Contents::Notes(vec![Note::Process(identity)]))?;
             }
             Message::Sent(number, contents) => {
                 self.tell_of_problems(&contents);

@@ -20,10 +20,10 @@ use crate::format::{ApiDetail, Run};
 use crate::link::Invitation;
 use crate::terminal::say;
 use crate::{os, process, report};
-use collector::{Collector, Schedule};
+use collector::Collector;
 use output::Output;
 use program::Program;
-use server::Server;
+use server::{Schedule, Server};
 
 /// The driver and NVTX load the library that these name.
 const INJECTION_VARIABLES: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
@@ -66,7 +66,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     if let Err(error) = report::summarize(&path) {
         say(format_args!("{error:#}"));
     }
-    Ok(end_like(program.wait()?))
+    Ok(end_like(program.wait()))
 }
 
 /// Returns the file when it is finished. With `--duration`, the program may still be running.
@@ -79,7 +79,13 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
     // Every thread that starts after this inherits the mask.
     let signals = program::hold_signals()?;
     let (invitation, started) = (invite(args)?, SystemTime::now());
-    let server = Server::start(&invitation).context("cannot listen for the program")?;
+    let start = args.delay.unwrap_or(0);
+    let schedule = Schedule {
+        clock: invitation.clock,
+        start,
+        end: args.duration.map_or(u64::MAX, |duration| start + duration),
+    };
+    let server = Server::start(&invitation, schedule).context("cannot listen for the program")?;
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     command.envs(INJECTION_VARIABLES.map(|name| (name, &own_file)));
@@ -95,12 +101,6 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
         started: (started.duration_since(SystemTime::UNIX_EPOCH))
             .map_or(0, |it| it.as_nanos() as u64),
         api: args.api,
-    };
-    let start = args.delay.unwrap_or(0);
-    let schedule = Schedule {
-        clock: invitation.clock,
-        start,
-        end: args.duration.map_or(u64::MAX, |duration| start + duration),
     };
     let collected = Collector::new(file, run, schedule, &program, &own_file)
         .and_then(|collector| collector.run(server));

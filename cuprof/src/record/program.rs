@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::libc::SI_KERNEL;
 use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::{SigSet, SigmaskHow, kill};
@@ -46,8 +46,7 @@ pub struct Program {
 
 #[derive(Debug, Default)]
 struct Fate {
-    /// With no status if we were started with SIGCHLD ignored.
-    ended: OnceLock<(Option<ExitStatus>, Instant)>,
+    ended: OnceLock<(ExitStatus, Instant)>,
     interruption: OnceLock<Signal>,
 }
 
@@ -57,7 +56,7 @@ impl Program {
         held: HeldSignals,
         on_end: impl FnOnce() + Send + 'static,
     ) -> Result<Self> {
-        signals::start_with_mask(&mut command, held.mask_before);
+        signals::start_as_we_did(&mut command, held.mask_before);
         let mut child = command.spawn().map_err(|cause| CannotRun {
             program: command.get_program().to_owned(),
             cause,
@@ -65,7 +64,8 @@ impl Program {
         let (pid, fate) = (child.id(), Arc::new(Fate::default()));
         let (for_waiter, for_signals) = (fate.clone(), fate.clone());
         thread::spawn(move || {
-            let _ = for_waiter.ended.set((child.wait().ok(), Instant::now()));
+            let status = child.wait().expect("nothing else waits for it");
+            let _ = for_waiter.ended.set((status, Instant::now()));
             on_end();
         });
         thread::spawn(move || pass_on_signals(&held.source, pid, &for_signals));
@@ -77,7 +77,7 @@ impl Program {
     }
 
     pub fn status(&self) -> Option<ExitStatus> {
-        self.fate.ended.get()?.0
+        Some(self.fate.ended.get()?.0)
     }
 
     /// The first signal that asked it to end, whatever it did about that.
@@ -85,8 +85,8 @@ impl Program {
         self.fate.interruption.get().map(|&signal| signal as i32)
     }
 
-    pub fn wait(&self) -> Result<ExitStatus> {
-        (self.fate.ended.wait().0).context("the program's exit status is unknown")
+    pub fn wait(&self) -> ExitStatus {
+        self.fate.ended.wait().0
     }
 }
 

@@ -4,13 +4,15 @@ use std::io::{self, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Result, ensure};
 use nix::sys::socket::{getsockopt, sockopt};
 
+use crate::clock::Clock;
 use crate::format::{Block, Contents};
 use crate::link::{Invitation, Order};
 
@@ -19,6 +21,23 @@ use crate::link::{Invitation, Order};
 const QUEUE_LENGTH: usize = 256;
 /// For a stranger who connects and says nothing.
 const SECRET_PATIENCE: Duration = Duration::from_secs(10);
+
+/// When guests are to trace.
+#[derive(Clone, Copy, Debug)]
+pub struct Schedule {
+    pub clock: Clock,
+    pub start: u64,
+    pub end: u64,
+}
+
+impl Schedule {
+    pub fn order(self) -> Order {
+        match (self.start..self.end).contains(&self.clock.now()) {
+            true => Order::Trace,
+            false => Order::Wait,
+        }
+    }
+}
 
 /// Guests are numbered from 1, as a recording's processes are.
 #[derive(Debug)]
@@ -33,59 +52,100 @@ pub enum Message {
 #[derive(Debug)]
 pub struct Server {
     queue: Receiver<Message>,
+    reception: Arc<Reception>,
+}
+
+/// What the guests' threads share.
+#[derive(Debug)]
+struct Reception {
+    secret: u64,
+    schedule: Schedule,
     sender: SyncSender<Message>,
+    /// Those that have been answered, and whose leaving has not come out of the queue.
+    guests: AtomicUsize,
+    is_closed: AtomicBool,
 }
 
 impl Server {
-    pub fn start(invitation: &Invitation) -> io::Result<Self> {
+    pub fn start(invitation: &Invitation, schedule: Schedule) -> io::Result<Self> {
         let listener = UnixListener::bind_addr(&invitation.address()?)?;
         let (sender, queue) = mpsc::sync_channel(QUEUE_LENGTH);
-        let (secret, for_guests) = (invitation.secret, sender.clone());
+        let reception = Arc::new(Reception {
+            secret: invitation.secret,
+            schedule,
+            sender,
+            guests: AtomicUsize::new(0),
+            is_closed: AtomicBool::new(false),
+        });
+        let shared = reception.clone();
         thread::Builder::new().spawn(move || {
             for (number, socket) in (1..).zip(listener.incoming()) {
-                let sender = for_guests.clone();
+                let (shared, thread) = (shared.clone(), thread::Builder::new());
                 match socket {
-                    Ok(socket) => drop(
-                        thread::Builder::new()
-                            .spawn(move || serve(number, socket, secret, &sender)),
-                    ),
+                    Ok(socket) => drop(thread.spawn(move || shared.serve(number, socket))),
                     // Out of descriptors, until a guest leaves.
                     Err(_) => thread::sleep(Duration::from_millis(100)),
                 }
             }
         })?;
-        Ok(Self { queue, sender })
+        Ok(Self { queue, reception })
     }
 
     pub fn next(&self, patience: Duration) -> Option<Message> {
-        self.queue.recv_timeout(patience).ok()
+        let message = self.queue.recv_timeout(patience).ok()?;
+        if let Message::Left(_) = message {
+            self.reception.guests.fetch_sub(1, Ordering::SeqCst);
+        }
+        Some(message)
+    }
+
+    /// Later guests are sent away.
+    pub fn close(&self) {
+        self.reception.is_closed.store(true, Ordering::SeqCst);
+    }
+
+    pub fn has_guests(&self) -> bool {
+        self.reception.guests.load(Ordering::SeqCst) > 0
     }
 
     pub fn waker(&self) -> impl FnOnce() + Send + 'static {
-        let sender = self.sender.clone();
+        let sender = self.reception.sender.clone();
         move || drop(sender.try_send(Message::Wake))
     }
 }
 
-/// Once the server is dropped, this closes the socket, and the guest stops tracing.
-fn serve(number: u32, socket: UnixStream, secret: u64, sender: &SyncSender<Message>) -> Result<()> {
-    let mut given = [0; 8];
-    socket.set_read_timeout(Some(SECRET_PATIENCE))?;
-    (&socket).read_exact(&mut given)?;
-    socket.set_read_timeout(None)?;
-    ensure!(given == secret.to_le_bytes(), "it is a stranger");
-
-    let socket = Arc::new(socket);
-    let guest = Guest {
-        pid: getsockopt(&socket, sockopt::PeerCredentials)?.pid() as u32,
-        socket: socket.clone(),
-    };
-    sender.send(Message::Arrived(number, guest))?;
-    let mut source = BufReader::new(&*socket);
-    while let Ok(contents) = Block::read(&mut source).and_then(|block| block.contents()) {
-        sender.send(Message::Sent(number, contents))?;
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.close();
     }
-    Ok(sender.send(Message::Left(number))?)
+}
+
+impl Reception {
+    /// Once the server is dropped, this closes the socket, and the guest stops tracing.
+    fn serve(&self, number: u32, socket: UnixStream) -> Result<()> {
+        let mut given = [0; 8];
+        socket.set_read_timeout(Some(SECRET_PATIENCE))?;
+        (&socket).read_exact(&mut given)?;
+        socket.set_read_timeout(None)?;
+        ensure!(given == self.secret.to_le_bytes(), "it is a stranger");
+        ensure!(!self.is_closed.load(Ordering::SeqCst), "it is too late");
+
+        let socket = Arc::new(socket);
+        let guest = Guest {
+            pid: getsockopt(&socket, sockopt::PeerCredentials)?.pid() as u32,
+            socket: socket.clone(),
+        };
+        // The program is waiting for this, so it must not wait for the disk.
+        self.guests.fetch_add(1, Ordering::SeqCst);
+        guest.order(self.schedule.order());
+
+        self.sender.send(Message::Arrived(number, guest))?;
+        let mut source = BufReader::new(&*socket);
+        while let Ok(contents) = Block::read(&mut source).and_then(|block| block.contents()) {
+            self.sender.send(Message::Sent(number, contents))?;
+        }
+        Ok(self.sender.send(Message::Left(number))?)
+    }
 }
 
 /// A guest that has gone takes no orders, which is no error.
@@ -100,14 +160,18 @@ impl Guest {
         let _ = (&*self.socket).write_all(&[order as u8]);
     }
 
+    /// A zombie is not.
+    pub fn is_alive(&self) -> bool {
+        let status = fs::read(format!("/proc/{}/status", self.pid));
+        status.is_ok_and(|it| !String::from_utf8_lossy(&it).contains("\nState:\tZ"))
+    }
+
     /// Has it send what it holds, and leave.
     pub fn dismiss(&self) {
         // A forked child keeps the socket of a dead parent open, so its end would never come.
-        let is_alive = std::path::Path::new(&format!("/proc/{}", self.pid)).exists();
-        let _ = self.socket.shutdown(if is_alive {
-            Shutdown::Write
-        } else {
-            Shutdown::Both
+        let _ = self.socket.shutdown(match self.is_alive() {
+            true => Shutdown::Write,
+            false => Shutdown::Both,
         });
     }
 }

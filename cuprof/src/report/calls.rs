@@ -8,6 +8,7 @@ use crate::format::Role;
 
 #[derive(Debug, Default)]
 struct Row {
+    /// `None` until a call has counted.
     role: Option<Role>,
     count: u64,
     total: u64,
@@ -23,8 +24,12 @@ pub fn waits_for_gpu(name: &str, role: Role) -> bool {
 }
 
 impl Calls {
-    pub fn add(&mut self, name: &str, role: Role, duration: u64) {
-        let row = self.0.named(name);
+    pub fn row_of(&mut self, name: &str) -> usize {
+        self.0.index(name)
+    }
+
+    pub fn add(&mut self, row: usize, role: Role, duration: u64) {
+        let row = self.0.at(row);
         row.role = Some(role);
         row.count += 1;
         row.longest = row.longest.max(duration);
@@ -32,17 +37,15 @@ impl Calls {
     }
 
     pub fn finish(self) -> Vec<model::Calls> {
-        let rows = self
-            .0
-            .into_rows()
-            .into_iter()
-            .map(|(name, row)| model::Calls {
+        let rows = self.0.into_rows().into_iter().filter_map(|(name, row)| {
+            Some(model::Calls {
                 name,
-                role: row.role.unwrap_or(Role::Other),
+                role: row.role?,
                 count: row.count,
                 total_ns: row.total,
                 longest_ns: row.longest,
-            });
+            })
+        });
         let mut rows = Vec::from_iter(rows);
         rows.sort_by_key(|row| Reverse(row.total_ns));
         rows

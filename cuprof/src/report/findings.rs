@@ -16,6 +16,15 @@ pub struct Evidence {
     pub small_grids: Vec<SmallGrids>,
 }
 
+/// Why a GPU had no work.
+#[derive(Clone, Copy, Debug)]
+pub enum Cause {
+    /// The host had waited for it.
+    Wait,
+    /// The host had not got to the next launch.
+    Launch,
+}
+
 /// How many gaps of each kind there are, and how long they are together.
 #[derive(Debug, Default)]
 pub struct GapCauses {
@@ -25,12 +34,10 @@ pub struct GapCauses {
 
 impl GapCauses {
     /// A longer gap is the host doing something else, which removing a launch or a wait would not mend.
-    pub fn add(&mut self, duration: u64, follows_wait: bool, is_before_graph_node: bool) {
-        let (count, total) = match follows_wait {
-            true if duration < 10 * MILLISECOND => &mut self.after_waits,
-            false if duration < 250 * MICROSECOND && !is_before_graph_node => {
-                &mut self.between_launches
-            }
+    pub fn add(&mut self, duration: u64, cause: Option<Cause>) {
+        let (count, total) = match cause {
+            Some(Cause::Wait) if duration < 10 * MILLISECOND => &mut self.after_waits,
+            Some(Cause::Launch) if duration < 250 * MICROSECOND => &mut self.between_launches,
             _ => return,
         };
         *count += 1;

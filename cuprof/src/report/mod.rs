@@ -8,6 +8,7 @@ mod calls;
 mod findings;
 mod gaps;
 mod kernels;
+mod launches;
 mod memory;
 mod model;
 mod occupancy;

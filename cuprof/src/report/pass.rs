@@ -1,18 +1,19 @@
 //! One pass over a process's events, which ties each piece of work to its call and its ranges.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::calls::{self, Calls};
 use super::findings::GapCauses;
 use super::gaps::{self, Coverage};
 use super::kernels::{self, Kernels};
+use super::launches::Launches;
 use super::memory::Memory;
 use super::model::{self, Report};
 use super::part::{Filter, Stretches};
 use super::ranges::{self, OpenRanges, Range};
 use super::rows::{MAX_ROWS, Recent, Rows, add};
 use super::transfers::Transfers;
-use crate::format::{Call, Detail, Event, Process, Role, Task, Work};
+use crate::format::{Call, Detail, Event, Process, Task, Work};
 
 /// What all processes add to.
 #[derive(Debug, Default)]
@@ -32,16 +33,6 @@ pub struct RangeTotals {
     pub host: u64,
     pub kernels: u64,
     pub gpu: u64,
-}
-
-/// A call that may have started work.
-#[derive(Debug)]
-struct Launch {
-    time: u64,
-    /// Their rows.
-    ranges: Box<[u32]>,
-    /// Whether it is the first since the host waited for a GPU.
-    follows_wait: bool,
 }
 
 #[derive(Debug, Default)]
@@ -67,13 +58,13 @@ pub struct Pass<'a> {
     windows: Stretches,
 
     open: OpenRanges<'a>,
-    /// By their id. CUDA queues only about a thousand for each stream.
-    launches: Recent<u32, Launch, 100_000>,
+    launches: Launches,
     /// When each thread's latest call ended.
     call_ends: Recent<u32, u64, 10_000>,
-    has_waited: bool,
-    /// For each name's id, its row among the kernels.
-    kernel_rows: HashMap<u32, usize>,
+    /// For the id of a function's name, its row and whether it waits.
+    call_rows: Recent<u32, (usize, bool), MAX_ROWS>,
+    /// For that of a kernel's, its row and whether it is NCCL's.
+    kernel_rows: Recent<u32, (usize, bool), MAX_ROWS>,
     gpus: BTreeMap<u8, Gpu>,
     /// With the id of each one's latest launch.
     graphs: BTreeMap<u32, (model::Graph, Option<u32>)>,
@@ -99,10 +90,10 @@ impl<'a> Pass<'a> {
             part: ranges.and(&filter.times()),
             windows: Stretches::of(process.windows.iter().copied().chain(always).collect()),
             open: OpenRanges::new(process),
-            launches: Recent::default(),
+            launches: Launches::default(),
             call_ends: Recent::default(),
-            has_waited: false,
-            kernel_rows: HashMap::new(),
+            call_rows: Recent::default(),
+            kernel_rows: Recent::default(),
             gpus: BTreeMap::new(),
             graphs: BTreeMap::new(),
             memory: Memory::default(),
@@ -138,26 +129,20 @@ impl<'a> Pass<'a> {
     }
 
     fn add_call(&mut self, event: &Event, call: Call) {
-        let name = self.process.name(call.name);
+        let calls = &mut self.totals.calls;
+        let (row, waits) = self.call_rows.remember(call.name, || {
+            let name = self.process.name(call.name);
+            (calls.row_of(name), calls::waits_for_gpu(name, call.role))
+        });
+        self.launches.add(event, call, waits, &self.open);
+
         // The runtime's functions call the driver's, whose time would count twice.
-        let is_inner = (self.call_ends.get(&call.thread)).is_some_and(|&end| event.start < end);
-        if !is_inner {
-            self.call_ends.insert(call.thread, event.end());
+        if (self.call_ends.get(&call.thread)).is_some_and(|&end| event.start < end) {
+            return;
         }
-        if matches!(call.role, Role::Launch | Role::Copy) && self.launches.get(&event.id).is_none()
-        {
-            let launch = Launch {
-                time: event.start,
-                ranges: self.open.around(call.thread),
-                follows_wait: std::mem::take(&mut self.has_waited),
-            };
-            self.launches.insert(event.id, launch);
-        }
-        self.has_waited |= calls::waits_for_gpu(name, call.role);
-        if !is_inner && self.part.find(event.start).is_some() {
-            self.totals
-                .calls
-                .add(name, call.role, event.duration.unwrap_or(0));
+        self.call_ends.insert(call.thread, event.end());
+        if self.part.find(event.start).is_some() {
+            calls.add(row, call.role, event.duration.unwrap_or(0));
             self.totals.untimed += u64::from(event.duration.is_none());
             self.memory.note_peaks();
         }
@@ -165,10 +150,8 @@ impl<'a> Pass<'a> {
 
     fn add_work(&mut self, event: &Event, work: Work) {
         // A range's work may run long after the range has ended.
-        let launched = self.launches.get(&event.id).filter(|_| self.is_by_range);
-        let stretch = self
-            .part
-            .find(launched.map_or(event.start, |launch| launch.time));
+        let launch = self.launches.of(event).filter(|_| self.is_by_range);
+        let stretch = self.part.find(launch.map_or(event.start, |it| it.start));
         if event.duration.is_some() {
             self.add_idle_time_before(event, work, stretch);
         }
@@ -180,16 +163,10 @@ impl<'a> Pass<'a> {
         self.totals.transfers.add(work.task, event.duration);
         self.add_to_gpu(event, work);
 
-        let (is_kernel, duration) = (
-            matches!(work.task, Task::Kernel(_)),
-            event.duration.unwrap_or(0),
-        );
-        for &row in self
-            .launches
-            .get(&event.id)
-            .iter()
-            .flat_map(|launch| &launch.ranges)
-        {
+        let is_kernel = matches!(work.task, Task::Kernel(_));
+        let duration = event.duration.unwrap_or(0);
+        let ranges = self.launches.of(event).map(|launch| &*launch.ranges);
+        for &row in ranges.unwrap_or_default() {
             let row = self.totals.ranges.at(row as usize);
             row.kernels += u64::from(is_kernel);
             add(&mut row.gpu, duration);
@@ -209,33 +186,25 @@ impl<'a> Pass<'a> {
     fn add_to_gpu(&mut self, event: &Event, work: Work) {
         let gpu = self.gpus.entry(work.device).or_default();
         let cover = |coverage: &mut Coverage| {
-            event
-                .duration
-                .map(|_| coverage.add(event.start, event.end()))
+            if event.duration.is_some() {
+                coverage.add(event.start, event.end());
+            }
         };
         cover(&mut gpu.busy);
-        if let Task::Kernel(kernel) = work.task {
-            let (symbol, kernels) = (self.process.name(kernel.name), &mut self.totals.kernels);
-            let row = match self.kernel_rows.get(&kernel.name) {
-                Some(&row) => row,
-                None if self.kernel_rows.len() >= MAX_ROWS => kernels.row_of(symbol),
-                None => *self
-                    .kernel_rows
-                    .entry(kernel.name)
-                    .or_insert(kernels.row_of(symbol)),
-            };
-            kernels.add(
-                row,
-                kernel,
-                event.duration,
-                self.process.devices.get(&work.device),
-            );
-            cover(if kernels::is_nccl(symbol) {
-                &mut gpu.nccl
-            } else {
-                &mut gpu.compute
-            });
-            gpu.kernels += 1;
+        let Task::Kernel(kernel) = work.task else {
+            return;
+        };
+        let kernels = &mut self.totals.kernels;
+        let (row, is_nccl) = self.kernel_rows.remember(kernel.name, || {
+            let symbol = self.process.name(kernel.name);
+            (kernels.row_of(symbol), kernels::is_nccl(symbol))
+        });
+        let device = self.process.devices.get(&work.device);
+        kernels.add(row, kernel, event.duration, device);
+        gpu.kernels += 1;
+        match is_nccl {
+            true => cover(&mut gpu.nccl),
+            false => cover(&mut gpu.compute),
         }
     }
 
@@ -243,18 +212,14 @@ impl<'a> Pass<'a> {
         let gpu = self.gpus.entry(work.device).or_default();
         let is_within_stretch = stretch.is_some() && gpu.last_stretch == stretch;
         gpu.last_stretch = stretch;
-        let Some(idle_since) = gpu.all.add(event.start, event.end()) else {
+        let idle_since = gpu.all.add(event.start, event.end());
+        let cause = self.launches.cause(event, work, idle_since);
+        let Some(idle_since) = idle_since else {
             return;
         };
-        let follows_wait = self
-            .launches
-            .get(&event.id)
-            .is_some_and(|it| it.follows_wait);
         let mut count = |(start, end): (u64, u64)| {
             gpu.idle += end - start;
-            self.totals
-                .causes
-                .add(end - start, follows_wait, work.graph.is_some());
+            self.totals.causes.add(end - start, cause);
             let gap = model::Gap {
                 process: self.index,
                 device: work.device,

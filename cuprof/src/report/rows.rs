@@ -52,11 +52,6 @@ impl<T: Default> Rows<T> {
         })
     }
 
-    pub fn named(&mut self, name: &str) -> &mut T {
-        let index = self.index(name);
-        self.at(index)
-    }
-
     pub fn at(&mut self, index: usize) -> &mut T {
         &mut self.rows[index].1
     }
@@ -97,5 +92,17 @@ impl<K: Hash + Eq, V, const KEEP: usize> Recent<K, V, KEEP> {
 
     pub fn get(&self, key: &K) -> Option<&V> {
         self.newer.get(key).or_else(|| self.older.get(key))
+    }
+
+    /// It calls `make` only if it has no value for `key`.
+    pub fn remember(&mut self, key: K, make: impl FnOnce() -> V) -> V
+    where
+        V: Copy,
+    {
+        self.get(&key).copied().unwrap_or_else(|| {
+            let value = make();
+            self.insert(key, value);
+            value
+        })
     }
 }

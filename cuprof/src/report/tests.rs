@@ -369,6 +369,22 @@ fn findings_need_numbers_behind_them() -> Result<()> {
 }
 
 #[test]
+fn gaps_between_work_that_was_queued_are_not_the_hosts_fault() -> Result<()> {
+    let (mut graph, mut queued) = (Story::default(), Story::default());
+    graph.call(MAIN, "cudaStreamSynchronize", Role::Wait, (0, 1));
+    graph.call(MAIN, "cudaGraphLaunch", Role::Launch, (2, 3));
+    for index in 0..500 {
+        let times = (9000 + 5 * index, 9003 + 5 * index);
+        graph.kernel_of(Some(1), "a", times);
+        queued.launch(MAIN, 2 * index).kernel("a", times);
+    }
+    for story in [graph, queued] {
+        assert_eq!(story.report(&Filter::default())?.0["findings"], json!([]));
+    }
+    Ok(())
+}
+
+#[test]
 fn endless_names_share_one_row() -> Result<()> {
     let mut story = Story::default();
     (0..10_500).for_each(|it| _ = story.range(MAIN, &format!("step {it}"), (it, it + 1)));

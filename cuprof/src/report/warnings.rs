@@ -34,6 +34,9 @@ pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
             "some of its events make no sense, and are left out or taken out of order".into(),
         );
     }
+    if recording.has_too_many_names() {
+        missing.push("it has over 64 MiB of names, and the later ones are left out".into());
+    }
     missing.extend(of_processes(recording));
 
     let file = &recording.path;

@@ -11,11 +11,14 @@ use crate::{await_report, run, scripted, start, text};
 
 #[test]
 fn each_worker_is_recorded_under_its_own_id_however_it_ends() -> Result<()> {
-    let endings = ["exit 0", "_exit 0", "raise 15", "raise 2", "raise 1"];
+    let endings = [
+        "exit 0", "_exit 0", "_Exit 0", "raise 15", "raise 2", "raise 1",
+    ];
     let worker = |(count, end)| format!("fork pid init launch {count} a 9 {end} parent wait ");
-    let (output, report) = run(&[], &String::from_iter((1..).zip(endings).map(worker)))?;
+    let workers = String::from_iter((1..).zip(endings).map(worker));
+    let (output, report) = run(&[], &format!("python {workers}"))?;
     report.assert_whole();
-    assert_eq!(report.column("gpus", "kernels"), json!([1, 2, 3, 4, 5]));
+    assert_eq!(report.column("gpus", "kernels"), json!([1, 2, 3, 4, 5, 6]));
     let pids: Vec<u32> = text(&output.stdout).lines().flat_map(str::parse).collect();
     assert_eq!(report.column("processes", "pid"), json!(pids));
     Ok(())
@@ -25,7 +28,7 @@ fn each_worker_is_recorded_under_its_own_id_however_it_ends() -> Result<()> {
 fn a_forked_child_never_sends_its_parents_records() -> Result<()> {
     let child = |end| format!("launch 1 a 9 fork {end} parent wait ");
     let children = String::from_iter(["exit 0", "_exit 0", "raise 15", "exec"].map(child));
-    let (output, report) = run(&[], &format!("init {children} launch 1 a 9 _exit 6"))?;
+    let (output, report) = run(&[], &format!("python init {children} launch 1 a 9 _exit 6"))?;
     assert_eq!(output.status.code(), Some(6));
     report.assert_whole();
     assert_eq!(report.column("gpus", "kernels"), json!([5]));
@@ -42,7 +45,9 @@ fn a_worker_that_outlives_the_command_is_recorded_and_runs_on() -> Result<()> {
     send_signal("USR1", first.iter().find(|it| *it != "ready").unwrap())?;
     let input = child.stdin.take();
     assert_eq!(child.wait()?.signal(), Some(10));
-    assert_eq!(cuprof.report(&[])?.column("gpus", "kernels"), json!([3]));
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.column("gpus", "kernels"), json!([3]));
+    report.assert_incomplete("still running when the command ended");
     drop(input);
     assert_eq!(lines.next().unwrap()?, "done");
     Ok(())
@@ -57,7 +62,11 @@ fn a_signal_to_cuprof_or_to_its_group_ends_the_program_and_loses_nothing() -> Re
         ("TERM", 15, "-"),
     ] {
         let cuprof = Cuprof::new()?;
-        let mut command = scripted(&cuprof, &[], "init launch 7 a 9 say ready sleep 99000")?;
+        let mut command = scripted(
+            &cuprof,
+            &[],
+            "python init launch 7 a 9 say ready sleep 99000",
+        )?;
         let (mut child, mut lines) = start(command.process_group(0))?;
         lines.next().unwrap()?;
         send_signal(name, format!("{prefix}{}", child.id()))?;
@@ -71,7 +80,7 @@ fn a_signal_to_cuprof_or_to_its_group_ends_the_program_and_loses_nothing() -> Re
 
 #[test]
 fn the_programs_own_handler_decides_even_if_it_calls_ours() -> Result<()> {
-    for prelude in ["handle 15 init", "init handle 15"] {
+    for prelude in ["python handle 15 init", "python init handle 15"] {
         let cuprof = Cuprof::new()?;
         let script = format!("{prelude} say ready read launch 2 a 9");
         let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], &script)?)?;
@@ -83,6 +92,24 @@ fn the_programs_own_handler_decides_even_if_it_calls_ours() -> Result<()> {
         report.assert_incomplete("SIGTERM");
         assert_eq!(report.column("kernels", "count"), json!([2]));
     }
+    Ok(())
+}
+
+#[test]
+fn another_program_than_python_finds_no_handler_of_ours() -> Result<()> {
+    let (output, _) = run(
+        &[],
+        "init expect-default 1 expect-default 2 expect-default 15",
+    )?;
+    assert!(output.status.success(), "{output:?}");
+    Ok(())
+}
+
+#[test]
+fn a_descriptor_that_the_program_has_taken_over_is_left_alone() -> Result<()> {
+    let (output, report) = run(&[], "init launch 1 a 9 reuse-descriptors")?;
+    assert!(output.status.success(), "{output:?}");
+    report.assert_incomplete("its last records");
     Ok(())
 }
 
@@ -123,15 +150,18 @@ fn the_program_starts_with_the_signals_as_they_were() -> Result<()> {
         r"s/^(SigBlk|SigIgn):.{9}/\1/p",
         "/proc/self/status",
     ];
-    let mut inside = Command::new("nohup");
-    inside
-        .current_dir(cuprof.folder())
-        .arg(cuprof.command()?.get_program())
-        .arg("--");
-    assert_eq!(
-        stdout_of(inside.args(show))?,
-        stdout_of(Command::new("nohup").args(show))?
-    );
+    for flags in [
+        &[][..],
+        &["--ignore-signal=HUP,PIPE,CHLD", "--block-signal=USR1"],
+    ] {
+        let (mut alone, mut inside) = (Command::new("env"), Command::new("env"));
+        inside
+            .current_dir(cuprof.folder())
+            .args(flags)
+            .arg(cuprof.command()?.get_program());
+        let expected = stdout_of(alone.args(flags).args(show))?;
+        assert_eq!(stdout_of(inside.arg("--").args(show))?, expected);
+    }
     Ok(())
 }
 

@@ -10,8 +10,8 @@ use std::io::{BufRead, BufReader, Lines};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::sync::LazyLock;
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Result, bail};
 use fixtures::{Cuprof, Fake, Report, wheel, workspace};
@@ -24,11 +24,22 @@ static SCRIPTED: LazyLock<PathBuf> = LazyLock::new(|| {
     path
 });
 
-/// `cuprof FLAGS -- scripted SCRIPT`
+/// The same, under a name that makes cuprof take it for Python.
+static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
+    let path = SCRIPTED.with_file_name("python-scripted");
+    let _ = fs::remove_file(&path);
+    fs::hard_link(&*SCRIPTED, &path).unwrap();
+    path
+});
+
+/// `cuprof FLAGS -- scripted SCRIPT`. The script may start with `python`.
 fn scripted(cuprof: &Cuprof, flags: &[&str], script: &str) -> Result<Command> {
     let mut command = cuprof.record(flags)?;
     Fake::select_for_injection(&mut command)?;
-    command.arg(&*SCRIPTED).args(script.split_whitespace());
+    match script.strip_prefix("python ") {
+        Some(script) => command.arg(&*PYTHON).args(script.split_whitespace()),
+        None => command.arg(&*SCRIPTED).args(script.split_whitespace()),
+    };
     Ok(command)
 }
 

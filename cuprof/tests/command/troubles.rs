@@ -90,6 +90,16 @@ fn a_command_that_cannot_run_has_a_shells_status_and_leaves_no_file() -> Result<
 }
 
 #[test]
+fn a_command_with_no_dashes_before_it_gets_a_tip() -> Result<()> {
+    let output = Cuprof::new()?
+        .command()?
+        .args(["python", "train.py"])
+        .output()?;
+    assert_contains(text(&output.stderr), "put -- before it");
+    Ok(())
+}
+
+#[test]
 fn a_stranger_gets_no_answer() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let mut command = cuprof.record(&[])?;

@@ -11,6 +11,7 @@
 #include <nvtx3/nvToolsExt.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,6 +65,18 @@ void forkUnderFire() {
     isDone = true, other.join();
 }
 
+// What it sends itself has to arrive, and nothing else.
+void reuseDescriptors() {
+    int ends[2];
+    char bytes[99];
+    for (int descriptor = 3; descriptor < 99; descriptor++) close(descriptor);
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    for (int end : ends) write(end, "hello", 5);
+    usleep(1'000'000);
+    for (int end : ends)
+        if (recv(end, bytes, sizeof bytes, MSG_DONTWAIT) != 5) abort();
+}
+
 int main(int, char **words) {
     auto next = [&] { return *++words; };
     auto number = [&] { return atol(next()); };
@@ -85,6 +98,9 @@ int main(int, char **words) {
         else if (word == "read") getchar();
         else if (word == "exit") exit(number());
         else if (word == "_exit") _exit(number());
+        else if (word == "_Exit") _Exit(number());
+        else if (word == "expect-default") signal(number(), SIG_DFL) == SIG_DFL ? void() : abort();
+        else if (word == "reuse-descriptors") reuseDescriptors();
         else if (word == "exec") execlp("true", "true", nullptr);
         else if (word == "raise") raise(number());
         else if (word == "handle") olderHandler = signal(number(), handle);

@@ -3,9 +3,10 @@
 mod table;
 mod units;
 
-use super::model::{Limit, Recording, Report};
+use super::model::{Gpu, Limit, Recording, Report};
 use super::rows::{percent, sum};
 use super::warnings::signal_name;
+use crate::clock::MILLISECOND;
 use crate::format::Role;
 use crate::terminal::{escaped, paragraph};
 use table::table;
@@ -136,7 +137,20 @@ fn gaps(report: &Report, rows: usize) -> String {
         ]
     });
     let headings = ["process", "at", "idle", "<longest call in it", "<range"];
-    table("Longest gaps", headings, lines, rows)
+    table("Longest gaps", headings, lines, rows) + &start_up_hint(report).unwrap_or_default()
+}
+
+/// Start-up can dwarf the work, and then hides every finding.
+fn start_up_hint(report: &Report) -> Option<String> {
+    let gap = report.gaps.first().filter(|_| report.filter.keeps_all())?;
+    let is_its = |gpu: &&Gpu| (gpu.process, gpu.device) == (gap.process, gap.device);
+    let gpu = report.gpus.iter().find(is_its)?;
+    let of_all = percent(gap.duration_ns, sum([gpu.busy_ns, gpu.idle_ns]));
+    let end_ms = (gap.start_ns + gap.duration_ns) / MILLISECOND;
+    (of_all >= 30.0 && gap.duration_ns >= 100 * MILLISECOND).then(|| {
+        let of_all = share(of_all);
+        format!("  The first is {of_all} of the time. If it is start-up, give `cuprof report` a --range, or --from {end_ms}ms.\n")
+    })
 }
 
 fn kernels(report: &Report, rows: usize) -> String {

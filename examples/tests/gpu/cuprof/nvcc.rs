@@ -54,6 +54,13 @@ fn program() -> Result<PathBuf> {
     Ok(path)
 }
 
+/// Only in Python does cuprof send its last records at a signal.
+fn program_called_python(cuprof: &Cuprof) -> Result<PathBuf> {
+    let path = cuprof.folder().join("python");
+    fs::copy(program()?, &path)?;
+    Ok(path)
+}
+
 /// With what the program printed.
 fn record(flags: &[&str], arguments: &[&str]) -> Result<(Cuprof, String)> {
     let (program, cuprof) = (program()?, Cuprof::new()?);
@@ -233,7 +240,10 @@ fn a_window_is_summed_up_while_the_program_runs_on() -> Result<()> {
 }
 
 fn each_of_a_family_is_recorded_however_it_ends() -> Result<()> {
-    let report = record(&[], &["family"])?.0.report(&[])?;
+    let cuprof = Cuprof::new()?;
+    let program = program_called_python(&cuprof)?;
+    stdout_of(cuprof.record(&[])?.arg(program).arg("family"))?;
+    let report = cuprof.report(&[])?;
     report.assert_whole();
     assert_eq!(report.column("gpus", "kernels"), json!([1, 2, 3, 8]));
     assert_eq!(report.rows("processes").len(), 4);
@@ -268,8 +278,8 @@ fn a_killed_program_loses_at_most_a_second() -> Result<()> {
 
 fn a_stuck_program_loses_at_most_a_buffer() -> Result<()> {
     let ended_by = |signal: i32| {
-        let (program, cuprof) = (program()?, Cuprof::new()?);
-        let mut command = cuprof.record(&[])?;
+        let cuprof = Cuprof::new()?;
+        let (program, mut command) = (program_called_python(&cuprof)?, cuprof.record(&[])?);
         let output = command
             .arg(program)
             .args(["stuck", &signal.to_string()])

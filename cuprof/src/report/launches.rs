@@ -1,0 +1,62 @@
+//! The calls that started work, kept until that work comes.
+
+use std::cell::Cell;
+use std::mem;
+
+use super::findings::Cause;
+use super::ranges::OpenRanges;
+use super::rows::Recent;
+use crate::clock::MICROSECOND;
+use crate::format::{Call, Event, Role, Work};
+
+/// Work takes up to this long to get from a call that has returned to an idle GPU.
+const LATENCY: u64 = 50 * MICROSECOND;
+
+#[derive(Debug)]
+pub struct Launch {
+    pub start: u64,
+    end: u64,
+    /// The rows of the ranges that it was in.
+    pub ranges: Box<[u32]>,
+    /// Whether it is the first since the host waited for a GPU, and none of its work has come.
+    follows_wait: Cell<bool>,
+}
+
+#[derive(Debug, Default)]
+pub struct Launches {
+    /// CUDA queues only about a thousand for each stream.
+    by_id: Recent<u32, Launch, 100_000>,
+    has_waited: bool,
+}
+
+impl Launches {
+    /// `waits` says whether the GPU has nothing left of the caller's when the call returns.
+    pub fn add(&mut self, event: &Event, call: Call, waits: bool, open: &OpenRanges) {
+        if matches!(call.role, Role::Launch | Role::Copy) && self.of(event).is_none() {
+            let launch = Launch {
+                start: event.start,
+                end: event.end(),
+                ranges: open.around(call.thread),
+                follows_wait: mem::take(&mut self.has_waited).into(),
+            };
+            self.by_id.insert(event.id, launch);
+        }
+        self.has_waited |= waits;
+    }
+
+    pub fn of(&self, work: &Event) -> Option<&Launch> {
+        self.by_id.get(&work.id)
+    }
+
+    /// What the GPU was waiting for, if it has been idle since `idle_since`. Ask for all work.
+    pub fn cause(&self, event: &Event, work: Work, idle_since: Option<u64>) -> Option<Cause> {
+        let launch = self.of(event);
+        let follows_wait = launch.is_some_and(|it| it.follows_wait.take());
+        let idle_since = idle_since?;
+        let was_queued = launch.is_some_and(|it| it.end.saturating_add(LATENCY) < idle_since);
+        match follows_wait {
+            true => Some(Cause::Wait),
+            false => (!was_queued && work.graph.is_none()).then_some(Cause::Launch),
+        }
+    }
+}
