@@ -58,15 +58,12 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
     }
     // The program's first kernel may follow at once.
     recorder.obey(order);
-    match thread::Builder::new()
-        .name("cuprof".into())
-        .spawn(|| recorder.follow_orders())
-    {
+    let thread = thread::Builder::new().name("cuprof".into());
+    match thread.spawn(|| recorder.follow_orders()) {
         Ok(_) => last_words::arrange(&recorder.connection),
         Err(error) => {
-            recorder
-                .connection
-                .complain(format_args!("cannot start a thread: {error}"));
+            let problem = format!("cannot start a thread: {error}");
+            recorder.connection.complain(problem);
             recorder.leave();
         }
     }

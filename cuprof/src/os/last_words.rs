@@ -120,10 +120,8 @@ extern "C" fn redirect_exit(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void
         if (module.name().is_empty() || module.name().contains("/libpython"))
             && let (Ok(memory), Ok(library)) = (&memory, DynamicLibrary::initialize(module))
         {
-            for slot in ["_exit", "_Exit"]
-                .iter()
-                .filter_map(|it| library.try_find_function(it))
-            {
+            let slots = ["_exit", "_Exit"].map(|name| library.try_find_function(name));
+            for slot in slots.into_iter().flatten() {
                 let slot = library.base_addr() as u64 + slot.r_offset;
                 let _ = memory.write_all_at(&address.to_ne_bytes(), slot);
             }
