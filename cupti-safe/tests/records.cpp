@@ -37,6 +37,9 @@ extern "C" void emitSamples() {
     kernel.staticSharedMemory = 20;
     kernel.dynamicSharedMemory = 21;
     kernel.localMemoryPerThread = 22;
+    kernel.isSharedMemoryCarveoutRequested = 0;
+    // What each release gives on an H100, for a kernel that prefers L1 cache.
+    kernel.cacheConfig.both = CUPTI_API_VERSION >= 130200 ? 0x20 : 0x02;
 #if CUPTI_API_VERSION >= 130100
     kernel.priority = -1;
 #endif

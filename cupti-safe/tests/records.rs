@@ -234,6 +234,7 @@ fn check(release: Release, records: &[Record]) {
     assert_eq!(kernel.static_shared_bytes(), 20);
     assert_eq!(kernel.dynamic_shared_bytes(), 21);
     assert_eq!(kernel.local_bytes_per_thread(), 22);
+    assert_eq!(kernel.preferred_shared_percent(), Some(0));
     assert_eq!(kernel.priority(), since(13, 1).then_some(-1));
 
     assert_eq!((copy.bytes(), copy.is_async()), (5_000_000_000, true));

@@ -1,6 +1,6 @@
 //! Kernel records.
 
-use crate::{Dim3, GraphNodeId, Name, Timestamp};
+use crate::{Dim3, GraphNodeId, Name, Timestamp, Version};
 
 view! {
     /// One run of a kernel on the GPU.
@@ -29,10 +29,12 @@ view! {
         /// How much of an SM's shared memory the program asked to have, where the rest serves
         /// as L1 cache. That is its carve-out, or what its cache configuration comes to.
         pub fn preferred_shared_percent(
-            isSharedMemoryCarveoutRequested, sharedMemoryCarveoutRequested, cacheConfig
+            isSharedMemoryCarveoutRequested, sharedMemoryCarveoutRequested, cacheConfig; version
         ) -> Option<u8> {
-            // The low half of the byte is the `CUfunc_cache` that was asked for.
-            match (isSharedMemoryCarveoutRequested, cacheConfig & 0xf) {
+            // Half of the byte is the `CUfunc_cache` that was asked for. From 13.2 on it is
+            // the high half, though the headers still say that it is the low one.
+            let shift = if version >= Version::new(13, 2) { 4 } else { 0 };
+            match (isSharedMemoryCarveoutRequested, (cacheConfig >> shift) & 0xf) {
                 (1.., _) => Some(sharedMemoryCarveoutRequested),
                 (0, 1) => Some(100),
                 (0, 2) => Some(0),
