@@ -26,6 +26,7 @@ fn main() -> ExitCode {
         unusable_releases_are_passed_over,
         a_damaged_library_in_the_loaders_path_is_passed_over,
         failure_lists_what_was_tried,
+        failure_names_the_package_that_suits_the_driver,
         cupti_path_may_be_a_file_or_a_folder,
         a_wrong_cupti_path_is_an_error_not_a_fall_through,
         a_release_newer_than_the_driver_is_refused,
@@ -123,6 +124,13 @@ fn python_environments_come_before_the_user_folder() -> Result<()> {
     assert_finds(&mut command, V13_1, "install.sh's folder")?;
 
     let wheels = "lib/python3.12/site-packages/nvidia";
+    place(V12_8, &home.join(format!(".local/{wheels}/cuda_cupti/lib")))?;
+    assert_finds(&mut command, V12_8, "Python or conda")?;
+
+    place(V13_0, &home.join(format!("user/{wheels}/cu13/lib")))?;
+    command.env("PYTHONUSERBASE", home.join("user"));
+    assert_finds(&mut command, V13_0, "Python or conda")?;
+
     place(V12_6, &home.join(format!("a/{wheels}/cuda_cupti/lib")))?;
     fs::create_dir(home.join("a/bin"))?;
     fs::write(home.join("a/bin/python3"), "")?;
@@ -179,7 +187,19 @@ fn failure_lists_what_was_tried() -> Result<()> {
     assert_contains(&error, "libcupti.so.12\" is older than CUPTI 12.6");
     assert_contains(&error, "CUPTI_PATH           not set");
     assert_contains(&error, &format!("{:?} does not", user_folder(&machine)));
-    assert_contains(&error, "Run ./install.sh");
+    assert_contains(&error, "./install.sh");
+    Ok(())
+}
+
+fn failure_names_the_package_that_suits_the_driver() -> Result<()> {
+    for (libcuda, package) in [
+        (Libcuda::Absent, "nvidia-cuda-cupti-cu12"),
+        (Libcuda::Stub(12040), "nvidia-cuda-cupti-cu12"),
+        (Libcuda::Stub(13000), "'nvidia-cuda-cupti<14'"),
+    ] {
+        let error = error_of(&mut locate(&Machine::without_cupti(libcuda)?)?)?;
+        assert_contains(&error, &format!("pip install {package}\n"));
+    }
     Ok(())
 }
 

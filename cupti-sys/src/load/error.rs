@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use super::Origin;
 use super::candidate::Refusal;
+use crate::Version;
 
 /// No usable CUPTI was found. The message lists what was tried, and the remedy.
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct LoadError {
     attempts: Vec<Attempt>,
+    driver: Option<Version>,
 }
 
 #[derive(Clone, Debug)]
@@ -20,8 +22,17 @@ pub(super) enum Attempt {
 }
 
 impl LoadError {
-    pub(super) fn new(attempts: Vec<Attempt>) -> Self {
-        Self { attempts }
+    pub(super) fn new(attempts: Vec<Attempt>, driver: Option<Version>) -> Self {
+        Self { attempts, driver }
+    }
+
+    /// The Python package whose newest CUPTI works with this driver, or with none.
+    fn package(&self) -> &'static str {
+        if self.driver >= Some(Version::new(13, 0)) {
+            "'nvidia-cuda-cupti<14'"
+        } else {
+            "nvidia-cuda-cupti-cu12"
+        }
     }
 }
 
@@ -34,6 +45,11 @@ impl Attempt {
 
 impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let download = format!(
+            "If you have one, set CUPTI_PATH. If not, run ./install.sh in CUPTI by Example, or:\n    \
+             pip install {}",
+            self.package()
+        );
         let (problem, remedy) = match self.attempts.last().map(Attempt::origin) {
             Some(Origin::AlreadyLoaded) => (
                 "the program has loaded a CUPTI that cannot be used",
@@ -41,12 +57,9 @@ impl fmt::Display for LoadError {
             ),
             Some(Origin::CuptiPath) => (
                 "CUPTI_PATH does not name a usable CUPTI",
-                "Correct it, or unset it and run ./install.sh to find or download one.",
+                "Correct it, or unset it to have the usual places searched.",
             ),
-            _ => (
-                "cannot find a usable CUPTI",
-                "Run ./install.sh in CUPTI by Example to download one, or set CUPTI_PATH.",
-            ),
+            _ => ("cannot find a usable CUPTI", download.as_str()),
         };
         writeln!(f, "{problem}")?;
         for attempt in &self.attempts {

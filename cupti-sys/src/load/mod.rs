@@ -58,5 +58,5 @@ pub(crate) fn search() -> Result<Found, LoadError> {
             break;
         }
     }
-    Err(LoadError::new(attempts))
+    Err(LoadError::new(attempts, driver))
 }

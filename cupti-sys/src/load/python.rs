@@ -9,7 +9,7 @@ use super::origin::{entries, variable};
 
 const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
 
-/// Those of the environments that the shell has activated.
+/// Those of the environments that the shell has activated, then those of `pip install --user`.
 pub(super) fn active_folders() -> Vec<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let in_path = env::split_paths(&path).find(|folder| folder.join("python3").is_file());
@@ -23,6 +23,10 @@ pub(super) fn active_folders() -> Vec<PathBuf> {
     for prefix in prefixes.into_iter().flatten() {
         folders.extend(package_folders(&prefix));
         folders.push(prefix);
+    }
+    let in_home = || Some(variable("HOME")?.join(".local"));
+    if let Some(prefix) = variable("PYTHONUSERBASE").or_else(in_home) {
+        folders.extend(package_folders(&prefix));
     }
     folders
 }
