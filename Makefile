@@ -54,7 +54,7 @@ gpu-matrix: gpu-bundle ## Run them under every CUPTI, or those in CUPTI="12.6 13
 	scripts/with-cuptis.sh '$(CUPTI)' \
 	    target/gpu-bundle/run.sh $(ARGS) --junit target/gpu-matrix.xml --matrix
 
-captures: gpu-bundle ## Capture all the book's output again, and redraw its pictures; needs a GPU
+captures: gpu-bundle ## Capture the examples' output again, and redraw the book's pictures; needs a GPU
 	scripts/with-cuptis.sh '12.6 13.0' target/gpu-bundle/run.sh --capture target/captures.tar --matrix
 	cargo xtask import-captures target/captures.tar
 

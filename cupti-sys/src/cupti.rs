@@ -31,8 +31,8 @@ impl Cupti {
     ///
     /// A CUPTI is passed over if it is older than 12.6, if its major version is
     /// newer than the driver's, or if it is 13.2 or later and there is no driver.
-    /// If the process has one already, or `CUPTI_PATH` is set, the search ends there,
-    /// with or without success.
+    /// A search that comes to one that is loaded already, or to a `CUPTI_PATH` that is set,
+    /// ends there, with or without success.
     pub fn load() -> Result<&'static Self, LoadError> {
         static CUPTI: OnceLock<Cupti> = OnceLock::new();
         static SEARCHING: Mutex<()> = Mutex::new(());

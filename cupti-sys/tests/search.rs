@@ -94,16 +94,22 @@ fn a_python_process_takes_its_own_environments() -> Result<()> {
     let mut command = locate(&machine)?;
     command.env("CUPTI_PATH", V13_0.folder()?);
 
-    command.arg0(machine.home().join("a/bin/other"));
+    let interpreter = r#"extern "C" void Py_IsInitialized() {}"#;
+    fixtures::compile_library(interpreter, &[], &machine.home().join("b/libpython.so"))?;
+    fixtures::compile_library("", &[], &packages("b").join("extension.so"))?;
+    // A path in LD_PRELOAD can have no spaces.
+    command.current_dir(packages("b"));
+
+    // Any program may use a library that pip has installed.
+    command.env("LD_PRELOAD", "./extension.so");
+    assert_finds(&mut command, V13_0, "CUPTI_PATH")?;
+    command.env("LD_PRELOAD", "../../../libpython.so ./extension.so");
+    assert_finds(&mut command, V13_1, "its own Python")?;
+
+    command.env("LD_PRELOAD", "../../../libpython.so");
     assert_finds(&mut command, V13_0, "CUPTI_PATH")?;
     command.arg0(machine.home().join("a/bin/python3"));
-    assert_finds(&mut command, V12_8, "its own Python")?;
-
-    // A path in LD_PRELOAD can have no spaces.
-    fixtures::compile_library("", &[], &packages("b").join("extension.so"))?;
-    command.current_dir(packages("b"));
-    command.env("LD_PRELOAD", "./extension.so");
-    assert_finds(&mut command, V13_1, "its own Python")
+    assert_finds(&mut command, V12_8, "its own Python")
 }
 
 fn a_loaded_release_that_is_too_old_is_not_joined_by_another() -> Result<()> {

@@ -41,7 +41,7 @@ enum Task {
     },
     /// Test the cuda-driver-sys feature, which needs a libcuda to link against
     TestDriverSys,
-    /// Package the two libraries, and use them from their packages and from git
+    /// Package the libraries and cuprof, and use them from their packages and from git
     TestPackages,
 }
 

@@ -1,7 +1,7 @@
 //! The part of cuprof that runs inside the profiled program.
 //!
-//! It prints nothing and writes no file. Whatever goes wrong, it tells `cuprof record` if it can,
-//! and the program runs on.
+//! It writes no file, and prints nothing of its own. Whatever goes wrong, it tells `cuprof record`
+//! if it can, and the program runs on.
 
 mod connection;
 pub mod ranges;

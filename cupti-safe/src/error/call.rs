@@ -123,7 +123,8 @@ fn cupti_remedy(status: CUptiResult) -> Option<&'static str> {
              libnvperf_host.so and libnvperf_target.so lie beside libcupti."
         }
         CUPTI_ERROR_INVALID_DEVICE => {
-            "The GPU may be newer than this CUPTI. Point CUPTI_PATH at a newer one."
+            "The GPU may be newer than this CUPTI. Point CUPTI_PATH at a newer one,\n\
+             or update the package that brought it."
         }
         CUPTI_ERROR_NOT_SUPPORTED | CUPTI_ERROR_NOT_COMPATIBLE => {
             "This GPU, driver or CUPTI cannot do that, or not together with what else was asked.\n\

@@ -316,7 +316,8 @@ pub enum Error {
     /// The CUPTI in use is too old for this one feature.
     #[error(
         "{feature} needs CUPTI {needed}, and {path:?} is {found}\n  \
-         Everything else still works. For this, point CUPTI_PATH at a newer one."
+         Everything else still works. For this, point CUPTI_PATH at a newer one,\n  \
+         or update the package that brought it."
     )]
     #[non_exhaustive]
     TooOld {

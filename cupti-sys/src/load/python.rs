@@ -5,7 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use libloading::os::unix::Library;
+
 use super::origin::{entries, variable};
+use crate::functions::address_in;
 
 const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
 
@@ -33,6 +36,11 @@ pub(super) fn active_folders() -> Vec<PathBuf> {
 
 /// Those of this process, if it is Python. Its environment need not be an activated one.
 pub(super) fn own_folders() -> Vec<PathBuf> {
+    // Python exports its functions for its extensions, whatever the process calls itself.
+    if address_in(&Library::this(), "Py_IsInitialized").is_none() {
+        return Vec::new();
+    }
+
     // Where it has loaded extensions from. In each line, the path is what follows the numbers.
     let maps = fs::read("/proc/self/maps").unwrap_or_default();
     let mapped = maps.split(|&byte| byte == b'\n').filter_map(|line| {
