@@ -4,18 +4,16 @@
 //! handlers. At such a moment almost nothing may be called. So the ending thread only wakes
 //! the guest's, by shutting the socket that it reads, and then waits.
 
-use std::ffi::{c_int, c_void};
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use std::{env, process, ptr, thread};
+use std::{env, process, thread};
 
 use nix::libc;
 use nix::unistd::{getpid, gettid};
-use plt_rs::DynamicLibrary;
 
+use super::redirect::redirect;
 use super::signals::{self, handler_of};
 use crate::guest::Connection;
 
@@ -23,6 +21,8 @@ use crate::guest::Connection;
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Otherwise the ending thread may hold a lock that the guest needs.
 const SHORT_PATIENCE: Duration = Duration::from_secs(1);
+/// The signals that ask a process to end.
+const SIGNALS: [c_int; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
 
 /// The guest's process and its connection. A forked child has these too, and must leave them alone.
 static GUEST: OnceLock<(u32, &Connection)> = OnceLock::new();
@@ -35,19 +35,28 @@ pub fn arrange(connection: &'static Connection) {
     if gettid() == getpid() {
         MAIN_THREAD.with(|_| {});
     }
+    for function in ["_exit", "_Exit"] {
+        // SAFETY: the types agree, and it calls only what a signal's handler may.
+        unsafe { redirect(function, instead_of_exit as *const ()) };
+    }
     // Other programs may ask for a signal's handler, and act on finding one. Python asks only
     // as it starts.
     let program = env::current_exe().unwrap_or_default();
-    let is_python =
-        (program.file_name()).is_some_and(|it| it.as_encoded_bytes().starts_with(b"python"));
-    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
-        if is_python && handler_of(signal) == libc::SIG_DFL {
+    if (program.file_name()).is_some_and(|it| it.as_encoded_bytes().starts_with(b"python")) {
+        handle_signals();
+    }
+}
+
+/// Those that have no handler now, and those whose handler Python takes away later.
+fn handle_signals() {
+    // SAFETY: the types agree, and it calls only what a signal's handler may.
+    unsafe { redirect("sigaction", instead_of_sigaction as *const ()) };
+    for signal in SIGNALS {
+        if handler_of(signal) == libc::SIG_DFL {
             // SAFETY: the handler calls only what a handler may.
             unsafe { libc::signal(signal, own_handler()) };
         }
     }
-    // SAFETY: the callback reads none of its arguments.
-    unsafe { libc::dl_iterate_phdr(Some(redirect_exit), ptr::null_mut()) };
 }
 
 /// `exit` destroys its thread's locals before all else. Then another profiler in the process,
@@ -76,9 +85,15 @@ pub fn said() {
     ARE_SAID.store(true, Ordering::Release);
 }
 
+/// `None` in a forked child.
+fn own_connection() -> Option<&'static Connection> {
+    let &(guest, connection) = GUEST.get()?;
+    (guest == process::id()).then_some(connection)
+}
+
 /// It takes no lock and allocates nothing.
 fn wait(patience: Duration) {
-    if let Some((_, connection)) = GUEST.get().filter(|(guest, _)| *guest == process::id()) {
+    if let Some(connection) = own_connection() {
         connection.end_orders();
         let start = Instant::now();
         while !ARE_SAID.load(Ordering::Acquire) && start.elapsed() < patience {
@@ -101,31 +116,33 @@ fn own_handler() -> libc::sighandler_t {
     on_signal as extern "C" fn(c_int) as libc::sighandler_t
 }
 
+/// After a `KeyboardInterrupt`, Python restores SIGINT's default and sends itself that signal.
+/// Many programs' handlers of SIGTERM end in the same way. Our handler stands for the default.
+unsafe extern "C" fn instead_of_sigaction(
+    signal: c_int,
+    action: Option<&libc::sigaction>,
+    old_action: *mut libc::sigaction,
+) -> c_int {
+    unsafe extern "C" {
+        /// glibc's other name for `sigaction`. Calling the usual one could lead back here.
+        fn __sigaction(_: c_int, _: Option<&libc::sigaction>, _: *mut libc::sigaction) -> c_int;
+    }
+    let mut action = action.copied();
+    if let Some(action) = &mut action
+        && action.sa_sigaction == libc::SIG_DFL
+        && SIGNALS.contains(&signal)
+        && own_connection().is_some()
+    {
+        action.sa_sigaction = own_handler();
+    }
+    // SAFETY: it is the program's own call, but for a handler that calls only what a handler may.
+    unsafe { __sigaction(signal, action.as_ref(), old_action) }
+}
+
 extern "C" fn instead_of_exit(status: c_int) -> ! {
     wait(SHORT_PATIENCE);
     loop {
         // SAFETY: this is all that `_exit` does. Calling that could lead back here.
         unsafe { libc::syscall(libc::SYS_exit_group, status) };
     }
-}
-
-/// Changes the address at which the program and libpython call `_exit`.
-///
-/// It runs once, as a callback of `dl_iterate_phdr`, since no library is unloaded meanwhile.
-extern "C" fn redirect_exit(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-    let address = instead_of_exit as extern "C" fn(c_int) -> ! as usize;
-    // The table of addresses may be read-only. This way it is written, and stays so.
-    let memory = File::options().write(true).open("/proc/self/mem");
-    for module in plt_rs::collect_modules() {
-        if (module.name().is_empty() || module.name().contains("/libpython"))
-            && let (Ok(memory), Ok(library)) = (&memory, DynamicLibrary::initialize(module))
-        {
-            let slots = ["_exit", "_Exit"].map(|name| library.try_find_function(name));
-            for slot in slots.into_iter().flatten() {
-                let slot = library.base_addr() as u64 + slot.r_offset;
-                let _ = memory.write_all_at(&address.to_ne_bytes(), slot);
-            }
-        }
-    }
-    1
 }

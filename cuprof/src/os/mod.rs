@@ -4,6 +4,7 @@
 mod entry;
 pub mod last_words;
 mod nvtx;
+mod redirect;
 pub mod signals;
 
 pub use entry::check_loadable;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int};
+use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::{env, fs, ptr};
 
@@ -30,6 +31,7 @@ pub fn cases() -> Vec<Case> {
         jax,
         cupy,
         triton,
+        a_keyboard_interrupt_loses_nothing,
     ]
 }
 
@@ -235,4 +237,15 @@ fn cupy() -> Result<()> {
 
 fn triton() -> Result<()> {
     ran_25_times("triton", TRITON, "add_one")
+}
+
+fn a_keyboard_interrupt_loses_nothing() -> Result<()> {
+    const SIGINT: i32 = 2;
+    let cuprof = prepare("cupy", &format!("{CUPY}raise KeyboardInterrupt"))?;
+    let output = cuprof.record(&[])?.args(["python3", "work.py"]).output()?;
+    assert_eq!(output.status.signal(), Some(SIGINT), "{output:?}");
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.row("kernels", "add_one")?["count"], 25, "{report}");
+    assert_eq!(report.0["loss"]["dropped_records"], 0, "{report}");
+    Ok(())
 }
