@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::env;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
@@ -36,17 +37,7 @@ enum Action {
 /// Inlined into `main.rs`, its thread-locals would not link.
 #[inline(never)]
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|mut error| {
-        let is_word = |it: &ContextValue| !it.to_string().starts_with('-');
-        let is_unplaced = error.kind() == ErrorKind::UnknownArgument
-            && error.get(ContextKind::InvalidArg).is_some_and(is_word)
-            && error.get(ContextKind::Suggested).is_none();
-        if is_unplaced {
-            let tip = "to profile a command, put -- before it: cuprof -- python train.py".into();
-            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
-        }
-        error.exit()
-    });
+    let cli = Cli::try_parse().unwrap_or_else(|error| with_tips(error).exit());
     let result = match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
         Action::Record(args) => record::main(&args),
         Action::Report(args) => report::main(&args),
@@ -56,4 +47,20 @@ pub fn main() -> ExitCode {
         terminal::say(format_args!("{error:#}"));
         ExitCode::FAILURE
     })
+}
+
+/// A word that has no place was most likely meant as a command, or as a recording.
+fn with_tips(mut error: clap::Error) -> clap::Error {
+    let is_word = |it: &ContextValue| !it.to_string().starts_with('-');
+    let is_unplaced = error.kind() == ErrorKind::UnknownArgument
+        && error.get(ContextKind::InvalidArg).is_some_and(is_word)
+        && error.get(ContextKind::Suggested).is_none();
+    if is_unplaced && env::args_os().nth(1).is_some_and(|first| first != "doctor") {
+        let tips = vec![
+            "to profile a command, put -- before it: cuprof -- python train.py".into(),
+            "to read a recording: cuprof report FILE".into(),
+        ];
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
+    }
+    error
 }

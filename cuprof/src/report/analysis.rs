@@ -107,12 +107,13 @@ impl<'a> Analysis<'a> {
             && !self.has_found_range
         {
             let names = ranges.iter().take(20).map(|(name, _)| format!("{name:?}"));
-            match Vec::from_iter(names).join(", ") {
-                names if names.is_empty() => {
-                    bail!("no NVTX range is called {wanted:?}: the program has none")
-                }
-                names => bail!("no NVTX range is called {wanted:?}. There are {names}"),
-            }
+            let others = match Vec::from_iter(names).join(", ") {
+                names if names.is_empty() => "None was recorded".into(),
+                names => format!("There are {names}"),
+            };
+            // It may be in a part that was lost.
+            let warnings = String::from_iter(report.warnings.iter().map(|it| format!("\n{it}")));
+            bail!("no NVTX range is called {wanted:?}. {others}{warnings}");
         }
 
         let has_calls = (report.recordings.iter()).all(|it| it.api != Some(ApiDetail::None));

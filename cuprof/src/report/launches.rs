@@ -49,11 +49,11 @@ impl Launches {
     }
 
     /// What the GPU was waiting for, if it has been idle since `idle_since`. Ask for all work.
+    /// Only its call can tell that.
     pub fn cause(&self, event: &Event, work: Work, idle_since: Option<u64>) -> Option<Cause> {
-        let launch = self.of(event);
-        let follows_wait = launch.is_some_and(|it| it.follows_wait.take());
-        let idle_since = idle_since?;
-        let was_queued = launch.is_some_and(|it| it.end.saturating_add(LATENCY) < idle_since);
+        let launch = self.of(event)?;
+        let follows_wait = launch.follows_wait.take();
+        let was_queued = launch.end.saturating_add(LATENCY) < idle_since?;
         match follows_wait {
             true => Some(Cause::Wait),
             false => (!was_queued && work.graph.is_none()).then_some(Cause::Launch),

@@ -52,7 +52,7 @@ pub struct Args {
     /// Keep only what was called or launched during NVTX ranges of this name
     #[arg(long, value_name = "NVTX_NAME")]
     range: Option<String>,
-    /// How many rows each table has at most. JSON has them all
+    /// How many rows each table has at most. JSON has them all, but only the ten longest gaps
     #[arg(long, value_name = "ROWS", default_value_t = DEFAULT_ROWS)]
     top: usize,
     /// Print JSON

@@ -385,6 +385,14 @@ fn gaps_between_work_that_was_queued_are_not_the_hosts_fault() -> Result<()> {
 }
 
 #[test]
+fn without_calls_no_gap_is_blamed_on_the_host() -> Result<()> {
+    let mut story = Story::default();
+    (0..500).for_each(|it| _ = story.kernel("a", (20 * it, 20 * it + 3)));
+    assert_eq!(story.report(&Filter::default())?.0["findings"], json!([]));
+    Ok(())
+}
+
+#[test]
 fn endless_names_share_one_row() -> Result<()> {
     let mut story = Story::default();
     (0..10_500).for_each(|it| _ = story.range(MAIN, &format!("step {it}"), (it, it + 1)));

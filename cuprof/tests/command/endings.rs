@@ -136,6 +136,7 @@ fn ctrl_c_reaches_the_program_once() -> Result<()> {
     let rest = lines.collect::<Result<String, _>>()?;
     assert!(child.wait()?.success());
     assert_eq!(rest.matches("handled").count(), 1, "{rest}");
+    assert_contains(&rest, "exit status 0 after SIGINT");
     assert_contains(&rest, "interrupted by SIGINT");
     Ok(())
 }

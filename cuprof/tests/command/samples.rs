@@ -103,6 +103,7 @@ fn a_wrong_request_is_explained() -> Result<()> {
         ("tour.cuprof ./tour.cuprof", "is given twice"),
         ("tour.cuprof --from 2 --to 1s", "later than --from"),
         ("tour.cuprof --range stepp", "\"read a file\", \"step\""),
+        ("killed.cuprof --range step", "killed or crashed"),
     ] {
         assert_contains(
             &error_of(&mut cuprof(&format!("report {arguments}"))?)?,

@@ -52,9 +52,12 @@ fn heading(report: &Report, rows: usize) -> String {
 
 fn describe(recording: &Recording) -> String {
     let ending = match (recording.signal, recording.exit_status) {
-        (Some(signal), _) => signal_name(signal),
-        (_, Some(status)) => format!("exit status {status}"),
-        _ => "still running".into(),
+        (Some(signal), Some(status)) => {
+            format!("exit status {status} after {}", signal_name(signal))
+        }
+        (Some(signal), None) => signal_name(signal),
+        (None, Some(status)) => format!("exit status {status}"),
+        (None, None) => "still running".into(),
     };
     let facts = [
         recording.command.as_ref().map(|it| clipped(it, 60)),
