@@ -23,6 +23,7 @@ fn python_ends_as_it_would_have_and_loses_nothing() -> Result<()> {
         ("keyboard_interrupt", Some(SIGINT)),
         ("handler_passes_it_on", Some(SIGTERM)),
         ("handler_is_taken_back", Some(SIGTERM)),
+        ("another_thread_exits_meanwhile", Some(SIGTERM)),
         ("signal_is_ignored", None),
     ] {
         let cuprof = Cuprof::new()?;

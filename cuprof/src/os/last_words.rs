@@ -6,9 +6,9 @@
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::{Duration, Instant};
-use std::{env, process, thread};
+use std::{env, process, ptr, thread};
 
 use nix::libc;
 use nix::unistd::{getpid, gettid};
@@ -27,6 +27,8 @@ const SIGNALS: [c_int; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
 /// The guest's process and its connection. A forked child has these too, and must leave them alone.
 static GUEST: OnceLock<(u32, &Connection)> = OnceLock::new();
 static ARE_SAID: AtomicBool = AtomicBool::new(false);
+/// The one that would have ended the process by now, or 0.
+static FATAL_SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 /// From now on, the process ends the orders of `connection` as it ends, and waits for [`said`].
 pub fn arrange(connection: &'static Connection) {
@@ -42,15 +44,22 @@ pub fn arrange(connection: &'static Connection) {
     // Other programs may ask for a signal's handler, and act on finding one. Python asks only
     // as it starts.
     let program = env::current_exe().unwrap_or_default();
-    if (program.file_name()).is_some_and(|it| it.as_encoded_bytes().starts_with(b"python")) {
+    if (program.file_name()).is_some_and(|it| it.to_string_lossy().contains("python")) {
         handle_signals();
     }
 }
 
 /// Those that have no handler now, and those whose handler Python takes away later.
 fn handle_signals() {
-    // SAFETY: the types agree, and it calls only what a signal's handler may.
-    unsafe { redirect("sigaction", instead_of_sigaction as *const ()) };
+    unsafe extern "C" {
+        /// glibc's other name for `sigaction`.
+        fn __sigaction();
+    }
+    // If they differ, another tool has redirected it, or calling it would lead back to us.
+    if ptr::eq(libc::sigaction as *const (), __sigaction as *const ()) {
+        // SAFETY: the types agree, and it calls only what a signal's handler may.
+        unsafe { redirect("sigaction", instead_of_sigaction as *const ()) };
+    }
     for signal in SIGNALS {
         if handler_of(signal) == libc::SIG_DFL {
             // SAFETY: the handler calls only what a handler may.
@@ -101,12 +110,19 @@ fn wait(patience: Duration) {
         }
         // One exit comes here several times, and is to wait once.
         said();
+        // While a signal's handler waits here, another thread may come to exit.
+        if let signal @ 1.. = FATAL_SIGNAL.load(Ordering::Relaxed) {
+            signals::die_of(signal);
+        }
     }
 }
 
 extern "C" fn on_signal(signal: c_int) {
     // The program may have put its own handler in our place, and be calling the old one.
     if handler_of(signal) == own_handler() {
+        if own_connection().is_some() {
+            FATAL_SIGNAL.store(signal, Ordering::Relaxed);
+        }
         wait(SHORT_PATIENCE);
         signals::die_of(signal);
     }
@@ -123,10 +139,6 @@ unsafe extern "C" fn instead_of_sigaction(
     action: Option<&libc::sigaction>,
     old_action: *mut libc::sigaction,
 ) -> c_int {
-    unsafe extern "C" {
-        /// glibc's other name for `sigaction`. Calling the usual one could lead back here.
-        fn __sigaction(_: c_int, _: Option<&libc::sigaction>, _: *mut libc::sigaction) -> c_int;
-    }
     let mut action = action.copied();
     if let Some(action) = &mut action
         && action.sa_sigaction == libc::SIG_DFL
@@ -135,8 +147,9 @@ unsafe extern "C" fn instead_of_sigaction(
     {
         action.sa_sigaction = own_handler();
     }
+    let action = action.as_ref().map_or(ptr::null(), ptr::from_ref);
     // SAFETY: it is the program's own call, but for a handler that calls only what a handler may.
-    unsafe { __sigaction(signal, action.as_ref(), old_action) }
+    unsafe { libc::sigaction(signal, action, old_action) }
 }
 
 extern "C" fn instead_of_exit(status: c_int) -> ! {

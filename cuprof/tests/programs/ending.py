@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import sys
+import threading
 import time
 
 
@@ -39,6 +40,19 @@ def handler_is_taken_back():
     assert before == signal.SIG_DFL
     signal.signal(signal.SIGTERM, before)
     terminated()
+
+
+def another_thread_exits_meanwhile():
+    def watchdog():
+        threads = os.listdir("/proc/self/task")
+        os.kill(os.getpid(), signal.SIGTERM)
+        # cuprof's threads end once it has the signal.
+        while os.listdir("/proc/self/task") == threads:
+            pass
+        os._exit(0)
+
+    threading.Thread(target=watchdog).start()
+    time.sleep(99)
 
 
 def signal_is_ignored():
