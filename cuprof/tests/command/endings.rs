@@ -120,7 +120,7 @@ fn ctrl_c_reaches_the_program_once() -> Result<()> {
     let inner = scripted(
         &cuprof,
         &[],
-        "handle 2 init say ready sleep 99000 sleep 500 launch 2 a 9",
+        "handle 2 init say ready until-handled sleep 500 launch 2 a 9",
     )?;
     let mut terminal = Command::new("script");
     terminal.envs(inner.get_envs().map(|(name, value)| (name, value.unwrap())));

@@ -28,9 +28,11 @@ void launch(const char *name, long nanoseconds) { call("CUPTI_PATH", "fakeLaunch
 void say(const std::string &line) { puts(line.c_str()), fflush(stdout); }
 
 sighandler_t olderHandler;
+std::atomic<bool> isHandled;
 void handle(int signal) {
     if (olderHandler != SIG_DFL) olderHandler(signal);
     write(1, "handled\n", 8);
+    isHandled = true;
 }
 
 // Each of NVTX's ways to give a name, with one kernel in each range.
@@ -104,6 +106,7 @@ int main(int, char **words) {
         else if (word == "exec") execlp("true", "true", nullptr);
         else if (word == "raise") raise(number());
         else if (word == "handle") olderHandler = signal(number(), handle);
+        else if (word == "until-handled") while (!isHandled) usleep(1000);
         else if (word == "wait") wait(nullptr);
         else if (word == "launch") {  // COUNT NAME NANOSECONDS
             long count = number();
