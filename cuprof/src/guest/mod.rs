@@ -6,6 +6,7 @@
 mod connection;
 pub mod ranges;
 mod recorder;
+mod times;
 mod translator;
 mod window;
 

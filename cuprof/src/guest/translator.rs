@@ -10,6 +10,7 @@ use cupti_safe::{Api, DeviceId, Functions, GraphId, Name, StreamId};
 use rustc_hash::FxHashMap;
 
 use super::connection::Connection;
+use super::times::Times;
 use crate::clock::{Clock, SECOND};
 use crate::format::{
     Allocation, Call, Contents, Detail, Device, Direction, Event, Kernel, Label, MAX_LABEL_BYTES,
@@ -37,8 +38,7 @@ pub struct Translator {
     functions: FxHashMap<(Api, u32), (u32, Role)>,
     /// Those not sent yet.
     notes: Vec<Note>,
-    /// The latest start so far. It stands in for a missing one.
-    latest: u64,
+    times: Times,
     /// Whether a mark of [`OWN_DOMAIN`] has been made, and has not come yet.
     pub awaits_echo: bool,
 }
@@ -51,7 +51,7 @@ impl Translator {
             names: FxHashMap::default(),
             functions: FxHashMap::default(),
             notes: Vec::new(),
-            latest: clock.now(),
+            times: Times::since(clock.now()),
             awaits_echo: false,
         }
     }
@@ -72,19 +72,11 @@ impl Translator {
         let detail = self.detail(record)?;
         let time = |timestamp| self.clock.time_of(timestamp).filter(|&it| it < horizon);
         let (start, end) = (record.start().and_then(time), record.end().and_then(time));
-        self.latest = self.latest.max(start.unwrap_or(0));
-        Some(Event {
-            start: start.unwrap_or(self.latest),
-            duration: match detail {
-                Detail::Call(_) | Detail::Work(_) => start.and_then(|it| end?.checked_sub(it)),
-                _ => Some(0),
-            },
-            id: match record {
-                Record::Marker(marker) => marker.id().get(),
-                _ => record.correlation_id().map_or(0, |id| id.get()),
-            },
-            detail,
-        })
+        let id = match record {
+            Record::Marker(marker) => marker.id().get(),
+            _ => record.correlation_id().map_or(0, |id| id.get()),
+        };
+        Some(self.times.event(id, detail, start, end))
     }
 
     fn detail(&mut self, record: Record) -> Option<Detail> {

@@ -66,8 +66,9 @@ pub struct Pass<'a> {
     /// For that of a kernel's, its row and whether it is NCCL's.
     kernel_rows: Recent<u32, (usize, bool), MAX_ROWS>,
     gpus: BTreeMap<u8, Gpu>,
-    /// With the id of each one's latest launch.
-    graphs: BTreeMap<u32, (model::Graph, Option<u32>)>,
+    graphs: BTreeMap<u32, model::Graph>,
+    /// The id of a graph, and that of a call which launched it.
+    graph_launches: Recent<(u32, u32), (), 100_000>,
     memory: Memory,
 }
 
@@ -96,6 +97,7 @@ impl<'a> Pass<'a> {
             kernel_rows: Recent::default(),
             gpus: BTreeMap::new(),
             graphs: BTreeMap::new(),
+            graph_launches: Recent::default(),
             memory: Memory::default(),
         }
     }
@@ -174,10 +176,10 @@ impl<'a> Pass<'a> {
         if let Some(id) = work.graph
             && (self.graphs.len() < MAX_ROWS || self.graphs.contains_key(&id))
         {
-            // All the work of one launch has that call's id.
-            let (graph, last_launch) = self.graphs.entry(id).or_default();
-            graph.launches += u64::from(*last_launch < Some(event.id));
-            *last_launch = Some(event.id).max(*last_launch);
+            // All the work of one launch has that call's id. Work that has no times, or wrong
+            // ones, does not come in the order of its launches.
+            let graph = self.graphs.entry(id).or_default();
+            (self.graph_launches).remember((id, event.id), || graph.launches += 1);
             graph.kernels += u64::from(is_kernel);
             add(&mut graph.gpu_ns, duration);
         }
@@ -257,14 +259,11 @@ impl<'a> Pass<'a> {
             compute_ns: gpu.compute.total,
             nccl_ns: gpu.nccl.total,
         }));
-        let graphs = self
-            .graphs
-            .into_iter()
-            .map(|(id, (graph, _))| model::Graph {
-                process,
-                id,
-                ..graph
-            });
+        let graphs = self.graphs.into_iter().map(|(id, graph)| model::Graph {
+            process,
+            id,
+            ..graph
+        });
         report
             .graphs
             .extend(graphs.take((10 * MAX_ROWS).saturating_sub(report.graphs.len())));

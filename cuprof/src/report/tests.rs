@@ -228,6 +228,19 @@ fn work_belongs_to_the_ranges_that_it_was_launched_in() -> Result<()> {
 }
 
 #[test]
+fn a_graphs_launches_are_counted_in_whatever_order_their_work_comes() -> Result<()> {
+    let mut story = Story::default();
+    for (time, start) in [(0, 300), (10, 200), (20, 100)] {
+        story.call(MAIN, "cudaGraphLaunch", Role::Launch, (time, time + 1));
+        story.kernel_of(Some(1), "a", (start, start + 1));
+        story.kernel_of(Some(1), "a", (start + 150, start + 151));
+    }
+    let report = story.report(&Filter::default())?;
+    assert_eq!(report.column("graphs", "launches"), json!([3]));
+    Ok(())
+}
+
+#[test]
 fn a_graphs_kernels_are_tied_to_its_launch() -> Result<()> {
     let mut story = Story::default();
     story.range(MAIN, "first", (0, 5));

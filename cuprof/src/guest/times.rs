@@ -1,0 +1,121 @@
+//! Telling CUPTI's wrong times from its right ones.
+
+use crate::clock::MILLISECOND;
+use crate::format::{Detail, Event};
+
+/// The GPU's clock and the host's disagree by far less than this.
+const TOLERANCE: u64 = 100 * MILLISECOND;
+
+/// What the events so far say about the next one's time.
+#[derive(Debug)]
+pub struct Times {
+    /// The latest start. It stands in for a missing one.
+    latest: u64,
+    latest_of_work: u64,
+    /// Its id and its start.
+    last_call: (u32, u64),
+}
+
+impl Times {
+    pub fn since(start: u64) -> Self {
+        Self {
+            latest: start,
+            latest_of_work: 0,
+            last_call: (0, 0),
+        }
+    }
+
+    /// A call or work with a time that is missing, reversed or stale gets no duration.
+    pub fn event(
+        &mut self,
+        id: u32,
+        detail: Detail,
+        start: Option<u64>,
+        end: Option<u64>,
+    ) -> Event {
+        let is_work = matches!(detail, Detail::Work(_));
+        let start = start.filter(|&start| !(is_work && self.is_stale(id, start)));
+        if let Some(start) = start {
+            self.latest = self.latest.max(start);
+            match detail {
+                Detail::Call(_) => self.last_call = (id, start),
+                Detail::Work(_) => self.latest_of_work = self.latest_of_work.max(start),
+                _ => {}
+            }
+        }
+        Event {
+            start: start.unwrap_or(self.latest),
+            duration: match detail {
+                Detail::Call(_) | Detail::Work(_) => start.and_then(|it| end?.checked_sub(it)),
+                _ => Some(0),
+            },
+            id,
+            detail,
+        }
+    }
+
+    /// CUPTI 12.9 can give a graph's kernels the times of others that ran long before. Work
+    /// cannot start before an earlier call than its own, and ids go up from call to call.
+    fn is_stale(&self, id: u32, start: u64) -> bool {
+        let (call_id, call_start) = self.last_call;
+        let follows_call = id.wrapping_sub(call_id) as i32 >= 0;
+        // If the GPU's clock is merely behind, all work is early, and none is stale.
+        follows_call && start + TOLERANCE < call_start.min(self.latest_of_work)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::{Call, Role, Task, Work};
+
+    fn add(times: &mut Times, id: u32, detail: Detail, ms: u64) -> (u64, Option<u64>) {
+        let start = ms * MILLISECOND;
+        let event = times.event(id, detail, Some(start), Some(start + 800));
+        (event.start / MILLISECOND, event.duration)
+    }
+
+    fn call(times: &mut Times, id: u32, ms: u64) {
+        let (name, role, thread) = (0, Role::Launch, 1);
+        add(times, id, Detail::Call(Call { name, role, thread }), ms);
+    }
+
+    fn work(times: &mut Times, id: u32, ms: u64) -> (u64, Option<u64>) {
+        let work = Work {
+            device: 0,
+            stream: 7,
+            graph: Some(1),
+            task: Task::Memset { bytes: 1 },
+        };
+        add(times, id, Detail::Work(work), ms)
+    }
+
+    #[test]
+    fn work_from_long_before_its_launch_has_no_time() {
+        for id in [1104, u32::MAX] {
+            let mut times = Times::since(0);
+            work(&mut times, id, 1001);
+            call(&mut times, id, 1000);
+            let next = id.wrapping_add(1);
+            assert_eq!(work(&mut times, next, 750), (1001, None));
+            assert_eq!(work(&mut times, next, 1002), (1002, Some(800)));
+        }
+    }
+
+    #[test]
+    fn work_that_is_only_handed_over_late_keeps_its_time() {
+        let mut times = Times::since(0);
+        call(&mut times, 9, 1000);
+        work(&mut times, 9, 1001);
+        assert_eq!(work(&mut times, 3, 200), (200, Some(800)));
+    }
+
+    #[test]
+    fn so_does_that_of_a_gpu_whose_clock_is_behind() {
+        let mut times = Times::since(0);
+        for (id, ms) in [(1, 1000), (2, 2000), (3, 3000)] {
+            call(&mut times, id, ms);
+            assert_eq!(work(&mut times, id, ms - 500), (ms - 500, Some(800)));
+        }
+    }
+}
