@@ -63,10 +63,12 @@ impl RangeProfiler {
     /// Measures again, with room for as many kernels as at the start. Unless it is
     /// paused, this does nothing. Once a call to CUPTI has failed, it gives that error:
     /// start a new profiler.
+    ///
+    /// If the context has unloaded a module since it last began, this is as slow as starting.
     #[doc(alias = "cuptiRangeProfilerStart")]
     pub fn resume(&mut self) -> Result<()> {
         if self.is_paused {
-            self.session.object.with(Object::clear)?;
+            self.session.reset()?;
             self.session.start_for_kernels()?;
             self.is_paused = false;
         }

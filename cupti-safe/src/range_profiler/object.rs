@@ -22,6 +22,8 @@ pub(super) struct Settings {
 #[derive(Debug)]
 pub(super) struct Object {
     open: Option<(*mut CUpti_RangeProfiler_Object, Claim)>,
+    context: CUcontext,
+    settings: Settings,
     is_running: bool,
     open_ranges: usize,
     /// CUPTI keeps pointers to this, and to the plan's config image.
@@ -43,23 +45,43 @@ impl Object {
         plan: Plan,
         settings: Settings,
     ) -> Result<Self> {
-        let mut enable = params!(CUpti_RangeProfiler_Enable_Params through pRangeProfilerObject {
-            ctx: context,
-        });
-        let turn = take_turn();
-        // SAFETY: the caller's promise. With the claim, the context has no other profiler.
-        unsafe { cupti!(cuptiRangeProfilerEnable(&mut enable)) }?;
-        drop(turn);
-
         let mut object = Self {
-            open: Some((enable.pRangeProfilerObject, claim)),
+            open: None,
+            context,
+            settings,
             is_running: false,
             open_ranges: 0,
             counts: Image::default(),
             plan,
         };
-        object.configure(settings)?;
+        // SAFETY: the caller's promise.
+        unsafe { object.enable(claim) }?;
         Ok(object)
+    }
+
+    /// Puts a new one of CUPTI's profilers in the place of this one, between passes.
+    pub fn renew(&mut self) -> Result<()> {
+        let (handle, claim) = self.open.take().ok_or(Error::NoContext)?;
+        // SAFETY: it was open, so it and its context are live. The handle is not used again.
+        unsafe {
+            disable(handle)?;
+            self.enable(claim)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The context is live.
+    unsafe fn enable(&mut self, claim: Claim) -> Result<()> {
+        let mut enable = params!(CUpti_RangeProfiler_Enable_Params through pRangeProfilerObject {
+            ctx: self.context,
+        });
+        let turn = take_turn();
+        // SAFETY: the caller's promise. With the claim, the context has no other profiler.
+        unsafe { cupti!(cuptiRangeProfilerEnable(&mut enable)) }?;
+        drop(turn);
+        self.open = Some((enable.pRangeProfilerObject, claim));
+        self.configure(self.settings)
     }
 
     fn configure(&mut self, settings: Settings) -> Result<()> {
@@ -203,13 +225,21 @@ impl Close for Object {
         let Some((handle, _claim)) = self.open.take() else {
             return stopped;
         };
-        let mut disable = params!(CUpti_RangeProfiler_Disable_Params through pRangeProfilerObject {
-            pRangeProfilerObject: handle,
-        });
-        let _turn = take_turn();
         // SAFETY: the object and its context are live, and it is not used again.
-        stopped.and(unsafe { cupti!(cuptiRangeProfilerDisable(&mut disable)) })
+        stopped.and(unsafe { disable(handle) })
     }
+}
+
+/// # Safety
+///
+/// The profiler and its context are live, and it is not used again.
+unsafe fn disable(handle: *mut CUpti_RangeProfiler_Object) -> Result<()> {
+    let mut disable = params!(CUpti_RangeProfiler_Disable_Params through pRangeProfilerObject {
+        pRangeProfilerObject: handle,
+    });
+    let _turn = take_turn();
+    // SAFETY: the caller's promise.
+    unsafe { cupti!(cuptiRangeProfilerDisable(&mut disable)) }
 }
 
 impl Drop for Object {

@@ -23,6 +23,7 @@ pub fn cases() -> Vec<Case> {
             wrong_settings_are_refused_before_anything_runs,
             nan_is_not_available,
             a_graph_is_an_error_unless_paused,
+            resuming_starts_anew_only_after_a_module_is_unloaded,
             named_ranges_are_listed_as_a_tree,
             passes_that_go_wrong_give_no_values,
             a_panic_closes_its_ranges,
@@ -196,6 +197,27 @@ fn a_graph_is_an_error_unless_paused() -> Result<()> {
     launch(&context, 2)?;
     assert_eq!(blocks(&profiler.finish()?), [2.0]);
     Ok(())
+}
+
+fn resuming_starts_anew_only_after_a_module_is_unloaded() -> Result<()> {
+    let (fake, context) = (fake()?, CudaContext::new(0)?);
+    let mut profiler = builder(&context).start()?;
+    for count in 1..=3 {
+        launch(&context, count)?;
+        assert_eq!(blocks(&profiler.pause()?), [f64::from(count)]);
+        drop(context.load_module("".into())?);
+        profiler.resume()?;
+    }
+
+    fake.fail(c"cuptiRangeProfilerEnable", CUPTI_ERROR_UNKNOWN.0, 0);
+    assert!(matches!(profiler.pause(), Err(Error::NoRanges)));
+    profiler.resume()?;
+    assert!(matches!(profiler.pause(), Err(Error::NoRanges)));
+    drop(context.load_module("".into())?);
+    let error = profiler.resume().unwrap_err().to_string();
+    assert_contains(&error, "cuptiRangeProfilerEnable");
+    assert_eq!(fake.enabled_profilers(), 0);
+    Ok(count_a_launch(&context)?)
 }
 
 fn two_levels(context: &Arc<CudaContext>) -> Result<UserReplay, Error> {

@@ -4,11 +4,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg, sys};
+use cudarc::driver::{CudaContext, CudaFunction, LaunchConfig, PushKernelArg, sys};
 use cupti_safe::activity::{Kind, Trace};
 use cupti_safe::callback::{Arguments, Callbacks};
 use cupti_safe::metrics;
-use cupti_safe::range_profiler::{Profile, RangeMode, RangeProfiler, RangeProfilerBuilder};
+use cupti_safe::range_profiler::{Profile, Range, RangeMode, RangeProfiler, RangeProfilerBuilder};
 use cupti_safe::{Context, Error, Functions};
 use fixtures::Case;
 
@@ -16,9 +16,11 @@ use super::Launcher;
 use crate::{assert_near, gpu};
 
 const BLOCKS: &str = "sm_cta_launched";
+/// To count these, CUPTI changes a kernel's code.
+const FMAS: &str = "flop_count_sp_fma";
 
 pub fn cases() -> Vec<Case> {
-    fixtures::cases!["range_profiler":
+    let mut cases = fixtures::cases!["range_profiler":
         every_name_of_nvprof_and_every_set_has_a_value,
         pausing_leaves_kernels_out_and_makes_room,
         kernels_beyond_the_room_are_reported,
@@ -31,7 +33,18 @@ pub fn cases() -> Vec<Case> {
         a_context_can_be_destroyed_under_a_running_profiler,
         a_context_can_be_destroyed_at_any_moment,
         profilers_can_come_and_go_while_threads_launch,
-    ]
+    ];
+    let with_modules = fixtures::cases!["range_profiler":
+        modules_can_come_and_go_while_it_is_paused,
+        modules_can_come_and_go_while_it_measures,
+        modules_can_come_and_go_in_each_pass,
+    ];
+    cases.extend(
+        with_modules
+            .into_iter()
+            .map(Case::with_freed_memory_spoiled),
+    );
+    cases
 }
 
 impl Launcher {
@@ -58,8 +71,8 @@ fn blocks(profile: &Profile) -> Vec<u32> {
         .collect()
 }
 
-/// Launches `blocks` of 256 threads of `known_counts.cu`.
-fn mixture(context: &Arc<CudaContext>, blocks: u32) -> Result<()> {
+/// Launches `blocks` of 256 threads of `known_counts.cu`. Dropping the result unloads its module.
+fn mixture(context: &Arc<CudaContext>, blocks: u32) -> Result<CudaFunction> {
     let ptx = include_str!("../../../../kernels/known_counts.ptx");
     let kernel = context.load_module(ptx.into())?.load_function("mixture")?;
     let stream = context.default_stream();
@@ -72,7 +85,8 @@ fn mixture(context: &Arc<CudaContext>, blocks: u32) -> Result<()> {
     let mut launch = stream.launch_builder(&kernel);
     // SAFETY: the arguments match the kernel's, and each thread has an element.
     unsafe { launch.arg(&values).launch(config) }?;
-    Ok(stream.synchronize()?)
+    stream.synchronize()?;
+    Ok(kernel)
 }
 
 fn every_name_of_nvprof_and_every_set_has_a_value() -> Result<()> {
@@ -149,6 +163,49 @@ fn pausing_leaves_kernels_out_and_makes_room() -> Result<()> {
         profiler.resume()?;
     }
     assert!(profiler.finish()?.ranges().is_empty());
+    Ok(())
+}
+
+/// Each range is one launch of `mixture`, of 1, 2, 3... blocks.
+#[track_caller]
+fn assert_are_mixtures(ranges: &[Range], count: u32) {
+    let fmas = ranges.iter().map(|it| it.readings().value(FMAS).unwrap());
+    let expected = (1..=count).map(|blocks| f64::from(blocks * 256 * 13));
+    assert_eq!(Vec::from_iter(fmas), Vec::from_iter(expected));
+}
+
+fn modules_can_come_and_go_while_it_is_paused() -> Result<()> {
+    let context = CudaContext::new(gpu()?.ordinal())?;
+    let builder = RangeProfiler::builder(&context).metrics([BLOCKS, FMAS]);
+    let (mut profiler, mut ranges) = (builder.start()?, Vec::new());
+    for blocks in 1..=10 {
+        profiler.resume()?;
+        let kernel = mixture(&context, blocks)?;
+        ranges.extend_from_slice(profiler.pause()?.ranges());
+        drop(kernel);
+    }
+    assert_are_mixtures(&ranges, 10);
+    Ok(())
+}
+
+fn modules_can_come_and_go_while_it_measures() -> Result<()> {
+    let context = CudaContext::new(gpu()?.ordinal())?;
+    let builder = RangeProfiler::builder(&context).metrics([BLOCKS, FMAS]);
+    let profiler = builder.start()?;
+    (1..=10).try_for_each(|blocks| mixture(&context, blocks).map(drop))?;
+    assert_are_mixtures(profiler.finish()?.ranges(), 10);
+    Ok(())
+}
+
+fn modules_can_come_and_go_in_each_pass() -> Result<()> {
+    let context = CudaContext::new(gpu()?.ordinal())?;
+    let builder = RangeProfiler::builder(&context).metrics([BLOCKS, FMAS]);
+    let mut replay = builder.start_user_replay(RangeMode::Kernels)?;
+    assert!(replay.passes() > 1);
+    while replay.next_pass()?.is_some() {
+        (1..=5).try_for_each(|blocks| mixture(&context, blocks).map(drop))?;
+    }
+    assert_are_mixtures(replay.finish()?.ranges(), 5);
     Ok(())
 }
 
