@@ -33,8 +33,8 @@ impl Times {
         start: Option<u64>,
         end: Option<u64>,
     ) -> Event {
-        let is_work = matches!(detail, Detail::Work(_));
-        let start = start.filter(|&start| !(is_work && self.is_stale(id, start)));
+        let is_in_graph = matches!(detail, Detail::Work(work) if work.graph.is_some());
+        let start = start.filter(|&start| !(is_in_graph && self.is_stale(id, start)));
         if let Some(start) = start {
             self.latest = self.latest.max(start);
             match detail {
