@@ -86,6 +86,8 @@ impl UserReplay {
     }
 
     /// Ends the pass under way, and begins the next. `None` when all have run.
+    ///
+    /// No other thread should unload a module during this call, or CUPTI could crash.
     #[doc(alias = "cuptiRangeProfilerStart", alias = "cuptiRangeProfilerStop")]
     pub fn next_pass(&mut self) -> Result<Option<Pass<'_>>> {
         self.end_pass()?;

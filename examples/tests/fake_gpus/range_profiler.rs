@@ -202,18 +202,18 @@ fn a_graph_is_an_error_unless_paused() -> Result<()> {
 fn resuming_starts_anew_only_after_a_module_is_unloaded() -> Result<()> {
     let (fake, context) = (fake()?, CudaContext::new(0)?);
     let mut profiler = builder(&context).start()?;
-    for count in 1..=3 {
-        launch(&context, count)?;
-        assert_eq!(blocks(&profiler.pause()?), [f64::from(count)]);
-        drop(context.load_module("".into())?);
-        profiler.resume()?;
-    }
+    assert!(matches!(profiler.pause(), Err(Error::NoRanges)));
+    drop(context.load_module("".into())?);
+    profiler.resume()?;
+    launch(&context, 3)?;
+    assert_eq!(blocks(&profiler.pause()?), [3.0]);
+    profiler.resume()?;
 
     fake.fail(c"cuptiRangeProfilerEnable", CUPTI_ERROR_UNKNOWN.0, 0);
     assert!(matches!(profiler.pause(), Err(Error::NoRanges)));
     profiler.resume()?;
-    assert!(matches!(profiler.pause(), Err(Error::NoRanges)));
     drop(context.load_module("".into())?);
+    assert!(matches!(profiler.pause(), Err(Error::NoRanges)));
     let error = profiler.resume().unwrap_err().to_string();
     assert_contains(&error, "cuptiRangeProfilerEnable");
     assert_eq!(fake.enabled_profilers(), 0);

@@ -180,7 +180,8 @@ fn modules_can_come_and_go_while_it_is_paused() -> Result<()> {
     let (mut profiler, mut ranges) = (builder.start()?, Vec::new());
     for blocks in 1..=10 {
         profiler.resume()?;
-        let kernel = mixture(&context, blocks)?;
+        // Every third module goes just before the pause.
+        let kernel = Some(mixture(&context, blocks)?).filter(|_| blocks % 3 != 0);
         ranges.extend_from_slice(profiler.pause()?.ranges());
         drop(kernel);
     }
