@@ -4,7 +4,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Command;
 
 use anyhow::Result;
-use fixtures::{Cuprof, assert_contains, send_signal, stdout_of};
+use fixtures::{Cuprof, assert_contains, reset_signals, send_signal, stdout_of};
 use serde_json::json;
 
 use crate::{await_report, run, scripted, start, text};
@@ -130,7 +130,7 @@ fn ctrl_c_reaches_the_program_once() -> Result<()> {
         .current_dir(cuprof.folder())
         .args(["-qec", &format!("exec{line}"), "/dev/null"]);
 
-    let (mut child, mut lines) = start(&mut terminal)?;
+    let (mut child, mut lines) = start(reset_signals(&mut terminal))?;
     lines.next().unwrap()?;
     std::io::Write::write_all(child.stdin.as_mut().unwrap(), b"\x03")?;
     let rest = lines.collect::<Result<String, _>>()?;
