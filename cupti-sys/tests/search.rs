@@ -193,7 +193,7 @@ fn failure_lists_what_was_tried() -> Result<()> {
     assert_contains(&error, "libcupti.so.12\" is older than CUPTI 12.6");
     assert_contains(&error, "CUPTI_PATH           not set");
     assert_contains(&error, &format!("{:?} does not", user_folder(&machine)));
-    assert_contains(&error, "./install.sh");
+    assert_contains(&error, "run ./install.sh");
     Ok(())
 }
 

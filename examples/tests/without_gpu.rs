@@ -131,7 +131,7 @@ fn wrong_input_is_named() -> Result<()> {
 fn with_no_cupti_the_error_names_the_installer() -> Result<()> {
     let machine = Machine::without_cupti(Libcuda::Absent)?;
     let error = error_of(&mut machine.command(fixtures::example("cupti_query")?)?)?;
-    assert_contains(&error, "./install.sh");
+    assert_contains(&error, "run ./install.sh");
     Ok(())
 }
 

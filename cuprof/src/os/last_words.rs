@@ -120,6 +120,7 @@ fn wait(patience: Duration) {
 extern "C" fn on_signal(signal: c_int) {
     // The program may have put its own handler in our place, and be calling the old one.
     if handler_of(signal) == own_handler() {
+        // A child of `vfork` would be writing to its parent's memory.
         if own_connection().is_some() {
             FATAL_SIGNAL.store(signal, Ordering::Relaxed);
         }

@@ -81,10 +81,11 @@ impl Object {
         unsafe { cupti!(cuptiRangeProfilerEnable(&mut enable)) }?;
         drop(turn);
         self.open = Some((enable.pRangeProfilerObject, claim));
-        self.configure(self.settings)
+        self.configure()
     }
 
-    fn configure(&mut self, settings: Settings) -> Result<()> {
+    fn configure(&mut self) -> Result<()> {
+        let settings = self.settings;
         // CUPTI drops what does not fit, and does not count it. A spare slot shows that.
         let slots = settings.max_ranges + 1;
         let mut size = params!(CUpti_RangeProfiler_GetCounterDataSize_Params through counterDataSize {

@@ -1,14 +1,12 @@
 //! What both kinds of replay build on.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use cupti_sys::CUPTI_AutoRange;
 
 use super::object::{Object, Settings};
 use super::{Profile, Range};
 use crate::attached::Attached;
 use crate::counter_access::Claim;
-use crate::lookout::{Lookout, Sightings};
+use crate::lookout::Lookout;
 use crate::metrics::Plan;
 use crate::{Context, ContextId, Result};
 
@@ -19,7 +17,6 @@ pub(super) struct Session {
     pub max_ranges: usize,
     pub object: Attached<Object>,
     lookout: Lookout,
-    was_module_unloaded: AtomicBool,
 }
 
 impl Session {
@@ -37,31 +34,22 @@ impl Session {
             context_id,
             max_ranges: settings.max_ranges,
             lookout,
-            was_module_unloaded: AtomicBool::new(false),
         })
     }
 
     /// Forgets the ranges so far.
     pub fn reset(&self) -> Result<()> {
-        self.sightings();
-        // A profiler that is started again can crash on what it remembers of such a module.
-        match self.was_module_unloaded.swap(false, Ordering::Relaxed) {
-            true => self.object.with(Object::renew),
-            false => self.object.with(Object::clear),
+        // A profiler that is started again can crash on what it remembers of an unloaded module.
+        match self.lookout.take().unloaded_modules {
+            0 => self.object.with(Object::clear),
+            _ => self.object.with(Object::renew),
         }
-    }
-
-    /// Those since the last call.
-    fn sightings(&self) -> Sightings {
-        let sightings = self.lookout.take();
-        (self.was_module_unloaded).fetch_or(sightings.unloaded_modules > 0, Ordering::Relaxed);
-        sightings
     }
 
     /// Begins a pass in which each kernel is a range. CUPTI 12 records those only
     /// inside a pushed range, and says nothing if there is none.
     pub fn start_for_kernels(&self) -> Result<()> {
-        self.sightings(); // Launches between passes do no harm.
+        self.lookout.take_launches(); // Those between passes do no harm.
         self.object.with(|object| {
             object.start()?;
             object.push(c"kernels")
@@ -71,7 +59,7 @@ impl Session {
     /// Ends a pass. Where each kernel is a range, it returns how many were launched.
     pub fn stop(&self) -> Result<usize> {
         let stopped = self.object.with(Object::stop);
-        let launches = self.sightings().without_graphs()?.kernels;
+        let launches = self.lookout.take_launches().without_graphs()?.kernels;
         stopped.map(|()| launches)
     }
 
