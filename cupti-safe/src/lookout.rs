@@ -64,14 +64,4 @@ impl Lookout {
     pub fn take(&self) -> Sightings {
         mem::take(&mut ffi::lock(&self.sightings))
     }
-
-    /// The same for launches alone. Unloaded modules are left for [`take`](Self::take).
-    pub fn take_launches(&self) -> Sightings {
-        let mut sightings = ffi::lock(&self.sightings);
-        Sightings {
-            kernels: mem::take(&mut sightings.kernels),
-            graphs: mem::take(&mut sightings.graphs),
-            unloaded_modules: 0,
-        }
-    }
 }

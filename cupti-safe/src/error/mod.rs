@@ -156,6 +156,13 @@ pub enum Error {
     )]
     GraphLaunched,
 
+    /// A range profiler was ended, since CUPTI could have crashed at the next launch.
+    #[error(
+        "a launch followed the unloading of a module, which CUPTI cannot measure with a `sass` metric\n  \
+         Keep modules loaded until the profiler finishes, or pause and resume it in between."
+    )]
+    ModuleUnloaded,
+
     /// A pass of a user replay opened more ranges than there is room for.
     #[error("a pass has more than {limit} ranges, counting repeats\n  Raise `max_ranges`.")]
     #[non_exhaustive]

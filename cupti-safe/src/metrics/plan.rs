@@ -55,6 +55,12 @@ impl Plan {
         self.0.schedule.image.bytes()
     }
 
+    /// Whether CUPTI has to change a kernel's code to count some of it.
+    pub(crate) fn changes_code(&self) -> bool {
+        let sub_metrics = &self.0.schedule.sub_metrics;
+        sub_metrics.iter().any(|name| name.contains("sass"))
+    }
+
     pub(crate) fn names(&self) -> &Names {
         &self.0.schedule.names
     }

@@ -64,9 +64,8 @@ impl RangeProfiler {
     /// paused, this does nothing. Once a call to CUPTI has failed, it gives that error:
     /// start a new profiler.
     ///
-    /// If the context has unloaded a module since it last began, this starts afresh, or CUPTI
-    /// could crash. That is slow, and fails if another tool takes the counters meanwhile. It
-    /// misses an unload by a callback's handler, or by another thread during this call.
+    /// With a `sass` metric, it starts afresh if the context has [unloaded a module](super)
+    /// since it last began. That is slow, and fails if another tool takes the counters meanwhile.
     #[doc(alias = "cuptiRangeProfilerStart")]
     pub fn resume(&mut self) -> Result<()> {
         if self.is_paused {

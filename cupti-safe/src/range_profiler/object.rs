@@ -122,6 +122,10 @@ impl Object {
         Ok(*handle)
     }
 
+    pub fn is_running(&self) -> bool {
+        self.is_running
+    }
+
     /// Forgets the ranges that have been decoded.
     pub fn clear(&mut self) -> Result<()> {
         let mut image = params!(CUpti_RangeProfiler_CounterDataImage_Initialize_Params through pCounterData {

@@ -1,8 +1,11 @@
 //! What both kinds of replay build on.
 
+use std::sync::Arc;
+
 use cupti_sys::CUPTI_AutoRange;
 
 use super::object::{Object, Settings};
+use super::unloads::UnloadGuard;
 use super::{Profile, Range};
 use crate::attached::Attached;
 use crate::counter_access::Claim;
@@ -15,8 +18,9 @@ pub(super) struct Session {
     pub plan: Plan,
     pub context_id: ContextId,
     pub max_ranges: usize,
-    pub object: Attached<Object>,
+    pub object: Arc<Attached<Object>>,
     lookout: Lookout,
+    unloads: UnloadGuard,
 }
 
 impl Session {
@@ -28,28 +32,33 @@ impl Session {
         };
         // SAFETY: an attached object is closed before its context goes.
         let open = |handle| unsafe { Object::new(handle, claim, plan.clone(), settings) };
+        let object = Arc::new(Attached::new(context, open)?);
+        let unloads = match plan.changes_code() {
+            true => UnloadGuard::on(context_id, &object)?,
+            false => UnloadGuard::default(),
+        };
         Ok(Self {
-            object: Attached::new(context, open)?,
+            object,
             plan,
             context_id,
             max_ranges: settings.max_ranges,
             lookout,
+            unloads,
         })
     }
 
     /// Forgets the ranges so far.
     pub fn reset(&self) -> Result<()> {
-        // A profiler that is started again can crash on what it remembers of an unloaded module.
-        match self.lookout.take().unloaded_modules {
-            0 => self.object.with(Object::clear),
-            _ => self.object.with(Object::renew),
+        match self.unloads.take() {
+            true => self.object.with(Object::renew),
+            false => self.object.with(Object::clear),
         }
     }
 
     /// Begins a pass in which each kernel is a range. CUPTI 12 records those only
     /// inside a pushed range, and says nothing if there is none.
     pub fn start_for_kernels(&self) -> Result<()> {
-        self.lookout.take_launches(); // Those between passes do no harm.
+        self.lookout.take(); // What happened between passes does no harm.
         self.object.with(|object| {
             object.start()?;
             object.push(c"kernels")
@@ -59,7 +68,7 @@ impl Session {
     /// Ends a pass. Where each kernel is a range, it returns how many were launched.
     pub fn stop(&self) -> Result<usize> {
         let stopped = self.object.with(Object::stop);
-        let launches = self.lookout.take_launches().without_graphs()?.kernels;
+        let launches = self.lookout.take().without_graphs()?.kernels;
         stopped.map(|()| launches)
     }
 

@@ -17,7 +17,8 @@ use crate::{Error, Result};
 #[non_exhaustive]
 pub enum RangeMode {
     /// Each kernel. It suits those that CUPTI cannot repeat by itself, because the
-    /// host takes part in their work.
+    /// host takes part in their work. Under CUPTI 12.6, a kernel that the driver
+    /// launches itself, as for a large memset, is a range too.
     Kernels,
     /// Those that you open with [`Pass::range`], down to the builder's
     /// [`depth`](super::RangeProfilerBuilder::depth).
@@ -86,8 +87,6 @@ impl UserReplay {
     }
 
     /// Ends the pass under way, and begins the next. `None` when all have run.
-    ///
-    /// No other thread should unload a module during this call, or CUPTI could crash.
     #[doc(alias = "cuptiRangeProfilerStart", alias = "cuptiRangeProfilerStop")]
     pub fn next_pass(&mut self) -> Result<Option<Pass<'_>>> {
         self.end_pass()?;

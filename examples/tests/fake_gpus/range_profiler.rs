@@ -24,6 +24,8 @@ pub fn cases() -> Vec<Case> {
             nan_is_not_available,
             a_graph_is_an_error_unless_paused,
             resuming_starts_anew_only_after_a_module_is_unloaded,
+            a_launch_after_an_unload_ends_a_profiler_that_changes_code,
+            other_profilers_do_not_mind_an_unload,
             named_ranges_are_listed_as_a_tree,
             passes_that_go_wrong_give_no_values,
             a_panic_closes_its_ranges,
@@ -199,11 +201,20 @@ fn a_graph_is_an_error_unless_paused() -> Result<()> {
     Ok(())
 }
 
+fn changing_code(context: &Arc<CudaContext>) -> RangeProfilerBuilder {
+    builder(context).metrics(["fake__sass_inst_executed"])
+}
+
+fn unload_a_module(context: &Arc<CudaContext>) -> Result<()> {
+    Ok(context.load_module("".into()).map(drop)?)
+}
+
 fn resuming_starts_anew_only_after_a_module_is_unloaded() -> Result<()> {
     let (fake, context) = (fake()?, CudaContext::new(0)?);
-    let mut profiler = builder(&context).start()?;
+    let mut profiler = changing_code(&context).start()?;
     assert!(matches!(profiler.pause(), Err(Error::NoRanges)));
-    drop(context.load_module("".into())?);
+    unload_a_module(&context)?;
+    launch(&context, 9)?;
     profiler.resume()?;
     launch(&context, 3)?;
     assert_eq!(blocks(&profiler.pause()?), [3.0]);
@@ -212,12 +223,53 @@ fn resuming_starts_anew_only_after_a_module_is_unloaded() -> Result<()> {
     fake.fail(c"cuptiRangeProfilerEnable", CUPTI_ERROR_UNKNOWN.0, 0);
     assert!(matches!(profiler.pause(), Err(Error::NoRanges)));
     profiler.resume()?;
-    drop(context.load_module("".into())?);
+    unload_a_module(&context)?;
     assert!(matches!(profiler.pause(), Err(Error::NoRanges)));
     let error = profiler.resume().unwrap_err().to_string();
     assert_contains(&error, "cuptiRangeProfilerEnable");
     assert_eq!(fake.enabled_profilers(), 0);
     Ok(count_a_launch(&context)?)
+}
+
+fn a_launch_after_an_unload_ends_a_profiler_that_changes_code() -> Result<()> {
+    let (fake, context) = (fake()?, CudaContext::new(0)?);
+    let mut profiler = changing_code(&context).start()?;
+    unload_a_module(&context)?;
+    launch(&context, 1)?;
+    assert_eq!(fake.enabled_profilers(), 0);
+    assert!(matches!(profiler.pause(), Err(Error::ModuleUnloaded)));
+    assert!(matches!(profiler.resume(), Err(Error::ModuleUnloaded)));
+
+    for mode in [RangeMode::Kernels, RangeMode::Named] {
+        let mut replay = changing_code(&context).start_user_replay(mode)?;
+        let pass = replay.next_pass()?.unwrap();
+        unload_a_module(&context)?;
+        pass.range("after", || launch(&context, 1))?;
+        assert!(matches!(replay.finish(), Err(Error::ModuleUnloaded)));
+    }
+
+    // Neither another context's unload nor one after the last launch does harm.
+    let other = CudaContext::new(1)?;
+    let profiler = changing_code(&context).start()?;
+    unload_a_module(&other)?;
+    launch(&context, 2)?;
+    unload_a_module(&context)?;
+    launch(&other, 5)?;
+    assert_eq!(blocks(&profiler.finish()?), [2.0]);
+    Ok(())
+}
+
+fn other_profilers_do_not_mind_an_unload() -> Result<()> {
+    let (fake, context) = (fake()?, CudaContext::new(0)?);
+    let mut profiler = builder(&context).start()?;
+    fake.fail(c"cuptiRangeProfilerEnable", CUPTI_ERROR_UNKNOWN.0, 0);
+    for _ in 0..2 {
+        unload_a_module(&context)?;
+        launch(&context, 3)?;
+        assert_eq!(blocks(&profiler.pause()?), [3.0]);
+        profiler.resume()?;
+    }
+    Ok(())
 }
 
 fn two_levels(context: &Arc<CudaContext>) -> Result<UserReplay, Error> {

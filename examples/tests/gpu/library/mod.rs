@@ -36,6 +36,7 @@ mod sampler;
 mod sessions;
 mod settings;
 mod timing;
+mod unloading;
 mod work;
 
 use std::process::Command;
@@ -64,6 +65,7 @@ pub fn cases() -> Vec<Case> {
         range_profiler::cases(),
         sampler::cases(),
         instructions::cases(),
+        unloading::cases(),
         counter_access::cases(),
         fixtures::cases!["cuda_driver_sys": its_handles_are_taken],
     ];

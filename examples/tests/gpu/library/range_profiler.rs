@@ -8,22 +8,21 @@ use cudarc::driver::{CudaContext, CudaFunction, LaunchConfig, PushKernelArg, sys
 use cupti_safe::activity::{Kind, Trace};
 use cupti_safe::callback::{Arguments, Callbacks};
 use cupti_safe::metrics;
-use cupti_safe::range_profiler::{Profile, Range, RangeMode, RangeProfiler, RangeProfilerBuilder};
-use cupti_safe::{Context, Error, Functions};
+use cupti_safe::range_profiler::{Profile, RangeMode, RangeProfiler, RangeProfilerBuilder};
+use cupti_safe::{Context, Error, Functions, Library, Version};
 use fixtures::Case;
 
 use super::Launcher;
 use crate::{assert_near, gpu};
 
 const BLOCKS: &str = "sm_cta_launched";
-/// To count these, CUPTI changes a kernel's code.
-const FMAS: &str = "flop_count_sp_fma";
 
 pub fn cases() -> Vec<Case> {
-    let mut cases = fixtures::cases!["range_profiler":
+    fixtures::cases!["range_profiler":
         every_name_of_nvprof_and_every_set_has_a_value,
         pausing_leaves_kernels_out_and_makes_room,
         kernels_beyond_the_room_are_reported,
+        the_kernel_of_a_memset_counts_where_the_book_says,
         there_is_room_for_the_most_ranges,
         no_range_is_an_error,
         the_program_can_replay_kernels_itself,
@@ -33,18 +32,7 @@ pub fn cases() -> Vec<Case> {
         a_context_can_be_destroyed_under_a_running_profiler,
         a_context_can_be_destroyed_at_any_moment,
         profilers_can_come_and_go_while_threads_launch,
-    ];
-    let with_modules = fixtures::cases!["range_profiler":
-        modules_can_come_and_go_while_it_is_paused,
-        modules_can_come_and_go_while_it_measures,
-        modules_can_come_and_go_in_each_pass,
-    ];
-    cases.extend(
-        with_modules
-            .into_iter()
-            .map(Case::with_freed_memory_spoiled),
-    );
-    cases
+    ]
 }
 
 impl Launcher {
@@ -72,11 +60,11 @@ fn blocks(profile: &Profile) -> Vec<u32> {
 }
 
 /// Launches `blocks` of 256 threads of `known_counts.cu`. Dropping the result unloads its module.
-fn mixture(context: &Arc<CudaContext>, blocks: u32) -> Result<CudaFunction> {
+pub fn mixture(context: &Arc<CudaContext>, blocks: u32) -> Result<CudaFunction> {
     let ptx = include_str!("../../../../kernels/known_counts.ptx");
     let kernel = context.load_module(ptx.into())?.load_function("mixture")?;
     let stream = context.default_stream();
-    let values = stream.alloc_zeros::<f32>(blocks as usize * 256)?;
+    let values = stream.clone_htod(&vec![0f32; blocks as usize * 256])?;
     let config = LaunchConfig {
         grid_dim: (blocks, 1, 1),
         block_dim: (256, 1, 1),
@@ -166,47 +154,28 @@ fn pausing_leaves_kernels_out_and_makes_room() -> Result<()> {
     Ok(())
 }
 
-/// Each range is one launch of `mixture`, of 1, 2, 3... blocks.
-#[track_caller]
-fn assert_are_mixtures(ranges: &[Range], count: u32) {
-    let fmas = ranges.iter().map(|it| it.readings().value(FMAS).unwrap());
-    let expected = (1..=count).map(|blocks| f64::from(blocks * 256 * 13));
-    assert_eq!(Vec::from_iter(fmas), Vec::from_iter(expected));
-}
-
-fn modules_can_come_and_go_while_it_is_paused() -> Result<()> {
-    let context = CudaContext::new(gpu()?.ordinal())?;
-    let builder = RangeProfiler::builder(&context).metrics([BLOCKS, FMAS]);
-    let (mut profiler, mut ranges) = (builder.start()?, Vec::new());
-    for blocks in 1..=10 {
-        profiler.resume()?;
-        // Every third module goes just before the pause.
-        let kernel = Some(mixture(&context, blocks)?).filter(|_| blocks % 3 != 0);
-        ranges.extend_from_slice(profiler.pause()?.ranges());
-        drop(kernel);
+fn the_kernel_of_a_memset_counts_where_the_book_says() -> Result<()> {
+    let launcher = Launcher::new()?;
+    let work = || {
+        // The driver fills this with one block of a kernel of its own.
+        (launcher.context().default_stream()).alloc_zeros::<u8>(8192)?;
+        launcher.launch_blocks(5)
+    };
+    let replay = |mode| -> Result<Vec<u32>> {
+        let mut replay = launcher.profiler().start_user_replay(mode)?;
+        while let Some(pass) = replay.next_pass()? {
+            pass.range("work", work)?;
+        }
+        Ok(blocks(&replay.finish()?))
+    };
+    let profiler = launcher.profiler().start()?;
+    work()?;
+    assert_eq!(blocks(&profiler.finish()?), [5]);
+    assert_eq!(replay(RangeMode::Named)?, [6]);
+    match Library::load()?.version() < Version::new(12, 8) {
+        true => assert_eq!(replay(RangeMode::Kernels)?, [1, 5]),
+        false => assert_eq!(replay(RangeMode::Kernels)?, [5]),
     }
-    assert_are_mixtures(&ranges, 10);
-    Ok(())
-}
-
-fn modules_can_come_and_go_while_it_measures() -> Result<()> {
-    let context = CudaContext::new(gpu()?.ordinal())?;
-    let builder = RangeProfiler::builder(&context).metrics([BLOCKS, FMAS]);
-    let profiler = builder.start()?;
-    (1..=10).try_for_each(|blocks| mixture(&context, blocks).map(drop))?;
-    assert_are_mixtures(profiler.finish()?.ranges(), 10);
-    Ok(())
-}
-
-fn modules_can_come_and_go_in_each_pass() -> Result<()> {
-    let context = CudaContext::new(gpu()?.ordinal())?;
-    let builder = RangeProfiler::builder(&context).metrics([BLOCKS, FMAS]);
-    let mut replay = builder.start_user_replay(RangeMode::Kernels)?;
-    assert!(replay.passes() > 1);
-    while replay.next_pass()?.is_some() {
-        (1..=5).try_for_each(|blocks| mixture(&context, blocks).map(drop))?;
-    }
-    assert_are_mixtures(replay.finish()?.ranges(), 5);
     Ok(())
 }
 

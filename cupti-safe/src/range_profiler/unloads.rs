@@ -1,0 +1,61 @@
+//! Keeping CUPTI from crashing on a module that has been unloaded.
+//!
+//! To count a metric with `sass` in its name, CUPTI changes each kernel's code. It
+//! remembers those kernels until the profiler is disabled, even if their module goes,
+//! and can read their freed memory at any later launch that it measures.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::object::Object;
+use crate::attached::Attached;
+use crate::callback::{Call, Callbacks, ResourceAction, ResourceEvent};
+use crate::{ContextId, Error, Functions, Result};
+
+/// Ends a profiler just before such a launch. The default one guards nothing, and
+/// needs no callbacks.
+#[derive(Debug, Default)]
+pub(super) struct UnloadGuard {
+    has_unloaded: Arc<AtomicBool>,
+    _callbacks: Option<Callbacks>,
+}
+
+impl UnloadGuard {
+    pub fn on(context: ContextId, object: &Arc<Attached<Object>>) -> Result<Self> {
+        let has_unloaded = Arc::new(AtomicBool::new(false));
+        let (of_calls, of_modules) = (has_unloaded.clone(), has_unloaded.clone());
+        let object = Arc::downgrade(object);
+        let on_launch = move |call: &Call| {
+            if call.context_id() == Some(context)
+                && of_calls.load(Ordering::SeqCst)
+                && let Some(object) = object.upgrade()
+            {
+                // A failure closes the object, and is kept for its owner.
+                let _ = object.with(|object| match object.is_running() {
+                    true => Err(Error::ModuleUnloaded),
+                    false => Ok(()),
+                });
+            }
+        };
+        let on_resource = move |event: &ResourceEvent| {
+            if event.action() == ResourceAction::MODULE_UNLOADING
+                && event.context_id() == Some(context)
+            {
+                of_modules.store(true, Ordering::SeqCst);
+            }
+        };
+        let callbacks = Callbacks::builder()
+            .on_call(Functions::launches(), on_launch, |_, ()| {})
+            .on_resource(on_resource);
+        Ok(Self {
+            has_unloaded,
+            _callbacks: Some(callbacks.start()?),
+        })
+    }
+
+    /// Whether a module has been unloaded since the last call. If so, the object
+    /// has to be renewed before it runs again.
+    pub fn take(&self) -> bool {
+        self.has_unloaded.swap(false, Ordering::SeqCst)
+    }
+}
