@@ -80,24 +80,28 @@ mod tests {
         add(times, id, Detail::Call(Call { name, role, thread }), ms);
     }
 
-    fn work(times: &mut Times, id: u32, ms: u64) -> (u64, Option<u64>) {
-        let work = Work {
+    fn memset(graph: Option<u32>) -> Detail {
+        Detail::Work(Work {
             device: 0,
             stream: 7,
-            graph: Some(1),
+            graph,
             task: Task::Memset { bytes: 1 },
-        };
-        add(times, id, Detail::Work(work), ms)
+        })
+    }
+
+    fn work(times: &mut Times, id: u32, ms: u64) -> (u64, Option<u64>) {
+        add(times, id, memset(Some(1)), ms)
     }
 
     #[test]
-    fn work_from_long_before_its_launch_has_no_time() {
+    fn a_graphs_work_from_long_before_its_launch_has_no_time() {
         for id in [1104, u32::MAX] {
             let mut times = Times::since(0);
             work(&mut times, id, 1001);
             call(&mut times, id, 1000);
             let next = id.wrapping_add(1);
             assert_eq!(work(&mut times, next, 750), (1001, None));
+            assert_eq!(add(&mut times, next, memset(None), 750), (750, Some(800)));
             assert_eq!(work(&mut times, next, 1002), (1002, Some(800)));
         }
     }

@@ -158,10 +158,14 @@ pub enum Error {
 
     /// A range profiler was ended, since CUPTI could have crashed at the next launch.
     #[error(
-        "a launch followed the unloading of a module, which CUPTI cannot measure with a `sass` metric\n  \
-         Keep modules loaded until the profiler finishes, or pause and resume it in between."
+        "a launch followed the unloading of a module, after which CUPTI cannot count {metric}\n  \
+         Keep modules loaded until the profiler finishes, or leave out every `sass` metric."
     )]
-    ModuleUnloaded,
+    #[non_exhaustive]
+    ModuleUnloaded {
+        /// One of those for which CUPTI changes a kernel's code.
+        metric: String,
+    },
 
     /// A pass of a user replay opened more ranges than there is room for.
     #[error("a pass has more than {limit} ranges, counting repeats\n  Raise `max_ranges`.")]

@@ -55,10 +55,10 @@ impl Plan {
         self.0.schedule.image.bytes()
     }
 
-    /// Whether CUPTI has to change a kernel's code to count some of it.
-    pub(crate) fn changes_code(&self) -> bool {
-        let sub_metrics = &self.0.schedule.sub_metrics;
-        sub_metrics.iter().any(|name| name.contains("sass"))
+    /// The first quantity that CUPTI counts by changing a kernel's code.
+    pub(crate) fn counted_in_code(&self) -> Option<&Quantity> {
+        let is_sass = |(_, name): &(f64, String)| name.contains("sass");
+        (self.quantities().iter()).find(|quantity| quantity.terms.iter().any(is_sass))
     }
 
     pub(crate) fn names(&self) -> &Names {

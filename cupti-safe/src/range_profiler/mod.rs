@@ -31,11 +31,12 @@
 //! each other never end. Launching a graph is then an error: put it in a named range. To
 //! notice one, the profiler needs [callbacks](crate::callback), which another tool may have.
 //!
-//! To count a metric with `sass` in its name, such as those behind `flop_count_sp`, CUPTI changes
-//! the kernels' code, and can then crash at a launch after a module is unloaded. So
-//! such a launch ends the profiler with [`Error::ModuleUnloaded`](crate::Error::ModuleUnloaded), unless it has been
-//! [resumed](RangeProfiler::resume) since. That takes callbacks too, which cannot see what a
-//! handler does: with those metrics, neither launch nor unload in one.
+//! To count a metric with `sass` in its name, such as those behind `flop_count_sp`, CUPTI
+//! changes the kernels' code, and can then crash at a launch after a module is unloaded. So
+//! such a launch ends the profiler with [`ModuleUnloaded`](crate::Error::ModuleUnloaded),
+//! unless it was paused and [resumed](RangeProfiler::resume) in between. That takes callbacks
+//! too, and they have two blind spots. With those metrics, do not launch or unload in a
+//! handler, and do not unload while another thread launches.
 //!
 //! A [trace](crate::activity) of kernels cannot start while a profiler measures, and one
 //! that is running gets no true times for them. Ask for `gpu__time_duration` instead.

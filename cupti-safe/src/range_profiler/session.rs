@@ -7,7 +7,7 @@ use cupti_sys::CUPTI_AutoRange;
 use super::object::{Object, Settings};
 use super::unloads::UnloadGuard;
 use super::{Profile, Range};
-use crate::attached::Attached;
+use crate::attached::{Attached, Close};
 use crate::counter_access::Claim;
 use crate::lookout::Lookout;
 use crate::metrics::Plan;
@@ -33,10 +33,7 @@ impl Session {
         // SAFETY: an attached object is closed before its context goes.
         let open = |handle| unsafe { Object::new(handle, claim, plan.clone(), settings) };
         let object = Arc::new(Attached::new(context, open)?);
-        let unloads = match plan.changes_code() {
-            true => UnloadGuard::on(context_id, &object)?,
-            false => UnloadGuard::default(),
-        };
+        let unloads = UnloadGuard::on(context_id, &plan, &object)?;
         Ok(Self {
             object,
             plan,
@@ -47,7 +44,7 @@ impl Session {
         })
     }
 
-    /// Forgets the ranges so far.
+    /// Forgets the ranges so far, and the modules that have been unloaded.
     pub fn reset(&self) -> Result<()> {
         match self.unloads.take() {
             true => self.object.with(Object::renew),
@@ -81,5 +78,12 @@ impl Session {
         let ranges = ranges.into_iter().take(self.max_ranges).enumerate();
         let ranges = ranges.map(|(at, (_, readings))| Range::new(at.to_string(), 0, readings));
         Ok(Profile::new(self.plan.clone(), ranges.collect(), dropped))
+    }
+}
+
+/// The guard may hold the object on another thread, and the counters must be free at once.
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.object.with(Object::close);
     }
 }

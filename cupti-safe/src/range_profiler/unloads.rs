@@ -10,10 +10,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::object::Object;
 use crate::attached::Attached;
 use crate::callback::{Call, Callbacks, ResourceAction, ResourceEvent};
+use crate::metrics::Plan;
 use crate::{ContextId, Error, Functions, Result};
 
-/// Ends a profiler just before such a launch. The default one guards nothing, and
-/// needs no callbacks.
+/// Ends a profiler just before such a launch. It needs callbacks only if the plan
+/// has such a metric.
 #[derive(Debug, Default)]
 pub(super) struct UnloadGuard {
     has_unloaded: Arc<AtomicBool>,
@@ -21,7 +22,12 @@ pub(super) struct UnloadGuard {
 }
 
 impl UnloadGuard {
-    pub fn on(context: ContextId, object: &Arc<Attached<Object>>) -> Result<Self> {
+    pub fn on(context: ContextId, plan: &Plan, object: &Arc<Attached<Object>>) -> Result<Self> {
+        let Some(quantity) = plan.counted_in_code() else {
+            return Ok(Self::default());
+        };
+        let metric = quantity.name().to_owned();
+        let error = Error::ModuleUnloaded { metric };
         let has_unloaded = Arc::new(AtomicBool::new(false));
         let (of_calls, of_modules) = (has_unloaded.clone(), has_unloaded.clone());
         let object = Arc::downgrade(object);
@@ -32,7 +38,7 @@ impl UnloadGuard {
             {
                 // A failure closes the object, and is kept for its owner.
                 let _ = object.with(|object| match object.is_running() {
-                    true => Err(Error::ModuleUnloaded),
+                    true => Err(error.clone()),
                     false => Ok(()),
                 });
             }

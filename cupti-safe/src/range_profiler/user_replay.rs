@@ -93,6 +93,9 @@ impl UserReplay {
         if self.passes_begun == self.passes() {
             return Ok(None);
         }
+        if self.passes_begun == 0 {
+            self.session.reset()?;
+        }
         match self.mode {
             RangeMode::Kernels => self.session.start_for_kernels()?,
             RangeMode::Named => self.session.object.with(Object::start)?,

@@ -237,18 +237,28 @@ fn a_launch_after_an_unload_ends_a_profiler_that_changes_code() -> Result<()> {
     unload_a_module(&context)?;
     launch(&context, 1)?;
     assert_eq!(fake.enabled_profilers(), 0);
-    assert!(matches!(profiler.pause(), Err(Error::ModuleUnloaded)));
-    assert!(matches!(profiler.resume(), Err(Error::ModuleUnloaded)));
+    let error = profiler.pause().unwrap_err().to_string();
+    assert_contains(&error, "cannot count fake__sass_inst_executed.sum");
+    assert!(matches!(
+        profiler.resume(),
+        Err(Error::ModuleUnloaded { .. })
+    ));
 
     for mode in [RangeMode::Kernels, RangeMode::Named] {
         let mut replay = changing_code(&context).start_user_replay(mode)?;
         let pass = replay.next_pass()?.unwrap();
         unload_a_module(&context)?;
         pass.range("after", || launch(&context, 1))?;
-        assert!(matches!(replay.finish(), Err(Error::ModuleUnloaded)));
+        assert!(matches!(replay.finish(), Err(Error::ModuleUnloaded { .. })));
     }
 
-    // Neither another context's unload nor one after the last launch does harm.
+    // No harm comes of an unload before the first pass, in another context, or after the last launch.
+    let mut replay = changing_code(&context).start_user_replay(RangeMode::Kernels)?;
+    unload_a_module(&context)?;
+    while replay.next_pass()?.is_some() {
+        launch(&context, 4)?;
+    }
+    assert_eq!(blocks(&replay.finish()?), [4.0]);
     let other = CudaContext::new(1)?;
     let profiler = changing_code(&context).start()?;
     unload_a_module(&other)?;

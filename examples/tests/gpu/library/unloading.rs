@@ -93,10 +93,13 @@ fn a_sass_metric_is_an_error_at_the_next_launch() -> Result<()> {
     let builder = RangeProfiler::builder(&context).metrics([BLOCKS, FMAS]);
     let profiler = builder.clone().start()?;
     come_and_go(&context)?;
-    assert!(matches!(profiler.finish(), Err(Error::ModuleUnloaded)));
+    assert!(matches!(
+        profiler.finish(),
+        Err(Error::ModuleUnloaded { .. })
+    ));
     for mode in [RangeMode::Kernels, RangeMode::Named] {
         let error = replay(builder.clone(), mode, &context).unwrap_err();
-        let is_ours = matches!(error.downcast_ref(), Some(Error::ModuleUnloaded));
+        let is_ours = matches!(error.downcast_ref(), Some(Error::ModuleUnloaded { .. }));
         assert!(is_ours, "{mode:?}: {error}");
     }
 
@@ -113,6 +116,7 @@ fn a_sass_metric_survives_the_drivers_own_kernels() -> Result<()> {
     let builder = RangeProfiler::builder(&context).metrics([FMAS]);
     let mut replay = builder.start_user_replay(RangeMode::Named)?;
     assert_eq!(replay.passes(), 1);
+    come_and_go(&context)?; // Before the first pass, that does no harm.
     let work = || -> Result<()> {
         let kernels = (1..=10).map(|_| mixture(&context, 1));
         drop(kernels.collect::<Result<Vec<_>>>()?);
