@@ -32,7 +32,7 @@ macro_rules! kinds {
                 }
             }
 
-            fn raw(self) -> CUpti_ActivityKind {
+            pub(super) fn raw(self) -> CUpti_ActivityKind {
                 match self {
                     $(Self::$kind => $raw,)*
                 }
@@ -157,6 +157,7 @@ impl Kind {
         // SAFETY: none of these takes a pointer.
         unsafe {
             match self {
+                Self::Kernel => super::serial::trace_kernels(true),
                 Self::DeviceGraph => cupti!(cuptiActivityEnableDeviceGraph(1)),
                 // These describe things that may exist already.
                 Self::DeviceInfo | Self::ContextInfo | Self::StreamInfo => {
@@ -177,6 +178,7 @@ impl Kind {
         // SAFETY: neither takes a pointer.
         unsafe {
             match self {
+                Self::Kernel => super::serial::trace_kernels(false),
                 Self::DeviceGraph => cupti!(cuptiActivityEnableDeviceGraph(0)),
                 _ => cupti!(cuptiActivityDisable(self.raw())),
             }

@@ -39,7 +39,9 @@
 //! handler, and do not unload while another thread launches.
 //!
 //! A [trace](crate::activity) of kernels cannot start while a profiler measures, and one
-//! that is running gets no true times for them. Ask for `gpu__time_duration` instead.
+//! that is running gets no true times for them. Ask for `gpu__time_duration` instead. With a
+//! `sass` metric under CUPTI 13.2 and later, that trace is serial meanwhile, on every GPU, and can
+//! miss what is launched on another.
 //!
 //! A GPU has one set of counters. While a profiler exists, no other can start on that
 //! GPU, nor can a [sampler](crate::pm_sampling), in this process or in another.

@@ -4,10 +4,11 @@ use std::ffi::CStr;
 
 use cupti_sys::*;
 
+use crate::activity::SerialKernels;
 use crate::attached::Close;
 use crate::counter_access::{Claim, blame_other_tool};
 use crate::metrics::{Image, Plan, Readings, take_turn};
-use crate::{Error, Result, ffi};
+use crate::{Error, Library, Result, Version, ffi};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
@@ -25,6 +26,8 @@ pub(super) struct Object {
     context: CUcontext,
     settings: Settings,
     is_running: bool,
+    /// Held during a pass that has a `sass` metric.
+    serial: Option<SerialKernels>,
     open_ranges: usize,
     /// CUPTI keeps pointers to this, and to the plan's config image.
     counts: Image,
@@ -50,6 +53,7 @@ impl Object {
             context,
             settings,
             is_running: false,
+            serial: None,
             open_ranges: 0,
             counts: Image::default(),
             plan,
@@ -142,9 +146,12 @@ impl Object {
         let mut start = params!(CUpti_RangeProfiler_Start_Params through pRangeProfilerObject {
             pRangeProfilerObject: self.handle()?,
         });
+        let minds_a_trace = self.plan.counted_in_code().is_some()
+            && Library::load()?.version() >= Version::new(13, 2);
+        let serial = minds_a_trace.then(SerialKernels::hold).transpose()?;
         // SAFETY: the object is live and configured.
         unsafe { cupti!(cuptiRangeProfilerStart(&mut start)) }.map_err(blame_other_tool)?;
-        self.is_running = true;
+        (self.is_running, self.serial) = (true, serial);
         Ok(())
     }
 
@@ -174,6 +181,7 @@ impl Object {
         if !std::mem::take(&mut self.is_running) {
             return Ok(());
         }
+        let _until_it_has_ended = self.serial.take();
         while self.open_ranges > 0 {
             self.pop()?;
         }

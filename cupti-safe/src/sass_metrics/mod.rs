@@ -18,7 +18,9 @@
 //! ```
 //!
 //! CUPTI can do this only once in a process, and no other profiler of the process can
-//! use the GPU meanwhile. [`cubin`](crate::cubin) leads from an address to its source line.
+//! use the GPU meanwhile. A running [trace](crate::activity) of kernels would make every count 0, so
+//! until the profiler ends it is [serial](crate::activity::Kind::SerialKernel), on every GPU.
+//! [`cubin`](crate::cubin) leads from an address to its source line.
 
 mod catalogue;
 mod object;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use cupti_sys::*;
 
+use crate::activity::SerialKernels;
 use crate::attached::Close;
 use crate::context::in_context;
 use crate::counter_access::Claim;
@@ -19,7 +20,7 @@ static HAS_BEEN_CONFIGURED: AtomicBool = AtomicBool::new(false);
 /// Counting that is enabled in one context, until it is closed.
 #[derive(Debug)]
 pub(super) struct Object {
-    open: Option<(CUcontext, Claim)>,
+    open: Option<(CUcontext, Claim, SerialKernels)>,
     is_enabled: bool,
     device: DeviceId,
     metric_ids: Vec<u64>,
@@ -36,7 +37,7 @@ impl Object {
     ///
     /// `context` is on `device`, and lives until the result is closed or dropped.
     pub unsafe fn new(context: CUcontext, device: DeviceId, metric_ids: Vec<u64>) -> Result<Self> {
-        let claim = Claim::new(device)?;
+        let (claim, serial) = (Claim::new(device)?, SerialKernels::hold()?);
         let mut ids = metric_ids.clone();
         ids.sort();
         ids.dedup();
@@ -59,7 +60,7 @@ impl Object {
         drop(turn);
 
         let mut object = Self {
-            open: Some((context, claim)),
+            open: Some((context, claim, serial)),
             is_enabled: false,
             device,
             metric_ids,
@@ -128,7 +129,7 @@ impl Object {
 
 impl Close for Object {
     fn close(&mut self) -> Result<()> {
-        let Some((context, _claim)) = self.open.take() else {
+        let Some((context, _claim, _serial)) = self.open.take() else {
             return Ok(());
         };
         let mut disable = params!(CUpti_SassMetricsDisable_Params through numOfDroppedRecords {

@@ -37,7 +37,9 @@ pub fn cases() -> Vec<Case> {
     };
     let old = || cases!["range_profiler": cupti_12_6_has_no_word_for_busy];
     let virtual_gpu = || cases!["range_profiler": a_vague_failure_is_explained];
+    let new = || cases!["range_profiler": a_trace_does_not_spoil_a_sass_metric];
     let groups = [
+        on_fake(Release::newest(), &[], new),
         on_fake(Release::DEFAULT, &[], usual),
         on_fake(Release::new(12, 6), &[], old),
         on_fake(Release::DEFAULT, &[("FAKE_VIRTUAL", "1")], virtual_gpu),
@@ -203,6 +205,29 @@ fn a_graph_is_an_error_unless_paused() -> Result<()> {
 
 fn changing_code(context: &Arc<CudaContext>) -> RangeProfilerBuilder {
     builder(context).metrics(["fake__sass_inst_executed"])
+}
+
+fn a_trace_does_not_spoil_a_sass_metric() -> Result<()> {
+    let (fake, context) = (fake()?, CudaContext::new(0)?);
+    let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+    let mut profiler = changing_code(&context).start()?;
+    launch(&context, 3)?;
+    let profile = profiler.pause()?;
+    let counted = profile.ranges()[0]
+        .readings()
+        .value("fake__sass_inst_executed");
+    assert_eq!(counted?, 3.0);
+    assert_eq!(
+        fake.enabled_kinds(),
+        [CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL.0]
+    );
+
+    // The trace can end first.
+    profiler.resume()?;
+    assert_eq!(trace.finish()?.records().count(), 1);
+    drop(profiler);
+    assert!(fake.enabled_kinds().is_empty());
+    Ok(())
 }
 
 fn unload_a_module(context: &Arc<CudaContext>) -> Result<()> {

@@ -1,9 +1,6 @@
 //! Who gets a GPU's counters.
 
-use std::fs;
-use std::io::{BufRead, BufReader, ErrorKind};
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
+use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
@@ -11,7 +8,7 @@ use cupti_safe::Error;
 use cupti_safe::pc_sampling::PcSampler;
 use cupti_safe::pm_sampling::Sampler;
 use cupti_safe::range_profiler::RangeProfiler;
-use fixtures::{Case, NotRun, assert_contains};
+use fixtures::{Case, assert_contains};
 
 use super::Launcher;
 use crate::gpu;
@@ -102,25 +99,11 @@ fn a_second_session_of_ours_is_refused_and_harms_nothing() -> Result<()> {
 
 /// Which of the two happens is the driver's setting.
 fn each_example_works_or_names_the_remedies() -> Result<()> {
-    const NOBODY: u32 = 65534;
     gpu()?;
-    let Ok(settings) = fs::read_to_string("/proc/driver/nvidia/params") else {
-        return Err(NotRun::because("needs to read /proc/driver/nvidia/params"));
-    };
-    let is_for_everyone = settings.contains("RmProfilingAdminOnly: 0");
-    let is_root = fs::metadata("/proc/self")?.uid() == 0;
-
+    let is_for_everyone = fixtures::are_counters_for_everyone()?;
     for example in COUNTING_EXAMPLES {
         let mut command = Command::new(fixtures::example(example)?);
-        if is_root {
-            command.uid(NOBODY).gid(NOBODY);
-        }
-        let output = match command.args(["--metrics", METRICS[0]]).output() {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                return Err(NotRun::because("needs examples that another user can run"));
-            }
-            output => output?,
-        };
+        let output = fixtures::output_without_root(command.args(["--metrics", METRICS[0]]))?;
         let stderr = String::from_utf8(output.stderr)?;
         assert_eq!(
             output.status.success(),

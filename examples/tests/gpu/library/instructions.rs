@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use cudarc::driver::{CudaContext, CudaFunction, CudaSlice, LaunchConfig, PushKernelArg, sys};
 use cupti_safe::Error;
+use cupti_safe::activity::{Kind, Trace};
 use cupti_safe::cubin::ModuleCapture;
 use cupti_safe::pc_sampling::{Mode, PcSampler, Samples};
 use cupti_safe::range_profiler::RangeProfiler;
@@ -26,6 +27,7 @@ pub fn cases() -> Vec<Case> {
         a_graph_is_sampled_only_continuously,
         a_module_older_than_the_capture_is_sampled_but_has_no_lines,
         sass_metrics_work_once_and_from_any_thread,
+        a_trace_alongside_does_not_spoil_sass_metrics,
         an_unloaded_module_is_not_taken_for_an_idle_one,
     ]
 }
@@ -160,6 +162,21 @@ fn a_module_older_than_the_capture_is_sampled_but_has_no_lines() -> Result<()> {
     let (address, _) = samples.instructions().next().unwrap();
     let error = modules.finish()?.source_line(address).unwrap_err();
     assert_contains(&error.to_string(), "before the program loads its modules");
+    Ok(())
+}
+
+fn a_trace_alongside_does_not_spoil_sass_metrics() -> Result<()> {
+    let context = context()?;
+    let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+    let caller = Caller::new(&context)?;
+    let profiler = SassProfiler::builder(&context).metrics(["inst_executed_op_global_st"]);
+    let profiler = profiler.start()?;
+    caller.launch(10)?;
+    let counts = profiler.finish()?;
+    let stores = counts.instructions().map(|(_, counts)| counts[0]);
+    assert_eq!(stores.sum::<u64>(), Caller::WARPS);
+    let log = trace.finish()?;
+    assert_eq!(all!(Kernel in log).len(), 1);
     Ok(())
 }
 

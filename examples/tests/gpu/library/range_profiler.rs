@@ -29,6 +29,7 @@ pub fn cases() -> Vec<Case> {
         a_range_can_have_any_name,
         a_graph_is_refused_as_kernels_and_counted_in_a_named_range,
         a_trace_alongside_counts_the_times_that_it_loses,
+        a_trace_alongside_does_not_spoil_a_sass_metric,
         a_context_can_be_destroyed_under_a_running_profiler,
         a_context_can_be_destroyed_at_any_moment,
         profilers_can_come_and_go_while_threads_launch,
@@ -295,6 +296,27 @@ fn a_trace_alongside_counts_the_times_that_it_loses() -> Result<()> {
         "{kernels:?}"
     );
     assert_eq!(log.loss().untimed(), untimed.count() as u64);
+    Ok(())
+}
+
+fn a_trace_alongside_does_not_spoil_a_sass_metric() -> Result<()> {
+    const ADDITIONS: &str = "flop_count_sp_add";
+    let launcher = Launcher::new()?;
+    let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+    let profiler = RangeProfiler::builder(launcher.context()).metrics([ADDITIONS]);
+    let profiler = profiler.start()?;
+    launcher.launch(Launcher::ONE_THREAD, 1000)?;
+    let profile = profiler.finish()?;
+    assert_eq!(profile.ranges()[0].readings().value(ADDITIONS)?, 1000.0);
+
+    // Afterwards, the trace has true times again.
+    launcher.spinner()?(50)?;
+    launcher.stream.synchronize()?;
+    let log = trace.finish()?;
+    let kernels = all!(Kernel in log);
+    let spin = kernels.iter().find(|it| it.name().demangled() == "spin");
+    let time = spin.and_then(|it| it.duration()).unwrap_or_default();
+    crate::assert_spun_for(time.as_secs_f64() * 1e6, 50.0);
     Ok(())
 }
 
