@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
-use crate::{doctor, record, report, terminal};
+use crate::{diff, doctor, export, record, report, terminal};
 
 /// Profiles any CUDA program, unchanged and without root: cuprof -- python train.py
 #[derive(Parser)]
@@ -30,6 +30,10 @@ enum Action {
     Record(record::Args),
     /// Say where the time went in recordings. It needs no GPU and no CUDA
     Report(report::Args),
+    /// Write recordings as a timeline, a page or a table
+    Export(export::Args),
+    /// Compare two recordings, by kernel and by NVTX range
+    Diff(diff::Args),
     /// Say what works on this machine
     Doctor(doctor::Args),
 }
@@ -41,6 +45,8 @@ pub fn main() -> ExitCode {
     let result = match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
         Action::Record(args) => record::main(&args),
         Action::Report(args) => report::main(&args),
+        Action::Export(args) => export::main(&args),
+        Action::Diff(args) => diff::main(&args),
         Action::Doctor(args) => doctor::main(&args),
     };
     result.unwrap_or_else(|error| {

@@ -4,7 +4,6 @@ use std::process::ExitCode;
 use std::{env, fmt};
 
 use anyhow::{Context, Result, bail, ensure};
-use cupti_safe::pm_sampling::Sampler;
 use cupti_safe::{Device, Library};
 use serde::Serialize;
 
@@ -134,7 +133,6 @@ fn record() -> Result<&'static str> {
 
 fn counters() -> Result<&'static str> {
     ensure!(gpus().is_ok() && cupti().is_ok(), "needs a GPU and a CUPTI");
-    let sampler = Sampler::builder(&Device::get(0)?).metrics(["sm__cycles_elapsed"]);
-    drop(sampler.start()?);
-    Ok("the first GPU's can be read; recording does without them")
+    record::try_counters(&Device::get(0)?)?;
+    Ok("the first GPU's can be read; only --metrics and --sample need them")
 }

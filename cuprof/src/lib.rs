@@ -1,16 +1,21 @@
 //! The insides of the `cuprof` command. There is no API here: use the command and its `--json`.
 //!
 //! ```text
-//! the program                      cuprof record                  cuprof report
-//! CUDA -> CUPTI -> guest -- link --> record -> a file's format --> report
+//! the program                      cuprof record                  anywhere
+//! CUDA -> CUPTI -> guest -- link --> record -> a file's format --> scan -> report, export, diff
 //! ```
 
 #![deny(unsafe_code)]
 
+mod bound;
 mod cli;
 mod clock;
+mod diff;
 mod doctor;
+mod export;
 mod format;
+#[cfg(test)]
+mod fuzz;
 mod guest;
 mod link;
 #[allow(unsafe_code)]
@@ -18,7 +23,11 @@ mod os;
 mod process;
 mod record;
 mod report;
+mod scan;
+mod symbol;
+mod table;
 mod terminal;
+mod units;
 
 #[doc(hidden)]
 pub use cli::main;

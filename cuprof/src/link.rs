@@ -23,6 +23,16 @@ pub struct Invitation {
     pub api: ApiDetail,
     /// Whether to trace only between `cudaProfilerStart` and `cudaProfilerStop`.
     pub profiler_api: bool,
+    pub measuring: Option<Measuring>,
+}
+
+/// `--metrics`, and the flags that go with it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Measuring {
+    pub metrics: Vec<String>,
+    pub kernel: Option<String>,
+    pub launch_limit: u32,
+    pub collectives: bool,
 }
 
 impl Invitation {

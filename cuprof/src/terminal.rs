@@ -1,6 +1,6 @@
 //! Printing. Names come from the profiled program, and must not act on the terminal.
 
-use std::fmt::{Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
@@ -47,13 +47,17 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
-    let mut text = String::new();
-    // serde escapes only what JSON requires. The others can stand only inside strings.
-    for character in serde_json::to_string_pretty(value)?.chars() {
+    print(&(escaped_json(&serde_json::to_string_pretty(value)?) + "\n"))
+}
+
+/// serde escapes only what JSON requires. The others can stand only inside strings.
+pub fn escaped_json(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for character in json.chars() {
         match character != '\n' && is_dangerous(character) {
-            true => write!(text, "\\u{:04x}", u32::from(character))?,
+            true => text += &format!("\\u{:04x}", u32::from(character)),
             false => text.push(character),
         }
     }
-    print(&(text + "\n"))
+    text
 }

@@ -20,6 +20,7 @@ fn lane(detail: &Detail) -> usize {
     }
 }
 
+// ANCHOR: encode
 /// It sorts `events`, which makes the differences small.
 pub fn encode(events: &mut [Event]) -> Vec<u8> {
     events.sort_by_key(|event| (lane(&event.detail), event.start));
@@ -47,6 +48,7 @@ pub fn encode(events: &mut [Event]) -> Vec<u8> {
     );
     bytes
 }
+// ANCHOR_END: encode
 
 pub fn decode(mut bytes: &[u8]) -> Result<Vec<Event>> {
     let count: usize = take(&mut bytes, 1)?[0];

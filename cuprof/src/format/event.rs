@@ -4,6 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Counts;
+
 /// A longer text of NVTX's is cut.
 pub const MAX_LABEL_BYTES: usize = 1 << 10;
 
@@ -35,6 +37,10 @@ pub enum Detail {
     RangeEnd,
     Mark(Label),
     ThreadName(Label),
+    /// What `--metrics` read for the kernel of the same id.
+    Measurement(Counts),
+    /// What `--sample` read during the event.
+    Sample(Counts),
 }
 
 /// The host called CUDA.
@@ -135,3 +141,39 @@ pub struct Label {
     pub text: String,
 }
 // ANCHOR_END: detail
+
+impl Role {
+    pub fn starts_work(self) -> bool {
+        matches!(self, Self::Launch | Self::Copy)
+    }
+}
+
+impl Direction {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "unknown",
+            Self::HostToDevice => "host_to_device",
+            Self::DeviceToHost => "device_to_host",
+            Self::DeviceToDevice => "device_to_device",
+            Self::HostToHost => "host_to_host",
+            Self::PeerToPeer => "peer_to_peer",
+        }
+    }
+}
+
+impl Place {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Device(_) => "device",
+            Self::Pinned => "pinned",
+            Self::Managed => "managed",
+        }
+    }
+
+    pub fn device(self) -> Option<u8> {
+        match self {
+            Self::Device(device) => Some(device),
+            _ => None,
+        }
+    }
+}

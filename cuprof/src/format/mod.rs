@@ -5,6 +5,7 @@
 
 mod block;
 mod columns;
+mod counters;
 mod event;
 mod names;
 mod note;
@@ -15,13 +16,14 @@ mod timeline;
 mod writer;
 
 pub use block::{Block, Compression, Contents};
+pub use counters::{Counts, Metric, Metrics};
 pub use event::{
     Allocation, Call, Detail, Direction, Event, Kernel, Label, MAX_LABEL_BYTES, Place, Pool, Role,
     Task, Work,
 };
 pub use names::MAX_NAME_BYTES;
 pub use note::{ApiDetail, Device, End, Identity, Note, Run, WindowEnd};
-pub use reader::{Process, Recording};
+pub use reader::{Process, Recording, is_recording};
 pub use writer::Writer;
 
 /// Its last bytes change if the file is treated as text.

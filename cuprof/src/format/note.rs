@@ -4,6 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Metrics;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "note", rename_all = "snake_case")]
 pub enum Note {
@@ -16,6 +18,7 @@ pub enum Note {
     /// The last of a process: it has sent all that it had.
     Finished,
     Device(Device),
+    Metrics(Metrics),
     /// A kernel's name, as it is mangled, or a function's.
     Name {
         id: u32,
@@ -43,6 +46,9 @@ pub struct Run {
     /// When the recording's clock read 0, in nanoseconds since 1970.
     pub started: u64,
     pub api: ApiDetail,
+    /// Whether `--metrics` was given.
+    #[serde(default)]
+    pub measures: bool,
 }
 
 /// Which of the program's calls to CUDA are recorded.

@@ -12,7 +12,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::block::{Block, EVENTS, HEADER_BYTES, Header, MARKER, NOTES};
 use super::names::Names;
-use super::{Device, End, Identity, Note, PREAMBLE_BYTES, Run, SIGNATURE, VERSION};
+use super::{
+    Counts, Device, End, Identity, Metric, NO_PROCESS, Note, PREAMBLE_BYTES, Run, SIGNATURE,
+    VERSION,
+};
 
 /// Of the notes of a file other than names, as JSON.
 const MAX_NOTE_BYTES: usize = 64 << 20;
@@ -27,6 +30,8 @@ pub struct Recording {
     /// `None` if the file was never finished, or has been cut.
     pub end: Option<End>,
     pub processes: BTreeMap<u32, Process>,
+    /// What cuprof recorded itself: the samples, which are of no one process.
+    pub sampler: Process,
     /// Those that belong to no intact block.
     pub damaged_bytes: u64,
     /// Those of a kind that a later cuprof has added.
@@ -40,6 +45,7 @@ pub struct Process {
     /// Its default if the note was lost.
     pub identity: Identity,
     pub devices: BTreeMap<u8, Device>,
+    pub metrics: BTreeMap<u8, Vec<Metric>>,
     names: BTreeMap<u32, Rc<str>>,
     /// When it was traced. One that was never closed ends at `u64::MAX`.
     pub windows: Vec<(u64, u64)>,
@@ -54,6 +60,16 @@ pub struct Process {
 impl Process {
     pub fn name(&self, id: u32) -> &str {
         self.names.get(&id).map_or("(name lost)", |name| name)
+    }
+
+    /// Each value with what it is of. `None` for one that is not available.
+    pub fn readings<'a>(
+        &'a self,
+        counts: &'a Counts,
+    ) -> impl Iterator<Item = (&'a Metric, Option<f64>)> {
+        let metrics = self.metrics.get(&counts.device).into_iter().flatten();
+        let values = counts.values.iter().map(|&it| it.is_finite().then_some(it));
+        metrics.zip(values)
     }
 }
 
@@ -77,6 +93,7 @@ impl Recording {
             run: None,
             end: None,
             processes: BTreeMap::new(),
+            sampler: Process::default(),
             damaged_bytes: 0,
             unknown_blocks: 0,
             names: Names::default(),
@@ -101,6 +118,7 @@ impl Recording {
             offset += length;
             progress(length);
         }
+        recording.sampler.blocks.sort_unstable();
         for process in recording.processes.values_mut() {
             process.blocks.sort_unstable();
             if process
@@ -147,6 +165,7 @@ impl Recording {
             Note::Process(identity) => self.process(number).identity = identity,
             Note::Finished => self.process(number).is_finished = true,
             Note::Device(device) => drop(self.process(number).devices.insert(device.id, device)),
+            Note::Metrics(it) => drop(self.process(number).metrics.insert(it.device, it.metrics)),
             Note::Name { id, text } => {
                 let name = self.names.share(&text).map(|name| (id, name));
                 self.process(number).names.extend(name);
@@ -166,11 +185,20 @@ impl Recording {
     }
 
     fn process(&mut self, number: u32) -> &mut Process {
+        if number == NO_PROCESS {
+            return &mut self.sampler;
+        }
         self.processes.entry(number).or_insert_with(|| Process {
             dropped: Some(0),
             ..Process::default()
         })
     }
+}
+
+/// Of any format.
+pub fn is_recording(mut source: impl Read) -> bool {
+    let mut signature = [0; SIGNATURE.len()];
+    source.read_exact(&mut signature).is_ok() && signature == SIGNATURE
 }
 
 fn check_preamble(source: &mut impl Read) -> Result<()> {

@@ -100,7 +100,19 @@ pub fn any_event(random: &mut Rng) -> Event {
     };
     let role = [Role::Launch, Role::Wait, Role::Other][random.usize(..3)];
     let graph = random.bool().then_some(d as u32);
-    let detail = match random.u8(..10) {
+    let values = [f64::MAX, -1.0, b as f64]
+        .into_iter()
+        .take(d as usize)
+        .collect();
+    let counts = Counts {
+        device: c as u8,
+        values,
+    };
+    let detail = match random.u8(..14) {
+        10 => Detail::Measurement(counts),
+        11 => Detail::Sample(counts),
+        12 => Detail::Mark(label),
+        13 => Detail::ThreadName(label),
         0 => Detail::Allocate(allocation),
         1 => Detail::Free(allocation),
         2 => Detail::RangeStart(label),

@@ -95,6 +95,7 @@ impl Timeline<'_> {
 impl Iterator for Timeline<'_> {
     type Item = Event;
 
+    // ANCHOR: merge
     fn next(&mut self) -> Option<Event> {
         self.load_what_is_due();
         let Reverse((_, index)) = self.queue.pop()?;
@@ -105,4 +106,5 @@ impl Iterator for Timeline<'_> {
         }
         event
     }
+    // ANCHOR_END: merge
 }

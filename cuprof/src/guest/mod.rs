@@ -3,14 +3,17 @@
 //! It writes no file, and prints nothing of its own. Whatever goes wrong, it tells `cuprof record`
 //! if it can, and the program runs on.
 
+mod chooser;
 mod connection;
+mod meter;
 pub mod ranges;
 mod recorder;
+mod replays;
 mod times;
 mod translator;
 mod window;
 
-use std::sync::Once;
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::{env, process};
 
 use cupti_safe::Library;
@@ -20,6 +23,7 @@ use crate::link::Invitation;
 use crate::process::{command_line, own_rank};
 pub use connection::Connection;
 
+// ANCHOR: arrive
 /// CUDA is starting. This must not call it.
 pub fn arrive() {
     static ONCE: Once = Once::new();
@@ -41,6 +45,7 @@ pub fn arrive() {
         }
     });
 }
+// ANCHOR_END: arrive
 
 /// The program is about to use NVTX, perhaps long before CUDA. Says whether we want to hear of it.
 pub fn expect_nvtx() -> bool {
@@ -65,4 +70,9 @@ fn identity(cupti: Option<&Library>) -> Identity {
         cupti_path: cupti.map(|it| it.path().to_string_lossy().into_owned()),
         driver: cupti_safe::driver_version().map(|it| it.to_string()),
     }
+}
+
+/// A panic is caught before it reaches the program, and must not stop what comes after it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

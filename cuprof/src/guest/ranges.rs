@@ -7,10 +7,11 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::mem;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use nix::unistd::gettid;
 
+use super::lock;
 use crate::clock::Clock;
 use crate::format::{Detail, Event, Label};
 
@@ -41,13 +42,9 @@ pub struct Ranges {
 
 static RANGES: Mutex<Option<Ranges>> = Mutex::new(None);
 
-fn lock() -> MutexGuard<'static, Option<Ranges>> {
-    RANGES.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// It may be repeated.
 pub fn begin(clock: Clock) {
-    lock().get_or_insert_with(|| Ranges {
+    lock(&RANGES).get_or_insert_with(|| Ranges {
         clock,
         texts: vec![String::new()],
         handles: HashMap::new(),
@@ -62,7 +59,7 @@ pub fn begin(clock: Clock) {
 
 /// Before [`begin`], it does nothing.
 pub fn with<T: Default>(work: impl FnOnce(&mut Ranges) -> T) -> T {
-    lock().as_mut().map(work).unwrap_or_default()
+    lock(&RANGES).as_mut().map(work).unwrap_or_default()
 }
 
 thread_local! {
@@ -71,7 +68,7 @@ thread_local! {
 
 /// Otherwise the child could inherit the lock from a thread that it does not have.
 pub fn before_fork() {
-    let _ = HELD_FOR_FORK.try_with(|held| held.set(Some(lock())));
+    let _ = HELD_FOR_FORK.try_with(|held| held.set(Some(lock(&RANGES))));
 }
 
 pub fn after_fork(is_child: bool) {

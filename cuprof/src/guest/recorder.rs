@@ -1,6 +1,6 @@
 //! Decides when the process is traced: while `cuprof record` orders it, and the program agrees.
 
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 use std::{mem, thread};
 
@@ -8,6 +8,8 @@ use cupti_safe::callback::{Call, Callbacks};
 use cupti_safe::{Context, Functions};
 
 use super::connection::Connection;
+use super::lock;
+use super::meter::Meter;
 use super::ranges::{self, Ranges};
 use super::translator::Translator;
 use super::window::Window;
@@ -21,6 +23,7 @@ struct Recorder {
     invitation: Invitation,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
+    meter: Option<&'static Meter>,
     state: Mutex<State>,
 }
 
@@ -38,6 +41,17 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
     ranges::with(Ranges::note_cuda);
     let connection = Arc::new(connection);
     let translator = Translator::new(invitation.clock, connection.clone());
+    let translator = Arc::new(Mutex::new(translator));
+    let meter = invitation.measuring.as_ref().and_then(|wishes| {
+        let meter = Meter::start(
+            wishes,
+            invitation.clock,
+            connection.clone(),
+            translator.clone(),
+        );
+        let complain = |error| connection.complain(format!("no kernel is measured: {error}"));
+        meter.map_err(complain).ok()
+    });
     // It lives as long as the process.
     let recorder: &'static Recorder = Box::leak(Box::new(Recorder {
         state: Mutex::new(State {
@@ -46,7 +60,8 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
             has_failed: false,
             window: None,
         }),
-        translator: Arc::new(Mutex::new(translator)),
+        translator,
+        meter,
         invitation,
         connection,
     }));
@@ -95,7 +110,7 @@ impl Recorder {
     fn watch_profiler_calls(&'static self) -> cupti_safe::Result<()> {
         let on_exit = |call: &Call, ()| {
             let agrees = call.name() == "cuProfilerStart";
-            if !agrees && self.state().window.is_some() {
+            if !agrees && lock(&self.state).window.is_some() {
                 // Work that is still running would have no times.
                 let _ = Context::synchronize_current();
             }
@@ -106,13 +121,9 @@ impl Recorder {
         callbacks.start().map(mem::forget)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Then opens or closes the window to match.
     fn change(&self, change: impl FnOnce(&mut State)) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         change(&mut state);
         let is_wanted = state.is_ordered && state.program_agrees && !state.has_failed;
         let result = match (state.window.take(), is_wanted) {
@@ -134,7 +145,7 @@ impl Recorder {
 
     fn open(&self) -> anyhow::Result<Window> {
         let (connection, translator) = (self.connection.clone(), self.translator.clone());
-        let window = Window::open(&self.invitation, connection, translator)?;
+        let window = Window::open(&self.invitation, connection, translator, self.meter)?;
         // A first window that comes late may be what starts CUPTI.
         static FIRST: Once = Once::new();
         FIRST.call_once(last_words::come_first_at_exit);

@@ -10,6 +10,7 @@ use cupti_safe::{Api, DeviceId, Functions, GraphId, Name, StreamId};
 use rustc_hash::FxHashMap;
 
 use super::connection::Connection;
+use super::replays::Replays;
 use super::times::Times;
 use crate::clock::{Clock, SECOND};
 use crate::format::{
@@ -39,6 +40,7 @@ pub struct Translator {
     /// Those not sent yet.
     notes: Vec<Note>,
     times: Times,
+    pub replays: Replays,
     /// Whether a mark of [`OWN_DOMAIN`] has been made, and has not come yet.
     pub awaits_echo: bool,
 }
@@ -52,10 +54,12 @@ impl Translator {
             functions: FxHashMap::default(),
             notes: Vec::new(),
             times: Times::since(clock.now()),
+            replays: Replays::default(),
             awaits_echo: false,
         }
     }
 
+    // ANCHOR: send
     pub fn send(&mut self, batch: &Batch) {
         let horizon = self.clock.now() + SECOND;
         let events = batch
@@ -66,6 +70,7 @@ impl Translator {
             .send(Contents::Notes(mem::take(&mut self.notes)));
         self.connection.send(Contents::Events(events));
     }
+    // ANCHOR_END: send
 
     /// A time before the recording or beyond `horizon` is wrong, and counts as missing.
     fn event(&mut self, record: Record, horizon: u64) -> Option<Event> {
@@ -76,7 +81,8 @@ impl Translator {
             Record::Marker(marker) => marker.id().get(),
             _ => record.correlation_id().map_or(0, |id| id.get()),
         };
-        Some(self.times.event(id, detail, start, end))
+        self.replays
+            .traced(self.times.event(id, detail, start, end))
     }
 
     fn detail(&mut self, record: Record) -> Option<Detail> {
@@ -194,7 +200,7 @@ fn work(device: DeviceId, stream: StreamId, graph: Option<GraphId>, task: Task) 
     }))
 }
 
-fn ordinal(device: DeviceId) -> u8 {
+pub fn ordinal(device: DeviceId) -> u8 {
     device.get().try_into().unwrap_or(u8::MAX)
 }
 

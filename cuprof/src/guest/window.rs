@@ -1,6 +1,6 @@
 //! One stretch of tracing.
 
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::{Result, ensure};
 use cupti_safe::Functions;
@@ -8,6 +8,8 @@ use cupti_safe::activity::{Kind, StreamingTrace, Trace};
 use cupti_safe::nvtx::Domain;
 
 use super::connection::Connection;
+use super::lock;
+use super::meter::Meter;
 use super::ranges::{self, Ranges};
 use super::translator::{OWN_DOMAIN, Translator, roles};
 use crate::clock::Clock;
@@ -36,6 +38,7 @@ pub struct Window {
     clock: Clock,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
+    meter: Option<&'static Meter>,
 }
 
 impl Window {
@@ -43,7 +46,9 @@ impl Window {
         invitation: &Invitation,
         connection: Arc<Connection>,
         translator: Arc<Mutex<Translator>>,
+        meter: Option<&'static Meter>,
     ) -> Result<Self> {
+        // ANCHOR: open
         let builder = Trace::builder().kinds(KINDS);
         let builder = match invitation.api {
             ApiDetail::None => builder,
@@ -55,13 +60,17 @@ impl Window {
         };
         let (clock, for_handler) = (invitation.clock, translator.clone());
         let trace = builder.stream(move |batch| lock(&for_handler).send(batch))?;
+        // ANCHOR_END: open
         connection.note(Note::WindowStart { time: clock.now() });
         ranges::with(Ranges::resume);
+        // Only now, since a trace cannot start while a kernel is measured.
+        meter.inspect(|it| it.switch_on());
         Ok(Self {
             trace,
             clock,
             connection,
             translator,
+            meter,
         })
     }
 
@@ -79,6 +88,7 @@ impl Window {
     }
 
     pub fn close(self) -> Result<()> {
+        self.meter.inspect(|it| it.switch_off());
         let (events, ranges_dropped) = ranges::with(Ranges::pause);
         self.connection.send(Contents::Events(events));
 
@@ -98,8 +108,4 @@ impl Window {
         ensure!(!was_taken, TAKEN);
         Ok(())
     }
-}
-
-fn lock(translator: &Mutex<Translator>) -> MutexGuard<'_, Translator> {
-    translator.lock().unwrap_or_else(PoisonError::into_inner)
 }

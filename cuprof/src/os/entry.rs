@@ -10,6 +10,7 @@ use cupti_safe::sys::NvtxGetExportTableFunc_t;
 use super::{nvtx, signals};
 use crate::guest;
 
+// ANCHOR: entry
 /// The driver calls this from the process's first CUDA call.
 // SAFETY: nothing else in this library has the name.
 #[unsafe(no_mangle)]
@@ -17,6 +18,7 @@ extern "C" fn InitializeInjection() -> c_int {
     let _ = panic::catch_unwind(|| signals::blocked_during(guest::arrive));
     1 // Whatever happened, let the program go on.
 }
+// ANCHOR_END: entry
 
 /// Each copy of NVTX in the process calls this at its first use. At 0, that copy does nothing.
 ///

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::lookout::Lookout;
 use super::program::Program;
+use super::sampling::GpuSampler;
 use super::server::{Guest, Message, Schedule, Server};
 use crate::clock::{MILLISECOND, SECOND};
 use crate::format::{Contents, End, Identity, NO_PROCESS, Note, Run, Writer};
@@ -17,6 +18,7 @@ use crate::terminal::say;
 
 /// Guests flush twice a second. With this, a record is in the file within one.
 const WRITE_PERIOD: u64 = 250 * MILLISECOND;
+const SAMPLING_PERIOD: u64 = 50 * MILLISECOND;
 /// How long guests that were told to leave may be silent.
 const PATIENCE: u64 = 5 * SECOND;
 
@@ -57,9 +59,14 @@ impl<'a> Collector<'a> {
     }
 
     /// After an error too, guests find their sockets closed, and stop tracing.
-    pub fn run(mut self, server: Server) -> io::Result<()> {
-        self.collect(&server)?;
+    pub fn run(mut self, server: Server, mut samplers: Vec<GpuSampler>) -> io::Result<()> {
+        self.collect(&server, &mut samplers)?;
         let time = self.schedule.clock.now();
+        for sampler in samplers {
+            for contents in sampler.finish(self.schedule) {
+                self.add(NO_PROCESS, contents)?;
+            }
+        }
         self.dismiss_guests(&server)?;
 
         // They get the numbers from the top, which no guest has.
@@ -84,8 +91,9 @@ impl<'a> Collector<'a> {
     }
 
     /// Until the program ends, or the time is up.
-    fn collect(&mut self, server: &Server) -> io::Result<()> {
-        let (Schedule { clock, start, end }, mut next_write) = (self.schedule, 0);
+    fn collect(&mut self, server: &Server, samplers: &mut [GpuSampler]) -> io::Result<()> {
+        let Schedule { clock, start, end } = self.schedule;
+        let (mut next_write, mut next_read) = (0, if samplers.is_empty() { u64::MAX } else { 0 });
         loop {
             let now = clock.now();
             if now >= end || self.program.has_ended() {
@@ -95,15 +103,23 @@ impl<'a> Collector<'a> {
                 self.order = self.schedule.order();
                 self.guests.values().for_each(|it| it.order(self.order));
             }
+            if now >= next_read {
+                for sampler in &mut *samplers {
+                    for contents in sampler.read(self.schedule) {
+                        self.add(NO_PROCESS, contents)?;
+                    }
+                }
+                // However long that took, the guests get their turn.
+                next_read = clock.now() + SAMPLING_PERIOD;
+            }
             if now >= next_write {
                 self.writer.flush()?;
                 self.lookout.look(now);
                 next_write = now + WRITE_PERIOD;
             }
             let next_change = if now < start { start } else { end };
-            if let Some(message) =
-                server.next(Duration::from_nanos(next_write.min(next_change) - now))
-            {
+            let next_task = next_change.min(next_write).min(next_read);
+            if let Some(message) = server.next(Duration::from_nanos(next_task - now)) {
                 self.handle(message)?;
             }
         }
@@ -150,26 +166,22 @@ impl<'a> Collector<'a> {
                 self.writer
                     .add(number, Contents::Notes(vec![Note::Process(identity)]))?;
             }
-            Message::Sent(number, contents) => {
-                self.tell_of_problems(&contents);
-                self.writer.add(number, contents)?;
-            }
+            Message::Sent(number, contents) => self.add(number, contents)?,
             Message::Left(number) => drop(self.guests.remove(&number)),
             Message::Wake => {}
         }
         Ok(())
     }
 
-    /// The summary has them in full, but may be hours away.
-    fn tell_of_problems(&mut self, contents: &Contents) {
-        if let Contents::Notes(notes) = contents
+    /// It tells the user of a problem at once. The summary has that in full, but may be hours away.
+    fn add(&mut self, number: u32, contents: Contents) -> io::Result<()> {
+        if let Contents::Notes(notes) = &contents
             && let [Note::Problem { text }] = &notes[..]
             && self.told.insert(text.clone())
         {
-            say(format_args!(
-                "the program runs on untraced: {}",
-                text.lines().next().unwrap_or_default()
-            ));
+            let problem = text.lines().next().unwrap_or_default();
+            say(format_args!("the recording will be incomplete: {problem}"));
         }
+        self.writer.add(number, contents)
     }
 }

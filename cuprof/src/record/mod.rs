@@ -1,9 +1,11 @@
 //! `cuprof record`: runs a command, and writes what the guests in its processes send.
 
 mod collector;
+mod counters;
 mod lookout;
 mod output;
 mod program;
+mod sampling;
 mod server;
 
 use std::env;
@@ -17,10 +19,12 @@ use anyhow::{Context, Result, ensure};
 
 use crate::clock::{self, Clock};
 use crate::format::{ApiDetail, Run};
-use crate::link::Invitation;
+use crate::link::{Invitation, Measuring};
 use crate::terminal::say;
 use crate::{os, process, report};
 use collector::Collector;
+use counters::CounterArgs;
+pub use counters::try_counters;
 use output::Output;
 use program::Program;
 use server::{Schedule, Server};
@@ -52,6 +56,8 @@ pub struct Args {
     /// The command, with its arguments
     #[arg(last = true, required = true)]
     pub command: Vec<OsString>,
+    #[command(flatten)]
+    counters: CounterArgs,
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
@@ -74,23 +80,28 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
     ensure!(args.duration != Some(0), "--duration has to be more than 0");
     let own_file = env::current_exe().context("cannot find cuprof's own file")?;
     give_advice(args, &own_file);
+    // CUDA starts threads, which must not take the program's signals.
+    let measuring = os::signals::blocked_during(|| args.counters.measuring())?;
+    let samplers = os::signals::blocked_during(|| args.counters.samplers())?;
     let output = Output::create(args.output.as_deref(), args.force)?;
 
     // Every thread that starts after this inherits the mask.
     let signals = program::hold_signals()?;
-    let (invitation, started) = (invite(args)?, SystemTime::now());
+    let (invitation, started) = (invite(args, measuring)?, SystemTime::now());
     let start = args.delay.unwrap_or(0);
     let schedule = Schedule {
         clock: invitation.clock,
         start,
         end: args.duration.map_or(u64::MAX, |duration| start + duration),
     };
+    // ANCHOR: start
     let server = Server::start(&invitation, schedule).context("cannot listen for the program")?;
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     command.envs(INJECTION_VARIABLES.map(|name| (name, &own_file)));
     command.env(Invitation::VARIABLE, serde_json::to_string(&invitation)?);
     let program = Program::start(command, signals, server.waker())?;
+    // ANCHOR_END: start
 
     // From here on, nothing that goes wrong may keep us from waiting for the program.
     let (path, file) = output.keep();
@@ -101,9 +112,10 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
         started: (started.duration_since(SystemTime::UNIX_EPOCH))
             .map_or(0, |it| it.as_nanos() as u64),
         api: args.api,
+        measures: invitation.measuring.is_some(),
     };
     let collected = Collector::new(file, run, schedule, &program, &own_file)
-        .and_then(|collector| collector.run(server));
+        .and_then(|collector| collector.run(server, samplers));
     if let Err(error) = collected {
         say(format_args!(
             "cannot write {path:?}: {error}\nThe recording ends here, and the program runs on."
@@ -112,7 +124,7 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
     Ok((path, program))
 }
 
-fn invite(args: &Args) -> Result<Invitation> {
+fn invite(args: &Args, measuring: Option<Measuring>) -> Result<Invitation> {
     let random = || getrandom::u64().map_err(anyhow::Error::msg);
     Ok(Invitation {
         socket: random()?,
@@ -120,6 +132,7 @@ fn invite(args: &Args) -> Result<Invitation> {
         clock: Clock::start(),
         api: args.api,
         profiler_api: args.profiler_api,
+        measuring,
     })
 }
 

@@ -8,12 +8,13 @@ use anyhow::{Result, bail};
 
 use super::findings::{self, Evidence};
 use super::model::{self, Report};
-use super::part::Filter;
 use super::pass::{Pass, Totals};
-use super::progress::Progress;
-use super::rows::add;
-use super::{gaps, warnings};
+use super::{gaps, samples, warnings};
 use crate::format::{ApiDetail, Recording};
+use crate::scan::Filter;
+use crate::scan::Progress;
+use crate::scan::rows::add;
+use crate::scan::{Part, Sampled};
 
 #[derive(Debug)]
 pub struct Analysis<'a> {
@@ -41,22 +42,17 @@ impl<'a> Analysis<'a> {
 
     pub fn add(&mut self, recording: &Recording, progress: &Progress) -> Result<()> {
         let (first, report) = (self.report.processes.len(), &mut self.report);
-        let faults = Cell::new(0);
+        let (faults, mut sampled) = (Cell::new(0), Sampled::default());
         let advance = progress.pass("reading", &recording.path);
         for process in recording.processes.values() {
             let events = || recording.timeline(process, &advance, &faults);
             let ranges = self.filter.ranges_in(process, events())?;
             self.has_found_range |= !ranges.is_empty();
 
-            let mut pass = Pass::new(
-                report.processes.len(),
-                process,
-                self.filter,
-                &ranges,
-                &mut self.totals,
-            );
+            let part = Part::new(process, self.filter, &ranges);
+            let mut pass = Pass::new(report.processes.len(), process, part, &mut self.totals);
             events().for_each(|event| pass.add(&event));
-            pass.finish(report);
+            pass.finish(report, &mut sampled);
             let identity = process.identity.clone();
             report.processes.push(model::Process {
                 recording: report.recordings.len(),
@@ -68,6 +64,11 @@ impl<'a> Analysis<'a> {
                 windows: process.windows.len(),
             });
         }
+        let events = recording.timeline(&recording.sampler, &advance, &faults);
+        let events = events.filter(|event| sampled.has(event));
+        let index = report.recordings.len();
+        (report.samples).extend(samples::sum_up(index, &recording.sampler, events));
+
         let advance = progress.pass("explaining the gaps of", &recording.path);
         for (index, process) in (first..).zip(recording.processes.values()) {
             let mut own = Vec::from_iter(
@@ -90,6 +91,7 @@ impl<'a> Analysis<'a> {
             bytes: recording.bytes,
             command: run.map(|run| run.command.clone()),
             host: run.map(|run| run.host.clone()),
+            started_unix_ns: run.map(|run| run.started),
             api: run.map(|run| run.api),
             duration_ns: end.map(|end| end.time),
             exit_status: end.and_then(|end| end.status),
@@ -131,6 +133,7 @@ impl<'a> Analysis<'a> {
         report.calls = totals.calls.finish();
         report.copies = totals.transfers.finish();
         report.loss.untimed_records = totals.untimed;
+        report.measurements = totals.measurements.finish(&totals.kernels);
         let small_grids;
         (report.kernels, small_grids) = totals.kernels.finish();
         add_ranks(&mut report);

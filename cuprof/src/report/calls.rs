@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::model;
-use super::rows::{Rows, add};
 use crate::format::Role;
+use crate::scan::rows::{Rows, add};
 
 #[derive(Debug, Default)]
 struct Row {

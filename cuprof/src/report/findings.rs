@@ -1,10 +1,12 @@
 //! Common faults that the numbers show. Each is named only if it costs a good share of the time.
 
-use super::kernels::{self, SmallGrids};
+use super::kernels::SmallGrids;
 use super::model::{Finding, Report};
-use super::rows::{add, percent, sum};
-use super::text::{bandwidth, bytes, clipped, time};
 use crate::clock::{MICROSECOND, MILLISECOND};
+use crate::scan::rows::{add, percent, sum};
+use crate::symbol;
+use crate::table::clipped;
+use crate::units::{bandwidth, bytes, time};
 
 /// In percent.
 const GOOD_SHARE: f64 = 10.0;
@@ -114,7 +116,7 @@ fn small_grids<'a>(
     let costly = kernels.filter(move |(kernel, small)| {
         percent(small.total, span) >= GOOD_SHARE
             && small.total / small.count >= 20 * MICROSECOND
-            && !kernels::is_nccl(&kernel.symbol)
+            && !symbol::is_nccl(&kernel.symbol)
     });
     costly.map(move |(kernel, small)| Finding {
         kind: "small_grid",

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use super::model::Gap;
-use super::ranges::{self, OpenRanges, Range};
-use super::rows::Rows;
 use crate::format::{Detail, Event, Process};
+use crate::scan::ranges::{self, OpenRanges, Range};
+use crate::scan::rows::Rows;
 
 /// How many of the longest are kept.
 pub const MAX_GAPS: usize = 10;
@@ -17,6 +17,7 @@ pub struct Coverage {
     end: Option<u64>,
 }
 
+// ANCHOR: coverage
 impl Coverage {
     /// Gives the start of the gap before this stretch, if there is one.
     pub fn add(&mut self, start: u64, end: u64) -> Option<u64> {
@@ -26,6 +27,7 @@ impl Coverage {
         before.filter(|&before| before < start)
     }
 }
+// ANCHOR_END: coverage
 
 /// `gaps` stays in order, with the longest first.
 pub fn keep_if_long(gaps: &mut Vec<Gap>, gap: Gap) {
@@ -45,9 +47,9 @@ pub fn explain(gaps: &mut [&mut Gap], process: &Process, events: impl Iterator<I
         return;
     };
     let (mut open, mut names) = (OpenRanges::new(process), Rows::<()>::default());
-    let mut innermost: Vec<Option<Range>> = vec![None; gaps.len()];
+    let mut innermost: Vec<Option<Range<usize>>> = vec![None; gaps.len()];
     let middles = Vec::from_iter(gaps.iter().map(|gap| gap.start_ns + gap.duration_ns / 2));
-    let mut consider = |closed: Vec<Range>| {
+    let mut consider = |closed: Vec<Range<usize>>| {
         for range in closed {
             for (best, middle) in innermost.iter_mut().zip(&middles) {
                 if (range.start..=range.end).contains(middle)
@@ -84,6 +86,6 @@ pub fn explain(gaps: &mut [&mut Gap], process: &Process, events: impl Iterator<I
             .collect(),
     );
     for (gap, range) in gaps.iter_mut().zip(innermost) {
-        gap.range = range.map(|range| names.name(range.row).into());
+        gap.range = range.map(|range| names.name(range.tag).into());
     }
 }

@@ -2,15 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ffi::CString;
-use std::sync::LazyLock;
 
-use cupti_safe::Name;
-use regex_lite::Regex;
-
-use super::rows::{Rows, add, percent, sum};
 use super::{model, occupancy};
 use crate::format::{Device, Kernel};
+use crate::scan::rows::{Rows, add, percent, sum};
+use crate::symbol;
 
 /// Durations are counted to three digits. Once all kernels have this many different ones, to one.
 const MAX_DURATIONS: usize = 1 << 20;
@@ -41,16 +37,13 @@ pub struct Kernels {
     durations: usize,
 }
 
-/// NCCL's kernels mostly wait for other ranks. Their names may be mangled.
-pub fn is_nccl(symbol: &str) -> bool {
-    let name = symbol.strip_prefix("_Z").unwrap_or(symbol);
-    name.trim_start_matches(|it: char| it.is_ascii_digit())
-        .starts_with("nccl")
-}
-
 impl Kernels {
     pub fn row_of(&mut self, symbol: &str) -> usize {
         self.rows.index(symbol)
+    }
+
+    pub fn symbol(&self, row: usize) -> &str {
+        self.rows.name(row)
     }
 
     pub fn add(
@@ -93,7 +86,7 @@ impl Kernels {
         let all = sum(rows.iter().map(|(_, row)| row.total));
         let rows = rows.into_iter().filter_map(|(symbol, row)| {
             let (_, longest, occupancy) = row.longest?;
-            let (name, declaration) = readable(&symbol);
+            let (name, declaration) = symbol::readable(&symbol);
             let kernel = model::Kernel {
                 name,
                 declaration,
@@ -131,22 +124,4 @@ impl Row {
 fn rounded(number: u64, digits: u32) -> u64 {
     let unit = 10u64.pow((number.max(1).ilog10() + 1).saturating_sub(digits));
     number.saturating_add(unit / 2) / unit * unit
-}
-
-/// The name for a table, and the whole declaration. Long ones are cut.
-fn readable(symbol: &str) -> (String, String) {
-    const MAX_CHARACTERS: usize = 4096;
-    static NAMESPACE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(\w+|\(anonymous namespace\))::").expect("it is valid"));
-    let cut = |text: &str| String::from_iter(text.chars().take(MAX_CHARACTERS));
-    match CString::new(symbol) {
-        Ok(mangled) if symbol.starts_with("_Z") => {
-            let name = Name::from(&*mangled);
-            (
-                NAMESPACE.replace_all(&cut(&name.short()), "").into(),
-                cut(&name.demangled()),
-            )
-        }
-        _ => (cut(symbol), cut(symbol)),
-    }
 }

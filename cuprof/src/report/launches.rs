@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::mem;
 
 use super::findings::Cause;
-use super::ranges::OpenRanges;
-use super::rows::Recent;
 use crate::clock::MICROSECOND;
-use crate::format::{Call, Event, Role, Work};
+use crate::format::{Call, Event, Work};
+use crate::scan::MAX_LAUNCHES;
+use crate::scan::ranges::OpenRanges;
+use crate::scan::rows::Recent;
 
 /// Work takes up to this long to get from a call that has returned to an idle GPU.
 const LATENCY: u64 = 50 * MICROSECOND;
@@ -24,25 +25,30 @@ pub struct Launch {
 
 #[derive(Debug, Default)]
 pub struct Launches {
-    /// CUDA queues only about a thousand for each stream.
-    by_id: Recent<u32, Launch, 100_000>,
+    by_id: Recent<u32, Launch, MAX_LAUNCHES>,
     has_waited: bool,
 }
 
 impl Launches {
+    // ANCHOR: launch
     /// `waits` says whether the GPU has nothing left of the caller's when the call returns.
-    pub fn add(&mut self, event: &Event, call: Call, waits: bool, open: &OpenRanges) {
-        if matches!(call.role, Role::Launch | Role::Copy) && self.of(event).is_none() {
+    pub fn add(&mut self, event: &Event, call: Call, waits: bool, open: &OpenRanges<usize>) {
+        if call.role.starts_work() && self.of(event).is_none() {
+            let mut rows = Vec::from_iter(open.around(call.thread).map(|&row| row as u32));
+            // A range inside one of the same name counts once.
+            rows.sort_unstable();
+            rows.dedup();
             let launch = Launch {
                 start: event.start,
                 end: event.end(),
-                ranges: open.around(call.thread),
+                ranges: rows.into(),
                 follows_wait: mem::take(&mut self.has_waited).into(),
             };
             self.by_id.insert(event.id, launch);
         }
         self.has_waited |= waits;
     }
+    // ANCHOR_END: launch
 
     pub fn of(&self, work: &Event) -> Option<&Launch> {
         self.by_id.get(&work.id)

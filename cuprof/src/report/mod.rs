@@ -9,17 +9,15 @@ mod findings;
 mod gaps;
 mod kernels;
 mod launches;
-mod memory;
-mod model;
-mod occupancy;
-mod part;
+mod measurements;
+pub mod model;
+pub mod occupancy;
 mod pass;
-mod progress;
-mod ranges;
-mod rows;
+mod samples;
+pub mod tables;
 #[cfg(test)]
 mod tests;
-mod text;
+pub mod text;
 mod transfers;
 mod warnings;
 
@@ -30,28 +28,20 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use crate::format::Recording;
-use crate::{clock, terminal};
+use crate::scan::{Filter, Progress};
+use crate::terminal;
 use analysis::Analysis;
 use model::Report;
-use part::Filter;
-use progress::Progress;
 
-const DEFAULT_ROWS: usize = 10;
+pub const DEFAULT_ROWS: usize = 10;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
     /// The recordings. Several, such as one for each rank, make one report
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Leave out what started earlier than this after the command: 10, 1.5s, 200ms, 2min
-    #[arg(long, value_name = "TIME", value_parser = clock::parse)]
-    from: Option<u64>,
-    /// Leave out what started at this time or later
-    #[arg(long, value_name = "TIME", value_parser = clock::parse)]
-    to: Option<u64>,
-    /// Keep only what was called or launched during NVTX ranges of this name
-    #[arg(long, value_name = "NVTX_NAME")]
-    range: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
     /// How many rows each table has at most. JSON has them all, but only the ten longest gaps
     #[arg(long, value_name = "ROWS", default_value_t = DEFAULT_ROWS)]
     top: usize,
@@ -61,12 +51,7 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
-    let filter = Filter {
-        from: args.from,
-        to: args.to,
-        range: args.range.clone(),
-    };
-    let report = report(&args.files, &filter)?;
+    let report = report(&args.files, &args.filter)?;
     match args.json {
         true => terminal::print_json(&report)?,
         false => terminal::print(&text::render(&report, args.top))?,
@@ -81,7 +66,7 @@ pub fn summarize(file: &Path) -> Result<()> {
     Ok(())
 }
 
-fn report(files: &[PathBuf], filter: &Filter) -> Result<Report> {
+pub fn report(files: &[PathBuf], filter: &Filter) -> Result<Report> {
     ensure!(
         filter.from.unwrap_or(0) < filter.to.unwrap_or(u64::MAX),
         "--to has to be later than --from"

@@ -4,6 +4,7 @@
 
 use serde::Serialize;
 
+use crate::bound::Bound;
 use crate::format::{ApiDetail, Role};
 
 #[derive(Debug, Default, Serialize)]
@@ -12,12 +13,14 @@ pub struct Report {
     pub complete: bool,
     pub warnings: Vec<String>,
     pub loss: Loss,
-    pub filter: super::part::Filter,
+    pub filter: crate::scan::Filter,
     pub recordings: Vec<Recording>,
     pub processes: Vec<Process>,
     pub gpus: Vec<Gpu>,
     pub gaps: Vec<Gap>,
     pub kernels: Vec<Kernel>,
+    pub measurements: Vec<Measurement>,
+    pub samples: Vec<Samples>,
     pub graphs: Vec<Graph>,
     pub copies: Vec<Copies>,
     pub ranges: Vec<Range>,
@@ -43,6 +46,7 @@ pub struct Recording {
     pub bytes: u64,
     pub command: Option<String>,
     pub host: Option<String>,
+    pub started_unix_ns: Option<u64>,
     pub api: Option<ApiDetail>,
     pub duration_ns: Option<u64>,
     pub exit_status: Option<i32>,
@@ -124,6 +128,44 @@ pub enum Limit {
     SharedMemory,
     /// Blocks so small that an SM runs out of places for them, or that leave a remainder.
     BlockSize,
+}
+
+/// One kernel at one size, under `--metrics`.
+#[derive(Debug, Serialize)]
+pub struct Measurement {
+    pub name: String,
+    pub symbol: String,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    /// Of its launches in the report's part, measured or not.
+    pub count: u64,
+    pub total_ns: u64,
+    /// How many launches the rest is the mean of. They may be outside that part.
+    pub measured: u64,
+    pub compute_percent: Option<f64>,
+    pub memory_percent: Option<f64>,
+    pub bound: Option<Bound>,
+    pub metrics: Vec<Reading>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Reading {
+    pub name: String,
+    pub unit: Option<String>,
+    pub mean: Option<f64>,
+}
+
+/// One metric of one GPU, under `--sample`.
+#[derive(Debug, Serialize)]
+pub struct Samples {
+    pub recording: usize,
+    pub device: u8,
+    pub name: String,
+    pub unit: Option<String>,
+    /// Of those that have a value.
+    pub count: u64,
+    pub mean: Option<f64>,
+    pub peak: Option<f64>,
 }
 
 #[derive(Debug, Default, Serialize)]

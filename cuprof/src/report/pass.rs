@@ -5,20 +5,23 @@ use std::collections::BTreeMap;
 use super::calls::{self, Calls};
 use super::findings::GapCauses;
 use super::gaps::{self, Coverage};
-use super::kernels::{self, Kernels};
+use super::kernels::Kernels;
 use super::launches::Launches;
-use super::memory::Memory;
+use super::measurements::Measurements;
 use super::model::{self, Report};
-use super::part::{Filter, Stretches};
-use super::ranges::{self, OpenRanges, Range};
-use super::rows::{MAX_ROWS, Recent, Rows, add};
 use super::transfers::Transfers;
-use crate::format::{Call, Detail, Event, Process, Task, Work};
+use crate::format::{Call, Counts, Detail, Event, Place, Process, Task, Work};
+use crate::scan::Memory;
+use crate::scan::ranges::{self, OpenRanges, Range};
+use crate::scan::rows::{MAX_ROWS, Recent, Rows, add};
+use crate::scan::{MAX_MEASUREMENTS, Part, Sampled};
+use crate::symbol;
 
 /// What all processes add to.
 #[derive(Debug, Default)]
 pub struct Totals {
     pub kernels: Kernels,
+    pub measurements: Measurements,
     pub transfers: Transfers,
     pub calls: Calls,
     pub ranges: Rows<RangeTotals>,
@@ -53,14 +56,11 @@ pub struct Pass<'a> {
     index: usize,
     process: &'a Process,
     totals: &'a mut Totals,
-    is_by_range: bool,
-    part: Stretches,
-    windows: Stretches,
+    part: Part,
 
-    open: OpenRanges<'a>,
+    open: OpenRanges<'a, usize>,
     launches: Launches,
-    /// When each thread's latest call ended.
-    call_ends: Recent<u32, u64, 10_000>,
+    counts: Recent<u32, Counts, MAX_MEASUREMENTS>,
     /// For the id of a function's name, its row and whether it waits.
     call_rows: Recent<u32, (usize, bool), MAX_ROWS>,
     /// For that of a kernel's, its row and whether it is NCCL's.
@@ -73,26 +73,15 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    /// `ranges` is what [`Filter::ranges_in`] gave.
-    pub fn new(
-        index: usize,
-        process: &'a Process,
-        filter: &Filter,
-        ranges: &Stretches,
-        totals: &'a mut Totals,
-    ) -> Self {
-        // With the notes lost, take it that the process was traced throughout.
-        let always = process.windows.is_empty().then_some((0, u64::MAX));
+    pub fn new(index: usize, process: &'a Process, part: Part, totals: &'a mut Totals) -> Self {
         Self {
             index,
             process,
             totals,
-            is_by_range: filter.range.is_some(),
-            part: ranges.and(&filter.times()),
-            windows: Stretches::of(process.windows.iter().copied().chain(always).collect()),
+            part,
             open: OpenRanges::new(process),
             launches: Launches::default(),
-            call_ends: Recent::default(),
+            counts: Recent::default(),
             call_rows: Recent::default(),
             kernel_rows: Recent::default(),
             gpus: BTreeMap::new(),
@@ -111,21 +100,22 @@ impl<'a> Pass<'a> {
         match event.detail {
             Detail::Call(call) => self.add_call(event, call),
             Detail::Work(work) => self.add_work(event, work),
-            Detail::Allocate(it) => self
-                .memory
-                .allocate(it, self.part.find(event.start).is_some()),
+            Detail::Allocate(it) => self.memory.allocate(it, self.part.has(event.start)),
             Detail::Free(it) => self.memory.free(it),
+            Detail::Measurement(ref counts) => self.counts.insert(event.id, counts.clone()),
             _ => {}
         }
     }
 
-    fn add_ranges(&mut self, closed: Vec<Range>) {
+    fn add_ranges(&mut self, closed: Vec<Range<usize>>) {
         for range in closed {
-            let overlap = self.part.overlap(range.start, range.end);
-            if overlap > 0 || self.part.find(range.start).is_some() {
-                let row = self.totals.ranges.at(range.row);
+            if self.part.has_range(range.start, range.end) {
+                let row = self.totals.ranges.at(range.tag);
                 row.count += 1;
-                add(&mut row.host, overlap);
+                add(
+                    &mut row.host,
+                    self.part.times.overlap(range.start, range.end),
+                );
             }
         }
     }
@@ -137,13 +127,7 @@ impl<'a> Pass<'a> {
             (calls.row_of(name), calls::waits_for_gpu(name, call.role))
         });
         self.launches.add(event, call, waits, &self.open);
-
-        // The runtime's functions call the driver's, whose time would count twice.
-        if (self.call_ends.get(&call.thread)).is_some_and(|&end| event.start < end) {
-            return;
-        }
-        self.call_ends.insert(call.thread, event.end());
-        if self.part.find(event.start).is_some() {
+        if self.part.takes_call(event, call) {
             calls.add(row, call.role, event.duration.unwrap_or(0));
             self.totals.untimed += u64::from(event.duration.is_none());
             self.memory.note_peaks();
@@ -151,9 +135,14 @@ impl<'a> Pass<'a> {
     }
 
     fn add_work(&mut self, event: &Event, work: Work) {
-        // A range's work may run long after the range has ended.
-        let launch = self.launches.of(event).filter(|_| self.is_by_range);
-        let stretch = self.part.find(launch.map_or(event.start, |it| it.start));
+        let launched = self.launches.of(event).map(|it| it.start);
+        let stretch = self.part.takes_work(event, launched);
+        if let Task::Kernel(kernel) = &work.task
+            && let Some(counts) = self.counts.get(&event.id)
+        {
+            let row = self.totals.kernels.row_of(self.process.name(kernel.name));
+            (self.totals.measurements).add(row, kernel, self.process.readings(counts));
+        }
         if event.duration.is_some() {
             self.add_idle_time_before(event, work, stretch);
         }
@@ -199,10 +188,11 @@ impl<'a> Pass<'a> {
         let kernels = &mut self.totals.kernels;
         let (row, is_nccl) = self.kernel_rows.remember(kernel.name, || {
             let symbol = self.process.name(kernel.name);
-            (kernels.row_of(symbol), kernels::is_nccl(symbol))
+            (kernels.row_of(symbol), symbol::is_nccl(symbol))
         });
         let device = self.process.devices.get(&work.device);
         kernels.add(row, kernel, event.duration, device);
+        (self.totals.measurements).add_launch(row, &kernel, event.duration);
         gpu.kernels += 1;
         match is_nccl {
             true => cover(&mut gpu.nccl),
@@ -233,15 +223,16 @@ impl<'a> Pass<'a> {
             };
             gaps::keep_if_long(&mut self.totals.gaps, gap);
         };
-        for (start, end) in self.windows.pieces(idle_since, event.start) {
+        for (start, end) in self.part.windows.pieces(idle_since, event.start) {
             match is_within_stretch {
                 true => count((start, end)),
-                false => self.part.pieces(start, end).for_each(&mut count),
+                false => self.part.times.pieces(start, end).for_each(&mut count),
             }
         }
     }
 
-    pub fn finish(mut self, report: &mut Report) {
+    pub fn finish(mut self, report: &mut Report, sampled: &mut Sampled) {
+        sampled.add(&self.part);
         let unended = self.open.close_all();
         self.add_ranges(unended);
         let process = self.index;
@@ -267,6 +258,13 @@ impl<'a> Pass<'a> {
         report
             .graphs
             .extend(graphs.take((10 * MAX_ROWS).saturating_sub(report.graphs.len())));
-        report.memory.extend(self.memory.finish(process));
+        let memory = |(place, allocations, peak_bytes): (Place, _, _)| model::Memory {
+            process,
+            kind: place.name(),
+            device: place.device(),
+            allocations,
+            peak_bytes,
+        };
+        report.memory.extend(self.memory.peaks().map(memory));
     }
 }

@@ -1,13 +1,12 @@
 //! Reports of made-up recordings. Times are in microseconds.
 
 use anyhow::Result;
-use fastrand::Rng;
 use serde_json::json;
 
-use super::part::Filter;
 use crate::clock::MICROSECOND;
-use crate::format::tests::{any_event, any_number, file_of, h100, mangled_events, saved};
+use crate::format::tests::{file_of, h100, saved};
 use crate::format::*;
+use crate::scan::Filter;
 
 const MAIN: u32 = 100;
 
@@ -413,56 +412,4 @@ fn endless_names_share_one_row() -> Result<()> {
     assert_eq!(report.rows("ranges").len(), 10_001);
     assert_eq!(report.row("ranges", "(others)")?["count"], 500);
     Ok(())
-}
-
-/// The checksums are right, so the nonsense gets all the way to the text.
-#[test]
-fn fuzzed_recordings_give_a_report_or_an_error() {
-    let rounds = std::env::var("FUZZ_ROUNDS").map_or(1500, |it| it.parse().unwrap());
-    let mut reports = 0;
-    for seed in 0..rounds {
-        let random = &mut Rng::with_seed(seed);
-        let [a, b, c, d, e, f] = [(); 6].map(|()| any_number(random));
-        let device = Device {
-            sms: a as u32,
-            warps_per_sm: b as u32,
-            blocks_per_sm: c as u32,
-            registers_per_sm: d as u32,
-            shared_bytes_per_sm: e as u32,
-            ..h100()
-        };
-        let mut notes = vec![
-            Note::Device(device),
-            Note::Name {
-                id: 0,
-                text: "_Z1fIiE\0".into(),
-            },
-        ];
-        for (start, time) in [(a, b), (c, d), (e, f)].into_iter().take(random.usize(..4)) {
-            notes.extend([
-                Note::WindowStart { time: start },
-                Note::WindowEnd(WindowEnd {
-                    time,
-                    dropped: Some(a),
-                }),
-            ]);
-        }
-        let events = Vec::from_iter((0..random.usize(..150)).map(|_| any_event(random)));
-        let file = file_of([(1, Contents::Notes(notes)), (1, Contents::Events(events))]);
-        let file = [file, mangled_events(random)].concat();
-        let filter = match random.u8(..3) {
-            0 => in_range("range 1"),
-            1 => Filter {
-                from: Some(a),
-                to: Some(f),
-                range: None,
-            },
-            _ => Filter::default(),
-        };
-        reports += u64::from(report_of(&[file.clone(), file], &filter).is_ok());
-    }
-    assert!(
-        reports > rounds / 2,
-        "only {reports} got as far as a report"
-    );
 }

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::model::Copies;
-use super::rows::add;
-use crate::format::{Direction, Task};
+use crate::format::Task;
+use crate::scan::rows::add;
 
 /// With the bytes of those that have a time.
 #[derive(Debug, Default)]
@@ -18,7 +18,7 @@ impl Transfers {
                 direction,
                 is_pageable,
                 bytes,
-            } => (name_of(direction), is_pageable, bytes),
+            } => (direction.name(), is_pageable, bytes),
             Task::Memset { bytes } => ("memset", false, bytes),
             Task::Kernel(_) => return,
         };
@@ -49,16 +49,5 @@ impl Transfers {
         }));
         rows.sort_by_key(|row| Reverse(row.total_ns));
         rows
-    }
-}
-
-fn name_of(direction: Direction) -> &'static str {
-    match direction {
-        Direction::Unknown => "unknown",
-        Direction::HostToDevice => "host_to_device",
-        Direction::DeviceToHost => "device_to_host",
-        Direction::DeviceToDevice => "device_to_device",
-        Direction::HostToHost => "host_to_host",
-        Direction::PeerToPeer => "peer_to_peer",
     }
 }

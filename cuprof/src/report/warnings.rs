@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use nix::sys::signal::Signal;
 
 use super::model::Report;
-use super::rows::add;
 use crate::format::{End, Process, Recording};
+use crate::scan::rows::add;
 
 /// `faults` is what reading its timelines met.
 pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
@@ -38,6 +38,7 @@ pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
         missing.push("it has over 64 MiB of names, and the later ones are left out".into());
     }
     missing.extend(of_processes(recording));
+    missing.extend(recording.sampler.problems.iter().cloned());
 
     let file = &recording.path;
     report.complete &= missing.is_empty();
@@ -55,6 +56,16 @@ pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
         report
             .warnings
             .extend(why_empty(recording).map(|why| format!("{file:?} is empty: {why}")));
+    }
+    let has_counters = recording
+        .processes
+        .values()
+        .any(|it| !it.metrics.is_empty());
+    if recording.run.as_ref().is_some_and(|run| run.measures) && !has_counters {
+        report.warnings.push(format!(
+            "{file:?} has no counters, since no kernel was measured\n\
+             Those that --kernel does not match are skipped, as are NCCL's and those in graphs."
+        ));
     }
 
     let loss = &mut report.loss;

@@ -1,6 +1,9 @@
 //! The built `cuprof`, around a scripted program and the fake CUPTI.
 
+mod comparing;
+mod counters;
 mod endings;
+mod exporting;
 mod files;
 mod recording;
 mod samples;

@@ -57,6 +57,30 @@ fn each_has_what_its_program_did() -> Result<()> {
     let killed = report("killed.cuprof")?;
     killed.assert_incomplete("killed or crashed");
     assert_eq!(killed.column("kernels", "name"), json!(["tick"]));
+
+    let measured = report("measured.cuprof")?;
+    measured.assert_whole();
+    let bounds = json!([
+        "compute", "memory", "latency", "memory", "memory", "latency"
+    ]);
+    assert_eq!(measured.column("measurements", "bound"), bounds);
+    let addition = Report(measured.rows("measurements")[1].clone());
+    assert_eq!(addition.row("metrics", "flop")?["mean"], f64::from(2 << 28));
+
+    let sampled = report("sampled.cuprof --range product")?;
+    sampled.assert_whole();
+    assert_eq!(
+        sampled.column("samples", "count"),
+        json!([231, 231, 231, 231])
+    );
+
+    let operators = report("operators.cuprof")?;
+    operators.assert_whole();
+    assert_eq!(operators.row("ranges", "aten::addmm")?["kernels"], 10);
+
+    let pair = report("before.cuprof after.cuprof")?;
+    pair.assert_whole();
+    assert_eq!(pair.column("kernels", "count"), json!([200, 200]));
     Ok(())
 }
 
@@ -70,7 +94,7 @@ fn the_book_shows_what_is_printed() -> Result<()> {
         let arguments = command
             .strip_prefix("$ cuprof ")
             .context("another command")?;
-        let printed = stdout_of(&mut cuprof(arguments)?)?;
+        let printed = String::from_utf8(cuprof(arguments)?.output()?.stdout)?;
         assert!(
             printed == output,
             "{path:?} should now have:\n{command}\n{printed}"
@@ -81,14 +105,21 @@ fn the_book_shows_what_is_printed() -> Result<()> {
 
 #[test]
 fn the_book_names_every_field_of_the_json() -> Result<()> {
-    let page = fs::read_to_string(workspace().join("book/src/cuprof-report.md"))?;
-    let report = report("ranks.cuprof tour.cuprof graph.cuprof train.cuprof")?;
-    let mut values = vec![&report.0];
-    while let Some(value) = values.pop() {
-        values.extend(value.as_array().into_iter().flatten().take(1));
-        for (name, inner) in value.as_object().into_iter().flatten() {
-            assert!(page.contains(&format!("`{name}`")), "{name}");
-            values.push(inner);
+    let all = "ranks.cuprof tour.cuprof graph.cuprof train.cuprof measured.cuprof sampled.cuprof";
+    let mut diff = cuprof("diff --json before.cuprof after.cuprof --fail-above 50")?;
+    let diff = serde_json::from_str(&stdout_of(&mut diff)?)?;
+    let read = |name| fs::read_to_string(workspace().join(format!("book/src/cuprof-{name}.md")));
+    for (json, page) in [
+        (report(all)?.0, read("report")?),
+        (diff, read("report")? + &read("diff")?),
+    ] {
+        let mut values = vec![&json];
+        while let Some(value) = values.pop() {
+            values.extend(value.as_array().into_iter().flatten().take(1));
+            for (name, inner) in value.as_object().into_iter().flatten() {
+                assert!(page.contains(&format!("`{name}`")), "{name}");
+                values.push(inner);
+            }
         }
     }
     Ok(())

@@ -46,7 +46,10 @@ fn the_programs_cupti_is_too_old() -> Result<()> {
         (output.status.code(), text(&output.stdout)),
         (Some(0), "done\n")
     );
-    assert_contains(text(&output.stderr), "cuprof: the program runs on untraced");
+    assert_contains(
+        text(&output.stderr),
+        "cuprof: the recording will be incomplete",
+    );
     cuprof
         .report(&[])?
         .assert_incomplete("is older than CUPTI 12.6");

@@ -32,6 +32,22 @@ template <int Id, int Values> __global__ void hold(float *memory) {
     for (int i = 0; i < Values; i++) ((volatile float *)memory)[threadIdx.x + i] = values[Values - 1 - i];
 }
 
+// Each thread does `rounds` fused multiply-adds, and no other arithmetic on floats.
+__global__ void multiplyAdd(float *values, float one, int rounds) {
+    size_t index = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
+    float value = values[index];
+#pragma unroll 64
+    for (int i = 0; i < rounds; i++) value = fmaf(value, one, one);
+    values[index] = value;
+}
+
+// It ends once another kernel has run, as a collective waits for other ranks.
+__global__ void ncclDevKernel_Wait(volatile int *flag) {
+    while (!*flag) {}
+}
+
+__global__ void release(volatile int *flag) { *flag = 1; }
+
 using Range = nvtx3::scoped_range;
 
 void finish() {
@@ -165,6 +181,48 @@ void stuck(int signal) {
     raise(signal);
 }
 
+// Prints the first value, which counts its thread's additions, however often a kernel is replayed.
+void arithmetic() {
+    float *values, first;
+    cudaMalloc(&values, 4 * MiB * sizeof(float));
+    cudaMemset(values, 0, 4 * MiB * sizeof(float));
+    for (int i = 0; i < 5; i++) {
+        Range range("step");
+        multiplyAdd<<<4 * MiB / 256, 256>>>(values, 1, 4096);
+        multiplyAdd<<<1, 32>>>(values, 1, 100);
+        spin<<<1, 32>>>(200);
+    }
+    graph(2, 3);
+    cudaMemcpy(&first, values, sizeof first, cudaMemcpyDeviceToHost);
+    printf("%.0f\n", first);
+}
+
+void collective() {
+    int *flag;
+    cudaStream_t streams[2];
+    for (auto &stream : streams) cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    cudaMalloc(&flag, sizeof(int));
+    // Loading a kernel at its first launch would wait for the one that is running.
+    release<<<1, 1>>>(flag);
+    cudaMemset(flag, 0, sizeof(int));
+    finish();
+    ncclDevKernel_Wait<<<1, 1, 0, streams[0]>>>(flag);
+    release<<<1, 1, 0, streams[1]>>>(flag);
+    finish();
+}
+
+// Of its two kernels, the second takes `microseconds`.
+void pair(int microseconds) {
+    float *values;
+    cudaMalloc(&values, MiB * sizeof(float));
+    for (int i = 0; i < 100; i++) {
+        Range range("step");
+        multiplyAdd<<<MiB / 256, 256>>>(values, 1, 4096);
+        spin<<<1000, 32>>>(microseconds);
+    }
+    finish();
+}
+
 template <class Work> void inChild(Work work) {
     if (fork() == 0) work();
     wait(nullptr);
@@ -193,5 +251,8 @@ int main(int count, char **words) {
     else if (mode == "slowly") slowly(atoi(words[2]));
     else if (mode == "stuck") stuck(atoi(words[2]));
     else if (mode == "family") family();
+    else if (mode == "arithmetic") arithmetic();
+    else if (mode == "collective") collective();
+    else if (mode == "pair") pair(atoi(words[2]));
     else return 2;
 }

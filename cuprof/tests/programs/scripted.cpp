@@ -91,6 +91,8 @@ int main(int, char **words) {
         else if (word == "push") nvtxRangePushA(next());
         else if (word == "pop") nvtxRangePop();
         else if (word == "start" || word == "stop") call("CUPTI_PATH", "fakeProfilerCall", word == "start");
+        else if (word == "capture" || word == "end-capture") call("CUPTI_PATH", "fakeCapture", word == "capture");
+        else if (word == "blocks") call("CUPTI_PATH", "fakeBlocks", number());
         else if (word == "take-over") call("CUPTI_PATH", "fakeTakeOver");
         else if (word == "drop") call("CUPTI_PATH", "fakeDrop", number());
         else if (word == "map") mmap(nullptr, 1, PROT_READ, MAP_SHARED, open(next(), O_RDONLY | O_CREAT, 0600), 0);

@@ -1,5 +1,7 @@
-//! `cuprof`, around the unchanged programs of `cuprof/tests/programs/`.
+//! `cuprof`, around the unchanged programs of `cuprof/tests/programs/` and `cuprof/samples/`.
 
+mod counters;
+mod diff;
 mod nvcc;
 mod python;
 
@@ -8,10 +10,15 @@ use fixtures::Case;
 use serde_json::Value;
 
 pub fn cases() -> Vec<Case> {
-    [nvcc::cases(), python::cases()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        nvcc::cases(),
+        python::cases(),
+        counters::cases(),
+        diff::cases(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn number(value: &Value) -> Result<f64> {

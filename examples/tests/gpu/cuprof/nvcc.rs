@@ -35,7 +35,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// It is compiled once, and kept beside the test.
-fn program() -> Result<PathBuf> {
+pub fn program() -> Result<PathBuf> {
     let capability = gpu()?.compute_capability();
     let architecture = format!("-arch=sm_{}{}", capability.major(), capability.minor());
     let mut hasher = DefaultHasher::new();
@@ -62,7 +62,7 @@ fn program_called_python(cuprof: &Cuprof) -> Result<PathBuf> {
 }
 
 /// With what the program printed.
-fn record(flags: &[&str], arguments: &[&str]) -> Result<(Cuprof, String)> {
+pub fn record(flags: &[&str], arguments: &[&str]) -> Result<(Cuprof, String)> {
     let (program, cuprof) = (program()?, Cuprof::new()?);
     let stdout = stdout_of(cuprof.record(flags)?.arg(program).args(arguments))?;
     Ok((cuprof, stdout))

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::number;
 use crate::{assert_near, gpu};
 
-const PYTORCH: &str = include_str!("../../../../cuprof/tests/programs/pytorch_work.py");
+pub const PYTORCH: &str = include_str!("../../../../cuprof/tests/programs/pytorch_work.py");
 const JAX: &str = include_str!("../../../../cuprof/tests/programs/jax_work.py");
 const CUPY: &str = include_str!("../../../../cuprof/tests/programs/cupy_work.py");
 const TRITON: &str = include_str!("../../../../cuprof/tests/programs/triton_work.py");
@@ -36,7 +36,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// A folder with `source` as `work.py`, if Python has `module`.
-fn prepare(module: &str, source: &str) -> Result<Cuprof> {
+pub fn prepare(module: &str, source: &str) -> Result<Cuprof> {
     gpu()?;
     let ask = |code: &str| stdout_of(Command::new("python3").args(["-c", code]));
     if ask(&format!(

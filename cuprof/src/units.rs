@@ -18,6 +18,27 @@ pub fn bandwidth(bytes_per_second: f64) -> String {
     scaled(bytes_per_second / 1e6, 1e3, &["MB/s", "GB/s", "TB/s"])
 }
 
+/// A grid or a block, without its trailing ones.
+pub fn size(size: [u32; 3]) -> String {
+    let used = size.iter().rposition(|&it| it != 1).unwrap_or(0) + 1;
+    Vec::from_iter(size[..used].iter().map(u32::to_string)).join("x")
+}
+
+/// A counter's value. A count keeps all its digits, to be checked against what was expected.
+pub fn reading(value: f64, unit: Option<&str>) -> String {
+    match unit {
+        Some("byte") => bytes(value.round() as u64),
+        Some("byte/second") => bandwidth(value),
+        Some("nanosecond") => time(value.round() as u64),
+        Some("percent") => format!("{value:.1}%"),
+        _ if value.fract() == 0.0 || value.abs() >= 100.0 => format!("{value:.0}"),
+        _ => format!(
+            "{value:.0$}",
+            (2.0 - value.abs().log10().floor()).min(20.0) as usize
+        ),
+    }
+}
+
 fn scaled(value: f64, step: f64, units: &[&str]) -> String {
     if let [_, larger @ ..] = units
         && !larger.is_empty()
@@ -48,5 +69,15 @@ mod tests {
         );
         assert_eq!([1023, 1 << 20].map(bytes), ["1023 B", "1.00 MiB"]);
         assert_eq!(bandwidth(5.5e10), "55.0 GB/s");
+    }
+
+    #[test]
+    fn a_count_is_exact_and_a_small_value_is_not_0() {
+        let values = [17_179_869_184.0, 1.2345e-5, 2.346, 0.0].map(|it| reading(it, None));
+        assert_eq!(values, ["17179869184", "0.0000123", "2.35", "0"]);
+        assert_eq!(
+            [[1; 3], [4, 1, 2], [8, 8, 1]].map(size),
+            ["1", "4x1x2", "8x8"]
+        );
     }
 }

@@ -97,12 +97,30 @@ impl<K: Hash + Eq, V, const KEEP: usize> Recent<K, V, KEEP> {
     /// It calls `make` only if it has no value for `key`.
     pub fn remember(&mut self, key: K, make: impl FnOnce() -> V) -> V
     where
-        V: Copy,
+        V: Clone,
     {
-        self.get(&key).copied().unwrap_or_else(|| {
+        self.get(&key).cloned().unwrap_or_else(|| {
             let value = make();
-            self.insert(key, value);
+            self.insert(key, value.clone());
             value
         })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mean {
+    pub count: u64,
+    sum: f64,
+}
+
+impl Mean {
+    /// One that is not available does not count.
+    pub fn add(&mut self, value: Option<f64>) {
+        self.count += u64::from(value.is_some());
+        self.sum += value.unwrap_or(0.0);
+    }
+
+    pub fn get(self) -> Option<f64> {
+        Some(self.sum / self.count as f64).filter(|it| it.is_finite())
     }
 }

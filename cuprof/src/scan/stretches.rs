@@ -1,64 +1,7 @@
-//! The part of a recording that a report is about.
-
-use anyhow::{Result, ensure};
-use serde::Serialize;
-
-use super::ranges::{self, OpenRanges};
-use crate::format::{Event, Label, Process};
-
-/// Of the ranges that `--range` names, in one process.
-const MAX_RANGES: usize = 2_000_000;
-
-/// What the user asked for.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Filter {
-    #[serde(rename = "from_ns")]
-    pub from: Option<u64>,
-    #[serde(rename = "to_ns")]
-    pub to: Option<u64>,
-    pub range: Option<String>,
-}
-
-impl Filter {
-    pub fn keeps_all(&self) -> bool {
-        self.from.is_none() && self.to.is_none() && self.range.is_none()
-    }
-
-    /// When the process was in a range of the wanted name, on any thread. PyTorch launches a
-    /// backward pass from a thread of its own. Without `--range`, it reads no event.
-    pub fn ranges_in(
-        &self,
-        process: &Process,
-        events: impl Iterator<Item = Event>,
-    ) -> Result<Stretches> {
-        let Some(wanted) = &self.range else {
-            return Ok(Stretches::of(vec![(0, u64::MAX)]));
-        };
-        let is_wanted = |label: &Label| label.text == *wanted || ranges::name_of(label) == *wanted;
-        let (mut open, mut found) = (OpenRanges::new(process), Vec::new());
-        for event in events {
-            let closed = open.follow(&event, |label| is_wanted(label).then_some(0));
-            found.extend(closed.iter().map(|range| (range.start, range.end)));
-            ensure!(
-                found.len() <= MAX_RANGES,
-                "over {MAX_RANGES} ranges are called {wanted:?}. Choose an outer one"
-            );
-        }
-        found.extend(
-            open.close_all()
-                .iter()
-                .map(|range| (range.start, range.end)),
-        );
-        Ok(Stretches::of(found))
-    }
-
-    pub fn times(&self) -> Stretches {
-        Stretches::of(vec![(self.from.unwrap_or(0), self.to.unwrap_or(u64::MAX))])
-    }
-}
+//! Sets of moments.
 
 /// Stretches of time, in order and apart. Each has its start, and not its end.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Stretches {
     bounds: Vec<(u64, u64)>,
     /// How long all those before each are.
@@ -83,6 +26,10 @@ impl Stretches {
             earlier: earlier.collect(),
             bounds,
         }
+    }
+
+    pub fn bounds(&self) -> &[(u64, u64)] {
+        &self.bounds
     }
 
     pub fn is_empty(&self) -> bool {

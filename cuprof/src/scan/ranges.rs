@@ -21,9 +21,9 @@ pub fn name_of(label: &Label) -> String {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Range {
+pub struct Range<T> {
     /// Whatever its follower knows it by.
-    pub row: usize,
+    pub tag: T,
     pub start: u64,
     pub end: u64,
 }
@@ -32,17 +32,17 @@ pub struct Range {
 type Position = (u32, u64);
 
 #[derive(Debug)]
-pub struct OpenRanges<'a> {
+pub struct OpenRanges<'a, T> {
     windows: &'a [(u64, u64)],
     main_thread: u32,
     /// With each range's id.
-    open: BTreeMap<Position, (u32, Range)>,
+    open: BTreeMap<Position, (u32, Range<T>)>,
     positions: HashMap<u32, Position>,
     started: u64,
     now: u64,
 }
 
-impl<'a> OpenRanges<'a> {
+impl<'a, T> OpenRanges<'a, T> {
     pub fn new(process: &'a Process) -> Self {
         Self {
             windows: &process.windows,
@@ -54,12 +54,12 @@ impl<'a> OpenRanges<'a> {
         }
     }
 
-    /// Gives the ranges that are over by `event`. One for which `row_of` gives none is ignored.
+    /// Gives the ranges that are over by `event`. One for which `tag_of` gives none is ignored.
     pub fn follow(
         &mut self,
         event: &Event,
-        row_of: impl FnOnce(&Label) -> Option<usize>,
-    ) -> Vec<Range> {
+        tag_of: impl FnOnce(&Label) -> Option<T>,
+    ) -> Vec<Range<T>> {
         if matches!(event.detail, Detail::Work(_)) {
             return Vec::new();
         }
@@ -75,7 +75,7 @@ impl<'a> OpenRanges<'a> {
 
         match &event.detail {
             Detail::RangeStart(label) => {
-                if let Some(row) = row_of(label) {
+                if let Some(tag) = tag_of(label) {
                     closed.extend(self.make_room(event));
                     self.started += 1;
                     let (position, start) = ((label.thread, self.started), event.start);
@@ -85,7 +85,7 @@ impl<'a> OpenRanges<'a> {
                         (
                             event.id,
                             Range {
-                                row,
+                                tag,
                                 start,
                                 end: start,
                             },
@@ -99,7 +99,7 @@ impl<'a> OpenRanges<'a> {
         closed
     }
 
-    fn make_room(&mut self, start: &Event) -> Option<Range> {
+    fn make_room(&mut self, start: &Event) -> Option<Range<T>> {
         let oldest = self
             .open
             .values()
@@ -111,7 +111,7 @@ impl<'a> OpenRanges<'a> {
         self.close(id, start.start)
     }
 
-    fn close(&mut self, id: u32, time: u64) -> Option<Range> {
+    fn close(&mut self, id: u32, time: u64) -> Option<Range<T>> {
         let (_, range) = self.open.remove(&self.positions.remove(&id)?)?;
         Some(Range {
             end: time.max(range.start),
@@ -119,35 +119,26 @@ impl<'a> OpenRanges<'a> {
         })
     }
 
-    /// They end with their window, or with the last event if that never ended.
-    pub fn close_all(&mut self) -> Vec<Range> {
+    /// They end with their window, or with the last event if that never ended. Inner ones come first.
+    pub fn close_all(&mut self) -> Vec<Range<T>> {
         let window_end = self.windows.first().map(|window| window.1);
         let end = window_end
             .filter(|&end| end != u64::MAX)
             .unwrap_or(self.now);
-        let ids = Vec::from_iter(self.open.values().map(|&(id, _)| id));
+        let ids = Vec::from_iter(self.open.values().rev().map(|&(id, _)| id));
         ids.into_iter()
             .filter_map(|id| self.close(id, end))
             .collect()
     }
 
-    /// The rows of the ranges that `thread` is in. A thread that is in none is taken to work for
-    /// the main thread, as PyTorch's does that runs the backward pass.
-    pub fn around(&self, thread: u32) -> Box<[u32]> {
+    /// The ranges that `thread` is in, from the innermost. A thread that is in none is taken to
+    /// work for the main thread, as PyTorch's does that runs the backward pass.
+    pub fn around(&self, thread: u32) -> impl Iterator<Item = &T> {
         let of = |thread: u32| self.open.range((thread, 0)..=(thread, u64::MAX)).rev();
-        let thread = if of(thread).next().is_some() {
-            thread
-        } else {
-            self.main_thread
+        let ranges = match of(thread).next() {
+            Some(_) => of(thread),
+            None => of(self.main_thread),
         };
-        let mut rows = Vec::from_iter(
-            of(thread)
-                .take(MAX_DEPTH)
-                .map(|(_, (_, range))| range.row as u32),
-        );
-        // A range inside one of the same name counts once.
-        rows.sort_unstable();
-        rows.dedup();
-        rows.into()
+        ranges.take(MAX_DEPTH).map(|(_, (_, range))| &range.tag)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::model;
 use crate::format::{Allocation, Place};
 
 /// Beyond this many at once, new ones are taken never to be freed.
@@ -58,21 +57,13 @@ impl Memory {
         }
     }
 
-    pub fn finish(self, process: usize) -> impl Iterator<Item = model::Memory> {
+    pub fn level(&self, place: Place) -> u64 {
+        self.levels.get(&place).map_or(0, |level| level.bytes)
+    }
+
+    /// Each place that was used, with its allocations and its peak.
+    pub fn peaks(self) -> impl Iterator<Item = (Place, u64, u64)> {
         let used = self.levels.into_iter().filter(|(_, level)| level.peak > 0);
-        used.map(move |(place, level)| {
-            let (kind, device) = match place {
-                Place::Device(device) => ("device", Some(device)),
-                Place::Pinned => ("pinned", None),
-                Place::Managed => ("managed", None),
-            };
-            model::Memory {
-                process,
-                kind,
-                device,
-                allocations: level.allocations,
-                peak_bytes: level.peak,
-            }
-        })
+        used.map(|(place, level)| (place, level.allocations, level.peak))
     }
 }

@@ -1,0 +1,181 @@
+//! Two reports, side by side. The fields are those of `--json`: add, but never rename.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::report::model::{Recording, Report};
+use crate::scan::Filter;
+use crate::scan::rows::{add, percent};
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    /// The one before, and the one after.
+    pub recordings: Vec<Recording>,
+    pub filter: Filter,
+    pub check: Option<Check>,
+    /// Whether any row does.
+    pub fails: bool,
+    pub warnings: Vec<String>,
+    /// Of all kernels.
+    pub total: Change,
+    pub kernels: Vec<Change>,
+    pub ranges: Vec<Change>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Check {
+    pub fail_above_percent: f64,
+    pub ignore_below_percent: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub name: String,
+    /// `None` in a recording that has nothing of this name.
+    pub before: Option<Side>,
+    pub after: Option<Side>,
+    /// Of the GPU time.
+    pub change_percent: Option<f64>,
+    pub fails: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Side {
+    pub count: u64,
+    pub gpu_ns: Option<u64>,
+    /// Only a range has it.
+    pub host_ns: Option<u64>,
+}
+
+type Sides = BTreeMap<String, Side>;
+
+impl Comparison {
+    pub fn of(before: Report, after: Report, check: Option<Check>) -> Self {
+        let [old_total, new_total] = [&before, &after].map(total);
+        let whole = old_total.gpu_ns.unwrap_or(0);
+        let compare = |name: &str, before, after| Change::of(name, before, after, check, whole);
+        let rows = |sides_of: fn(&Report) -> Sides| {
+            let (old, new) = (sides_of(&before), sides_of(&after));
+            let names = BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter();
+            let row = |name: &String| compare(name, old.get(name).copied(), new.get(name).copied());
+            let mut rows = Vec::from_iter(names.map(row));
+            rows.sort_by_key(|row| Reverse((row.fails, row.growth().unsigned_abs())));
+            rows
+        };
+        let (kernels, ranges) = (rows(kernels), rows(ranges));
+        let total = compare("all kernels", Some(old_total), Some(new_total));
+        Self {
+            fails: total.fails || kernels.iter().chain(&ranges).any(|row| row.fails),
+            warnings: warnings(&before, &after),
+            recordings: before
+                .recordings
+                .into_iter()
+                .chain(after.recordings)
+                .collect(),
+            filter: before.filter,
+            check,
+            total,
+            kernels,
+            ranges,
+        }
+    }
+}
+
+impl Change {
+    // ANCHOR: check
+    /// `whole` is the time of all kernels before. A kernel that is new has no percentage, since
+    /// it often replaces one of another name. It counts in the total and in its ranges.
+    fn of(
+        name: &str,
+        before: Option<Side>,
+        after: Option<Side>,
+        check: Option<Check>,
+        whole: u64,
+    ) -> Self {
+        let times = gpu_time(before).filter(|&it| it > 0).zip(gpu_time(after));
+        let fails = times.zip(check).is_some_and(|((old, new), check)| {
+            let growth = new.saturating_sub(old);
+            percent(growth, old) > check.fail_above_percent
+                && percent(growth, whole) >= check.ignore_below_percent
+        });
+        Self {
+            name: name.into(),
+            before,
+            after,
+            change_percent: times.map(|(old, new)| percent(new, old) - 100.0),
+            fails,
+        }
+    }
+    // ANCHOR_END: check
+
+    fn growth(&self) -> i128 {
+        let time = |side| i128::from(gpu_time(side).unwrap_or(0));
+        time(self.after) - time(self.before)
+    }
+}
+
+fn gpu_time(side: Option<Side>) -> Option<u64> {
+    side?.gpu_ns
+}
+
+impl Side {
+    fn add_kernels(&mut self, count: u64, time: u64) {
+        add(&mut self.count, count);
+        add(self.gpu_ns.get_or_insert(0), time);
+    }
+}
+
+fn total(report: &Report) -> Side {
+    let mut total = Side::default();
+    (report.kernels.iter()).for_each(|it| total.add_kernels(it.count, it.total_ns));
+    total
+}
+
+/// By the short name. A symbol changes with a kernel's parameters, and in an anonymous namespace
+/// with its file.
+fn kernels(report: &Report) -> Sides {
+    let mut sides = Sides::new();
+    for kernel in &report.kernels {
+        let side = sides.entry(kernel.name.clone()).or_default();
+        side.add_kernels(kernel.count, kernel.total_ns);
+    }
+    sides
+}
+
+fn ranges(report: &Report) -> Sides {
+    let sides = report.ranges.iter().map(|range| {
+        let side = Side {
+            count: range.count,
+            gpu_ns: range.gpu_ns,
+            host_ns: Some(range.host_ns),
+        };
+        (range.name.clone(), side)
+    });
+    sides.collect()
+}
+
+fn warnings(before: &Report, after: &Report) -> Vec<String> {
+    let gpus = |it: &Report| BTreeSet::from_iter(it.gpus.iter().filter_map(|gpu| gpu.name.clone()));
+    let ([old, new], both) = ([before, after].map(gpus), [before, after]);
+    let [old_api, new_api] = both.map(|it| it.recordings[0].api);
+    let unlike = [
+        (
+            old != new && !old.is_empty() && !new.is_empty(),
+            "they ran on different kinds of GPU",
+        ),
+        (
+            old_api != new_api,
+            "they were recorded with different --api, which changes the host's times",
+        ),
+        (
+            both.iter().any(|it| !it.measurements.is_empty()),
+            "--metrics makes a program slow, and its short kernels seem longer",
+        ),
+    ];
+    let unlike = unlike.into_iter().filter(|it| it.0).map(|it| it.1.into());
+    let own = ["before", "after"].into_iter().zip(both);
+    let own = own.flat_map(|(side, it)| it.warnings.iter().map(move |it| format!("{side}: {it}")));
+    own.chain(unlike).collect()
+}

@@ -1,0 +1,75 @@
+//! `cuprof diff`: what changed from one recording to another.
+
+mod comparison;
+mod text;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::slice;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::report::model::Report;
+use crate::scan::Filter;
+use crate::{report, terminal};
+use comparison::{Check, Comparison};
+
+/// The status of a failed check. 1 is for an error, and 2 for a wrong command line.
+const SLOWER: u8 = 3;
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// The recording to compare with
+    before: PathBuf,
+    /// The recording of the changed program
+    after: PathBuf,
+    #[command(flatten)]
+    filter: Filter,
+    /// End with status 3 if the GPU time of a kernel, of a range or of all kernels grew by more
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    fail_above: Option<f64>,
+    /// Let growth pass that is less than this share of all kernels' time, as noise
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    #[arg(default_value = "1", requires = "fail_above")]
+    ignore_below: f64,
+    /// How many rows each table has at most. JSON has them all
+    #[arg(long, value_name = "ROWS", default_value_t = report::DEFAULT_ROWS)]
+    top: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(args: &Args) -> Result<ExitCode> {
+    let read = |path: &PathBuf| -> Result<Report> {
+        let report = report::report(slice::from_ref(path), &args.filter);
+        let report = report.with_context(|| format!("cannot compare {path:?}"))?;
+        // A run that was cut short would pass for a faster one.
+        let has_times = report.kernels.iter().any(|it| it.total_ns > 0);
+        ensure!(
+            args.fail_above.is_none() || report.complete && has_times,
+            "--fail-above needs whole recordings that have kernels, and {path:?} is not one{}",
+            String::from_iter(report.warnings.iter().map(|it| format!("\n{it}")))
+        );
+        Ok(report)
+    };
+    let check = args.fail_above.map(|fail_above_percent| Check {
+        fail_above_percent,
+        ignore_below_percent: args.ignore_below,
+    });
+    let comparison = Comparison::of(read(&args.before)?, read(&args.after)?, check);
+    match args.json {
+        true => terminal::print_json(&comparison)?,
+        false => terminal::print(&text::render(&comparison, args.top))?,
+    }
+    Ok(match comparison.fails {
+        true => SLOWER.into(),
+        false => ExitCode::SUCCESS,
+    })
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim().parse().ok();
+    let number = number.filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    number.ok_or("give a percentage such as 5, 2.5 or 10%")
+}

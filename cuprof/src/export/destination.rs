@@ -1,0 +1,73 @@
+//! Where an export goes. A file gets its name only when it is whole, since viewers open a cut one
+//! without a word.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Stdout, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use tempfile::NamedTempFile;
+
+use crate::format::is_recording;
+
+#[derive(Debug)]
+pub enum Destination {
+    Stdout(Stdout),
+    File {
+        partial: NamedTempFile,
+        path: PathBuf,
+        may_replace: bool,
+    },
+}
+
+impl Destination {
+    pub fn open(path: &Path, may_replace: bool) -> Result<Self> {
+        if path == Path::new("-") {
+            return Ok(Self::Stdout(io::stdout()));
+        }
+        if let Ok(old) = path.symlink_metadata() {
+            ensure!(
+                old.is_file(),
+                "it is not a regular file. For a pipe, give -o -"
+            );
+            ensure!(
+                !File::open(path).is_ok_and(is_recording),
+                "it is a recording, which an export never replaces"
+            );
+            ensure!(may_replace, "it exists. Add --force to replace it");
+        }
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("cuprof-export-").suffix(".partial");
+        builder.permissions(Permissions::from_mode(0o666));
+        Ok(Self::File {
+            partial: builder.tempfile_in(path.with_file_name("."))?,
+            path: path.into(),
+            may_replace,
+        })
+    }
+
+    pub fn writer(&mut self) -> &mut (dyn Write + Send) {
+        match self {
+            Self::Stdout(stdout) => stdout,
+            Self::File { partial, .. } => partial.as_file_mut(),
+        }
+    }
+
+    /// Gives a file's size.
+    pub fn keep(self) -> Result<Option<u64>> {
+        let Self::File {
+            partial,
+            path,
+            may_replace,
+        } = self
+        else {
+            return Ok(None);
+        };
+        let file = match may_replace {
+            true => partial.persist(path)?,
+            false => partial.persist_noclobber(path)?,
+        };
+        Ok(Some(file.metadata()?.len()))
+    }
+}

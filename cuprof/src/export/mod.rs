@@ -1,0 +1,146 @@
+//! `cuprof export`: recordings in the formats of other tools.
+//!
+//! ```text
+//!                         table/    -> rows  -> CSV, Parquet
+//! events -> walk -> items
+//!                         timeline/ -> spans -> Perfetto, Chrome's JSON, a page
+//! ```
+//!
+//! Each step hands on what it gets, so a recording of any length takes about the same memory.
+
+mod destination;
+mod item;
+mod table;
+mod timeline;
+mod walk;
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use crate::report::model::Report;
+use crate::scan::Filter;
+use crate::terminal::say;
+use crate::{report, units};
+use destination::Destination;
+use item::Sink;
+use table::{Csv, Parquet, Rows};
+use timeline::{Chrome, Html, Layout, Perfetto};
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// The recordings. Several, such as one for each rank, make one export
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The file to write, or - for stdout
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// Replace that file if it exists
+    #[arg(short, long)]
+    force: bool,
+    /// What to write [default: by the ending of OUT]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// A timeline for ui.perfetto.dev (.pftrace)
+    Perfetto,
+    /// A timeline in the JSON of chrome://tracing (.json)
+    Chrome,
+    /// A row for each event, for a spreadsheet (.csv)
+    Csv,
+    /// The same rows, for DuckDB, Spark or pandas (.parquet)
+    Parquet,
+    /// One offline page, with the report and a timeline (.html)
+    Html,
+}
+
+impl Format {
+    fn of(path: &Path) -> Option<Self> {
+        match &*path.extension()?.to_str()?.to_ascii_lowercase() {
+            "pftrace" | "perfetto-trace" => Some(Self::Perfetto),
+            "json" => Some(Self::Chrome),
+            "csv" => Some(Self::Csv),
+            "parquet" => Some(Self::Parquet),
+            "html" | "htm" => Some(Self::Html),
+            _ => None,
+        }
+    }
+
+    /// How many events its usual reader can be trusted with, and what happens beyond that.
+    fn limit(self) -> Option<(u64, &'static str)> {
+        match self {
+            Self::Perfetto => Some((5_000_000, "Perfetto may run out of memory in a browser")),
+            Self::Chrome => Some((500_000, "chrome://tracing may not open it")),
+            Self::Csv => Some((1_048_575, "a spreadsheet leaves out the rest")),
+            Self::Html => Some((5_000_000, "the page may run out of memory")),
+            Self::Parquet => None,
+        }
+    }
+}
+
+pub fn main(args: &Args) -> Result<ExitCode> {
+    let path = &args.output;
+    let format = args.format.or(Format::of(path)).with_context(|| {
+        format!("{path:?} does not say what to write: give --format perfetto, chrome, csv, parquet or html")
+    })?;
+    let mut destination =
+        Destination::open(path, args.force).with_context(|| format!("cannot create {path:?}"))?;
+    // This finds what is wrong with the request before anything is written.
+    let report = report::report(&args.files, &args.filter)?;
+    let events = match export(&args.files, &report, format, destination.writer()) {
+        Err(error) if is_broken_pipe(&error) => return Ok(ExitCode::SUCCESS),
+        events => events.with_context(|| format!("cannot write {path:?}"))?,
+    };
+    let kept = destination.keep();
+    if let Some(bytes) = kept.with_context(|| format!("cannot create {path:?}"))? {
+        let size = units::bytes(bytes);
+        say(format_args!("wrote {events} events to {path:?} ({size})"));
+    }
+
+    for warning in &report.warnings {
+        say(format_args!("warning: {warning}"));
+    }
+    if let Some((limit, trouble)) = format.limit().filter(|&(limit, _)| events > limit) {
+        say(format_args!(
+            "warning: with over {limit} events, {trouble}\n\
+             Choose a part with --from, --to or --range, or query a --format parquet."
+        ));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Gives the number of events. `report` is of the same files.
+pub fn export(
+    files: &[PathBuf],
+    report: &Report,
+    format: Format,
+    out: impl Write + Send,
+) -> Result<u64> {
+    let mut out = BufWriter::with_capacity(1 << 20, out);
+    let mut sink: Box<dyn Sink> = match format {
+        Format::Perfetto => Box::new(Layout::new(Perfetto::new(&mut out), report)),
+        Format::Chrome => Box::new(Layout::new(Chrome::new(&mut out)?, report)),
+        Format::Html => Box::new(Layout::new(Html::new(&mut out, report)?, report)),
+        Format::Csv => Box::new(Rows(Csv::new(&mut out)?)),
+        Format::Parquet => Box::new(Rows(Parquet::new(&mut out)?)),
+    };
+    let events = walk::files(files, &report.filter, &mut *sink)?;
+    sink.finish()?;
+    out.flush()?;
+    Ok(events)
+}
+
+/// It ends quietly under `| head`.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let mut causes = error
+        .chain()
+        .filter_map(|it| it.downcast_ref::<io::Error>());
+    causes.any(|it| it.kind() == io::ErrorKind::BrokenPipe)
+}

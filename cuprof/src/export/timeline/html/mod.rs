@@ -1,0 +1,146 @@
+//! One page that needs no network: the report, and a timeline.
+//!
+//! Everything from the recordings is in chunks of JSON, compressed and in Base64, which the page's
+//! script reads. So no name can be taken for markup.
+
+use std::io::Write;
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use miniz_oxide::deflate::compress_to_vec_zlib;
+use serde::Serialize;
+use serde_json::json;
+
+use super::canvas::{Arrow, Canvas, Span, Track};
+use super::numbering::Numbering;
+use crate::report::model::Report;
+use crate::report::{tables, text};
+
+const PAGE: &str = include_str!("page.html");
+const SCRIPTS: [&str; 5] = [
+    include_str!("data.js"),
+    include_str!("tables.js"),
+    include_str!("drawing.js"),
+    include_str!("controls.js"),
+    include_str!("main.js"),
+];
+/// About how many bytes a chunk has before it is compressed.
+const CHUNK_BYTES: usize = 2 << 20;
+const QUICK_COMPRESSION: u8 = 2;
+
+#[derive(Debug)]
+pub struct Html<W> {
+    out: W,
+    chunk: Chunk,
+    bytes: usize,
+    labels: Numbering,
+    last_time: u64,
+}
+
+/// `data.js` reads this. A `step` is the time since that of the span before.
+#[derive(Debug, Default, Serialize)]
+struct Chunk {
+    /// Id and name.
+    groups: Vec<(u32, String)>,
+    /// Id, group, name, and whether it is a counter's.
+    tracks: Vec<(u32, u32, String, bool)>,
+    /// Each is JSON, of a name, a category and properties. They are numbered from 1.
+    labels: Vec<String>,
+    /// Track, label, step, duration or -1, and where its arrow is from: a track or 0, and how long ago.
+    spans: Vec<(u32, u64, i64, i64, u32, u64)>,
+    /// Track, time, and the value if there is one.
+    values: Vec<(u32, u64, Option<f64>)>,
+}
+
+impl<W: Write> Html<W> {
+    pub fn new(mut out: W, report: &Report) -> Result<Self> {
+        out.write_all(PAGE.as_bytes())?;
+        let summary = json!({
+            "heading": text::heading(report, usize::MAX),
+            "ending": text::ending(report),
+            "isPart": !report.filter.keeps_all(),
+            "tables": tables::of(report),
+        });
+        write_chunk(&mut out, &summary)?;
+        Ok(Self {
+            out,
+            chunk: Chunk::default(),
+            bytes: 0,
+            labels: Numbering::default(),
+            last_time: 0,
+        })
+    }
+
+    fn add_span(&mut self, span: &Span, duration: i64) -> Result<()> {
+        let label = serde_json::to_string(&(span.name, span.category, &span.properties))?;
+        let (number, is_new) = self.labels.number(&label);
+        let (from, ago) = match span.arrow {
+            Some(Arrow::Head { from, at, .. }) => (from.id, span.start - at),
+            _ => (0, 0),
+        };
+        let step = span.start.wrapping_sub(self.last_time) as i64;
+        self.last_time = span.start;
+        (self.chunk.spans).push((span.track.id, number, step, duration, from, ago));
+        let bytes = if is_new { label.len() } else { 0 };
+        self.chunk.labels.extend(is_new.then_some(label));
+        self.grow(bytes)
+    }
+
+    /// The chunk has one more entry, with this many bytes of text.
+    fn grow(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes + 32;
+        if self.bytes >= CHUNK_BYTES {
+            write_chunk(&mut self.out, &self.chunk)?;
+            (self.chunk, self.bytes) = Default::default();
+        }
+        Ok(())
+    }
+}
+
+impl<W: Write> Canvas for Html<W> {
+    fn group(&mut self, id: u32, name: &str) -> Result<()> {
+        self.chunk.groups.push((id, name.into()));
+        self.grow(name.len())
+    }
+
+    fn track(&mut self, track: Track, name: &str, is_counter: bool) -> Result<()> {
+        (self.chunk.tracks).push((track.id, track.group, name.into(), is_counter));
+        self.grow(name.len())
+    }
+
+    fn end(&mut self, span: &Span, end: u64) -> Result<()> {
+        self.add_span(span, (end - span.start).try_into().unwrap_or(i64::MAX))
+    }
+
+    fn instant(&mut self, span: &Span) -> Result<()> {
+        self.add_span(span, -1)
+    }
+
+    fn value(&mut self, track: Track, _: &str, time: u64, value: f64) -> Result<()> {
+        self.chunk.values.push((track.id, time, Some(value)));
+        self.grow(0)
+    }
+
+    fn no_value(&mut self, track: Track, time: u64) -> Result<()> {
+        self.chunk.values.push((track.id, time, None));
+        self.grow(0)
+    }
+
+    fn finish(mut self) -> Result<()> {
+        write_chunk(&mut self.out, &self.chunk)?;
+        let script = SCRIPTS.join("\n");
+        Ok(writeln!(
+            self.out,
+            "<script type=\"module\">\n{script}</script>"
+        )?)
+    }
+}
+
+fn write_chunk(out: &mut impl Write, chunk: &impl Serialize) -> Result<()> {
+    let compressed = compress_to_vec_zlib(&serde_json::to_vec(chunk)?, QUICK_COMPRESSION);
+    let text = BASE64_STANDARD.encode(compressed);
+    Ok(writeln!(
+        out,
+        "<script type=\"text/plain\">{text}</script>"
+    )?)
+}

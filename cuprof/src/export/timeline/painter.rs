@@ -1,0 +1,248 @@
+//! From one process's items to spans on its tracks.
+
+use std::collections::{BTreeMap, HashMap};
+use std::mem;
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::canvas::{Arrow, Canvas, Span, Track};
+use super::lanes::{Lanes, Nest};
+use super::properties;
+use super::tracks::{Kind, Tracks};
+use crate::export::item::{Item, Job, Origin, Range};
+use crate::format::{Call, Counts, Event};
+use crate::scan::rows::Recent;
+use crate::scan::{MAX_LAUNCHES, ranges};
+
+#[derive(Debug)]
+pub struct Painter<C> {
+    pub canvas: C,
+    tracks: Tracks,
+    process: Process,
+}
+
+#[derive(Debug, Default)]
+struct Process {
+    /// Where its recording's 0 is on the timeline.
+    offset: u64,
+    threads: HashMap<u32, Nest>,
+    streams: BTreeMap<(u8, u32), Stream>,
+    /// The calls that have their arrow. A graph's launch gets one, to its first work.
+    arrows: Recent<u32, (), MAX_LAUNCHES>,
+    /// When each GPU's last sample ended.
+    sample_ends: BTreeMap<u8, u64>,
+}
+
+#[derive(Debug, Default)]
+struct Stream {
+    lanes: Lanes,
+    /// Those of its latest work, from the outermost, and since when its work has been in each.
+    ranges: Vec<(Rc<Range>, u64)>,
+    end: u64,
+}
+
+impl<C: Canvas> Painter<C> {
+    pub fn new(canvas: C) -> Self {
+        let (tracks, process) = Default::default();
+        Self {
+            canvas,
+            tracks,
+            process,
+        }
+    }
+
+    pub fn start_process(&mut self, origin: Origin, group: u32, offset: u64) {
+        self.tracks.start_group(group, origin.thread_names.clone());
+        self.process.offset = offset;
+    }
+
+    pub fn end_process(&mut self) -> Result<()> {
+        for key in Vec::from_iter(self.process.streams.keys().copied()) {
+            self.follow_ranges(key, &[], u64::MAX)?;
+        }
+        for (gpu, end) in mem::take(&mut self.process.sample_ends) {
+            self.end_samples(gpu, end)?;
+        }
+        self.process = Process::default();
+        Ok(())
+    }
+
+    pub fn add(&mut self, origin: Origin, event: &Event, item: Item) -> Result<()> {
+        match item {
+            Item::Call(call) => self.add_call(origin, event, call)?,
+            Item::Work(job) => self.add_work(origin, event, job)?,
+            Item::RangeStart(it) => self.nest(it.label.thread).start_range(it.start, it.number),
+            Item::RangeLeftOut(it) => {
+                _ = self.nest(it.label.thread).forget_range(it.start, it.number)
+            }
+            Item::Range(range) => self.add_range(event, range)?,
+            Item::Mark(label) => {
+                let name = ranges::name_of(label);
+                let span = self.span(Kind::Thread(label.thread, 0), event.start, "mark", &name)?;
+                self.canvas.instant(&span)?;
+            }
+            Item::Memory { place, level, .. } => {
+                self.add_value(Kind::Memory(place), event.start, level as f64)?
+            }
+            Item::Sample(counts) => self.add_sample(origin, event, counts)?,
+        }
+        Ok(())
+    }
+
+    fn add_call(&mut self, origin: Origin, event: &Event, call: Call) -> Result<()> {
+        self.nest(call.thread).add_call(event.start, event.end());
+        let name = origin.process.name(call.name);
+        let mut span = self.span(Kind::Thread(call.thread, 0), event.start, "call", name)?;
+        (span.id, span.properties) = (Some(event.id), properties::if_untimed(event));
+        span.arrow = (call.role.starts_work()).then(|| Arrow::Tail(arrow(span.track, event)));
+        self.draw(&span, event)
+    }
+
+    fn add_range(&mut self, event: &Event, range: &Range) -> Result<()> {
+        let thread = range.label.thread;
+        let lane = (self.nest(thread)).end_range(range.start, range.number, event.end());
+        let mut span = self.span(
+            Kind::Thread(thread, lane),
+            range.start,
+            "range",
+            &range.name,
+        )?;
+        span.properties = properties::of_range(range);
+        self.draw(&span, event)
+    }
+
+    // ANCHOR: work
+    fn add_work(&mut self, origin: Origin, event: &Event, job: Job) -> Result<()> {
+        let (key @ (gpu, stream), mut lane) = ((job.work.device, job.work.stream), 0);
+        if event.duration.is_some() {
+            self.follow_ranges(key, job.ranges(), event.start)?;
+            let stream = self.process.streams.entry(key).or_default();
+            stream.end = stream.end.max(event.end());
+            lane = stream.lanes.place(event.start, event.end());
+        }
+        let mut span = self.span(
+            Kind::Stream(gpu, stream, lane),
+            event.start,
+            job.kind(),
+            job.name,
+        )?;
+        span.id = Some(event.id);
+        span.properties = properties::of_work(event, job, origin.process);
+
+        // The GPU's clock can be a little behind the host's, and no arrow can go back in time.
+        if let Some(launch) = job
+            .launch
+            .filter(|it| it.is_exported && it.start <= event.start)
+            && event.duration.is_some()
+            && self.process.arrows.get(&event.id).is_none()
+        {
+            self.process.arrows.insert(event.id, ());
+            span.arrow = Some(Arrow::Head {
+                number: arrow(span.track, event),
+                from: self
+                    .tracks
+                    .get(Kind::Thread(launch.thread, 0), &mut self.canvas)?,
+                at: self.time(launch.start),
+            });
+        }
+        self.draw(&span, event)
+    }
+    // ANCHOR_END: work
+
+    /// On a stream, a range lasts for as long as one piece of its work follows another. The next
+    /// piece is in `ranges`, and starts `now`.
+    fn follow_ranges(&mut self, key: (u8, u32), ranges: &[Rc<Range>], now: u64) -> Result<()> {
+        let stream = self.process.streams.entry(key).or_default();
+        let pairs = stream.ranges.iter().zip(ranges);
+        let kept = pairs
+            .take_while(|(old, new)| Rc::ptr_eq(&old.0, new))
+            .count();
+        let (ended, end) = (stream.ranges.split_off(kept), stream.end.min(now));
+        (stream.ranges).extend(ranges[kept..].iter().map(|range| (range.clone(), now)));
+
+        let kind = || Kind::StreamRanges(key.0, key.1);
+        for (range, start) in ended {
+            let span = self.span(kind(), start, "gpu_range", &range.name)?;
+            self.canvas.end(&span, self.time(end.max(start)))?;
+        }
+        for range in &ranges[kept..] {
+            let span = self.span(kind(), now, "gpu_range", &range.name)?;
+            self.canvas.begin(&span)?;
+        }
+        Ok(())
+    }
+
+    /// In most viewers a counter goes on with its last value, so a stretch with no samples is marked.
+    fn add_sample(&mut self, origin: Origin, event: &Event, counts: &Counts) -> Result<()> {
+        let end = self
+            .process
+            .sample_ends
+            .entry(counts.device)
+            .or_insert(event.start);
+        let last_end = mem::replace(end, event.end());
+        if last_end < event.start {
+            self.end_samples(counts.device, last_end)?;
+            let span = self.span(
+                Kind::Unsampled(counts.device),
+                last_end,
+                "gap",
+                "no samples",
+            )?;
+            self.canvas.begin(&span)?;
+            self.canvas.end(&span, self.time(event.start))?;
+        }
+        for (metric, value) in origin.process.readings(counts) {
+            let unit = metric.unit.as_ref().map(|it| format!(" ({it})"));
+            let kind = Kind::Samples(
+                counts.device,
+                metric.name.clone() + &unit.unwrap_or_default(),
+            );
+            value.map_or(Ok(()), |value| self.add_value(kind, event.start, value))?;
+        }
+        Ok(())
+    }
+
+    fn end_samples(&mut self, gpu: u8, end: u64) -> Result<()> {
+        let end = self.time(end);
+        (self.tracks.of_samples(gpu)).try_for_each(|track| self.canvas.no_value(track, end))
+    }
+
+    fn add_value(&mut self, kind: Kind, time: u64, value: f64) -> Result<()> {
+        let name = self.tracks.name(&kind);
+        let track = self.tracks.get(kind, &mut self.canvas)?;
+        self.canvas.value(track, &name, self.time(time), value)
+    }
+
+    fn nest(&mut self, thread: u32) -> &mut Nest {
+        self.process.threads.entry(thread).or_default()
+    }
+
+    fn time(&self, time: u64) -> u64 {
+        time.saturating_add(self.process.offset)
+    }
+
+    fn span<'a>(
+        &mut self,
+        kind: Kind,
+        start: u64,
+        category: &'static str,
+        name: &'a str,
+    ) -> Result<Span<'a>> {
+        let track = self.tracks.get(kind, &mut self.canvas)?;
+        Ok(Span::new(track, self.time(start), category, name))
+    }
+
+    fn draw(&mut self, span: &Span, event: &Event) -> Result<()> {
+        if event.duration.is_none() {
+            return self.canvas.instant(span);
+        }
+        self.canvas.begin(span)?;
+        self.canvas.end(span, self.time(event.end()))
+    }
+}
+
+/// The number of the arrow between a call and its work.
+fn arrow(track: Track, event: &Event) -> u64 {
+    u64::from(track.group) << 32 | u64::from(event.id)
+}

@@ -1,0 +1,88 @@
+//! The tracks of one process. Each is made when it is first needed.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+
+use super::canvas::{Canvas, Track};
+use crate::format::Place;
+
+/// Viewers sort tracks by their names, which keeps those of a stream or a thread together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// With the lane.
+    Thread(u32, usize),
+    /// A GPU's, with the lane.
+    Stream(u8, u32, usize),
+    /// The ranges that a stream's work was launched in.
+    StreamRanges(u8, u32),
+    Memory(Place),
+    /// A GPU's, with the metric and its unit.
+    Samples(u8, String),
+    Unsampled(u8),
+}
+
+#[derive(Debug, Default)]
+pub struct Tracks {
+    group: u32,
+    last_id: u32,
+    known: BTreeMap<Kind, Track>,
+    thread_names: HashMap<u32, String>,
+}
+
+impl Tracks {
+    /// Forgets the tracks of the one before.
+    pub fn start_group(&mut self, group: u32, thread_names: HashMap<u32, String>) {
+        *self = Self {
+            group,
+            last_id: self.last_id,
+            known: BTreeMap::new(),
+            thread_names,
+        };
+    }
+
+    pub fn get(&mut self, kind: Kind, canvas: &mut impl Canvas) -> Result<Track> {
+        if let Some(&track) = self.known.get(&kind) {
+            return Ok(track);
+        }
+        self.last_id += 1;
+        let (group, id) = (self.group, self.last_id);
+        let (track, is_counter) = (
+            Track { group, id },
+            matches!(kind, Kind::Memory(_) | Kind::Samples(..)),
+        );
+        canvas.track(track, &self.name(&kind), is_counter)?;
+        self.known.insert(kind, track);
+        Ok(track)
+    }
+
+    pub fn of_samples(&self, gpu: u8) -> impl Iterator<Item = Track> {
+        let is_its = move |kind: &Kind| matches!(kind, Kind::Samples(its, _) if *its == gpu);
+        (self.known.iter()).filter_map(move |(kind, &track)| is_its(kind).then_some(track))
+    }
+
+    pub fn name(&self, kind: &Kind) -> String {
+        let overlap = |lane: &usize| match lane {
+            0 => String::new(),
+            _ => format!(", overlap {lane}"),
+        };
+        match kind {
+            Kind::Thread(thread, lane) => {
+                let name = self.thread_names.get(thread).map(|it| format!(" {it}"));
+                format!(
+                    "thread {thread}{}{}",
+                    name.unwrap_or_default(),
+                    overlap(lane)
+                )
+            }
+            Kind::Stream(gpu, stream, lane) => {
+                format!("GPU {gpu} stream {stream}{}", overlap(lane))
+            }
+            Kind::StreamRanges(gpu, stream) => format!("GPU {gpu} stream {stream} NVTX"),
+            Kind::Memory(Place::Device(gpu)) => format!("GPU {gpu} memory (byte)"),
+            Kind::Memory(place) => format!("{} memory (byte)", place.name()),
+            Kind::Samples(gpu, metric) => format!("GPU {gpu} {metric}"),
+            Kind::Unsampled(gpu) => format!("GPU {gpu} without samples"),
+        }
+    }
+}

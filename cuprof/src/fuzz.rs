@@ -1,0 +1,88 @@
+//! No recording upsets the report or an export.
+
+use std::io;
+
+use clap::ValueEnum;
+use fastrand::Rng;
+
+use crate::export::{Format, export};
+use crate::format::tests::{any_event, any_number, file_of, h100, mangled_events, saved};
+use crate::format::*;
+use crate::scan::Filter;
+use crate::{bound, report};
+
+/// The checksums are right, so the nonsense gets all the way to the output.
+#[test]
+fn fuzzed_recordings_give_results_or_an_error() {
+    let rounds = std::env::var("FUZZ_ROUNDS").map_or(1500, |it| it.parse().unwrap());
+    let mut reports = 0;
+    for seed in 0..rounds {
+        let random = &mut Rng::with_seed(seed);
+        let [a, b, c, d, e, f] = [(); 6].map(|()| any_number(random));
+        let device = Device {
+            sms: a as u32,
+            warps_per_sm: b as u32,
+            blocks_per_sm: c as u32,
+            registers_per_sm: d as u32,
+            shared_bytes_per_sm: e as u32,
+            ..h100()
+        };
+        let metric = |name: &str| Metric {
+            name: name.into(),
+            unit: None,
+        };
+        let metrics = Metrics {
+            device: 0,
+            metrics: bound::METRICS.map(metric).into(),
+        };
+        let mut notes = vec![
+            Note::Device(device),
+            Note::Metrics(metrics.clone()),
+            Note::Name {
+                id: 0,
+                text: "_Z1fIiE\0".into(),
+            },
+        ];
+        for (start, time) in [(a, b), (c, d), (e, f)].into_iter().take(random.usize(..4)) {
+            notes.extend([
+                Note::WindowStart { time: start },
+                Note::WindowEnd(WindowEnd {
+                    time,
+                    dropped: Some(a),
+                }),
+            ]);
+        }
+        let events = Vec::from_iter((0..random.usize(..150)).map(|_| any_event(random)));
+        let file = file_of([
+            (NO_PROCESS, Contents::Notes(vec![Note::Metrics(metrics)])),
+            (NO_PROCESS, Contents::Events(events.clone())),
+            (1, Contents::Notes(notes)),
+            (1, Contents::Events(events)),
+        ]);
+        let file = [file, mangled_events(random)].concat();
+        let filter = match random.u8(..3) {
+            0 => Filter {
+                range: Some("range 1".into()),
+                ..Filter::default()
+            },
+            1 => Filter {
+                from: Some(a),
+                to: Some(f),
+                range: None,
+            },
+            _ => Filter::default(),
+        };
+        let files = [saved(&file), saved(&file)];
+        let paths = files.each_ref().map(|it| it.path().into());
+        if let Ok(report) = report::report(&paths, &filter) {
+            assert!(report::text::render(&report, 3).ends_with('\n'));
+            let format = *random.choice(Format::value_variants()).unwrap();
+            export(&paths, &report, format, io::sink()).unwrap();
+            reports += 1;
+        }
+    }
+    assert!(
+        reports > rounds / 2,
+        "only {reports} got as far as a report"
+    );
+}

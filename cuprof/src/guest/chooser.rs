@@ -1,0 +1,60 @@
+//! Which launches `--metrics` measures.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+
+use anyhow::Result;
+use cupti_safe::callback::LaunchArguments;
+use regex_lite::Regex;
+
+use crate::link::Measuring;
+use crate::symbol;
+
+/// A GPU, a grid and a block.
+type Size = (u8, [u32; 3], [u32; 3]);
+
+#[derive(Debug)]
+pub struct Chooser {
+    pattern: Option<Regex>,
+    takes_collectives: bool,
+    limit: u32,
+    /// How often each kernel has been measured at each size. `None` for one that is not wanted.
+    kernels: HashMap<CString, Option<HashMap<Size, u32>>>,
+}
+
+impl Chooser {
+    pub fn new(wishes: &Measuring) -> Result<Self> {
+        Ok(Self {
+            pattern: wishes.kernel.as_deref().map(Regex::new).transpose()?,
+            takes_collectives: wishes.collectives,
+            limit: wishes.launch_limit,
+            kernels: HashMap::new(),
+        })
+    }
+
+    /// A launch that it wants counts toward the limit. One kernel often serves tiny tensors and
+    /// huge ones, so each size has a limit of its own.
+    pub fn wants(&mut self, device: u8, launch: &LaunchArguments) -> bool {
+        let name = launch.name().mangled();
+        if !self.kernels.contains_key(name) {
+            let sizes = self.matches(&name.to_string_lossy()).then(HashMap::new);
+            self.kernels.insert(name.into(), sizes);
+        }
+        let Some(Some(sizes)) = self.kernels.get_mut(name) else {
+            return false;
+        };
+        let size = (device, launch.grid().into(), launch.block().into());
+        let count = sizes.entry(size).or_default();
+        *count = count.saturating_add(1);
+        *count <= self.limit
+    }
+
+    /// The pattern may have been written for any form of the name that the report shows.
+    fn matches(&self, symbol: &str) -> bool {
+        let is_named = self.pattern.as_ref().is_none_or(|pattern| {
+            let (name, declaration) = symbol::readable(symbol);
+            [&name, &declaration].iter().any(|it| pattern.is_match(it))
+        });
+        is_named && (self.takes_collectives || !symbol::is_nccl(symbol))
+    }
+}

@@ -1,0 +1,95 @@
+//! The flags that ask for counters, and checking that they can be had.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use cupti_safe::metrics::Catalogue;
+use cupti_safe::pm_sampling::Sampler;
+use cupti_safe::{Device, Error};
+use regex_lite::Regex;
+
+use super::sampling::GpuSampler;
+use crate::link::Measuring;
+use crate::terminal::say;
+use crate::{bound, clock};
+
+const WARNING: &str = "--metrics runs each measured kernel alone and several times, so the program is slow and its timeline is distorted\n\
+    A kernel that waits for another then hangs. Choose kernels with --kernel; ";
+
+#[derive(clap::Args, Debug, Default)]
+#[command(next_help_heading = "Counters")]
+pub struct CounterArgs {
+    /// Read these counters for each kernel, and say what bounds it: metrics, nvprof's names, or
+    /// the sets memory, compute and occupancy
+    #[arg(long, value_name = "LIST")]
+    metrics: Vec<String>,
+    /// Measure only kernels with a match in their name or declaration
+    #[arg(long, value_name = "REGEX", requires = "metrics")]
+    kernel: Option<Regex>,
+    /// Measure the first so many launches of each kernel at each size of grid and block
+    #[arg(long, value_name = "COUNT", requires = "metrics", default_value_t = 3)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    launch_limit: u32,
+    /// Measure NCCL's kernels too. They wait for other ranks, and so are likely to hang
+    #[arg(long, requires = "metrics")]
+    collectives: bool,
+    /// Sample these counters over time on every visible GPU. Kernels run as usual
+    #[arg(long, value_name = "LIST", conflicts_with = "metrics")]
+    sample: Vec<String>,
+    /// The time between samples
+    #[arg(long, value_name = "TIME", requires = "sample", default_value = "1ms")]
+    #[arg(value_parser = clock::parse)]
+    sample_interval: u64,
+}
+
+impl CounterArgs {
+    /// What guests are to measure, or why they could not.
+    pub fn measuring(&self) -> Result<Option<Measuring>> {
+        if self.metrics.is_empty() {
+            return Ok(None);
+        }
+        match check(&self.metrics) {
+            // The program may bring a CUPTI, or use another GPU.
+            Err(error @ (Error::Load(_) | Error::CountersBusy(_))) => {
+                say(format_args!("--metrics may not work: {error}"))
+            }
+            checked => checked.context("cannot use --metrics, so the command was not started")?,
+        }
+        let of_nccl = match self.collectives {
+            true => "NCCL's are measured too.",
+            false => "NCCL's are skipped.",
+        };
+        say(format_args!("{WARNING}{of_nccl}"));
+        let always = bound::METRICS.map(String::from);
+        Ok(Some(Measuring {
+            metrics: [&always[..], &self.metrics].concat(),
+            kernel: self.kernel.as_ref().map(Regex::to_string),
+            launch_limit: self.launch_limit,
+            collectives: self.collectives,
+        }))
+    }
+
+    pub fn samplers(&self) -> Result<Vec<GpuSampler>> {
+        if self.sample.is_empty() {
+            return Ok(Vec::new());
+        }
+        GpuSampler::start_all(&self.sample, Duration::from_nanos(self.sample_interval))
+            .context("cannot use --sample, so the command was not started")
+    }
+}
+
+fn check(metrics: &[String]) -> cupti_safe::Result<()> {
+    let gpu = Device::get(0)?;
+    Catalogue::for_chip(&gpu.chip()?)?.plan(metrics)?;
+    match try_counters(&gpu) {
+        Err(error @ (Error::CountersForbidden(_) | Error::CountersBusy(_))) => Err(error),
+        // Some GPUs can measure kernels, and cannot sample.
+        _ => Ok(()),
+    }
+}
+
+/// A sampler needs the same permission as a profiler, and no context.
+pub fn try_counters(gpu: &Device) -> cupti_safe::Result<()> {
+    let sampler = Sampler::builder(gpu).metrics(["sm__cycles_elapsed"]);
+    sampler.start().map(drop)
+}

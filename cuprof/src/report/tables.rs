@@ -1,0 +1,293 @@
+//! The report's tables, as people read them.
+
+use super::model::{Gpu, Limit, Measurement, Report};
+use crate::bound::{self, Bound};
+use crate::clock::MILLISECOND;
+use crate::format::Role;
+use crate::scan::rows::{percent, sum};
+use crate::table::{Cell, Table};
+use crate::units::{self, bandwidth, time};
+
+const MOST_GAPS: usize = 5;
+/// JSON and the exports have them all.
+const MOST_METRICS: usize = 200;
+
+/// Those that have rows.
+pub fn of(report: &Report) -> Vec<Table> {
+    let tables = [
+        gpus, ranks, gaps, kernels, bounds, counters, samples, graphs, copies, ranges, calls,
+        memory,
+    ];
+    let tables = tables.into_iter().map(|table| table(report));
+    tables.filter(|it| !it.rows.is_empty()).collect()
+}
+
+/// Its id, or its rank as well.
+fn process(report: &Report, index: usize) -> Cell {
+    let process = &report.processes[index];
+    let pid = process.pid.map_or("-".into(), |pid| pid.to_string());
+    match process.rank {
+        Some(rank) => Cell::number(rank.into(), format!("{pid} (rank {rank})")),
+        None => Cell::of(process.pid, Cell::count),
+    }
+}
+
+fn reading(value: Option<f64>, unit: &Option<String>) -> Cell {
+    Cell::of(value, |it| {
+        Cell::number(it, units::reading(it, unit.as_deref()))
+    })
+}
+
+fn gpus(report: &Report) -> Table {
+    let rows = report.gpus.iter().map(|gpu| {
+        let name = gpu.name.as_deref().unwrap_or_default();
+        [
+            process(report, gpu.process),
+            Cell::time(gpu.busy_ns),
+            Cell::time(gpu.idle_ns),
+            Cell::share(percent(gpu.busy_ns, sum([gpu.busy_ns, gpu.idle_ns]))),
+            Cell::count(gpu.kernels),
+            Cell::text(format!("{} {name}", gpu.device)),
+        ]
+    });
+    let headings = ["process", "busy", "idle", "in use", "kernels", "<GPU"];
+    Table::new("GPU time, from the first work to the last", headings, rows)
+}
+
+fn ranks(report: &Report) -> Table {
+    let Some(slowest) = report.slowest_rank else {
+        return Table::default();
+    };
+    let mut ranks = Vec::from_iter(&report.ranks);
+    ranks.sort_by_key(|it| it.rank != slowest);
+    let rows = ranks.iter().map(|it| {
+        [
+            Cell::count(it.rank),
+            Cell::time(it.compute_ns),
+            Cell::time(it.nccl_ns),
+            Cell::time(it.idle_ns),
+        ]
+    });
+    let title = format!("Ranks: the slowest is {slowest}");
+    Table::new(title, ["rank", "compute", "NCCL", "idle"], rows)
+}
+
+fn gaps(report: &Report) -> Table {
+    let rows = report.gaps.iter().take(MOST_GAPS).map(|gap| {
+        let call = gap.call.as_ref().zip(gap.call_ns);
+        [
+            process(report, gap.process),
+            Cell::time(gap.start_ns),
+            Cell::time(gap.duration_ns),
+            Cell::of(call, |(name, ns)| {
+                Cell::text(format!("{name}, {}", time(ns)))
+            }),
+            Cell::of(gap.range.as_ref(), Cell::text),
+        ]
+    });
+    let headings = ["process", "at", "idle", "<longest call in it", "<range"];
+    Table {
+        footnote: start_up_hint(report),
+        is_excerpt: true,
+        ..Table::new("Longest gaps", headings, rows)
+    }
+}
+
+/// Start-up can dwarf the work, and then hides every finding.
+fn start_up_hint(report: &Report) -> Option<String> {
+    let gap = report.gaps.first().filter(|_| report.filter.keeps_all())?;
+    let is_its = |gpu: &&Gpu| (gpu.process, gpu.device) == (gap.process, gap.device);
+    let gpu = report.gpus.iter().find(is_its)?;
+    let of_all = percent(gap.duration_ns, sum([gpu.busy_ns, gpu.idle_ns]));
+    let end_ms = (gap.start_ns + gap.duration_ns) / MILLISECOND;
+    (of_all >= 30.0 && gap.duration_ns >= 100 * MILLISECOND).then(|| {
+        format!("The first is {of_all:.0}% of the time. If it is start-up, give `cuprof report` a --range, or --from {end_ms}ms.")
+    })
+}
+
+fn kernels(report: &Report) -> Table {
+    let limit = |limit| {
+        Cell::text(match limit {
+            Limit::Registers => "registers",
+            Limit::SharedMemory => "shared",
+            Limit::BlockSize => "block",
+        })
+    };
+    let rows = report.kernels.iter().map(|kernel| {
+        [
+            Cell::count(kernel.count),
+            Cell::time(kernel.total_ns),
+            Cell::share(kernel.percent),
+            Cell::of(kernel.median_ns, Cell::time),
+            Cell::of(kernel.p99_ns, Cell::time),
+            Cell::of(kernel.occupancy, |it| Cell::share(it.percent)),
+            Cell::of(kernel.occupancy.and_then(|it| it.limit), limit),
+            Cell::text(&kernel.name),
+        ]
+    });
+    let headings = [
+        "count", "total", "share", "median", "p99", "occ.", "<limit", "<name",
+    ];
+    Table::new("Kernels, with their theoretical occupancy", headings, rows)
+}
+
+fn bounds(report: &Report) -> Table {
+    let bound = |bound| {
+        Cell::text(match bound {
+            Bound::Compute => "compute",
+            Bound::Memory => "memory",
+            Bound::Latency => "latency",
+        })
+    };
+    let size = |size| Cell::number(super::occupancy::count(size) as f64, units::size(size));
+    let rows = (1u64..).zip(&report.measurements).map(|(number, it)| {
+        [
+            Cell::count(number),
+            Cell::count(it.count),
+            Cell::time(it.total_ns),
+            Cell::of(it.compute_percent, Cell::share),
+            Cell::of(it.memory_percent, Cell::share),
+            Cell::of(it.bound, bound),
+            size(it.grid),
+            size(it.block),
+            Cell::text(&it.name),
+        ]
+    });
+    let headings = [
+        "#",
+        "count",
+        "total",
+        "compute",
+        "memory",
+        "<bound by",
+        "grid",
+        "block",
+        "<name",
+    ];
+    let footnote =
+        "Measuring takes time, so the gaps and the host's times are not the program's own.";
+    Table {
+        footnote: Some(footnote.into()),
+        ..Table::new("Measured kernels, at each size", headings, rows)
+    }
+}
+
+/// Those that the user asked for.
+fn counters(report: &Report) -> Table {
+    let mut names = Vec::new();
+    for name in (report.measurements.iter()).flat_map(|it| it.metrics.iter().map(|it| &*it.name)) {
+        if names.len() < MOST_METRICS && !names.contains(&name) && !bound::METRICS.contains(&name) {
+            names.push(name);
+        }
+    }
+    let row = |(number, kernel): (u64, &Measurement)| {
+        let cells = names.iter().map(|&name| {
+            let found = kernel.metrics.iter().find(|it| it.name == name);
+            Cell::of(found, |it| reading(it.mean, &it.unit))
+        });
+        [Cell::count(number)].into_iter().chain(cells).collect()
+    };
+    let kernels = report.measurements.iter().filter(|_| !names.is_empty());
+    Table {
+        title: "Their counters, for one launch".into(),
+        headings: ["#"].iter().chain(&names).map(|&it| it.into()).collect(),
+        rows: (1..).zip(kernels).map(row).collect(),
+        is_sideways: true,
+        ..Table::default()
+    }
+}
+
+fn samples(report: &Report) -> Table {
+    let rows = report.samples.iter().map(|it| {
+        let of_file = match report.recordings.len() {
+            1 => String::new(),
+            _ => format!(", in {}", report.recordings[it.recording].file),
+        };
+        [
+            Cell::count(it.device),
+            Cell::count(it.count),
+            reading(it.mean, &it.unit),
+            reading(it.peak, &it.unit),
+            Cell::text(format!("{}{of_file}", it.name)),
+        ]
+    });
+    let headings = ["GPU", "samples", "mean", "peak", "<metric"];
+    Table::new("Sampled counters", headings, rows)
+}
+
+fn graphs(report: &Report) -> Table {
+    let rows = report.graphs.iter().map(|graph| {
+        [
+            process(report, graph.process),
+            Cell::count(graph.id),
+            Cell::count(graph.launches),
+            Cell::count(graph.kernels),
+            Cell::time(graph.gpu_ns),
+        ]
+    });
+    let headings = ["process", "graph", "launches", "kernels", "GPU time"];
+    Table::new("Graphs", headings, rows)
+}
+
+fn copies(report: &Report) -> Table {
+    let rows = report.copies.iter().map(|copies| {
+        let memory = if copies.pageable { ", pageable" } else { "" };
+        [
+            Cell::count(copies.count),
+            Cell::time(copies.total_ns),
+            Cell::bytes(copies.bytes),
+            Cell::of(copies.bytes_per_second, |it| {
+                Cell::number(it, bandwidth(it))
+            }),
+            Cell::text(copies.kind.replace('_', " ") + memory),
+        ]
+    });
+    let headings = ["count", "total", "size", "bandwidth", "<kind"];
+    Table::new("Copies", headings, rows)
+}
+
+fn ranges(report: &Report) -> Table {
+    let rows = report.ranges.iter().map(|range| {
+        [
+            Cell::count(range.count),
+            Cell::time(range.host_ns),
+            Cell::of(range.gpu_ns, Cell::time),
+            Cell::of(range.kernels, Cell::count),
+            Cell::text(&range.name),
+        ]
+    });
+    let headings = ["count", "host time", "GPU time", "kernels", "<name"];
+    Table::new("NVTX ranges", headings, rows)
+}
+
+fn calls(report: &Report) -> Table {
+    let rows = report.calls.iter().map(|it| {
+        [
+            Cell::count(it.count),
+            Cell::time(it.total_ns),
+            Cell::time(it.longest_ns),
+            Cell::text(&it.name),
+        ]
+    });
+    let waits = report.calls.iter().filter(|it| it.role == Role::Wait);
+    let title = format!(
+        "Blocked in CUDA's functions: {}, of which {} in waits",
+        time(sum(report.calls.iter().map(|it| it.total_ns))),
+        time(sum(waits.map(|it| it.total_ns)))
+    );
+    Table::new(title, ["count", "total", "longest", "<function"], rows)
+}
+
+fn memory(report: &Report) -> Table {
+    let rows = report.memory.iter().map(|memory| {
+        let gpu = memory.device.map(|it| format!("GPU {it}"));
+        [
+            process(report, memory.process),
+            Cell::bytes(memory.peak_bytes),
+            Cell::count(memory.allocations),
+            Cell::text(gpu.unwrap_or(memory.kind.into())),
+        ]
+    });
+    let headings = ["process", "peak", "allocations", "<where"];
+    Table::new("Memory from the driver", headings, rows)
+}

@@ -1,0 +1,93 @@
+//! `cuprof diff`.
+
+use anyhow::Result;
+use fixtures::{Cuprof, Report, assert_contains, error_of, stdout_of};
+use serde_json::json;
+
+use crate::scripted;
+
+/// `large` and `medium` are in a range, and `tiny` has 0.1% of the time.
+const USUAL: &str = "push step launch 10 large 7000 launch 10 medium 2990 pop launch 1 tiny 100";
+
+fn recorded(script: &str) -> Result<Cuprof> {
+    let cuprof = Cuprof::new()?;
+    scripted(&cuprof, &[], &format!("init {script}"))?.output()?;
+    Ok(cuprof)
+}
+
+fn failures(diff: &Report) -> Vec<&str> {
+    let rows = [&diff.0["total"]].into_iter();
+    let rows = rows.chain(diff.rows("kernels")).chain(diff.rows("ranges"));
+    let failed = rows.filter(|row| row["fails"] == true);
+    failed.filter_map(|row| row["name"].as_str()).collect()
+}
+
+#[test]
+fn the_check_fails_for_growth_that_matters_and_names_it() -> Result<()> {
+    let before = recorded(USUAL)?;
+    for (from, to, flags, expected) in [
+        ("", "", "0", &[][..]),
+        ("2990", "1000", "0", &[]),
+        ("2990", "3289", "10", &[]),
+        ("2990", "3290", "10%", &["medium"]),
+        (
+            "10 medium",
+            "20 medium",
+            "10",
+            &["all kernels", "medium", "step"],
+        ),
+        ("tiny 100", "tiny 900", "10", &[]),
+        ("tiny 100", "tiny 900", "10 --ignore-below 0.5", &["tiny"]),
+        ("medium", "renamed", "10", &[]),
+        (
+            "medium 2990",
+            "renamed 5000",
+            "10",
+            &["all kernels", "step"],
+        ),
+        ("tiny 100", "tiny 90000", "10 --range step", &[]),
+    ] {
+        let after = recorded(&USUAL.replace(from, to))?;
+        let flags = Vec::from_iter(["--fail-above"].into_iter().chain(flags.split(' ')));
+        let (diff, status) = before.diff(&after, &flags)?;
+        assert_eq!(failures(&diff), expected, "{to}: {diff}");
+        assert_eq!(diff.0["fails"], !expected.is_empty());
+        assert_eq!(status, Some(if expected.is_empty() { 0 } else { 3 }));
+    }
+    Ok(())
+}
+
+#[test]
+fn without_a_check_it_shows_the_largest_change_first() -> Result<()> {
+    let before = recorded(USUAL)?;
+    let after = recorded(&USUAL.replace("2990", "5980").replace("tiny", "\u{1b}[2J"))?;
+    let (diff, status) = before.diff(&after, &[])?;
+    assert_eq!(status, Some(0));
+    let changes = json!([100.0, null, null, 0.0]);
+    assert_eq!(diff.column("kernels", "change_percent"), changes);
+    assert_eq!(diff.row("ranges", "step")?["after"]["gpu_ns"], 129_800);
+
+    let text = stdout_of(
+        before
+            .command()?
+            .arg("diff")
+            .args([before.file(), after.file()]),
+    )?;
+    assert_contains(&text, "10  29.9 µs  59.8 µs  +100.0%    medium\n");
+    assert_contains(&text, "gone    tiny\n");
+    assert_contains(&text, r"new    \u{1b}[2J");
+    Ok(())
+}
+
+#[test]
+fn a_run_that_was_cut_short_does_not_pass_for_a_faster_one() -> Result<()> {
+    let before = recorded(USUAL)?;
+    for (script, why) in [("launch 1 large 9 raise 9", "killed"), ("", "no work")] {
+        let after = recorded(script)?;
+        let mut diff = before.command()?;
+        diff.arg("diff").args([before.file(), after.file()]);
+        assert_contains(&stdout_of(&mut diff)?, "Warning: after: ");
+        assert_contains(&error_of(diff.arg("--fail-above=5"))?, why);
+    }
+    Ok(())
+}
