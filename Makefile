@@ -1,24 +1,26 @@
 # Short names for cargo commands. `make help` lists them.
 
 EXAMPLES := $(basename $(notdir $(wildcard examples/*.rs)))
+DEMO_REPORT := report cuprof/samples/train.cuprof --range step --top 4
 MDBOOK_VERSION := 0.5.4
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 
-.PHONY: all demo new test gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
+.PHONY: all demo new test test-exports gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
 
 all: ## Build the crates, every example and cuprof
 	cargo build --lib --examples
 	cargo build --package cuprof
 
-demo: cupti ## Run cupti_query, then activity_trace if there is a GPU
+demo: cupti ## Run cupti_query, then activity_trace, or with no GPU report on a recording
 	cargo run --quiet --example cupti_query
 	@echo
 	@if cargo run --quiet --example cupti_query -- --json 2>/dev/null | grep -q '"works": true'; then \
 	    echo 'cargo run --quiet --example activity_trace'; \
 	    cargo run --quiet --example activity_trace; \
 	else \
-	    echo 'activity_trace needs a GPU that can be traced. This is a recorded run:'; \
-	    cat book/src/output/cupti-13/activity_trace.txt; \
+	    echo 'There is no GPU to trace, so this is a recording of PyTorch on an H100:'; \
+	    echo 'cargo run --quiet --package cuprof -- $(DEMO_REPORT)'; \
+	    cargo run --quiet --package cuprof -- $(DEMO_REPORT); \
 	fi
 
 $(filter-out trace_injection,$(EXAMPLES)): cupti
@@ -47,6 +49,9 @@ test: cupti ## Run every test; with no GPU, those that need one are reported as 
 	cargo test --workspace
 	cargo xtask test-driver-sys
 
+test-exports: ## Have other tools read cuprof's exports; needs Python 3.11, Chromium and LibreOffice
+	scripts/test-exports.sh $(ARGS)
+
 gpu-test: cupti gpu-bundle ## Run the GPU tests, or those named in ARGS; fails with no GPU
 	target/gpu-bundle/run.sh $(ARGS)
 
@@ -70,6 +75,6 @@ cupti:
 	@./install.sh >/dev/null
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
-	@echo '  make NAME        Run one example, with ARGS="..." if you like:'
-	@printf '                     %s\n' $(EXAMPLES)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@echo '  make NAME         Run one example, with ARGS="..." if you like:'
+	@printf '                      %s\n' $(EXAMPLES)

@@ -8,19 +8,27 @@ use fixtures::workspace;
 use crate::generated::Generated;
 use crate::transcript::Transcript;
 
-const CAPTURE: &str = "activity_trace";
+/// How the paragraphs of cuprof's report start that the README has room for.
+const OF_THE_REPORT: [&str; 4] = ["$ cuprof", "GPU time", "Kernels", "Findings"];
 
-/// The README, with the captured run's table in the block that follows its marker.
 pub fn with_current_output() -> Result<Generated> {
     let path = workspace().join("README.md");
-    let readme = fs::read_to_string(&path)?;
-    let marker = format!("<!-- cargo xtask figures: {CAPTURE} -->\n```console\n");
+    let trace = Transcript::read("activity_trace")?.text;
+    let table = trace.split("\n\n").next().unwrap_or_default();
+    let readme = fill_in(&fs::read_to_string(&path)?, "activity_trace", table)?;
+
+    let report = fs::read_to_string(workspace().join("book/src/output/cuprof/train.txt"))?;
+    let is_shown = |text: &&str| OF_THE_REPORT.iter().any(|it| text.starts_with(it));
+    let report = Vec::from_iter(report.split("\n\n").filter(is_shown)).join("\n\n");
+    let contents = fill_in(&readme, "cuprof", &report)?.into();
+    Ok(Generated { path, contents })
+}
+
+/// Puts `output` in the block that follows the marker with this name.
+fn fill_in(readme: &str, name: &str, output: &str) -> Result<String> {
+    let marker = format!("<!-- cargo xtask figures: {name} -->\n```console\n");
     let (before, rest) = (readme.split_once(&marker))
         .with_context(|| format!("the README has no block that begins {marker:?}"))?;
     let (_, after) = rest.split_once("```\n").context("the block has no end")?;
-
-    let transcript = Transcript::read(CAPTURE)?.text;
-    let table = transcript.split("\n\n").next().unwrap_or_default();
-    let contents = format!("{before}{marker}{table}\n```\n{after}").into();
-    Ok(Generated { path, contents })
+    Ok(format!("{before}{marker}{output}\n```\n{after}"))
 }

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Usage: test-exports.sh [PYTEST_ARGUMENT...]
+#
+# Has Perfetto, DuckDB, Chromium and LibreOffice read what cuprof exports. The first two are
+# downloaded, and the others have to be installed.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+tests=cuprof/tests/readers
+python=target/readers/bin/python
+[[ -x $python ]] || python3 -m venv target/readers
+"$python" -m pip install --quiet --disable-pip-version-check --requirement "$tests/requirements.txt"
+
+# Some of the recordings are too long for a debug build.
+cargo build --package cuprof --profile bundle
+CUPROF=$PWD/target/bundle/cuprof "$python" -B -m pytest -p no:cacheprovider --quiet "$tests" "$@"
