@@ -7,22 +7,25 @@
 use std::sync::Mutex;
 
 use super::Kind;
-use crate::{Result, ffi};
+use crate::{Error, Result, ffi};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 struct State {
     is_traced: bool,
     /// How many [`SerialKernels`] there are.
     holders: usize,
+    /// Of a switch that may have left the trace without kernels.
+    failure: Option<Error>,
 }
 
 static STATE: Mutex<State> = Mutex::new(State {
     is_traced: false,
     holders: 0,
+    failure: None,
 });
 
 impl State {
-    fn kind(self) -> Option<Kind> {
+    fn kind(&self) -> Option<Kind> {
         self.is_traced.then_some(match self.holders {
             0 => Kind::Kernel,
             _ => Kind::SerialKernel,
@@ -44,14 +47,19 @@ fn change(change: impl FnOnce(&mut State)) -> Result<()> {
         let off = before.map_or(Ok(()), |it| cupti!(cuptiActivityDisable(it.raw())));
         off.and_then(|()| after.map_or(Ok(()), |it| cupti!(cuptiActivityEnable(it.raw()))))
     };
-    // A trace that could not start will not be stopped.
-    state.is_traced &= before.is_some() || switched.is_ok();
+    match &switched {
+        // A trace that could not start will not be stopped.
+        Err(_) if before.is_none() => state.is_traced = false,
+        Err(error) => drop(state.failure.get_or_insert_with(|| error.clone())),
+        Ok(()) => {}
+    }
     switched
 }
 
-/// Switches [`Kind::Kernel`] on or off.
+/// Switches [`Kind::Kernel`] on or off. Switching it off tells of any failure since it came on.
 pub(super) fn trace_kernels(is_traced: bool) -> Result<()> {
-    change(|state| state.is_traced = is_traced)
+    let switched = change(|state| state.is_traced = is_traced);
+    ffi::lock(&STATE).failure.take().map_or(switched, Err)
 }
 
 /// While there is one, kernels are traced one at a time, on every GPU.
@@ -67,6 +75,6 @@ impl SerialKernels {
 
 impl Drop for SerialKernels {
     fn drop(&mut self) {
-        let _ = change(|state| state.holders -= 1);
+        let _ = change(|state| state.holders -= 1); // The trace reports it.
     }
 }

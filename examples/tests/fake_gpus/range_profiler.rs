@@ -227,6 +227,16 @@ fn a_trace_does_not_spoil_a_sass_metric() -> Result<()> {
     assert_eq!(trace.finish()?.records().count(), 1);
     drop(profiler);
     assert!(fake.enabled_kinds().is_empty());
+
+    // If kernels cannot be traced again, the trace says so.
+    let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+    let profiler = changing_code(&context).start()?;
+    fake.fail(c"cuptiActivityEnable", CUPTI_ERROR_UNKNOWN.0, 0);
+    drop(profiler);
+    assert_contains(
+        &trace.finish().unwrap_err().to_string(),
+        "cuptiActivityEnable",
+    );
     Ok(())
 }
 
