@@ -9,5 +9,5 @@ cargo run --quiet --package cuprof -- export sampled.cuprof --from 4733ms --to 4
 
 flags=(--headless --disable-background-networking --hide-scrollbars --user-data-dir="$scratch/profile")
 ((EUID != 0)) || flags+=(--no-sandbox)
-chromium "${flags[@]}" --window-size=1200,520 --virtual-time-budget=5000 \
+chromium "${flags[@]}" --window-size=1200,522 --virtual-time-budget=5000 \
     --screenshot=../../book/src/pictures/cuprof-page.png "file://$scratch/page.html"

@@ -31,6 +31,7 @@ pub struct Invitation {
 pub struct Measuring {
     pub metrics: Vec<String>,
     pub kernel: Option<String>,
+    pub skip: Option<String>,
     pub launch_limit: u32,
     pub collectives: bool,
 }

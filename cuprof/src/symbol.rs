@@ -9,7 +9,7 @@ use regex_lite::Regex;
 /// NCCL's kernels mostly wait for other ranks. Their names may be mangled.
 pub fn is_nccl(symbol: &str) -> bool {
     let name = symbol.strip_prefix("_Z").unwrap_or(symbol);
-    name.trim_start_matches(|it: char| it.is_ascii_digit())
+    name.trim_start_matches(|it: char| it.is_ascii_digit() || matches!(it, 'L' | 'N'))
         .starts_with("nccl")
 }
 

@@ -7,6 +7,11 @@ pub fn time(nanoseconds: u64) -> String {
     }
 }
 
+/// Since the start, exactly enough to be found on a timeline.
+pub fn moment(nanoseconds: u64) -> String {
+    format!("{:.4} s", nanoseconds as f64 / 1e9)
+}
+
 pub fn bytes(bytes: u64) -> String {
     match bytes {
         ..1024 => format!("{bytes} B"),

@@ -43,12 +43,18 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<ExitCode> {
     let read = |path: &PathBuf| -> Result<Report> {
         let report = report::report(slice::from_ref(path), &args.filter);
-        let report = report.with_context(|| format!("cannot compare {path:?}"))?;
+        let mut report = report.with_context(|| format!("cannot compare {path:?}"))?;
         // A run that was cut short would pass for a faster one.
+        if let Some(status) = report.recordings[0].exit_status.filter(|&it| it != 0) {
+            report.complete = false;
+            report
+                .warnings
+                .push(format!("its command failed, with exit status {status}"));
+        }
         let has_times = report.kernels.iter().any(|it| it.total_ns > 0);
         ensure!(
             args.fail_above.is_none() || report.complete && has_times,
-            "--fail-above needs whole recordings that have kernels, and {path:?} is not one{}",
+            "--fail-above needs recordings of whole runs that have kernels, and {path:?} is not one{}",
             String::from_iter(report.warnings.iter().map(|it| format!("\n{it}")))
         );
         Ok(report)

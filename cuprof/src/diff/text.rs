@@ -41,7 +41,9 @@ fn kernel(row: &Change) -> [Cell; 6] {
         Cell::text(match (row.before, row.after, row.change_percent) {
             (None, ..) => "new".into(),
             (_, None, _) => "gone".into(),
-            (.., percent) => percent.map_or("-".into(), |it| format!("{it:+.1}%")),
+            (.., None) => "-".into(),
+            (.., Some(percent)) if percent.abs() < 0.05 => "0.0%".into(),
+            (.., Some(percent)) => format!("{percent:+.1}%"),
         }),
         Cell::text(if row.fails { "FAIL" } else { "" }),
         Cell::text(&row.name),
@@ -70,11 +72,17 @@ fn times(row: &Change, time_of: fn(Side) -> Option<u64>) -> [Cell; 2] {
 fn verdict(comparison: &Comparison) -> Option<String> {
     let check = comparison.check?;
     let (limit, floor) = (check.fail_above_percent, check.ignore_below_percent);
-    let outcome = match comparison.fails {
-        true => "Failed: what is marked",
-        false => "Passed: nothing",
+    let rows = comparison.kernels.iter().chain(&comparison.ranges);
+    let outcome = match rows
+        .chain([&comparison.total])
+        .filter(|it| it.fails)
+        .count()
+    {
+        0 => "Passed: no row".into(),
+        1 => "Failed: 1 row".into(),
+        count => format!("Failed: {count} rows"),
     };
     Some(format!(
-        "{outcome} grew by over {limit}% of its GPU time and by {floor}% of all kernels'.\n"
+        "{outcome} grew by more than {limit}%. Growth of under {floor}% of all kernels' time is ignored.\n"
     ))
 }

@@ -1,7 +1,7 @@
 //! Where an export goes. A file gets its name only when it is whole, since viewers open a cut one
 //! without a word.
 
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Stdout, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use tempfile::NamedTempFile;
 
 use crate::format::is_recording;
+use crate::os::signals;
 
 #[derive(Debug)]
 pub enum Destination {
@@ -37,11 +38,23 @@ impl Destination {
             );
             ensure!(may_replace, "it exists. Add --force to replace it");
         }
+        let (folder, name) = (
+            path.with_file_name("."),
+            path.as_os_str().as_encoded_bytes(),
+        );
+        ensure!(
+            !name.ends_with(b"/"),
+            "it has to name a file, and not a folder"
+        );
+        ensure!(folder.is_dir(), "its folder does not exist");
         let mut builder = tempfile::Builder::new();
         builder.prefix("cuprof-export-").suffix(".partial");
         builder.permissions(Permissions::from_mode(0o666));
+        let partial = builder.tempfile_in(folder)?;
+        let place = partial.path().to_owned();
+        signals::before_dying(move || drop(fs::remove_file(place)))?;
         Ok(Self::File {
-            partial: builder.tempfile_in(path.with_file_name("."))?,
+            partial,
             path: path.into(),
             may_replace,
         })
@@ -65,9 +78,9 @@ impl Destination {
             return Ok(None);
         };
         let file = match may_replace {
-            true => partial.persist(path)?,
-            false => partial.persist_noclobber(path)?,
+            true => partial.persist(path),
+            false => partial.persist_noclobber(path),
         };
-        Ok(Some(file.metadata()?.len()))
+        Ok(Some(file.map_err(io::Error::from)?.metadata()?.len()))
     }
 }

@@ -39,6 +39,8 @@ pub enum Item<'a> {
         /// What the process has there afterwards.
         level: u64,
     },
+    /// What the process has there, after changes that were left out.
+    Level(Place, u64),
     Sample(&'a Counts),
 }
 // ANCHOR_END: sink

@@ -14,11 +14,11 @@ mod table;
 mod timeline;
 mod walk;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::report::model::Report;
 use crate::scan::Filter;
@@ -73,6 +73,14 @@ impl Format {
         }
     }
 
+    fn is_binary(self) -> bool {
+        matches!(self, Self::Perfetto | Self::Parquet)
+    }
+
+    fn is_timeline(self) -> bool {
+        !matches!(self, Self::Csv | Self::Parquet)
+    }
+
     /// How many events its usual reader can be trusted with, and what happens beyond that.
     fn limit(self) -> Option<(u64, &'static str)> {
         match self {
@@ -90,6 +98,10 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     let format = args.format.or(Format::of(path)).with_context(|| {
         format!("{path:?} does not say what to write: give --format perfetto, chrome, csv, parquet or html")
     })?;
+    ensure!(
+        !(path == Path::new("-") && format.is_binary() && io::stdout().is_terminal()),
+        "this format is not for a terminal: give -o a file, or a pipe to write to"
+    );
     let mut destination =
         Destination::open(path, args.force).with_context(|| format!("cannot create {path:?}"))?;
     // This finds what is wrong with the request before anything is written.
@@ -106,6 +118,12 @@ pub fn main(args: &Args) -> Result<ExitCode> {
 
     for warning in &report.warnings {
         say(format_args!("warning: {warning}"));
+    }
+    if format.is_timeline() && args.files.len() > 1 && args.filter.from.or(args.filter.to).is_some()
+    {
+        say(
+            "warning: --from and --to count from each file's own start, and the timeline from the earliest",
+        );
     }
     if let Some((limit, trouble)) = format.limit().filter(|&(limit, _)| events > limit) {
         say(format_args!(

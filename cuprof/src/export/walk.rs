@@ -1,14 +1,14 @@
 //! From recordings to the items that the user chose.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::Result;
 
 use super::item::{Item, Job, Launch, Origin, Range, Sink};
-use crate::format::{Allocation, Call, Counts, Detail, Event, Recording, Task, Work};
+use crate::format::{Allocation, Call, Counts, Detail, Event, Place, Recording, Task, Work};
 use crate::scan::ranges::{self, OpenRanges};
 use crate::scan::rows::{MAX_ROWS, Recent};
 use crate::scan::{Filter, MAX_LAUNCHES, MAX_MEASUREMENTS, Memory, Part, Progress, Sampled};
@@ -79,6 +79,8 @@ struct Walk<'a> {
     counts: Recent<u32, Counts, MAX_MEASUREMENTS>,
     kernel_names: Recent<u32, Rc<str>, MAX_ROWS>,
     memory: Memory,
+    /// The places whose latest change was left out.
+    stale_levels: BTreeSet<Place>,
 }
 
 impl<'a> Walk<'a> {
@@ -95,11 +97,20 @@ impl<'a> Walk<'a> {
             counts: Recent::default(),
             kernel_names: Recent::default(),
             memory: Memory::default(),
+            stale_levels: BTreeSet::new(),
         }
     }
 
     fn add(&mut self, event: &Event) -> Result<()> {
         self.follow_ranges(event)?;
+        // Work comes a little out of order, and a counter's values must not.
+        let is_work = matches!(event.detail, Detail::Work(_));
+        if !self.stale_levels.is_empty() && !is_work && self.part.has(event.start) {
+            while let Some(place) = self.stale_levels.pop_first() {
+                let item = Item::Level(place, self.memory.level(place));
+                self.sink.add(self.origin, event, item)?;
+            }
+        }
         match &event.detail {
             Detail::Call(call) => self.add_call(event, *call),
             Detail::Work(work) => self.add_work(event, *work),
@@ -199,7 +210,7 @@ impl<'a> Walk<'a> {
             Task::Copy { direction, .. } => (direction.name(), None),
             Task::Memset { .. } => ("memset", None),
         };
-        self.count += 1;
+        self.count += 1 + counts.map_or(0, |it| self.origin.process.readings(it).count() as u64);
         let job = Job {
             work,
             name,
@@ -220,10 +231,11 @@ impl<'a> Walk<'a> {
             bytes: allocation.bytes,
             level: self.memory.level(allocation.place),
         };
-        match self.part.has(event.start) {
-            true => self.emit(event, item),
-            false => Ok(()),
+        if !self.part.has(event.start) {
+            self.stale_levels.insert(allocation.place);
+            return Ok(());
         }
+        self.emit(event, item)
     }
 
     fn finish(mut self, sampled: &mut Sampled) -> Result<u64> {

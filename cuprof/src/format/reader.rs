@@ -132,6 +132,11 @@ impl Recording {
         Ok(recording)
     }
 
+    /// Whether `--metrics` was given.
+    pub fn measures(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.measures)
+    }
+
     pub fn has_too_many_names(&self) -> bool {
         self.names.is_full()
     }

@@ -4,18 +4,20 @@ use std::collections::HashMap;
 use std::ffi::CString;
 
 use anyhow::Result;
+use cupti_safe::ContextId;
 use cupti_safe::callback::LaunchArguments;
 use regex_lite::Regex;
 
 use crate::link::Measuring;
 use crate::symbol;
 
-/// A GPU, a grid and a block.
-type Size = (u8, [u32; 3], [u32; 3]);
+/// A context, a grid and a block.
+type Size = (ContextId, [u32; 3], [u32; 3]);
 
 #[derive(Debug)]
 pub struct Chooser {
-    pattern: Option<Regex>,
+    wanted: Option<Regex>,
+    unwanted: Option<Regex>,
     takes_collectives: bool,
     limit: u32,
     /// How often each kernel has been measured at each size. `None` for one that is not wanted.
@@ -25,7 +27,8 @@ pub struct Chooser {
 impl Chooser {
     pub fn new(wishes: &Measuring) -> Result<Self> {
         Ok(Self {
-            pattern: wishes.kernel.as_deref().map(Regex::new).transpose()?,
+            wanted: wishes.kernel.as_deref().map(Regex::new).transpose()?,
+            unwanted: wishes.skip.as_deref().map(Regex::new).transpose()?,
             takes_collectives: wishes.collectives,
             limit: wishes.launch_limit,
             kernels: HashMap::new(),
@@ -34,7 +37,7 @@ impl Chooser {
 
     /// A launch that it wants counts toward the limit. One kernel often serves tiny tensors and
     /// huge ones, so each size has a limit of its own.
-    pub fn wants(&mut self, device: u8, launch: &LaunchArguments) -> bool {
+    pub fn wants(&mut self, context: ContextId, launch: &LaunchArguments) -> bool {
         let name = launch.name().mangled();
         if !self.kernels.contains_key(name) {
             let sizes = self.matches(&name.to_string_lossy()).then(HashMap::new);
@@ -43,18 +46,18 @@ impl Chooser {
         let Some(Some(sizes)) = self.kernels.get_mut(name) else {
             return false;
         };
-        let size = (device, launch.grid().into(), launch.block().into());
+        let size = (context, launch.grid().into(), launch.block().into());
         let count = sizes.entry(size).or_default();
         *count = count.saturating_add(1);
         *count <= self.limit
     }
 
-    /// The pattern may have been written for any form of the name that the report shows.
+    /// A pattern may have been written for any form of the name that the report shows.
     fn matches(&self, symbol: &str) -> bool {
-        let is_named = self.pattern.as_ref().is_none_or(|pattern| {
-            let (name, declaration) = symbol::readable(symbol);
-            [&name, &declaration].iter().any(|it| pattern.is_match(it))
-        });
-        is_named && (self.takes_collectives || !symbol::is_nccl(symbol))
+        let (name, declaration) = symbol::readable(symbol);
+        let is_match = |pattern: &Regex| pattern.is_match(&name) || pattern.is_match(&declaration);
+        self.wanted.as_ref().is_none_or(is_match)
+            && !self.unwanted.as_ref().is_some_and(is_match)
+            && (self.takes_collectives || !symbol::is_nccl(symbol))
     }
 }

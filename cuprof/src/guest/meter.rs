@@ -3,18 +3,18 @@
 //! CUPTI runs such a kernel alone, and once for each pass, inside its launch call. Between those
 //! launches the profiler is paused, and the program is traced as usual.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::mem;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
-use cupti_safe::callback::{Arguments, Call, Callbacks, LaunchArguments};
+use cupti_safe::callback::{Arguments, Call, Callbacks};
 use cupti_safe::range_profiler::RangeProfiler;
-use cupti_safe::{ContextId, Error, Functions};
+use cupti_safe::{Context, Error, Functions};
 
 use super::chooser::Chooser;
 use super::connection::Connection;
+use super::gate::{Gate, Pass};
 use super::lock;
 use super::translator::{Translator, ordinal};
 use crate::clock::Clock;
@@ -29,11 +29,17 @@ const LAUNCHES: [&str; 4] = [
     "cuLaunchCooperativeKernel",
     "cuGraphLaunch",
 ];
-const CAPTURES: [&str; 3] = [
+/// Not every CUPTI knows the last three.
+const CAPTURES: [&str; 6] = [
     "cuStreamBeginCapture",
     "cuStreamBeginCaptureToGraph",
     "cuStreamEndCapture",
+    "cuStreamBeginRecaptureToGraph",
+    "cuStreamBeginCaptureToCig",
+    "cuStreamEndCaptureToCig",
 ];
+/// `CUDA_ERROR_ILLEGAL_STATE`. An end that fails in any other way still ends its capture.
+const NOT_CAPTURING: u32 = 401;
 
 #[derive(Debug)]
 pub struct Meter {
@@ -41,33 +47,23 @@ pub struct Meter {
     clock: Clock,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
-    chooser: Mutex<Chooser>,
-    is_on: AtomicBool,
-    /// How many streams are being captured into graphs. Waiting for the GPU would spoil those.
-    captures: AtomicU32,
-    gpus: Mutex<Gpus>,
+    gate: Gate,
+    state: Mutex<State>,
 }
 
-#[derive(Debug, Default)]
-struct Gpus {
-    by_device: BTreeMap<u8, &'static Mutex<Gpu>>,
-    by_context: HashMap<ContextId, &'static Mutex<Gpu>>,
+#[derive(Debug)]
+struct State {
+    is_on: bool,
+    chooser: Chooser,
+    /// Each GPU's, between its measurements.
+    paused: HashMap<u8, RangeProfiler>,
+    failed: HashSet<u8>,
 }
 
-/// Each launch holds its GPU's lock from entry to exit, so that no other gets into a measurement.
-/// With one lock for all GPUs, a collective could wait for a launch that waits for the lock.
-#[derive(Debug, Default)]
-struct Gpu {
+/// A launch that is being measured.
+struct Measurement {
     device: u8,
-    /// The counters serve one context at a time.
-    profiler: Option<RangeProfiler>,
-    has_failed: bool,
-}
-
-/// A launch that is under way.
-struct Turn {
-    gpu: MutexGuard<'static, Gpu>,
-    is_measured: bool,
+    profiler: RangeProfiler,
 }
 
 impl Meter {
@@ -84,114 +80,118 @@ impl Meter {
             clock,
             connection,
             translator,
-            chooser: Mutex::new(Chooser::new(wishes)?),
-            is_on: AtomicBool::new(false),
-            captures: AtomicU32::new(0),
-            gpus: Mutex::default(),
+            gate: Gate::default(),
+            state: Mutex::new(State {
+                is_on: false,
+                chooser: Chooser::new(wishes)?,
+                paused: HashMap::new(),
+                failed: HashSet::new(),
+            }),
         }));
-        let callbacks = Callbacks::builder()
-            .on_call(
-                Functions::named(LAUNCHES),
-                |call| meter.on_entry(call),
-                |call, turn| turn.map_or((), |turn| meter.on_exit(call, turn)),
-            )
-            .on_call(
-                Functions::named(CAPTURES),
-                |_| {},
-                |call, ()| meter.count_captures(call),
-            );
+        for name in CAPTURES {
+            meter.watch_captures(name)?;
+        }
+        let callbacks = Callbacks::builder().on_call(
+            Functions::named(LAUNCHES) | Functions::copies() | Functions::memsets(),
+            |call| meter.on_entry(call),
+            |call, (_pass, measurement)| measurement.map_or((), |it| meter.on_exit(call, it)),
+        );
         mem::forget(callbacks.start()?);
         Ok(meter)
     }
 
-    pub fn switch_on(&self) {
-        self.is_on.store(true, SeqCst);
+    fn watch_captures(&'static self, function: &str) -> Result<()> {
+        let begins = function.contains("Begin");
+        let on_entry = move |_: &Call| begins.then(|| self.gate.begin_capture());
+        let on_exit = move |call: &Call, _| match (begins, call.return_code()) {
+            (true, Some(0)) | (false, Some(NOT_CAPTURING)) => {}
+            _ => {
+                self.gate.end_capture();
+                self.release_if_off();
+            }
+        };
+        let callbacks =
+            Callbacks::builder().on_call(Functions::named([function]), on_entry, on_exit);
+        match callbacks.start() {
+            Err(Error::UnknownFunction { .. }) => Ok(()),
+            started => Ok(started.map(mem::forget)?),
+        }
     }
 
-    /// Gives the counters back. A launch that is under way may never return, so it is left to
-    /// do that itself.
+    /// A trace cannot start while a kernel is measured, so this takes the starting of one.
+    pub fn switch_on_after<T>(&self, start_trace: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.gate.await_measurements();
+        start_trace().inspect(|_| lock(&self.state).is_on = true)
+    }
+
+    /// A launch that is under way may never return, so it is left to give its counters back itself.
     pub fn switch_off(&self) {
-        self.is_on.store(false, SeqCst);
-        let gpus = lock(&self.gpus).by_device.clone();
-        for mut gpu in gpus.values().filter_map(|gpu| gpu.try_lock().ok()) {
-            gpu.profiler = None;
-        }
+        lock(&self.state).is_on = false;
+        self.release_if_off();
+    }
+
+    fn release_if_off(&self) {
+        let mut state = lock(&self.state);
+        let released =
+            (!state.is_on && !self.gate.has_captures()).then(|| mem::take(&mut state.paused));
+        // Ending a profiler takes CUPTI's locks, which a launch may hold while it waits for ours.
+        drop(state);
+        drop(released);
     }
 
     // ANCHOR: measure
-    fn on_entry(&self, call: &Call) -> Option<Turn> {
-        let launch = match call.arguments() {
-            Some(Arguments::Launch(launch)) => Some(launch),
-            _ => None, // A graph cannot be measured kernel by kernel.
+    fn on_entry(&self, call: &Call) -> (Option<Pass<'_>>, Option<Measurement>) {
+        let Some(id) = call.context_id() else {
+            return (None, None);
         };
-        let mut gpu = lock(self.gpu_of(call.context_id()?, launch)?);
-        let may_measure = self.is_on.load(SeqCst) && self.captures.load(SeqCst) == 0;
-        let mut is_measured = false;
-        if let Some(launch) = launch.filter(|_| may_measure && !gpu.has_failed)
-            && lock(&self.chooser).wants(gpu.device, &launch)
+        if let Some((context, device)) = self.choose(call)
+            && let Some(pass) = self.gate.enter_alone(id, device)
+            && let Some(profiler) = self.or_give_up(device, self.resume(context, device))
         {
-            let resumed = self.resume(&mut gpu, call, launch);
-            is_measured = self.or_give_up(resumed, &mut gpu).is_some();
-        }
-        if is_measured {
             (lock(&self.translator).replays).expect(call.correlation_id().get());
+            return (Some(pass), Some(Measurement { device, profiler }));
         }
-        Some(Turn { gpu, is_measured })
+        (self.gate.enter(id), None)
     }
 
-    fn on_exit(
-        &self,
-        call: &Call,
-        Turn {
-            mut gpu,
-            is_measured,
-        }: Turn,
-    ) {
-        if is_measured {
-            let counts = self.or_give_up(gpu.pause(), &mut gpu).flatten();
-            self.send(call.correlation_id().get(), counts);
+    fn on_exit(&self, call: &Call, mut measurement: Measurement) {
+        let counts = self.or_give_up(measurement.device, measurement.pause(call));
+        if counts.is_some() {
+            (lock(&self.state).paused).insert(measurement.device, measurement.profiler);
+            self.release_if_off();
         }
-        if !self.is_on.load(SeqCst) {
-            gpu.profiler = None;
-        }
+        self.send(call.correlation_id().get(), counts.flatten());
     }
     // ANCHOR_END: measure
 
-    /// `None` if it has no counters that a launch could disturb.
-    fn gpu_of(
-        &self,
-        context: ContextId,
-        launch: Option<LaunchArguments>,
-    ) -> Option<&'static Mutex<Gpu>> {
-        if let Some(&known) = lock(&self.gpus).by_context.get(&context) {
-            return Some(known);
+    /// The context and the GPU of a launch that is to be measured.
+    fn choose(&self, call: &Call) -> Option<(Context, u8)> {
+        let Some(Arguments::Launch(launch)) = call.arguments() else {
+            return None; // A graph cannot be measured kernel by kernel.
+        };
+        let mut state = lock(&self.state);
+        let may_measure = state.is_on && !self.gate.has_captures();
+        if !(may_measure && state.chooser.wants(call.context_id()?, &launch)) {
+            return None;
         }
-        let device = ordinal(launch?.context().ok()?.device_id().ok()?);
-        let mut gpus = lock(&self.gpus);
-        let gpu = *gpus.by_device.entry(device).or_insert_with(|| {
-            let gpu = Gpu {
-                device,
-                ..Gpu::default()
-            };
-            Box::leak(Box::new(Mutex::new(gpu)))
-        });
-        gpus.by_context.insert(context, gpu);
-        Some(gpu)
+        drop(state);
+        let context = launch.context().ok()?;
+        let device = ordinal(context.device_id().ok()?);
+        (!lock(&self.state).failed.contains(&device)).then_some((context, device))
     }
 
-    fn resume(&self, gpu: &mut Gpu, call: &Call, launch: LaunchArguments) -> Result<()> {
-        if let Some(profiler) = &mut gpu.profiler
-            && Some(profiler.context_id()) == call.context_id()
-        {
-            return Ok(profiler.resume()?);
+    /// A GPU's counters serve one context at a time.
+    fn resume(&self, context: Context, device: u8) -> Result<RangeProfiler> {
+        let (id, paused) = (context.id()?, lock(&self.state).paused.remove(&device));
+        if let Some(mut profiler) = paused.filter(|it| it.context_id() == id) {
+            profiler.resume()?;
+            return Ok(profiler);
         }
-        gpu.profiler = None;
-        let builder = RangeProfiler::builder(launch.context()?).metrics(&self.metrics);
+        let builder = RangeProfiler::builder(context).metrics(&self.metrics);
         let profiler = signals::blocked_during(|| builder.max_ranges(1).start())?;
-        let metrics = Metrics::of(gpu.device, profiler.plan());
+        let metrics = Metrics::of(device, profiler.plan());
         self.connection.note(Note::Metrics(metrics));
-        gpu.profiler = Some(profiler);
-        Ok(())
+        Ok(profiler)
     }
 
     /// The kernel seems to have run once, at the end of its launch call.
@@ -210,31 +210,23 @@ impl Meter {
         self.connection.send(Contents::Events(events));
     }
 
-    fn or_give_up<T>(&self, result: Result<T>, gpu: &mut Gpu) -> Option<T> {
-        if let Err(error) = &result {
-            (gpu.profiler, gpu.has_failed) = (None, true);
-            let problem = format!("GPU {} is not measured from here on: {error}", gpu.device);
+    fn or_give_up<T>(&self, device: u8, result: Result<T>) -> Option<T> {
+        if let Err(error) = &result
+            && lock(&self.state).failed.insert(device)
+        {
+            let problem = format!("GPU {device} is not measured from here on: {error}");
             self.connection.complain(problem);
         }
         result.ok()
     }
-
-    fn count_captures(&self, call: &Call) {
-        // An end that fails still ends a capture, if there is one.
-        let change = |count: u32| match (call.name(), call.return_code()) {
-            ("cuStreamEndCapture", _) => count.checked_sub(1),
-            (_, code) => (code == Some(0)).then_some(count + 1),
-        };
-        let _ = self.captures.fetch_update(SeqCst, SeqCst, change);
-    }
 }
 
-impl Gpu {
+impl Measurement {
     /// `None` if the launch failed, and so ran no kernel.
-    fn pause(&mut self) -> Result<Option<Counts>> {
-        let profile = match self.profiler.as_mut().map(RangeProfiler::pause) {
-            None | Some(Err(Error::NoRanges)) => return Ok(None),
-            Some(profile) => profile?,
+    fn pause(&mut self, call: &Call) -> Result<Option<Counts>> {
+        let profile = match self.profiler.pause() {
+            Err(Error::NoRanges) if call.return_code() != Some(0) => return Ok(None),
+            profile => profile?,
         };
         ensure!(
             profile.dropped_ranges() == 0,

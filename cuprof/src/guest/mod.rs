@@ -5,6 +5,7 @@
 
 mod chooser;
 mod connection;
+mod gate;
 mod meter;
 pub mod ranges;
 mod recorder;

@@ -57,6 +57,18 @@ impl Replays {
             _ => None,
         }
     }
+
+    /// The kernels that are still being measured as the trace ends.
+    pub fn give_up(&mut self) -> Vec<Event> {
+        let waiting = self.0.drain().filter_map(|(_, replay)| match replay {
+            Replay::Traced(event) => Some(Event {
+                duration: None,
+                ..event
+            }),
+            _ => None,
+        });
+        waiting.collect()
+    }
 }
 
 #[cfg(test)]
@@ -94,5 +106,9 @@ mod tests {
         let second = replays.traced(kernel(2, 5, Some(999)));
         assert_eq!(second, Some(kernel(2, 200, Some(8))));
         assert!(replays.0.is_empty());
+
+        replays.expect(4);
+        assert_eq!(replays.traced(kernel(4, 5, Some(999))), None);
+        assert_eq!(replays.give_up(), [kernel(4, 5, None)]);
     }
 }

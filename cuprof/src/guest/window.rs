@@ -59,12 +59,14 @@ impl Window {
             ApiDetail::All => builder.kinds([Kind::DriverApi, Kind::RuntimeApi]),
         };
         let (clock, for_handler) = (invitation.clock, translator.clone());
-        let trace = builder.stream(move |batch| lock(&for_handler).send(batch))?;
+        let start = || Ok(builder.stream(move |batch| lock(&for_handler).send(batch))?);
+        let trace = match meter {
+            Some(meter) => meter.switch_on_after(start)?,
+            None => start()?,
+        };
         // ANCHOR_END: open
         connection.note(Note::WindowStart { time: clock.now() });
         ranges::with(Ranges::resume);
-        // Only now, since a trace cannot start while a kernel is measured.
-        meter.inspect(|it| it.switch_on());
         Ok(Self {
             trace,
             clock,
@@ -95,6 +97,8 @@ impl Window {
         let time = self.clock.now();
         let was_taken = self.trace.reclaim()?;
         let loss = self.trace.finish()?.loss();
+        let unfinished = lock(&self.translator).replays.give_up();
+        self.connection.send(Contents::Events(unfinished));
         let is_echo_lost = std::mem::take(&mut lock(&self.translator).awaits_echo);
         let was_taken = was_taken || is_echo_lost && loss.dropped() == Some(0);
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::libc;
-use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
 /// Threads that `work` starts inherit the mask, and so never take the program's signals.
 pub fn blocked_during<T>(work: impl FnOnce() -> T) -> T {
@@ -77,4 +77,18 @@ pub fn die_of(signal: c_int) {
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
         libc::raise(signal);
     }
+}
+
+/// Runs `clean_up` if a signal asks us to end, and then ends. Call it before any thread starts.
+pub fn before_dying(clean_up: impl FnOnce() + Send + 'static) -> nix::Result<()> {
+    let asking = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM].into_iter();
+    let fatal = SigSet::from_iter(asking.filter(|&it| handler_of(it as c_int) == libc::SIG_DFL));
+    fatal.thread_block()?;
+    std::thread::spawn(move || {
+        if let Ok(signal) = fatal.wait() {
+            clean_up();
+            die_of(signal as c_int);
+        }
+    });
+    Ok(())
 }

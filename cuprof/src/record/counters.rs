@@ -14,18 +14,21 @@ use crate::terminal::say;
 use crate::{bound, clock};
 
 const WARNING: &str = "--metrics runs each measured kernel alone and several times, so the program is slow and its timeline is distorted\n\
-    A kernel that waits for another then hangs. Choose kernels with --kernel; ";
+    A kernel that waits for another then hangs. Choose kernels with --kernel or --skip. ";
 
 #[derive(clap::Args, Debug, Default)]
 #[command(next_help_heading = "Counters")]
 pub struct CounterArgs {
     /// Read these counters for each kernel, and say what bounds it: metrics, nvprof's names, or
     /// the sets memory, compute and occupancy
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, value_name = "LIST", value_parser = list)]
     metrics: Vec<String>,
     /// Measure only kernels with a match in their name or declaration
     #[arg(long, value_name = "REGEX", requires = "metrics")]
     kernel: Option<Regex>,
+    /// Do not measure kernels with such a match
+    #[arg(long, value_name = "REGEX", requires = "metrics")]
+    skip: Option<Regex>,
     /// Measure the first so many launches of each kernel at each size of grid and block
     #[arg(long, value_name = "COUNT", requires = "metrics", default_value_t = 3)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
@@ -34,7 +37,7 @@ pub struct CounterArgs {
     #[arg(long, requires = "metrics")]
     collectives: bool,
     /// Sample these counters over time on every visible GPU. Kernels run as usual
-    #[arg(long, value_name = "LIST", conflicts_with = "metrics")]
+    #[arg(long, value_name = "LIST", value_parser = list, conflicts_with = "metrics")]
     sample: Vec<String>,
     /// The time between samples
     #[arg(long, value_name = "TIME", requires = "sample", default_value = "1ms")]
@@ -64,6 +67,7 @@ impl CounterArgs {
         Ok(Some(Measuring {
             metrics: [&always[..], &self.metrics].concat(),
             kernel: self.kernel.as_ref().map(Regex::to_string),
+            skip: self.skip.as_ref().map(Regex::to_string),
             launch_limit: self.launch_limit,
             collectives: self.collectives,
         }))
@@ -76,6 +80,13 @@ impl CounterArgs {
         GpuSampler::start_all(&self.sample, Duration::from_nanos(self.sample_interval))
             .context("cannot use --sample, so the command was not started")
     }
+}
+
+fn list(text: &str) -> Result<String, &'static str> {
+    let has_name = text.contains(char::is_alphanumeric);
+    has_name
+        .then(|| text.into())
+        .ok_or("name a metric or a set, such as memory")
 }
 
 fn check(metrics: &[String]) -> cupti_safe::Result<()> {

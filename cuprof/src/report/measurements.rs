@@ -31,6 +31,8 @@ pub struct Measurements {
     /// Each metric's unit.
     metrics: Rows<Option<String>>,
     values: usize,
+    /// Whether a launch may yet get counters, from a later one of its kernel and size.
+    pub are_expected: bool,
 }
 
 impl Measurements {
@@ -43,7 +45,7 @@ impl Measurements {
         readings: impl Iterator<Item = (&'a Metric, Option<f64>)>,
     ) {
         let key = (row, kernel.grid, kernel.block);
-        let is_full = self.rows.len() >= MAX_ROWS || self.values >= MAX_VALUES;
+        let is_full = self.rows.len() >= 2 * MAX_ROWS || self.values >= MAX_VALUES;
         if is_full && !self.rows.contains_key(&key) {
             return;
         }
@@ -59,7 +61,11 @@ impl Measurements {
 
     /// One that is in the report's part.
     pub fn add_launch(&mut self, row: usize, kernel: &Kernel, duration: Option<u64>) {
-        if let Some(row) = self.rows.get_mut(&(row, kernel.grid, kernel.block)) {
+        let key = (row, kernel.grid, kernel.block);
+        if self.are_expected && self.rows.len() < MAX_ROWS {
+            self.rows.entry(key).or_default();
+        }
+        if let Some(row) = self.rows.get_mut(&key) {
             row.count += 1;
             add(&mut row.total, duration.unwrap_or(0));
         }
@@ -68,7 +74,10 @@ impl Measurements {
     /// By their total time.
     pub fn finish(self, kernels: &Kernels) -> Vec<Measurement> {
         let metrics = self.metrics.into_rows();
-        let launched = self.rows.into_iter().filter(|(_, row)| row.count > 0);
+        let launched = self
+            .rows
+            .into_iter()
+            .filter(|(_, row)| row.count > 0 && row.measured > 0);
         let mut rows = Vec::from_iter(launched.map(|((kernel, grid, block), row)| {
             let readings = Vec::from_iter(row.means.iter().map(|(&index, mean)| Reading {
                 name: metrics[index].0.clone(),

@@ -77,7 +77,7 @@ fn gaps(report: &Report) -> Table {
         let call = gap.call.as_ref().zip(gap.call_ns);
         [
             process(report, gap.process),
-            Cell::time(gap.start_ns),
+            Cell::number(gap.start_ns as f64, units::moment(gap.start_ns)),
             Cell::time(gap.duration_ns),
             Cell::of(call, |(name, ns)| {
                 Cell::text(format!("{name}, {}", time(ns)))

@@ -57,14 +57,11 @@ pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
             .warnings
             .extend(why_empty(recording).map(|why| format!("{file:?} is empty: {why}")));
     }
-    let has_counters = recording
-        .processes
-        .values()
-        .any(|it| !it.metrics.is_empty());
-    if recording.run.as_ref().is_some_and(|run| run.measures) && !has_counters {
+    let is_explained = |it: &Process| !it.metrics.is_empty() || !it.problems.is_empty();
+    if recording.measures() && !recording.processes.values().any(is_explained) {
         report.warnings.push(format!(
             "{file:?} has no counters, since no kernel was measured\n\
-             Those that --kernel does not match are skipped, as are NCCL's and those in graphs."
+             Check --kernel and --skip. NCCL's kernels are skipped, as are those in graphs."
         ));
     }
 

@@ -82,7 +82,11 @@ fn without_a_check_it_shows_the_largest_change_first() -> Result<()> {
 #[test]
 fn a_run_that_was_cut_short_does_not_pass_for_a_faster_one() -> Result<()> {
     let before = recorded(USUAL)?;
-    for (script, why) in [("launch 1 large 9 raise 9", "killed"), ("", "no work")] {
+    for (script, why) in [
+        ("launch 1 large 9 raise 9", "killed"),
+        ("launch 1 large 9 exit 1", "exit status 1"),
+        ("", "no work"),
+    ] {
         let after = recorded(script)?;
         let mut diff = before.command()?;
         diff.arg("diff").args([before.file(), after.file()]);

@@ -63,6 +63,7 @@ fn it_warns_first_and_skips_collectives_unless_told() -> Result<()> {
     for (flags, names, advice) in [
         ("", json!(["add"]), "NCCL's are skipped"),
         ("--kernel .", json!(["add"]), "Choose kernels with --kernel"),
+        ("--collectives --skip All", json!(["add"]), "--skip"),
         ("--kernel ^add$", json!(["add"]), "alone and several times"),
         (r"--kernel float\*", json!(["add"]), "then hangs"),
         (
@@ -125,6 +126,34 @@ fn nothing_is_measured_during_a_capture_or_outside_a_window() -> Result<()> {
 }
 
 #[test]
+fn launches_before_the_first_measured_one_count_too() -> Result<()> {
+    let script = "init capture launch 5 a 9 end-capture launch 2 a 9";
+    let (_, report) = run(&[], BLOCKS, script)?;
+    assert_eq!(report.column("measurements", "count"), json!([7]));
+    assert_eq!(report.column("measurements", "measured"), json!([2]));
+    Ok(())
+}
+
+/// The program would hang if `releaser`, chosen or not, had to wait for `waiter`'s call to return.
+#[test]
+fn a_launch_that_waits_for_another_threads_is_not_stuck() -> Result<()> {
+    let script = "init launch-aside waiter sleep 300 launch 1 releaser 9 sleep 300 launch 1 last 9";
+    for flag in ["--kernel last", "--skip waiter"] {
+        let (_, report) = run(&[], &format!("{BLOCKS} {flag}"), script)?;
+        assert_eq!(report.column("measurements", "name"), json!(["last"]));
+        assert_eq!(report.rows("kernels").len(), 3);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_kernel_that_hangs_in_its_measurement_is_in_the_recording() -> Result<()> {
+    let (_, report) = run(&[], BLOCKS, "init launch-aside waiter sleep 500")?;
+    assert_eq!(report.row("kernels", "waiter")?["untimed"], 1);
+    Ok(())
+}
+
+#[test]
 fn what_cannot_work_is_said_before_the_program_starts() -> Result<()> {
     let forbidden = "FAKE_FAIL=cuptiPmSamplingSetConfig 35";
     for (variable, flags, why) in [
@@ -154,6 +183,7 @@ fn what_cannot_work_is_said_before_the_program_starts() -> Result<()> {
         ("--kernel a", "--metrics <LIST>"),
         ("--metrics a --kernel (", "--kernel <REGEX>"),
         ("--metrics a --launch-limit 0", "--launch-limit"),
+        ("--sample ,", "name a metric or a set"),
         ("--metrics a --sample b", "cannot be used with"),
     ] {
         let cuprof = Cuprof::new()?;
@@ -170,6 +200,7 @@ fn counters_that_fail_later_leave_the_trace() -> Result<()> {
         let busy = format!("program:FAKE_FAIL={function} 26");
         let (output, report) = run(&[&busy], BLOCKS, "init launch 5 a 9")?;
         report.assert_incomplete("GPU 0 is not measured from here on");
+        assert!(!report.to_string().contains("--kernel"), "{report}");
         assert_eq!(report.column("kernels", "count"), json!([5]));
         assert_contains(text(&output.stderr), "the recording will be incomplete");
     }

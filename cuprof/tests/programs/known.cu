@@ -1,8 +1,10 @@
 // Work whose counts and sizes are known beforehand. The first argument chooses which.
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include <cuda_profiler_api.h>
@@ -211,6 +213,50 @@ void collective() {
     finish();
 }
 
+// While one thread launches eight sizes of grid, others copy, capture and launch. It prints how often
+// that went wrong.
+void bystanders() {
+    int *number;
+    cudaMalloc(&number, sizeof(int));
+    ticks(1);
+    std::atomic<int> wrong = 0;
+    std::atomic<bool> isDone = false;
+    auto repeat = [&](auto work) {
+        return std::thread([&, work] {
+            cudaStream_t stream;
+            cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+            for (int round = 0; !isDone; round++, usleep(5000)) wrong += !work(stream, round);
+        });
+    };
+    std::thread others[] = {
+        repeat([&](cudaStream_t stream, int round) {
+            int back = -1;
+            cudaMemcpyAsync(number, &round, sizeof round, cudaMemcpyHostToDevice, stream);
+            usleep(2000);
+            cudaMemcpyAsync(&back, number, sizeof back, cudaMemcpyDeviceToHost, stream);
+            return back == round;
+        }),
+        repeat([](cudaStream_t stream, int) {
+            cudaGraph_t graph;
+            cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
+            tick<<<1, 32, 0, stream>>>();
+            usleep(500);
+            return cudaStreamEndCapture(stream, &graph) == cudaSuccess;
+        }),
+        repeat([](cudaStream_t stream, int) {
+            tick<<<1000, 32, 0, stream>>>();
+            return cudaGetLastError() == cudaSuccess;
+        }),
+    };
+    for (int i = 0; i < 40; i++, usleep(1300)) spin<<<1 + i % 8, 32>>>(10);
+    spin<<<1, 5000>>>(10);  // No block is so large.
+    wrong += cudaGetLastError() == cudaSuccess;
+    isDone = true;
+    for (auto &other : others) other.join();
+    finish();
+    printf("%d\n", wrong.load());
+}
+
 // Of its two kernels, the second takes `microseconds`.
 void pair(int microseconds) {
     float *values;
@@ -253,6 +299,7 @@ int main(int count, char **words) {
     else if (mode == "family") family();
     else if (mode == "arithmetic") arithmetic();
     else if (mode == "collective") collective();
+    else if (mode == "bystanders") bystanders();
     else if (mode == "pair") pair(atoi(words[2]));
     else return 2;
 }

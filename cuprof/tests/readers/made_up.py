@@ -8,7 +8,7 @@ HOSTILE_NAMES = [
     'a "quoted", name\\',
     "</script><img src=x onerror='document.title=1'><!--",
     "bell\a, line\nand \x1b[2J\x9b\u202e",
-    "not UTF-8: \ufffd",
+    "a;=1+1;b \ufffd",
     "=1+1",
     " +1+1",
     "-1+1",

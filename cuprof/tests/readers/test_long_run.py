@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 
 import duckdb
 import pytest
@@ -48,3 +49,15 @@ def test_a_window_of_it_opens_in_perfetto(cuprof, recording):
     trace = cuprof.export("perfetto", recording, "--from", "20s", "--to", "20.05s")
     kernels = "select count(*), min(ts) from slice where category = 'kernel'"
     assert query(trace, kernels) == [[(10_000, 20_000_003_500)]]
+
+
+def test_an_export_that_is_stopped_leaves_nothing(cuprof, recording):
+    export = subprocess.Popen(
+        cuprof.command("export", recording, "-o", cuprof.folder / "a.csv")
+    )
+    while export.poll() is None and not any(
+        it.stat().st_size for it in cuprof.folder.iterdir()
+    ):
+        time.sleep(0.05)
+    export.terminate()
+    assert (export.wait(), list(cuprof.folder.iterdir())) == (-15, [])

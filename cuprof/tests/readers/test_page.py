@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from made_up import HOSTILE_NAMES, hostile, long_run
+from made_up import HOSTILE_NAMES, Story, hostile, long_run
 from playwright.sync_api import expect, sync_playwright
 
 # The middle of the first track, and of the timeline's width.
@@ -142,6 +142,14 @@ def test_a_million_kernels_can_be_followed_down_to_one(cuprof, visit):
     expect(details).to_contain_text("kernel 5\n1.47 µs from 4.999998529 s")
     for fact in ["grid 10x2x1", "registers 64", "shared_bytes 1,024", "percent 50"]:
         expect(details).to_contain_text(fact)
+
+
+def test_an_arrow_leads_from_a_launch_to_its_kernel(cuprof, visit):
+    story = Story().launch(0, 10).kernel("kernel", 990, 1000)
+    page = visit(cuprof.export("html", story.save(cuprof.folder / "made.cuprof")))
+    shown(page)
+    # Between the two tracks, nothing else is drawn.
+    assert colours_of_row(page, FIRST_ROW + 11) > 1
 
 
 def test_names_stay_text(cuprof, visit):

@@ -102,24 +102,26 @@ def test_csv_has_no_control_character(cuprof):
     assert [name for (name,) in names] == [
         *HOSTILE_NAMES[:2],
         r"bell\u{7}, line\nand \u{1b}[2J\u{9b}\u{202e}",
-        HOSTILE_NAMES[3],
+        "a\\u{3b}=1+1\\u{3b}b \ufffd",
         *[f"'{name}" for name in HOSTILE_NAMES[4:]],
     ]
 
 
-def test_a_spreadsheet_runs_no_name(cuprof):
+@pytest.mark.parametrize("separator", ",;")
+def test_a_spreadsheet_runs_no_name(cuprof, separator):
     path = cuprof.export("csv", hostile(cuprof.folder / "made.cuprof"))
     # This one shows that the spreadsheet does run formulas.
     path.write_text(path.read_text() + '"=40+2"\n')
     profile = f"-env:UserInstallation=file://{cuprof.folder}/profile"
     convert = ["soffice", profile, "--headless", "--convert-to", "fods", path]
+    convert.append(f"--infilter=CSV:{ord(separator)},34,76")
     subprocess.run(convert, cwd=cuprof.folder, check=True)
 
     sheet = xml.parse(path.with_suffix(".fods"))
     formula = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}formula"
     formulas = [it.get(formula) for it in sheet.iterfind(f".//*[@{formula}]")]
     assert formulas == ["of:=40+2"]
-    assert "'=1+1" in sheet.getroot().itertext()
+    assert "'=1+1" in "".join(sheet.getroot().itertext())
 
 
 def test_the_book_names_every_column(cuprof):

@@ -102,6 +102,30 @@ def test_pytorchs_steps_have_their_tracks_ranges_and_arrows(cuprof, format):
 
 
 @both_formats
+def test_a_part_has_its_memory_and_marks_the_samples_left_out(cuprof, format):
+    part = ["sampled.cuprof", "--range", "large addition"]
+    memory, gaps = query(
+        cuprof.export(format, *part),
+        """select max(value) from counter join counter_track on counter_track.id = track_id
+           where name glob 'GPU 0 memory*'""",
+        "select count(*) from slice where category = 'gap'",
+    )
+    assert memory == [(cuprof.report(*part)["memory"][0]["peak_bytes"],)]
+    assert gaps == [(9,)]
+
+
+@both_formats
+def test_a_range_on_the_gpu_ends_with_its_own_work(cuprof, format):
+    story = Story()
+    for at, (name, *times) in enumerate([("a", 1000, 3000), ("b", 2000, 2500)]):
+        story.range(name, 100 * at, 100 * at + 50)
+        story.launch(100 * at + 10, 100 * at + 20).kernel(name, *times)
+    trace = cuprof.export(format, story.save(cuprof.folder / "made.cuprof"))
+    ranges = "select name, ts, ts + dur from slice where category = 'gpu_range'"
+    assert query(trace, ranges) == [[("a", 1000, 2000), ("b", 2000, 2500)]]
+
+
+@both_formats
 def test_a_graphs_launch_has_one_arrow(cuprof, format):
     trace = cuprof.export(format, "graph.cuprof")
     assert query(trace, "select count(*) from flow") == [[(100,)]]

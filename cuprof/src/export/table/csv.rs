@@ -29,7 +29,7 @@ impl<W: Write> Sheet for Csv<W> {
             Column::Flag(read) => read(row).map(|it| it.to_string()),
             Column::Ranges => row.ranges.map(|ranges| {
                 let names = serde_json::Value::from_iter(ranges.iter().map(|it| &*it.name));
-                escaped_json(&names.to_string())
+                escaped_json(&names.to_string()).replace(';', r"\u003b")
             }),
         });
         let written = self.0.write_record(cells.map(Option::unwrap_or_default));
@@ -47,7 +47,8 @@ impl<W: Write> Sheet for Csv<W> {
 /// A spreadsheet runs a cell that starts like a formula, even in quotes, but not one that starts
 /// with an apostrophe. One that has its own gets another, so that a script can take the first away.
 fn harmless(text: &str) -> String {
-    let text = escaped(text);
+    // In many countries, a semicolon starts a cell.
+    let text = escaped(text).replace(';', r"\u{3b}");
     match text.trim_start().starts_with(['=', '+', '-', '@', '\'']) {
         true => format!("'{text}"),
         false => text,

@@ -70,7 +70,7 @@ impl<S: Sheet> Sink for Rows<S> {
                 (row.value, row.unit) = (Some(level as f64), Some("byte"));
             }
             Item::Sample(counts) => return self.add_counts("sample", origin, counts, row),
-            Item::RangeStart(_) | Item::RangeLeftOut(_) => return Ok(()),
+            Item::RangeStart(_) | Item::RangeLeftOut(_) | Item::Level(..) => return Ok(()),
         }
         self.0.write(&row)
     }

@@ -66,6 +66,10 @@ impl Nest {
         self.open.remove(&(start, number))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty() && self.busy_until == 0 && self.others.first_free_at == 0
+    }
+
     /// Gives its lane.
     pub fn end_range(&mut self, start: u64, number: u64, end: u64) -> usize {
         let is_innermost = self.forget_range(start, number)

@@ -37,9 +37,8 @@ struct Process {
 #[derive(Debug, Default)]
 struct Stream {
     lanes: Lanes,
-    /// Those of its latest work, from the outermost, and since when its work has been in each.
-    ranges: Vec<(Rc<Range>, u64)>,
-    end: u64,
+    /// Those of its latest work, from the outermost, each with the start and the end of its work.
+    ranges: Vec<(Rc<Range>, u64, u64)>,
 }
 
 impl<C: Canvas> Painter<C> {
@@ -59,7 +58,7 @@ impl<C: Canvas> Painter<C> {
 
     pub fn end_process(&mut self) -> Result<()> {
         for key in Vec::from_iter(self.process.streams.keys().copied()) {
-            self.follow_ranges(key, &[], u64::MAX)?;
+            self.follow_ranges(key, &[], (u64::MAX, u64::MAX))?;
         }
         for (gpu, end) in mem::take(&mut self.process.sample_ends) {
             self.end_samples(gpu, end)?;
@@ -73,16 +72,14 @@ impl<C: Canvas> Painter<C> {
             Item::Call(call) => self.add_call(origin, event, call)?,
             Item::Work(job) => self.add_work(origin, event, job)?,
             Item::RangeStart(it) => self.nest(it.label.thread).start_range(it.start, it.number),
-            Item::RangeLeftOut(it) => {
-                _ = self.nest(it.label.thread).forget_range(it.start, it.number)
-            }
+            Item::RangeLeftOut(range) => self.forget_range(range),
             Item::Range(range) => self.add_range(event, range)?,
             Item::Mark(label) => {
                 let name = ranges::name_of(label);
                 let span = self.span(Kind::Thread(label.thread, 0), event.start, "mark", &name)?;
                 self.canvas.instant(&span)?;
             }
-            Item::Memory { place, level, .. } => {
+            Item::Memory { place, level, .. } | Item::Level(place, level) => {
                 self.add_value(Kind::Memory(place), event.start, level as f64)?
             }
             Item::Sample(counts) => self.add_sample(origin, event, counts)?,
@@ -112,13 +109,21 @@ impl<C: Canvas> Painter<C> {
         self.draw(&span, event)
     }
 
+    /// A thread with nothing to draw is forgotten too.
+    fn forget_range(&mut self, range: &Range) {
+        let nest = self.nest(range.label.thread);
+        nest.forget_range(range.start, range.number);
+        if nest.is_empty() {
+            self.process.threads.remove(&range.label.thread);
+        }
+    }
+
     // ANCHOR: work
     fn add_work(&mut self, origin: Origin, event: &Event, job: Job) -> Result<()> {
         let (key @ (gpu, stream), mut lane) = ((job.work.device, job.work.stream), 0);
         if event.duration.is_some() {
-            self.follow_ranges(key, job.ranges(), event.start)?;
+            self.follow_ranges(key, job.ranges(), (event.start, event.end()))?;
             let stream = self.process.streams.entry(key).or_default();
-            stream.end = stream.end.max(event.end());
             lane = stream.lanes.place(event.start, event.end());
         }
         let mut span = self.span(
@@ -151,20 +156,26 @@ impl<C: Canvas> Painter<C> {
     // ANCHOR_END: work
 
     /// On a stream, a range lasts for as long as one piece of its work follows another. The next
-    /// piece is in `ranges`, and starts `now`.
-    fn follow_ranges(&mut self, key: (u8, u32), ranges: &[Rc<Range>], now: u64) -> Result<()> {
+    /// piece is in `ranges`, from `now` until `end`.
+    fn follow_ranges(
+        &mut self,
+        key: (u8, u32),
+        ranges: &[Rc<Range>],
+        (now, end): (u64, u64),
+    ) -> Result<()> {
         let stream = self.process.streams.entry(key).or_default();
         let pairs = stream.ranges.iter().zip(ranges);
         let kept = pairs
             .take_while(|(old, new)| Rc::ptr_eq(&old.0, new))
             .count();
-        let (ended, end) = (stream.ranges.split_off(kept), stream.end.min(now));
-        (stream.ranges).extend(ranges[kept..].iter().map(|range| (range.clone(), now)));
+        let ended = stream.ranges.split_off(kept);
+        (stream.ranges.iter_mut()).for_each(|range| range.2 = range.2.max(end));
+        (stream.ranges).extend(ranges[kept..].iter().map(|range| (range.clone(), now, end)));
 
         let kind = || Kind::StreamRanges(key.0, key.1);
-        for (range, start) in ended {
+        for (range, start, end) in ended {
             let span = self.span(kind(), start, "gpu_range", &range.name)?;
-            self.canvas.end(&span, self.time(end.max(start)))?;
+            self.canvas.end(&span, self.time(end.min(now).max(start)))?;
         }
         for range in &ranges[kept..] {
             let span = self.span(kind(), now, "gpu_range", &range.name)?;
@@ -187,7 +198,7 @@ impl<C: Canvas> Painter<C> {
                 Kind::Unsampled(counts.device),
                 last_end,
                 "gap",
-                "no samples",
+                "left out, or lost",
             )?;
             self.canvas.begin(&span)?;
             self.canvas.end(&span, self.time(event.start))?;

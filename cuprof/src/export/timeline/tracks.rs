@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::canvas::{Canvas, Track};
 use crate::format::Place;
+
+/// Of one process. No viewer could show more, and each takes memory here.
+const MAX_TRACKS: usize = 50_000;
 
 /// Viewers sort tracks by their names, which keeps those of a stream or a thread together.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +48,11 @@ impl Tracks {
         if let Some(&track) = self.known.get(&kind) {
             return Ok(track);
         }
+        ensure!(
+            self.known.len() < MAX_TRACKS,
+            "a process needs over {MAX_TRACKS} tracks for its threads and streams\n\
+             Choose a part with --from, --to or --range, or query a --format parquet."
+        );
         self.last_id += 1;
         let (group, id) = (self.group, self.last_id);
         let (track, is_counter) = (

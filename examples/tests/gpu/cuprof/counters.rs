@@ -16,6 +16,8 @@ const BOUNDS: &str = include_str!("../../../../cuprof/samples/bounds.py");
 pub fn cases() -> Vec<Case> {
     let of_nvcc = fixtures::cases!["cuprof_counters":
         fmas_are_exact_and_the_program_computes_the_same,
+        kernels_that_are_not_chosen_keep_their_records,
+        other_threads_are_not_harmed_and_not_counted,
         a_collective_is_skipped_and_so_ends,
         samples_add_up_to_the_blocks_that_were_launched,
         without_root_it_works_or_says_so_first,
@@ -53,6 +55,43 @@ fn fmas_are_exact_and_the_program_computes_the_same() -> Result<()> {
     assert_eq!(report.column("kernels", "count"), json!([10, 5, 6]));
     assert_near(number(&spin["total_ns"])?, 5.0 * 200e3, 2.0);
     assert_eq!(report.row("ranges", "step")?["kernels"], 15);
+    Ok(())
+}
+
+/// They are still running when the next measurement starts.
+fn kernels_that_are_not_chosen_keep_their_records() -> Result<()> {
+    let flags = ["--metrics", "flop_count_sp", "--kernel", "spin"];
+    let report = nvcc::record(&flags, &["pair", "100"])?.0.report(&[])?;
+    report.assert_whole();
+    assert_eq!(report.column("measurements", "name"), json!(["spin"]));
+    assert_eq!(report.column("kernels", "count"), json!([100, 100]));
+    let other = report.row("kernels", "multiplyAdd")?;
+    assert_near(
+        number(&other["p99_ns"])?,
+        number(&other["median_ns"])?,
+        10.0,
+    );
+    Ok(())
+}
+
+fn other_threads_are_not_harmed_and_not_counted() -> Result<()> {
+    let flags = [
+        "--metrics",
+        "sm_cta_launched",
+        "--kernel",
+        "spin",
+        "--launch-limit",
+        "1",
+    ];
+    let (cuprof, wrong) = nvcc::record(&flags, &["bystanders"])?;
+    assert_eq!(wrong.trim(), "0");
+    let report = cuprof.report(&[])?;
+    report.assert_whole();
+    // One that meets a capture just as it begins is not measured.
+    assert!(report.rows("measurements").len() >= 6, "{report}");
+    for row in report.rows("measurements") {
+        assert_eq!(mean(row, "sm_cta_launched")?, number(&row["grid"][0])?);
+    }
     Ok(())
 }
 

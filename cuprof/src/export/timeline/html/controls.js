@@ -109,7 +109,7 @@ function describe(view, { line, index }) {
   const { track, row } = line;
   const number = (it) => it.toLocaleString("en", { maximumSignificantDigits: Number.isInteger(it) ? 21 : 4 });
   if (!row) {
-    element("details").textContent = `${track.name}\n${track.values[index] === null ? "no sample" : number(track.values[index])}, and at its peak ${number(track.peak)}`;
+    element("details").textContent = `${track.name}\n${track.values[index] === null ? "no sample" : formatValue(track.values[index])}, and at its peak ${formatValue(track.peak)}`;
     return;
   }
   const { name, properties } = view.timeline.labels[row.labels[index]];

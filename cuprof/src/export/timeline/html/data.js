@@ -107,3 +107,9 @@ function formatTime(nanoseconds, step = nanoseconds / 100) {
   const decimals = Math.ceil(Math.log10(size / Math.max(step, 1)) - 1e-9);
   return `${(nanoseconds / size).toFixed(Math.max(decimals, 0))} ${unit}`;
 }
+
+/** Three digits, and a prefix for its unit. @param {number} value */
+function formatValue(value) {
+  const [size, prefix] = [[1e12, " T"], [1e9, " G"], [1e6, " M"], [1e3, " k"]].find((it) => value >= it[0]) ?? [1, ""];
+  return `${Number((value / size).toPrecision(3))}${prefix}`;
+}

@@ -26,8 +26,9 @@ function layOut({ groups, tracks }) {
     lines.push({ top: last.top + last.height, height, ...line });
   };
   const { compare } = new Intl.Collator("en", { numeric: true });
+  const isOfCounters = (name) => name.startsWith("GPU counters");
   const byGroup = Map.groupBy([...tracks.values()].sort((a, b) => compare(a.name, b.name)), (it) => it.group);
-  for (const [group, name] of groups) {
+  for (const [group, name] of [...groups].sort(([, a], [, b]) => isOfCounters(a) - isOfCounters(b) || compare(a, b))) {
     add(ROW_HEIGHT, { name });
     for (const track of byGroup.get(group) ?? []) {
       if (track.isCounter) add(COUNTER_HEIGHT, { name: track.name, track });
@@ -72,7 +73,7 @@ function draw(pen, view) {
     // A counter's name is long, and runs on over its track.
     writeWithin(pen, name, track ? 14 : 6, top + ROW_HEIGHT / 2, track?.isCounter === false ? NAMES_WIDTH - 18 : view.width);
     pen.fillStyle = faint;
-    if (track?.isCounter) pen.fillText(`0 to ${track.peak.toLocaleString("en", { maximumSignificantDigits: 3 })}`, 14, top + 1.4 * ROW_HEIGHT);
+    if (track?.isCounter) pen.fillText(`0 to ${formatValue(track.peak)}`, 14, top + 1.4 * ROW_HEIGHT);
   }
   for (const line of lines) if (line.row) drawArrows(pen, view, line);
   pen.restore();
