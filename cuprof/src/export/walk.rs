@@ -81,6 +81,7 @@ struct Walk<'a> {
     memory: Memory,
     /// The places whose latest change was left out.
     stale_levels: BTreeSet<Place>,
+    stale_since: u64,
 }
 
 impl<'a> Walk<'a> {
@@ -98,18 +99,14 @@ impl<'a> Walk<'a> {
             kernel_names: Recent::default(),
             memory: Memory::default(),
             stale_levels: BTreeSet::new(),
+            stale_since: 0,
         }
     }
 
     fn add(&mut self, event: &Event) -> Result<()> {
         self.follow_ranges(event)?;
-        // Work comes a little out of order, and a counter's values must not.
-        let is_work = matches!(event.detail, Detail::Work(_));
-        if !self.stale_levels.is_empty() && !is_work && self.part.has(event.start) {
-            while let Some(place) = self.stale_levels.pop_first() {
-                let item = Item::Level(place, self.memory.level(place));
-                self.sink.add(self.origin, event, item)?;
-            }
+        if !self.stale_levels.is_empty() {
+            self.renew_levels(event)?;
         }
         match &event.detail {
             Detail::Call(call) => self.add_call(event, *call),
@@ -220,6 +217,23 @@ impl<'a> Walk<'a> {
         self.sink.add(self.origin, event, Item::Work(job))
     }
 
+    /// At the start of the next stretch of the part, once `event` shows that it has begun.
+    fn renew_levels(&mut self, event: &Event) -> Result<()> {
+        let until = event.start.saturating_add(1);
+        let Some((start, _)) = self.part.times.pieces(self.stale_since, until).next() else {
+            return Ok(());
+        };
+        let event = Event {
+            start,
+            ..event.clone()
+        };
+        while let Some(place) = self.stale_levels.pop_first() {
+            let item = Item::Level(place, self.memory.level(place));
+            self.sink.add(self.origin, &event, item)?;
+        }
+        Ok(())
+    }
+
     fn add_memory(&mut self, event: &Event, allocation: Allocation, is_free: bool) -> Result<()> {
         match is_free {
             true => self.memory.free(allocation),
@@ -233,6 +247,7 @@ impl<'a> Walk<'a> {
         };
         if !self.part.has(event.start) {
             self.stale_levels.insert(allocation.place);
+            self.stale_since = event.start;
             return Ok(());
         }
         self.emit(event, item)

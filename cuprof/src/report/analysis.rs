@@ -43,7 +43,7 @@ impl<'a> Analysis<'a> {
     pub fn add(&mut self, recording: &Recording, progress: &Progress) -> Result<()> {
         let (first, report) = (self.report.processes.len(), &mut self.report);
         let (faults, mut sampled) = (Cell::new(0), Sampled::default());
-        self.totals.measurements.are_expected |= recording.measures();
+        self.totals.measurements.are_expected = recording.measures();
         let advance = progress.pass("reading", &recording.path);
         for process in recording.processes.values() {
             let events = || recording.timeline(process, &advance, &faults);

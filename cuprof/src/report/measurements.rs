@@ -31,7 +31,7 @@ pub struct Measurements {
     /// Each metric's unit.
     metrics: Rows<Option<String>>,
     values: usize,
-    /// Whether a launch may yet get counters, from a later one of its kernel and size.
+    /// Whether the current recording was made with `--metrics`. Only then do its launches count.
     pub are_expected: bool,
 }
 
@@ -61,8 +61,11 @@ impl Measurements {
 
     /// One that is in the report's part.
     pub fn add_launch(&mut self, row: usize, kernel: &Kernel, duration: Option<u64>) {
+        if !self.are_expected {
+            return;
+        }
         let key = (row, kernel.grid, kernel.block);
-        if self.are_expected && self.rows.len() < MAX_ROWS {
+        if self.rows.len() < MAX_ROWS {
             self.rows.entry(key).or_default();
         }
         if let Some(row) = self.rows.get_mut(&key) {

@@ -126,6 +126,21 @@ fn the_book_names_every_field_of_the_json() -> Result<()> {
 }
 
 #[test]
+fn only_a_measured_recordings_launches_count_beside_its_counters() -> Result<()> {
+    let alone = report("measured.cuprof")?;
+    for files in [
+        "measured.cuprof sampled.cuprof",
+        "sampled.cuprof measured.cuprof",
+    ] {
+        assert_eq!(
+            report(files)?.rows("measurements"),
+            alone.rows("measurements")
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn a_wrong_request_is_explained() -> Result<()> {
     for (arguments, why) in [
         ("tour.cuprof missing", "cannot read \"missing\""),

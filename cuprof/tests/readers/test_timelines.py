@@ -115,6 +115,17 @@ def test_a_part_has_its_memory_and_marks_the_samples_left_out(cuprof, format):
 
 
 @both_formats
+def test_memory_is_known_from_the_start_of_a_part_in_which_the_host_waits(cuprof, format):
+    part = ["sampled.cuprof", "--from", "4760ms", "--to", "4769ms"]
+    [memory] = query(
+        cuprof.export(format, *part),
+        """select ts, value from counter join counter_track on counter_track.id = track_id
+           where name glob 'GPU 0 memory*'""",
+    )
+    assert memory == [(4_760_000_000, cuprof.report(*part)["memory"][0]["peak_bytes"])]
+
+
+@both_formats
 def test_a_range_on_the_gpu_ends_with_its_own_work(cuprof, format):
     story = Story()
     for at, (name, *times) in enumerate([("a", 1000, 3000), ("b", 2000, 2500)]):
