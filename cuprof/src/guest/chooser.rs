@@ -20,7 +20,7 @@ pub struct Chooser {
     unwanted: Option<Regex>,
     takes_collectives: bool,
     limit: u32,
-    /// How often each kernel has been measured at each size. `None` for one that is not wanted.
+    /// How often each kernel may still be measured at each size. `None` for one that is not wanted.
     kernels: HashMap<CString, Option<HashMap<Size, u32>>>,
 }
 
@@ -35,21 +35,26 @@ impl Chooser {
         })
     }
 
-    /// A launch that it wants counts toward the limit. One kernel often serves tiny tensors and
-    /// huge ones, so each size has a limit of its own.
     pub fn wants(&mut self, context: ContextId, launch: &LaunchArguments) -> bool {
+        self.turns_left(context, launch).is_some()
+    }
+
+    /// The same, and the launch counts toward the limit.
+    pub fn takes(&mut self, context: ContextId, launch: &LaunchArguments) -> bool {
+        let turns = self.turns_left(context, launch);
+        turns.map(|it| *it -= 1).is_some()
+    }
+
+    /// One kernel often serves tiny tensors and huge ones, so each size has a limit of its own.
+    fn turns_left(&mut self, context: ContextId, launch: &LaunchArguments) -> Option<&mut u32> {
         let name = launch.name().mangled();
         if !self.kernels.contains_key(name) {
             let sizes = self.matches(&name.to_string_lossy()).then(HashMap::new);
             self.kernels.insert(name.into(), sizes);
         }
-        let Some(Some(sizes)) = self.kernels.get_mut(name) else {
-            return false;
-        };
+        let sizes = self.kernels.get_mut(name)?.as_mut()?;
         let size = (context, launch.grid().into(), launch.block().into());
-        let count = sizes.entry(size).or_default();
-        *count = count.saturating_add(1);
-        *count <= self.limit
+        Some(sizes.entry(size).or_insert(self.limit)).filter(|turns| **turns > 0)
     }
 
     /// A pattern may have been written for any form of the name that the report shows.

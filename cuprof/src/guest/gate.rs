@@ -1,7 +1,9 @@
 //! Keeping the program's other threads out of a measurement.
 //!
 //! Another kernel would be counted with the measured one. A copy could be undone, as CUPTI
-//! restores memory between passes. And waiting for the GPU spoils any graph that is being captured.
+//! restores memory between passes. Unloading a module could crash CUPTI. And waiting for the GPU
+//! spoils any graph that is being captured.
+//!
 //! Between measurements nothing waits here, since one thread's launch may depend on another's.
 
 use std::cell::Cell;
@@ -29,6 +31,8 @@ struct State {
     /// The context of each other call that is under way.
     calls: Vec<ContextId>,
     captures: u32,
+    /// Each halves the next launch's patience, so that all of them together take only seconds.
+    timeouts: i32,
 }
 
 /// It is held from a call's entry to its exit.
@@ -67,9 +71,16 @@ impl Gate {
         }
         HAS_PASS.set(true);
         state.measured.insert(device, context);
+        let patience = PATIENCE.mul_f64(0.5f64.powi(state.timeouts));
         drop(state);
         let pass = self.pass(context, Some(device));
-        (self.wait_a_while(|it| it.calls.contains(&context))).then_some(pass)
+        if self.wait_for(patience, |it| it.calls.contains(&context)) {
+            return Some(pass);
+        }
+        let mut state = lock(&self.state);
+        state.timeouts = state.timeouts.saturating_add(1);
+        drop(state); // The pass takes this lock as it goes.
+        None
     }
 
     /// Nothing is measured from its return until the capture ends.
@@ -89,7 +100,7 @@ impl Gate {
 
     /// Gives those that are under way some time to end.
     pub fn await_measurements(&self) {
-        self.wait_a_while(|it| !it.measured.is_empty());
+        self.wait_for(PATIENCE, |it| !it.measured.is_empty());
     }
 
     fn pass(&self, context: ContextId, device: Option<u8>) -> Pass<'_> {
@@ -106,8 +117,8 @@ impl Gate {
     }
 
     /// Says whether it opened in time.
-    fn wait_a_while(&self, is_shut: impl FnMut(&mut State) -> bool) -> bool {
-        let waited = (self.changed).wait_timeout_while(lock(&self.state), PATIENCE, is_shut);
+    fn wait_for(&self, patience: Duration, is_shut: impl FnMut(&mut State) -> bool) -> bool {
+        let waited = (self.changed).wait_timeout_while(lock(&self.state), patience, is_shut);
         waited.is_ok_and(|(_, wait)| !wait.timed_out())
     }
 }

@@ -4,13 +4,13 @@
 //! launches the profiler is paused, and the program is traced as usual.
 
 use std::collections::{HashMap, HashSet};
-use std::mem;
 use std::sync::{Arc, Mutex};
+use std::{mem, process};
 
 use anyhow::{Result, ensure};
-use cupti_safe::callback::{Arguments, Call, Callbacks};
+use cupti_safe::callback::{Arguments, Call, Callbacks, LaunchArguments};
 use cupti_safe::range_profiler::RangeProfiler;
-use cupti_safe::{Context, Error, Functions};
+use cupti_safe::{Context, ContextId, Error, Functions};
 
 use super::chooser::Chooser;
 use super::connection::Connection;
@@ -29,6 +29,7 @@ const LAUNCHES: [&str; 4] = [
     "cuLaunchCooperativeKernel",
     "cuGraphLaunch",
 ];
+const UNLOADS: [&str; 2] = ["cuModuleUnload", "cuLibraryUnload"];
 /// Not every CUPTI knows the last three.
 const CAPTURES: [&str; 6] = [
     "cuStreamBeginCapture",
@@ -43,6 +44,8 @@ const NOT_CAPTURING: u32 = 401;
 
 #[derive(Debug)]
 pub struct Meter {
+    /// A forked child has a copy of the gate, which nobody would open.
+    pid: u32,
     metrics: Vec<String>,
     clock: Clock,
     connection: Arc<Connection>,
@@ -76,6 +79,7 @@ impl Meter {
         translator: Arc<Mutex<Translator>>,
     ) -> Result<&'static Self> {
         let meter: &'static Self = Box::leak(Box::new(Self {
+            pid: process::id(),
             metrics: wishes.metrics.clone(),
             clock,
             connection,
@@ -91,8 +95,9 @@ impl Meter {
         for name in CAPTURES {
             meter.watch_captures(name)?;
         }
+        let others = Functions::copies() | Functions::memsets() | Functions::named(UNLOADS);
         let callbacks = Callbacks::builder().on_call(
-            Functions::named(LAUNCHES) | Functions::copies() | Functions::memsets(),
+            Functions::named(LAUNCHES) | others,
             |call| meter.on_entry(call),
             |call, (_pass, measurement)| measurement.map_or((), |it| meter.on_exit(call, it)),
         );
@@ -120,7 +125,7 @@ impl Meter {
 
     /// A trace cannot start while a kernel is measured, so this takes the starting of one.
     pub fn switch_on_after<T>(&self, start_trace: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.gate.await_measurements();
+        self.await_measurements();
         start_trace().inspect(|_| lock(&self.state).is_on = true)
     }
 
@@ -128,6 +133,11 @@ impl Meter {
     pub fn switch_off(&self) {
         lock(&self.state).is_on = false;
         self.release_if_off();
+    }
+
+    /// Gives those that are under way some time to end.
+    pub fn await_measurements(&self) {
+        self.gate.await_measurements();
     }
 
     fn release_if_off(&self) {
@@ -141,11 +151,14 @@ impl Meter {
 
     // ANCHOR: measure
     fn on_entry(&self, call: &Call) -> (Option<Pass<'_>>, Option<Measurement>) {
-        let Some(id) = call.context_id() else {
+        let Some(id) = call.context_id().filter(|_| process::id() == self.pid) else {
             return (None, None);
         };
-        if let Some((context, device)) = self.choose(call)
+        // A graph has no such arguments, and cannot be measured kernel by kernel.
+        if let Some(Arguments::Launch(launch)) = call.arguments()
+            && let Some((context, device)) = self.choose(id, &launch)
             && let Some(pass) = self.gate.enter_alone(id, device)
+            && self.take_turn(id, &launch)
             && let Some(profiler) = self.or_give_up(device, self.resume(context, device))
         {
             (lock(&self.translator).replays).expect(call.correlation_id().get());
@@ -165,19 +178,22 @@ impl Meter {
     // ANCHOR_END: measure
 
     /// The context and the GPU of a launch that is to be measured.
-    fn choose(&self, call: &Call) -> Option<(Context, u8)> {
-        let Some(Arguments::Launch(launch)) = call.arguments() else {
-            return None; // A graph cannot be measured kernel by kernel.
-        };
+    fn choose(&self, id: ContextId, launch: &LaunchArguments) -> Option<(Context, u8)> {
         let mut state = lock(&self.state);
         let may_measure = state.is_on && !self.gate.has_captures();
-        if !(may_measure && state.chooser.wants(call.context_id()?, &launch)) {
+        if !(may_measure && state.chooser.wants(id, launch)) {
             return None;
         }
         drop(state);
         let context = launch.context().ok()?;
         let device = ordinal(context.device_id().ok()?);
         (!lock(&self.state).failed.contains(&device)).then_some((context, device))
+    }
+
+    /// During the wait at the gate, the window may have closed, or another thread taken the turn.
+    fn take_turn(&self, id: ContextId, launch: &LaunchArguments) -> bool {
+        let mut state = lock(&self.state);
+        state.is_on && state.chooser.takes(id, launch)
     }
 
     /// A GPU's counters serve one context at a time.

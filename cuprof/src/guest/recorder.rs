@@ -33,6 +33,7 @@ struct State {
     /// Always, unless it is for `cudaProfilerStart` to say.
     program_agrees: bool,
     has_failed: bool,
+    is_leaving: bool,
     window: Option<Window>,
 }
 
@@ -58,6 +59,7 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
             is_ordered: false,
             program_agrees: !invitation.profiler_api,
             has_failed: false,
+            is_leaving: false,
             window: None,
         }),
         translator,
@@ -101,7 +103,7 @@ impl Recorder {
     }
 
     fn leave(&self) {
-        self.obey(Order::Wait);
+        self.change(|state| (state.is_ordered, state.is_leaving) = (false, true));
         self.connection.close();
         last_words::said();
     }
@@ -128,7 +130,7 @@ impl Recorder {
         let is_wanted = state.is_ordered && state.program_agrees && !state.has_failed;
         let result = match (state.window.take(), is_wanted) {
             (None, true) => self.open().map(Some),
-            (Some(window), false) => window.close().map(|()| None),
+            (Some(window), false) => self.close(window, state.is_leaving).map(|()| None),
             (window, _) => Ok(window),
         };
         match result {
@@ -150,5 +152,16 @@ impl Recorder {
         static FIRST: Once = Once::new();
         FIRST.call_once(last_words::come_first_at_exit);
         Ok(window)
+    }
+
+    fn close(&self, window: Window, is_leaving: bool) -> anyhow::Result<()> {
+        if let Some(meter) = self.meter {
+            meter.switch_off();
+            // A process that ends has no time, and its signal may have stopped the measuring thread.
+            if !is_leaving {
+                meter.await_measurements();
+            }
+        }
+        window.close()
     }
 }

@@ -38,7 +38,6 @@ pub struct Window {
     clock: Clock,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
-    meter: Option<&'static Meter>,
 }
 
 impl Window {
@@ -46,7 +45,7 @@ impl Window {
         invitation: &Invitation,
         connection: Arc<Connection>,
         translator: Arc<Mutex<Translator>>,
-        meter: Option<&'static Meter>,
+        meter: Option<&Meter>,
     ) -> Result<Self> {
         // ANCHOR: open
         let builder = Trace::builder().kinds(KINDS);
@@ -72,7 +71,6 @@ impl Window {
             clock,
             connection,
             translator,
-            meter,
         })
     }
 
@@ -90,7 +88,6 @@ impl Window {
     }
 
     pub fn close(self) -> Result<()> {
-        self.meter.inspect(|it| it.switch_off());
         let (events, ranges_dropped) = ranges::with(Ranges::pause);
         self.connection.send(Contents::Events(events));
 

@@ -147,6 +147,34 @@ fn a_launch_that_waits_for_another_threads_is_not_stuck() -> Result<()> {
 }
 
 #[test]
+fn a_launch_that_could_not_be_measured_leaves_its_turn_to_the_next() -> Result<()> {
+    let script = "init launch-aside waiter sleep 300 launch 50 a 9 launch 1 releaser 9 \
+                  sleep 300 launch 5 a 9";
+    let (_, report) = run(&[], &format!("{BLOCKS} --kernel ^a$"), script)?;
+    assert_eq!(report.column("measurements", "measured"), json!([3]));
+    Ok(())
+}
+
+/// `late` waits at the gate while the window closes.
+#[test]
+fn a_window_waits_for_its_last_measurement_and_starts_no_other() -> Result<()> {
+    let script = "init start launch-aside slow sleep 200 launch-aside late sleep 200 stop \
+                  start sleep 300";
+    let (_, report) = run(&[], &format!("{BLOCKS} --profiler-api"), script)?;
+    assert_eq!(report.column("measurements", "name"), json!(["slow"]));
+    assert_eq!(report.row("kernels", "slow")?["total_ns"], 9);
+    Ok(())
+}
+
+#[test]
+fn a_child_that_is_forked_during_a_measurement_is_not_stuck() -> Result<()> {
+    let script = "init launch-aside slow sleep 300 fork launch 1 a 9 say free _exit 0 parent wait";
+    let (output, _) = run(&[], BLOCKS, script)?;
+    assert_contains(text(&output.stdout), "free");
+    Ok(())
+}
+
+#[test]
 fn a_kernel_that_hangs_in_its_measurement_is_in_the_recording() -> Result<()> {
     let (_, report) = run(&[], BLOCKS, "init launch-aside waiter sleep 500")?;
     assert_eq!(report.row("kernels", "waiter")?["untimed"], 1);

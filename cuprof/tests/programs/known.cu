@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <cuda_profiler_api.h>
+#include <dlfcn.h>
 #include <nvtx3/nvtx3.hpp>
 #include <signal.h>
 #include <sys/wait.h>
@@ -213,8 +214,8 @@ void collective() {
     finish();
 }
 
-// While one thread launches eight sizes of grid, others copy, capture and launch. It prints how often
-// that went wrong.
+// While one thread launches eight sizes of grid, others copy, capture, launch and unload. It prints
+// how often that went wrong.
 void bystanders() {
     int *number;
     cudaMalloc(&number, sizeof(int));
@@ -246,6 +247,12 @@ void bystanders() {
         repeat([](cudaStream_t stream, int) {
             tick<<<1000, 32, 0, stream>>>();
             return cudaGetLastError() == cudaSuccess;
+        }),
+        repeat([driver = dlopen("libcuda.so.1", RTLD_NOW)](cudaStream_t, int) {
+            auto load = (int (*)(void **, const char *))dlsym(driver, "cuModuleLoadData");
+            auto unload = (int (*)(void *))dlsym(driver, "cuModuleUnload");
+            void *module;
+            return !load(&module, ".version 7.0\n.target sm_70\n.address_size 64\n.entry nothing() { ret; }") && !unload(module);
         }),
     };
     for (int i = 0; i < 40; i++, usleep(1300)) spin<<<1 + i % 8, 32>>>(10);

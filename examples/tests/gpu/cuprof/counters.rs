@@ -77,7 +77,7 @@ fn kernels_that_are_not_chosen_keep_their_records() -> Result<()> {
 fn other_threads_are_not_harmed_and_not_counted() -> Result<()> {
     let flags = [
         "--metrics",
-        "sm_cta_launched",
+        "sm_cta_launched,flop_count_sp", // An unloaded module spoils only a `sass` metric.
         "--kernel",
         "spin",
         "--launch-limit",
