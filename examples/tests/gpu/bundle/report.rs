@@ -27,7 +27,7 @@ pub struct Test {
 
 impl Results {
     pub fn verdicts(&self) -> impl Iterator<Item = (&str, Outcome)> {
-        let groups = self.tests.chunk_by(|a, b| group(&a.name) == group(&b.name));
+        let groups = grouped(&self.tests, |test| &test.name).into_iter();
         groups.map(|tests| (group(&tests[0].name), verdict(tests)))
     }
 }
@@ -40,8 +40,8 @@ pub fn is_success(runs: &[Results]) -> bool {
 }
 
 /// The groups whose name contains one of `filters`, or all if there are none.
-pub fn select<'a>(cases: &'a [Case], filters: &[String]) -> Result<Vec<&'a [Case]>> {
-    let mut groups = Vec::from_iter(cases.chunk_by(|a, b| group(a.name()) == group(b.name())));
+pub fn select<'a>(cases: &'a [Case], filters: &[String]) -> Result<Vec<Vec<&'a Case>>> {
+    let mut groups = grouped(cases, Case::name);
     let names = Vec::from_iter(groups.iter().map(|cases| group(cases[0].name())));
     for filter in filters {
         let is_known = names.iter().any(|name| name.contains(filter));
@@ -53,7 +53,7 @@ pub fn select<'a>(cases: &'a [Case], filters: &[String]) -> Result<Vec<&'a [Case
     Ok(groups)
 }
 
-pub fn run(groups: &[&[Case]], junit_file: Option<&Path>) -> Result<Results> {
+pub fn run(groups: &[Vec<&Case>], junit_file: Option<&Path>) -> Result<Results> {
     let (place, tests) = (Place::here()?, Vec::new());
     junit_file.map(check_writable).transpose()?;
     println!("{place}");
@@ -114,8 +114,21 @@ fn group(test: &str) -> &str {
     test.split("::").next().unwrap_or_default()
 }
 
+/// In the order in which each group first comes. Several modules may add to one.
+fn grouped<T>(tests: &[T], name: fn(&T) -> &str) -> Vec<Vec<&T>> {
+    let mut groups: Vec<Vec<&T>> = Vec::new();
+    for test in tests {
+        let own = group(name(test));
+        match groups.iter_mut().find(|it| group(name(it[0])) == own) {
+            Some(tests) => tests.push(test),
+            None => groups.push(vec![test]),
+        }
+    }
+    groups
+}
+
 /// A group has passed only if every test of it has.
-fn verdict(tests: &[Test]) -> Outcome {
+fn verdict<'a>(tests: impl IntoIterator<Item = &'a Test>) -> Outcome {
     let mut failures = Vec::new();
     let mut otherwise = Outcome::Passed;
     for Test { name, outcome, .. } in tests {

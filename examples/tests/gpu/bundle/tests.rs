@@ -17,6 +17,7 @@ use crate::book_output::{self, Capture};
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["bundle":
         runs_under_two_cuptis_make_one_table,
+        a_group_has_one_verdict_wherever_its_tests_are,
         a_run_in_which_nothing_ran_fails,
         a_wrong_argument_is_named_before_anything_runs,
         odd_text_stays_text,
@@ -70,6 +71,28 @@ fn runs_under_two_cuptis_make_one_table() -> Result<()> {
 1. needs two GPUs
 ";
     assert_contains(&String::from_utf8(output.stdout)?, expected);
+    Ok(())
+}
+
+fn a_group_has_one_verdict_wherever_its_tests_are() -> Result<()> {
+    let tests = [
+        ("a::first", Outcome::Passed),
+        ("b::other", Outcome::Passed),
+        ("a::last", Outcome::Failed("why".into())),
+    ];
+    let tests = tests.map(|(name, outcome)| Test {
+        name: name.into(),
+        outcome,
+        time: Duration::ZERO,
+    });
+    let place = Place {
+        gpu: "H100".into(),
+        cupti: "13.0".into(),
+        driver: "13.0".into(),
+    };
+    let tests = tests.into();
+    let table = table::of(&[Results { place, tests }]);
+    assert_contains(&table, "| a           | **failed** |\n| b ");
     Ok(())
 }
 
