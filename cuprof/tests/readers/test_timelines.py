@@ -115,7 +115,9 @@ def test_a_part_has_its_memory_and_marks_the_samples_left_out(cuprof, format):
 
 
 @both_formats
-def test_memory_is_known_from_the_start_of_a_part_in_which_the_host_waits(cuprof, format):
+def test_memory_is_known_from_the_start_of_a_part_in_which_the_host_waits(
+    cuprof, format
+):
     part = ["sampled.cuprof", "--from", "4760ms", "--to", "4769ms"]
     [memory] = query(
         cuprof.export(format, *part),
