@@ -1,0 +1,70 @@
+//! Each stage that an event goes through, from the profiled program to the report.
+//!
+//! ```text
+//! cargo bench --package cuprof --bench recordings
+//! ```
+
+mod long_run;
+
+use std::cell::Cell;
+use std::io;
+
+use anyhow::Result;
+use criterion::{BatchSize, Criterion, Throughput};
+use fixtures::Cuprof;
+
+use long_run::format::{Block, Compression, Contents, Event, Recording, Run, Writer};
+use long_run::{LongRun, PROCESS, clock, events_of};
+
+const KERNELS: usize = 100_000;
+/// About what one of CUPTI's buffers holds.
+const EVENTS_IN_BATCH: usize = 500;
+
+fn main() -> Result<()> {
+    let (run, cuprof) = (LongRun::new()?, Cuprof::new()?);
+    let kernels = run.save(KERNELS, &cuprof.file())?;
+    let events = Vec::from_iter(run.events(KERNELS).flatten());
+    let batches = Vec::from_iter(events.chunks(EVENTS_IN_BATCH).map(<[Event]>::to_vec));
+    let sent = encode(batches.clone());
+
+    let report = cuprof.report(&[])?;
+    report.assert_whole();
+    assert_eq!(report.rows("gpus")[0]["kernels"], kernels);
+    assert_eq!(decode(&cuprof)?, events.len());
+
+    let mut criterion = Criterion::default().sample_size(20).configure_from_args();
+    let mut group = criterion.benchmark_group("recordings");
+    group.throughput(Throughput::Elements(kernels as u64));
+    group.bench_function("encode", |it| {
+        it.iter_batched(|| batches.clone(), encode, BatchSize::LargeInput);
+    });
+    group.bench_function("store", |it| it.iter(|| store(&sent).expect("it is whole")));
+    group.bench_function("decode", |it| {
+        it.iter(|| decode(&cuprof).expect("it is whole"))
+    });
+    group.bench_function("report", |it| {
+        it.iter(|| cuprof.report(&[]).expect("it is whole"))
+    });
+    Ok(())
+}
+
+/// What the profiled program does, to send them.
+fn encode(batches: Vec<Vec<Event>>) -> Vec<u8> {
+    let blocks = |batch| Contents::Events(batch).into_blocks(PROCESS, Compression::None);
+    Vec::from_iter(batches.into_iter().map(blocks)).concat()
+}
+
+/// What `cuprof record` does with what it is sent.
+fn store(mut sent: &[u8]) -> Result<()> {
+    let mut writer = Writer::new(io::sink(), Run::default())?;
+    while !sent.is_empty() {
+        writer.add(PROCESS, Block::read(&mut sent)?.contents()?)?;
+    }
+    Ok(writer.flush()?)
+}
+
+/// From the file to its events, in the order of time. Says how many there are.
+fn decode(cuprof: &Cuprof) -> Result<usize> {
+    let recording = Recording::open(&cuprof.file(), &|_| {})?;
+    Ok(events_of(&recording, &Cell::new(0)).count())
+}
