@@ -1,4 +1,5 @@
-//! Builds the GPU bundle: `cuprof`, the examples, their tests, the book's output and `run.sh`.
+//! Builds the GPU bundle: `cuprof`, its benchmark, the examples, their tests, the book's output
+//! and `run.sh`.
 
 use std::fs;
 use std::process::{Command, Stdio};
@@ -22,9 +23,11 @@ pub fn build() -> Result<()> {
     examples.args(["--package=cupti-examples", "--features=criterion"]);
     examples.args(["--examples", "--test=gpu", "--bench=gpu_time"]);
     driver_sys::select(&mut interop)?;
-    let mut cuprof = cargo("build");
+    // Built with the others, cuprof would get their features, and differ from an installed one.
+    let (mut cuprof, mut overhead) = (cargo("build"), cargo("build"));
     cuprof.arg("--package=cuprof");
-    for mut cargo in [examples, interop, cuprof] {
+    overhead.args(["--package=overhead", "--bins", "--examples"]);
+    for mut cargo in [examples, interop, cuprof, overhead] {
         cargo.args([
             "--profile=bundle",
             "--message-format=json-render-diagnostics",
@@ -71,7 +74,7 @@ fn place_in_bundle(message: &Value) -> Option<(&str, String)> {
         ("example", _) if message["executable"].is_null() => format!("examples/lib{name}.so"),
         ("example" | "bench", _) => format!("examples/{name}"),
         ("test", "gpu" | "cuda_driver_sys") => format!("tests/{name}"),
-        ("bin", "cuprof") => name.to_owned(),
+        ("bin", "cuprof" | "overhead") => name.to_owned(),
         _ => return None,
     };
     Some((message["filenames"][0].as_str()?, place))

@@ -1,0 +1,79 @@
+//! Finding the profilers to compare.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::setup::Setup;
+use crate::tool::Tool;
+use crate::workload::Workload;
+
+/// Nsight Compute brings an nsys that can record, and keeps it off the `PATH`.
+const NSIGHT_COMPUTE: &str = "/opt/nvidia/nsight-compute";
+
+#[derive(Debug)]
+pub struct Kit {
+    pub cuprof: PathBuf,
+    pub other_cuprof: Option<PathBuf>,
+    pub count_only: PathBuf,
+    pub nsys: Option<PathBuf>,
+    pub setup: Setup,
+    scratch: TempDir,
+}
+
+impl Kit {
+    pub fn find(cores: Option<String>, other: Option<PathBuf>, shorten: u32) -> Result<Self> {
+        let cuprof = beside_us("cuprof")?;
+        let count_only = beside_us("examples/libcount_only.so")?;
+        // Each run has a folder of its own, where a relative path would lead nowhere.
+        let whole = |path| fs::canonicalize(&path).with_context(|| format!("cannot find {path:?}"));
+        let other_cuprof = other.map(whole).transpose()?;
+        let builds = [&cuprof, &count_only].into_iter().chain(&other_cuprof);
+        Ok(Self {
+            setup: Setup::here(cores, builds, shorten)?,
+            nsys: find_nsys(),
+            scratch: tempfile::tempdir()?,
+            cuprof,
+            other_cuprof,
+            count_only,
+        })
+    }
+
+    /// For programs and traces. It is removed at the end.
+    pub fn folder(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Those of the workload's tools that are here and among `chosen`. Choosing none means all.
+    pub fn tools_for(&self, workload: Workload, chosen: &[Tool]) -> Result<Vec<Tool>> {
+        let (mut tools, name) = (workload.tools(), workload.name());
+        tools.retain(|tool| chosen.is_empty() || chosen.contains(tool));
+        tools.retain(|&tool| tool != Tool::OtherCuprof || self.other_cuprof.is_some());
+        if tools.contains(&Tool::Nsys) && self.nsys.is_none() {
+            eprintln!("{name}: nsys is not run: it is not on the PATH, nor in {NSIGHT_COMPUTE}");
+            tools.retain(|&tool| tool != Tool::Nsys);
+        }
+        ensure!(!tools.is_empty(), "none of those tools can run {name}");
+        Ok(tools)
+    }
+}
+
+fn beside_us(name: &str) -> Result<PathBuf> {
+    let path = env::current_exe()?.with_file_name(name);
+    ensure!(
+        path.is_file(),
+        "{path:?} is missing: run the overhead that `make gpu-bundle` builds"
+    );
+    Ok(path)
+}
+
+fn find_nsys() -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let releases = fs::read_dir(NSIGHT_COMPUTE).into_iter().flatten().flatten();
+    let newest = releases.map(|it| it.path().join("host/target-linux-x64"));
+    let folders = env::split_paths(&path).chain(newest.max());
+    let nsys = folders.map(|it| it.join("nsys")).find(|it| it.is_file())?;
+    std::path::absolute(nsys).ok()
+}

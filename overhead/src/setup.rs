@@ -1,0 +1,78 @@
+//! What rounds have to share to be added up.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{fmt, fs};
+
+use anyhow::{Context, Result};
+use cupti_safe::{Device, Library};
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+use crate::process::{field_of, stdout_of};
+use crate::workload::{LAUNCHES, TRAINING};
+
+/// Four launching threads, and two for a profiler.
+const CORES: usize = 6;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Setup {
+    gpu: String,
+    cupti: String,
+    driver: String,
+    cpu: String,
+    pub cores: String,
+    pub shorten: u32,
+    /// A checksum of cuprof, the count-only client and the workloads' sources.
+    build: String,
+}
+
+impl Setup {
+    pub fn here<'a>(
+        cores: Option<String>,
+        builds: impl Iterator<Item = &'a PathBuf>,
+        shorten: u32,
+    ) -> Result<Self> {
+        let cores = cores.map_or_else(last_cores, Ok)?;
+        stdout_of(Command::new("taskset").args(["--cpu-list", "--", &cores, "true"]))
+            .with_context(|| format!("cannot run on the cores {cores:?}"))?;
+
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update([LAUNCHES, TRAINING].concat().as_bytes());
+        for file in builds {
+            checksum.update(&fs::read(file).with_context(|| format!("cannot read {file:?}"))?);
+        }
+        let gpu = Device::get(0).context("the benchmark needs a GPU")?;
+        Ok(Self {
+            gpu: gpu.name().to_owned(),
+            cupti: Library::load()?.version().to_string(),
+            driver: (cupti_safe::driver_version().context("there is no driver")?).to_string(),
+            cpu: field_of("/proc/cpuinfo", "model name").unwrap_or("unknown CPU".into()),
+            cores,
+            shorten,
+            build: format!("{:08x}", checksum.finalize()),
+        })
+    }
+}
+
+/// The first cores take most of the system's own work.
+fn last_cores() -> Result<String> {
+    let allowed = sched_getaffinity(Pid::this())?;
+    let cores = Vec::from_iter((0..CpuSet::count()).filter(|&it| allowed.is_set(it) == Ok(true)));
+    let last = &cores[cores.len().saturating_sub(CORES)..];
+    Ok(Vec::from_iter(last.iter().map(usize::to_string)).join(","))
+}
+
+impl fmt::Display for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (gpu, cupti, driver) = (&self.gpu, &self.cupti, &self.driver);
+        write!(f, "{gpu}, CUPTI {cupti}, driver for CUDA {driver}; ")?;
+        let (cpu, cores, build) = (&self.cpu, &self.cores, &self.build);
+        write!(f, "cores {cores} of {cpu}; build {build}")?;
+        match self.shorten {
+            1 => Ok(()),
+            factor => write!(f, "; shortened {factor} times"),
+        }
+    }
+}

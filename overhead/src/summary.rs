@@ -1,0 +1,101 @@
+//! The tables, in Markdown.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use comfy_table::Table;
+use comfy_table::presets::ASCII_MARKDOWN;
+
+use crate::estimate::Estimate;
+use crate::results::Round;
+use crate::run::Run;
+use crate::setup::Setup;
+use crate::targets::{self, Figure};
+use crate::tool::Tool;
+use crate::workload::Workload;
+
+type ByWorkload<'a> = BTreeMap<Workload, Vec<&'a Round>>;
+
+/// Each setup has tables of its own.
+pub fn of(rounds: &[Round]) -> String {
+    let mut setups = BTreeMap::<&Setup, ByWorkload>::new();
+    for round in rounds {
+        let workloads = setups.entry(&round.setup).or_default();
+        workloads.entry(round.workload).or_default().push(round);
+    }
+    let mut parts = Vec::new();
+    for (setup, workloads) in setups {
+        // It comes from a file. Indented and on one line, it is not read as markup.
+        parts.push(format!("    {}", setup.to_string().escape_debug()));
+        parts.extend(workloads.iter().map(|(&it, rounds)| tools(it, rounds)));
+        parts.push(verdicts(&workloads));
+    }
+    parts.join("\n\n") + "\n"
+}
+
+fn tools(workload: Workload, rounds: &[&Round]) -> String {
+    let (unit, scale) = workload.unit();
+    let mut table = table(&[
+        &workload.name(),
+        "rounds",
+        unit,
+        "× untraced",
+        "s after",
+        "MiB",
+        "kernels",
+        "calls",
+        "bytes a kernel",
+    ]);
+    for &tool in BTreeSet::from_iter(rounds.iter().flat_map(|it| it.runs.keys())) {
+        let runs = Vec::from_iter(rounds.iter().filter_map(|it| it.runs.get(&tool)));
+        let mean = |decimals: usize, value: &dyn Fn(&Run) -> Option<f64>| {
+            value_of(
+                Estimate::mean(runs.iter().copied().filter_map(value)),
+                decimals,
+            )
+        };
+        let ratio = Figure::Time(tool, Tool::Untraced).estimate(rounds);
+        table.add_row([
+            tool.name(),
+            runs.len().to_string(),
+            mean(3, &|run| Some(run.seconds_each * scale)),
+            with_interval(ratio.filter(|_| tool != Tool::Untraced), 3),
+            mean(2, &|run| Some(run.seconds_after)),
+            mean(0, &|run| Some(run.peak_kib? as f64 / 1024.0)),
+            mean(0, &|run| Some(run.kernels? as f64)),
+            mean(0, &|run| Some(run.calls? as f64)),
+            value_of(Figure::BytesPerKernel(tool).estimate(rounds), 1),
+        ]);
+    }
+    table.to_string()
+}
+
+fn verdicts(workloads: &ByWorkload) -> String {
+    let mut table = table(&["workload", "target", "at most", "measured", "verdict"]);
+    for (&workload, rounds) in workloads {
+        for (figure, limit) in targets::of(workload) {
+            let estimate = figure.estimate(rounds);
+            table.add_row([
+                workload.name(),
+                figure.name(),
+                limit.to_string(),
+                with_interval(estimate, figure.decimals()),
+                targets::verdict(estimate, limit).into(),
+            ]);
+        }
+    }
+    table.to_string()
+}
+
+fn table(header: &[&str]) -> Table {
+    let mut table = Table::new();
+    table.load_style(ASCII_MARKDOWN).set_header(header);
+    table
+}
+
+fn value_of(estimate: Option<Estimate>, decimals: usize) -> String {
+    with_interval(estimate.map(|it| Estimate::exact(it.value)), decimals)
+}
+
+fn with_interval(estimate: Option<Estimate>, decimals: usize) -> String {
+    estimate.map_or("-".into(), |it| it.show(decimals))
+}

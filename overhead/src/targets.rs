@@ -1,0 +1,111 @@
+//! What cuprof aims for, and whether the rounds show it.
+
+use crate::estimate::Estimate;
+use crate::results::Round;
+use crate::run::Run;
+use crate::tool::Tool::{self, *};
+use crate::workload::Workload::{self, *};
+
+/// A figure that the rounds of one workload give.
+#[derive(Clone, Copy, Debug)]
+pub enum Figure {
+    /// The first tool's time over the second's.
+    Time(Tool, Tool),
+    /// The time that cuprof adds to an untraced run, over what this tool adds.
+    AddedTime(Tool),
+    /// The same, for the time after the work.
+    AddedWait(Tool),
+    /// cuprof's MiB, less the count-only client's.
+    ExtraMemory,
+    BytesPerKernel(Tool),
+    Lost,
+}
+
+/// Each figure, with the most that it may be.
+pub fn of(workload: Workload) -> Vec<(Figure, f64)> {
+    use Figure::*;
+    let mut targets = match workload {
+        Launches => vec![
+            (Time(Cuprof, Nsys), 1.05),
+            (Time(CuprofNoApi, Nsys), 1.0),
+            (Time(CuprofStopped, Untraced), 1.05),
+        ],
+        LaunchBound => vec![
+            (AddedTime(Nsys), 0.6),
+            (AddedTime(TorchProfiler), 0.7),
+            (AddedTime(Proton), 1.0),
+            (AddedWait(TorchProfiler), 0.2),
+            (BytesPerKernel(Cuprof), 16.0),
+        ],
+        _ => Vec::new(),
+    };
+    if workload.tools().contains(&CountOnly) {
+        targets.insert(0, (Time(Cuprof, CountOnly), 1.03));
+        targets.push((ExtraMemory, 64.0));
+    }
+    targets.push((Lost, 0.0));
+    targets
+}
+
+pub fn verdict(estimate: Option<Estimate>, limit: f64) -> &'static str {
+    match estimate.map(|it| it.interval) {
+        None => "not measured",
+        Some(None) => "needs more rounds",
+        Some(Some((_, high))) if high <= limit => "met",
+        Some(Some((low, _))) if low > limit => "missed",
+        Some(Some(_)) => "tie",
+    }
+}
+
+impl Figure {
+    /// From those of the rounds that have the runs that it needs.
+    pub fn estimate(self, rounds: &[&Round]) -> Option<Estimate> {
+        let pairs = rounds.iter().filter_map(|round| self.pair(round));
+        match self {
+            Self::Lost => (pairs.map(|pair| pair.0).reduce(f64::max)).map(Estimate::exact),
+            _ => Estimate::ratio(pairs),
+        }
+    }
+
+    /// What one round adds above the line, and below it.
+    fn pair(self, round: &Round) -> Option<(f64, f64)> {
+        let run = |tool| round.runs.get(&tool);
+        let added = |peer, seconds: fn(&Run) -> f64| {
+            let added = |tool| Some(seconds(run(tool)?) - seconds(run(Untraced)?));
+            added(Cuprof).zip(added(peer))
+        };
+        let mib = |tool| Some(run(tool)?.peak_kib? as f64 / 1024.0);
+        match self {
+            Self::Time(tool, peer) => Some((run(tool)?.seconds_each, run(peer)?.seconds_each)),
+            Self::AddedTime(peer) => added(peer, |run| run.seconds_each),
+            Self::AddedWait(peer) => added(peer, |run| run.seconds_after),
+            Self::ExtraMemory => Some((mib(Cuprof)? - mib(CountOnly)?, 1.0)),
+            Self::BytesPerKernel(tool) => {
+                // The other profilers saw the same program, and their files are not read.
+                let kernels = run(tool)?.kernels.or_else(|| run(CountOnly)?.kernels)?;
+                Some((run(tool)?.trace_bytes? as f64, kernels as f64))
+            }
+            Self::Lost => Some((run(Cuprof)?.lost? as f64, 1.0)),
+        }
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            Self::Time(tool, peer) => format!("time, {} / {}", tool.name(), peer.name()),
+            Self::AddedTime(peer) => format!("added time, cuprof / {}", peer.name()),
+            Self::AddedWait(peer) => format!("added wait at the end, cuprof / {}", peer.name()),
+            Self::ExtraMemory => "MiB, cuprof - count-only".into(),
+            Self::BytesPerKernel(tool) => format!("bytes a kernel, {}", tool.name()),
+            Self::Lost => "lost by cuprof, in its worst run".into(),
+        }
+    }
+
+    pub fn decimals(self) -> usize {
+        match self {
+            Self::Time(..) => 3,
+            Self::AddedTime(_) | Self::AddedWait(_) => 2,
+            Self::ExtraMemory | Self::BytesPerKernel(_) => 1,
+            Self::Lost => 0,
+        }
+    }
+}

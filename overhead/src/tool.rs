@@ -1,0 +1,87 @@
+//! What a workload runs under.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use crate::kit::Kit;
+use crate::workload::Program;
+
+/// Where a tool leaves its trace, within the folder of the run.
+pub const OUTPUT: &str = "trace";
+pub const RECORDING: &str = "trace/run.cuprof";
+
+/// When [`Tool::CuprofStopped`] stops. CUDA has to have started by then.
+pub const STOP_SECONDS: f64 = 3.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tool {
+    Untraced,
+    /// A client of CUPTI that counts the records that cuprof asks for
+    CountOnly,
+    Cuprof,
+    /// The build that --other-cuprof names
+    OtherCuprof,
+    /// cuprof --api none
+    CuprofNoApi,
+    /// cuprof --duration, which has run out before the timing starts
+    CuprofStopped,
+    /// Nsight Systems, tracing CUDA alone
+    Nsys,
+    /// torch.profiler, tracing CUDA alone
+    TorchProfiler,
+    /// Triton's profiler
+    Proton,
+}
+
+impl Tool {
+    pub fn name(self) -> String {
+        let value = self.to_possible_value().expect("none is skipped");
+        value.get_name().to_owned()
+    }
+
+    /// The build of cuprof that it runs, if any.
+    pub fn cuprof(self, kit: &Kit) -> Option<&Path> {
+        match self {
+            Self::Cuprof | Self::CuprofNoApi | Self::CuprofStopped => Some(&kit.cuprof),
+            Self::OtherCuprof => kit.other_cuprof.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The program under this tool, both pinned to the kit's cores.
+    pub fn command(self, kit: &Kit, program: &Program) -> Result<Command> {
+        let mut command = Command::new("taskset");
+        command.args(["--cpu-list", &kit.setup.cores]);
+        command.env_remove("CUDA_INJECTION64_PATH");
+        command.env_remove("NVTX_INJECTION64_PATH");
+
+        if let Some(cuprof) = self.cuprof(kit) {
+            command.arg(cuprof).args(["record", "--output", RECORDING]);
+        }
+        match self {
+            Self::CountOnly => command.env("CUDA_INJECTION64_PATH", &kit.count_only),
+            Self::Cuprof | Self::OtherCuprof => command.arg("--"),
+            Self::CuprofNoApi => command.args(["--api=none", "--"]),
+            Self::CuprofStopped => command.args([&format!("--duration={STOP_SECONDS}"), "--"]),
+            Self::Nsys => command
+                .arg(kit.nsys.as_ref().context("there is no nsys")?)
+                .args(["profile", "--trace=cuda", "--sample=none"])
+                .args(["--cpuctxsw=none", &format!("--output={OUTPUT}/run")]),
+            Self::Untraced | Self::TorchProfiler | Self::Proton => &mut command,
+        };
+
+        command.args(&program.words);
+        match self {
+            Self::CuprofStopped => command.arg((STOP_SECONDS + 0.5).to_string()),
+            Self::TorchProfiler => command.args(["--profiler=torch", "--folder", OUTPUT]),
+            Self::Proton => command.args(["--profiler=proton", "--folder", OUTPUT]),
+            _ => &mut command,
+        };
+        Ok(command)
+    }
+}

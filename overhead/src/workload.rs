@@ -1,0 +1,124 @@
+//! What is timed.
+
+use std::ffi::OsString;
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use crate::kit::Kit;
+use crate::process::stdout_of;
+use crate::tool::Tool;
+
+pub const LAUNCHES: &str = include_str!("../programs/launches.cu");
+pub const TRAINING: &str = include_str!("../programs/training.py");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Workload {
+    /// 400,000 empty kernels, launched from one thread
+    Launches,
+    /// The same, shared among four threads
+    Threads,
+    /// 10,000 replays of a graph of 100 empty kernels
+    Graph,
+    /// 100 steps of a small transformer in PyTorch, which wait for the host
+    LaunchBound,
+    /// 25 steps of a large one, which wait for the GPU
+    GpuBound,
+    /// Ten times `launches`, to see whether memory grows
+    TenTimes,
+    /// 20 million launches, to see whether any is lost
+    TwentyMillion,
+}
+
+/// A workload's command line.
+#[derive(Debug)]
+pub struct Program {
+    pub words: Vec<OsString>,
+}
+
+impl Workload {
+    pub const USUAL: [Self; 5] = [
+        Self::Launches,
+        Self::Threads,
+        Self::Graph,
+        Self::LaunchBound,
+        Self::GpuBound,
+    ];
+
+    pub fn name(self) -> String {
+        let value = self.to_possible_value().expect("none is skipped");
+        value.get_name().to_owned()
+    }
+
+    /// How to show the time that each of its parts takes: the unit, and how many make a second.
+    pub fn unit(self) -> (&'static str, f64) {
+        match self {
+            Self::LaunchBound | Self::GpuBound => ("ms a step", 1e3),
+            _ => ("µs a kernel", 1e6),
+        }
+    }
+
+    pub fn tools(self) -> Vec<Tool> {
+        use Tool::*;
+        let everywhere = [Untraced, CountOnly, Cuprof, OtherCuprof, Nsys];
+        match self {
+            Self::Launches => [&everywhere[..], &[CuprofNoApi, CuprofStopped]].concat(),
+            Self::Threads | Self::Graph => everywhere.into(),
+            Self::LaunchBound | Self::GpuBound => {
+                [&everywhere[..], &[TorchProfiler, Proton]].concat()
+            }
+            Self::TenTimes => vec![CountOnly, Cuprof],
+            Self::TwentyMillion => vec![Cuprof],
+        }
+    }
+
+    pub fn prepare(self, kit: &Kit) -> Result<Program> {
+        let length = |full: u32| (full / kit.setup.shorten).max(1);
+        let program = match self {
+            Self::Launches => launches(kit, [length(400_000), 1, 0]),
+            Self::Threads => launches(kit, [length(400_000), 4, 0]),
+            Self::Graph => launches(kit, [length(1_000_000), 1, 100]),
+            Self::LaunchBound => training(kit, [256, 8, 64, length(100)]),
+            Self::GpuBound => training(kit, [1024, 16, 512, length(25)]),
+            Self::TenTimes => launches(kit, [length(4_000_000), 1, 0]),
+            Self::TwentyMillion => launches(kit, [length(20_000_000), 1, 0]),
+        };
+        program.with_context(|| format!("cannot prepare the workload {}", self.name()))
+    }
+}
+
+/// The numbers are the kernels, the threads, and the kernels in each graph.
+fn launches(kit: &Kit, numbers: [u32; 3]) -> Result<Program> {
+    let program = kit.folder().join("launches");
+    if !program.exists() {
+        let source = program.with_extension("cu");
+        fs::write(&source, LAUNCHES)?;
+        let mut nvcc = Command::new("nvcc");
+        nvcc.args(["-O2", "-std=c++17", "-arch=native", "-o"]);
+        stdout_of(nvcc.args([&program, &source]))?;
+    }
+    Ok(Program::of([program.into()], numbers))
+}
+
+/// The numbers are the model's width, the batch's sequences and tokens, and the steps.
+fn training(kit: &Kit, numbers: [u32; 4]) -> Result<Program> {
+    let script = kit.folder().join("training.py");
+    if !script.exists() {
+        // This also brings PyTorch into memory, so that the first run is like the others.
+        stdout_of(Command::new("python3").args(["-c", "import torch"]))?;
+        fs::write(&script, TRAINING)?;
+    }
+    Ok(Program::of(["python3".into(), script.into()], numbers))
+}
+
+impl Program {
+    fn of(start: impl Into<Vec<OsString>>, numbers: impl IntoIterator<Item = u32>) -> Self {
+        let mut words = start.into();
+        words.extend(numbers.into_iter().map(|it| it.to_string().into()));
+        Self { words }
+    }
+}

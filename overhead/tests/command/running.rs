@@ -1,0 +1,164 @@
+//! Running rounds.
+
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs, iter};
+
+use anyhow::Result;
+use cupti_sys::{CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_ACTIVITY_KIND_RUNTIME};
+use fixtures::{Fake, Libcuda, Release, assert_contains, error_of, stdout_of};
+use tempfile::{TempDir, tempdir};
+
+use crate::{overhead, row, rows};
+
+/// The columns after a tool's name.
+const ROUNDS: usize = 0;
+const KERNELS: usize = 5;
+const CALLS: usize = 6;
+const BYTES: usize = 7;
+
+fn on_the_fake(folder: &TempDir, arguments: &str) -> Result<Command> {
+    let mut command = overhead(folder, arguments);
+    Fake::select_for_measuring(Release::DEFAULT, &mut command)?;
+    let stand_ins = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stand-ins");
+    let path = env::var_os("PATH").unwrap_or_default();
+    let path = iter::once(stand_ins.clone()).chain(env::split_paths(&path));
+    command.env("PATH", env::join_paths(path)?);
+    command.env("PYTHONPATH", stand_ins);
+    command.env("PYTHONDONTWRITEBYTECODE", "1");
+    Ok(command)
+}
+
+/// The tables and the messages of a command in which some run has to fail.
+fn failure_of(command: &mut Command) -> Result<(String, String)> {
+    let output = command.output()?;
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    let text = String::from_utf8;
+    Ok((text(output.stdout)?, text(output.stderr)?))
+}
+
+#[test]
+fn each_tool_sees_what_was_launched() -> Result<()> {
+    let arguments = "launches --shorten 120 --rounds 1";
+    let tables = stdout_of(&mut on_the_fake(&tempdir()?, arguments)?)?;
+    // 3,333 are timed, after two warm-ups of a tenth of that.
+    let seen = |tool| row(&tables, &[tool])[KERNELS..=CALLS].join(" ");
+    assert_eq!(seen("cuprof"), "3999 3999");
+    assert_eq!(seen("cuprof-no-api"), "3999 0");
+    assert_eq!(seen("cuprof-stopped"), "333 333");
+    assert_eq!(seen("untraced"), "- -");
+    assert_eq!(row(&tables, &["count-only"])[KERNELS], "3999");
+    assert_eq!(row(&tables, &["nsys"])[BYTES], "2.0");
+    let lost = row(&tables, &["launches", "lost by cuprof, in its worst run"]);
+    assert_eq!(lost, ["0", "0", "met"]);
+    assert_contains(&tables, "; shortened 120 times\n");
+    Ok(())
+}
+
+#[test]
+fn the_other_workloads_launch_what_they_should() -> Result<()> {
+    let arguments =
+        "threads graph ten-times twenty-million --tools cuprof --shorten 1000 --rounds 1";
+    let tables = stdout_of(&mut on_the_fake(&tempdir()?, arguments)?)?;
+    let kernels = Vec::from_iter(rows(&tables, &["cuprof"]).iter().map(|it| it[KERNELS]));
+    assert_eq!(kernels, ["480", "1200", "4800", "24000"]);
+    Ok(())
+}
+
+#[test]
+fn pytorch_runs_under_its_own_profilers_too() -> Result<()> {
+    let arguments = "launch-bound --shorten 10 --rounds 1";
+    let tables = stdout_of(&mut on_the_fake(&tempdir()?, arguments)?)?;
+    assert_eq!(row(&tables, &["cuprof"])[KERNELS], "12");
+    assert_eq!(row(&tables, &["torch-profiler"])[BYTES], "100.0");
+    assert_eq!(row(&tables, &["proton"])[BYTES], "10.0");
+    Ok(())
+}
+
+#[test]
+fn the_count_only_client_asks_for_cuprofs_kinds() -> Result<()> {
+    let folder = tempdir()?;
+    let file = folder.path().join("kinds");
+    let arguments = "threads --tools cuprof,count-only --shorten 1000 --rounds 1";
+    stdout_of(on_the_fake(&folder, arguments)?.env("FAKE_KINDS", &file))?;
+    // The client enables functions without their kinds.
+    let calls = 1 << CUPTI_ACTIVITY_KIND_DRIVER.0 | 1 << CUPTI_ACTIVITY_KIND_RUNTIME.0;
+    let kinds = |line: &str| line.parse::<u64>().unwrap() & !calls;
+    let kinds = Vec::from_iter(fs::read_to_string(file)?.lines().map(kinds));
+    assert!(matches!(kinds[..], [a, b] if a == b && a != 0), "{kinds:?}");
+    Ok(())
+}
+
+#[test]
+fn rounds_add_up_across_runs_of_one_setup() -> Result<()> {
+    let folder = tempdir()?;
+    let rounds_after = |more: &str| -> Result<Vec<String>> {
+        let arguments = format!("threads --tools untraced {more}");
+        let tables = stdout_of(&mut on_the_fake(&folder, &arguments)?)?;
+        let rows = rows(&tables, &["untraced"]);
+        Ok(rows.iter().map(|it| it[ROUNDS].to_owned()).collect())
+    };
+    assert_eq!(rounds_after("--rounds 2")?, ["2"]);
+    // An editor may take the last line's end away.
+    let file = folder.path().join("overhead.jsonl");
+    fs::write(&file, fs::read_to_string(&file)?.trim_end())?;
+    assert_eq!(rounds_after("--rounds 3")?, ["5"]);
+    assert_eq!(rounds_after("--rounds 1 --shorten 2")?, ["5", "1"]);
+    Ok(())
+}
+
+#[test]
+fn a_tool_that_did_not_load_gives_no_time() -> Result<()> {
+    let folder = tempdir()?;
+    let mut command = on_the_fake(&folder, "threads --rounds 2")?;
+    let (tables, messages) = failure_of(command.env("FAKE_NO_INJECTION", "1"))?;
+    assert_contains(&messages, "round 1, count-only failed: it counted nothing");
+    assert_contains(&messages, "round 1, cuprof failed: it saw no kernel");
+    assert_eq!(messages.matches(" failed: it").count(), 2);
+    assert!(rows(&tables, &["cuprof"]).is_empty());
+    assert_eq!(row(&tables, &["untraced"])[ROUNDS], "2");
+    let target = row(&tables, &["threads", "time, cuprof / count-only"]);
+    assert_eq!(target, ["1.03", "-", "not measured"]);
+    Ok(())
+}
+
+#[test]
+fn a_peer_that_fails_is_named_and_the_rest_is_kept() -> Result<()> {
+    for (fault, message) in [
+        ("hangs", "nsys failed: it was ended after 3s"),
+        ("refuses", "\n    nsys: not today\n"),
+        ("writes-nothing", "nsys failed: it wrote no trace"),
+    ] {
+        let folder = tempdir()?;
+        let arguments = "graph --tools untraced,nsys --shorten 1000 --rounds 1 --seconds 3";
+        let (tables, messages) =
+            failure_of(on_the_fake(&folder, arguments)?.env("FAKE_NSYS", fault))?;
+        assert_contains(&messages, message);
+        assert_eq!(row(&tables, &["untraced"])[ROUNDS], "1");
+    }
+    Ok(())
+}
+
+#[test]
+fn bad_input_is_refused_before_any_run() -> Result<()> {
+    let folder = tempdir()?;
+    let notes = folder.path().join("notes.txt");
+    fs::write(&notes, "mine")?;
+    for (arguments, message) in [
+        ("graph --results notes.txt", "line 1 of \"notes.txt\""),
+        ("graph --results no/file", "cannot write \"no/file\""),
+        ("graph --cores many", "cannot run on the cores \"many\""),
+        ("graph --other-cuprof absent", "cannot find \"absent\""),
+        ("graph --tools proton", "none of those tools can run graph"),
+    ] {
+        let error = error_of(&mut on_the_fake(&folder, arguments)?)?;
+        assert_contains(&error, message);
+        assert!(!error.contains("round 1"), "{error}");
+    }
+    assert_eq!(fs::read_to_string(notes)?, "mine");
+
+    let mut command = on_the_fake(&folder, "")?;
+    Libcuda::Stub(13000).select(&mut command)?;
+    assert_contains(&error_of(&mut command)?, "the benchmark needs a GPU");
+    Ok(())
+}

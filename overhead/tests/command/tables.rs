@@ -1,0 +1,128 @@
+//! `--table`, on made-up results whose answers are known.
+
+use std::fs;
+
+use anyhow::Result;
+use fixtures::{assert_contains, error_of, stdout_of};
+use serde_json::{Value, json};
+use tempfile::tempdir;
+
+use crate::{overhead, row};
+
+fn round(id: u64, workload: &str, runs: Value) -> Value {
+    let setup = json!({
+        "gpu": "GPU", "cupti": "13.0", "driver": "13.0", "cpu": "CPU", "cores": "0",
+        "shorten": 1, "build": "1",
+    });
+    json!({ "id": id, "setup": setup, "workload": workload, "runs": runs })
+}
+
+fn run(milliseconds: f64, seconds_after: f64) -> Value {
+    json!({ "seconds_each": milliseconds / 1000.0, "seconds_after": seconds_after })
+}
+
+/// The machine gets slower by a millisecond in each round.
+fn three_rounds() -> Vec<Value> {
+    let round = |(id, noise): (u64, f64)| {
+        let untraced = 10.0 + id as f64;
+        let mut runs = json!({
+            "untraced": run(untraced, 1.0),
+            "count-only": run(untraced + 1.0, 1.0),
+            "cuprof": run(untraced + 2.0, 1.25),
+            "nsys": run(untraced + 4.0, 3.0),
+            "torch-profiler": run(untraced + 3.0 + noise, 3.5),
+        });
+        runs["count-only"]["peak_kib"] = json!(100 << 10);
+        runs["cuprof"]["peak_kib"] = json!(130 << 10);
+        runs["cuprof"]["kernels"] = json!(1000);
+        runs["cuprof"]["trace_bytes"] = json!(9000);
+        runs["cuprof"]["lost"] = json!(if id == 1 { 7 } else { 0 });
+        round(id, "launch-bound", runs)
+    };
+    (0..).zip([-0.3, 0.0, 0.3]).map(round).collect()
+}
+
+fn tables_of(files: &[&[Value]]) -> Result<String> {
+    let folder = tempdir()?;
+    let mut command = overhead(&folder, "--table");
+    for (number, rounds) in files.iter().enumerate() {
+        let lines = Vec::from_iter(rounds.iter().map(Value::to_string));
+        fs::write(folder.path().join(number.to_string()), lines.join("\n"))?;
+        command.arg(number.to_string());
+    }
+    stdout_of(&mut command)
+}
+
+#[test]
+fn each_target_gets_its_figure_and_its_verdict() -> Result<()> {
+    let tables = tables_of(&[&three_rounds()])?;
+    for (target, figure, verdict) in [
+        ("time, cuprof / count-only", "1.083", "missed"),
+        ("added time, cuprof / nsys", "0.50", "met"),
+        // 2 over 3 ± 0.745.
+        (
+            "added time, cuprof / torch-profiler",
+            "0.67 (0.53 to 0.89)",
+            "tie",
+        ),
+        ("added time, cuprof / proton", "-", "not measured"),
+        (
+            "added wait at the end, cuprof / torch-profiler",
+            "0.10",
+            "met",
+        ),
+        ("bytes a kernel, cuprof", "9.0", "met"),
+        ("MiB, cuprof - count-only", "30.0", "met"),
+        ("lost by cuprof, in its worst run", "7", "missed"),
+    ] {
+        let row = row(&tables, &["launch-bound", target]);
+        assert!(row[1].starts_with(figure), "{target}: {row:?}");
+        assert_eq!(row[2], verdict, "{target}");
+    }
+    Ok(())
+}
+
+#[test]
+fn one_round_decides_nothing_that_has_noise() -> Result<()> {
+    let tables = tables_of(&[&three_rounds()[..1]])?;
+    let target = row(&tables, &["launch-bound", "added time, cuprof / nsys"]);
+    assert_eq!(target, ["0.6", "0.50", "needs more rounds"]);
+    Ok(())
+}
+
+#[test]
+fn a_round_in_two_files_counts_once() -> Result<()> {
+    let rounds = three_rounds();
+    let overlapping = tables_of(&[&rounds[..2], &rounds[1..]])?;
+    assert_eq!(overlapping, tables_of(&[&rounds])?);
+    Ok(())
+}
+
+#[test]
+fn only_runs_of_one_round_are_compared() -> Result<()> {
+    let tables = tables_of(&[&[
+        round(1, "graph", json!({ "untraced": run(1.0, 0.0) })),
+        round(2, "graph", json!({ "cuprof": run(2.0, 0.0) })),
+    ]])?;
+    assert_eq!(row(&tables, &["cuprof"])[..3], ["1", "2000.000", "-"]);
+    Ok(())
+}
+
+#[test]
+fn a_files_text_stays_text() -> Result<()> {
+    let mut rounds = three_rounds();
+    rounds[0]["setup"]["gpu"] = json!("<b>\n\n# \x1b[2J");
+    assert_contains(&tables_of(&[&rounds])?, r"    <b>\n\n# \u{1b}[2J, CUPTI");
+    Ok(())
+}
+
+#[test]
+fn a_damaged_or_empty_file_is_named() -> Result<()> {
+    let folder = tempdir()?;
+    let cut = format!("{}\n{{\"id\": 1,", three_rounds()[0]);
+    for (text, message) in [(&*cut, "line 2 of \"a\""), ("", "no results in [\"a\"]")] {
+        fs::write(folder.path().join("a"), text)?;
+        assert_contains(&error_of(&mut overhead(&folder, "--table a"))?, message);
+    }
+    Ok(())
+}

@@ -1,0 +1,57 @@
+// As much of CUDA's runtime as launches.cu needs, over the fake CUPTI.
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+
+#include <dlfcn.h>
+
+#define __global__
+enum cudaError_t { cudaSuccess };
+enum { cudaStreamNonBlocking, cudaStreamCaptureModeGlobal };
+
+struct Stream {
+    bool isCapturing;
+    long captured;
+};
+using cudaStream_t = Stream *;
+using cudaGraph_t = Stream *;
+using cudaGraphExec_t = Stream *;
+
+template <class Function> Function *find(const char *library, const char *name) {
+    return reinterpret_cast<Function *>(dlsym(dlopen(getenv(library), RTLD_NOW), name));
+}
+
+// As the driver does, unless FAKE_NO_INJECTION is set. The kinds that the tool enables go to FAKE_KINDS.
+inline bool inject() {
+    if (!getenv("CUDA_INJECTION64_PATH") || getenv("FAKE_NO_INJECTION")) return false;
+    find<int()>("CUDA_INJECTION64_PATH", "InitializeInjection")();
+    if (const char *path = getenv("FAKE_KINDS")) {
+        FILE *file = fopen(path, "a");
+        fprintf(file, "%lu\n", find<uint64_t()>("CUPTI_PATH", "fakeEnabledKinds")());
+        fclose(file);
+    }
+    return true;
+}
+
+inline cudaError_t cudaLaunchKernel(const void *, int, int, void **, int, cudaStream_t stream) {
+    static bool isTraced = inject();
+    static auto launch = find<void(const char *, int64_t)>("CUPTI_PATH", "fakeLaunch");
+    if (stream->isCapturing) stream->captured++;
+    else if (isTraced) launch("empty", 9);
+    return cudaSuccess;
+}
+
+inline cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
+    for (long i = 0; i < graph->captured; i++) cudaLaunchKernel(nullptr, 1, 1, nullptr, 0, stream);
+    return cudaSuccess;
+}
+
+inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, int) { return *stream = new Stream{}, cudaSuccess; }
+inline cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int) { return stream->isCapturing = true, cudaSuccess; }
+inline cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
+    return stream->isCapturing = false, *graph = stream, cudaSuccess;
+}
+inline cudaError_t cudaGraphInstantiate(cudaGraphExec_t *ready, cudaGraph_t graph, int) { return *ready = graph, cudaSuccess; }
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
+inline const char *cudaGetErrorString(cudaError_t) { return ""; }
