@@ -1,17 +1,20 @@
 //! The least that a full trace can cost: an injected library that asks CUPTI for the records that
 //! `cuprof` asks for, counts them, and throws them away.
 //!
-//! It calls CUPTI directly, so that what `cupti-safe` adds is on cuprof's side of the comparison.
-//! At exit it writes its counts to `counts.json`, in the current folder.
+//! It opens and calls CUPTI itself, so that what `cupti-sys` and `cupti-safe` add is on cuprof's
+//! side of the comparison. At exit it writes its counts to `counts.json`, in the current folder.
 
 use std::alloc::{self, Layout};
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{fs, ptr};
+use std::sync::{Mutex, OnceLock};
+use std::{env, fs, ptr};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cupti_safe::{Api, Functions};
 use cupti_sys::*;
+use libloading::os::unix::{Library, RTLD_LAZY};
+use nix::libc::RTLD_NOLOAD;
 
 /// As in `cuprof/src/guest/window.rs`. A test compares the two.
 const KINDS: [CUpti_ActivityKind; 8] = [
@@ -27,11 +30,19 @@ const KINDS: [CUpti_ActivityKind; 8] = [
 /// 4 MiB, aligned to the 8 bytes that CUPTI needs.
 const BUFFER: Layout = Layout::new::<[u64; 1 << 19]>();
 
+static LIBRARY: OnceLock<Library> = OnceLock::new();
+/// The addresses of buffers that are all zeros again. New memory would cost a fault for each page.
+static SPARE: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 static KERNELS: AtomicU64 = AtomicU64::new(0);
 static CALLS: AtomicU64 = AtomicU64::new(0);
+static DROPPED: AtomicU64 = AtomicU64::new(0);
 
-unsafe extern "C" {
-    fn atexit(function: extern "C" fn()) -> c_int;
+/// Looks up a function of CUPTI's, which has to have these parameters.
+macro_rules! find {
+    ($name:ident($($parameter:ty),*)) => {{
+        let library = LIBRARY.get().context("CUPTI is not open")?;
+        *library.get::<unsafe extern "C" fn($($parameter),*) -> CUptiResult>(stringify!($name))?
+    }};
 }
 
 /// The driver calls this as CUDA starts.
@@ -40,86 +51,124 @@ extern "C" fn InitializeInjection() -> c_int {
     start().inspect_err(complain).is_ok().into()
 }
 
+/// The one that the program has loaded, as cuprof would choose, or else `CUPTI_PATH`.
+fn open() -> Result<Library> {
+    // SAFETY: with this flag nothing is loaded.
+    let loaded = |name| unsafe { Library::open(Some(name), RTLD_LAZY | RTLD_NOLOAD) };
+    if let Ok(library) = loaded("libcupti.so.13").or_else(|_| loaded("libcupti.so.12")) {
+        return Ok(library);
+    }
+    let path = env::var_os("CUPTI_PATH").context("CUPTI_PATH is not set")?;
+    // SAFETY: `overhead` names the CUPTI that it has loaded itself.
+    Ok(unsafe { Library::new(path) }?)
+}
+
 fn start() -> Result<()> {
-    let cupti = Cupti::load()?;
+    let library = open()?;
+    LIBRARY.get_or_init(|| library);
     let (mut size, mut yes) = (1, 1_u8);
-    let zeroed = CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER;
-    // SAFETY: the attribute is one byte, and the three functions can run at any time.
+    // SAFETY: the parameters are as in the bindings, the attribute is one byte, and our three
+    // functions can run at any time.
     unsafe {
-        // This saves CUPTI from clearing each buffer again. The tests' fake has no attributes.
-        if let Ok(status) =
-            cupti.cuptiActivitySetAttribute(zeroed, &mut size, (&raw mut yes).cast())
-        {
-            check(status)?;
-        }
-        check(cupti.cuptiActivityRegisterCallbacks(Some(lend), Some(count))?)?;
+        // This saves CUPTI from clearing each buffer again.
+        let set =
+            find!(cuptiActivitySetAttribute(CUpti_ActivityAttribute, *mut usize, *mut c_void));
+        let zeroed = CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER;
+        check(set(zeroed, &mut size, (&raw mut yes).cast()))?;
+        let register = find!(cuptiActivityRegisterCallbacks(
+            CUpti_BuffersCallbackRequestFunc,
+            CUpti_BuffersCallbackCompleteFunc
+        ));
+        check(register(Some(lend), Some(take_back)))?;
         for kind in KINDS {
-            check(cupti.cuptiActivityEnable(kind)?)?;
+            check(find!(cuptiActivityEnable(CUpti_ActivityKind))(kind))?;
         }
-        enable_functions(cupti)?;
-        atexit(at_exit);
+        enable_functions(Api::Driver)?;
+        enable_functions(Api::Runtime)?;
+        nix::libc::atexit(at_exit);
     }
     Ok(())
 }
 
 /// One by one, which CUPTI allows until CUDA has started.
-fn enable_functions(cupti: &Cupti) -> Result<()> {
+fn enable_functions(api: Api) -> Result<()> {
     let wanted = Functions::launches()
         | Functions::copies()
         | Functions::memsets()
         | Functions::allocations()
         | Functions::waits();
-    for api in [Api::Driver, Api::Runtime] {
-        let is_wanted = |&id: &u32| name(cupti, api, id).is_some_and(|it| wanted.contains(api, it));
-        for id in (1..2048).filter(is_wanted) {
-            // SAFETY: neither takes a pointer.
-            let status = unsafe {
-                match api {
-                    Api::Driver => cupti.cuptiActivityEnableDriverApi(id, 1)?,
-                    _ => cupti.cuptiActivityEnableRuntimeApi(id, 1)?,
+    // SAFETY: the parameters are as in the bindings. A name is a string of CUPTI's, which is never
+    // unloaded.
+    unsafe {
+        let get_name = find!(cuptiGetCallbackName(CUpti_CallbackDomain, u32, *mut *const c_char));
+        let (domain, enable) = match api {
+            Api::Driver => (
+                CUPTI_CB_DOMAIN_DRIVER_API,
+                find!(cuptiActivityEnableDriverApi(u32, u8)),
+            ),
+            _ => (
+                CUPTI_CB_DOMAIN_RUNTIME_API,
+                find!(cuptiActivityEnableRuntimeApi(u32, u8)),
+            ),
+        };
+        for id in 1..2048 {
+            let mut symbol = ptr::null();
+            if get_name(domain, id, &mut symbol) != CUPTI_SUCCESS || symbol.is_null() {
+                continue;
+            }
+            if wanted.contains(api, without_suffixes(CStr::from_ptr(symbol).to_str()?)) {
+                match enable(id, 1) {
+                    // A CUPTI that is newer than the driver refuses the functions that it lacks.
+                    CUPTI_ERROR_INVALID_PARAMETER => {}
+                    status => check(status)?,
                 }
-            };
-            // A CUPTI that is newer than the driver refuses the functions that the driver lacks.
-            if status != CUPTI_ERROR_INVALID_PARAMETER {
-                check(status)?;
             }
         }
     }
     Ok(())
 }
 
-/// Without suffixes such as `_v2` and `_ptsz`.
-fn name(cupti: &Cupti, api: Api, id: u32) -> Option<&str> {
-    let domain = match api {
-        Api::Driver => CUPTI_CB_DOMAIN_DRIVER_API,
-        _ => CUPTI_CB_DOMAIN_RUNTIME_API,
-    };
-    let mut symbol = ptr::null();
-    // SAFETY: `symbol` is a place for the answer.
-    let status = unsafe { cupti.cuptiGetCallbackName(domain, id, &mut symbol) }.ok()?;
-    if status != CUPTI_SUCCESS || symbol.is_null() {
-        return None;
-    }
-    // SAFETY: it is a string of CUPTI's, which is never unloaded.
-    let symbol = unsafe { CStr::from_ptr(symbol) }.to_str().ok()?;
-    symbol.split('_').next()
+/// Such as `_v2` and `_ptsz`.
+fn without_suffixes(symbol: &str) -> &str {
+    let starts = ["_v", "_pt"].into_iter().filter_map(|it| symbol.find(it));
+    &symbol[..starts.min().unwrap_or(symbol.len())]
 }
 
 unsafe extern "C" fn lend(address: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
+    let spare = SPARE.lock().ok().and_then(|mut it| it.pop());
     // SAFETY: the layout is not empty, and CUPTI passes three places for our answer.
-    unsafe { (*address, *size, *max_records) = (alloc::alloc_zeroed(BUFFER), BUFFER.size(), 0) }
+    unsafe {
+        *address = spare.map_or_else(|| alloc::alloc_zeroed(BUFFER), |it| it as *mut u8);
+        (*size, *max_records) = (BUFFER.size(), 0);
+    }
 }
 
-unsafe extern "C" fn count(_: CUcontext, _: u32, address: *mut u8, _: usize, used: usize) {
-    let (Ok(cupti), false) = (Cupti::load(), address.is_null()) else {
+unsafe extern "C" fn take_back(_: CUcontext, _: u32, address: *mut u8, _: usize, used: usize) {
+    if address.is_null() {
         return;
-    };
-    let (mut record, mut kernels, mut calls) = (ptr::null_mut(), 0, 0);
-    // SAFETY: the workloads have no other client of CUPTI, so the buffer is one of `lend`'s. It
-    // holds `used` bytes of records, each of which starts with its kind.
+    }
+    // SAFETY: the workloads have no other client of CUPTI, so the buffer is one of `lend`'s, and
+    // CUPTI has written `used` bytes of records to it.
     unsafe {
+        let _ = count(address, used).inspect_err(complain);
+        address.write_bytes(0, used);
+    }
+    if let Ok(mut spare) = SPARE.lock() {
+        spare.push(address as usize);
+    }
+}
+
+/// # Safety
+///
+/// `address` has `used` bytes of records.
+unsafe fn count(address: *mut u8, used: usize) -> Result<()> {
+    let (mut record, mut kernels, mut calls, mut dropped) = (ptr::null_mut(), 0, 0, 0);
+    // SAFETY: the parameters are as in the bindings, and each record starts with its kind.
+    unsafe {
+        let next_record =
+            find!(cuptiActivityGetNextRecord(*mut u8, usize, *mut *mut CUpti_Activity));
         // ANCHOR: count
-        while let Ok(CUPTI_SUCCESS) = cupti.cuptiActivityGetNextRecord(address, used, &mut record) {
+        while next_record(address, used, &mut record) == CUPTI_SUCCESS {
             match (*record).kind {
                 CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => kernels += 1,
                 CUPTI_ACTIVITY_KIND_DRIVER | CUPTI_ACTIVITY_KIND_RUNTIME => calls += 1,
@@ -127,10 +176,13 @@ unsafe extern "C" fn count(_: CUcontext, _: u32, address: *mut u8, _: usize, use
             }
         }
         // ANCHOR_END: count
-        alloc::dealloc(address, BUFFER);
+        let get_dropped = find!(cuptiActivityGetNumDroppedRecords(CUcontext, u32, *mut usize));
+        check(get_dropped(ptr::null_mut(), 0, &mut dropped))?;
     }
     KERNELS.fetch_add(kernels, Relaxed);
     CALLS.fetch_add(calls, Relaxed);
+    DROPPED.fetch_add(dropped as u64, Relaxed);
+    Ok(())
 }
 
 extern "C" fn at_exit() {
@@ -138,10 +190,10 @@ extern "C" fn at_exit() {
 }
 
 fn finish() -> Result<()> {
-    // SAFETY: it takes no pointer.
-    check(unsafe { Cupti::load()?.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED.0) }?)?;
-    let counts =
-        serde_json::json!({ "kernels": KERNELS.load(Relaxed), "calls": CALLS.load(Relaxed) });
+    // SAFETY: the parameter is as in the bindings.
+    check(unsafe { find!(cuptiActivityFlushAll(u32))(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED.0) })?;
+    let [kernels, calls, dropped] = [&KERNELS, &CALLS, &DROPPED].map(|it| it.load(Relaxed));
+    let counts = serde_json::json!({ "kernels": kernels, "calls": calls, "dropped": dropped });
     Ok(fs::write("counts.json", counts.to_string())?)
 }
 

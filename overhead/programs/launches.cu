@@ -9,11 +9,12 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+#include <string>
 #include <thread>
 #include <vector>
 
 #include <cuda_runtime.h>
-#include <sys/resource.h>
 
 using Seconds = std::chrono::duration<double>;
 using Clock = std::chrono::steady_clock;
@@ -64,6 +65,14 @@ void run(const std::vector<Lane> &lanes, long launchesPerLane) {
     for (std::thread &thread : threads) thread.join();
 }
 
+// getrusage would answer with the parent's peak, if that was higher.
+long peakKib() {
+    std::ifstream status("/proc/self/status");
+    for (std::string word; status >> word;)
+        if (long kib; word == "VmHWM:" && status >> kib) return kib;
+    return 0;
+}
+
 int main(int count, char **arguments) {
     Clock::time_point started = Clock::now();
     if (count < 4) return 2;
@@ -83,12 +92,10 @@ int main(int count, char **arguments) {
     run(lanes, turns);
     Seconds took = Clock::now() - start, ended = std::chrono::system_clock::now().time_since_epoch();
 
-    rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
     FILE *result = fopen("result.json", "w");
     if (!result) return perror("result.json"), 1;
     fprintf(result, R"({"seconds_each": %.6e, "ended": %.6f, "peak_kib": %ld, "launched": %ld, "launched_before_pause": %ld})",
-            took.count() / (turns * kernelsPerTurn), ended.count(), usage.ru_maxrss,
+            took.count() / (turns * kernelsPerTurn), ended.count(), peakKib(),
             (turns + 2 * warmUpTurns) * kernelsPerTurn, warmUpTurns * kernelsPerTurn);
     return fclose(result) != 0;
 }

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-import resource
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,6 +52,12 @@ def train(width: int, sequences: int, tokens: int, steps: int) -> tuple[float, f
     return run(steps), time.time()
 
 
+def peak_kib() -> int:
+    """getrusage would answer with the parent's peak, if that was higher."""
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(peak[1]) if peak else 0
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ["width", "sequences", "tokens", "steps"]:
@@ -64,7 +70,7 @@ def main() -> None:
     torch.cuda.synchronize()
     with profiled(args.profiler, args.folder):
         each, ended = train(args.width, args.sequences, args.tokens, args.steps)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        peak = peak_kib()
     result = {"seconds_each": each, "ended": ended, "peak_kib": peak}
     Path("result.json").write_text(json.dumps(result))
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use cupti_safe::Library;
 use tempfile::TempDir;
 
 use crate::setup::Setup;
@@ -18,6 +19,8 @@ pub struct Kit {
     pub cuprof: PathBuf,
     pub other_cuprof: Option<PathBuf>,
     pub count_only: PathBuf,
+    /// The library that the count-only client opens, where the program has none.
+    pub cupti: &'static Path,
     pub nsys: Option<PathBuf>,
     pub setup: Setup,
     scratch: TempDir,
@@ -30,10 +33,12 @@ impl Kit {
         // Each run has a folder of its own, where a relative path would lead nowhere.
         let whole = |path| fs::canonicalize(&path).with_context(|| format!("cannot find {path:?}"));
         let other_cuprof = other.map(whole).transpose()?;
-        let builds = [&cuprof, &count_only].into_iter().chain(&other_cuprof);
+        let (us, nsys) = (env::current_exe()?, find_nsys());
+        let builds = [&us, &cuprof, &count_only].into_iter().chain(&other_cuprof);
         Ok(Self {
-            setup: Setup::here(cores, builds, shorten)?,
-            nsys: find_nsys(),
+            setup: Setup::here(cores, builds, nsys.as_deref(), shorten)?,
+            cupti: Library::load()?.path(),
+            nsys,
             scratch: tempfile::tempdir()?,
             cuprof,
             other_cuprof,

@@ -1,5 +1,6 @@
 //! What does tracing cost? The book's page "What tracing costs" has the method.
 
+mod counts;
 mod estimate;
 mod kit;
 mod process;
@@ -37,9 +38,12 @@ struct Args {
     /// The file to add the rounds to
     #[arg(long, value_name = "FILE", default_value = "overhead.jsonl")]
     results: PathBuf,
-    /// The time for each workload. A single run that takes longer is ended
+    /// The time for each workload
     #[arg(long, default_value = "210")]
     seconds: NonZeroU32,
+    /// End a single run that takes longer [default: 60, or 240 for twenty-million]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<NonZeroU32>,
     /// Stop each workload after this many rounds, even if there is time left
     #[arg(long)]
     rounds: Option<NonZeroU32>,
@@ -70,11 +74,13 @@ fn main() -> Result<()> {
     // Whatever is missing is found before the first run, since they take minutes.
     let mut plans = Vec::new();
     for workload in args.workloads {
+        let timeout = args.timeout.map_or(workload.timeout(), NonZeroU32::get);
         plans.push(Plan {
             workload,
             tools: kit.tools_for(workload, &args.tools)?,
             program: workload.prepare(&kit)?,
             time: Duration::from_secs(args.seconds.get().into()),
+            timeout: Duration::from_secs(timeout.into()),
             rounds: args.rounds.map_or(u32::MAX, NonZeroU32::get),
         });
     }

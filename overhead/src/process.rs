@@ -12,14 +12,12 @@ use nix::unistd::Pid;
 
 /// This is how exactly the end of a process is timed.
 const POLLING_PERIOD: Duration = Duration::from_millis(5);
-/// Time for a profiler to pass a signal on to its program.
-const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Ending {
     pub status: ExitStatus,
     /// The most memory that it was seen to have had, without its children's.
-    pub peak_kib: u64,
+    pub peak_kib: Option<u64>,
 }
 
 /// Runs a command that has to succeed, and returns what it printed.
@@ -33,31 +31,42 @@ pub fn stdout_of(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// Waits for `child`, and ends it if it takes longer than `limit`.
+/// Waits for `child`. If it takes longer than `limit`, it is ended with all that it has started.
 pub fn watch(mut child: Child, limit: Duration) -> Result<Ending> {
-    if let Some(ending) = wait(&mut child, limit)? {
-        return Ok(ending);
-    }
-    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGTERM)?;
-    if wait(&mut child, GRACE)?.is_none() {
-        child.kill()?;
-        child.wait()?;
-    }
-    bail!("it was ended after {limit:?}, which --seconds sets")
-}
-
-fn wait(child: &mut Child, limit: Duration) -> Result<Option<Ending>> {
-    let (start, mut peak_kib) = (Instant::now(), 0);
+    let (start, mut peak_kib) = (Instant::now(), None);
     while start.elapsed() < limit {
         if let Some(status) = child.try_wait()? {
-            return Ok(Some(Ending { status, peak_kib }));
+            return Ok(Ending { status, peak_kib });
         }
-        let peak = field_of(format!("/proc/{}/status", child.id()), "VmHWM");
-        let peak = peak.and_then(|it| it.strip_suffix(" kB")?.parse().ok());
-        peak_kib = peak.unwrap_or(peak_kib);
+        peak_kib = number_of(child.id(), "VmHWM").or(peak_kib);
         thread::sleep(POLLING_PERIOD);
     }
-    Ok(None)
+    // A workload that lived on would share the GPU with every later run. A process group would be
+    // simpler to end, but Ctrl-C would not reach it.
+    for id in with_descendants(child.id())? {
+        let _ = kill(Pid::from_raw(id.cast_signed()), Signal::SIGKILL);
+    }
+    child.wait()?;
+    bail!("it was ended after {limit:?}, which --timeout sets")
+}
+
+fn with_descendants(id: u32) -> Result<Vec<u32>> {
+    let entries = fs::read_dir("/proc")?.flatten();
+    let ids = entries.filter_map(|it| it.file_name().to_str()?.parse().ok());
+    let parents = Vec::from_iter(ids.map(|id| (id, number_of(id, "PPid"))));
+    let (mut family, mut next) = (vec![id], 0);
+    while let Some(&parent) = family.get(next) {
+        let children = parents.iter().filter(|it| it.1 == Some(parent.into()));
+        family.extend(children.map(|it| it.0));
+        next += 1;
+    }
+    Ok(family)
+}
+
+/// From the status of the process with this id.
+fn number_of(id: u32, name: &str) -> Option<u64> {
+    let field = field_of(format!("/proc/{id}/status"), name)?;
+    field.trim_end_matches(" kB").parse().ok()
 }
 
 /// From one of the kernel's files of `name: value` lines.

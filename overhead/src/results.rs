@@ -21,6 +21,20 @@ pub struct Round {
     pub setup: Setup,
     pub workload: Workload,
     pub runs: BTreeMap<Tool, Run>,
+    pub failed: BTreeSet<Tool>,
+}
+
+impl Round {
+    /// PyTorch does not say how many kernels it launched, but the count-only client does.
+    pub fn lost_by(&self, tool: Tool) -> Option<u64> {
+        let kernels = |tool| self.runs.get(&tool)?.kernels;
+        let lost = self.runs.get(&tool)?.lost?;
+        let fewer = match (kernels(Tool::CountOnly), kernels(tool)) {
+            (Some(all), Some(seen)) if tool != Tool::CuprofStopped => all.saturating_sub(seen),
+            _ => 0,
+        };
+        Some(lost.max(fewer))
+    }
 }
 
 #[derive(Debug)]

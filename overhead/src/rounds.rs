@@ -1,6 +1,6 @@
 //! Interleaving the tools, so that a machine that drifts affects them alike.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -18,6 +18,8 @@ pub struct Plan {
     pub program: Program,
     pub tools: Vec<Tool>,
     pub time: Duration,
+    /// For a single run.
+    pub timeout: Duration,
     pub rounds: u32,
 }
 
@@ -27,38 +29,39 @@ impl Plan {
         let (start, tools) = (Instant::now(), self.tools.len());
         for number in 1..=self.rounds {
             let round_start = Instant::now();
-            let runs = self.round(number, kit);
-            if runs.is_empty() {
-                break;
-            }
-            results.add(&Round {
-                id: fastrand::u64(..),
-                setup: kit.setup.clone(),
-                workload: self.workload,
-                runs,
-            })?;
-            if start.elapsed() + round_start.elapsed() > self.time {
+            let round = self.round(number, kit);
+            results.add(&round)?;
+            self.tools.retain(|tool| !round.failed.contains(tool));
+            if self.tools.is_empty() || start.elapsed() + round_start.elapsed() > self.time {
                 break;
             }
         }
         Ok(self.tools.len() == tools)
     }
 
-    fn round(&mut self, number: u32, kit: &Kit) -> BTreeMap<Tool, Run> {
+    fn round(&mut self, number: u32, kit: &Kit) -> Round {
         let (unit, scale) = self.workload.unit();
-        let mut runs = BTreeMap::new();
+        let (mut runs, mut failed) = (BTreeMap::new(), BTreeSet::new());
         fastrand::shuffle(&mut self.tools);
-        self.tools.retain(|&tool| {
+        for &tool in &self.tools {
             let name = format!("{}, round {number}, {}", self.workload.name(), tool.name());
-            match Run::of(&self.program, tool, kit, self.time) {
+            match Run::of(&self.program, tool, kit, self.timeout) {
                 Ok(run) => {
                     eprintln!("{name}: {:.3} {unit}", run.seconds_each * scale);
                     runs.insert(tool, run);
                 }
-                Err(error) => eprintln!("{name} failed: {error:#}"),
+                Err(error) => {
+                    eprintln!("{name} failed: {error:#}");
+                    failed.insert(tool);
+                }
             }
-            runs.contains_key(&tool)
-        });
-        runs
+        }
+        Round {
+            id: fastrand::u64(..),
+            setup: kit.setup.clone(),
+            workload: self.workload,
+            runs,
+            failed,
+        }
     }
 }

@@ -1,21 +1,17 @@
 //! One workload under one tool, once.
-//!
-//! The driver says nothing if a tool fails to load, and such a run would look very fast. So each
-//! has to show what it traced.
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use crate::counts::{Counts, read_json};
 use crate::kit::Kit;
-use crate::process::{self, Ending, stdout_of};
-use crate::tool::{OUTPUT, RECORDING, STOP_SECONDS, Tool};
+use crate::process::{self, Ending};
+use crate::tool::{OUTPUT, STOP_SECONDS, Tool};
 use crate::workload::Program;
 
 /// How many of a failed run's last lines are shown.
@@ -43,16 +39,10 @@ struct Timing {
     seconds_each: f64,
     /// In seconds since 1970.
     ended: f64,
+    /// 0 if the system does not say.
     peak_kib: u64,
     launched: Option<u64>,
     launched_before_pause: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct Counts {
-    kernels: u64,
-    calls: u64,
-    dropped: Option<u64>,
 }
 
 impl Run {
@@ -82,73 +72,36 @@ impl Run {
         let mut run = Self {
             seconds_each: timing.seconds_each,
             seconds_after: now - timing.ended,
-            // nsys has processes that are not its children.
-            peak_kib: (tool != Tool::Nsys).then_some(timing.peak_kib),
+            peak_kib: Some(timing.peak_kib).filter(|&it| it > 0),
             ..Self::default()
         };
+        if tool.cuprof(kit).is_some() {
+            run.peak_kib = run.peak_kib.zip(ending.peak_kib).map(|(a, b)| a + b);
+        } else if tool == Tool::Nsys {
+            // It has processes that are not its children.
+            run.peak_kib = None;
+        }
 
-        if !matches!(tool, Tool::Untraced | Tool::CountOnly) {
+        if tool.writes_a_trace() {
             let bytes = bytes_in(&folder.join(OUTPUT))?;
             ensure!(bytes > 0, "it wrote no trace");
             run.trace_bytes = Some(bytes);
         }
-        if tool == Tool::CountOnly {
-            let counts = read_json(&folder.join("counts.json")).context("it counted nothing")?;
-            run.take_counts(counts, timing.launched)?;
-        } else if let Some(cuprof) = tool.cuprof(kit) {
-            run.peak_kib = Some(timing.peak_kib + ending.peak_kib);
-            let counts = counts_in(&folder.join(RECORDING), cuprof)?;
+        if let Some(counts) = Counts::of(tool, folder, kit)? {
+            let mut launched = timing.launched;
             if tool == Tool::CuprofStopped {
-                let has_stopped = Some(counts.kernels) == timing.launched_before_pause;
+                launched = timing.launched_before_pause;
                 ensure!(
-                    has_stopped,
+                    Some(counts.kernels) == launched,
                     "its {STOP_SECONDS} s of tracing did not end in the workload's pause"
                 );
-                run.take_counts(counts, timing.launched_before_pause)?;
-            } else {
-                run.take_counts(counts, timing.launched)?;
             }
+            let missing = launched.map(|it| it.saturating_sub(counts.kernels));
+            run.lost = missing.max(counts.dropped);
+            (run.kernels, run.calls) = (Some(counts.kernels), counts.calls);
         }
         Ok(run)
     }
-
-    fn take_counts(&mut self, counts: Counts, launched: Option<u64>) -> Result<()> {
-        ensure!(counts.kernels > 0, "it saw no kernel");
-        let missing = launched.map(|it| it.saturating_sub(counts.kernels));
-        self.lost = missing.max(counts.dropped);
-        (self.kernels, self.calls) = (Some(counts.kernels), Some(counts.calls));
-        Ok(())
-    }
-}
-
-fn counts_in(recording: &Path, cuprof: &Path) -> Result<Counts> {
-    let json = stdout_of(
-        Command::new(cuprof)
-            .args(["report", "--json"])
-            .arg(recording),
-    )?;
-    let report: Value = serde_json::from_slice(&json)?;
-    let sum = |table: &str, field: &str| -> Result<u64> {
-        let rows = report[table].as_array().into_iter().flatten();
-        let counts = rows.map(|row| row[field].as_u64());
-        (counts.sum::<Option<u64>>()).with_context(|| format!("the report's {table} lack {field}"))
-    };
-    let dropped = report["loss"]["dropped_records"].as_u64();
-    // Records that were dropped are a result. Anything else that is missing spoils the run.
-    ensure!(
-        report["complete"] == true || dropped.is_some_and(|it| it > 0),
-        "the recording is incomplete: {}",
-        report["warnings"]
-    );
-    Ok(Counts {
-        kernels: sum("gpus", "kernels")?,
-        calls: sum("calls", "count")?,
-        dropped,
-    })
-}
-
-fn read_json<T: DeserializeOwned>(file: &Path) -> Result<T> {
-    Ok(serde_json::from_slice(&fs::read(file)?)?)
 }
 
 fn bytes_in(folder: &Path) -> Result<u64> {

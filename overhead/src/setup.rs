@@ -1,6 +1,6 @@
 //! What rounds have to share to be added up.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fmt, fs};
 
@@ -11,7 +11,6 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use crate::process::{field_of, stdout_of};
-use crate::workload::{LAUNCHES, TRAINING};
 
 /// Four launching threads, and two for a profiler.
 const CORES: usize = 6;
@@ -24,7 +23,9 @@ pub struct Setup {
     cpu: String,
     pub cores: String,
     pub shorten: u32,
-    /// A checksum of cuprof, the count-only client and the workloads' sources.
+    /// The releases of nsys, PyTorch and Triton, as far as they are installed.
+    peers: Vec<String>,
+    /// A checksum of cuprof, the count-only client and this program, which holds the workloads.
     build: String,
 }
 
@@ -32,6 +33,7 @@ impl Setup {
     pub fn here<'a>(
         cores: Option<String>,
         builds: impl Iterator<Item = &'a PathBuf>,
+        nsys: Option<&Path>,
         shorten: u32,
     ) -> Result<Self> {
         let cores = cores.map_or_else(last_cores, Ok)?;
@@ -39,7 +41,6 @@ impl Setup {
             .with_context(|| format!("cannot run on the cores {cores:?}"))?;
 
         let mut checksum = crc32fast::Hasher::new();
-        checksum.update([LAUNCHES, TRAINING].concat().as_bytes());
         for file in builds {
             checksum.update(&fs::read(file).with_context(|| format!("cannot read {file:?}"))?);
         }
@@ -49,11 +50,26 @@ impl Setup {
             cupti: Library::load()?.version().to_string(),
             driver: (cupti_safe::driver_version().context("there is no driver")?).to_string(),
             cpu: field_of("/proc/cpuinfo", "model name").unwrap_or("unknown CPU".into()),
+            peers: peers(nsys),
             cores,
             shorten,
             build: format!("{:08x}", checksum.finalize()),
         })
     }
+}
+
+fn peers(nsys: Option<&Path>) -> Vec<String> {
+    let release = |name: &str, command: &mut Command| {
+        let answer = String::from_utf8(stdout_of(command).ok()?).ok()?;
+        Some(format!("{name} {}", answer.split_whitespace().last()?))
+    };
+    let of_package = |name| {
+        let code = format!("from importlib.metadata import version; print(version('{name}'))");
+        release(name, Command::new("python3").args(["-c", &code]))
+    };
+    let nsys = nsys.and_then(|it| release("nsys", Command::new(it).arg("--version")));
+    let peers = [nsys, of_package("torch"), of_package("triton")];
+    peers.into_iter().flatten().collect()
 }
 
 /// The first cores take most of the system's own work.
@@ -67,9 +83,10 @@ fn last_cores() -> Result<String> {
 impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (gpu, cupti, driver) = (&self.gpu, &self.cupti, &self.driver);
-        write!(f, "{gpu}, CUPTI {cupti}, driver for CUDA {driver}; ")?;
+        write!(f, "{gpu}, CUPTI {cupti}, driver for CUDA {driver}")?;
+        self.peers.iter().try_for_each(|it| write!(f, ", {it}"))?;
         let (cpu, cores, build) = (&self.cpu, &self.cores, &self.build);
-        write!(f, "cores {cores} of {cpu}; build {build}")?;
+        write!(f, "; cores {cores} of {cpu}; build {build}")?;
         match self.shorten {
             1 => Ok(()),
             factor => write!(f, "; shortened {factor} times"),

@@ -44,8 +44,12 @@ fn tools(workload: Workload, rounds: &[&Round]) -> String {
         "kernels",
         "calls",
         "bytes a kernel",
+        "most lost",
     ]);
-    for &tool in BTreeSet::from_iter(rounds.iter().flat_map(|it| it.runs.keys())) {
+    let tried = rounds
+        .iter()
+        .flat_map(|it| it.runs.keys().chain(&it.failed));
+    for &tool in BTreeSet::from_iter(tried) {
         let runs = Vec::from_iter(rounds.iter().filter_map(|it| it.runs.get(&tool)));
         let mean = |decimals: usize, value: &dyn Fn(&Run) -> Option<f64>| {
             value_of(
@@ -54,9 +58,14 @@ fn tools(workload: Workload, rounds: &[&Round]) -> String {
             )
         };
         let ratio = Figure::Time(tool, Tool::Untraced).estimate(rounds);
+        let count = match rounds.iter().filter(|it| it.failed.contains(&tool)).count() {
+            0 => runs.len().to_string(),
+            failed => format!("{}, {failed} failed", runs.len()),
+        };
+        let lost = rounds.iter().filter_map(|it| it.lost_by(tool)).max();
         table.add_row([
             tool.name(),
-            runs.len().to_string(),
+            count,
             mean(3, &|run| Some(run.seconds_each * scale)),
             with_interval(ratio.filter(|_| tool != Tool::Untraced), 3),
             mean(2, &|run| Some(run.seconds_after)),
@@ -64,6 +73,7 @@ fn tools(workload: Workload, rounds: &[&Round]) -> String {
             mean(0, &|run| Some(run.kernels? as f64)),
             mean(0, &|run| Some(run.calls? as f64)),
             value_of(Figure::BytesPerKernel(tool).estimate(rounds), 1),
+            lost.map_or("-".into(), |it| it.to_string()),
         ]);
     }
     table.to_string()
@@ -72,14 +82,13 @@ fn tools(workload: Workload, rounds: &[&Round]) -> String {
 fn verdicts(workloads: &ByWorkload) -> String {
     let mut table = table(&["workload", "target", "at most", "measured", "verdict"]);
     for (&workload, rounds) in workloads {
-        for (figure, limit) in targets::of(workload) {
-            let estimate = figure.estimate(rounds);
+        for (figure, limit) in targets::of(workload, rounds) {
             table.add_row([
                 workload.name(),
                 figure.name(),
                 limit.to_string(),
-                with_interval(estimate, figure.decimals()),
-                targets::verdict(estimate, limit).into(),
+                with_interval(figure.estimate(rounds), figure.decimals()),
+                figure.verdict(rounds, limit).into(),
             ]);
         }
     }

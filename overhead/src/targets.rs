@@ -22,13 +22,13 @@ pub enum Figure {
 }
 
 /// Each figure, with the most that it may be.
-pub fn of(workload: Workload) -> Vec<(Figure, f64)> {
+pub fn of(workload: Workload, rounds: &[&Round]) -> Vec<(Figure, f64)> {
     use Figure::*;
     let mut targets = match workload {
         Launches => vec![
             (Time(Cuprof, Nsys), 1.05),
             (Time(CuprofNoApi, Nsys), 1.0),
-            (Time(CuprofStopped, Untraced), 1.05),
+            (Time(CuprofStopped, UntracedPaused), 1.05),
         ],
         LaunchBound => vec![
             (AddedTime(Nsys), 0.6),
@@ -43,21 +43,43 @@ pub fn of(workload: Workload) -> Vec<(Figure, f64)> {
         targets.insert(0, (Time(Cuprof, CountOnly), 1.03));
         targets.push((ExtraMemory, 64.0));
     }
+    if rounds.iter().any(|it| it.runs.contains_key(&OtherCuprof)) {
+        targets.push((Time(Cuprof, OtherCuprof), 1.0));
+    }
     targets.push((Lost, 0.0));
     targets
 }
 
-pub fn verdict(estimate: Option<Estimate>, limit: f64) -> &'static str {
-    match estimate.map(|it| it.interval) {
-        None => "not measured",
-        Some(None) => "needs more rounds",
-        Some(Some((_, high))) if high <= limit => "met",
-        Some(Some((low, _))) if low > limit => "missed",
-        Some(Some(_)) => "tie",
-    }
-}
-
 impl Figure {
+    pub fn verdict(self, rounds: &[&Round], limit: f64) -> &'static str {
+        if let Some(flaw) = rounds.iter().find_map(|round| self.flaw(round)) {
+            return flaw;
+        }
+        match self.estimate(rounds).map(|it| it.interval) {
+            None => "not measured",
+            Some(None) => "needs more rounds",
+            Some(Some((_, high))) if high <= limit => "met",
+            Some(Some((low, _))) if low > limit => "missed",
+            Some(Some(_)) => "tie",
+        }
+    }
+
+    /// Why a round leaves the figure without a verdict. A tool that loses records does less work.
+    fn flaw(self, round: &Round) -> Option<&'static str> {
+        let tools = match self {
+            Self::Lost => return round.failed.contains(&Cuprof).then_some("a run failed"),
+            Self::Time(tool, peer) => [tool, peer],
+            Self::AddedTime(peer) | Self::AddedWait(peer) => [Cuprof, peer],
+            Self::ExtraMemory => [Cuprof, CountOnly],
+            Self::BytesPerKernel(tool) => [tool; 2],
+        };
+        let has_lost = |tool| round.lost_by(tool).is_some_and(|it| it > 0);
+        tools
+            .into_iter()
+            .any(has_lost)
+            .then_some("records were lost")
+    }
+
     /// From those of the rounds that have the runs that it needs.
     pub fn estimate(self, rounds: &[&Round]) -> Option<Estimate> {
         let pairs = rounds.iter().filter_map(|round| self.pair(round));
@@ -81,11 +103,11 @@ impl Figure {
             Self::AddedWait(peer) => added(peer, |run| run.seconds_after),
             Self::ExtraMemory => Some((mib(Cuprof)? - mib(CountOnly)?, 1.0)),
             Self::BytesPerKernel(tool) => {
-                // The other profilers saw the same program, and their files are not read.
+                // nsys saw the same program, and its file is not read.
                 let kernels = run(tool)?.kernels.or_else(|| run(CountOnly)?.kernels)?;
                 Some((run(tool)?.trace_bytes? as f64, kernels as f64))
             }
-            Self::Lost => Some((run(Cuprof)?.lost? as f64, 1.0)),
+            Self::Lost => Some((round.lost_by(Cuprof)? as f64, 1.0)),
         }
     }
 

@@ -21,6 +21,8 @@ pub const STOP_SECONDS: f64 = 3.0;
 #[serde(rename_all = "kebab-case")]
 pub enum Tool {
     Untraced,
+    /// Untraced, with the pause that cuprof-stopped needs
+    UntracedPaused,
     /// A client of CUPTI that counts the records that cuprof asks for
     CountOnly,
     Cuprof,
@@ -44,6 +46,13 @@ impl Tool {
         value.get_name().to_owned()
     }
 
+    pub fn writes_a_trace(self) -> bool {
+        !matches!(
+            self,
+            Self::Untraced | Self::UntracedPaused | Self::CountOnly
+        )
+    }
+
     /// The build of cuprof that it runs, if any.
     pub fn cuprof(self, kit: &Kit) -> Option<&Path> {
         match self {
@@ -64,7 +73,9 @@ impl Tool {
             command.arg(cuprof).args(["record", "--output", RECORDING]);
         }
         match self {
-            Self::CountOnly => command.env("CUDA_INJECTION64_PATH", &kit.count_only),
+            Self::CountOnly => command
+                .env("CUDA_INJECTION64_PATH", &kit.count_only)
+                .env("CUPTI_PATH", kit.cupti),
             Self::Cuprof | Self::OtherCuprof => command.arg("--"),
             Self::CuprofNoApi => command.args(["--api=none", "--"]),
             Self::CuprofStopped => command.args([&format!("--duration={STOP_SECONDS}"), "--"]),
@@ -72,12 +83,16 @@ impl Tool {
                 .arg(kit.nsys.as_ref().context("there is no nsys")?)
                 .args(["profile", "--trace=cuda", "--sample=none"])
                 .args(["--cpuctxsw=none", &format!("--output={OUTPUT}/run")]),
-            Self::Untraced | Self::TorchProfiler | Self::Proton => &mut command,
+            Self::Untraced | Self::UntracedPaused | Self::TorchProfiler | Self::Proton => {
+                &mut command
+            }
         };
 
         command.args(&program.words);
         match self {
-            Self::CuprofStopped => command.arg((STOP_SECONDS + 0.5).to_string()),
+            Self::UntracedPaused | Self::CuprofStopped => {
+                command.arg((STOP_SECONDS + 0.5).to_string())
+            }
             Self::TorchProfiler => command.args(["--profiler=torch", "--folder", OUTPUT]),
             Self::Proton => command.args(["--profiler=proton", "--folder", OUTPUT]),
             _ => &mut command,

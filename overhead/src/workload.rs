@@ -12,8 +12,8 @@ use crate::kit::Kit;
 use crate::process::stdout_of;
 use crate::tool::Tool;
 
-pub const LAUNCHES: &str = include_str!("../programs/launches.cu");
-pub const TRAINING: &str = include_str!("../programs/training.py");
+const LAUNCHES: &str = include_str!("../programs/launches.cu");
+const TRAINING: &str = include_str!("../programs/training.py");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -62,11 +62,23 @@ impl Workload {
         }
     }
 
+    /// The seconds after which a run is taken to hang.
+    pub fn timeout(self) -> u32 {
+        match self {
+            Self::TwentyMillion => 240,
+            _ => 60,
+        }
+    }
+
     pub fn tools(self) -> Vec<Tool> {
         use Tool::*;
         let everywhere = [Untraced, CountOnly, Cuprof, OtherCuprof, Nsys];
         match self {
-            Self::Launches => [&everywhere[..], &[CuprofNoApi, CuprofStopped]].concat(),
+            Self::Launches => [
+                &everywhere[..],
+                &[CuprofNoApi, UntracedPaused, CuprofStopped],
+            ]
+            .concat(),
             Self::Threads | Self::Graph => everywhere.into(),
             Self::LaunchBound | Self::GpuBound => {
                 [&everywhere[..], &[TorchProfiler, Proton]].concat()

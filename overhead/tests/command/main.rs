@@ -1,5 +1,5 @@
 //! The built `overhead`, with the real cuprof and workloads, over the fake CUPTI and `stand-ins/`.
-//! Nothing here depends on how fast they are.
+//! No test judges a time that was measured.
 
 mod running;
 mod tables;

@@ -12,9 +12,9 @@ use crate::{overhead, row};
 fn round(id: u64, workload: &str, runs: Value) -> Value {
     let setup = json!({
         "gpu": "GPU", "cupti": "13.0", "driver": "13.0", "cpu": "CPU", "cores": "0",
-        "shorten": 1, "build": "1",
+        "peers": [], "shorten": 1, "build": "1",
     });
-    json!({ "id": id, "setup": setup, "workload": workload, "runs": runs })
+    json!({ "id": id, "setup": setup, "workload": workload, "runs": runs, "failed": [] })
 }
 
 fn run(milliseconds: f64, seconds_after: f64) -> Value {
@@ -36,7 +36,7 @@ fn three_rounds() -> Vec<Value> {
         runs["cuprof"]["peak_kib"] = json!(130 << 10);
         runs["cuprof"]["kernels"] = json!(1000);
         runs["cuprof"]["trace_bytes"] = json!(9000);
-        runs["cuprof"]["lost"] = json!(if id == 1 { 7 } else { 0 });
+        runs["cuprof"]["lost"] = json!(0);
         round(id, "launch-bound", runs)
     };
     (0..).zip([-0.3, 0.0, 0.3]).map(round).collect()
@@ -73,12 +73,26 @@ fn each_target_gets_its_figure_and_its_verdict() -> Result<()> {
         ),
         ("bytes a kernel, cuprof", "9.0", "met"),
         ("MiB, cuprof - count-only", "30.0", "met"),
-        ("lost by cuprof, in its worst run", "7", "missed"),
+        ("lost by cuprof, in its worst run", "0", "met"),
     ] {
         let row = row(&tables, &["launch-bound", target]);
         assert!(row[1].starts_with(figure), "{target}: {row:?}");
         assert_eq!(row[2], verdict, "{target}");
     }
+    Ok(())
+}
+
+#[test]
+fn kernels_that_only_the_count_only_client_saw_are_lost() -> Result<()> {
+    let mut rounds = three_rounds();
+    rounds[1]["runs"]["count-only"]["kernels"] = json!(1007);
+    let tables = tables_of(&[&rounds])?;
+    let target = |name| row(&tables, &["launch-bound", name])[1..].join(": ");
+    assert_eq!(target("lost by cuprof, in its worst run"), "7: missed");
+    assert_eq!(
+        target("added time, cuprof / nsys"),
+        "0.50: records were lost"
+    );
     Ok(())
 }
 

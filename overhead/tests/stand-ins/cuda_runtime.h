@@ -1,10 +1,11 @@
 // As much of CUDA's runtime as launches.cu needs, over the fake CUPTI.
 
 #include <cstdint>
-#include <cstdio>
 #include <cstdlib>
+#include <fstream>
 
 #include <dlfcn.h>
+#include <sched.h>
 
 #define __global__
 enum cudaError_t { cudaSuccess };
@@ -22,15 +23,17 @@ template <class Function> Function *find(const char *library, const char *name) 
     return reinterpret_cast<Function *>(dlsym(dlopen(getenv(library), RTLD_NOW), name));
 }
 
-// As the driver does, unless FAKE_NO_INJECTION is set. The kinds that the tool enables go to FAKE_KINDS.
+inline void note(const char *file, uint64_t number) { std::ofstream(getenv(file), std::ios::app) << number << "\n"; }
+
+// As the driver does, unless FAKE_NO_INJECTION is set. The kinds that the tool enables go to FAKE_KINDS,
+// and the number of cores to FAKE_CORES. With FAKE_DROPS, CUPTI says that it has dropped five records.
 inline bool inject() {
+    if (cpu_set_t cores; getenv("FAKE_CORES") && !sched_getaffinity(0, sizeof cores, &cores))
+        note("FAKE_CORES", CPU_COUNT(&cores));
     if (!getenv("CUDA_INJECTION64_PATH") || getenv("FAKE_NO_INJECTION")) return false;
     find<int()>("CUDA_INJECTION64_PATH", "InitializeInjection")();
-    if (const char *path = getenv("FAKE_KINDS")) {
-        FILE *file = fopen(path, "a");
-        fprintf(file, "%lu\n", find<uint64_t()>("CUPTI_PATH", "fakeEnabledKinds")());
-        fclose(file);
-    }
+    if (getenv("FAKE_KINDS")) note("FAKE_KINDS", find<uint64_t()>("CUPTI_PATH", "fakeEnabledKinds")());
+    if (getenv("FAKE_DROPS")) find<void(size_t)>("CUPTI_PATH", "fakeDrop")(5);
     return true;
 }
 

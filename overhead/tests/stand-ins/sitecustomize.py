@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import json
 import os
 import sys
 from pathlib import Path
@@ -15,11 +16,23 @@ def start_cuda():
     return ctypes.CDLL(os.environ["CUPTI_PATH"])
 
 
+def write(path, value, size):
+    # With FAKE_NO_INJECTION, these profilers see nothing either.
+    text = json.dumps(value)
+    if "FAKE_NO_INJECTION" in os.environ:
+        text = text.replace("kernel", "other").replace("count", "other")
+    Path(path).write_text(text.ljust(size))
+
+
+events = [{"cat": "kernel"}, {"cat": "cuda_runtime"}, {"cat": "ac2g"}, {}] * 12
+leaves = [{"metrics": {"count": count}, "children": []} for count in (5, 7)]
+tree = {"metrics": {"count": 0}, "children": leaves}
+
 torch, triton = MagicMock(), MagicMock()
 torch.optim.AdamW().step = lambda: start_cuda().fakeLaunch(b"step", ctypes.c_int64(9))
 profile = torch.profiler.profile().__enter__()
-profile.export_chrome_trace = lambda path: Path(path).write_bytes(bytes(1200))
-triton.profiler.start = lambda path: Path(path).write_bytes(bytes(120))
+profile.export_chrome_trace = lambda path: write(path, {"traceEvents": events}, 1200)
+triton.profiler.start = lambda path: write(f"{path}.hatchet", [tree, {}], 240)
 sys.modules.update(
     {"torch": torch, "triton": triton, "triton.profiler": triton.profiler}
 )
