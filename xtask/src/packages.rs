@@ -62,9 +62,7 @@ fn from_git(scratch: &Path) -> Result<()> {
         stdout_of(git.args(arguments.split(' ')))
     };
     git("init --bare")?;
-    git(
-        "--work-tree=. add Cargo.toml cupti-sys cupti-safe cuprof examples fixtures xtask LICENSE-*",
-    )?;
+    git("--work-tree=. add --all")?;
     git("--work-tree=. commit --no-gpg-sign --no-verify --message=Test")?;
     let url = format!("file://{}", repository.display());
     install_cuprof(cargo("install").args(["--git", &url, "cuprof"]))?;
