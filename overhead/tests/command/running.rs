@@ -223,9 +223,12 @@ fn a_peer_that_fails_is_named_and_the_rest_is_kept() -> Result<()> {
 fn a_run_that_hangs_is_ended_with_its_children() -> Result<()> {
     let folder = tempdir()?;
     let file = folder.path().join("sleeper");
-    let mut command = on_the_fake(&folder, "graph --tools nsys --timeout 3")?;
-    let (_, messages) = failure_of(command.env("FAKE_NSYS", "hangs").env("FAKE_SLEEPER", &file))?;
+    let arguments = "graph --tools untraced,nsys --shorten 1000 --rounds 1 --timeout 3";
+    let mut command = on_the_fake(&folder, arguments)?;
+    let (tables, messages) =
+        failure_of(command.env("FAKE_NSYS", "hangs").env("FAKE_SLEEPER", &file))?;
     assert_contains(&messages, "nsys failed: it was ended after 3s");
+    assert_eq!(row(&tables, &["untraced"])[ROUNDS], "1");
     // A process that has ended has no command line, even if nothing has waited for it.
     let sleeper = format!("/proc/{}/cmdline", fs::read_to_string(file)?.trim());
     let has_ended = |_| {

@@ -83,16 +83,19 @@ fn each_target_gets_its_figure_and_its_verdict() -> Result<()> {
 }
 
 #[test]
-fn kernels_that_only_the_count_only_client_saw_are_lost() -> Result<()> {
-    let mut rounds = three_rounds();
-    rounds[1]["runs"]["count-only"]["kernels"] = json!(1007);
-    let tables = tables_of(&[&rounds])?;
-    let target = |name| row(&tables, &["launch-bound", name])[1..].join(": ");
-    assert_eq!(target("lost by cuprof, in its worst run"), "7: missed");
-    assert_eq!(
-        target("added time, cuprof / nsys"),
-        "0.50: records were lost"
-    );
+fn a_loss_in_one_round_misses_its_target_and_voids_the_others() -> Result<()> {
+    // cuprof knows of it, or the count-only client saw more.
+    for (tool, field, value) in [("cuprof", "lost", 7), ("count-only", "kernels", 1007)] {
+        let mut rounds = three_rounds();
+        rounds[1]["runs"][tool][field] = json!(value);
+        let tables = tables_of(&[&rounds])?;
+        let target = |name| row(&tables, &["launch-bound", name])[1..].join(": ");
+        assert_eq!(target("lost by cuprof, in its worst run"), "7: missed");
+        assert_eq!(
+            target("added time, cuprof / nsys"),
+            "0.50: records were lost"
+        );
+    }
     Ok(())
 }
 
