@@ -59,7 +59,7 @@ fn main() -> Result<()> {
     let callbacks = Callbacks::builder().on_resource(move |event| {
         if let ResourceAction::NODE_CREATED | ResourceAction::NODE_CLONED = event.action() {
             let layer = *LAYER.lock().expect("nothing panics with it");
-            let _ = sender.send((event.node_id(), event.original_node_id(), layer));
+            let _ = sender.send((event.graph_node_id(), event.original_graph_node_id(), layer));
         }
     });
     let callbacks = callbacks.start()?;

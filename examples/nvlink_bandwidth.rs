@@ -102,7 +102,7 @@ fn read_topology(gpus: usize) -> Result<(Vec<String>, BTreeSet<Route>)> {
             lines.push(format!("GPU {gpu} - host: PCIe {generation} x{lanes}"));
         } else if let Record::NvLink(link) = record {
             // 2. An NVLink's ends are UUIDs. One may be a switch's, or a hidden GPU's.
-            let [a, b] = link.gpus().map(gpu_with);
+            let [a, b] = link.device_uuids().map(gpu_with);
             let Some(gpu) = a.or(b) else { continue };
             let other = if let (Some(a), Some(b)) = (a, b) {
                 pairs.extend(link.has_peer_access().then_some((Some(a), Some(b))));

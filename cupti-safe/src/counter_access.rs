@@ -24,7 +24,7 @@ pub(crate) struct Claim {
 impl Claim {
     pub fn new(device: DeviceId) -> Result<Self> {
         if !ffi::lock(&CLAIMED).insert(device) {
-            return Err(Error::CountersTaken { device });
+            return Err(Error::CountersTaken { device_id: device });
         }
         let _cupti = InUse::by("a profiler or a sampler");
         Ok(Self { device, _cupti })

@@ -91,7 +91,7 @@ impl GraphId {
 
 impl GraphNodeId {
     /// The id of a `CUgraphNode`. Records have that of its copy in the graph's instance: see
-    /// [`ResourceEvent::original_node_id`](crate::callback::ResourceEvent::original_node_id).
+    /// [`ResourceEvent::original_graph_node_id`](crate::callback::ResourceEvent::original_graph_node_id).
     ///
     /// # Safety
     ///

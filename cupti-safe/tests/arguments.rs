@@ -33,7 +33,7 @@ fn describe(call: &Call) -> String {
             )
         }
         Some(Arguments::Memcpy(t)) => {
-            let (from, to) = (t.source(), t.destination());
+            let (from, to) = (t.source_address(), t.destination_address());
             (
                 format!("{} from {from} to {to}, {}", t.bytes(), t.direction()),
                 t.stream_id(),

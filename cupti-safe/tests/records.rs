@@ -189,7 +189,7 @@ fn check_unions(records: &[OwnedRecord]) {
         (None, Some(13))
     );
 
-    assert_eq!(link.gpus(), [Some([14; 16]), None]);
+    assert_eq!(link.device_uuids(), [Some([14; 16]), None]);
     assert_eq!(link.ports(), Some([vec![15, 16], vec![17]]));
     assert_eq!(
         (link.bytes_per_second(), link.has_switch()),
@@ -239,13 +239,13 @@ fn check(release: Release, records: &[Record]) {
 
     assert_eq!((copy.bytes(), copy.is_async()), (5_000_000_000, true));
     assert_eq!(copy.direction(), CopyDirection::HOST_TO_DEVICE);
-    assert_eq!(copy.source(), MemoryKind::PINNED);
-    assert_eq!(copy.destination().to_string(), "unknown (99)");
+    assert_eq!(copy.source_kind(), MemoryKind::PINNED);
+    assert_eq!(copy.destination_kind().to_string(), "unknown (99)");
     assert_eq!(copy.copy_count(), since(12, 8).then_some(6));
 
     assert_eq!((memset.bytes(), memset.value()), (64, 7));
     assert_eq!(
-        (memset.destination(), memset.is_async()),
+        (memset.memory_kind(), memset.is_async()),
         (MemoryKind::DEVICE, false)
     );
 

@@ -29,7 +29,7 @@ fn main() -> Result<()> {
         if let Record::Memcpy(copy) = record
             && let Some(duration) = copy.duration()
         {
-            let (bytes, source) = (copy.bytes(), copy.source());
+            let (bytes, source) = (copy.bytes(), copy.source_kind());
             let rate = bytes as f64 / duration.as_secs_f64() / 1e9;
             println!("{bytes} bytes at {rate:4.1} GB/s, from {source} memory");
         }

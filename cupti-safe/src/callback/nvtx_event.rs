@@ -56,12 +56,12 @@ impl<'a> NvtxEvent<'a> {
     }
 
     /// Its domain. `None` for the default one.
-    pub fn domain(&self) -> Option<DomainId> {
+    pub fn domain_id(&self) -> Option<DomainId> {
         self.domain
     }
 
     /// What ties an end to its start.
-    pub fn range(&self) -> Option<RangeId> {
+    pub fn range_id(&self) -> Option<RangeId> {
         self.range
     }
 

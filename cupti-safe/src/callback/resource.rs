@@ -116,7 +116,7 @@ impl<'a> ResourceEvent<'a> {
 
     /// The node that comes or goes.
     #[doc(alias = "cuptiGetGraphNodeId")]
-    pub fn node_id(&self) -> Option<GraphNodeId> {
+    pub fn graph_node_id(&self) -> Option<GraphNodeId> {
         if !self.is_node() {
             return None;
         }
@@ -126,7 +126,7 @@ impl<'a> ResourceEvent<'a> {
 
     /// The node of which this one is a clone. Instantiating a graph clones its nodes, and
     /// records refer to the clones.
-    pub fn original_node_id(&self) -> Option<GraphNodeId> {
+    pub fn original_graph_node_id(&self) -> Option<GraphNodeId> {
         if self.action != ResourceAction::NODE_CLONED {
             return None;
         }
@@ -182,7 +182,7 @@ impl fmt::Debug for ResourceEvent<'_> {
             .field("stream_id", &self.stream_id())
             .field("module", &self.module())
             .field("graph_id", &self.graph_id())
-            .field("node_id", &self.node_id())
+            .field("graph_node_id", &self.graph_node_id())
             .finish()
     }
 }

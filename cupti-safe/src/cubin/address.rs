@@ -12,7 +12,7 @@ pub struct Address {
 
 impl Address {
     /// The [`crc`](super::Cubin::crc) of its cubin.
-    pub fn cubin(&self) -> CubinCrc {
+    pub fn cubin_crc(&self) -> CubinCrc {
         self.cubin
     }
 

@@ -122,13 +122,13 @@ pub enum Error {
 
     /// Another session of this crate, in this process, is using the GPU's counters.
     #[error(
-        "a profiler of this process has the counters of GPU {device} already\n  \
+        "a profiler of this process has the counters of GPU {device_id} already\n  \
          A GPU can have only one, even with several contexts. Finish that one first."
     )]
     #[non_exhaustive]
     CountersTaken {
         /// The GPU.
-        device: DeviceId,
+        device_id: DeviceId,
     },
 
     /// The GPU, or the way that it is set up, rules counters out.

@@ -104,7 +104,7 @@ view! {
         /// The channel's context.
         pub fn context_id(contextId) -> ContextId { ContextId(contextId) }
         /// The hardware channel.
-        pub fn channel(channelId) -> u32 { channelId }
+        pub fn channel_id(channelId) -> u32 { channelId }
     }
 }
 

@@ -15,7 +15,7 @@ view! {
         pub fn version(nvlinkVersion) -> u32 { nvlinkVersion }
         /// The [`uuid`](super::DeviceInfo::uuid) of the GPU at each end. `None` for
         /// an end that is a CPU's.
-        pub fn gpus(typeDev0, idDev0, typeDev1, idDev1) -> [Option<[u8; 16]>; 2] {
+        pub fn device_uuids(typeDev0, idDev0, typeDev1, idDev1) -> [Option<[u8; 16]>; 2] {
             let ends = [(typeDev0, idDev0), (typeDev1, idDev1)];
             ends.map(|(kind, uuid)| (kind == CUPTI_DEV_TYPE_GPU.0).then_some(uuid))
         }

@@ -13,9 +13,9 @@ view! {
         /// Which way it went.
         pub fn direction(copyKind) -> CopyDirection { CopyDirection(copyKind.into()) }
         /// The kind of memory that was read.
-        pub fn source(srcKind) -> MemoryKind { MemoryKind(srcKind.into()) }
+        pub fn source_kind(srcKind) -> MemoryKind { MemoryKind(srcKind.into()) }
         /// The kind of memory that was written.
-        pub fn destination(dstKind) -> MemoryKind { MemoryKind(dstKind.into()) }
+        pub fn destination_kind(dstKind) -> MemoryKind { MemoryKind(dstKind.into()) }
         /// Whether an `Async` function started it. With pageable memory, the call
         /// may have blocked all the same.
         pub fn is_async(flags) -> bool { u32::from(flags) & CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC.0 != 0 }
@@ -39,7 +39,7 @@ view! {
         /// What it was filled with.
         pub fn value(value) -> u32 { value }
         /// The kind of memory that was filled.
-        pub fn destination(memoryKind) -> MemoryKind { MemoryKind(memoryKind.into()) }
+        pub fn memory_kind(memoryKind) -> MemoryKind { MemoryKind(memoryKind.into()) }
         /// Whether an `Async` function started it.
         pub fn is_async(flags) -> bool { u32::from(flags) & CUPTI_ACTIVITY_FLAG_MEMSET_ASYNC.0 != 0 }
     }
@@ -56,9 +56,9 @@ view! {
         /// How much was copied.
         pub fn bytes(bytes) -> u64 { bytes }
         /// The GPU that was read.
-        pub fn source(srcDeviceId) -> DeviceId { DeviceId(srcDeviceId) }
+        pub fn source_device_id(srcDeviceId) -> DeviceId { DeviceId(srcDeviceId) }
         /// The GPU that was written.
-        pub fn destination(dstDeviceId) -> DeviceId { DeviceId(dstDeviceId) }
+        pub fn destination_device_id(dstDeviceId) -> DeviceId { DeviceId(dstDeviceId) }
     }
 }
 

@@ -30,12 +30,12 @@ view! {
             (PageEvent(counterKind) == PageEvent::GPU_FAULT).then_some(PageAccess(flags))
         }
         /// The GPU that faulted, or that pages left.
-        pub fn source(counterKind, srcId) -> Option<DeviceId> {
+        pub fn source_device_id(counterKind, srcId) -> Option<DeviceId> {
             let events = [PageEvent::GPU_FAULT, PageEvent::TO_HOST, PageEvent::BETWEEN_DEVICES];
             events.contains(&PageEvent(counterKind)).then_some(DeviceId(srcId))
         }
         /// The GPU that pages went to.
-        pub fn destination(counterKind, dstId) -> Option<DeviceId> {
+        pub fn destination_device_id(counterKind, dstId) -> Option<DeviceId> {
             let events = [PageEvent::TO_DEVICE, PageEvent::BETWEEN_DEVICES];
             events.contains(&PageEvent(counterKind)).then_some(DeviceId(dstId))
         }

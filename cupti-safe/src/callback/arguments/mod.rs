@@ -109,12 +109,12 @@ pub struct MemcpyArguments<'a> {
 
 impl MemcpyArguments<'_> {
     /// The address that is read.
-    pub fn source(&self) -> u64 {
+    pub fn source_address(&self) -> u64 {
         self.source
     }
 
     /// The address that is written.
-    pub fn destination(&self) -> u64 {
+    pub fn destination_address(&self) -> u64 {
         self.destination
     }
 

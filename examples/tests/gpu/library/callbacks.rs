@@ -88,8 +88,8 @@ fn copies_and_allocations_have_their_addresses() -> Result<()> {
     let see = |call: &Call| match call.arguments() {
         Some(Arguments::Allocate(memory)) => (memory.address(), memory.bytes(), None),
         Some(Arguments::Memcpy(copy)) => {
-            let rest = (copy.source(), copy.direction(), copy.stream_id());
-            (Some(copy.destination()), copy.bytes(), Some(rest))
+            let rest = (copy.source_address(), copy.direction(), copy.stream_id());
+            (Some(copy.destination_address()), copy.bytes(), Some(rest))
         }
         Some(Arguments::Free(memory)) => (Some(memory.address()), 0, None),
         _ => panic!("{call:?}"),

@@ -56,7 +56,11 @@ fn with_launches(kind: Kind) -> TraceBuilder {
 fn a_graph_is_traced_by_node() -> Result<()> {
     let (launcher, (sender, events)) = (Launcher::new()?, mpsc::channel());
     let callbacks = Callbacks::builder().on_resource(move |event| {
-        let ids = (event.graph_id(), event.node_id(), event.original_node_id());
+        let ids = (
+            event.graph_id(),
+            event.graph_node_id(),
+            event.original_graph_node_id(),
+        );
         sender.send((event.action(), ids)).unwrap();
     });
     let callbacks = callbacks.start()?;

@@ -78,7 +78,7 @@ fn ranges_become_callbacks() -> Result<()> {
     let callbacks = Callbacks::builder().on_nvtx(move |event| {
         let message = event.message().unwrap_or("").to_owned();
         sender
-            .send((event.action(), message, event.domain(), event.range()))
+            .send((event.action(), message, event.domain_id(), event.range_id()))
             .unwrap();
     });
     let callbacks = callbacks.start()?;

@@ -74,7 +74,12 @@ fn calls_are_traced_and_their_arguments_decoded() -> Result<()> {
     let see = |call: &Call| match call.arguments() {
         Some(Arguments::Allocate(a)) => format!("{:?} {}", a.address(), a.bytes()),
         Some(Arguments::Memcpy(t)) => {
-            format!("{} {} {}", t.destination(), t.bytes(), t.direction())
+            format!(
+                "{} {} {}",
+                t.destination_address(),
+                t.bytes(),
+                t.direction()
+            )
         }
         Some(Arguments::Launch(l)) => format!(
             "{} {} {} {} {:?}",

@@ -88,13 +88,13 @@ fn copy_and_memset_records_match_their_calls() -> Result<()> {
         panic!("{records:#?}");
     };
     let (host, device) = (MemoryKind::PAGEABLE, MemoryKind::DEVICE);
-    assert_eq!((memset.bytes(), memset.destination()), (40, device));
+    assert_eq!((memset.bytes(), memset.memory_kind()), (40, device));
     assert_eq!(
         [a, b, c].map(|copy| (
             copy.bytes(),
             copy.direction(),
-            copy.source(),
-            copy.destination()
+            copy.source_kind(),
+            copy.destination_kind()
         )),
         [
             (80, CopyDirection::HOST_TO_DEVICE, host, device),
