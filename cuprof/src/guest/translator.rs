@@ -217,7 +217,7 @@ fn copy(copy: activity::Memcpy) -> Task {
             From::PEER_TO_PEER => Direction::PeerToPeer,
             _ => Direction::Unknown,
         },
-        is_pageable: [copy.source(), copy.destination()].contains(&MemoryKind::PAGEABLE),
+        is_pageable: [copy.source_kind(), copy.destination_kind()].contains(&MemoryKind::PAGEABLE),
         bytes: copy.bytes(),
     }
 }
