@@ -71,7 +71,7 @@ fn main() -> Result<()> {
         print_json(&profile, program.y.len(), wrong);
     } else {
         print_table(&profile);
-        let (passes, all) = (profile.plan().passes(), program.y.len());
+        let (passes, all) = (profile.plan().pass_count(), program.y.len());
         println!("\nPasses for each kernel: {passes}. Wrong results: {wrong} of {all}.");
     }
     Ok(())
@@ -110,7 +110,7 @@ fn print_json(profile: &Profile, elements: usize, wrong: usize) {
         "kernels": Value::from_iter(kernels),
         "units": Value::from_iter(units),
         "skipped": Value::from_iter(plan.skipped().iter().map(|refusal| refusal.name())),
-        "passes": plan.passes(),
+        "passes": plan.pass_count(),
         "elements": elements,
         "wrong_results": wrong,
     });

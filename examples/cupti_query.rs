@@ -114,7 +114,7 @@ fn show_metric(catalogue: &Catalogue, name: &str, json: bool) -> Result<()> {
     let metric = catalogue.metric(name)?; // The family: dram__bytes_read
     let chosen = catalogue.sub_metric(name)?; // One value: dram__bytes_read.sum
     let sub_metrics = catalogue.sub_metrics(metric)?;
-    let passes = catalogue.plan([name]).ok().map(|plan| plan.passes()); // A few have no plan.
+    let passes = catalogue.plan([name]).ok().map(|plan| plan.pass_count()); // A few have no plan.
     // ANCHOR_END: metric
 
     if json {
@@ -169,7 +169,7 @@ fn show_chips(chips: &[String], json: bool) -> Result<()> {
 fn show_legacy(catalogue: &legacy::Catalogue, json: bool) -> Result<()> {
     let mut rows = Vec::new();
     for domain in catalogue.domains() {
-        let (counted, all) = (domain.counted_instances(), domain.instances());
+        let (counted, all) = (domain.counted_instance_count(), domain.instance_count());
         let about = format!("{counted} of its {all} instances are counted");
         rows.push(("domain", domain.name(), about));
         let events = domain.events().iter();

@@ -98,7 +98,7 @@ fn read_topology(gpus: usize) -> Result<(Vec<String>, BTreeSet<Route>)> {
         if let Record::Pcie(pcie) = record
             && let Some(gpu) = pcie.device_id()
         {
-            let (generation, lanes) = (pcie.generation(), pcie.lanes());
+            let (generation, lanes) = (pcie.generation(), pcie.lane_count());
             lines.push(format!("GPU {gpu} - host: PCIe {generation} x{lanes}"));
         } else if let Record::NvLink(link) = record {
             // 2. An NVLink's ends are UUIDs. One may be a switch's, or a hidden GPU's.

@@ -73,7 +73,7 @@ fn main() -> Result<()> {
         false => Mode::Continuous,
     };
     let builder = PcSampler::builder(&context).mode(mode);
-    let mut sampler = builder.period(args.period).start()?;
+    let mut sampler = builder.period_cycles(args.period).start()?;
 
     // 3. Take the samples out after each kernel.
     let mut reports = Vec::new();

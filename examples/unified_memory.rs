@@ -121,7 +121,7 @@ impl Phase {
     fn add(&mut self, record: Record) {
         match record {
             Record::UnifiedMemory(pages) => match pages.event() {
-                PageEvent::GPU_FAULT => self.gpu_faults += pages.fault_groups().unwrap_or(0),
+                PageEvent::GPU_FAULT => self.gpu_faults += pages.fault_group_count().unwrap_or(0),
                 PageEvent::CPU_FAULT => self.cpu_faults += 1,
                 PageEvent::TO_DEVICE => self.to_gpu.add(pages.bytes()),
                 PageEvent::TO_HOST => self.to_host.add(pages.bytes()),

@@ -48,7 +48,7 @@ fn main() -> Result<()> {
         .metrics([&args.metrics])
         .depth(args.depth)
         .start_user_replay(RangeMode::Named)?;
-    let passes = replay.passes();
+    let passes = replay.pass_count();
 
     // 2. Do the same work in every pass, from the same input.
     while let Some(pass) = replay.next_pass()? {
@@ -64,7 +64,7 @@ fn main() -> Result<()> {
         print_json(&profile, passes);
     } else {
         print_table(&profile);
-        let (each, depth) = (profile.plan().passes(), args.depth);
+        let (each, depth) = (profile.plan().pass_count(), args.depth);
         println!("\nPasses: {passes} ({each} for the metrics, times {depth} for the levels).");
     }
     Ok(())

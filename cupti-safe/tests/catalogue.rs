@@ -36,7 +36,7 @@ fn every_listed_chip_has_a_catalogue() -> Result<()> {
         let catalogue = Catalogue::for_chip(&chip)?;
         assert!(catalogue.metrics().len() > 1000, "{chip}");
         assert_eq!(
-            catalogue.plan(["sm__cycles_elapsed"])?.passes(),
+            catalogue.plan(["sm__cycles_elapsed"])?.pass_count(),
             1,
             "{chip}"
         );
@@ -88,11 +88,11 @@ fn each_kind_of_metric_is_described() -> Result<()> {
 
 fn passes_are_counted_afresh_each_time() -> Result<()> {
     let catalogue = Catalogue::for_chip("GH100")?;
-    assert!(catalogue.plan(["sm__throughput"])?.passes() > 4);
+    assert!(catalogue.plan(["sm__throughput"])?.pass_count() > 4);
     assert_eq!(
         catalogue
             .plan(["dram__bytes_read", "dram__bytes_write"])?
-            .passes(),
+            .pass_count(),
         1
     );
     Ok(())
@@ -146,7 +146,7 @@ fn threads_can_share_a_catalogue() -> Result<()> {
     let catalogue = Catalogue::for_chip("GH100")?;
     thread::scope(|scope| {
         for _ in 0..4 {
-            scope.spawn(|| assert_eq!(catalogue.plan(["sm__throughput"]).unwrap().passes(), 8));
+            scope.spawn(|| assert_eq!(catalogue.plan(["sm__throughput"]).unwrap().pass_count(), 8));
         }
     });
     Ok(())

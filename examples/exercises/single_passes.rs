@@ -17,7 +17,11 @@ const WANTED: [&str; 6] = [
 // ANCHOR: solution
 fn main() -> Result<()> {
     let catalogue = Catalogue::for_chip("GH100")?;
-    let fit = |names: &[&str]| catalogue.plan(names).is_ok_and(|plan| plan.passes() == 1);
+    let fit = |names: &[&str]| {
+        catalogue
+            .plan(names)
+            .is_ok_and(|plan| plan.pass_count() == 1)
+    };
 
     let mut groups: Vec<Vec<&str>> = Vec::new();
     for name in WANTED {
@@ -28,7 +32,7 @@ fn main() -> Result<()> {
         }
     }
     for group in groups {
-        println!("passes: {}", catalogue.plan(&group)?.passes());
+        println!("passes: {}", catalogue.plan(&group)?.pass_count());
         group.iter().for_each(|name| println!("  {name}"));
     }
     Ok(())

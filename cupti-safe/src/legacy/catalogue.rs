@@ -144,12 +144,12 @@ impl Domain {
     }
 
     /// How many copies of its hardware the GPU has.
-    pub fn instances(&self) -> u32 {
+    pub fn instance_count(&self) -> u32 {
         self.instances
     }
 
     /// How many of those can be counted.
-    pub fn counted_instances(&self) -> u32 {
+    pub fn counted_instance_count(&self) -> u32 {
         self.counted_instances
     }
 

@@ -204,7 +204,7 @@ impl Counters {
     }
 
     /// How many times a kernel has to run for one set of [`Counts`].
-    pub fn passes(&self) -> usize {
+    pub fn pass_count(&self) -> usize {
         self.passes
     }
 

@@ -8,7 +8,7 @@
 //! for metric in catalogue.search("dram__bytes") {
 //!     println!("{}: {}", metric.name(), metric.description());
 //! }
-//! let passes = catalogue.plan(["dram__bytes_read.sum", "ipc"])?.passes();
+//! let passes = catalogue.plan(["dram__bytes_read.sum", "ipc"])?.pass_count();
 //! # Ok::<(), cupti_safe::Error>(())
 //! ```
 //!

@@ -44,7 +44,7 @@ impl Plan {
     /// How many times the work has to run. A chip has far fewer counting circuits
     /// than things to count.
     #[doc(alias = "cuptiProfilerHostGetNumOfPasses")]
-    pub fn passes(&self) -> usize {
+    pub fn pass_count(&self) -> usize {
         self.0.schedule.passes
     }
 
@@ -89,7 +89,7 @@ impl fmt::Debug for Plan {
         (f.debug_struct("Plan"))
             .field("quantities", &names)
             .field("skipped", &self.skipped())
-            .field("passes", &self.passes())
+            .field("passes", &self.pass_count())
             .finish()
     }
 }

@@ -41,7 +41,7 @@ impl PcSamplerBuilder {
 
     /// The cycles between an SM's samples: a power of two, and at least 32. By
     /// default, CUPTI chooses one to suit the GPU.
-    pub fn period(mut self, cycles: u32) -> Self {
+    pub fn period_cycles(mut self, cycles: u32) -> Self {
         self.period = Some(cycles);
         self
     }

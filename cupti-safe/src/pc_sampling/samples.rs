@@ -28,7 +28,7 @@ impl Samples {
     }
 
     /// How many it could not write down in time. A longer
-    /// [period](super::PcSamplerBuilder::period) cures that.
+    /// [period](super::PcSamplerBuilder::period_cycles) cures that.
     pub fn dropped(&self) -> u64 {
         self.dropped
     }

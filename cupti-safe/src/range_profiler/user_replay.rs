@@ -82,15 +82,15 @@ impl UserReplay {
     }
 
     /// How many times the work has to run: the plan's passes, for each level of ranges.
-    pub fn passes(&self) -> usize {
-        self.plan().passes() * self.depth
+    pub fn pass_count(&self) -> usize {
+        self.plan().pass_count() * self.depth
     }
 
     /// Ends the pass under way, and begins the next. `None` when all have run.
     #[doc(alias = "cuptiRangeProfilerStart", alias = "cuptiRangeProfilerStop")]
     pub fn next_pass(&mut self) -> Result<Option<Pass<'_>>> {
         self.end_pass()?;
-        if self.passes_begun == self.passes() {
+        if self.passes_begun == self.pass_count() {
             return Ok(None);
         }
         if self.passes_begun == 0 {
@@ -109,7 +109,7 @@ impl UserReplay {
     /// pass is missing or went wrong, the error says so.
     pub fn finish(mut self) -> Result<Profile> {
         self.end_pass()?;
-        let (ran, needed) = (self.passes_begun, self.passes());
+        let (ran, needed) = (self.passes_begun, self.pass_count());
         if ran < needed {
             return Err(Error::PassesMissing { ran, needed });
         }

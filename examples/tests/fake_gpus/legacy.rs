@@ -42,11 +42,11 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn count(context: &Arc<CudaContext>, counters: &mut Counters, blocks: u32) -> Result<Counts> {
-    for pass in 1..=counters.passes() {
+    for pass in 1..=counters.pass_count() {
         counters.start()?;
         launch(context, blocks)?;
         if let Some(counts) = counters.stop()? {
-            assert_eq!(pass, counters.passes());
+            assert_eq!(pass, counters.pass_count());
             return Ok(counts);
         }
     }
@@ -83,7 +83,7 @@ fn passes_come_round_again() -> Result<()> {
         .events(names)
         .events(names)
         .open()?;
-    assert_eq!((counters.passes(), fake()?.event_groups()), (2, 2));
+    assert_eq!((counters.pass_count(), fake()?.event_groups()), (2, 2));
     assert!(counters.stop()?.is_none());
     counters.start()?; // Starting again begins the same pass again.
     for blocks in [8, 16] {
@@ -114,7 +114,7 @@ fn metrics_have_values_of_each_kind() -> Result<()> {
     let context = CudaContext::new(0)?;
     let builder = Counters::builder(&context).metrics(expected.map(|it| it.0));
     let mut counters = builder.events(["warps_launched"]).open()?;
-    assert_eq!(counters.passes(), 2);
+    assert_eq!(counters.pass_count(), 2);
     let counts = count(&context, &mut counters, 80)?;
     for (name, value, text) in expected {
         let found = counts.metric(name, MICROSECOND)?;

@@ -52,9 +52,9 @@ open_acc_view! {
         /// The kernel's name.
         pub fn kernel(kernelName) -> Option<Name<'a>> { kernelName.if_any() }
         /// How many gangs it has.
-        pub fn gangs(numGangs) -> u64 { numGangs }
+        pub fn gang_count(numGangs) -> u64 { numGangs }
         /// How many workers each gang has.
-        pub fn workers(numWorkers) -> u64 { numWorkers }
+        pub fn worker_count(numWorkers) -> u64 { numWorkers }
         /// How many lanes each worker has.
         pub fn vector_length(vectorLength) -> u64 { vectorLength }
     }

@@ -114,7 +114,7 @@ view! {
         /// The generation of PCI Express.
         pub fn generation(pcieGeneration) -> u16 { pcieGeneration }
         /// How many lanes it has.
-        pub fn lanes(linkWidth) -> u16 { linkWidth }
+        pub fn lane_count(linkWidth) -> u16 { linkWidth }
         /// Each lane's rate.
         pub fn megatransfers_per_second(linkRate) -> u16 { linkRate }
     }

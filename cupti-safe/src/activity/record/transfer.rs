@@ -67,7 +67,7 @@ view! {
     #[doc(alias = "CUpti_ActivityMemDecompress")]
     pub struct Decompression: CUpti_ActivityMemDecompress + on_stream {
         /// How many buffers were decompressed.
-        pub fn operations(numberOfOperations) -> u32 { numberOfOperations }
+        pub fn operation_count(numberOfOperations) -> u32 { numberOfOperations }
         /// How much compressed data was read.
         pub fn source_bytes(sourceBytes) -> u64 { sourceBytes }
     }

@@ -22,7 +22,7 @@ view! {
             PageEvent(counterKind).is_migration().then_some(MigrationCause(flags))
         }
         /// How many groups of faults the GPU raised. It handles them in batches.
-        pub fn fault_groups(counterKind, value) -> Option<u64> {
+        pub fn fault_group_count(counterKind, value) -> Option<u64> {
             (PageEvent(counterKind) == PageEvent::GPU_FAULT).then_some(value)
         }
         /// What the GPU was trying to do when it faulted.

@@ -85,8 +85,8 @@ fn each_pass_of_a_user_replay_does_the_same_work() -> Result<()> {
         results.extend(stream.clone_dtoh(&steps)?);
     }
     let profile = replay.finish()?;
-    assert!(profile.plan().passes() > 1);
-    assert_eq!(results, vec![111; profile.plan().passes()]);
+    assert!(profile.plan().pass_count() > 1);
+    assert_eq!(results, vec![111; profile.plan().pass_count()]);
     assert_eq!(
         profile.ranges()[0].readings().value("sm_cta_launched")?,
         1.0

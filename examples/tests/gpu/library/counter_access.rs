@@ -66,7 +66,7 @@ fn another_process_is_blamed_and_killing_it_frees_the_counters() -> Result<()> {
 
     let profiler = RangeProfiler::builder(launcher.context()).metrics(METRICS);
     let sampler = Sampler::builder(&gpu()?).metrics(METRICS);
-    let pc_sampler = PcSampler::builder(launcher.context()).period(32);
+    let pc_sampler = PcSampler::builder(launcher.context()).period_cycles(32);
     for error in [
         profiler.clone().start().unwrap_err(),
         sampler.clone().start().unwrap_err(),

@@ -86,7 +86,7 @@ fn every_sample_is_accounted_for_and_has_a_line() -> Result<()> {
 
     // At the shortest period, the GPU cannot keep up.
     for (period, drops) in [(32, true), (4096, false)] {
-        let sampler = PcSampler::builder(&context).period(period).start()?;
+        let sampler = PcSampler::builder(&context).period_cycles(period).start()?;
         caller.launch(20_000)?;
         let samples = sampler.finish()?;
         assert_eq!(
@@ -272,7 +272,7 @@ fn many_launches_keep_their_samples() -> Result<()> {
     for mode in [Mode::Continuous, Mode::Serialized] {
         let sampler = PcSampler::builder(&context)
             .mode(mode)
-            .period(1024)
+            .period_cycles(1024)
             .start()?;
         for (caller, launches) in [(&first, 100), (&second, 200)] {
             (0..launches).try_for_each(|_| caller.launch(1000))?;

@@ -148,7 +148,7 @@ fn the_gpu_is_on_the_bus() -> Result<()> {
         link.megatransfers_per_second(),
         rates[usize::from(link.generation()) - 1]
     );
-    assert!(link.lanes().is_power_of_two() && link.lanes() <= 16);
+    assert!(link.lane_count().is_power_of_two() && link.lane_count() <= 16);
     Ok(())
 }
 

@@ -229,7 +229,7 @@ fn the_program_can_replay_kernels_itself() -> Result<()> {
         launcher.launch_blocks(4)?;
     }
     let profile = replay.finish()?;
-    assert!(passes > 1 && passes == profile.plan().passes());
+    assert!(passes > 1 && passes == profile.plan().pass_count());
     assert_eq!(blocks(&profile), [3, 4]);
     assert_eq!(profile.ranges()[1].name(), "1");
     profile.ranges()[1].readings().value("sm__throughput")?;

@@ -50,7 +50,7 @@ fn replay(
     context: &Arc<CudaContext>,
 ) -> Result<Vec<Range>> {
     let mut replay = builder.start_user_replay(mode)?;
-    assert!(replay.passes() > 1);
+    assert!(replay.pass_count() > 1);
     while let Some(pass) = replay.next_pass()? {
         for blocks in 1..=10 {
             pass.range(&blocks.to_string(), || mixture(context, blocks))?;
@@ -115,7 +115,7 @@ fn a_sass_metric_survives_the_drivers_own_kernels() -> Result<()> {
     let context = context()?;
     let builder = RangeProfiler::builder(&context).metrics([FMAS]);
     let mut replay = builder.start_user_replay(RangeMode::Named)?;
-    assert_eq!(replay.passes(), 1);
+    assert_eq!(replay.pass_count(), 1);
     come_and_go(&context)?; // Before the first pass, that does no harm.
     let work = || -> Result<()> {
         let kernels = (1..=10).map(|_| mixture(&context, 1));
