@@ -15,7 +15,7 @@ use clap::Parser;
 use cudarc::driver::CudaContext;
 use cupti_safe::activity::{Kind, Trace};
 use cupti_safe::metrics::{self, Catalogue, Metric, SubMetric};
-use cupti_safe::pm_sampling::Sampler;
+use cupti_safe::pm_sampling::PmSampler;
 use cupti_safe::range_profiler::RangeProfiler;
 use cupti_safe::{Device, Library, legacy};
 use serde_json::{Value, json};
@@ -96,7 +96,7 @@ fn obstacle(feature: &str) -> Option<String> {
         let cycles = ["sm__cycles_elapsed"];
         match feature {
             "Counters" => drop(RangeProfiler::builder(&context).metrics(cycles).start()?),
-            "Sampling" => drop(Sampler::builder(&gpu).metrics(cycles).start()?),
+            "Sampling" => drop(PmSampler::builder(&gpu).metrics(cycles).start()?),
             _ => {
                 let trace = Trace::builder().kinds([Kind::Memset]).start()?;
                 let _memory = context.default_stream().alloc_zeros::<u8>(4096)?;

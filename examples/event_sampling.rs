@@ -16,7 +16,7 @@ use clap::Parser;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE;
 use cudarc::driver::{CudaContext, CudaFunction, CudaSlice, LaunchConfig, PushKernelArg};
 use cupti_safe::metrics::{Plan, Quantity, Reading};
-use cupti_safe::pm_sampling::{Batch, Sample, Sampler};
+use cupti_safe::pm_sampling::{Batch, PmSampler, Sample};
 use cupti_safe::{Device, Error, Timestamp};
 use serde_json::{Value, json};
 
@@ -62,7 +62,7 @@ fn main() -> Result<()> {
 
     // ANCHOR: sample
     // 1. A sampler belongs to a GPU, not to a context.
-    let mut sampler = Sampler::builder(&gpu)
+    let mut sampler = PmSampler::builder(&gpu)
         .metrics([&args.metrics])
         .interval(Duration::from_micros(args.interval_us))
         .start()?;

@@ -115,7 +115,7 @@ fn read_topology(gpus: usize) -> Result<(Vec<String>, BTreeSet<Route>)> {
                 "another device".into()
             };
             let rate = link.bytes_per_second().context("a record is cut short")? / 1_000_000_000;
-            let kind = format!("NVLink {} x{}", link.version(), link.link_count());
+            let kind = format!("NVLink {} x{}", link.generation(), link.link_count());
             lines.push(format!("GPU {gpu} - {other}: {kind}, {rate} GB/s"));
         }
     }

@@ -16,7 +16,7 @@ use std::{env, fs, mem, ptr};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use cupti_safe::activity::{Kind, Record, Trace};
-use cupti_safe::openacc::{Event, OpenAccEvent, OpenAccLog, OpenAccTrace};
+use cupti_safe::openacc::{Event, OpenAccAction, OpenAccLog, OpenAccTrace};
 use cupti_safe::{Device, Error, Functions};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use serde_json::{Value, json};
@@ -124,7 +124,7 @@ fn regions(log: &OpenAccLog) -> Vec<Region<'_>> {
 fn check_offloading(regions: &[Region]) -> Result<()> {
     let fell_back = |(event, work): &&Region| {
         event.is_some_and(|it| {
-            it.is_on_host() || it.kind() == OpenAccEvent::COMPUTE && work.is_empty()
+            it.is_on_host() || it.action() == OpenAccAction::COMPUTE && work.is_empty()
         })
     };
     let on_host = regions.iter().filter(fell_back).count();
@@ -155,7 +155,7 @@ fn print_table(regions: &[Region]) {
         "on host (µs)", "on GPU (µs)"
     );
     for (event, work) in regions {
-        let kind = event.map_or("outside any region".into(), |it| it.kind().to_string());
+        let kind = event.map_or("outside any region".into(), |it| it.action().to_string());
         let line = event
             .and_then(Event::line)
             .map(|line| format!(", line {line}"));
@@ -182,7 +182,7 @@ fn to_json((event, work): &Region) -> Value {
         json!({"what": what, "name": name, "bytes": bytes, "on_gpu_ns": time})
     });
     json!({
-        "kind": event.map(|event| event.kind().to_string()),
+        "kind": event.map(|event| event.action().to_string()),
         "line": event.and_then(Event::line),
         "on_host_ns": event.and_then(Event::duration).map(|time| time.as_nanos()),
         "work": Value::from_iter(work),

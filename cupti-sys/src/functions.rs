@@ -9,26 +9,26 @@ use crate::Version;
 
 /// The loaded library lacks a function, usually because it is too old.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{} (version {version}) has no function {name}", library.display())]
+#[error("{} (version {version}) has no function {function}", library.display())]
 pub struct MissingFunction {
-    name: &'static str,
+    function: &'static str,
     library: PathBuf,
     version: Version,
 }
 
 impl MissingFunction {
-    pub(crate) fn new(name: &'static str, library: &Path, version: Version) -> Self {
+    pub(crate) fn new(function: &'static str, library: &Path, version: Version) -> Self {
         let library = library.to_owned();
         Self {
-            name,
+            function,
             library,
             version,
         }
     }
 
     /// The function's C name.
-    pub fn name(&self) -> &'static str {
-        self.name
+    pub fn function(&self) -> &'static str {
+        self.function
     }
 }
 

@@ -38,7 +38,7 @@ fn answers(release: Release) -> Result<()> {
         Ok(_) => assert!(release >= Release::new(13, 3)),
         Err(missing) => {
             assert!(release < Release::new(13, 3));
-            assert_eq!(missing.name(), "cuptiIsTracingSessionRunning");
+            assert_eq!(missing.function(), "cuptiIsTracingSessionRunning");
             assert_contains(&missing.to_string(), &format!("(version {release})"));
         }
     }

@@ -32,7 +32,7 @@ fn on_entry(call: &Call) -> Result<Turn> {
                 .events(NAMES)
                 .max_passes(1);
             let counters = builder.open()?;
-            for name in counters.left_out() {
+            for name in counters.skipped() {
                 eprintln!("{name} cannot be counted together with the others");
             }
             new.insert(counters)

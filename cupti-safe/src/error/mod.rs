@@ -199,11 +199,11 @@ pub enum Error {
         needed: usize,
     },
 
-    /// A sampler is running, and no samples arrive.
+    /// A PM sampler is running, and no samples arrive.
     #[error(
         "the GPU delivers no samples\n  It may lack the hardware that one of the metrics counts."
     )]
-    NoSamples,
+    NoPmSamples,
 
     /// A PC sampler has no sample of any instruction.
     #[error(
@@ -240,7 +240,7 @@ pub enum Error {
         "no instruction was counted\n  \
          Launch a kernel while the profiler runs, and keep its module loaded until `finish`."
     )]
-    NothingCounted,
+    NoSassCounts,
 
     /// Some bytes are not a cubin that can be read.
     #[error(

@@ -38,7 +38,7 @@ impl CountersBuilder {
 
     /// Limits how often the kernel has to run. By default there is no limit. The metrics and
     /// then the events are taken in order, and one that does not fit is
-    /// [left out](Counters::left_out).
+    /// [skipped](Counters::skipped).
     pub fn max_passes(mut self, passes: usize) -> Self {
         self.max_passes = passes;
         self
@@ -53,7 +53,7 @@ impl CountersBuilder {
     pub fn open(self) -> Result<Counters> {
         let _cupti = InUse::by("event groups");
         let catalogue = Arc::new(Catalogue::of(&self.context.device()?)?);
-        let (mut passes, mut left_out) = (0, Vec::new());
+        let (mut passes, mut skipped) = (0, Vec::new());
         let groups = Attached::new(self.context.clone(), |context| {
             // SAFETY: the context is live until the groups are closed, which drops the sets.
             let sets = unsafe {
@@ -61,7 +61,7 @@ impl CountersBuilder {
                     context,
                     CUPTI_EVENT_COLLECTION_MODE_KERNEL
                 ))?;
-                self.fit(context, &catalogue, &mut left_out)?
+                self.fit(context, &catalogue, &mut skipped)?
             };
             passes = count_passes(&sets);
             Ok(Groups {
@@ -72,14 +72,14 @@ impl CountersBuilder {
                 counts: Vec::new(),
             })
         })?;
-        match (passes, left_out) {
+        match (passes, skipped) {
             (0, names) if names.is_empty() => Err(Error::NothingToObserve),
             (0, names) => Err(Error::EventsRefused { names }),
-            (_, left_out) => Ok(Counters {
+            (_, skipped) => Ok(Counters {
                 groups,
                 catalogue,
                 passes,
-                left_out,
+                skipped,
                 _cupti,
             }),
         }
@@ -94,7 +94,7 @@ impl CountersBuilder {
         &self,
         context: CUcontext,
         catalogue: &Catalogue,
-        left_out: &mut Vec<String>,
+        skipped: &mut Vec<String>,
     ) -> Result<Vec<Sets>> {
         let (mut chosen, mut sets) = (Choice::default(), Vec::new());
         let metrics = self.metrics.iter().map(|name| (name, true));
@@ -108,7 +108,7 @@ impl CountersBuilder {
             match unsafe { more.sets(context) } {
                 Ok(new) if count_passes(&new) <= self.max_passes => (chosen, sets) = (more, new),
                 Err(error) if !error.is(CUPTI_ERROR_NOT_COMPATIBLE) => return Err(error),
-                _ => left_out.push(name.clone()),
+                _ => skipped.push(name.clone()),
             }
         }
         Ok(sets)
@@ -188,7 +188,7 @@ pub struct Counters {
     groups: Attached<Groups>,
     catalogue: Arc<Catalogue>,
     passes: usize,
-    left_out: Vec<String>,
+    skipped: Vec<String>,
     _cupti: InUse,
 }
 
@@ -209,8 +209,8 @@ impl Counters {
     }
 
     /// The names that cannot be counted together with those before them.
-    pub fn left_out(&self) -> &[String] {
-        &self.left_out
+    pub fn skipped(&self) -> &[String] {
+        &self.skipped
     }
 
     /// Waits for the context's work, and starts the next pass. Then launch **one** kernel:

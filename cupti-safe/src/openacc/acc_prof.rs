@@ -4,29 +4,29 @@ use std::ffi::{c_char, c_int, c_void};
 use std::sync::Mutex;
 
 use super::Event;
-use crate::activity::OpenAccEvent as Kind;
+use crate::activity::OpenAccAction as Action;
 use crate::{Name, ThreadId, Timestamp, ffi};
 
 type Callback = unsafe extern "C" fn(*const ProfInfo, *const EventInfo, *const c_void);
-pub(super) type Register = unsafe extern "C" fn(event: c_int, Callback, action: c_int);
+pub(super) type Register = unsafe extern "C" fn(event: c_int, Callback, how: c_int);
 
-/// The standard's number for each kind's start, and for its end if it lasts a while.
-const KINDS: [(Kind, c_int, Option<c_int>); 15] = [
-    (Kind::DEVICE_INIT, 1, Some(2)),
-    (Kind::DEVICE_SHUTDOWN, 3, Some(4)),
-    (Kind::RUNTIME_SHUTDOWN, 5, None),
-    (Kind::CREATE, 6, None),
-    (Kind::DELETE, 7, None),
-    (Kind::ALLOCATE, 8, None),
-    (Kind::FREE, 9, None),
-    (Kind::ENTER_DATA, 10, Some(11)),
-    (Kind::EXIT_DATA, 12, Some(13)),
-    (Kind::UPDATE, 14, Some(15)),
-    (Kind::COMPUTE, 16, Some(17)),
-    (Kind::LAUNCH, 18, Some(19)),
-    (Kind::UPLOAD, 20, Some(21)),
-    (Kind::DOWNLOAD, 22, Some(23)),
-    (Kind::WAIT, 24, Some(25)),
+/// The standard's number for each action's start, and for its end if it lasts a while.
+const ACTIONS: [(Action, c_int, Option<c_int>); 15] = [
+    (Action::DEVICE_INIT, 1, Some(2)),
+    (Action::DEVICE_SHUTDOWN, 3, Some(4)),
+    (Action::RUNTIME_SHUTDOWN, 5, None),
+    (Action::CREATE, 6, None),
+    (Action::DELETE, 7, None),
+    (Action::ALLOCATE, 8, None),
+    (Action::FREE, 9, None),
+    (Action::ENTER_DATA, 10, Some(11)),
+    (Action::EXIT_DATA, 12, Some(13)),
+    (Action::UPDATE, 14, Some(15)),
+    (Action::COMPUTE, 16, Some(17)),
+    (Action::LAUNCH, 18, Some(19)),
+    (Action::UPLOAD, 20, Some(21)),
+    (Action::DOWNLOAD, 22, Some(23)),
+    (Action::WAIT, 24, Some(25)),
 ];
 
 const DEVICE_HOST: c_int = 2;
@@ -63,7 +63,7 @@ static EVENTS: Mutex<Option<Vec<Event>>> = Mutex::new(None);
 /// `register` is GCC's `acc_prof_register`.
 pub(super) unsafe fn listen(register: Register) {
     const ADD_CALLBACK: c_int = 0;
-    for (_, start, end) in KINDS {
+    for (_, start, end) in ACTIONS {
         for event in [start].into_iter().chain(end) {
             // SAFETY: the caller's promise. The callback can run on any thread, at any time.
             unsafe { register(event, on_event, ADD_CALLBACK) };
@@ -99,10 +99,10 @@ unsafe extern "C" fn on_event(info: *const ProfInfo, details: *const EventInfo, 
     let (Some(events), Some(info)) = (events.as_mut(), unsafe { info.as_ref() }) else {
         return;
     };
-    for (kind, start, end) in KINDS {
+    for (action, start, end) in ACTIONS {
         if info.event == start {
-            // SAFETY: the runtime passes the details of this kind, for as long.
-            let event = unsafe { describe(kind, info, details) };
+            // SAFETY: the runtime passes the details of this action, for as long.
+            let event = unsafe { describe(action, info, details) };
             events.push(Event {
                 start: now,
                 end: now.filter(|_| end.is_none()),
@@ -110,7 +110,7 @@ unsafe extern "C" fn on_event(info: *const ProfInfo, details: *const EventInfo, 
             });
         } else if Some(info.event) == end {
             let is_open =
-                |it: &&mut Event| (it.kind, it.thread_id, it.end) == (kind, thread_id, None);
+                |it: &&mut Event| (it.action, it.thread_id, it.end) == (action, thread_id, None);
             if let Some(event) = events.iter_mut().rfind(is_open) {
                 event.end = now;
             }
@@ -120,13 +120,18 @@ unsafe extern "C" fn on_event(info: *const ProfInfo, details: *const EventInfo, 
 
 /// # Safety
 ///
-/// `details` is what the runtime passed for an event of this kind.
-unsafe fn describe(kind: Kind, info: &ProfInfo, details: *const EventInfo) -> Event {
+/// `details` is what the runtime passed for an event of this action.
+unsafe fn describe(action: Action, info: &ProfInfo, details: *const EventInfo) -> Event {
     let is_data = matches!(
-        kind,
-        Kind::CREATE | Kind::DELETE | Kind::ALLOCATE | Kind::FREE | Kind::UPLOAD | Kind::DOWNLOAD
+        action,
+        Action::CREATE
+            | Action::DELETE
+            | Action::ALLOCATE
+            | Action::FREE
+            | Action::UPLOAD
+            | Action::DOWNLOAD
     );
-    // SAFETY: the caller's promise. Each field is read only for the kinds that have
+    // SAFETY: the caller's promise. Each field is read only for the actions that have
     // it, and each string is null or ends in a zero byte.
     unsafe {
         let text = |text| {
@@ -139,7 +144,7 @@ unsafe fn describe(kind: Kind, info: &ProfInfo, details: *const EventInfo) -> Ev
             )
         };
         Event {
-            kind,
+            action,
             thread_id: ThreadId::current(),
             start: None,
             end: None,
@@ -148,7 +153,7 @@ unsafe fn describe(kind: Kind, info: &ProfInfo, details: *const EventInfo) -> Ev
             is_on_host: info.device_type == DEVICE_HOST,
             file: text(info.file).map(Into::into),
             line: info.line.try_into().ok().filter(|&line| line > 0),
-            name: (is_data || kind == Kind::LAUNCH)
+            name: (is_data || action == Action::LAUNCH)
                 .then(|| text((*details).name))
                 .flatten(),
             bytes: is_data

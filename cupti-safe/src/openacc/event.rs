@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::activity::{OpenAccEvent, Record};
+use crate::activity::{OpenAccAction, Record};
 use crate::{Name, ThreadId, Timestamp};
 
 /// One thing that the runtime did on the host, such as running a compute region, or
 /// queueing a copy within it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
-    pub(super) kind: OpenAccEvent,
+    pub(super) action: OpenAccAction,
     pub(super) thread_id: ThreadId,
     pub(super) start: Option<Timestamp>,
     pub(super) end: Option<Timestamp>,
@@ -27,8 +27,8 @@ pub struct Event {
 
 impl Event {
     /// What it did.
-    pub fn kind(&self) -> OpenAccEvent {
-        self.kind
+    pub fn action(&self) -> OpenAccAction {
+        self.action
     }
 
     /// The thread that met the directive.
@@ -100,7 +100,7 @@ impl Event {
         macro_rules! event {
             ($view:ident, $name:expr, $bytes:expr) => {
                 Self {
-                    kind: $view.event(),
+                    action: $view.action(),
                     thread_id: $view.thread_id(),
                     start: $view.start(),
                     end: $view.end(),

@@ -8,7 +8,7 @@
 //! let trace = OpenAccTrace::start(Trace::builder().kinds([Kind::Kernel]))?;
 //! run_openacc_code();
 //! for event in trace.finish()?.events() {
-//!     println!("{}: {:?}", event.kind(), event.duration());
+//!     println!("{}: {:?}", event.action(), event.duration());
 //! }
 //! # Ok::<(), cupti_safe::Error>(())
 //! ```
@@ -25,7 +25,7 @@ mod event;
 mod runtime;
 mod trace;
 
-pub use crate::activity::OpenAccEvent;
+pub use crate::activity::OpenAccAction;
 pub use event::Event;
 pub use runtime::Runtime;
 pub use trace::{OpenAccLog, OpenAccTrace};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::Timestamp;
 use crate::metrics::Readings;
 
-/// What a [`Sampler`](super::Sampler) has to show since it was last read. Each
+/// What a [`PmSampler`](super::PmSampler) has to show since it was last read. Each
 /// sample or gap begins where the one before it ends, in this batch or in the last.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -22,7 +22,7 @@ impl Batch {
 
     /// The times whose samples were lost, because they overflowed the sampler's
     /// memory before they were read. Read more often, sample less often, or raise
-    /// the [limit](super::SamplerBuilder::memory_limit).
+    /// the [limit](super::PmSamplerBuilder::memory_limit).
     #[doc(alias = "overflow")]
     pub fn gaps(&self) -> &[Range<Timestamp>] {
         &self.gaps

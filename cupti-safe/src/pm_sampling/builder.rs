@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cupti_sys::*;
 
-use super::Sampler;
+use super::PmSampler;
 use super::object::{self, Settings};
 use crate::callback::unobserved;
 use crate::counter_access::{Claim, blame_gpu};
@@ -13,17 +13,17 @@ use crate::{ComputeCapability, Device, Error, Result};
 
 const MOST_BYTES: usize = 2 << 30;
 
-/// The settings of a [`Sampler`].
+/// The settings of a [`PmSampler`].
 #[derive(Clone, Debug)]
 #[must_use = "nothing is sampled until `start` is called"]
-pub struct SamplerBuilder {
+pub struct PmSamplerBuilder {
     device: Device,
     request: Request,
     interval: Duration,
     memory_limit: usize,
 }
 
-impl SamplerBuilder {
+impl PmSamplerBuilder {
     pub(super) fn new(device: Device) -> Self {
         Self {
             device,
@@ -69,7 +69,7 @@ impl SamplerBuilder {
     #[doc(alias = "cuptiPmSamplingGetCounterAvailability")]
     #[doc(alias = "cuptiPmSamplingGetCounterDataSize")]
     #[doc(alias = "cuptiPmSamplingCounterDataImageInitialize")]
-    pub fn start(self) -> Result<Sampler> {
+    pub fn start(self) -> Result<PmSampler> {
         let settings = self.settings()?;
         crate::settings::freeze(); // Samples are placed by the clock.
         let start = || {
@@ -77,7 +77,7 @@ impl SamplerBuilder {
             let claim = Claim::new(self.device.id())?;
             let catalogue = catalogue.limited_to(object::availability(settings.device)?);
             let plan = self.request.plan(&catalogue)?;
-            Sampler::start(claim, plan, settings, self.interval)
+            PmSampler::start(claim, plan, settings, self.interval)
         };
         unobserved(start)
             .map_err(|error| blame_gpu(error, &self.device, CUPTI_PROFILER_PM_SAMPLING))

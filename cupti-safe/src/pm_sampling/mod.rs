@@ -5,9 +5,9 @@
 //! use std::time::Duration;
 //!
 //! use cupti_safe::Device;
-//! use cupti_safe::pm_sampling::Sampler;
+//! use cupti_safe::pm_sampling::PmSampler;
 //!
-//! let mut sampler = Sampler::builder(&Device::get(0)?)
+//! let mut sampler = PmSampler::builder(&Device::get(0)?)
 //!     .metrics(["dram_read_bytes", "sm_efficiency"])
 //!     .start()?;
 //! for _ in 0..100 {
@@ -33,5 +33,5 @@ mod object;
 mod sampler;
 
 pub use batch::{Batch, Sample};
-pub use builder::SamplerBuilder;
-pub use sampler::Sampler;
+pub use builder::PmSamplerBuilder;
+pub use sampler::PmSampler;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use super::object::{Object, Settings};
-use super::{Batch, SamplerBuilder};
+use super::{Batch, PmSamplerBuilder};
 use crate::callback::unobserved;
 use crate::counter_access::Claim;
 use crate::metrics::Plan;
@@ -29,7 +29,7 @@ enum Next {
 /// [`read`](Self::read) it now and then.
 #[derive(Debug)]
 #[must_use = "dropping it stops the sampling"]
-pub struct Sampler {
+pub struct PmSampler {
     /// `None` after an overflow, until a new one has started.
     object: Option<Object>,
     plan: Plan,
@@ -43,10 +43,10 @@ pub struct Sampler {
     _claim: Claim,
 }
 
-impl Sampler {
+impl PmSampler {
     /// Begins to choose what to sample on `device`. It needs no context.
-    pub fn builder(device: &Device) -> SamplerBuilder {
-        SamplerBuilder::new(device.clone())
+    pub fn builder(device: &Device) -> PmSamplerBuilder {
+        PmSamplerBuilder::new(device.clone())
     }
 
     pub(super) fn start(
@@ -109,7 +109,7 @@ impl Sampler {
                 return Ok(());
             }
             if is_last_try {
-                return Err(Error::NoSamples);
+                return Err(Error::NoPmSamples);
             }
             thread::sleep(self.interval / 4);
         }

@@ -87,7 +87,7 @@ impl SassProfiler {
         })?;
         let unloaded_modules = self.lookout.take().without_graphs()?.unloaded_modules;
         if instructions.is_empty() {
-            return Err(Error::NothingCounted);
+            return Err(Error::NoSassCounts);
         }
         Ok(SassCounts {
             metrics: self.metrics,

@@ -6,7 +6,7 @@ use cudarc::driver::CudaContext;
 use cupti_safe::activity::{Kind, OwnedRecord, Trace, TraceBuilder};
 use cupti_safe::callback::{Arguments, Call, Callbacks};
 use cupti_safe::pc_sampling::PcSampler;
-use cupti_safe::pm_sampling::Sampler;
+use cupti_safe::pm_sampling::PmSampler;
 use cupti_safe::range_profiler::RangeProfiler;
 use cupti_safe::{Device, Error, Functions, Library};
 use fixtures::{Case, Release, assert_contains, cases};
@@ -53,7 +53,7 @@ fn each_kind_of_session_holds_it_off_until_it_is_dropped() -> Result<()> {
     check(
         "by a profiler",
         Box::new(
-            Sampler::builder(&Device::get(0)?)
+            PmSampler::builder(&Device::get(0)?)
                 .metrics([BLOCKS])
                 .start()?,
         ),

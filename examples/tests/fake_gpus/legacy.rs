@@ -132,7 +132,7 @@ fn what_does_not_fit_is_named_and_the_rest_is_counted() -> Result<()> {
     let builder = Counters::builder(&context).max_passes(1);
     let names = "sm_cta_launched l2_uncountable warps_launched inst_executed l2_read_sectors";
     let mut counters = builder.clone().events([names]).open()?;
-    assert_eq!(counters.left_out(), ["l2_uncountable", "inst_executed"]);
+    assert_eq!(counters.skipped(), ["l2_uncountable", "inst_executed"]);
     let counts = count(&context, &mut counters, 8)?;
     assert_eq!(counts.event("l2_read_sectors")?.sum(), Some(1024));
 
@@ -141,7 +141,7 @@ fn what_does_not_fit_is_named_and_the_rest_is_counted() -> Result<()> {
         .metrics(["ipc", "warps"])
         .events(["l2_read_sectors"]);
     let mut counters = both.open()?;
-    assert_eq!(counters.left_out(), ["warps"]);
+    assert_eq!(counters.skipped(), ["warps"]);
     let counts = count(&context, &mut counters, 8)?;
     assert_eq!(counts.metric("ipc", MICROSECOND)?, Value::Float(3.2));
     assert_eq!(counts.event("l2_read_sectors")?.sum(), Some(1024));

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use cupti_safe::pm_sampling::{Batch, Sampler, SamplerBuilder};
+use cupti_safe::pm_sampling::{Batch, PmSampler, PmSamplerBuilder};
 use cupti_safe::sys::{CUPTI_ERROR_HARDWARE_BUSY, CUPTI_ERROR_UNKNOWN};
 use cupti_safe::{Device, Error, Timestamp};
 use fixtures::{Case, Release, assert_contains, cases};
@@ -30,8 +30,8 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// The fake then has room to decode 340 samples, and its GPU has room for 683.
-fn builder() -> Result<SamplerBuilder> {
-    Ok(Sampler::builder(&Device::get(0)?)
+fn builder() -> Result<PmSamplerBuilder> {
+    Ok(PmSampler::builder(&Device::get(0)?)
         .metrics([BLOCKS])
         .memory_limit(1 << 20))
 }
@@ -116,7 +116,7 @@ fn a_failure_at_any_step_leaves_nothing_behind() -> Result<()> {
 }
 
 fn wrong_settings_are_refused() -> Result<()> {
-    let error = |builder: SamplerBuilder| builder.start().unwrap_err().to_string();
+    let error = |builder: PmSamplerBuilder| builder.start().unwrap_err().to_string();
     for interval in [Duration::ZERO, Duration::MAX] {
         assert_contains(&error(builder()?.interval(interval)), "from 1µs to 1s");
     }
@@ -139,7 +139,7 @@ fn turing_counts_the_interval_in_cycles() -> Result<()> {
 }
 
 fn silence_is_an_error() -> Result<()> {
-    assert!(matches!(builder()?.start(), Err(Error::NoSamples)));
+    assert!(matches!(builder()?.start(), Err(Error::NoPmSamples)));
     Ok(())
 }
 

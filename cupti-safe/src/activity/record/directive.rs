@@ -10,7 +10,7 @@ macro_rules! open_acc_view {
             $(#[$attribute])*
             pub struct $view: $layout + timed {
                 /// What the runtime did.
-                pub fn event(eventKind) -> OpenAccEvent { OpenAccEvent(eventKind) }
+                pub fn action(eventKind) -> OpenAccAction { OpenAccAction(eventKind) }
                 $($own)*
                 /// The directive's source file, if the compiler recorded it.
                 pub fn file(srcFile) -> Option<Name<'a>> { srcFile.if_any() }
@@ -69,7 +69,7 @@ open_acc_view! {
 open_enum! {
     /// What the OpenACC runtime did.
     #[doc(alias = "CUpti_OpenAccEventKind")]
-    pub struct OpenAccEvent {
+    pub struct OpenAccAction {
         DEVICE_INIT = CUPTI_OPENACC_EVENT_KIND_DEVICE_INIT => "device init",
         DEVICE_SHUTDOWN = CUPTI_OPENACC_EVENT_KIND_DEVICE_SHUTDOWN => "device shutdown",
         RUNTIME_SHUTDOWN = CUPTI_OPENACC_EVENT_KIND_RUNTIME_SHUTDOWN => "runtime shutdown",
@@ -94,7 +94,7 @@ view! {
     #[doc(alias = "CUpti_ActivityOpenMp")]
     pub struct OpenMp: CUpti_ActivityOpenMp + timed {
         /// What it did.
-        pub fn event(eventKind) -> OpenMpEvent { OpenMpEvent(eventKind) }
+        pub fn action(eventKind) -> OpenMpAction { OpenMpAction(eventKind) }
         /// The thread that did it.
         pub fn thread_id(cuThreadId) -> ThreadId { ThreadId(cuThreadId) }
     }
@@ -103,7 +103,7 @@ view! {
 open_enum! {
     /// What the OpenMP runtime did.
     #[doc(alias = "CUpti_OpenMpEventKind")]
-    pub struct OpenMpEvent {
+    pub struct OpenMpAction {
         PARALLEL = CUPTI_OPENMP_EVENT_KIND_PARALLEL => "parallel region",
         TASK = CUPTI_OPENMP_EVENT_KIND_TASK => "task",
         THREAD = CUPTI_OPENMP_EVENT_KIND_THREAD => "thread",

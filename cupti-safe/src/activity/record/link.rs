@@ -12,7 +12,7 @@ view! {
     #[doc(alias = "CUpti_ActivityNvLink")]
     pub struct NvLink: CUpti_ActivityNvLink4 {
         /// The generation of NVLink.
-        pub fn version(nvlinkVersion) -> u32 { nvlinkVersion }
+        pub fn generation(nvlinkVersion) -> u32 { nvlinkVersion }
         /// The [`uuid`](super::DeviceInfo::uuid) of the GPU at each end. `None` for
         /// an end that is a CPU's.
         pub fn device_uuids(typeDev0, idDev0, typeDev1, idDev1) -> [Option<[u8; 16]>; 2] {

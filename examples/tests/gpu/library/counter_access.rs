@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 use cupti_safe::Error;
 use cupti_safe::pc_sampling::PcSampler;
-use cupti_safe::pm_sampling::Sampler;
+use cupti_safe::pm_sampling::PmSampler;
 use cupti_safe::range_profiler::RangeProfiler;
 use fixtures::{Case, assert_contains};
 
@@ -36,7 +36,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 pub fn hold() -> Result<()> {
-    let _sampler = Sampler::builder(&gpu()?).metrics(METRICS).start()?;
+    let _sampler = PmSampler::builder(&gpu()?).metrics(METRICS).start()?;
     println!("sampling");
     std::io::stdin().read_line(&mut String::new())?;
     Ok(())
@@ -65,7 +65,7 @@ fn another_process_is_blamed_and_killing_it_frees_the_counters() -> Result<()> {
     assert_eq!(line.unwrap()?, "sampling");
 
     let profiler = RangeProfiler::builder(launcher.context()).metrics(METRICS);
-    let sampler = Sampler::builder(&gpu()?).metrics(METRICS);
+    let sampler = PmSampler::builder(&gpu()?).metrics(METRICS);
     let pc_sampler = PcSampler::builder(launcher.context()).period_cycles(32);
     for error in [
         profiler.clone().start().unwrap_err(),
@@ -92,7 +92,7 @@ fn a_second_session_of_ours_is_refused_and_harms_nothing() -> Result<()> {
     let builder = RangeProfiler::builder(launcher.context()).metrics(METRICS);
     let first = builder.clone().start()?;
     assert!(matches!(builder.start(), Err(Error::CountersTaken { .. })));
-    let sampler = Sampler::builder(&gpu()?).metrics(METRICS).start();
+    let sampler = PmSampler::builder(&gpu()?).metrics(METRICS).start();
     assert!(matches!(sampler, Err(Error::CountersTaken { .. })));
     count_one_block(&launcher, first)
 }

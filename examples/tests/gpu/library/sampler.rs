@@ -5,7 +5,7 @@ use anyhow::Result;
 use cudarc::driver::LaunchConfig;
 use cupti_safe::Timestamp;
 use cupti_safe::activity::Kind;
-use cupti_safe::pm_sampling::{Batch, Sampler, SamplerBuilder};
+use cupti_safe::pm_sampling::{Batch, PmSampler, PmSamplerBuilder};
 use fixtures::Case;
 
 use super::Launcher;
@@ -22,8 +22,8 @@ pub fn cases() -> Vec<Case> {
     ]
 }
 
-fn every(microseconds: u64) -> Result<SamplerBuilder> {
-    let builder = Sampler::builder(&gpu()?).metrics([BLOCKS]);
+fn every(microseconds: u64) -> Result<PmSamplerBuilder> {
+    let builder = PmSampler::builder(&gpu()?).metrics([BLOCKS]);
     Ok(builder.interval(Duration::from_micros(microseconds)))
 }
 
