@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cupti_safe::metrics::Catalogue;
-use cupti_safe::pm_sampling::Sampler;
+use cupti_safe::pm_sampling::PmSampler;
 use cupti_safe::{Device, Error};
 use regex_lite::Regex;
 
@@ -101,6 +101,6 @@ fn check(metrics: &[String]) -> cupti_safe::Result<()> {
 
 /// A sampler needs the same permission as a profiler, and no context.
 pub fn try_counters(gpu: &Device) -> cupti_safe::Result<()> {
-    let sampler = Sampler::builder(gpu).metrics(["sm__cycles_elapsed"]);
+    let sampler = PmSampler::builder(gpu).metrics(["sm__cycles_elapsed"]);
     sampler.start().map(drop)
 }

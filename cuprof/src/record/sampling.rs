@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cupti_safe::pm_sampling::{Batch, Sampler};
+use cupti_safe::pm_sampling::{Batch, PmSampler};
 use cupti_safe::{Device, Library, Timestamp};
 
 use super::server::Schedule;
@@ -17,7 +17,7 @@ use crate::units::time;
 pub struct GpuSampler {
     device: u8,
     /// `None` once it has failed or finished.
-    sampler: Option<Sampler>,
+    sampler: Option<PmSampler>,
     /// What has to be written before the next samples.
     notes: Vec<Note>,
     lost: u64,
@@ -30,7 +30,7 @@ impl GpuSampler {
         let gpus = Device::all()?;
         Library::load()?.use_monotonic_clock()?;
         let start = |(device, gpu)| {
-            let builder = Sampler::builder(gpu).metrics(metrics).interval(interval);
+            let builder = PmSampler::builder(gpu).metrics(metrics).interval(interval);
             let sampler = builder.start().with_context(|| format!("GPU {device}"))?;
             Ok(Self {
                 device,
@@ -45,13 +45,13 @@ impl GpuSampler {
 
     /// What is new, of the time that is to be recorded.
     pub fn read(&mut self, schedule: Schedule) -> [Contents; 2] {
-        let batch = self.sampler.as_mut().map(Sampler::read);
+        let batch = self.sampler.as_mut().map(PmSampler::read);
         self.contents(batch, schedule)
     }
 
     /// The rest. It gives the counters back.
     pub fn finish(mut self, schedule: Schedule) -> [Contents; 3] {
-        let batch = self.sampler.take().map(Sampler::finish);
+        let batch = self.sampler.take().map(PmSampler::finish);
         let [notes, events] = self.contents(batch, schedule);
         if self.lost > 0 {
             let lost = time(self.lost);
