@@ -1,13 +1,13 @@
 //! Who may use a GPU's counters, and why not.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard};
 
 use cupti_sys::*;
 
 use crate::detach::InUse;
-use crate::metrics::{Image, take_turn};
+use crate::metrics::Image;
 use crate::{Device, DeviceId, Error, Library, Result, Version, ffi};
 
 /// The GPUs whose counters a session of ours has.
@@ -35,6 +35,13 @@ impl Drop for Claim {
     fn drop(&mut self) {
         ffi::lock(&CLAIMED).remove(&self.device);
     }
+}
+
+/// CUPTI does not promise that its counter libraries can be called from two
+/// threads at once, so every caller waits its turn.
+pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    ffi::lock(&TURN)
 }
 
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);

@@ -5,7 +5,7 @@ use std::fmt;
 
 use cupti_sys::*;
 
-use crate::{DeviceId, Error, Result, counter_access, ffi, metrics};
+use crate::{DeviceId, Error, Result, counter_access, ffi};
 
 /// A GPU that CUDA can see.
 ///
@@ -95,7 +95,7 @@ impl Device {
     #[doc(alias = "cuptiDeviceGetChipName", alias = "cuptiProfilerInitialize")]
     pub fn chip(&self) -> Result<String> {
         counter_access::initialize()?;
-        let _turn = metrics::take_turn();
+        let _turn = counter_access::take_turn();
         let mut chip = params!(CUpti_Device_GetChipName_Params through pChipName {
             deviceIndex: self.ordinal,
         });

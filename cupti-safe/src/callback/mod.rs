@@ -35,6 +35,7 @@ mod nvtx_event;
 mod resource;
 mod session;
 mod subscription;
+mod synchronized;
 mod watch;
 
 pub use arguments::{
@@ -44,6 +45,7 @@ pub use call::Call;
 pub(crate) use dispatch::{forbids_flushing, is_in_handler, unobserved};
 pub use notice::{Notice, Severity};
 pub use nvtx_event::{NvtxAction, NvtxEvent};
-pub use resource::{Module, ResourceAction, ResourceEvent, Synchronized};
+pub use resource::{Module, ResourceAction, ResourceEvent};
 pub use session::{Callbacks, CallbacksBuilder};
+pub use synchronized::Synchronized;
 pub(crate) use watch::{Dependant, Watch};

@@ -1,4 +1,4 @@
-//! Events of the resource and synchronize domains.
+//! Events of the resource domain.
 
 use std::ffi::c_void;
 use std::{fmt, slice};
@@ -210,38 +210,5 @@ impl<'a> Module<'a> {
 impl fmt::Debug for Module<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Module({}, {} bytes)", self.id, self.cubin.len())
-    }
-}
-
-/// A wait for a stream or for a whole context has ended.
-#[derive(Debug)]
-#[doc(alias = "CUpti_SynchronizeData")]
-pub struct Synchronized<'a> {
-    is_stream: bool,
-    data: &'a CUpti_SynchronizeData,
-}
-
-impl<'a> Synchronized<'a> {
-    /// # Safety
-    ///
-    /// `data` is what CUPTI passed for `id`, and the callback lasts for `'a`.
-    pub(super) unsafe fn new(id: u32, data: &'a CUpti_SynchronizeData) -> Self {
-        let is_stream = id == CUPTI_CBID_SYNCHRONIZE_STREAM_SYNCHRONIZED.0;
-        Self { is_stream, data }
-    }
-
-    /// The context.
-    pub fn context_id(&self) -> Option<ContextId> {
-        // SAFETY: the context lives through the callback.
-        unsafe { context::context_id(self.data.context) }.ok()
-    }
-
-    /// The stream. `None` if the wait was for the whole context.
-    pub fn stream_id(&self) -> Option<StreamId> {
-        if !self.is_stream {
-            return None;
-        }
-        // SAFETY: the context and the stream live through the callback.
-        unsafe { context::stream_id(self.data.context, self.data.stream, false) }.ok()
     }
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use super::Function;
 use super::elf::Contents;
-use crate::metrics::{Image, take_turn};
+use crate::counter_access::take_turn;
+use crate::metrics::Image;
 use crate::{CubinCrc, Error, Name, Result, spelling};
 
 /// A module's machine code, for Volta or a later GPU. Clones share their bytes.

@@ -2,19 +2,12 @@
 
 use std::ffi::{CString, c_char};
 use std::ptr;
-use std::sync::{Mutex, MutexGuard};
 
 use cupti_sys::{CUpti_MetricType, CUpti_Profiler_Host_Object, CUpti_ProfilerType};
 
 use super::{Image, MetricKind};
+use crate::counter_access::take_turn;
 use crate::{Result, ffi};
-
-/// CUPTI does not promise that its counter libraries can be called from two
-/// threads at once, so every caller waits its turn.
-pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    ffi::lock(&TURN)
-}
 
 /// The chips that CUPTI lists. It refuses some of them all the same.
 pub(super) fn listed_chips() -> Result<Vec<String>> {

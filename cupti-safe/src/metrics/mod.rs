@@ -42,7 +42,6 @@ mod shorthand;
 
 pub use catalogue::{Catalogue, chips};
 pub use hardware_unit::HardwareUnit;
-pub(crate) use host::take_turn;
 pub(crate) use image::Image;
 pub use metric::{Metric, MetricKind, SubMetric};
 pub use plan::Plan;

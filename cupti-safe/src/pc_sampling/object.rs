@@ -9,9 +9,8 @@ use cupti_sys::*;
 use super::buffer::Buffer;
 use super::{Samples, StallReason, stale};
 use crate::attached::Close;
-use crate::counter_access::{Claim, blame_other_tool, check_free};
+use crate::counter_access::{Claim, blame_other_tool, check_free, take_turn};
 use crate::cubin::Address;
-use crate::metrics::take_turn;
 use crate::{CubinCrc, Error, Result, ffi};
 
 /// PC sampling that is enabled in one context, until it is closed.

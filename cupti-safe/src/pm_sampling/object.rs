@@ -4,8 +4,8 @@ use cupti_sys::*;
 
 use super::Sample;
 use crate::callback::unobserved;
-use crate::counter_access::blame_other_tool;
-use crate::metrics::{Image, Plan, take_turn};
+use crate::counter_access::{blame_other_tool, take_turn};
+use crate::metrics::{Image, Plan};
 use crate::{Error, Result, Timestamp};
 
 #[derive(Clone, Copy, Debug)]

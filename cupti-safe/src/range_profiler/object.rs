@@ -6,8 +6,8 @@ use cupti_sys::*;
 
 use crate::activity::SerialKernels;
 use crate::attached::Close;
-use crate::counter_access::{Claim, blame_other_tool};
-use crate::metrics::{Image, Plan, Readings, take_turn};
+use crate::counter_access::{Claim, blame_other_tool, take_turn};
+use crate::metrics::{Image, Plan, Readings};
 use crate::{Error, Library, Result, Version, ffi};
 
 #[derive(Clone, Copy, Debug)]

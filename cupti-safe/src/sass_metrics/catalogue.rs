@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use cupti_sys::CUpti_SassMetrics_MetricDetails;
 
-use crate::metrics::take_turn;
+use crate::counter_access::take_turn;
 use crate::{Device, Error, Result, ffi, spelling};
 
 /// Something that can be counted for each instruction.

@@ -8,9 +8,8 @@ use cupti_sys::*;
 use crate::activity::SerialKernels;
 use crate::attached::Close;
 use crate::context::in_context;
-use crate::counter_access::Claim;
+use crate::counter_access::{Claim, take_turn};
 use crate::cubin::Address;
-use crate::metrics::take_turn;
 use crate::{CubinCrc, DeviceId, Error, Result, ffi};
 
 /// CUPTI refuses a second configuration, even after the first is unset, and calls
