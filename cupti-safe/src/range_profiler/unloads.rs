@@ -9,9 +9,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::object::Object;
 use crate::attached::Attached;
-use crate::callback::{Call, Callbacks, ResourceAction, ResourceEvent};
+use crate::callback::{Call, Callbacks};
+use crate::lookout::on_launches_and_unloads;
 use crate::metrics::Plan;
-use crate::{ContextId, Error, Functions, Result};
+use crate::{ContextId, Error, Result};
 
 /// Ends a profiler just before such a launch. It needs callbacks only if the plan
 /// has such a metric.
@@ -31,9 +32,8 @@ impl UnloadGuard {
         let has_unloaded = Arc::new(AtomicBool::new(false));
         let (of_calls, of_modules) = (has_unloaded.clone(), has_unloaded.clone());
         let object = Arc::downgrade(object);
-        let on_launch = move |call: &Call| {
-            if call.context_id() == Some(context)
-                && of_calls.load(Ordering::SeqCst)
+        let on_launch = move |_: &Call| {
+            if of_calls.load(Ordering::SeqCst)
                 && let Some(object) = object.upgrade()
             {
                 // A failure closes the object, and is kept for its owner.
@@ -43,19 +43,10 @@ impl UnloadGuard {
                 });
             }
         };
-        let on_resource = move |event: &ResourceEvent| {
-            if event.action() == ResourceAction::MODULE_UNLOADING
-                && event.context_id() == Some(context)
-            {
-                of_modules.store(true, Ordering::SeqCst);
-            }
-        };
-        let callbacks = Callbacks::builder()
-            .on_call(Functions::launches(), on_launch, |_, ()| {})
-            .on_resource(on_resource);
+        let on_unload = move || of_modules.store(true, Ordering::SeqCst);
         Ok(Self {
             has_unloaded,
-            _callbacks: Some(callbacks.start()?),
+            _callbacks: Some(on_launches_and_unloads(context, on_launch, on_unload)?),
         })
     }
 
