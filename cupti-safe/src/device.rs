@@ -135,7 +135,7 @@ impl Device {
     }
 
     /// The fastest that its SMs run.
-    pub(crate) fn kilohertz(&self) -> Result<u32> {
+    pub(crate) fn clock_khz(&self) -> Result<u32> {
         attribute(self.handle, CU_DEVICE_ATTRIBUTE_CLOCK_RATE)
     }
 }

@@ -72,8 +72,7 @@ pub(crate) fn call_driver(
 /// `text` is null or points to a string that ends in a zero byte.
 pub(crate) unsafe fn string(text: *const c_char) -> String {
     // SAFETY: the caller's promise.
-    let text = unsafe { Name::from_ptr(text) };
-    text.mangled().to_string_lossy().into_owned()
+    unsafe { Name::from_ptr(text) }.text().into_owned()
 }
 
 /// Copies an array of C strings.

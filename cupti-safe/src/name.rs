@@ -30,6 +30,11 @@ impl<'a> Name<'a> {
         (!self.0.is_empty()).then_some(self)
     }
 
+    /// The text as it is, with U+FFFD for any invalid UTF-8.
+    pub(crate) fn text(self) -> Cow<'a, str> {
+        self.0.to_string_lossy()
+    }
+
     /// The name as CUPTI gave it, such as `_Z5scaleIfEvPT_i`. Empty if it gave none.
     pub fn mangled(self) -> &'a CStr {
         self.0
@@ -54,7 +59,7 @@ impl<'a> Name<'a> {
             Some(symbol) if symbol.structured_demangle(&mut text, &options).is_ok() => {
                 text.0.into()
             }
-            _ => self.0.to_string_lossy(),
+            _ => self.text(),
         }
     }
 }

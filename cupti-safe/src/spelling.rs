@@ -1,9 +1,13 @@
 //! Names as people type them.
 
-/// The names in a list, which has commas or spaces between them.
-pub(crate) fn words(list: &str) -> impl Iterator<Item = &str> {
-    let words = list.split(|c: char| c == ',' || c.is_whitespace());
-    words.filter(|word| !word.is_empty())
+/// The names in some lists, which have commas or spaces between them.
+pub(crate) fn words(lists: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+    let mut names = Vec::new();
+    for list in lists {
+        let words = list.as_ref().split(|c: char| c == ',' || c.is_whitespace());
+        names.extend(words.filter(|word| !word.is_empty()).map(str::to_owned));
+    }
+    names
 }
 
 /// The three of `known` that are most like `typed`, the nearest first.

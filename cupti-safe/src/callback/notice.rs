@@ -42,7 +42,7 @@ impl<'a> Notice<'a> {
             let notification = data.__bindgen_anon_1.notification;
             (notification.result.0, Name::from_ptr(notification.message))
         };
-        let message = message.mangled().to_string_lossy();
+        let message = message.text();
         Some(Self {
             severity,
             code,

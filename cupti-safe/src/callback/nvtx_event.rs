@@ -194,7 +194,7 @@ unsafe fn message_in<'a>(attributes: *const nvtxEventAttributes_t) -> Option<Cow
 /// `text` is null, or a C string that lives for `'a`.
 unsafe fn narrow<'a>(text: *const c_char) -> Option<Cow<'a, str>> {
     // SAFETY: the caller's promise.
-    (!text.is_null()).then(|| unsafe { Name::from_ptr(text) }.mangled().to_string_lossy())
+    (!text.is_null()).then(|| unsafe { Name::from_ptr(text) }.text())
 }
 
 /// # Safety

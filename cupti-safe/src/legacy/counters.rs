@@ -26,13 +26,13 @@ pub struct CountersBuilder {
 impl CountersBuilder {
     /// Adds events. Each string is a name, or a list with commas or spaces.
     pub fn events(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        add(&mut self.events, names);
+        self.events.extend(spelling::words(names));
         self
     }
 
     /// Adds metrics, likewise.
     pub fn metrics(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        add(&mut self.metrics, names);
+        self.metrics.extend(spelling::words(names));
         self
     }
 
@@ -112,12 +112,6 @@ impl CountersBuilder {
             }
         }
         Ok(sets)
-    }
-}
-
-fn add(list: &mut Vec<String>, names: impl IntoIterator<Item = impl AsRef<str>>) {
-    for names in names {
-        list.extend(spelling::words(names.as_ref()).map(str::to_owned));
     }
 }
 

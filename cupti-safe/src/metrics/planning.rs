@@ -55,11 +55,9 @@ impl Catalogue {
     /// Takes lists and sets apart.
     fn split(&self, lists: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
         let mut names = Vec::new();
-        for list in lists {
-            for word in spelling::words(list.as_ref()) {
-                let members = shorthand::expand(word, self.is_for_sampling());
-                names.extend(members.into_iter().map(str::to_owned));
-            }
+        for word in spelling::words(lists) {
+            let members = shorthand::expand(&word, self.is_for_sampling());
+            names.extend(members.into_iter().map(str::to_owned));
         }
         names
     }

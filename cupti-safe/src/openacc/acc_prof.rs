@@ -134,15 +134,7 @@ unsafe fn describe(action: Action, info: &ProfInfo, details: *const EventInfo) -
     // SAFETY: the caller's promise. Each field is read only for the actions that have
     // it, and each string is null or ends in a zero byte.
     unsafe {
-        let text = |text| {
-            Some(
-                Name::from_ptr(text)
-                    .if_any()?
-                    .mangled()
-                    .to_string_lossy()
-                    .into_owned(),
-            )
-        };
+        let text = |text| Some(Name::from_ptr(text).if_any()?.text().into_owned());
         Event {
             action,
             thread_id: ThreadId::current(),

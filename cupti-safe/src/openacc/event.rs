@@ -96,7 +96,7 @@ impl Event {
     }
 
     pub(super) fn from_record(record: Record) -> Option<Self> {
-        let text = |name: Option<Name>| Some(name?.mangled().to_string_lossy().into_owned());
+        let text = |name: Option<Name>| Some(name?.text().into_owned());
         macro_rules! event {
             ($view:ident, $name:expr, $bytes:expr) => {
                 Self {

@@ -98,7 +98,7 @@ impl PmSamplerBuilder {
                     nanoseconds,
                 )
             } else {
-                let cycles = nanoseconds * u64::from(self.device.kilohertz()?) / 1_000_000;
+                let cycles = nanoseconds * u64::from(self.device.clock_khz()?) / 1_000_000;
                 (CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL, cycles)
             };
         Ok(Settings {

@@ -25,10 +25,7 @@ impl SassProfilerBuilder {
     /// Adds some of the [`metrics`](super::metrics), or lists of them with commas or
     /// spaces between. Letter case does not matter, and `smsp__sass_` can be left out.
     pub fn metrics(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        for list in names {
-            self.names
-                .extend(spelling::words(list.as_ref()).map(str::to_owned));
-        }
+        self.names.extend(spelling::words(names));
         self
     }
 
