@@ -149,7 +149,7 @@ pub(crate) fn blame_gpu(error: Error, device: &Device, api: CUpti_Profiler_API) 
     {
         Some(&(_, reason)) => Error::CountersUnsupported {
             gpu: device.name().to_owned(),
-            reason,
+            reason: reason.to_owned(),
         },
         None => error,
     }

@@ -48,6 +48,10 @@ ids! {
     CubinCrc(u64);
     /// An NVTX mark or range. A range's start, end and data have the same id.
     MarkerId(u32);
+    /// A [`Domain`](crate::nvtx::Domain), as callbacks see it.
+    DomainId(u64);
+    /// A [`DetachedRange`](crate::nvtx::DetachedRange), as callbacks see it.
+    RangeId(u64);
     /// A thread of the host: the low 32 bits of its `pthread_t`, or
     /// [the system's number](crate::Library::use_system_thread_ids) for it.
     ThreadId(u32);

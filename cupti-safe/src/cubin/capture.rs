@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{Address, Cubin, SourceLine};
 use crate::callback::{Callbacks, ResourceAction, ResourceEvent};
-use crate::{CubinCrc, Error, Result, ffi};
+use crate::{Error, Result, ffi};
 
 /// Copies each module's cubin as the driver loads it. For PTX, that is the only
 /// way to get at the machine code.
@@ -72,11 +72,6 @@ impl Cubins {
         self.cubins.iter()
     }
 
-    /// Those with this CRC. There is seldom more than one.
-    pub fn with_crc(&self, crc: CubinCrc) -> impl Iterator<Item = &Cubin> {
-        self.iter().filter(move |cubin| cubin.crc() == crc)
-    }
-
     /// Why others could not be kept, one error for each.
     pub fn failures(&self) -> &[Error] {
         &self.failures
@@ -87,10 +82,10 @@ impl Cubins {
     pub fn get(&self, address: &Address) -> Result<&Cubin> {
         let could_be_meant = |cubin: &&Cubin| {
             let mut functions = cubin.functions().iter();
-            functions.any(|it| it.name() == address.function)
+            cubin.crc() == address.cubin && functions.any(|it| it.name() == address.function)
         };
         let function = || address.function.clone();
-        match Vec::from_iter(self.with_crc(address.cubin).filter(could_be_meant))[..] {
+        match Vec::from_iter(self.iter().filter(could_be_meant))[..] {
             [cubin] => Ok(cubin),
             [] => Err(Error::CubinNotCaptured {
                 function: function(),

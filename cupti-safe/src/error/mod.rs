@@ -137,7 +137,7 @@ pub enum Error {
         /// The GPU's name.
         gpu: String,
         /// What rules them out.
-        reason: &'static str,
+        reason: String,
     },
 
     /// A range profiler has nothing to show.

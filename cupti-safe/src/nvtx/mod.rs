@@ -32,6 +32,8 @@ use cupti_sys::{
 use crate::ThreadId;
 use client::{Attributes, Pair, tool};
 
+pub use crate::ids::{DomainId, RangeId};
+
 /// Marks this moment.
 #[doc(alias = "nvtxMarkA")]
 pub fn mark(message: &str) {
@@ -154,14 +156,6 @@ impl Drop for DetachedRange {
         }
     }
 }
-
-/// A [`Domain`], as callbacks see it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct DomainId(pub(crate) u64);
-
-/// A [`DetachedRange`], as callbacks see it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RangeId(pub(crate) u64);
 
 /// A zero would end the text early, so it is replaced.
 fn c_string(text: &str) -> CString {
