@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use fixtures::{Libcuda, Machine, Release, assert_contains, error_of, stdout_of, workspace};
@@ -139,12 +139,7 @@ fn a_closed_pipe_ends_quietly() -> Result<()> {
     const SIGPIPE: i32 = 13;
     // Far more output than a pipe holds.
     let mut command = query(&["--chip", "GH100", "--search", "_"])?;
-    let mut child = command
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    drop(child.stdout.take());
-    let output = child.wait_with_output()?;
+    let output = fixtures::output_into_closed_pipe(&mut command)?;
     assert_eq!(String::from_utf8(output.stderr)?, "");
     assert_eq!(output.status.signal(), Some(SIGPIPE));
     Ok(())

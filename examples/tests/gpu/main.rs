@@ -36,9 +36,11 @@ mod userrange_profiling;
 
 use std::env;
 use std::process::{Command, ExitCode};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use cudarc::driver::CudaContext;
 use cupti_safe::{Device, Error};
 use fixtures::{Case, NotRun};
 use library::counter_access;
@@ -126,6 +128,11 @@ fn gpu() -> Result<Device> {
         Error::NoDriver | Error::NoGpu => NotRun::because(error),
         other => other.into(),
     })
+}
+
+/// That GPU's primary context.
+fn primary_context() -> Result<Arc<CudaContext>> {
+    Ok(CudaContext::new(gpu()?.ordinal())?)
 }
 
 /// Runs an example on the GPU, and returns what it printed.

@@ -5,11 +5,11 @@ use std::fmt::Write;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use cudarc::driver::{LaunchConfig, PushKernelArg};
 use cupti_safe::range_profiler::RangeProfiler;
 use fixtures::{Case, NotRun, stdout_of};
 
-use crate::gpu;
+use crate::primary_context;
 
 /// Makes this program launch the kernels, for ncu to measure.
 pub const LAUNCH_FLAG: &str = "--launch-for-ncu";
@@ -39,7 +39,7 @@ fn ten_metrics_agree() -> Result<()> {
 
 /// The table of both sets of values. If they disagree, it is in the error.
 pub fn compare() -> Result<String> {
-    let (context, theirs) = (CudaContext::new(gpu()?.ordinal())?, ask_ncu()?);
+    let (context, theirs) = (primary_context()?, ask_ncu()?);
     let profiler = RangeProfiler::builder(&context)
         .metrics(METRICS.map(|(name, _)| name))
         .start()?;
@@ -116,7 +116,7 @@ fn ask_ncu() -> Result<HashMap<String, f64>> {
 
 /// The kernels of `autorange_profiling`.
 pub fn launch() -> Result<()> {
-    let context = CudaContext::new(gpu()?.ordinal())?;
+    let context = primary_context()?;
     let ptx = include_str!("../../../kernels/autorange_profiling.ptx");
     let (module, stream) = (context.load_module(ptx.into())?, context.default_stream());
     let ones = vec![1.0f32; 1 << 26];

@@ -12,7 +12,7 @@ use cupti_safe::range_profiler::RangeProfiler;
 use cupti_safe::sass_metrics::SassProfiler;
 use fixtures::{Case, NotRun, assert_contains};
 
-use crate::{assert_near, gpu};
+use crate::{assert_near, primary_context};
 
 const PTX: &str = include_str!("../../../../kernels/with_a_call.ptx");
 const SOURCE: &str = include_str!("../../../../kernels/with_a_call.cu");
@@ -67,10 +67,6 @@ impl Caller {
     }
 }
 
-fn context() -> Result<Arc<CudaContext>> {
-    Ok(CudaContext::new(gpu()?.ordinal())?)
-}
-
 fn at_instructions(samples: &Samples) -> u64 {
     samples
         .instructions()
@@ -79,7 +75,7 @@ fn at_instructions(samples: &Samples) -> u64 {
 }
 
 fn every_sample_is_accounted_for_and_has_a_line() -> Result<()> {
-    let (context, modules) = (context()?, ModuleCapture::start()?);
+    let (context, modules) = (primary_context()?, ModuleCapture::start()?);
     let (caller, _twin) = (Caller::new(&context)?, Caller::new(&context)?);
     let cubins = modules.finish()?;
     assert_eq!((cubins.iter().len(), cubins.failures().len()), (1, 0));
@@ -112,7 +108,7 @@ fn every_sample_is_accounted_for_and_has_a_line() -> Result<()> {
 }
 
 fn a_pause_leaves_kernels_out() -> Result<()> {
-    let context = context()?;
+    let context = primary_context()?;
     let mut sampler = PcSampler::builder(&context).start()?;
     let caller = Caller::new(&context)?;
     let taken = RangeProfiler::builder(&context).metrics(["ipc"]).start();
@@ -129,7 +125,7 @@ fn a_pause_leaves_kernels_out() -> Result<()> {
 }
 
 fn a_graph_is_sampled_only_continuously() -> Result<()> {
-    let (context, _modules) = (context()?, ModuleCapture::start()?);
+    let (context, _modules) = (primary_context()?, ModuleCapture::start()?);
     let caller = Caller::new(&context)?;
     let stream = caller.values.stream();
     stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
@@ -150,7 +146,7 @@ fn a_graph_is_sampled_only_continuously() -> Result<()> {
 }
 
 fn a_module_older_than_the_capture_is_sampled_but_has_no_lines() -> Result<()> {
-    let context = context()?;
+    let context = primary_context()?;
     let caller = Caller::new(&context)?;
     caller.launch(1)?;
     let (modules, sampler) = (
@@ -166,7 +162,7 @@ fn a_module_older_than_the_capture_is_sampled_but_has_no_lines() -> Result<()> {
 }
 
 fn a_trace_alongside_does_not_spoil_sass_metrics() -> Result<()> {
-    let context = context()?;
+    let context = primary_context()?;
     let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
     let caller = Caller::new(&context)?;
     let profiler = SassProfiler::builder(&context).metrics(["inst_executed_op_global_st"]);
@@ -181,7 +177,7 @@ fn a_trace_alongside_does_not_spoil_sass_metrics() -> Result<()> {
 }
 
 fn sass_metrics_work_once_and_from_any_thread() -> Result<()> {
-    let (context, modules) = (context()?, ModuleCapture::start()?);
+    let (context, modules) = (primary_context()?, ModuleCapture::start()?);
     let caller = Caller::new(&context)?;
     let builder = |names: &str| SassProfiler::builder(&context).metrics([names]);
     assert_contains(
@@ -218,7 +214,7 @@ fn sass_metrics_work_once_and_from_any_thread() -> Result<()> {
 }
 
 fn an_unloaded_module_is_not_taken_for_an_idle_one() -> Result<()> {
-    let context = context()?;
+    let context = primary_context()?;
     let profiler = SassProfiler::builder(&context)
         .metrics(["inst_executed"])
         .start()?;
@@ -232,7 +228,7 @@ fn an_unloaded_module_is_not_taken_for_an_idle_one() -> Result<()> {
 }
 
 fn builds_that_share_a_crc_are_not_confused() -> Result<()> {
-    let (context, modules) = (context()?, ModuleCapture::start()?);
+    let (context, modules) = (primary_context()?, ModuleCapture::start()?);
     let caller = Caller::new(&context)?;
     // The same kernel, from a file whose name differs in one letter.
     let other = context.load_module(PTX.replace("with_a_call.cu", "with_b_call.cu").into())?;
@@ -264,7 +260,7 @@ fn samples_of(function: &str, samples: &Samples) -> u64 {
 
 /// Serialized, these are more records than one buffer holds.
 fn many_launches_keep_their_samples() -> Result<()> {
-    let context = context()?;
+    let context = primary_context()?;
     let (first, second) = (
         Caller::named(&context, "first")?,
         Caller::named(&context, "second")?,
@@ -287,7 +283,7 @@ fn many_launches_keep_their_samples() -> Result<()> {
 }
 
 fn a_module_does_not_get_the_samples_of_its_successor() -> Result<()> {
-    let context = context()?;
+    let context = primary_context()?;
     let sample = |name| {
         let sampler = PcSampler::builder(&context).start()?;
         let caller = Caller::named(&context, name)?;

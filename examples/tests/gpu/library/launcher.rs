@@ -9,7 +9,7 @@ use cudarc::driver::{
 use cupti_safe::activity::{Kind, Trace, TraceBuilder, TraceLog};
 use cupti_safe::{Context, ContextId, StreamId};
 
-use crate::gpu;
+use crate::primary_context;
 
 /// The kernel of `activity_trace`, over one element.
 pub struct Launcher {
@@ -26,7 +26,7 @@ impl Launcher {
     };
 
     pub fn new() -> Result<Self> {
-        let context = CudaContext::new(gpu()?.ordinal())?;
+        let context = primary_context()?;
         let module =
             context.load_module(include_str!("../../../../kernels/activity_trace.ptx").into())?;
         // SAFETY: no test reads what the kernel writes. cudarc's events would show

@@ -48,6 +48,9 @@ use fixtures::{Case, NotRun, assert_contains, stdout_of};
 use crate::gpu;
 pub use launcher::Launcher;
 
+/// The metric whose value a test knows from its launches.
+const BLOCKS: &str = "sm_cta_launched";
+
 pub fn cases() -> Vec<Case> {
     let groups = [
         work::cases(),

@@ -12,10 +12,8 @@ use cupti_safe::range_profiler::{Profile, RangeMode, RangeProfiler, RangeProfile
 use cupti_safe::{Context, Error, Functions, Library, Version};
 use fixtures::Case;
 
-use super::Launcher;
-use crate::{assert_near, gpu};
-
-const BLOCKS: &str = "sm_cta_launched";
+use super::{BLOCKS, Launcher};
+use crate::{assert_near, gpu, primary_context};
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["range_profiler":
@@ -79,7 +77,7 @@ pub fn mixture(context: &Arc<CudaContext>, blocks: u32) -> Result<CudaFunction> 
 }
 
 fn every_name_of_nvprof_and_every_set_has_a_value() -> Result<()> {
-    let context = CudaContext::new(gpu()?.ordinal())?;
+    let context = primary_context()?;
     let names = [metrics::nvprof_names(), metrics::set_names()].concat();
     let profiler = RangeProfiler::builder(&context)
         .metrics(names)

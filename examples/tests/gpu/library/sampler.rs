@@ -8,10 +8,8 @@ use cupti_safe::activity::Kind;
 use cupti_safe::pm_sampling::{Batch, PmSampler, PmSamplerBuilder};
 use fixtures::Case;
 
-use super::Launcher;
+use super::{BLOCKS, Launcher};
 use crate::gpu;
-
-const BLOCKS: &str = "sm_cta_launched";
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["sampler":

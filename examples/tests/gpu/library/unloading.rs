@@ -9,10 +9,10 @@ use cupti_safe::range_profiler::{Range, RangeMode, RangeProfiler, RangeProfilerB
 use cupti_safe::sass_metrics::SassProfiler;
 use fixtures::Case;
 
+use super::BLOCKS;
 use super::range_profiler::mixture;
-use crate::gpu;
+use crate::primary_context;
 
-const BLOCKS: &str = "sm_cta_launched";
 /// To count these, CUPTI changes a kernel's code.
 const FMAS: &str = "flop_count_sp_fma";
 const FMAS_PER_BLOCK: u32 = 256 * 13;
@@ -26,10 +26,6 @@ pub fn cases() -> Vec<Case> {
         the_sass_profiler_keeps_the_counts_of_the_last_module,
     ];
     Vec::from_iter(cases.into_iter().map(Case::with_freed_memory_spoiled))
-}
-
-fn context() -> Result<Arc<CudaContext>> {
-    Ok(CudaContext::new(gpu()?.ordinal())?)
 }
 
 /// Launches 1, 2, ... 10 blocks, each from a module that is then unloaded.
@@ -60,7 +56,7 @@ fn replay(
 }
 
 fn hardware_counters_do_not_mind() -> Result<()> {
-    let context = context()?;
+    let context = primary_context()?;
     let metrics = [BLOCKS, "l2_tex_hit_rate", "stall_sync", "ipc"];
     let builder = RangeProfiler::builder(&context).metrics(metrics);
     let profiler = builder.clone().start()?;
@@ -73,7 +69,7 @@ fn hardware_counters_do_not_mind() -> Result<()> {
 }
 
 fn a_sass_metric_survives_if_it_is_resumed() -> Result<()> {
-    let context = context()?;
+    let context = primary_context()?;
     let builder = RangeProfiler::builder(&context).metrics([BLOCKS, FMAS]);
     let (mut profiler, mut ranges) = (builder.start()?, Vec::new());
     for blocks in 1..=10 {
@@ -89,7 +85,7 @@ fn a_sass_metric_survives_if_it_is_resumed() -> Result<()> {
 }
 
 fn a_sass_metric_is_an_error_at_the_next_launch() -> Result<()> {
-    let context = context()?;
+    let context = primary_context()?;
     let builder = RangeProfiler::builder(&context).metrics([BLOCKS, FMAS]);
     let profiler = builder.clone().start()?;
     come_and_go(&context)?;
@@ -112,7 +108,7 @@ fn a_sass_metric_is_an_error_at_the_next_launch() -> Result<()> {
 }
 
 fn a_sass_metric_survives_the_drivers_own_kernels() -> Result<()> {
-    let context = context()?;
+    let context = primary_context()?;
     let builder = RangeProfiler::builder(&context).metrics([FMAS]);
     let mut replay = builder.start_user_replay(RangeMode::Named)?;
     assert_eq!(replay.pass_count(), 1);
@@ -135,7 +131,7 @@ fn a_sass_metric_survives_the_drivers_own_kernels() -> Result<()> {
 }
 
 fn the_sass_profiler_keeps_the_counts_of_the_last_module() -> Result<()> {
-    let context = context()?;
+    let context = primary_context()?;
     let builder = SassProfiler::builder(&context).metrics(["inst_executed_op_global_st"]);
     let profiler = builder.start()?;
     come_and_go(&context)?;
