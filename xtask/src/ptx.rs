@@ -1,13 +1,12 @@
 //! Compiles `kernels/*.cu` to PTX with the pinned NVRTC, and one of them to a cubin too.
 
-use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs;
 use std::path::Path;
 use std::ptr;
 
 use anyhow::{Context, Result, ensure};
-use fixtures::{wheel, workspace};
+use fixtures::{files_below, wheel, workspace};
 use libloading::Library;
 
 use crate::generated::Generated;
@@ -46,18 +45,12 @@ pub fn generate() -> Result<Vec<Generated>> {
     // every machine has.
     std::env::set_current_dir("/")?;
     // It also numbers the calls in all that it compiles, so the order has to be fixed.
-    let entries = fs::read_dir(workspace().join("kernels"))?;
-    let sources: BTreeSet<_> = entries
-        .map(|entry| Ok(entry?.path()))
-        .collect::<Result<_>>()?;
     let mut files = Vec::new();
-    for source in sources {
-        if source.extension().is_some_and(|ending| ending == "cu") {
-            let mut contents = compile(&nvrtc, &source, PTX_ARCHITECTURE, "nvrtcGetPTX")?;
-            contents.pop(); // The string's zero byte.
-            let path = source.with_extension("ptx");
-            files.push(Generated { path, contents });
-        }
+    for source in files_below("kernels", "cu")? {
+        let mut contents = compile(&nvrtc, &source, PTX_ARCHITECTURE, "nvrtcGetPTX")?;
+        contents.pop(); // The string's zero byte.
+        let path = source.with_extension("ptx");
+        files.push(Generated { path, contents });
     }
     let source = workspace()
         .join("kernels")
