@@ -35,10 +35,16 @@
 //!
 //! # Features
 //!
-//! - `cudarc`: a [`Context`] can be made from cudarc's, without `unsafe`.
-//! - `cuda-driver-sys`: [`Context::from_raw`] takes that crate's handles.
-//! - `criterion`: `timing::GpuTime`, which makes a benchmark report the GPU's time.
+//! - `cudarc`: a [`Context`] can be made from that of cudarc 0.19, without `unsafe`.
+//! - `cuda-driver-sys`: [`Context::from_raw`] takes the handles of that crate's 0.3.
+//! - `criterion`: `timing::GpuTime`, which makes criterion 0.8 report the GPU's time.
 //! - `legacy`: the module `legacy`, with the Event and Metric APIs of Volta and older GPUs.
+//!
+//! # What may change
+//!
+//! Enums gain variants and constants, so give each `match` a `_` arm. A record that is
+//! [`Unknown`](activity::Unknown) may get a type of its own. The wording of errors and the
+//! output of `Debug` are for people: match on an [`Error`]'s variant instead.
 
 #![warn(missing_docs)]
 

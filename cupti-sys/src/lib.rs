@@ -15,6 +15,13 @@
 //! The types are those of the newest supported release, [`Version::NEWEST`]. An
 //! older library writes older versions of a record, and rejects a `structSize`
 //! that covers fields that it does not know. `cupti-safe` deals with both.
+//!
+//! # What may change
+//!
+//! The types follow NVIDIA's headers, in which structs gain fields. So end a struct's
+//! literal with `..Default::default()`, and make its `structSize` end with the last field
+//! that you need, since `size_of` grows too. Do not rely on reserved fields, on the constants
+//! that count an enum's values, or on names with `bindgen` in them.
 
 #![warn(missing_docs)]
 
