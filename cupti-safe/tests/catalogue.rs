@@ -6,25 +6,22 @@ use std::thread;
 use anyhow::Result;
 use cupti_safe::Error;
 use cupti_safe::metrics::{self, Catalogue, MetricKind};
-use fixtures::{Release, assert_contains, cases};
+use fixtures::{assert_contains, cases};
 
 fn main() -> ExitCode {
-    let mut all = Vec::new();
-    for release in Release::all() {
-        let cases = cases![
+    let each = || {
+        cases![
             every_listed_chip_has_a_catalogue,
             each_kind_of_metric_is_described,
             passes_are_counted_afresh_each_time,
             wrong_names_are_refused_with_the_nearest,
-        ];
-        all.extend(cases.into_iter().map(|case| case.under(release)));
-    }
+        ]
+    };
     let once = cases![
         names_are_read_as_people_type_them,
         threads_can_share_a_catalogue
     ];
-    all.extend(once.into_iter().map(|case| case.under(Release::DEFAULT)));
-    fixtures::run_cases(all)
+    fixtures::run_under_releases(each, once)
 }
 
 fn every_listed_chip_has_a_catalogue() -> Result<()> {

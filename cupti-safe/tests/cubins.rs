@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use cupti_safe::Error;
 use cupti_safe::cubin::Cubin;
-use fixtures::{Release, assert_contains, cases};
+use fixtures::{assert_contains, cases};
 use object::{Object, ObjectSection};
 
 const CUBIN: &[u8] = include_bytes!("../../kernels/sass_source_map.cubin");
@@ -14,17 +14,14 @@ const SOURCE: &str = include_str!("../../kernels/sass_source_map.cu");
 const ROUNDS: usize = 2000;
 
 fn main() -> ExitCode {
-    let mut all = Vec::new();
-    for release in Release::all() {
-        let cases = cases![
+    let each = || {
+        cases![
             instructions_lead_to_their_lines,
             damage_gives_an_error_or_an_answer_and_no_crash,
-        ];
-        all.extend(cases.into_iter().map(|case| case.under(release)));
-    }
+        ]
+    };
     let once = cases![what_is_no_cubin_is_named, no_line_table_names_the_flag,];
-    all.extend(once.into_iter().map(|case| case.under(Release::DEFAULT)));
-    fixtures::run_cases(all)
+    fixtures::run_under_releases(each, once)
 }
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Cubin, Error> {

@@ -5,25 +5,22 @@ use std::process::ExitCode;
 use anyhow::Result;
 use cupti_safe::metrics::{self, Catalogue, Plan, Quantity, RefusalKind};
 use cupti_safe::{Error, Library, Version};
-use fixtures::{Release, assert_contains, cases};
+use fixtures::{assert_contains, cases};
 
 fn main() -> ExitCode {
-    let mut all = Vec::new();
-    for release in Release::all() {
-        let cases = cases![
+    let each = || {
+        cases![
             every_name_and_set_can_be_measured_from_turing_on,
             what_cannot_be_sampled_is_named,
-        ];
-        all.extend(cases.into_iter().map(|case| case.under(release)));
-    }
+        ]
+    };
     let once = cases![
         lists_are_read_as_people_type_them,
         a_name_of_nvprof_follows_the_chip,
         metrics_that_do_not_go_together_are_named,
         every_misspelt_name_is_refused_with_the_nearest,
     ];
-    all.extend(once.into_iter().map(|case| case.under(Release::DEFAULT)));
-    fixtures::run_cases(all)
+    fixtures::run_under_releases(each, once)
 }
 
 fn names(plan: &Plan) -> Vec<&str> {
