@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, Once, OnceLock, PoisonError};
 
 use libloading::os::unix::Library;
 
@@ -14,6 +14,22 @@ use crate::{LoadError, MissingFunction, Origin, Version};
 /// CUPTI asks the system loader for these when counters are first used. In a
 /// wheel the loader does not find them, unless they are loaded already.
 const COUNTER_LIBRARIES: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
+/// Those take 200 MiB, so they are loaded for the first function that starts with none of these.
+const TRACING_FUNCTIONS: [&str; 13] = [
+    "cuptiActivity",
+    "cuptiEnableCallback",
+    "cuptiEnableDomain",
+    "cuptiGetCallbackName",
+    "cuptiGetContextId",
+    "cuptiGetDeviceId",
+    "cuptiGetGraph",
+    "cuptiGetStreamId",
+    "cuptiGetTimestamp",
+    "cuptiGetVersion",
+    "cuptiSetThreadIdType",
+    "cuptiSubscribe",
+    "cuptiUnsubscribe",
+];
 
 /// The process's one CUPTI. It is never unloaded: the driver keeps pointers into it.
 #[derive(Debug)]
@@ -22,6 +38,7 @@ pub struct Cupti {
     path: PathBuf,
     origin: Origin,
     version: Version,
+    counter_libraries: Once,
     checkpoint_library: OnceLock<Option<Library>>,
 }
 
@@ -70,12 +87,9 @@ impl Cupti {
             path: found.path,
             origin: found.origin,
             version: found.version,
+            counter_libraries: Once::new(),
             checkpoint_library: OnceLock::new(),
         };
-        // Tracing does without them, and counters report their absence.
-        for name in COUNTER_LIBRARIES {
-            std::mem::forget(cupti.open_sibling(name));
-        }
         if cupti.version > Version::NEWEST {
             // `eprintln!` would panic if stderr were closed.
             let _ = writeln!(
@@ -94,6 +108,11 @@ impl Cupti {
     }
 
     pub(crate) fn address(&self, name: &'static str) -> Result<*mut c_void, MissingFunction> {
+        if !TRACING_FUNCTIONS.iter().any(|it| name.starts_with(it)) {
+            // A function that needs them reports their absence.
+            let open = || std::mem::forget(COUNTER_LIBRARIES.map(|it| self.open_sibling(it)));
+            self.counter_libraries.call_once(open);
+        }
         let library = if name.starts_with("cuptiCheckpoint") {
             let open = || self.open_sibling("libcheckpoint.so");
             self.checkpoint_library.get_or_init(open).as_ref()

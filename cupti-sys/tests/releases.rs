@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::process::ExitCode;
-use std::ptr;
+use std::{fs, ptr};
 
 use anyhow::Result;
 use cupti_sys::*;
@@ -17,6 +17,15 @@ fn answers(release: Release) -> Result<()> {
     let cupti = Cupti::load()?;
     assert_eq!(cupti.version(), Version::new(release.major, release.minor));
     assert_eq!(cupti.path(), release.library()?.canonicalize()?);
+
+    let has_counter_libraries =
+        || anyhow::Ok(fs::read_to_string("/proc/self/maps")?.contains("libnvperf_host"));
+    // SAFETY: the argument is a place for the answer.
+    unsafe { cupti.cuptiGetTimestamp(&mut 0) }?;
+    assert!(!has_counter_libraries()?, "tracing pays for them");
+    // SAFETY: CUPTI refuses a null argument.
+    unsafe { cupti.cuptiProfilerHostInitialize(ptr::null_mut()) }?;
+    assert!(has_counter_libraries()?);
 
     let mut name = ptr::null();
     // SAFETY: on success `name` points to a static string.
