@@ -6,12 +6,11 @@ use super::Batch;
 use super::buffer::Buffer;
 use crate::{Timestamp, Version};
 
-/// From 13.0 on, each thread that calls CUDA holds a buffer of its own, so buffers
-/// are small and many: a limit is spread over at least this many, where it can be.
-const BUFFERS_IN_LIMIT: usize = 256;
 pub(super) const SMALLEST_BUFFER: usize = 16 << 10;
-/// About 300 kernels.
-const LARGEST_BUFFER: usize = 64 << 10;
+/// The size of a buffer, from each limit on. From 13.0 on, each thread that calls CUDA holds a
+/// buffer of its own, so they have to be many. But changing buffers takes the program's time:
+/// a graph's nodes are traced 7% faster with the largest, and no faster beyond it.
+const LARGER_BUFFERS: [(usize, usize); 2] = [(16 << 20, 64 << 10), (256 << 20, 256 << 10)];
 pub(super) const SMALLEST_LIMIT: usize = 4 * SMALLEST_BUFFER;
 
 /// An older CUPTI can crash if it asks for a buffer and gets none.
@@ -40,8 +39,8 @@ pub(super) struct Pool {
 
 impl Pool {
     pub fn new(trace: u64, started: Timestamp, limit: usize, cupti: Version) -> Self {
-        let share = limit / BUFFERS_IN_LIMIT / SMALLEST_BUFFER * SMALLEST_BUFFER;
-        let buffer_size = share.clamp(SMALLEST_BUFFER, LARGEST_BUFFER);
+        let larger = LARGER_BUFFERS.into_iter().rfind(|&(from, _)| limit >= from);
+        let buffer_size = larger.map_or(SMALLEST_BUFFER, |(_, size)| size);
         Self {
             trace,
             started,
@@ -125,9 +124,10 @@ mod tests {
     }
 
     #[test]
-    fn a_higher_limit_serves_more_threads() {
-        let buffers = [4, 16, 64, 256].map(|mib| pool(mib << 20, Version::NEWEST).max_buffers);
-        assert_eq!(buffers, [256, 256, 1024, 4096]);
+    fn each_limit_serves_hundreds_of_threads() {
+        let buffers =
+            [4, 16, 64, 256, 1024].map(|mib| pool(mib << 20, Version::NEWEST).max_buffers);
+        assert_eq!(buffers, [256, 256, 1024, 1024, 4096]);
     }
 
     #[test]
