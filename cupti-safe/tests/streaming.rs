@@ -7,9 +7,9 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use cupti_safe::Error;
 use cupti_safe::activity::{Kind, StreamingTrace, Trace, TraceBuilder};
 use cupti_safe::sys::{CUPTI_ACTIVITY_KIND_DRIVER, CUpti_ActivityAPI};
+use cupti_safe::{Error, Functions};
 use fixtures::{Fake, Release, cases};
 
 const LIMIT: usize = 64 << 10;
@@ -29,6 +29,8 @@ fn main() -> ExitCode {
             a_backlog_does_not_put_off_the_flush,
             a_pool_that_runs_low_is_flushed_early,
             a_trace_that_is_never_finished_stops_flushing_at_exit,
+            winding_down_waits_for_the_buffers_that_were_out,
+            functions_that_are_on_one_by_one_leave_their_api_off,
             a_panic_is_reported_by_finish,
             dropping_delivers_and_then_drops_the_handler,
             too_small_a_limit_is_refused,
@@ -88,6 +90,43 @@ fn many_threads_deliver_each_record_once() -> Result<()> {
             .into_iter()
             .eq(0..50_000)
     );
+    Ok(())
+}
+
+fn winding_down_waits_for_the_buffers_that_were_out() -> Result<()> {
+    let (fake, mut trace) = (Fake::controls()?, builder().stream(|_| {})?);
+    fake.hold_buffers(true);
+    emit(&fake, 0..3);
+    assert!(!trace.wind_down()?);
+    assert!(fake.enabled_kinds().is_empty());
+    assert!(!trace.wind_down()?);
+
+    fake.hold_buffers(false);
+    assert!(trace.wind_down()?);
+    // A buffer that is lent later does not count.
+    fake.hold_buffers(true);
+    emit(&fake, 3..5);
+    assert!(trace.wind_down()?);
+
+    fake.hold_buffers(false);
+    let summary = trace.finish()?;
+    assert_eq!(
+        (summary.record_count(), summary.loss().is_nothing()),
+        (5, true)
+    );
+    Ok(())
+}
+
+fn functions_that_are_on_one_by_one_leave_their_api_off() -> Result<()> {
+    let fake = Fake::controls()?;
+    let functions = Functions::named(["cuLaunchKernel"]);
+    let trace = Trace::builder().functions(functions).one_by_one();
+    let trace = trace.stream(|_| {})?;
+    assert!(fake.enabled_kinds().is_empty());
+    assert_eq!(fake.functions_enabled_alone(), 1);
+    emit(&fake, 0..3);
+    assert_eq!(trace.finish()?.record_count(), 3);
+    assert_eq!(fake.functions_enabled_alone(), 0);
     Ok(())
 }
 

@@ -1,10 +1,9 @@
 //! Describing a trace.
 
-use std::collections::BTreeSet;
 use std::mem;
 use std::time::Duration;
 
-use super::session::Session;
+use super::session::{Request, Session};
 use super::{Batch, Kind, Record, Setting, StreamingTrace, Trace};
 use crate::{Error, Functions, Result};
 
@@ -19,9 +18,7 @@ const SHORTEST_FLUSH_PERIOD: Duration = Duration::from_millis(1);
 #[derive(Clone, Debug, Default)]
 #[must_use = "nothing is recorded until `start` or `stream` is called"]
 pub struct TraceBuilder {
-    kinds: BTreeSet<Kind>,
-    functions: Functions,
-    settings: Vec<Setting>,
+    request: Request,
     memory_limit: Option<usize>,
     flush_period: Option<Duration>,
 }
@@ -29,7 +26,7 @@ pub struct TraceBuilder {
 impl TraceBuilder {
     /// Adds kinds of activity to record.
     pub fn kinds(mut self, kinds: impl IntoIterator<Item = Kind>) -> Self {
-        self.kinds.extend(kinds);
+        self.request.kinds.extend(kinds);
         self
     }
 
@@ -41,13 +38,24 @@ impl TraceBuilder {
         alias = "cuptiActivityEnableRuntimeApi"
     )]
     pub fn functions(mut self, functions: Functions) -> Self {
-        self.functions = mem::take(&mut self.functions) | functions;
+        self.request.functions = mem::take(&mut self.request.functions) | functions;
+        self
+    }
+
+    /// Switches on only the chosen [`functions`](Self::functions). Otherwise CUPTI is told of every
+    /// call and drops most, which takes 0.1 to 0.3 µs a call, and may go on after the trace.
+    ///
+    /// **Once CUDA has started, CUPTI 13.0 and earlier then record no call**, and say nothing.
+    /// The exception is a process in which such a trace of the same functions ran as CUDA started,
+    /// and in which no trace has recorded calls in another way. So this is for injected tools.
+    pub fn one_by_one(mut self) -> Self {
+        self.request.is_one_by_one = true;
         self
     }
 
     /// Adds settings, most of which fill in fields that cost time to record.
     pub fn settings(mut self, settings: impl IntoIterator<Item = Setting>) -> Self {
-        self.settings.extend(settings);
+        self.request.settings.extend(settings);
         self
     }
 
@@ -92,10 +100,10 @@ impl TraceBuilder {
         let limit = self.memory_limit.unwrap_or(default_limit);
         // CUPTI prepares a graph for this as it is instantiated. On meeting an older one, 13.0
         // and earlier crash, and 13.5 leaves it out. Where there is no context, there is none.
-        if self.kinds.contains(&Kind::Graph) && has_contexts()? {
+        if self.request.kinds.contains(&Kind::Graph) && has_contexts()? {
             return Err(Error::GraphTraceTooLate);
         }
-        Session::start(self.kinds, &self.functions, &self.settings, limit)
+        Session::start(&self.request, limit)
     }
 }
 

@@ -5,7 +5,7 @@
 //! CUPTI's own lock, on any thread: they never wait for the user's code, and we
 //! never call CUPTI with our lock held.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
@@ -65,6 +65,13 @@ pub(super) fn foreign_buffers() -> u64 {
 pub(super) fn open(pool: Pool) {
     let mut ledger = ffi::lock(&LEDGER);
     (ledger.pool, ledger.is_closed) = (Some(pool), false);
+}
+
+/// The addresses of the buffers that CUPTI has of `trace`.
+pub(super) fn lent_by(trace: u64) -> BTreeSet<usize> {
+    let ledger = ffi::lock(&LEDGER);
+    let own = ledger.lent.iter().filter(|(_, it)| it.trace == trace);
+    own.map(|(&address, _)| address).collect()
 }
 
 /// Keeps no more buffers. Those that came back can still be read.

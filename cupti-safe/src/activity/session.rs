@@ -17,38 +17,43 @@ static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 /// Numbers the traces from 1.
 static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
 
+/// What a trace is to record.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Request {
+    pub kinds: BTreeSet<Kind>,
+    pub functions: Functions,
+    pub is_one_by_one: bool,
+    pub settings: Vec<Setting>,
+}
+
+/// An API, and a function's callback id in it.
+type Function = (Api, u32);
+
 #[derive(Debug)]
 pub(super) struct Session {
     pub number: u64,
-    enabled: Vec<Kind>,
+    enabled_kinds: Vec<Kind>,
+    enabled_functions: Vec<Function>,
+    /// Whether CUPTI may hold records of ours.
+    is_owed_records: bool,
     applied: Vec<Applied>,
     _cupti: InUse,
 }
 
 impl Session {
-    pub fn start(
-        kinds: BTreeSet<Kind>,
-        functions: &Functions,
-        settings: &[Setting],
-        limit: usize,
-    ) -> Result<Self> {
+    pub fn start(request: &Request, limit: usize) -> Result<Self> {
         if limit < SMALLEST_LIMIT {
             let (bytes, minimum) = (limit, SMALLEST_LIMIT);
             return Err(Error::MemoryLimitTooSmall { bytes, minimum });
         }
-        let functions = functions.resolve()?;
-        if kinds.is_empty() && functions.is_empty() {
+        let functions = request.functions.resolve()?;
+        if request.kinds.is_empty() && functions.is_empty() {
             return Err(Error::NothingToObserve);
         }
-        Self::switch_on(kinds, functions, settings, limit).map_err(Error::blame_missing_driver)
+        Self::switch_on(request, &functions, limit).map_err(Error::blame_missing_driver)
     }
 
-    fn switch_on(
-        kinds: BTreeSet<Kind>,
-        functions: BTreeSet<(Api, u32)>,
-        settings: &[Setting],
-        limit: usize,
-    ) -> Result<Self> {
+    fn switch_on(request: &Request, functions: &BTreeSet<Function>, limit: usize) -> Result<Self> {
         let _cupti = InUse::by("a trace");
         let (cupti, started) = (Library::load()?.version(), Timestamp::now()?);
         if IS_RUNNING.swap(true, Ordering::Acquire) {
@@ -57,12 +62,14 @@ impl Session {
         // From here on, an early return drops `session`, which undoes what was done.
         let mut session = Self {
             number: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1,
-            enabled: Vec::new(),
+            enabled_kinds: Vec::new(),
+            enabled_functions: Vec::new(),
+            is_owed_records: false,
             applied: Vec::new(),
             _cupti,
         };
         settings::freeze();
-        for setting in settings {
+        for setting in &request.settings {
             session.applied.push(setting.apply()?);
         }
         lending::register()?;
@@ -71,23 +78,25 @@ impl Session {
         take_dropped_count();
 
         lending::open(Pool::new(session.number, started, limit, cupti));
-        for &kind in &kinds {
+        for &kind in &request.kinds {
             session.enable(kind)?;
         }
         for (api, kind) in [
             (Api::Driver, Kind::DriverApi),
             (Api::Runtime, Kind::RuntimeApi),
         ] {
-            if !kinds.contains(&kind) && functions.iter().any(|function| function.0 == api) {
-                // Once CUDA is initialized, CUPTI 13.0 and earlier ignore a function
-                // that is enabled by itself. So enable all, and take the others away.
+            let mut chosen = functions.iter().filter(|it| it.0 == api).peekable();
+            if request.kinds.contains(&kind) || chosen.peek().is_none() {
+                continue;
+            }
+            if request.is_one_by_one {
+                chosen.try_for_each(|&function| session.enable_function(function))?;
+            } else {
+                // This way works after CUDA has started too: enable all, and take the others away.
                 session.enable(kind)?;
-                let others = api
-                    .functions()
-                    .filter(|&(id, _)| !functions.contains(&(api, id)));
-                others
-                    .map(|(id, _)| id)
-                    .try_for_each(|id| leave_out(api, id))?;
+                let all = api.functions().map(|(id, _)| (api, id));
+                all.filter(|it| !functions.contains(it))
+                    .try_for_each(|other| switch(other, false))?;
             }
         }
         Ok(session)
@@ -95,22 +104,40 @@ impl Session {
 
     fn enable(&mut self, kind: Kind) -> Result<()> {
         kind.enable()?;
-        self.enabled.push(kind);
+        self.enabled_kinds.push(kind);
+        self.is_owed_records = true;
         Ok(())
     }
 
-    /// Ends the recording. It takes every step even if one fails, and returns the
-    /// first error.
-    pub fn stop(&mut self) -> Result<()> {
-        let enabled = mem::take(&mut self.enabled);
+    fn enable_function(&mut self, function: Function) -> Result<()> {
+        switch(function, true)?;
+        self.enabled_functions.push(function);
+        self.is_owed_records = true;
+        Ok(())
+    }
+
+    /// Has CUPTI begin no more records. Like `stop`, it takes every step even if one fails, and
+    /// returns the first error.
+    pub fn switch_off(&mut self) -> Result<()> {
         let mut result = Ok(());
-        if !enabled.is_empty() {
+        if !self.enabled_kinds.is_empty() {
             // Disabling unified memory's kind discards the events that CUPTI has not
             // yet fetched from the driver. A flush fetches them.
             result = flush::now(Flush::Finished);
-            for kind in enabled {
-                result = result.and(kind.disable());
-            }
+        }
+        for kind in self.enabled_kinds.drain(..) {
+            result = result.and(kind.disable());
+        }
+        for function in self.enabled_functions.drain(..) {
+            result = result.and(switch(function, false));
+        }
+        result
+    }
+
+    /// Ends the recording.
+    pub fn stop(&mut self) -> Result<()> {
+        let mut result = self.switch_off();
+        if mem::take(&mut self.is_owed_records) {
             result = result.and(flush::now(Flush::Everything));
         }
         for setting in self.applied.drain(..).rev() {
@@ -141,12 +168,12 @@ impl Drop for Session {
     }
 }
 
-fn leave_out(api: Api, id: u32) -> Result<()> {
+fn switch((api, id): Function, is_on: bool) -> Result<()> {
     // SAFETY: neither takes a pointer.
     functions::if_the_driver_has_it(unsafe {
         match api {
-            Api::Driver => cupti!(cuptiActivityEnableDriverApi(id, 0)),
-            Api::Runtime => cupti!(cuptiActivityEnableRuntimeApi(id, 0)),
+            Api::Driver => cupti!(cuptiActivityEnableDriverApi(id, is_on.into())),
+            Api::Runtime => cupti!(cuptiActivityEnableRuntimeApi(id, is_on.into())),
         }
     })
 }

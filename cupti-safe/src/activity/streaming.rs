@@ -1,5 +1,6 @@
 //! A trace that hands its records over as they come.
 
+use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -32,6 +33,8 @@ use crate::{Error, Result};
 pub struct StreamingTrace {
     thread: Option<JoinHandle<Result<Summary>>>,
     session: Session,
+    /// Once it winds down: the buffers that CUPTI had then, and has had at each look since.
+    awaited: Option<BTreeSet<usize>>,
 }
 
 impl StreamingTrace {
@@ -46,7 +49,11 @@ impl StreamingTrace {
             .spawn(move || deliver(trace, flush_period, handler))
             .map_err(|error| Error::NoThread(error.kind()))?;
         let thread = Some(thread);
-        Ok(Self { thread, session })
+        Ok(Self {
+            thread,
+            session,
+            awaited: None,
+        })
     }
 
     /// Stops recording, and waits until the handler has had every record and has
@@ -70,6 +77,21 @@ impl StreamingTrace {
         summary.loss = summary.loss.and(loss);
         summary.peak_bytes = pool.peak_bytes();
         Ok(summary)
+    }
+
+    /// Stops recording new activity, and says whether the work that has been recorded is over.
+    ///
+    /// This ends a trace without making the program wait for the GPU: ask again from time to
+    /// time, and [`finish`](Self::finish) once it says yes. Give up at some point, since a kernel
+    /// may run for ever.
+    pub fn wind_down(&mut self) -> Result<bool> {
+        self.session.switch_off()?;
+        flush::now(Flush::Finished)?;
+        // Later buffers do not count: a graph that was made during the trace may go on filling them.
+        let lent = lending::lent_by(self.session.number);
+        let awaited = self.awaited.get_or_insert_with(|| lent.clone());
+        awaited.retain(|address| lent.contains(address));
+        Ok(awaited.is_empty())
     }
 
     /// Has CUPTI give its records to this trace again, if another profiler in the process has

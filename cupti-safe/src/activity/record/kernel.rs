@@ -8,6 +8,9 @@ view! {
     pub struct Kernel: CUpti_ActivityKernel13 + gpu_work {
         /// The kernel's name.
         pub fn name(name) -> Name<'a> { name }
+        /// The launch's number in its context. The driver counts those that are not traced too.
+        /// A graph's kernels are numbered once, and keep their numbers from run to run.
+        pub fn launch_number(gridId) -> u64 { gridId as u64 }
         /// The size of the grid, in blocks.
         pub fn grid(gridX, gridY, gridZ) -> Dim3 {
             Dim3::new(gridX as u32, gridY as u32, gridZ as u32)
