@@ -18,7 +18,7 @@ use cupti_sys::*;
 use fixtures::{Fake, Release};
 use libloading::Library;
 
-const BUFFERS: usize = 16;
+const BUFFERS: usize = 4;
 const IS_CHILD: &str = "WALKING_HAS_ITS_CUPTI";
 
 /// A way to add up the kernels' nanoseconds. It says how long that took, too.

@@ -20,6 +20,7 @@ impl Timestamp {
     }
 
     /// CUPTI writes 0 for a time that it does not know.
+    #[inline]
     pub(crate) fn if_known(nanoseconds: u64) -> Option<Self> {
         (nanoseconds != 0).then_some(Self(nanoseconds))
     }
@@ -30,6 +31,7 @@ impl Timestamp {
     }
 
     /// The time from `earlier` until `self`, or `None` if `earlier` is later.
+    #[inline]
     pub fn duration_since(self, earlier: Self) -> Option<Duration> {
         self.0.checked_sub(earlier.0).map(Duration::from_nanos)
     }

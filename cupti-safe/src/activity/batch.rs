@@ -10,6 +10,9 @@ use super::buffer::Buffer;
 use super::record::{Pointees, RawRecord, Record};
 use crate::{Timestamp, Version};
 
+/// A little under the mean of a kernel and its call.
+const USUAL_RECORD_BYTES: usize = 120;
+
 /// One buffer's worth of records, as a [`StreamingTrace`](super::StreamingTrace)
 /// hands them over.
 pub struct Batch {
@@ -18,6 +21,8 @@ pub struct Batch {
     bounds: Vec<Range<usize>>,
     version: Version,
     _pointees: Pointees,
+    /// How many records should have a duration, and have none.
+    pub(super) untimed: u64,
     /// False if CUPTI met something that it could not step over.
     pub(super) is_whole: bool,
 }
@@ -31,13 +36,15 @@ impl Batch {
         let version = cupti.version();
 
         let mut pointees = Pointees::default();
-        let mut owed = BTreeSet::new();
+        let (mut owed, mut untimed) = (BTreeSet::new(), 0);
         for bounds in &bounds {
             let record = &mut buffer.bytes_mut()[bounds.clone()];
             // SAFETY: these bytes are one record of this CUPTI, and the caller has
             // promised the rest.
-            let pointers = unsafe { pointees.adopt(record, version) };
-            owed.extend(pointers.into_iter().filter(|pointer| !pointer.is_null()));
+            unsafe {
+                untimed += u64::from(Record::decode(RawRecord::new(record, version)).is_untimed());
+                pointees.adopt(record, version, |pointer| owed.extend([pointer]));
+            }
         }
         for pointer in owed {
             // SAFETY: CUPTI got it from `malloc` and left it to us. No view reads it now.
@@ -48,12 +55,14 @@ impl Batch {
             bounds,
             version,
             _pointees: pointees,
+            untimed,
             is_whole,
         }
     }
 
     /// The records, in the order that CUPTI stored them, which is not that of their times.
     #[doc(alias = "cuptiActivityGetNextRecord")]
+    #[inline]
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> + Clone {
         self.bounds.iter().map(|bounds| {
             let bytes = &self.buffer.bytes()[bounds.clone()];
@@ -84,6 +93,7 @@ impl Batch {
         };
         let mut verdicts = Vec::from_iter(self.records().map(is_new)).into_iter();
         self.bounds.retain(|_| verdicts.next() == Some(true));
+        self.untimed = self.records().filter(Record::is_untimed).count() as u64;
     }
 
     /// The number of the trace that lent its buffer.
@@ -109,21 +119,20 @@ impl fmt::Debug for Batch {
 fn find_records(cupti: &Cupti, buffer: &mut Buffer) -> (Vec<Range<usize>>, bool) {
     let bytes = buffer.bytes_mut();
     let (base, len) = (bytes.as_mut_ptr(), bytes.len());
-    let mut starts = Vec::new();
+    let mut bounds: Vec<Range<usize>> = Vec::with_capacity(len / USUAL_RECORD_BYTES);
     let mut record = ptr::null_mut();
-    let is_whole = loop {
+    loop {
         // SAFETY: the buffer holds `len` bytes of records, and `record` is null or
         // what the last call returned.
         let status = unsafe { cupti.cuptiActivityGetNextRecord(base, len, &mut record) };
         let start = record.addr().wrapping_sub(base.addr());
-        let advanced = start < len && starts.last().is_none_or(|&last| start > last);
-        match status {
-            Ok(CUPTI_SUCCESS) if advanced => starts.push(start),
-            Ok(CUPTI_ERROR_MAX_LIMIT_REACHED) => break true,
-            _ => break false,
+        let advanced = start < len && bounds.last().is_none_or(|last| start > last.start);
+        if !(matches!(status, Ok(CUPTI_SUCCESS)) && advanced) {
+            return (bounds, matches!(status, Ok(CUPTI_ERROR_MAX_LIMIT_REACHED)));
         }
-    };
-    starts.push(len);
-    let bounds = starts.windows(2).map(|pair| pair[0]..pair[1]);
-    (bounds.collect(), is_whole)
+        if let Some(last) = bounds.last_mut() {
+            last.end = start;
+        }
+        bounds.push(start..len);
+    }
 }

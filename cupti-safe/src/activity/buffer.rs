@@ -34,6 +34,7 @@ impl Buffer {
         }
     }
 
+    #[inline]
     pub fn as_ptr(&self) -> *mut u8 {
         self.memory.as_ptr()
     }
@@ -50,6 +51,7 @@ impl Buffer {
     }
 
     /// The records. Empty while CUPTI has the buffer.
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: they are initialized, and CUPTI no longer writes to them.
         unsafe { slice::from_raw_parts(self.as_ptr(), self.used) }

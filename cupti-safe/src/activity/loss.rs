@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Batch, Record};
+use super::Batch;
 
 /// What a trace failed to record. `Display` says it in words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ impl Loss {
 
     /// Adds what is wrong with `batch`.
     pub(super) fn count(&mut self, batch: &Batch) {
-        self.untimed += batch.records().filter(Record::is_untimed).count() as u64;
+        self.untimed += batch.untimed;
         self.damaged_buffers += u64::from(!batch.is_whole);
     }
 

@@ -163,7 +163,7 @@ fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Res
 }
 
 /// How a [`StreamingTrace`] went.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Summary {
     records: u64,
     loss: Loss,

@@ -64,6 +64,7 @@ macro_rules! accessors {
             }
 
             /// Whether it should have a duration, and has none.
+            #[inline]
             pub(super) fn is_untimed(&self) -> bool {
                 use common::Lacking;
                 match self {

@@ -68,7 +68,8 @@ macro_rules! records {
             const LAYOUTS: &'static [(&'static str, &'static [Field])] =
                 &[$(($view::LAYOUT, $view::FIELDS)),*];
 
-            #[inline]
+            // Inlined, it is reduced to the kinds that the caller looks at.
+            #[inline(always)]
             pub(super) fn decode(raw: RawRecord<'a>) -> Self {
                 let typed = match raw.kind() {
                     // SAFETY: these are the kinds that have the view's layout.
@@ -85,6 +86,7 @@ macro_rules! records {
                 }
             }
 
+            #[inline]
             fn string_offsets(self) -> [usize; MAX_STRINGS] {
                 match self {
                     $(Self::$view(_) => $view::STRINGS,)*

@@ -37,7 +37,7 @@ impl From<Record<'_>> for OwnedRecord {
         let (mut bytes, mut pointees) = (raw.bytes().to_vec(), Pointees::default());
         // SAFETY: the bytes are those of a live record. What that points to is its
         // owner's, so nothing is ours to free.
-        unsafe { pointees.adopt(&mut bytes, raw.version()) };
+        unsafe { pointees.adopt(&mut bytes, raw.version(), |_| {}) };
         Self {
             bytes,
             _pointees: pointees,

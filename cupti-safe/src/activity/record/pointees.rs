@@ -29,15 +29,21 @@ pub(crate) struct Pointees {
 }
 
 impl Pointees {
-    /// Makes `record` point at copies that live as long as `self`. Returns the
-    /// pointers that CUPTI leaves to the reader to `free`, or nulls.
+    /// Makes `record` point at copies that live as long as `self`. Gives `owe` each
+    /// pointer that CUPTI leaves to the reader to `free`.
     ///
     /// # Safety
     ///
     /// `record` is fit for [`RawRecord::new`], and nothing that the records given
     /// to `self` point to is changed or freed between the first call and the last,
-    /// other than what was returned.
-    pub unsafe fn adopt(&mut self, record: &mut [u8], version: Version) -> [*mut c_void; 2] {
+    /// other than what `owe` was given in an earlier call.
+    #[inline]
+    pub unsafe fn adopt(
+        &mut self,
+        record: &mut [u8],
+        version: Version,
+        owe: impl FnMut(*mut c_void),
+    ) {
         // SAFETY: the caller's promise.
         let decoded = Record::decode(unsafe { RawRecord::new(record, version) });
         let strings = decoded.string_offsets();
@@ -83,7 +89,7 @@ impl Pointees {
                 self.ports.push(copy);
             }
         }
-        owed
+        owed.into_iter().filter(|it| !it.is_null()).for_each(owe);
     }
 }
 

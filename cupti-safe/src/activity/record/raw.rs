@@ -21,19 +21,23 @@ impl<'a> RawRecord<'a> {
     ///
     /// `bytes` is a record as a CUPTI of `version` lays it out, and each of its
     /// pointers that a view reads is null or lives for `'a`.
+    #[inline]
     pub unsafe fn new(bytes: &'a [u8], version: Version) -> Self {
         Self { bytes, version }
     }
 
+    #[inline]
     pub fn bytes(self) -> &'a [u8] {
         self.bytes
     }
 
+    #[inline]
     pub fn version(self) -> Version {
         self.version
     }
 
     /// Every record starts with its kind. 0 is the invalid one.
+    #[inline]
     pub fn kind(self) -> CUpti_ActivityKind {
         let first_word = self.bytes.first_chunk().copied().unwrap_or_default();
         CUpti_ActivityKind(u32::from_ne_bytes(first_word))
@@ -41,6 +45,7 @@ impl<'a> RawRecord<'a> {
 
     /// Whether this record has `field`. The version counts as well as the size,
     /// since some fields took the place of padding.
+    #[inline]
     pub fn has(self, field: &Field) -> bool {
         self.version >= field.since && field.end() <= self.bytes.len()
     }

@@ -132,6 +132,7 @@ macro_rules! view {
             /// # Safety
             ///
             /// The record's kind is one that has this layout.
+            #[inline]
             pub(super) unsafe fn new(raw: super::RawRecord<'a>) -> Option<Self> {
                 const SIZE: usize = super::Field::end_of_all(&[
                     $($(view!(@field $layout.$field, $crate::Version::OLDEST),)+)*
