@@ -116,7 +116,7 @@ fn enable_functions(api: Api) -> Result<()> {
             if get_name(domain, id, &mut symbol) != CUPTI_SUCCESS || symbol.is_null() {
                 continue;
             }
-            if wanted.contains(api, without_suffixes(CStr::from_ptr(symbol).to_str()?)) {
+            if wanted.contains(api, CStr::from_ptr(symbol).to_str()?) {
                 match enable(id, 1) {
                     // A CUPTI that is newer than the driver refuses the functions that it lacks.
                     CUPTI_ERROR_INVALID_PARAMETER => {}
@@ -126,12 +126,6 @@ fn enable_functions(api: Api) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Such as `_v2` and `_ptsz`.
-fn without_suffixes(symbol: &str) -> &str {
-    let starts = ["_v", "_pt"].into_iter().filter_map(|it| symbol.find(it));
-    &symbol[..starts.min().unwrap_or(symbol.len())]
 }
 
 unsafe extern "C" fn lend(address: *mut *mut u8, size: *mut usize, max_records: *mut usize) {

@@ -164,15 +164,16 @@ impl Functions {
         Self(vec![Rule::Where(|name| name.ends_with("Synchronize"))])
     }
 
-    /// Whether it has the function of this name, as a record or a callback gives it.
+    /// Whether it has the function of this name, with or without a suffix such as `_v2`.
     ///
     /// ```
     /// # use cupti_safe::{Api, Functions};
     /// assert!(Functions::waits().contains(Api::Runtime, "cudaStreamSynchronize"));
+    /// assert!(Functions::waits().contains(Api::Driver, "cuStreamSynchronize_ptsz"));
     /// assert!(!Functions::waits().contains(Api::Driver, "cuLaunchKernel"));
     /// ```
     pub fn contains(&self, api: Api, name: &str) -> bool {
-        self.0.iter().any(|rule| rule.matches(api, name))
+        (self.0.iter()).any(|rule| rule.matches(api, source_name(name)))
     }
 
     /// The API and the callback id of each function.
