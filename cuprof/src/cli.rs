@@ -6,6 +6,8 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
+use crate::link::Order;
+use crate::record::pausing;
 use crate::{diff, doctor, export, record, report, terminal};
 
 /// Profiles any CUDA program, unchanged and without root: cuprof -- python train.py
@@ -28,6 +30,10 @@ struct Cli {
 enum Action {
     /// Run a command, record its use of GPUs, and print a summary. This is the default
     Record(record::Args),
+    /// Stop tracing for now in recordings that are being written. Their commands run on
+    Pause(pausing::Args),
+    /// Go on tracing, after `cuprof pause` or --paused
+    Resume(pausing::Args),
     /// Say where the time went in recordings. It needs no GPU and no CUDA
     Report(report::Args),
     /// Write recordings as a timeline, a page or a table
@@ -44,6 +50,8 @@ pub fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| with_tips(error).exit());
     let result = match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
         Action::Record(args) => record::main(&args),
+        Action::Pause(args) => Ok(pausing::main(&args, Order::Wait)),
+        Action::Resume(args) => Ok(pausing::main(&args, Order::Trace)),
         Action::Report(args) => report::main(&args),
         Action::Export(args) => export::main(&args),
         Action::Diff(args) => diff::main(&args),

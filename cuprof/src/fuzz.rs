@@ -49,11 +49,24 @@ fn fuzzed_recordings_give_results_or_an_error() {
                 Note::WindowEnd(WindowEnd {
                     time,
                     dropped: Some(a),
+                    launches: Tally {
+                        traced: b,
+                        skipped: c,
+                        in_graphs: d,
+                    },
                 }),
             ]);
         }
         let events = Vec::from_iter((0..random.usize(..150)).map(|_| any_event(random)));
+        let run = Run {
+            duty: random.bool().then_some(Duty {
+                window: e,
+                period: f,
+            }),
+            ..Run::default()
+        };
         let file = file_of([
+            (NO_PROCESS, Contents::Notes(vec![Note::Run(run)])),
             (NO_PROCESS, Contents::Notes(vec![Note::Metrics(metrics)])),
             (NO_PROCESS, Contents::Events(events.clone())),
             (1, Contents::Notes(notes)),

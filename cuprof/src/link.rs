@@ -10,7 +10,7 @@ use std::{env, io};
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Clock;
-use crate::format::ApiDetail;
+use crate::format::{ApiDetail, GraphDetail};
 
 /// What a guest has to know. The program's processes inherit it in a variable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +21,9 @@ pub struct Invitation {
     pub secret: u64,
     pub clock: Clock,
     pub api: ApiDetail,
+    pub graphs: GraphDetail,
+    /// Whether any window will do, so that a guest may skip those that would cost more.
+    pub has_duty: bool,
     /// Whether to trace only between `cudaProfilerStart` and `cudaProfilerStop`.
     pub profiler_api: bool,
     pub measuring: Option<Measuring>,

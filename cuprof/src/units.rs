@@ -44,6 +44,13 @@ pub fn reading(value: f64, unit: Option<&str>) -> String {
     }
 }
 
+/// Reads a percentage as a user types it.
+pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim().parse().ok();
+    let number = number.filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    number.ok_or("give a percentage such as 5, 2.5 or 10%")
+}
+
 fn scaled(value: f64, step: f64, units: &[&str]) -> String {
     if let [_, larger @ ..] = units
         && !larger.is_empty()

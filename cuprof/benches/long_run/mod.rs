@@ -73,7 +73,14 @@ impl LongRun {
             writer.add(PROCESS, Contents::Events(events))?;
         }
         let (dropped, status, signal) = (Some(0), Some(0), None);
-        let last_notes = vec![Note::WindowEnd(WindowEnd { time, dropped }), Note::Finished];
+        let last_notes = vec![
+            Note::WindowEnd(WindowEnd {
+                time,
+                dropped,
+                ..WindowEnd::default()
+            }),
+            Note::Finished,
+        ];
         writer.add(PROCESS, Contents::Notes(last_notes))?;
         writer.flush()?;
         let end = Note::End(End {

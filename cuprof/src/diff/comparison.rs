@@ -170,6 +170,10 @@ fn warnings(before: &Report, after: &Report) -> Vec<String> {
             "they were recorded with different --api, which changes the host's times",
         ),
         (
+            before.recordings[0].graphs != after.recordings[0].graphs,
+            "they were recorded with different --graphs, so only one has the kernels of graphs",
+        ),
+        (
             both.iter().any(|it| !it.measurements.is_empty()),
             "--metrics makes a program slow, and its short kernels seem longer",
         ),

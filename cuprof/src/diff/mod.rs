@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::report::model::Report;
 use crate::scan::Filter;
-use crate::{report, terminal};
+use crate::{report, terminal, units};
 use comparison::{Check, Comparison};
 
 /// The status of a failed check. 1 is for an error, and 2 for a wrong command line.
@@ -26,10 +26,10 @@ pub struct Args {
     #[command(flatten)]
     filter: Filter,
     /// End with status 3 if the GPU time of a kernel, of a range or of all kernels grew by more
-    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    #[arg(long, value_name = "PERCENT", value_parser = units::parse_percent)]
     fail_above: Option<f64>,
     /// Let growth pass that is less than this share of all kernels' time, as noise
-    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    #[arg(long, value_name = "PERCENT", value_parser = units::parse_percent)]
     #[arg(default_value = "1", requires = "fail_above")]
     ignore_below: f64,
     /// How many rows each table has at most. JSON has them all
@@ -53,7 +53,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         }
         let has_times = report.kernels.iter().any(|it| it.total_ns > 0);
         ensure!(
-            args.fail_above.is_none() || report.complete && has_times,
+            args.fail_above.is_none() || report.complete && report.duty.is_none() && has_times,
             "--fail-above needs recordings of whole runs that have kernels, and {path:?} is not one{}",
             String::from_iter(report.warnings.iter().map(|it| format!("\n{it}")))
         );
@@ -72,10 +72,4 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         true => SLOWER.into(),
         false => ExitCode::SUCCESS,
     })
-}
-
-fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_end_matches('%').trim().parse().ok();
-    let number = number.filter(|it: &f64| it.is_finite() && *it >= 0.0);
-    number.ok_or("give a percentage such as 5, 2.5 or 10%")
 }

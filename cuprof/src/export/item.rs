@@ -53,7 +53,7 @@ pub struct Origin<'a> {
     pub thread_names: &'a HashMap<u32, String>,
 }
 
-/// A kernel, a copy or a memset.
+/// A kernel, a copy, a memset or a whole graph.
 #[derive(Clone, Copy, Debug)]
 pub struct Job<'a> {
     pub work: Work,
@@ -101,6 +101,7 @@ impl Job<'_> {
             Task::Kernel(_) => "kernel",
             Task::Copy { .. } => "copy",
             Task::Memset { .. } => "memset",
+            Task::Graph => "graph",
         }
     }
 

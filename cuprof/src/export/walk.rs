@@ -206,6 +206,7 @@ impl<'a> Walk<'a> {
             }
             Task::Copy { direction, .. } => (direction.name(), None),
             Task::Memset { .. } => ("memset", None),
+            Task::Graph => ("graph", None),
         };
         self.count += 1 + counts.map_or(0, |it| self.origin.process.readings(it).count() as u64);
         let job = Job {

@@ -84,6 +84,8 @@ pub enum Task {
     Memset {
         bytes: u64,
     },
+    /// All the nodes of one, under `--graphs whole`.
+    Graph,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -22,7 +22,7 @@ pub use event::{
     Task, Work,
 };
 pub use names::MAX_NAME_BYTES;
-pub use note::{ApiDetail, Device, End, Identity, Note, Run, WindowEnd};
+pub use note::{ApiDetail, Device, Duty, End, GraphDetail, Identity, Note, Run, Tally, WindowEnd};
 pub use reader::{Process, Recording, is_recording};
 pub use writer::Writer;
 

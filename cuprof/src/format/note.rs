@@ -49,6 +49,27 @@ pub struct Run {
     /// Whether `--metrics` was given.
     #[serde(default)]
     pub measures: bool,
+    #[serde(default)]
+    pub graphs: GraphDetail,
+    pub duty: Option<Duty>,
+}
+
+/// What is recorded of a CUDA graph's run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum GraphDetail {
+    /// Each kernel, copy and memset in it
+    #[default]
+    Nodes,
+    /// Its start and its end, which costs almost nothing
+    Whole,
+}
+
+/// `--duty`: in each period, one window is traced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Duty {
+    pub window: u64,
+    pub period: u64,
 }
 
 /// Which of the program's calls to CUDA are recorded.
@@ -107,4 +128,17 @@ pub struct WindowEnd {
     pub time: u64,
     /// How many records were dropped in the window. `None` if that is unknown.
     pub dropped: Option<u64>,
+    #[serde(default)]
+    pub launches: Tally,
+}
+
+/// How many kernels a process launched, by the numbers that the driver gave them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    /// In a window.
+    pub traced: u64,
+    /// Between those and an earlier window's.
+    pub skipped: u64,
+    /// The traced kernels of graphs, which are in neither count.
+    pub in_graphs: u64,
 }

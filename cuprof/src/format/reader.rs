@@ -13,12 +13,14 @@ use anyhow::{Context, Result, bail, ensure};
 use super::block::{Block, EVENTS, HEADER_BYTES, Header, MARKER, NOTES};
 use super::names::Names;
 use super::{
-    Counts, Device, End, Identity, Metric, NO_PROCESS, Note, PREAMBLE_BYTES, Run, SIGNATURE,
-    VERSION,
+    Counts, Device, Duty, End, Identity, Metric, NO_PROCESS, Note, PREAMBLE_BYTES, Run, SIGNATURE,
+    Tally, VERSION, WindowEnd,
 };
 
 /// Of the notes of a file other than names, as JSON.
 const MAX_NOTE_BYTES: usize = 64 << 20;
+/// What a window counts for among those. A long job under `--duty` has very many.
+const WINDOW_BYTES: usize = 16;
 const MAX_PROCESSES: usize = 65_536;
 
 #[derive(Debug)]
@@ -49,6 +51,10 @@ pub struct Process {
     names: BTreeMap<u32, Rc<str>>,
     /// When it was traced. One that was never closed ends at `u64::MAX`.
     pub windows: Vec<(u64, u64)>,
+    /// Of all windows.
+    pub launches: Tally,
+    /// From the first window that has traced launches to the last.
+    pub launching: Option<(u64, u64)>,
     /// `None` if it is unknown.
     pub dropped: Option<u64>,
     pub problems: Vec<String>,
@@ -58,6 +64,24 @@ pub struct Process {
 }
 
 impl Process {
+    fn end_window(&mut self, end: WindowEnd) {
+        let both = self.dropped.zip(end.dropped);
+        self.dropped = both.map(|(before, more)| before.saturating_add(more));
+        let Some(window) = self.windows.last_mut() else {
+            return;
+        };
+        window.1 = end.time;
+        let (before, more) = (self.launches, end.launches);
+        self.launches = Tally {
+            traced: before.traced.saturating_add(more.traced),
+            skipped: before.skipped.saturating_add(more.skipped),
+            in_graphs: before.in_graphs.saturating_add(more.in_graphs),
+        };
+        if more.traced > 0 {
+            self.launching.get_or_insert(*window).1 = end.time;
+        }
+    }
+
     pub fn name(&self, id: u32) -> &str {
         self.names.get(&id).map_or("(name lost)", |name| name)
     }
@@ -137,6 +161,10 @@ impl Recording {
         self.run.as_ref().is_some_and(|run| run.measures)
     }
 
+    pub fn duty(&self) -> Option<Duty> {
+        self.run.as_ref()?.duty
+    }
+
     pub fn has_too_many_names(&self) -> bool {
         self.names.is_full()
     }
@@ -161,9 +189,11 @@ impl Recording {
     }
 
     fn note(&mut self, number: u32, note: Note) {
-        if !matches!(note, Note::Name { .. }) {
-            self.note_bytes += serde_json::to_vec(&note).map_or(0, |json| json.len());
-        }
+        self.note_bytes += match note {
+            Note::Name { .. } | Note::WindowEnd(_) => 0,
+            Note::WindowStart { .. } => WINDOW_BYTES,
+            _ => serde_json::to_vec(&note).map_or(0, |json| json.len()),
+        };
         match note {
             Note::Run(run) => self.run = Some(run),
             Note::End(end) => self.end = Some(end),
@@ -177,14 +207,7 @@ impl Recording {
             }
             Note::Problem { text } => self.process(number).problems.push(text),
             Note::WindowStart { time } => self.process(number).windows.push((time, u64::MAX)),
-            Note::WindowEnd(end) => {
-                let process = self.process(number);
-                let both = process.dropped.zip(end.dropped);
-                process.dropped = both.map(|(before, more)| before.saturating_add(more));
-                if let Some(window) = process.windows.last_mut() {
-                    window.1 = end.time;
-                }
-            }
+            Note::WindowEnd(end) => self.process(number).end_window(end),
             Note::Unknown => {}
         }
     }

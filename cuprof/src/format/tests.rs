@@ -82,7 +82,8 @@ pub fn any_event(random: &mut Rng) -> Event {
         bytes: b,
         pool,
     };
-    let task = match random.u8(..4) {
+    let task = match random.u8(..5) {
+        2 => Task::Graph,
         0 => Task::Memset { bytes: a },
         1 => Task::Copy {
             direction: Direction::HostToDevice,

@@ -6,10 +6,12 @@
 mod chooser;
 mod connection;
 mod gate;
+mod hooks;
 mod meter;
 pub mod ranges;
 mod recorder;
 mod replays;
+mod tally;
 mod times;
 mod translator;
 mod window;

@@ -8,11 +8,13 @@ use cupti_safe::callback::{Call, Callbacks};
 use cupti_safe::{Context, Functions};
 
 use super::connection::Connection;
+use super::hooks::Hooks;
 use super::lock;
 use super::meter::Meter;
 use super::ranges::{self, Ranges};
 use super::translator::Translator;
 use super::window::Window;
+use crate::format::ApiDetail;
 use crate::link::{Invitation, Order};
 use crate::os::{last_words, signals};
 
@@ -35,6 +37,7 @@ struct State {
     has_failed: bool,
     is_leaving: bool,
     window: Option<Window>,
+    hooks: Hooks,
 }
 
 pub fn start(invitation: Invitation, connection: Connection, order: Order) {
@@ -61,6 +64,7 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
             has_failed: false,
             is_leaving: false,
             window: None,
+            hooks: Hooks::default(),
         }),
         translator,
         meter,
@@ -72,6 +76,10 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
         && let Err(error) = recorder.watch_profiler_calls()
     {
         recorder.connection.complain(error);
+    }
+    let is_due = order == Order::Trace && !recorder.invitation.profiler_api;
+    if recorder.invitation.api == ApiDetail::Launch && (!is_due || recorder.invitation.has_duty) {
+        lock(&recorder.state).hooks.prime();
     }
     // The program's first kernel may follow at once.
     recorder.obey(order);
@@ -103,7 +111,10 @@ impl Recorder {
     }
 
     fn leave(&self) {
-        self.change(|state| (state.is_ordered, state.is_leaving) = (false, true));
+        self.change(|state| {
+            (state.is_ordered, state.is_leaving) = (false, true);
+            state.hooks.end_primer();
+        });
         self.connection.close();
         last_words::said();
     }
@@ -127,41 +138,50 @@ impl Recorder {
     fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
         change(&mut state);
-        let is_wanted = state.is_ordered && state.program_agrees && !state.has_failed;
-        let result = match (state.window.take(), is_wanted) {
-            (None, true) => self.open().map(Some),
-            (Some(window), false) => self.close(window, state.is_leaving).map(|()| None),
-            (window, _) => Ok(window),
-        };
-        match result {
-            Ok(window) => state.window = window,
-            Err(error) => {
-                state.has_failed = true;
-                self.connection.complain(error);
-            }
+        if let Err(error) = self.settle(&mut state) {
+            state.has_failed = true;
+            self.connection.complain(error);
         }
         if state.window.is_none() {
             ranges::with(Ranges::pause);
         }
     }
 
-    fn open(&self) -> anyhow::Result<Window> {
+    fn settle(&self, state: &mut State) -> anyhow::Result<()> {
+        let is_too_early = state.hooks.tend_primer() && self.invitation.has_duty;
+        let is_wanted = state.is_ordered && state.program_agrees && !state.has_failed;
+        if let Some(window) = state.window.take_if(|it| !is_wanted || it.has_ended()) {
+            state.window = self.close(window, state)?;
+        }
+        if state.window.is_none() && is_wanted && !is_too_early {
+            state.window = Some(self.open(&mut state.hooks)?);
+        }
+        Ok(())
+    }
+
+    fn open(&self, hooks: &mut Hooks) -> anyhow::Result<Window> {
         let (connection, translator) = (self.connection.clone(), self.translator.clone());
-        let window = Window::open(&self.invitation, connection, translator, self.meter)?;
+        let window = Window::open(&self.invitation, connection, translator, self.meter, hooks)?;
         // A first window that comes late may be what starts CUPTI.
         static FIRST: Once = Once::new();
         FIRST.call_once(last_words::come_first_at_exit);
         Ok(window)
     }
 
-    fn close(&self, window: Window, is_leaving: bool) -> anyhow::Result<()> {
+    /// Gives the window back if it still waits for its work.
+    fn close(&self, mut window: Window, state: &State) -> anyhow::Result<Option<Window>> {
         if let Some(meter) = self.meter {
             meter.switch_off();
             // A process that ends has no time, and its signal may have stopped the measuring thread.
-            if !is_leaving {
+            if !state.is_leaving {
                 meter.await_measurements();
             }
         }
-        window.close()
+        // A program that stops the profiler, or ends, is waiting for us.
+        let has_time = state.program_agrees && !state.is_leaving;
+        if has_time && !window.wind_down()? {
+            return Ok(Some(window));
+        }
+        window.close().map(|()| None)
     }
 }

@@ -7,10 +7,11 @@ use cupti_safe::activity::{
     self, Batch, CopyDirection, MarkerEdge, MemoryAction, MemoryKind, Object, Record,
 };
 use cupti_safe::{Api, DeviceId, Functions, GraphId, Name, StreamId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::connection::Connection;
 use super::replays::Replays;
+use super::tally::LaunchCounter;
 use super::times::Times;
 use crate::clock::{Clock, SECOND};
 use crate::format::{
@@ -37,10 +38,13 @@ pub struct Translator {
     connection: Arc<Connection>,
     names: FxHashMap<Box<[u8]>, u32>,
     functions: FxHashMap<(Api, u32), (u32, Role)>,
+    /// Each window describes the GPUs again.
+    devices: FxHashSet<DeviceId>,
     /// Those not sent yet.
     notes: Vec<Note>,
     times: Times,
     pub replays: Replays,
+    pub launches: LaunchCounter,
     /// Whether a mark of [`OWN_DOMAIN`] has been made, and has not come yet.
     pub awaits_echo: bool,
 }
@@ -52,9 +56,11 @@ impl Translator {
             connection,
             names: FxHashMap::default(),
             functions: FxHashMap::default(),
+            devices: FxHashSet::default(),
             notes: Vec::new(),
             times: Times::since(clock.now()),
             replays: Replays::default(),
+            launches: LaunchCounter::default(),
             awaits_echo: false,
         }
     }
@@ -107,12 +113,18 @@ impl Translator {
                 let task = Task::Memset { bytes: it.bytes() };
                 work(it.device_id(), it.stream_id(), it.graph_id(), task)
             }
+            Record::Graph(it) => work(
+                it.device_id(),
+                it.stream_id(),
+                Some(it.graph_id()),
+                Task::Graph,
+            ),
             Record::MemoryOperation(operation) => allocation(operation),
             Record::Marker(marker) => self.marker(marker),
             Record::ObjectName(it) => {
                 label(it.object(), None, Some(it.name())).map(Detail::ThreadName)
             }
-            Record::DeviceInfo(info) if info.is_visible() => {
+            Record::DeviceInfo(info) if info.is_visible() && self.devices.insert(info.id()) => {
                 self.notes.extend(device(info).map(Note::Device));
                 None
             }
@@ -138,6 +150,7 @@ impl Translator {
     }
 
     fn kernel(&mut self, kernel: activity::Kernel) -> Task {
+        self.launches.add(kernel);
         Task::Kernel(Kernel {
             name: self.name(kernel.name().mangled().to_bytes()),
             grid: kernel.grid().into(),

@@ -3,17 +3,17 @@
 use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::{Result, ensure};
-use cupti_safe::Functions;
-use cupti_safe::activity::{Kind, StreamingTrace, Trace};
+use cupti_safe::activity::{Batch, Kind, StreamingTrace, Trace};
 use cupti_safe::nvtx::Domain;
 
 use super::connection::Connection;
+use super::hooks::Hooks;
 use super::lock;
 use super::meter::Meter;
 use super::ranges::{self, Ranges};
-use super::translator::{OWN_DOMAIN, Translator, roles};
-use crate::clock::Clock;
-use crate::format::{ApiDetail, Contents, Note, WindowEnd};
+use super::translator::{OWN_DOMAIN, Translator};
+use crate::clock::{Clock, SECOND};
+use crate::format::{ApiDetail, Contents, GraphDetail, Note, WindowEnd};
 use crate::link::Invitation;
 
 /// A graph's work comes node by node, in records of these kinds. The markers are those of
@@ -29,6 +29,11 @@ const KINDS: [Kind; 8] = [
     Kind::DeviceInfo,
 ];
 
+/// For buffers. It takes a stalled disk to come near it.
+const MEMORY_LIMIT: usize = 256 << 20;
+/// How long a window that has ended waits for its work to finish.
+const PATIENCE: u64 = 5 * SECOND;
+
 const TAKEN: &str = "another profiler in the program took CUPTI's records, and cuprof got none \
                      after that\nTurn off the program's own, such as torch.profiler or jax.profiler.";
 
@@ -38,6 +43,13 @@ pub struct Window {
     clock: Clock,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
+    end: Option<End>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct End {
+    time: u64,
+    ranges_dropped: u64,
 }
 
 impl Window {
@@ -46,19 +58,21 @@ impl Window {
         connection: Arc<Connection>,
         translator: Arc<Mutex<Translator>>,
         meter: Option<&Meter>,
+        hooks: &mut Hooks,
     ) -> Result<Self> {
         // ANCHOR: open
-        let builder = Trace::builder().kinds(KINDS);
-        let builder = match invitation.api {
-            ApiDetail::None => builder,
-            ApiDetail::Launch => {
-                let functions = roles().into_iter().map(|(_, functions)| functions);
-                builder.functions(functions.fold(Functions::default(), |all, more| all | more))
-            }
-            ApiDetail::All => builder.kinds([Kind::DriverApi, Kind::RuntimeApi]),
-        };
+        let builder = Trace::builder().kinds(KINDS).memory_limit(MEMORY_LIMIT);
+        let builder =
+            builder.kinds((invitation.graphs == GraphDetail::Whole).then_some(Kind::Graph));
         let (clock, for_handler) = (invitation.clock, translator.clone());
-        let start = || Ok(builder.stream(move |batch| lock(&for_handler).send(batch))?);
+        let send = move |batch: &Batch| lock(&for_handler).send(batch);
+        let start = || {
+            Ok(match invitation.api {
+                ApiDetail::None => builder.stream(send),
+                ApiDetail::Launch => hooks.stream(builder, send),
+                ApiDetail::All => (builder.kinds([Kind::DriverApi, Kind::RuntimeApi])).stream(send),
+            }?)
+        };
         let trace = match meter {
             Some(meter) => meter.switch_on_after(start)?,
             None => start()?,
@@ -71,11 +85,15 @@ impl Window {
             clock,
             connection,
             translator,
+            end: None,
         })
     }
 
     /// What has to be done several times a second.
     pub fn tend(&self) {
+        if self.has_ended() {
+            return;
+        }
         self.connection
             .send(Contents::Events(ranges::with(Ranges::take)));
 
@@ -87,11 +105,33 @@ impl Window {
         }
     }
 
-    pub fn close(self) -> Result<()> {
-        let (events, ranges_dropped) = ranges::with(Ranges::pause);
-        self.connection.send(Contents::Events(events));
+    pub fn has_ended(&self) -> bool {
+        self.end.is_some()
+    }
 
-        let time = self.clock.now();
+    /// Ends it, and says whether it is time to close it. Until then, its work is still on the GPU.
+    pub fn wind_down(&mut self) -> Result<bool> {
+        let end = self.end();
+        Ok(self.trace.wind_down()? || self.clock.now() > end.time + PATIENCE)
+    }
+
+    fn end(&mut self) -> End {
+        *self.end.get_or_insert_with(|| {
+            let (events, ranges_dropped) = ranges::with(Ranges::pause);
+            self.connection.send(Contents::Events(events));
+            let time = self.clock.now();
+            End {
+                time,
+                ranges_dropped,
+            }
+        })
+    }
+
+    pub fn close(mut self) -> Result<()> {
+        let End {
+            time,
+            ranges_dropped,
+        } = self.end();
         let was_taken = self.trace.reclaim()?;
         let loss = self.trace.finish()?.loss();
         let unfinished = lock(&self.translator).replays.give_up();
@@ -104,8 +144,12 @@ impl Window {
             .dropped()
             .filter(|_| is_known)
             .map(|it| it + ranges_dropped);
-        self.connection
-            .note(Note::WindowEnd(WindowEnd { time, dropped }));
+        let launches = lock(&self.translator).launches.end_window();
+        self.connection.note(Note::WindowEnd(WindowEnd {
+            time,
+            dropped,
+            launches,
+        }));
         ensure!(!was_taken, TAKEN);
         Ok(())
     }

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
-use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
+use std::{io, mem};
 
 use super::lookout::Lookout;
 use super::program::Program;
 use super::sampling::GpuSampler;
-use super::server::{Guest, Message, Schedule, Server};
+use super::schedule::Schedule;
+use super::server::{Guest, Message, Server};
 use crate::clock::{MILLISECOND, SECOND};
 use crate::format::{Contents, End, Identity, NO_PROCESS, Note, Run, Writer};
 use crate::link::Order;
@@ -92,15 +93,15 @@ impl<'a> Collector<'a> {
 
     /// Until the program ends, or the time is up.
     fn collect(&mut self, server: &Server, samplers: &mut [GpuSampler]) -> io::Result<()> {
-        let Schedule { clock, start, end } = self.schedule;
+        let Schedule { clock, end, .. } = self.schedule;
         let (mut next_write, mut next_read) = (0, if samplers.is_empty() { u64::MAX } else { 0 });
         loop {
             let now = clock.now();
             if now >= end || self.program.has_ended() {
                 return Ok(());
             }
-            if self.order != self.schedule.order() {
-                self.order = self.schedule.order();
+            let order = server.order();
+            if mem::replace(&mut self.order, order) != order {
                 self.guests.values().for_each(|it| it.order(self.order));
             }
             if now >= next_read {
@@ -117,8 +118,11 @@ impl<'a> Collector<'a> {
                 self.lookout.look(now);
                 next_write = now + WRITE_PERIOD;
             }
-            let next_change = if now < start { start } else { end };
-            let next_task = next_change.min(next_write).min(next_read);
+            let next_task = self
+                .schedule
+                .next_change(now)
+                .min(next_write)
+                .min(next_read);
             if let Some(message) = server.next(Duration::from_nanos(next_task - now)) {
                 self.handle(message)?;
             }
@@ -155,7 +159,7 @@ impl<'a> Collector<'a> {
         match message {
             Message::Arrived(number, guest) => {
                 // The order may have changed since it got its first.
-                guest.order(self.schedule.order());
+                guest.order(self.order);
                 self.lookout.clear(guest.pid);
                 // It says more about itself, unless it has given up waiting for us.
                 let identity = Identity {

@@ -4,8 +4,10 @@ mod collector;
 mod counters;
 mod lookout;
 mod output;
+pub mod pausing;
 mod program;
 mod sampling;
+mod schedule;
 mod server;
 
 use std::env;
@@ -18,7 +20,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 
 use crate::clock::{self, Clock};
-use crate::format::{ApiDetail, Run};
+use crate::format::{ApiDetail, Duty, GraphDetail, Run};
 use crate::link::{Invitation, Measuring};
 use crate::terminal::say;
 use crate::{os, process, report};
@@ -26,8 +28,10 @@ use collector::Collector;
 use counters::CounterArgs;
 pub use counters::try_counters;
 use output::Output;
+use pausing::Answer;
 use program::Program;
-use server::{Schedule, Server};
+use schedule::Schedule;
+use server::Server;
 
 /// The driver and NVTX load the library that these name.
 const INJECTION_VARIABLES: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
@@ -44,12 +48,22 @@ pub struct Args {
     /// Which calls to CUDA to record
     #[arg(long, value_enum, default_value_t)]
     api: ApiDetail,
+    /// What to record of CUDA graphs
+    #[arg(long, value_enum, default_value_t)]
+    graphs: GraphDetail,
+    /// Record short windows that make up this share of the time, such as 5%, and estimate the totals
+    #[arg(long, value_name = "PERCENT", value_parser = schedule::parse_duty)]
+    #[arg(conflicts_with_all = ["profiler_api", "metrics"])]
+    duty: Option<Duty>,
     /// Start recording this long after the command starts: 10, 1.5s, 200ms, 2min
     #[arg(long, value_name = "TIME", value_parser = clock::parse)]
     delay: Option<u64>,
     /// Stop after this long and print the summary, while the command runs on
     #[arg(long, value_name = "TIME", value_parser = clock::parse)]
     duration: Option<u64>,
+    /// Record nothing until `cuprof resume`
+    #[arg(long)]
+    paused: bool,
     /// Record only between the program's calls to cudaProfilerStart and cudaProfilerStop
     #[arg(long)]
     profiler_api: bool,
@@ -78,6 +92,11 @@ pub fn main(args: &Args) -> Result<ExitCode> {
 /// Returns the file when it is finished. With `--duration`, the program may still be running.
 pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
     ensure!(args.duration != Some(0), "--duration has to be more than 0");
+    let starts_late = args.delay.is_some() || args.paused || args.profiler_api;
+    ensure!(
+        args.graphs == GraphDetail::Nodes || !starts_late && args.duty.is_none(),
+        "--graphs whole has to start with CUDA, so it does not go with --delay, --duty, --paused or --profiler-api"
+    );
     let own_file = env::current_exe().context("cannot find cuprof's own file")?;
     give_advice(args, &own_file);
     // CUDA starts threads, which must not take the program's signals.
@@ -93,9 +112,12 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
         clock: invitation.clock,
         start,
         end: args.duration.map_or(u64::MAX, |duration| start + duration),
+        duty: args.duty,
     };
     // ANCHOR: start
-    let server = Server::start(&invitation, schedule).context("cannot listen for the program")?;
+    let server = Server::start(&invitation, schedule, args.paused)
+        .context("cannot listen for the program")?;
+    listen_for_pauses(args, &output, &server)?;
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     command.envs(INJECTION_VARIABLES.map(|name| (name, &own_file)));
@@ -113,6 +135,8 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
             .map_or(0, |it| it.as_nanos() as u64),
         api: args.api,
         measures: invitation.measuring.is_some(),
+        graphs: args.graphs,
+        duty: args.duty,
     };
     let collected = Collector::new(file, run, schedule, &program, &own_file)
         .and_then(|collector| collector.run(server, samplers));
@@ -131,9 +155,26 @@ fn invite(args: &Args, measuring: Option<Measuring>) -> Result<Invitation> {
         secret: random()?,
         clock: Clock::start(),
         api: args.api,
+        graphs: args.graphs,
+        has_duty: args.duty.is_some(),
         profiler_api: args.profiler_api,
         measuring,
     })
+}
+
+/// Failing to is an error only if nothing would be recorded.
+fn listen_for_pauses(args: &Args, output: &Output, server: &Server) -> Result<()> {
+    let (graphs, switch) = (args.graphs, server.pause_switch());
+    let obey = move |order| match graphs {
+        GraphDetail::Nodes => switch(order),
+        GraphDetail::Whole => Answer::TracesWholeGraphs,
+    };
+    let listening = output.metadata().and_then(|it| pausing::listen(&it, obey));
+    match listening.context("cannot listen for `cuprof pause` and `cuprof resume`") {
+        Err(error) if !args.paused => say(format_args!("{error:#}")),
+        listening => listening?,
+    }
+    Ok(())
 }
 
 /// None of this keeps the command from running.

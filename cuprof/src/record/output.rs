@@ -1,7 +1,7 @@
 //! Naming and creating the file. Each `cuprof record` gets one that no other has open.
 
 use std::ffi::OsString;
-use std::fs::{File, Permissions};
+use std::fs::{File, Metadata, Permissions};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -53,6 +53,10 @@ impl Output {
             path,
             is_in_place,
         })
+    }
+
+    pub fn metadata(&self) -> std::io::Result<Metadata> {
+        self.file.as_file().metadata()
     }
 
     pub fn keep(self) -> (PathBuf, File) {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use cupti_safe::pm_sampling::{Batch, PmSampler};
 use cupti_safe::{Device, Library, Timestamp};
 
-use super::server::Schedule;
+use super::schedule::Schedule;
 use crate::format::{Contents, Counts, Detail, Event, Metrics, Note};
 use crate::units::time;
 

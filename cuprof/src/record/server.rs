@@ -12,7 +12,8 @@ use std::{fs, thread};
 use anyhow::{Result, ensure};
 use nix::sys::socket::{getsockopt, sockopt};
 
-use crate::clock::Clock;
+use super::pausing::Answer;
+use super::schedule::Schedule;
 use crate::format::{Block, Contents};
 use crate::link::{Invitation, Order};
 
@@ -21,23 +22,6 @@ use crate::link::{Invitation, Order};
 const QUEUE_LENGTH: usize = 256;
 /// For a stranger who connects and says nothing.
 const SECRET_PATIENCE: Duration = Duration::from_secs(10);
-
-/// When guests are to trace.
-#[derive(Clone, Copy, Debug)]
-pub struct Schedule {
-    pub clock: Clock,
-    pub start: u64,
-    pub end: u64,
-}
-
-impl Schedule {
-    pub fn order(self) -> Order {
-        match (self.start..self.end).contains(&self.clock.now()) {
-            true => Order::Trace,
-            false => Order::Wait,
-        }
-    }
-}
 
 /// Guests are numbered from 1, as a recording's processes are.
 #[derive(Debug)]
@@ -63,11 +47,12 @@ struct Reception {
     sender: SyncSender<Message>,
     /// Those that have been answered, and whose leaving has not come out of the queue.
     guests: AtomicUsize,
+    is_paused: AtomicBool,
     is_closed: AtomicBool,
 }
 
 impl Server {
-    pub fn start(invitation: &Invitation, schedule: Schedule) -> io::Result<Self> {
+    pub fn start(invitation: &Invitation, schedule: Schedule, is_paused: bool) -> io::Result<Self> {
         let listener = UnixListener::bind_addr(&invitation.address()?)?;
         let (sender, queue) = mpsc::sync_channel(QUEUE_LENGTH);
         let reception = Arc::new(Reception {
@@ -75,6 +60,7 @@ impl Server {
             schedule,
             sender,
             guests: AtomicUsize::new(0),
+            is_paused: AtomicBool::new(is_paused),
             is_closed: AtomicBool::new(false),
         });
         let shared = reception.clone();
@@ -108,6 +94,24 @@ impl Server {
         self.reception.guests.load(Ordering::SeqCst) > 0
     }
 
+    /// What guests are to do now.
+    pub fn order(&self) -> Order {
+        self.reception.order()
+    }
+
+    /// What `cuprof pause` and `cuprof resume` do.
+    pub fn pause_switch(&self) -> impl Fn(Order) -> Answer + Send + 'static {
+        let reception = self.reception.clone();
+        move |order| {
+            (reception.is_paused).store(order == Order::Wait, Ordering::SeqCst);
+            let _ = reception.sender.try_send(Message::Wake);
+            match reception.is_closed.load(Ordering::SeqCst) {
+                true => Answer::IsOver,
+                false => Answer::Done,
+            }
+        }
+    }
+
     pub fn waker(&self) -> impl FnOnce() + Send + 'static {
         let sender = self.reception.sender.clone();
         move || drop(sender.try_send(Message::Wake))
@@ -121,6 +125,13 @@ impl Drop for Server {
 }
 
 impl Reception {
+    fn order(&self) -> Order {
+        match self.is_paused.load(Ordering::SeqCst) {
+            true => Order::Wait,
+            false => self.schedule.order_at(self.schedule.clock.now()),
+        }
+    }
+
     /// Once the server is dropped, this closes the socket, and the guest stops tracing.
     fn serve(&self, number: u32, socket: UnixStream) -> Result<()> {
         let mut given = [0; 8];
@@ -137,7 +148,7 @@ impl Reception {
         };
         // The program is waiting for this, so it must not wait for the disk.
         self.guests.fetch_add(1, Ordering::SeqCst);
-        guest.order(self.schedule.order());
+        guest.order(self.order());
 
         self.sender.send(Message::Arrived(number, guest))?;
         let mut source = BufReader::new(&*socket);

@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
+use super::duty::Estimate;
 use super::findings::{self, Evidence};
 use super::model::{self, Report};
 use super::pass::{Pass, Totals};
@@ -21,6 +22,7 @@ pub struct Analysis<'a> {
     filter: &'a Filter,
     report: Report,
     totals: Totals,
+    estimate: Option<Estimate>,
     has_found_range: bool,
 }
 
@@ -36,11 +38,13 @@ impl<'a> Analysis<'a> {
             filter,
             report,
             totals: Totals::default(),
+            estimate: None,
             has_found_range: false,
         }
     }
 
     pub fn add(&mut self, recording: &Recording, progress: &Progress) -> Result<()> {
+        self.add_duty(recording)?;
         let (first, report) = (self.report.processes.len(), &mut self.report);
         let (faults, mut sampled) = (Cell::new(0), Sampled::default());
         self.totals.measurements.are_expected = recording.measures();
@@ -94,10 +98,27 @@ impl<'a> Analysis<'a> {
             host: run.map(|run| run.host.clone()),
             started_unix_ns: run.map(|run| run.started),
             api: run.map(|run| run.api),
+            graphs: run.map(|run| run.graphs),
             duration_ns: end.map(|end| end.time),
             exit_status: end.and_then(|end| end.status),
             signal: end.and_then(|end| end.signal),
         });
+        Ok(())
+    }
+
+    fn add_duty(&mut self, recording: &Recording) -> Result<()> {
+        if self.report.recordings.is_empty() {
+            self.estimate = recording.duty().map(Estimate::new);
+            self.totals.has_duty = self.estimate.is_some();
+        }
+        ensure!(
+            recording.duty() == self.estimate.as_ref().map(|it| it.duty),
+            "{:?} and the recording before it differ in --duty, so their totals do not add up",
+            recording.path
+        );
+        if let Some(estimate) = &mut self.estimate {
+            recording.processes.values().for_each(|it| estimate.add(it));
+        }
         Ok(())
     }
 
@@ -120,7 +141,7 @@ impl<'a> Analysis<'a> {
         }
 
         let has_calls = (report.recordings.iter()).all(|it| it.api != Some(ApiDetail::None));
-        ranges.retain(|(_, row)| row.count > 0);
+        ranges.retain(|(_, row)| row.count > 0 || row.host > 0);
         ranges.sort_by_key(|(_, row)| Reverse((row.gpu, row.host)));
         report.ranges = Vec::from_iter(ranges.into_iter().map(|(name, row)| model::Range {
             name,
@@ -137,13 +158,16 @@ impl<'a> Analysis<'a> {
         report.measurements = totals.measurements.finish(&totals.kernels);
         let small_grids;
         (report.kernels, small_grids) = totals.kernels.finish();
-        add_ranks(&mut report);
 
         let evidence = Evidence {
             gaps: totals.causes,
             small_grids,
         };
         report.findings = findings::of(&report, &evidence);
+        if let Some(estimate) = self.estimate {
+            estimate.scale(&mut report);
+        }
+        add_ranks(&mut report);
         warnings::add_general(&mut report);
         Ok(report)
     }

@@ -14,6 +14,7 @@ pub const MAX_GAPS: usize = 10;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Coverage {
     pub total: u64,
+    start: Option<u64>,
     end: Option<u64>,
 }
 
@@ -23,11 +24,19 @@ impl Coverage {
     pub fn add(&mut self, start: u64, end: u64) -> Option<u64> {
         let before = self.end;
         self.total += end.saturating_sub(start.max(before.unwrap_or(0)));
+        self.start.get_or_insert(start);
         self.end = before.max(Some(end));
         before.filter(|&before| before < start)
     }
 }
 // ANCHOR_END: coverage
+
+impl Coverage {
+    /// From the first start to the last end.
+    pub fn span(&self) -> u64 {
+        (self.end.unwrap_or(0)).saturating_sub(self.start.unwrap_or(0))
+    }
+}
 
 /// `gaps` stays in order, with the longest first.
 pub fn keep_if_long(gaps: &mut Vec<Gap>, gap: Gap) {

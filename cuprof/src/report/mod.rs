@@ -5,6 +5,7 @@
 
 mod analysis;
 mod calls;
+mod duty;
 mod findings;
 mod gaps;
 mod kernels;

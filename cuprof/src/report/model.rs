@@ -5,7 +5,7 @@
 use serde::Serialize;
 
 use crate::bound::Bound;
-use crate::format::{ApiDetail, Role};
+use crate::format::{ApiDetail, GraphDetail, Role};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -13,6 +13,8 @@ pub struct Report {
     pub complete: bool,
     pub warnings: Vec<String>,
     pub loss: Loss,
+    /// With it, the counts and the totals are estimates.
+    pub duty: Option<Duty>,
     pub filter: crate::scan::Filter,
     pub recordings: Vec<Recording>,
     pub processes: Vec<Process>,
@@ -40,6 +42,14 @@ pub struct Loss {
     pub damaged_bytes: u64,
 }
 
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Duty {
+    /// As `--duty` gave it.
+    pub percent: f64,
+    /// What the windows' counts and totals were multiplied by.
+    pub scale: f64,
+}
+
 #[derive(Debug, Serialize)]
 pub struct Recording {
     pub file: String,
@@ -48,6 +58,7 @@ pub struct Recording {
     pub host: Option<String>,
     pub started_unix_ns: Option<u64>,
     pub api: Option<ApiDetail>,
+    pub graphs: Option<GraphDetail>,
     pub duration_ns: Option<u64>,
     pub exit_status: Option<i32>,
     pub signal: Option<i32>,
@@ -73,9 +84,12 @@ pub struct Gpu {
     pub kernels: u64,
     pub busy_ns: u64,
     pub idle_ns: u64,
-    /// While a kernel other than NCCL's ran.
+    /// While a kernel other than NCCL's ran, or a whole graph.
     pub compute_ns: u64,
     pub nccl_ns: u64,
+    /// With what lies between windows.
+    #[serde(skip)]
+    pub span_ns: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -173,7 +187,8 @@ pub struct Graph {
     pub process: usize,
     pub id: u32,
     pub launches: u64,
-    pub kernels: u64,
+    /// Unknown under `--graphs whole`.
+    pub kernels: Option<u64>,
     pub gpu_ns: u64,
 }
 

@@ -20,6 +20,8 @@ use crate::symbol;
 /// What all processes add to.
 #[derive(Debug, Default)]
 pub struct Totals {
+    /// Under `--duty`, windows start and end in the middle of things.
+    pub has_duty: bool,
     pub kernels: Kernels,
     pub measurements: Measurements,
     pub transfers: Transfers,
@@ -111,7 +113,9 @@ impl<'a> Pass<'a> {
         for range in closed {
             if self.part.has_range(range.start, range.end) {
                 let row = self.totals.ranges.at(range.tag);
-                row.count += 1;
+                // One that many windows cut is counted by that which sees it end.
+                let is_cut = self.part.windows.find(range.end).is_none();
+                row.count += u64::from(!(self.totals.has_duty && is_cut));
                 add(
                     &mut row.host,
                     self.part.times.overlap(range.start, range.end),
@@ -169,7 +173,9 @@ impl<'a> Pass<'a> {
             // ones, does not come in the order of its launches.
             let graph = self.graphs.entry(id).or_default();
             (self.graph_launches).remember((id, event.id), || graph.launches += 1);
-            graph.kernels += u64::from(is_kernel);
+            if work.task != Task::Graph {
+                *graph.kernels.get_or_insert(0) += u64::from(is_kernel);
+            }
             add(&mut graph.gpu_ns, duration);
         }
     }
@@ -182,6 +188,9 @@ impl<'a> Pass<'a> {
             }
         };
         cover(&mut gpu.busy);
+        if work.task == Task::Graph {
+            cover(&mut gpu.compute);
+        }
         let Task::Kernel(kernel) = work.task else {
             return;
         };
@@ -209,6 +218,7 @@ impl<'a> Pass<'a> {
         let Some(idle_since) = idle_since else {
             return;
         };
+        let has_duty = self.totals.has_duty;
         let mut count = |(start, end): (u64, u64)| {
             gpu.idle += end - start;
             self.totals.causes.add(end - start, cause);
@@ -223,7 +233,14 @@ impl<'a> Pass<'a> {
             };
             gaps::keep_if_long(&mut self.totals.gaps, gap);
         };
-        for (start, end) in self.part.windows.pieces(idle_since, event.start) {
+        // As a window starts, the GPU may be busy with work that was launched before it.
+        let is_known = |&(start, _): &(u64, u64)| !has_duty || start == idle_since;
+        for (start, end) in self
+            .part
+            .windows
+            .pieces(idle_since, event.start)
+            .filter(is_known)
+        {
             match is_within_stretch {
                 true => count((start, end)),
                 false => self.part.times.pieces(start, end).for_each(&mut count),
@@ -249,6 +266,7 @@ impl<'a> Pass<'a> {
             idle_ns: gpu.idle,
             compute_ns: gpu.compute.total,
             nccl_ns: gpu.nccl.total,
+            span_ns: gpu.busy.span(),
         }));
         let graphs = self.graphs.into_iter().map(|(id, graph)| model::Graph {
             process,

@@ -221,12 +221,17 @@ fn graphs(report: &Report) -> Table {
             process(report, graph.process),
             Cell::count(graph.id),
             Cell::count(graph.launches),
-            Cell::count(graph.kernels),
+            Cell::of(graph.kernels, Cell::count),
             Cell::time(graph.gpu_ns),
         ]
     });
     let headings = ["process", "graph", "launches", "kernels", "GPU time"];
-    Table::new("Graphs", headings, rows)
+    let footnote = "Under --graphs whole, no table counts the kernels and copies inside a graph.";
+    let has_whole = report.graphs.iter().any(|it| it.kernels.is_none());
+    Table {
+        footnote: has_whole.then(|| footnote.into()),
+        ..Table::new("Graphs", headings, rows)
+    }
 }
 
 fn copies(report: &Report) -> Table {

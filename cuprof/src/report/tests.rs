@@ -13,6 +13,9 @@ const MAIN: u32 = 100;
 #[derive(Default)]
 struct Story {
     rank: Option<u32>,
+    duty: Option<Duty>,
+    /// With none, it is traced throughout.
+    windows: Vec<(u64, u64, Tally)>,
     names: Vec<String>,
     events: Vec<Event>,
     last_id: u32,
@@ -88,16 +91,28 @@ impl Story {
             rank: self.rank,
             ..Identity::default()
         };
+        let run = Run {
+            duty: self.duty,
+            ..Run::default()
+        };
         let mut notes = vec![
+            Note::Run(run),
             Note::Process(identity),
             Note::Device(h100()),
-            Note::WindowStart { time: 0 },
-            Note::WindowEnd(WindowEnd {
-                time: 1 << 40,
-                dropped: Some(0),
-            }),
-            Note::Finished,
         ];
+        let always = (self.windows.is_empty()).then_some((0, 1 << 30, Tally::default()));
+        for (start, end, launches) in self.windows.iter().copied().chain(always) {
+            let (time, dropped) = (end * MICROSECOND, Some(0));
+            notes.push(Note::WindowStart {
+                time: start * MICROSECOND,
+            });
+            notes.push(Note::WindowEnd(WindowEnd {
+                time,
+                dropped,
+                launches,
+            }));
+        }
+        notes.push(Note::Finished);
         notes.extend(
             (0..)
                 .zip(self.names.clone())
@@ -412,4 +427,78 @@ fn endless_names_share_one_row() -> Result<()> {
     assert_eq!(report.rows("ranges").len(), 10_001);
     assert_eq!(report.row("ranges", "(others)")?["count"], 500);
     Ok(())
+}
+
+/// Three windows of 100 in periods of 1,000. Each sees a step end, and four kernels of 10.
+fn with_a_duty(graph: Option<u32>) -> Story {
+    let (window, period) = (100 * MICROSECOND, 1000 * MICROSECOND);
+    let duty = Some(Duty { window, period });
+    let mut story = Story {
+        duty,
+        ..Story::default()
+    };
+    for start in [0, 1000, 2000] {
+        // Untraced, the program is faster: 54 launches in 900.
+        let skipped = if start == 0 { 0 } else { 54 };
+        let launches = match graph {
+            None => Tally {
+                traced: 4,
+                skipped,
+                in_graphs: 0,
+            },
+            Some(_) => Tally {
+                in_graphs: 4,
+                ..Tally::default()
+            },
+        };
+        story.windows.push((start, start + 100, launches));
+        story.range(MAIN, "step", (start, start + 50));
+        story
+            .range(MAIN, "step", (start + 50, start + 50))
+            .events
+            .pop();
+        for time in (start + 20..start + 100).step_by(20) {
+            story
+                .launch(MAIN, time - 1)
+                .kernel_of(graph, "a", (time, time + 10));
+        }
+    }
+    story
+}
+
+#[test]
+fn a_dutys_totals_go_by_the_launches_that_the_driver_counted() -> Result<()> {
+    let report = with_a_duty(None).report(&Filter::default())?;
+    // 120 launches in 2,100, and as many more as make it three whole periods.
+    let scale = 120.0 * 3000.0 / 2100.0 / 12.0;
+    assert_eq!(report.0["duty"], json!({"percent": 10.0, "scale": scale}));
+    let kernel = report.row("kernels", "a")?;
+    let found = json!([kernel["count"], kernel["total_ns"], kernel["median_ns"]]);
+    assert_eq!(found, json!([171, 1_714_286, 10_000]));
+    assert_eq!(report.column("calls", "count"), json!([171]));
+    assert_eq!(report.column("ranges", "count"), json!([43]));
+    assert_eq!(
+        report.column("gpus", "idle_ns"),
+        json!([2_970_000 - 1_714_286])
+    );
+    // The 20 at the start of a window are no gap.
+    assert_eq!(report.0["gaps"][0]["duration_ns"], 10_000);
+    Ok(())
+}
+
+#[test]
+fn a_dutys_graphs_go_by_the_time() -> Result<()> {
+    let report = with_a_duty(Some(1)).report(&Filter::default())?;
+    assert_eq!(report.0["duty"]["scale"], 10.0);
+    assert_eq!(report.column("graphs", "kernels"), json!([120]));
+    Ok(())
+}
+
+#[test]
+fn estimates_are_not_added_to_counts() {
+    let (sampled, full) = (with_a_duty(None).file(), Story::default().file());
+    for files in [[sampled.clone(), full.clone()], [full, sampled]] {
+        let error = report_of(&files, &Filter::default()).unwrap_err();
+        fixtures::assert_contains(&error.to_string(), "differ in --duty");
+    }
 }

@@ -25,6 +25,12 @@ pub fn heading(report: &Report, rows: usize) -> String {
     if let more @ 1.. = report.recordings.len().saturating_sub(rows.max(1)) {
         text += &format!("and {more} more\n");
     }
+    if let Some(duty) = report.duty {
+        text += &format!(
+            "Sampled with --duty {}%: counts and totals are estimates.\n",
+            duty.percent
+        );
+    }
     text + &describe_filter(&report.filter)
 }
 

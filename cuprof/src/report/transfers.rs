@@ -20,7 +20,7 @@ impl Transfers {
                 bytes,
             } => (direction.name(), is_pageable, bytes),
             Task::Memset { bytes } => ("memset", false, bytes),
-            Task::Kernel(_) => return,
+            Task::Kernel(_) | Task::Graph => return,
         };
         let new = || {
             (

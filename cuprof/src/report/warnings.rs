@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nix::sys::signal::Signal;
 
-use super::model::Report;
+use super::model::{Duty, Report};
 use crate::format::{End, Process, Recording};
 use crate::scan::rows::add;
 
@@ -119,7 +119,7 @@ fn why_empty(recording: &Recording) -> Option<&'static str> {
         )
     } else if recording.processes.values().all(|it| it.windows.is_empty()) {
         Some(
-            "recording never began: the program ended within --delay, or never called cudaProfilerStart",
+            "recording never began: the program ended within --delay or before a window of --duty, was never resumed, or never called cudaProfilerStart",
         )
     } else {
         None
@@ -128,6 +128,18 @@ fn why_empty(recording: &Recording) -> Option<&'static str> {
 
 /// Once all the recordings have been read.
 pub fn add_general(report: &mut Report) {
+    if let Some(Duty { percent, scale }) = report.duty {
+        let windows = report
+            .processes
+            .iter()
+            .map(|it| it.windows)
+            .max()
+            .unwrap_or(0);
+        report.warnings.push(format!(
+            "this is sampled: --duty {percent}% traced {windows} windows, and the counts and totals in tables are {scale:.1} times theirs\n\
+             What happens rarely is missing, or counts many times over. Findings and exported events are the windows' own."
+        ));
+    }
     if let untimed @ 1.. = report.loss.untimed_records {
         report.warnings.push(format!(
             "{untimed} records have no time, or times in the wrong order. They are counted, but in no time or statistic\n\

@@ -7,7 +7,7 @@ use anyhow::Result;
 use fixtures::{Cuprof, assert_contains, reset_signals, send_signal, stdout_of};
 use serde_json::json;
 
-use crate::{await_report, run, scripted, start, text};
+use crate::{run, scripted, start, text};
 
 #[test]
 fn each_worker_is_recorded_under_its_own_id_however_it_ends() -> Result<()> {
@@ -172,7 +172,7 @@ fn what_a_killed_program_had_sent_is_kept() -> Result<()> {
     // Its child keeps the socket open.
     let script = "init launch 7 a 9 fork read _exit 0 parent pid sleep 99000";
     let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
-    await_report(&cuprof, |it| !it.rows("kernels").is_empty())?;
+    cuprof.await_report(|it| !it.rows("kernels").is_empty())?;
     send_signal("KILL", lines.next().unwrap()?)?;
     let _input = child.stdin.take();
     assert_eq!(child.wait()?.signal(), Some(9));
@@ -188,7 +188,7 @@ fn a_killed_cuprof_leaves_a_file_and_a_running_program() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let script = "init launch 7 a 9 read launch 100000 a 9 say done";
     let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
-    await_report(&cuprof, |it| !it.rows("kernels").is_empty())?;
+    cuprof.await_report(|it| !it.rows("kernels").is_empty())?;
     child.kill()?;
     let input = child.stdin.take();
     child.wait()?;

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::Result;
 use fixtures::{Cuprof, assert_contains, error_of, stdout_of, workspace};
@@ -86,12 +86,7 @@ fn it_ends_quietly_if_its_reader_does() -> Result<()> {
     let cuprof = with_a_sample()?;
     for format in ["csv", "chrome", "perfetto", "html", "parquet"] {
         let mut command = export(&cuprof, &format!("-o - --format {format}"))?;
-        let mut child = command
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        drop(child.stdout.take());
-        let output = child.wait_with_output()?;
+        let output = fixtures::output_into_closed_pipe(&mut command)?;
         assert_eq!((output.status.code(), text(&output.stderr)), (Some(0), ""));
     }
     Ok(())

@@ -8,15 +8,15 @@ mod files;
 mod recording;
 mod samples;
 mod troubles;
+mod windows;
 
+use std::fs;
 use std::io::{BufRead, BufReader, Lines};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::sync::LazyLock;
-use std::time::Duration;
-use std::{fs, thread};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use fixtures::{Cuprof, Fake, Report, wheel, workspace};
 
 static SCRIPTED: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -61,17 +61,6 @@ fn start(command: &mut Command) -> Result<(Child, Lines<BufReader<ChildStdout>>)
     let mut child = command.spawn()?;
     let lines = BufReader::new(child.stdout.take().unwrap()).lines();
     Ok((child, lines))
-}
-
-/// The first report of a running recording for which `is_ready` holds.
-fn await_report(cuprof: &Cuprof, is_ready: impl Fn(&Report) -> bool) -> Result<Report> {
-    for _ in 0..600 {
-        match cuprof.report(&[]) {
-            Ok(report) if is_ready(&report) => return Ok(report),
-            _ => thread::sleep(Duration::from_millis(50)),
-        }
-    }
-    bail!("it never came to that: {}", cuprof.report(&[])?)
 }
 
 fn text(bytes: &[u8]) -> &str {

@@ -9,7 +9,7 @@ use anyhow::Result;
 use fixtures::{Cuprof, assert_contains, stdout_of};
 use serde_json::json;
 
-use crate::{await_report, run, scripted, start, text};
+use crate::{run, scripted, text};
 
 #[test]
 fn the_programs_streams_and_status_are_its_own() -> Result<()> {
@@ -70,6 +70,25 @@ fn without_calls_a_ranges_gpu_time_is_unknown() -> Result<()> {
 }
 
 #[test]
+fn a_whole_graph_has_a_time_and_an_unknown_number_of_kernels() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = "init push step graph sleep 1 graph pop";
+    let output = scripted(&cuprof, &["--graphs", "whole"], script)?.output()?;
+    assert_contains(text(&output.stderr), "no table counts the kernels");
+    let report = cuprof.report(&[])?;
+    report.assert_whole();
+    let graph = json!({"process": 0, "id": 1, "launches": 2, "kernels": null, "gpu_ns": 2000});
+    assert_eq!(report.rows("graphs"), [graph]);
+    assert_eq!(report.column("ranges", "gpu_ns"), json!([2000]));
+    assert_eq!(report.column("gpus", "busy_ns"), json!([2000]));
+
+    let mut export = cuprof.command()?;
+    let csv = stdout_of(export.args(["export", "test.cuprof", "--format=csv", "-o-"]))?;
+    assert_eq!(csv.matches("graph,graph,").count(), 2, "{csv}");
+    Ok(())
+}
+
+#[test]
 fn a_range_may_start_before_cuda_and_is_not_a_forked_childs() -> Result<()> {
     let script =
         "push early fork push own init launch 1 a 9 exit 0 parent wait init launch 2 a 9 pop";
@@ -99,65 +118,6 @@ fn every_way_to_name_a_range_works() -> Result<()> {
     }
     assert_eq!(report.row("ranges", "empty")?["kernels"], 0);
     assert_eq!(report.rows("ranges").len(), 6);
-    Ok(())
-}
-
-#[test]
-fn the_profiler_calls_open_and_close_windows() -> Result<()> {
-    let script = "push whole init stop launch 1 out 9 start start push first launch 2 in 9 stop pop \
-                  launch 4 out 9 push second start launch 8 in 9";
-    let (_, report) = run(&["--profiler-api"], script)?;
-    report.assert_whole();
-    assert_eq!(report.column("kernels", "count"), json!([10]));
-    assert_eq!(report.column("processes", "windows"), json!([2]));
-    assert_eq!(
-        report.column("ranges", "name"),
-        json!(["whole", "second", "first"])
-    );
-    assert_eq!(report.column("ranges", "kernels"), json!([10, 8, 2]));
-
-    assert_eq!(
-        run(&[], script)?.1.column("kernels", "count"),
-        json!([10, 5])
-    );
-    let (output, _) = run(&["--profiler-api"], "init launch 1 out 9")?;
-    assert_contains(text(&output.stderr), "never called cudaProfilerStart");
-    Ok(())
-}
-
-#[test]
-fn a_delay_leaves_out_the_start() -> Result<()> {
-    let cuprof = Cuprof::new()?;
-    let mut command = scripted(
-        &cuprof,
-        &["--delay", "3s"],
-        "init launch 1 early 9 read launch 2 late 9",
-    )?;
-    let (child, _) = start(&mut command)?;
-    await_report(&cuprof, |it| {
-        it.column("processes", "windows") == json!([1])
-    })?;
-    child.wait_with_output()?;
-    assert_eq!(
-        cuprof.report(&[])?.column("kernels", "name"),
-        json!(["late"])
-    );
-    Ok(())
-}
-
-#[test]
-fn a_duration_ends_the_recording_and_not_the_program() -> Result<()> {
-    let cuprof = Cuprof::new()?;
-    let script = "fork read init launch 1 late 9 exit 0 parent init launch 2 early 9 read launch 1 late 9 wait exit 3";
-    let (child, _) = start(&mut scripted(&cuprof, &["--duration", "3"], script)?)?;
-    await_report(&cuprof, |it| it.0["complete"] == true)?;
-    let output = child.wait_with_output()?;
-    assert_eq!(output.status.code(), Some(3));
-    assert_contains(text(&output.stderr), "still running");
-    assert_eq!(
-        cuprof.report(&[])?.column("kernels", "name"),
-        json!(["early"])
-    );
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 // Work whose counts and sizes are known beforehand. The first argument chooses which.
 
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -109,15 +110,22 @@ void faults() {
     repeat("pageable_copies", 5, [&] { cudaMemcpy(device, pageable.data(), 16 * MiB, cudaMemcpyHostToDevice); });
 }
 
-void graph(int nodes, int launches) {
-    cudaStream_t stream;
+template <class Work> cudaGraphExec_t captured(cudaStream_t stream, Work work) {
     cudaGraph_t graph;
     cudaGraphExec_t instance;
-    cudaStreamCreate(&stream);
     cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
-    for (int i = 0; i < nodes; i++) tick<<<1, 32, 0, stream>>>();
+    work();
     cudaStreamEndCapture(stream, &graph);
     cudaGraphInstantiate(&instance, graph, 0);
+    return instance;
+}
+
+void graph(int nodes, int launches) {
+    cudaStream_t stream;
+    cudaStreamCreate(&stream);
+    cudaGraphExec_t instance = captured(stream, [&] {
+        for (int i = 0; i < nodes; i++) tick<<<1, 32, 0, stream>>>();
+    });
     for (int i = 0; i < launches; i++) {
         Range range("replay");
         cudaGraphLaunch(instance, stream);
@@ -165,6 +173,35 @@ void profilerCalls() {
     ticks(5);
 }
 
+// For each number that it reads, it launches so many kernels of 20 ms, and prints the number without waiting for them.
+void prompted() {
+    finish();
+    for (int count; scanf("%d", &count) == 1; fflush(stdout)) {
+        for (int i = 0; i < count; i++) spin<<<1, 32>>>(20'000);
+        printf("%d\n", count);
+    }
+    finish();
+}
+
+// Steps of 100 kernels and a wait, for eight seconds. It prints how many there were.
+void steady(unsigned microseconds, bool asGraph) {
+    cudaStream_t stream;
+    cudaStreamCreate(&stream);
+    auto launchAll = [&] {
+        for (int i = 0; i < 100; i++) spin<<<1, 32, 0, stream>>>(microseconds);
+    };
+    cudaGraphExec_t instance = asGraph ? captured(stream, launchAll) : nullptr;
+    Range whole("whole");
+    int steps = 0;
+    using Clock = std::chrono::steady_clock;
+    for (auto end = Clock::now() + std::chrono::seconds(8); Clock::now() < end; steps++) {
+        Range range("step");
+        asGraph ? void(cudaGraphLaunch(instance, stream)) : launchAll();
+        finish();
+    }
+    printf("%d\n", steps);
+}
+
 // A kernel and a line every 10 ms.
 void slowly(int count) {
     for (int i = 1; i <= count; i++) {
@@ -175,10 +212,10 @@ void slowly(int count) {
     }
 }
 
-// A thousand kernels finish, and the next is still running when the signal comes.
+// Three thousand kernels finish, and the next is still running when the signal comes.
 void stuck(int signal) {
     spin<<<1, 32>>>(1);
-    ticks(999);
+    ticks(2999);
     spin<<<1, 32>>>(3'000'000);
     usleep(800'000);
     raise(signal);
@@ -302,6 +339,8 @@ int main(int count, char **words) {
     else if (mode == "occupancy") occupancy();
     else if (mode == "profiler-calls") profilerCalls();
     else if (mode == "slowly") slowly(atoi(words[2]));
+    else if (mode == "prompted") prompted();
+    else if (mode == "steady") steady(atoi(words[2]), count > 3);
     else if (mode == "stuck") stuck(atoi(words[2]));
     else if (mode == "family") family();
     else if (mode == "arithmetic") arithmetic();

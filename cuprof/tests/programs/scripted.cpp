@@ -93,6 +93,7 @@ int main(int, char **words) {
         else if (word == "start" || word == "stop") call("CUPTI_PATH", "fakeProfilerCall", word == "start");
         else if (word == "capture" || word == "end-capture") call("CUPTI_PATH", "fakeCapture", word == "capture");
         else if (word == "launch-aside") std::thread(launch, next(), 9).detach();
+        else if (word == "graph") call("CUPTI_PATH", "fakeLaunchWholeGraph");
         else if (word == "blocks") call("CUPTI_PATH", "fakeBlocks", number());
         else if (word == "take-over") call("CUPTI_PATH", "fakeTakeOver");
         else if (word == "drop") call("CUPTI_PATH", "fakeDrop", number());

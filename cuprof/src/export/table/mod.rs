@@ -102,6 +102,7 @@ impl<S: Sheet> Rows<S> {
                 bytes, is_pageable, ..
             } => (row.bytes, row.is_pageable) = (Some(bytes), Some(is_pageable)),
             Task::Memset { bytes } => row.bytes = Some(bytes),
+            Task::Graph => {}
         }
         self.0.write(&row)?;
         (job.counts).map_or(Ok(()), |counts| {

@@ -29,6 +29,7 @@ pub fn of_work<'a>(event: &Event, job: Job<'a>, process: &'a Process) -> Propert
                 .collect()
         }
         Task::Memset { bytes } => vec![("bytes", Integer(bytes))],
+        Task::Graph => Vec::new(),
     };
     properties.extend(job.work.graph.map(|it| ("graph", Integer(it.into()))));
     properties.extend(if_untimed(event));

@@ -4,6 +4,7 @@ mod counters;
 mod diff;
 mod nvcc;
 mod python;
+mod windows;
 
 use anyhow::{Context, Result};
 use fixtures::Case;
@@ -12,6 +13,7 @@ use serde_json::Value;
 pub fn cases() -> Vec<Case> {
     [
         nvcc::cases(),
+        windows::cases(),
         python::cases(),
         counters::cases(),
         diff::cases(),

@@ -24,8 +24,7 @@ pub fn cases() -> Vec<Case> {
         each_fault_is_found_in_its_range_and_nowhere_else,
         occupancy_is_the_drivers,
         millions_of_a_graphs_kernels_are_tied_to_their_launches,
-        only_what_is_between_the_profiler_calls_is_recorded,
-        a_window_is_summed_up_while_the_program_runs_on,
+        whole_graphs_have_a_time_and_no_kernels,
         each_of_a_family_is_recorded_however_it_ends,
         a_killed_program_loses_at_most_a_second,
         a_stuck_program_loses_at_most_a_buffer,
@@ -201,41 +200,21 @@ fn millions_of_a_graphs_kernels_are_tied_to_their_launches() -> Result<()> {
     Ok(())
 }
 
-fn only_what_is_between_the_profiler_calls_is_recorded() -> Result<()> {
-    let report = record(&["--profiler-api"], &["profiler-calls"])?
-        .0
-        .report(&[])?;
-    report.assert_whole();
-    assert_eq!(report.column("processes", "windows"), json!([2]));
-    assert_eq!(report.column("kernels", "count"), json!([10]), "{report}");
-    assert_near(
-        number(&report.row("kernels", "spin")?["total_ns"])?,
-        20e6,
-        1.0,
-    );
-    Ok(())
-}
-
-fn a_window_is_summed_up_while_the_program_runs_on() -> Result<()> {
-    let (program, cuprof) = (program()?, Cuprof::new()?);
-    let mut command = cuprof.record(&["--delay", "1.5", "--duration", "500ms"])?;
-    command.arg(program).args(["slowly", "100000"]);
-    let mut running = command
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    let mut lines = BufReader::new(running.stderr.take().unwrap()).lines();
-    assert!(lines.any(|line| line.is_ok_and(|it| it.ends_with("still running"))));
-
+fn whole_graphs_have_a_time_and_no_kernels() -> Result<()> {
+    let (cuprof, _) = record(&["--graphs", "whole"], &["arithmetic"])?;
     let report = cuprof.report(&[])?;
-    assert_eq!(report.0["complete"], true, "{report}");
-    assert!(
-        (1.0..=51.0).contains(&number(&report.row("kernels", "tick")?["count"])?),
+    report.assert_whole();
+    assert_eq!(report.column("graphs", "launches"), json!([3]), "{report}");
+    assert_eq!(report.column("graphs", "kernels"), json!([null]));
+    assert_eq!(
+        report.column("kernels", "count"),
+        json!([10, 5]),
         "{report}"
     );
-    assert!(cuprof.report(&["--to", "1.5"])?.rows("kernels").is_empty());
-    send_signal("TERM", running.id())?;
-    assert_eq!(running.wait()?.signal(), Some(15));
+    let time = &report.0["graphs"][0]["gpu_ns"];
+    assert_eq!(&report.row("ranges", "replay")?["gpu_ns"], time);
+    // Six empty kernels.
+    assert!((3e3..3e5).contains(&number(time)?), "{report}");
     Ok(())
 }
 
@@ -289,12 +268,12 @@ fn a_stuck_program_loses_at_most_a_buffer() -> Result<()> {
     };
     let killed = ended_by(9)?;
     assert!(
-        number(&killed.0["gpus"][0]["kernels"])? >= 700.0,
+        number(&killed.0["gpus"][0]["kernels"])? >= 1900.0,
         "{killed}"
     );
     if Library::load()?.version() >= Version::new(13, 0) {
         let terminated = ended_by(15)?;
-        assert_eq!(terminated.column("gpus", "kernels"), json!([1001]));
+        assert_eq!(terminated.column("gpus", "kernels"), json!([3001]));
         assert_eq!(
             terminated.row("kernels", "spin")?["untimed"],
             1,

@@ -1,0 +1,107 @@
+//! When guests are to trace.
+
+use crate::clock::{Clock, MILLISECOND, SECOND};
+use crate::format::Duty;
+use crate::link::Order;
+use crate::units;
+
+/// Opening and closing a window takes a few milliseconds.
+const SHORTEST_WINDOW: u64 = 50 * MILLISECOND;
+const SHORTEST_PERIOD: u64 = SECOND;
+/// Its multiples spread evenly and never repeat, so no rhythm of a program's keeps step with them.
+const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Schedule {
+    pub clock: Clock,
+    pub start: u64,
+    pub end: u64,
+    pub duty: Option<Duty>,
+}
+
+impl Schedule {
+    pub fn order_at(self, time: u64) -> Order {
+        let (start, end) = self.window_from(time);
+        match (start..end).contains(&time) {
+            true => Order::Trace,
+            false => Order::Wait,
+        }
+    }
+
+    /// When the order changes next, or else the end.
+    pub fn next_change(self, time: u64) -> u64 {
+        let (start, end) = self.window_from(time);
+        if time < start { start.min(end) } else { end }
+    }
+
+    /// The window that has `time`, or else the next.
+    fn window_from(self, time: u64) -> (u64, u64) {
+        let Some(Duty { window, period }) = self.duty else {
+            return (self.start, self.end);
+        };
+        let start_in = |number: u64| {
+            let offset = (number as f64 * GOLDEN_RATIO).fract() * (period - window) as f64;
+            self.start + number * period + offset as u64
+        };
+        let number = time.saturating_sub(self.start) / period;
+        let is_over = time >= start_in(number) + window;
+        let start = start_in(number + u64::from(is_over));
+        (start, (start + window).min(self.end))
+    }
+}
+
+/// Reads `--duty`.
+pub fn parse_duty(text: &str) -> Result<Duty, &'static str> {
+    // A bare 0.05 could mean either of two things.
+    let percent = units::parse_percent(text)
+        .ok()
+        .filter(|_| text.contains('%'));
+    let share = percent.filter(|it| (0.1..=50.0).contains(it));
+    let share = share.ok_or("give a percentage from 0.1% to 50%, with its sign")? / 100.0;
+    let period = SHORTEST_PERIOD.max((SHORTEST_WINDOW as f64 / share).round() as u64);
+    let window = (period as f64 * share).round() as u64;
+    Ok(Duty { window, period })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duty_is_a_window_in_a_period() {
+        for (text, window_ms, period_ms) in
+            [("5%", 50, 1000), ("0.1%", 50, 50_000), (" 50 %", 500, 1000)]
+        {
+            let (window, period) = (window_ms * MILLISECOND, period_ms * MILLISECOND);
+            assert_eq!(parse_duty(text), Ok(Duty { window, period }));
+        }
+        for text in [
+            "", "%", "5", "0.05", "0%", "-5%", "51%", "nan%", "5,5%", "%5",
+        ] {
+            assert!(parse_duty(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn windows_keep_to_their_share_and_fall_on_every_part_of_a_period() {
+        let schedule = Schedule {
+            clock: Clock::start(),
+            start: 7 * SECOND,
+            end: 107 * SECOND,
+            duty: parse_duty("5%").ok(),
+        };
+        let (mut time, mut traced, mut tenths) = (0, 0, [0; 10]);
+        while time < schedule.end {
+            let next = schedule.next_change(time);
+            assert!(next > time && schedule.order_at(next - 1) == schedule.order_at(time));
+            if schedule.order_at(time) == Order::Trace {
+                assert!(time >= schedule.start);
+                traced += next - time;
+                tenths[(time % SECOND * 10 / SECOND) as usize] += 1;
+            }
+            time = next;
+        }
+        assert_eq!((time, traced), (schedule.end, 5 * SECOND));
+        assert!(tenths.iter().all(|it| (4..=12).contains(it)), "{tenths:?}");
+    }
+}

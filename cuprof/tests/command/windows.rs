@@ -1,0 +1,166 @@
+//! Recording part of the time.
+
+use std::io::Write;
+
+use anyhow::Result;
+use fixtures::{Cuprof, assert_contains, error_of};
+use serde_json::json;
+
+use crate::{run, scripted, start, text};
+
+#[test]
+fn the_profiler_calls_open_and_close_windows() -> Result<()> {
+    let script = "push whole init stop launch 1 out 9 start start push first launch 2 in 9 stop pop \
+                  launch 4 out 9 push second start launch 8 in 9";
+    let (_, report) = run(&["--profiler-api"], script)?;
+    report.assert_whole();
+    assert_eq!(report.column("kernels", "count"), json!([10]));
+    assert_eq!(report.column("processes", "windows"), json!([2]));
+    assert_eq!(
+        report.column("ranges", "name"),
+        json!(["whole", "second", "first"])
+    );
+    assert_eq!(report.column("ranges", "kernels"), json!([10, 8, 2]));
+
+    assert_eq!(
+        run(&[], script)?.1.column("kernels", "count"),
+        json!([10, 5])
+    );
+    let (output, _) = run(&["--profiler-api"], "init launch 1 out 9")?;
+    assert_contains(text(&output.stderr), "never called cudaProfilerStart");
+    Ok(())
+}
+
+#[test]
+fn a_delay_leaves_out_the_start() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let mut command = scripted(
+        &cuprof,
+        &["--delay", "3s"],
+        "init launch 1 early 9 read launch 2 late 9",
+    )?;
+    let (child, _) = start(&mut command)?;
+    cuprof.await_report(|it| it.column("processes", "windows") == json!([1]))?;
+    child.wait_with_output()?;
+    assert_eq!(
+        cuprof.report(&[])?.column("kernels", "name"),
+        json!(["late"])
+    );
+    Ok(())
+}
+
+#[test]
+fn a_duration_ends_the_recording_and_not_the_program() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = "fork read init launch 1 late 9 exit 0 parent init launch 2 early 9 read launch 1 late 9 wait exit 3";
+    let (child, _) = start(&mut scripted(&cuprof, &["--duration", "3"], script)?)?;
+    cuprof.await_report(|it| it.0["complete"] == true)?;
+    let output = child.wait_with_output()?;
+    assert_eq!(output.status.code(), Some(3));
+    assert_contains(text(&output.stderr), "still running");
+    assert_eq!(
+        cuprof.report(&[])?.column("kernels", "name"),
+        json!(["early"])
+    );
+    Ok(())
+}
+
+#[test]
+fn a_recording_is_paused_and_resumed_by_its_file() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = "init launch 1 out 9 say 1 read launch 2 in 9 say 2 read launch 4 out 9 say 3 read launch 8 in 9";
+    let (mut child, mut lines) = start(&mut scripted(&cuprof, &["--paused"], script)?)?;
+    let mut input = child.stdin.take().unwrap();
+    let mut go_on = || anyhow::Ok((input.write_all(b".")?, lines.next()));
+
+    cuprof.await_report(|it| it.rows("processes").len() == 1)?;
+    cuprof.resume(1)?;
+    // Saying it again changes nothing.
+    cuprof.resume(1)?;
+    go_on()?;
+    cuprof.await_report(|it| it.rows("kernels").len() == 1)?;
+    cuprof.pause()?;
+    // The loss is known once the window is closed.
+    cuprof.await_report(|it| it.0["loss"]["dropped_records"] == 0)?;
+    go_on()?;
+    lines.next();
+    cuprof.resume(2)?;
+    drop(input);
+    assert!(child.wait()?.success());
+
+    let report = cuprof.report(&[])?;
+    report.assert_whole();
+    assert_eq!(report.column("kernels", "count"), json!([10]));
+    assert_eq!(report.column("calls", "count"), json!([10]));
+    Ok(())
+}
+
+#[test]
+fn each_file_that_cannot_be_paused_is_named_with_the_reason() -> Result<()> {
+    let (whole, over, done) = (Cuprof::new()?, Cuprof::new()?, Cuprof::new()?);
+    scripted(&done, &[], "init")?.output()?;
+    let (first, _) = start(&mut scripted(&whole, &["--graphs", "whole"], "init read")?)?;
+    let (second, _) = start(&mut scripted(&over, &["--duration", "1ms"], "read")?)?;
+    whole.await_report(|_| true)?;
+    over.await_report(|it| it.0["complete"] == true)?;
+
+    let mut pause = whole.command()?;
+    pause.args(["pause", "absent"]);
+    let errors = error_of(pause.args([&whole, &over, &done].map(Cuprof::file)))?;
+    let reasons = [
+        "No such file",
+        "--graphs whole",
+        "is over",
+        "no cuprof is writing it",
+    ];
+    assert_eq!(errors.lines().count(), reasons.len(), "{errors}");
+    errors
+        .lines()
+        .zip(reasons)
+        .for_each(|(line, it)| assert_contains(line, it));
+    for child in [first, second] {
+        assert!(child.wait_with_output()?.status.success());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_duty_traces_part_of_the_time_and_says_so() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = "init ".to_owned() + &"launch 10 a 1000 sleep 10 ".repeat(500);
+    let output = scripted(&cuprof, &["--duty", "20%"], &script)?.output()?;
+    assert_contains(text(&output.stderr), "Sampled with --duty 20%");
+
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.0["complete"], true, "{report}");
+    let scale = report.0["duty"]["scale"].as_f64().unwrap();
+    assert!((2.5..10.0).contains(&scale), "{report}");
+    let count = report.0["kernels"][0]["count"].as_u64().unwrap();
+    assert!((3000..7000).contains(&count), "{report}");
+
+    let (_, status) = cuprof.diff(&cuprof, &[])?;
+    assert_eq!(status, Some(0));
+    let mut check = cuprof.command()?;
+    check.args(["diff", "test.cuprof", "test.cuprof", "--fail-above", "5"]);
+    assert_contains(&error_of(&mut check)?, "this is sampled");
+    Ok(())
+}
+
+#[test]
+fn flags_that_cannot_work_together_are_refused_before_the_start() -> Result<()> {
+    for (flags, message) in [
+        ("--graphs whole --delay 1", "has to start with CUDA"),
+        ("--graphs whole --duty 5%", "has to start with CUDA"),
+        ("--graphs whole --paused", "has to start with CUDA"),
+        ("--graphs whole --profiler-api", "has to start with CUDA"),
+        ("--duty 5% --profiler-api", "cannot be used with"),
+        ("--duty 5% --metrics memory", "cannot be used with"),
+        ("--duty 0.05", "from 0.1% to 50%"),
+    ] {
+        let cuprof = Cuprof::new()?;
+        let mut command = cuprof.record(&Vec::from_iter(flags.split(' ')))?;
+        assert_contains(text(&command.arg("true").output()?.stderr), message);
+        assert!(!cuprof.file().exists());
+    }
+    Ok(())
+}

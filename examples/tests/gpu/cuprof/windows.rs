@@ -1,0 +1,123 @@
+//! Recording part of the time.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use fixtures::{Case, Cuprof, send_signal};
+use serde_json::json;
+
+use super::number;
+use super::nvcc::{program, record};
+use crate::assert_near;
+
+pub fn cases() -> Vec<Case> {
+    fixtures::cases!["cuprof_windows":
+        only_what_is_between_the_profiler_calls_is_recorded,
+        a_window_is_summed_up_while_the_program_runs_on,
+        work_that_runs_on_after_a_pause_keeps_its_time,
+        a_duty_estimates_the_totals,
+    ]
+}
+
+fn only_what_is_between_the_profiler_calls_is_recorded() -> Result<()> {
+    let report = record(&["--profiler-api"], &["profiler-calls"])?
+        .0
+        .report(&[])?;
+    report.assert_whole();
+    assert_eq!(report.column("processes", "windows"), json!([2]));
+    assert_eq!(report.column("kernels", "count"), json!([10]), "{report}");
+    assert_eq!(report.row("calls", "cudaLaunchKernel")?["count"], 10);
+    assert_near(
+        number(&report.row("kernels", "spin")?["total_ns"])?,
+        20e6,
+        1.0,
+    );
+    Ok(())
+}
+
+fn a_window_is_summed_up_while_the_program_runs_on() -> Result<()> {
+    let (program, cuprof) = (program()?, Cuprof::new()?);
+    let mut command = cuprof.record(&["--delay", "1.5", "--duration", "500ms"])?;
+    command.arg(program).args(["slowly", "100000"]);
+    let mut running = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let mut lines = BufReader::new(running.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.is_ok_and(|it| it.ends_with("still running"))));
+
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.0["complete"], true, "{report}");
+    assert!(
+        (1.0..=51.0).contains(&number(&report.row("kernels", "tick")?["count"])?),
+        "{report}"
+    );
+    assert!(cuprof.report(&["--to", "1.5"])?.rows("kernels").is_empty());
+    send_signal("TERM", running.id())?;
+    assert_eq!(running.wait()?.signal(), Some(15));
+    Ok(())
+}
+
+fn work_that_runs_on_after_a_pause_keeps_its_time() -> Result<()> {
+    let (program, cuprof) = (program()?, Cuprof::new()?);
+    let mut command = cuprof.record(&["--paused"])?;
+    command.arg(program).arg("prompted");
+    let mut running = (command.stdin(Stdio::piped()).stdout(Stdio::piped())).spawn()?;
+    let mut input = running.stdin.take().unwrap();
+    let mut lines = BufReader::new(running.stdout.take().unwrap()).lines();
+    let mut launch = |count: u32| {
+        writeln!(input, "{count}")?;
+        anyhow::Ok(lines.next().transpose()?)
+    };
+
+    launch(1)?;
+    cuprof.resume(1)?;
+    launch(50)?;
+    cuprof.pause()?;
+    thread::sleep(Duration::from_millis(300));
+    launch(2)?;
+    cuprof.resume(2)?;
+    launch(4)?;
+    drop(input);
+    assert!(running.wait()?.success());
+
+    let report = cuprof.report(&[])?;
+    report.assert_whole();
+    assert_eq!(report.column("kernels", "count"), json!([54]), "{report}");
+    assert_eq!(report.row("calls", "cudaLaunchKernel")?["count"], 54);
+    let total = number(&report.row("kernels", "spin")?["total_ns"])?;
+    assert_near(total, 54.0 * 20e6, 1.0);
+    Ok(())
+}
+
+/// The first program waits for its host, which tracing slows, and the others for the GPU. Eight
+/// windows leave the start and the end of the work unknown by an eighth of it.
+fn a_duty_estimates_the_totals() -> Result<()> {
+    for arguments in [
+        &["steady", "0"][..],
+        &["steady", "200"],
+        &["steady", "50", "graph"],
+    ] {
+        let (cuprof, stdout) = record(&["--duty", "10%"], arguments)?;
+        let (report, steps) = (cuprof.report(&[])?, stdout.trim().parse::<f64>()?);
+        let count = |table, name| number(&report.row(table, name)?["count"]);
+        println!(
+            "{arguments:?}: {steps} steps, {} estimated",
+            count("kernels", "spin")? / 100.0
+        );
+        assert_eq!(report.0["complete"], true, "{report}");
+        assert_near(count("kernels", "spin")?, 100.0 * steps, 20.0);
+        assert_near(count("ranges", "step")?, steps, 25.0);
+        assert!(count("ranges", "whole")? < 20.0, "{report}");
+        assert!(
+            number(&report.0["processes"][0]["windows"])? >= 7.0,
+            "{report}"
+        );
+        assert_eq!(report.row("kernels", "spin")?["untimed"], 0, "{report}");
+    }
+    Ok(())
+}
