@@ -48,7 +48,7 @@ def train(width: int, sequences: int, tokens: int, steps: int) -> tuple[float, f
             torch.cuda.synchronize()
         return (time.perf_counter() - start) / count
 
-    run(max(steps // 5, 1))
+    run(min(max(steps // 5, 1), 20))
     return run(steps), time.time()
 
 

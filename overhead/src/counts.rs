@@ -14,11 +14,13 @@ use serde_json::Value;
 use crate::kit::Kit;
 use crate::process::stdout_of;
 use crate::tool::{OUTPUT, RECORDING, Tool};
+use crate::workload::KERNELS_IN_GRAPH;
 
 /// `None` is unknown.
 #[derive(Debug, Default, Deserialize)]
 pub struct Counts {
     pub kernels: u64,
+    pub kernel_ns: Option<u64>,
     pub calls: Option<u64>,
     pub dropped: Option<u64>,
 }
@@ -59,7 +61,11 @@ impl Counts {
             report["warnings"]
         );
         Ok(Self {
-            kernels: sum("gpus", "kernels")?,
+            kernels: match report["recordings"][0]["graphs"].as_str() {
+                Some("whole") => sum("graphs", "launches")? * u64::from(KERNELS_IN_GRAPH),
+                _ => sum("gpus", "kernels")?,
+            },
+            kernel_ns: Some(sum("kernels", "total_ns")?),
             calls: Some(sum("calls", "count")?),
             dropped,
         })
@@ -84,7 +90,7 @@ impl Counts {
         Ok(Self {
             kernels: count(&["kernel"]),
             calls: Some(count(&["cuda_runtime", "cuda_driver"])),
-            dropped: None,
+            ..Self::default()
         })
     }
 

@@ -30,7 +30,7 @@ impl Round {
         let kernels = |tool| self.runs.get(&tool)?.kernels;
         let lost = self.runs.get(&tool)?.lost?;
         let fewer = match (kernels(Tool::CountOnly), kernels(tool)) {
-            (Some(all), Some(seen)) if tool != Tool::CuprofStopped => all.saturating_sub(seen),
+            (Some(all), Some(seen)) if tool.traces_throughout() => all.saturating_sub(seen),
             _ => 0,
         };
         Some(lost.max(fewer))

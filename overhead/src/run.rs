@@ -28,6 +28,8 @@ pub struct Run {
     pub peak_kib: Option<u64>,
     pub trace_bytes: Option<u64>,
     pub kernels: Option<u64>,
+    /// How long those took together.
+    pub kernel_ns: Option<u64>,
     pub calls: Option<u64>,
     /// Kernels that the trace lacks, or records that were dropped, whichever is more.
     pub lost: Option<u64>,
@@ -88,7 +90,7 @@ impl Run {
             run.trace_bytes = Some(bytes);
         }
         if let Some(counts) = Counts::of(tool, folder, kit)? {
-            let mut launched = timing.launched;
+            let mut launched = timing.launched.filter(|_| tool.traces_throughout());
             if tool == Tool::CuprofStopped {
                 launched = timing.launched_before_pause;
                 ensure!(
@@ -99,6 +101,7 @@ impl Run {
             let missing = launched.map(|it| it.saturating_sub(counts.kernels));
             run.lost = missing.max(counts.dropped);
             (run.kernels, run.calls) = (Some(counts.kernels), counts.calls);
+            run.kernel_ns = counts.kernel_ns;
         }
         Ok(run)
     }

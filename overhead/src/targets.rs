@@ -19,6 +19,10 @@ pub enum Figure {
     ExtraMemory,
     BytesPerKernel(Tool),
     Lost,
+    /// How many percent `--duty` is off the full trace, in the count of kernels.
+    CountError,
+    /// The same, in their time.
+    TimeError,
 }
 
 /// Each figure, with the most that it may be.
@@ -36,6 +40,15 @@ pub fn of(workload: Workload, rounds: &[&Round]) -> Vec<(Figure, f64)> {
             (AddedTime(Proton), 1.0),
             (AddedWait(TorchProfiler), 0.2),
             (BytesPerKernel(Cuprof), 16.0),
+        ],
+        Graph => vec![(Time(CuprofWholeGraphs, Nsys), 1.03)],
+        LongLaunches | LongTraining => vec![
+            (
+                Time(CuprofDuty, Untraced),
+                if workload == LongTraining { 1.03 } else { 1.07 },
+            ),
+            (CountError, 10.0),
+            (TimeError, 10.0),
         ],
         _ => Vec::new(),
     };
@@ -72,6 +85,7 @@ impl Figure {
             Self::AddedTime(peer) | Self::AddedWait(peer) => [Cuprof, peer],
             Self::ExtraMemory => [Cuprof, CountOnly],
             Self::BytesPerKernel(tool) => [tool; 2],
+            Self::CountError | Self::TimeError => [Cuprof, CuprofDuty],
         };
         let has_lost = |tool| round.lost_by(tool).is_some_and(|it| it > 0);
         tools
@@ -84,7 +98,9 @@ impl Figure {
     pub fn estimate(self, rounds: &[&Round]) -> Option<Estimate> {
         let pairs = rounds.iter().filter_map(|round| self.pair(round));
         match self {
-            Self::Lost => (pairs.map(|pair| pair.0).reduce(f64::max)).map(Estimate::exact),
+            Self::Lost | Self::CountError | Self::TimeError => {
+                (pairs.map(|pair| pair.0).reduce(f64::max)).map(Estimate::exact)
+            }
             _ => Estimate::ratio(pairs),
         }
     }
@@ -97,7 +113,13 @@ impl Figure {
             added(Cuprof).zip(added(peer))
         };
         let mib = |tool| Some(run(tool)?.peak_kib? as f64 / 1024.0);
+        let error = |total: fn(&Run) -> Option<u64>| {
+            let ratio = total(run(CuprofDuty)?)? as f64 / total(run(Cuprof)?)? as f64;
+            Some((100.0 * (ratio - 1.0).abs(), 1.0))
+        };
         match self {
+            Self::CountError => error(|run| run.kernels),
+            Self::TimeError => error(|run| run.kernel_ns),
             Self::Time(tool, peer) => Some((run(tool)?.seconds_each, run(peer)?.seconds_each)),
             Self::AddedTime(peer) => added(peer, |run| run.seconds_each),
             Self::AddedWait(peer) => added(peer, |run| run.seconds_after),
@@ -119,6 +141,8 @@ impl Figure {
             Self::ExtraMemory => "MiB, cuprof - count-only".into(),
             Self::BytesPerKernel(tool) => format!("bytes a kernel, {}", tool.name()),
             Self::Lost => "lost by cuprof, in its worst run".into(),
+            Self::CountError => "% off in kernels, cuprof-duty's worst run".into(),
+            Self::TimeError => "% off in their time, cuprof-duty's worst run".into(),
         }
     }
 
@@ -126,7 +150,7 @@ impl Figure {
         match self {
             Self::Time(..) => 3,
             Self::AddedTime(_) | Self::AddedWait(_) => 2,
-            Self::ExtraMemory | Self::BytesPerKernel(_) => 1,
+            Self::ExtraMemory | Self::BytesPerKernel(_) | Self::CountError | Self::TimeError => 1,
             Self::Lost => 0,
         }
     }

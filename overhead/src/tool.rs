@@ -30,6 +30,10 @@ pub enum Tool {
     OtherCuprof,
     /// cuprof --api none
     CuprofNoApi,
+    /// cuprof --graphs whole
+    CuprofWholeGraphs,
+    /// cuprof --duty 5%
+    CuprofDuty,
     /// cuprof --duration, which has run out before the timing starts
     CuprofStopped,
     /// Nsight Systems, tracing CUDA alone
@@ -53,10 +57,18 @@ impl Tool {
         )
     }
 
+    pub fn traces_throughout(self) -> bool {
+        !matches!(self, Self::CuprofDuty | Self::CuprofStopped)
+    }
+
     /// The build of cuprof that it runs, if any.
     pub fn cuprof(self, kit: &Kit) -> Option<&Path> {
         match self {
-            Self::Cuprof | Self::CuprofNoApi | Self::CuprofStopped => Some(&kit.cuprof),
+            Self::Cuprof
+            | Self::CuprofNoApi
+            | Self::CuprofWholeGraphs
+            | Self::CuprofDuty
+            | Self::CuprofStopped => Some(&kit.cuprof),
             Self::OtherCuprof => kit.other_cuprof.as_deref(),
             _ => None,
         }
@@ -78,6 +90,8 @@ impl Tool {
                 .env("CUPTI_PATH", kit.cupti),
             Self::Cuprof | Self::OtherCuprof => command.arg("--"),
             Self::CuprofNoApi => command.args(["--api=none", "--"]),
+            Self::CuprofWholeGraphs => command.args(["--graphs=whole", "--"]),
+            Self::CuprofDuty => command.args(["--duty=5%", "--"]),
             Self::CuprofStopped => command.args([&format!("--duration={STOP_SECONDS}"), "--"]),
             Self::Nsys => command
                 .arg(kit.nsys.as_ref().context("there is no nsys")?)

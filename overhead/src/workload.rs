@@ -12,6 +12,8 @@ use crate::kit::Kit;
 use crate::process::stdout_of;
 use crate::tool::Tool;
 
+pub const KERNELS_IN_GRAPH: u32 = 100;
+
 const LAUNCHES: &str = include_str!("../programs/launches.cu");
 const TRAINING: &str = include_str!("../programs/training.py");
 
@@ -28,8 +30,10 @@ pub enum Workload {
     LaunchBound,
     /// 25 steps of a large one, which wait for the GPU
     GpuBound,
-    /// Ten times `launches`, to see whether memory grows
-    TenTimes,
+    /// Ten times `launches`, for --duty, and to see whether memory grows
+    LongLaunches,
+    /// Ten times `launch-bound`, for --duty
+    LongTraining,
     /// 20 million launches, to see whether any is lost
     TwentyMillion,
 }
@@ -57,7 +61,7 @@ impl Workload {
     /// How to show the time that each of its parts takes: the unit, and how many make a second.
     pub fn unit(self) -> (&'static str, f64) {
         match self {
-            Self::LaunchBound | Self::GpuBound => ("ms a step", 1e3),
+            Self::LaunchBound | Self::GpuBound | Self::LongTraining => ("ms a step", 1e3),
             _ => ("µs a kernel", 1e6),
         }
     }
@@ -79,11 +83,13 @@ impl Workload {
                 &[CuprofNoApi, UntracedPaused, CuprofStopped],
             ]
             .concat(),
-            Self::Threads | Self::Graph => everywhere.into(),
+            Self::Threads => everywhere.into(),
+            Self::Graph => [&everywhere[..], &[CuprofWholeGraphs]].concat(),
             Self::LaunchBound | Self::GpuBound => {
                 [&everywhere[..], &[TorchProfiler, Proton]].concat()
             }
-            Self::TenTimes => vec![CountOnly, Cuprof],
+            Self::LongLaunches => vec![Untraced, CountOnly, Cuprof, CuprofDuty],
+            Self::LongTraining => vec![Untraced, Cuprof, CuprofDuty],
             Self::TwentyMillion => vec![Cuprof],
         }
     }
@@ -93,10 +99,11 @@ impl Workload {
         let program = match self {
             Self::Launches => launches(kit, [length(400_000), 1, 0]),
             Self::Threads => launches(kit, [length(400_000), 4, 0]),
-            Self::Graph => launches(kit, [length(1_000_000), 1, 100]),
+            Self::Graph => launches(kit, [length(1_000_000), 1, KERNELS_IN_GRAPH]),
             Self::LaunchBound => training(kit, [256, 8, 64, length(100)]),
             Self::GpuBound => training(kit, [1024, 16, 512, length(25)]),
-            Self::TenTimes => launches(kit, [length(4_000_000), 1, 0]),
+            Self::LongLaunches => launches(kit, [length(4_000_000), 1, 0]),
+            Self::LongTraining => training(kit, [256, 8, 64, length(1000)]),
             Self::TwentyMillion => launches(kit, [length(20_000_000), 1, 0]),
         };
         program.with_context(|| format!("cannot prepare the workload {}", self.name()))

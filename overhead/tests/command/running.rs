@@ -8,7 +8,6 @@ use std::time::Duration;
 use std::{env, iter, thread};
 
 use anyhow::Result;
-use cupti_sys::{CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_ACTIVITY_KIND_RUNTIME};
 use fixtures::{Fake, Libcuda, Release, assert_contains, error_of, stdout_of};
 use tempfile::{TempDir, tempdir};
 
@@ -65,10 +64,22 @@ fn each_tool_sees_what_was_launched() -> Result<()> {
 #[test]
 fn the_other_workloads_launch_what_they_should() -> Result<()> {
     let arguments =
-        "threads graph ten-times twenty-million --tools cuprof --shorten 1000 --rounds 1";
+        "threads graph long-launches twenty-million --tools cuprof --shorten 1000 --rounds 1";
     let tables = stdout_of(&mut on_the_fake(&tempdir()?, arguments)?)?;
     let kernels = Vec::from_iter(rows(&tables, &["cuprof"]).iter().map(|it| it[KERNELS]));
     assert_eq!(kernels, ["480", "1200", "4800", "24000"]);
+    Ok(())
+}
+
+#[test]
+fn a_whole_graph_counts_for_its_kernels() -> Result<()> {
+    let arguments = "graph --tools cuprof-whole-graphs --shorten 1000 --rounds 1";
+    let tables = stdout_of(&mut on_the_fake(&tempdir()?, arguments)?)?;
+    let seen = row(&tables, &["cuprof-whole-graphs"]);
+    assert_eq!(
+        [seen[KERNELS], seen[CALLS], seen[LOST]],
+        ["1200", "12", "0"]
+    );
     Ok(())
 }
 
@@ -128,7 +139,7 @@ fn each_run_is_pinned() -> Result<()> {
     let folder = tempdir()?;
     let file = folder.path().join("cores");
     let core = nix::sched::sched_getcpu()?;
-    let arguments = format!("graph --shorten 1000 --rounds 1 --cores {core}");
+    let arguments = format!("threads --shorten 1000 --rounds 1 --cores {core}");
     stdout_of(on_the_fake(&folder, &arguments)?.env("FAKE_CORES", &file))?;
     assert_eq!(fs::read_to_string(file)?, "1\n".repeat(4));
     Ok(())
@@ -160,9 +171,7 @@ fn the_count_only_client_asks_for_cuprofs_kinds() -> Result<()> {
     let file = folder.path().join("kinds");
     let arguments = "threads --tools cuprof,count-only --shorten 1000 --rounds 1";
     stdout_of(on_the_fake(&folder, arguments)?.env("FAKE_KINDS", &file))?;
-    // The client enables functions without their kinds.
-    let calls = 1 << CUPTI_ACTIVITY_KIND_DRIVER.0 | 1 << CUPTI_ACTIVITY_KIND_RUNTIME.0;
-    let kinds = |line: &str| line.parse::<u64>().unwrap() & !calls;
+    let kinds = |line: &str| line.parse::<u64>().unwrap();
     let kinds = Vec::from_iter(fs::read_to_string(file)?.lines().map(kinds));
     assert!(matches!(kinds[..], [a, b] if a == b && a != 0), "{kinds:?}");
     Ok(())

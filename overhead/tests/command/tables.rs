@@ -100,6 +100,29 @@ fn a_loss_in_one_round_misses_its_target_and_voids_the_others() -> Result<()> {
 }
 
 #[test]
+fn an_estimate_is_judged_by_its_worst_run_on_either_side() -> Result<()> {
+    let round = |(id, (kernels, kernel_ns)): (u64, (u64, u64))| {
+        let mut runs = json!({ "cuprof": run(1.0, 0.0), "cuprof-duty": run(1.0, 0.0) });
+        for (tool, totals) in [
+            ("cuprof", [100, 1000]),
+            ("cuprof-duty", [kernels, kernel_ns]),
+        ] {
+            [runs[tool]["kernels"], runs[tool]["kernel_ns"]] = totals.map(Value::from);
+        }
+        round(id, "long-training", runs)
+    };
+    let rounds = Vec::from_iter((0..).zip([(103, 1120), (95, 990)]).map(round));
+    let tables = tables_of(&[&rounds])?;
+    let target = |what| {
+        let name = format!("% off in {what}, cuprof-duty's worst run");
+        row(&tables, &["long-training", &name])[1..].join(": ")
+    };
+    assert_eq!(target("kernels"), "5.0: met");
+    assert_eq!(target("their time"), "12.0: missed");
+    Ok(())
+}
+
+#[test]
 fn one_round_decides_nothing_that_has_noise() -> Result<()> {
     let tables = tables_of(&[&three_rounds()[..1]])?;
     let target = row(&tables, &["launch-bound", "added time, cuprof / nsys"]);

@@ -37,15 +37,20 @@ inline bool inject() {
     return true;
 }
 
+inline bool isTraced() {
+    static bool isInjected = inject();
+    return isInjected;
+}
+
 inline cudaError_t cudaLaunchKernel(const void *, int, int, void **, int, cudaStream_t stream) {
-    static bool isTraced = inject();
     static auto launch = find<void(const char *, int64_t)>("CUPTI_PATH", "fakeLaunch");
     if (stream->isCapturing) stream->captured++;
-    else if (isTraced) launch("empty", 9);
+    else if (isTraced()) launch("empty", 9);
     return cudaSuccess;
 }
 
 inline cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
+    if (!isTraced() || find<bool()>("CUPTI_PATH", "fakeLaunchWholeGraph")()) return cudaSuccess;
     for (long i = 0; i < graph->captured; i++) cudaLaunchKernel(nullptr, 1, 1, nullptr, 0, stream);
     return cudaSuccess;
 }
