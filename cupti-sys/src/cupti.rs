@@ -15,14 +15,17 @@ use crate::{LoadError, MissingFunction, Origin, Version};
 /// wheel the loader does not find them, unless they are loaded already.
 const COUNTER_LIBRARIES: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
 /// Those take 200 MiB, so they are loaded for the first function that starts with none of these.
-const TRACING_FUNCTIONS: [&str; 13] = [
+const TRACING_FUNCTIONS: [&str; 16] = [
+    "InitializeInjectionNvtx",
     "cuptiActivity",
     "cuptiEnableCallback",
     "cuptiEnableDomain",
     "cuptiGetCallbackName",
     "cuptiGetContextId",
     "cuptiGetDeviceId",
+    "cuptiGetErrorMessage",
     "cuptiGetGraph",
+    "cuptiGetResultString",
     "cuptiGetStreamId",
     "cuptiGetTimestamp",
     "cuptiGetVersion",
