@@ -94,25 +94,29 @@ fn many_threads_deliver_each_record_once() -> Result<()> {
 }
 
 fn winding_down_waits_for_the_buffers_that_were_out() -> Result<()> {
-    let (fake, mut trace) = (Fake::controls()?, builder().stream(|_| {})?);
+    let (fake, mut trace) = (
+        Fake::controls()?,
+        builder().memory_limit(LIMIT).stream(|_| {})?,
+    );
     fake.hold_buffers(true);
     emit(&fake, 0..3);
     assert!(!trace.wind_down()?);
     assert!(fake.enabled_kinds().is_empty());
     assert!(!trace.wind_down()?);
 
-    fake.hold_buffers(false);
-    assert!(trace.wind_down()?);
-    // A buffer that is lent later does not count.
-    fake.hold_buffers(true);
-    emit(&fake, 3..5);
+    // It comes back full, and is lent again. CUPTI always has one, but not since before the end.
+    for _ in 0..20 {
+        emit(&fake, 0..PER_BUFFER);
+        thread::sleep(Duration::from_millis(1));
+    }
     assert!(trace.wind_down()?);
 
     fake.hold_buffers(false);
     let summary = trace.finish()?;
+    let dropped = summary.loss().dropped().unwrap();
     assert_eq!(
-        (summary.record_count(), summary.loss().is_nothing()),
-        (5, true)
+        summary.record_count() + dropped,
+        u64::from(3 + 20 * PER_BUFFER)
     );
     Ok(())
 }

@@ -15,6 +15,8 @@ pub(super) struct Buffer {
     used: usize,
     /// The number of the trace that it was made for.
     pub trace: u64,
+    /// How many loans of any buffer came before its latest.
+    pub loan: u64,
 }
 
 // SAFETY: it is plain memory with one owner.
@@ -31,6 +33,7 @@ impl Buffer {
             size,
             used: 0,
             trace,
+            loan: 0,
         }
     }
 

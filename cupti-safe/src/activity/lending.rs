@@ -5,7 +5,7 @@
 //! CUPTI's own lock, on any thread: they never wait for the user's code, and we
 //! never call CUPTI with our lock held.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
@@ -21,6 +21,8 @@ struct Ledger {
     /// By address. A buffer stays here until CUPTI returns it, which may be long
     /// after its trace has finished, or never.
     lent: BTreeMap<usize, Buffer>,
+    /// How many times one has been lent.
+    loans: u64,
     /// The running trace's.
     pool: Option<Pool>,
     /// Whether that trace has had its last buffer.
@@ -43,6 +45,7 @@ impl Ledger {
 
 static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
     lent: BTreeMap::new(),
+    loans: 0,
     pool: None,
     is_closed: true,
     arriving: 0,
@@ -67,11 +70,14 @@ pub(super) fn open(pool: Pool) {
     (ledger.pool, ledger.is_closed) = (Some(pool), false);
 }
 
-/// The addresses of the buffers that CUPTI has of `trace`.
-pub(super) fn lent_by(trace: u64) -> BTreeSet<usize> {
+pub(super) fn loans() -> u64 {
+    ffi::lock(&LEDGER).loans
+}
+
+/// Whether CUPTI still has a buffer of `trace` that it got in one of the first `loans`.
+pub(super) fn is_owed(trace: u64, loans: u64) -> bool {
     let ledger = ffi::lock(&LEDGER);
-    let own = ledger.lent.iter().filter(|(_, it)| it.trace == trace);
-    own.map(|(&address, _)| address).collect()
+    (ledger.lent.values()).any(|it| it.trace == trace && it.loan < loans)
 }
 
 /// Keeps no more buffers. Those that came back can still be read.
@@ -162,7 +168,9 @@ unsafe extern "C" fn lend(address: *mut *mut u8, size: *mut usize, max_records: 
         *size = buffer.as_ref().map_or(0, Buffer::size);
         *max_records = 0; // As many as fit.
     }
-    if let Some(buffer) = buffer {
+    if let Some(mut buffer) = buffer {
+        buffer.loan = ledger.loans;
+        ledger.loans += 1;
         // If the address is listed, another profiler got that buffer back and freed it.
         mem::forget(ledger.lent.insert(buffer.as_ptr().addr(), buffer));
     }

@@ -1,6 +1,5 @@
 //! A trace that hands its records over as they come.
 
-use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -33,8 +32,8 @@ use crate::{Error, Result};
 pub struct StreamingTrace {
     thread: Option<JoinHandle<Result<Summary>>>,
     session: Session,
-    /// Once it winds down: the buffers that CUPTI had then, and has had at each look since.
-    awaited: Option<BTreeSet<usize>>,
+    /// How many buffers had been lent when it began to wind down.
+    last_loans: Option<u64>,
 }
 
 impl StreamingTrace {
@@ -52,7 +51,7 @@ impl StreamingTrace {
         Ok(Self {
             thread,
             session,
-            awaited: None,
+            last_loans: None,
         })
     }
 
@@ -84,14 +83,15 @@ impl StreamingTrace {
     /// This ends a trace without making the program wait for the GPU: ask again from time to
     /// time, and [`finish`](Self::finish) once it says yes. Give up at some point, since a kernel
     /// may run for ever.
+    ///
+    /// A graph that was made during the trace may give records until it finishes. They have the
+    /// correlation id of the last call that was traced.
     pub fn wind_down(&mut self) -> Result<bool> {
         self.session.switch_off()?;
-        flush::now(Flush::Finished)?;
         // Later buffers do not count: a graph that was made during the trace may go on filling them.
-        let lent = lending::lent_by(self.session.number);
-        let awaited = self.awaited.get_or_insert_with(|| lent.clone());
-        awaited.retain(|address| lent.contains(address));
-        Ok(awaited.is_empty())
+        let loans = *self.last_loans.get_or_insert_with(lending::loans);
+        flush::now(Flush::Finished)?;
+        Ok(!lending::is_owed(self.session.number, loans))
     }
 
     /// Has CUPTI give its records to this trace again, if another profiler in the process has
