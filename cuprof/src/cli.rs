@@ -30,9 +30,9 @@ struct Cli {
 enum Action {
     /// Run a command, record its use of GPUs, and print a summary. This is the default
     Record(record::Args),
-    /// Stop tracing for now in recordings that are being written. Their commands run on
+    /// Record nothing for now in files that are being written. Their commands run on
     Pause(pausing::Args),
-    /// Go on tracing, after `cuprof pause` or --paused
+    /// Go on recording, after `cuprof pause` or --paused
     Resume(pausing::Args),
     /// Say where the time went in recordings. It needs no GPU and no CUDA
     Report(report::Args),

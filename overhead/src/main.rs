@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
 use kit::Kit;
 use results::Results;
@@ -93,6 +93,12 @@ fn main() -> Result<()> {
     print_tables(&[args.results])?;
     ensure!(is_whole, "some runs failed: their messages are above");
     Ok(())
+}
+
+/// As it is typed.
+fn name_of(value: impl ValueEnum) -> String {
+    let value = value.to_possible_value().expect("none is skipped");
+    value.get_name().to_owned()
 }
 
 fn print_tables(files: &[PathBuf]) -> Result<()> {

@@ -32,7 +32,7 @@ pub fn of(workload: Workload, rounds: &[&Round]) -> Vec<(Figure, f64)> {
         Launches => vec![
             (Time(Cuprof, Nsys), 1.05),
             (Time(CuprofNoApi, Nsys), 1.0),
-            (Time(CuprofStopped, UntracedPaused), 1.05),
+            (Time(CuprofStopped, UntracedWaiting), 1.05),
         ],
         LaunchBound => vec![
             (AddedTime(Nsys), 0.6),

@@ -22,7 +22,7 @@ pub const STOP_SECONDS: f64 = 3.0;
 pub enum Tool {
     Untraced,
     /// Untraced, with the pause that cuprof-stopped needs
-    UntracedPaused,
+    UntracedWaiting,
     /// A client of CUPTI that counts the records that cuprof asks for
     CountOnly,
     Cuprof,
@@ -46,14 +46,13 @@ pub enum Tool {
 
 impl Tool {
     pub fn name(self) -> String {
-        let value = self.to_possible_value().expect("none is skipped");
-        value.get_name().to_owned()
+        crate::name_of(self)
     }
 
     pub fn writes_a_trace(self) -> bool {
         !matches!(
             self,
-            Self::Untraced | Self::UntracedPaused | Self::CountOnly
+            Self::Untraced | Self::UntracedWaiting | Self::CountOnly
         )
     }
 
@@ -97,14 +96,14 @@ impl Tool {
                 .arg(kit.nsys.as_ref().context("there is no nsys")?)
                 .args(["profile", "--trace=cuda", "--sample=none"])
                 .args(["--cpuctxsw=none", &format!("--output={OUTPUT}/run")]),
-            Self::Untraced | Self::UntracedPaused | Self::TorchProfiler | Self::Proton => {
+            Self::Untraced | Self::UntracedWaiting | Self::TorchProfiler | Self::Proton => {
                 &mut command
             }
         };
 
         command.args(&program.words);
         match self {
-            Self::UntracedPaused | Self::CuprofStopped => {
+            Self::UntracedWaiting | Self::CuprofStopped => {
                 command.arg((STOP_SECONDS + 0.5).to_string())
             }
             Self::TorchProfiler => command.args(["--profiler=torch", "--folder", OUTPUT]),

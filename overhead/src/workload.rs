@@ -54,8 +54,7 @@ impl Workload {
     ];
 
     pub fn name(self) -> String {
-        let value = self.to_possible_value().expect("none is skipped");
-        value.get_name().to_owned()
+        crate::name_of(self)
     }
 
     /// How to show the time that each of its parts takes: the unit, and how many make a second.
@@ -80,7 +79,7 @@ impl Workload {
         match self {
             Self::Launches => [
                 &everywhere[..],
-                &[CuprofNoApi, UntracedPaused, CuprofStopped],
+                &[CuprofNoApi, UntracedWaiting, CuprofStopped],
             ]
             .concat(),
             Self::Threads => everywhere.into(),

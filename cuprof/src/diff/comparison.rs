@@ -17,6 +17,10 @@ pub struct Comparison {
     pub check: Option<Check>,
     /// Whether any row does.
     pub fails: bool,
+    /// Whether both recordings are.
+    pub complete: bool,
+    /// Whether either has `--duty`.
+    pub estimated: bool,
     pub warnings: Vec<String>,
     /// Of all kernels.
     pub total: Change,
@@ -68,6 +72,8 @@ impl Comparison {
         let total = compare("all kernels", Some(old_total), Some(new_total));
         Self {
             fails: total.fails || kernels.iter().chain(&ranges).any(|row| row.fails),
+            complete: before.complete && after.complete,
+            estimated: before.duty.is_some() || after.duty.is_some(),
             warnings: warnings(&before, &after),
             recordings: before
                 .recordings
@@ -129,7 +135,7 @@ impl Side {
 
 fn total(report: &Report) -> Side {
     let mut total = Side::default();
-    (report.kernels.iter()).for_each(|it| total.add_kernels(it.count, it.total_ns));
+    (kernels(report).values()).for_each(|it| total.add_kernels(it.count, it.gpu_ns.unwrap_or(0)));
     total
 }
 
@@ -140,6 +146,11 @@ fn kernels(report: &Report) -> Sides {
     for kernel in &report.kernels {
         let side = sides.entry(kernel.name.clone()).or_default();
         side.add_kernels(kernel.count, kernel.total_ns);
+    }
+    // A graph's id need not be the same in the next run.
+    for graph in report.graphs.iter().filter(|it| it.kernels.is_none()) {
+        let side = sides.entry("(whole graphs)".into()).or_default();
+        side.add_kernels(graph.launches, graph.gpu_ns);
     }
     sides
 }

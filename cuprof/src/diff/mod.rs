@@ -51,7 +51,8 @@ pub fn main(args: &Args) -> Result<ExitCode> {
                 .warnings
                 .push(format!("its command failed, with exit status {status}"));
         }
-        let has_times = report.kernels.iter().any(|it| it.total_ns > 0);
+        let has_times = report.kernels.iter().any(|it| it.total_ns > 0)
+            || report.graphs.iter().any(|it| it.gpu_ns > 0);
         ensure!(
             args.fail_above.is_none() || report.complete && report.duty.is_none() && has_times,
             "--fail-above needs recordings of whole runs that have kernels, and {path:?} is not one{}",

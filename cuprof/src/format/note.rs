@@ -51,6 +51,8 @@ pub struct Run {
     pub measures: bool,
     #[serde(default)]
     pub graphs: GraphDetail,
+    #[serde(default)]
+    pub delay: u64,
     pub duty: Option<Duty>,
 }
 

@@ -161,6 +161,12 @@ impl Recording {
         self.run.as_ref().is_some_and(|run| run.measures)
     }
 
+    /// From when until when its processes could be traced.
+    pub fn bounds(&self) -> (u64, u64) {
+        let start = self.run.as_ref().map_or(0, |run| run.delay);
+        (start, self.end.map_or(u64::MAX, |end| end.time))
+    }
+
     pub fn duty(&self) -> Option<Duty> {
         self.run.as_ref()?.duty
     }

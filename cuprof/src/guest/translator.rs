@@ -10,6 +10,7 @@ use cupti_safe::{Api, DeviceId, Functions, GraphId, Name, StreamId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::connection::Connection;
+use super::leftovers::Leftovers;
 use super::replays::Replays;
 use super::tally::LaunchCounter;
 use super::times::Times;
@@ -45,6 +46,9 @@ pub struct Translator {
     times: Times,
     pub replays: Replays,
     pub launches: LaunchCounter,
+    pub leftovers: Leftovers,
+    /// In this window.
+    pub has_seen_call: bool,
     /// Whether a mark of [`OWN_DOMAIN`] has been made, and has not come yet.
     pub awaits_echo: bool,
 }
@@ -61,6 +65,8 @@ impl Translator {
             times: Times::since(clock.now()),
             replays: Replays::default(),
             launches: LaunchCounter::default(),
+            leftovers: Leftovers::default(),
+            has_seen_call: false,
             awaits_echo: false,
         }
     }
@@ -80,6 +86,9 @@ impl Translator {
 
     /// A time before the recording or beyond `horizon` is wrong, and counts as missing.
     fn event(&mut self, record: Record, horizon: u64) -> Option<Event> {
+        if self.leftovers.has(record) {
+            return None;
+        }
         let detail = self.detail(record)?;
         let time = |timestamp| self.clock.time_of(timestamp).filter(|&it| it < horizon);
         let (start, end) = (record.start().and_then(time), record.end().and_then(time));
@@ -133,6 +142,7 @@ impl Translator {
     }
 
     fn call(&mut self, call: activity::ApiCall) -> Detail {
+        self.has_seen_call = true;
         let function = (call.api(), call.callback_id());
         let (name, role) = self.functions.get(&function).copied().unwrap_or_else(|| {
             let name = call.name().unwrap_or("(unknown function)");

@@ -37,8 +37,14 @@ const PATIENCE: u64 = 5 * SECOND;
 const TAKEN: &str = "another profiler in the program took CUPTI's records, and cuprof got none \
                      after that\nTurn off the program's own, such as torch.profiler or jax.profiler.";
 
+const NO_CALLS: &str = "CUPTI recorded kernels and none of their calls, as it does once another profiler \
+                        in the program has run\nTurn off the program's own, or give --api none.";
+/// A few launches may come between switching on kernels and calls.
+const LAUNCHES_WITHOUT_CALLS: u64 = 1000;
+
 #[derive(Debug)]
 pub struct Window {
+    api: ApiDetail,
     trace: StreamingTrace,
     clock: Clock,
     connection: Arc<Connection>,
@@ -60,6 +66,7 @@ impl Window {
         meter: Option<&Meter>,
         hooks: &mut Hooks,
     ) -> Result<Self> {
+        lock(&translator).leftovers.has_window_ended = false;
         // ANCHOR: open
         let builder = Trace::builder().kinds(KINDS).memory_limit(MEMORY_LIMIT);
         let builder =
@@ -81,6 +88,7 @@ impl Window {
         connection.note(Note::WindowStart { time: clock.now() });
         ranges::with(Ranges::resume);
         Ok(Self {
+            api: invitation.api,
             trace,
             clock,
             connection,
@@ -111,6 +119,8 @@ impl Window {
 
     /// Ends it, and says whether it is time to close it. Until then, its work is still on the GPU.
     pub fn wind_down(&mut self) -> Result<bool> {
+        // A short window has had no echo yet.
+        self.tend();
         let end = self.end();
         Ok(self.trace.wind_down()? || self.clock.now() > end.time + PATIENCE)
     }
@@ -119,6 +129,7 @@ impl Window {
         *self.end.get_or_insert_with(|| {
             let (events, ranges_dropped) = ranges::with(Ranges::pause);
             self.connection.send(Contents::Events(events));
+            lock(&self.translator).leftovers.has_window_ended = true;
             let time = self.clock.now();
             End {
                 time,
@@ -151,6 +162,9 @@ impl Window {
             launches,
         }));
         ensure!(!was_taken, TAKEN);
+        let has_calls = std::mem::take(&mut lock(&self.translator).has_seen_call);
+        let needs_calls = self.api != ApiDetail::None && launches.traced > LAUNCHES_WITHOUT_CALLS;
+        ensure!(has_calls || !needs_calls, NO_CALLS);
         Ok(())
     }
 }

@@ -51,9 +51,9 @@ pub struct Args {
     /// What to record of CUDA graphs
     #[arg(long, value_enum, default_value_t)]
     graphs: GraphDetail,
-    /// Record short windows that make up this share of the time, such as 5%, and estimate the totals
+    /// Record short windows that make up this share of the time, 0.1% to 50%, and estimate the totals
     #[arg(long, value_name = "PERCENT", value_parser = schedule::parse_duty)]
-    #[arg(conflicts_with_all = ["profiler_api", "metrics"])]
+    #[arg(conflicts_with_all = ["profiler_api", "metrics", "sample"])]
     duty: Option<Duty>,
     /// Start recording this long after the command starts: 10, 1.5s, 200ms, 2min
     #[arg(long, value_name = "TIME", value_parser = clock::parse)]
@@ -136,6 +136,7 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
         api: args.api,
         measures: invitation.measuring.is_some(),
         graphs: args.graphs,
+        delay: start,
         duty: args.duty,
     };
     let collected = Collector::new(file, run, schedule, &program, &own_file)
@@ -169,7 +170,7 @@ fn listen_for_pauses(args: &Args, output: &Output, server: &Server) -> Result<()
         GraphDetail::Nodes => switch(order),
         GraphDetail::Whole => Answer::TracesWholeGraphs,
     };
-    let listening = output.metadata().and_then(|it| pausing::listen(&it, obey));
+    let listening = output.file().and_then(|it| pausing::listen(it, obey));
     match listening.context("cannot listen for `cuprof pause` and `cuprof resume`") {
         Err(error) if !args.paused => say(format_args!("{error:#}")),
         listening => listening?,

@@ -1,7 +1,7 @@
 //! Naming and creating the file. Each `cuprof record` gets one that no other has open.
 
 use std::ffi::OsString;
-use std::fs::{File, Metadata, Permissions};
+use std::fs::{File, Permissions};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -55,8 +55,8 @@ impl Output {
         })
     }
 
-    pub fn metadata(&self) -> std::io::Result<Metadata> {
-        self.file.as_file().metadata()
+    pub fn file(&self) -> std::io::Result<File> {
+        self.file.as_file().try_clone()
     }
 
     pub fn keep(self) -> (PathBuf, File) {

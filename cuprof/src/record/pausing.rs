@@ -3,7 +3,7 @@
 //! They meet at a socket that is named after the recording's file. An [`Order`] goes one way, and
 //! a byte that stands for an [`Answer`] comes back.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
@@ -72,9 +72,11 @@ fn send(path: &Path, order: Order) -> Result<()> {
 }
 
 /// Hands each order for `file` to `obey`, on a thread of its own.
-pub fn listen(file: &Metadata, obey: impl Fn(Order) -> Answer + Send + 'static) -> io::Result<()> {
-    let listener = UnixListener::bind_addr(&address_of(file)?)?;
+pub fn listen(file: File, obey: impl Fn(Order) -> Answer + Send + 'static) -> io::Result<()> {
+    let listener = UnixListener::bind_addr(&address_of(&file.metadata()?)?)?;
     let serve = move || {
+        // While it is open, no new file gets its inode, and with it our address.
+        let _file = file;
         loop {
             let served = listener.accept().and_then(|(it, _)| answer(it, &obey));
             // It may be out of descriptors.

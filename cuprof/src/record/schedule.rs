@@ -40,7 +40,7 @@ impl Schedule {
             return (self.start, self.end);
         };
         let start_in = |number: u64| {
-            let offset = (number as f64 * GOLDEN_RATIO).fract() * (period - window) as f64;
+            let offset = ((number + 1) as f64 * GOLDEN_RATIO).fract() * (period - window) as f64;
             self.start + number * period + offset as u64
         };
         let number = time.saturating_sub(self.start) / period;

@@ -11,10 +11,10 @@ use super::findings::{self, Evidence};
 use super::model::{self, Report};
 use super::pass::{Pass, Totals};
 use super::{gaps, samples, warnings};
-use crate::format::{ApiDetail, Recording};
+use crate::format::{ApiDetail, Process, Recording};
 use crate::scan::Filter;
 use crate::scan::Progress;
-use crate::scan::rows::add;
+use crate::scan::rows::{add, sum};
 use crate::scan::{Part, Sampled};
 
 #[derive(Debug)]
@@ -67,6 +67,7 @@ impl<'a> Analysis<'a> {
                 cupti: identity.cupti,
                 cupti_path: identity.cupti_path,
                 windows: process.windows.len(),
+                traced_ns: traced_time(process),
             });
         }
         let events = recording.timeline(&recording.sampler, &advance, &faults);
@@ -117,7 +118,7 @@ impl<'a> Analysis<'a> {
             recording.path
         );
         if let Some(estimate) = &mut self.estimate {
-            recording.processes.values().for_each(|it| estimate.add(it));
+            estimate.add(recording);
         }
         Ok(())
     }
@@ -166,11 +167,19 @@ impl<'a> Analysis<'a> {
         report.findings = findings::of(&report, &evidence);
         if let Some(estimate) = self.estimate {
             estimate.scale(&mut report);
+            warnings::add_for_duty(&mut report, estimate.is_uneven());
         }
         add_ranks(&mut report);
         warnings::add_general(&mut report);
         Ok(report)
     }
+}
+
+/// Unknown if a window never ended.
+fn traced_time(process: &Process) -> Option<u64> {
+    let length = |&(start, end): &(u64, u64)| (end != u64::MAX).then(|| end.saturating_sub(start));
+    let lengths: Option<Vec<_>> = process.windows.iter().map(length).collect();
+    lengths.map(sum)
 }
 
 fn add_ranks(report: &mut Report) {

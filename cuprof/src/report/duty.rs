@@ -1,85 +1,89 @@
 //! Under `--duty`: from what the windows hold to the whole run.
 
 use super::model::{self, Report};
-use crate::format::{Duty, Process};
+use crate::format::{Duty, Process, Recording};
 use crate::scan::rows::sum;
 
 #[derive(Debug)]
 pub struct Estimate {
     pub duty: Duty,
-    /// Launches, and kernels of graphs.
+    /// For each of the report's processes.
+    shares: Vec<Share>,
+}
+
+/// Launches, and kernels of graphs.
+#[derive(Clone, Copy, Debug)]
+struct Share {
     traced: f64,
     all: f64,
+    /// Those of its recording.
+    bounds: (u64, u64),
 }
 
 impl Estimate {
     pub fn new(duty: Duty) -> Self {
-        let (traced, all) = (0.0, 0.0);
-        Self { duty, traced, all }
+        let shares = Vec::new();
+        Self { duty, shares }
     }
 
-    /// The time from one window to the next, on average. That is also how long work goes on
-    /// before the first window that sees it and after the last, taken together.
-    fn margin(&self) -> u64 {
-        self.duty.period.saturating_sub(self.duty.window)
-    }
-
-    /// How long the work went on that was seen from `start` to `end`.
-    fn widened(&self, (start, end): (u64, u64)) -> f64 {
-        end.saturating_sub(start) as f64 + self.margin() as f64
+    pub fn add(&mut self, recording: &Recording) {
+        for process in recording.processes.values() {
+            self.shares.push(self.share_of(process, recording.bounds()));
+        }
     }
 
     // ANCHOR: estimate
-    pub fn add(&mut self, process: &Process) {
-        let launches = process.launches;
-        self.traced += launches.traced as f64 + launches.in_graphs as f64;
+    fn share_of(&self, process: &Process, bounds: (u64, u64)) -> Share {
+        let (launches, mut all) = (process.launches, 0.0);
         // From the first window to the last, the driver has counted the launches.
-        if let Some(span @ (start, end)) = process.launching {
+        if let Some(seen @ (start, end)) = process.launching {
             let counted = launches.traced as f64 + launches.skipped as f64;
-            self.all += counted * self.widened(span) / end.saturating_sub(start).max(1) as f64;
+            all += counted * self.widened(seen, bounds) as f64
+                / end.saturating_sub(start).max(1) as f64;
         }
         // Nothing counts the runs of graphs, so those go by the time.
         let windows = || process.windows.iter().filter(|it| it.1 != u64::MAX);
         if let Some((first, last)) = windows().next().zip(windows().next_back()) {
             let traced = sum(windows().map(|&(start, end)| end.saturating_sub(start)));
-            let by_time = self.widened((first.0, last.1)) / traced.max(1) as f64;
-            self.all += launches.in_graphs as f64 * by_time;
+            let by_time = self.widened((first.0, last.1), bounds) as f64 / traced.max(1) as f64;
+            all += launches.in_graphs as f64 * by_time;
         }
+        let traced = launches.traced as f64 + launches.in_graphs as f64;
+        Share {
+            traced,
+            all,
+            bounds,
+        }
+    }
+
+    /// How long work went on that was seen from `start` to `end`. On average, it reaches halfway
+    /// to the windows that did not see it.
+    fn widened(&self, (start, end): (u64, u64), (earliest, latest): (u64, u64)) -> u64 {
+        let margin = self.duty.period.saturating_sub(self.duty.window) / 2;
+        let before = margin.min(start.saturating_sub(earliest));
+        let after = margin.min(latest.saturating_sub(end));
+        sum([before, end.saturating_sub(start), after])
     }
     // ANCHOR_END: estimate
 
+    fn share_of_time(&self) -> f64 {
+        self.duty.window.max(1) as f64 / self.duty.period.max(1) as f64
+    }
+
+    fn scale_of(&self, shares: &[Share]) -> f64 {
+        let total = |part: fn(&Share) -> f64| shares.iter().map(part).sum::<f64>();
+        match total(|it| it.traced) {
+            0.0 => 1.0 / self.share_of_time(),
+            traced => total(|it| it.all) / traced,
+        }
+    }
+
     /// Counts and totals grow. Medians, shares and rates stay.
     pub fn scale(&self, report: &mut Report) {
-        let share = self.duty.window as f64 / self.duty.period.max(1) as f64;
-        let scale = match self.traced > 0.0 {
-            true => self.all / self.traced,
-            false => 1.0 / share,
-        };
-        for it in &mut report.gpus {
-            grow(
-                [
-                    &mut it.kernels,
-                    &mut it.busy_ns,
-                    &mut it.compute_ns,
-                    &mut it.nccl_ns,
-                ],
-                scale,
-            );
-            match report.filter.range {
-                Some(_) => grow([&mut it.idle_ns], scale),
-                // A window cannot tell an idle GPU from one that is busy with earlier work.
-                None => {
-                    it.idle_ns =
-                        (it.span_ns.saturating_add(self.margin())).saturating_sub(it.busy_ns)
-                }
-            }
-        }
+        self.scale_each_process(report);
+        let scale = self.scale_of(&self.shares);
         for it in &mut report.kernels {
-            grow([&mut it.count, &mut it.total_ns], scale);
-        }
-        for it in &mut report.graphs {
-            grow([&mut it.launches, &mut it.gpu_ns], scale);
-            grow(&mut it.kernels, scale);
+            grow([&mut it.count, &mut it.untimed, &mut it.total_ns], scale);
         }
         for it in &mut report.copies {
             grow([&mut it.count, &mut it.bytes, &mut it.total_ns], scale);
@@ -94,8 +98,50 @@ impl Estimate {
         }
         // A peak needs every allocation.
         report.memory.clear();
-        let percent = (share * 1e6).round() / 1e4;
+        let percent = (self.share_of_time() * 1e6).round() / 1e4;
         report.duty = Some(model::Duty { percent, scale });
+    }
+
+    /// The rows that are of one process have its own scale.
+    fn scale_each_process(&self, report: &mut Report) {
+        let scale_of = |process: usize| self.scale_of(&self.shares[process..=process]);
+        for it in &mut report.graphs {
+            let numbers = [&mut it.launches, &mut it.gpu_ns].into_iter();
+            grow(numbers.chain(&mut it.kernels), scale_of(it.process));
+        }
+        let filter = &report.filter;
+        for it in &mut report.gpus {
+            let (scale, (earliest, latest)) =
+                (scale_of(it.process), self.shares[it.process].bounds);
+            grow([&mut it.kernels, &mut it.idle_ns], scale);
+            grow(
+                [&mut it.busy_ns, &mut it.compute_ns, &mut it.nccl_ns],
+                scale,
+            );
+            if filter.range.is_none() {
+                let bounds = (
+                    earliest.max(filter.from.unwrap_or(0)),
+                    latest.min(filter.to.unwrap_or(latest)),
+                );
+                let span = self.widened(it.span, bounds);
+                for time in [&mut it.busy_ns, &mut it.compute_ns, &mut it.nccl_ns] {
+                    *time = span.min(*time);
+                }
+                // A window cannot tell an idle GPU from one that is busy with earlier work.
+                it.idle_ns = span - it.busy_ns;
+            }
+        }
+    }
+
+    /// Whether some process's scale is so far from the others' or the duty's that the reader has to know.
+    pub fn is_uneven(&self) -> bool {
+        let of_all = self.scale_of(&self.shares);
+        let is_far = |share: &Share| {
+            let scale = self.scale_of(&[*share]);
+            !(0.5..=2.0).contains(&(scale * self.share_of_time()))
+                || !(0.8..=1.25).contains(&(scale / of_all))
+        };
+        self.shares.iter().filter(|it| it.traced > 0.0).any(is_far)
     }
 }
 

@@ -32,9 +32,9 @@ impl Coverage {
 // ANCHOR_END: coverage
 
 impl Coverage {
-    /// From the first start to the last end.
-    pub fn span(&self) -> u64 {
-        (self.end.unwrap_or(0)).saturating_sub(self.start.unwrap_or(0))
+    /// The first start and the last end.
+    pub fn span(&self) -> (u64, u64) {
+        self.start.zip(self.end).unwrap_or_default()
     }
 }
 

@@ -46,7 +46,7 @@ pub struct Loss {
 pub struct Duty {
     /// As `--duty` gave it.
     pub percent: f64,
-    /// What the windows' counts and totals were multiplied by.
+    /// What the windows' counts and totals were multiplied by, where they are summed over processes.
     pub scale: f64,
 }
 
@@ -73,6 +73,8 @@ pub struct Process {
     pub cupti: Option<String>,
     pub cupti_path: Option<String>,
     pub windows: usize,
+    /// How long those were together.
+    pub traced_ns: Option<u64>,
 }
 
 /// One process's use of one GPU, from its first work there to its last.
@@ -87,9 +89,9 @@ pub struct Gpu {
     /// While a kernel other than NCCL's ran, or a whole graph.
     pub compute_ns: u64,
     pub nccl_ns: u64,
-    /// With what lies between windows.
+    /// The start of that first work, and the end of the last.
     #[serde(skip)]
-    pub span_ns: u64,
+    pub span: (u64, u64),
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -266,7 +266,7 @@ impl<'a> Pass<'a> {
             idle_ns: gpu.idle,
             compute_ns: gpu.compute.total,
             nccl_ns: gpu.nccl.total,
-            span_ns: gpu.busy.span(),
+            span: gpu.busy.span(),
         }));
         let graphs = self.graphs.into_iter().map(|(id, graph)| model::Graph {
             process,

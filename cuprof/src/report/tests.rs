@@ -118,10 +118,20 @@ impl Story {
                 .zip(self.names.clone())
                 .map(|(id, text)| Note::Name { id, text }),
         );
-        file_of([
+        let end = Note::End(End {
+            time: 1 << 40,
+            status: Some(0),
+            signal: None,
+        });
+        let file = file_of([
             (1, Contents::Notes(notes)),
             (1, Contents::Events(self.events.clone())),
-        ])
+        ]);
+        [
+            file,
+            Contents::Notes(vec![end]).into_blocks(NO_PROCESS, Compression::None),
+        ]
+        .concat()
     }
 
     fn report(&self, filter: &Filter) -> Result<fixtures::Report> {
@@ -437,9 +447,9 @@ fn with_a_duty(graph: Option<u32>) -> Story {
         duty,
         ..Story::default()
     };
-    for start in [0, 1000, 2000] {
+    for start in [1000, 2000, 3000] {
         // Untraced, the program is faster: 54 launches in 900.
-        let skipped = if start == 0 { 0 } else { 54 };
+        let skipped = if start == 1000 { 0 } else { 54 };
         let launches = match graph {
             None => Tally {
                 traced: 4,
@@ -483,6 +493,30 @@ fn a_dutys_totals_go_by_the_launches_that_the_driver_counted() -> Result<()> {
     );
     // The 20 at the start of a window are no gap.
     assert_eq!(report.0["gaps"][0]["duration_ns"], 10_000);
+    Ok(())
+}
+
+#[test]
+fn a_dutys_times_stay_within_the_chosen_part() -> Result<()> {
+    let [from, to] = [1900, 2200].map(|it| Some(it * MICROSECOND));
+    let report = with_a_duty(None).report(&Filter {
+        from,
+        to,
+        range: None,
+    })?;
+    let gpu = &report.0["gpus"][0];
+    assert_eq!(json!([gpu["busy_ns"], gpu["idle_ns"]]), json!([300_000, 0]));
+    Ok(())
+}
+
+#[test]
+fn each_process_has_its_own_scale_and_a_difference_is_named() -> Result<()> {
+    let (steady, mut bursting) = (with_a_duty(None), with_a_duty(None));
+    assert_eq!(steady.report(&Filter::default())?.rows("warnings").len(), 1);
+    bursting.windows[1].2.skipped += 720;
+    let report = report_of(&[steady.file(), bursting.file()], &Filter::default())?;
+    assert_eq!(report.column("gpus", "kernels"), json!([171, 1200]));
+    fixtures::assert_contains(&report.0["warnings"].to_string(), "not typical");
     Ok(())
 }
 

@@ -30,6 +30,13 @@ pub fn heading(report: &Report, rows: usize) -> String {
             "Sampled with --duty {}%: counts and totals are estimates.\n",
             duty.percent
         );
+    } else if let Some(process) = report.processes.iter().max_by_key(|it| it.windows)
+        && let (windows @ 2.., Some(traced)) = (process.windows, process.traced_ns)
+    {
+        text += &format!(
+            "Traced in {windows} windows, of {} together.\n",
+            time(traced)
+        );
     }
     text + &describe_filter(&report.filter)
 }

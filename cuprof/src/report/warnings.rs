@@ -126,20 +126,29 @@ fn why_empty(recording: &Recording) -> Option<&'static str> {
     }
 }
 
+pub fn add_for_duty(report: &mut Report, is_uneven: bool) {
+    let Some(Duty { percent, scale }) = report.duty else {
+        return;
+    };
+    let windows = report
+        .processes
+        .iter()
+        .map(|it| it.windows)
+        .max()
+        .unwrap_or(0);
+    report.warnings.push(format!(
+        "this is sampled: --duty {percent}% traced {windows} windows, and the counts and totals in tables are {scale:.1} times theirs\n\
+         What happens rarely is missing, or counts many times over. Findings and exported events are the windows' own."
+    ));
+    if is_uneven {
+        let warning = "the windows are not typical of the whole, so the estimates are rough\n\
+            Launches came in bursts, or the processes differ. Give a larger --duty, or record for longer.";
+        report.warnings.push(warning.into());
+    }
+}
+
 /// Once all the recordings have been read.
 pub fn add_general(report: &mut Report) {
-    if let Some(Duty { percent, scale }) = report.duty {
-        let windows = report
-            .processes
-            .iter()
-            .map(|it| it.windows)
-            .max()
-            .unwrap_or(0);
-        report.warnings.push(format!(
-            "this is sampled: --duty {percent}% traced {windows} windows, and the counts and totals in tables are {scale:.1} times theirs\n\
-             What happens rarely is missing, or counts many times over. Findings and exported events are the windows' own."
-        ));
-    }
     if let untimed @ 1.. = report.loss.untimed_records {
         report.warnings.push(format!(
             "{untimed} records have no time, or times in the wrong order. They are counted, but in no time or statistic\n\

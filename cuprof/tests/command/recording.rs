@@ -1,6 +1,7 @@
 //! What is recorded.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
@@ -82,9 +83,31 @@ fn a_whole_graph_has_a_time_and_an_unknown_number_of_kernels() -> Result<()> {
     assert_eq!(report.column("ranges", "gpu_ns"), json!([2000]));
     assert_eq!(report.column("gpus", "busy_ns"), json!([2000]));
 
+    let slower = Cuprof::new()?;
+    scripted(&slower, &["--graphs", "whole"], "init graph graph graph")?.output()?;
+    let (diff, status) = cuprof.diff(&slower, &["--fail-above", "5"])?;
+    assert_eq!(
+        (&diff.0["total"]["change_percent"], status),
+        (&json!(50.0), Some(3))
+    );
+
     let mut export = cuprof.command()?;
     let csv = stdout_of(export.args(["export", "test.cuprof", "--format=csv", "-o-"]))?;
     assert_eq!(csv.matches("graph,graph,").count(), 2, "{csv}");
+    Ok(())
+}
+
+#[test]
+fn tracing_does_without_the_counter_libraries() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let mut command = scripted(&cuprof, &[], "init push a launch 1 a 9 sleep 300")?;
+    let fake = command.get_envs().find(|it| it.0 == "CUPTI_PATH");
+    let copy = cuprof.folder().join("libcupti.so");
+    fs::copy(fake.and_then(|it| it.1).unwrap(), &copy)?;
+    let source = "#include <cstdio>\nint said = puts(\"loaded\");";
+    fixtures::compile_library(source, &[], &copy.with_file_name("libnvperf_host.so"))?;
+    assert_eq!(stdout_of(command.env("CUPTI_PATH", copy))?, "");
+    cuprof.report(&[])?.assert_whole();
     Ok(())
 }
 

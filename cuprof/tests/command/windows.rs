@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use fixtures::{Cuprof, assert_contains, error_of};
+use fixtures::{Cuprof, assert_contains, error_of, stdout_of};
 use serde_json::json;
 
 use crate::{run, scripted, start, text};
@@ -68,7 +68,7 @@ fn a_duration_ends_the_recording_and_not_the_program() -> Result<()> {
 #[test]
 fn a_recording_is_paused_and_resumed_by_its_file() -> Result<()> {
     let cuprof = Cuprof::new()?;
-    let script = "init launch 1 out 9 say 1 read launch 2 in 9 say 2 read launch 4 out 9 say 3 read launch 8 in 9";
+    let script = "init launch 1 out 9 say 1 read launch 2 in 9 say 2 read launch 4 out 9 say 3 read launch 8 in 9 expect-one-by-one";
     let (mut child, mut lines) = start(&mut scripted(&cuprof, &["--paused"], script)?)?;
     let mut input = child.stdin.take().unwrap();
     let mut go_on = || anyhow::Ok((input.write_all(b".")?, lines.next()));
@@ -92,6 +92,33 @@ fn a_recording_is_paused_and_resumed_by_its_file() -> Result<()> {
     report.assert_whole();
     assert_eq!(report.column("kernels", "count"), json!([10]));
     assert_eq!(report.column("calls", "count"), json!([10]));
+    let printed = stdout_of(cuprof.command()?.args(["report", "test.cuprof"]))?;
+    assert_contains(&printed, "Traced in 2 windows");
+    Ok(())
+}
+
+#[test]
+fn a_late_window_has_its_calls_whether_or_not_one_came_before() -> Result<()> {
+    for script in ["init start", "init launch 1 out 9 start expect-one-by-one"] {
+        let (output, report) = run(&["--profiler-api"], &format!("{script} launch 3 in 9"))?;
+        assert!(output.status.success(), "{output:?}");
+        assert_eq!(report.column("calls", "count"), json!([3]));
+    }
+    let script = "init launch 1 out 9 unhook start launch 2000 in 9";
+    let (_, report) = run(&["--profiler-api"], script)?;
+    report.assert_incomplete("none of their calls");
+    Ok(())
+}
+
+#[test]
+fn a_removed_recording_leaves_its_name_to_the_next() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let (first, _) = start(&mut scripted(&cuprof, &["--duration", "1ms"], "read")?)?;
+    cuprof.await_report(|it| it.0["complete"] == true)?;
+    std::fs::remove_file(cuprof.file())?;
+    let output = scripted(&cuprof, &["--paused"], "init")?.output()?;
+    assert_contains(text(&output.stderr), "was never resumed");
+    assert!(first.wait_with_output()?.status.success());
     Ok(())
 }
 
@@ -138,8 +165,8 @@ fn a_duty_traces_part_of_the_time_and_says_so() -> Result<()> {
     let count = report.0["kernels"][0]["count"].as_u64().unwrap();
     assert!((3000..7000).contains(&count), "{report}");
 
-    let (_, status) = cuprof.diff(&cuprof, &[])?;
-    assert_eq!(status, Some(0));
+    let (diff, status) = cuprof.diff(&cuprof, &[])?;
+    assert_eq!((&diff.0["estimated"], status), (&json!(true), Some(0)));
     let mut check = cuprof.command()?;
     check.args(["diff", "test.cuprof", "test.cuprof", "--fail-above", "5"]);
     assert_contains(&error_of(&mut check)?, "this is sampled");

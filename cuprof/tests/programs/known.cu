@@ -183,8 +183,8 @@ void prompted() {
     finish();
 }
 
-// Steps of 100 kernels and a wait, for eight seconds. It prints how many there were.
-void steady(unsigned microseconds, bool asGraph) {
+// Steps of 100 kernels and a wait. It prints how many there were.
+void steady(int seconds, unsigned microseconds, bool asGraph) {
     cudaStream_t stream;
     cudaStreamCreate(&stream);
     auto launchAll = [&] {
@@ -194,7 +194,7 @@ void steady(unsigned microseconds, bool asGraph) {
     Range whole("whole");
     int steps = 0;
     using Clock = std::chrono::steady_clock;
-    for (auto end = Clock::now() + std::chrono::seconds(8); Clock::now() < end; steps++) {
+    for (auto end = Clock::now() + std::chrono::seconds(seconds); Clock::now() < end; steps++) {
         Range range("step");
         asGraph ? void(cudaGraphLaunch(instance, stream)) : launchAll();
         finish();
@@ -340,7 +340,7 @@ int main(int count, char **words) {
     else if (mode == "profiler-calls") profilerCalls();
     else if (mode == "slowly") slowly(atoi(words[2]));
     else if (mode == "prompted") prompted();
-    else if (mode == "steady") steady(atoi(words[2]), count > 3);
+    else if (mode == "steady") steady(atoi(words[2]), atoi(words[3]), count > 4);
     else if (mode == "stuck") stuck(atoi(words[2]));
     else if (mode == "family") family();
     else if (mode == "arithmetic") arithmetic();

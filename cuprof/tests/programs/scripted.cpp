@@ -21,7 +21,7 @@ template <class... Arguments> void call(const char *variable, const char *functi
 }
 
 // As cuInit does.
-void initialize() { call("CUDA_INJECTION64_PATH", "InitializeInjection"); }
+void initialize() { call("CUDA_INJECTION64_PATH", "InitializeInjection"), call("CUPTI_PATH", "fakeCudaHasStarted"); }
 
 void launch(const char *name, long nanoseconds) { call("CUPTI_PATH", "fakeLaunch", name, nanoseconds); }
 
@@ -93,6 +93,8 @@ int main(int, char **words) {
         else if (word == "start" || word == "stop") call("CUPTI_PATH", "fakeProfilerCall", word == "start");
         else if (word == "capture" || word == "end-capture") call("CUPTI_PATH", "fakeCapture", word == "capture");
         else if (word == "launch-aside") std::thread(launch, next(), 9).detach();
+        else if (word == "unhook") call("CUPTI_PATH", "fakeUnhookFunctions");
+        else if (word == "expect-one-by-one") call("CUPTI_PATH", "fakeExpectOneByOne");
         else if (word == "graph") call("CUPTI_PATH", "fakeLaunchWholeGraph");
         else if (word == "blocks") call("CUPTI_PATH", "fakeBlocks", number());
         else if (word == "take-over") call("CUPTI_PATH", "fakeTakeOver");

@@ -51,7 +51,7 @@ fn each_tool_sees_what_was_launched() -> Result<()> {
     assert_eq!(seen("cuprof-no-api"), "3999 0");
     assert_eq!(seen("cuprof-stopped"), "333 333");
     assert_eq!(seen("untraced"), "- -");
-    assert_eq!(seen("untraced-paused"), "- -");
+    assert_eq!(seen("untraced-waiting"), "- -");
     assert_eq!(seen("count-only"), "3999 3999");
     assert_eq!(row(&tables, &["nsys"])[BYTES], "2.0");
     let lost = row(&tables, &["launches", "lost by cuprof, in its worst run"]);
@@ -148,9 +148,9 @@ fn each_run_is_pinned() -> Result<()> {
 #[test]
 fn no_round_starts_that_would_not_fit() -> Result<()> {
     // The pause alone is longer than that.
-    let arguments = "launches --tools untraced-paused --shorten 1000 --seconds 3";
+    let arguments = "launches --tools untraced-waiting --shorten 1000 --seconds 3";
     let tables = stdout_of(&mut on_the_fake(&tempdir()?, arguments)?)?;
-    assert_eq!(row(&tables, &["untraced-paused"])[ROUNDS], "1");
+    assert_eq!(row(&tables, &["untraced-waiting"])[ROUNDS], "1");
     Ok(())
 }
 

@@ -19,6 +19,7 @@ pub fn cases() -> Vec<Case> {
         only_what_is_between_the_profiler_calls_is_recorded,
         a_window_is_summed_up_while_the_program_runs_on,
         work_that_runs_on_after_a_pause_keeps_its_time,
+        a_graph_that_was_made_in_a_window_ends_with_it,
         a_duty_estimates_the_totals,
     ]
 }
@@ -94,13 +95,40 @@ fn work_that_runs_on_after_a_pause_keeps_its_time() -> Result<()> {
     Ok(())
 }
 
+fn a_graph_that_was_made_in_a_window_ends_with_it() -> Result<()> {
+    let (program, cuprof) = (program()?, Cuprof::new()?);
+    let mut command = cuprof.record(&[])?;
+    let mut running = command
+        .arg(program)
+        .args(["steady", "4", "50", "graph"])
+        .spawn()?;
+    cuprof.await_report(|it| !it.rows("graphs").is_empty())?;
+    cuprof.pause()?;
+    thread::sleep(Duration::from_millis(500));
+    cuprof.resume(2)?;
+    cuprof.pause()?;
+    assert!(running.wait()?.success());
+
+    let report = cuprof.report(&[])?;
+    let graph = &report.0["graphs"][0];
+    let runs = number(&graph["kernels"])? / 100.0;
+    // One may come between switching kernels and calls, at each edge of a window.
+    for launches in [
+        &graph["launches"],
+        &report.row("calls", "cudaGraphLaunch")?["count"],
+    ] {
+        assert!((runs - number(launches)?).abs() <= 3.0, "{report}");
+    }
+    Ok(())
+}
+
 /// The first program waits for its host, which tracing slows, and the others for the GPU. Eight
 /// windows leave the start and the end of the work unknown by an eighth of it.
 fn a_duty_estimates_the_totals() -> Result<()> {
     for arguments in [
-        &["steady", "0"][..],
-        &["steady", "200"],
-        &["steady", "50", "graph"],
+        &["steady", "8", "0"][..],
+        &["steady", "8", "200"],
+        &["steady", "8", "50", "graph"],
     ] {
         let (cuprof, stdout) = record(&["--duty", "10%"], arguments)?;
         let (report, steps) = (cuprof.report(&[])?, stdout.trim().parse::<f64>()?);
