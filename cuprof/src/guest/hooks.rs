@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use cupti_safe::Result;
 use cupti_safe::activity::{Batch, Record, StreamingTrace, Trace, TraceBuilder};
-use cupti_safe::{Functions, Result};
 
-use super::translator::roles;
+use super::translator::usual_functions;
 
 const PRIMER_FLUSH_PERIOD: Duration = Duration::from_millis(50);
 
@@ -33,8 +33,7 @@ impl Hooks {
         mut handler: impl FnMut(&Batch) + Send + 'static,
     ) -> Result<StreamingTrace> {
         self.end_primer();
-        let functions = roles().into_iter().map(|(_, functions)| functions);
-        let builder = builder.functions(functions.fold(Functions::default(), |all, it| all | it));
+        let builder = builder.functions(usual_functions());
         let is_late = std::mem::replace(&mut self.were_asked_for, true);
         if is_late && !self.are_set.load(Relaxed) {
             return builder.stream(handler);

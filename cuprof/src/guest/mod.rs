@@ -7,6 +7,7 @@ mod chooser;
 mod connection;
 mod gate;
 mod hooks;
+mod ids;
 mod leftovers;
 mod meter;
 pub mod ranges;

@@ -9,11 +9,11 @@ use cupti_safe::{Context, Functions};
 
 use super::connection::Connection;
 use super::hooks::Hooks;
-use super::lock;
 use super::meter::Meter;
 use super::ranges::{self, Ranges};
 use super::translator::Translator;
 use super::window::Window;
+use super::{ids, lock};
 use crate::format::ApiDetail;
 use crate::link::{Invitation, Order};
 use crate::os::{last_words, signals};
@@ -78,8 +78,11 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
         recorder.connection.complain(error);
     }
     let is_due = order == Order::Trace && !recorder.invitation.profiler_api;
-    if recorder.invitation.api == ApiDetail::Launch && (!is_due || recorder.invitation.has_duty) {
-        lock(&recorder.state).hooks.prime();
+    if !is_due || recorder.invitation.has_duty {
+        ids::protect(recorder.invitation.api);
+        if recorder.invitation.api == ApiDetail::Launch {
+            lock(&recorder.state).hooks.prime();
+        }
     }
     // The program's first kernel may follow at once.
     recorder.obey(order);
@@ -179,8 +182,11 @@ impl Recorder {
         }
         // A program that stops the profiler, or ends, is waiting for us.
         let has_time = state.program_agrees && !state.is_leaving;
-        if has_time && !window.wind_down()? {
-            return Ok(Some(window));
+        if has_time {
+            ids::protect(self.invitation.api);
+            if !window.wind_down()? {
+                return Ok(Some(window));
+            }
         }
         window.close().map(|()| None)
     }

@@ -10,6 +10,7 @@ use cupti_safe::{Api, DeviceId, Functions, GraphId, Name, StreamId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::connection::Connection;
+use super::ids::{self, IdWatch};
 use super::leftovers::Leftovers;
 use super::replays::Replays;
 use super::tally::LaunchCounter;
@@ -24,13 +25,18 @@ use crate::format::{
 pub const OWN_DOMAIN: &str = "cuprof's echo";
 
 /// The calls that are recorded by default.
-pub fn roles() -> [(Role, Functions); 4] {
+fn roles() -> [(Role, Functions); 4] {
     [
         (Role::Launch, Functions::launches()),
         (Role::Copy, Functions::copies() | Functions::memsets()),
         (Role::Allocate, Functions::allocations()),
         (Role::Wait, Functions::waits()),
     ]
+}
+
+pub fn usual_functions() -> Functions {
+    let functions = roles().into_iter().map(|(_, functions)| functions);
+    functions.fold(Functions::default(), |all, more| all | more)
 }
 
 #[derive(Debug)]
@@ -44,6 +50,7 @@ pub struct Translator {
     /// Those not sent yet.
     notes: Vec<Note>,
     times: Times,
+    ids: IdWatch,
     pub replays: Replays,
     pub launches: LaunchCounter,
     pub leftovers: Leftovers,
@@ -63,6 +70,7 @@ impl Translator {
             devices: FxHashSet::default(),
             notes: Vec::new(),
             times: Times::since(clock.now()),
+            ids: IdWatch::default(),
             replays: Replays::default(),
             launches: LaunchCounter::default(),
             leftovers: Leftovers::default(),
@@ -96,8 +104,11 @@ impl Translator {
             Record::Marker(marker) => marker.id().get(),
             _ => record.correlation_id().map_or(0, |id| id.get()),
         };
-        self.replays
-            .traced(self.times.event(id, detail, start, end))
+        let event = self.times.event(id, detail, start, end);
+        if self.ids.is_stuck(&event) {
+            self.connection.complain(ids::STUCK);
+        }
+        self.replays.traced(event)
     }
 
     fn detail(&mut self, record: Record) -> Option<Detail> {

@@ -111,6 +111,14 @@ fn a_late_window_has_its_calls_whether_or_not_one_came_before() -> Result<()> {
 }
 
 #[test]
+fn ids_are_kept_from_sticking_and_a_stuck_one_is_named() -> Result<()> {
+    let script = "init start stop stop-in-a-call start launch 200 a 9";
+    run(&["--profiler-api"], script)?.1.assert_whole();
+    run(&[], script)?.1.assert_incomplete("many calls one id");
+    Ok(())
+}
+
+#[test]
 fn a_removed_recording_leaves_its_name_to_the_next() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let (first, _) = start(&mut scripted(&cuprof, &["--duration", "1ms"], "read")?)?;

@@ -93,6 +93,7 @@ int main(int, char **words) {
         else if (word == "start" || word == "stop") call("CUPTI_PATH", "fakeProfilerCall", word == "start");
         else if (word == "capture" || word == "end-capture") call("CUPTI_PATH", "fakeCapture", word == "capture");
         else if (word == "launch-aside") std::thread(launch, next(), 9).detach();
+        else if (word == "stop-in-a-call") call("CUPTI_PATH", "fakeStopInACall");
         else if (word == "unhook") call("CUPTI_PATH", "fakeUnhookFunctions");
         else if (word == "expect-one-by-one") call("CUPTI_PATH", "fakeExpectOneByOne");
         else if (word == "graph") call("CUPTI_PATH", "fakeLaunchWholeGraph");

@@ -86,6 +86,9 @@ impl StreamingTrace {
     ///
     /// A graph that was made during the trace may give records until it finishes. They have the
     /// correlation id of the last call that was traced.
+    ///
+    /// Under CUPTI 13.0, a thread that is in a traced call as any trace stops may keep that call's
+    /// correlation id in all later traces, unless the function has a [callback](crate::callback).
     pub fn wind_down(&mut self) -> Result<bool> {
         self.session.switch_off()?;
         // Later buffers do not count: a graph that was made during the trace may go on filling them.

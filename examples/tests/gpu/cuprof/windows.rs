@@ -140,6 +140,12 @@ fn a_duty_estimates_the_totals() -> Result<()> {
         assert_eq!(report.0["complete"], true, "{report}");
         assert_near(count("kernels", "spin")?, 100.0 * steps, 20.0);
         assert_near(count("ranges", "step")?, steps, 25.0);
+        // That takes each launch's own id.
+        let in_steps = number(&report.row("ranges", "step")?["kernels"])?;
+        assert_near(in_steps, count("kernels", "spin")?, 5.0);
+        if let [graph] = report.rows("graphs") {
+            assert_near(number(&graph["launches"])?, steps, 20.0);
+        }
         assert!(count("ranges", "whole")? < 20.0, "{report}");
         assert!(
             number(&report.0["processes"][0]["windows"])? >= 7.0,
