@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
-use fixtures::{assert_contains, error_of, stdout_of};
+use fixtures::{assert_contains, error_of, stdout_of, workspace};
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
@@ -119,6 +119,15 @@ fn an_estimate_is_judged_by_its_worst_run_on_either_side() -> Result<()> {
     };
     assert_eq!(target("kernels"), "5.0: met");
     assert_eq!(target("their time"), "12.0: missed");
+    Ok(())
+}
+
+#[test]
+fn the_books_tables_are_those_of_its_results() -> Result<()> {
+    let output = workspace().join("book/src/output");
+    let mut command = overhead(&tempdir()?, "--table overhead.jsonl");
+    let tables = stdout_of(command.current_dir(&output))?;
+    assert_eq!(fs::read_to_string(output.join("overhead.md"))?, tables);
     Ok(())
 }
 

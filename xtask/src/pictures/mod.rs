@@ -3,8 +3,11 @@
 mod canvas;
 mod counters;
 mod hot_lines;
+mod overhead;
 mod timeline;
 mod versions;
+
+use std::fs;
 
 use anyhow::{Context, Result};
 use fixtures::workspace;
@@ -27,12 +30,22 @@ pub fn draw() -> Result<Vec<Generated>> {
     let draw_one = |(name, capture, draw): (&str, &str, Draw)| {
         let transcript = Transcript::read(capture)?;
         let canvas = draw(transcript.output()).with_context(|| format!("cannot draw {capture}"))?;
-        Ok(Generated {
-            path: workspace().join(format!("book/src/pictures/{name}.svg")),
-            contents: canvas.finish(&transcript.place).into(),
-        })
+        Ok(picture(name, canvas, &transcript.place))
     };
-    PICTURES.into_iter().map(draw_one).collect()
+    let results = fs::read_to_string(workspace().join("book/src/output/overhead.jsonl"))?;
+    let overhead = overhead::draw(&results).map(|(it, place)| picture("overhead", it, &place));
+    PICTURES
+        .into_iter()
+        .map(draw_one)
+        .chain([overhead])
+        .collect()
+}
+
+fn picture(name: &str, canvas: Canvas, place: &str) -> Generated {
+    Generated {
+        path: workspace().join(format!("book/src/pictures/{name}.svg")),
+        contents: canvas.finish(place).into(),
+    }
 }
 
 #[cfg(test)]
