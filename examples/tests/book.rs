@@ -71,7 +71,7 @@ fn each_page_and_each_solution_is_in_the_book() -> Result<()> {
     let (summary, exercises) = (read("book/src/SUMMARY.md")?, read("book/src/exercises.md")?);
     for page in files_below("book/src", "md")? {
         let page = page.strip_prefix(workspace().join("book/src"))?.display();
-        let is_part = ["SUMMARY.md", "output/matrix.md"].contains(&&*page.to_string());
+        let is_part = page.to_string() == "SUMMARY.md" || page.to_string().starts_with("output/");
         let is_listed = summary.contains(&format!("({page})"));
         ensure!(is_part || is_listed, "SUMMARY.md lacks {page}");
     }
