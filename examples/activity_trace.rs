@@ -7,15 +7,15 @@
 //! ```
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use cudarc::driver::{self as cuda, PushKernelArg};
-use cupti_safe::activity::{CopyDirection, Kind, Record, Trace, TraceLog};
+use cupti_safe::activity::{CopyDirection, Kind, Loss, Record, Trace, TraceLog};
 use cupti_safe::{Device, Error, Timestamp};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/activity_trace.ptx");
 const CAPTURED: &str = "book/src/output/cupti-13/activity_trace.txt";
@@ -53,13 +53,13 @@ fn main() -> Result<()> {
     // ANCHOR_END: trace
 
     jobs.iter().try_for_each(Job::check)?;
-    let (rows, lost) = (timeline(&log), log.loss().to_string());
+    let (rows, loss) = (timeline(&log), log.loss());
     if args.json {
-        println!("{:#}", serde_json::json!({"timeline": rows, "lost": lost}));
+        println!("{:#}", json!({"timeline": rows, "loss": loss_json(loss)}));
     } else {
         print_table(&rows);
         print_picture(&rows);
-        println!("\n{} records in all. Lost: {lost}.", log.len());
+        println!("\n{} records in all. Lost: {loss}.", log.len());
     }
     Ok(())
 }
@@ -78,21 +78,24 @@ fn timeline(log: &TraceLog) -> Vec<Row> {
 
     let zero = gpu_work().filter_map(|work| call_of(work)?.start()).min();
     let nanos = |time: Option<Timestamp>| Some(time?.as_nanos() as i64);
-    let micros = |time| Some((nanos(time)? - nanos(zero)?) as f64 / 1e3);
+    let span = |start, end| {
+        let (start_ns, end_ns) = (nanos(start)? - nanos(zero)?, nanos(end)? - nanos(zero)?);
+        Some(Span { start_ns, end_ns })
+    };
 
     let row = |work: Record| {
         let call = call_of(work)?;
         Some(Row {
-            id: call.correlation_id().get(),
+            correlation_id: call.correlation_id().get(),
             call: call.name().unwrap_or("unknown"),
-            host_us: micros(call.start())?..micros(call.end())?,
+            on_host: span(call.start(), call.end())?,
             stream: work.stream_id()?.get(),
-            gpu_us: micros(work.start())?..micros(work.end())?,
+            on_gpu: span(work.start(), work.end())?,
             work: describe(work)?,
         })
     };
     let mut rows = Vec::from_iter(gpu_work().filter_map(row));
-    rows.sort_by_key(|row| row.id); // Records come in no useful order.
+    rows.sort_by_key(|row| row.correlation_id); // Records come in no useful order.
     rows
 }
 // ANCHOR_END: timeline
@@ -117,15 +120,22 @@ fn describe(record: Record) -> Option<Work> {
 }
 // ANCHOR_END: describe
 
-/// One piece of GPU work and its call. Times count from the first call.
+/// One piece of GPU work and its call.
 #[derive(Serialize)]
 struct Row {
-    id: u32,
+    correlation_id: u32,
     call: &'static str,
-    host_us: Range<f64>,
+    on_host: Span,
     stream: u32,
-    gpu_us: Range<f64>,
+    on_gpu: Span,
     work: Work,
+}
+
+/// Times count from the first call.
+#[derive(Serialize)]
+struct Span {
+    start_ns: i64,
+    end_ns: i64,
 }
 
 #[derive(Serialize)]
@@ -158,13 +168,23 @@ impl Work {
     }
 }
 
+fn loss_json(loss: Loss) -> Value {
+    json!({
+        "dropped_records": loss.dropped(),
+        "untimed_records": loss.untimed(),
+        "damaged_buffers": loss.damaged_buffers(),
+        "unreturned_buffers": loss.unreturned_buffers(),
+    })
+}
+
 fn print_table(rows: &[Row]) {
     println!("    -------- on the host (µs) -------   ---------- on the GPU (µs) -----------");
     println!(" id call                start    took   stream   start    took   work");
     for row in rows {
-        let times = |us: &Range<f64>| format!("{:>7.1} {:>7.1}", us.start, us.end - us.start);
-        let (host, gpu) = (times(&row.host_us), times(&row.gpu_us));
-        let (id, call, stream) = (row.id, row.call, row.stream);
+        let micros = |ns: i64| format!("{:>7.1}", ns as f64 / 1e3);
+        let times = |it: &Span| [it.start_ns, it.end_ns - it.start_ns].map(micros).join(" ");
+        let (host, gpu) = (times(&row.on_host), times(&row.on_gpu));
+        let (id, call, stream) = (row.correlation_id, row.call, row.stream);
         let (symbol, text) = row.work.symbol_and_text();
         println!("{id:>3} {call:<17} {host}   {stream:>6} {gpu} {symbol} {text}");
     }
@@ -172,19 +192,19 @@ fn print_table(rows: &[Row]) {
 
 fn print_picture(rows: &[Row]) {
     const WIDTH: usize = 68;
-    let end = rows.iter().map(|row| row.gpu_us.end).fold(0.0, f64::max);
-    let column = |us: f64| ((us / end * WIDTH as f64) as usize).min(WIDTH - 1);
+    let end = rows.iter().map(|row| row.on_gpu.end_ns).fold(0, i64::max) as f64;
+    let column = |ns: i64| ((ns as f64 / end * WIDTH as f64) as usize).min(WIDTH - 1);
 
     let mut lanes = BTreeMap::new();
     for row in rows {
         let (symbol, _) = row.work.symbol_and_text();
         let stream = format!("stream {}", row.stream);
-        for (name, us) in [("host".into(), &row.host_us), (stream, &row.gpu_us)] {
+        for (name, span) in [("host".into(), &row.on_host), (stream, &row.on_gpu)] {
             let lane = lanes.entry(name).or_insert(['.'; WIDTH]);
-            (column(us.start)..=column(us.end)).for_each(|at| lane[at] = symbol);
+            (column(span.start_ns)..=column(span.end_ns)).for_each(|at| lane[at] = symbol);
         }
     }
-    println!("\n{:10} 0{end:>1$.0} µs", "", WIDTH - 4);
+    println!("\n{:10} 0{:>2$.0} µs", "", end / 1e3, WIDTH - 4);
     for (name, lane) in lanes {
         println!("{name:<10} {}", String::from_iter(lane));
     }

@@ -14,9 +14,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use clap::{Parser, value_parser};
 use cudarc::driver::{CudaContext, CudaModule, LaunchConfig};
-use cupti_safe::activity::{Batch, Kind, Record, Summary, Trace};
+use cupti_safe::activity::{Batch, Kind, Loss, Record, Summary, Trace};
 use cupti_safe::{Device, Error};
-use serde::Serialize;
+use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/activity_trace_async.ptx");
 const CAPTURED: &str = "book/src/output/cupti-13/activity_trace_async.txt";
@@ -64,7 +64,7 @@ fn main() -> Result<()> {
     // 2. Run the program. The totals can be read while it does.
     run_and_wait(&context, &args, |elapsed| {
         if !args.json {
-            let so_far = runs_in(&totals.lock().unwrap());
+            let so_far = count_in(&totals.lock().unwrap());
             println!(
                 "{:>5.1} s {so_far:>9} kernels so far",
                 elapsed.as_secs_f64()
@@ -83,9 +83,9 @@ fn main() -> Result<()> {
 // ANCHOR: add_up
 type Totals = BTreeMap<String, Total>;
 
-#[derive(Default, Serialize)]
+#[derive(Default)]
 struct Total {
-    runs: u64,
+    count: u64,
     gpu_ns: u64,
 }
 
@@ -96,39 +96,40 @@ fn add_up(batch: &Batch, totals: &mut Totals) {
     for record in batch.records() {
         if let Record::Kernel(kernel) = record {
             let total = in_batch.entry(kernel.name()).or_default();
-            total.runs += 1;
+            total.count += 1;
             total.gpu_ns += kernel.duration().map_or(0, |time| time.as_nanos() as u64);
         }
     }
     for (name, more) in in_batch {
         let total = totals.entry(name.to_string()).or_default();
-        total.runs += more.runs;
+        total.count += more.count;
         total.gpu_ns += more.gpu_ns;
     }
 }
 // ANCHOR_END: add_up
 
-fn runs_in(totals: &Totals) -> u64 {
-    totals.values().map(|total| total.runs).sum()
+fn count_in(totals: &Totals) -> u64 {
+    totals.values().map(|total| total.count).sum()
 }
 
 fn report(totals: &Totals, summary: Summary, args: &Args) {
     let loss = summary.loss();
     if args.json {
-        let report = serde_json::json!({
-            "kernels": totals,
+        let kernels = (totals.iter())
+            .map(|(name, it)| json!({"name": name, "count": it.count, "gpu_ns": it.gpu_ns}));
+        let report = json!({
+            "kernels": Value::from_iter(kernels),
             "launches": args.launches,
             "records": summary.record_count(),
-            "dropped": loss.dropped(),
-            "lost": loss.to_string(),
+            "loss": loss_json(loss),
             "peak_buffer_bytes": summary.peak_bytes(),
         });
         return println!("{report:#}");
     }
     println!("\nkernel      runs   GPU time   each");
-    for (name, Total { runs, gpu_ns }) in totals {
-        let (ms, each) = (*gpu_ns as f64 / 1e6, gpu_ns / runs);
-        println!("{name:<6} {runs:>9} {ms:>7.1} ms {each:>6} ns");
+    for (name, Total { count, gpu_ns }) in totals {
+        let (ms, each) = (*gpu_ns as f64 / 1e6, gpu_ns / count);
+        println!("{name:<6} {count:>9} {ms:>7.1} ms {each:>6} ns");
     }
     let peak_mib = summary.peak_bytes() as f64 / f64::from(1 << 20);
     println!(
@@ -141,6 +142,15 @@ fn report(totals: &Totals, summary: Summary, args: &Args) {
         "Buffers   {peak_mib:.1} MiB at most, of {} allowed",
         args.memory_mib
     );
+}
+
+fn loss_json(loss: Loss) -> Value {
+    json!({
+        "dropped_records": loss.dropped(),
+        "untimed_records": loss.untimed(),
+        "damaged_buffers": loss.damaged_buffers(),
+        "unreturned_buffers": loss.unreturned_buffers(),
+    })
 }
 
 /// The program under observation. It calls `on_progress` twice a second.

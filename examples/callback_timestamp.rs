@@ -14,10 +14,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use clap::{Parser, value_parser};
 use cudarc::driver::{CudaContext, CudaFunction, CudaStream, LaunchConfig, PushKernelArg};
-use cupti_safe::activity::{Kind, Trace};
+use cupti_safe::activity::{Kind, Loss, Trace};
 use cupti_safe::callback::{Arguments, Call, Callbacks};
 use cupti_safe::{CorrelationId, Device, Error, Functions};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/callback_timestamp.ptx");
 const CAPTURED: &str = "book/src/output/cupti-13/callback_timestamp.txt";
@@ -37,7 +37,7 @@ struct Args {
 struct Row {
     id: CorrelationId,
     name: &'static str,
-    arguments: String,
+    arguments: (String, Value),
     in_call: Duration,
 }
 
@@ -101,7 +101,7 @@ fn main() -> Result<()> {
 
     let (rows, entries) = (Vec::from_iter(rows), ENTRIES.load(Ordering::Relaxed));
     if args.json {
-        print_json(&rows, &on_gpu, entries, log.loss().to_string());
+        print_json(&rows, &on_gpu, entries, log.loss());
     } else {
         print_table(&rows, &on_gpu);
         println!(
@@ -115,23 +115,25 @@ fn main() -> Result<()> {
 
 // ANCHOR: describe
 /// The arguments are the caller's, and are gone when the handler returns.
-fn describe(arguments: Option<Arguments>) -> String {
+/// This copies them, as text for the table and as fields for JSON.
+fn describe(arguments: Option<Arguments>) -> (String, Value) {
     match arguments {
         Some(Arguments::Launch(launch)) => {
-            format!(
-                "{}<<<{}, {}>>>",
-                launch.name(),
-                launch.grid(),
-                launch.block()
-            )
+            let (name, grid, block) = (launch.name().to_string(), launch.grid(), launch.block());
+            let fields = json!({"name": name, "blocks": grid.count(), "threads": block.count()});
+            (format!("{name}<<<{grid}, {block}>>>"), fields)
         }
         Some(Arguments::Memcpy(copy)) => {
-            format!("{} MiB, {}", copy.bytes() >> 20, copy.direction())
+            let (bytes, direction) = (copy.bytes(), copy.direction().to_string());
+            let fields = json!({"bytes": bytes, "direction": direction});
+            (format!("{} MiB, {direction}", bytes >> 20), fields)
         }
         Some(Arguments::Allocate(memory)) => {
-            format!("{} MiB, {}", memory.bytes() >> 20, memory.memory_kind())
+            let (bytes, kind) = (memory.bytes(), memory.memory_kind().to_string());
+            let fields = json!({"bytes": bytes, "memory_kind": kind});
+            (format!("{} MiB, {kind}", bytes >> 20), fields)
         }
-        _ => String::new(),
+        _ => (String::new(), Value::Null),
     }
 }
 // ANCHOR_END: describe
@@ -144,30 +146,33 @@ fn print_table(rows: &[Row], on_gpu: &HashMap<CorrelationId, Duration>) {
             micros(&row.in_call),
             on_gpu.get(&row.id).map_or("-".into(), micros),
         );
-        let line = format!("{:<20} {host:>12} {gpu:>12}  {}", row.name, row.arguments);
+        let (name, (arguments, _)) = (row.name, &row.arguments);
+        let line = format!("{name:<20} {host:>12} {gpu:>12}  {arguments}");
         println!("{}", line.trim_end());
     }
 }
 
-fn print_json(
-    rows: &[Row],
-    on_gpu: &HashMap<CorrelationId, Duration>,
-    entries: usize,
-    lost: String,
-) {
+fn print_json(rows: &[Row], on_gpu: &HashMap<CorrelationId, Duration>, entries: usize, loss: Loss) {
     let calls = rows.iter().map(|row| {
         json!({
             "name": row.name,
-            "arguments": row.arguments,
-            "in_call_ns": row.in_call.as_nanos(),
-            "on_gpu_ns": on_gpu.get(&row.id).map(Duration::as_nanos),
+            "arguments": row.arguments.1,
+            "host_ns": row.in_call.as_nanos(),
+            "gpu_ns": on_gpu.get(&row.id).map(Duration::as_nanos),
         })
     });
-    let calls = Vec::from_iter(calls);
-    println!(
-        "{:#}",
-        json!({"calls": calls, "entries": entries, "lost": lost})
-    );
+    let (calls, loss) = (Value::from_iter(calls), loss_json(loss));
+    let report = json!({"calls": calls, "entries": entries, "loss": loss});
+    println!("{report:#}");
+}
+
+fn loss_json(loss: Loss) -> Value {
+    json!({
+        "dropped_records": loss.dropped(),
+        "untimed_records": loss.untimed(),
+        "damaged_buffers": loss.damaged_buffers(),
+        "unreturned_buffers": loss.unreturned_buffers(),
+    })
 }
 
 // ANCHOR: workload

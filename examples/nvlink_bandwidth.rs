@@ -18,7 +18,7 @@ use cupti_safe::activity::{Kind, Record, Trace};
 use cupti_safe::range_profiler::{RangeMode, RangeProfiler};
 use cupti_safe::{Device, Error};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 const CAPTURED: &str = "book/src/output/cupti-13/nvlink_bandwidth.txt";
 const METRICS: &str = "pcie__read_bytes, pcie__write_bytes, nvltx__bytes";
@@ -45,13 +45,13 @@ type Counted = (Values, Vec<String>);
 
 #[derive(Serialize)]
 struct Measurement {
-    from: String,
-    to: String,
+    from_gpu: Place,
+    to_gpu: Place,
     bytes: u64,
-    gb_per_s: f64,
-    gb_per_s_by_events: f64,
+    bytes_per_second: f64,
+    bytes_per_second_by_events: f64,
     values: Values,
-    notes: Vec<String>,
+    warnings: Vec<String>,
 }
 
 fn main() -> Result<()> {
@@ -62,28 +62,28 @@ fn main() -> Result<()> {
         gpus => gpus?,
     };
     let machine = Machine::new(gpus.len(), usize::from(args.mib) << 20)?;
-    let (topology, routes) = read_topology(gpus.len())?;
+    let (lines, links, routes) = read_topology(gpus.len())?;
     let mut copies = Vec::new();
     for route in routes {
         let mut copy = trace_copy(&machine, route)?;
         match count_copy(&machine, route, args.metrics.as_deref()) {
             Err(error) if args.metrics.is_none() && is_denied(error.downcast_ref()) => {
-                copy.notes.push(format!("No counters: {error}"));
+                copy.warnings.push(format!("No counters: {error}"));
             }
-            counted => (copy.values, copy.notes) = counted?,
+            counted => (copy.values, copy.warnings) = counted?,
         }
         copies.push(copy);
     }
     match args.json {
-        true => println!("{:#}", json!({"topology": topology, "copies": copies})),
-        false => print_tables(&topology, &copies, gpus.len()),
+        true => println!("{:#}", json!({"links": links, "copies": copies})),
+        false => print_tables(&lines, &copies, gpus.len()),
     }
     Ok(())
 }
 
 // ANCHOR: topology
-/// A line for each link, and each route that a copy can take over one.
-fn read_topology(gpus: usize) -> Result<(Vec<String>, BTreeSet<Route>)> {
+/// Each link as a line and as JSON, and each route that a copy can take over one.
+fn read_topology(gpus: usize) -> Result<(Vec<String>, Vec<Value>, BTreeSet<Route>)> {
     // 1. These records describe what is there, so nothing has to run.
     let kinds = [Kind::DeviceInfo, Kind::Pcie, Kind::NvLink];
     let log = Trace::builder().kinds(kinds).start()?.finish()?;
@@ -93,13 +93,17 @@ fn read_topology(gpus: usize) -> Result<(Vec<String>, BTreeSet<Route>)> {
             _ => None,
         })
     };
-    let (mut lines, mut on_switch, mut pairs) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut lines, mut links) = (Vec::new(), Vec::new());
+    let (mut on_switch, mut pairs) = (Vec::new(), Vec::new());
     for record in log.records() {
         if let Record::Pcie(pcie) = record
             && let Some(gpu) = pcie.device_id()
         {
             let (generation, lanes) = (pcie.generation(), pcie.lane_count());
             lines.push(format!("GPU {gpu} - host: PCIe {generation} x{lanes}"));
+            links.push(json!({
+                "kind": "PCIe", "gpu": gpu.get(), "generation": generation, "lanes": lanes,
+            }));
         } else if let Record::NvLink(link) = record {
             // 2. An NVLink's ends are UUIDs. One may be a switch's, or a hidden GPU's.
             let [a, b] = link.device_uuids().map(gpu_with);
@@ -117,6 +121,11 @@ fn read_topology(gpus: usize) -> Result<(Vec<String>, BTreeSet<Route>)> {
             let rate = link.bytes_per_second().context("a record is cut short")? / 1_000_000_000;
             let kind = format!("NVLink {} x{}", link.generation(), link.link_count());
             lines.push(format!("GPU {gpu} - {other}: {kind}, {rate} GB/s"));
+            links.push(json!({
+                "kind": "NVLink", "gpu": gpu, "peer_gpu": a.and(b), "has_switch": link.has_switch(),
+                "generation": link.generation(), "physical_links": link.link_count(),
+                "bytes_per_second": link.bytes_per_second(),
+            }));
         }
     }
     if pairs.is_empty() {
@@ -124,7 +133,7 @@ fn read_topology(gpus: usize) -> Result<(Vec<String>, BTreeSet<Route>)> {
     }
     pairs.extend((0..gpus).map(|gpu| (None, Some(gpu))));
     let routes = pairs.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]);
-    Ok((lines, routes.filter(|(a, b)| a != b).collect()))
+    Ok((lines, links, routes.filter(|(a, b)| a != b).collect()))
 }
 // ANCHOR_END: topology
 
@@ -142,13 +151,13 @@ fn trace_copy(machine: &Machine, route: Route) -> Result<Measurement> {
         _ => bail!("a copy to {} did not leave one record", name(route.1)),
     };
     Ok(Measurement {
-        from: name(route.0),
-        to: name(route.1),
+        from_gpu: route.0,
+        to_gpu: route.1,
         bytes,
-        gb_per_s: bytes as f64 / time.context("a copy has no time")?.as_secs_f64() / 1e9,
-        gb_per_s_by_events: machine.bytes as f64 / seconds_by_events / 1e9,
+        bytes_per_second: bytes as f64 / time.context("a copy has no time")?.as_secs_f64(),
+        bytes_per_second_by_events: machine.bytes as f64 / seconds_by_events,
         values: Values::new(),
-        notes: Vec::new(),
+        warnings: Vec::new(),
     })
 }
 
@@ -179,24 +188,26 @@ fn name(place: Place) -> String {
 }
 
 fn print_tables(topology: &[String], copies: &[Measurement], gpus: usize) {
-    let places = Vec::from_iter([None].into_iter().chain((0..gpus).map(Some)).map(name));
-    let heads = String::from_iter(places.iter().map(|to| format!("{to:>9}")));
+    let places = Vec::from_iter([None].into_iter().chain((0..gpus).map(Some)));
+    let heads = String::from_iter(places.iter().map(|&to| format!("{:>9}", name(to))));
     println!("{}\n\nGB/s from/to{heads}", topology.join("\n"));
-    for from in &places {
-        let cells = places.iter().map(|to| {
-            let copy = copies.iter().find(|c| (&c.from, &c.to) == (from, to));
-            copy.map_or(format!("{:>9}", "-"), |c| format!("{:9.1}", c.gb_per_s))
+    for &from in &places {
+        let cells = places.iter().map(|&to| {
+            let copy = copies.iter().find(|c| (c.from_gpu, c.to_gpu) == (from, to));
+            let rate = copy.map(|c| format!("{:.1}", c.bytes_per_second / 1e9));
+            format!("{:>9}", rate.as_deref().unwrap_or("-"))
         });
-        println!("{from:<12}{}", String::from_iter(cells));
+        println!("{:<12}{}", name(from), String::from_iter(cells));
     }
     for copy in copies {
-        let (from, to, bytes, rate) = (&copy.from, &copy.to, copy.bytes, copy.gb_per_s_by_events);
+        let (from, to) = (name(copy.from_gpu), name(copy.to_gpu));
+        let (bytes, rate) = (copy.bytes, copy.bytes_per_second_by_events / 1e9);
         println!("\n{from} to {to}: {bytes} bytes traced, {rate:.1} GB/s by CUDA events");
         for (name, value) in &copy.values {
             let value = value.map_or("not available".into(), |value| value.to_string());
             println!("  {value:>15}  {name}");
         }
-        copy.notes.iter().for_each(|note| println!("  {note}"));
+        copy.warnings.iter().for_each(|it| println!("  {it}"));
     }
 }
 

@@ -15,7 +15,7 @@ use std::{env, fs, mem, ptr};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
-use cupti_safe::activity::{Kind, Record, Trace};
+use cupti_safe::activity::{Kind, Loss, Record, Trace};
 use cupti_safe::openacc::{Event, OpenAccAction, OpenAccLog, OpenAccTrace};
 use cupti_safe::{Device, Error, Functions};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
@@ -68,20 +68,18 @@ fn main() -> Result<()> {
     let log = trace.finish()?;
     // ANCHOR_END: trace
 
-    let (regions, lost) = (regions(&log), log.trace().loss().to_string());
+    let (regions, loss) = (regions(&log), log.trace().loss());
     if args.json {
         let regions = Value::from_iter(regions.iter().map(to_json));
-        let runtime = runtime.to_string();
-        println!(
-            "{:#}",
-            json!({"runtime": runtime, "regions": regions, "lost": lost})
-        );
+        let (runtime, loss) = (runtime.to_string(), loss_json(loss));
+        let report = json!({"runtime": runtime, "regions": regions, "loss": loss});
+        println!("{report:#}");
     } else {
         print_table(&regions);
-        println!("\nRuntime: {runtime}. Lost: {lost}.");
+        println!("\nRuntime: {runtime}. Lost: {loss}.");
     }
     ensure!(status == 0, "the program ended with status {status}");
-    ensure!(log.trace().loss().is_nothing(), "records were lost");
+    ensure!(loss.is_nothing(), "records were lost");
     check_offloading(&regions)
 }
 
@@ -179,13 +177,22 @@ fn to_json((event, work): &Region) -> Value {
     let work = work.iter().map(|record| {
         let (what, name, bytes) = describe(record).unwrap_or_default();
         let time = record.duration().map(|time| time.as_nanos());
-        json!({"what": what, "name": name, "bytes": bytes, "on_gpu_ns": time})
+        json!({"kind": what, "name": name, "bytes": bytes, "gpu_ns": time})
     });
     json!({
         "kind": event.map(|event| event.action().to_string()),
         "line": event.and_then(Event::line),
-        "on_host_ns": event.and_then(Event::duration).map(|time| time.as_nanos()),
+        "host_ns": event.and_then(Event::duration).map(|time| time.as_nanos()),
         "work": Value::from_iter(work),
+    })
+}
+
+fn loss_json(loss: Loss) -> Value {
+    json!({
+        "dropped_records": loss.dropped(),
+        "untimed_records": loss.untimed(),
+        "damaged_buffers": loss.damaged_buffers(),
+        "unreturned_buffers": loss.unreturned_buffers(),
     })
 }
 

@@ -71,23 +71,32 @@ fn report(totals: &Totals, loss: Loss) -> String {
     let mut kernels = Vec::from_iter(totals);
     kernels.sort_by_key(|(_, (_, time))| Reverse(*time));
     let launches: u64 = totals.values().map(|(count, _)| count).sum();
-    let (process, ms) = (process::id(), |time: &Duration| time.as_secs_f64() * 1e3);
+    let (pid, ms) = (process::id(), |time: &Duration| time.as_secs_f64() * 1e3);
 
     if env::var_os("TRACE_INJECTION_JSON").is_some_and(|value| value == "1") {
         let kernels = kernels
             .iter()
-            .map(|(name, (count, time))| json!({"name": name, "count": count, "ms": ms(time)}));
-        let (kernels, lost) = (Value::from_iter(kernels), loss.to_string());
-        return json!({"process": process, "launches": launches, "lost": lost, "kernels": kernels})
+            .map(|(name, (count, time))| json!({"name": name, "count": count, "gpu_ns": time.as_nanos()}));
+        let (kernels, loss) = (Value::from_iter(kernels), loss_json(loss));
+        return json!({"pid": pid, "launches": launches, "loss": loss, "kernels": kernels})
             .to_string();
     }
     let mut text =
-        format!("\ntrace_injection: process {process} ran {launches} kernels. Lost: {loss}.");
+        format!("\ntrace_injection: process {pid} ran {launches} kernels. Lost: {loss}.");
     text += "\n  count   total (ms)   kernel";
     for (name, (count, time)) in kernels {
         text += &format!("\n{count:>7} {:>12.1}   {name}", ms(time));
     }
     text
+}
+
+fn loss_json(loss: Loss) -> Value {
+    json!({
+        "dropped_records": loss.dropped(),
+        "untimed_records": loss.untimed(),
+        "damaged_buffers": loss.damaged_buffers(),
+        "unreturned_buffers": loss.unreturned_buffers(),
+    })
 }
 
 // ANCHOR: say

@@ -14,9 +14,10 @@ use anyhow::{Result, bail, ensure};
 use clap::{Parser, value_parser};
 use cudarc::driver::sys::{CUmem_advise, CUmemLocation, CUmemLocationType};
 use cudarc::driver::{self as cuda, DevicePtr, PushKernelArg};
-use cupti_safe::activity::{Kind, MarkerEdge, PageEvent, Record, Trace, TraceLog};
+use cupti_safe::activity::{Kind, Loss, MarkerEdge, PageEvent, Record, Trace, TraceLog};
 use cupti_safe::{Device, Error, nvtx};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/unified_memory.ptx");
 const CAPTURED: &str = "book/src/output/cupti-13/unified_memory.txt";
@@ -62,12 +63,12 @@ fn main() -> Result<()> {
     let log = trace.finish()?;
     // ANCHOR_END: trace
 
-    let (phases, lost) = (phases(&log), log.loss().to_string());
+    let (phases, loss) = (phases(&log), log.loss());
     if args.json {
-        println!("{:#}", serde_json::json!({"phases": phases, "lost": lost}));
+        println!("{:#}", json!({"phases": phases, "loss": loss_json(loss)}));
     } else {
         print_table(&phases);
-        println!("\nThe buffer has {} MiB. Lost: {lost}.", args.mib);
+        println!("\nThe buffer has {} MiB. Lost: {loss}.", args.mib);
     }
     Ok(())
 }
@@ -107,7 +108,7 @@ struct Phase {
     cpu_faults: u64,
     to_gpu: Moved,
     to_host: Moved,
-    kernel_ns: u64,
+    gpu_ns: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -128,7 +129,7 @@ impl Phase {
                 _ => {}
             },
             Record::Kernel(kernel) => {
-                self.kernel_ns += kernel.duration().map_or(0, |time| time.as_nanos() as u64);
+                self.gpu_ns += kernel.duration().map_or(0, |time| time.as_nanos() as u64);
             }
             _ => {}
         }
@@ -141,6 +142,15 @@ impl Moved {
         self.bytes += bytes.unwrap_or(0);
         self.pieces += 1;
     }
+}
+
+fn loss_json(loss: Loss) -> Value {
+    json!({
+        "dropped_records": loss.dropped(),
+        "untimed_records": loss.untimed(),
+        "damaged_buffers": loss.damaged_buffers(),
+        "unreturned_buffers": loss.unreturned_buffers(),
+    })
 }
 
 fn print_table(phases: &[Phase]) {
@@ -157,7 +167,7 @@ fn print_table(phases: &[Phase]) {
             phase.cpu_faults,
             moved(&phase.to_gpu),
             moved(&phase.to_host),
-            Duration::from_nanos(phase.kernel_ns),
+            Duration::from_nanos(phase.gpu_ns),
         );
     }
 }

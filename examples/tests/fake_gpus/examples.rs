@@ -11,6 +11,7 @@ pub fn cases() -> Vec<Case> {
         every_gpu_counts_its_own_work_with_all_sessions_running,
         nvlink_between_two_of_three_gpus_in_both_layouts,
         nvlink_through_a_switch_in_both_layouts,
+        links_and_routes_are_fields_in_json,
         gpus_with_no_nvlink_are_measured_against_the_host,
         without_permission_the_bandwidth_is_still_measured,
         without_permission_the_query_says_why_and_the_others_fail,
@@ -28,6 +29,13 @@ pub fn example(name: &str, release: Release, variables: &[(&str, &str)]) -> Resu
 
 pub fn json_of(command: &mut Command) -> Result<Value> {
     Ok(serde_json::from_str(&stdout_of(command.arg("--json"))?)?)
+}
+
+/// The `loss` of a trace that lost nothing.
+pub fn no_loss() -> Value {
+    json!({
+        "dropped_records": 0, "untimed_records": 0, "damaged_buffers": 0, "unreturned_buffers": 0,
+    })
 }
 
 fn every_gpu_counts_its_own_work_with_all_sessions_running() -> Result<()> {
@@ -85,6 +93,30 @@ GPU 2             8.0    256.0    256.0        -
     Ok(())
 }
 
+fn links_and_routes_are_fields_in_json() -> Result<()> {
+    for (nvlink, peer, has_switch) in [("pair", Some(1), false), ("switch", None, true)] {
+        let variables = [("FAKE_GPUS", "2"), ("FAKE_NVLINK", nvlink)];
+        let mut command = example("nvlink_bandwidth", Release::DEFAULT, &variables)?;
+        let report = json_of(&mut command)?;
+        let pcie = json!({"kind": "PCIe", "gpu": 0, "generation": 4, "lanes": 16});
+        let nvlink = json!({
+            "kind": "NVLink", "gpu": 0, "peer_gpu": peer, "has_switch": has_switch,
+            "generation": 4, "physical_links": 12, "bytes_per_second": 300_000_000_000u64,
+        });
+        let links = report["links"].as_array().unwrap();
+        assert!(
+            links.contains(&pcie) && links.contains(&nvlink),
+            "{links:#?}"
+        );
+
+        let copies = report["copies"].as_array().unwrap().iter();
+        let routes = Value::from_iter(copies.map(|it| json!([it["from_gpu"], it["to_gpu"]])));
+        let expected = json!([[null, 0], [null, 1], [0, null], [0, 1], [1, null], [1, 0]]);
+        assert_eq!(routes, expected);
+    }
+    Ok(())
+}
+
 fn gpus_with_no_nvlink_are_measured_against_the_host() -> Result<()> {
     // In the last two, the links lead to no other GPU that can be seen.
     for (gpus, nvlink, copies) in [("2", "", 4), ("1", "pair", 2), ("1", "switch", 2)] {
@@ -99,9 +131,12 @@ fn gpus_with_no_nvlink_are_measured_against_the_host() -> Result<()> {
 fn without_permission_the_bandwidth_is_still_measured() -> Result<()> {
     let mut command = example("nvlink_bandwidth", Release::DEFAULT, &[FORBIDDEN])?;
     let copy = &json_of(&mut command)?["copies"][0];
-    assert_eq!(copy["gb_per_s"].as_f64().unwrap().round(), 16.0);
+    assert_eq!(
+        (copy["bytes_per_second"].as_f64().unwrap() / 1e9).round(),
+        16.0
+    );
     assert_eq!(copy["values"], json!({}));
-    assert_contains(&copy["notes"].to_string(), "No counters: no permission");
+    assert_contains(&copy["warnings"].to_string(), "No counters: no permission");
 
     // Any other failure is one.
     let failure = [("FAKE_FAIL", "cuptiRangeProfilerDecodeData 999")];

@@ -9,6 +9,7 @@ use cudarc::driver::CudaContext;
 use fixtures::{Case, Fake, Release, cases};
 use serde_json::{Value, json};
 
+use crate::examples::no_loss;
 use crate::launch;
 
 /// Makes this program the one that is traced.
@@ -68,9 +69,9 @@ fn it_reports_once_at_exit_and_the_status_is_the_programs() -> Result<()> {
     let report: Value = serde_json::from_slice(&output.stderr)?;
     assert_eq!(
         report["kernels"],
-        json!([{"name": "", "count": 1000, "ms": 1.0}])
+        json!([{"name": "", "count": 1000, "gpu_ns": 1_000_000}])
     );
-    assert_eq!(report["lost"], "nothing");
+    assert_eq!(report["loss"], no_loss());
     Ok(())
 }
 

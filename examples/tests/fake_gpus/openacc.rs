@@ -5,7 +5,7 @@ use anyhow::Result;
 use fixtures::{Case, NotRun, Release, assert_contains, compile_library, error_of};
 use serde_json::{Value, json};
 
-use crate::examples::{example, json_of};
+use crate::examples::{example, json_of, no_loss};
 
 /// A program with a runtime that is not GCC's. The fake CUPTI plays the rest.
 const BUILT_BY_NVC: &str = r#"
@@ -46,11 +46,11 @@ fn running(source: &str, folder: &tempfile::TempDir) -> Result<Command> {
 
 fn cuptis_records_give_the_same_regions() -> Result<()> {
     let report = json_of(&mut running(BUILT_BY_NVC, &tempfile::tempdir()?)?)?;
-    let kernel = json!({"what": "kernel", "name": "main_12_gpu", "bytes": null, "on_gpu_ns": 2000});
-    let region = json!({"kind": "compute region", "line": 12, "on_host_ns": 500, "work": [kernel]});
+    let kernel = json!({"kind": "kernel", "name": "main_12_gpu", "bytes": null, "gpu_ns": 2000});
+    let region = json!({"kind": "compute region", "line": 12, "host_ns": 500, "work": [kernel]});
     assert_eq!(
         report,
-        json!({"runtime": "NVIDIA", "regions": [region], "lost": "nothing"})
+        json!({"runtime": "NVIDIA", "regions": [region], "loss": no_loss()})
     );
     Ok(())
 }

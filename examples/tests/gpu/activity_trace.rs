@@ -2,7 +2,7 @@ use anyhow::Result;
 use fixtures::{Case, assert_contains};
 use serde_json::{Value, json};
 
-use crate::{CLOCK_TOLERANCE, Example, run, run_json};
+use crate::{CLOCK_TOLERANCE, Example, no_loss, run, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "activity_trace",
@@ -24,7 +24,7 @@ fn cases() -> Vec<Case> {
 
 fn timeline(arguments: &[&str]) -> Result<Vec<Value>> {
     let report = run_json("activity_trace", arguments)?;
-    assert_eq!(report["lost"], "nothing");
+    assert_eq!(report["loss"], no_loss());
     let rows = report["timeline"].as_array().unwrap().clone();
     assert_eq!(rows.len(), 8);
     Ok(rows)
@@ -36,7 +36,10 @@ fn time(row: &Value, clock: &str, edge: &str) -> f64 {
 
 fn assert_one_after_another(rows: &[Value], clock: &str) {
     for pair in rows.windows(2) {
-        let (end, start) = (time(&pair[0], clock, "end"), time(&pair[1], clock, "start"));
+        let (end, start) = (
+            time(&pair[0], clock, "end_ns"),
+            time(&pair[1], clock, "start_ns"),
+        );
         assert!(end <= start, "{clock} overlap: {pair:#?}");
     }
 }
@@ -56,23 +59,26 @@ fn every_piece_of_work_is_there_with_its_call() -> Result<()> {
     assert_eq!(found, [job(8 << 20), job(6 << 20)].concat());
 
     for row in &rows {
-        let (called, started) = (time(row, "host_us", "start"), time(row, "gpu_us", "start"));
+        let (called, started) = (
+            time(row, "on_host", "start_ns"),
+            time(row, "on_gpu", "start_ns"),
+        );
         assert!(
-            started > called - CLOCK_TOLERANCE.as_micros() as f64,
+            started > called - CLOCK_TOLERANCE.as_nanos() as f64,
             "{row:#}"
         );
-        assert!(time(row, "gpu_us", "end") > started, "{row:#}");
+        assert!(time(row, "on_gpu", "end_ns") > started, "{row:#}");
     }
     Ok(())
 }
 
 fn each_job_runs_in_order_on_its_own_stream() -> Result<()> {
     let rows = timeline(&[])?;
-    assert_one_after_another(&rows, "host_us");
+    assert_one_after_another(&rows, "on_host");
     assert_ne!(rows[0]["stream"], rows[4]["stream"]);
     for job in rows.chunks(4) {
         assert!(job.iter().all(|row| row["stream"] == job[0]["stream"]));
-        assert_one_after_another(job, "gpu_us");
+        assert_one_after_another(job, "on_gpu");
     }
     Ok(())
 }
@@ -80,7 +86,7 @@ fn each_job_runs_in_order_on_its_own_stream() -> Result<()> {
 fn on_one_stream_nothing_overlaps() -> Result<()> {
     let rows = timeline(&["--one-stream"])?;
     assert!(rows.iter().all(|row| row["stream"] == rows[0]["stream"]));
-    assert_one_after_another(&rows, "gpu_us");
+    assert_one_after_another(&rows, "on_gpu");
     Ok(())
 }
 

@@ -1,7 +1,8 @@
 use anyhow::Result;
 use fixtures::Case;
+use serde_json::{Value, json};
 
-use crate::{Example, run_json};
+use crate::{Example, no_loss, run_json};
 
 const STALLED: &[&str] = &["--memory-mib", "1", "--stall-ms", "1"];
 
@@ -24,10 +25,11 @@ fn cases() -> Vec<Case> {
 
 fn a_million_launches_give_a_million_records() -> Result<()> {
     let report = run_json("activity_trace_async", &[])?;
-    assert_eq!(report["lost"], "nothing", "{report:#}");
+    assert_eq!(report["loss"], no_loss(), "{report:#}");
     assert_eq!(report["records"], 1_000_000);
-    assert_eq!(report["kernels"]["tick"]["runs"], 750_000);
-    assert_eq!(report["kernels"]["tock"]["runs"], 250_000);
+    let kernels = report["kernels"].as_array().unwrap().iter();
+    let counts = Value::from_iter(kernels.map(|it| json!([it["name"], it["count"]])));
+    assert_eq!(counts, json!([["tick", 750_000], ["tock", 250_000]]));
     assert!(
         report["peak_buffer_bytes"].as_u64().unwrap() <= 16 << 20,
         "{report:#}"
@@ -45,20 +47,17 @@ fn a_hundred_threads_lose_nothing() -> Result<()> {
         "64",
     ];
     let report = run_json("activity_trace_async", &arguments)?;
-    assert_eq!(report["lost"], "nothing", "{report:#}");
+    assert_eq!(report["loss"], no_loss(), "{report:#}");
     assert_eq!(report["records"], 200_001);
     Ok(())
 }
 
 fn a_stalled_handler_loses_only_what_is_counted() -> Result<()> {
     let report = run_json("activity_trace_async", STALLED)?;
-    let count = |name: &str| {
-        report[name]
-            .as_u64()
-            .unwrap_or_else(|| panic!("{report:#}"))
-    };
-    assert!(count("dropped") > 0);
-    assert_eq!(count("records") + count("dropped"), 1_000_000, "{report:#}");
-    assert!(count("peak_buffer_bytes") <= 1 << 20, "{report:#}");
+    let count = |value: &Value| value.as_u64().unwrap_or_else(|| panic!("{report:#}"));
+    let dropped = count(&report["loss"]["dropped_records"]);
+    assert!(dropped > 0);
+    assert_eq!(count(&report["records"]) + dropped, 1_000_000, "{report:#}");
+    assert!(count(&report["peak_buffer_bytes"]) <= 1 << 20, "{report:#}");
     Ok(())
 }

@@ -2,7 +2,7 @@ use anyhow::Result;
 use cudarc::driver::sys::CUdevice_P2PAttribute::CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED;
 use cudarc::driver::sys::cuDeviceGetP2PAttribute;
 use cupti_safe::Device;
-use fixtures::{Case, NotRun, assert_contains};
+use fixtures::{Case, NotRun};
 use serde_json::Value;
 
 use crate::{Example, assert_near, gpu, run_json};
@@ -26,8 +26,8 @@ fn check(copy: &Value, counter: &str) {
     let number = |value: &Value| value.as_f64().unwrap_or_else(|| panic!("{copy:#}"));
     assert_eq!(copy["bytes"], BYTES);
     assert_near(
-        number(&copy["gb_per_s"]),
-        number(&copy["gb_per_s_by_events"]),
+        number(&copy["bytes_per_second"]),
+        number(&copy["bytes_per_second_by_events"]),
         10.0,
     );
     // A link carries headers as well as the data.
@@ -37,13 +37,17 @@ fn check(copy: &Value, counter: &str) {
 
 fn copies_to_and_from_the_host_are_measured() -> Result<()> {
     let report = run_json(NAME, &[])?;
-    assert_contains(&report["topology"].to_string(), "GPU 0 - host: PCIe ");
+    let mut links = report["links"].as_array().unwrap().iter();
+    assert!(
+        links.any(|link| link["kind"] == "PCIe" && link["gpu"] == 0),
+        "{report:#}"
+    );
     for (end, counter) in [
-        ("from", "pcie__read_bytes.sum"),
-        ("to", "pcie__write_bytes.sum"),
+        ("from_gpu", "pcie__read_bytes.sum"),
+        ("to_gpu", "pcie__write_bytes.sum"),
     ] {
         let copies = report["copies"].as_array().unwrap().iter();
-        let copies = Vec::from_iter(copies.filter(|copy| copy[end] == "host"));
+        let copies = Vec::from_iter(copies.filter(|copy| copy[end].is_null()));
         assert_eq!(copies.len(), Device::all()?.len());
         copies.iter().for_each(|copy| check(copy, counter));
     }
@@ -62,7 +66,7 @@ fn copies_between_gpus_are_measured() -> Result<()> {
     let report = run_json(NAME, &[])?;
     let copies = report["copies"].as_array().unwrap().iter();
     let copies =
-        Vec::from_iter(copies.filter(|copy| copy["from"] != "host" && copy["to"] != "host"));
+        Vec::from_iter(copies.filter(|copy| copy["from_gpu"].is_u64() && copy["to_gpu"].is_u64()));
     assert!(copies.len() >= 2);
     copies
         .iter()

@@ -4,7 +4,7 @@ use anyhow::Result;
 use fixtures::{Case, NotRun, assert_contains};
 use serde_json::{Value, json};
 
-use crate::{Example, gpu, run_json};
+use crate::{Example, gpu, no_loss, run_json};
 
 const NAME: &str = "openacc_trace";
 
@@ -45,7 +45,7 @@ pub fn example() -> Result<Command> {
 fn each_region_has_its_own_copies_and_kernel() -> Result<()> {
     example()?;
     let report = run_json(NAME, &[])?;
-    assert_eq!(report["lost"], "nothing");
+    assert_eq!(report["loss"], no_loss());
     let mut kernels = Vec::new();
     let regions = report["regions"].as_array().unwrap().iter();
     let regions = regions
@@ -57,7 +57,7 @@ fn each_region_has_its_own_copies_and_kernel() -> Result<()> {
             let work = work.inspect(|it| kernels.extend(it["name"].as_str()));
             json!([
                 region["kind"],
-                Value::from_iter(work.map(|it| json!([it["what"], it["bytes"]])))
+                Value::from_iter(work.map(|it| json!([it["kind"], it["bytes"]])))
             ])
         });
     let compute = json!(["compute region", [["kernel", null]]]);

@@ -3,10 +3,10 @@ use std::process::{self, Command, Output};
 
 use anyhow::{Result, ensure};
 use fixtures::{Case, assert_contains};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::library::Launcher;
-use crate::{Example, gpu};
+use crate::{Example, gpu, no_loss};
 
 pub const EXAMPLE: Example = Example {
     name: "trace_injection",
@@ -58,10 +58,8 @@ fn an_unchanged_programs_launches_are_counted() -> Result<()> {
     assert_eq!(stdout.lines().count(), 5, "{stdout}");
     let report: Value = serde_json::from_str(&stderr)?;
     // Seven rounds of four versions, with a hundred steps each. Two versions share a kernel.
-    assert_eq!(
-        json!([report["launches"], report["lost"]]),
-        json!([2800, "nothing"])
-    );
+    assert_eq!(report["launches"], 2800);
+    assert_eq!(report["loss"], no_loss());
     let kernels = report["kernels"].as_array().unwrap().iter();
     assert!(
         kernels.map(|kernel| &kernel["count"]).eq(&[1400, 700, 700]),
@@ -91,9 +89,9 @@ fn a_program_may_exit_with_its_context_alive_and_busy() -> Result<()> {
             &[("TRACE_INJECTION_JSON", "1")],
         )?;
         let report: Value = serde_json::from_str(&stderr)?;
-        let is_whole =
-            report["launches"] == 10 && report["kernels"][0]["ms"].as_f64() >= Some(100.0);
-        assert_eq!(is_whole, report["lost"] == "nothing", "{report:#}");
+        let is_whole = report["launches"] == 10
+            && report["kernels"][0]["gpu_ns"].as_u64() >= Some(100_000_000);
+        assert_eq!(is_whole, report["loss"] == no_loss(), "{report:#}");
         assert!(is_whole || how == "at once", "{report:#}");
     }
     Ok(())

@@ -2,7 +2,7 @@ use anyhow::Result;
 use fixtures::Case;
 use serde_json::{Value, json};
 
-use crate::{Example, run_json};
+use crate::{Example, no_loss, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "unified_memory",
@@ -33,7 +33,7 @@ fn migrations_match_the_buffer_and_hints_remove_faults() -> Result<()> {
             ["read-mostly", bytes, 0, [false, false]],
         ]);
         assert_eq!(Value::from_iter(phases), expected, "{report:#}");
-        assert_eq!(report["lost"], "nothing");
+        assert_eq!(report["loss"], no_loss());
     }
     Ok(())
 }
