@@ -15,7 +15,7 @@ use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
 use cupti_safe::callback::{Arguments, Call, Callbacks, ResourceAction};
 use cupti_safe::metrics::{Catalogue, Plan, Readings};
 use cupti_safe::range_profiler::RangeProfiler;
-use cupti_safe::{ContextId, Device, Error, Functions};
+use cupti_safe::{ContextId, Device, Dim3, Error, Functions};
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/callback_event.ptx");
@@ -42,8 +42,14 @@ struct Args {
 /// A launch with its counts, or a context's coming or going.
 struct Event {
     context: Option<ContextId>,
-    what: String,
+    what: What,
     readings: Option<Readings>,
+}
+
+enum What {
+    /// The kernel's name, its grid and its block.
+    Launch(String, Dim3, Dim3),
+    Context(ResourceAction),
 }
 
 // ANCHOR: state
@@ -57,16 +63,11 @@ type Turn = MutexGuard<'static, Option<RangeProfiler>>;
 // ANCHOR_END: state
 
 // ANCHOR: entry
-fn on_entry(call: &Call, metrics: &str) -> Result<(Option<Turn>, String)> {
+fn on_entry(call: &Call, metrics: &str) -> Result<(Option<Turn>, What)> {
     let Some(Arguments::Launch(launch)) = call.arguments() else {
         bail!("{} launches no kernel", call.name());
     };
-    let what = format!(
-        "{}<<<{}, {}>>>",
-        launch.name(),
-        launch.grid(),
-        launch.block()
-    );
+    let what = What::Launch(launch.name().to_string(), launch.grid(), launch.block());
     let mut turn = PROFILER.lock().expect("no handler runs after a panic");
     if IS_DONE.load(Ordering::Relaxed) {
         return Ok((None, what));
@@ -84,7 +85,7 @@ fn on_entry(call: &Call, metrics: &str) -> Result<(Option<Turn>, String)> {
 // ANCHOR_END: entry
 
 // ANCHOR: exit
-fn on_exit(call: &Call, (mut turn, what): (Option<Turn>, String)) -> Result<Event> {
+fn on_exit(call: &Call, (mut turn, what): (Option<Turn>, What)) -> Result<Event> {
     let profiler = turn.as_mut().and_then(|turn| turn.as_mut());
     let readings = match profiler.map(RangeProfiler::pause) {
         None | Some(Err(Error::NoRanges)) => None, // It was not measured, or did not run.
@@ -127,7 +128,7 @@ fn main() -> Result<()> {
             {
                 let _ = contexts.send(Ok(Event {
                     context: event.context_id(),
-                    what: event.action().to_string(),
+                    what: What::Context(event.action()),
                     readings: None,
                 }));
             }
@@ -159,13 +160,13 @@ fn print_table(plan: &Plan, events: &[Event]) {
     println!("context  {:<22}{}", "event", String::from_iter(names));
     for event in events {
         let context = event.context.map_or("?".into(), |id| id.to_string());
+        let what = match &event.what {
+            What::Launch(name, grid, block) => format!("{name}<<<{grid}, {block}>>>"),
+            What::Context(action) => action.to_string(),
+        };
         let readings = event.readings.iter().flat_map(Readings::iter);
         let cells = readings.map(|r| format!("  {r:>0$}", r.name().len().max(13)));
-        let line = format!(
-            "{context:>7}  {:<22}{}",
-            event.what,
-            String::from_iter(cells)
-        );
+        let line = format!("{context:>7}  {what:<22}{}", String::from_iter(cells));
         println!("{}", line.trim_end());
     }
 }
@@ -174,7 +175,16 @@ fn print_json(plan: &Plan, events: &[Event]) {
     let events = events.iter().map(|event| {
         let values = (event.readings.as_ref())
             .map(|readings| Value::from_iter(readings.iter().map(|r| (r.name(), r.value()))));
-        json!({"context": event.context.map(ContextId::get), "event": event.what, "values": values})
+        let (kind, kernel) = match &event.what {
+            What::Launch(name, grid, block) => {
+                let kernel =
+                    json!({"name": name, "blocks": grid.count(), "threads": block.count()});
+                ("launch".into(), kernel)
+            }
+            What::Context(action) => (action.to_string(), Value::Null),
+        };
+        let context = event.context.map(ContextId::get);
+        json!({"context": context, "kind": kind, "kernel": kernel, "values": values})
     });
     let units = plan.quantities().iter().map(|q| (q.name(), q.unit()));
     let report = json!({"events": Value::from_iter(events), "units": Value::from_iter(units)});

@@ -174,7 +174,7 @@ fn print_json(kernels: &BTreeMap<String, Launches>, extra: &[Quantity]) -> Resul
         let ratio = launches.sectors_per_request()?;
         rows.push(json!({
             "name": name,
-            "launches": launches.0.len(),
+            "count": launches.0.len(),
             "requests": launches.sum(REQUESTS)?,
             "sectors": launches.sum(SECTORS)?,
             "sectors_per_request": ratio,

@@ -70,22 +70,22 @@ fn main() -> Result<()> {
 #[derive(Serialize)]
 struct Run {
     steps: u64,
-    us: f64,
+    gpu_ns: u128,
 }
 
 fn replay(timer: &Timer, mut run: impl FnMut() -> Result<u64>) -> Result<Vec<Run>> {
     let mut results = Vec::new();
     let times = timer.measure(|| run().map(|steps| results.push(steps)))?;
-    let micros = times.runs().iter().map(|time| time.as_secs_f64() * 1e6);
-    let runs = results.into_iter().zip(micros);
-    Ok(runs.map(|(steps, us)| Run { steps, us }).collect())
+    let nanos = times.runs().iter().map(|time| time.as_nanos());
+    let runs = results.into_iter().zip(nanos);
+    Ok(runs.map(|(steps, gpu_ns)| Run { steps, gpu_ns }).collect())
 }
 
 fn print_table(plain: &[Run], restored: &[Run]) {
     println!("       ---- left to itself ---    ---- restored first ---");
     println!("run          steps   took (µs)          steps   took (µs)");
     for (number, runs) in (1..).zip(plain.iter().zip(restored)) {
-        let cells = |run: &Run| format!("{:>14} {:>11.1}", run.steps, run.us);
+        let cells = |run: &Run| format!("{:>14} {:>11.1}", run.steps, run.gpu_ns as f64 / 1e3);
         println!("{number:>3} {} {}", cells(runs.0), cells(runs.1));
     }
 }

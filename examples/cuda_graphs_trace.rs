@@ -18,6 +18,7 @@ use cupti_safe::activity::{Kind, Record, Trace, TraceLog};
 use cupti_safe::callback::{Callbacks, ResourceAction};
 use cupti_safe::{Device, Error, GraphNodeId};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/cuda_graphs_trace.ptx");
 const CAPTURED: &str = "book/src/output/cupti-13/cuda_graphs_trace.txt";
@@ -92,10 +93,7 @@ fn main() -> Result<()> {
         Way::new("as a whole", whole, Some(&graphs))?,
     ];
     if args.json {
-        println!(
-            "{:#}",
-            serde_json::json!({"launches": launches, "ways": ways})
-        );
+        print_json(&launches, &ways);
     } else {
         print_tables(&launches, &ways);
     }
@@ -113,22 +111,22 @@ fn launches(log: &TraceLog, names: &HashMap<GraphNodeId, &'static str>) -> Resul
             let name = names.get(&node).context("a node has no name")?;
             let took = kernel.duration().context("a kernel has no times")?;
             let launch = launches.entry(kernel.correlation_id().get()).or_default();
-            launch.insert(name, micros(took));
+            launch.insert(name, took.as_nanos());
         }
     }
     Ok(launches)
 }
 // ANCHOR_END: launches
 
-/// By the launch's correlation id and the node's name: how many microseconds it took.
-type Launches = BTreeMap<u32, BTreeMap<&'static str, f64>>;
+/// By the launch's correlation id and the node's name: how many nanoseconds it took.
+type Launches = BTreeMap<u32, BTreeMap<&'static str, u128>>;
 
 /// What one way of tracing gave, and what it cost.
 #[derive(Serialize)]
 struct Way {
     name: &'static str,
     records: usize,
-    us_per_launch: f64,
+    per_launch_ns: u128,
 }
 
 impl Way {
@@ -139,24 +137,30 @@ impl Way {
         Ok(Self {
             name,
             records: log.map_or(0, TraceLog::len),
-            us_per_launch: micros(per_launch),
+            per_launch_ns: per_launch.as_nanos(),
         })
     }
 }
 
-fn micros(time: Duration) -> f64 {
-    time.as_secs_f64() * 1e6
+fn print_json(launches: &Launches, ways: &[Way]) {
+    let kernels = launches.iter().flat_map(|(id, nodes)| {
+        let kernel = move |(node, ns)| json!({"correlation_id": id, "node": node, "gpu_ns": ns});
+        nodes.iter().map(kernel)
+    });
+    let kernels = Value::from_iter(kernels);
+    println!("{:#}", json!({"kernels": kernels, "ways": ways}));
 }
 
 fn print_tables(launches: &Launches, ways: &[Way]) {
     const SHOWN: usize = 5;
+    let micros = |ns: u128| ns as f64 / 1e3;
     let names = LAYERS.map(|(name, _)| format!("{name:>9}"));
     println!("launch id{}   (µs)", names.concat());
     for (id, nodes) in launches.iter().take(SHOWN) {
         let cell = |(name, _)| {
             nodes
                 .get(name)
-                .map_or("missing".into(), |us| format!("{us:.1}"))
+                .map_or("missing".into(), |&ns| format!("{:.1}", micros(ns)))
         };
         println!(
             "{id:>9}{}",
@@ -169,8 +173,8 @@ fn print_tables(launches: &Launches, ways: &[Way]) {
 
     println!("\nthe graph      records   µs for each launch   slowed by");
     for way in ways {
-        let (name, records, us) = (way.name, way.records, way.us_per_launch);
-        let percent = (us / ways[0].us_per_launch - 1.0) * 100.0;
+        let (name, records, us) = (way.name, way.records, micros(way.per_launch_ns));
+        let percent = (us / micros(ways[0].per_launch_ns) - 1.0) * 100.0;
         println!("{name:<14} {records:>7} {us:>20.1} {percent:>10.0}%");
     }
 }

@@ -239,7 +239,7 @@ fn show_units(cupti: Library, catalogue: &Catalogue, json: bool) -> Result<()> {
 }
 
 fn machine_json(cupti: Library) -> Value {
-    let devices = Device::all().unwrap_or_default().into_iter().map(|gpu| {
+    let gpus = Device::all().unwrap_or_default().into_iter().map(|gpu| {
         json!({
             "name": gpu.name(),
             "chip": gpu.chip().ok(),
@@ -248,11 +248,11 @@ fn machine_json(cupti: Library) -> Value {
             "memory_bytes": gpu.memory_bytes(),
         })
     });
-    let (version, origin) = (cupti.version().to_string(), cupti.origin().to_string());
+    let (version, origin) = (cupti.version().to_string(), format!("{:?}", cupti.origin()));
     let mut machine = json!({
         "cupti": {"version": version, "path": cupti.path().to_string_lossy(), "origin": origin},
         "driver": cupti_safe::driver_version().map(|version| version.to_string()),
-        "devices": Value::from_iter(devices),
+        "gpus": Value::from_iter(gpus),
     });
     for (name, error) in FEATURES.map(|name| (name, obstacle(name))) {
         machine[name.to_lowercase()] = json!({"works": error.is_none(), "error": error});

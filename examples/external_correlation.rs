@@ -76,22 +76,19 @@ fn join(log: &TraceLog) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for record in log.records() {
         if let Record::Kernel(kernel) = record {
+            let took = kernel.duration().context("a kernel has no times")?;
             let operation_id = operations.get(&kernel.correlation_id()).copied();
             rows.push(Row {
                 operation_id,
                 operation: operation_id.and_then(name_of),
-                call_id: kernel.correlation_id().get(),
-                kernel: kernel.name().short().into_owned(),
+                correlation_id: kernel.correlation_id().get(),
+                name: kernel.name().short().into_owned(),
                 blocks: kernel.grid().count(),
-                us: kernel
-                    .duration()
-                    .context("a kernel has no times")?
-                    .as_secs_f64()
-                    * 1e6,
+                gpu_ns: took.as_nanos(),
             });
         }
     }
-    rows.sort_by_key(|row| (row.operation_id, row.call_id));
+    rows.sort_by_key(|row| (row.operation_id, row.correlation_id));
     Ok(rows)
 }
 // ANCHOR_END: join
@@ -100,10 +97,10 @@ fn join(log: &TraceLog) -> Result<Vec<Row>> {
 struct Row {
     operation_id: Option<u64>,
     operation: Option<&'static str>,
-    call_id: u32,
-    kernel: String,
+    correlation_id: u32,
+    name: String,
     blocks: u64,
-    us: f64,
+    gpu_ns: u128,
 }
 
 fn print_table(rows: &[Row]) {
@@ -113,9 +110,10 @@ fn print_table(rows: &[Row]) {
         print!(
             "{id:>6}   {:<9} {:>9}",
             row.operation.unwrap_or("-"),
-            row.call_id
+            row.correlation_id
         );
-        println!("   {:<11} {:>8} {:>11.1}", row.kernel, row.blocks, row.us);
+        let micros = row.gpu_ns as f64 / 1e3;
+        println!("   {:<11} {:>8} {micros:>11.1}", row.name, row.blocks);
     }
 }
 

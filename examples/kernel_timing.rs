@@ -35,10 +35,11 @@ struct Args {
 /// The medians for one piece of work.
 #[derive(Serialize)]
 struct Row {
-    work: &'static str,
-    cupti_us: f64,
-    events_us: f64,
-    host_us: f64,
+    name: &'static str,
+    /// By CUPTI.
+    gpu_ns: u128,
+    events_ns: u128,
+    host_ns: u128,
 }
 
 fn main() -> Result<()> {
@@ -55,15 +56,15 @@ fn main() -> Result<()> {
         // 1. Say how to run it, and hand over a closure that launches it.
         let timer = Timer::new(&context).runs(runs).flush_l2(flush_l2);
         let times = timer.measure(work)?;
-        let cupti_us = times.median().as_secs_f64() * 1e6;
+        let gpu_ns = times.median().as_nanos();
         // ANCHOR_END: timer
 
-        let (events_us, host_us) = by_other_clocks(&context, runs, flush_l2, work)?;
+        let (events_ns, host_ns) = by_other_clocks(&context, runs, flush_l2, work)?;
         anyhow::Ok(Row {
-            work: name,
-            cupti_us,
-            events_us,
-            host_us,
+            name,
+            gpu_ns,
+            events_ns,
+            host_ns,
         })
     };
     // ANCHOR: work
@@ -84,14 +85,10 @@ fn main() -> Result<()> {
         println!("{:#}", serde_json::json!({"rows": rows}));
     } else {
         println!("work                         CUPTI (µs)   events (µs)   host clock (µs)");
-        for Row {
-            work,
-            cupti_us,
-            events_us,
-            host_us,
-        } in rows
-        {
-            println!("{work:<28} {cupti_us:>10.1} {events_us:>13.1} {host_us:>17.1}");
+        for row in rows {
+            let [cupti, events, host] =
+                [row.gpu_ns, row.events_ns, row.host_ns].map(|ns| ns as f64 / 1e3);
+            println!("{:<28} {cupti:>10.1} {events:>13.1} {host:>17.1}", row.name);
         }
     }
     Ok(())
@@ -105,7 +102,7 @@ fn by_other_clocks(
     runs: usize,
     flush_l2: bool,
     work: &dyn Fn() -> Result<()>,
-) -> Result<(f64, f64)> {
+) -> Result<(u128, u128)> {
     let stream = context.default_stream();
     let event = || context.new_event(Some(CU_EVENT_DEFAULT));
     let (before, after) = (event()?, event()?);
@@ -113,24 +110,24 @@ fn by_other_clocks(
         before.record(&stream)?;
         work()?;
         after.record(&stream)?;
-        Ok(f64::from(before.elapsed_ms(&after)?) * 1e3)
+        Ok((f64::from(before.elapsed_ms(&after)?) * 1e6) as u128)
     };
     let by_host = || {
         let start = Instant::now();
         work()?;
         stream.synchronize()?;
-        Ok(start.elapsed().as_secs_f64() * 1e6)
+        Ok(start.elapsed().as_nanos())
     };
     // ANCHOR_END: others
 
     let flush = flush_l2.then(|| L2Flush::new(context)).transpose()?;
-    let median = |measure: &dyn Fn() -> Result<f64>| {
+    let median = |measure: &dyn Fn() -> Result<u128>| {
         let mut times = Vec::new();
         for _ in 0..runs {
             flush.iter().try_for_each(L2Flush::run)?;
             times.push(measure()?);
         }
-        times.sort_by(f64::total_cmp);
+        times.sort();
         anyhow::Ok(times[runs / 2])
     };
     Ok((median(&by_events)?, median(&by_host)?))

@@ -68,19 +68,19 @@ fn replay(log: &TraceLog) -> Result<Report> {
     let mut records = Vec::from_iter(log.records());
     records.sort_by_key(Record::start);
     let zero = records.first().and_then(Record::start);
-    let ms = |time: Option<Timestamp>| Some(time?.duration_since(zero?)?.as_secs_f64() * 1e3);
+    let nanos = |time: Option<Timestamp>| Some(time?.duration_since(zero?)?.as_nanos());
 
     // Both go by address.
     let (mut live, mut pools) = (BTreeMap::new(), BTreeMap::new());
     let (mut events, mut in_use) = (Vec::new(), 0);
     for record in records {
-        let at_ms = ms(record.start()).context("a record has no time")?;
-        let (what, bytes) = match record {
+        let at_ns = nanos(record.start()).context("a record has no time")?;
+        let (kind, bytes) = match record {
             Record::MemoryOperation(it) if it.memory_kind() == MemoryKind::DEVICE => {
                 pools.extend(it.pool_address().zip(it.pool_bytes()));
                 let (address, bytes) = (it.address(), it.bytes());
                 if it.action() == MemoryAction::ALLOCATE {
-                    live.insert(address, Leak { bytes, at_ms });
+                    live.insert(address, Leak { bytes, at_ns });
                     in_use += bytes;
                 } else if let Some(allocation) = live.remove(&address) {
                     in_use -= allocation.bytes;
@@ -96,17 +96,16 @@ fn replay(log: &TraceLog) -> Result<Report> {
             }
             _ => continue,
         };
-        let pooled = pools.values().sum();
         events.push(Event {
-            at_ms,
-            what,
+            at_ns,
+            kind,
             bytes,
-            in_use,
-            pooled,
+            in_use_bytes: in_use,
+            pooled_bytes: pools.values().sum(),
         });
     }
     Ok(Report {
-        peak_bytes: events.iter().map(|event| event.in_use).max().unwrap_or(0),
+        peak_bytes: events.iter().map(|it| it.in_use_bytes).max().unwrap_or(0),
         leaks: live.into_values().collect(),
         events,
     })
@@ -120,21 +119,21 @@ struct Report {
     leaks: Vec<Leak>,
 }
 
-/// One record, and the totals in bytes after it.
+/// One record, and the totals after it.
 #[derive(Serialize)]
 struct Event {
-    at_ms: f64,
-    what: String,
+    at_ns: u128,
+    kind: String,
     bytes: Option<u64>,
-    in_use: u64,
-    pooled: u64,
+    in_use_bytes: u64,
+    pooled_bytes: u64,
 }
 
 /// An allocation that has not been freed.
 #[derive(Serialize)]
 struct Leak {
     bytes: u64,
-    at_ms: f64,
+    at_ns: u128,
 }
 
 fn print_report(report: &Report) {
@@ -142,17 +141,18 @@ fn print_report(report: &Report) {
     let most = report
         .events
         .iter()
-        .map(|it| it.pooled.max(it.in_use))
+        .map(|it| it.pooled_bytes.max(it.in_use_bytes))
         .max();
     let width = |bytes: u64| (bytes * WIDTH).div_ceil(most.unwrap_or(0).max(1)) as usize;
+    let ms = |ns: u128| ns as f64 / 1e6;
     let mib = |bytes: u64| format!("{:.1}", bytes as f64 / MIB as f64);
 
     println!("at (ms)   event            MiB   in use   pooled");
     for event in &report.events {
-        let (in_use, pooled) = (event.in_use, event.pooled);
+        let (in_use, pooled) = (event.in_use_bytes, event.pooled_bytes);
         let size = event.bytes.map(mib).unwrap_or_default();
         let bar = format!("{:=<1$}", "#".repeat(width(in_use)), width(pooled));
-        print!("{:>7.2}   {:<12} {size:>7}", event.at_ms, event.what);
+        print!("{:>7.2}   {:<12} {size:>7}", ms(event.at_ns), event.kind);
         println!(
             " {:>8} {:>8}   {bar:.<2$}",
             mib(in_use),
@@ -161,7 +161,8 @@ fn print_report(report: &Report) {
         );
     }
     println!("\nThe peak was {} bytes.", report.peak_bytes);
-    for Leak { bytes, at_ms } in &report.leaks {
+    for Leak { bytes, at_ns } in &report.leaks {
+        let at_ms = ms(*at_ns);
         println!("Never freed: {bytes} bytes, allocated at {at_ms:.2} ms.");
     }
     if report.leaks.is_empty() {

@@ -8,7 +8,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
@@ -128,12 +127,12 @@ fn ranges(log: &TraceLog) -> Vec<Range<'_>> {
 /// All the ranges of one thread and domain that have the same path.
 #[derive(Default, Serialize)]
 struct Row {
-    thread: String,
-    domain: String,
+    thread: Option<String>,
+    domain: Option<String>,
     path: Vec<String>,
     count: usize,
-    host_us: f64,
-    gpu_us: f64,
+    host_ns: u128,
+    gpu_ns: u128,
     kernels: Vec<String>,
     /// How many of those started after their range had ended.
     late: usize,
@@ -144,11 +143,11 @@ fn rows(log: &TraceLog, ranges: &[Range]) -> Result<Vec<Row>> {
         Record::ObjectName(named) => Some((named.object(), named.name())),
         _ => None,
     }));
-    let micros = |time: Option<Duration>| time.map(|time| time.as_secs_f64() * 1e6);
     let mut rows = Vec::<(_, Row)>::new();
     for range in ranges {
-        let thread = text(threads.get(&range.start.object()).copied());
-        let key = (thread, text(range.start.domain()), range.path.clone());
+        let thread = threads.get(&range.start.object()).map(Name::to_string);
+        let domain = range.start.domain().map(|name| name.to_string());
+        let key = (thread, domain, range.path.clone());
         let at = rows.iter().position(|row| row.0 == key).unwrap_or_else(|| {
             rows.push((key.clone(), Row::default()));
             rows.len() - 1
@@ -158,9 +157,10 @@ fn rows(log: &TraceLog, ranges: &[Range]) -> Result<Vec<Row>> {
 
         let on_host = || range.end?.duration_since(range.start.timestamp()?);
         row.count += 1;
-        row.host_us += micros(on_host()).context("a range has no times")?;
+        row.host_ns += on_host().context("a range has no times")?.as_nanos();
         for kernel in &range.kernels {
-            row.gpu_us += micros(kernel.duration()).context("a kernel has no times")?;
+            let took = kernel.duration().context("a kernel has no times")?;
+            row.gpu_ns += took.as_nanos();
             row.kernels.push(kernel.name().short().into_owned());
             row.late += usize::from(kernel.start() > range.end);
         }
@@ -178,9 +178,10 @@ fn print_table(rows: &[Row]) {
     for row in rows {
         let (depth, kernels) = (row.path.len() - 1, row.kernels.len());
         let name = "  ".repeat(depth) + &row.path[depth];
-        print!("{:<9} {:<8} {name:<14}", row.thread, row.domain);
-        print!("{:>6} {:>11.0}", row.count, row.host_us);
-        println!(" {:>10.0} {kernels:>9} {:>6}", row.gpu_us, row.late);
+        let [thread, domain] = [&row.thread, &row.domain].map(|it| it.as_deref().unwrap_or("-"));
+        let [host, gpu] = [row.host_ns, row.gpu_ns].map(|ns| ns as f64 / 1e3);
+        print!("{thread:<9} {domain:<8} {name:<14}{:>6}", row.count);
+        println!(" {host:>11.0} {gpu:>10.0} {kernels:>9} {:>6}", row.late);
     }
 }
 

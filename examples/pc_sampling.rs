@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! cargo run --example pc_sampling
-//! cargo run --example pc_sampling -- --period 32 --serialized
+//! cargo run --example pc_sampling -- --period-cycles 32 --serialized
 //! ```
 
 use std::collections::BTreeMap;
@@ -34,7 +34,7 @@ struct Args {
     steps: u32,
     /// The cycles between samples: a power of two, from 32 on
     #[arg(long, default_value_t = 2048)]
-    period: u32,
+    period_cycles: u32,
     /// Run kernels one at a time
     #[arg(long)]
     serialized: bool,
@@ -73,7 +73,7 @@ fn main() -> Result<()> {
         false => Mode::Continuous,
     };
     let builder = PcSampler::builder(&context).mode(mode);
-    let mut sampler = builder.period_cycles(args.period).start()?;
+    let mut sampler = builder.period_cycles(args.period_cycles).start()?;
 
     // 3. Take the samples out after each kernel.
     let mut reports = Vec::new();
@@ -177,7 +177,7 @@ fn to_json(report: &Report) -> Value {
             json!({
                 "file": path.to_string_lossy(),
                 "line": number,
-                "text": source.get(number as usize - 1),
+                "source": source.get(number as usize - 1),
                 "samples": stalls.total(),
                 "stalls": Value::from_iter(reasons.map(|(reason, count)| (reason.name(), count))),
             })
@@ -185,9 +185,9 @@ fn to_json(report: &Report) -> Value {
     }
     json!({
         "name": report.kernel,
-        "milliseconds": report.milliseconds,
+        "gpu_ns": (f64::from(report.milliseconds) * 1e6) as u64,
         "samples": report.samples.total(),
-        "dropped": report.samples.dropped(),
+        "dropped_samples": report.samples.dropped(),
         "lines": lines,
     })
 }

@@ -20,6 +20,7 @@ use cupti_safe::cubin::{Cubin, ModuleCapture};
 use cupti_safe::sass_metrics::SassProfiler;
 use cupti_safe::{Device, Error};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/sass_source_map.ptx");
 const SOURCE: (&str, &str) = (
@@ -70,9 +71,12 @@ fn main() -> Result<()> {
         None => count(args.trips)?,
     };
     let functions = map(&cubin, &counts)?;
-    match args.json {
-        true => println!("{:#}", serde_json::json!({"functions": functions})),
-        false => print_listing(&functions),
+    if args.json {
+        let function = |(name, code)| json!({"name": name, "instructions": code});
+        let functions = Value::from_iter(functions.iter().map(function));
+        println!("{:#}", json!({"functions": functions}));
+    } else {
+        print_listing(&functions);
     }
     Ok(())
 }

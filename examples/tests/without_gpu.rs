@@ -57,9 +57,10 @@ fn the_overview_says_why_there_is_no_gpu_and_fits_a_screen() -> Result<()> {
 
     let report = query_json(&[])?;
     assert_eq!(
-        [&report["machine"]["driver"], &report["machine"]["devices"]],
+        [&report["machine"]["driver"], &report["machine"]["gpus"]],
         [&json!(null), &json!([])]
     );
+    assert_eq!(report["machine"]["cupti"]["origin"], "CuptiPath");
     assert_eq!(report["machine"]["tracing"]["works"], false);
     let units = report["hardware_units"].as_array().unwrap();
     let counts = units.iter().map(|unit| unit["metrics"].as_u64().unwrap());

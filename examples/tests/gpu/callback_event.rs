@@ -26,24 +26,27 @@ fn each_launch_has_its_own_counts_in_two_contexts() -> Result<()> {
     );
     assert!(first.is_u64() && second.is_u64() && first != second);
 
-    let launch = |context: &Value, blocks: f64| {
+    let launch = |context: &Value, blocks: u32| {
+        let kernel = json!({"name": "relax", "blocks": blocks, "threads": 128});
+        let blocks = f64::from(blocks);
         let values = json!({
             "sm_cta_launched": blocks,
             "warps_launched": blocks * 4.0,
             "global_store": blocks * 4.0,
             "flop_count_sp_fma": blocks * 128.0 * 10.0,
         });
-        json!({"context": context, "event": format!("relax<<<{blocks}, 128>>>"), "values": values})
+        json!({"context": context, "kind": "launch", "kernel": kernel, "values": values})
     };
+    let of_second = |kind| json!({"context": second, "kind": kind, "kernel": null, "values": null});
     let expected = json!([
-        launch(first, 100.0),
-        launch(first, 200.0),
-        {"context": second, "event": "context created", "values": null},
-        launch(second, 30.0),
-        launch(first, 400.0),
-        launch(second, 50.0),
-        {"context": second, "event": "context about to be destroyed", "values": null},
-        launch(first, 600.0),
+        launch(first, 100),
+        launch(first, 200),
+        of_second("context created"),
+        launch(second, 30),
+        launch(first, 400),
+        launch(second, 50),
+        of_second("context about to be destroyed"),
+        launch(first, 600),
     ]);
     assert_eq!(report["events"], expected);
     Ok(())

@@ -32,7 +32,7 @@ fn sectors_per_request_are_4_coalesced_and_32_strided() -> Result<()> {
         );
         json!([
             kernel["name"],
-            kernel["launches"],
+            kernel["count"],
             kernel["sectors_per_request"],
             kernel["verdict"]
         ])

@@ -24,13 +24,11 @@ fn each_launch_has_each_node_once_under_its_own_name() -> Result<()> {
             .eq(&[json!(0), json!(4 * 250), json!(250)])
     );
 
-    let launches = report["launches"].as_object().unwrap();
+    let kernels = report["kernels"].as_array().unwrap();
+    let launches =
+        Vec::from_iter(kernels.chunk_by(|a, b| a["correlation_id"] == b["correlation_id"]));
     assert_eq!(launches.len(), 250);
-    assert!(
-        launches
-            .values()
-            .all(|nodes| nodes.as_object().unwrap().len() == 4)
-    );
+    assert!(launches.iter().all(|nodes| nodes.len() == 4));
     // All four run one kernel, so only its time shows that a node has the right name.
     for (node, us) in [
         ("embed", 1.0),
@@ -38,8 +36,9 @@ fn each_launch_has_each_node_once_under_its_own_name() -> Result<()> {
         ("mix", 8.0),
         ("score", 4.0),
     ] {
-        let times = launches.values().map(|it| it[node].as_f64().unwrap());
-        let mut times = Vec::from_iter(times);
+        let of_node = kernels.iter().filter(|it| it["node"] == node);
+        let mut times = Vec::from_iter(of_node.map(|it| it["gpu_ns"].as_f64().unwrap() / 1e3));
+        assert_eq!(times.len(), 250);
         times.sort_by(f64::total_cmp);
         assert_spun_for(times[125], us);
     }

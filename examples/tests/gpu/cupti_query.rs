@@ -26,7 +26,7 @@ fn cases() -> Vec<Case> {
 
 fn devices_match_the_driver() -> Result<()> {
     let report = run_json("cupti_query", &[])?;
-    let devices = report["machine"]["devices"].as_array().unwrap();
+    let devices = report["machine"]["gpus"].as_array().unwrap();
     assert_eq!(devices.len(), CudaContext::device_count()? as usize);
     for (ordinal, device) in devices.iter().enumerate() {
         let driver = CudaContext::new(ordinal)?;
@@ -54,7 +54,7 @@ fn the_chip_is_the_one_with_that_compute_capability() -> Result<()> {
         (12, _) => "GB2",
         other => return Err(NotRun::because(format!("no chip is known for {other:?}"))),
     };
-    let chip = report["machine"]["devices"][0]["chip"].as_str().unwrap();
+    let chip = report["machine"]["gpus"][0]["chip"].as_str().unwrap();
     assert!(chip.starts_with(start_of_name), "{chip}");
     assert_eq!(report["chip"], chip);
     Ok(())

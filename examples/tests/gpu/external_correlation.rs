@@ -23,7 +23,7 @@ fn every_kernel_has_the_id_of_its_innermost_operation() -> Result<()> {
         json!([
             it["operation_id"],
             it["operation"],
-            it["kernel"],
+            it["name"],
             it["blocks"]
         ])
     });

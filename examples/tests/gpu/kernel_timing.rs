@@ -39,13 +39,13 @@ pub fn run_benchmark() -> Result<String> {
 
 fn only_the_gpus_time_counts() -> Result<()> {
     let report = run_json("kernel_timing", &[])?;
-    let us = |row: usize, clock: &str| report["rows"][row][clock].as_f64().unwrap();
-    assert_spun_for(us(0, "cupti_us"), 5.0);
-    assert_spun_for(us(1, "cupti_us"), 5.0);
-    assert_spun_for(us(2, "cupti_us"), 500.0);
+    let us = |row: usize, clock: &str| report["rows"][row][clock].as_f64().unwrap() / 1e3;
+    assert_spun_for(us(0, "gpu_ns"), 5.0);
+    assert_spun_for(us(1, "gpu_ns"), 5.0);
+    assert_spun_for(us(2, "gpu_ns"), 500.0);
     // The delay was there, and the other two clocks took it for the kernel's.
     assert!(
-        us(1, "events_us") > 200.0 && us(1, "host_us") > 205.0,
+        us(1, "events_ns") > 200.0 && us(1, "host_ns") > 205.0,
         "{report:#}"
     );
     Ok(())

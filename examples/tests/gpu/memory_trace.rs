@@ -28,15 +28,15 @@ fn the_peak_and_the_leak_are_exact() -> Result<()> {
     let allocation = events.iter().find(|event| event["bytes"] == LEAK).unwrap();
     assert_eq!(
         report["leaks"],
-        json!([{"bytes": LEAK, "at_ms": allocation["at_ms"]}])
+        json!([{"bytes": LEAK, "at_ns": allocation["at_ns"]}])
     );
 
-    let count = |what: &str| events.iter().filter(|event| event["what"] == what).count();
+    let count = |kind: &str| events.iter().filter(|event| event["kind"] == kind).count();
     assert_eq!(["allocate", "free", "create pool"].map(count), [7, 6, 1]);
     assert!(
         events
             .iter()
-            .all(|it| it["pooled"].as_u64() >= it["in_use"].as_u64()),
+            .all(|it| it["pooled_bytes"].as_u64() >= it["in_use_bytes"].as_u64()),
         "{report:#}"
     );
     Ok(())
@@ -49,6 +49,9 @@ fn with_the_leak_mended_nothing_is_left() -> Result<()> {
         json!([PEAK, []])
     );
     let last = report["events"].as_array().unwrap().last().unwrap();
-    assert_eq!(json!([last["in_use"], last["pooled"]]), json!([0, 0]));
+    assert_eq!(
+        json!([last["in_use_bytes"], last["pooled_bytes"]]),
+        json!([0, 0])
+    );
     Ok(())
 }

@@ -37,7 +37,7 @@ fn hottest(kernel: &Value) -> (&str, f64, f64) {
         samples / number(&kernel["samples"]),
         number(&line["stalls"]["long_scoreboard"]) / samples,
     );
-    (line["text"].as_str().unwrap().trim(), share, for_memory)
+    (line["source"].as_str().unwrap().trim(), share, for_memory)
 }
 
 fn the_load_is_hottest_and_waits_for_memory_and_the_arithmetic_does_not() -> Result<()> {
@@ -49,7 +49,7 @@ fn the_load_is_hottest_and_waits_for_memory_and_the_arithmetic_does_not() -> Res
 
         // The compiler shares the chain's instructions out between its line and the loop's.
         let lines = report["kernels"][1]["lines"].as_array().unwrap();
-        let is_chain = |line: &&Value| line["text"].to_string().contains("1664525u");
+        let is_chain = |line: &&Value| line["source"].to_string().contains("1664525u");
         let chain = lines.iter().find(is_chain).unwrap();
         assert!(chain["samples"].as_u64() > Some(500), "{report:#}");
         assert!(chain["stalls"]["long_scoreboard"].is_null(), "{report:#}");
@@ -59,9 +59,12 @@ fn the_load_is_hottest_and_waits_for_memory_and_the_arithmetic_does_not() -> Res
 }
 
 fn a_kernel_too_short_to_be_sampled_says_so() -> Result<()> {
-    let error = error_of(NAME, &["--steps", "0", "--period", "1073741824"])?;
+    let error = error_of(NAME, &["--steps", "0", "--period-cycles", "1073741824"])?;
     assert_contains(&error, "too short for the period");
-    assert_contains(&error_of(NAME, &["--period", "1000"])?, "a power of two");
+    assert_contains(
+        &error_of(NAME, &["--period-cycles", "1000"])?,
+        "a power of two",
+    );
     Ok(())
 }
 

@@ -20,8 +20,10 @@ fn cases() -> Vec<Case> {
 fn the_loop_runs_trips_times_warps_and_odd_lanes_are_half() -> Result<()> {
     for trips in [7, 1000] {
         let report = run_json(NAME, &["--trips", &trips.to_string()])?;
+        let function = &report["functions"][0];
+        assert_eq!(function["name"], "smooth");
         let on_line = |text: &str| {
-            let all = report["functions"]["smooth"].as_array().unwrap().iter();
+            let all = function["instructions"].as_array().unwrap().iter();
             Vec::from_iter(all.filter(|it| it["source"].as_str().map(str::trim) == Some(text)))
         };
         let counts = |it: &&Value| (it["executed"].as_u64(), it["threads"].as_f64());
