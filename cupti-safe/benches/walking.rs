@@ -5,9 +5,7 @@
 //! cargo bench --package cupti-safe --bench walking
 //! ```
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{env, ptr};
 
@@ -15,14 +13,23 @@ use anyhow::{Result, ensure};
 use criterion::{Criterion, Throughput};
 use cupti_safe::activity::{Kind, Record, Trace, TraceLog};
 use cupti_sys::*;
-use fixtures::{Fake, Release};
+use fixtures::{CountingAllocator, Fake, Release};
 use libloading::Library;
 
 const BUFFERS: usize = 4;
 const IS_CHILD: &str = "WALKING_HAS_ITS_CUPTI";
 
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
+
 /// A way to add up the kernels' nanoseconds. It says how long that took, too.
 type Walk = fn(Filled) -> Result<(u64, Duration)>;
+
+const WALKS: [(&str, Walk); 3] = [
+    ("bare_loop", bare_loop),
+    ("taking_and_reading", taking_and_reading),
+    ("reading", reading),
+];
 
 fn main() -> Result<()> {
     if env::var_os(IS_CHILD).is_none() {
@@ -34,15 +41,11 @@ fn main() -> Result<()> {
     }
 
     let records = count_allocations()?;
+    compare_in_turns()?;
     let mut criterion = Criterion::default().configure_from_args();
     let mut group = criterion.benchmark_group("walking");
     group.throughput(Throughput::Elements(records as u64));
-    let walks: [(&str, Walk); 3] = [
-        ("bare_loop", bare_loop),
-        ("taking_and_reading", taking_and_reading),
-        ("reading", reading),
-    ];
-    for (name, walk) in walks {
+    for (name, walk) in WALKS {
         let once = |_| {
             let filled = Filled::new().expect("the fake can be traced");
             let launches = filled.launches as u64;
@@ -96,18 +99,34 @@ fn kernel_nanoseconds(log: &TraceLog) -> u64 {
     log.records().filter_map(duration).sum()
 }
 
+/// Criterion times one way after the other, and a shared machine's speed changes in between.
+fn compare_in_turns() -> Result<()> {
+    let turns = if cfg!(debug_assertions) { 4 } else { 4000 };
+    let time = |walk: Walk| anyhow::Ok(walk(Filled::new()?)?.1.as_secs_f64());
+    for (name, walk) in &WALKS[1..] {
+        let ratios = (0..turns).map(|_| Ok(time(*walk)? / time(bare_loop)?));
+        let mut ratios: Vec<f64> = ratios.collect::<Result<_>>()?;
+        ratios.sort_by(f64::total_cmp);
+        let [low, median, high] = [1, 2, 3].map(|quarter| ratios[turns * quarter / 4]);
+        println!("{name}: {median:.2} times the bare loop; quartiles {low:.2} and {high:.2}");
+    }
+    Ok(())
+}
+
 /// Prints them, and returns how many records the buffers hold.
 fn count_allocations() -> Result<usize> {
     let filled = Filled::new()?;
-    ALLOCATIONS.store(0, Relaxed);
-    let log = filled.finish()?;
-    let taking = ALLOCATIONS.swap(0, Relaxed);
-    std::hint::black_box(kernel_nanoseconds(&log));
-    let (reading, records) = (ALLOCATIONS.load(Relaxed), log.len());
+    let (log, taking) = ALLOCATOR.count(|| filled.finish());
+    let log = log?;
+    let (_, reading) = ALLOCATOR.count(|| std::hint::black_box(kernel_nanoseconds(&log)));
+    let records = log.len();
     println!(
         "{records} records in {BUFFERS} buffers: {taking} allocations to take them, {reading} to read"
     );
-    ensure!(reading == 0 && taking < records / 4, "that is too many");
+    ensure!(
+        reading == 0 && (1..records / 4).contains(&taking),
+        "that is not as expected"
+    );
     Ok(records)
 }
 
@@ -149,32 +168,5 @@ impl Filled {
     fn finish(self) -> Result<TraceLog> {
         (self.return_buffers)();
         Ok(self.trace.finish()?)
-    }
-}
-
-static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-struct Counting;
-
-// SAFETY: the system's allocator does all the work.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.fetch_add(1, Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        ALLOCATIONS.fetch_add(1, Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { System.realloc(memory, layout, size) }
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(memory, layout) }
     }
 }

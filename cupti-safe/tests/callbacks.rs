@@ -12,12 +12,16 @@ use cupti_safe::activity::{Kind, Trace};
 use cupti_safe::callback::{Arguments, Call, Callbacks, CallbacksBuilder, NvtxAction};
 use cupti_safe::sys::*;
 use cupti_safe::{Error, Functions};
-use fixtures::{Fake, Release, assert_contains, cases};
+use fixtures::{CountingAllocator, Fake, Release, assert_contains, cases};
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 fn main() -> ExitCode {
     fixtures::run_cases(Fake::cases(Release::DEFAULT, || {
         cases![
             a_value_goes_from_each_entry_to_its_own_exit,
+            only_a_threads_first_call_allocates,
             sessions_share_one_subscription,
             a_foreign_subscriber_is_left_alone,
             a_foreign_subscriber_with_a_name_is_named,
@@ -121,6 +125,16 @@ fn a_value_goes_from_each_entry_to_its_own_exit() -> Result<()> {
         Vec::from_iter(seen),
         expected.map(|name| (format!("{name} None"), name, Some(0)))
     );
+    Ok(())
+}
+
+fn only_a_threads_first_call_allocates() -> Result<()> {
+    let allocations = || ALLOCATOR.count(|| call(LAUNCH, 1, || {})).1;
+    allocations();
+    let of_the_fake = allocations();
+    let (_session, count) = counting(Functions::all())?;
+    assert!(allocations() > of_the_fake);
+    assert_eq!((allocations(), count()), (of_the_fake, 2));
     Ok(())
 }
 

@@ -89,7 +89,7 @@ template <typename Record> void emit(const Record &record) { fakeEmit(&record, s
 
 extern "C" void emitEveryKind() {
 #define EMIT(kind, Record) emit(blank<Record>(kind));
-    EACH_KIND(EMIT)
+    EACH_KIND(EMIT) EACH_KIND(EMIT) EACH_KIND(EMIT)
 }
 
 extern "C" void emitUnions() {

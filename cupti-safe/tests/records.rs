@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use cupti_safe::activity::*;
 use cupti_safe::{Api, Dim3};
+use cupti_sys::{CUPTI_ACTIVITY_KIND_COUNT, CUPTI_SUCCESS, Cupti};
 use fixtures::{Case, Fake, Headers, Release};
 
 fn main() -> ExitCode {
@@ -127,16 +128,46 @@ fn read(release: Release) -> Result<()> {
     check_unions(&Vec::from_iter(
         traced("emitUnions")?.records().map(OwnedRecord::from),
     ));
-    check_every_kind(release, &traced("emitEveryKind")?)
+    check_every_kind(release, &traced("emitEveryKind")?)?;
+    check_that_a_kind_has_one_size()
+}
+
+/// `cupti-safe` relies on it, once CUPTI has stepped over a kind.
+fn check_that_a_kind_has_one_size() -> Result<()> {
+    let (cupti, mut random) = (Cupti::load()?, fastrand::Rng::with_seed(1));
+    let next_of = |words: &mut [u32]| {
+        let (base, len) = (words.as_mut_ptr().cast::<u8>(), size_of_val(words));
+        let mut record = base.cast();
+        // SAFETY: the buffer is longer than any record, and one starts at its start.
+        let status = unsafe { cupti.cuptiActivityGetNextRecord(base, len, &mut record) };
+        matches!(status, Ok(CUPTI_SUCCESS)).then(|| (record.addr() - base.addr()) / 4)
+    };
+    let mut checked = 0;
+    for kind in 1..CUPTI_ACTIVITY_KIND_COUNT.0 {
+        let mut words = vec![kind; 1024];
+        let Some(size @ 1..) = next_of(&mut words) else {
+            continue;
+        };
+        for limit in [0, 1, 7, u32::MAX].repeat(10) {
+            words[1..size].fill_with(|| random.u32(..=limit));
+            assert_eq!(next_of(&mut words), Some(size), "kind {kind}");
+        }
+        checked += 1;
+    }
+    assert!(checked >= 34, "{checked}");
+    Ok(())
 }
 
 /// If the library stepped over a record by another size than its header's struct
-/// has, the next would come out wrong.
+/// has, the next would come out wrong. All come three times, and later steps are ours.
 fn check_every_kind(release: Release, log: &TraceLog) -> Result<()> {
     let type_of = |record: Record| format!("{record:?}").split('(').next().unwrap().to_owned();
     let expected = kinds_in(&Headers::of(release)?);
     let expected = Vec::from_iter(expected.iter().map(|kind| kind.2));
-    assert_eq!(Vec::from_iter(log.records().map(type_of)), expected);
+    assert_eq!(
+        Vec::from_iter(log.records().map(type_of)),
+        expected.repeat(3)
+    );
 
     let version = cupti_safe::Version::new(release.major, release.minor);
     let offered = Kind::ALL.iter().filter(|kind| kind.since() <= version);

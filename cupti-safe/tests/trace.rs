@@ -116,15 +116,17 @@ fn loss_is_counted_and_unknown_is_not_zero() -> Result<()> {
 
 fn a_damaged_buffer_keeps_its_first_records() -> Result<()> {
     let fake = Fake::controls()?;
-    let log = traced(|| {
-        fake.emit(&call(1, 2));
-        fake.emit(&CUpti_ActivityAPI::default());
-        fake.emit(&call(3, 4));
-    })?;
-    assert_eq!(
-        (log.len(), &*log.loss().to_string()),
-        (1, "damaged buffers: 1")
-    );
+    for before in [1, 2, 5] {
+        let log = traced(|| {
+            (0..before).for_each(|_| fake.emit(&call(1, 2)));
+            fake.emit(&CUpti_ActivityAPI::default());
+            fake.emit(&call(3, 4));
+        })?;
+        assert_eq!(
+            (log.len(), &*log.loss().to_string()),
+            (before, "damaged buffers: 1")
+        );
+    }
     Ok(())
 }
 

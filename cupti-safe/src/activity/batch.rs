@@ -1,13 +1,14 @@
 //! A returned buffer, with its records found and made ours.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::ops::Range;
-use std::{fmt, ptr};
 
-use cupti_sys::{CUPTI_ERROR_MAX_LIMIT_REACHED, CUPTI_SUCCESS, Cupti};
+use cupti_sys::Cupti;
 
 use super::buffer::Buffer;
 use super::record::{Pointees, RawRecord, Record};
+use super::stepping::for_each_record;
 use crate::{Timestamp, Version};
 
 /// A little under the mean of a kernel and its call.
@@ -32,20 +33,18 @@ impl Batch {
     ///
     /// CUPTI is returning `buffer` just now, so what its records point to is live.
     pub(super) unsafe fn new(cupti: &Cupti, mut buffer: Buffer) -> Self {
-        let (bounds, is_whole) = find_records(cupti, &mut buffer);
         let version = cupti.version();
-
+        let mut bounds = Vec::with_capacity(buffer.bytes().len() / USUAL_RECORD_BYTES);
         let mut pointees = Pointees::default();
         let (mut owed, mut untimed) = (BTreeSet::new(), 0);
-        for bounds in &bounds {
-            let record = &mut buffer.bytes_mut()[bounds.clone()];
-            // SAFETY: these bytes are one record of this CUPTI, and the caller has
-            // promised the rest.
-            unsafe {
+        // SAFETY: each `record` is one record of this CUPTI, and the caller has promised the rest.
+        let is_whole = unsafe {
+            for_each_record(cupti, buffer.bytes_mut(), |record, place| {
+                bounds.push(place);
                 untimed += u64::from(Record::decode(RawRecord::new(record, version)).is_untimed());
                 pointees.adopt(record, version, |pointer| owed.extend([pointer]));
-            }
-        }
+            })
+        };
         for pointer in owed {
             // SAFETY: CUPTI got it from `malloc` and left it to us. No view reads it now.
             unsafe { libc::free(pointer) };
@@ -111,28 +110,5 @@ impl Batch {
 impl fmt::Debug for Batch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.records()).finish()
-    }
-}
-
-/// Asks CUPTI where each record starts. Records do not carry their size, and only
-/// the library that wrote one knows it.
-fn find_records(cupti: &Cupti, buffer: &mut Buffer) -> (Vec<Range<usize>>, bool) {
-    let bytes = buffer.bytes_mut();
-    let (base, len) = (bytes.as_mut_ptr(), bytes.len());
-    let mut bounds: Vec<Range<usize>> = Vec::with_capacity(len / USUAL_RECORD_BYTES);
-    let mut record = ptr::null_mut();
-    loop {
-        // SAFETY: the buffer holds `len` bytes of records, and `record` is null or
-        // what the last call returned.
-        let status = unsafe { cupti.cuptiActivityGetNextRecord(base, len, &mut record) };
-        let start = record.addr().wrapping_sub(base.addr());
-        let advanced = start < len && bounds.last().is_none_or(|last| start > last.start);
-        if !(matches!(status, Ok(CUPTI_SUCCESS)) && advanced) {
-            return (bounds, matches!(status, Ok(CUPTI_ERROR_MAX_LIMIT_REACHED)));
-        }
-        if let Some(last) = bounds.last_mut() {
-            last.end = start;
-        }
-        bounds.push(start..len);
     }
 }

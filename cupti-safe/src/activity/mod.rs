@@ -39,6 +39,7 @@ mod record;
 mod serial;
 mod session;
 mod setting;
+mod stepping;
 mod streaming;
 mod trace;
 

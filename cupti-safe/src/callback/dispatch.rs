@@ -146,15 +146,14 @@ fn on_call(call: &Call) {
         } else {
             on_entry(call, pending);
         }
-        if pending.is_empty() {
-            pending.shrink_to_fit(); // The sweeper may have run already.
+        // The first use has it run when this thread ends. After that, it is gone.
+        if SWEEPER.try_with(|_| {}).is_err() {
+            pending.shrink_to_fit();
         }
     });
 }
 
 fn on_entry(call: &Call, pending: &mut Vec<Pending>) {
-    // The first use has it run when this thread ends. After that, it is gone.
-    let _ = SWEEPER.try_with(|_| {});
     // These were waiting for exits that their sessions did not live to see.
     pending.retain(|entry| entry.session.strong_count() > 0);
     for_each_session(|session| {

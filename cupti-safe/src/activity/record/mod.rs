@@ -86,7 +86,7 @@ macro_rules! records {
                 }
             }
 
-            #[inline]
+            #[inline(always)]
             fn string_offsets(self) -> [usize; MAX_STRINGS] {
                 match self {
                     $(Self::$view(_) => $view::STRINGS,)*
