@@ -111,7 +111,9 @@ impl Cupti {
     }
 
     pub(crate) fn address(&self, name: &'static str) -> Result<*mut c_void, MissingFunction> {
-        if !TRACING_FUNCTIONS.iter().any(|it| name.starts_with(it)) {
+        let is_for_tracing = TRACING_FUNCTIONS.iter().any(|it| name.starts_with(it));
+        // That one traces with the counters' hardware.
+        if !is_for_tracing || name == "cuptiActivityEnableHWTrace" {
             // A function that needs them reports their absence.
             let open = || std::mem::forget(COUNTER_LIBRARIES.map(|it| self.open_sibling(it)));
             self.counter_libraries.call_once(open);
