@@ -79,7 +79,7 @@ pub fn main(cases: &[Case]) -> Result<ExitCode> {
 fn results(args: &Args, cases: &[Case]) -> Result<Vec<Results>> {
     let groups = report::select(cases, &args.names)?;
     let runs = if !args.table.is_empty() {
-        junit::read(&args.table)?
+        report::joined(junit::read(&args.table)?)
     } else if !args.matrix.is_empty() {
         let file = args.junit.as_deref().unwrap_or(MATRIX_JUNIT.as_ref());
         matrix::run(&args.matrix, &args.names, file)?

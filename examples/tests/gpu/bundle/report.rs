@@ -32,6 +32,18 @@ impl Results {
     }
 }
 
+/// Runs in the same place become one. A test that failed in any of them has failed.
+pub fn joined(runs: Vec<Results>) -> Vec<Results> {
+    let mut joined: Vec<Results> = Vec::new();
+    for run in runs {
+        match joined.iter_mut().find(|it| it.place == run.place) {
+            Some(earlier) => earlier.tests.extend(run.tests),
+            None => joined.push(run),
+        }
+    }
+    joined
+}
+
 /// Whether something passed and nothing failed.
 pub fn is_success(runs: &[Results]) -> bool {
     let outcomes = || runs.iter().flat_map(|run| &run.tests).map(|it| &it.outcome);

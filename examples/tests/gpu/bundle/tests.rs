@@ -9,7 +9,7 @@ use anyhow::Result;
 use fixtures::{Case, Fake, Libcuda, Outcome, Release, assert_contains, error_of, stdout_of};
 
 use super::place::Place;
-use super::report::{Results, Test};
+use super::report::{self, Results, Test};
 use super::{capture, junit, run_sh, table};
 use crate::book_output::shape::Shape;
 use crate::book_output::{self, Capture};
@@ -75,24 +75,27 @@ fn runs_under_two_cuptis_make_one_table() -> Result<()> {
 }
 
 fn a_group_has_one_verdict_wherever_its_tests_are() -> Result<()> {
-    let tests = [
-        ("a::first", Outcome::Passed),
-        ("b::other", Outcome::Passed),
-        ("a::last", Outcome::Failed("why".into())),
-    ];
-    let tests = tests.map(|(name, outcome)| Test {
-        name: name.into(),
-        outcome,
-        time: Duration::ZERO,
-    });
-    let place = Place {
-        gpu: "H100".into(),
-        cupti: "13.0".into(),
-        driver: "13.0".into(),
+    let run = |cupti: &str, name: &str, outcome| Results {
+        place: Place {
+            gpu: "H100".into(),
+            cupti: cupti.into(),
+            driver: "13.0".into(),
+        },
+        tests: vec![Test {
+            name: name.into(),
+            outcome,
+            time: Duration::ZERO,
+        }],
     };
-    let tests = tests.into();
-    let table = table::of(&[Results { place, tests }]);
-    assert_contains(&table, "| a           | **failed** |\n| b ");
+    let table = table::of(&report::joined(vec![
+        run("13.0", "a::first", Outcome::Passed),
+        run("13.5", "a::first", Outcome::Passed),
+        run("13.0", "b::other", Outcome::Passed),
+        run("13.0", "a::last", Outcome::Failed("why".into())),
+        run("13.0", "a::last", Outcome::Passed),
+    ]));
+    assert_contains(&table, "| a           | **failed** | passed  |\n");
+    assert_contains(&table, "| b           | passed     | not run |\n");
     Ok(())
 }
 
