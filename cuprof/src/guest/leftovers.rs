@@ -2,6 +2,7 @@
 //!
 //! CUPTI can go on recording a graph that was made while it traced. It no longer sees the
 //! launches, so all later runs get the id of the last. A node that comes twice gives them away.
+//! A loop inside a graph looks the same, so only what starts after the window is judged.
 
 use cupti_safe::GraphNodeId;
 use cupti_safe::activity::Record;
@@ -10,8 +11,8 @@ use crate::scan::rows::{MAX_ROWS, Recent};
 
 #[derive(Debug, Default)]
 pub struct Leftovers {
-    /// Until then, a node that comes twice is in a loop.
-    pub has_window_ended: bool,
+    /// Of a window that waits for its work while the program runs on.
+    pub window_end: Option<u64>,
     /// By the graph's id.
     latest: Recent<u32, Run, MAX_ROWS>,
 }
@@ -25,7 +26,7 @@ struct Run {
 
 impl Leftovers {
     /// Ask for each record in turn.
-    pub fn has(&mut self, record: Record) -> bool {
+    pub fn has(&mut self, record: Record, start: Option<u64>) -> bool {
         let (graph, node) = match record {
             Record::Kernel(it) => (it.graph_id(), it.graph_node_id()),
             Record::Memcpy(it) => (it.graph_id(), None),
@@ -34,13 +35,23 @@ impl Leftovers {
             _ => return false,
         };
         let run = graph.and_then(|graph| Some((graph.get(), record.correlation_id()?.get())));
-        run.is_some_and(|(graph, launch)| self.has_node(graph, launch, node.map(GraphNodeId::get)))
+        let node = node.map(GraphNodeId::get);
+        run.is_some_and(|(graph, launch)| self.has_node(graph, launch, node, start))
     }
 
-    fn has_node(&mut self, graph: u32, launch: u32, kernel: Option<u64>) -> bool {
+    fn has_node(
+        &mut self,
+        graph: u32,
+        launch: u32,
+        kernel: Option<u64>,
+        start: Option<u64>,
+    ) -> bool {
         let known = self.latest.get(&graph).filter(|it| it.launch == launch);
         let first = known.and_then(|it| it.first_kernel);
-        let is_again = self.has_window_ended && first.is_some() && first == kernel;
+        let is_late = start
+            .zip(self.window_end)
+            .is_some_and(|(start, end)| start > end);
+        let is_again = is_late && first.is_some() && first == kernel;
         let run = Run {
             launch,
             first_kernel: first.or(kernel),
@@ -60,15 +71,24 @@ mod tests {
     #[test]
     fn only_a_second_run_of_one_launch_after_the_window_is_left_over() {
         let mut leftovers = Leftovers::default();
-        let mut run = |has_window_ended, launch| {
-            leftovers.has_window_ended = has_window_ended;
-            [Some(7), None, Some(8)].map(|node| leftovers.has_node(1, launch, node))
+        let mut run = |window_end, launch, start| {
+            leftovers.window_end = window_end;
+            [Some(7), None, Some(8)].map(|node| leftovers.has_node(1, launch, node, start))
         };
-        assert_eq!(
-            [run(false, 1), run(false, 1), run(true, 2)],
-            [[false; 3]; 3]
-        );
-        assert_eq!([run(true, 2), run(true, 2), run(false, 2)], [[true; 3]; 3]);
-        assert_eq!(run(false, 3), [false; 3]);
+        // A loop, whose records come before the window's end, after it, and with no time.
+        for (window_end, start) in [
+            (None, Some(1)),
+            (None, Some(2)),
+            (Some(5), Some(3)),
+            (Some(5), None),
+        ] {
+            assert_eq!(run(window_end, 1, start), [false; 3]);
+        }
+        // It was queued in the window.
+        assert_eq!(run(Some(5), 2, Some(6)), [false; 3]);
+        assert_eq!(run(Some(5), 2, Some(7)), [true; 3]);
+        // The next window is open.
+        assert_eq!(run(None, 2, Some(8)), [true; 3]);
+        assert_eq!(run(None, 3, Some(9)), [false; 3]);
     }
 }

@@ -18,7 +18,7 @@ use super::times::Times;
 use crate::clock::{Clock, SECOND};
 use crate::format::{
     Allocation, Call, Contents, Detail, Device, Direction, Event, Kernel, Label, MAX_LABEL_BYTES,
-    MAX_NAME_BYTES, Note, Place, Pool, Role, Task, Work,
+    MAX_NAME_BYTES, Note, Place, Pool, Role, Tally, Task, Work,
 };
 
 /// cuprof's own NVTX marks, which are not recorded.
@@ -52,10 +52,11 @@ pub struct Translator {
     times: Times,
     ids: IdWatch,
     pub replays: Replays,
-    pub launches: LaunchCounter,
+    launches: LaunchCounter,
     pub leftovers: Leftovers,
     /// In this window.
-    pub has_seen_call: bool,
+    has_seen_call: bool,
+    launches_without_calls: u64,
     /// Whether a mark of [`OWN_DOMAIN`] has been made, and has not come yet.
     pub awaits_echo: bool,
 }
@@ -75,6 +76,7 @@ impl Translator {
             launches: LaunchCounter::default(),
             leftovers: Leftovers::default(),
             has_seen_call: false,
+            launches_without_calls: 0,
             awaits_echo: false,
         }
     }
@@ -92,14 +94,24 @@ impl Translator {
     }
     // ANCHOR_END: send
 
+    /// With how many launches there have been since the last window that had a call.
+    pub fn end_window(&mut self) -> (Tally, u64) {
+        let launches = self.launches.end_window();
+        self.launches_without_calls = match mem::take(&mut self.has_seen_call) {
+            true => 0,
+            false => self.launches_without_calls.saturating_add(launches.traced),
+        };
+        (launches, self.launches_without_calls)
+    }
+
     /// A time before the recording or beyond `horizon` is wrong, and counts as missing.
     fn event(&mut self, record: Record, horizon: u64) -> Option<Event> {
-        if self.leftovers.has(record) {
+        let time = |timestamp| self.clock.time_of(timestamp).filter(|&it| it < horizon);
+        let (start, end) = (record.start().and_then(time), record.end().and_then(time));
+        if self.leftovers.has(record, start) {
             return None;
         }
         let detail = self.detail(record)?;
-        let time = |timestamp| self.clock.time_of(timestamp).filter(|&it| it < horizon);
-        let (start, end) = (record.start().and_then(time), record.end().and_then(time));
         let id = match record {
             Record::Marker(marker) => marker.id().get(),
             _ => record.correlation_id().map_or(0, |id| id.get()),

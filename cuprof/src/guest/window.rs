@@ -66,7 +66,7 @@ impl Window {
         meter: Option<&Meter>,
         hooks: &mut Hooks,
     ) -> Result<Self> {
-        lock(&translator).leftovers.has_window_ended = false;
+        lock(&translator).leftovers.window_end = None;
         // ANCHOR: open
         let builder = Trace::builder().kinds(KINDS).memory_limit(MEMORY_LIMIT);
         let builder =
@@ -122,6 +122,7 @@ impl Window {
         // A short window has had no echo yet.
         self.tend();
         let end = self.end();
+        lock(&self.translator).leftovers.window_end = Some(end.time);
         Ok(self.trace.wind_down()? || self.clock.now() > end.time + PATIENCE)
     }
 
@@ -129,7 +130,6 @@ impl Window {
         *self.end.get_or_insert_with(|| {
             let (events, ranges_dropped) = ranges::with(Ranges::pause);
             self.connection.send(Contents::Events(events));
-            lock(&self.translator).leftovers.has_window_ended = true;
             let time = self.clock.now();
             End {
                 time,
@@ -155,16 +155,15 @@ impl Window {
             .dropped()
             .filter(|_| is_known)
             .map(|it| it + ranges_dropped);
-        let launches = lock(&self.translator).launches.end_window();
+        let (launches, without_calls) = lock(&self.translator).end_window();
         self.connection.note(Note::WindowEnd(WindowEnd {
             time,
             dropped,
             launches,
         }));
         ensure!(!was_taken, TAKEN);
-        let has_calls = std::mem::take(&mut lock(&self.translator).has_seen_call);
-        let needs_calls = self.api != ApiDetail::None && launches.traced > LAUNCHES_WITHOUT_CALLS;
-        ensure!(has_calls || !needs_calls, NO_CALLS);
+        let has_calls = without_calls <= LAUNCHES_WITHOUT_CALLS;
+        ensure!(has_calls || self.api == ApiDetail::None, NO_CALLS);
         Ok(())
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
-use std::{io, mem};
 
 use super::lookout::Lookout;
 use super::program::Program;
@@ -14,7 +14,6 @@ use super::schedule::Schedule;
 use super::server::{Guest, Message, Server};
 use crate::clock::{MILLISECOND, SECOND};
 use crate::format::{Contents, End, Identity, NO_PROCESS, Note, Run, Writer};
-use crate::link::Order;
 use crate::terminal::say;
 
 /// Guests flush twice a second. With this, a record is in the file within one.
@@ -35,7 +34,6 @@ pub struct Collector<'a> {
     program: &'a Program,
     lookout: Lookout,
     guests: BTreeMap<u32, Guest>,
-    order: Order,
     /// The problems that the user has been told of.
     told: HashSet<String>,
 }
@@ -54,7 +52,6 @@ impl<'a> Collector<'a> {
             program,
             lookout: Lookout::new(program.pid, own_file),
             guests: BTreeMap::new(),
-            order: Order::Wait,
             told: HashSet::new(),
         })
     }
@@ -101,9 +98,7 @@ impl<'a> Collector<'a> {
                 return Ok(());
             }
             let order = server.order();
-            if mem::replace(&mut self.order, order) != order {
-                self.guests.values().for_each(|it| it.order(self.order));
-            }
+            self.guests.values_mut().for_each(|it| it.order(order));
             if now >= next_read {
                 for sampler in &mut *samplers {
                     for contents in sampler.read(self.schedule) {
@@ -158,8 +153,6 @@ impl<'a> Collector<'a> {
     fn handle(&mut self, message: Message) -> io::Result<()> {
         match message {
             Message::Arrived(number, guest) => {
-                // The order may have changed since it got its first.
-                guest.order(self.order);
                 self.lookout.clear(guest.pid);
                 // It says more about itself, unless it has given up waiting for us.
                 let identity = Identity {

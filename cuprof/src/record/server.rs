@@ -1,7 +1,8 @@
 //! Our end of the [link](crate::link): a thread for each guest, and one queue of what they say.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Read};
 use std::net::Shutdown;
+use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -10,7 +11,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Result, ensure};
-use nix::sys::socket::{getsockopt, sockopt};
+use nix::sys::socket::{MsgFlags, getsockopt, send, sockopt};
 
 use super::pausing::Answer;
 use super::schedule::Schedule;
@@ -142,9 +143,10 @@ impl Reception {
         ensure!(!self.is_closed.load(Ordering::SeqCst), "it is too late");
 
         let socket = Arc::new(socket);
-        let guest = Guest {
+        let mut guest = Guest {
             pid: getsockopt(&socket, sockopt::PeerCredentials)?.pid() as u32,
             socket: socket.clone(),
+            last_order: None,
         };
         // The program is waiting for this, so it must not wait for the disk.
         self.guests.fetch_add(1, Ordering::SeqCst);
@@ -164,11 +166,18 @@ impl Reception {
 pub struct Guest {
     pub pid: u32,
     socket: Arc<UnixStream>,
+    last_order: Option<Order>,
 }
 
 impl Guest {
-    pub fn order(&self, order: Order) {
-        let _ = (&*self.socket).write_all(&[order as u8]);
+    /// It never waits, since a stopped process reads nothing. So repeat the order: it is sent once.
+    pub fn order(&mut self, order: Order) {
+        let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
+        if self.last_order != Some(order)
+            && send(self.socket.as_raw_fd(), &[order as u8], flags).is_ok()
+        {
+            self.last_order = Some(order);
+        }
     }
 
     /// A zombie is not.
@@ -190,5 +199,35 @@ impl Guest {
 impl Drop for Guest {
     fn drop(&mut self) {
         let _ = self.socket.shutdown(Shutdown::Both);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_guest_that_reads_nothing_holds_nobody_up_and_then_gets_the_latest_order() -> Result<()> {
+        for latest in [Order::Wait, Order::Trace] {
+            let (ours, mut theirs) = UnixStream::pair()?;
+            let mut guest = Guest {
+                pid: 1,
+                socket: Arc::new(ours),
+                last_order: None,
+            };
+            for order in [Order::Wait, Order::Trace].repeat(50_000) {
+                guest.order(order);
+            }
+            let mut orders = vec![0; 100_000];
+            let count = theirs.read(&mut orders)?;
+            orders.truncate(count);
+            guest.order(latest);
+            guest.order(latest);
+            drop(guest);
+            theirs.read_to_end(&mut orders)?;
+            assert!(orders.ends_with(&[latest as u8]));
+            assert!(orders.windows(2).all(|pair| pair[0] != pair[1]));
+        }
+        Ok(())
     }
 }

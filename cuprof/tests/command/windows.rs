@@ -104,7 +104,7 @@ fn a_late_window_has_its_calls_whether_or_not_one_came_before() -> Result<()> {
         assert!(output.status.success(), "{output:?}");
         assert_eq!(report.column("calls", "count"), json!([3]));
     }
-    let script = "init launch 1 out 9 unhook start launch 2000 in 9";
+    let script = "init launch 1 out 9 unhook start launch 600 in 9 stop start launch 600 in 9";
     let (_, report) = run(&["--profiler-api"], script)?;
     report.assert_incomplete("none of their calls");
     Ok(())
@@ -115,6 +115,37 @@ fn ids_are_kept_from_sticking_and_a_stuck_one_is_named() -> Result<()> {
     let script = "init start stop stop-in-a-call start launch 200 a 9";
     run(&["--profiler-api"], script)?.1.assert_whole();
     run(&[], script)?.1.assert_incomplete("many calls one id");
+    Ok(())
+}
+
+#[test]
+fn a_first_pause_keeps_ids_from_sticking() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = "init read stop-in-a-call say 1 read launch 200 a 9";
+    let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
+    let mut input = child.stdin.take().unwrap();
+    cuprof.await_report(|it| it.column("processes", "windows") == json!([1]))?;
+    cuprof.pause()?;
+    cuprof.await_report(|it| it.0["loss"]["dropped_records"] == 0)?;
+    input.write_all(b".")?;
+    lines.next();
+    cuprof.resume(2)?;
+    drop(input);
+    assert!(child.wait()?.success());
+
+    let report = cuprof.report(&[])?;
+    report.assert_whole();
+    assert_eq!(report.column("kernels", "count"), json!([200]));
+    Ok(())
+}
+
+#[test]
+fn each_round_of_a_loop_in_a_graph_counts() -> Result<()> {
+    for flags in [&[][..], &["--profiler-api"]] {
+        let (_, report) = run(flags, "init start loop 500 stop start loop 20")?;
+        report.assert_whole();
+        assert_eq!(report.column("kernels", "count"), json!([520]));
+    }
     Ok(())
 }
 

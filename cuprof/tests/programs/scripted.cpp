@@ -97,6 +97,7 @@ int main(int, char **words) {
         else if (word == "unhook") call("CUPTI_PATH", "fakeUnhookFunctions");
         else if (word == "expect-one-by-one") call("CUPTI_PATH", "fakeExpectOneByOne");
         else if (word == "graph") call("CUPTI_PATH", "fakeLaunchWholeGraph");
+        else if (word == "loop") call("CUPTI_PATH", "fakeLaunchLoop", number());
         else if (word == "blocks") call("CUPTI_PATH", "fakeBlocks", number());
         else if (word == "take-over") call("CUPTI_PATH", "fakeTakeOver");
         else if (word == "drop") call("CUPTI_PATH", "fakeDrop", number());

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use fixtures::{Case, Cuprof, send_signal};
+use fixtures::{Case, Cuprof, Report, send_signal};
 use serde_json::json;
 
 use super::number;
@@ -19,6 +19,7 @@ pub fn cases() -> Vec<Case> {
         only_what_is_between_the_profiler_calls_is_recorded,
         a_window_is_summed_up_while_the_program_runs_on,
         work_that_runs_on_after_a_pause_keeps_its_time,
+        a_pause_during_a_wait_leaves_later_calls_their_ids,
         a_graph_that_was_made_in_a_window_ends_with_it,
         a_duty_estimates_the_totals,
     ]
@@ -92,6 +93,25 @@ fn work_that_runs_on_after_a_pause_keeps_its_time() -> Result<()> {
     assert_eq!(report.row("calls", "cudaLaunchKernel")?["count"], 54);
     let total = number(&report.row("kernels", "spin")?["total_ns"])?;
     assert_near(total, 54.0 * 20e6, 1.0);
+    Ok(())
+}
+
+/// The program is nearly always in `cudaDeviceSynchronize`. A stuck id would leave the report incomplete.
+fn a_pause_during_a_wait_leaves_later_calls_their_ids() -> Result<()> {
+    let (program, cuprof) = (program()?, Cuprof::new()?);
+    let mut command = cuprof.record(&[])?;
+    command.arg(program).args(["steady", "4", "1000"]);
+    let mut running = command.stdout(Stdio::null()).spawn()?;
+    cuprof.await_report(|it| !it.rows("kernels").is_empty())?;
+    cuprof.pause()?;
+    let closed = cuprof.await_report(|it| it.0["loss"]["dropped_records"] == 0)?;
+    cuprof.resume(2)?;
+    assert!(running.wait()?.success());
+
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.0["complete"], true, "{report}");
+    let count = |report: &Report| number(&report.row("kernels", "spin")?["count"]);
+    assert!(count(&report)? >= count(&closed)? + 300.0, "{report}");
     Ok(())
 }
 
