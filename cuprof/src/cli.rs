@@ -7,8 +7,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use crate::link::Order;
-use crate::record::pausing;
-use crate::{diff, doctor, export, record, report, terminal};
+use crate::{diff, doctor, export, misuse, pause, record, report, terminal};
 
 /// Profiles any CUDA program, unchanged and without root: cuprof -- python train.py
 #[derive(Parser)]
@@ -31,9 +30,9 @@ enum Action {
     /// Run a command, record its use of GPUs, and print a summary. This is the default
     Record(record::Args),
     /// Record nothing for now in files that are being written. Their commands run on
-    Pause(pausing::Args),
+    Pause(pause::Args),
     /// Go on recording, after `cuprof pause` or --paused
-    Resume(pausing::Args),
+    Resume(pause::Args),
     /// Say where the time went in recordings. It needs no GPU and no CUDA
     Report(report::Args),
     /// Write recordings as a timeline, a page or a table
@@ -50,8 +49,8 @@ pub fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| with_tips(error).exit());
     let result = match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
         Action::Record(args) => record::main(&args),
-        Action::Pause(args) => Ok(pausing::main(&args, Order::Wait)),
-        Action::Resume(args) => Ok(pausing::main(&args, Order::Trace)),
+        Action::Pause(args) => Ok(pause::main(&args, Order::Wait)),
+        Action::Resume(args) => Ok(pause::main(&args, Order::Trace)),
         Action::Report(args) => report::main(&args),
         Action::Export(args) => export::main(&args),
         Action::Diff(args) => diff::main(&args),
@@ -59,7 +58,7 @@ pub fn main() -> ExitCode {
     };
     result.unwrap_or_else(|error| {
         terminal::say(format_args!("{error:#}"));
-        ExitCode::FAILURE
+        misuse::status_of(&error)
     })
 }
 

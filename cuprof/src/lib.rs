@@ -18,8 +18,10 @@ mod format;
 mod fuzz;
 mod guest;
 mod link;
+mod misuse;
 #[allow(unsafe_code)]
 mod os;
+mod pause;
 mod process;
 mod record;
 mod report;

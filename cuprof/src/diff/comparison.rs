@@ -19,7 +19,7 @@ pub struct Comparison {
     pub fails: bool,
     /// Whether both recordings are.
     pub complete: bool,
-    /// Whether either has `--duty`.
+    /// Whether either is scaled up from the windows of `--duty`.
     pub estimated: bool,
     pub warnings: Vec<String>,
     /// Of all kernels.
@@ -73,7 +73,7 @@ impl Comparison {
         Self {
             fails: total.fails || kernels.iter().chain(&ranges).any(|row| row.fails),
             complete: before.complete && after.complete,
-            estimated: before.duty.is_some() || after.duty.is_some(),
+            estimated: before.estimated || after.estimated,
             warnings: warnings(&before, &after),
             recordings: before
                 .recordings

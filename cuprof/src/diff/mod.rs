@@ -55,7 +55,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
             || report.graphs.iter().any(|it| it.gpu_ns > 0);
         ensure!(
             args.fail_above.is_none() || report.complete && report.duty.is_none() && has_times,
-            "--fail-above needs recordings of whole runs that have kernels, and {path:?} is not one{}",
+            "--fail-above needs recordings of whole runs that have kernels and no --duty, and {path:?} is not one{}",
             String::from_iter(report.warnings.iter().map(|it| format!("\n{it}")))
         );
         Ok(report)

@@ -20,6 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::misuse::Misuse;
 use crate::report::model::Report;
 use crate::scan::Filter;
 use crate::terminal::say;
@@ -95,8 +96,8 @@ impl Format {
 
 pub fn main(args: &Args) -> Result<ExitCode> {
     let path = &args.output;
-    let format = args.format.or(Format::of(path)).with_context(|| {
-        format!("{path:?} does not say what to write: give --format perfetto, chrome, csv, parquet or html")
+    let format = args.format.or(Format::of(path)).ok_or_else(|| {
+        Misuse(format!("{path:?} does not say what to write: give --format perfetto, chrome, csv, parquet or html"))
     })?;
     ensure!(
         !(path == Path::new("-") && format.is_binary() && io::stdout().is_terminal()),

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use miniz_oxide::{deflate, inflate};
 
 use super::{Event, Note, columns};
@@ -96,7 +96,8 @@ impl Block {
     pub fn contents(&self) -> Result<Contents> {
         Ok(match self.header.kind {
             EVENTS => Contents::Events(columns::decode(&self.inflate()?)?),
-            _ => Contents::Notes(serde_json::from_slice(&self.inflate()?)?),
+            NOTES => Contents::Notes(serde_json::from_slice(&self.inflate()?)?),
+            kind => bail!("a block is of the unknown kind {kind}"),
         })
     }
 }

@@ -7,6 +7,8 @@ mod block;
 mod columns;
 mod counters;
 mod event;
+#[cfg(test)]
+mod frozen;
 mod names;
 mod note;
 mod reader;

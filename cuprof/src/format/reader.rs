@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::value::RawValue;
 
 use super::block::{Block, EVENTS, HEADER_BYTES, Header, MARKER, NOTES};
 use super::names::Names;
@@ -36,8 +37,8 @@ pub struct Recording {
     pub sampler: Process,
     /// Those that belong to no intact block.
     pub damaged_bytes: u64,
-    /// Those of a kind that a later cuprof has added.
-    pub unknown_blocks: u64,
+    /// Whether it has an intact block or note that only a later cuprof can read.
+    pub needs_later_cuprof: bool,
     names: Names,
     note_bytes: usize,
 }
@@ -119,7 +120,7 @@ impl Recording {
             processes: BTreeMap::new(),
             sampler: Process::default(),
             damaged_bytes: 0,
-            unknown_blocks: 0,
+            needs_later_cuprof: false,
             names: Names::default(),
             note_bytes: 0,
         };
@@ -182,14 +183,17 @@ impl Recording {
             EVENTS => (self.process(header.process).blocks).push((header.earliest, offset)),
             NOTES => {
                 let json = block.inflate().unwrap_or_default();
-                let Ok(notes) = serde_json::from_slice::<Vec<Note>>(&json) else {
+                let Ok(notes) = serde_json::from_slice::<Vec<&RawValue>>(&json) else {
                     return false;
                 };
                 for note in notes {
-                    self.note(header.process, note);
+                    match serde_json::from_str(note.get()) {
+                        Ok(note) => self.note(header.process, note),
+                        Err(_) => self.needs_later_cuprof = true,
+                    }
                 }
             }
-            _ => self.unknown_blocks += 1,
+            _ => self.needs_later_cuprof = true,
         }
         true
     }

@@ -276,18 +276,33 @@ fn what_is_no_recording_gets_a_reason() {
 
 #[test]
 fn a_later_cuprof_has_room_for_more() -> Result<()> {
-    let notes =
-        br#"[{"note": "counters", "names": []}, {"note": "name", "id": 0, "text": "a", "new": 1}]"#;
-    let (recording, ..) = read(
-        &[
-            file_of([]),
-            block_of(77, b"samples"),
-            block_of(NOTES, notes),
-        ]
-        .concat(),
-    )?;
-    assert_eq!((recording.damaged_bytes, recording.unknown_blocks), (0, 1));
-    assert_eq!(recording.processes[&1].name(0), "a");
+    let notes = |other: &str| {
+        let notes = format!(r#"[{other}, {{"note": "name", "id": 0, "text": "a", "new": 1}}]"#);
+        block_of(NOTES, notes.as_bytes())
+    };
+    let unknown_note = notes(r#"{"note": "counters", "names": []}"#);
+    let unknown_value =
+        notes(&serde_json::to_string(&Note::Run(Run::default()))?.replace("nodes", "edges"));
+    let fifth_column = [columns::encode(&mut []), b"more".to_vec()].concat();
+    for (more, is_missed) in [
+        (
+            [unknown_note.clone(), block_of(EVENTS, &fifth_column)].concat(),
+            false,
+        ),
+        ([unknown_note, block_of(77, b"samples")].concat(), true),
+        (unknown_value, true),
+    ] {
+        let bytes = [file_of([]), more].concat();
+        let (recording, _, faults) = read(&bytes)?;
+        assert_eq!((recording.damaged_bytes, faults), (0, 0));
+        assert_eq!(recording.processes[&1].name(0), "a");
+        let report = crate::report::report(&[saved(&bytes).path().into()], &Default::default())?;
+        let warnings = report.warnings.concat();
+        assert_eq!(
+            warnings.contains("incomplete: it has data that needs a later cuprof"),
+            is_missed
+        );
+    }
     Ok(())
 }
 

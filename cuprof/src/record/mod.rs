@@ -17,11 +17,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::clock::{self, Clock};
 use crate::format::{ApiDetail, Duty, GraphDetail, Run};
 use crate::link::{Invitation, Measuring};
+use crate::misuse::Misuse;
 use crate::terminal::say;
 use crate::{os, process, report};
 use collector::Collector;
@@ -74,6 +75,21 @@ pub struct Args {
     counters: CounterArgs,
 }
 
+impl Args {
+    fn check(&self) -> Result<(), Misuse> {
+        Misuse::unless(self.duration != Some(0), "--duration has to be more than 0")?;
+        let starts_late = self.delay.is_some() || self.paused || self.profiler_api;
+        Misuse::unless(
+            self.graphs == GraphDetail::Nodes || !starts_late && self.duty.is_none(),
+            "--graphs whole has to start with CUDA, so it does not go with --delay, --duty, --paused or --profiler-api",
+        )?;
+        Misuse::unless(
+            self.output.as_deref() != Some(Path::new("-")),
+            "a recording cannot go to stdout, which is the command's: give -o a file",
+        )
+    }
+}
+
 pub fn main(args: &Args) -> Result<ExitCode> {
     let (path, program) = match record(args) {
         Ok(recorded) => recorded,
@@ -91,12 +107,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
 
 /// Returns the file when it is finished. With `--duration`, the program may still be running.
 pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
-    ensure!(args.duration != Some(0), "--duration has to be more than 0");
-    let starts_late = args.delay.is_some() || args.paused || args.profiler_api;
-    ensure!(
-        args.graphs == GraphDetail::Nodes || !starts_late && args.duty.is_none(),
-        "--graphs whole has to start with CUDA, so it does not go with --delay, --duty, --paused or --profiler-api"
-    );
+    args.check()?;
     let own_file = env::current_exe().context("cannot find cuprof's own file")?;
     give_advice(args, &own_file);
     // CUDA starts threads, which must not take the program's signals.

@@ -10,6 +10,7 @@ use std::process;
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::{NamedTempFile, TempPath};
 
+use crate::misuse::Misuse;
 use crate::process::own_rank;
 use crate::terminal::say;
 
@@ -101,7 +102,9 @@ fn expand(pattern: &Path) -> Result<PathBuf> {
             Some(b'r') => own_rank().unwrap_or(0).to_string(),
             Some(b'p') => process::id().to_string(),
             Some(b'%') => "%".into(),
-            _ => bail!("{pattern:?} has a % that is none of %h, %r, %p and %%"),
+            _ => bail!(Misuse(format!(
+                "{pattern:?} has a % that is none of %h, %r, %p and %%"
+            ))),
         };
         name.extend(value.bytes());
     }

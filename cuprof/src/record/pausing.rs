@@ -1,4 +1,4 @@
-//! `cuprof pause` and `cuprof resume`, and the end of `cuprof record` that they talk to.
+//! How `cuprof pause` and `cuprof resume` talk to `cuprof record`.
 //!
 //! They meet at a socket that is named after the recording's file. An [`Order`] goes one way, and
 //! a byte that stands for an [`Answer`] comes back.
@@ -8,8 +8,7 @@ use std::io::{self, Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
@@ -17,16 +16,8 @@ use anyhow::{Context, Result, bail};
 use nix::sys::socket::{UnixCredentials, getsockopt, sockopt};
 
 use crate::link::Order;
-use crate::terminal::say;
 
 const PATIENCE: Duration = Duration::from_secs(10);
-
-#[derive(clap::Args, Debug)]
-pub struct Args {
-    /// The recordings, which a cuprof of yours has to be writing on this machine
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Answer {
@@ -36,24 +27,7 @@ pub enum Answer {
     IsOver,
 }
 
-/// One file's failure does not keep the order from the others.
-pub fn main(args: &Args, order: Order) -> ExitCode {
-    let verb = if order == Order::Trace {
-        "resume"
-    } else {
-        "pause"
-    };
-    let mut status = ExitCode::SUCCESS;
-    for path in &args.files {
-        if let Err(error) = send(path, order) {
-            say(format_args!("cannot {verb} {path:?}: {error:#}"));
-            status = ExitCode::FAILURE;
-        }
-    }
-    status
-}
-
-fn send(path: &Path, order: Order) -> Result<()> {
+pub fn send(path: &Path, order: Order) -> Result<()> {
     const NOBODY: &str = "no cuprof is writing it on this machine, or in this container";
     let socket = UnixStream::connect_addr(&address_of(&path.metadata()?)?);
     let (mut socket, mut answer) = (socket.ok().context(NOBODY)?, [0]);

@@ -97,7 +97,7 @@ impl<'a> Analysis<'a> {
             bytes: recording.bytes,
             command: run.map(|run| run.command.clone()),
             host: run.map(|run| run.host.clone()),
-            started_unix_ns: run.map(|run| run.started),
+            start_unix_ns: run.map(|run| run.started),
             api: run.map(|run| run.api),
             graphs: run.map(|run| run.graphs),
             duration_ns: end.map(|end| end.time),
@@ -166,7 +166,7 @@ impl<'a> Analysis<'a> {
         };
         report.findings = findings::of(&report, &evidence);
         if let Some(estimate) = self.estimate {
-            estimate.scale(&mut report);
+            estimate.apply(&mut report);
             warnings::add_for_duty(&mut report, estimate.is_uneven());
         }
         add_ranks(&mut report);

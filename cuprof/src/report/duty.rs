@@ -2,7 +2,11 @@
 
 use super::model::{self, Report};
 use crate::format::{Duty, Process, Recording};
+use crate::scan::Filter;
 use crate::scan::rows::sum;
+
+/// A part that is shorter has a window more or less by chance, and its totals could exceed it.
+const FEWEST_PERIODS: u64 = 5;
 
 #[derive(Debug)]
 pub struct Estimate {
@@ -18,6 +22,16 @@ struct Share {
     all: f64,
     /// Those of its recording.
     bounds: (u64, u64),
+}
+
+impl Share {
+    fn bounds_in(&self, filter: &Filter) -> (u64, u64) {
+        let (earliest, latest) = self.bounds;
+        (
+            earliest.max(filter.from.unwrap_or(0)),
+            latest.min(filter.to.unwrap_or(latest)),
+        )
+    }
 }
 
 impl Estimate {
@@ -78,8 +92,28 @@ impl Estimate {
         }
     }
 
-    /// Counts and totals grow. Medians, shares and rates stay.
-    pub fn scale(&self, report: &mut Report) {
+    pub fn apply(&self, report: &mut Report) {
+        report.estimated = self.can_estimate(&report.filter);
+        let scale = match report.estimated {
+            true => self.scale(report),
+            false => 1.0,
+        };
+        // A peak needs every allocation.
+        report.memory.clear();
+        let percent = (self.share_of_time() * 1e6).round() / 1e4;
+        report.duty = Some(model::Duty { percent, scale });
+    }
+
+    fn can_estimate(&self, filter: &Filter) -> bool {
+        let is_long = |share: &Share| {
+            let (start, end) = share.bounds_in(filter);
+            end.saturating_sub(start) / FEWEST_PERIODS >= self.duty.period
+        };
+        filter.from.or(filter.to).is_none() || self.shares.iter().any(is_long)
+    }
+
+    /// Counts and totals grow, by what it returns. Medians, shares and rates stay.
+    fn scale(&self, report: &mut Report) -> f64 {
         self.scale_each_process(report);
         let scale = self.scale_of(&self.shares);
         for it in &mut report.kernels {
@@ -96,10 +130,7 @@ impl Estimate {
         for it in &mut report.calls {
             grow([&mut it.count, &mut it.total_ns], scale);
         }
-        // A peak needs every allocation.
-        report.memory.clear();
-        let percent = (self.share_of_time() * 1e6).round() / 1e4;
-        report.duty = Some(model::Duty { percent, scale });
+        scale
     }
 
     /// The rows that are of one process have its own scale.
@@ -111,18 +142,14 @@ impl Estimate {
         }
         let filter = &report.filter;
         for it in &mut report.gpus {
-            let (scale, (earliest, latest)) =
-                (scale_of(it.process), self.shares[it.process].bounds);
+            let scale = scale_of(it.process);
             grow([&mut it.kernels, &mut it.idle_ns], scale);
             grow(
                 [&mut it.busy_ns, &mut it.compute_ns, &mut it.nccl_ns],
                 scale,
             );
             if filter.range.is_none() {
-                let bounds = (
-                    earliest.max(filter.from.unwrap_or(0)),
-                    latest.min(filter.to.unwrap_or(latest)),
-                );
+                let bounds = self.shares[it.process].bounds_in(filter);
                 let span = self.widened(it.span, bounds);
                 for time in [&mut it.busy_ns, &mut it.compute_ns, &mut it.nccl_ns] {
                     *time = span.min(*time);

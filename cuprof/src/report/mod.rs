@@ -29,6 +29,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use crate::format::Recording;
+use crate::misuse::Misuse;
 use crate::scan::{Filter, Progress};
 use crate::terminal;
 use analysis::Analysis;
@@ -68,10 +69,8 @@ pub fn summarize(file: &Path) -> Result<()> {
 }
 
 pub fn report(files: &[PathBuf], filter: &Filter) -> Result<Report> {
-    ensure!(
-        filter.from.unwrap_or(0) < filter.to.unwrap_or(u64::MAX),
-        "--to has to be later than --from"
-    );
+    let has_time = filter.from.unwrap_or(0) < filter.to.unwrap_or(u64::MAX);
+    Misuse::unless(has_time, "--to has to be later than --from")?;
     let progress = Progress::new();
     let (mut analysis, mut seen) = (Analysis::new(filter), HashSet::new());
     for path in files {

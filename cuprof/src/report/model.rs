@@ -13,7 +13,8 @@ pub struct Report {
     pub complete: bool,
     pub warnings: Vec<String>,
     pub loss: Loss,
-    /// With it, the counts and the totals are estimates.
+    /// Whether the counts and the totals are scaled up from the windows of `duty`.
+    pub estimated: bool,
     pub duty: Option<Duty>,
     pub filter: crate::scan::Filter,
     pub recordings: Vec<Recording>,
@@ -56,7 +57,7 @@ pub struct Recording {
     pub bytes: u64,
     pub command: Option<String>,
     pub host: Option<String>,
-    pub started_unix_ns: Option<u64>,
+    pub start_unix_ns: Option<u64>,
     pub api: Option<ApiDetail>,
     pub graphs: Option<GraphDetail>,
     pub duration_ns: Option<u64>,

@@ -497,15 +497,31 @@ fn a_dutys_totals_go_by_the_launches_that_the_driver_counted() -> Result<()> {
 }
 
 #[test]
-fn a_dutys_times_stay_within_the_chosen_part() -> Result<()> {
-    let [from, to] = [1900, 2200].map(|it| Some(it * MICROSECOND));
-    let report = with_a_duty(None).report(&Filter {
-        from,
-        to,
-        range: None,
-    })?;
-    let gpu = &report.0["gpus"][0];
-    assert_eq!(json!([gpu["busy_ns"], gpu["idle_ns"]]), json!([300_000, 0]));
+fn a_dutys_estimates_need_a_part_of_five_periods() -> Result<()> {
+    let part = |from: u64, to: u64| {
+        let [from, to] = [from, to].map(|it| Some(it * MICROSECOND));
+        let report = with_a_duty(None)
+            .report(&Filter {
+                from,
+                to,
+                range: None,
+            })?
+            .0;
+        let (gpu, kernel) = (&report["gpus"][0], &report["kernels"][0]);
+        anyhow::Ok(json!([
+            report["estimated"],
+            kernel["count"],
+            gpu["busy_ns"],
+            gpu["idle_ns"]
+        ]))
+    };
+    assert_eq!(part(1900, 2200)?, json!([false, 4, 40_000, 40_000]));
+    assert_eq!(part(2900, 7899)?[0], false);
+    // The work's span starts with the part, and ends half a period after its window.
+    assert_eq!(
+        part(2900, 7900)?,
+        json!([true, 57, 571_429, 640_000 - 571_429])
+    );
     Ok(())
 }
 

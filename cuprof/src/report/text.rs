@@ -26,8 +26,13 @@ pub fn heading(report: &Report, rows: usize) -> String {
         text += &format!("and {more} more\n");
     }
     if let Some(duty) = report.duty {
+        let are = if report.estimated {
+            "estimates"
+        } else {
+            "the windows' own"
+        };
         text += &format!(
-            "Sampled with --duty {}%: counts and totals are estimates.\n",
+            "Sampled with --duty {}%: counts and totals are {are}.\n",
             duty.percent
         );
     } else if let Some(process) = report.processes.iter().max_by_key(|it| it.windows)

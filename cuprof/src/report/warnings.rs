@@ -29,6 +29,9 @@ pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
             recording.damaged_bytes
         ));
     }
+    if recording.needs_later_cuprof {
+        missing.push("it has data that needs a later cuprof, and the rest has been read".into());
+    }
     if faults > 0 {
         missing.push(
             "some of its events make no sense, and are left out or taken out of order".into(),
@@ -47,11 +50,6 @@ pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
             .iter()
             .map(|why| format!("{file:?} is incomplete: {why}")),
     );
-    if recording.unknown_blocks > 0 {
-        report
-            .warnings
-            .push(format!("{file:?} has data that needs a later cuprof"));
-    }
     if missing.is_empty() {
         report
             .warnings
@@ -130,6 +128,12 @@ pub fn add_for_duty(report: &mut Report, is_uneven: bool) {
     let Some(Duty { percent, scale }) = report.duty else {
         return;
     };
+    if !report.estimated {
+        return report.warnings.push(format!(
+            "this is sampled: --duty {percent}% left most of the chosen part untraced, and it is too short to estimate\n\
+             The counts and totals are the windows' own. Move --from and --to further apart."
+        ));
+    }
     let windows = report
         .processes
         .iter()

@@ -60,7 +60,6 @@ fn a_wrong_request_replaces_nothing_and_leaves_nothing() -> Result<()> {
         ("-o . --force --format csv", "not a regular file"),
         ("-o no/folder.csv", "cannot create \"no/folder.csv\""),
         ("-o out/ --format csv", "not a folder"),
-        ("-o out.txt", "give --format"),
     ] {
         assert_contains(&error_of(&mut export(&cuprof, arguments)?)?, why);
     }

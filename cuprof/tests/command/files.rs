@@ -64,8 +64,6 @@ fn nothing_is_replaced_unasked_or_for_a_command_that_cannot_run() -> Result<()> 
         (&["-o", "test.cuprof"][..], "it exists. Add --force"),
         (&["-o", ".", "--force"], "not a regular file"),
         (&["-o", "no/folder"], "cannot create \"no/folder\""),
-        (&["-o", "100%"], "none of %h, %r, %p and %%"),
-        (&["--duration", "0"], "more than 0"),
     ] {
         assert_contains(
             &error_of(cuprof.command()?.args(flags).args(["--", "touch", "ran"]))?,

@@ -10,7 +10,7 @@ use fixtures::{
 use serde_json::json;
 
 /// `cuprof ARGUMENTS`, among the samples.
-fn cuprof(arguments: &str) -> Result<Command> {
+pub fn cuprof(arguments: &str) -> Result<Command> {
     let mut command = Cuprof::new()?.command()?;
     command.env_clear().env("CUPTI_PATH", "/no/such/folder");
     Libcuda::Absent.select(command.current_dir(workspace().join("cuprof/samples")))?;
@@ -104,28 +104,6 @@ fn the_book_shows_what_is_printed() -> Result<()> {
 }
 
 #[test]
-fn the_book_names_every_field_of_the_json() -> Result<()> {
-    let all = "ranks.cuprof tour.cuprof graph.cuprof train.cuprof measured.cuprof sampled.cuprof";
-    let mut diff = cuprof("diff --json before.cuprof after.cuprof --fail-above 50")?;
-    let diff = serde_json::from_str(&stdout_of(&mut diff)?)?;
-    let read = |name| fs::read_to_string(workspace().join(format!("book/src/cuprof-{name}.md")));
-    for (json, page) in [
-        (report(all)?.0, read("report")?),
-        (diff, read("report")? + &read("diff")?),
-    ] {
-        let mut values = vec![&json];
-        while let Some(value) = values.pop() {
-            values.extend(value.as_array().into_iter().flatten().take(1));
-            for (name, inner) in value.as_object().into_iter().flatten() {
-                assert!(page.contains(&format!("`{name}`")), "{name}");
-                values.push(inner);
-            }
-        }
-    }
-    Ok(())
-}
-
-#[test]
 fn only_a_measured_recordings_launches_count_beside_its_counters() -> Result<()> {
     let alone = report("measured.cuprof")?;
     for files in [
@@ -147,7 +125,6 @@ fn a_wrong_request_is_explained() -> Result<()> {
         ("train.py", "not a cuprof recording"),
         (".", "not a regular file"),
         ("tour.cuprof ./tour.cuprof", "is given twice"),
-        ("tour.cuprof --from 2 --to 1s", "later than --from"),
         ("tour.cuprof --range stepp", "\"read a file\", \"step\""),
         ("killed.cuprof --range step", "killed or crashed"),
     ] {

@@ -43,7 +43,7 @@ def test_counts_and_times_are_the_reports(cuprof, format, part):
     in_ranges = ask(f"""
         select outside, count(*) filter (kind = 'kernel'), sum(duration_ns)
         from (select *, unnest(list_distinct({names})) as outside from events)
-        where kind != 'metric' group by all""")
+        where kind != 'measurement' group by all""")
     ranges = [(it["name"], it["kernels"], it["gpu_ns"]) for it in report["ranges"]]
     assert sorted(in_ranges) == sorted(it for it in ranges if it[2])
 
@@ -61,7 +61,7 @@ def test_counts_and_times_are_the_reports(cuprof, format, part):
 @both_formats
 def test_a_measured_launch_has_a_row_for_each_metric(cuprof, format):
     found = table(cuprof.export(format, "measured.cuprof"))("""
-        select symbol, grid_x, name, count(*), avg(value) from events where kind = 'metric'
+        select symbol, grid_x, name, count(*), avg(value) from events where kind = 'measurement'
         group by all order by all""")
     wanted = [
         (it["symbol"], it["grid"][0], metric["name"], it["measured"], metric["mean"])

@@ -106,7 +106,7 @@ impl<S: Sheet> Rows<S> {
         }
         self.0.write(&row)?;
         (job.counts).map_or(Ok(()), |counts| {
-            self.add_counts("metric", origin, counts, row)
+            self.add_counts("measurement", origin, counts, row)
         })
     }
 

@@ -27,7 +27,7 @@ pub struct Layout<C> {
 
 impl<C: Canvas> Layout<C> {
     pub fn new(canvas: C, report: &Report) -> Self {
-        let starts = report.recordings.iter().filter_map(|it| it.started_unix_ns);
+        let starts = report.recordings.iter().filter_map(|it| it.start_unix_ns);
         Self {
             painter: Painter::new(canvas),
             zero: starts.min().unwrap_or(0),

@@ -1,0 +1,116 @@
+//! What users' scripts rely on. These lists may grow, and may not change otherwise.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use anyhow::Result;
+use fixtures::{assert_contains, stdout_of, workspace};
+use serde_json::Value;
+
+use crate::samples::cuprof;
+use crate::text;
+
+/// Each command with the pages that describe its JSON, and arguments that fill every field.
+const COMMANDS: [(&str, &[&str], &[&str]); 3] = [
+    (
+        "report",
+        &["report"],
+        &[
+            "ranks.cuprof tour.cuprof graph.cuprof measured.cuprof sampled.cuprof",
+            "train.cuprof --from 1 --to 1h --range step",
+            "../tests/format-1.cuprof",
+        ],
+    ),
+    (
+        "diff",
+        &["report", "diff"],
+        &["before.cuprof after.cuprof --fail-above 50 --from 0 --to 1h --range step"],
+    ),
+    ("doctor", &["commands"], &[""]),
+];
+
+/// Each path to a value, with that value's type.
+fn add_fields(path: String, value: &Value, fields: &mut BTreeSet<String>) {
+    let kind = match value {
+        Value::Null => return,
+        Value::Array(items) => {
+            return (items.iter()).for_each(|it| add_fields(format!("{path}[]"), it, fields));
+        }
+        Value::Object(inner) => {
+            return (inner.iter())
+                .for_each(|(name, it)| add_fields(format!("{path}.{name}"), it, fields));
+        }
+        Value::Bool(_) => "flag",
+        Value::Number(number) if number.is_f64() => "real",
+        Value::Number(_) => "integer",
+        Value::String(_) => "text",
+    };
+    fields.insert(format!("{path}: {kind}"));
+}
+
+#[test]
+fn the_json_keeps_its_fields_and_the_book_names_them() -> Result<()> {
+    let mut all = String::new();
+    for (command, pages, runs) in COMMANDS {
+        let mut fields = BTreeSet::new();
+        for arguments in runs {
+            let output = cuprof(format!("{command} --json {arguments}").trim())?.output()?;
+            add_fields(
+                command.into(),
+                &serde_json::from_slice(&output.stdout)?,
+                &mut fields,
+            );
+        }
+        let read =
+            |name| fs::read_to_string(workspace().join(format!("book/src/cuprof-{name}.md")));
+        let pages: String = pages.iter().map(read).collect::<Result<_, _>>()?;
+        for field in fields {
+            for name in field.split(':').next().unwrap().split('.').skip(1) {
+                let name = name.trim_end_matches("[]");
+                assert!(pages.contains(&format!("`{name}`")), "{field}");
+            }
+            all += &format!("{field}\n");
+        }
+    }
+    assert!(all == include_str!("fields.txt"), "they are now:\n{all}");
+    Ok(())
+}
+
+#[test]
+fn a_table_keeps_its_columns_and_kinds() -> Result<()> {
+    let export = |files| stdout_of(&mut cuprof(&format!("export --format csv -o - {files}"))?);
+    let csv = export("../tests/format-1.cuprof")? + &export("measured.cuprof sampled.cuprof")?;
+    let header = csv.lines().next().unwrap();
+    assert_eq!(
+        header,
+        "file,host,pid,rank,kind,name,start_ns,duration_ns,start_unix_ns,id,thread,device,stream,graph,\
+         inner_range,ranges,grid_x,grid_y,grid_z,block_x,block_y,block_z,registers,shared_bytes,\
+         occupancy_percent,bytes,pageable,value,unit,symbol"
+    );
+    let rows = csv.lines().filter(|&line| line != header);
+    let kinds = BTreeSet::from_iter(rows.filter_map(|row| row.split(',').nth(4)));
+    assert_eq!(
+        Vec::from_iter(kinds).join(" "),
+        "allocate call copy free graph kernel mark measurement memset range sample"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_wrong_command_line_has_status_2() -> Result<()> {
+    for (arguments, why) in [
+        ("--top", "unexpected argument"),
+        ("--duration 0 -- true", "more than 0"),
+        ("--graphs whole --paused -- true", "has to start with CUDA"),
+        ("-o - -- true", "cannot go to stdout"),
+        ("-o 100% -- true", "none of %h"),
+        ("report tour.cuprof --from 2 --to 1s", "later than --from"),
+        ("diff tour.cuprof tour.cuprof --to 0", "later than --from"),
+        ("export tour.cuprof -o tour.foo", "give --format"),
+    ] {
+        let output = cuprof(arguments)?.output()?;
+        assert_eq!(output.status.code(), Some(2), "{arguments}");
+        assert_contains(text(&output.stderr), why);
+    }
+    Ok(())
+}
