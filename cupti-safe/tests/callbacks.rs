@@ -32,6 +32,7 @@ fn main() -> ExitCode {
             a_panic_stops_only_its_own_session,
             finish_waits_for_a_handler_in_flight,
             a_handler_can_finish_its_own_session,
+            a_handler_can_end_the_process,
             sessions_come_and_go_while_threads_call,
             a_thread_that_is_ending_still_reaches_handlers,
             junk_in_the_symbol_field_is_out_of_reach,
@@ -308,6 +309,15 @@ fn a_handler_can_finish_its_own_session() -> Result<()> {
     assert!(SESSION.lock().unwrap().is_none());
     assert_eq!(Fake::controls()?.enabled_callbacks(), 0);
     Ok(())
+}
+
+fn a_handler_can_end_the_process() -> Result<()> {
+    let on_exit = |_: &Call, ()| std::process::exit(0);
+    let _session = Callbacks::builder()
+        .on_call(Functions::all(), |_| {}, on_exit)
+        .start()?;
+    call(LAUNCH, 1, || {});
+    anyhow::bail!("it is still running")
 }
 
 fn sessions_come_and_go_while_threads_call() -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, PoisonError, RwLock, Weak};
 
@@ -31,7 +31,8 @@ struct Sweeper;
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        drop(PENDING.with(|pending| pending.take()));
+        // It is borrowed if a handler has called `exit`.
+        drop(PENDING.with(|it| it.try_borrow_mut().map(|mut it| mem::take(&mut *it))));
     }
 }
 
