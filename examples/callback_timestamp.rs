@@ -37,6 +37,7 @@ struct Args {
 struct Row {
     id: CorrelationId,
     name: &'static str,
+    /// As text for the table, and as fields for JSON.
     arguments: (String, Value),
     in_call: Duration,
 }

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail};
 use clap::{Parser, value_parser};
 use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use cudarc::driver::{CudaContext, DriverError, result, sys};
-use cupti_safe::activity::{Kind, Record, Trace};
+use cupti_safe::activity::{Kind, NvLink, Record, Trace};
 use cupti_safe::range_profiler::{RangeMode, RangeProfiler};
 use cupti_safe::{Device, Error};
 use serde::Serialize;
@@ -121,11 +121,7 @@ fn read_topology(gpus: usize) -> Result<(Vec<String>, Vec<Value>, BTreeSet<Route
             let rate = link.bytes_per_second().context("a record is cut short")? / 1_000_000_000;
             let kind = format!("NVLink {} x{}", link.generation(), link.link_count());
             lines.push(format!("GPU {gpu} - {other}: {kind}, {rate} GB/s"));
-            links.push(json!({
-                "kind": "NVLink", "gpu": gpu, "peer_gpu": a.and(b), "has_switch": link.has_switch(),
-                "generation": link.generation(), "physical_links": link.link_count(),
-                "bytes_per_second": link.bytes_per_second(),
-            }));
+            links.push(nvlink_json(link, gpu, a.and(b)));
         }
     }
     if pairs.is_empty() {
@@ -136,6 +132,14 @@ fn read_topology(gpus: usize) -> Result<(Vec<String>, Vec<Value>, BTreeSet<Route
     Ok((lines, links, routes.filter(|(a, b)| a != b).collect()))
 }
 // ANCHOR_END: topology
+
+fn nvlink_json(link: NvLink, gpu: usize, peer_gpu: Option<usize>) -> Value {
+    json!({
+        "kind": "NVLink", "gpu": gpu, "peer_gpu": peer_gpu, "has_switch": link.has_switch(),
+        "generation": link.generation(), "physical_links": link.link_count(),
+        "bytes_per_second": link.bytes_per_second(),
+    })
+}
 
 // ANCHOR: measure
 /// 3. A copy's record has its bytes, and its time on the link.

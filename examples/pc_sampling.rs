@@ -185,7 +185,7 @@ fn to_json(report: &Report) -> Value {
     }
     json!({
         "name": report.kernel,
-        "gpu_ns": (f64::from(report.milliseconds) * 1e6) as u64,
+        "events_ns": (f64::from(report.milliseconds) * 1e6) as u64,
         "samples": report.samples.total(),
         "dropped_samples": report.samples.dropped(),
         "lines": lines,

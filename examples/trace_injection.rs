@@ -74,11 +74,12 @@ fn report(totals: &Totals, loss: Loss) -> String {
     let (pid, ms) = (process::id(), |time: &Duration| time.as_secs_f64() * 1e3);
 
     if env::var_os("TRACE_INJECTION_JSON").is_some_and(|value| value == "1") {
-        let kernels = kernels
-            .iter()
-            .map(|(name, (count, time))| json!({"name": name, "count": count, "gpu_ns": time.as_nanos()}));
-        let (kernels, loss) = (Value::from_iter(kernels), loss_json(loss));
-        return json!({"pid": pid, "launches": launches, "loss": loss, "kernels": kernels})
+        let mut rows = Vec::new();
+        for (name, (count, time)) in kernels {
+            rows.push(json!({"name": name, "count": count, "gpu_ns": time.as_nanos()}));
+        }
+        let loss = loss_json(loss);
+        return json!({"pid": pid, "launches": launches, "loss": loss, "kernels": rows})
             .to_string();
     }
     let mut text =
