@@ -44,6 +44,10 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     let read = |path: &PathBuf| -> Result<Report> {
         let report = report::report(slice::from_ref(path), &args.filter);
         let mut report = report.with_context(|| format!("cannot compare {path:?}"))?;
+        ensure!(
+            report.estimated || report.duty.is_none(),
+            "{path:?} has --duty, and this part of it is too short to estimate. Move --from and --to further apart"
+        );
         // A run that was cut short would pass for a faster one.
         if let Some(status) = report.recordings[0].exit_status.filter(|&it| it != 0) {
             report.complete = false;

@@ -163,9 +163,9 @@ impl Recording {
     }
 
     /// From when until when its processes could be traced.
-    pub fn bounds(&self) -> (u64, u64) {
+    pub fn bounds(&self) -> (u64, Option<u64>) {
         let start = self.run.as_ref().map_or(0, |run| run.delay);
-        (start, self.end.map_or(u64::MAX, |end| end.time))
+        (start, self.end.map(|end| end.time))
     }
 
     pub fn duty(&self) -> Option<Duty> {

@@ -43,13 +43,19 @@ impl Connection {
         Some((connection, order))
     }
 
-    /// `None` if none came in time. An error means that it is time to stop for good.
+    /// The latest, since a process that was stopped finds many. `None` if none came in time. An
+    /// error means that it is time to stop for good.
     pub fn next_order(&self, patience: Duration) -> io::Result<Option<Order>> {
-        let (mut socket, mut byte) = (self.socket().ok_or(ErrorKind::NotConnected)?, [0]);
+        let (mut socket, mut orders) = (self.socket().ok_or(ErrorKind::NotConnected)?, [0; 1024]);
         socket.set_read_timeout(Some(patience))?;
-        match socket.read_exact(&mut byte) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
-            read => read.map(|()| Some(byte[0].into())),
+        loop {
+            return match socket.read(&mut orders) {
+                Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
+                Ok(count) => Ok(Some(orders[count - 1].into())),
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+                Err(error) => Err(error),
+            };
         }
     }
 
@@ -100,5 +106,29 @@ impl Connection {
                 Err(_) => return self.shut(Shutdown::Both),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_latest_of_the_waiting_orders_counts() -> anyhow::Result<()> {
+        let (socket, mut theirs) = UnixStream::pair()?;
+        let connection = Connection {
+            inode: fstat(&socket)?.st_ino,
+            socket,
+            sending: Mutex::new(()),
+        };
+        let next = || connection.next_order(Duration::from_millis(1));
+        io::Write::write_all(
+            &mut theirs,
+            &[Order::Trace as u8, Order::Wait as u8].repeat(200),
+        )?;
+        assert_eq!([next()?, next()?], [Some(Order::Wait), None]);
+        drop(theirs);
+        assert!(next().is_err());
+        Ok(())
     }
 }

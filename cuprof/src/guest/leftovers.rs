@@ -48,9 +48,7 @@ impl Leftovers {
     ) -> bool {
         let known = self.latest.get(&graph).filter(|it| it.launch == launch);
         let first = known.and_then(|it| it.first_kernel);
-        let is_late = start
-            .zip(self.window_end)
-            .is_some_and(|(start, end)| start > end);
+        let is_late = (self.window_end).is_some_and(|end| start.is_none_or(|it| it > end));
         let is_again = is_late && first.is_some() && first == kernel;
         let run = Run {
             launch,
@@ -75,13 +73,8 @@ mod tests {
             leftovers.window_end = window_end;
             [Some(7), None, Some(8)].map(|node| leftovers.has_node(1, launch, node, start))
         };
-        // A loop, whose records come before the window's end, after it, and with no time.
-        for (window_end, start) in [
-            (None, Some(1)),
-            (None, Some(2)),
-            (Some(5), Some(3)),
-            (Some(5), None),
-        ] {
+        // A loop, whose records come before the window's end, and after it.
+        for (window_end, start) in [(None, Some(1)), (None, None), (Some(5), Some(3))] {
             assert_eq!(run(window_end, 1, start), [false; 3]);
         }
         // It was queued in the window.
@@ -90,5 +83,6 @@ mod tests {
         // The next window is open.
         assert_eq!(run(None, 2, Some(8)), [true; 3]);
         assert_eq!(run(None, 3, Some(9)), [false; 3]);
+        assert_eq!(run(Some(10), 3, None), [true; 3]);
     }
 }

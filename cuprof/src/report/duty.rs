@@ -42,7 +42,11 @@ impl Estimate {
 
     pub fn add(&mut self, recording: &Recording) {
         for process in recording.processes.values() {
-            self.shares.push(self.share_of(process, recording.bounds()));
+            let (earliest, end) = recording.bounds();
+            // A file that has no end stops before the next window.
+            let last_start = process.windows.last().map_or(earliest, |it| it.0);
+            let latest = end.unwrap_or(last_start.saturating_add(self.duty.period));
+            self.shares.push(self.share_of(process, (earliest, latest)));
         }
     }
 
@@ -107,9 +111,10 @@ impl Estimate {
     fn can_estimate(&self, filter: &Filter) -> bool {
         let is_long = |share: &Share| {
             let (start, end) = share.bounds_in(filter);
-            end.saturating_sub(start) / FEWEST_PERIODS >= self.duty.period
+            (start, end) == share.bounds
+                || end.saturating_sub(start) / FEWEST_PERIODS >= self.duty.period
         };
-        filter.from.or(filter.to).is_none() || self.shares.iter().any(is_long)
+        self.shares.is_empty() || self.shares.iter().any(is_long)
     }
 
     /// Counts and totals grow, by what it returns. Medians, shares and rates stay.

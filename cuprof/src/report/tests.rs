@@ -526,6 +526,22 @@ fn a_dutys_estimates_need_a_part_of_five_periods() -> Result<()> {
 }
 
 #[test]
+fn a_dutys_part_ends_with_its_file() -> Result<()> {
+    let whole = with_a_duty(None).file();
+    let cut = whole[..whole.len() - 1].to_vec();
+    let is_estimated = |from: u64| {
+        let from = Some(from * MICROSECOND);
+        let filter = Filter {
+            from,
+            ..Filter::default()
+        };
+        anyhow::Ok(report_of(std::slice::from_ref(&cut), &filter)?.0["estimated"] == true)
+    };
+    assert_eq!([is_estimated(0)?, is_estimated(1)?], [true, false]);
+    Ok(())
+}
+
+#[test]
 fn each_process_has_its_own_scale_and_a_difference_is_named() -> Result<()> {
     let (steady, mut bursting) = (with_a_duty(None), with_a_duty(None));
     assert_eq!(steady.report(&Filter::default())?.rows("warnings").len(), 1);

@@ -150,6 +150,21 @@ fn each_round_of_a_loop_in_a_graph_counts() -> Result<()> {
 }
 
 #[test]
+fn a_graphs_runs_after_a_pause_are_left_out() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let (child, mut lines) = start(&mut scripted(
+        &cuprof,
+        &[],
+        "init loop 2 hold say 1 leftovers 5",
+    )?)?;
+    lines.next();
+    cuprof.pause()?;
+    assert!(child.wait_with_output()?.status.success());
+    assert_eq!(cuprof.report(&[])?.column("kernels", "count"), json!([2]));
+    Ok(())
+}
+
+#[test]
 fn a_removed_recording_leaves_its_name_to_the_next() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let (first, _) = start(&mut scripted(&cuprof, &["--duration", "1ms"], "read")?)?;
@@ -209,6 +224,9 @@ fn a_duty_traces_part_of_the_time_and_says_so() -> Result<()> {
     let mut check = cuprof.command()?;
     check.args(["diff", "test.cuprof", "test.cuprof", "--fail-above", "5"]);
     assert_contains(&error_of(&mut check)?, "this is sampled");
+    let mut part = cuprof.command()?;
+    part.args(["diff", "test.cuprof", "test.cuprof", "--to", "2"]);
+    assert_contains(&error_of(&mut part)?, "too short to estimate");
     Ok(())
 }
 

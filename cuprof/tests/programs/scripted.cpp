@@ -98,6 +98,8 @@ int main(int, char **words) {
         else if (word == "expect-one-by-one") call("CUPTI_PATH", "fakeExpectOneByOne");
         else if (word == "graph") call("CUPTI_PATH", "fakeLaunchWholeGraph");
         else if (word == "loop") call("CUPTI_PATH", "fakeLaunchLoop", number());
+        else if (word == "hold") call("CUPTI_PATH", "fakeHoldBuffer");
+        else if (word == "leftovers") call("CUPTI_PATH", "fakeLeftovers", number());
         else if (word == "blocks") call("CUPTI_PATH", "fakeBlocks", number());
         else if (word == "take-over") call("CUPTI_PATH", "fakeTakeOver");
         else if (word == "drop") call("CUPTI_PATH", "fakeDrop", number());
