@@ -6,12 +6,6 @@ use std::process::ExitCode;
 #[derive(Debug)]
 pub struct Misuse(pub String);
 
-impl Misuse {
-    pub fn unless(is_right: bool, why: &str) -> Result<(), Self> {
-        is_right.then_some(()).ok_or_else(|| Self(why.into()))
-    }
-}
-
 /// A misuse gets the status that clap gives one.
 pub fn status_of(error: &anyhow::Error) -> ExitCode {
     match error.is::<Misuse>() {

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::clock::{self, Clock};
 use crate::format::{ApiDetail, Duty, GraphDetail, Run};
@@ -76,17 +76,23 @@ pub struct Args {
 }
 
 impl Args {
-    fn check(&self) -> Result<(), Misuse> {
-        Misuse::unless(self.duration != Some(0), "--duration has to be more than 0")?;
+    fn check(&self) -> Result<()> {
+        ensure!(
+            self.duration != Some(0),
+            Misuse("--duration has to be more than 0".into())
+        );
         let starts_late = self.delay.is_some() || self.paused || self.profiler_api;
-        Misuse::unless(
+        ensure!(
             self.graphs == GraphDetail::Nodes || !starts_late && self.duty.is_none(),
-            "--graphs whole has to start with CUDA, so it does not go with --delay, --duty, --paused or --profiler-api",
-        )?;
-        Misuse::unless(
+            Misuse("--graphs whole has to start with CUDA, so it does not go with --delay, --duty, --paused or --profiler-api".into())
+        );
+        ensure!(
             self.output.as_deref() != Some(Path::new("-")),
-            "a recording cannot go to stdout, which is the command's: give -o a file",
-        )
+            Misuse(
+                "a recording cannot go to stdout, which is the command's: give -o a file".into()
+            )
+        );
+        Ok(())
     }
 }
 

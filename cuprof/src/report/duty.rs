@@ -41,8 +41,8 @@ impl Estimate {
     }
 
     pub fn add(&mut self, recording: &Recording) {
+        let (earliest, end) = recording.bounds();
         for process in recording.processes.values() {
-            let (earliest, end) = recording.bounds();
             // A file that has no end stops before the next window.
             let last_start = process.windows.last().map_or(earliest, |it| it.0);
             let latest = end.unwrap_or(last_start.saturating_add(self.duty.period));

@@ -69,8 +69,10 @@ pub fn summarize(file: &Path) -> Result<()> {
 }
 
 pub fn report(files: &[PathBuf], filter: &Filter) -> Result<Report> {
-    let has_time = filter.from.unwrap_or(0) < filter.to.unwrap_or(u64::MAX);
-    Misuse::unless(has_time, "--to has to be later than --from")?;
+    ensure!(
+        filter.from.unwrap_or(0) < filter.to.unwrap_or(u64::MAX),
+        Misuse("--to has to be later than --from".into())
+    );
     let progress = Progress::new();
     let (mut analysis, mut seen) = (Analysis::new(filter), HashSet::new());
     for path in files {

@@ -526,6 +526,21 @@ fn a_dutys_estimates_need_a_part_of_five_periods() -> Result<()> {
 }
 
 #[test]
+fn a_dutys_times_stay_within_the_chosen_part() -> Result<()> {
+    let mut bursting = with_a_duty(None);
+    bursting.windows[1].2.skipped += 720;
+    let [from, to] = [2900, 7900].map(|it| Some(it * MICROSECOND));
+    let report = bursting.report(&Filter {
+        from,
+        to,
+        range: None,
+    })?;
+    let gpu = &report.0["gpus"][0];
+    assert_eq!(json!([gpu["busy_ns"], gpu["idle_ns"]]), json!([640_000, 0]));
+    Ok(())
+}
+
+#[test]
 fn a_dutys_part_ends_with_its_file() -> Result<()> {
     let whole = with_a_duty(None).file();
     let cut = whole[..whole.len() - 1].to_vec();
