@@ -12,7 +12,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use cudarc::driver::{self as cuda, PushKernelArg};
-use cupti_safe::activity::{CopyDirection, Kind, Loss, Record, Trace, TraceLog};
+use cupti_safe::activity::{CopyDirection, Kind, Record, Trace, TraceLog};
 use cupti_safe::{Device, Error, Timestamp};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -55,7 +55,8 @@ fn main() -> Result<()> {
     jobs.iter().try_for_each(Job::check)?;
     let (rows, loss) = (timeline(&log), log.loss());
     if args.json {
-        println!("{:#}", json!({"timeline": rows, "loss": loss_json(loss)}));
+        let loss = Value::from_iter(loss.counts());
+        println!("{:#}", json!({"timeline": rows, "loss": loss}));
     } else {
         print_table(&rows);
         print_picture(&rows);
@@ -166,15 +167,6 @@ impl Work {
             } => ('#', format!("{name} {blocks}x{threads}")),
         }
     }
-}
-
-fn loss_json(loss: Loss) -> Value {
-    json!({
-        "dropped_records": loss.dropped(),
-        "untimed_records": loss.untimed(),
-        "damaged_buffers": loss.damaged_buffers(),
-        "unreturned_buffers": loss.unreturned_buffers(),
-    })
 }
 
 fn print_table(rows: &[Row]) {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use clap::{Parser, value_parser};
 use cudarc::driver::{CudaContext, CudaModule, LaunchConfig};
-use cupti_safe::activity::{Batch, Kind, Loss, Record, Summary, Trace};
+use cupti_safe::activity::{Batch, Kind, Record, Summary, Trace};
 use cupti_safe::{Device, Error};
 use serde_json::{Value, json};
 
@@ -121,7 +121,7 @@ fn report(totals: &Totals, summary: Summary, args: &Args) {
             "kernels": Value::from_iter(kernels),
             "launches": args.launches,
             "records": summary.record_count(),
-            "loss": loss_json(loss),
+            "loss": Value::from_iter(loss.counts()),
             "peak_buffer_bytes": summary.peak_bytes(),
         });
         return println!("{report:#}");
@@ -142,15 +142,6 @@ fn report(totals: &Totals, summary: Summary, args: &Args) {
         "Buffers   {peak_mib:.1} MiB at most, of {} allowed",
         args.memory_mib
     );
-}
-
-fn loss_json(loss: Loss) -> Value {
-    json!({
-        "dropped_records": loss.dropped(),
-        "untimed_records": loss.untimed(),
-        "damaged_buffers": loss.damaged_buffers(),
-        "unreturned_buffers": loss.unreturned_buffers(),
-    })
 }
 
 /// The program under observation. It calls `on_progress` twice a second.

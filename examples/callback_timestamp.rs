@@ -162,18 +162,9 @@ fn print_json(rows: &[Row], on_gpu: &HashMap<CorrelationId, Duration>, entries: 
             "gpu_ns": on_gpu.get(&row.id).map(Duration::as_nanos),
         })
     });
-    let (calls, loss) = (Value::from_iter(calls), loss_json(loss));
+    let (calls, loss) = (Value::from_iter(calls), Value::from_iter(loss.counts()));
     let report = json!({"calls": calls, "entries": entries, "loss": loss});
     println!("{report:#}");
-}
-
-fn loss_json(loss: Loss) -> Value {
-    json!({
-        "dropped_records": loss.dropped(),
-        "untimed_records": loss.untimed(),
-        "damaged_buffers": loss.damaged_buffers(),
-        "unreturned_buffers": loss.unreturned_buffers(),
-    })
 }
 
 // ANCHOR: workload

@@ -15,7 +15,7 @@ use std::{env, fs, mem, ptr};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
-use cupti_safe::activity::{Kind, Loss, Record, Trace};
+use cupti_safe::activity::{Kind, Record, Trace};
 use cupti_safe::openacc::{Event, OpenAccAction, OpenAccLog, OpenAccTrace};
 use cupti_safe::{Device, Error, Functions};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
@@ -71,7 +71,7 @@ fn main() -> Result<()> {
     let (regions, loss) = (regions(&log), log.trace().loss());
     if args.json {
         let regions = Value::from_iter(regions.iter().map(to_json));
-        let (runtime, loss) = (runtime.to_string(), loss_json(loss));
+        let (runtime, loss) = (runtime.to_string(), Value::from_iter(loss.counts()));
         let report = json!({"runtime": runtime, "regions": regions, "loss": loss});
         println!("{report:#}");
     } else {
@@ -184,15 +184,6 @@ fn to_json((event, work): &Region) -> Value {
         "line": event.and_then(Event::line),
         "host_ns": event.and_then(Event::duration).map(|time| time.as_nanos()),
         "work": Value::from_iter(work),
-    })
-}
-
-fn loss_json(loss: Loss) -> Value {
-    json!({
-        "dropped_records": loss.dropped(),
-        "untimed_records": loss.untimed(),
-        "damaged_buffers": loss.damaged_buffers(),
-        "unreturned_buffers": loss.unreturned_buffers(),
     })
 }
 

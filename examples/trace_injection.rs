@@ -78,7 +78,7 @@ fn report(totals: &Totals, loss: Loss) -> String {
         for (name, (count, time)) in kernels {
             rows.push(json!({"name": name, "count": count, "gpu_ns": time.as_nanos()}));
         }
-        let loss = loss_json(loss);
+        let loss = Value::from_iter(loss.counts());
         return json!({"pid": pid, "launches": launches, "loss": loss, "kernels": rows})
             .to_string();
     }
@@ -89,15 +89,6 @@ fn report(totals: &Totals, loss: Loss) -> String {
         text += &format!("\n{count:>7} {:>12.1}   {name}", ms(time));
     }
     text
-}
-
-fn loss_json(loss: Loss) -> Value {
-    json!({
-        "dropped_records": loss.dropped(),
-        "untimed_records": loss.untimed(),
-        "damaged_buffers": loss.damaged_buffers(),
-        "unreturned_buffers": loss.unreturned_buffers(),
-    })
 }
 
 // ANCHOR: say

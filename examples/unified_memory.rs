@@ -14,7 +14,7 @@ use anyhow::{Result, bail, ensure};
 use clap::{Parser, value_parser};
 use cudarc::driver::sys::{CUmem_advise, CUmemLocation, CUmemLocationType};
 use cudarc::driver::{self as cuda, DevicePtr, PushKernelArg};
-use cupti_safe::activity::{Kind, Loss, MarkerEdge, PageEvent, Record, Trace, TraceLog};
+use cupti_safe::activity::{Kind, MarkerEdge, PageEvent, Record, Trace, TraceLog};
 use cupti_safe::{Device, Error, nvtx};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -65,7 +65,8 @@ fn main() -> Result<()> {
 
     let (phases, loss) = (phases(&log), log.loss());
     if args.json {
-        println!("{:#}", json!({"phases": phases, "loss": loss_json(loss)}));
+        let loss = Value::from_iter(loss.counts());
+        println!("{:#}", json!({"phases": phases, "loss": loss}));
     } else {
         print_table(&phases);
         println!("\nThe buffer has {} MiB. Lost: {loss}.", args.mib);
@@ -142,15 +143,6 @@ impl Moved {
         self.bytes += bytes.unwrap_or(0);
         self.pieces += 1;
     }
-}
-
-fn loss_json(loss: Loss) -> Value {
-    json!({
-        "dropped_records": loss.dropped(),
-        "untimed_records": loss.untimed(),
-        "damaged_buffers": loss.damaged_buffers(),
-        "unreturned_buffers": loss.unreturned_buffers(),
-    })
 }
 
 fn print_table(phases: &[Phase]) {

@@ -79,9 +79,7 @@ fn a_recording_is_paused_and_resumed_by_its_file() -> Result<()> {
     cuprof.resume(1)?;
     go_on()?;
     cuprof.await_report(|it| it.rows("kernels").len() == 1)?;
-    cuprof.pause()?;
-    // The loss is known once the window is closed.
-    cuprof.await_report(|it| it.0["loss"]["dropped_records"] == 0)?;
+    cuprof.pause_fully()?;
     go_on()?;
     lines.next();
     cuprof.resume(2)?;
@@ -125,8 +123,7 @@ fn a_first_pause_keeps_ids_from_sticking() -> Result<()> {
     let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
     let mut input = child.stdin.take().unwrap();
     cuprof.await_report(|it| it.column("processes", "windows") == json!([1]))?;
-    cuprof.pause()?;
-    cuprof.await_report(|it| it.0["loss"]["dropped_records"] == 0)?;
+    cuprof.pause_fully()?;
     input.write_all(b".")?;
     lines.next();
     cuprof.resume(2)?;

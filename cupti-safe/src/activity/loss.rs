@@ -71,6 +71,17 @@ impl Loss {
     pub fn unreturned_buffers(&self) -> u64 {
         self.unreturned_buffers
     }
+
+    /// Each of those with its name, such as `dropped_records`, for a log or for JSON.
+    pub fn counts(&self) -> impl Iterator<Item = (&'static str, Option<u64>)> + use<> {
+        [
+            ("dropped_records", self.dropped),
+            ("untimed_records", Some(self.untimed)),
+            ("damaged_buffers", Some(self.damaged_buffers)),
+            ("unreturned_buffers", Some(self.unreturned_buffers)),
+        ]
+        .into_iter()
+    }
 }
 
 impl fmt::Display for Loss {

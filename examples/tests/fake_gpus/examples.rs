@@ -31,13 +31,6 @@ pub fn json_of(command: &mut Command) -> Result<Value> {
     Ok(serde_json::from_str(&stdout_of(command.arg("--json"))?)?)
 }
 
-/// The `loss` of a trace that lost nothing.
-pub fn no_loss() -> Value {
-    json!({
-        "dropped_records": 0, "untimed_records": 0, "damaged_buffers": 0, "unreturned_buffers": 0,
-    })
-}
-
 fn every_gpu_counts_its_own_work_with_all_sessions_running() -> Result<()> {
     let mut command = example("event_multi_gpu", Release::DEFAULT, &[("FAKE_GPUS", "3")])?;
     let report = json_of(command.args(["--metrics", "sm_cta_launched,fake__profilers_started"]))?;

@@ -6,10 +6,9 @@ use std::process::{self, Command};
 
 use anyhow::Result;
 use cudarc::driver::CudaContext;
-use fixtures::{Case, Fake, Release, cases};
+use fixtures::{Case, Fake, Release, cases, no_loss};
 use serde_json::{Value, json};
 
-use crate::examples::no_loss;
 use crate::launch;
 
 /// Makes this program the one that is traced.

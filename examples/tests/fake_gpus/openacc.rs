@@ -2,10 +2,10 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::Result;
-use fixtures::{Case, NotRun, Release, assert_contains, compile_library, error_of};
+use fixtures::{Case, NotRun, Release, assert_contains, compile_library, error_of, no_loss};
 use serde_json::{Value, json};
 
-use crate::examples::{example, json_of, no_loss};
+use crate::examples::{example, json_of};
 
 /// A program with a runtime that is not GCC's. The fake CUPTI plays the rest.
 const BUILT_BY_NVC: &str = r#"

@@ -1,8 +1,8 @@
 use anyhow::Result;
-use fixtures::{Case, assert_contains};
+use fixtures::{Case, assert_contains, no_loss};
 use serde_json::{Value, json};
 
-use crate::{CLOCK_TOLERANCE, Example, no_loss, run, run_json};
+use crate::{CLOCK_TOLERANCE, Example, run, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "activity_trace",

@@ -1,8 +1,8 @@
 use anyhow::Result;
-use fixtures::Case;
+use fixtures::{Case, no_loss};
 use serde_json::{Value, json};
 
-use crate::{Example, no_loss, run_json};
+use crate::{Example, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "callback_timestamp",

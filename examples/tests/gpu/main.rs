@@ -44,7 +44,7 @@ use cudarc::driver::CudaContext;
 use cupti_safe::{Device, Error};
 use fixtures::{Case, NotRun};
 use library::counter_access;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// What an example's module supplies.
 struct Example {
@@ -151,13 +151,6 @@ fn error_of(example: &str, arguments: &[&str]) -> Result<String> {
 fn run_json(example: &str, arguments: &[&str]) -> Result<Value> {
     let output = run(example, &[arguments, &["--json"]].concat())?;
     Ok(serde_json::from_str(&output)?)
-}
-
-/// The `loss` of a trace that lost nothing.
-fn no_loss() -> Value {
-    json!({
-        "dropped_records": 0, "untimed_records": 0, "damaged_buffers": 0, "unreturned_buffers": 0,
-    })
 }
 
 #[track_caller]

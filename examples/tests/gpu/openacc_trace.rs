@@ -1,10 +1,10 @@
 use std::process::Command;
 
 use anyhow::Result;
-use fixtures::{Case, NotRun, assert_contains};
+use fixtures::{Case, NotRun, assert_contains, no_loss};
 use serde_json::{Value, json};
 
-use crate::{Example, gpu, no_loss, run_json};
+use crate::{Example, gpu, run_json};
 
 const NAME: &str = "openacc_trace";
 

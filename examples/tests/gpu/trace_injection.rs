@@ -2,11 +2,11 @@ use std::env;
 use std::process::{self, Command, Output};
 
 use anyhow::{Result, ensure};
-use fixtures::{Case, assert_contains};
+use fixtures::{Case, assert_contains, no_loss};
 use serde_json::Value;
 
 use crate::library::Launcher;
-use crate::{Example, gpu, no_loss};
+use crate::{Example, gpu};
 
 pub const EXAMPLE: Example = Example {
     name: "trace_injection",

@@ -103,8 +103,7 @@ fn a_pause_during_a_wait_leaves_later_calls_their_ids() -> Result<()> {
     command.arg(program).args(["steady", "4", "1000"]);
     let mut running = command.stdout(Stdio::null()).spawn()?;
     cuprof.await_report(|it| !it.rows("kernels").is_empty())?;
-    cuprof.pause()?;
-    let closed = cuprof.await_report(|it| it.0["loss"]["dropped_records"] == 0)?;
+    let closed = cuprof.pause_fully()?;
     cuprof.resume(2)?;
     assert!(running.wait()?.success());
 
