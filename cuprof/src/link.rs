@@ -24,6 +24,8 @@ pub struct Invitation {
     pub graphs: GraphDetail,
     /// Whether any window will do, so that a guest may skip those that would cost more.
     pub has_duty: bool,
+    /// Whether tracing is to stop while the program runs on.
+    pub has_duration: bool,
     /// Whether to trace only between `cudaProfilerStart` and `cudaProfilerStop`.
     pub profiler_api: bool,
     pub measuring: Option<Measuring>,

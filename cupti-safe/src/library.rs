@@ -29,6 +29,15 @@ impl Library {
         self.0.version()
     }
 
+    /// CUPTI's own number for its version, which also tells a release's updates apart: 27 is
+    /// 12.9, and 130001 is 13.0 Update 1.
+    #[doc(alias = "CUPTI_API_VERSION")]
+    pub fn api_version(&self) -> Result<u32> {
+        let mut number = 0;
+        // SAFETY: `number` is a place for the answer.
+        unsafe { cupti!(cuptiGetVersion(&mut number)) }.map(|()| number)
+    }
+
     /// The library's file.
     pub fn path(&self) -> &'static Path {
         self.0.path()

@@ -6,6 +6,7 @@
 mod chooser;
 mod connection;
 mod gate;
+mod graph_launches;
 mod hooks;
 mod ids;
 mod leftovers;

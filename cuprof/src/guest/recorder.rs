@@ -8,6 +8,7 @@ use cupti_safe::callback::{Call, Callbacks};
 use cupti_safe::{Context, Functions};
 
 use super::connection::Connection;
+use super::graph_launches::GraphLaunches;
 use super::hooks::Hooks;
 use super::meter::Meter;
 use super::ranges::{self, Ranges};
@@ -38,6 +39,7 @@ struct State {
     is_leaving: bool,
     window: Option<Window>,
     hooks: Hooks,
+    graph_launches: GraphLaunches,
 }
 
 pub fn start(invitation: Invitation, connection: Connection, order: Order) {
@@ -65,6 +67,7 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
             is_leaving: false,
             window: None,
             hooks: Hooks::default(),
+            graph_launches: GraphLaunches::default(),
         }),
         translator,
         meter,
@@ -78,7 +81,11 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
         recorder.connection.complain(error);
     }
     let is_due = order == Order::Trace && !recorder.invitation.profiler_api;
-    if !is_due || recorder.invitation.has_duty {
+    let has_later_windows = !is_due || recorder.invitation.has_duty;
+    if has_later_windows || recorder.invitation.has_duration {
+        lock(&recorder.state).graph_launches.watch();
+    }
+    if has_later_windows {
         ids::protect(recorder.invitation.api);
         if recorder.invitation.api == ApiDetail::Launch {
             lock(&recorder.state).hooks.prime();
@@ -118,6 +125,9 @@ impl Recorder {
             (state.is_ordered, state.is_leaving) = (false, true);
             state.hooks.end_primer();
         });
+        if !last_words::are_due() {
+            lock(&self.state).graph_launches.stop_watching();
+        }
         self.connection.close();
         last_words::said();
     }
@@ -172,7 +182,7 @@ impl Recorder {
     }
 
     /// Gives the window back if it still waits for its work.
-    fn close(&self, mut window: Window, state: &State) -> anyhow::Result<Option<Window>> {
+    fn close(&self, mut window: Window, state: &mut State) -> anyhow::Result<Option<Window>> {
         if let Some(meter) = self.meter {
             meter.switch_off();
             // A process that ends has no time, and its signal may have stopped the measuring thread.
@@ -180,6 +190,9 @@ impl Recorder {
                 meter.await_measurements();
             }
         }
+        // A signal that ends the process may have stopped a launch half way.
+        let holds_graphs = !window.has_ended() && !last_words::are_due();
+        let _hold = holds_graphs.then(|| state.graph_launches.hold());
         // A program that stops the profiler, or ends, is waiting for us.
         let has_time = state.program_agrees && !state.is_leaving;
         if has_time {

@@ -26,6 +26,7 @@ const SIGNALS: [c_int; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
 
 /// The guest's process and its connection. A forked child has these too, and must leave them alone.
 static GUEST: OnceLock<(u32, &Connection)> = OnceLock::new();
+static ARE_DUE: AtomicBool = AtomicBool::new(false);
 static ARE_SAID: AtomicBool = AtomicBool::new(false);
 /// The one that would have ended the process by now, or 0.
 static FATAL_SIGNAL: AtomicI32 = AtomicI32::new(0);
@@ -89,6 +90,11 @@ pub fn come_first_at_exit() {
     unsafe { libc::atexit(on_exit) };
 }
 
+/// Whether the process has begun to end.
+pub fn are_due() -> bool {
+    ARE_DUE.load(Ordering::Acquire)
+}
+
 /// The process may end.
 pub fn said() {
     ARE_SAID.store(true, Ordering::Release);
@@ -103,6 +109,7 @@ fn own_connection() -> Option<&'static Connection> {
 /// It takes no lock and allocates nothing.
 fn wait(patience: Duration) {
     if let Some(connection) = own_connection() {
+        ARE_DUE.store(true, Ordering::Release);
         connection.end_orders();
         let start = Instant::now();
         while !ARE_SAID.load(Ordering::Acquire) && start.elapsed() < patience {

@@ -175,6 +175,7 @@ fn invite(args: &Args, measuring: Option<Measuring>) -> Result<Invitation> {
         api: args.api,
         graphs: args.graphs,
         has_duty: args.duty.is_some(),
+        has_duration: args.duration.is_some(),
         profiler_api: args.profiler_api,
         measuring,
     })

@@ -5,6 +5,7 @@ mod counters;
 mod endings;
 mod exporting;
 mod files;
+mod graph_launches;
 mod promises;
 mod recording;
 mod samples;

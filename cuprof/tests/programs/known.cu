@@ -173,6 +173,27 @@ void profilerCalls() {
     ticks(5);
 }
 
+// Each window has one `tick`, and ends while another thread launches graphs.
+void windowsUnderGraphs(int windows) {
+    cudaStream_t stream;
+    cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    cudaGraphExec_t instance = captured(stream, [&] {
+        for (int i = 0; i < 10; i++) spin<<<1, 32, 0, stream>>>(0);
+    });
+    std::atomic<bool> isDone = false;
+    std::thread other([&] {
+        while (!isDone) cudaGraphLaunch(instance, stream), cudaStreamSynchronize(stream);
+    });
+    for (int i = 0; i < windows; i++) {
+        cudaProfilerStart();
+        ticks(1);
+        cudaProfilerStop();
+    }
+    isDone = true;
+    other.join();
+    finish();
+}
+
 // For each number that it reads, it launches so many kernels of 20 ms, and prints the number without waiting for them.
 void prompted() {
     finish();
@@ -338,6 +359,7 @@ int main(int count, char **words) {
     else if (mode == "graph") graph(atoi(words[2]), atoi(words[3]));
     else if (mode == "occupancy") occupancy();
     else if (mode == "profiler-calls") profilerCalls();
+    else if (mode == "windows-under-graphs") windowsUnderGraphs(atoi(words[2]));
     else if (mode == "slowly") slowly(atoi(words[2]));
     else if (mode == "prompted") prompted();
     else if (mode == "steady") steady(atoi(words[2]), atoi(words[3]), count > 4);

@@ -67,6 +67,15 @@ void forkUnderFire() {
     isDone = true, other.join();
 }
 
+// Another thread goes from one launch of a graph straight into the next.
+std::atomic<bool> isReplaying;
+std::thread *replayer;
+void replay(long milliseconds) {
+    isReplaying = true;
+    replayer = new std::thread([=] { while (isReplaying) call("CUPTI_PATH", "fakeLingerInGraphLaunch", milliseconds); });
+    usleep(50'000);
+}
+
 // What it sends itself has to arrive, and nothing else.
 void reuseDescriptors() {
     int ends[2];
@@ -98,6 +107,9 @@ int main(int, char **words) {
         else if (word == "expect-one-by-one") call("CUPTI_PATH", "fakeExpectOneByOne");
         else if (word == "graph") call("CUPTI_PATH", "fakeLaunchWholeGraph");
         else if (word == "loop") call("CUPTI_PATH", "fakeLaunchLoop", number());
+        else if (word == "replay") replay(number());
+        else if (word == "end-replay") isReplaying = false, replayer->join();
+        else if (word == "expect-subscriber") call("CUPTI_PATH", "fakeExpectSubscriber", number() != 0);
         else if (word == "hold") call("CUPTI_PATH", "fakeHoldBuffer");
         else if (word == "leftovers") call("CUPTI_PATH", "fakeLeftovers", number());
         else if (word == "blocks") call("CUPTI_PATH", "fakeBlocks", number());

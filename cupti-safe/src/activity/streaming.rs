@@ -82,7 +82,8 @@ impl StreamingTrace {
     ///
     /// This ends a trace without making the program wait for the GPU: ask again from time to
     /// time, and [`finish`](Self::finish) once it says yes. Give up at some point, since a kernel
-    /// may run for ever.
+    /// may run for ever. Like `finish`, it can deadlock with another thread's launch of a graph
+    /// before CUPTI 13.0 Update 1.
     ///
     /// A graph that was made during the trace may give records until it finishes. They have the
     /// correlation id of the last call that was traced.

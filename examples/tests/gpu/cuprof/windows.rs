@@ -22,6 +22,7 @@ pub fn cases() -> Vec<Case> {
         work_that_runs_on_after_a_pause_keeps_its_time,
         a_pause_during_a_wait_leaves_later_calls_their_ids,
         a_graph_that_was_made_in_a_window_ends_with_it,
+        windows_end_while_another_thread_launches_graphs,
         a_duty_estimates_the_totals,
     ]
 }
@@ -146,6 +147,16 @@ fn a_graph_that_was_made_in_a_window_ends_with_it() -> Result<()> {
     ] {
         assert!((runs - number(launches)?).abs() <= 3.0, "{report}");
     }
+    Ok(())
+}
+
+/// Left to itself, CUPTI 12 deadlocks in this.
+fn windows_end_while_another_thread_launches_graphs() -> Result<()> {
+    let (cuprof, _) = record(&["--profiler-api"], &["windows-under-graphs", "100"])?;
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.column("processes", "windows"), json!([100]));
+    assert_eq!(report.row("kernels", "tick")?["count"], 100, "{report}");
+    assert!(!report.rows("graphs").is_empty(), "{report}");
     Ok(())
 }
 

@@ -1,0 +1,64 @@
+//! Tracing stops while another thread launches graphs. The fake aborts where CUPTI 12 can deadlock.
+
+use std::process::Command;
+
+use anyhow::Result;
+use fixtures::{Cuprof, Fake, Release, stdout_of};
+use serde_json::json;
+
+use crate::{SCRIPTED, start};
+
+const UNSAFE: Release = Release::new(12, 9);
+
+fn command(cuprof: &Cuprof, release: Release, flags: &[&str], script: &str) -> Result<Command> {
+    let mut command = cuprof.record(flags)?;
+    Fake::select_for_measuring(release, &mut command)?;
+    command.arg(&*SCRIPTED).args(script.split_whitespace());
+    Ok(command)
+}
+
+/// Each launch outlasts what a watch that began at the stop would allow for.
+#[test]
+fn a_stop_that_flags_foresee_waits_for_the_launch() -> Result<()> {
+    for (flags, steps) in [
+        ("--profiler-api", "start launch 1 a 9 stop"),
+        ("--duty 50%", "launch 1 a 9 sleep 2500"),
+        ("--duration 1", "sleep 1500"),
+    ] {
+        let (cuprof, flags) = (Cuprof::new()?, Vec::from_iter(flags.split(' ')));
+        let script = format!("init replay 2000 {steps} end-replay");
+        stdout_of(&mut command(&cuprof, UNSAFE, &flags, &script)?)?;
+        let windows = cuprof.report(&[])?.column("processes", "windows");
+        assert!(windows[0].as_u64() >= Some(1), "{flags:?}: {windows}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_first_pause_waits_for_the_launch() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = "init expect-subscriber 0 launch 3 a 9 replay 10 say ready read end-replay";
+    let (child, mut lines) = start(&mut command(&cuprof, UNSAFE, &[], script)?)?;
+    lines.next();
+    cuprof.pause_fully()?;
+    assert!(child.wait_with_output()?.status.success());
+    assert_eq!(cuprof.report(&[])?.column("kernels", "count"), json!([3]));
+    Ok(())
+}
+
+#[test]
+fn a_duration_has_the_subscription_only_while_it_needs_it() -> Result<()> {
+    for (release, is_needed) in [(UNSAFE, 1), (Release::DEFAULT, 0)] {
+        let cuprof = Cuprof::new()?;
+        let script = format!("init expect-subscriber {is_needed} read expect-subscriber 0");
+        let (child, _) = start(&mut command(
+            &cuprof,
+            release,
+            &["--duration", "2"],
+            &script,
+        )?)?;
+        cuprof.await_report(|it| it.0["complete"] == true)?;
+        assert!(child.wait_with_output()?.status.success(), "{release}");
+    }
+    Ok(())
+}
