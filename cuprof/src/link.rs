@@ -24,7 +24,7 @@ pub struct Invitation {
     pub graphs: GraphDetail,
     /// Whether any window will do, so that a guest may skip those that would cost more.
     pub has_duty: bool,
-    /// Whether tracing is to stop while the program runs on.
+    /// Whether the orders may end long before the program does.
     pub has_duration: bool,
     /// Whether to trace only between `cudaProfilerStart` and `cudaProfilerStop`.
     pub profiler_api: bool,

@@ -3,7 +3,7 @@
 //! `cuGraphLaunch` takes a lock of the driver's and then one of CUPTI's. Before 13.0 Update 1,
 //! switching kernels off takes the two in the other order, and the program can hang for good.
 
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -11,11 +11,12 @@ use cupti_safe::callback::Callbacks;
 use cupti_safe::{Functions, Library};
 
 use super::lock;
+use crate::os::last_words;
 
 /// 13.0 Update 1.
 const FIRST_SAFE_API_VERSION: u32 = 130_001;
-/// For launches that began before the watch, and so are not counted.
-const HEAD_START: Duration = Duration::from_millis(200);
+/// What a launch gets if its end cannot be waited for.
+const GRACE: Duration = Duration::from_millis(200);
 /// Then a launch that is held goes on, since one that is under way may depend on it.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -30,7 +31,8 @@ struct Traffic {
     is_held: bool,
 }
 
-/// Watching them takes CUPTI's one subscription, so a run that is traced whole does without.
+/// The program's launches of graphs. Watching them takes CUPTI's one subscription, so a run that
+/// is traced whole does without.
 #[derive(Debug, Default)]
 pub struct GraphLaunches {
     watch: Option<Callbacks>,
@@ -53,16 +55,22 @@ impl GraphLaunches {
 
     /// Returns once none is under way. New ones wait until the result is dropped.
     pub fn hold(&mut self) -> Hold {
-        if self.watch.is_none() {
+        if self.watch.is_none() && !last_words::are_due() {
             self.watch();
             if self.watch.is_some() {
-                thread::sleep(HEAD_START);
+                // Those that began earlier are not counted.
+                thread::sleep(GRACE);
             }
         }
         let mut traffic = lock(&TRAFFIC);
         traffic.is_held = true;
-        drop(CHANGED.wait_while(traffic, |it| it.under_way > 0));
-        Hold(())
+        loop {
+            traffic = wait_while(traffic, GRACE, |it| it.under_way > 0);
+            // A signal that ends the process may have stopped a launch half way.
+            if traffic.under_way == 0 || last_words::are_due() {
+                return Hold(());
+            }
+        }
     }
 }
 
@@ -82,9 +90,7 @@ struct Launch;
 
 impl Launch {
     fn begin() -> Self {
-        let waited = CHANGED.wait_timeout_while(lock(&TRAFFIC), PATIENCE, |it| it.is_held);
-        let (mut traffic, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        traffic.under_way += 1;
+        wait_while(lock(&TRAFFIC), PATIENCE, |it| it.is_held).under_way += 1;
         Self
     }
 }
@@ -97,4 +103,13 @@ impl Drop for Launch {
             CHANGED.notify_all();
         }
     }
+}
+
+fn wait_while(
+    traffic: MutexGuard<Traffic>,
+    patience: Duration,
+    condition: impl FnMut(&mut Traffic) -> bool,
+) -> MutexGuard<Traffic> {
+    let waited = CHANGED.wait_timeout_while(traffic, patience, condition);
+    waited.unwrap_or_else(PoisonError::into_inner).0
 }

@@ -190,9 +190,7 @@ impl Recorder {
                 meter.await_measurements();
             }
         }
-        // A signal that ends the process may have stopped a launch half way.
-        let holds_graphs = !window.has_ended() && !last_words::are_due();
-        let _hold = holds_graphs.then(|| state.graph_launches.hold());
+        let _hold = (!window.has_ended()).then(|| state.graph_launches.hold());
         // A program that stops the profiler, or ends, is waiting for us.
         let has_time = state.program_agrees && !state.is_leaving;
         if has_time {

@@ -23,7 +23,7 @@ fn a_stop_that_flags_foresee_waits_for_the_launch() -> Result<()> {
     for (flags, steps) in [
         ("--profiler-api", "start launch 1 a 9 stop"),
         ("--duty 50%", "launch 1 a 9 sleep 2500"),
-        ("--duration 1", "sleep 1500"),
+        ("--duration 3", "sleep 3500"),
     ] {
         let (cuprof, flags) = (Cuprof::new()?, Vec::from_iter(flags.split(' ')));
         let script = format!("init replay 2000 {steps} end-replay");
@@ -47,6 +47,19 @@ fn a_first_pause_waits_for_the_launch() -> Result<()> {
 }
 
 #[test]
+fn an_exit_waits_for_a_launch_that_is_watched() -> Result<()> {
+    let (cuprof, script) = (Cuprof::new()?, "init launch 3 a 9 replay 1 _exit 0");
+    stdout_of(&mut command(
+        &cuprof,
+        UNSAFE,
+        &["--duration", "600"],
+        script,
+    )?)?;
+    cuprof.report(&[])?.assert_whole();
+    Ok(())
+}
+
+#[test]
 fn a_duration_has_the_subscription_only_while_it_needs_it() -> Result<()> {
     for (release, is_needed) in [(UNSAFE, 1), (Release::DEFAULT, 0)] {
         let cuprof = Cuprof::new()?;
@@ -54,7 +67,7 @@ fn a_duration_has_the_subscription_only_while_it_needs_it() -> Result<()> {
         let (child, _) = start(&mut command(
             &cuprof,
             release,
-            &["--duration", "2"],
+            &["--duration", "3"],
             &script,
         )?)?;
         cuprof.await_report(|it| it.0["complete"] == true)?;
