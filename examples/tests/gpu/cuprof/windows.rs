@@ -150,7 +150,7 @@ fn a_graph_that_was_made_in_a_window_ends_with_it() -> Result<()> {
     Ok(())
 }
 
-/// Left to itself, CUPTI 12 deadlocks in this.
+/// The guard runs here. The deadlock is too rare to count on, so a test with the fake forces it.
 fn windows_end_while_another_thread_launches_graphs() -> Result<()> {
     let (cuprof, _) = record(&["--profiler-api"], &["windows-under-graphs", "100"])?;
     let report = cuprof.report(&[])?;
