@@ -6,14 +6,14 @@ use anyhow::Result;
 use fixtures::{Cuprof, Fake, Release, Report, assert_contains, error_of};
 use serde_json::json;
 
-use crate::{SCRIPTED, text};
+use crate::{SCRIPTED, recording_on_gpus, text};
 
 const BLOCKS: &str = "--metrics sm__ctas_launched";
 
 /// `variables` shape the fake. Those that start with `program:` are for the program alone.
 fn command(cuprof: &Cuprof, variables: &[&str], flags: &str, script: &str) -> Result<Command> {
-    let mut command = cuprof.record(&Vec::from_iter(flags.split_whitespace()))?;
-    Fake::select_for_measuring(Release::newest(), command.arg("env"))?;
+    let mut command = recording_on_gpus(cuprof, Release::newest(), flags)?;
+    command.arg("env");
     for variable in variables {
         match variable.strip_prefix("program:") {
             Some(variable) => command.arg(variable),

@@ -3,16 +3,15 @@
 use std::process::Command;
 
 use anyhow::Result;
-use fixtures::{Cuprof, Fake, Release, stdout_of};
+use fixtures::{Cuprof, Release, stdout_of};
 use serde_json::json;
 
-use crate::{SCRIPTED, start};
+use crate::{SCRIPTED, recording_on_gpus, start};
 
 const UNSAFE: Release = Release::new(12, 9);
 
-fn command(cuprof: &Cuprof, release: Release, flags: &[&str], script: &str) -> Result<Command> {
-    let mut command = cuprof.record(flags)?;
-    Fake::select_for_measuring(release, &mut command)?;
+fn command(cuprof: &Cuprof, release: Release, flags: &str, script: &str) -> Result<Command> {
+    let mut command = recording_on_gpus(cuprof, release, flags)?;
     command.arg(&*SCRIPTED).args(script.split_whitespace());
     Ok(command)
 }
@@ -25,9 +24,9 @@ fn a_stop_that_flags_foresee_waits_for_the_launch() -> Result<()> {
         ("--duty 50%", "launch 1 a 9 sleep 2500"),
         ("--duration 3", "sleep 3500"),
     ] {
-        let (cuprof, flags) = (Cuprof::new()?, Vec::from_iter(flags.split(' ')));
+        let cuprof = Cuprof::new()?;
         let script = format!("init replay 2000 {steps} end-replay");
-        stdout_of(&mut command(&cuprof, UNSAFE, &flags, &script)?)?;
+        stdout_of(&mut command(&cuprof, UNSAFE, flags, &script)?)?;
         let windows = cuprof.report(&[])?.column("processes", "windows");
         assert!(windows[0].as_u64() >= Some(1), "{flags:?}: {windows}");
     }
@@ -38,7 +37,7 @@ fn a_stop_that_flags_foresee_waits_for_the_launch() -> Result<()> {
 fn a_first_pause_waits_for_the_launch() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let script = "init expect-subscriber 0 launch 3 a 9 replay 10 say ready read end-replay";
-    let (child, mut lines) = start(&mut command(&cuprof, UNSAFE, &[], script)?)?;
+    let (child, mut lines) = start(&mut command(&cuprof, UNSAFE, "", script)?)?;
     lines.next();
     cuprof.pause_fully()?;
     assert!(child.wait_with_output()?.status.success());
@@ -49,12 +48,7 @@ fn a_first_pause_waits_for_the_launch() -> Result<()> {
 #[test]
 fn an_exit_waits_for_a_launch_that_is_watched() -> Result<()> {
     let (cuprof, script) = (Cuprof::new()?, "init launch 3 a 9 replay 1 _exit 0");
-    stdout_of(&mut command(
-        &cuprof,
-        UNSAFE,
-        &["--duration", "600"],
-        script,
-    )?)?;
+    stdout_of(&mut command(&cuprof, UNSAFE, "--duration 600", script)?)?;
     cuprof.report(&[])?.assert_whole();
     Ok(())
 }
@@ -64,12 +58,7 @@ fn a_duration_has_the_subscription_only_while_it_needs_it() -> Result<()> {
     for (release, is_needed) in [(UNSAFE, 1), (Release::DEFAULT, 0)] {
         let cuprof = Cuprof::new()?;
         let script = format!("init expect-subscriber {is_needed} read expect-subscriber 0");
-        let (child, _) = start(&mut command(
-            &cuprof,
-            release,
-            &["--duration", "3"],
-            &script,
-        )?)?;
+        let (child, _) = start(&mut command(&cuprof, release, "--duration 3", &script)?)?;
         cuprof.await_report(|it| it.0["complete"] == true)?;
         assert!(child.wait_with_output()?.status.success(), "{release}");
     }

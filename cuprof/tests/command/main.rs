@@ -19,7 +19,7 @@ use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use fixtures::{Cuprof, Fake, Report, wheel, workspace};
+use fixtures::{Cuprof, Fake, Release, Report, wheel, workspace};
 
 static SCRIPTED: LazyLock<PathBuf> = LazyLock::new(|| {
     let path = workspace().join("target/fixtures/scripted");
@@ -45,6 +45,13 @@ fn scripted(cuprof: &Cuprof, flags: &[&str], script: &str) -> Result<Command> {
         Some(script) => command.arg(&*PYTHON).args(script.split_whitespace()),
         None => command.arg(&*SCRIPTED).args(script.split_whitespace()),
     };
+    Ok(command)
+}
+
+/// `cuprof FLAGS --`, on the GPUs of a fake of `release`.
+fn recording_on_gpus(cuprof: &Cuprof, release: Release, flags: &str) -> Result<Command> {
+    let mut command = cuprof.record(&Vec::from_iter(flags.split_whitespace()))?;
+    Fake::select_for_measuring(release, &mut command)?;
     Ok(command)
 }
 
