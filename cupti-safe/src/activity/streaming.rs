@@ -56,8 +56,8 @@ impl StreamingTrace {
     }
 
     /// Stops recording, and waits until the handler has had every record and has
-    /// been dropped. So do not hold a lock that the handler takes, and synchronize
-    /// first, as for [`Trace::finish`](super::Trace::finish).
+    /// been dropped. So do not hold a lock that the handler takes. What
+    /// [`Trace::finish`](super::Trace::finish) says of synchronizing and graphs holds here too.
     ///
     /// If the handler panicked, the error says so.
     ///
