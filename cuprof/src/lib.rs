@@ -10,6 +10,7 @@
 mod bound;
 mod cli;
 mod clock;
+mod command_line;
 mod diff;
 mod doctor;
 mod export;

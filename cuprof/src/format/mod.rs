@@ -24,7 +24,10 @@ pub use event::{
     Task, Work,
 };
 pub use names::MAX_NAME_BYTES;
-pub use note::{ApiDetail, Device, Duty, End, GraphDetail, Identity, Note, Run, Tally, WindowEnd};
+pub use note::{
+    ApiDetail, Device, Duty, End, GraphDetail, Identity, Note, RangeHandover, Run, Tally,
+    UntracedWork, WindowEnd,
+};
 pub use reader::{Process, Recording, is_recording};
 pub use writer::Writer;
 

@@ -33,8 +33,44 @@ pub enum Note {
     Problem {
         text: String,
     },
+    /// The name that the program gave a stream through NVTX. A later name replaces an earlier.
+    StreamName {
+        stream: u32,
+        text: String,
+    },
+    /// NVTX ranges that one thread started and another ended. A reader has to know the second
+    /// thread from a range's start, so this is not part of the event that ends the range.
+    RangeHandovers {
+        ranges: Vec<RangeHandover>,
+    },
+    /// The process did a kind of work that has no events.
+    Untraced {
+        work: UntracedWork,
+    },
     #[serde(other)]
     Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RangeHandover {
+    /// The id of the range's events.
+    pub id: u32,
+    /// The thread that ended the range.
+    pub thread: u32,
+}
+
+/// Work that takes a GPU's or a stream's time, and that a recording does not show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UntracedWork {
+    /// Kernels that other kernels launch, under dynamic parallelism.
+    ChildKernels,
+    /// Graphs that kernels launch.
+    DeviceGraphLaunches,
+    /// Functions that a stream or a graph runs on the host.
+    HostFunctions,
+    /// The moves of managed memory between the host and a GPU.
+    PageMigrations,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 //!
 //! The file may be anything. No length in it is believed beyond a limit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use super::block::{Block, EVENTS, HEADER_BYTES, Header, MARKER, NOTES};
 use super::names::Names;
 use super::{
     Counts, Device, Duty, End, Identity, Metric, NO_PROCESS, Note, PREAMBLE_BYTES, Run, SIGNATURE,
-    Tally, VERSION, WindowEnd,
+    Tally, UntracedWork, VERSION, WindowEnd,
 };
 
 /// Of the notes of a file other than names, as JSON.
@@ -59,6 +59,10 @@ pub struct Process {
     /// `None` if it is unknown.
     pub dropped: Option<u64>,
     pub problems: Vec<String>,
+    pub untraced_work: BTreeSet<UntracedWork>,
+    pub stream_names: BTreeMap<u32, String>,
+    /// For the id of a range that one thread started and another ended, the second thread.
+    pub range_handovers: HashMap<u32, u32>,
     pub is_finished: bool,
     /// The earliest time and the offset of each block of events, by that time.
     pub(super) blocks: Vec<(u64, u64)>,
@@ -218,6 +222,16 @@ impl Recording {
             Note::Problem { text } => self.process(number).problems.push(text),
             Note::WindowStart { time } => self.process(number).windows.push((time, u64::MAX)),
             Note::WindowEnd(end) => self.process(number).end_window(end),
+            Note::StreamName { stream, text } => {
+                self.process(number).stream_names.insert(stream, text);
+            }
+            Note::RangeHandovers { ranges } => {
+                let handovers = ranges.iter().map(|range| (range.id, range.thread));
+                self.process(number).range_handovers.extend(handovers);
+            }
+            Note::Untraced { work } => {
+                self.process(number).untraced_work.insert(work);
+            }
             Note::Unknown => {}
         }
     }

@@ -19,14 +19,15 @@ mod times;
 mod translator;
 mod window;
 
+use std::env;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
-use std::{env, process};
 
 use cupti_safe::Library;
 
+use crate::command_line::command_line;
 use crate::format::{Identity, Note};
 use crate::link::Invitation;
-use crate::process::{command_line, own_rank};
+use crate::process::own_identity;
 pub use connection::Connection;
 
 // ANCHOR: arrive
@@ -69,12 +70,11 @@ fn load_cupti() -> cupti_safe::Result<Library> {
 
 fn identity(cupti: Option<&Library>) -> Identity {
     Identity {
-        pid: process::id(),
-        rank: own_rank(),
         command: command_line(env::args_os()),
         cupti: cupti.map(|it| it.version().to_string()),
         cupti_path: cupti.map(|it| it.path().to_string_lossy().into_owned()),
         driver: cupti_safe::driver_version().map(|it| it.to_string()),
+        ..own_identity()
     }
 }
 

@@ -8,8 +8,8 @@ use std::fs;
 use std::path::Path;
 
 use crate::clock::SECOND;
+use crate::command_line::command_line;
 use crate::format::Identity;
-use crate::process::command_line;
 
 const CONTEXT_DEVICE: &str = "/nvidia-uvm";
 const LONGEST_PAUSE: u64 = 5 * SECOND;

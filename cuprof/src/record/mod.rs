@@ -20,11 +20,12 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 
 use crate::clock::{self, Clock};
+use crate::command_line::command_line;
 use crate::format::{ApiDetail, Duty, GraphDetail, Run};
 use crate::link::{Invitation, Measuring};
 use crate::misuse::Misuse;
 use crate::terminal::say;
-use crate::{os, process, report};
+use crate::{os, report};
 use collector::Collector;
 use counters::CounterArgs;
 pub use counters::try_counters;
@@ -146,7 +147,7 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
     let (path, file) = output.keep();
     let run = Run {
         cuprof: env!("CARGO_PKG_VERSION").into(),
-        command: process::command_line(&args.command),
+        command: command_line(&args.command),
         host: output::host(),
         started: (started.duration_since(SystemTime::UNIX_EPOCH))
             .map_or(0, |it| it.as_nanos() as u64),
