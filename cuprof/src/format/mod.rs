@@ -28,7 +28,7 @@ pub use note::{
     ApiDetail, Device, Duty, End, GraphDetail, Identity, Note, RangeHandover, Run, Tally,
     UntracedWork, WindowEnd,
 };
-pub use reader::{Process, Recording, is_recording};
+pub use reader::{MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording, is_recording};
 pub use writer::Writer;
 
 /// Its last bytes change if the file is treated as text.

@@ -14,8 +14,8 @@ use serde_json::value::RawValue;
 use super::block::{Block, EVENTS, HEADER_BYTES, Header, MARKER, NOTES};
 use super::names::Names;
 use super::{
-    Counts, Device, Duty, End, Identity, Metric, NO_PROCESS, Note, PREAMBLE_BYTES, Run, SIGNATURE,
-    Tally, UntracedWork, VERSION, WindowEnd,
+    Counts, Device, Duty, End, Identity, Metric, NO_PROCESS, Note, PREAMBLE_BYTES, RangeHandover,
+    Run, SIGNATURE, Tally, UntracedWork, VERSION, WindowEnd,
 };
 
 /// Of the notes of a file other than names, as JSON.
@@ -23,6 +23,12 @@ const MAX_NOTE_BYTES: usize = 64 << 20;
 /// What a window counts for among those. A long job under `--duty` has very many.
 const WINDOW_BYTES: usize = 16;
 const MAX_PROCESSES: usize = 65_536;
+/// The most range handovers that are kept of one file. They take about 40 MiB.
+pub const MAX_RANGE_HANDOVERS: usize = 3_000_000;
+/// The most memory that the stream names of one file may take.
+pub const MAX_STREAM_NAME_BYTES: usize = 16 << 20;
+/// About what a stream's name takes besides its text.
+const BYTES_PER_STREAM_NAME: usize = 64;
 
 #[derive(Debug)]
 pub struct Recording {
@@ -39,8 +45,14 @@ pub struct Recording {
     pub damaged_bytes: u64,
     /// Whether it has an intact block or note that only a later cuprof can read.
     pub needs_later_cuprof: bool,
+    /// How many range handovers were left out, beyond [`MAX_RANGE_HANDOVERS`].
+    pub ignored_handovers: u64,
+    /// How many stream names were left out, beyond [`MAX_STREAM_NAME_BYTES`].
+    pub ignored_stream_names: u64,
     names: Names,
     note_bytes: usize,
+    handovers: usize,
+    stream_name_bytes: usize,
 }
 
 #[derive(Debug, Default)]
@@ -127,6 +139,10 @@ impl Recording {
             needs_later_cuprof: false,
             names: Names::default(),
             note_bytes: 0,
+            ignored_handovers: 0,
+            ignored_stream_names: 0,
+            handovers: 0,
+            stream_name_bytes: 0,
         };
         check_preamble(&mut source)?;
 
@@ -204,7 +220,12 @@ impl Recording {
 
     fn note(&mut self, number: u32, note: Note) {
         self.note_bytes += match note {
-            Note::Name { .. } | Note::WindowEnd(_) => 0,
+            // These have limits of their own, or take no more memory when they come again.
+            Note::Name { .. }
+            | Note::StreamName { .. }
+            | Note::RangeHandovers { .. }
+            | Note::Untraced { .. }
+            | Note::WindowEnd(_) => 0,
             Note::WindowStart { .. } => WINDOW_BYTES,
             _ => serde_json::to_vec(&note).map_or(0, |json| json.len()),
         };
@@ -222,18 +243,34 @@ impl Recording {
             Note::Problem { text } => self.process(number).problems.push(text),
             Note::WindowStart { time } => self.process(number).windows.push((time, u64::MAX)),
             Note::WindowEnd(end) => self.process(number).end_window(end),
-            Note::StreamName { stream, text } => {
-                self.process(number).stream_names.insert(stream, text);
-            }
-            Note::RangeHandovers { ranges } => {
-                let handovers = ranges.iter().map(|range| (range.id, range.thread));
-                self.process(number).range_handovers.extend(handovers);
-            }
+            Note::StreamName { stream, text } => self.name_stream(number, stream, text),
+            Note::RangeHandovers { ranges } => self.add_handovers(number, &ranges),
             Note::Untraced { work } => {
                 self.process(number).untraced_work.insert(work);
             }
             Note::Unknown => {}
         }
+    }
+
+    fn name_stream(&mut self, number: u32, stream: u32, name: String) {
+        let bytes_of = |name: &String| BYTES_PER_STREAM_NAME + name.len();
+        let old_name = self.process(number).stream_names.remove(&stream);
+        self.stream_name_bytes -= old_name.as_ref().map_or(0, bytes_of);
+        if self.stream_name_bytes + bytes_of(&name) > MAX_STREAM_NAME_BYTES {
+            self.ignored_stream_names += 1;
+        } else if !name.is_empty() {
+            self.stream_name_bytes += bytes_of(&name);
+            self.process(number).stream_names.insert(stream, name);
+        }
+    }
+
+    fn add_handovers(&mut self, number: u32, ranges: &[RangeHandover]) {
+        let room = MAX_RANGE_HANDOVERS - self.handovers;
+        let (kept, ignored) = ranges.split_at(room.min(ranges.len()));
+        self.handovers += kept.len();
+        self.ignored_handovers += ignored.len() as u64;
+        let threads = kept.iter().map(|range| (range.id, range.thread));
+        self.process(number).range_handovers.extend(threads);
     }
 
     fn process(&mut self, number: u32) -> &mut Process {
@@ -295,4 +332,27 @@ fn next_block(
     let skipped = source.skip_until(MARKER[0])? as u64;
     source.seek_relative(-1)?;
     Ok((None, skipped.clamp(1, left)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::{file_of, saved};
+    use super::*;
+
+    #[test]
+    fn handovers_have_a_limit_of_their_own_that_is_mentioned() -> Result<()> {
+        let mut recording = Recording::open(saved(&file_of([])).path(), &|_| {})?;
+        // Reading that many would take a minute in a debug build.
+        recording.handovers = MAX_RANGE_HANDOVERS - 2;
+        let other_notes = recording.note_bytes;
+        let ranges = (0..5).map(|id| RangeHandover { id, thread: 9 }).collect();
+        recording.note(1, Note::RangeHandovers { ranges });
+
+        let kept = &recording.processes[&1].range_handovers;
+        assert_eq!(*kept, HashMap::from([(0, 9), (1, 9)]));
+        assert_eq!(recording.note_bytes, other_notes);
+        let warnings = crate::report::warnings::of_ignored_notes(&recording);
+        fixtures::assert_contains(&warnings.concat(), "The last 3 of them");
+        Ok(())
+    }
 }

@@ -20,7 +20,7 @@ pub mod tables;
 mod tests;
 pub mod text;
 mod transfers;
-mod warnings;
+pub mod warnings;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

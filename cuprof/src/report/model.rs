@@ -2,10 +2,12 @@
 //!
 //! `None` is unknown. A `process` or a `recording` is an index into the list of that name.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::bound::Bound;
-use crate::format::{ApiDetail, GraphDetail, Role};
+use crate::format::{ApiDetail, GraphDetail, Role, UntracedWork};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -13,6 +15,8 @@ pub struct Report {
     pub complete: bool,
     pub warnings: Vec<String>,
     pub loss: Loss,
+    /// The kinds of work that ran, or may have run, and that no table shows.
+    pub untraced_work: BTreeSet<UntracedWork>,
     /// Whether the counts and the totals are scaled up from the windows of `duty`.
     pub estimated: bool,
     pub duty: Option<Duty>,

@@ -1,9 +1,12 @@
 //! Reports of made-up recordings. Times are in microseconds.
 
-use anyhow::Result;
+mod notes;
+
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::clock::MICROSECOND;
+use crate::export::{Format, export};
 use crate::format::tests::{file_of, h100, saved};
 use crate::format::*;
 use crate::scan::Filter;
@@ -17,6 +20,7 @@ struct Story {
     /// With none, it is traced throughout.
     windows: Vec<(u64, u64, Tally)>,
     names: Vec<String>,
+    notes: Vec<Note>,
     events: Vec<Event>,
     last_id: u32,
 }
@@ -112,6 +116,7 @@ impl Story {
                 launches,
             }));
         }
+        notes.extend(self.notes.clone());
         notes.push(Note::Finished);
         notes.extend(
             (0..)
@@ -147,6 +152,25 @@ fn report_of(files: &[Vec<u8>], filter: &Filter) -> Result<fixtures::Report> {
     )?;
     assert!(super::text::render(&report, 3).ends_with('\n'));
     Ok(fixtures::Report(serde_json::to_value(report)?))
+}
+
+/// Returns the text of an export of `files`.
+fn export_of(files: &[Vec<u8>], format: Format) -> Result<String> {
+    let files: Vec<_> = files.iter().map(|bytes| saved(bytes)).collect();
+    let paths: Vec<_> = files.iter().map(|file| file.path().into()).collect();
+    let (report, mut text) = (super::report(&paths, &Filter::default())?, Vec::new());
+    export(&paths, &report, format, &mut text)?;
+    Ok(String::from_utf8(text)?)
+}
+
+/// Returns one column of the CSV export of `files`.
+fn exported_column(files: &[Vec<u8>], name: &str) -> Result<Vec<String>> {
+    let text = export_of(files, Format::Csv)?;
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let column = reader.headers()?.iter().position(|header| header == name);
+    let column = column.context("there is no such column")?;
+    let cells = reader.records().map(|row| Ok(row?[column].to_owned()));
+    cells.collect()
 }
 
 fn in_range(name: &str) -> Filter {

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use nix::sys::signal::Signal;
 
 use super::model::{Duty, Report};
-use crate::format::{End, Process, Recording};
+use crate::format::{
+    End, MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording, UntracedWork,
+};
 use crate::scan::rows::add;
+use crate::units::bytes;
 
 /// `faults` is what reading its timelines met.
 pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
@@ -56,6 +59,8 @@ pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
             .extend(why_empty(recording).map(|why| format!("{file:?} is empty: {why}")));
     }
     report.warnings.extend(of_untraced(recording));
+    add_for_untraced_work(recording, report);
+    report.warnings.extend(of_ignored_notes(recording));
     let is_explained = |it: &Process| !it.metrics.is_empty() || !it.problems.is_empty();
     if recording.measures() && !recording.processes.values().any(is_explained) {
         report.warnings.push(format!(
@@ -111,6 +116,61 @@ fn troubles_of(process: &Process, has_file_ended: bool) -> Vec<String> {
         _ => {}
     }
     troubles
+}
+
+/// Adds a warning for each kind of work that has no events, with the processes that did it.
+fn add_for_untraced_work(recording: &Recording, report: &mut Report) {
+    let mut pids_by_work: BTreeMap<UntracedWork, Vec<String>> = BTreeMap::new();
+    for process in recording.processes.values() {
+        for &work in &process.untraced_work {
+            let pid = process.identity.pid.to_string();
+            pids_by_work.entry(work).or_default().push(pid);
+        }
+    }
+    for (work, pids) in pids_by_work {
+        let (file, who, what) = (&recording.path, processes(&pids), describe(work));
+        report.untraced_work.insert(work);
+        report.warnings.push(format!("in {file:?}, {who} {what}"));
+    }
+}
+
+fn describe(work: UntracedWork) -> &'static str {
+    match work {
+        UntracedWork::ChildKernels => {
+            "used dynamic parallelism, and the kernels that other kernels launched are not shown\n\
+             Their time counts as their parent kernel's, or looks like idle time."
+        }
+        UntracedWork::DeviceGraphLaunches => {
+            "made graphs that kernels can launch, and such launches are not shown\n\
+             Their time can look like idle time."
+        }
+        UntracedWork::HostFunctions => {
+            "ran host functions in a stream or a graph, and they are not shown\n\
+             A stream waits for its host function, so that time can look like idle time."
+        }
+        UntracedWork::PageMigrations => {
+            "used managed memory, and any migrations of its pages are not shown\n\
+             Their time counts as that of the kernel that waits for them, or looks like idle time."
+        }
+    }
+}
+
+/// Returns a warning for each kind of note of which the reader could not keep all.
+pub fn of_ignored_notes(recording: &Recording) -> Vec<String> {
+    let (file, mut warnings) = (&recording.path, Vec::new());
+    if let ignored @ 1.. = recording.ignored_handovers {
+        warnings.push(format!(
+            "{file:?} has over {MAX_RANGE_HANDOVERS} ranges that one thread started and another ended\n\
+             The last {ignored} of them may lack the work of the second thread. Record a shorter time."
+        ));
+    }
+    if let ignored @ 1.. = recording.ignored_stream_names {
+        warnings.push(format!(
+            "{file:?} has over {} of stream names, and {ignored} of them are left out",
+            bytes(MAX_STREAM_NAME_BYTES as u64)
+        ));
+    }
+    warnings
 }
 
 /// A duty's estimates would lack their work.

@@ -29,6 +29,7 @@ pub struct Row<'a> {
     pub value: Option<f64>,
     pub unit: Option<&'a str>,
     pub symbol: Option<&'a str>,
+    pub stream_name: Option<&'a str>,
 }
 
 /// A column's type, and how to read it from a row.
@@ -44,7 +45,7 @@ pub enum Column {
 
 use Column::*;
 
-pub const COLUMNS: [(&str, Column); 30] = [
+pub const COLUMNS: [(&str, Column); 31] = [
     ("file", Text(|row| Some(row.file))),
     ("host", Text(|row| row.host)),
     ("pid", Integer(|row| row.pid.map(u64::from))),
@@ -81,4 +82,5 @@ pub const COLUMNS: [(&str, Column); 30] = [
     ("value", Real(|row| row.value)),
     ("unit", Text(|row| row.unit)),
     ("symbol", Text(|row| row.symbol)),
+    ("stream_name", Text(|row| row.stream_name)),
 ];

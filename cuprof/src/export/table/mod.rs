@@ -82,6 +82,7 @@ impl<S: Sheet> Sink for Rows<S> {
 
 impl<S: Sheet> Rows<S> {
     fn add_work(&mut self, origin: Origin, event: &Event, job: Job, row: Row) -> Result<()> {
+        let stream_name = origin.process.stream_names.get(&job.work.stream);
         let mut row = Row {
             kind: job.kind(),
             name: job.name,
@@ -89,6 +90,7 @@ impl<S: Sheet> Rows<S> {
             thread: job.launch.map(|it| it.thread),
             device: Some(job.work.device),
             stream: Some(job.work.stream),
+            stream_name: stream_name.map(String::as_str),
             graph: job.work.graph,
             ranges: job.launch.map(|it| &*it.ranges),
             ..row

@@ -52,7 +52,7 @@ impl<C: Canvas> Painter<C> {
     }
 
     pub fn start_process(&mut self, origin: Origin, group: u32, offset: u64) {
-        self.tracks.start_group(group, origin.thread_names.clone());
+        self.tracks.start_group(group, origin);
         self.process.offset = offset;
     }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, ensure};
 
 use super::canvas::{Canvas, Track};
+use crate::export::item::Origin;
 use crate::format::Place;
 
 /// Of one process. No viewer could show more, and each takes memory here.
@@ -31,16 +32,18 @@ pub struct Tracks {
     last_id: u32,
     known: BTreeMap<Kind, Track>,
     thread_names: HashMap<u32, String>,
+    stream_names: BTreeMap<u32, String>,
 }
 
 impl Tracks {
     /// Forgets the tracks of the one before.
-    pub fn start_group(&mut self, group: u32, thread_names: HashMap<u32, String>) {
+    pub fn start_group(&mut self, group: u32, origin: Origin) {
         *self = Self {
             group,
             last_id: self.last_id,
             known: BTreeMap::new(),
-            thread_names,
+            thread_names: origin.thread_names.clone(),
+            stream_names: origin.process.stream_names.clone(),
         };
     }
 
@@ -69,6 +72,13 @@ impl Tracks {
         (self.known.iter()).filter_map(move |(kind, &track)| is_its(kind).then_some(track))
     }
 
+    fn stream_title(&self, gpu: u8, stream: u32) -> String {
+        match self.stream_names.get(&stream) {
+            Some(name) => format!("GPU {gpu} stream {stream} {name}"),
+            None => format!("GPU {gpu} stream {stream}"),
+        }
+    }
+
     pub fn name(&self, kind: &Kind) -> String {
         let overlap = |lane: &usize| match lane {
             0 => String::new(),
@@ -83,10 +93,8 @@ impl Tracks {
                     overlap(lane)
                 )
             }
-            Kind::Stream(gpu, stream, lane) => {
-                format!("GPU {gpu} stream {stream}{}", overlap(lane))
-            }
-            Kind::StreamRanges(gpu, stream) => format!("GPU {gpu} stream {stream} NVTX"),
+            Kind::Stream(gpu, stream, lane) => self.stream_title(*gpu, *stream) + &overlap(lane),
+            Kind::StreamRanges(gpu, stream) => self.stream_title(*gpu, *stream) + " NVTX",
             Kind::Memory(Place::Device(gpu)) => format!("GPU {gpu} memory (byte)"),
             Kind::Memory(place) => format!("{} memory (byte)", place.name()),
             Kind::Samples(gpu, metric) => format!("GPU {gpu} {metric}"),
