@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Mutex;
 
-use crate::{Error, Library, Result, Version, callback, counter_access, ffi, settings};
+use crate::{Error, Library, Result, Version, activity, callback, counter_access, ffi, settings};
 
 /// How many there are of each thing that relies on CUPTI's state.
 static USERS: Mutex<BTreeMap<&str, usize>> = Mutex::new(BTreeMap::new());
@@ -60,6 +60,7 @@ impl Library {
     /// 13.5 it is tested with kernels running and being launched, but wait and pause if you can.
     #[doc(alias = "cuptiFinalize", alias = "cuptiProfilerDeInitialize")]
     pub unsafe fn detach(&self) -> Result<()> {
+        activity::release_guards()?;
         // It is held to the end, so a session that starts meanwhile waits.
         let users = ffi::lock(&USERS);
         let in_handler = callback::is_in_handler().then_some("the running handler");

@@ -99,8 +99,8 @@ impl Gate {
     }
 
     /// Gives those that are under way some time to end.
-    pub fn await_measurements(&self) {
-        self.wait_for(PATIENCE, |it| !it.measured.is_empty());
+    pub fn await_measurements(&self) -> bool {
+        self.wait_for(PATIENCE, |it| !it.measured.is_empty())
     }
 
     fn pass(&self, context: ContextId, device: Option<u8>) -> Pass<'_> {

@@ -52,6 +52,7 @@ pub struct Meter {
     translator: Arc<Mutex<Translator>>,
     gate: Gate,
     state: Mutex<State>,
+    callbacks: Mutex<Vec<Callbacks>>,
 }
 
 #[derive(Debug)]
@@ -85,6 +86,7 @@ impl Meter {
             connection,
             translator,
             gate: Gate::default(),
+            callbacks: Mutex::default(),
             state: Mutex::new(State {
                 is_on: false,
                 chooser: Chooser::new(wishes)?,
@@ -101,7 +103,7 @@ impl Meter {
             |call| meter.on_entry(call),
             |call, (_pass, measurement)| measurement.map_or((), |it| meter.on_exit(call, it)),
         );
-        mem::forget(callbacks.start()?);
+        lock(&meter.callbacks).push(callbacks.start()?);
         Ok(meter)
     }
 
@@ -119,7 +121,7 @@ impl Meter {
             Callbacks::builder().on_call(Functions::named([function]), on_entry, on_exit);
         match callbacks.start() {
             Err(Error::UnknownFunction { .. }) => Ok(()),
-            started => Ok(started.map(mem::forget)?),
+            started => Ok(lock(&self.callbacks).push(started?)),
         }
     }
 
@@ -135,9 +137,17 @@ impl Meter {
         self.release_if_off();
     }
 
-    /// Gives those that are under way some time to end.
-    pub fn await_measurements(&self) {
-        self.gate.await_measurements();
+    /// Ends the measuring for good, and gives up the callbacks unless a launch still needs its exit.
+    pub fn stop(&self) {
+        self.switch_off();
+        if self.await_measurements() {
+            lock(&self.callbacks).clear();
+        }
+    }
+
+    /// Gives those that are under way some time to end, and returns whether they have.
+    pub fn await_measurements(&self) -> bool {
+        self.gate.await_measurements()
     }
 
     fn release_if_off(&self) {

@@ -6,14 +6,13 @@
 mod chooser;
 mod connection;
 mod gate;
-mod graph_launches;
 mod hooks;
-mod ids;
 mod leftovers;
 mod meter;
 pub mod ranges;
 mod recorder;
 mod replays;
+mod stuck_ids;
 mod tally;
 mod times;
 mod translator;

@@ -4,17 +4,17 @@ use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 use std::{mem, thread};
 
+use cupti_safe::activity::TraceGuards;
 use cupti_safe::callback::{Call, Callbacks};
 use cupti_safe::{Context, Functions};
 
 use super::connection::Connection;
-use super::graph_launches::GraphLaunches;
 use super::hooks::Hooks;
+use super::lock;
 use super::meter::Meter;
 use super::ranges::{self, Ranges};
-use super::translator::Translator;
+use super::translator::{Translator, usual_functions};
 use super::window::Window;
-use super::{ids, lock};
 use crate::format::ApiDetail;
 use crate::link::{Invitation, Order};
 use crate::os::{last_words, signals};
@@ -39,7 +39,8 @@ struct State {
     is_leaving: bool,
     window: Option<Window>,
     hooks: Hooks,
-    graph_launches: GraphLaunches,
+    /// A run with several windows keeps the guards of its traces from one to the next.
+    guards: Option<TraceGuards>,
 }
 
 pub fn start(invitation: Invitation, connection: Connection, order: Order) {
@@ -67,7 +68,7 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
             is_leaving: false,
             window: None,
             hooks: Hooks::default(),
-            graph_launches: GraphLaunches::default(),
+            guards: None,
         }),
         translator,
         meter,
@@ -82,11 +83,13 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
     }
     let is_due = order == Order::Trace && !recorder.invitation.profiler_api;
     let has_later_windows = !is_due || recorder.invitation.has_duty;
-    if has_later_windows || recorder.invitation.has_duration {
-        lock(&recorder.state).graph_launches.watch();
-    }
     if has_later_windows {
-        ids::protect(recorder.invitation.api);
+        let functions = match recorder.invitation.api {
+            ApiDetail::All => Functions::all(),
+            _ => usual_functions(),
+        };
+        // If this fails, each window still guards itself.
+        lock(&recorder.state).guards = TraceGuards::start(functions).ok();
         if recorder.invitation.api == ApiDetail::Launch {
             lock(&recorder.state).hooks.prime();
         }
@@ -126,7 +129,10 @@ impl Recorder {
             state.hooks.end_primer();
         });
         if !last_words::are_due() {
-            lock(&self.state).graph_launches.stop_watching();
+            lock(&self.state).guards = None;
+            if let Some(meter) = self.meter {
+                meter.stop();
+            }
         }
         self.connection.close();
         last_words::said();
@@ -190,14 +196,10 @@ impl Recorder {
                 meter.await_measurements();
             }
         }
-        let _hold = (!window.has_ended()).then(|| state.graph_launches.hold());
         // A program that stops the profiler, or ends, is waiting for us.
         let has_time = state.program_agrees && !state.is_leaving;
-        if has_time {
-            ids::protect(self.invitation.api);
-            if !window.wind_down()? {
-                return Ok(Some(window));
-            }
+        if has_time && !window.wind_down()? {
+            return Ok(Some(window));
         }
         window.close().map(|()| None)
     }

@@ -10,9 +10,9 @@ use cupti_safe::{Api, DeviceId, Functions, GraphId, Name, StreamId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::connection::Connection;
-use super::ids::{self, IdWatch};
 use super::leftovers::Leftovers;
 use super::replays::Replays;
+use super::stuck_ids::{self, IdWatch};
 use super::tally::LaunchCounter;
 use super::times::Times;
 use crate::clock::{Clock, SECOND};
@@ -118,7 +118,7 @@ impl Translator {
         };
         let event = self.times.event(id, detail, start, end);
         if self.ids.is_stuck(&event) {
-            self.connection.complain(ids::STUCK);
+            self.connection.complain(stuck_ids::STUCK);
         }
         self.replays.traced(event)
     }

@@ -15,6 +15,7 @@ use super::translator::{OWN_DOMAIN, Translator};
 use crate::clock::{Clock, SECOND};
 use crate::format::{ApiDetail, Contents, GraphDetail, Note, WindowEnd};
 use crate::link::Invitation;
+use crate::os::last_words;
 
 /// A graph's work comes node by node, in records of these kinds. The markers are those of
 /// `cupti_safe::nvtx`, which goes straight to CUPTI.
@@ -69,8 +70,11 @@ impl Window {
         lock(&translator).leftovers.window_end = None;
         // ANCHOR: open
         let builder = Trace::builder().kinds(KINDS).memory_limit(MEMORY_LIMIT);
-        let builder =
+        let mut builder =
             builder.kinds((invitation.graphs == GraphDetail::Whole).then_some(Kind::Graph));
+        if !(invitation.has_duration || invitation.has_duty || invitation.profiler_api) {
+            builder = builder.until_exit();
+        }
         let (clock, for_handler) = (invitation.clock, translator.clone());
         let send = move |batch: &Batch| lock(&for_handler).send(batch);
         let start = || {
@@ -144,7 +148,12 @@ impl Window {
             ranges_dropped,
         } = self.end();
         let was_taken = self.trace.reclaim()?;
-        let loss = self.trace.finish()?.loss();
+        let summary = if last_words::are_due() {
+            self.trace.finish_while_exiting()
+        } else {
+            self.trace.finish()
+        };
+        let loss = summary?.loss();
         let unfinished = lock(&self.translator).replays.give_up();
         self.connection.send(Contents::Events(unfinished));
         let is_echo_lost = std::mem::take(&mut lock(&self.translator).awaits_echo);

@@ -46,16 +46,18 @@ fn a_first_pause_waits_for_the_launch() -> Result<()> {
 }
 
 #[test]
-fn an_exit_waits_for_a_launch_that_is_watched() -> Result<()> {
-    let (cuprof, script) = (Cuprof::new()?, "init launch 3 a 9 replay 1 _exit 0");
-    stdout_of(&mut command(&cuprof, UNSAFE, "--duration 600", script)?)?;
-    cuprof.report(&[])?.assert_whole();
+fn an_exit_during_a_launch_loses_nothing() -> Result<()> {
+    for flags in ["", "--duration 600"] {
+        let (cuprof, script) = (Cuprof::new()?, "init launch 3 a 9 replay 60000 _exit 0");
+        stdout_of(&mut command(&cuprof, UNSAFE, flags, script)?)?;
+        cuprof.report(&[])?.assert_whole();
+    }
     Ok(())
 }
 
 #[test]
 fn a_duration_has_the_subscription_only_while_it_needs_it() -> Result<()> {
-    for (release, is_needed) in [(UNSAFE, 1), (Release::DEFAULT, 0)] {
+    for (release, is_needed) in [(UNSAFE, 1), (Release::new(13, 5), 0)] {
         let cuprof = Cuprof::new()?;
         let script = format!("init expect-subscriber {is_needed} read expect-subscriber 0");
         let (child, _) = start(&mut command(&cuprof, release, "--duration 3", &script)?)?;

@@ -56,6 +56,20 @@ impl TraceBuilder {
         self
     }
 
+    /// Says that the trace is meant to run until the process exits, as with
+    /// [`finish_at_exit`](StreamingTrace::finish_at_exit). It then has no
+    /// [guards](super#stopping-while-other-threads-run) while it runs, which saves a callback on
+    /// each launch and leaves the subscription to other tools.
+    ///
+    /// If it stops earlier after all, the guards start then, and cannot see the calls that are
+    /// already under way. Before CUPTI 13.0 Update 1, the stop allows 200 ms for a graph's launch,
+    /// and can deadlock with one that takes longer. From 12.8 to 13.4, the callbacks last until
+    /// CUPTI is [detached](crate::Library::detach).
+    pub fn until_exit(mut self) -> Self {
+        self.request.is_until_exit = true;
+        self
+    }
+
     /// Adds settings, most of which fill in fields that cost time to record.
     pub fn settings(mut self, settings: impl IntoIterator<Item = Setting>) -> Self {
         self.request.settings.extend(settings);

@@ -24,6 +24,19 @@
 //!
 //! A [`Trace`] keeps every buffer until it finishes. For a long run, a
 //! [`StreamingTrace`] hands each to your code as it fills, in bounded memory.
+//!
+//! # Stopping while other threads run
+//!
+//! A trace may stop at any moment. Some CUPTI releases need help with that, so under them a trace
+//! has [callbacks](crate::callback) of its own while it runs:
+//!
+//! - Before 13.0 Update 1, CUPTI can deadlock with the launch of a graph. So a trace of kernels
+//!   waits for such launches as it stops, and holds back new ones. If a launch does not return in
+//!   5 s, or another tool has the callbacks, the trace ends all the same. CUPTI then goes on
+//!   recording kernels, which are discarded, until a later trace can switch them off.
+//! - From 12.8 to 13.4, a call that is under way may pass its correlation id on to all the later
+//!   calls of its thread. A callback prevents that, so the trace's callbacks last until those
+//!   calls have returned.
 
 mod batch;
 mod buffer;
@@ -31,6 +44,7 @@ mod builder;
 mod exit;
 mod external;
 mod flush;
+mod guards;
 mod kind;
 mod lending;
 mod loss;
@@ -46,6 +60,8 @@ mod trace;
 pub use batch::Batch;
 pub use builder::TraceBuilder;
 pub use external::{ExternalScope, ExternalSlot};
+pub use guards::TraceGuards;
+pub(crate) use guards::release_guards;
 pub use kind::Kind;
 pub(crate) use kind::hides_nodes;
 pub use loss::Loss;

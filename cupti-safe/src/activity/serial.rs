@@ -7,6 +7,7 @@
 use std::sync::Mutex;
 
 use super::Kind;
+use super::guards::GraphBarrier;
 use crate::{Error, Result, ffi};
 
 #[derive(Debug)]
@@ -14,6 +15,8 @@ struct State {
     is_traced: bool,
     /// How many [`SerialKernels`] there are.
     holders: usize,
+    /// The kind that is on in CUPTI.
+    enabled: Option<Kind>,
     /// Of a switch that may have left the trace without kernels.
     failure: Option<Error>,
 }
@@ -21,6 +24,7 @@ struct State {
 static STATE: Mutex<State> = Mutex::new(State {
     is_traced: false,
     holders: 0,
+    enabled: None,
     failure: None,
 });
 
@@ -36,12 +40,16 @@ impl State {
 /// Then switches CUPTI's kinds to match.
 fn change(change: impl FnOnce(&mut State)) -> Result<()> {
     let mut state = ffi::lock(&STATE);
-    let before = state.kind();
+    let before = state.enabled;
     change(&mut state);
     let after = state.kind();
     if before == after {
         return Ok(());
     }
+    // A trace that stops holds back graph launches itself.
+    let is_swap = before.is_some() && after.is_some();
+    let _hold = is_swap.then(GraphBarrier::hold).transpose()?;
+    state.enabled = after;
     // SAFETY: neither takes a pointer.
     let switched = unsafe {
         let off = before.map_or(Ok(()), |it| cupti!(cuptiActivityDisable(it.raw())));
@@ -49,7 +57,7 @@ fn change(change: impl FnOnce(&mut State)) -> Result<()> {
     };
     match &switched {
         // A trace that could not start will not be stopped.
-        Err(_) if before.is_none() => state.is_traced = false,
+        Err(_) if before.is_none() => (state.is_traced, state.enabled) = (false, None),
         Err(error) => drop(state.failure.get_or_insert_with(|| error.clone())),
         Ok(()) => {}
     }

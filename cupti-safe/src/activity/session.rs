@@ -1,10 +1,12 @@
 //! What both kinds of trace do: own CUPTI's activity state from start to finish.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::{mem, ptr};
 
 use super::flush::{self, Flush};
+use super::guards::{CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
 use super::pool::{Pool, SMALLEST_LIMIT};
 use super::setting::Applied;
 use super::{Kind, Loss, Setting, lending};
@@ -23,8 +25,31 @@ pub(super) struct Request {
     pub kinds: BTreeSet<Kind>,
     pub functions: Functions,
     pub is_one_by_one: bool,
+    pub is_until_exit: bool,
     pub settings: Vec<Setting>,
 }
+
+impl Request {
+    /// The functions whose calls are recorded, or `None` if the trace follows no call at all.
+    fn traced_calls(&self, chosen: &BTreeSet<Function>) -> Option<BTreeSet<Function>> {
+        if chosen.is_empty() && self.kinds.iter().all(|kind| kind.lists_what_exists()) {
+            return None;
+        }
+        let mut calls = chosen.clone();
+        for (api, kind) in API_KINDS {
+            if self.kinds.contains(&kind) {
+                calls.extend(api.functions().map(|(id, _)| (api, id)));
+            }
+        }
+        Some(calls)
+    }
+}
+
+/// The kind that records every call of each API.
+const API_KINDS: [(Api, Kind); 2] = [
+    (Api::Driver, Kind::DriverApi),
+    (Api::Runtime, Kind::RuntimeApi),
+];
 
 /// An API, and a function's callback id in it.
 type Function = (Api, u32);
@@ -37,6 +62,12 @@ pub(super) struct Session {
     /// Whether CUPTI may hold records of ours.
     is_owed_records: bool,
     applied: Vec<Applied>,
+    /// Whether the process is about to end.
+    pub is_exiting: bool,
+    graph_barrier: Option<Arc<GraphBarrier>>,
+    correlation_guard: Option<Arc<CorrelationGuard>>,
+    /// The calls that need a guard if the trace stops before the process exits.
+    unguarded_calls: Option<BTreeSet<Function>>,
     _cupti: InUse,
 }
 
@@ -59,15 +90,22 @@ impl Session {
         if IS_RUNNING.swap(true, Ordering::Acquire) {
             return Err(Error::TraceRunning);
         }
+        let left_on = KindsLeftOn::take();
         // From here on, an early return drops `session`, which undoes what was done.
         let mut session = Self {
             number: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1,
-            enabled_kinds: BTreeSet::new(),
+            is_owed_records: !left_on.kinds.is_empty(),
+            enabled_kinds: left_on.kinds,
             enabled_functions: Vec::new(),
-            is_owed_records: false,
             applied: Vec::new(),
+            is_exiting: false,
+            graph_barrier: left_on.barrier,
+            correlation_guard: None,
+            unguarded_calls: None,
             _cupti,
         };
+        session.disable_all()?;
+        session.start_guards(request, functions);
         settings::freeze();
         for setting in &request.settings {
             session.applied.push(setting.apply()?);
@@ -77,7 +115,7 @@ impl Session {
             // CUPTI 13.5 records no function until some kind has been on.
             session.enable(Kind::Marker)?;
             Kind::Marker.disable()?;
-            session.enabled_kinds.clear();
+            session.enabled_kinds.remove(&Kind::Marker);
         }
         // What CUPTI still holds from an earlier trace is not this one's.
         flush::now(Flush::Everything)?;
@@ -97,11 +135,21 @@ impl Session {
         Ok(session)
     }
 
+    /// The guards start before anything is enabled, so that they see each traced call begin.
+    fn start_guards(&mut self, request: &Request, functions: &BTreeSet<Function>) {
+        let calls = request.traced_calls(functions);
+        if request.is_until_exit {
+            self.unguarded_calls = calls;
+            return;
+        }
+        self.correlation_guard = calls.and_then(CorrelationGuard::start);
+        if request.kinds.iter().any(|&kind| is_of_kernels(kind)) {
+            self.graph_barrier = GraphBarrier::start();
+        }
+    }
+
     fn enable_calls(&mut self, request: &Request, functions: &BTreeSet<Function>) -> Result<()> {
-        for (api, kind) in [
-            (Api::Driver, Kind::DriverApi),
-            (Api::Runtime, Kind::RuntimeApi),
-        ] {
+        for (api, kind) in API_KINDS {
             let mut chosen = functions.iter().filter(|it| it.0 == api).peekable();
             if request.kinds.contains(&kind) {
                 self.enable(kind)?;
@@ -135,24 +183,64 @@ impl Session {
     /// Has CUPTI begin no more records. Like `stop`, it takes every step even if one fails, and
     /// returns the first error.
     pub fn switch_off(&mut self) -> Result<()> {
+        if let Some(calls) = self.unguarded_calls.take()
+            && !self.is_exiting
+            && let Some(guard) = CorrelationGuard::start(calls)
+        {
+            guard.keep();
+        }
+        // Ending callbacks waits for their handlers, which a signal may have stopped.
+        if let Some(guard) = self.correlation_guard.take_if(|_| self.is_exiting) {
+            guard.keep();
+        }
         let mut result = Ok(());
         if !self.enabled_kinds.is_empty() {
             // Disabling unified memory's kind discards the events that CUPTI has not
             // yet fetched from the driver. A flush fetches them.
             result = flush::now(Flush::Finished);
         }
-        for kind in mem::take(&mut self.enabled_kinds) {
+        result.and(self.disable_all())
+    }
+
+    /// The kinds of kernels stay in `enabled_kinds` if switching them off could deadlock.
+    fn disable_all(&mut self) -> Result<()> {
+        let mut result = Ok(());
+        let hold = self.hold_graph_launches();
+        let can_disable = |&kind: &Kind| hold.is_some() || !is_of_kernels(kind);
+        let kinds: BTreeSet<_>;
+        (kinds, self.enabled_kinds) = self.enabled_kinds.iter().copied().partition(can_disable);
+        for kind in kinds {
             result = result.and(kind.disable());
         }
         for function in self.enabled_functions.drain(..) {
             result = result.and(switch(function, false));
         }
+        if self.enabled_kinds.is_empty() {
+            self.graph_barrier = None;
+        }
         result
+    }
+
+    /// Returns `None` if no kernels are traced, or if it is not safe to switch them off now.
+    fn hold_graph_launches(&mut self) -> Option<Hold> {
+        let has_kernels = self.enabled_kinds.iter().any(|&kind| is_of_kernels(kind));
+        if !has_kernels || self.is_exiting && GraphBarrier::is_needed() {
+            return None;
+        }
+        self.graph_barrier = GraphBarrier::start_late();
+        GraphBarrier::hold().ok()
     }
 
     /// Ends the recording.
     pub fn stop(&mut self) -> Result<()> {
         let mut result = self.switch_off();
+        if !self.enabled_kinds.is_empty() {
+            let (kinds, barrier) = (
+                mem::take(&mut self.enabled_kinds),
+                self.graph_barrier.take(),
+            );
+            KindsLeftOn { kinds, barrier }.store();
+        }
         if mem::take(&mut self.is_owed_records) {
             result = result.and(flush::now(Flush::Everything));
         }
@@ -182,6 +270,10 @@ impl Drop for Session {
         lending::take_pool();
         IS_RUNNING.store(false, Ordering::Release);
     }
+}
+
+fn is_of_kernels(kind: Kind) -> bool {
+    matches!(kind, Kind::Kernel | Kind::SerialKernel)
 }
 
 fn switch((api, id): Function, is_on: bool) -> Result<()> {

@@ -57,7 +57,7 @@ impl StreamingTrace {
 
     /// Stops recording, and waits until the handler has had every record and has
     /// been dropped. So do not hold a lock that the handler takes. What
-    /// [`Trace::finish`](super::Trace::finish) says of synchronizing and graphs holds here too.
+    /// [`Trace::finish`](super::Trace::finish) says of synchronizing holds here too.
     ///
     /// If the handler panicked, the error says so.
     ///
@@ -78,18 +78,24 @@ impl StreamingTrace {
         Ok(summary)
     }
 
+    /// Does what [`finish`](Self::finish) does, in a process that is about to end.
+    ///
+    /// It starts no [guard](super#stopping-while-other-threads-run), and waits for no other
+    /// thread's launch, which a signal may have stopped half way. Where switching kernels off
+    /// could deadlock, it leaves them on.
+    pub fn finish_while_exiting(mut self) -> Result<Summary> {
+        self.session.is_exiting = true;
+        self.finish()
+    }
+
     /// Stops recording new activity, and says whether the work that has been recorded is over.
     ///
     /// This ends a trace without making the program wait for the GPU: ask again from time to
     /// time, and [`finish`](Self::finish) once it says yes. Give up at some point, since a kernel
-    /// may run for ever. Like `finish`, it can deadlock with another thread's launch of a graph
-    /// before CUPTI 13.0 Update 1.
+    /// may run for ever.
     ///
     /// A graph that was made during the trace may give records until it finishes. They have the
     /// correlation id of the last call that was traced.
-    ///
-    /// Under CUPTI 13.0, a thread that is in a traced call as any trace stops may keep that call's
-    /// correlation id in all later traces, unless the function has a [callback](crate::callback).
     pub fn wind_down(&mut self) -> Result<bool> {
         self.session.switch_off()?;
         // Later buffers do not count: a graph that was made during the trace may go on filling them.
@@ -117,7 +123,7 @@ impl StreamingTrace {
     /// Nothing waits for the GPU: work that is still running is counted in the loss. The
     /// thread that exits must not hold a lock that the handler takes.
     pub fn finish_at_exit(self, then: impl FnOnce(Result<Summary>) + Send + 'static) {
-        exit::defer(move || then(self.reclaim().and_then(|_| self.finish())));
+        exit::defer(move || then(self.reclaim().and_then(|_| self.finish_while_exiting())));
     }
 }
 

@@ -24,7 +24,6 @@ impl Trace {
     ///
     /// Synchronize first. CUPTI 12.6 waits for running kernels, but 13.0 does not:
     /// they then have no end time, and are counted in [`TraceLog::loss`].
-    /// Before 13.0 Update 1, it can deadlock with another thread that is launching a graph.
     ///
     /// If it fails, the trace has stopped all the same, and its records are gone.
     #[doc(alias = "cuptiActivityDisable", alias = "cuptiActivityFlushAll")]

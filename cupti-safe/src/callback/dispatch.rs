@@ -10,17 +10,49 @@ use cupti_sys::*;
 
 use super::session::{Carried, Handlers};
 use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, watch};
-use crate::{Api, Error};
+use crate::{Api, CorrelationId, Error};
 
 /// The lock is held only to replace or to clone the list, never around a handler.
-static SESSIONS: RwLock<Option<Arc<[Weak<Handlers>]>>> = RwLock::new(None);
+type SessionList = RwLock<Option<Arc<[Weak<Handlers>]>>>;
+
+static SESSIONS: SessionList = RwLock::new(None);
+static GUARDS: SessionList = RwLock::new(None);
+
+/// Who is told of an event.
+#[derive(Clone, Copy, PartialEq)]
+enum Audience {
+    Everyone,
+    /// A handler has caused the event.
+    GuardsOnly,
+}
+
+/// What pairs an exit with its entry. A runtime call shares its correlation id with the driver
+/// calls within it, and so may the calls that a handler makes.
+#[derive(PartialEq)]
+struct CallKey {
+    api: Api,
+    callback_id: u32,
+    correlation_id: CorrelationId,
+    audience: Audience,
+}
+
+impl CallKey {
+    fn of(call: &Call, audience: Audience) -> Self {
+        Self {
+            api: call.api(),
+            callback_id: call.callback_id(),
+            correlation_id: call.correlation_id(),
+            audience,
+        }
+    }
+}
 
 /// An entry that is waiting for its exit.
 ///
 /// CUPTI has a slot for such a value, but when a callback is enabled in the middle
 /// of a call, the exit finds junk there. So each thread keeps its own list.
 struct Pending {
-    call: (Api, u32, u32),
+    call: CallKey,
     session: Weak<Handlers>,
     handler: usize,
     value: Carried,
@@ -31,8 +63,7 @@ struct Sweeper;
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        // It is borrowed if a handler has called `exit`.
-        drop(PENDING.with(|it| it.try_borrow_mut().map(|mut it| mem::take(&mut *it))));
+        drop(with_pending(mem::take));
     }
 }
 
@@ -43,9 +74,18 @@ thread_local! {
     static SWEEPER: Sweeper = const { Sweeper };
     /// The domain of the event that this thread is handling.
     static HANDLING: Cell<Option<CUpti_CallbackDomain>> = const { Cell::new(None) };
+    static IS_UNOBSERVED: Cell<bool> = const { Cell::new(false) };
 }
 
-pub(super) fn set_sessions(sessions: Vec<Weak<Handlers>>) {
+/// `work` must not run a handler or drop an entry, either of which may call CUDA.
+fn with_pending<T>(work: impl FnOnce(&mut Vec<Pending>) -> T) -> T {
+    PENDING.with(|pending| work(&mut pending.borrow_mut()))
+}
+
+pub(super) fn set_sessions(all: Vec<Weak<Handlers>>) {
+    let is_guard = |session: &Weak<Handlers>| session.upgrade().is_some_and(|live| live.is_guard);
+    let (guards, sessions): (Vec<_>, Vec<_>) = all.into_iter().partition(is_guard);
+    *GUARDS.write().unwrap_or_else(PoisonError::into_inner) = Some(guards.into());
     *SESSIONS.write().unwrap_or_else(PoisonError::into_inner) = Some(sessions.into());
 }
 
@@ -61,16 +101,23 @@ pub(crate) fn forbids_flushing() -> bool {
     )
 }
 
-/// Runs `work`, which holds a lock of ours. What it makes CUDA do reaches no handler.
+/// Runs `work`, which holds a lock of ours. What it makes CUDA do reaches no handler and no guard.
 pub(crate) fn unobserved<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore(Option<CUpti_CallbackDomain>);
+    struct Restore {
+        handling: Option<CUpti_CallbackDomain>,
+        was_unobserved: bool,
+    }
     impl Drop for Restore {
         fn drop(&mut self) {
-            HANDLING.set(self.0);
+            HANDLING.set(self.handling);
+            IS_UNOBSERVED.set(self.was_unobserved);
         }
     }
-    let outer = Restore(HANDLING.get());
-    HANDLING.set(outer.0.or(Some(CUPTI_CB_DOMAIN_INVALID)));
+    let outer = Restore {
+        handling: HANDLING.get(),
+        was_unobserved: IS_UNOBSERVED.replace(true),
+    };
+    HANDLING.set(outer.handling.or(Some(CUPTI_CB_DOMAIN_INVALID)));
     work()
 }
 
@@ -96,8 +143,12 @@ pub(super) unsafe extern "C" fn dispatch(
         {
             watch::on_destroy((*data.cast::<CUpti_ResourceData>()).context);
         }
-        if outer.is_none() {
-            handle(domain, id, data);
+        let audience = match outer {
+            None => Audience::Everyone,
+            Some(_) => Audience::GuardsOnly,
+        };
+        if !IS_UNOBSERVED.get() {
+            handle(domain, id, data, audience);
         }
     });
     let _ = handled.map_err(Error::from_panic);
@@ -107,30 +158,33 @@ pub(super) unsafe extern "C" fn dispatch(
 /// # Safety
 ///
 /// `data` is what CUPTI passed for `domain` and `id`, and is still valid.
-unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void) {
+unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void, audience: Audience) {
+    let tell = |work: &dyn Fn(&Handlers)| for_each_session(audience, |session| work(session));
     // SAFETY: the caller's promise. Each domain has its own type of data.
     unsafe {
         match domain {
-            CUPTI_CB_DOMAIN_DRIVER_API => on_call(&Call::new(Api::Driver, id, &*data.cast())),
-            CUPTI_CB_DOMAIN_RUNTIME_API => on_call(&Call::new(Api::Runtime, id, &*data.cast())),
+            CUPTI_CB_DOMAIN_DRIVER_API => {
+                on_call(&Call::new(Api::Driver, id, &*data.cast()), audience);
+            }
+            CUPTI_CB_DOMAIN_RUNTIME_API => {
+                on_call(&Call::new(Api::Runtime, id, &*data.cast()), audience);
+            }
             CUPTI_CB_DOMAIN_RESOURCE => {
                 let event = ResourceEvent::new(id, &*data.cast());
-                for_each_session(|session| session.resources.iter().for_each(|on| on(&event)));
+                tell(&|session| session.resources.iter().for_each(|on| on(&event)));
             }
             CUPTI_CB_DOMAIN_SYNCHRONIZE => {
                 let event = Synchronized::new(id, &*data.cast());
-                for_each_session(|session| {
-                    session.synchronizations.iter().for_each(|on| on(&event))
-                });
+                tell(&|session| session.synchronizations.iter().for_each(|on| on(&event)));
             }
             CUPTI_CB_DOMAIN_NVTX => {
                 if let Some(event) = NvtxEvent::new(id, &*data.cast()) {
-                    for_each_session(|session| session.nvtx.iter().for_each(|on| on(&event)));
+                    tell(&|session| session.nvtx.iter().for_each(|on| on(&event)));
                 }
             }
             CUPTI_CB_DOMAIN_STATE => {
                 if let Some(notice) = Notice::new(id, &*data.cast()) {
-                    for_each_session(|session| session.notices.iter().for_each(|on| on(&notice)));
+                    tell(&|session| session.notices.iter().for_each(|on| on(&notice)));
                 }
             }
             _ => {}
@@ -138,68 +192,66 @@ unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void) {
     }
 }
 
-fn on_call(call: &Call) {
-    PENDING.with(|pending| {
-        // Handlers are not re-entered, so nothing else borrows it meanwhile.
-        let pending = &mut pending.borrow_mut();
-        if call.has_returned() {
-            on_exit(call, pending);
-        } else {
-            on_entry(call, pending);
-        }
-        // The first use has it run when this thread ends. After that, it is gone.
-        if SWEEPER.try_with(|_| {}).is_err() {
-            pending.shrink_to_fit();
-        }
-    });
+fn on_call(call: &Call, audience: Audience) {
+    if call.has_returned() {
+        on_exit(call, audience);
+    } else {
+        on_entry(call, audience);
+    }
+    // The first use has it run when this thread ends. After that, it is gone.
+    if SWEEPER.try_with(|_| {}).is_err() {
+        with_pending(Vec::shrink_to_fit);
+    }
 }
 
-fn on_entry(call: &Call, pending: &mut Vec<Pending>) {
+fn on_entry(call: &Call, audience: Audience) {
     // These were waiting for exits that their sessions did not live to see.
-    pending.retain(|entry| entry.session.strong_count() > 0);
-    for_each_session(|session| {
+    while take_last_pending(|entry| entry.session.strong_count() == 0).is_some() {}
+    let function = (call.api(), call.callback_id());
+    for_each_session(audience, |session| {
         for (index, handler) in session.calls.iter().enumerate() {
-            if handler
-                .functions
-                .contains(&(call.api(), call.callback_id()))
-            {
-                pending.push(Pending {
+            if handler.functions.contains(&function) {
+                let entry = Pending {
                     value: (handler.on_entry)(call),
-                    call: identity(call),
+                    call: CallKey::of(call, audience),
                     session: Arc::downgrade(session),
                     handler: index,
-                });
+                };
+                with_pending(|pending| pending.push(entry));
             }
         }
     });
 }
 
 /// The last to see the entry is the first to see the exit.
-fn on_exit(call: &Call, pending: &mut Vec<Pending>) {
-    while let Some(at) = pending
-        .iter()
-        .rposition(|entry| entry.call == identity(call))
-    {
-        let entry = pending.remove(at);
+fn on_exit(call: &Call, audience: Audience) {
+    let key = CallKey::of(call, audience);
+    while let Some(entry) = take_last_pending(|entry| entry.call == key) {
         run(&entry.session, |session| {
             (session.calls[entry.handler].on_exit)(call, entry.value)
         });
     }
 }
 
-/// A runtime call shares its correlation id with the driver calls within it.
-fn identity(call: &Call) -> (Api, u32, u32) {
-    (call.api(), call.callback_id(), call.correlation_id().get())
+fn take_last_pending(is_wanted: impl Fn(&Pending) -> bool) -> Option<Pending> {
+    with_pending(|pending| {
+        let index = pending.iter().rposition(is_wanted)?;
+        Some(pending.remove(index))
+    })
 }
 
-fn for_each_session(mut work: impl FnMut(&Arc<Handlers>)) {
-    let sessions = SESSIONS
-        .read()
-        .unwrap_or_else(PoisonError::into_inner)
-        .clone();
-    for session in sessions.iter().flat_map(|sessions| sessions.iter()) {
-        run(session, &mut work);
+/// Guards come last, so a guard that a handler has just started sees the same event.
+fn for_each_session(audience: Audience, mut work: impl FnMut(&Arc<Handlers>)) {
+    let mut for_each_in = |list: &SessionList| {
+        let sessions = list.read().unwrap_or_else(PoisonError::into_inner).clone();
+        for session in sessions.iter().flat_map(|sessions| sessions.iter()) {
+            run(session, &mut work);
+        }
+    };
+    if audience == Audience::Everyone {
+        for_each_in(&SESSIONS);
     }
+    for_each_in(&GUARDS);
 }
 
 /// Runs `work` unless the session has finished or has panicked.

@@ -43,6 +43,8 @@ pub(super) struct Handlers {
     pub synchronizations: Vec<Box<OnSynchronized>>,
     pub nvtx: Vec<Box<OnNvtx>>,
     pub notices: Vec<Box<OnNotice>>,
+    /// Whether these are the handlers of one of this crate's guards.
+    pub is_guard: bool,
     /// Set by the first panic, after which no handler runs.
     pub panic: OnceLock<Error>,
 }
@@ -99,6 +101,19 @@ impl CallbacksBuilder {
         self
     }
 
+    /// Does what `on_call` does, for functions that have been resolved already.
+    pub(crate) fn on_call_ids<T: 'static>(
+        self,
+        functions: BTreeSet<(Api, u32)>,
+        on_entry: impl Fn(&Call) -> T + Send + Sync + 'static,
+        on_exit: impl Fn(&Call, T) + Send + Sync + 'static,
+    ) -> Self {
+        let mut builder = self.on_call(Functions::default(), on_entry, on_exit);
+        let added = builder.0.calls.last_mut().expect("`on_call` adds one");
+        added.functions = functions;
+        builder
+    }
+
     /// Runs `handler` as contexts, streams, modules and graphs come and go.
     ///
     /// The driver holds locks of its own here, so the handler must not call CUDA.
@@ -133,9 +148,21 @@ impl CallbacksBuilder {
 
     /// Starts calling the handlers, for every thread of the process.
     #[doc(alias = "cuptiSubscribe", alias = "cuptiSubscribe_v2")]
-    pub fn start(mut self) -> Result<Callbacks> {
+    pub fn start(self) -> Result<Callbacks> {
+        self.subscribe(Some(InUse::by("callbacks")))
+    }
+
+    /// Starts handlers that guard against a fault of CUPTI's. They also see what other handlers
+    /// do, and they run closest to the call: last at its entry, and first at its exit.
+    /// Their owner has to end them before CUPTI is detached.
+    pub(crate) fn start_guard(mut self) -> Result<Callbacks> {
+        self.0.is_guard = true;
+        self.subscribe(None)
+    }
+
+    fn subscribe(mut self, cupti: Option<InUse>) -> Result<Callbacks> {
         for handler in &mut self.0.calls {
-            handler.functions = handler.wanted.resolve()?;
+            handler.functions.extend(handler.wanted.resolve()?);
         }
         let switches = self.0.switches();
         if switches.is_empty() {
@@ -145,7 +172,7 @@ impl CallbacksBuilder {
         // If joining fails, dropping this undoes what was done.
         let callbacks = Callbacks {
             handlers: Some(handlers.clone()),
-            _cupti: InUse::by("callbacks"),
+            _cupti: cupti,
         };
         let joined = subscription::join(&handlers, switches);
         drop(handlers);
@@ -160,7 +187,7 @@ impl CallbacksBuilder {
 #[must_use = "dropping it stops the handlers"]
 pub struct Callbacks {
     handlers: Option<Arc<Handlers>>,
-    _cupti: InUse,
+    _cupti: Option<InUse>,
 }
 
 impl Callbacks {

@@ -384,6 +384,13 @@ pub enum Error {
     )]
     FlushInHandler,
 
+    /// The kind of a trace of kernels could not be changed safely.
+    #[error(
+        "another thread's launch of a graph does not return, and this CUPTI could deadlock with it\n  \
+         Try again when it has returned, or use CUPTI 13.0 Update 1 or later."
+    )]
+    GraphLaunchUnderWay,
+
     /// The system would not start the thread that a streaming trace needs.
     #[error("cannot start a thread: {0}")]
     NoThread(io::ErrorKind),

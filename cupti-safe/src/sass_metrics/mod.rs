@@ -20,7 +20,6 @@
 //! CUPTI can do this only once in a process, and no other profiler of the process can
 //! use the GPU meanwhile. A running [trace](crate::activity) of kernels would make every count 0, so
 //! until the profiler ends it is [serial](crate::activity::Kind::SerialKernel), on every GPU.
-//! Before 13.0 Update 1, changing that trace can deadlock with another thread's launch of a graph.
 //! [`cubin`](crate::cubin) leads from an address to its source line.
 
 mod catalogue;

@@ -10,12 +10,15 @@ mod pc_sampling;
 mod range_profiler;
 mod sampler;
 mod timing;
+mod trace_guards;
 
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::ptr;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
-use cudarc::driver::{CudaContext, LaunchConfig};
+use cudarc::driver::{CudaContext, LaunchConfig, sys};
 use fixtures::{Case, Fake, Release};
 
 const BLOCKS: &str = "sm_cta_launched";
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
         detaching::cases(),
         injection::cases(),
         legacy::cases(),
+        trace_guards::cases(),
     ];
     fixtures::run_cases(groups.into_iter().flatten().collect())
 }
@@ -71,4 +75,42 @@ fn launch(context: &Arc<CudaContext>, blocks: u32) -> Result<()> {
             .launch(config)
     }?;
     Ok(())
+}
+
+fn launch_graph(context: &Arc<CudaContext>) -> Result<()> {
+    context.bind_to_thread()?;
+    // SAFETY: the fake reads neither argument.
+    Ok(unsafe { sys::cuGraphLaunch(ptr::null_mut(), ptr::null_mut()) }.result()?)
+}
+
+/// Another thread, which stays inside its first call to CUDA until it is told to go on.
+struct CallUnderWay {
+    go_on: mpsc::Sender<()>,
+    thread: JoinHandle<Result<()>>,
+}
+
+impl CallUnderWay {
+    fn begin(
+        context: &Arc<CudaContext>,
+        work: impl FnOnce(&Arc<CudaContext>) -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
+        let (go_on, may_go_on) = mpsc::channel();
+        let (entered, has_entered) = mpsc::channel();
+        let context = context.clone();
+        let thread = thread::spawn(move || {
+            fake()?.during_next_call(move || {
+                entered.send(()).unwrap();
+                let _ = may_go_on.recv();
+            });
+            work(&context)
+        });
+        has_entered.recv()?;
+        Ok(Self { go_on, thread })
+    }
+
+    /// Lets the call return, and waits for the rest of the thread's work.
+    fn finish(self) -> Result<()> {
+        drop(self.go_on);
+        self.thread.join().expect("the thread does not panic")
+    }
 }

@@ -1,0 +1,71 @@
+//! What makes it safe to stop a trace while other threads are in CUDA.
+//!
+//! Each guard works around a fault of some CUPTI releases, and does nothing under the others.
+//! The guards need callbacks. A trace runs without them if another tool has the subscription.
+
+mod correlation;
+mod graph_launches;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+pub(super) use correlation::CorrelationGuard;
+pub(super) use graph_launches::{GraphBarrier, Hold};
+
+use super::Kind;
+use crate::detach::InUse;
+use crate::{Functions, Result, ffi};
+
+/// Keeps the guards of traces running between one trace and the next.
+///
+/// Every trace [guards its own end](super#stopping-while-other-threads-run), so no tool needs
+/// this. A tool that traces many short windows can hold one, so that each window does not
+/// subscribe to callbacks and unsubscribe again.
+#[derive(Debug)]
+#[must_use = "dropping it stops the guards"]
+pub struct TraceGuards {
+    _graphs: Option<Arc<GraphBarrier>>,
+    _correlation: Option<Arc<CorrelationGuard>>,
+    _cupti: InUse,
+}
+
+impl TraceGuards {
+    /// Starts the guards of traces that record kernels and the calls of `functions`.
+    pub fn start(functions: Functions) -> Result<Self> {
+        Ok(Self {
+            _cupti: InUse::by("the guards of traces"),
+            _graphs: GraphBarrier::start(),
+            _correlation: CorrelationGuard::start(functions.resolve()?),
+        })
+    }
+}
+
+/// The kinds that a trace could not switch off without the risk of a deadlock.
+#[derive(Debug, Default)]
+pub(super) struct KindsLeftOn {
+    pub kinds: BTreeSet<Kind>,
+    /// The barrier that knows which launch was in the way.
+    pub barrier: Option<Arc<GraphBarrier>>,
+}
+
+static LEFT_ON: Mutex<Option<KindsLeftOn>> = Mutex::new(None);
+
+impl KindsLeftOn {
+    /// Leaves the kinds for the next trace to switch off. CUPTI's records are discarded until then.
+    pub fn store(self) {
+        *ffi::lock(&LEFT_ON) = Some(self);
+    }
+
+    pub fn take() -> Self {
+        ffi::lock(&LEFT_ON).take().unwrap_or_default()
+    }
+}
+
+/// Removes what finished traces have left behind, so that CUPTI can be detached.
+/// The caller knows that no graph is being launched.
+pub(crate) fn release_guards() -> Result<()> {
+    let left_on = KindsLeftOn::take();
+    let results: Vec<_> = left_on.kinds.iter().map(|kind| kind.disable()).collect();
+    correlation::stop_lingering();
+    results.into_iter().collect()
+}

@@ -1,0 +1,171 @@
+//! A trace stops while another thread is in CUDA. The fake aborts where CUPTI 12 can deadlock.
+
+use std::ffi::c_void;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+use std::{ptr, thread};
+
+use anyhow::Result;
+use cudarc::driver::CudaContext;
+use cupti_safe::activity::{Kind, Trace, TraceBuilder};
+use cupti_safe::callback::{Call, Callbacks};
+use cupti_safe::sys::{CUPTI_SUCCESS, CUpti_CallbackDomain, CUpti_SubscriberHandle, Cupti};
+use cupti_safe::{Functions, Library};
+use fixtures::{Case, Release, cases};
+
+use crate::{CallUnderWay, fake, launch, launch_graph, on_fake};
+
+pub fn cases() -> Vec<Case> {
+    let with_deadlock = on_fake(Release::new(12, 9), &[], || {
+        cases!["trace_guards":
+            a_stop_waits_for_a_graph_launch,
+            a_stop_waits_for_a_graph_launch_of_a_handler,
+            a_launch_that_does_not_return_leaves_kernels_to_the_next_trace,
+            an_exit_waits_for_no_launch,
+            a_trace_works_beside_another_subscriber,
+        ]
+    });
+    let with_stuck_ids = on_fake(Release::DEFAULT, &[], || {
+        cases!["trace_guards":
+            a_call_that_outlasts_a_trace_leaves_later_calls_their_ids,
+            a_trace_until_exit_has_callbacks_only_if_it_stops_early,
+            detaching_ends_a_guard_that_waits_for_a_call,
+        ]
+    });
+    with_deadlock.into_iter().chain(with_stuck_ids).collect()
+}
+
+fn kernels() -> TraceBuilder {
+    Trace::builder().kinds([Kind::Kernel, Kind::Memcpy])
+}
+
+/// Returns `None` if the subscription is taken.
+fn subscribe_as_another_tool() -> Result<Option<CUpti_SubscriberHandle>> {
+    extern "C" fn ignore(_: *mut c_void, _: CUpti_CallbackDomain, _: u32, _: *const c_void) {}
+    let mut handle = ptr::null_mut();
+    // SAFETY: the callback reads none of its arguments.
+    let status =
+        unsafe { Cupti::load()?.cuptiSubscribe(&mut handle, Some(ignore), ptr::null_mut()) }?;
+    Ok((status == CUPTI_SUCCESS).then_some(handle))
+}
+
+/// Finishes `trace`, and lets `call` return a little after that has begun.
+fn finish_during(trace: Trace, call: CallUnderWay) -> Result<()> {
+    let finishing = thread::spawn(|| trace.finish().map(drop));
+    thread::sleep(Duration::from_millis(300));
+    call.finish()?;
+    finishing.join().unwrap()?;
+    assert_eq!(fake()?.enabled_kinds(), [0; 0]);
+    Ok(())
+}
+
+fn a_stop_waits_for_a_graph_launch() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    for kind in [Kind::Kernel, Kind::SerialKernel] {
+        let trace = Trace::builder().kinds([kind]).start()?;
+        finish_during(trace, CallUnderWay::begin(&context, launch_graph)?)?;
+    }
+    assert!(subscribe_as_another_tool()?.is_some());
+    Ok(())
+}
+
+fn a_stop_waits_for_a_graph_launch_of_a_handler() -> Result<()> {
+    let (context, trace) = (CudaContext::new(0)?, kernels().start()?);
+    let for_handler = context.clone();
+    let on_entry = move |_: &Call| launch_graph(&for_handler).unwrap();
+    let launches = Functions::named(["cuLaunchKernel"]);
+    let callbacks = Callbacks::builder().on_call(launches, on_entry, |_, ()| {});
+    let _callbacks = callbacks.start()?;
+    let call = CallUnderWay::begin(&context, |context| launch(context, 1))?;
+    finish_during(trace, call)
+}
+
+fn a_launch_that_does_not_return_leaves_kernels_to_the_next_trace() -> Result<()> {
+    let (context, trace) = (CudaContext::new(0)?, kernels().start()?);
+    launch(&context, 1)?;
+    let call = CallUnderWay::begin(&context, launch_graph)?;
+    assert_eq!(trace.finish()?.len(), 1);
+    call.finish()?;
+    launch(&context, 1)?;
+
+    let copies = Trace::builder().kinds([Kind::Memcpy]).start()?;
+    launch(&context, 1)?;
+    assert_eq!(copies.finish()?.len(), 0);
+    assert_eq!(fake()?.enabled_kinds(), [0; 0]);
+    assert!(subscribe_as_another_tool()?.is_some());
+    Ok(())
+}
+
+fn an_exit_waits_for_no_launch() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    let trace = kernels().until_exit().stream(|_| {})?;
+    launch(&context, 1)?;
+    let call = CallUnderWay::begin(&context, launch_graph)?;
+    assert_eq!(trace.finish_while_exiting()?.record_count(), 1);
+    assert_eq!(fake()?.enabled_callbacks(), 0);
+    call.finish()
+}
+
+fn a_trace_works_beside_another_subscriber() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    subscribe_as_another_tool()?.expect("it is free");
+    let call = CallUnderWay::begin(&context, launch_graph)?;
+    for _ in 0..2 {
+        let trace = kernels().start()?;
+        launch(&context, 1)?;
+        assert_eq!(trace.finish()?.len(), 1);
+        launch(&context, 1)?;
+    }
+    call.finish()
+}
+
+/// Stops `trace` during another thread's call. Returns the ids of that thread's next two calls.
+fn ids_after_a_stop(trace: Trace, context: &Arc<CudaContext>) -> Result<Vec<u32>> {
+    let (sender, receiver) = mpsc::channel();
+    let call = CallUnderWay::begin(context, move |context| {
+        launch(context, 1)?;
+        let ids = Arc::new(Mutex::new(Vec::new()));
+        let for_handler = ids.clone();
+        let note = move |call: &Call| {
+            for_handler
+                .lock()
+                .unwrap()
+                .push(call.correlation_id().get())
+        };
+        let callbacks = Callbacks::builder().on_call(Functions::launches(), note, |_, ()| {});
+        let _callbacks = callbacks.start()?;
+        (0..2).try_for_each(|_| launch(context, 1))?;
+        Ok(sender.send(ids.lock().unwrap().clone())?)
+    })?;
+    trace.finish()?;
+    call.finish()?;
+    Ok(receiver.recv()?)
+}
+
+fn a_call_that_outlasts_a_trace_leaves_later_calls_their_ids() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    assert_eq!(ids_after_a_stop(kernels().start()?, &context)?, [2, 3]);
+    assert!(subscribe_as_another_tool()?.is_some());
+    Ok(())
+}
+
+fn a_trace_until_exit_has_callbacks_only_if_it_stops_early() -> Result<()> {
+    let (context, trace) = (CudaContext::new(0)?, kernels().until_exit().start()?);
+    assert_eq!(fake()?.enabled_callbacks(), 0);
+    assert_eq!(ids_after_a_stop(trace, &context)?, [2, 3]);
+    // SAFETY: there is one thread, and nothing else uses the fake.
+    unsafe { Library::load()?.detach() }?;
+    assert!(subscribe_as_another_tool()?.is_some());
+    Ok(())
+}
+
+fn detaching_ends_a_guard_that_waits_for_a_call() -> Result<()> {
+    let (context, trace) = (CudaContext::new(0)?, kernels().start()?);
+    let call = CallUnderWay::begin(&context, |context| launch(context, 1))?;
+    drop(trace);
+    assert!(subscribe_as_another_tool()?.is_none());
+    // SAFETY: CUPTI 13 allows another thread's call, and nothing else uses the fake.
+    unsafe { Library::load()?.detach() }?;
+    assert!(subscribe_as_another_tool()?.is_some());
+    call.finish()
+}
