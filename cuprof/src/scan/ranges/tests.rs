@@ -1,0 +1,119 @@
+use super::*;
+use crate::format::{Call, Identity};
+
+const MAIN: u32 = 1;
+
+/// Follows a script such as `1+step 2! 1-`, in which thread 1 opens `step`, thread 2 launches, and
+/// thread 1 closes its innermost range. `2=name` names a thread. Returns the ranges of each launch.
+fn ranges_of_launches(script: &str, handovers: &[(u32, u32)]) -> (Vec<String>, Vec<String>) {
+    let mut process = Process::default();
+    process.identity = Identity {
+        pid: MAIN,
+        ..Identity::default()
+    };
+    process.range_handovers.extend(handovers.iter().copied());
+    let mut open = OpenRanges::new(&process);
+    let (mut stacks, mut launches) = (HashMap::<u32, Vec<u32>>::new(), Vec::new());
+    for (mut id, word) in (0..).zip(script.split_whitespace()) {
+        let (thread, action, text) = (word[..1].parse().unwrap(), &word[1..2], &word[2..]);
+        let (domain, text) = text.split_once(':').unwrap_or(("", text));
+        let label = Label {
+            thread,
+            domain: domain.into(),
+            text: text.replace('~', " "),
+        };
+        let stack = stacks.entry(thread).or_default();
+        let detail = match action {
+            "+" => {
+                stack.push(id);
+                Detail::RangeStart(label)
+            }
+            "-" => {
+                id = stack.pop().unwrap();
+                Detail::RangeEnd
+            }
+            "=" => Detail::ThreadName(label),
+            _ => Detail::Call(Call {
+                name: 0,
+                role: Role::Launch,
+                thread,
+            }),
+        };
+        let event = Event {
+            start: 0,
+            duration: Some(0),
+            id,
+            detail,
+        };
+        open.follow(&event, |label| Some(name_of(label)));
+        if action == "!" {
+            launches.push(open.around(thread).cloned().collect::<Vec<_>>().join(" "));
+        }
+    }
+    (launches, open.limits_met())
+}
+
+fn last_launch(script: &str) -> String {
+    ranges_of_launches(script, &[]).0.pop().unwrap()
+}
+
+#[test]
+fn a_range_on_a_worker_does_not_take_its_work_from_the_users() {
+    for (script, expected) in [
+        ("1+backward 2+NCCL:reduce 2!", "NCCL:reduce backward"),
+        ("1+backward 2+unknown:call 2!", "unknown:call backward"),
+        (
+            "1+NCCL:init 1- 1+app:backward 2+NCCL:reduce 2!",
+            "NCCL:reduce app:backward",
+        ),
+        ("1+backward 2+Mm,~seq~=~4 2!", "Mm backward"),
+        ("1+backward 2=pt_autograd_0 2+hook 2!", "hook backward"),
+    ] {
+        assert_eq!(last_launch(script), expected, "{script}");
+    }
+}
+
+#[test]
+fn a_worker_works_for_the_thread_that_trains() {
+    let (set_up, forward) = ("1! ".repeat(1000), "2! ".repeat(30));
+    for (script, expected) in [
+        ("1+waits 2+backward 3!".into(), "backward"),
+        ("1+app:waits 2+app:backward 3!".into(), "app:backward"),
+        (
+            format!("{set_up} 1+waits 2+forward {forward} 2- 2+backward 3!"),
+            "backward",
+        ),
+        (format!("1+waits 2+forward {forward} 2- 3!"), ""),
+        // Thread 4 loads data, and launches kernels of its own meanwhile.
+        ("1! 1+backward 4+load 4! 3!".into(), "backward"),
+        (
+            format!("2+forward {forward} 2- 4+load 4! 2+backward 4! 4- 4+load 3!"),
+            "backward",
+        ),
+        (format!("2+set-up {forward} 2- 1+epoch 3!"), "epoch"),
+    ] {
+        let script: String = script;
+        assert_eq!(last_launch(&script), expected, "{script}");
+    }
+}
+
+#[test]
+fn an_annotated_thread_has_only_its_own_ranges() {
+    assert_eq!(last_launch("1+waits 2+step 2- 2!"), "");
+    assert_eq!(last_launch("2+load 1!"), "");
+}
+
+#[test]
+fn a_range_that_changes_threads_has_the_work_of_both_and_of_no_other() {
+    let script = "2+first 2+second 3! 1! 2!";
+    let (launches, _) = ranges_of_launches(script, &[(0, 3), (1, MAIN)]);
+    assert_eq!(launches, ["first", "second", "second first"]);
+}
+
+#[test]
+fn meeting_a_limit_is_said() {
+    let limits = |depth: usize, launch| ranges_of_launches(&("1+a ".repeat(depth) + launch), &[]).1;
+    assert!(limits(MAX_DEPTH, "1!").is_empty() && limits(MAX_OPEN, "").is_empty());
+    fixtures::assert_contains(&limits(MAX_DEPTH + 1, "1!").concat(), "innermost 128");
+    fixtures::assert_contains(&limits(MAX_OPEN + 1, "").concat(), "ended early");
+}

@@ -1,0 +1,121 @@
+//! Deciding which thread a worker thread works for.
+//!
+//! PyTorch runs a backward pass on a thread of its own, while the thread that called `backward`
+//! waits inside the user's range. NVTX does not say who waits for whom, so this module infers it.
+//!
+//! A thread is *annotated* if it is the main thread, or has been in a range of the program's own.
+//! Every other thread is a *worker*, even if a library opens ranges on it. A worker works for the
+//! *lead*, which is the annotated thread that has launched the most kernels lately. That is the
+//! trainer, and not a main thread that waits for it, nor a thread that loads data beside it.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::start_of_operator_numbers;
+use crate::format::Label;
+
+/// PyTorch's names for its autograd threads start so.
+pub const AUTOGRAD_THREAD_PREFIX: &str = "pt_autograd";
+/// Ranges in these domains are never the program's own.
+const LIBRARY_DOMAINS: [&str; 7] = [
+    "NCCL", "NVSHMEM", "cuBLAS", "cuBLASLt", "cuDNN", "CCCL", "TSL",
+];
+/// Each launch by an annotated thread multiplies the weight of all earlier launches by this.
+const DECAY: f64 = 0.97;
+/// With more threads than this, most have ended, and all but the lead and the main one are forgotten.
+const MAX_THREADS: usize = 65_536;
+
+/// How much a thread has launched lately.
+#[derive(Clone, Copy, Debug, Default)]
+struct Activity {
+    weight: f64,
+    /// The value of `Threads::launches` when the weight was computed.
+    as_of: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Threads {
+    main: u32,
+    lead: u32,
+    annotated: FxHashMap<u32, Activity>,
+    autograd: FxHashSet<u32>,
+    /// The default domain once it has had a range. Until then, the first domain that is no library's.
+    own_domain: Option<String>,
+    /// How many kernels annotated threads have launched.
+    launches: u64,
+}
+
+impl Threads {
+    pub fn new(main: u32) -> Self {
+        Self {
+            main,
+            lead: main,
+            annotated: [(main, Activity::default())].into_iter().collect(),
+            autograd: FxHashSet::default(),
+            own_domain: None,
+            launches: 0,
+        }
+    }
+
+    pub fn lead(&self) -> u32 {
+        self.lead
+    }
+
+    /// Returns `None` unless `thread` is a worker.
+    pub fn lead_of(&self, thread: u32) -> Option<u32> {
+        (!self.annotated.contains_key(&thread)).then_some(self.lead)
+    }
+
+    pub fn name(&mut self, thread: u32, name: &str) {
+        if name.starts_with(AUTOGRAD_THREAD_PREFIX) && self.autograd.len() < MAX_THREADS {
+            self.autograd.insert(thread);
+        }
+    }
+
+    pub fn enter_range(&mut self, thread: u32, label: &Label, is_lead_in_range: bool) {
+        if self.autograd.contains(&thread) || !self.adopt_if_own(label) {
+            return;
+        }
+        if self.annotated.len() >= MAX_THREADS {
+            let kept = [self.main, self.lead];
+            self.annotated.retain(|thread, _| kept.contains(thread));
+        }
+        let is_new = !self.annotated.contains_key(&thread);
+        self.annotated.entry(thread).or_default();
+        // A lead that is in no range may have ended, with the set-up that it was there for.
+        let is_successor = !is_lead_in_range && (is_new || thread == self.main);
+        if is_successor || self.weight_of(thread) >= self.weight_of(self.lead) {
+            self.lead = thread;
+        }
+    }
+
+    pub fn launch(&mut self, thread: u32) {
+        if !self.annotated.contains_key(&thread) {
+            return;
+        }
+        self.launches += 1;
+        let (weight, as_of) = (self.weight_of(thread) + 1.0, self.launches);
+        self.annotated.insert(thread, Activity { weight, as_of });
+        // One launch of a newcomer does not outweigh the lead's latest.
+        if thread != self.lead && weight > self.weight_of(self.lead) / DECAY {
+            self.lead = thread;
+        }
+    }
+
+    fn weight_of(&self, thread: u32) -> f64 {
+        let activity = self.annotated.get(&thread).copied().unwrap_or_default();
+        let age = i32::try_from(self.launches - activity.as_of).unwrap_or(i32::MAX);
+        activity.weight * DECAY.powi(age)
+    }
+
+    /// Returns whether the range is the program's own, and learns the program's domain from it.
+    fn adopt_if_own(&mut self, label: &Label) -> bool {
+        let domain = label.domain.as_str();
+        if LIBRARY_DOMAINS.contains(&domain) || start_of_operator_numbers(label).is_some() {
+            return false;
+        }
+        if domain.is_empty() || self.own_domain.is_none() {
+            self.own_domain = Some(domain.to_owned());
+        }
+        self.own_domain.as_deref() == Some(domain)
+    }
+}
