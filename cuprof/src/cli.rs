@@ -46,6 +46,9 @@ enum Action {
 /// Inlined into `main.rs`, its thread-locals would not link.
 #[inline(never)]
 pub fn main() -> ExitCode {
+    if record::witness::is_this_process() {
+        return record::witness::main();
+    }
     let cli = Cli::try_parse().unwrap_or_else(|error| with_tips(error).exit());
     let result = match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
         Action::Record(args) => record::main(&args),

@@ -5,12 +5,18 @@
 
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::SocketAddr;
-use std::{env, io};
+use std::{env, fs, io};
 
+use nix::libc::SIGURG;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Clock;
 use crate::format::{ApiDetail, GraphDetail};
+use crate::os::signals;
+
+/// The signal, and its value, by which a guest says that it cannot connect. A signal needs no
+/// descriptor and no network, and a process ignores this one unless it has asked for it.
+pub const CANNOT_CONNECT: (i32, u64) = (SIGURG, u64::from_le_bytes(*b"cuprof!\0"));
 
 /// What a guest has to know. The program's processes inherit it in a variable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +25,8 @@ pub struct Invitation {
     pub socket: u64,
     /// They cannot see this.
     pub secret: u64,
+    /// The process id of `cuprof record`.
+    pub recorder: u32,
     pub clock: Clock,
     pub api: ApiDetail,
     pub graphs: GraphDetail,
@@ -51,6 +59,17 @@ impl Invitation {
     /// An abstract socket has no file, so it works on a full disk and leaves nothing behind.
     pub fn address(&self) -> io::Result<SocketAddr> {
         SocketAddr::from_abstract_name(format!("cuprof-{:016x}", self.socket))
+    }
+
+    /// Tells `cuprof record`, if it is still running, that this process goes untraced.
+    pub fn report_failure_to_connect(&self) {
+        // The id may be another process's by now, or in this namespace.
+        let executable = fs::read_link(format!("/proc/{}/exe", self.recorder));
+        let own_file = env::var_os("CUDA_INJECTION64_PATH");
+        if executable.is_ok_and(|path| Some(path.into_os_string()) == own_file) {
+            let (signal, value) = CANNOT_CONNECT;
+            signals::send(self.recorder as i32, signal, Some(value));
+        }
     }
 }
 

@@ -29,7 +29,10 @@ pub struct Connection {
 impl Connection {
     /// With the first order. `None` if nobody is recording any more.
     pub fn open(invitation: &Invitation) -> Option<(Self, Order)> {
-        let socket = UnixStream::connect_addr(&invitation.address().ok()?).ok()?;
+        let Ok(socket) = UnixStream::connect_addr(&invitation.address().ok()?) else {
+            invitation.report_failure_to_connect();
+            return None;
+        };
         socket.set_write_timeout(Some(PATIENCE)).ok()?;
         let sending = Mutex::new(());
         let inode = fstat(&socket).ok()?.st_ino;

@@ -1,6 +1,7 @@
 //! All of cuprof's `unsafe`: the functions that the driver and NVTX call, and what it takes to
 //! see a process end.
 
+pub mod descriptors;
 mod entry;
 pub mod last_words;
 mod nvtx;

@@ -1,8 +1,8 @@
 //! Keeping signals for those that they are meant for.
 
 use std::ffi::c_int;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::libc;
@@ -45,6 +45,10 @@ pub(super) fn handler_of(signal: c_int) -> libc::sighandler_t {
     }
 }
 
+pub fn is_ignored(signal: c_int) -> bool {
+    handler_of(signal) == libc::SIG_IGN
+}
+
 /// Has the program start with `mask`, and with the signals ignored that were when cuprof started.
 pub fn start_as_we_did(command: &mut Command, mask: SigSet) {
     let ignored = [
@@ -77,6 +81,38 @@ pub fn die_of(signal: c_int) {
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
         libc::raise(signal);
     }
+}
+
+/// Stops this process as `signal` does, and returns once the process is continued.
+pub fn stop_with(signal: c_int) {
+    let mask = SigSet::thread_get_mask();
+    // The default action of a stop signal is to stop, so this returns.
+    die_of(signal);
+    let _ = mask.map(|mask| mask.thread_set_mask());
+}
+
+/// Sends any signal, including the real-time ones that nix has no name for. A negative `pid`
+/// names a process group. With a `value`, the signal is sent as `sigqueue` sends it.
+pub fn send(pid: i32, signal: c_int, value: Option<u64>) {
+    // SAFETY: neither call follows a pointer.
+    unsafe {
+        match value {
+            Some(value) => {
+                let sival_ptr = std::ptr::without_provenance_mut(value as usize);
+                libc::sigqueue(pid, signal, libc::sigval { sival_ptr })
+            }
+            None => libc::kill(pid, signal),
+        }
+    };
+}
+
+/// Returns the new status of a child that has ended, stopped or continued since the last call.
+/// nix's `waitpid` would lose the status of a child that a real-time signal has killed.
+pub fn changed_status(child: u32) -> Option<ExitStatus> {
+    let (mut status, flags) = (0, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED);
+    // SAFETY: `status` is a place for the answer.
+    let has_changed = unsafe { libc::waitpid(child as i32, &mut status, flags) } > 0;
+    has_changed.then(|| ExitStatus::from_raw(status))
 }
 
 /// Runs `clean_up` if a signal asks us to end, and then ends. Call it before any thread starts.

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::time::Duration;
 
-use super::lookout::Lookout;
+use super::lookout::{Lookout, identity_of};
 use super::program::Program;
 use super::sampling::GpuSampler;
 use super::schedule::Schedule;
-use super::server::{Guest, Message, Server};
+use super::server::{Guest, Message, Refusal, Server};
 use crate::clock::{MILLISECOND, SECOND};
 use crate::format::{Contents, End, Identity, NO_PROCESS, Note, Run, Writer};
 use crate::terminal::say;
@@ -21,11 +20,19 @@ const WRITE_PERIOD: u64 = 250 * MILLISECOND;
 const SAMPLING_PERIOD: u64 = 50 * MILLISECOND;
 /// How long guests that were told to leave may be silent.
 const PATIENCE: u64 = 5 * SECOND;
+/// How long the command's other processes get to end after it. Python's helpers take a moment.
+const SURVIVOR_TIMEOUT: u64 = 2 * SECOND;
+const SURVIVOR_POLL_PERIOD: Duration = Duration::from_millis(20);
 
 const OUTLIVED: &str = "it was still running when the command ended, and ran on untraced";
 const UNREACHED: &str = "injection failed: it used CUDA, but the driver did not bring cuprof in\n\
     Something on the way, such as sudo, env -i or a container, dropped the environment or hides \
     cuprof's file or network. Start cuprof inside that.";
+const UNCONNECTED: &str = "it started CUDA, but could not connect to cuprof, and ran untraced\n\
+    It may have a network namespace of its own, as in a sandbox. Start cuprof inside that.";
+const TOO_LATE: &str = "it started CUDA after the command had ended, and ran untraced";
+const NO_DESCRIPTORS: &str = "it ran untraced, since cuprof had no file descriptor left for it\n\
+    cuprof needs one for each process. Raise the hard limit of `ulimit -n`.";
 
 #[derive(Debug)]
 pub struct Collector<'a> {
@@ -34,6 +41,8 @@ pub struct Collector<'a> {
     program: &'a Program,
     lookout: Lookout,
     guests: BTreeMap<u32, Guest>,
+    /// The processes that used CUDA and were not traced, each with the reason.
+    untraced: BTreeMap<u32, (Identity, &'static str)>,
     /// The problems that the user has been told of.
     told: HashSet<String>,
 }
@@ -44,14 +53,15 @@ impl<'a> Collector<'a> {
         run: Run,
         schedule: Schedule,
         program: &'a Program,
-        own_file: &Path,
+        lookout: Lookout,
     ) -> io::Result<Self> {
         Ok(Self {
             writer: Writer::new(file, run)?,
             schedule,
             program,
-            lookout: Lookout::new(program.pid, own_file),
+            lookout,
             guests: BTreeMap::new(),
+            untraced: BTreeMap::new(),
             told: HashSet::new(),
         })
     }
@@ -65,16 +75,12 @@ impl<'a> Collector<'a> {
                 self.add(NO_PROCESS, contents)?;
             }
         }
-        self.dismiss_guests(&server)?;
-
-        // They get the numbers from the top, which no guest has.
-        for (number, identity) in (0..=u32::MAX).rev().zip(self.lookout.unreached()) {
-            let problem = Note::Problem {
-                text: UNREACHED.into(),
-            };
-            let notes = vec![Note::Process(identity), problem, Note::Finished];
-            self.writer.add(number, Contents::Notes(notes))?;
+        let has_program_ended = self.program.has_ended();
+        self.dismiss_guests(&server, has_program_ended)?;
+        if has_program_ended {
+            self.await_survivors(&server)?;
         }
+        self.write_absences(&server)?;
         self.writer.flush()?;
         let status = self.program.status();
         let end = Note::End(End {
@@ -110,7 +116,8 @@ impl<'a> Collector<'a> {
             }
             if now >= next_write {
                 self.writer.flush()?;
-                self.lookout.look(now);
+                self.lookout.look_if_due();
+                self.note_unconnected();
                 next_write = now + WRITE_PERIOD;
             }
             let next_task = self
@@ -124,8 +131,8 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn dismiss_guests(&mut self, server: &Server) -> io::Result<()> {
-        let (clock, has_program_ended) = (self.schedule.clock, self.program.has_ended());
+    fn dismiss_guests(&mut self, server: &Server, has_program_ended: bool) -> io::Result<()> {
+        let clock = self.schedule.clock;
         server.close();
         self.guests.values().for_each(Guest::dismiss);
         let mut last_heard = clock.now();
@@ -137,15 +144,75 @@ impl<'a> Collector<'a> {
             match &message {
                 Message::Arrived(_, late) => late.dismiss(),
                 Message::Left(number) if has_program_ended && self.guests[number].is_alive() => {
-                    let problem = Note::Problem {
-                        text: OUTLIVED.into(),
-                    };
-                    self.writer.add(*number, Contents::Notes(vec![problem]))?;
+                    self.writer.add(*number, problem(OUTLIVED))?;
                 }
                 _ => {}
             }
             self.handle(message)?;
             last_heard = clock.now();
+        }
+        Ok(())
+    }
+
+    /// Gives the processes that the command has left behind a moment to end. One that runs on
+    /// may use CUDA later.
+    fn await_survivors(&mut self, server: &Server) -> io::Result<()> {
+        self.writer.flush()?;
+        let deadline = self.schedule.clock.now() + SURVIVOR_TIMEOUT;
+        let mut survivors = self.lookout.survivors();
+        while !survivors.is_empty() && self.schedule.clock.now() < deadline {
+            if let Some(message) = server.next(SURVIVOR_POLL_PERIOD) {
+                self.handle(message)?;
+            }
+            survivors = self.lookout.survivors();
+        }
+        // A process that has just ended may have been refused first.
+        while server.has_guests()
+            && let Some(message) = server.next(Duration::from_nanos(WRITE_PERIOD))
+        {
+            self.handle(message)?;
+        }
+        if !survivors.is_empty() {
+            let text = format!(
+                "the command left processes running, and any later GPU work of theirs is missing: {}\n\
+                 Have the command wait for them.",
+                survivors.join(", ")
+            );
+            self.writer.add(NO_PROCESS, problem(text))?;
+        }
+        Ok(())
+    }
+
+    fn note_unconnected(&mut self) {
+        for pid in self.program.take_unconnected() {
+            self.note_untraced(pid, UNCONNECTED);
+        }
+    }
+
+    fn note_untraced(&mut self, pid: u32, reason: &'static str) {
+        self.lookout.clear(pid);
+        self.untraced.insert(pid, (identity_of(pid), reason));
+        self.tell(reason);
+    }
+
+    /// Writes down each process that is missing from the recording, or may be.
+    fn write_absences(&mut self, server: &Server) -> io::Result<()> {
+        self.note_unconnected();
+        let unreached = self.lookout.unreached().map(|found| (found, UNREACHED));
+        let absent: Vec<_> = unreached.chain(self.untraced.values().cloned()).collect();
+        // They get the numbers from the top, which no guest has.
+        for (number, (identity, reason)) in (0..=u32::MAX).rev().zip(absent) {
+            let reason = Note::Problem {
+                text: reason.into(),
+            };
+            let notes = vec![Note::Process(identity), reason, Note::Finished];
+            self.add(number, Contents::Notes(notes))?;
+        }
+        let unaccepted = server.accept_error().map(|error| {
+            format!("a process ran untraced, since cuprof could not accept its connection: {error}")
+        });
+        for text in self.lookout.blind_spots().into_iter().chain(unaccepted) {
+            self.writer.add(NO_PROCESS, problem(text))?;
         }
         Ok(())
     }
@@ -165,20 +232,37 @@ impl<'a> Collector<'a> {
             }
             Message::Sent(number, contents) => self.add(number, contents)?,
             Message::Left(number) => drop(self.guests.remove(&number)),
+            Message::Refused(pid, Refusal::NoDescriptors) => {
+                self.note_untraced(pid, NO_DESCRIPTORS);
+            }
+            Message::Refused(pid, Refusal::TooLate) if self.program.has_ended() => {
+                self.note_untraced(pid, TOO_LATE);
+            }
+            // It came after --duration was over.
+            Message::Refused(pid, Refusal::TooLate) => self.lookout.clear(pid),
             Message::Wake => {}
         }
         Ok(())
     }
 
-    /// It tells the user of a problem at once. The summary has that in full, but may be hours away.
     fn add(&mut self, number: u32, contents: Contents) -> io::Result<()> {
         if let Contents::Notes(notes) = &contents
             && let [Note::Problem { text }] = &notes[..]
-            && self.told.insert(text.clone())
         {
-            let problem = text.lines().next().unwrap_or_default();
-            say(format_args!("the recording will be incomplete: {problem}"));
+            self.tell(text);
         }
         self.writer.add(number, contents)
     }
+
+    /// Tells the user of a problem at once. The summary has it in full, but may be hours away.
+    fn tell(&mut self, problem: &str) {
+        if self.told.insert(problem.into()) {
+            let problem = problem.lines().next().unwrap_or_default();
+            say(format_args!("the recording will be incomplete: {problem}"));
+        }
+    }
+}
+
+fn problem(text: impl Into<String>) -> Contents {
+    Contents::Notes(vec![Note::Problem { text: text.into() }])
 }

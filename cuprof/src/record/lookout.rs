@@ -1,98 +1,203 @@
-//! Finds the program's processes that use CUDA with no guest in them.
+//! Finds the program's processes whose GPU work a recording lacks, or may lack.
 //!
 //! The driver says nothing when it does not load us. But a process with a CUDA context has
 //! mapped a device of the driver's, and `/proc` shows that. One that lives briefly can be missed.
 
-use std::collections::{BTreeMap, HashSet};
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::ErrorKind;
 use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{fs, process};
 
-use crate::clock::SECOND;
+use super::procfs::{self, Stat};
 use crate::command_line::command_line;
 use crate::format::Identity;
+use crate::link::Invitation;
 
 const CONTEXT_DEVICE: &str = "/nvidia-uvm";
-const LONGEST_PAUSE: u64 = 5 * SECOND;
+/// The pause after a look is this many times as long as the look took.
+const PAUSE_FACTOR: u32 = 50;
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// These have a daemon or another machine start their command.
+const REMOTE_LAUNCHERS: [&str; 6] = ["docker", "kubectl", "nerdctl", "pdsh", "srun", "ssh"];
+/// A process that ends sooner has run no CUDA program, here or elsewhere.
+const SHORTEST_CUDA_RUN: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Lookout {
     program: u32,
     own_file: String,
-    next_look: u64,
-    /// Those that have a guest, or are forked copies of one that has.
-    cleared: HashSet<u32>,
+    /// Part of the environment of this recording's processes, and of no others.
+    marker: String,
+    next_look: Instant,
+    /// The program and its living descendants, including those whose parent has ended.
+    family: HashMap<u32, Member>,
     suspects: BTreeMap<u32, Identity>,
+    /// The names of processes that cannot be examined.
+    hidden: BTreeSet<String>,
+    remote_launchers: BTreeSet<String>,
+}
+
+#[derive(Debug)]
+struct Member {
+    start_time: u64,
+    first_seen: Instant,
+    /// Whether the process has been accounted for: it has a guest, or is a forked copy of one that
+    /// has, or is known to be untraced.
+    is_cleared: bool,
 }
 
 impl Lookout {
-    pub fn new(program: u32, own_file: &Path) -> Self {
-        Self {
+    pub fn new(program: u32, own_file: &Path, invitation: &Invitation) -> Self {
+        let mut lookout = Self {
             program,
             own_file: own_file.to_string_lossy().into_owned(),
-            next_look: 0,
-            cleared: HashSet::new(),
+            marker: format!("\"socket\":{},", invitation.socket),
+            next_look: Instant::now(),
+            family: HashMap::new(),
             suspects: BTreeMap::new(),
-        }
+            hidden: BTreeSet::new(),
+            remote_launchers: BTreeSet::new(),
+        };
+        lookout.member(program);
+        lookout
     }
 
-    /// This process has a guest.
+    /// Notes that the recording accounts for this process.
     pub fn clear(&mut self, pid: u32) {
-        self.cleared.insert(pid);
+        if let Some(member) = self.member(pid) {
+            member.is_cleared = true;
+        }
         self.suspects.remove(&pid);
     }
 
-    /// The longer the program has run, the less often it does anything.
-    pub fn look(&mut self, now: u64) {
-        if now < self.next_look {
-            return;
-        }
-        self.next_look = now + LONGEST_PAUSE.min(now / 10);
-        let mut family = vec![(self.program, 0)];
-        while let Some((pid, parent)) = family.pop() {
-            if !self.cleared.contains(&pid) && !self.suspects.contains_key(&pid) {
-                self.examine(pid, parent);
-            }
-            family.extend(children(pid).into_iter().map(|child| (child, pid)));
+    pub fn look_if_due(&mut self) {
+        let start = Instant::now();
+        if start >= self.next_look {
+            self.look();
+            self.next_look = start + LONGEST_PAUSE.min(start.elapsed() * PAUSE_FACTOR);
         }
     }
 
-    fn examine(&mut self, pid: u32, parent: u32) {
-        let maps = read(format!("/proc/{pid}/maps"));
+    /// Describes the living processes that the recording does not account for.
+    pub fn survivors(&mut self) -> Vec<String> {
+        // A process whose parent ended between two looks is known only by its environment.
+        let start_time = |pid| Stat::of(pid).map(|stat| stat.start_time);
+        let own_start = start_time(process::id());
+        for pid in procfs::all_pids().filter(|&pid| start_time(pid) >= own_start) {
+            if procfs::read(format!("/proc/{pid}/environ")).contains(&self.marker) {
+                self.member(pid);
+            }
+        }
+        self.look();
+        let mut pids: Vec<u32> = (self.family.keys().copied())
+            .filter(|&pid| self.is_unaccounted(pid))
+            .collect();
+        pids.sort_unstable();
+        let describe = |pid| Some(format!("{pid} ({})", Stat::of(pid)?.name));
+        pids.into_iter().filter_map(describe).collect()
+    }
+
+    /// The processes that used CUDA with no guest. One may still be on its way, so ask at the end.
+    pub fn unreached(&self) -> impl Iterator<Item = Identity> {
+        self.suspects.values().cloned()
+    }
+
+    /// Describes where the program may have used CUDA unseen.
+    pub fn blind_spots(&self) -> Vec<String> {
+        let hidden = self.hidden.iter().map(|name| {
+            format!(
+                "{name} ran with other privileges, so cuprof cannot tell whether it used CUDA\n\
+                 If it did, start cuprof inside sudo or the like."
+            )
+        });
+        let remote = self.remote_launchers.iter().map(|name| {
+            format!(
+                "cuprof cannot follow {name}, so any GPU work that {name} started is missing\n\
+                 Start cuprof inside {name}."
+            )
+        });
+        hidden.chain(remote).collect()
+    }
+
+    /// Adds the process to the family if it is new. Returns `None` if it has ended.
+    fn member(&mut self, pid: u32) -> Option<&mut Member> {
+        let start_time = Stat::of(pid).filter(Stat::is_alive)?.start_time;
+        let new = || Member {
+            start_time,
+            first_seen: Instant::now(),
+            is_cleared: false,
+        };
+        let member = self.family.entry(pid).or_insert_with(new);
+        if member.start_time != start_time {
+            *member = new();
+        }
+        Some(member)
+    }
+
+    fn is_cleared(&self, pid: u32) -> bool {
+        (self.family.get(&pid)).is_some_and(|member| member.is_cleared)
+    }
+
+    fn is_unaccounted(&self, pid: u32) -> bool {
+        !self.is_cleared(pid) && !self.suspects.contains_key(&pid)
+    }
+
+    fn look(&mut self) {
+        self.family.retain(|&pid, member| {
+            Stat::of(pid).is_some_and(|now| now.is_alive() && now.start_time == member.start_time)
+        });
+        let mut unvisited: Vec<u32> = self.family.keys().copied().collect();
+        while let Some(pid) = unvisited.pop() {
+            if self.is_unaccounted(pid) {
+                self.examine(pid);
+            }
+            for child in procfs::children(pid) {
+                if !self.family.contains_key(&child) && self.member(child).is_some() {
+                    unvisited.push(child);
+                }
+            }
+        }
+    }
+
+    fn examine(&mut self, pid: u32) {
+        let Some(stat) = Stat::of(pid) else {
+            return;
+        };
+        let has_lasted = self.family[&pid].first_seen.elapsed() >= SHORTEST_CUDA_RUN;
+        if has_lasted && REMOTE_LAUNCHERS.contains(&&*stat.name) {
+            self.remote_launchers.insert(stat.name);
+            return;
+        }
+        let maps = match fs::read(format!("/proc/{pid}/maps")) {
+            Ok(maps) => String::from_utf8_lossy(&maps).into_owned(),
+            Err(error) => {
+                if has_lasted && error.kind() == ErrorKind::PermissionDenied {
+                    self.hidden.insert(stat.name);
+                }
+                return;
+            }
+        };
         if !maps.lines().any(|line| line.ends_with(CONTEXT_DEVICE)) {
             return;
         }
-        if self.cleared.contains(&parent) && maps.contains(&self.own_file) {
-            self.cleared.insert(pid);
+        // A forked child inherits the mappings, and cannot use its parent's CUDA. By the time
+        // that it is found, its parent may have ended.
+        let is_orphan = !self.family.contains_key(&stat.parent) && pid != self.program;
+        if maps.contains(&self.own_file) && (self.is_cleared(stat.parent) || is_orphan) {
+            self.clear(pid);
         } else {
-            let words = read(format!("/proc/{pid}/cmdline"));
-            let command = command_line(words.split_terminator('\0'));
-            self.suspects.insert(
-                pid,
-                Identity {
-                    pid,
-                    command,
-                    ..Identity::default()
-                },
-            );
+            self.suspects.insert(pid, identity_of(pid));
         }
     }
+}
 
-    /// A guest may still be on its way, so ask at the end.
-    pub fn unreached(self) -> impl Iterator<Item = Identity> {
-        self.suspects.into_values()
+/// Returns what `/proc` says of a process that has no guest to describe it.
+pub fn identity_of(pid: u32) -> Identity {
+    let words = procfs::read(format!("/proc/{pid}/cmdline"));
+    Identity {
+        pid,
+        command: command_line(words.split_terminator('\0')),
+        ..Identity::default()
     }
-}
-
-fn children(pid: u32) -> Vec<u32> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let lists = String::from_iter(threads.map(|thread| read(thread.path().join("children"))));
-    lists.split_whitespace().flat_map(str::parse).collect()
-}
-
-/// Empty for a process that has gone, or is another user's.
-fn read(path: impl AsRef<Path>) -> String {
-    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }

@@ -5,10 +5,14 @@ mod counters;
 mod lookout;
 mod output;
 pub mod pausing;
+mod procfs;
 mod program;
+mod relay;
 mod sampling;
 mod schedule;
 mod server;
+mod sockets;
+pub mod witness;
 
 use std::env;
 use std::ffi::OsString;
@@ -29,6 +33,7 @@ use crate::{os, report};
 use collector::Collector;
 use counters::CounterArgs;
 pub use counters::try_counters;
+use lookout::Lookout;
 use output::Output;
 use pausing::Answer;
 use program::Program;
@@ -123,7 +128,7 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
     let output = Output::create(args.output.as_deref(), args.force)?;
 
     // Every thread that starts after this inherits the mask.
-    let signals = program::hold_signals()?;
+    let signals = relay::block_signals()?;
     let (invitation, started) = (invite(args, measuring)?, SystemTime::now());
     let start = args.delay.unwrap_or(0);
     let schedule = Schedule {
@@ -133,11 +138,12 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
         duty: args.duty,
     };
     // ANCHOR: start
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]);
+    os::descriptors::raise_limit_except_for(&mut command);
     let server = Server::start(&invitation, schedule, args.paused)
         .context("cannot listen for the program")?;
     listen_for_pauses(args, &output, &server)?;
-    let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]);
     command.envs(INJECTION_VARIABLES.map(|name| (name, &own_file)));
     command.env(Invitation::VARIABLE, serde_json::to_string(&invitation)?);
     let program = Program::start(command, signals, server.waker())?;
@@ -157,7 +163,8 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
         delay: start,
         duty: args.duty,
     };
-    let collected = Collector::new(file, run, schedule, &program, &own_file)
+    let lookout = Lookout::new(program.pid, &own_file, &invitation);
+    let collected = Collector::new(file, run, schedule, &program, lookout)
         .and_then(|collector| collector.run(server, samplers));
     if let Err(error) = collected {
         say(format_args!(
@@ -172,6 +179,7 @@ fn invite(args: &Args, measuring: Option<Measuring>) -> Result<Invitation> {
     Ok(Invitation {
         socket: random()?,
         secret: random()?,
+        recorder: std::process::id(),
         clock: Clock::start(),
         api: args.api,
         graphs: args.graphs,

@@ -1,28 +1,27 @@
-//! Our end of the [link](crate::link): a thread for each guest, and one queue of what they say.
+//! Our end of the [link](crate::link): one queue of what the guests say, and their orders.
 
-use std::io::{self, BufReader, Read};
+use std::io;
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
-use anyhow::{Result, ensure};
-use nix::sys::socket::{MsgFlags, getsockopt, send, sockopt};
+use nix::sys::socket::{MsgFlags, send};
 
 use super::pausing::Answer;
+use super::procfs;
 use super::schedule::Schedule;
-use crate::format::{Block, Contents};
+use super::sockets::Sockets;
+use crate::format::Contents;
 use crate::link::{Invitation, Order};
 
 /// If the disk is slow, guests wait here. They then drop records and count them, so that tracing
 /// does not hold the program up.
 const QUEUE_LENGTH: usize = 256;
-/// For a stranger who connects and says nothing.
-const SECRET_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Guests are numbered from 1, as a recording's processes are.
 #[derive(Debug)]
@@ -30,83 +29,94 @@ pub enum Message {
     Arrived(u32, Guest),
     Sent(u32, Contents),
     Left(u32),
+    /// The process with this id runs untraced.
+    Refused(u32, Refusal),
     /// Something else has changed.
     Wake,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Refusal {
+    /// The server was closed.
+    TooLate,
+    NoDescriptors,
 }
 
 #[derive(Debug)]
 pub struct Server {
     queue: Receiver<Message>,
-    reception: Arc<Reception>,
+    shared: Arc<Shared>,
 }
 
-/// What the guests' threads share.
+/// What the server shares with the thread that reads the [sockets](Sockets).
 #[derive(Debug)]
-struct Reception {
-    secret: u64,
+pub struct Shared {
+    pub secret: u64,
     schedule: Schedule,
-    sender: SyncSender<Message>,
-    /// Those that have been answered, and whose leaving has not come out of the queue.
-    guests: AtomicUsize,
+    pub sender: SyncSender<Message>,
+    /// The guests that have been answered, and whose last message has not come out of the queue.
+    pub guests: AtomicUsize,
+    /// Why the latest attempt to accept a connection failed.
+    pub accept_error: Mutex<Option<io::Error>>,
     is_paused: AtomicBool,
-    is_closed: AtomicBool,
+    pub is_closed: AtomicBool,
+    pub is_dropped: AtomicBool,
 }
 
 impl Server {
     pub fn start(invitation: &Invitation, schedule: Schedule, is_paused: bool) -> io::Result<Self> {
         let listener = UnixListener::bind_addr(&invitation.address()?)?;
         let (sender, queue) = mpsc::sync_channel(QUEUE_LENGTH);
-        let reception = Arc::new(Reception {
+        let shared = Arc::new(Shared {
             secret: invitation.secret,
             schedule,
             sender,
             guests: AtomicUsize::new(0),
+            accept_error: Mutex::new(None),
             is_paused: AtomicBool::new(is_paused),
             is_closed: AtomicBool::new(false),
+            is_dropped: AtomicBool::new(false),
         });
-        let shared = reception.clone();
-        thread::Builder::new().spawn(move || {
-            for (number, socket) in (1..).zip(listener.incoming()) {
-                let (shared, thread) = (shared.clone(), thread::Builder::new());
-                match socket {
-                    Ok(socket) => drop(thread.spawn(move || shared.serve(number, socket))),
-                    // Out of descriptors, until a guest leaves.
-                    Err(_) => thread::sleep(Duration::from_millis(100)),
-                }
-            }
-        })?;
-        Ok(Self { queue, reception })
+        let sockets = Sockets::new(listener, shared.clone())?;
+        thread::Builder::new().spawn(|| sockets.serve())?;
+        Ok(Self { queue, shared })
     }
 
     pub fn next(&self, patience: Duration) -> Option<Message> {
         let message = self.queue.recv_timeout(patience).ok()?;
-        if let Message::Left(_) = message {
-            self.reception.guests.fetch_sub(1, Ordering::SeqCst);
+        if let Message::Left(_) | Message::Refused(..) = message {
+            self.shared.guests.fetch_sub(1, Ordering::SeqCst);
         }
         Some(message)
     }
 
     /// Later guests are sent away.
     pub fn close(&self) {
-        self.reception.is_closed.store(true, Ordering::SeqCst);
+        self.shared.is_closed.store(true, Ordering::SeqCst);
     }
 
     pub fn has_guests(&self) -> bool {
-        self.reception.guests.load(Ordering::SeqCst) > 0
+        self.shared.guests.load(Ordering::SeqCst) > 0
+    }
+
+    /// Returns the error, if a process has connected and cannot be accepted.
+    pub fn accept_error(&self) -> Option<String> {
+        let error = self.shared.accept_error.lock().ok()?;
+        error.as_ref().map(io::Error::to_string)
     }
 
     /// What guests are to do now.
     pub fn order(&self) -> Order {
-        self.reception.order()
+        self.shared.order()
     }
 
     /// What `cuprof pause` and `cuprof resume` do.
     pub fn pause_switch(&self) -> impl Fn(Order) -> Answer + Send + 'static {
-        let reception = self.reception.clone();
+        let shared = self.shared.clone();
         move |order| {
-            (reception.is_paused).store(order == Order::Wait, Ordering::SeqCst);
-            let _ = reception.sender.try_send(Message::Wake);
-            match reception.is_closed.load(Ordering::SeqCst) {
+            (shared.is_paused).store(order == Order::Wait, Ordering::SeqCst);
+            let _ = shared.sender.try_send(Message::Wake);
+            match shared.is_closed.load(Ordering::SeqCst) {
                 true => Answer::IsOver,
                 false => Answer::Done,
             }
@@ -114,50 +124,25 @@ impl Server {
     }
 
     pub fn waker(&self) -> impl FnOnce() + Send + 'static {
-        let sender = self.reception.sender.clone();
+        let sender = self.shared.sender.clone();
         move || drop(sender.try_send(Message::Wake))
     }
 }
 
+/// The sockets are then closed, and their guests stop tracing.
 impl Drop for Server {
     fn drop(&mut self) {
         self.close();
+        self.shared.is_dropped.store(true, Ordering::SeqCst);
     }
 }
 
-impl Reception {
-    fn order(&self) -> Order {
+impl Shared {
+    pub fn order(&self) -> Order {
         match self.is_paused.load(Ordering::SeqCst) {
             true => Order::Wait,
             false => self.schedule.order_at(self.schedule.clock.now()),
         }
-    }
-
-    /// Once the server is dropped, this closes the socket, and the guest stops tracing.
-    fn serve(&self, number: u32, socket: UnixStream) -> Result<()> {
-        let mut given = [0; 8];
-        socket.set_read_timeout(Some(SECRET_PATIENCE))?;
-        (&socket).read_exact(&mut given)?;
-        socket.set_read_timeout(None)?;
-        ensure!(given == self.secret.to_le_bytes(), "it is a stranger");
-        ensure!(!self.is_closed.load(Ordering::SeqCst), "it is too late");
-
-        let socket = Arc::new(socket);
-        let mut guest = Guest {
-            pid: getsockopt(&socket, sockopt::PeerCredentials)?.pid() as u32,
-            socket: socket.clone(),
-            last_order: None,
-        };
-        // The program is waiting for this, so it must not wait for the disk.
-        self.guests.fetch_add(1, Ordering::SeqCst);
-        guest.order(self.order());
-
-        self.sender.send(Message::Arrived(number, guest))?;
-        let mut source = BufReader::new(&*socket);
-        while let Ok(contents) = Block::read(&mut source).and_then(|block| block.contents()) {
-            self.sender.send(Message::Sent(number, contents))?;
-        }
-        Ok(self.sender.send(Message::Left(number))?)
     }
 }
 
@@ -170,6 +155,14 @@ pub struct Guest {
 }
 
 impl Guest {
+    pub fn new(pid: u32, socket: Arc<UnixStream>) -> Self {
+        Self {
+            pid,
+            socket,
+            last_order: None,
+        }
+    }
+
     /// It never waits, since a stopped process reads nothing. So repeat the order: it is sent once.
     pub fn order(&mut self, order: Order) {
         let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
@@ -180,10 +173,8 @@ impl Guest {
         }
     }
 
-    /// A zombie is not.
     pub fn is_alive(&self) -> bool {
-        let status = fs::read(format!("/proc/{}/status", self.pid));
-        status.is_ok_and(|it| !String::from_utf8_lossy(&it).contains("\nState:\tZ"))
+        procfs::is_alive(self.pid)
     }
 
     /// Has it send what it holds, and leave.
@@ -204,17 +195,17 @@ impl Drop for Guest {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Read;
+
+    use anyhow::Result;
+
     use super::*;
 
     #[test]
     fn a_guest_that_reads_nothing_holds_nobody_up_and_then_gets_the_latest_order() -> Result<()> {
         for latest in [Order::Wait, Order::Trace] {
             let (ours, mut theirs) = UnixStream::pair()?;
-            let mut guest = Guest {
-                pid: 1,
-                socket: Arc::new(ours),
-                last_order: None,
-            };
+            let mut guest = Guest::new(1, Arc::new(ours));
             for order in [Order::Wait, Order::Trace].repeat(50_000) {
                 guest.order(order);
             }

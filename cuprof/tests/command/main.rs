@@ -1,5 +1,6 @@
 //! The built `cuprof`, around a scripted program and the fake CUPTI.
 
+mod absences;
 mod comparing;
 mod counters;
 mod endings;
@@ -9,6 +10,7 @@ mod graph_launches;
 mod promises;
 mod recording;
 mod samples;
+mod signals;
 mod troubles;
 mod windows;
 
@@ -17,8 +19,10 @@ use std::io::{BufRead, BufReader, Lines};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::sync::LazyLock;
+use std::thread;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use fixtures::{Cuprof, Fake, Release, Report, wheel, workspace};
 
 static SCRIPTED: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -70,6 +74,17 @@ fn start(command: &mut Command) -> Result<(Child, Lines<BufReader<ChildStdout>>)
     let mut child = command.spawn()?;
     let lines = BufReader::new(child.stdout.take().unwrap()).lines();
     Ok((child, lines))
+}
+
+/// Returns the first value that `attempt` gives, within 30 s.
+fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> Result<T> {
+    for _ in 0..3000 {
+        if let Some(value) = attempt() {
+            return Ok(value);
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    bail!("what the test waits for never happened")
 }
 
 fn text(bytes: &[u8]) -> &str {
