@@ -3,6 +3,7 @@
 use std::env;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
@@ -49,8 +50,20 @@ pub fn main() -> ExitCode {
     if record::witness::is_this_process() {
         return record::witness::main();
     }
-    let cli = Cli::try_parse().unwrap_or_else(|error| with_tips(error).exit());
-    let result = match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
+    let result = match Cli::try_parse() {
+        Ok(cli) => run(cli),
+        Err(error) if error.use_stderr() => with_tips(error).exit(),
+        // clap's own `exit` would report success after failing to print the help.
+        Err(help) => terminal::check_printed(help.print()).map(|()| ExitCode::SUCCESS),
+    };
+    result.unwrap_or_else(|error| {
+        terminal::say(format_args!("{error:#}"));
+        misuse::status_of(&error)
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
         Action::Record(args) => record::main(&args),
         Action::Pause(args) => Ok(pause::main(&args, Order::Wait)),
         Action::Resume(args) => Ok(pause::main(&args, Order::Trace)),
@@ -58,11 +71,7 @@ pub fn main() -> ExitCode {
         Action::Export(args) => export::main(&args),
         Action::Diff(args) => diff::main(&args),
         Action::Doctor(args) => doctor::main(&args),
-    };
-    result.unwrap_or_else(|error| {
-        terminal::say(format_args!("{error:#}"));
-        misuse::status_of(&error)
-    })
+    }
 }
 
 /// A word that has no place was most likely meant as a command, or as a recording.

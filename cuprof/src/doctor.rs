@@ -119,9 +119,9 @@ fn record() -> Result<&'static str> {
         "doctor".into(),
         "--start-cuda".into(),
     ];
-    let (path, _) = record::record(&args)?;
+    let (saved, _) = record::record(&args)?;
 
-    let recording = Recording::open(&path, &|_| {})?;
+    let recording = Recording::open(&saved.path, &|_| {})?;
     let process = recording.processes.values().next();
     let process = process.context("the driver did not load cuprof into a program")?;
     if let Some(problem) = process.problems.first() {

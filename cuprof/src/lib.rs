@@ -23,6 +23,7 @@ mod misuse;
 #[allow(unsafe_code)]
 mod os;
 mod pause;
+mod permissions;
 mod process;
 mod record;
 mod report;

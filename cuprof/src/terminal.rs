@@ -38,9 +38,13 @@ pub fn print_to_stderr(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
-/// It ends quietly under `| head`.
 pub fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
+    check_printed(io::stdout().write_all(text.as_bytes()))
+}
+
+/// Flushes stdout after a write. A closed pipe is no error, so `| head` ends quietly.
+pub fn check_printed(written: io::Result<()>) -> Result<()> {
+    match written.and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         other => other.context("cannot print"),
     }

@@ -1,9 +1,8 @@
 //! Where an export goes. A file gets its name only when it is whole, since viewers open a cut one
 //! without a word.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Stdout, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -11,6 +10,7 @@ use tempfile::NamedTempFile;
 
 use crate::format::is_recording;
 use crate::os::signals;
+use crate::permissions::temporary_file_like;
 
 #[derive(Debug)]
 pub enum Destination {
@@ -27,7 +27,8 @@ impl Destination {
         if path == Path::new("-") {
             return Ok(Self::Stdout(io::stdout()));
         }
-        if let Ok(old) = path.symlink_metadata() {
+        let old = path.symlink_metadata().ok();
+        if let Some(old) = &old {
             ensure!(
                 old.is_file(),
                 "it is not a regular file. For a pipe, give -o -"
@@ -49,8 +50,7 @@ impl Destination {
         ensure!(folder.is_dir(), "its folder does not exist");
         let mut builder = tempfile::Builder::new();
         builder.prefix("cuprof-export-").suffix(".partial");
-        builder.permissions(Permissions::from_mode(0o666));
-        let partial = builder.tempfile_in(folder)?;
+        let partial = temporary_file_like(old.as_ref(), &mut builder, &folder)?;
         let place = partial.path().to_owned();
         signals::before_dying(move || drop(fs::remove_file(place)))?;
         Ok(Self::File {

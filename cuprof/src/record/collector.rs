@@ -12,6 +12,7 @@ use super::sampling::GpuSampler;
 use super::schedule::Schedule;
 use super::server::{Guest, Message, Refusal, Server};
 use crate::clock::{MILLISECOND, SECOND};
+use crate::command_line::without_arguments;
 use crate::format::{Contents, End, Identity, NO_PROCESS, Note, Run, Writer};
 use crate::terminal::say;
 
@@ -36,7 +37,10 @@ const NO_DESCRIPTORS: &str = "it ran untraced, since cuprof had no file descript
 
 #[derive(Debug)]
 pub struct Collector<'a> {
-    writer: Writer<File>,
+    writer: Writer<&'a File>,
+    /// The command line that the user gave.
+    command: String,
+    keeps_child_arguments: bool,
     schedule: Schedule,
     program: &'a Program,
     lookout: Lookout,
@@ -49,13 +53,16 @@ pub struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub fn new(
-        file: File,
+        file: &'a File,
         run: Run,
         schedule: Schedule,
         program: &'a Program,
         lookout: Lookout,
+        keeps_child_arguments: bool,
     ) -> io::Result<Self> {
         Ok(Self {
+            command: run.command.clone(),
+            keeps_child_arguments,
             writer: Writer::new(file, run)?,
             schedule,
             program,
@@ -245,13 +252,28 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
-    fn add(&mut self, number: u32, contents: Contents) -> io::Result<()> {
+    fn add(&mut self, number: u32, mut contents: Contents) -> io::Result<()> {
+        if let Contents::Notes(notes) = &mut contents {
+            notes
+                .iter_mut()
+                .for_each(|note| self.drop_unseen_arguments(note));
+        }
         if let Contents::Notes(notes) = &contents
             && let [Note::Problem { text }] = &notes[..]
         {
             self.tell(text);
         }
         self.writer.add(number, contents)
+    }
+
+    /// The user has seen only the command's own arguments, and cannot know what others reveal.
+    fn drop_unseen_arguments(&self, note: &mut Note) {
+        if let Note::Process(identity) = note
+            && !self.keeps_child_arguments
+            && identity.command != self.command
+        {
+            identity.command = without_arguments(&identity.command);
+        }
     }
 
     /// Tells the user of a problem at once. The summary has it in full, but may be hours away.

@@ -9,6 +9,7 @@ mod procfs;
 mod program;
 mod relay;
 mod sampling;
+mod saved;
 mod schedule;
 mod server;
 mod sockets;
@@ -37,6 +38,7 @@ use lookout::Lookout;
 use output::Output;
 use pausing::Answer;
 use program::Program;
+use saved::Saved;
 use schedule::Schedule;
 use server::Server;
 
@@ -74,6 +76,9 @@ pub struct Args {
     /// Record only between the program's calls to cudaProfilerStart and cudaProfilerStop
     #[arg(long)]
     profiler_api: bool,
+    /// Store the arguments of the command's child processes too, with secrets masked
+    #[arg(long)]
+    child_arguments: bool,
     /// The command, with its arguments
     #[arg(last = true, required = true)]
     pub command: Vec<OsString>,
@@ -103,7 +108,7 @@ impl Args {
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
-    let (path, program) = match record(args) {
+    let (mut saved, program) = match record(args) {
         Ok(recorded) => recorded,
         Err(error) => {
             let cannot_run: program::CannotRun = error.downcast()?;
@@ -111,14 +116,21 @@ pub fn main(args: &Args) -> Result<ExitCode> {
             return Ok(cannot_run.status());
         }
     };
-    if let Err(error) = report::summarize(&path) {
-        say(format_args!("{error:#}"));
+    let is_running = !program.has_ended();
+    let complain = |error| say(format_args!("{error:#}"));
+    let summarized = saved
+        .recover()
+        .and_then(|()| report::summarize(&saved.path));
+    summarized.unwrap_or_else(complain);
+    let status = program.wait();
+    if is_running {
+        saved.recover().unwrap_or_else(complain);
     }
-    Ok(end_like(program.wait()))
+    Ok(end_like(status))
 }
 
 /// Returns the file when it is finished. With `--duration`, the program may still be running.
-pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
+pub fn record(args: &Args) -> Result<(Saved, Program)> {
     args.check()?;
     let own_file = env::current_exe().context("cannot find cuprof's own file")?;
     give_advice(args, &own_file);
@@ -150,7 +162,7 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
     // ANCHOR_END: start
 
     // From here on, nothing that goes wrong may keep us from waiting for the program.
-    let (path, file) = output.keep();
+    let saved = output.keep();
     let run = Run {
         cuprof: env!("CARGO_PKG_VERSION").into(),
         command: command_line(&args.command),
@@ -164,14 +176,22 @@ pub fn record(args: &Args) -> Result<(PathBuf, Program)> {
         duty: args.duty,
     };
     let lookout = Lookout::new(program.pid, &own_file, &invitation);
-    let collected = Collector::new(file, run, schedule, &program, lookout)
-        .and_then(|collector| collector.run(server, samplers));
+    let collected = Collector::new(
+        &saved.file,
+        run,
+        schedule,
+        &program,
+        lookout,
+        args.child_arguments,
+    )
+    .and_then(|collector| collector.run(server, samplers));
     if let Err(error) = collected {
         say(format_args!(
-            "cannot write {path:?}: {error}\nThe recording ends here, and the program runs on."
+            "cannot write {:?}: {error}\nThe recording ends here, and the program runs on.",
+            saved.path
         ));
     }
-    Ok((path, program))
+    Ok((saved, program))
 }
 
 fn invite(args: &Args, measuring: Option<Measuring>) -> Result<Invitation> {

@@ -1,26 +1,45 @@
 //! Naming and creating the file. Each `cuprof record` gets one that no other has open.
 
 use std::ffi::OsString;
-use std::fs::{File, Permissions};
+use std::fs::{File, Metadata, TryLockError};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process;
+use std::{iter, process};
 
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::{NamedTempFile, TempPath};
 
+use super::saved::Saved;
 use crate::misuse::Misuse;
+use crate::permissions::temporary_file_like;
 use crate::process::own_rank;
 use crate::terminal::say;
 
+/// The endings by which `cuprof export` chooses a format.
+const EXPORT_EXTENSIONS: [&str; 7] = [
+    "csv",
+    "htm",
+    "html",
+    "json",
+    "parquet",
+    "perfetto-trace",
+    "pftrace",
+];
+const IN_USE: &str =
+    "another cuprof is recording to it. Choose another name, or put %r or %p in it";
+
 /// A new file, which is removed again unless it is [kept](Self::keep).
+///
+/// It is locked for as long as cuprof runs, so that another cuprof does not replace it.
 #[derive(Debug)]
 pub struct Output {
     file: NamedTempFile,
     /// Where it is to be. The file of that name is replaced only once the program has started.
     path: PathBuf,
     is_in_place: bool,
+    /// The file to be replaced, which is locked until then.
+    _old: Option<File>,
 }
 
 impl Output {
@@ -29,30 +48,35 @@ impl Output {
             Some(pattern) => expand(pattern)?,
             None => unused_name()?,
         };
-        let create = || match path.symlink_metadata() {
-            Err(_) => {
-                let file = File::create_new(&path)?;
-                Ok((
-                    NamedTempFile::from_parts(file, TempPath::try_from_path(&path)?),
-                    true,
-                ))
-            }
-            Ok(old) => {
-                ensure!(old.is_file(), "it is not a regular file");
-                ensure!(
-                    may_replace,
-                    "it exists. Add --force to replace it, or put %r or %p in the name"
-                );
-                let mut builder = tempfile::Builder::new();
-                builder.permissions(Permissions::from_mode(0o666));
-                Ok((builder.tempfile_in(path.with_file_name("."))?, false))
-            }
+        refuse_name_of_export(&path)?;
+        let output = Self::create_at(&path, may_replace);
+        let output = output.with_context(|| format!("cannot create {path:?}"))?;
+        // Some file systems have no locks. A recording that is replaced there is saved again.
+        let _ = output.file.as_file().try_lock();
+        Ok(output)
+    }
+
+    fn create_at(path: &Path, may_replace: bool) -> Result<Self> {
+        let Ok(old) = path.symlink_metadata() else {
+            let file = File::create_new(path)?;
+            return Ok(Self {
+                file: NamedTempFile::from_parts(file, TempPath::try_from_path(path)?),
+                path: path.into(),
+                is_in_place: true,
+                _old: None,
+            });
         };
-        let (file, is_in_place) = create().with_context(|| format!("cannot create {path:?}"))?;
+        ensure!(old.is_file(), "it is not a regular file");
+        ensure!(
+            may_replace,
+            "it exists. Add --force to replace it, or put %r or %p in the name"
+        );
+        let (mut builder, folder) = (tempfile::Builder::new(), path.with_file_name("."));
         Ok(Self {
-            file,
-            path,
-            is_in_place,
+            _old: lock(path)?,
+            file: temporary_file_like(Some(&old), &mut builder, &folder)?,
+            path: path.into(),
+            is_in_place: false,
         })
     }
 
@@ -60,17 +84,60 @@ impl Output {
         self.file.as_file().try_clone()
     }
 
-    pub fn keep(self) -> (PathBuf, File) {
+    pub fn keep(self) -> Saved {
         let (file, mut place) = self.file.into_parts();
         place.disable_cleanup(true);
         if !self.is_in_place
             && let Err(error) = std::fs::rename(&place, &self.path)
         {
             say(format_args!("cannot replace {:?}: {error}", self.path));
-            return (place.to_path_buf(), file);
+            return Saved::new(place.to_path_buf(), file);
         }
-        (self.path, file)
+        Saved::new(self.path, file)
     }
+}
+
+fn refuse_name_of_export(path: &Path) -> Result<()> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let recording = path.with_extension("cuprof");
+    ensure!(
+        !EXPORT_EXTENSIONS.iter().any(|known| extension == *known),
+        Misuse(format!(
+            "{path:?} is the name of an export, and this command writes a recording\n\
+             Give -o {recording:?}, and then run: cuprof export {recording:?} -o {path:?}"
+        ))
+    );
+    Ok(())
+}
+
+/// Fails if another cuprof holds the file. Returns `None` if this user cannot open the file.
+fn lock(path: &Path) -> Result<Option<File>> {
+    // NFS locks only a file that is open for writing.
+    let file = File::options().write(true).open(path);
+    let Ok(file) = file.or_else(|_| File::open(path)) else {
+        return Ok(None);
+    };
+    let is_held = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+    ensure!(!is_held && is_same_file(&file, path), IN_USE);
+    Ok(Some(file))
+}
+
+pub fn is_same_file(file: &File, path: &Path) -> bool {
+    let id = |metadata: Metadata| (metadata.dev(), metadata.ino());
+    matches!((file.metadata().map(id), path.metadata().map(id)), (Ok(ours), Ok(named)) if ours == named)
+}
+
+/// Returns `run.cuprof`, `run-2.cuprof`, `run-3.cuprof` and so on.
+pub fn numbered_names(first: &Path) -> impl Iterator<Item = PathBuf> {
+    let numbered = |number: u32| {
+        let mut name = first.file_stem().unwrap_or_default().to_owned();
+        name.push(format!("-{number}"));
+        if let Some(extension) = first.extension() {
+            name.extend([".".as_ref(), extension]);
+        }
+        first.with_file_name(name)
+    };
+    iter::once(first.to_owned()).chain((2..).map(numbered))
 }
 
 pub fn host() -> String {
@@ -80,12 +147,7 @@ pub fn host() -> String {
 
 /// In containers, runs can have the same host and process id.
 fn unused_name() -> Result<PathBuf> {
-    let stem = expand(Path::new("cuprof-%h-%r-%p"))?;
-    let mut names = (1..).map(|attempt| match attempt {
-        1 => PathBuf::from(format!("{}.cuprof", stem.display())),
-        _ => PathBuf::from(format!("{}-{attempt}.cuprof", stem.display())),
-    });
-    names
+    numbered_names(&expand(Path::new("cuprof-%h-%r-%p.cuprof"))?)
         .find(|name| name.symlink_metadata().is_err())
         .context("no name is free")
 }

@@ -10,6 +10,7 @@ mod graph_launches;
 mod promises;
 mod recording;
 mod samples;
+mod secrets;
 mod signals;
 mod troubles;
 mod windows;
