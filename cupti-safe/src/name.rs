@@ -6,6 +6,9 @@ use std::fmt;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
+/// The prefix of a static kernel's name holds a file's name, which has at most 255 bytes.
+const MAX_STATIC_PREFIX_BYTES: usize = 320;
+
 /// A name from the profiled program: a kernel's, a range's, a file's.
 ///
 /// It costs nothing until it is shown, so it makes a cheap key for a map.
@@ -52,16 +55,32 @@ impl<'a> Name<'a> {
     }
 
     fn demangle(self, options: DemangleOptions) -> Cow<'a, str> {
-        // The demangler also takes bare types: it would turn a kernel `f` into `float`.
-        let mangled = Some(self.0.to_bytes()).filter(|name| name.starts_with(b"_Z"));
         let mut text = Limited(String::new());
-        match mangled.and_then(|name| Symbol::new(name).ok()) {
+        match parse(self.0.to_bytes()) {
             Some(symbol) if symbol.structured_demangle(&mut text, &options).is_ok() => {
                 text.0.into()
             }
             _ => self.text(),
         }
     }
+}
+
+/// Parses a mangled C++ name, or returns `None` if `name` is not one.
+fn parse(name: &[u8]) -> Option<Symbol<&[u8]>> {
+    // Under separate compilation, nvcc puts this prefix and an id of the source file before
+    // the mangled name of a kernel with internal linkage.
+    let last_start = if name.starts_with(b"__nv_static_") {
+        name.len().min(MAX_STATIC_PREFIX_BYTES)
+    } else {
+        0
+    };
+    let mut suffixes = (0..=last_start).map(|start| &name[start..]);
+    // The demangler also takes bare types: it would turn a kernel `f` into `float`.
+    suffixes.find_map(|suffix| {
+        suffix
+            .starts_with(b"_Z")
+            .then(|| Symbol::new(suffix).ok())?
+    })
 }
 
 /// For a name that was stored, and is read later. It needs no CUPTI.
@@ -115,8 +134,23 @@ mod tests {
     }
 
     #[test]
+    fn a_static_kernels_prefix_is_left_out() {
+        let name = Name(c"__nv_static_28__0a1b2c3d_7_a_Zb_cu_4e5f6a7b__Z5scaleIfEvPT_i");
+        assert_eq!(name.demangled(), "void scale<float>(float*, int)");
+        assert_eq!(name.short(), "scale<float>");
+    }
+
+    #[test]
     fn other_names_stay_as_they_are() {
-        for name in [c"saxpy", c"f", c"i", c"_Zbroken", c""] {
+        for name in [
+            c"saxpy",
+            c"f",
+            c"i",
+            c"_Zbroken",
+            c"a_Z1fv",
+            c"__nv_static_",
+            c"",
+        ] {
             assert_eq!(Name(name).demangled(), name.to_str().unwrap());
         }
     }
