@@ -13,16 +13,40 @@ const RANK_VARIABLES: [&str; 5] = [
     "SLURM_PROCID",
 ];
 
+/// Where those launchers put the number of ranks. Slurm's `SLURM_NTASKS` is not among them,
+/// since it is also set for a batch script that starts only one process.
+const WORLD_SIZE_VARIABLES: [&str; 4] = [
+    "WORLD_SIZE",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "SLURM_STEP_NUM_TASKS",
+];
+
 pub fn own_rank() -> Option<u32> {
-    let read = |name| env::var(name).ok()?.trim().parse().ok();
-    RANK_VARIABLES.into_iter().find_map(read)
+    first_number(&RANK_VARIABLES)
 }
 
 /// Returns this process's id and its place in a distributed job, with the other fields empty.
 pub fn own_identity() -> Identity {
     Identity {
         pid: std::process::id(),
+        parent_pid: Some(std::os::unix::process::parent_id()),
         rank: own_rank(),
+        local_rank: first_number(&["LOCAL_RANK"]),
+        node_rank: first_number(&["GROUP_RANK", "NODE_RANK"]),
+        world_size: first_number(&WORLD_SIZE_VARIABLES),
+        visible_devices: visible_devices(),
         ..Identity::default()
     }
+}
+
+/// Returns the value of the first of these environment variables that holds a number.
+fn first_number(variables: &[&str]) -> Option<u32> {
+    let read = |name| env::var(name).ok()?.trim().parse().ok();
+    variables.iter().find_map(read)
+}
+
+fn visible_devices() -> Option<Vec<u32>> {
+    let list = env::var("CUDA_VISIBLE_DEVICES").ok()?;
+    list.split(',').map(|gpu| gpu.trim().parse().ok()).collect()
 }

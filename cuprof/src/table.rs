@@ -1,5 +1,7 @@
 //! Tables, for a terminal or a page.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
 use serde::Serialize;
 
 use crate::terminal::escaped;
@@ -14,6 +16,62 @@ pub fn clipped(text: &str, width: usize) -> String {
         true => text.chars().take(width - 1).chain(['…']).collect(),
         false => text.to_owned(),
     }
+}
+
+/// Cuts each text to `width`, such that different texts still look different. A text that would
+/// look like another shows its start, and then the place where it differs.
+pub fn clipped_apart(texts: &[&str], width: usize) -> Vec<String> {
+    let mut groups: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+    for &text in texts {
+        groups.entry(clipped(text, width)).or_default().insert(text);
+    }
+    let (mut shown, mut taken) = (HashMap::new(), HashSet::new());
+    for group in groups.values() {
+        for &text in group {
+            let plain = clipped_among(text, group, width);
+            // Texts can also differ at more places than there is room for.
+            let (mut line, mut number) = (plain.clone(), 1);
+            while !taken.insert(line.clone()) {
+                number += 1;
+                let suffix = format!(" ({number})");
+                line = clipped(&plain, width - suffix.len()) + &suffix;
+            }
+            shown.insert(text, line);
+        }
+    }
+    texts.iter().map(|text| shown[text].clone()).collect()
+}
+
+/// Cuts `text` to `width`. It keeps the start, and the first and the last place where `text`
+/// parts from another of `group`.
+fn clipped_among(text: &str, group: &BTreeSet<&str>, width: usize) -> String {
+    // In sorted order, a text has least in common with an end, and most with a neighbour.
+    let (before, after) = (group.range(..text).next_back(), group.range(text..).nth(1));
+    let others = [group.first(), before, after, group.last()]
+        .into_iter()
+        .flatten();
+    let differences = others
+        .filter(|&&other| other != text)
+        .map(|other| common_length(text, other));
+    let Some((first, last)) = differences.clone().min().zip(differences.max()) else {
+        return clipped(text, width);
+    };
+    let around = |position: usize, width: usize| {
+        let latest_start = text.chars().count().saturating_sub(width);
+        let start = position.saturating_sub(width / 2).min(latest_start);
+        clipped(&text.chars().skip(start).collect::<String>(), width)
+    };
+    if last - first < width / 3 {
+        clipped(text, width / 2) + &around((first + last) / 2, width - width / 2)
+    } else {
+        clipped(text, width / 3) + &around(first, width / 3) + &around(last, width / 3)
+    }
+}
+
+/// Returns how many characters two texts share at their start.
+fn common_length(first: &str, second: &str) -> usize {
+    let pairs = first.chars().zip(second.chars());
+    pairs.take_while(|(left, right)| left == right).count()
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -91,13 +149,12 @@ impl Table {
         if self.rows.is_empty() {
             return String::new();
         }
-        let cell = |text: &str| clipped(&escaped(text), WIDTH);
         let headings = self.headings.iter();
         let mut lines = vec![Vec::from_iter(
-            headings.map(|it| cell(it.trim_start_matches('<'))),
+            headings.map(|it| escaped(it.trim_start_matches('<'))),
         )];
         let rows = self.rows.iter().take(most_rows);
-        lines.extend(rows.map(|row| row.iter().map(|it| cell(&it.text)).collect()));
+        lines.extend(rows.map(|row| row.iter().map(|it| escaped(&it.text)).collect()));
 
         let mut text = format!("\n{}\n", self.title);
         text += &match self.is_sideways {
@@ -121,25 +178,27 @@ fn width_of<'a>(cells: impl IntoIterator<Item = &'a String>) -> usize {
 
 fn columns(lines: &[Vec<String>], is_left: impl Fn(usize) -> bool) -> String {
     let last = lines[0].len() - 1;
-    let widths = Vec::from_iter((0..=last).map(|at| width_of(lines.iter().map(|it| &it[at]))));
-    let left_for_last = WIDTH.saturating_sub(widths[..last].iter().sum::<usize>() + 2 * (last + 1));
-
-    let mut text = String::new();
-    for cells in lines {
-        let mut line = String::new();
-        for (column, (cell, &width)) in cells.iter().zip(&widths).enumerate() {
-            line += &match is_left(column) {
-                true if column == last => {
-                    format!("  {}", clipped(cell, left_for_last.max(NARROWEST_NAME)))
-                }
-                true => format!("  {cell:<width$}"),
-                false => format!("  {cell:>width$}"),
+    let (mut texts, mut used) = (vec![String::new(); lines.len()], 0);
+    for column in 0..=last {
+        let room = if column == last && is_left(column) {
+            WIDTH.saturating_sub(used + 2).max(NARROWEST_NAME)
+        } else {
+            WIDTH
+        };
+        let cells: Vec<&str> = lines.iter().map(|line| &*line[column]).collect();
+        let cells = clipped_apart(&cells, room);
+        let width = width_of(&cells);
+        for (text, cell) in texts.iter_mut().zip(cells) {
+            *text += &if is_left(column) {
+                format!("  {cell:<width$}")
+            } else {
+                format!("  {cell:>width$}")
             };
         }
-        text += line.trim_end();
-        text += "\n";
+        used += width + 2;
     }
-    text
+    let lines = texts.iter().map(|text| text.trim_end().to_owned() + "\n");
+    lines.collect()
 }
 
 /// Each row becomes a column. Those that do not fit come below the others.
@@ -154,4 +213,41 @@ fn sideways(lines: &[Vec<String>]) -> String {
         columns(&Vec::from_iter((0..headings.len()).map(line)), |at| at == 0)
     });
     Vec::from_iter(blocks).join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_are_cut_show_where_they_differ() {
+        let name = |kind| format!("elementwise_kernel<4, BinaryFunctor<{kind}>, array<char*, 3> >");
+        let (float, double) = (name("float"), name("double"));
+        assert_eq!(
+            clipped_apart(&[&float, "short", &double, &float], 32),
+            [
+                "elementwise_ker…Functor<float>,…",
+                "short",
+                "elementwise_ker…Functor<double>…",
+                "elementwise_ker…Functor<float>,…"
+            ]
+        );
+    }
+
+    #[test]
+    fn different_texts_never_look_the_same() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let mut text = || -> String {
+                let length = random.usize(25..90);
+                let mut character = || if random.u8(..40) == 0 { 'é' } else { 'a' };
+                (0..length).map(|_| character()).collect()
+            };
+            let texts: BTreeSet<String> = (0..20).map(|_| text()).collect();
+            let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+            let shown: BTreeSet<String> = clipped_apart(&texts, 30).into_iter().collect();
+            assert_eq!(shown.len(), texts.len(), "{texts:#?}");
+            assert!(shown.iter().all(|text| text.chars().count() <= 30));
+        }
+    }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::report::model::{Recording, Report};
 use crate::scan::Filter;
 use crate::scan::rows::{add, percent};
+use crate::symbol::KernelNames;
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -57,18 +58,19 @@ type Sides = BTreeMap<String, Side>;
 
 impl Comparison {
     pub fn of(before: Report, after: Report, check: Option<Check>) -> Self {
-        let [old_total, new_total] = [&before, &after].map(total);
+        let names = KernelNames::for_both(&before.kernel_names, &after.kernel_names);
+        let both_kernels = [&before, &after].map(|report| kernels(report, &names));
+        let [old_total, new_total] = both_kernels.each_ref().map(total);
         let whole = old_total.gpu_ns.unwrap_or(0);
         let compare = |name: &str, before, after| Change::of(name, before, after, check, whole);
-        let rows = |sides_of: fn(&Report) -> Sides| {
-            let (old, new) = (sides_of(&before), sides_of(&after));
+        let rows = |[old, new]: [Sides; 2]| {
             let names = BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter();
             let row = |name: &String| compare(name, old.get(name).copied(), new.get(name).copied());
             let mut rows = Vec::from_iter(names.map(row));
             rows.sort_by_key(|row| Reverse((row.fails, row.growth().unsigned_abs())));
             rows
         };
-        let (kernels, ranges) = (rows(kernels), rows(ranges));
+        let (kernels, ranges) = (rows(both_kernels), rows([&before, &after].map(ranges)));
         let total = compare("all kernels", Some(old_total), Some(new_total));
         Self {
             fails: total.fails || kernels.iter().chain(&ranges).any(|row| row.fails),
@@ -133,18 +135,20 @@ impl Side {
     }
 }
 
-fn total(report: &Report) -> Side {
+fn total(kernels: &Sides) -> Side {
     let mut total = Side::default();
-    (kernels(report).values()).for_each(|it| total.add_kernels(it.count, it.gpu_ns.unwrap_or(0)));
+    kernels
+        .values()
+        .for_each(|it| total.add_kernels(it.count, it.gpu_ns.unwrap_or(0)));
     total
 }
 
-/// By the short name. A symbol changes with a kernel's parameters, and in an anonymous namespace
-/// with its file.
-fn kernels(report: &Report) -> Sides {
+/// Kernels are matched by name, since a symbol changes with a kernel's parameters, and in an
+/// anonymous namespace with each build.
+fn kernels(report: &Report, names: &KernelNames) -> Sides {
     let mut sides = Sides::new();
     for kernel in &report.kernels {
-        let side = sides.entry(kernel.name.clone()).or_default();
+        let side = sides.entry(names.name(&kernel.symbol)).or_default();
         side.add_kernels(kernel.count, kernel.total_ns);
     }
     // A graph's id need not be the same in the next run.
@@ -171,10 +175,21 @@ fn warnings(before: &Report, after: &Report) -> Vec<String> {
     let gpus = |it: &Report| BTreeSet::from_iter(it.gpus.iter().filter_map(|gpu| gpu.name.clone()));
     let ([old, new], both) = ([before, after].map(gpus), [before, after]);
     let [old_api, new_api] = both.map(|it| it.recordings[0].api);
+    let [old_uuids, new_uuids] = both.map(|report| -> BTreeSet<_> {
+        report
+            .gpus
+            .iter()
+            .filter_map(|gpu| gpu.uuid.as_ref())
+            .collect()
+    });
     let unlike = [
         (
             old != new && !old.is_empty() && !new.is_empty(),
             "they ran on different kinds of GPU",
+        ),
+        (
+            old == new && old_uuids != new_uuids && !old_uuids.is_empty() && !new_uuids.is_empty(),
+            "they ran on different GPUs of the same kind, whose speeds can differ",
         ),
         (
             old_api != new_api,

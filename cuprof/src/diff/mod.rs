@@ -46,7 +46,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         let mut report = report.with_context(|| format!("cannot compare {path:?}"))?;
         ensure!(
             report.estimated || report.duty.is_none(),
-            "{path:?} has --duty, and this part of it is too short to estimate. Move --from and --to further apart"
+            "{path:?} has --duty, and what it traced is too short to estimate the rest. Record for longer, or move --from and --to further apart"
         );
         // A run that was cut short would pass for a faster one.
         if let Some(status) = report.recordings[0].exit_status.filter(|&it| it != 0) {

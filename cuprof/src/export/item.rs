@@ -6,6 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use crate::format::{Call, Counts, Event, Kernel, Label, Place, Process, Recording, Task, Work};
+use crate::report::gpu_names::GpuNames;
 use crate::report::model::Occupancy;
 use crate::report::occupancy;
 
@@ -51,13 +52,16 @@ pub struct Origin<'a> {
     /// For samples, the recording's sampler.
     pub process: &'a Process,
     pub thread_names: &'a HashMap<u32, String>,
+    /// The process's rank, as in the report.
+    pub rank: Option<u32>,
+    pub gpus: &'a GpuNames,
 }
 
 /// A kernel, a copy, a memset or a whole graph.
 #[derive(Clone, Copy, Debug)]
 pub struct Job<'a> {
     pub work: Work,
-    /// A kernel's short name, or else as in the report's copies.
+    /// As in the report's kernels or copies.
     pub name: &'a str,
     pub launch: Option<&'a Launch>,
     pub counts: Option<&'a Counts>,

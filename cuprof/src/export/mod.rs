@@ -150,7 +150,7 @@ pub fn export(
         Format::Csv => Box::new(Rows(Csv::new(&mut out)?)),
         Format::Parquet => Box::new(Rows(Parquet::new(&mut out)?)),
     };
-    let events = walk::files(files, &report.filter, &mut *sink)?;
+    let events = walk::files(files, report, &mut *sink)?;
     sink.finish()?;
     out.flush()?;
     Ok(events)

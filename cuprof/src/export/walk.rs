@@ -9,27 +9,41 @@ use anyhow::Result;
 
 use super::item::{Item, Job, Launch, Origin, Range, Sink};
 use crate::format::{Allocation, Call, Counts, Detail, Event, Place, Recording, Task, Work};
+use crate::report::gpu_names::GpuNames;
+use crate::report::model::Report;
 use crate::scan::ranges::{self, OpenRanges};
 use crate::scan::rows::{MAX_ROWS, Recent};
-use crate::scan::{Filter, MAX_LAUNCHES, MAX_MEASUREMENTS, Memory, Part, Progress, Sampled};
-use crate::symbol;
+use crate::scan::{MAX_LAUNCHES, MAX_MEASUREMENTS, Memory, Part, Progress, Sampled};
+use crate::symbol::KernelNames;
+use crate::terminal::say;
+
+/// How many threads of a process keep their names.
+const MAX_NAMED_THREADS: usize = 100_000;
 
 /// Gives the number of events that `sink` got.
-pub fn files(paths: &[PathBuf], filter: &Filter, sink: &mut dyn Sink) -> Result<u64> {
+pub fn files(paths: &[PathBuf], report: &Report, sink: &mut dyn Sink) -> Result<u64> {
+    let filter = &report.filter;
+    let reported: HashMap<_, _> = (report.processes.iter())
+        .map(|process| ((process.recording, process.number), process))
+        .collect();
     // The report has warned of the faults.
     let (progress, faults, mut count) = (Progress::new(), Cell::new(0), 0);
-    for path in paths {
+    for (index, path) in paths.iter().enumerate() {
         let recording = &Recording::open(path, &progress.pass("checking", path))?;
         let (advance, mut sampled) = (progress.pass("exporting", path), Sampled::default());
-        for process in recording.processes.values() {
+        for (&number, process) in &recording.processes {
+            // A file that is still being written can have processes that the report has not seen.
+            let (reported, own_gpus) = (reported.get(&(index, number)), GpuNames::of(process));
             let events = || recording.timeline(process, &advance, &faults);
             let part = Part::new(process, filter, &filter.ranges_in(process, events())?);
             let origin = Origin {
                 recording,
                 process,
                 thread_names: &thread_names(events()),
+                rank: reported.map_or(process.identity.rank, |reported| reported.rank),
+                gpus: reported.map_or(&own_gpus, |reported| &reported.gpus),
             };
-            let mut walk = Walk::new(origin, part, sink);
+            let mut walk = Walk::new(origin, part, &report.kernel_names, sink);
             events().try_for_each(|event| walk.add(&event))?;
             count += walk.finish(&mut sampled)?;
         }
@@ -39,6 +53,8 @@ pub fn files(paths: &[PathBuf], filter: &Filter, sink: &mut dyn Sink) -> Result<
             recording,
             process,
             thread_names,
+            rank: None,
+            gpus: &report.recordings[index].gpus,
         };
         for event in recording.timeline(process, &advance, &faults) {
             if let Detail::Sample(counts) = &event.detail
@@ -55,13 +71,20 @@ pub fn files(paths: &[PathBuf], filter: &Filter, sink: &mut dyn Sink) -> Result<
 
 /// A thread can be named at any time, and Perfetto cannot rename a track.
 fn thread_names(events: impl Iterator<Item = Event>) -> HashMap<u32, String> {
-    let mut names = HashMap::new();
+    let (mut names, mut is_full) = (HashMap::new(), false);
     for event in events {
-        if let Detail::ThreadName(label) = event.detail
-            && names.len() < MAX_ROWS
-        {
-            names.insert(label.thread, label.text);
+        if let Detail::ThreadName(label) = event.detail {
+            if names.len() < MAX_NAMED_THREADS || names.contains_key(&label.thread) {
+                names.insert(label.thread, label.text);
+            } else {
+                is_full = true;
+            }
         }
+    }
+    if is_full {
+        say(format_args!(
+            "warning: a process named over {MAX_NAMED_THREADS} threads, and the later ones have only their ids"
+        ));
     }
     names
 }
@@ -77,7 +100,9 @@ struct Walk<'a> {
     /// Those of the latest launch, which the next mostly has too.
     last_ranges: Rc<[Rc<Range>]>,
     counts: Recent<u32, Counts, MAX_MEASUREMENTS>,
-    kernel_names: Recent<u32, Rc<str>, MAX_ROWS>,
+    kernel_names: &'a KernelNames,
+    /// The names of recent kernels, by the ids of their symbols.
+    recent_names: Recent<u32, Rc<str>, MAX_ROWS>,
     memory: Memory,
     /// The places whose latest change was left out.
     stale_levels: BTreeSet<Place>,
@@ -85,7 +110,12 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn new(origin: Origin<'a>, part: Part, sink: &'a mut dyn Sink) -> Self {
+    fn new(
+        origin: Origin<'a>,
+        part: Part,
+        kernel_names: &'a KernelNames,
+        sink: &'a mut dyn Sink,
+    ) -> Self {
         Self {
             origin,
             part,
@@ -96,7 +126,8 @@ impl<'a> Walk<'a> {
             launches: Recent::default(),
             last_ranges: Rc::new([]),
             counts: Recent::default(),
-            kernel_names: Recent::default(),
+            kernel_names,
+            recent_names: Recent::default(),
             memory: Memory::default(),
             stale_levels: BTreeSet::new(),
             stale_since: 0,
@@ -196,12 +227,12 @@ impl<'a> Walk<'a> {
         let kernel_name;
         let (name, counts) = match work.task {
             Task::Kernel(kernel) => {
-                let readable = || {
-                    symbol::readable(self.origin.process.name(kernel.name))
-                        .0
+                let name = || {
+                    self.kernel_names
+                        .name(self.origin.process.name(kernel.name))
                         .into()
                 };
-                kernel_name = self.kernel_names.remember(kernel.name, readable);
+                kernel_name = self.recent_names.remember(kernel.name, name);
                 (&*kernel_name, self.counts.get(&event.id))
             }
             Task::Copy { direction, .. } => (direction.name(), None),

@@ -69,6 +69,7 @@ fn notes_of_a_process() -> Vec<Note> {
             cupti: Some("13.0.85".into()),
             cupti_path: Some("libcupti.so.13".into()),
             driver: Some("13.0".into()),
+            ..Identity::default()
         }),
         Note::Device(Device {
             id: 1,

@@ -9,6 +9,7 @@ mod counters;
 mod event;
 #[cfg(test)]
 mod frozen;
+mod joined;
 mod names;
 mod note;
 mod reader;

@@ -135,7 +135,17 @@ pub struct End {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
     pub pid: u32,
+    /// The rank that a launcher gave the process, or gave an ancestor of it.
     pub rank: Option<u32>,
+    /// `LOCAL_RANK`: the process's number among the job's workers on its node.
+    pub local_rank: Option<u32>,
+    /// `NODE_RANK`: the number of its node.
+    pub node_rank: Option<u32>,
+    /// How many ranks the job has.
+    pub world_size: Option<u32>,
+    pub parent_pid: Option<u32>,
+    /// `CUDA_VISIBLE_DEVICES`, if that is a list of numbers.
+    pub visible_devices: Option<Vec<u32>>,
     pub command: String,
     /// Its version.
     pub cupti: Option<String>,

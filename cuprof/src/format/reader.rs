@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -12,14 +12,15 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
 
 use super::block::{Block, EVENTS, HEADER_BYTES, Header, MARKER, NOTES};
+use super::joined::next_recording;
 use super::names::Names;
 use super::{
     Counts, Device, Duty, End, Identity, Metric, NO_PROCESS, Note, PREAMBLE_BYTES, RangeHandover,
     Run, SIGNATURE, Tally, UntracedWork, VERSION, WindowEnd,
 };
 
-/// Of the notes of a file other than names, as JSON.
-const MAX_NOTE_BYTES: usize = 64 << 20;
+/// How much larger than the file itself its notes may be, as JSON and without the names.
+const MAX_NOTE_BYTES: u64 = 64 << 20;
 /// What a window counts for among those. A long job under `--duty` has very many.
 const WINDOW_BYTES: usize = 16;
 const MAX_PROCESSES: usize = 65_536;
@@ -29,6 +30,7 @@ pub const MAX_RANGE_HANDOVERS: usize = 3_000_000;
 pub const MAX_STREAM_NAME_BYTES: usize = 16 << 20;
 /// About what a stream's name takes besides its text.
 const BYTES_PER_STREAM_NAME: usize = 64;
+const LOST_NAME: &str = "(name lost)";
 
 #[derive(Debug)]
 pub struct Recording {
@@ -64,10 +66,8 @@ pub struct Process {
     names: BTreeMap<u32, Rc<str>>,
     /// When it was traced. One that was never closed ends at `u64::MAX`.
     pub windows: Vec<(u64, u64)>,
-    /// Of all windows.
-    pub launches: Tally,
-    /// From the first window that has traced launches to the last.
-    pub launching: Option<(u64, u64)>,
+    /// Under `--duty`, the launches of each window that was closed.
+    pub launches: Vec<Tally>,
     /// `None` if it is unknown.
     pub dropped: Option<u64>,
     pub problems: Vec<String>,
@@ -81,26 +81,33 @@ pub struct Process {
 }
 
 impl Process {
-    fn end_window(&mut self, end: WindowEnd) {
+    fn end_window(&mut self, end: WindowEnd, has_duty: bool) {
         let both = self.dropped.zip(end.dropped);
         self.dropped = both.map(|(before, more)| before.saturating_add(more));
         let Some(window) = self.windows.last_mut() else {
             return;
         };
         window.1 = end.time;
-        let (before, more) = (self.launches, end.launches);
-        self.launches = Tally {
-            traced: before.traced.saturating_add(more.traced),
-            skipped: before.skipped.saturating_add(more.skipped),
-            in_graphs: before.in_graphs.saturating_add(more.in_graphs),
-        };
-        if more.traced > 0 {
-            self.launching.get_or_insert(*window).1 = end.time;
+        if has_duty {
+            self.launches
+                .resize(self.windows.len() - 1, Tally::default());
+            self.launches.push(end.launches);
         }
     }
 
     pub fn name(&self, id: u32) -> &str {
-        self.names.get(&id).map_or("(name lost)", |name| name)
+        self.names.get(&id).map_or(LOST_NAME, |name| name)
+    }
+
+    /// Returns the same as [`Self::name`], for keeping.
+    pub fn shared_name(&self, id: u32) -> Rc<str> {
+        let name = self.names.get(&id).cloned();
+        name.unwrap_or_else(|| LOST_NAME.into())
+    }
+
+    /// Returns the names of all its kernels and functions.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.values().map(|name| &**name)
     }
 
     /// Each value with what it is of. `None` for one that is not available.
@@ -144,17 +151,30 @@ impl Recording {
             handovers: 0,
             stream_name_bytes: 0,
         };
-        check_preamble(&mut source)?;
+        if let Err(error) = check_preamble(&mut source) {
+            // A recording that was cut within its preamble may have another behind it.
+            let mut start = Vec::new();
+            source.rewind()?;
+            source.take(100).read_to_end(&mut start)?;
+            check_is_single(&mut BufReader::new(Cursor::new(start)), 1)?;
+            return Err(error);
+        }
 
         let mut offset = PREAMBLE_BYTES;
         while offset < recording.bytes {
             let (block, length) = next_block(&mut source, offset, recording.bytes)?;
             if !block.is_some_and(|block| recording.add(&block, offset)) {
+                // The preamble of a second recording is no block, so it shows as damage.
+                if recording.damaged_bytes == 0 {
+                    // By chance, its first bytes can also complete a block that was cut.
+                    check_is_single(&mut source, offset - (PREAMBLE_BYTES - 1))?;
+                    source.seek(SeekFrom::Start(offset + length))?;
+                }
                 recording.damaged_bytes += length;
             }
             ensure!(
-                recording.note_bytes <= MAX_NOTE_BYTES,
-                "it has over 64 MiB of notes"
+                recording.note_bytes as u64 <= MAX_NOTE_BYTES + recording.bytes,
+                "its notes take over 64 MiB more than the whole file"
             );
             ensure!(
                 recording.processes.len() <= MAX_PROCESSES,
@@ -242,7 +262,10 @@ impl Recording {
             }
             Note::Problem { text } => self.process(number).problems.push(text),
             Note::WindowStart { time } => self.process(number).windows.push((time, u64::MAX)),
-            Note::WindowEnd(end) => self.process(number).end_window(end),
+            Note::WindowEnd(end) => {
+                let has_duty = self.duty().is_some();
+                self.process(number).end_window(end, has_duty);
+            }
             Note::StreamName { stream, text } => self.name_stream(number, stream, text),
             Note::RangeHandovers { ranges } => self.add_handovers(number, &ranges),
             Note::Untraced { work } => {
@@ -288,6 +311,19 @@ impl Recording {
 pub fn is_recording(mut source: impl Read) -> bool {
     let mut signature = [0; SIGNATURE.len()];
     source.read_exact(&mut signature).is_ok() && signature == SIGNATURE
+}
+
+/// Fails if another recording starts at `offset` or later. Its processes have the same numbers
+/// as this one's, and its clock has another start, so the two cannot be read as one.
+fn check_is_single(source: &mut BufReader<impl Read + Seek>, offset: u64) -> Result<()> {
+    match next_recording(source, offset)? {
+        None => Ok(()),
+        Some(start) => bail!(
+            "it is several recordings joined together, as by cat: another starts after {start} bytes\n\
+             Give cuprof each file by itself. `head -c {start}` and `tail -c +{}` split this one.",
+            start + 1
+        ),
+    }
 }
 
 fn check_preamble(source: &mut impl Read) -> Result<()> {
@@ -351,8 +387,23 @@ mod tests {
         let kept = &recording.processes[&1].range_handovers;
         assert_eq!(*kept, HashMap::from([(0, 9), (1, 9)]));
         assert_eq!(recording.note_bytes, other_notes);
-        let warnings = crate::report::warnings::of_ignored_notes(&recording);
+        let warnings = crate::report::limits::of_ignored_notes(&recording);
         fixtures::assert_contains(&warnings.concat(), "The last 3 of them");
+        Ok(())
+    }
+
+    #[test]
+    fn renaming_a_stream_meets_no_limit_and_endless_streams_are_mentioned() -> Result<()> {
+        let warnings_after = |streams: &[u32]| {
+            let mut recording = Recording::open(saved(&file_of([])).path(), &|_| {})?;
+            for &stream in streams {
+                let text = "x".repeat(MAX_STREAM_NAME_BYTES / 3);
+                recording.note(1, Note::StreamName { stream, text });
+            }
+            anyhow::Ok(crate::report::limits::of_ignored_notes(&recording).concat())
+        };
+        assert_eq!(warnings_after(&[7, 7, 8, 7])?, "");
+        fixtures::assert_contains(&warnings_after(&[1, 2, 3, 4])?, "2 of them are left out");
         Ok(())
     }
 }

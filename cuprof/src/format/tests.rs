@@ -275,6 +275,16 @@ fn what_is_no_recording_gets_a_reason() {
 }
 
 #[test]
+fn joined_recordings_are_refused_wherever_the_first_is_cut() {
+    let (whole, ..) = small_file();
+    for length in 1..=whole.len() {
+        let error = read(&[&whole[..length], &whole].concat()).unwrap_err();
+        let why = format!("joined together, as by cat: another starts after {length} bytes");
+        fixtures::assert_contains(&format!("{error:#}"), &why);
+    }
+}
+
+#[test]
 fn a_later_cuprof_has_room_for_more() -> Result<()> {
     let notes = |other: &str| {
         let notes = format!(r#"[{other}, {{"note": "name", "id": 0, "text": "a", "new": 1}}]"#);

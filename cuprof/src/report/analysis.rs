@@ -1,20 +1,20 @@
 //! Putting a report together from recordings.
 
 use std::cell::Cell;
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
 
 use super::duty::Estimate;
 use super::findings::{self, Evidence};
+use super::gpu_names::{self, GpuNames};
 use super::model::{self, Report};
-use super::pass::{Pass, Totals};
-use super::{gaps, samples, warnings};
-use crate::format::{ApiDetail, Process, Recording};
+use super::pass::Pass;
+use super::totals::Totals;
+use super::{gaps, ranks, samples, slowest, warnings};
+use crate::format::{ApiDetail, Identity, Process, Recording};
 use crate::scan::Filter;
 use crate::scan::Progress;
-use crate::scan::rows::{add, sum};
+use crate::scan::rows::sum;
 use crate::scan::{Part, Sampled};
 
 #[derive(Debug)]
@@ -24,10 +24,12 @@ pub struct Analysis<'a> {
     totals: Totals,
     estimate: Option<Estimate>,
     has_found_range: bool,
+    /// For each of the report's processes.
+    identities: Vec<Identity>,
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(filter: &'a Filter) -> Self {
+    pub fn new(filter: &'a Filter, totals: Totals) -> Self {
         let mut report = Report {
             complete: true,
             filter: filter.clone(),
@@ -37,10 +39,20 @@ impl<'a> Analysis<'a> {
         Self {
             filter,
             report,
-            totals: Totals::default(),
+            totals,
             estimate: None,
             has_found_range: false,
+            identities: Vec::new(),
         }
+    }
+
+    /// Returns whether a table overflowed, so that the recordings have to be added once more.
+    pub fn needs_second_reading(&self) -> bool {
+        self.totals.needs_second_reading()
+    }
+
+    pub fn for_second_reading(self) -> Self {
+        Self::new(self.filter, self.totals.for_second_reading())
     }
 
     pub fn add(&mut self, recording: &Recording, progress: &Progress) -> Result<()> {
@@ -49,7 +61,10 @@ impl<'a> Analysis<'a> {
         let (faults, mut sampled) = (Cell::new(0), Sampled::default());
         self.totals.measurements.are_expected = recording.measures();
         let advance = progress.pass("reading", &recording.path);
-        for process in recording.processes.values() {
+        for (&number, process) in &recording.processes {
+            for symbol in process.names() {
+                report.kernel_names.add(symbol);
+            }
             let events = || recording.timeline(process, &advance, &faults);
             let ranges = self.filter.ranges_in(process, events())?;
             self.has_found_range |= !ranges.is_empty();
@@ -59,6 +74,7 @@ impl<'a> Analysis<'a> {
             events().for_each(|event| pass.add(&event));
             pass.finish(report, &mut sampled);
             let identity = process.identity.clone();
+            self.identities.push(identity.clone());
             report.processes.push(model::Process {
                 recording: report.recordings.len(),
                 pid: Some(identity.pid).filter(|&pid| pid != 0),
@@ -68,6 +84,8 @@ impl<'a> Analysis<'a> {
                 cupti_path: identity.cupti_path,
                 windows: process.windows.len(),
                 traced_ns: traced_time(process),
+                number,
+                gpus: GpuNames::of(process),
             });
         }
         let events = recording.timeline(&recording.sampler, &advance, &faults);
@@ -103,6 +121,7 @@ impl<'a> Analysis<'a> {
             duration_ns: end.map(|end| end.time),
             exit_status: end.and_then(|end| end.status),
             signal: end.and_then(|end| end.signal),
+            gpus: GpuNames::default(),
         });
         Ok(())
     }
@@ -118,7 +137,7 @@ impl<'a> Analysis<'a> {
             recording.path
         );
         if let Some(estimate) = &mut self.estimate {
-            estimate.add(recording);
+            estimate.add(recording, self.filter);
         }
         Ok(())
     }
@@ -127,11 +146,14 @@ impl<'a> Analysis<'a> {
         let Self {
             mut report, totals, ..
         } = self;
-        let mut ranges = totals.ranges.into_rows();
         if let Some(wanted) = &self.filter.range
             && !self.has_found_range
         {
-            let names = ranges.iter().take(20).map(|(name, _)| format!("{name:?}"));
+            let names = totals
+                .ranges
+                .examples
+                .iter()
+                .map(|name| format!("{name:?}"));
             let others = match Vec::from_iter(names).join(", ") {
                 names if names.is_empty() => "None was recorded".into(),
                 names => format!("There are {names}"),
@@ -142,23 +164,16 @@ impl<'a> Analysis<'a> {
         }
 
         let has_calls = (report.recordings.iter()).all(|it| it.api != Some(ApiDetail::None));
-        ranges.retain(|(_, row)| row.count > 0 || row.host > 0);
-        ranges.sort_by_key(|(_, row)| Reverse((row.gpu, row.host)));
-        report.ranges = Vec::from_iter(ranges.into_iter().map(|(name, row)| model::Range {
-            name,
-            count: row.count,
-            host_ns: row.host,
-            kernels: has_calls.then_some(row.kernels),
-            gpu_ns: has_calls.then_some(row.gpu),
-        }));
-        report.graphs.sort_by_key(|graph| Reverse(graph.gpu_ns));
+        let limits_met = totals.warnings();
+        report.ranges = totals.ranges.finish(has_calls);
+        report.graphs = totals.graphs.finish();
         report.gaps = totals.gaps;
         report.calls = totals.calls.finish();
         report.copies = totals.transfers.finish();
         report.loss.untimed_records = totals.untimed;
-        report.measurements = totals.measurements.finish(&totals.kernels);
+        report.measurements = totals.measurements.finish(&report.kernel_names);
         let small_grids;
-        (report.kernels, small_grids) = totals.kernels.finish();
+        (report.kernels, small_grids) = totals.kernels.finish(&report.kernel_names);
 
         let evidence = Evidence {
             gaps: totals.causes,
@@ -169,8 +184,12 @@ impl<'a> Analysis<'a> {
             estimate.apply(&mut report);
             warnings::add_for_duty(&mut report, estimate.is_uneven());
         }
-        add_ranks(&mut report);
+        ranks::assign(&mut report, self.identities);
+        gpu_names::renumber(&mut report);
+        slowest::compare_ranks(&mut report);
         warnings::add_general(&mut report);
+        report.warnings.extend(ranks::warning_of_absent(&report));
+        report.warnings.extend(limits_met);
         Ok(report)
     }
 }
@@ -180,31 +199,4 @@ fn traced_time(process: &Process) -> Option<u64> {
     let length = |&(start, end): &(u64, u64)| (end != u64::MAX).then(|| end.saturating_sub(start));
     let lengths: Option<Vec<_>> = process.windows.iter().map(length).collect();
     lengths.map(sum)
-}
-
-fn add_ranks(report: &mut Report) {
-    let mut ranks = BTreeMap::new();
-    for gpu in &report.gpus {
-        if let Some(rank) = report.processes[gpu.process].rank {
-            let row = ranks.entry(rank).or_insert(model::Rank {
-                rank,
-                ..Default::default()
-            });
-            add(&mut row.compute_ns, gpu.compute_ns);
-            add(&mut row.nccl_ns, gpu.nccl_ns);
-            add(&mut row.idle_ns, gpu.idle_ns);
-        }
-    }
-    report.ranks = ranks.into_values().collect();
-    report.slowest_rank = slowest(&report.ranks).filter(|_| report.ranks.len() > 1);
-}
-
-/// The last rank to reach a collective waits least in it, whether its GPU or its host held it
-/// up. Without NCCL, it is the one that computes longest.
-fn slowest(ranks: &[model::Rank]) -> Option<u32> {
-    let slowest = match ranks.iter().all(|rank| rank.nccl_ns > 0) {
-        true => ranks.iter().min_by_key(|rank| rank.nccl_ns),
-        false => ranks.iter().max_by_key(|rank| rank.compute_ns),
-    };
-    slowest.map(|it| it.rank)
 }

@@ -1,13 +1,15 @@
 //! The time that the host spent in CUDA's functions.
 
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use super::model;
 use crate::format::Role;
-use crate::scan::rows::{Rows, add};
+use crate::scan::rows::add;
+use crate::scan::top_rows::{self, TopRows};
 
 #[derive(Debug, Default)]
-struct Row {
+pub struct Row {
     /// `None` until a call has counted.
     role: Option<Role>,
     count: u64,
@@ -15,21 +17,25 @@ struct Row {
     longest: u64,
 }
 
-#[derive(Debug, Default)]
-pub struct Calls(Rows<Row>);
+impl top_rows::Row for Row {
+    fn weight(&self) -> u64 {
+        self.total
+    }
+}
 
-/// Whether the GPU has nothing left of the caller's when this returns.
-pub fn waits_for_gpu(name: &str, role: Role) -> bool {
-    role == Role::Wait || name.contains("Memcpy") && !name.contains("Async")
+#[derive(Debug)]
+pub struct Calls {
+    pub rows: TopRows<Rc<str>, Row>,
 }
 
 impl Calls {
-    pub fn row_of(&mut self, name: &str) -> usize {
-        self.0.index(name)
+    pub fn new(table_bytes: usize) -> Self {
+        let rows = TopRows::new(table_bytes);
+        Self { rows }
     }
 
-    pub fn add(&mut self, row: usize, role: Role, duration: u64) {
-        let row = self.0.at(row);
+    pub fn add(&mut self, name: &Rc<str>, role: Role, duration: u64) {
+        let row = self.rows.get_or_others(name);
         row.role = Some(role);
         row.count += 1;
         row.longest = row.longest.max(duration);
@@ -37,15 +43,19 @@ impl Calls {
     }
 
     pub fn finish(self) -> Vec<model::Calls> {
-        let rows = self.0.into_rows().into_iter().filter_map(|(name, row)| {
-            Some(model::Calls {
-                name,
-                role: row.role?,
-                count: row.count,
-                total_ns: row.total,
-                longest_ns: row.longest,
-            })
-        });
+        let rows = self
+            .rows
+            .into_rows_and_others()
+            .into_iter()
+            .filter_map(|(name, row)| {
+                Some(model::Calls {
+                    name: name.to_string(),
+                    role: row.role?,
+                    count: row.count,
+                    total_ns: row.total,
+                    longest_ns: row.longest,
+                })
+            });
         let mut rows = Vec::from_iter(rows);
         rows.sort_by_key(|row| Reverse(row.total_ns));
         rows

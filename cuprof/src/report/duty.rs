@@ -1,126 +1,91 @@
 //! Under `--duty`: from what the windows hold to the whole run.
 
-use super::model::{self, Report};
-use crate::format::{Duty, Process, Recording};
-use crate::scan::Filter;
-use crate::scan::rows::sum;
+mod share;
 
-/// A part that is shorter has a window more or less by chance, and its totals could exceed it.
-const FEWEST_PERIODS: u64 = 5;
+use super::model::{self, Report};
+use crate::format::{Duty, Recording};
+use crate::scan::Filter;
+use share::{Share, Times, Windows};
+
+/// Fewer windows say too little about which kernels run between them.
+const FEWEST_WINDOWS: usize = 5;
+/// No estimate is given that can be further off than this share of itself.
+const LARGEST_ERROR: f64 = 0.2;
 
 #[derive(Debug)]
 pub struct Estimate {
     pub duty: Duty,
     /// For each of the report's processes.
-    shares: Vec<Share>,
+    processes: Vec<Sampled>,
 }
 
-/// Launches, and kernels of graphs.
-#[derive(Clone, Copy, Debug)]
-struct Share {
-    traced: f64,
-    all: f64,
-    /// Those of its recording.
-    bounds: (u64, u64),
-}
-
-impl Share {
-    fn bounds_in(&self, filter: &Filter) -> (u64, u64) {
-        let (earliest, latest) = self.bounds;
-        (
-            earliest.max(filter.from.unwrap_or(0)),
-            latest.min(filter.to.unwrap_or(latest)),
-        )
-    }
+/// What the windows hold of one process, within the report's part.
+#[derive(Debug)]
+struct Sampled {
+    kernels: Share,
+    time: Share,
+    windows: usize,
+    windows_with_kernels: usize,
+    /// When its work is taken to begin and to end.
+    extent: Times,
 }
 
 impl Estimate {
     pub fn new(duty: Duty) -> Self {
-        let shares = Vec::new();
-        Self { duty, shares }
+        let processes = Vec::new();
+        Self { duty, processes }
     }
 
-    pub fn add(&mut self, recording: &Recording) {
-        let (earliest, end) = recording.bounds();
+    pub fn add(&mut self, recording: &Recording, filter: &Filter) {
+        let (start, end) = recording.bounds();
+        let recorded = start as f64..end.unwrap_or(u64::MAX) as f64;
+        let part = filter.from.unwrap_or(0) as f64..filter.to.unwrap_or(u64::MAX) as f64;
         for process in recording.processes.values() {
-            // A file that has no end stops before the next window.
-            let last_start = process.windows.last().map_or(earliest, |it| it.0);
-            let latest = end.unwrap_or(last_start.saturating_add(self.duty.period));
-            self.shares.push(self.share_of(process, (earliest, latest)));
+            let windows = Windows::new(process, self.duty, recorded.clone(), part.clone());
+            self.processes.push(Sampled {
+                kernels: windows.of_kernels(),
+                time: windows.of_time(),
+                windows: windows.count(),
+                windows_with_kernels: windows.count_with_kernels(),
+                extent: windows.extent(),
+            });
         }
     }
-
-    // ANCHOR: estimate
-    fn share_of(&self, process: &Process, bounds: (u64, u64)) -> Share {
-        let (launches, mut all) = (process.launches, 0.0);
-        // From the first window to the last, the driver has counted the launches.
-        if let Some(seen @ (start, end)) = process.launching {
-            let counted = launches.traced as f64 + launches.skipped as f64;
-            all += counted * self.widened(seen, bounds) as f64
-                / end.saturating_sub(start).max(1) as f64;
-        }
-        // Nothing counts the runs of graphs, so those go by the time.
-        let windows = || process.windows.iter().filter(|it| it.1 != u64::MAX);
-        if let Some((first, last)) = windows().next().zip(windows().next_back()) {
-            let traced = sum(windows().map(|&(start, end)| end.saturating_sub(start)));
-            let by_time = self.widened((first.0, last.1), bounds) as f64 / traced.max(1) as f64;
-            all += launches.in_graphs as f64 * by_time;
-        }
-        let traced = launches.traced as f64 + launches.in_graphs as f64;
-        Share {
-            traced,
-            all,
-            bounds,
-        }
-    }
-
-    /// How long work went on that was seen from `start` to `end`. On average, it reaches halfway
-    /// to the windows that did not see it.
-    fn widened(&self, (start, end): (u64, u64), (earliest, latest): (u64, u64)) -> u64 {
-        let margin = self.duty.period.saturating_sub(self.duty.window) / 2;
-        let before = margin.min(start.saturating_sub(earliest));
-        let after = margin.min(latest.saturating_sub(end));
-        sum([before, end.saturating_sub(start), after])
-    }
-    // ANCHOR_END: estimate
 
     fn share_of_time(&self) -> f64 {
         self.duty.window.max(1) as f64 / self.duty.period.max(1) as f64
     }
 
-    fn scale_of(&self, shares: &[Share]) -> f64 {
-        let total = |part: fn(&Share) -> f64| shares.iter().map(part).sum::<f64>();
-        match total(|it| it.traced) {
-            0.0 => 1.0 / self.share_of_time(),
-            traced => total(|it| it.all) / traced,
+    fn scale_of(&self, processes: &[Sampled]) -> f64 {
+        let share = share_of(processes);
+        if share.traced > 0.0 {
+            share.all / share.traced
+        } else {
+            1.0 / self.share_of_time()
         }
     }
 
     pub fn apply(&self, report: &mut Report) {
-        report.estimated = self.can_estimate(&report.filter);
-        let scale = match report.estimated {
-            true => self.scale(report),
-            false => 1.0,
+        let error = supported_error(&self.processes);
+        report.estimated = error.is_some();
+        let scale = if report.estimated {
+            self.scale(report)
+        } else {
+            1.0
         };
         // A peak needs every allocation.
         report.memory.clear();
-        let percent = (self.share_of_time() * 1e6).round() / 1e4;
-        report.duty = Some(model::Duty { percent, scale });
-    }
-
-    fn can_estimate(&self, filter: &Filter) -> bool {
-        let is_whole = |share: &Share| share.bounds_in(filter) == share.bounds;
-        let is_long = |share: &Share| {
-            let (start, end) = share.bounds_in(filter);
-            end.saturating_sub(start) / FEWEST_PERIODS >= self.duty.period
-        };
-        self.shares.iter().all(is_whole) || self.shares.iter().any(is_long)
+        report.duty = Some(model::Duty {
+            percent: (self.share_of_time() * 1e6).round() / 1e4,
+            scale,
+            error_percent: error.map(|share| 100.0 * share),
+        });
     }
 
     /// Counts and totals grow, by what it returns. Medians, shares and rates stay.
     fn scale(&self, report: &mut Report) -> f64 {
         self.scale_each_process(report);
-        let scale = self.scale_of(&self.shares);
+        let scale = self.scale_of(&self.processes);
         for it in &mut report.kernels {
             grow([&mut it.count, &mut it.untimed, &mut it.total_ns], scale);
         }
@@ -140,7 +105,7 @@ impl Estimate {
 
     /// The rows that are of one process have its own scale.
     fn scale_each_process(&self, report: &mut Report) {
-        let scale_of = |process: usize| self.scale_of(&self.shares[process..=process]);
+        let scale_of = |process: usize| self.scale_of(&self.processes[process..=process]);
         for it in &mut report.graphs {
             let numbers = [&mut it.launches, &mut it.gpu_ns].into_iter();
             grow(numbers.chain(&mut it.kernels), scale_of(it.process));
@@ -149,14 +114,16 @@ impl Estimate {
         for it in &mut report.gpus {
             let scale = scale_of(it.process);
             grow([&mut it.kernels, &mut it.idle_ns], scale);
-            grow(
-                [&mut it.busy_ns, &mut it.compute_ns, &mut it.nccl_ns],
-                scale,
-            );
+            let mut times = [
+                &mut it.busy_ns,
+                &mut it.compute_ns,
+                &mut it.collective_ns,
+                &mut it.nccl_ns,
+            ];
+            grow(times.iter_mut().map(|time| &mut **time), scale);
             if filter.range.is_none() {
-                let bounds = self.shares[it.process].bounds_in(filter);
-                let span = self.widened(it.span, bounds);
-                for time in [&mut it.busy_ns, &mut it.compute_ns, &mut it.nccl_ns] {
+                let span = self.whole_span(it.process, it.span);
+                for time in times {
                     *time = span.min(*time);
                 }
                 // A window cannot tell an idle GPU from one that is busy with earlier work.
@@ -165,16 +132,60 @@ impl Estimate {
         }
     }
 
-    /// Whether some process's scale is so far from the others' or the duty's that the reader has to know.
+    /// Returns how long a GPU was worked on, whose traced work went from `start` to `end`.
+    fn whole_span(&self, process: usize, (start, end): (u64, u64)) -> u64 {
+        let (start, end) = (start as f64, end as f64);
+        let (extent, reach) = (
+            &self.processes[process].extent,
+            share::longest_gap(self.duty),
+        );
+        let whole_start = extent.start.max(start - reach).min(start);
+        let whole_end = extent.end.min(end + reach).max(end);
+        share::length(&(whole_start..whole_end)) as u64
+    }
+
+    /// Whether the reader has to know that some process had too few windows for its own rows, or
+    /// that its scale is far from the others' or the duty's.
     pub fn is_uneven(&self) -> bool {
-        let of_all = self.scale_of(&self.shares);
-        let is_far = |share: &Share| {
-            let scale = self.scale_of(&[*share]);
-            !(0.5..=2.0).contains(&(scale * self.share_of_time()))
+        let of_all = self.scale_of(&self.processes);
+        let is_far = |process: &[Sampled]| {
+            let scale = self.scale_of(process);
+            supported_error(process).is_none()
+                || !(0.5..=2.0).contains(&(scale * self.share_of_time()))
                 || !(0.8..=1.25).contains(&(scale / of_all))
         };
-        self.shares.iter().filter(|it| it.traced > 0.0).any(is_far)
+        let each = self.processes.chunks(1);
+        each.filter(|process| has_kernels(process)).any(is_far)
     }
+}
+
+fn has_kernels(processes: &[Sampled]) -> bool {
+    processes.iter().any(|process| process.kernels.traced > 0.0)
+}
+
+fn share_of(processes: &[Sampled]) -> Share {
+    if has_kernels(processes) {
+        processes.iter().map(|process| process.kernels).sum()
+    } else {
+        processes.iter().map(|process| process.time).sum()
+    }
+}
+
+/// Returns how far an estimate for these processes can be off, as a share of itself. Returns
+/// `None` if their windows support no estimate.
+fn supported_error(processes: &[Sampled]) -> Option<f64> {
+    let by_kernels = has_kernels(processes);
+    let windows_of = |process: &Sampled| {
+        if by_kernels {
+            process.windows_with_kernels
+        } else {
+            process.windows
+        }
+    };
+    let windows = processes.iter().map(windows_of).max()?;
+    let share = share_of(processes);
+    let error = share.error / share.all;
+    (windows >= FEWEST_WINDOWS && error <= LARGEST_ERROR).then_some(error)
 }
 
 fn grow<'a>(numbers: impl IntoIterator<Item = &'a mut u64>, scale: f64) {

@@ -5,7 +5,7 @@ use super::model::{Finding, Report};
 use crate::clock::{MICROSECOND, MILLISECOND};
 use crate::scan::rows::{add, percent, sum};
 use crate::symbol;
-use crate::table::clipped;
+use crate::table::clipped_apart;
 use crate::units::{bandwidth, bytes, time};
 
 /// In percent.
@@ -116,13 +116,15 @@ fn small_grids<'a>(
     let costly = kernels.filter(move |(kernel, small)| {
         percent(small.total, span) >= GOOD_SHARE
             && small.total / small.count >= 20 * MICROSECOND
-            && !symbol::is_nccl(&kernel.symbol)
+            && !symbol::is_collective(&kernel.symbol)
     });
-    costly.map(move |(kernel, small)| Finding {
+    let (names, costly): (Vec<&str>, Vec<&SmallGrids>) =
+        costly.map(|(kernel, small)| (&*kernel.name, small)).unzip();
+    let names = clipped_apart(&names, 40).into_iter();
+    names.zip(costly).map(move |(name, small)| Finding {
         kind: "small_grid",
         evidence: format!(
-            "A grid too small: {} kept at most {} of {} SMs busy for {} ({:.0}% of the time).",
-            clipped(&kernel.name, 40),
+            "A grid too small: {name} kept at most {} of {} SMs busy for {} ({:.0}% of the time).",
             small.most_blocks,
             small.sms,
             time(small.total),

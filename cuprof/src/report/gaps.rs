@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use super::model::Gap;
 use crate::format::{Detail, Event, Process};
 use crate::scan::ranges::{self, OpenRanges, Range};
-use crate::scan::rows::Rows;
 
 /// How many of the longest are kept.
 pub const MAX_GAPS: usize = 10;
@@ -55,23 +54,23 @@ pub fn explain(gaps: &mut [&mut Gap], process: &Process, events: impl Iterator<I
     let Some(last) = gaps.iter().map(|gap| end_of(gap)).max() else {
         return;
     };
-    let (mut open, mut names) = (OpenRanges::new(process), Rows::<()>::default());
-    let mut innermost: Vec<Option<Range<usize>>> = vec![None; gaps.len()];
+    let mut open = OpenRanges::new(process);
+    let mut innermost: Vec<Option<Range<String>>> = vec![None; gaps.len()];
     let middles = Vec::from_iter(gaps.iter().map(|gap| gap.start_ns + gap.duration_ns / 2));
-    let mut consider = |closed: Vec<Range<usize>>| {
+    let mut consider = |closed: Vec<Range<String>>| {
         for range in closed {
             for (best, middle) in innermost.iter_mut().zip(&middles) {
                 if (range.start..=range.end).contains(middle)
-                    && best.is_none_or(|best| range.start > best.start)
+                    && best.as_ref().is_none_or(|best| range.start > best.start)
                 {
-                    *best = Some(range);
+                    *best = Some(range.clone());
                 }
             }
         }
     };
 
     for event in events.take_while(|event| event.start <= last) {
-        consider(open.follow(&event, |label| Some(names.index(&ranges::name_of(label)))));
+        consider(open.follow(&event, |label| Some(ranges::name_of(label))));
         if let Detail::Call(call) = event.detail {
             for gap in gaps.iter_mut() {
                 let overlap = event
@@ -95,6 +94,6 @@ pub fn explain(gaps: &mut [&mut Gap], process: &Process, events: impl Iterator<I
             .collect(),
     );
     for (gap, range) in gaps.iter_mut().zip(innermost) {
-        gap.range = range.map(|range| names.name(range.tag).into());
+        gap.range = range.map(|range| range.tag);
     }
 }

@@ -2,17 +2,21 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::{model, occupancy};
 use crate::format::{Device, Kernel};
-use crate::scan::rows::{Rows, add, percent, sum};
-use crate::symbol;
+use crate::scan::rows::{add, percent, sum};
+use crate::scan::top_rows::{self, TopRows};
+use crate::symbol::{self, KernelNames};
 
-/// Durations are counted to three digits. Once all kernels have this many different ones, to one.
+/// How many digits durations are counted to.
+const DIGITS: u32 = 3;
+/// Each time that all kernels have this many more different durations, those lose a digit.
 const MAX_DURATIONS: usize = 1 << 20;
 
 #[derive(Debug, Default)]
-struct Row {
+pub struct Row {
     count: u64,
     untimed: u64,
     total: u64,
@@ -31,29 +35,50 @@ pub struct SmallGrids {
     pub sms: u32,
 }
 
-#[derive(Debug, Default)]
+impl top_rows::Row for Row {
+    fn weight(&self) -> u64 {
+        self.total
+    }
+}
+
+#[derive(Debug)]
 pub struct Kernels {
-    rows: Rows<Row>,
+    pub rows: TopRows<Rc<str>, Row>,
+    /// How many different durations all rows have.
     durations: usize,
+    /// The fewest digits that a duration was counted to.
+    digits: u32,
 }
 
 impl Kernels {
-    pub fn row_of(&mut self, symbol: &str) -> usize {
-        self.rows.index(symbol)
+    pub fn new(table_bytes: usize) -> Self {
+        Self {
+            rows: TopRows::new(table_bytes),
+            durations: 0,
+            digits: DIGITS,
+        }
     }
 
-    pub fn symbol(&self, row: usize) -> &str {
-        self.rows.name(row)
+    pub fn limit_met(&self) -> Option<String> {
+        let error = match self.digits {
+            DIGITS => return None,
+            2 => "5%",
+            _ => "a third",
+        };
+        Some(format!(
+            "the kernels have over {MAX_DURATIONS} different durations, so a median or a p99 can be off by {error}\n\
+             Counts and totals are exact. Choose a shorter part with --from, --to or --range."
+        ))
     }
 
     pub fn add(
         &mut self,
-        row: usize,
+        symbol: &Rc<str>,
         kernel: Kernel,
         duration: Option<u64>,
         device: Option<&Device>,
     ) {
-        let row = self.rows.at(row);
+        let row = self.rows.get_or_others(symbol);
         row.count += 1;
         if row.longest.is_none_or(|(longest, ..)| duration > longest) {
             let occupancy = device.and_then(|device| occupancy::of(&kernel, device));
@@ -65,8 +90,11 @@ impl Kernels {
         };
         add(&mut row.total, duration);
 
-        let digits = if self.durations < MAX_DURATIONS { 3 } else { 1 };
-        let count = row.durations.entry(rounded(duration, digits)).or_default();
+        self.digits = DIGITS - (self.durations / MAX_DURATIONS).min(2) as u32;
+        let count = row
+            .durations
+            .entry(rounded(duration, self.digits))
+            .or_default();
         self.durations += usize::from(*count == 0);
         *count += 1;
 
@@ -80,17 +108,17 @@ impl Kernels {
     }
 
     /// By their total time.
-    pub fn finish(self) -> (Vec<model::Kernel>, Vec<SmallGrids>) {
-        let mut rows = self.rows.into_rows();
+    pub fn finish(self, names: &KernelNames) -> (Vec<model::Kernel>, Vec<SmallGrids>) {
+        let mut rows = self.rows.into_rows_and_others();
         rows.sort_by_key(|(_, row)| Reverse(row.total));
         let all = sum(rows.iter().map(|(_, row)| row.total));
         let rows = rows.into_iter().filter_map(|(symbol, row)| {
             let (_, longest, occupancy) = row.longest?;
-            let (name, declaration) = symbol::readable(&symbol);
+            let (_, declaration) = symbol::readable(&symbol);
             let kernel = model::Kernel {
-                name,
+                name: names.name(&symbol),
                 declaration,
-                symbol,
+                symbol: symbol.to_string(),
                 count: row.count,
                 untimed: row.untimed,
                 total_ns: row.total,

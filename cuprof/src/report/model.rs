@@ -3,11 +3,14 @@
 //! `None` is unknown. A `process` or a `recording` is an index into the list of that name.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use serde::Serialize;
 
+use super::gpu_names::GpuNames;
 use crate::bound::Bound;
 use crate::format::{ApiDetail, GraphDetail, Role, UntracedWork};
+use crate::symbol::KernelNames;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -34,9 +37,13 @@ pub struct Report {
     pub calls: Vec<Calls>,
     pub memory: Vec<Memory>,
     pub ranks: Vec<Rank>,
-    /// The one that the others wait for, if there are several.
+    /// How many ranks the job has, by its launcher.
+    pub world_size: Option<u32>,
+    /// The one that the others wait for, if one stands out.
     pub slowest_rank: Option<u32>,
     pub findings: Vec<Finding>,
+    #[serde(skip)]
+    pub kernel_names: KernelNames,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -53,6 +60,8 @@ pub struct Duty {
     pub percent: f64,
     /// What the windows' counts and totals were multiplied by, where they are summed over processes.
     pub scale: f64,
+    /// How far the estimated count of kernels can be off, if there is an estimate.
+    pub error_percent: Option<f64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -67,6 +76,9 @@ pub struct Recording {
     pub duration_ns: Option<u64>,
     pub exit_status: Option<i32>,
     pub signal: Option<i32>,
+    /// The GPUs of its samples.
+    #[serde(skip)]
+    pub gpus: GpuNames,
 }
 
 #[derive(Debug, Serialize)]
@@ -80,23 +92,40 @@ pub struct Process {
     pub windows: usize,
     /// How long those were together.
     pub traced_ns: Option<u64>,
+    /// Its number in its recording.
+    #[serde(skip)]
+    pub number: u32,
+    #[serde(skip)]
+    pub gpus: GpuNames,
 }
 
 /// One process's use of one GPU, from its first work there to its last.
 #[derive(Debug, Default, Serialize)]
 pub struct Gpu {
     pub process: usize,
+    /// CUDA's number for the GPU in this process.
     pub device: u8,
+    /// A number that is the GPU's in all processes of its host.
+    pub number: u32,
+    pub uuid: Option<String>,
     pub name: Option<String>,
     pub kernels: u64,
     pub busy_ns: u64,
     pub idle_ns: u64,
-    /// While a kernel other than NCCL's ran, or a whole graph.
+    /// While a kernel other than a collective ran, or a whole graph.
     pub compute_ns: u64,
+    /// While a collective of any library ran.
+    pub collective_ns: u64,
     pub nccl_ns: u64,
     /// The start of that first work, and the end of the last.
     #[serde(skip)]
     pub span: (u64, u64),
+    /// How many collectives were traced.
+    #[serde(skip)]
+    pub collectives: u64,
+    /// The traced time of the kernels that computed longest, by their symbols.
+    #[serde(skip)]
+    pub longest_kernels: Vec<(Rc<str>, u64)>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -114,7 +143,7 @@ pub struct Gap {
 
 #[derive(Debug, Serialize)]
 pub struct Kernel {
-    /// Without return type, parameters and namespaces.
+    /// Without return type, parameters and namespaces, unless another kernel would have the same.
     pub name: String,
     pub declaration: String,
     pub symbol: String,
@@ -192,6 +221,7 @@ pub struct Samples {
 #[derive(Debug, Default, Serialize)]
 pub struct Graph {
     pub process: usize,
+    /// 0 for all the graphs of the process that have no row of their own.
     pub id: u32,
     pub launches: u64,
     /// Unknown under `--graphs whole`.
@@ -243,6 +273,7 @@ pub struct Memory {
 pub struct Rank {
     pub rank: u32,
     pub compute_ns: u64,
+    pub collective_ns: u64,
     pub nccl_ns: u64,
     pub idle_ns: u64,
 }

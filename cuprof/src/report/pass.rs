@@ -1,43 +1,31 @@
 //! One pass over a process's events, which ties each piece of work to its call and its ranges.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use super::calls::{self, Calls};
-use super::findings::GapCauses;
+use rustc_hash::FxHashMap;
+
 use super::gaps::{self, Coverage};
-use super::kernels::Kernels;
+use super::graphs::GraphKey;
 use super::launches::Launches;
-use super::measurements::Measurements;
 use super::model::{self, Report};
-use super::transfers::Transfers;
+use super::totals::Totals;
 use crate::format::{Call, Counts, Detail, Event, Place, Process, Task, Work};
 use crate::scan::Memory;
-use crate::scan::ranges::{self, OpenRanges, Range};
-use crate::scan::rows::{MAX_ROWS, Recent, Rows, add};
+use crate::scan::ranges::{OpenRanges, Range};
+use crate::scan::rows::{MAX_ROWS, Recent, add};
 use crate::scan::{MAX_MEASUREMENTS, Part, Sampled};
 use crate::symbol;
 
-/// What all processes add to.
-#[derive(Debug, Default)]
-pub struct Totals {
-    /// Under `--duty`, windows start and end in the middle of things.
-    pub has_duty: bool,
-    pub kernels: Kernels,
-    pub measurements: Measurements,
-    pub transfers: Transfers,
-    pub calls: Calls,
-    pub ranges: Rows<RangeTotals>,
-    pub gaps: Vec<model::Gap>,
-    pub causes: GapCauses,
-    pub untimed: u64,
-}
+/// How many of a GPU's kernels are compared with those of other ranks.
+const COMPARED_KERNELS: usize = 64;
 
-#[derive(Debug, Default)]
-pub struct RangeTotals {
-    pub count: u64,
-    pub host: u64,
-    pub kernels: u64,
-    pub gpu: u64,
+#[derive(Clone, Debug)]
+struct KernelKind {
+    symbol: Rc<str>,
+    is_collective: bool,
+    is_nccl: bool,
 }
 
 #[derive(Debug, Default)]
@@ -46,9 +34,13 @@ struct Gpu {
     all: Coverage,
     busy: Coverage,
     compute: Coverage,
+    collective: Coverage,
     nccl: Coverage,
     idle: u64,
     kernels: u64,
+    collectives: u64,
+    /// The time of each kernel that is no collective, by its symbol.
+    kernel_times: FxHashMap<Rc<str>, u64>,
     /// Which stretch of the part the latest work belongs to.
     last_stretch: Option<usize>,
 }
@@ -60,15 +52,12 @@ pub struct Pass<'a> {
     totals: &'a mut Totals,
     part: Part,
 
-    open: OpenRanges<'a, usize>,
+    open: OpenRanges<'a, Rc<str>>,
     launches: Launches,
     counts: Recent<u32, Counts, MAX_MEASUREMENTS>,
-    /// For the id of a function's name, its row and whether it waits.
-    call_rows: Recent<u32, (usize, bool), MAX_ROWS>,
-    /// For that of a kernel's, its row and whether it is NCCL's.
-    kernel_rows: Recent<u32, (usize, bool), MAX_ROWS>,
+    /// By the id of the kernel's name.
+    kernel_kinds: Recent<u32, KernelKind, MAX_ROWS>,
     gpus: BTreeMap<u8, Gpu>,
-    graphs: BTreeMap<u32, model::Graph>,
     /// The id of a graph, and that of a call which launched it.
     graph_launches: Recent<(u32, u32), (), 100_000>,
     memory: Memory,
@@ -84,10 +73,8 @@ impl<'a> Pass<'a> {
             open: OpenRanges::new(process),
             launches: Launches::default(),
             counts: Recent::default(),
-            call_rows: Recent::default(),
-            kernel_rows: Recent::default(),
+            kernel_kinds: Recent::default(),
             gpus: BTreeMap::new(),
-            graphs: BTreeMap::new(),
             graph_launches: Recent::default(),
             memory: Memory::default(),
         }
@@ -95,9 +82,7 @@ impl<'a> Pass<'a> {
 
     pub fn add(&mut self, event: &Event) {
         let rows = &mut self.totals.ranges;
-        let closed = self
-            .open
-            .follow(event, |label| Some(rows.index(&ranges::name_of(label))));
+        let closed = self.open.follow(event, |label| Some(rows.name(label)));
         self.add_ranges(closed);
         match event.detail {
             Detail::Call(call) => self.add_call(event, call),
@@ -109,30 +94,23 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn add_ranges(&mut self, closed: Vec<Range<usize>>) {
+    fn add_ranges(&mut self, closed: Vec<Range<Rc<str>>>) {
         for range in closed {
             if self.part.has_range(range.start, range.end) {
-                let row = self.totals.ranges.at(range.tag);
                 // One that many windows cut is counted by that which sees it end.
                 let is_cut = self.part.windows.find(range.end).is_none();
-                row.count += u64::from(!(self.totals.has_duty && is_cut));
-                add(
-                    &mut row.host,
-                    self.part.times.overlap(range.start, range.end),
-                );
+                let count = u64::from(!(self.totals.has_duty && is_cut));
+                let host_time = self.part.times.overlap(range.start, range.end);
+                self.totals.ranges.add_range(&range.tag, count, host_time);
             }
         }
     }
 
     fn add_call(&mut self, event: &Event, call: Call) {
-        let calls = &mut self.totals.calls;
-        let (row, waits) = self.call_rows.remember(call.name, || {
-            let name = self.process.name(call.name);
-            (calls.row_of(name), calls::waits_for_gpu(name, call.role))
-        });
-        self.launches.add(event, call, waits, &self.open);
+        let name = self.process.shared_name(call.name);
+        self.launches.add(event, call, &name, &self.open);
         if self.part.takes_call(event, call) {
-            calls.add(row, call.role, event.duration.unwrap_or(0));
+            (self.totals.calls).add(&name, call.role, event.duration.unwrap_or(0));
             self.totals.untimed += u64::from(event.duration.is_none());
             self.memory.note_peaks();
         }
@@ -144,8 +122,8 @@ impl<'a> Pass<'a> {
         if let Task::Kernel(kernel) = &work.task
             && let Some(counts) = self.counts.get(&event.id)
         {
-            let row = self.totals.kernels.row_of(self.process.name(kernel.name));
-            (self.totals.measurements).add(row, kernel, self.process.readings(counts));
+            let symbol = self.process.shared_name(kernel.name);
+            (self.totals.measurements).add(&symbol, kernel, self.process.readings(counts));
         }
         if event.duration.is_some() {
             self.add_idle_time_before(event, work, stretch);
@@ -161,22 +139,17 @@ impl<'a> Pass<'a> {
         let is_kernel = matches!(work.task, Task::Kernel(_));
         let duration = event.duration.unwrap_or(0);
         let ranges = self.launches.of(event).map(|launch| &*launch.ranges);
-        for &row in ranges.unwrap_or_default() {
-            let row = self.totals.ranges.at(row as usize);
-            row.kernels += u64::from(is_kernel);
-            add(&mut row.gpu, duration);
+        for name in ranges.unwrap_or_default() {
+            self.totals.ranges.add_work(name, is_kernel, duration);
         }
-        if let Some(id) = work.graph
-            && (self.graphs.len() < MAX_ROWS || self.graphs.contains_key(&id))
-        {
+        if let Some(id) = work.graph {
             // All the work of one launch has that call's id. Work that has no times, or wrong
             // ones, does not come in the order of its launches.
-            let graph = self.graphs.entry(id).or_default();
-            (self.graph_launches).remember((id, event.id), || graph.launches += 1);
-            if work.task != Task::Graph {
-                *graph.kernels.get_or_insert(0) += u64::from(is_kernel);
-            }
-            add(&mut graph.gpu_ns, duration);
+            let mut is_new_launch = false;
+            (self.graph_launches).remember((id, event.id), || is_new_launch = true);
+            let process = self.index;
+            let graph = GraphKey { process, id };
+            (self.totals.graphs).add(graph, work.task, duration, is_new_launch);
         }
     }
 
@@ -194,18 +167,29 @@ impl<'a> Pass<'a> {
         let Task::Kernel(kernel) = work.task else {
             return;
         };
-        let kernels = &mut self.totals.kernels;
-        let (row, is_nccl) = self.kernel_rows.remember(kernel.name, || {
-            let symbol = self.process.name(kernel.name);
-            (kernels.row_of(symbol), symbol::is_nccl(symbol))
+        let kind = self.kernel_kinds.remember(kernel.name, || {
+            let symbol = self.process.shared_name(kernel.name);
+            let is_collective = symbol::is_collective(&symbol);
+            KernelKind {
+                is_collective,
+                is_nccl: is_collective && symbol::is_nccl(&symbol),
+                symbol,
+            }
         });
         let device = self.process.devices.get(&work.device);
-        kernels.add(row, kernel, event.duration, device);
-        (self.totals.measurements).add_launch(row, &kernel, event.duration);
+        (self.totals.kernels).add(&kind.symbol, kernel, event.duration, device);
+        (self.totals.measurements).add_launch(&kind.symbol, &kernel, event.duration);
         gpu.kernels += 1;
-        match is_nccl {
-            true => cover(&mut gpu.nccl),
-            false => cover(&mut gpu.compute),
+        if kind.is_nccl {
+            cover(&mut gpu.nccl);
+        }
+        if kind.is_collective {
+            gpu.collectives += 1;
+            cover(&mut gpu.collective);
+        } else {
+            cover(&mut gpu.compute);
+            let time = gpu.kernel_times.entry(kind.symbol).or_default();
+            add(time, event.duration.unwrap_or(0));
         }
     }
 
@@ -267,15 +251,14 @@ impl<'a> Pass<'a> {
             compute_ns: gpu.compute.total,
             nccl_ns: gpu.nccl.total,
             span: gpu.busy.span(),
+            collective_ns: gpu.collective.total,
+            collectives: gpu.collectives,
+            longest_kernels: longest(gpu.kernel_times),
+            // These need all processes.
+            number: device.into(),
+            uuid: None,
         }));
-        let graphs = self.graphs.into_iter().map(|(id, graph)| model::Graph {
-            process,
-            id,
-            ..graph
-        });
-        report
-            .graphs
-            .extend(graphs.take((10 * MAX_ROWS).saturating_sub(report.graphs.len())));
+        self.totals.limits_met.extend(self.launches.limit_met());
         let memory = |(place, allocations, peak_bytes): (Place, _, _)| model::Memory {
             process,
             kind: place.name(),
@@ -285,4 +268,12 @@ impl<'a> Pass<'a> {
         };
         report.memory.extend(self.memory.peaks().map(memory));
     }
+}
+
+fn longest(kernel_times: FxHashMap<Rc<str>, u64>) -> Vec<(Rc<str>, u64)> {
+    let mut kernels: Vec<_> = kernel_times.into_iter().collect();
+    kernels.sort_unstable_by_key(|&(_, time)| Reverse(time));
+    kernels.truncate(COMPARED_KERNELS);
+    kernels.shrink_to_fit();
+    kernels
 }

@@ -1,10 +1,14 @@
 //! The report's tables, as people read them.
 
+use std::collections::BTreeSet;
+
+use super::graphs::OTHERS_ID;
 use super::model::{Gpu, Limit, Measurement, Report};
 use crate::bound::{self, Bound};
 use crate::clock::MILLISECOND;
 use crate::format::Role;
 use crate::scan::rows::{percent, sum};
+use crate::scan::top_rows::OTHERS;
 use crate::table::{Cell, Table};
 use crate::units::{self, bandwidth, time};
 
@@ -39,15 +43,24 @@ fn reading(value: Option<f64>, unit: &Option<String>) -> Cell {
 }
 
 fn gpus(report: &Report) -> Table {
+    let uuids: BTreeSet<_> = report
+        .gpus
+        .iter()
+        .filter_map(|gpu| gpu.uuid.as_ref())
+        .collect();
     let rows = report.gpus.iter().map(|gpu| {
-        let name = gpu.name.as_deref().unwrap_or_default();
+        let mut name = gpu.name.clone().unwrap_or_default();
+        // Each host has a GPU 0, so the start of the UUID tells several GPUs apart.
+        if let Some(uuid) = gpu.uuid.as_ref().filter(|_| uuids.len() > 1) {
+            name += &format!(" ({})", &uuid[.."GPU-01234567".len()]);
+        }
         [
             process(report, gpu.process),
             Cell::time(gpu.busy_ns),
             Cell::time(gpu.idle_ns),
             Cell::share(percent(gpu.busy_ns, sum([gpu.busy_ns, gpu.idle_ns]))),
             Cell::count(gpu.kernels),
-            Cell::text(format!("{} {name}", gpu.device)),
+            Cell::text(format!("{} {name}", gpu.number)),
         ]
     });
     let headings = ["process", "busy", "idle", "in use", "kernels", "<GPU"];
@@ -55,21 +68,24 @@ fn gpus(report: &Report) -> Table {
 }
 
 fn ranks(report: &Report) -> Table {
-    let Some(slowest) = report.slowest_rank else {
+    if report.ranks.len() < 2 {
         return Table::default();
-    };
+    }
     let mut ranks = Vec::from_iter(&report.ranks);
-    ranks.sort_by_key(|it| it.rank != slowest);
+    ranks.sort_by_key(|row| (Some(row.rank) != report.slowest_rank, row.collective_ns));
     let rows = ranks.iter().map(|it| {
         [
             Cell::count(it.rank),
             Cell::time(it.compute_ns),
-            Cell::time(it.nccl_ns),
+            Cell::time(it.collective_ns),
             Cell::time(it.idle_ns),
         ]
     });
-    let title = format!("Ranks: the slowest is {slowest}");
-    Table::new(title, ["rank", "compute", "NCCL", "idle"], rows)
+    let title = match report.slowest_rank {
+        Some(slowest) => format!("Ranks: the slowest is {slowest}"),
+        None => "Ranks: none stands out as the slowest".into(),
+    };
+    Table::new(title, ["rank", "compute", "collectives", "idle"], rows)
 }
 
 fn gaps(report: &Report) -> Table {
@@ -192,6 +208,9 @@ fn counters(report: &Report) -> Table {
         title: "Their counters, for one launch".into(),
         headings: ["#"].iter().chain(&names).map(|&it| it.into()).collect(),
         rows: (1..).zip(kernels).map(row).collect(),
+        footnote: (names.len() == MOST_METRICS).then(|| {
+            format!("This has the first {MOST_METRICS} metrics. --json and the exports have all.")
+        }),
         is_sideways: true,
         ..Table::default()
     }
@@ -204,7 +223,7 @@ fn samples(report: &Report) -> Table {
             _ => format!(", in {}", report.recordings[it.recording].file),
         };
         [
-            Cell::count(it.device),
+            Cell::count(report.recordings[it.recording].gpus.number(it.device)),
             Cell::count(it.count),
             reading(it.mean, &it.unit),
             reading(it.peak, &it.unit),
@@ -219,7 +238,10 @@ fn graphs(report: &Report) -> Table {
     let rows = report.graphs.iter().map(|graph| {
         [
             process(report, graph.process),
-            Cell::count(graph.id),
+            match graph.id {
+                OTHERS_ID => Cell::text(OTHERS),
+                id => Cell::count(id),
+            },
             Cell::count(graph.launches),
             Cell::of(graph.kernels, Cell::count),
             Cell::time(graph.gpu_ns),
@@ -285,7 +307,10 @@ fn calls(report: &Report) -> Table {
 
 fn memory(report: &Report) -> Table {
     let rows = report.memory.iter().map(|memory| {
-        let gpu = memory.device.map(|it| format!("GPU {it}"));
+        let gpus = &report.processes[memory.process].gpus;
+        let gpu = memory
+            .device
+            .map(|device| format!("GPU {}", gpus.number(device)));
         [
             process(report, memory.process),
             Cell::bytes(memory.peak_bytes),

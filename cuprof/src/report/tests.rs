@@ -1,8 +1,15 @@
 //! Reports of made-up recordings. Times are in microseconds.
 
+mod duty;
+mod gpus;
+mod kernel_names;
+mod limits;
 mod notes;
+mod ranks;
+mod waits;
 
 use anyhow::{Context, Result};
+use fixtures::assert_contains;
 use serde_json::json;
 
 use crate::clock::MICROSECOND;
@@ -15,7 +22,12 @@ const MAIN: u32 = 100;
 
 #[derive(Default)]
 struct Story {
-    rank: Option<u32>,
+    /// Its pid is that of `MAIN`, unless it has one.
+    identity: Identity,
+    host: String,
+    started: u64,
+    /// When the recording ends. With none, that is long after all else.
+    end: Option<u64>,
     duty: Option<Duty>,
     /// With none, it is traced throughout.
     windows: Vec<(u64, u64, Tally)>,
@@ -89,14 +101,19 @@ impl Story {
             .add((end, end), Detail::RangeEnd)
     }
 
-    fn file(&self) -> Vec<u8> {
+    fn contents(&self) -> [Contents; 2] {
         let identity = Identity {
-            pid: MAIN,
-            rank: self.rank,
-            ..Identity::default()
+            pid: if self.identity.pid == 0 {
+                MAIN
+            } else {
+                self.identity.pid
+            },
+            ..self.identity.clone()
         };
         let run = Run {
             duty: self.duty,
+            host: self.host.clone(),
+            started: self.started,
             ..Run::default()
         };
         let mut notes = vec![
@@ -123,25 +140,33 @@ impl Story {
                 .zip(self.names.clone())
                 .map(|(id, text)| Note::Name { id, text }),
         );
-        let end = Note::End(End {
-            time: 1 << 40,
-            status: Some(0),
-            signal: None,
-        });
-        let file = file_of([
-            (1, Contents::Notes(notes)),
-            (1, Contents::Events(self.events.clone())),
-        ]);
         [
-            file,
-            Contents::Notes(vec![end]).into_blocks(NO_PROCESS, Compression::None),
+            Contents::Notes(notes),
+            Contents::Events(self.events.clone()),
         ]
-        .concat()
+    }
+
+    fn file(&self) -> Vec<u8> {
+        file_of_all(std::slice::from_ref(self))
     }
 
     fn report(&self, filter: &Filter) -> Result<fixtures::Report> {
         report_of(&[self.file()], filter)
     }
+}
+
+/// Returns one recording with a process for each story.
+fn file_of_all(stories: &[Story]) -> Vec<u8> {
+    let processes = (1..).zip(stories);
+    let contents =
+        processes.flat_map(|(number, story)| story.contents().map(|part| (number, part)));
+    let end = Note::End(End {
+        time: stories[0].end.map_or(1 << 40, |end| end * MICROSECOND),
+        status: Some(0),
+        signal: None,
+    });
+    let end = Contents::Notes(vec![end]).into_blocks(NO_PROCESS, Compression::None);
+    [file_of(contents), end].concat()
 }
 
 fn report_of(files: &[Vec<u8>], filter: &Filter) -> Result<fixtures::Report> {
@@ -182,6 +207,33 @@ fn in_range(name: &str) -> Filter {
 
 fn busy_and_idle(report: &fixtures::Report) -> [u64; 2] {
     ["busy_ns", "idle_ns"].map(|it| report.0["gpus"][0][it].as_u64().unwrap() / MICROSECOND)
+}
+
+fn between(from: u64, to: u64) -> Filter {
+    Filter {
+        from: Some(from * MICROSECOND),
+        to: Some(to * MICROSECOND),
+        range: None,
+    }
+}
+
+fn warnings(report: &fixtures::Report) -> String {
+    report.0["warnings"].to_string()
+}
+
+#[test]
+fn a_copy_of_a_recording_does_not_count_twice() -> Result<()> {
+    let file = |started| {
+        let mut story = Story {
+            started,
+            ..Story::default()
+        };
+        story.kernel("a", (0, 10)).file()
+    };
+    report_of(&[file(1), file(2)], &Filter::default())?.assert_whole();
+    let error = report_of(&[file(1), file(1)], &Filter::default()).unwrap_err();
+    assert_contains(&error.to_string(), "is given twice");
+    Ok(())
 }
 
 #[test]
@@ -358,39 +410,6 @@ fn a_pool_counts_whole_and_an_unknown_free_for_nothing() -> Result<()> {
 }
 
 #[test]
-fn the_slowest_rank_is_the_one_that_the_others_wait_for() -> Result<()> {
-    let rank = |rank, (start, end), collective| {
-        let mut story = Story {
-            rank: Some(rank),
-            ..Story::default()
-        };
-        story
-            .kernel("a", (0, 1))
-            .kernel("a", (start, end))
-            .kernel(collective, (end, 1000))
-            .file()
-    };
-    // Rank 1 computes longest, but rank 2 starts late.
-    let nccl = "_Z40ncclDevKernel_AllReduce_Sum_f32_RING_LL24ncclDevKernelArgsStorageILm4096EE";
-    let files = [
-        rank(0, (1, 300), nccl),
-        rank(1, (1, 400), nccl),
-        rank(2, (700, 900), "ncclKernel_Broadcast"),
-    ];
-    let report = report_of(&files, &Filter::default())?;
-    assert_eq!(
-        report.column("ranks", "compute_ns"),
-        json!([300_000, 400_000, 201_000])
-    );
-    assert_eq!(
-        report.column("ranks", "nccl_ns"),
-        json!([700_000, 600_000, 100_000])
-    );
-    assert_eq!(report.0["slowest_rank"], 2);
-    Ok(())
-}
-
-#[test]
 fn findings_need_numbers_behind_them() -> Result<()> {
     let findings = |count: u64, period: u64, duration: u64, waits| {
         let mut story = Story::default();
@@ -451,176 +470,4 @@ fn without_calls_no_gap_is_blamed_on_the_host() -> Result<()> {
     (0..500).for_each(|it| _ = story.kernel("a", (20 * it, 20 * it + 3)));
     assert_eq!(story.report(&Filter::default())?.0["findings"], json!([]));
     Ok(())
-}
-
-#[test]
-fn endless_names_share_one_row() -> Result<()> {
-    let mut story = Story::default();
-    (0..10_500).for_each(|it| _ = story.range(MAIN, &format!("step {it}"), (it, it + 1)));
-    let report = story.report(&Filter::default())?;
-    assert_eq!(report.rows("ranges").len(), 10_001);
-    assert_eq!(report.row("ranges", "(others)")?["count"], 500);
-    Ok(())
-}
-
-/// Three windows of 100 in periods of 1,000. Each sees a step end, and four kernels of 10.
-fn with_a_duty(graph: Option<u32>) -> Story {
-    let (window, period) = (100 * MICROSECOND, 1000 * MICROSECOND);
-    let duty = Some(Duty { window, period });
-    let mut story = Story {
-        duty,
-        ..Story::default()
-    };
-    for start in [1000, 2000, 3000] {
-        // Untraced, the program is faster: 54 launches in 900.
-        let skipped = if start == 1000 { 0 } else { 54 };
-        let launches = match graph {
-            None => Tally {
-                traced: 4,
-                skipped,
-                in_graphs: 0,
-            },
-            Some(_) => Tally {
-                in_graphs: 4,
-                ..Tally::default()
-            },
-        };
-        story.windows.push((start, start + 100, launches));
-        story.range(MAIN, "step", (start, start + 50));
-        story
-            .range(MAIN, "step", (start + 50, start + 50))
-            .events
-            .pop();
-        for time in (start + 20..start + 100).step_by(20) {
-            story
-                .launch(MAIN, time - 1)
-                .kernel_of(graph, "a", (time, time + 10));
-        }
-    }
-    story
-}
-
-#[test]
-fn a_dutys_totals_go_by_the_launches_that_the_driver_counted() -> Result<()> {
-    let report = with_a_duty(None).report(&Filter::default())?;
-    // 120 launches in 2,100, and as many more as make it three whole periods.
-    let scale = 120.0 * 3000.0 / 2100.0 / 12.0;
-    assert_eq!(report.0["duty"], json!({"percent": 10.0, "scale": scale}));
-    let kernel = report.row("kernels", "a")?;
-    let found = json!([kernel["count"], kernel["total_ns"], kernel["median_ns"]]);
-    assert_eq!(found, json!([171, 1_714_286, 10_000]));
-    assert_eq!(report.column("calls", "count"), json!([171]));
-    assert_eq!(report.column("ranges", "count"), json!([43]));
-    assert_eq!(
-        report.column("gpus", "idle_ns"),
-        json!([2_970_000 - 1_714_286])
-    );
-    // The 20 at the start of a window are no gap.
-    assert_eq!(report.0["gaps"][0]["duration_ns"], 10_000);
-    Ok(())
-}
-
-#[test]
-fn a_dutys_estimates_need_a_part_of_five_periods() -> Result<()> {
-    let part = |from: u64, to: u64| {
-        let [from, to] = [from, to].map(|it| Some(it * MICROSECOND));
-        let report = with_a_duty(None)
-            .report(&Filter {
-                from,
-                to,
-                range: None,
-            })?
-            .0;
-        let (gpu, kernel) = (&report["gpus"][0], &report["kernels"][0]);
-        anyhow::Ok(json!([
-            report["estimated"],
-            kernel["count"],
-            gpu["busy_ns"],
-            gpu["idle_ns"]
-        ]))
-    };
-    assert_eq!(part(1900, 2200)?, json!([false, 4, 40_000, 40_000]));
-    assert_eq!(part(2900, 7899)?[0], false);
-    // The work's span starts with the part, and ends half a period after its window.
-    assert_eq!(
-        part(2900, 7900)?,
-        json!([true, 57, 571_429, 640_000 - 571_429])
-    );
-    Ok(())
-}
-
-#[test]
-fn a_dutys_times_stay_within_the_chosen_part() -> Result<()> {
-    let mut bursting = with_a_duty(None);
-    bursting.windows[1].2.skipped += 720;
-    let [from, to] = [2900, 7900].map(|it| Some(it * MICROSECOND));
-    let report = bursting.report(&Filter {
-        from,
-        to,
-        range: None,
-    })?;
-    let gpu = &report.0["gpus"][0];
-    assert_eq!(json!([gpu["busy_ns"], gpu["idle_ns"]]), json!([640_000, 0]));
-    Ok(())
-}
-
-#[test]
-fn a_dutys_part_ends_with_its_file() -> Result<()> {
-    let whole = with_a_duty(None).file();
-    let cut = whole[..whole.len() - 1].to_vec();
-    let is_estimated = |from: u64| {
-        let from = Some(from * MICROSECOND);
-        let filter = Filter {
-            from,
-            ..Filter::default()
-        };
-        anyhow::Ok(report_of(std::slice::from_ref(&cut), &filter)?.0["estimated"] == true)
-    };
-    assert_eq!([is_estimated(0)?, is_estimated(1)?], [true, false]);
-    Ok(())
-}
-
-#[test]
-fn a_short_file_does_not_make_anothers_part_long_enough() -> Result<()> {
-    let mut short = with_a_duty(None);
-    short.windows.truncate(1);
-    let mut short = short.file();
-    short.pop();
-    let filter = Filter {
-        to: Some(3000 * MICROSECOND),
-        ..Filter::default()
-    };
-    let is_estimated =
-        |files: &[Vec<u8>]| anyhow::Ok(report_of(files, &filter)?.0["estimated"] == true);
-    assert!(is_estimated(std::slice::from_ref(&short))?);
-    assert!(!is_estimated(&[short, with_a_duty(None).file()])?);
-    Ok(())
-}
-
-#[test]
-fn each_process_has_its_own_scale_and_a_difference_is_named() -> Result<()> {
-    let (steady, mut bursting) = (with_a_duty(None), with_a_duty(None));
-    assert_eq!(steady.report(&Filter::default())?.rows("warnings").len(), 1);
-    bursting.windows[1].2.skipped += 720;
-    let report = report_of(&[steady.file(), bursting.file()], &Filter::default())?;
-    assert_eq!(report.column("gpus", "kernels"), json!([171, 1200]));
-    fixtures::assert_contains(&report.0["warnings"].to_string(), "not typical");
-    Ok(())
-}
-
-#[test]
-fn a_dutys_graphs_go_by_the_time() -> Result<()> {
-    let report = with_a_duty(Some(1)).report(&Filter::default())?;
-    assert_eq!(report.0["duty"]["scale"], 10.0);
-    assert_eq!(report.column("graphs", "kernels"), json!([120]));
-    Ok(())
-}
-
-#[test]
-fn estimates_are_not_added_to_counts() {
-    let (sampled, full) = (with_a_duty(None).file(), Story::default().file());
-    for files in [[sampled.clone(), full.clone()], [full, sampled]] {
-        let error = report_of(&files, &Filter::default()).unwrap_err();
-        fixtures::assert_contains(&error.to_string(), "differ in --duty");
-    }
 }

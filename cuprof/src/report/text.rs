@@ -26,10 +26,9 @@ pub fn heading(report: &Report, rows: usize) -> String {
         text += &format!("and {more} more\n");
     }
     if let Some(duty) = report.duty {
-        let are = if report.estimated {
-            "estimates"
-        } else {
-            "the windows' own"
+        let are = match duty.error_percent {
+            Some(error) => format!("estimates, and can be {}% off", error.ceil()),
+            None => "the windows' own".into(),
         };
         text += &format!(
             "Sampled with --duty {}%: counts and totals are {are}.\n",

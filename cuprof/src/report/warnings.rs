@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use nix::sys::signal::Signal;
 
+use super::limits;
 use super::model::{Duty, Report};
-use crate::format::{
-    End, MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording, UntracedWork,
-};
+use crate::format::{End, Process, Recording, UntracedWork};
 use crate::scan::rows::add;
-use crate::units::bytes;
 
 /// `faults` is what reading its timelines met.
 pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
@@ -60,7 +58,7 @@ pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
     }
     report.warnings.extend(of_untraced(recording));
     add_for_untraced_work(recording, report);
-    report.warnings.extend(of_ignored_notes(recording));
+    report.warnings.extend(limits::of_ignored_notes(recording));
     let is_explained = |it: &Process| !it.metrics.is_empty() || !it.problems.is_empty();
     if recording.measures() && !recording.processes.values().any(is_explained) {
         report.warnings.push(format!(
@@ -155,24 +153,6 @@ fn describe(work: UntracedWork) -> &'static str {
     }
 }
 
-/// Returns a warning for each kind of note of which the reader could not keep all.
-pub fn of_ignored_notes(recording: &Recording) -> Vec<String> {
-    let (file, mut warnings) = (&recording.path, Vec::new());
-    if let ignored @ 1.. = recording.ignored_handovers {
-        warnings.push(format!(
-            "{file:?} has over {MAX_RANGE_HANDOVERS} ranges that one thread started and another ended\n\
-             The last {ignored} of them may lack the work of the second thread. Record a shorter time."
-        ));
-    }
-    if let ignored @ 1.. = recording.ignored_stream_names {
-        warnings.push(format!(
-            "{file:?} has over {} of stream names, and {ignored} of them are left out",
-            bytes(MAX_STREAM_NAME_BYTES as u64)
-        ));
-    }
-    warnings
-}
-
 /// A duty's estimates would lack their work.
 fn of_untraced(recording: &Recording) -> Option<String> {
     let untraced = recording
@@ -208,13 +188,14 @@ fn why_empty(recording: &Recording) -> Option<&'static str> {
 }
 
 pub fn add_for_duty(report: &mut Report, is_uneven: bool) {
-    let Some(Duty { percent, scale }) = report.duty else {
+    let Some(Duty { percent, scale, .. }) = report.duty else {
         return;
     };
     if !report.estimated {
         return report.warnings.push(format!(
-            "this is sampled: --duty {percent}% left most of the chosen part untraced, and it is too short to estimate\n\
-             The counts and totals are the windows' own. Move --from and --to further apart."
+            "this is sampled: --duty {percent}% left most of the work untraced, and what it traced is too short to estimate the rest\n\
+             The counts and totals are the windows' own. Record for longer or without --duty, or move --from and --to further apart.\n\
+             Graphs of very short kernels cannot be estimated at any length, since tracing slows them too much."
         ));
     }
     let windows = report

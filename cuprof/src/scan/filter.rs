@@ -43,12 +43,19 @@ impl Filter {
         };
         let is_wanted = |label: &Label| label.text == *wanted || ranges::name_of(label) == *wanted;
         let (mut open, mut found) = (OpenRanges::new(process), Vec::new());
+        let times = self.times();
         for event in events {
             let closed = open.follow(&event, |label| is_wanted(label).then_some(()));
-            found.extend(closed.iter().map(|range| (range.start, range.end)));
+            for range in closed {
+                // One outside --from and --to is kept only to show that the name exists.
+                let is_first = found.is_empty() && range.start < range.end;
+                if is_first || times.overlap(range.start, range.end) > 0 {
+                    found.push((range.start, range.end));
+                }
+            }
             ensure!(
                 found.len() <= MAX_RANGES,
-                "over {MAX_RANGES} ranges are called {wanted:?}. Choose an outer one"
+                "over {MAX_RANGES} ranges are called {wanted:?}. Choose an outer one, or add --from and --to"
             );
         }
         found.extend(

@@ -9,6 +9,7 @@ mod progress;
 pub mod ranges;
 pub mod rows;
 mod stretches;
+pub mod top_rows;
 
 pub use filter::Filter;
 pub use memory::Memory;

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+/// How many entries a cache keeps at least.
 pub const MAX_ROWS: usize = 10_000;
-/// The name of the row for all that came after the table was full.
-pub const OTHERS: &str = "(others)";
 
 /// A file's numbers can be anything, so sums stop at the greatest.
 pub fn add(total: &mut u64, more: u64) {
@@ -19,50 +18,6 @@ pub fn sum(numbers: impl IntoIterator<Item = u64>) -> u64 {
 /// 0 if there is no whole.
 pub fn percent(part: u64, whole: u64) -> f64 {
     100.0 * part as f64 / whole.max(1) as f64
-}
-
-/// A row for each name, in the order in which they came.
-#[derive(Debug)]
-pub struct Rows<T> {
-    indexes: HashMap<String, usize>,
-    rows: Vec<(String, T)>,
-}
-
-impl<T> Default for Rows<T> {
-    fn default() -> Self {
-        Self {
-            indexes: HashMap::new(),
-            rows: Vec::new(),
-        }
-    }
-}
-
-impl<T: Default> Rows<T> {
-    pub fn index(&mut self, name: &str) -> usize {
-        let is_new = !self.indexes.contains_key(name);
-        let name = if is_new && self.rows.len() >= MAX_ROWS {
-            OTHERS
-        } else {
-            name
-        };
-        self.indexes.get(name).copied().unwrap_or_else(|| {
-            self.indexes.insert(name.into(), self.rows.len());
-            self.rows.push((name.into(), T::default()));
-            self.rows.len() - 1
-        })
-    }
-
-    pub fn at(&mut self, index: usize) -> &mut T {
-        &mut self.rows[index].1
-    }
-
-    pub fn name(&self, index: usize) -> &str {
-        &self.rows[index].0
-    }
-
-    pub fn into_rows(self) -> Vec<(String, T)> {
-        self.rows
-    }
 }
 
 /// A map that forgets all but its latest entries, of which it keeps at least `KEEP`.

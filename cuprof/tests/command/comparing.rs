@@ -58,6 +58,39 @@ fn the_check_fails_for_growth_that_matters_and_names_it() -> Result<()> {
 }
 
 #[test]
+fn different_kernels_of_one_name_are_checked_apart() -> Result<()> {
+    let in_file = |file, build| format!("_ZN36_GLOBAL__N__0000000{build}_4_{file}_cu_000000001kEv");
+    let same = |symbols: [&str; 2]| [symbols.map(String::from), symbols.map(String::from)];
+    let rebuilt = [1, 2].map(|build| [in_file('a', build), in_file('b', build)]);
+    for ([[small, large], [new_small, new_large]], expected) in [
+        (same(["_ZN2v11kEv", "_ZN2v21kEv"]), "v1::k"),
+        (same(["_Z1kPf", "_Z1kPi"]), "k(float*)"),
+        (rebuilt, "(anonymous namespace)::k() in a_cu"),
+    ] {
+        let before = recorded(&format!("launch 1 {small} 200 launch 1 {large} 9800"))?;
+        let after = recorded(&format!(
+            "launch 1 {new_small} 600 launch 1 {new_large} 9800"
+        ))?;
+        let (diff, status) = before.diff(&after, &["--fail-above", "10"])?;
+        assert_eq!((failures(&diff), status), (vec![expected], Some(3)));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_kernel_keeps_its_row_when_it_moves_or_gets_a_namesake() -> Result<()> {
+    let before = recorded("launch 1 _ZN2v11kEv 100")?;
+    for (script, name) in [
+        ("launch 1 _ZN2v21kEi 300", "k"),
+        ("launch 1 _ZN2v11kEv 300 launch 1 _ZN2v21kEv 9", "v1::k"),
+    ] {
+        let (diff, _) = before.diff(&recorded(script)?, &[])?;
+        assert_eq!(diff.row("kernels", name)?["change_percent"], 200.0);
+    }
+    Ok(())
+}
+
+#[test]
 fn without_a_check_it_shows_the_largest_change_first() -> Result<()> {
     let before = recorded(USUAL)?;
     let after = recorded(&USUAL.replace("2990", "5980").replace("tiny", "\u{1b}[2J"))?;

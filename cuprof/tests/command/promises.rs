@@ -19,6 +19,7 @@ const COMMANDS: [(&str, &[&str], &[&str]); 3] = [
             "ranks.cuprof tour.cuprof graph.cuprof measured.cuprof sampled.cuprof",
             "train.cuprof --from 1 --to 1h --range step",
             "../tests/format-1.cuprof",
+            "duty.cuprof",
         ],
     ),
     (
@@ -85,7 +86,7 @@ fn a_table_keeps_its_columns_and_kinds() -> Result<()> {
         header,
         "file,host,pid,rank,kind,name,start_ns,duration_ns,start_unix_ns,id,thread,device,stream,graph,\
          inner_range,ranges,grid_x,grid_y,grid_z,block_x,block_y,block_z,registers,shared_bytes,\
-         occupancy_percent,bytes,pageable,value,unit,symbol,stream_name"
+         occupancy_percent,bytes,pageable,value,unit,symbol,stream_name,gpu,gpu_uuid"
     );
     let rows = csv.lines().filter(|&line| line != header);
     let kinds = BTreeSet::from_iter(rows.filter_map(|row| row.split(',').nth(4)));

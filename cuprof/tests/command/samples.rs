@@ -5,9 +5,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use fixtures::{
-    Cuprof, Libcuda, Report, assert_contains, error_of, files_below, stdout_of, workspace,
+    Cuprof, Fake, Libcuda, Report, assert_contains, error_of, files_below, stdout_of, workspace,
 };
 use serde_json::json;
+
+use crate::SCRIPTED;
 
 /// `cuprof ARGUMENTS`, among the samples.
 pub fn cuprof(arguments: &str) -> Result<Command> {
@@ -99,6 +101,21 @@ fn those_of_less_than_a_full_trace_have_its_totals() -> Result<()> {
     assert_eq!(&duty.row("ranges", "step")?["kernels"], kernels);
     let share_of_the_truth = kernels.as_f64().unwrap() / 39_700.0;
     assert!((0.95..1.05).contains(&share_of_the_truth), "{duty}");
+    Ok(())
+}
+
+#[test]
+fn a_rank_is_read_from_lightnings_variables() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let mut command = cuprof.record(&[])?;
+    Fake::select_for_injection(command.env("SLURM_PROCID", "1"))?;
+    // The shell becomes the first worker, which is the other's parent.
+    let script = r#"LOCAL_RANK=1 NODE_RANK=1 WORLD_SIZE=4 "$0" init launch 1 a 9
+        exec "$0" init launch 1 a 9"#;
+    stdout_of(command.args(["sh", "-c", script]).arg(&*SCRIPTED))?;
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.column("processes", "rank"), json!([3, 2]));
+    assert_contains(&report.0["warnings"].to_string(), "ranks 0 to 1 are absent");
     Ok(())
 }
 

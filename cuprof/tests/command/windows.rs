@@ -205,7 +205,7 @@ fn each_file_that_cannot_be_paused_is_named_with_the_reason() -> Result<()> {
 #[test]
 fn a_duty_traces_part_of_the_time_and_says_so() -> Result<()> {
     let cuprof = Cuprof::new()?;
-    let script = "init ".to_owned() + &"launch 10 a 1000 sleep 10 ".repeat(500);
+    let script = "init ".to_owned() + &"launch 10 a 1000 sleep 10 ".repeat(900);
     let output = scripted(&cuprof, &["--duty", "20%"], &script)?.output()?;
     assert_contains(text(&output.stderr), "Sampled with --duty 20%");
 
@@ -214,7 +214,7 @@ fn a_duty_traces_part_of_the_time_and_says_so() -> Result<()> {
     let scale = report.0["duty"]["scale"].as_f64().unwrap();
     assert!((2.5..10.0).contains(&scale), "{report}");
     let count = report.0["kernels"][0]["count"].as_u64().unwrap();
-    assert!((3000..7000).contains(&count), "{report}");
+    assert!((6000..12_000).contains(&count), "{report}");
 
     let (diff, status) = cuprof.diff(&cuprof, &[])?;
     assert_eq!((&diff.0["estimated"], status), (&json!(true), Some(0)));

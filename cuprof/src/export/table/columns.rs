@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use crate::export::item::Range;
 use crate::format::Kernel;
+use crate::report::gpu_names::GpuNames;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Row<'a> {
@@ -30,6 +31,8 @@ pub struct Row<'a> {
     pub unit: Option<&'a str>,
     pub symbol: Option<&'a str>,
     pub stream_name: Option<&'a str>,
+    /// These say which GPU `device` is.
+    pub gpus: Option<&'a GpuNames>,
 }
 
 /// A column's type, and how to read it from a row.
@@ -45,7 +48,7 @@ pub enum Column {
 
 use Column::*;
 
-pub const COLUMNS: [(&str, Column); 31] = [
+pub const COLUMNS: [(&str, Column); 33] = [
     ("file", Text(|row| Some(row.file))),
     ("host", Text(|row| row.host)),
     ("pid", Integer(|row| row.pid.map(u64::from))),
@@ -83,4 +86,9 @@ pub const COLUMNS: [(&str, Column); 31] = [
     ("unit", Text(|row| row.unit)),
     ("symbol", Text(|row| row.symbol)),
     ("stream_name", Text(|row| row.stream_name)),
+    (
+        "gpu",
+        Integer(|row| Some(row.gpus?.number(row.device?).into())),
+    ),
+    ("gpu_uuid", Text(|row| row.gpus?.uuid(row.device?))),
 ];

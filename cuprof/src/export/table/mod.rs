@@ -35,7 +35,8 @@ impl<S: Sheet> Sink for Rows<S> {
             file: &file,
             host: origin.host(),
             pid: Some(identity.pid).filter(|&pid| pid != 0),
-            rank: identity.rank,
+            rank: origin.rank,
+            gpus: Some(origin.gpus),
             start,
             duration: event.duration,
             unix_start: start

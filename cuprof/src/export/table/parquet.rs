@@ -71,14 +71,17 @@ impl<W: Write + Send> Parquet<W> {
         Ok(Self {
             writer: SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties.build()))?,
             rows: 0,
-            columns: Default::default(),
+            columns: COLUMNS.map(|_| Values::default()),
             texts: Texts::default(),
         })
     }
 
     fn write_group(&mut self) -> Result<()> {
         let mut group = self.writer.next_row_group()?;
-        for ((_, column), values) in COLUMNS.iter().zip(std::mem::take(&mut self.columns)) {
+        for ((_, column), values) in COLUMNS
+            .iter()
+            .zip(self.columns.each_mut().map(std::mem::take))
+        {
             let out = group.next_column()?.context("the schema lacks a column")?;
             match column {
                 Column::Text(_) | Column::Ranges => {

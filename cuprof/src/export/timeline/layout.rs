@@ -73,7 +73,7 @@ fn name_of(origin: Origin) -> String {
     if ptr::eq(origin.process, &origin.recording.sampler) {
         return format!("GPU counters of {host}");
     }
-    let rank = identity.rank.map(|it| format!("rank {it}: "));
+    let rank = origin.rank.map(|it| format!("rank {it}: "));
     let (command, pid) = (clipped(&identity.command, 60), identity.pid);
     format!("{}{command} ({pid} on {host})", rank.unwrap_or_default())
 }

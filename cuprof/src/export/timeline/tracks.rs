@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use super::canvas::{Canvas, Track};
 use crate::export::item::Origin;
 use crate::format::Place;
+use crate::report::gpu_names::GpuNames;
 
 /// Of one process. No viewer could show more, and each takes memory here.
 const MAX_TRACKS: usize = 50_000;
@@ -33,6 +34,7 @@ pub struct Tracks {
     known: BTreeMap<Kind, Track>,
     thread_names: HashMap<u32, String>,
     stream_names: BTreeMap<u32, String>,
+    gpus: GpuNames,
 }
 
 impl Tracks {
@@ -44,6 +46,7 @@ impl Tracks {
             known: BTreeMap::new(),
             thread_names: origin.thread_names.clone(),
             stream_names: origin.process.stream_names.clone(),
+            gpus: origin.gpus.clone(),
         };
     }
 
@@ -73,6 +76,7 @@ impl Tracks {
     }
 
     fn stream_title(&self, gpu: u8, stream: u32) -> String {
+        let gpu = self.gpus.number(gpu);
         match self.stream_names.get(&stream) {
             Some(name) => format!("GPU {gpu} stream {stream} {name}"),
             None => format!("GPU {gpu} stream {stream}"),
@@ -95,10 +99,12 @@ impl Tracks {
             }
             Kind::Stream(gpu, stream, lane) => self.stream_title(*gpu, *stream) + &overlap(lane),
             Kind::StreamRanges(gpu, stream) => self.stream_title(*gpu, *stream) + " NVTX",
-            Kind::Memory(Place::Device(gpu)) => format!("GPU {gpu} memory (byte)"),
+            Kind::Memory(Place::Device(gpu)) => {
+                format!("GPU {} memory (byte)", self.gpus.number(*gpu))
+            }
             Kind::Memory(place) => format!("{} memory (byte)", place.name()),
-            Kind::Samples(gpu, metric) => format!("GPU {gpu} {metric}"),
-            Kind::Unsampled(gpu) => format!("GPU {gpu} without samples"),
+            Kind::Samples(gpu, metric) => format!("GPU {} {metric}", self.gpus.number(*gpu)),
+            Kind::Unsampled(gpu) => format!("GPU {} without samples", self.gpus.number(*gpu)),
         }
     }
 }

@@ -24,6 +24,7 @@ pub fn cases() -> Vec<Case> {
         a_graph_that_was_made_in_a_window_ends_with_it,
         windows_end_while_another_thread_launches_graphs,
         a_duty_estimates_the_totals,
+        a_duty_gives_no_estimate_for_a_short_job,
     ]
 }
 
@@ -160,13 +161,13 @@ fn windows_end_while_another_thread_launches_graphs() -> Result<()> {
     Ok(())
 }
 
-/// The first program waits for its host, which tracing slows, and the others for the GPU. Eight
-/// windows leave the start and the end of the work unknown by an eighth of it.
+/// The first program waits for its host, which tracing slows, and the others for the GPU. Ten
+/// windows leave the start and the end of the work unknown by a tenth of it.
 fn a_duty_estimates_the_totals() -> Result<()> {
     for arguments in [
-        &["steady", "8", "0"][..],
-        &["steady", "8", "200"],
-        &["steady", "8", "50", "graph"],
+        &["steady", "10", "0"][..],
+        &["steady", "10", "200"],
+        &["steady", "10", "50", "graph"],
     ] {
         let (cuprof, stdout) = record(&["--duty", "10%"], arguments)?;
         let (report, steps) = (cuprof.report(&[])?, stdout.trim().parse::<f64>()?);
@@ -176,6 +177,7 @@ fn a_duty_estimates_the_totals() -> Result<()> {
             count("kernels", "spin")? / 100.0
         );
         assert_eq!(report.0["complete"], true, "{report}");
+        assert_eq!(report.0["estimated"], true, "{report}");
         assert_near(count("kernels", "spin")?, 100.0 * steps, 20.0);
         assert_near(count("ranges", "step")?, steps, 25.0);
         // That takes each launch's own id.
@@ -191,5 +193,13 @@ fn a_duty_estimates_the_totals() -> Result<()> {
         );
         assert_eq!(report.row("kernels", "spin")?["untimed"], 0, "{report}");
     }
+    Ok(())
+}
+
+fn a_duty_gives_no_estimate_for_a_short_job() -> Result<()> {
+    let (cuprof, _) = record(&["--duty", "10%"], &["steady", "2", "200"])?;
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.0["estimated"], false, "{report}");
+    assert_eq!(report.0["duty"]["scale"], 1.0, "{report}");
     Ok(())
 }

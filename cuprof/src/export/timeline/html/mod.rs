@@ -27,6 +27,8 @@ const SCRIPTS: [&str; 5] = [
 /// About how many bytes a chunk has before it is compressed.
 const CHUNK_BYTES: usize = 2 << 20;
 const QUICK_COMPRESSION: u8 = 2;
+/// A browser takes too long to show a table with more rows.
+const MOST_ROWS: usize = 10_000;
 
 #[derive(Debug)]
 pub struct Html<W> {
@@ -55,11 +57,20 @@ struct Chunk {
 impl<W: Write> Html<W> {
     pub fn new(mut out: W, report: &Report) -> Result<Self> {
         out.write_all(PAGE.as_bytes())?;
+        let mut tables = tables::of(report);
+        for table in tables
+            .iter_mut()
+            .filter(|table| table.rows.len() > MOST_ROWS)
+        {
+            let all = table.rows.len();
+            table.rows.truncate(MOST_ROWS);
+            table.title += &format!(" (the first {MOST_ROWS} of {all}; cuprof report has all)");
+        }
         let summary = json!({
             "heading": text::heading(report, usize::MAX),
             "ending": text::ending(report),
             "isPart": !report.filter.keeps_all(),
-            "tables": tables::of(report),
+            "tables": tables,
         });
         write_chunk(&mut out, &summary)?;
         Ok(Self {

@@ -1,0 +1,118 @@
+//! What a report keeps when it cannot keep all, and that it says so.
+
+use super::*;
+use crate::scan::MAX_LAUNCHES;
+
+/// Returns a report whose tables have room for fewer than a hundred rows.
+fn with_small_tables(story: &Story, filter: &Filter) -> Result<fixtures::Report> {
+    let file = saved(&story.file());
+    let report = crate::report::report_within(&[file.path().into()], filter, 10_000)?;
+    Ok(fixtures::Report(serde_json::to_value(report)?))
+}
+
+/// `count` ranges that each have a name of their own, and then a loop of ten steps.
+fn with_a_long_start_up(count: u64) -> Story {
+    let mut story = Story::default();
+    for number in 0..count {
+        story.range(MAIN, &format!("compile {number}"), (number, number + 1));
+    }
+    for start in (0..10).map(|step| count + 10 * step) {
+        story.range(MAIN, "step", (start, start + 5));
+        story
+            .launch(MAIN, start + 1)
+            .kernel("a", (start + 2, start + 9));
+    }
+    story
+}
+
+fn total(report: &fixtures::Report, table: &str, column: &str) -> u64 {
+    let rows = report.rows(table).iter();
+    rows.filter_map(|row| row[column].as_u64()).sum()
+}
+
+#[test]
+fn the_names_of_a_compilers_start_up_meet_no_limit() -> Result<()> {
+    let report = with_a_long_start_up(12_000).report(&Filter::default())?;
+    report.assert_whole();
+    assert_eq!(report.rows("ranges").len(), 12_001);
+    assert_eq!(report.column("gaps", "range")[0], "step");
+    Ok(())
+}
+
+#[test]
+fn ranges_outside_the_part_take_no_room() -> Result<()> {
+    let report = with_small_tables(&with_a_long_start_up(500), &between(500, 600))?;
+    report.assert_whole();
+    assert_eq!(report.column("ranges", "name"), json!(["step"]));
+    Ok(())
+}
+
+#[test]
+fn a_full_table_keeps_the_ranges_that_matter_and_says_so() -> Result<()> {
+    let report = with_small_tables(&with_a_long_start_up(500), &Filter::default())?;
+    let step =
+        json!({"name": "step", "count": 10, "host_ns": 50_000, "kernels": 10, "gpu_ns": 70_000});
+    assert_eq!(report.rows("ranges")[0], step);
+    assert!(report.row("ranges", "(others)")?["count"].as_u64() > Some(400));
+    assert_eq!(total(&report, "ranges", "count"), 510);
+    assert_contains(&warnings(&report), "NVTX ranges have too many names");
+    Ok(())
+}
+
+#[test]
+fn a_full_table_keeps_the_kernels_and_graphs_that_matter_and_says_so() -> Result<()> {
+    let mut story = Story::default();
+    for number in 1..=500 {
+        let (start, name) = (2 * u64::from(number), format!("candidate {number}"));
+        story
+            .launch(MAIN, start)
+            .kernel_of(Some(number), &name, (start, start + 1));
+    }
+    story
+        .launch(MAIN, 2000)
+        .kernel_of(Some(501), "chosen", (2000, 3000));
+
+    let report = with_small_tables(&story, &Filter::default())?;
+    assert_eq!(report.column("kernels", "name")[0], "chosen");
+    assert_eq!(report.column("graphs", "id")[0], 501);
+    assert_eq!(total(&report, "kernels", "total_ns"), 1_500_000);
+    assert_eq!(total(&report, "graphs", "gpu_ns"), 1_500_000);
+    assert_contains(&warnings(&report), "kernels have too many names");
+    assert_contains(&warnings(&report), "too many graphs");
+    Ok(())
+}
+
+#[test]
+fn work_whose_launch_was_forgotten_is_mentioned() {
+    let (process, mut launches) = (
+        Process::default(),
+        crate::report::launches::Launches::default(),
+    );
+    let open = crate::scan::ranges::OpenRanges::new(&process);
+    let call = Call {
+        name: 0,
+        role: Role::Launch,
+        thread: MAIN,
+    };
+    let event = |id| Event {
+        start: 0,
+        duration: Some(1),
+        id,
+        detail: Detail::Call(call),
+    };
+    let last = 10 + 2 * MAX_LAUNCHES as u32;
+    for id in 10..=last {
+        launches.add(&event(id), call, "cuLaunchKernel", &open);
+    }
+    let work = Work {
+        device: 0,
+        stream: 7,
+        graph: None,
+        task: Task::Graph,
+    };
+    let is_mentioned = [1, last, last + 1, 10].map(|id| {
+        launches.cause(&event(id), work, None);
+        launches.limit_met().is_some()
+    });
+    assert_eq!(is_mentioned, [false, false, false, true]);
+}
