@@ -1,6 +1,6 @@
 //! Tables, for a terminal or a page.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Serialize;
 
@@ -10,6 +10,8 @@ use crate::units;
 /// A name is cut where its line would pass this.
 const WIDTH: usize = 120;
 const NARROWEST_NAME: usize = 30;
+/// How many places a name that is cut can show, besides its start.
+const MOST_DIFFERENCES: usize = 2;
 
 pub fn clipped(text: &str, width: usize) -> String {
     match text.chars().count() > width {
@@ -21,51 +23,57 @@ pub fn clipped(text: &str, width: usize) -> String {
 /// Cuts each text to `width`, such that different texts still look different. A text that would
 /// look like another shows its start, and then the place where it differs.
 pub fn clipped_apart(texts: &[&str], width: usize) -> Vec<String> {
-    let mut groups: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
-    for &text in texts {
-        groups.entry(clipped(text, width)).or_default().insert(text);
-    }
-    let (mut shown, mut taken) = (HashMap::new(), HashSet::new());
-    for group in groups.values() {
-        for &text in group {
-            let plain = clipped_among(text, group, width);
-            // Texts can also differ at more places than there is room for.
-            let (mut line, mut number) = (plain.clone(), 1);
-            while !taken.insert(line.clone()) {
-                number += 1;
-                let suffix = format!(" ({number})");
-                line = clipped(&plain, width - suffix.len()) + &suffix;
-            }
-            shown.insert(text, line);
+    // For each text, the positions at which it differs from those that it looked like.
+    let mut differences: BTreeMap<&str, Vec<usize>> =
+        texts.iter().map(|&text| (text, Vec::new())).collect();
+    for _ in 0..MOST_DIFFERENCES {
+        let mut alike: HashMap<String, Vec<&str>> = HashMap::new();
+        for (&text, positions) in &differences {
+            let line = clipped_around(text, positions, width);
+            alike.entry(line).or_default().push(text);
         }
+        for group in alike.values().filter(|group| group.len() > 1) {
+            for (index, &text) in group.iter().enumerate() {
+                // The group is sorted, so a text has most in common with a neighbour.
+                let neighbours = [group[..index].last(), group.get(index + 1)];
+                let lengths = neighbours.into_iter().flatten();
+                let position = lengths.map(|other| common_length(text, other)).max();
+                let positions = differences.entry(text).or_default();
+                positions.extend(position);
+                positions.sort_unstable();
+            }
+        }
+    }
+
+    let (mut shown, mut taken) = (HashMap::new(), HashSet::new());
+    for (text, positions) in differences {
+        let plain = clipped_around(text, &positions, width);
+        // Texts that differ at more places than there is room for get numbers.
+        let (mut line, mut number) = (plain.clone(), 1);
+        while !taken.insert(line.clone()) {
+            number += 1;
+            let suffix = format!(" ({number})");
+            line = clipped(&plain, width - suffix.len()) + &suffix;
+        }
+        shown.insert(text, line);
     }
     texts.iter().map(|text| shown[text].clone()).collect()
 }
 
-/// Cuts `text` to `width`. It keeps the start, and the first and the last place where `text`
-/// parts from another of `group`.
-fn clipped_among(text: &str, group: &BTreeSet<&str>, width: usize) -> String {
-    // In sorted order, a text has least in common with an end, and most with a neighbour.
-    let (before, after) = (group.range(..text).next_back(), group.range(text..).nth(1));
-    let others = [group.first(), before, after, group.last()]
-        .into_iter()
-        .flatten();
-    let differences = others
-        .filter(|&&other| other != text)
-        .map(|other| common_length(text, other));
-    let Some((first, last)) = differences.clone().min().zip(differences.max()) else {
-        return clipped(text, width);
-    };
-    let around = |position: usize, width: usize| {
-        let latest_start = text.chars().count().saturating_sub(width);
-        let start = position.saturating_sub(width / 2).min(latest_start);
-        clipped(&text.chars().skip(start).collect::<String>(), width)
-    };
-    if last - first < width / 3 {
-        clipped(text, width / 2) + &around((first + last) / 2, width - width / 2)
-    } else {
-        clipped(text, width / 3) + &around(first, width / 3) + &around(last, width / 3)
+/// Cuts `text` to `width`, keeping its start and what is around each of `positions`.
+fn clipped_around(text: &str, positions: &[usize], width: usize) -> String {
+    let length = text.chars().count();
+    if length <= width {
+        return text.to_owned();
     }
+    let piece_width = width / (positions.len() + 1);
+    let mut line = clipped(text, piece_width);
+    for position in positions {
+        let start = position.saturating_sub(piece_width / 2).min(length - piece_width);
+        let piece: String = text.chars().skip(start).collect();
+        line += &clipped(&piece, piece_width);
+    }
+    line
 }
 
 /// Returns how many characters two texts share at their start.
@@ -217,6 +225,8 @@ fn sideways(lines: &[Vec<String>]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     #[test]
