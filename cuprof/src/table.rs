@@ -69,7 +69,9 @@ fn clipped_around(text: &str, positions: &[usize], width: usize) -> String {
     let piece_width = width / (positions.len() + 1);
     let mut line = clipped(text, piece_width);
     for position in positions {
-        let start = position.saturating_sub(piece_width / 2).min(length - piece_width);
+        let start = position
+            .saturating_sub(piece_width / 2)
+            .min(length - piece_width);
         let piece: String = text.chars().skip(start).collect();
         line += &clipped(&piece, piece_width);
     }

@@ -136,6 +136,9 @@ impl<'a> Walk<'a> {
 
     fn add(&mut self, event: &Event) -> Result<()> {
         self.follow_ranges(event)?;
+        if self.part.enters_later_window(event) {
+            self.memory.forget_allocations();
+        }
         if !self.stale_levels.is_empty() {
             self.renew_levels(event)?;
         }
@@ -143,7 +146,7 @@ impl<'a> Walk<'a> {
             Detail::Call(call) => self.add_call(event, *call),
             Detail::Work(work) => self.add_work(event, *work),
             Detail::Allocate(it) => self.add_memory(event, *it, false),
-            Detail::Free(it) => self.add_memory(event, *it, true),
+            Detail::Free(it) => self.add_memory(event, self.memory.resolve(*it), true),
             Detail::Mark(label) if self.part.has(event.start) => {
                 self.emit(event, Item::Mark(label))
             }

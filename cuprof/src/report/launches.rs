@@ -19,7 +19,7 @@ pub struct Launch {
     pub start: u64,
     end: u64,
     /// The names of the ranges that it was in.
-    pub ranges: Box<[Rc<str>]>,
+    pub ranges: Rc<[Rc<str>]>,
     /// Whether the function has `Async` in its name.
     is_async: bool,
     /// The id of the launch before it.
@@ -38,6 +38,7 @@ pub struct Launches {
     count: usize,
     first_id: Option<u32>,
     last_id: Option<u32>,
+    last_ranges: Rc<[Rc<str>]>,
     has_waited: bool,
     /// Whether work came whose launch had been forgotten.
     has_forgotten: Cell<bool>,
@@ -52,10 +53,14 @@ impl Launches {
             // A range inside one of the same name counts once.
             ranges.sort_unstable();
             ranges.dedup();
+            // Launches in a row are mostly in the same ranges, and share one list.
+            if *self.last_ranges != *ranges {
+                self.last_ranges = ranges.into();
+            }
             let launch = Launch {
                 start: event.start,
                 end: event.end(),
-                ranges: ranges.into(),
+                ranges: self.last_ranges.clone(),
                 is_async: name.contains("Async"),
                 previous: self.last_id.replace(event.id),
                 follows_wait: mem::take(&mut self.has_waited),

@@ -84,6 +84,9 @@ impl<'a> Pass<'a> {
         let rows = &mut self.totals.ranges;
         let closed = self.open.follow(event, |label| Some(rows.name(label)));
         self.add_ranges(closed);
+        if self.part.enters_later_window(event) {
+            self.memory.forget_allocations();
+        }
         match event.detail {
             Detail::Call(call) => self.add_call(event, call),
             Detail::Work(work) => self.add_work(event, work),
@@ -258,7 +261,13 @@ impl<'a> Pass<'a> {
             number: device.into(),
             uuid: None,
         }));
-        self.totals.limits_met.extend(self.launches.limit_met());
+        let limits_met = &mut self.totals.limits_met;
+        limits_met.extend(self.launches.limit_met());
+        limits_met.extend(self.open.limits_met());
+        // A duty's report has no peaks of memory.
+        if !self.totals.has_duty {
+            limits_met.extend(self.memory.limits_met());
+        }
         let memory = |(place, allocations, peak_bytes): (Place, _, _)| model::Memory {
             process,
             kind: place.name(),

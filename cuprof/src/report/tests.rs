@@ -410,6 +410,25 @@ fn a_pool_counts_whole_and_an_unknown_free_for_nothing() -> Result<()> {
 }
 
 #[test]
+fn memory_that_may_be_freed_between_windows_does_not_pile_up() -> Result<()> {
+    let mut story = Story::default();
+    for start in [0, 100, 200] {
+        let allocation = Allocation {
+            place: Place::Device(0),
+            address: 1 + start,
+            bytes: 64,
+            pool: None,
+        };
+        story.windows.push((start, start + 50, Tally::default()));
+        story.add((start + 1, start + 1), Detail::Allocate(allocation));
+    }
+    let report = story.report(&Filter::default())?;
+    assert_eq!(report.column("memory", "peak_bytes"), json!([64]));
+    assert_eq!(exported_column(&[story.file()], "value")?, ["64"; 3]);
+    Ok(())
+}
+
+#[test]
 fn findings_need_numbers_behind_them() -> Result<()> {
     let findings = |count: u64, period: u64, duration: u64, waits| {
         let mut story = Story::default();

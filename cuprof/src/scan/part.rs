@@ -2,13 +2,15 @@
 
 use super::rows::Recent;
 use super::{Filter, Stretches};
-use crate::format::{Call, Event, Process};
+use crate::format::{Call, Detail, Event, Process};
 
 #[derive(Debug)]
 pub struct Part {
     pub times: Stretches,
     /// When the process was traced.
     pub windows: Stretches,
+    /// The index of the window that the events have reached.
+    window: usize,
     is_by_range: bool,
     /// Until when the work of each of `times` ran.
     work_ends: Vec<u64>,
@@ -24,11 +26,24 @@ impl Part {
         let times = ranges.and(&filter.times());
         Self {
             windows: Stretches::of(process.windows.iter().copied().chain(always).collect()),
+            window: 0,
             is_by_range: filter.range.is_some(),
             work_ends: vec![0; times.bounds().len()],
             call_ends: Recent::default(),
             times,
         }
+    }
+
+    /// Returns whether `event` is the first of a window that follows another. Ask for each in turn.
+    pub fn enters_later_window(&mut self, event: &Event) -> bool {
+        let (before, windows) = (self.window, self.windows.bounds());
+        // Work comes later than the host's events of the same time.
+        while !matches!(event.detail, Detail::Work(_))
+            && (windows.get(self.window + 1)).is_some_and(|&(start, _)| start <= event.start)
+        {
+            self.window += 1;
+        }
+        self.window > before
     }
 
     pub fn has(&self, time: u64) -> bool {

@@ -83,6 +83,20 @@ fn a_full_table_keeps_the_kernels_and_graphs_that_matter_and_says_so() -> Result
 }
 
 #[test]
+fn ranges_that_nest_too_deeply_are_mentioned() -> Result<()> {
+    let mut story = Story::default();
+    for depth in 0..1000 {
+        story.range(MAIN, &format!("level {depth}"), (depth, 3000 - depth));
+    }
+    let report = story
+        .launch(MAIN, 1500)
+        .kernel("a", (1502, 1510))
+        .report(&Filter::default())?;
+    assert_contains(&warnings(&report), "counts only for the innermost");
+    Ok(())
+}
+
+#[test]
 fn work_whose_launch_was_forgotten_is_mentioned() {
     let (process, mut launches) = (
         Process::default(),
