@@ -7,6 +7,7 @@
 //! ```
 
 use std::collections::{BTreeMap, HashMap};
+use std::io::{Write, stdout};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
@@ -56,11 +57,11 @@ fn main() -> Result<()> {
     let (rows, loss) = (timeline(&log), log.loss());
     if args.json {
         let loss = Value::from_iter(loss.counts());
-        println!("{:#}", json!({"timeline": rows, "loss": loss}));
+        writeln!(stdout(), "{:#}", json!({"timeline": rows, "loss": loss}))?;
     } else {
-        print_table(&rows);
-        print_picture(&rows);
-        println!("\n{} records in all. Lost: {loss}.", log.len());
+        print_table(&rows)?;
+        print_picture(&rows)?;
+        writeln!(stdout(), "\n{} records in all. Lost: {loss}.", log.len())?;
     }
     Ok(())
 }
@@ -169,20 +170,30 @@ impl Work {
     }
 }
 
-fn print_table(rows: &[Row]) {
-    println!("    -------- on the host (µs) -------   ---------- on the GPU (µs) -----------");
-    println!(" id call                start    took   stream   start    took   work");
+fn print_table(rows: &[Row]) -> Result<()> {
+    writeln!(
+        stdout(),
+        "    -------- on the host (µs) -------   ---------- on the GPU (µs) -----------"
+    )?;
+    writeln!(
+        stdout(),
+        " id call                start    took   stream   start    took   work"
+    )?;
     for row in rows {
         let micros = |ns: i64| format!("{:>7.1}", ns as f64 / 1e3);
         let times = |it: &Span| [it.start_ns, it.end_ns - it.start_ns].map(micros).join(" ");
         let (host, gpu) = (times(&row.on_host), times(&row.on_gpu));
         let (id, call, stream) = (row.correlation_id, row.call, row.stream);
         let (symbol, text) = row.work.symbol_and_text();
-        println!("{id:>3} {call:<17} {host}   {stream:>6} {gpu} {symbol} {text}");
+        writeln!(
+            stdout(),
+            "{id:>3} {call:<17} {host}   {stream:>6} {gpu} {symbol} {text}"
+        )?;
     }
+    Ok(())
 }
 
-fn print_picture(rows: &[Row]) {
+fn print_picture(rows: &[Row]) -> Result<()> {
     const WIDTH: usize = 68;
     let end = rows.iter().map(|row| row.on_gpu.end_ns).fold(0, i64::max) as f64;
     let column = |ns: i64| ((ns as f64 / end * WIDTH as f64) as usize).min(WIDTH - 1);
@@ -196,10 +207,11 @@ fn print_picture(rows: &[Row]) {
             (column(span.start_ns)..=column(span.end_ns)).for_each(|at| lane[at] = symbol);
         }
     }
-    println!("\n{:10} 0{:>2$.0} µs", "", end / 1e3, WIDTH - 4);
+    writeln!(stdout(), "\n{:10} 0{:>2$.0} µs", "", end / 1e3, WIDTH - 4)?;
     for (name, lane) in lanes {
-        println!("{name:<10} {}", String::from_iter(lane));
+        writeln!(stdout(), "{name:<10} {}", String::from_iter(lane))?;
     }
+    Ok(())
 }
 
 /// The program under observation: clear the sums, upload, add up, download.

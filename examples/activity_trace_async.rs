@@ -7,6 +7,7 @@
 //! ```
 
 use std::collections::BTreeMap;
+use std::io::{Write, stdout};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
@@ -65,18 +66,20 @@ fn main() -> Result<()> {
     run_and_wait(&context, &args, |elapsed| {
         if !args.json {
             let so_far = count_in(&totals.lock().unwrap());
-            println!(
+            writeln!(
+                stdout(),
                 "{:>5.1} s {so_far:>9} kernels so far",
                 elapsed.as_secs_f64()
-            );
+            )?;
         }
+        Ok(())
     })?;
 
     // 3. Stop. When this returns, the handler has had the last record.
     let summary = trace.finish()?;
     // ANCHOR_END: stream
 
-    report(&totals.lock().unwrap(), summary, &args);
+    report(&totals.lock().unwrap(), summary, &args)?;
     Ok(())
 }
 
@@ -112,7 +115,7 @@ fn count_in(totals: &Totals) -> u64 {
     totals.values().map(|total| total.count).sum()
 }
 
-fn report(totals: &Totals, summary: Summary, args: &Args) {
+fn report(totals: &Totals, summary: Summary, args: &Args) -> Result<()> {
     let loss = summary.loss();
     if args.json {
         let kernels = (totals.iter())
@@ -124,31 +127,35 @@ fn report(totals: &Totals, summary: Summary, args: &Args) {
             "loss": Value::from_iter(loss.counts()),
             "peak_buffer_bytes": summary.peak_bytes(),
         });
-        return println!("{report:#}");
+        return Ok(writeln!(stdout(), "{report:#}")?);
     }
-    println!("\nkernel      runs   GPU time   each");
+    writeln!(stdout(), "\nkernel      runs   GPU time   each")?;
     for (name, Total { count, gpu_ns }) in totals {
         let (ms, each) = (*gpu_ns as f64 / 1e6, gpu_ns / count);
-        println!("{name:<6} {count:>9} {ms:>7.1} ms {each:>6} ns");
+        writeln!(stdout(), "{name:<6} {count:>9} {ms:>7.1} ms {each:>6} ns")?;
     }
     let peak_mib = summary.peak_bytes() as f64 / f64::from(1 << 20);
-    println!(
+    writeln!(
+        stdout(),
         "\nLaunches  {}, from {} threads",
-        args.launches, args.threads
-    );
-    println!("Records   {}", summary.record_count());
-    println!("Lost      {loss}");
-    println!(
+        args.launches,
+        args.threads
+    )?;
+    writeln!(stdout(), "Records   {}", summary.record_count())?;
+    writeln!(stdout(), "Lost      {loss}")?;
+    writeln!(
+        stdout(),
         "Buffers   {peak_mib:.1} MiB at most, of {} allowed",
         args.memory_mib
-    );
+    )?;
+    Ok(())
 }
 
 /// The program under observation. It calls `on_progress` twice a second.
 fn run_and_wait(
     context: &Arc<CudaContext>,
     args: &Args,
-    on_progress: impl Fn(Duration),
+    on_progress: impl Fn(Duration) -> Result<()>,
 ) -> Result<()> {
     const PERIOD: Duration = Duration::from_millis(500);
     let module = &context.load_module(PTX.into())?;
@@ -166,7 +173,7 @@ fn run_and_wait(
         while !workers.iter().all(ScopedJoinHandle::is_finished) {
             thread::sleep(Duration::from_millis(10));
             if started.elapsed() >= next {
-                on_progress(next);
+                on_progress(next)?;
                 next += PERIOD;
             }
         }

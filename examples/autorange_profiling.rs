@@ -6,6 +6,7 @@
 //! cargo run --example autorange_profiling -- --metrics memory,ipc
 //! ```
 
+use std::io::{Write, stdout};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
@@ -68,17 +69,20 @@ fn main() -> Result<()> {
 
     let wrong = program.count_wrong_results()?;
     if args.json {
-        print_json(&profile, program.y.len(), wrong);
+        print_json(&profile, program.y.len(), wrong)?;
     } else {
-        print_table(&profile);
+        print_table(&profile)?;
         let (passes, all) = (profile.plan().pass_count(), program.y.len());
-        println!("\nPasses for each kernel: {passes}. Wrong results: {wrong} of {all}.");
+        writeln!(
+            stdout(),
+            "\nPasses for each kernel: {passes}. Wrong results: {wrong} of {all}."
+        )?;
     }
     Ok(())
 }
 
 // ANCHOR: table
-fn print_table(profile: &Profile) {
+fn print_table(profile: &Profile) -> Result<()> {
     let quantities = profile.plan().quantities();
     let longest = quantities
         .iter()
@@ -87,19 +91,20 @@ fn print_table(profile: &Profile) {
     let width = longest.unwrap_or(0);
 
     let heads = KERNELS.map(|kernel| format!(" {kernel:>17}"));
-    println!("{:<width$}{}  unit", "metric", heads.concat());
+    writeln!(stdout(), "{:<width$}{}  unit", "metric", heads.concat())?;
     for quantity in quantities {
-        print!("{:<width$}", quantity.name());
+        write!(stdout(), "{:<width$}", quantity.name())?;
         let ranges = profile.ranges().iter();
         for reading in ranges.filter_map(|range| range.readings().get(quantity.name())) {
-            print!(" {reading:>17}"); // A number, or "not available".
+            write!(stdout(), " {reading:>17}")?; // A number, or "not available".
         }
-        println!("  {}", quantity.unit().unwrap_or("-"));
+        writeln!(stdout(), "  {}", quantity.unit().unwrap_or("-"))?;
     }
+    Ok(())
 }
 // ANCHOR_END: table
 
-fn print_json(profile: &Profile, elements: usize, wrong: usize) {
+fn print_json(profile: &Profile, elements: usize, wrong: usize) -> Result<()> {
     let kernels = KERNELS.iter().zip(profile.ranges()).map(|(name, range)| {
         let values = range.readings().iter().map(|r| (r.name(), r.value()));
         json!({"name": name, "values": Value::from_iter(values)})
@@ -114,7 +119,8 @@ fn print_json(profile: &Profile, elements: usize, wrong: usize) {
         "elements": elements,
         "wrong_results": wrong,
     });
-    println!("{report:#}");
+    writeln!(stdout(), "{report:#}")?;
+    Ok(())
 }
 
 /// The program under observation. Both kernels overwrite their input, so running

@@ -6,6 +6,7 @@
 //! cargo run --example callback_event -- --metrics inst_executed,active_cycles
 //! ```
 
+use std::io::{Write, stdout};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
@@ -145,19 +146,24 @@ fn main() -> Result<()> {
     // ANCHOR_END: callbacks
 
     if args.json {
-        print_json(&plan, &events);
+        print_json(&plan, &events)?;
     } else {
-        print_table(&plan, &events);
+        print_table(&plan, &events)?;
     }
     Ok(())
 }
 
-fn print_table(plan: &Plan, events: &[Event]) {
+fn print_table(plan: &Plan, events: &[Event]) -> Result<()> {
     let names = plan
         .quantities()
         .iter()
         .map(|q| format!("  {:>13}", q.name()));
-    println!("context  {:<22}{}", "event", String::from_iter(names));
+    writeln!(
+        stdout(),
+        "context  {:<22}{}",
+        "event",
+        String::from_iter(names)
+    )?;
     for event in events {
         let context = event.context.map_or("?".into(), |id| id.to_string());
         let what = match &event.what {
@@ -167,11 +173,12 @@ fn print_table(plan: &Plan, events: &[Event]) {
         let readings = event.readings.iter().flat_map(Readings::iter);
         let cells = readings.map(|r| format!("  {r:>0$}", r.name().len().max(13)));
         let line = format!("{context:>7}  {what:<22}{}", String::from_iter(cells));
-        println!("{}", line.trim_end());
+        writeln!(stdout(), "{}", line.trim_end())?;
     }
+    Ok(())
 }
 
-fn print_json(plan: &Plan, events: &[Event]) {
+fn print_json(plan: &Plan, events: &[Event]) -> Result<()> {
     let events = events.iter().map(|event| {
         let values = (event.readings.as_ref())
             .map(|readings| Value::from_iter(readings.iter().map(|r| (r.name(), r.value()))));
@@ -188,7 +195,8 @@ fn print_json(plan: &Plan, events: &[Event]) {
     });
     let units = plan.quantities().iter().map(|q| (q.name(), q.unit()));
     let report = json!({"events": Value::from_iter(events), "units": Value::from_iter(units)});
-    println!("{report:#}");
+    writeln!(stdout(), "{report:#}")?;
+    Ok(())
 }
 
 // ANCHOR: program

@@ -7,6 +7,7 @@
 //! ```
 
 use std::collections::BTreeMap;
+use std::io::{Write, stdout};
 use std::sync::{Arc, Mutex, mpsc};
 
 use anyhow::{Result, bail, ensure};
@@ -144,12 +145,18 @@ fn verdict(sectors_per_request: f64) -> &'static str {
 // ANCHOR_END: combine
 
 fn print_table(kernels: &BTreeMap<String, Launches>, extra: &[Quantity]) -> Result<()> {
-    println!("kernel       launches   requests    sectors  sectors/request  verdict");
+    writeln!(
+        stdout(),
+        "kernel       launches   requests    sectors  sectors/request  verdict"
+    )?;
     for (name, launches) in kernels {
         let (requests, sectors) = (launches.sum(REQUESTS)?, launches.sum(SECTORS)?);
         let (count, ratio) = (launches.0.len(), launches.sectors_per_request()?);
         let verdict = verdict(ratio);
-        println!("{name:<12} {count:>8} {requests:>10} {sectors:>10} {ratio:>16.2}  {verdict}");
+        writeln!(
+            stdout(),
+            "{name:<12} {count:>8} {requests:>10} {sectors:>10} {ratio:>16.2}  {verdict}"
+        )?;
     }
     for quantity in extra {
         let how = match quantity.is_additive() {
@@ -157,11 +164,11 @@ fn print_table(kernels: &BTreeMap<String, Launches>, extra: &[Quantity]) -> Resu
             false => "weighted by time",
         };
         let unit = quantity.unit().unwrap_or("no unit");
-        println!("\n{} ({unit}), {how}", quantity.name());
+        writeln!(stdout(), "\n{} ({unit}), {how}", quantity.name())?;
         for (name, launches) in kernels {
             let value = launches.combine(quantity);
             let value = value.map_or("not available".into(), |value| format!("{value:.2}"));
-            println!("  {name:<12} {value:>16}");
+            writeln!(stdout(), "  {name:<12} {value:>16}")?;
         }
     }
     Ok(())
@@ -183,7 +190,7 @@ fn print_json(kernels: &BTreeMap<String, Launches>, extra: &[Quantity]) -> Resul
         }));
     }
     let units = Value::from_iter(extra.iter().map(|q| (q.name(), q.unit())));
-    println!("{:#}", json!({"kernels": rows, "units": units}));
+    writeln!(stdout(), "{:#}", json!({"kernels": rows, "units": units}))?;
     Ok(())
 }
 

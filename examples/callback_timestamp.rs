@@ -7,6 +7,7 @@
 //! ```
 
 use std::collections::HashMap;
+use std::io::{Write, stdout};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -102,14 +103,15 @@ fn main() -> Result<()> {
 
     let (rows, entries) = (Vec::from_iter(rows), ENTRIES.load(Ordering::Relaxed));
     if args.json {
-        print_json(&rows, &on_gpu, entries, log.loss());
+        print_json(&rows, &on_gpu, entries, log.loss())?;
     } else {
-        print_table(&rows, &on_gpu);
-        println!(
+        print_table(&rows, &on_gpu)?;
+        writeln!(
+            stdout(),
             "\n{entries} entries, {} exits. Lost: {}.",
             rows.len(),
             log.loss()
-        );
+        )?;
     }
     Ok(())
 }
@@ -139,9 +141,12 @@ fn describe(arguments: Option<Arguments>) -> (String, Value) {
 }
 // ANCHOR_END: describe
 
-fn print_table(rows: &[Row], on_gpu: &HashMap<CorrelationId, Duration>) {
+fn print_table(rows: &[Row], on_gpu: &HashMap<CorrelationId, Duration>) -> Result<()> {
     let micros = |time: &Duration| format!("{:.1}", time.as_secs_f64() * 1e6);
-    println!("call                 in call (µs)  on GPU (µs)  arguments");
+    writeln!(
+        stdout(),
+        "call                 in call (µs)  on GPU (µs)  arguments"
+    )?;
     for row in rows {
         let (host, gpu) = (
             micros(&row.in_call),
@@ -149,11 +154,17 @@ fn print_table(rows: &[Row], on_gpu: &HashMap<CorrelationId, Duration>) {
         );
         let (name, (arguments, _)) = (row.name, &row.arguments);
         let line = format!("{name:<20} {host:>12} {gpu:>12}  {arguments}");
-        println!("{}", line.trim_end());
+        writeln!(stdout(), "{}", line.trim_end())?;
     }
+    Ok(())
 }
 
-fn print_json(rows: &[Row], on_gpu: &HashMap<CorrelationId, Duration>, entries: usize, loss: Loss) {
+fn print_json(
+    rows: &[Row],
+    on_gpu: &HashMap<CorrelationId, Duration>,
+    entries: usize,
+    loss: Loss,
+) -> Result<()> {
     let calls = rows.iter().map(|row| {
         json!({
             "name": row.name,
@@ -164,7 +175,8 @@ fn print_json(rows: &[Row], on_gpu: &HashMap<CorrelationId, Duration>, entries: 
     });
     let (calls, loss) = (Value::from_iter(calls), Value::from_iter(loss.counts()));
     let report = json!({"calls": calls, "entries": entries, "loss": loss});
-    println!("{report:#}");
+    writeln!(stdout(), "{report:#}")?;
+    Ok(())
 }
 
 // ANCHOR: workload

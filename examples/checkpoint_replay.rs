@@ -6,6 +6,7 @@
 //! cargo run --example checkpoint_replay -- --replays 10
 //! ```
 
+use std::io::{Write, stdout};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -56,12 +57,13 @@ fn main() -> Result<()> {
     // ANCHOR_END: checkpoint
 
     if args.json {
-        println!(
+        writeln!(
+            stdout(),
             "{:#}",
             serde_json::json!({"plain": plain, "restored": restored})
-        );
+        )?;
     } else {
-        print_table(&plain, &restored);
+        print_table(&plain, &restored)?;
     }
     Ok(())
 }
@@ -81,13 +83,20 @@ fn replay(timer: &Timer, mut run: impl FnMut() -> Result<u64>) -> Result<Vec<Run
     Ok(runs.map(|(steps, gpu_ns)| Run { steps, gpu_ns }).collect())
 }
 
-fn print_table(plain: &[Run], restored: &[Run]) {
-    println!("       ---- left to itself ---    ---- restored first ---");
-    println!("run          steps   took (µs)          steps   took (µs)");
+fn print_table(plain: &[Run], restored: &[Run]) -> Result<()> {
+    writeln!(
+        stdout(),
+        "       ---- left to itself ---    ---- restored first ---"
+    )?;
+    writeln!(
+        stdout(),
+        "run          steps   took (µs)          steps   took (µs)"
+    )?;
     for (number, runs) in (1..).zip(plain.iter().zip(restored)) {
         let cells = |run: &Run| format!("{:>14} {:>11.1}", run.steps, run.gpu_ns as f64 / 1e3);
-        println!("{number:>3} {} {}", cells(runs.0), cells(runs.1));
+        writeln!(stdout(), "{number:>3} {} {}", cells(runs.0), cells(runs.1))?;
     }
+    Ok(())
 }
 
 /// The program under observation. Its kernel works on `numbers` in place.

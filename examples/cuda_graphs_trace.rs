@@ -7,6 +7,7 @@
 //! ```
 
 use std::collections::{BTreeMap, HashMap};
+use std::io::{Write, stdout};
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
@@ -93,9 +94,9 @@ fn main() -> Result<()> {
         Way::new("as a whole", whole, Some(&graphs))?,
     ];
     if args.json {
-        print_json(&launches, &ways);
+        print_json(&launches, &ways)?;
     } else {
-        print_tables(&launches, &ways);
+        print_tables(&launches, &ways)?;
     }
     Ok(())
 }
@@ -142,41 +143,50 @@ impl Way {
     }
 }
 
-fn print_json(launches: &Launches, ways: &[Way]) {
+fn print_json(launches: &Launches, ways: &[Way]) -> Result<()> {
     let kernels = launches.iter().flat_map(|(id, nodes)| {
         let kernel = move |(node, ns)| json!({"correlation_id": id, "node": node, "gpu_ns": ns});
         nodes.iter().map(kernel)
     });
     let kernels = Value::from_iter(kernels);
-    println!("{:#}", json!({"kernels": kernels, "ways": ways}));
+    writeln!(stdout(), "{:#}", json!({"kernels": kernels, "ways": ways}))?;
+    Ok(())
 }
 
-fn print_tables(launches: &Launches, ways: &[Way]) {
+fn print_tables(launches: &Launches, ways: &[Way]) -> Result<()> {
     const SHOWN: usize = 5;
     let micros = |ns: u128| ns as f64 / 1e3;
     let names = LAYERS.map(|(name, _)| format!("{name:>9}"));
-    println!("launch id{}   (µs)", names.concat());
+    writeln!(stdout(), "launch id{}   (µs)", names.concat())?;
     for (id, nodes) in launches.iter().take(SHOWN) {
         let cell = |(name, _)| {
             nodes
                 .get(name)
                 .map_or("missing".into(), |&ns| format!("{:.1}", micros(ns)))
         };
-        println!(
+        writeln!(
+            stdout(),
             "{id:>9}{}",
             LAYERS.map(|it| format!("{:>9}", cell(it))).concat()
-        );
+        )?;
     }
     if launches.len() > SHOWN {
-        println!("and {} more launches", launches.len() - SHOWN);
+        writeln!(stdout(), "and {} more launches", launches.len() - SHOWN)?;
     }
 
-    println!("\nthe graph      records   µs for each launch   slowed by");
+    writeln!(
+        stdout(),
+        "\nthe graph      records   µs for each launch   slowed by"
+    )?;
     for way in ways {
         let (name, records, us) = (way.name, way.records, micros(way.per_launch_ns));
         let percent = (us / micros(ways[0].per_launch_ns) - 1.0) * 100.0;
-        println!("{name:<14} {records:>7} {us:>20.1} {percent:>10.0}%");
+        writeln!(
+            stdout(),
+            "{name:<14} {records:>7} {us:>20.1} {percent:>10.0}%"
+        )?;
     }
+    Ok(())
 }
 
 /// The program under observation, with a context of its own. It captures a graph and

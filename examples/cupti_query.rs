@@ -9,6 +9,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::io::{Write, stdout};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -72,7 +73,7 @@ fn main() -> Result<()> {
         DEFAULT_CHIP.to_owned()
     });
     if args.search.is_none() && args.metric.is_none() && !args.json {
-        show_machine(cupti);
+        show_machine(cupti)?;
     }
 
     // 3. Read its catalogue. That is part of CUPTI: no GPU is involved.
@@ -126,17 +127,21 @@ fn show_metric(catalogue: &Catalogue, name: &str, json: bool) -> Result<()> {
             "sub_metrics": Value::from_iter(sub_metrics.iter().map(entry)),
         }));
     }
-    println!("{} on {}", chosen.name(), catalogue.chip());
-    println!("  Description  {}", metric.description());
-    println!("  Kind         {}", metric.kind());
-    println!("  Measured in  {}", metric.hardware_unit());
-    println!("  Unit         {}", chosen.unit().unwrap_or("none"));
+    writeln!(stdout(), "{} on {}", chosen.name(), catalogue.chip())?;
+    writeln!(stdout(), "  Description  {}", metric.description())?;
+    writeln!(stdout(), "  Kind         {}", metric.kind())?;
+    writeln!(stdout(), "  Measured in  {}", metric.hardware_unit())?;
+    writeln!(
+        stdout(),
+        "  Unit         {}",
+        chosen.unit().unwrap_or("none")
+    )?;
     let passes = passes.map_or("unknown".into(), |count| count.to_string());
-    println!("  Passes       {passes}");
-    println!("\nSub-metrics of {}", metric.name());
+    writeln!(stdout(), "  Passes       {passes}")?;
+    writeln!(stdout(), "\nSub-metrics of {}", metric.name())?;
     for sub_metric in &sub_metrics {
         let unit = sub_metric.unit().unwrap_or("none");
-        println!("  {:<40} {unit}", sub_metric.suffix());
+        writeln!(stdout(), "  {:<40} {unit}", sub_metric.suffix())?;
     }
     Ok(())
 }
@@ -147,10 +152,14 @@ fn show_matches(catalogue: &Catalogue, text: &str, json: bool) -> Result<()> {
         let matches = Value::from_iter(matches.into_iter().map(metric_json));
         return print_json(json!({"chip": chip, "metrics": matches}));
     }
-    println!("Metrics of {chip} that match {text:?}: {}", matches.len());
+    writeln!(
+        stdout(),
+        "Metrics of {chip} that match {text:?}: {}",
+        matches.len()
+    )?;
     for metric in matches {
-        println!("  {} ({})", metric.name(), metric.kind());
-        println!("      {}", metric.description());
+        writeln!(stdout(), "  {} ({})", metric.name(), metric.kind())?;
+        writeln!(stdout(), "      {}", metric.description())?;
     }
     Ok(())
 }
@@ -161,7 +170,7 @@ fn show_chips(chips: &[String], json: bool) -> Result<()> {
     }
     // The first two letters are the architecture's.
     for family in chips.chunk_by(|a, b| a.get(..2) == b.get(..2)) {
-        println!("{}", family.join("  "));
+        writeln!(stdout(), "{}", family.join("  "))?;
     }
     Ok(())
 }
@@ -184,30 +193,38 @@ fn show_legacy(catalogue: &legacy::Catalogue, json: bool) -> Result<()> {
         return print_json(json!({"legacy": Value::from_iter(rows.into_iter().map(row))}));
     }
     for (kind, name, about) in rows {
-        println!("{kind:<7} {name:<36} {about}");
+        writeln!(stdout(), "{kind:<7} {name:<36} {about}")?;
     }
     Ok(())
 }
 
-fn show_machine(cupti: Library) {
+fn show_machine(cupti: Library) -> Result<()> {
     let (version, origin) = (cupti.version(), cupti.origin());
-    println!("CUPTI    {version}, found through {origin}");
+    writeln!(stdout(), "CUPTI    {version}, found through {origin}")?;
     let driver = cupti_safe::driver_version().map(|version| format!("for CUDA {version}"));
-    println!("Driver   {}", driver.as_deref().unwrap_or("none"));
+    writeln!(stdout(), "Driver   {}", driver.as_deref().unwrap_or("none"))?;
     for gpu in Device::all().unwrap_or_default() {
         let chip = gpu.chip().unwrap_or("unknown chip".into());
         let (capability, sms) = (gpu.compute_capability(), gpu.multiprocessor_count());
-        print!("GPU {:<4} {}: {chip}, ", gpu.ordinal(), gpu.name());
-        println!("compute capability {capability}, {sms} SMs");
+        write!(
+            stdout(),
+            "GPU {:<4} {}: {chip}, ",
+            gpu.ordinal(),
+            gpu.name()
+        )?;
+        writeln!(stdout(), "compute capability {capability}, {sms} SMs")?;
     }
     let obstacles = FEATURES.map(obstacle);
     for (at, (name, obstacle)) in FEATURES.iter().zip(&obstacles).enumerate() {
         match obstacle {
-            None => println!("{name:<8} yes"),
-            Some(_) if obstacles[..at].contains(obstacle) => println!("{name:<8} no, as above"),
-            Some(error) => println!("{name:<8} no: {error}"),
+            None => writeln!(stdout(), "{name:<8} yes")?,
+            Some(_) if obstacles[..at].contains(obstacle) => {
+                writeln!(stdout(), "{name:<8} no, as above")?
+            }
+            Some(error) => writeln!(stdout(), "{name:<8} no: {error}")?,
         }
     }
+    Ok(())
 }
 
 fn show_units(cupti: Library, catalogue: &Catalogue, json: bool) -> Result<()> {
@@ -226,15 +243,18 @@ fn show_units(cupti: Library, catalogue: &Catalogue, json: bool) -> Result<()> {
         let (machine, units) = (machine_json(cupti), Value::from_iter(units));
         return print_json(json!({"machine": machine, "chip": chip, "hardware_units": units}));
     }
-    println!("\n{chip} has {total} metrics. By hardware unit:");
+    writeln!(stdout(), "\n{chip} has {total} metrics. By hardware unit:")?;
     for pair in units.chunks(2) {
         let cells = pair.iter().map(|(unit, count)| {
             let description = unit.description().unwrap_or("");
             format!("{count:>6} {unit:<6} {description:<24}")
         });
-        println!("{}", String::from_iter(cells).trim_end());
+        writeln!(stdout(), "{}", String::from_iter(cells).trim_end())?;
     }
-    println!("\nNext: --search dram__bytes, --metric sm__throughput, --chips, --help");
+    writeln!(
+        stdout(),
+        "\nNext: --search dram__bytes, --metric sm__throughput, --chips, --help"
+    )?;
     Ok(())
 }
 
@@ -271,6 +291,6 @@ fn metric_json(metric: &Metric) -> Value {
 }
 
 fn print_json(value: Value) -> Result<()> {
-    println!("{value:#}");
+    writeln!(stdout(), "{value:#}")?;
     Ok(())
 }

@@ -6,6 +6,7 @@
 //! CUDA_VISIBLE_DEVICES=0,2 cargo run --example event_multi_gpu -- --metrics occupancy
 //! ```
 
+use std::io::{Write, stdout};
 use std::sync::Arc;
 use std::thread;
 
@@ -67,9 +68,9 @@ fn main() -> Result<()> {
 
     let results = Vec::from_iter(gpus.iter().zip(profiles?));
     if args.json {
-        print_json(&results);
+        print_json(&results)?;
     } else {
-        print_table(&results);
+        print_table(&results)?;
     }
     Ok(())
 }
@@ -78,21 +79,25 @@ fn on(gpu: &Device) -> String {
     format!("on GPU {}, {}", gpu.ordinal(), gpu.name())
 }
 
-fn print_table(results: &[(&Device, Profile)]) {
+fn print_table(results: &[(&Device, Profile)]) -> Result<()> {
     for (gpu, profile) in results {
         let (ordinal, name, blocks) = (gpu.ordinal(), gpu.name(), blocks_for(gpu));
-        println!("GPU {ordinal}, {name}, was given {blocks} blocks");
+        writeln!(stdout(), "GPU {ordinal}, {name}, was given {blocks} blocks")?;
         for reading in profile.ranges()[0].readings().iter() {
             let unit = reading.unit().unwrap_or("-");
-            println!("  {reading:>17} {unit:<11} {}", reading.name());
+            writeln!(stdout(), "  {reading:>17} {unit:<11} {}", reading.name())?;
         }
     }
     if results.len() == 1 {
-        println!("\nOnly one GPU is visible. Each further one would get more blocks.");
+        writeln!(
+            stdout(),
+            "\nOnly one GPU is visible. Each further one would get more blocks."
+        )?;
     }
+    Ok(())
 }
 
-fn print_json(results: &[(&Device, Profile)]) {
+fn print_json(results: &[(&Device, Profile)]) -> Result<()> {
     let gpus = results.iter().map(|(gpu, profile)| {
         let readings = profile.ranges()[0].readings();
         json!({
@@ -103,7 +108,8 @@ fn print_json(results: &[(&Device, Profile)]) {
             "units": Value::from_iter(readings.iter().map(|r| (r.name(), r.unit()))),
         })
     });
-    println!("{:#}", json!({"gpus": Value::from_iter(gpus)}));
+    writeln!(stdout(), "{:#}", json!({"gpus": Value::from_iter(gpus)}))?;
+    Ok(())
 }
 
 // ANCHOR: work

@@ -7,6 +7,7 @@
 //! cargo run --example event_sampling -- --interval-us 100 --csv > samples.csv
 //! ```
 
+use std::io::{Write, stdout};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -91,14 +92,14 @@ fn main() -> Result<()> {
         eprintln!("Lost {lost:.1?} of samples; use a longer interval.");
     }
     match (args.csv, args.json) {
-        (true, _) => print_csv(&plan, &samples),
-        (_, true) => print_json(&plan, &samples, &phases, lost),
-        _ => draw(&plan, &samples, &phases),
+        (true, _) => print_csv(&plan, &samples)?,
+        (_, true) => print_json(&plan, &samples, &phases, lost)?,
+        _ => draw(&plan, &samples, &phases)?,
     }
     Ok(())
 }
 
-fn draw(plan: &Plan, samples: &[&Sample], phases: &[Phase]) {
+fn draw(plan: &Plan, samples: &[&Sample], phases: &[Phase]) -> Result<()> {
     let (start, end) = (samples[0].start(), samples[samples.len() - 1].end());
     let since_start = |time: Timestamp| time.duration_since(start).unwrap_or_default();
     let length = since_start(end);
@@ -112,25 +113,30 @@ fn draw(plan: &Plan, samples: &[&Sample], phases: &[Phase]) {
         covered.for_each(|column| column.push(*sample));
     }
     for quantity in plan.quantities() {
-        draw_row(quantity, samples, &columns);
+        draw_row(quantity, samples, &columns)?;
     }
     let mut labels = String::new();
     for phase in phases {
         let column = column_of(phase.start.min(end));
         labels = format!("{labels:<column$}|{}", phase.name);
     }
-    println!("  {labels}\n\n{} samples over {length:.0?}.", samples.len());
+    writeln!(
+        stdout(),
+        "  {labels}\n\n{} samples over {length:.0?}.",
+        samples.len()
+    )?;
+    Ok(())
 }
 
 /// A column's height is the mean of its samples. `?` marks one that has none.
-fn draw_row(quantity: &Quantity, samples: &[&Sample], columns: &[Vec<&Sample>]) {
+fn draw_row(quantity: &Quantity, samples: &[&Sample], columns: &[Vec<&Sample>]) -> Result<()> {
     let value = |sample: &&Sample| sample.readings().value(quantity.name()).ok();
     let readings = samples.iter().flat_map(|sample| sample.readings().iter());
     let readings = readings.filter(|r| r.quantity() == quantity && r.value().is_some());
     let height = |reading: &Reading| reading.value().unwrap_or(0.0);
     let (name, unit) = (quantity.name(), quantity.unit().unwrap_or(""));
     let Some(peak) = readings.max_by(|a, b| height(a).total_cmp(&height(b))) else {
-        return println!("{name}: not available");
+        return Ok(writeln!(stdout(), "{name}: not available")?);
     };
     let bars = columns.iter().map(|column| {
         let values = Vec::from_iter(column.iter().filter_map(value));
@@ -139,23 +145,25 @@ fn draw_row(quantity: &Quantity, samples: &[&Sample], columns: &[Vec<&Sample>]) 
         let bar = " ▁▂▃▄▅▆▇█".chars().nth(eighths);
         bar.filter(|_| !values.is_empty()).unwrap_or('?')
     });
-    println!("{name}: at most {peak} {unit} in a sample");
-    println!("  {}", String::from_iter(bars).trim_end());
+    writeln!(stdout(), "{name}: at most {peak} {unit} in a sample")?;
+    writeln!(stdout(), "  {}", String::from_iter(bars).trim_end())?;
+    Ok(())
 }
 
 /// A value that is not available leaves its cell empty.
-fn print_csv(plan: &Plan, samples: &[&Sample]) {
+fn print_csv(plan: &Plan, samples: &[&Sample]) -> Result<()> {
     let names = plan.quantities().iter().map(|q| format!(",{}", q.name()));
-    println!("start_ns,end_ns{}", String::from_iter(names));
+    writeln!(stdout(), "start_ns,end_ns{}", String::from_iter(names))?;
     for sample in samples {
         let values = sample.readings().iter().map(|reading| reading.value());
         let cells = values.map(|value| value.map_or(",".into(), |value| format!(",{value}")));
         let (start, end) = (sample.start().as_nanos(), sample.end().as_nanos());
-        println!("{start},{end}{}", String::from_iter(cells));
+        writeln!(stdout(), "{start},{end}{}", String::from_iter(cells))?;
     }
+    Ok(())
 }
 
-fn print_json(plan: &Plan, samples: &[&Sample], phases: &[Phase], lost: Duration) {
+fn print_json(plan: &Plan, samples: &[&Sample], phases: &[Phase], lost: Duration) -> Result<()> {
     let samples = samples.iter().map(|sample| {
         let values = sample.readings().iter().map(|r| (r.name(), r.value()));
         let (start, end) = (sample.start().as_nanos(), sample.end().as_nanos());
@@ -171,7 +179,8 @@ fn print_json(plan: &Plan, samples: &[&Sample], phases: &[Phase], lost: Duration
         "phases": Value::from_iter(phases),
         "lost_ns": lost.as_nanos(),
     });
-    println!("{report:#}");
+    writeln!(stdout(), "{report:#}")?;
+    Ok(())
 }
 
 /// The program under observation.

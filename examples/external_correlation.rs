@@ -6,6 +6,7 @@
 //! ```
 
 use std::collections::HashMap;
+use std::io::{Write, stdout};
 use std::sync::Arc;
 use std::thread;
 
@@ -54,9 +55,9 @@ fn main() -> Result<()> {
     ensure!(lost.is_nothing(), "the trace is incomplete: {lost}");
     let rows = join(&log)?;
     if args.json {
-        println!("{:#}", serde_json::json!({"kernels": rows}));
+        writeln!(stdout(), "{:#}", serde_json::json!({"kernels": rows}))?;
     } else {
-        print_table(&rows);
+        print_table(&rows)?;
     }
     Ok(())
 }
@@ -103,18 +104,28 @@ struct Row {
     gpu_ns: u128,
 }
 
-fn print_table(rows: &[Row]) {
-    println!("our id   operation   call id   kernel        blocks   took (µs)");
+fn print_table(rows: &[Row]) -> Result<()> {
+    writeln!(
+        stdout(),
+        "our id   operation   call id   kernel        blocks   took (µs)"
+    )?;
     for row in rows {
         let id = row.operation_id.map_or("none".into(), |id| id.to_string());
-        print!(
+        write!(
+            stdout(),
             "{id:>6}   {:<9} {:>9}",
             row.operation.unwrap_or("-"),
             row.correlation_id
-        );
+        )?;
         let micros = row.gpu_ns as f64 / 1e3;
-        println!("   {:<11} {:>8} {micros:>11.1}", row.name, row.blocks);
+        writeln!(
+            stdout(),
+            "   {:<11} {:>8} {micros:>11.1}",
+            row.name,
+            row.blocks
+        )?;
     }
+    Ok(())
 }
 
 /// The framework under observation has operations, which are made of kernels and of

@@ -7,6 +7,7 @@
 //! ```
 
 use std::hint;
+use std::io::{Write, stdout};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -82,13 +83,20 @@ fn main() -> Result<()> {
     // ANCHOR_END: work
 
     if args.json {
-        println!("{:#}", serde_json::json!({"rows": rows}));
+        writeln!(stdout(), "{:#}", serde_json::json!({"rows": rows}))?;
     } else {
-        println!("work                         CUPTI (µs)   events (µs)   host clock (µs)");
+        writeln!(
+            stdout(),
+            "work                         CUPTI (µs)   events (µs)   host clock (µs)"
+        )?;
         for row in rows {
             let [cupti, events, host] =
                 [row.gpu_ns, row.events_ns, row.host_ns].map(|ns| ns as f64 / 1e3);
-            println!("{:<28} {cupti:>10.1} {events:>13.1} {host:>17.1}", row.name);
+            writeln!(
+                stdout(),
+                "{:<28} {cupti:>10.1} {events:>13.1} {host:>17.1}",
+                row.name
+            )?;
         }
     }
     Ok(())

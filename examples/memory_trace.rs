@@ -7,6 +7,7 @@
 //! ```
 
 use std::collections::BTreeMap;
+use std::io::{Write, stdout};
 use std::mem;
 use std::sync::Arc;
 
@@ -55,9 +56,9 @@ fn main() -> Result<()> {
     ensure!(loss.is_nothing(), "the trace is incomplete: {loss}");
     let report = replay(&log)?;
     if args.json {
-        println!("{:#}", serde_json::json!(report));
+        writeln!(stdout(), "{:#}", serde_json::json!(report))?;
     } else {
-        print_report(&report);
+        print_report(&report)?;
     }
     Ok(())
 }
@@ -136,7 +137,7 @@ struct Leak {
     at_ns: u128,
 }
 
-fn print_report(report: &Report) {
+fn print_report(report: &Report) -> Result<()> {
     const WIDTH: u64 = 28;
     let most = report
         .events
@@ -147,27 +148,37 @@ fn print_report(report: &Report) {
     let ms = |ns: u128| ns as f64 / 1e6;
     let mib = |bytes: u64| format!("{:.1}", bytes as f64 / MIB as f64);
 
-    println!("at (ms)   event            MiB   in use   pooled");
+    writeln!(stdout(), "at (ms)   event            MiB   in use   pooled")?;
     for event in &report.events {
         let (in_use, pooled) = (event.in_use_bytes, event.pooled_bytes);
         let size = event.bytes.map(mib).unwrap_or_default();
         let bar = format!("{:=<1$}", "#".repeat(width(in_use)), width(pooled));
-        print!("{:>7.2}   {:<12} {size:>7}", ms(event.at_ns), event.kind);
-        println!(
+        write!(
+            stdout(),
+            "{:>7.2}   {:<12} {size:>7}",
+            ms(event.at_ns),
+            event.kind
+        )?;
+        writeln!(
+            stdout(),
             " {:>8} {:>8}   {bar:.<2$}",
             mib(in_use),
             mib(pooled),
             WIDTH as usize
-        );
+        )?;
     }
-    println!("\nThe peak was {} bytes.", report.peak_bytes);
+    writeln!(stdout(), "\nThe peak was {} bytes.", report.peak_bytes)?;
     for Leak { bytes, at_ns } in &report.leaks {
         let at_ms = ms(*at_ns);
-        println!("Never freed: {bytes} bytes, allocated at {at_ms:.2} ms.");
+        writeln!(
+            stdout(),
+            "Never freed: {bytes} bytes, allocated at {at_ms:.2} ms."
+        )?;
     }
     if report.leaks.is_empty() {
-        println!("Everything was freed.");
+        writeln!(stdout(), "Everything was freed.")?;
     }
+    Ok(())
 }
 
 // ANCHOR: program

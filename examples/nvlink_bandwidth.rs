@@ -8,6 +8,7 @@
 //! ```
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Write, stdout};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -75,8 +76,8 @@ fn main() -> Result<()> {
         copies.push(copy);
     }
     match args.json {
-        true => println!("{:#}", json!({"links": links, "copies": copies})),
-        false => print_tables(&lines, &copies, gpus.len()),
+        true => writeln!(stdout(), "{:#}", json!({"links": links, "copies": copies}))?,
+        false => print_tables(&lines, &copies, gpus.len())?,
     }
     Ok(())
 }
@@ -191,28 +192,34 @@ fn name(place: Place) -> String {
     place.map_or("host".into(), |gpu| format!("GPU {gpu}"))
 }
 
-fn print_tables(topology: &[String], copies: &[Measurement], gpus: usize) {
+fn print_tables(topology: &[String], copies: &[Measurement], gpus: usize) -> Result<()> {
     let places = Vec::from_iter([None].into_iter().chain((0..gpus).map(Some)));
     let heads = String::from_iter(places.iter().map(|&to| format!("{:>9}", name(to))));
-    println!("{}\n\nGB/s from/to{heads}", topology.join("\n"));
+    writeln!(stdout(), "{}\n\nGB/s from/to{heads}", topology.join("\n"))?;
     for &from in &places {
         let cells = places.iter().map(|&to| {
             let copy = copies.iter().find(|c| (c.from_gpu, c.to_gpu) == (from, to));
             let rate = copy.map(|c| format!("{:.1}", c.bytes_per_second / 1e9));
             format!("{:>9}", rate.as_deref().unwrap_or("-"))
         });
-        println!("{:<12}{}", name(from), String::from_iter(cells));
+        writeln!(stdout(), "{:<12}{}", name(from), String::from_iter(cells))?;
     }
     for copy in copies {
         let (from, to) = (name(copy.from_gpu), name(copy.to_gpu));
         let (bytes, rate) = (copy.bytes, copy.bytes_per_second_by_events / 1e9);
-        println!("\n{from} to {to}: {bytes} bytes traced, {rate:.1} GB/s by CUDA events");
+        writeln!(
+            stdout(),
+            "\n{from} to {to}: {bytes} bytes traced, {rate:.1} GB/s by CUDA events"
+        )?;
         for (name, value) in &copy.values {
             let value = value.map_or("not available".into(), |value| value.to_string());
-            println!("  {value:>15}  {name}");
+            writeln!(stdout(), "  {value:>15}  {name}")?;
         }
-        copy.warnings.iter().for_each(|it| println!("  {it}"));
+        for warning in &copy.warnings {
+            writeln!(stdout(), "  {warning}")?;
+        }
     }
+    Ok(())
 }
 
 /// A buffer in pinned host memory and one on each GPU, which last until the process ends.

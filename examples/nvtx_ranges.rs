@@ -6,6 +6,7 @@
 //! ```
 
 use std::collections::HashMap;
+use std::io::{Write, stdout};
 use std::sync::{Arc, LazyLock};
 use std::thread;
 
@@ -58,9 +59,9 @@ fn main() -> Result<()> {
     ensure!(loss.is_nothing(), "the trace is incomplete: {loss}");
     let rows = rows(&log, &ranges(&log))?;
     if args.json {
-        println!("{:#}", serde_json::json!({"ranges": rows}));
+        writeln!(stdout(), "{:#}", serde_json::json!({"ranges": rows}))?;
     } else {
-        print_table(&rows);
+        print_table(&rows)?;
     }
     Ok(())
 }
@@ -173,16 +174,28 @@ fn text(name: Option<Name>) -> String {
     name.map_or("-".into(), |name| name.to_string())
 }
 
-fn print_table(rows: &[Row]) {
-    println!("thread    domain   range          count   host (µs)   GPU (µs)   kernels   late");
+fn print_table(rows: &[Row]) -> Result<()> {
+    writeln!(
+        stdout(),
+        "thread    domain   range          count   host (µs)   GPU (µs)   kernels   late"
+    )?;
     for row in rows {
         let (depth, kernels) = (row.path.len() - 1, row.kernels.len());
         let name = "  ".repeat(depth) + &row.path[depth];
         let [thread, domain] = [&row.thread, &row.domain].map(|it| it.as_deref().unwrap_or("-"));
         let [host, gpu] = [row.host_ns, row.gpu_ns].map(|ns| ns as f64 / 1e3);
-        print!("{thread:<9} {domain:<8} {name:<14}{:>6}", row.count);
-        println!(" {host:>11.0} {gpu:>10.0} {kernels:>9} {:>6}", row.late);
+        write!(
+            stdout(),
+            "{thread:<9} {domain:<8} {name:<14}{:>6}",
+            row.count
+        )?;
+        writeln!(
+            stdout(),
+            " {host:>11.0} {gpu:>10.0} {kernels:>9} {:>6}",
+            row.late
+        )?;
     }
+    Ok(())
 }
 
 /// One thread of the program under observation, with its own stream.

@@ -8,6 +8,7 @@
 
 use std::collections::HashMap;
 use std::ffi::{c_char, c_int};
+use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -73,10 +74,10 @@ fn main() -> Result<()> {
         let regions = Value::from_iter(regions.iter().map(to_json));
         let (runtime, loss) = (runtime.to_string(), Value::from_iter(loss.counts()));
         let report = json!({"runtime": runtime, "regions": regions, "loss": loss});
-        println!("{report:#}");
+        writeln!(stdout(), "{report:#}")?;
     } else {
-        print_table(&regions);
-        println!("\nRuntime: {runtime}. Lost: {loss}.");
+        print_table(&regions)?;
+        writeln!(stdout(), "\nRuntime: {runtime}. Lost: {loss}.")?;
     }
     ensure!(status == 0, "the program ended with status {status}");
     ensure!(loss.is_nothing(), "records were lost");
@@ -144,33 +145,41 @@ fn describe(record: &Record) -> Option<(String, Option<String>, Option<u64>)> {
     })
 }
 
-fn print_table(regions: &[Region]) {
+fn print_table(regions: &[Region]) -> Result<()> {
     let micros = |time: Option<Duration>| {
         time.map_or("-".into(), |it| format!("{:.1}", it.as_secs_f64() * 1e6))
     };
-    println!(
+    writeln!(
+        stdout(),
         "{:>13} {:>12}  region, and its work",
-        "on host (µs)", "on GPU (µs)"
-    );
+        "on host (µs)",
+        "on GPU (µs)"
+    )?;
     for (event, work) in regions {
         let kind = event.map_or("outside any region".into(), |it| it.action().to_string());
         let line = event
             .and_then(Event::line)
             .map(|line| format!(", line {line}"));
         let on_host = micros(event.and_then(Event::duration));
-        println!(
+        writeln!(
+            stdout(),
             "{on_host:>13} {:>12}  {kind}{}",
             "",
             line.unwrap_or_default()
-        );
+        )?;
         for record in work {
             let (what, name, bytes) = describe(record).unwrap_or_default();
             let detail = name
                 .or(bytes.map(|bytes| format!("{bytes} bytes")))
                 .unwrap_or_default();
-            println!("{:>26}    {what}: {detail}", micros(record.duration()));
+            writeln!(
+                stdout(),
+                "{:>26}    {what}: {detail}",
+                micros(record.duration())
+            )?;
         }
     }
+    Ok(())
 }
 
 fn to_json((event, work): &Region) -> Value {

@@ -9,6 +9,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -93,11 +94,12 @@ fn main() -> Result<()> {
     // ANCHOR_END: sample
 
     match args.json {
-        true => println!(
+        true => writeln!(
+            stdout(),
             "{:#}",
             json!({"kernels": Value::from_iter(reports.iter().map(to_json))})
-        ),
-        false => reports.iter().for_each(print_report),
+        )?,
+        false => reports.iter().try_for_each(print_report)?,
     }
     Ok(())
 }
@@ -138,16 +140,19 @@ fn read_source(path: &Path) -> Vec<String> {
     Vec::from_iter(text.lines().map(|line| line.replace(char::is_control, " ")))
 }
 
-fn print_report(report: &Report) {
+fn print_report(report: &Report) -> Result<()> {
     let (kernel, time, samples) = (report.kernel, report.milliseconds, &report.samples);
     let (total, dropped) = (samples.total(), samples.dropped());
     let on_lines = report.files.values().flat_map(BTreeMap::values);
     let on_lines: u64 = on_lines.map(Stalls::total).sum();
     let elsewhere = total.saturating_sub(dropped + on_lines);
-    println!("{kernel}: {time:.2} ms, {total} samples ({dropped} dropped, {elsewhere} on no line)");
+    writeln!(
+        stdout(),
+        "{kernel}: {time:.2} ms, {total} samples ({dropped} dropped, {elsewhere} on no line)"
+    )?;
     for (path, lines) in &report.files {
         let source = read_source(path);
-        println!("  share  a warp here mostly{:16}{path:?}", "");
+        writeln!(stdout(), "  share  a warp here mostly{:16}{path:?}", "")?;
         let (first, last) = (lines.keys().min(), lines.keys().max());
         for number in *first.unwrap_or(&1)..=*last.unwrap_or(&0) {
             let stalls = lines.get(&number).cloned().unwrap_or_default();
@@ -159,13 +164,15 @@ fn print_report(report: &Report) {
                 None => String::new(),
             };
             let text = source.get(number as usize - 1).map_or("", String::as_str);
-            println!(
+            writeln!(
+                stdout(),
                 "{}",
                 format!("{verdict:<42} {number:>3}  {text}").trim_end()
-            );
+            )?;
         }
     }
-    println!();
+    writeln!(stdout())?;
+    Ok(())
 }
 
 fn to_json(report: &Report) -> Value {

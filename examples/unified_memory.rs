@@ -7,6 +7,7 @@
 //! ```
 
 use std::collections::HashMap;
+use std::io::{Write, stdout};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,10 +67,10 @@ fn main() -> Result<()> {
     let (phases, loss) = (phases(&log), log.loss());
     if args.json {
         let loss = Value::from_iter(loss.counts());
-        println!("{:#}", json!({"phases": phases, "loss": loss}));
+        writeln!(stdout(), "{:#}", json!({"phases": phases, "loss": loss}))?;
     } else {
-        print_table(&phases);
-        println!("\nThe buffer has {} MiB. Lost: {loss}.", args.mib);
+        print_table(&phases)?;
+        writeln!(stdout(), "\nThe buffer has {} MiB. Lost: {loss}.", args.mib)?;
     }
     Ok(())
 }
@@ -145,14 +146,21 @@ impl Moved {
     }
 }
 
-fn print_table(phases: &[Phase]) {
-    println!("             -- faults --   --- to the GPU ---   --- to the host --");
-    println!("phase           GPU   CPU        MiB    pieces        MiB    pieces     kernel");
+fn print_table(phases: &[Phase]) -> Result<()> {
+    writeln!(
+        stdout(),
+        "             -- faults --   --- to the GPU ---   --- to the host --"
+    )?;
+    writeln!(
+        stdout(),
+        "phase           GPU   CPU        MiB    pieces        MiB    pieces     kernel"
+    )?;
     for phase in phases {
         let moved = |Moved { bytes, pieces }: &Moved| {
             format!("{:>10.1} {pieces:>9}", *bytes as f64 / f64::from(1 << 20))
         };
-        println!(
+        writeln!(
+            stdout(),
             "{:<12} {:>6} {:>5} {} {} {:>10.1?}",
             phase.name,
             phase.gpu_faults,
@@ -160,8 +168,9 @@ fn print_table(phases: &[Phase]) {
             moved(&phase.to_gpu),
             moved(&phase.to_host),
             Duration::from_nanos(phase.gpu_ns),
-        );
+        )?;
     }
+    Ok(())
 }
 
 /// The program under observation: the host fills a buffer, then a kernel reads it,

@@ -6,6 +6,7 @@
 //! cargo run --example userrange_profiling -- --depth 2 --metrics memory
 //! ```
 
+use std::io::{Write, stdout};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -61,11 +62,14 @@ fn main() -> Result<()> {
     // ANCHOR_END: replay
 
     if args.json {
-        print_json(&profile, passes);
+        print_json(&profile, passes)?;
     } else {
-        print_table(&profile);
+        print_table(&profile)?;
         let (each, depth) = (profile.plan().pass_count(), args.depth);
-        println!("\nPasses: {passes} ({each} for the metrics, times {depth} for the levels).");
+        writeln!(
+            stdout(),
+            "\nPasses: {passes} ({each} for the metrics, times {depth} for the levels)."
+        )?;
     }
     Ok(())
 }
@@ -85,29 +89,30 @@ fn step(pass: Pass, solver: &Solver) -> Result<()> {
 }
 // ANCHOR_END: ranges
 
-fn print_table(profile: &Profile) {
+fn print_table(profile: &Profile) -> Result<()> {
     let quantities = profile.plan().quantities();
     let widths = Vec::from_iter(quantities.iter().map(|q| q.name().len().max(14)));
     let print_row = |head: &str, cells: Vec<String>| {
         let cells = cells.iter().zip(&widths);
         let cells = cells.map(|(cell, &width)| format!("  {cell:>width$}"));
-        println!("{head:<12}{}", String::from_iter(cells));
+        writeln!(stdout(), "{head:<12}{}", String::from_iter(cells))
     };
 
     let names = quantities.iter().map(|q| q.name().to_owned());
     let units = quantities
         .iter()
         .map(|q| q.unit().unwrap_or("-").to_owned());
-    print_row("range", names.collect());
-    print_row("", units.collect());
+    print_row("range", names.collect())?;
+    print_row("", units.collect())?;
     for range in profile.ranges() {
         let name = "  ".repeat(range.level()) + range.name();
         let values = range.readings().iter().map(|reading| reading.to_string());
-        print_row(&name, values.collect());
+        print_row(&name, values.collect())?;
     }
+    Ok(())
 }
 
-fn print_json(profile: &Profile, passes: usize) {
+fn print_json(profile: &Profile, passes: usize) -> Result<()> {
     let ranges = profile.ranges().iter().map(|range| {
         let values = range.readings().iter().map(|r| (r.name(), r.value()));
         json!({"name": range.name(), "level": range.level(), "values": Value::from_iter(values)})
@@ -118,7 +123,8 @@ fn print_json(profile: &Profile, passes: usize) {
         "units": Value::from_iter(quantities.map(|q| (q.name(), q.unit()))),
         "passes": passes,
     });
-    println!("{report:#}");
+    writeln!(stdout(), "{report:#}")?;
+    Ok(())
 }
 
 /// The program under observation.

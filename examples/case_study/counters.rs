@@ -1,6 +1,7 @@
 //! What holds the kernel back? The steps of `autorange_profiling`, with the two
 //! counts of `callback_metric`.
 
+use std::io::{Write, stdout};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -28,9 +29,15 @@ pub fn look_at(mut plate: Plate, context: &Arc<CudaContext>) -> Result<()> {
     let doubles = readings.value("inst_fp_64")? / Plate::CELLS as f64;
     // ANCHOR_END: counters
 
-    println!("multiprocessors  {sm:5.1} % of their peak");
-    println!("device memory    {dram:5.1} % of its peak");
-    println!("loads            {sectors:5.1} sectors for each request");
-    println!("double precision {doubles:5.1} instructions for each cell");
+    writeln!(stdout(), "multiprocessors  {sm:5.1} % of their peak")?;
+    writeln!(stdout(), "device memory    {dram:5.1} % of its peak")?;
+    writeln!(
+        stdout(),
+        "loads            {sectors:5.1} sectors for each request"
+    )?;
+    writeln!(
+        stdout(),
+        "double precision {doubles:5.1} instructions for each cell"
+    )?;
     Ok(())
 }

@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::io::{Write, stdout};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -31,16 +32,16 @@ pub fn look_at(version: Version, context: &Arc<CudaContext>) -> Result<()> {
 
     let mut lines = Vec::from_iter(lines);
     lines.sort_by_key(|(_, stalls)| Reverse(stalls.total()));
-    println!(" share  a warp here mostly                 line");
+    writeln!(stdout(), " share  a warp here mostly                 line")?;
     for (line, stalls) in lines.iter().take(3) {
         let share = 100.0 * stalls.total() as f64 / samples.total() as f64;
         let text = line.and_then(|number| SOURCE.lines().nth(number as usize - 1));
         let text = text.unwrap_or("(no line)").trim();
         let reasons = stalls.by_reason();
         let reason = reasons.first().map_or("", |(reason, _)| reason.meaning());
-        println!("{share:5.1}%  {reason:<34} {text}");
+        writeln!(stdout(), "{share:5.1}%  {reason:<34} {text}")?;
     }
     let (total, dropped) = (samples.total(), samples.dropped());
-    println!("\n{total} samples, {dropped} dropped.");
+    writeln!(stdout(), "\n{total} samples, {dropped} dropped.")?;
     Ok(())
 }

@@ -13,6 +13,7 @@ mod lines;
 mod plate;
 mod trace;
 
+use std::io::{Write, stdout};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -76,16 +77,20 @@ fn time_every_version(context: &Arc<CudaContext>) -> Result<()> {
         }
     }
 
-    println!("version              median (ms)   least    most   speed-up   last reading (K)");
+    writeln!(
+        stdout(),
+        "version              median (ms)   least    most   speed-up   last reading (K)"
+    )?;
     let mut first_median = None;
     for (version, (mut times, readings)) in VERSIONS.into_iter().zip(results) {
         times.sort_by(f64::total_cmp);
         let (least, median, most) = (times[0], times[ROUNDS / 2], times[ROUNDS - 1]);
         let speed_up = *first_median.get_or_insert(median) / median;
         let (name, kelvin) = (version.name, readings[readings.len() - 1]);
-        println!(
+        writeln!(
+            stdout(),
             "{name:<20} {median:>11.1} {least:>7.1} {most:>7.1} {speed_up:>10.1} {kelvin:>18.2}"
-        );
+        )?;
     }
     Ok(())
 }

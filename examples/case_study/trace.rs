@@ -2,6 +2,7 @@
 //! for each kind of work in place of a timeline.
 
 use std::collections::BTreeMap;
+use std::io::{Write, stdout};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -28,12 +29,15 @@ pub fn look_at(mut plate: Plate) -> Result<()> {
     // ANCHOR_END: trace
 
     let total: Duration = work.values().flatten().sum();
-    println!("work on the GPU          times   in all (ms)   share");
+    writeln!(
+        stdout(),
+        "work on the GPU          times   in all (ms)   share"
+    )?;
     for (name, durations) in work {
         let (times, time) = (durations.len(), durations.iter().sum::<Duration>());
         let (ms, share) = (time.as_secs_f64() * 1e3, time.div_duration_f64(total) * 1e2);
-        println!("{name:<24} {times:>5} {ms:>13.2} {share:>6.1}%");
+        writeln!(stdout(), "{name:<24} {times:>5} {ms:>13.2} {share:>6.1}%")?;
     }
-    println!("\nLost: {}.", log.loss());
+    writeln!(stdout(), "\nLost: {}.", log.loss())?;
     Ok(())
 }

@@ -5,12 +5,13 @@
 //! cargo run --example busy_time < book/src/output/cupti-13/activity_trace.txt
 //! ```
 
-use std::io;
+use std::io::{self, Write, stdout};
 
 use anyhow::{Result, ensure};
 
 // ANCHOR: solution
 fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
     // The start and the end on the GPU, from each row of the table.
     let mut spans = Vec::new();
     for line in io::read_to_string(io::stdin())?.lines() {
@@ -31,9 +32,9 @@ fn main() -> Result<()> {
         busy += (end - start.max(reached)).max(0.0);
         reached = reached.max(end);
     }
-    println!("work        {work:7.1} µs");
-    println!("busy        {busy:7.1} µs");
-    println!("overlapped  {:7.1} µs", (work - busy).abs());
+    writeln!(stdout(), "work        {work:7.1} µs")?;
+    writeln!(stdout(), "busy        {busy:7.1} µs")?;
+    writeln!(stdout(), "overlapped  {:7.1} µs", (work - busy).abs())?;
     Ok(())
 }
 // ANCHOR_END: solution

@@ -1,6 +1,7 @@
 //! Exercise: which of a program's allocations are never freed?
 
 use std::collections::BTreeMap;
+use std::io::{Write, stdout};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
@@ -11,6 +12,7 @@ use cupti_safe::{Device, Error, Functions};
 const CAPTURED: &str = "book/src/output/cupti-13/find_leak.txt";
 
 fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
     let context = match Device::get(0) {
         Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
         gpu => CudaContext::new(gpu?.ordinal())?,
@@ -41,7 +43,7 @@ fn main() -> Result<()> {
     callbacks.finish()?;
 
     for bytes in live().values() {
-        println!("{bytes} bytes were never freed");
+        writeln!(stdout(), "{bytes} bytes were never freed")?;
     }
     // ANCHOR_END: solution
     Ok(())

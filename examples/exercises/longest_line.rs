@@ -1,6 +1,7 @@
 //! Exercise: which line of a kernel became the most instructions?
 
 use std::collections::BTreeMap;
+use std::io::{Write, stdout};
 
 use anyhow::Result;
 use cupti_safe::cubin::Cubin;
@@ -10,6 +11,7 @@ const CUBIN: &[u8] = include_bytes!("../../kernels/sass_source_map.cubin");
 const SOURCE: &str = include_str!("../../kernels/sass_source_map.cu");
 
 fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
     // SAFETY: the file is as the compiler wrote it.
     let cubin = unsafe { Cubin::new(CUBIN) }?;
 
@@ -22,7 +24,11 @@ fn main() -> Result<()> {
         }
     }
     for (number, text) in (1..).zip(SOURCE.lines()) {
-        println!("{:>3}  {text}", instructions.get(&number).unwrap_or(&0));
+        writeln!(
+            stdout(),
+            "{:>3}  {text}",
+            instructions.get(&number).unwrap_or(&0)
+        )?;
     }
     Ok(())
 }

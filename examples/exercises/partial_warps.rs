@@ -1,5 +1,6 @@
 //! Exercise: what do blocks cost whose size is not a multiple of a warp's?
 
+use std::io::{Write, stdout};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -12,6 +13,7 @@ const CAPTURED: &str = "book/src/output/cupti-13/partial_warps.txt";
 const THREADS: u32 = 3840;
 
 fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
     let context = match Device::get(0) {
         Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
         gpu => CudaContext::new(gpu?.ordinal())?,
@@ -28,12 +30,15 @@ fn main() -> Result<()> {
     let profile = profiler.finish()?;
     // ANCHOR_END: profile
 
-    println!("block   warps   instructions   threads for each");
+    writeln!(stdout(), "block   warps   instructions   threads for each")?;
     for (size, range) in block_sizes.iter().zip(profile.ranges()) {
         let warps = range.readings().value("warps_launched")?;
         let instructions = range.readings().value("inst_executed")?;
         let threads = range.readings().value("thread_inst_executed")? / instructions;
-        println!("{size:>5} {warps:>7} {instructions:>14} {threads:>18.1}");
+        writeln!(
+            stdout(),
+            "{size:>5} {warps:>7} {instructions:>14} {threads:>18.1}"
+        )?;
     }
     // ANCHOR_END: solution
     Ok(())

@@ -1,5 +1,7 @@
 //! Exercise: how much faster is an upload from pinned memory than one from a `Vec`?
 
+use std::io::{Write, stdout};
+
 use anyhow::{Result, bail};
 use cudarc::driver::CudaContext;
 use cupti_safe::activity::{Kind, Record, Trace};
@@ -8,6 +10,7 @@ use cupti_safe::{Device, Error};
 const CAPTURED: &str = "book/src/output/cupti-13/pinned_copies.txt";
 
 fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
     let context = match Device::get(0) {
         Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
         gpu => CudaContext::new(gpu?.ordinal())?,
@@ -31,7 +34,10 @@ fn main() -> Result<()> {
         {
             let (bytes, source) = (copy.bytes(), copy.source_kind());
             let rate = bytes as f64 / duration.as_secs_f64() / 1e9;
-            println!("{bytes} bytes at {rate:4.1} GB/s, from {source} memory");
+            writeln!(
+                stdout(),
+                "{bytes} bytes at {rate:4.1} GB/s, from {source} memory"
+            )?;
         }
     }
     // ANCHOR_END: solution

@@ -1,5 +1,7 @@
 //! Exercise: split a list of metrics into groups that each take a single pass.
 
+use std::io::{Write, stdout};
+
 use anyhow::Result;
 use cupti_safe::metrics::Catalogue;
 
@@ -16,6 +18,7 @@ const WANTED: [&str; 6] = [
 
 // ANCHOR: solution
 fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
     let catalogue = Catalogue::for_chip("GH100")?;
     let fit = |names: &[&str]| {
         catalogue
@@ -32,8 +35,10 @@ fn main() -> Result<()> {
         }
     }
     for group in groups {
-        println!("passes: {}", catalogue.plan(&group)?.pass_count());
-        group.iter().for_each(|name| println!("  {name}"));
+        writeln!(stdout(), "passes: {}", catalogue.plan(&group)?.pass_count())?;
+        for name in group {
+            writeln!(stdout(), "  {name}")?;
+        }
     }
     Ok(())
 }

@@ -2,12 +2,14 @@
 //! call it?
 
 use std::collections::BTreeMap;
+use std::io::{Write, stdout};
 
 use anyhow::Result;
 use cupti_safe::metrics::{self, Catalogue};
 
 // ANCHOR: solution
 fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
     let mut chips_by_name = BTreeMap::<String, Vec<String>>::new();
     for chip in metrics::chips()? {
         let catalogue = Catalogue::for_chip(&chip)?;
@@ -16,9 +18,9 @@ fn main() -> Result<()> {
         chips_by_name.entry(name.into()).or_default().push(chip);
     }
     for (name, chips) in chips_by_name {
-        println!("{name}");
+        writeln!(stdout(), "{name}")?;
         for row in chips.chunks(10) {
-            println!("  {}", row.join(" "));
+            writeln!(stdout(), "  {}", row.join(" "))?;
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 mod program;
 
+use std::io::{Write, stdout};
 use std::sync::{Mutex, MutexGuard, mpsc};
 
 use anyhow::{Context, Result, bail};
@@ -49,6 +50,7 @@ fn on_exit(call: &Call, mut turn: Turn) -> Result<String> {
 }
 
 fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
     let context = program::first_context("book/src/output/cupti-13/port_after.txt")?;
     let (sender, lines) = mpsc::channel();
     let callbacks = Callbacks::builder()
@@ -64,7 +66,7 @@ fn main() -> Result<()> {
     callbacks.finish()?;
     PROFILER.lock().expect("no handler panicked").take();
     for line in lines {
-        println!("{}", line?);
+        writeln!(stdout(), "{}", line?)?;
     }
     Ok(())
 }

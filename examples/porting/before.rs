@@ -4,6 +4,7 @@
 mod program;
 
 use std::collections::btree_map::{BTreeMap, Entry};
+use std::io::{Write, stdout};
 use std::sync::{Mutex, MutexGuard, mpsc};
 
 use anyhow::{Context, Result, bail};
@@ -62,6 +63,7 @@ fn on_exit(call: &Call, mut groups: Turn) -> Result<String> {
 }
 
 fn main() -> Result<()> {
+    sigpipe::reset(); // End quietly under `| head`.
     let context = program::first_context("book/src/output/fake/port_before.txt")?;
     let (sender, lines) = mpsc::channel();
     let callbacks = Callbacks::builder()
@@ -77,7 +79,7 @@ fn main() -> Result<()> {
     callbacks.finish()?;
     GROUPS.lock().expect("no handler panicked").clear();
     for line in lines {
-        println!("{}", line?);
+        writeln!(stdout(), "{}", line?)?;
     }
     Ok(())
 }

@@ -17,6 +17,7 @@ fn main() -> ExitCode {
         wrong_input_is_named,
         with_no_cupti_the_error_names_the_installer,
         a_closed_pipe_ends_quietly,
+        a_full_stdout_is_an_error_and_no_panic,
         an_example_that_needs_a_gpu_names_its_captured_output,
         the_exercises_that_need_no_gpu_are_solved,
     ])
@@ -143,6 +144,22 @@ fn a_closed_pipe_ends_quietly() -> Result<()> {
     let output = fixtures::output_into_closed_pipe(&mut command)?;
     assert_eq!(String::from_utf8(output.stderr)?, "");
     assert_eq!(output.status.signal(), Some(SIGPIPE));
+    Ok(())
+}
+
+fn a_full_stdout_is_an_error_and_no_panic() -> Result<()> {
+    for (name, arguments) in [
+        ("cupti_query", &[][..]),
+        ("cupti_query", &["--chips", "--json"]),
+        ("longest_line", &[]),
+        ("single_passes", &[]),
+    ] {
+        let mut command = example(name, Libcuda::Absent, arguments)?;
+        let output = command.stdout(fs::File::create("/dev/full")?).output()?;
+        assert_eq!(output.status.code(), Some(1), "{name}");
+        let error = String::from_utf8(output.stderr)?;
+        assert_contains(&error, "Error: No space left on device");
+    }
     Ok(())
 }
 

@@ -4,6 +4,7 @@ mod counters;
 mod diff;
 mod nvcc;
 mod python;
+mod signals;
 mod windows;
 
 use anyhow::{Context, Result};
@@ -15,6 +16,7 @@ pub fn cases() -> Vec<Case> {
         nvcc::cases(),
         windows::cases(),
         python::cases(),
+        signals::cases(),
         counters::cases(),
         diff::cases(),
     ]
