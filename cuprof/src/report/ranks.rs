@@ -82,7 +82,9 @@ fn workers_per_node(identities: &[Identity], world_size: Option<u32>) -> u32 {
     let seen = highest.unwrap_or(0).saturating_add(1);
     let world_size = world_size.unwrap_or(seen);
     let mut counts = (seen..=world_size).take(MOST_UNSEEN);
-    counts.find(|count| world_size % count == 0).unwrap_or(seen)
+    counts
+        .find(|&count| world_size.is_multiple_of(count))
+        .unwrap_or(seen)
 }
 
 /// Returns a warning if the job has ranks that none of the recordings has.
