@@ -65,8 +65,7 @@ fn main() -> Result<()> {
     let (cubin, counts) = match &args.cubin {
         Some(path) => {
             let bytes = fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
-            // SAFETY: CUPTI has to trust the file, which the user chose.
-            (unsafe { Cubin::new(bytes) }?, ByPlace::new())
+            (Cubin::new(bytes)?, ByPlace::new())
         }
         None => count(args.trips)?,
     };

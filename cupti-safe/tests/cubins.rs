@@ -1,36 +1,41 @@
-//! A real cubin, whole and damaged, against every release's real library.
+//! Real cubins, whole and damaged, against every release's real library.
 
-use std::path::Path;
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::ptr;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cupti_safe::Error;
 use cupti_safe::cubin::Cubin;
-use fixtures::{assert_contains, cases};
+use cupti_safe::sys::{CUPTI_SUCCESS, CUpti_GetSassToSourceCorrelationParams, Cupti};
+use fixtures::{assert_contains, cases, wheel};
+use libloading::Library;
 use object::{Object, ObjectSection};
 
 const CUBIN: &[u8] = include_bytes!("../../kernels/sass_source_map.cubin");
 const SOURCE: &str = include_str!("../../kernels/sass_source_map.cu");
+const MANY_FUNCTIONS: &str = include_str!("cubins.cu");
 const ROUNDS: usize = 2000;
 
 fn main() -> ExitCode {
     let each = || {
         cases![
             instructions_lead_to_their_lines,
-            damage_gives_an_error_or_an_answer_and_no_crash,
+            every_line_is_the_one_that_cupti_finds,
         ]
     };
-    let once = cases![what_is_no_cubin_is_named, no_line_table_names_the_flag,];
+    let once = cases![
+        what_is_no_cubin_is_named,
+        no_line_table_names_the_flag,
+        damage_gives_an_error_or_an_answer_and_no_crash
+    ];
     fixtures::run_under_releases(each, once)
 }
 
-fn read(bytes: impl AsRef<[u8]>) -> Result<Cubin, Error> {
-    // SAFETY: for the damaged ones, it is what these tests find out, each in its own process.
-    unsafe { Cubin::new(bytes) }
-}
-
 fn instructions_lead_to_their_lines() -> Result<()> {
-    let cubin = read(CUBIN)?;
+    let cubin = Cubin::new(CUBIN)?;
     let [function] = cubin.functions() else {
         panic!("{cubin:?}");
     };
@@ -60,8 +65,8 @@ fn instructions_lead_to_their_lines() -> Result<()> {
     let error = cubin.source_line("smoth\0", 0).unwrap_err();
     assert_contains(&error.to_string(), "The nearest are [\"smooth\"]");
 
-    assert_eq!(read(cubin.bytes())?.crc(), cubin.crc());
-    assert_ne!(read([CUBIN, &[0; 8]].concat())?.crc(), cubin.crc());
+    assert_eq!(Cubin::new(cubin.bytes())?.crc(), cubin.crc());
+    assert_ne!(Cubin::new([CUBIN, &[0; 8]].concat())?.crc(), cubin.crc());
     Ok(())
 }
 
@@ -77,7 +82,7 @@ fn renamed(section: &str) -> Vec<u8> {
 }
 
 fn no_line_table_names_the_flag() -> Result<()> {
-    let error = read(renamed(".debug_line"))?
+    let error = Cubin::new(renamed(".debug_line"))?
         .source_line("smooth", 0)
         .unwrap_err();
     assert!(matches!(error, Error::NoLineInfo { .. }));
@@ -86,7 +91,7 @@ fn no_line_table_names_the_flag() -> Result<()> {
 }
 
 fn what_is_no_cubin_is_named() -> Result<()> {
-    let error = |bytes: &[u8]| read(bytes).unwrap_err().to_string();
+    let error = |bytes: &[u8]| Cubin::new(bytes).unwrap_err().to_string();
     assert_contains(&error(b""), "it is not an ELF file");
     assert_contains(&error(SOURCE.as_bytes()), "it is not an ELF file");
     assert_contains(&error(&std::fs::read("/proc/self/exe")?), "code for a CPU");
@@ -99,34 +104,145 @@ fn what_is_no_cubin_is_named() -> Result<()> {
     Ok(())
 }
 
-/// Left to itself, CUPTI aborts or hangs on some of these.
-fn damage_gives_an_error_or_an_answer_and_no_crash() -> Result<()> {
-    let elf = object::File::parse(CUBIN)?;
-    let sections = [".debug_line", ".debug_line", ".rela.debug_line", ".symtab"];
-    let mut parts = sections
-        .map(|name| elf.section_by_name(name).unwrap().file_range().unwrap())
-        .to_vec();
-    // The file's header, and the tables of sections and segments.
-    parts.extend([(0, 64), (CUBIN.len() as u64 - 1400, 1400)]);
+/// Compiles `cubins.cu` with the pinned NVRTC.
+fn compile(options: &[&CStr]) -> Result<Vec<u8>> {
+    type Program = *mut c_void;
+    type Strings = *const *const c_char;
+    type Create = unsafe extern "C" fn(
+        *mut Program,
+        *const c_char,
+        *const c_char,
+        c_int,
+        Strings,
+        Strings,
+    ) -> c_int;
+    type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
+    type Get<T> = unsafe extern "C" fn(Program, *mut T) -> c_int;
 
-    let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);
-    for _ in 0..ROUNDS {
-        let ((start, length), mut bytes) = (parts[random.usize(..parts.len())], CUBIN.to_vec());
-        for _ in 0..random.usize(1..4) {
-            let values = [0, 1, 128, 255, random.u8(..)];
-            bytes[random.u64(start..start + length) as usize] =
-                values[random.usize(..values.len())];
-        }
-        match read(bytes) {
-            Ok(cubin) => cubin
-                .functions()
-                .iter()
-                .for_each(|it| drop(cubin.source_line(it.name(), 0x140))),
-            Err(Error::BadCubin { .. }) => refused += 1,
-            Err(other) => return Err(other.into()),
+    let (folder, source) = (wheel("nvrtc")?.join("lib"), CString::new(MANY_FUNCTIONS)?);
+    let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+    // SAFETY: the types are those of nvrtc.h, and the cubin is read into a buffer of its size.
+    unsafe {
+        // NVRTC finds its builtins only if they are loaded. Neither library is unloaded.
+        Library::new(folder.join("libnvrtc-builtins.so.12.0")).map(std::mem::forget)?;
+        let nvrtc = std::mem::ManuallyDrop::new(Library::new(folder.join("libnvrtc.so.12"))?);
+        let (mut program, mut size, none) = (ptr::null_mut(), 0, ptr::null());
+        let create = nvrtc.get::<Create>("nvrtcCreateProgram")?;
+        create(
+            &mut program,
+            source.as_ptr(),
+            c"main.cu".as_ptr(),
+            0,
+            none,
+            none,
+        );
+        let compile = nvrtc.get::<Compile>("nvrtcCompileProgram")?;
+        ensure!(compile(program, options.len() as c_int, options.as_ptr()) == 0);
+        nvrtc.get::<Get<usize>>("nvrtcGetCUBINSize")?(program, &mut size);
+        let mut cubin = vec![0; size];
+        nvrtc.get::<Get<u8>>("nvrtcGetCUBIN")?(program, cubin.as_mut_ptr());
+        Ok(cubin)
+    }
+}
+
+fn line_from_cupti(cubin: &Cubin, function: &str, offset: u64) -> Result<Option<(PathBuf, u32)>> {
+    let function = CString::new(function)?;
+    let mut query = CUpti_GetSassToSourceCorrelationParams {
+        size: size_of::<CUpti_GetSassToSourceCorrelationParams>(),
+        cubin: cubin.bytes().as_ptr().cast(),
+        cubinSize: cubin.bytes().len(),
+        functionName: function.as_ptr(),
+        pcOffset: offset,
+        ..Default::default()
+    };
+    // SAFETY: a compiler wrote the cubin.
+    let status = unsafe { Cupti::load()?.cuptiGetSassToSourceCorrelation(&mut query) }?;
+    ensure!(
+        status == CUPTI_SUCCESS,
+        "{function:?} at {offset:#x}: {status:?}"
+    );
+    let [folder, file] = [query.dirName, query.fileName].map(|text| {
+        // SAFETY: each name is null or a string.
+        let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
+        Path::new(OsStr::from_bytes(text.unwrap_or_default().to_bytes()))
+    });
+    let is_known = query.lineNumber != 0 && !file.as_os_str().is_empty();
+    Ok(is_known.then(|| (folder.join(file), query.lineNumber)))
+}
+
+/// Relocations have addends from sm_90 on. With `-rdc` and `-G`, called functions stand apart.
+fn every_line_is_the_one_that_cupti_finds() -> Result<()> {
+    let mut cubins = vec![CUBIN.to_vec()];
+    for options in [
+        &[c"-arch=sm_80", c"-lineinfo"][..],
+        &[c"-arch=sm_90", c"-lineinfo", c"-rdc=true"],
+        &[c"-arch=sm_80", c"-lineinfo", c"-rdc=true"],
+        &[c"-arch=sm_75", c"-G"],
+    ] {
+        cubins.push(compile(options)?);
+    }
+    let mut inlined = 0;
+    for bytes in cubins {
+        let cubin = Cubin::new(bytes)?;
+        for function in cubin.functions() {
+            for offset in function.offsets() {
+                let line = cubin.source_line(function.name(), offset)?;
+                let line = line.map(|line| (line.path().to_owned(), line.number()));
+                let expected = line_from_cupti(&cubin, function.name(), offset)?;
+                assert_eq!(line, expected, "{} at {offset:#x}", function.name());
+                inlined += usize::from(line == Some(("/project/include/helpers.h".into(), 2)));
+            }
         }
     }
-    // Much of it has to get as far as CUPTI.
-    assert!((ROUNDS / 10..ROUNDS / 2).contains(&refused), "{refused}");
+    assert!(inlined > 10, "{inlined}");
+    Ok(())
+}
+
+/// CUPTI's parser aborts or hangs on some of these.
+fn damage_gives_an_error_or_an_answer_and_no_crash() -> Result<()> {
+    let many_functions = compile(&[c"-arch=sm_80", c"-lineinfo"])?;
+    for (whole, relocations) in [
+        (CUBIN, ".rela.debug_line"),
+        (&many_functions, ".rel.debug_line"),
+    ] {
+        let elf = object::File::parse(whole)?;
+        let sections = [".debug_line", ".debug_line", relocations, ".symtab"];
+        let mut parts = sections
+            .map(|name| elf.section_by_name(name).unwrap().file_range().unwrap())
+            .to_vec();
+        // The headers of the line table and the file, and the tables of sections and segments.
+        parts.extend([(parts[0].0, 64), (0, 64), (whole.len() as u64 - 1400, 1400)]);
+
+        let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..ROUNDS {
+            let ((start, length), mut bytes) = (parts[random.usize(..parts.len())], whole.to_vec());
+            for _ in 0..random.usize(1..4) {
+                // A run of bytes makes a number that overflows.
+                let run = [1, 1, 1, 9][random.usize(..4)];
+                let value = [0, 1, 127, 128, 255, random.u8(..)][random.usize(..6)];
+                let at = random.u64(start..start + length) as usize;
+                bytes[at..]
+                    .iter_mut()
+                    .take(run)
+                    .for_each(|byte| *byte = value);
+            }
+            match Cubin::new(bytes) {
+                Ok(cubin) => {
+                    for function in cubin.functions() {
+                        for offset in function.offsets().step_by(7) {
+                            let _ = cubin.source_line(function.name(), offset);
+                        }
+                    }
+                }
+                Err(Error::BadCubin { .. }) => refused += 1,
+                Err(other) => return Err(other.into()),
+            }
+        }
+        // Both the checks and the lookups have to get their share.
+        assert!(
+            (ROUNDS / 10..ROUNDS * 3 / 4).contains(&refused),
+            "{refused}"
+        );
+    }
     Ok(())
 }

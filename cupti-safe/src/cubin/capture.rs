@@ -30,8 +30,7 @@ impl ModuleCapture {
         let on_resource = move |event: &ResourceEvent| {
             if let (ResourceAction::MODULE_LOADED, Some(module)) = (event.action(), event.module())
             {
-                // SAFETY: the driver has loaded it, and is about to run it.
-                let cubin = unsafe { Cubin::new(module.cubin()) };
+                let cubin = Cubin::new(module.cubin());
                 ffi::lock(&shared).add(cubin);
             }
         };

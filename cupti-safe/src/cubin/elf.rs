@@ -1,10 +1,13 @@
 //! Reading a cubin as the ELF file that it is.
 
 use object::elf::{EM_CUDA, FileHeader64};
-use object::read::elf::{ElfFile, FileHeader};
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::read::elf::{Crel, ElfFile, FileHeader, SectionHeader};
+use object::{
+    LittleEndian, Object, ObjectSection, ObjectSymbol, SectionIndex, SectionKind, SymbolIndex,
+    SymbolKind,
+};
 
-use super::line_table;
+use super::line_table::LineTable;
 
 type Elf<'a> = ElfFile<'a, FileHeader64<LittleEndian>>;
 
@@ -13,6 +16,8 @@ type Elf<'a> = ElfFile<'a, FileHeader64<LittleEndian>>;
 pub struct Function {
     name: String,
     size: u64,
+    /// Where it begins in the line table.
+    address: u64,
 }
 
 impl Function {
@@ -27,14 +32,15 @@ impl Function {
         (0..self.size).step_by(INSTRUCTION_BYTES)
     }
 
-    pub(super) fn size(&self) -> u64 {
-        self.size
+    /// The address that the line table has for the instruction at `offset`, if there is one.
+    pub(super) fn address_of(&self, offset: u64) -> Option<u64> {
+        (offset < self.size).then(|| self.address.wrapping_add(offset))
     }
 }
 
 pub(super) struct Contents {
     pub functions: Vec<Function>,
-    pub has_line_table: bool,
+    pub line_table: Option<LineTable>,
 }
 
 impl Contents {
@@ -74,19 +80,83 @@ impl Contents {
                 if size > code.map_err(damaged)?.len() as u64 {
                     return Err(format!("{name:?} is longer than its code"));
                 }
-                functions.push(Function { name, size });
+                let address = start_of(index);
+                functions.push(Function {
+                    name,
+                    size,
+                    address,
+                });
             }
         }
         functions.sort();
 
-        let table = elf.section_by_name(".debug_line");
-        let table = table.map_or(Ok(&[][..]), |it| it.data()).map_err(damaged)?;
-        if !line_table::is_whole(table) {
-            return Err("its line table is damaged".into());
-        }
+        let section = elf.section_by_name(".debug_line");
+        let section = section.map(|section| section.data()).transpose();
+        let line_table = match section.map_err(damaged)? {
+            None | Some([]) => None,
+            Some(section) => {
+                let table = relocate(&elf, section).and_then(|bytes| LineTable::read(&bytes));
+                Some(table.ok_or("its line table is damaged")?)
+            }
+        };
         Ok(Self {
             functions,
-            has_line_table: !table.is_empty(),
+            line_table,
         })
     }
+}
+
+/// Every section of a cubin begins at the address 0. This gives each an address of its own.
+fn start_of(section: SectionIndex) -> u64 {
+    (section.0 as u64) << 32
+}
+
+/// Fills in the functions' addresses in a copy of the line table. Returns `None` if the
+/// relocations are damaged.
+///
+/// The sections are found by name, since some compilers link them to the wrong symbol table.
+fn relocate(elf: &Elf, line_table: &[u8]) -> Option<Vec<u8>> {
+    let mut bytes = line_table.to_vec();
+    let has_code = |index| {
+        let section = elf.section_by_index(index);
+        section.is_ok_and(|section| section.kind() == SectionKind::Text)
+    };
+    let mut apply = |relocation: Crel, has_addend: bool| {
+        let symbol = elf
+            .symbol_by_index(SymbolIndex(relocation.r_sym as usize))
+            .ok()?;
+        // The others are of functions that the linker has dropped, and of the table of strings.
+        let Some(section) = symbol.section_index().filter(|&index| has_code(index)) else {
+            return Some(());
+        };
+        let place = bytes.get_mut(usize::try_from(relocation.r_offset).ok()?..)?;
+        let place = place.first_chunk_mut()?;
+        let addend = if has_addend {
+            relocation.r_addend
+        } else {
+            i64::from_le_bytes(*place)
+        };
+        let address = start_of(section).wrapping_add(symbol.address());
+        *place = address.wrapping_add_signed(addend).to_le_bytes();
+        Some(())
+    };
+    if let Some(section) = elf.section_by_name(".rel.debug_line") {
+        let (list, _) = section
+            .elf_section_header()
+            .rel(LittleEndian, elf.data())
+            .ok()??;
+        for relocation in list {
+            apply(Crel::from_rel(relocation, LittleEndian), false)?;
+        }
+    }
+    if let Some(section) = elf.section_by_name(".rela.debug_line") {
+        let (list, _) = section
+            .elf_section_header()
+            .rela(LittleEndian, elf.data())
+            .ok()??;
+        for relocation in list {
+            apply(Crel::from_rela(relocation, LittleEndian, false), true)?;
+        }
+    }
+    Some(bytes)
 }

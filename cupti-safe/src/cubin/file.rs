@@ -1,16 +1,13 @@
 //! One cubin.
 
-use std::ffi::{CString, OsStr, c_char};
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Function;
 use super::elf::Contents;
-use crate::counter_access::take_turn;
 use crate::metrics::Image;
-use crate::{CubinCrc, Error, Name, Result, spelling};
+use crate::{CubinCrc, Error, Result, spelling};
 
 /// A module's machine code, for Volta or a later GPU. Clones share their bytes.
 #[derive(Clone)]
@@ -22,12 +19,7 @@ pub struct Cubin {
 impl Cubin {
     /// Takes what `nvcc --cubin` writes. A file that is cut short, or is no cubin at
     /// all, gets an error that says so.
-    ///
-    /// # Safety
-    ///
-    /// If it is a cubin, it has not been altered since a compiler wrote it. CUPTI
-    /// believes what is in one. The checks here catch most damage, but not all.
-    pub unsafe fn new(bytes: impl AsRef<[u8]>) -> Result<Self> {
+    pub fn new(bytes: impl AsRef<[u8]>) -> Result<Self> {
         let image = Image::copy_of(bytes.as_ref());
         let contents =
             Contents::read(image.bytes()).map_err(|reason| Error::BadCubin { reason })?;
@@ -57,7 +49,8 @@ impl Cubin {
     /// The line that the instruction `offset` bytes into `function` was compiled from.
     /// `None` if it has none, or if the function has no instruction there.
     ///
-    /// It is an error if the cubin was built without line information.
+    /// It is an error if the cubin was built without line information. The answer is that of
+    /// CUPTI's function, which is not called, since it crashes on a damaged cubin.
     #[doc(alias = "cuptiGetSassToSourceCorrelation")]
     pub fn source_line(&self, function: &str, offset: u64) -> Result<Option<SourceLine>> {
         let Some(found) = self
@@ -70,31 +63,13 @@ impl Cubin {
                 nearest: spelling::nearest(function, self.functions().iter().map(Function::name)),
             });
         };
-        if !self.shared.1.has_line_table {
+        let Some(line_table) = &self.shared.1.line_table else {
             return Err(Error::NoLineInfo {
                 function: function.to_owned(),
             });
-        }
-        if offset >= found.size() {
-            return Ok(None);
-        }
-
-        let name = CString::new(function).expect("a symbol has no zero byte");
-        let mut query = params!(CUpti_GetSassToSourceCorrelationParams, size through dirName {
-            cubin: self.bytes().as_ptr().cast(),
-            cubinSize: self.bytes().len(),
-            functionName: name.as_ptr(),
-            pcOffset: offset,
-        });
-        let _turn = take_turn();
-        // SAFETY: the cubin is a compiler's and is whole, and it and the name are live. The two
-        // names that come back are null, or ours to free.
-        let (folder, file) = unsafe {
-            cupti!(cuptiGetSassToSourceCorrelation(&mut query))?;
-            (take_path(query.dirName), take_path(query.fileName))
         };
-        let (number, path) = (query.lineNumber, folder.join(&file));
-        Ok((number != 0 && !file.as_os_str().is_empty()).then_some(SourceLine { path, number }))
+        let address = found.address_of(offset);
+        Ok(address.and_then(|address| line_table.find(address)))
     }
 }
 
@@ -117,23 +92,11 @@ pub(crate) fn crc_of(bytes: &[u8]) -> Result<CubinCrc> {
     Ok(CubinCrc(query.cubinCrc))
 }
 
-/// # Safety
-///
-/// `text` is null, or a string from `malloc` that is not used again.
-unsafe fn take_path(text: *mut c_char) -> PathBuf {
-    // SAFETY: the caller's promise. The bytes are copied before they are freed.
-    unsafe {
-        let path = OsStr::from_bytes(Name::from_ptr(text).mangled().to_bytes()).into();
-        libc::free(text.cast());
-        path
-    }
-}
-
 /// A line of a source file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceLine {
-    path: PathBuf,
-    number: u32,
+    pub(super) path: PathBuf,
+    pub(super) number: u32,
 }
 
 impl SourceLine {

@@ -9,9 +9,7 @@
 //! ```no_run
 //! use cupti_safe::cubin::Cubin;
 //!
-//! let bytes = std::fs::read("kernels.cubin")?;
-//! // SAFETY: nvcc wrote it.
-//! let cubin = unsafe { Cubin::new(bytes) }?;
+//! let cubin = Cubin::new(std::fs::read("kernels.cubin")?)?;
 //! for function in cubin.functions() {
 //!     for offset in function.offsets() {
 //!         println!("{offset:#x}: {:?}", cubin.source_line(function.name(), offset)?);
