@@ -92,6 +92,23 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Keeps `memory` until the process ends, since CUPTI failed to let go of it.
+pub(crate) fn leave_to_cupti(memory: impl Send + 'static) {
+    static LEFT: Mutex<Vec<Box<dyn Send>>> = Mutex::new(Vec::new());
+    lock(&LEFT).push(Box::new(memory));
+}
+
+/// A thread's identity, which is known even while its thread-locals are being destroyed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Thread(libc::pthread_t);
+
+impl Thread {
+    pub fn current() -> Self {
+        // SAFETY: it takes no arguments, and cannot fail.
+        Self(unsafe { libc::pthread_self() })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -36,18 +36,28 @@ impl Lookout {
     pub fn on(context: ContextId) -> Result<Self> {
         let sightings = Arc::new(Mutex::new(Sightings::default()));
         let (of_calls, of_modules) = (sightings.clone(), sightings.clone());
-        let on_launch = move |call: &Call| {
-            if call.api() == Api::Driver {
+        let on_entry = move |call: &Call| {
+            if call.api() == Api::Driver && call.context_id() == Some(context) {
                 match call.name() {
                     "cuGraphLaunch" => ffi::lock(&of_calls).graphs += 1,
                     _ => ffi::lock(&of_calls).kernels += 1,
                 }
             }
         };
-        let on_unload = move || ffi::lock(&of_modules).unloaded_modules += 1;
+        let on_resource = move |event: &ResourceEvent| {
+            if event.action() == ResourceAction::MODULE_UNLOADING
+                && event.context_id() == Some(context)
+            {
+                ffi::lock(&of_modules).unloaded_modules += 1;
+            }
+        };
+        let callbacks = Callbacks::builder()
+            .on_call(Functions::launches(), on_entry, |_, ()| {})
+            .on_resource(on_resource)
+            .start_guard()?;
         Ok(Self {
             sightings,
-            _callbacks: Some(on_launches_and_unloads(context, on_launch, on_unload)?),
+            _callbacks: Some(callbacks),
         })
     }
 
@@ -55,27 +65,4 @@ impl Lookout {
     pub fn take(&self) -> Sightings {
         mem::take(&mut ffi::lock(&self.sightings))
     }
-}
-
-/// Calls back as `context` is about to launch something, or to unload a module.
-pub(crate) fn on_launches_and_unloads(
-    context: ContextId,
-    on_launch: impl Fn(&Call) + Send + Sync + 'static,
-    on_unload: impl Fn() + Send + Sync + 'static,
-) -> Result<Callbacks> {
-    let on_entry = move |call: &Call| {
-        if call.context_id() == Some(context) {
-            on_launch(call);
-        }
-    };
-    let on_resource = move |event: &ResourceEvent| {
-        if event.action() == ResourceAction::MODULE_UNLOADING && event.context_id() == Some(context)
-        {
-            on_unload();
-        }
-    };
-    Callbacks::builder()
-        .on_call(Functions::launches(), on_entry, |_, ()| {})
-        .on_resource(on_resource)
-        .start()
 }

@@ -5,16 +5,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use std::{mem, process};
 
 use anyhow::{Result, ensure};
 use cupti_safe::callback::{Arguments, Call, Callbacks, LaunchArguments};
-use cupti_safe::range_profiler::RangeProfiler;
+use cupti_safe::range_profiler::{ExclusiveAccess, LaunchBarrier, RangeProfiler};
 use cupti_safe::{Context, ContextId, Error, Functions};
 
 use super::chooser::Chooser;
 use super::connection::Connection;
-use super::gate::{Gate, Pass};
 use super::lock;
 use super::translator::{Translator, ordinal};
 use crate::clock::Clock;
@@ -23,41 +23,31 @@ use crate::link::Measuring;
 use crate::os::signals;
 
 /// The runtime's launches come through these as well.
-const LAUNCHES: [&str; 4] = [
+const LAUNCHES: [&str; 3] = [
     "cuLaunchKernel",
     "cuLaunchKernelEx",
     "cuLaunchCooperativeKernel",
-    "cuGraphLaunch",
 ];
-const UNLOADS: [&str; 2] = ["cuModuleUnload", "cuLibraryUnload"];
-/// Not every CUPTI knows the last three.
-const CAPTURES: [&str; 6] = [
-    "cuStreamBeginCapture",
-    "cuStreamBeginCaptureToGraph",
-    "cuStreamEndCapture",
-    "cuStreamBeginRecaptureToGraph",
-    "cuStreamBeginCaptureToCig",
-    "cuStreamEndCaptureToCig",
-];
-/// `CUDA_ERROR_ILLEGAL_STATE`. An end that fails in any other way still ends its capture.
-const NOT_CAPTURING: u32 = 401;
+/// How long the edge of a window waits for the measurements that are under way.
+const MEASUREMENT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Meter {
-    /// A forked child has a copy of the gate, which nobody would open.
+    /// A forked child measures nothing, and may have a copy of a lock that is held.
     pid: u32,
     metrics: Vec<String>,
     clock: Clock,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
-    gate: Gate,
     state: Mutex<State>,
-    callbacks: Mutex<Vec<Callbacks>>,
+    callbacks: Mutex<Option<Callbacks>>,
 }
 
 #[derive(Debug)]
 struct State {
     is_on: bool,
+    /// `None` once the meter has stopped for good.
+    barrier: Option<LaunchBarrier>,
     chooser: Chooser,
     /// Each GPU's, between its measurements.
     paused: HashMap<u8, RangeProfiler>,
@@ -68,11 +58,17 @@ struct State {
 struct Measurement {
     device: u8,
     profiler: RangeProfiler,
+    _exclusive: ExclusiveAccess,
+}
+
+impl State {
+    fn is_capturing(&self) -> bool {
+        (self.barrier.as_ref()).is_some_and(LaunchBarrier::is_capturing)
+    }
 }
 
 impl Meter {
-    /// It starts switched off. It lives as long as the process, since a launch whose exit it
-    /// missed would leave the profiler running.
+    /// The meter starts switched off.
     pub fn start(
         wishes: &Measuring,
         clock: Clock,
@@ -85,44 +81,32 @@ impl Meter {
             clock,
             connection,
             translator,
-            gate: Gate::default(),
             callbacks: Mutex::default(),
             state: Mutex::new(State {
                 is_on: false,
+                barrier: Some(LaunchBarrier::start()?),
                 chooser: Chooser::new(wishes)?,
                 paused: HashMap::new(),
                 failed: HashSet::new(),
             }),
         }));
-        for name in CAPTURES {
-            meter.watch_captures(name)?;
-        }
-        let others = Functions::copies() | Functions::memsets() | Functions::named(UNLOADS);
-        let callbacks = Callbacks::builder().on_call(
-            Functions::named(LAUNCHES) | others,
-            |call| meter.on_entry(call),
-            |call, (_pass, measurement)| measurement.map_or((), |it| meter.on_exit(call, it)),
-        );
-        lock(&meter.callbacks).push(callbacks.start()?);
+        let callbacks = Callbacks::builder()
+            .on_call(
+                Functions::named(LAUNCHES),
+                |call| meter.on_entry(call),
+                |call, measurement| {
+                    if let Some(measurement) = measurement {
+                        meter.on_exit(call, measurement);
+                    }
+                },
+            )
+            .on_call(
+                Functions::named(["cuStreamEndCapture"]),
+                |_| {},
+                |_, ()| meter.release_if_off(),
+            );
+        *lock(&meter.callbacks) = Some(callbacks.start()?);
         Ok(meter)
-    }
-
-    fn watch_captures(&'static self, function: &str) -> Result<()> {
-        let begins = function.contains("Begin");
-        let on_entry = move |_: &Call| begins.then(|| self.gate.begin_capture());
-        let on_exit = move |call: &Call, _| match (begins, call.return_code()) {
-            (true, Some(0)) | (false, Some(NOT_CAPTURING)) => {}
-            _ => {
-                self.gate.end_capture();
-                self.release_if_off();
-            }
-        };
-        let callbacks =
-            Callbacks::builder().on_call(Functions::named([function]), on_entry, on_exit);
-        match callbacks.start() {
-            Err(Error::UnknownFunction { .. }) => Ok(()),
-            started => Ok(lock(&self.callbacks).push(started?)),
-        }
     }
 
     /// A trace cannot start while a kernel is measured, so this takes the starting of one.
@@ -141,40 +125,47 @@ impl Meter {
     pub fn stop(&self) {
         self.switch_off();
         if self.await_measurements() {
-            lock(&self.callbacks).clear();
+            let (callbacks, barrier) = (
+                lock(&self.callbacks).take(),
+                lock(&self.state).barrier.take(),
+            );
+            drop((callbacks, barrier));
         }
     }
 
     /// Gives those that are under way some time to end, and returns whether they have.
     pub fn await_measurements(&self) -> bool {
-        self.gate.await_measurements()
+        let barrier = lock(&self.state).barrier.clone();
+        barrier.is_none_or(|barrier| barrier.wait_until_idle(MEASUREMENT_TIMEOUT))
     }
 
     fn release_if_off(&self) {
         let mut state = lock(&self.state);
         let released =
-            (!state.is_on && !self.gate.has_captures()).then(|| mem::take(&mut state.paused));
+            (!state.is_on && !state.is_capturing()).then(|| mem::take(&mut state.paused));
         // Ending a profiler takes CUPTI's locks, which a launch may hold while it waits for ours.
         drop(state);
         drop(released);
     }
 
     // ANCHOR: measure
-    fn on_entry(&self, call: &Call) -> (Option<Pass<'_>>, Option<Measurement>) {
-        let Some(id) = call.context_id().filter(|_| process::id() == self.pid) else {
-            return (None, None);
+    fn on_entry(&self, call: &Call) -> Option<Measurement> {
+        let id = call.context_id().filter(|_| process::id() == self.pid)?;
+        let Arguments::Launch(launch) = call.arguments()? else {
+            return None;
         };
-        // A graph has no such arguments, and cannot be measured kernel by kernel.
-        if let Some(Arguments::Launch(launch)) = call.arguments()
-            && let Some((context, device)) = self.choose(id, &launch)
-            && let Some(pass) = self.gate.enter_alone(id, device)
-            && self.take_turn(id, &launch)
-            && let Some(profiler) = self.or_give_up(device, self.resume(context, device))
-        {
-            (lock(&self.translator).replays).expect(call.correlation_id().get());
-            return (Some(pass), Some(Measurement { device, profiler }));
+        let (context, device) = self.choose(id, &launch)?;
+        let exclusive = self.try_exclusive(&context)?;
+        if !self.take_turn(id, &launch) {
+            return None;
         }
-        (self.gate.enter(id), None)
+        let profiler = self.or_give_up(device, self.resume(context, device))?;
+        (lock(&self.translator).replays).expect(call.correlation_id().get());
+        Some(Measurement {
+            device,
+            profiler,
+            _exclusive: exclusive,
+        })
     }
 
     fn on_exit(&self, call: &Call, mut measurement: Measurement) {
@@ -187,10 +178,15 @@ impl Meter {
     }
     // ANCHOR_END: measure
 
+    fn try_exclusive(&self, context: &Context) -> Option<ExclusiveAccess> {
+        let barrier = lock(&self.state).barrier.clone()?;
+        barrier.try_exclusive(context).ok()?
+    }
+
     /// The context and the GPU of a launch that is to be measured.
     fn choose(&self, id: ContextId, launch: &LaunchArguments) -> Option<(Context, u8)> {
         let mut state = lock(&self.state);
-        let may_measure = state.is_on && !self.gate.has_captures();
+        let may_measure = state.is_on && !state.is_capturing();
         if !(may_measure && state.chooser.wants(id, launch)) {
             return None;
         }
@@ -200,7 +196,7 @@ impl Meter {
         (!lock(&self.state).failed.contains(&device)).then_some((context, device))
     }
 
-    /// During the wait at the gate, the window may have closed, or another thread taken the turn.
+    /// During the wait for exclusive access, the window may have closed, or another thread taken the turn.
     fn take_turn(&self, id: ContextId, launch: &LaunchArguments) -> bool {
         let mut state = lock(&self.state);
         state.is_on && state.chooser.takes(id, launch)

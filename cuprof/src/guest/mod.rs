@@ -5,7 +5,6 @@
 
 mod chooser;
 mod connection;
-mod gate;
 mod hooks;
 mod leftovers;
 mod meter;

@@ -155,7 +155,7 @@ fn a_launch_that_could_not_be_measured_leaves_its_turn_to_the_next() -> Result<(
     Ok(())
 }
 
-/// `late` waits at the gate while the window closes.
+/// `late` waits at the barrier while the window closes.
 #[test]
 fn a_window_waits_for_its_last_measurement_and_starts_no_other() -> Result<()> {
     let script = "init start launch-aside slow sleep 200 launch-aside late sleep 200 stop \

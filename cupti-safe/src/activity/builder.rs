@@ -56,8 +56,8 @@ impl TraceBuilder {
         self
     }
 
-    /// Says that the trace is meant to run until the process exits, as with
-    /// [`finish_at_exit`](StreamingTrace::finish_at_exit). It then has no
+    /// Says that the trace is meant to run until the process exits, and then to
+    /// [finish](StreamingTrace::finish_while_exiting). It has no
     /// [guards](super#stopping-while-other-threads-run) while it runs, which saves a callback on
     /// each launch and leaves the subscription to other tools.
     ///

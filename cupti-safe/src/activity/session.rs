@@ -148,6 +148,11 @@ impl Session {
         }
     }
 
+    /// Leaves the subscription to other tools, for a trace that stops only as the process exits.
+    pub fn end_guards(&mut self) {
+        (self.graph_barrier, self.correlation_guard) = (None, None);
+    }
+
     fn enable_calls(&mut self, request: &Request, functions: &BTreeSet<Function>) -> Result<()> {
         for (api, kind) in API_KINDS {
             let mut chosen = functions.iter().filter(|it| it.0 == api).peekable();

@@ -122,7 +122,8 @@ impl StreamingTrace {
     /// `then` does not run if the process is killed or calls `_exit`, nor in a forked child.
     /// Nothing waits for the GPU: work that is still running is counted in the loss. The
     /// thread that exits must not hold a lock that the handler takes.
-    pub fn finish_at_exit(self, then: impl FnOnce(Result<Summary>) + Send + 'static) {
+    pub fn finish_at_exit(mut self, then: impl FnOnce(Result<Summary>) + Send + 'static) {
+        self.session.end_guards();
         exit::defer(move || then(self.reclaim().and_then(|_| self.finish_while_exiting())));
     }
 }

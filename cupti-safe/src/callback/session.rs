@@ -114,6 +114,21 @@ impl CallbacksBuilder {
         builder
     }
 
+    /// Does what `on_call` does, for the loaded CUPTI's functions whose name is wanted.
+    pub(crate) fn on_call_where<T: 'static>(
+        self,
+        is_wanted: impl Fn(Api, &str) -> bool,
+        on_entry: impl Fn(&Call) -> T + Send + Sync + 'static,
+        on_exit: impl Fn(&Call, T) + Send + Sync + 'static,
+    ) -> Self {
+        let mut functions = BTreeSet::new();
+        for api in [Api::Driver, Api::Runtime] {
+            let wanted = api.functions().filter(|(_, name)| is_wanted(api, name));
+            functions.extend(wanted.map(|(id, _)| (api, id)));
+        }
+        self.on_call_ids(functions, on_entry, on_exit)
+    }
+
     /// Runs `handler` as contexts, streams, modules and graphs come and go.
     ///
     /// The driver holds locks of its own here, so the handler must not call CUDA.
@@ -154,8 +169,13 @@ impl CallbacksBuilder {
 
     /// Starts handlers that guard against a fault of CUPTI's. They also see what other handlers
     /// do, and they run closest to the call: last at its entry, and first at its exit.
-    /// Their owner has to end them before CUPTI is detached.
     pub(crate) fn start_guard(mut self) -> Result<Callbacks> {
+        self.0.is_guard = true;
+        self.start()
+    }
+
+    /// Starts a guard that does not hold off detaching, which has to end it first.
+    pub(crate) fn start_trace_guard(mut self) -> Result<Callbacks> {
         self.0.is_guard = true;
         self.subscribe(None)
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use cupti_sys::CUcontext;
 
-use super::Callbacks;
+use super::{Callbacks, unobserved};
 use crate::{Error, Result, ffi};
 
 /// Something that CUPTI has to be rid of before its context goes.
@@ -63,7 +63,7 @@ pub(super) fn on_destroy(context: CUcontext) {
     for watch in watches.iter().filter_map(|(_, watch)| watch.upgrade()) {
         let dependants = ffi::lock(&watch.dependants).take().unwrap_or_default();
         for dependant in dependants.iter().filter_map(Weak::upgrade) {
-            dependant.close();
+            unobserved(|| dependant.close());
         }
     }
 }

@@ -17,7 +17,7 @@ use cupti_sys::{CUcontext, CUpti_Checkpoint};
 
 use crate::attached::{Attached, Close};
 use crate::detach::InUse;
-use crate::{Context, Error, Result};
+use crate::{Context, Error, Result, ffi};
 
 /// A copy of what a context's allocations hold, on the GPU and in pinned host memory.
 /// Dropping it frees the copy.
@@ -61,7 +61,7 @@ impl Checkpoint {
             let handle = saved.handle.as_deref_mut().ok_or(Error::NoContext)?;
             // SAFETY: the handle holds a checkpoint of a live context. The rest is the
             // caller's promise.
-            unsafe { cupti!(cuptiCheckpointRestore(handle)) }
+            unsafe { cupti!(cuptiCheckpointRestore(&mut handle.0)) }
         })
     }
 }
@@ -69,22 +69,25 @@ impl Checkpoint {
 #[derive(Debug)]
 struct Saved {
     /// Boxed, in case CUPTI keeps its address. `None` once it has been freed.
-    handle: Option<Box<CUpti_Checkpoint>>,
+    handle: Option<Box<Handle>>,
     _cupti: InUse,
 }
 
+#[derive(Debug)]
+struct Handle(CUpti_Checkpoint);
+
 // SAFETY: a checkpoint names its context, and is not tied to a thread.
-unsafe impl Send for Saved {}
+unsafe impl Send for Handle {}
 
 impl Saved {
     fn new(context: CUcontext, free_mebibytes: usize) -> Result<Self> {
         let _cupti = InUse::by("a checkpoint");
-        let mut handle = Box::new(params!(CUpti_Checkpoint through pPriv {
+        let mut handle = Box::new(Handle(params!(CUpti_Checkpoint through pPriv {
             ctx: context,
             reserveDeviceMB: free_mebibytes,
-        }));
+        })));
         // SAFETY: the context is live until this is closed. Saving only reads its memory.
-        unsafe { cupti!(cuptiCheckpointSave(&mut *handle)) }?;
+        unsafe { cupti!(cuptiCheckpointSave(&mut handle.0)) }?;
         let handle = Some(handle);
         Ok(Self { handle, _cupti })
     }
@@ -92,10 +95,14 @@ impl Saved {
 
 impl Close for Saved {
     fn close(&mut self) -> Result<()> {
-        match self.handle.take() {
-            // SAFETY: the handle holds a checkpoint of a live context, and is not used again.
-            Some(mut handle) => unsafe { cupti!(cuptiCheckpointFree(&mut *handle)) },
-            None => Ok(()),
+        let Some(mut handle) = self.handle.take() else {
+            return Ok(());
+        };
+        // SAFETY: the handle holds a checkpoint of a live context, and is not used again.
+        let freed = unsafe { cupti!(cuptiCheckpointFree(&mut handle.0)) };
+        if freed.is_err() {
+            ffi::leave_to_cupti(handle);
         }
+        freed
     }
 }

@@ -165,6 +165,27 @@ pub enum Error {
         metric: String,
     },
 
+    /// A range profiler did not start or was ended, since a replay could have undone a copy.
+    #[error(
+        "another thread's call to CUDA did not return in time, so no kernel can be replayed\n  \
+         Raise `replay_timeout`, or profile while other threads do not copy."
+    )]
+    CallUnderWay,
+
+    /// Another thread's call gave up waiting for a kernel's replay.
+    #[error(
+        "a kernel's replay took too long, and may have undone what another thread copied meanwhile\n  \
+         Do not trust the program's results. Raise `replay_timeout`, or ask for fewer metrics."
+    )]
+    ReplayTimedOut,
+
+    /// CUPTI failed to end a range profiler, and still has it in that context.
+    #[error(
+        "CUPTI could not end an earlier range profiler in this context\n  \
+         Profile in a new context, or in a new process."
+    )]
+    ProfilerStuck,
+
     /// A pass of a user replay opened more ranges than there is room for.
     #[error("a pass has more than {limit} ranges, counting repeats\n  Raise `max_ranges`.")]
     #[non_exhaustive]

@@ -1,12 +1,14 @@
 //! CUPTI's PM sampling API, call for call.
 
+use std::mem;
+
 use cupti_sys::*;
 
 use super::Sample;
 use crate::callback::unobserved;
 use crate::counter_access::{blame_other_tool, take_turn};
 use crate::metrics::{Image, Plan};
-use crate::{Error, Result, Timestamp};
+use crate::{Error, Result, Timestamp, ffi};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
@@ -193,9 +195,12 @@ impl Drop for Object {
         let _turn = take_turn();
         // SAFETY: the object is live, and is not used again. Stopping one that was
         // never started is only an error.
-        unobserved(|| unsafe {
+        let disabled = unobserved(|| unsafe {
             let _ = cupti!(cuptiPmSamplingStop(&mut stop));
-            let _ = cupti!(cuptiPmSamplingDisable(&mut disable));
+            cupti!(cuptiPmSamplingDisable(&mut disable))
         });
+        if disabled.is_err() {
+            ffi::leave_to_cupti((mem::take(&mut self.counts), self.plan.clone()));
+        }
     }
 }

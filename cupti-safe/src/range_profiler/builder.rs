@@ -1,7 +1,10 @@
 //! Choosing what a range profiler measures.
 
+use std::time::Duration;
+
 use cupti_sys::*;
 
+use super::barrier::REPLAY_TIMEOUT;
 use super::object::Settings;
 use super::session::Session;
 use super::{RangeMode, RangeProfiler, UserReplay};
@@ -21,6 +24,7 @@ pub struct RangeProfilerBuilder {
     request: Request,
     max_ranges: usize,
     depth: usize,
+    replay_timeout: Duration,
 }
 
 impl RangeProfilerBuilder {
@@ -30,6 +34,7 @@ impl RangeProfilerBuilder {
             request: Request::default(),
             max_ranges: DEFAULT_MAX_RANGES,
             depth: 1,
+            replay_timeout: REPLAY_TIMEOUT,
         }
     }
 
@@ -60,6 +65,13 @@ impl RangeProfilerBuilder {
     /// that it is inside.
     pub fn depth(mut self, levels: usize) -> Self {
         self.depth = levels;
+        self
+    }
+
+    /// How long a measured launch waits for another thread's copy or unload, and how long those
+    /// wait for it: five minutes by default. Then the call goes on, and the profiler gives an error.
+    pub fn replay_timeout(mut self, timeout: Duration) -> Self {
+        self.replay_timeout = timeout;
         self
     }
 
@@ -94,6 +106,7 @@ impl RangeProfilerBuilder {
             replay,
             max_ranges: at_most(MOST_RANGES, self.max_ranges, "the number of ranges")?,
             levels: at_most(MOST_LEVELS, levels, "the depth of ranges")? as u16,
+            timeout: self.replay_timeout,
         };
         let device = self.context.device()?;
         let open = || {

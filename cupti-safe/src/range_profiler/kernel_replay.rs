@@ -2,12 +2,13 @@
 
 use std::mem;
 
+use super::barrier::Replaying;
 use super::object::Object;
 use super::session::Session;
 use super::{Profile, RangeProfilerBuilder};
 use crate::attached::Close;
 use crate::metrics::Plan;
-use crate::{Context, ContextId, Result};
+use crate::{Context, ContextId, Error, Result};
 
 /// Measures each kernel of one context. Within the launch call, CUPTI runs the
 /// kernel once for each pass, and restores the GPU's memory in between, so the
@@ -17,6 +18,7 @@ use crate::{Context, ContextId, Result};
 #[doc(alias = "CUPTI_AutoRange", alias = "CUPTI_KernelReplay")]
 pub struct RangeProfiler {
     session: Session,
+    replaying: Option<Replaying>,
     is_paused: bool,
     has_recorded: bool,
 }
@@ -28,8 +30,8 @@ impl RangeProfiler {
     }
 
     pub(super) fn start(session: Session) -> Result<Self> {
-        session.start_for_kernels()?;
         Ok(Self {
+            replaying: session.guard_replay(|| session.start_for_kernels())?,
             session,
             is_paused: false,
             has_recorded: false,
@@ -69,8 +71,10 @@ impl RangeProfiler {
     #[doc(alias = "cuptiRangeProfilerStart")]
     pub fn resume(&mut self) -> Result<()> {
         if self.is_paused {
-            self.session.reset()?;
-            self.session.start_for_kernels()?;
+            self.replaying = self.session.guard_replay(|| {
+                self.session.reset()?;
+                self.session.start_for_kernels()
+            })?;
             self.is_paused = false;
         }
         Ok(())
@@ -93,7 +97,11 @@ impl RangeProfiler {
             self.session.object.check()?;
             return Ok(Profile::new(self.plan().clone(), Vec::new(), 0));
         }
-        let profile = self.session.profile_of_kernels(self.session.stop()?)?;
+        let launches = self.session.stop();
+        if (self.replaying.take()).is_some_and(|replaying| replaying.was_overrun()) {
+            return Err(Error::ReplayTimedOut);
+        }
+        let profile = self.session.profile_of_kernels(launches?)?;
         self.has_recorded |= !profile.ranges().is_empty();
         Ok(profile)
     }

@@ -34,9 +34,12 @@
 //! To count a metric with `sass` in its name, such as those behind `flop_count_sp`, CUPTI
 //! changes the kernels' code, and can then crash at a launch after a module is unloaded. So
 //! such a launch ends the profiler with [`ModuleUnloaded`](crate::Error::ModuleUnloaded),
-//! unless it was paused and [resumed](RangeProfiler::resume) in between. That takes callbacks
-//! too, and they have two blind spots. With those metrics, do not launch or unload in a
-//! handler, and do not unload while another thread launches.
+//! unless it was paused and [resumed](RangeProfiler::resume) in between. An unload
+//! waits for the launches that are under way.
+//!
+//! Restoring the GPU's memory would undo what another thread copies meanwhile. So where CUPTI
+//! repeats kernels, a launch waits for other threads' copies and memsets, and they wait for it.
+//! A [`LaunchBarrier`] does that.
 //!
 //! A [trace](crate::activity) of kernels cannot start while a profiler measures, and one
 //! that is running gets no true times for them. Ask for `gpu__time_duration` instead. With a
@@ -46,6 +49,7 @@
 //! A GPU has one set of counters. While a profiler exists, no other can start on that
 //! GPU, nor can a [sampler](crate::pm_sampling), in this process or in another.
 
+mod barrier;
 mod builder;
 mod kernel_replay;
 mod object;
@@ -55,6 +59,7 @@ mod tree;
 mod unloads;
 mod user_replay;
 
+pub use barrier::{ExclusiveAccess, LaunchBarrier};
 pub use builder::RangeProfilerBuilder;
 pub use kernel_replay::RangeProfiler;
 pub use profile::{Profile, Range};

@@ -1,6 +1,10 @@
 //! CUPTI's range profiler API, call for call.
 
+use std::collections::BTreeSet;
 use std::ffi::CStr;
+use std::mem;
+use std::sync::Mutex;
+use std::time::Duration;
 
 use cupti_sys::*;
 
@@ -8,7 +12,10 @@ use crate::activity::SerialKernels;
 use crate::attached::Close;
 use crate::counter_access::{Claim, blame_other_tool, take_turn};
 use crate::metrics::{Image, Plan, Readings};
-use crate::{Error, Library, Result, Version, ffi};
+use crate::{ContextId, Error, Library, Result, Version, ffi};
+
+/// The contexts that have a profiler which CUPTI failed to disable.
+static STUCK_CONTEXTS: Mutex<BTreeSet<ContextId>> = Mutex::new(BTreeSet::new());
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
@@ -16,6 +23,8 @@ pub(super) struct Settings {
     pub replay: CUpti_ProfilerReplayMode,
     pub max_ranges: usize,
     pub levels: u16,
+    /// How long the guards make one call wait for another.
+    pub timeout: Duration,
 }
 
 /// A profiler that is enabled and configured, until it is closed. CUPTI crashes
@@ -24,6 +33,9 @@ pub(super) struct Settings {
 pub(super) struct Object {
     open: Option<(*mut CUpti_RangeProfiler_Object, Claim)>,
     context: CUcontext,
+    context_id: ContextId,
+    /// Whether CUPTI may still use the images, after it failed to disable the profiler.
+    is_stuck: bool,
     settings: Settings,
     is_running: bool,
     /// Held during a pass that has a `sass` metric.
@@ -44,13 +56,19 @@ impl Object {
     /// `context` is on the claimed GPU, and lives until the result is closed or dropped.
     pub unsafe fn new(
         context: CUcontext,
+        context_id: ContextId,
         claim: Claim,
         plan: Plan,
         settings: Settings,
     ) -> Result<Self> {
+        if ffi::lock(&STUCK_CONTEXTS).contains(&context_id) {
+            return Err(Error::ProfilerStuck);
+        }
         let mut object = Self {
             open: None,
             context,
+            context_id,
+            is_stuck: false,
             settings,
             is_running: false,
             serial: None,
@@ -68,7 +86,7 @@ impl Object {
         let (handle, claim) = self.open.take().ok_or(Error::NoContext)?;
         // SAFETY: it was open, so it and its context are live. The handle is not used again.
         unsafe {
-            disable(handle)?;
+            self.disable(handle)?;
             self.enable(claim)
         }
     }
@@ -86,6 +104,23 @@ impl Object {
         drop(turn);
         self.open = Some((enable.pRangeProfilerObject, claim));
         self.configure()
+    }
+
+    /// # Safety
+    ///
+    /// The profiler and its context are live, and it is not used again.
+    unsafe fn disable(&mut self, handle: *mut CUpti_RangeProfiler_Object) -> Result<()> {
+        let mut disable = params!(CUpti_RangeProfiler_Disable_Params through pRangeProfilerObject {
+            pRangeProfilerObject: handle,
+        });
+        let _turn = take_turn();
+        // SAFETY: the caller's promise.
+        let disabled = unsafe { cupti!(cuptiRangeProfilerDisable(&mut disable)) };
+        if disabled.is_err() {
+            self.is_stuck = true;
+            ffi::lock(&STUCK_CONTEXTS).insert(self.context_id);
+        }
+        disabled
     }
 
     fn configure(&mut self) -> Result<()> {
@@ -178,7 +213,7 @@ impl Object {
     /// Ends the pass, if one is running. After the last, it waits for the GPU and
     /// decodes the counts.
     pub fn stop(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.is_running) {
+        if !mem::take(&mut self.is_running) {
             return Ok(());
         }
         let _until_it_has_ended = self.serial.take();
@@ -239,24 +274,15 @@ impl Close for Object {
             return stopped;
         };
         // SAFETY: the object and its context are live, and it is not used again.
-        stopped.and(unsafe { disable(handle) })
+        stopped.and(unsafe { self.disable(handle) })
     }
-}
-
-/// # Safety
-///
-/// The profiler and its context are live, and it is not used again.
-unsafe fn disable(handle: *mut CUpti_RangeProfiler_Object) -> Result<()> {
-    let mut disable = params!(CUpti_RangeProfiler_Disable_Params through pRangeProfilerObject {
-        pRangeProfilerObject: handle,
-    });
-    let _turn = take_turn();
-    // SAFETY: the caller's promise.
-    unsafe { cupti!(cuptiRangeProfilerDisable(&mut disable)) }
 }
 
 impl Drop for Object {
     fn drop(&mut self) {
         let _ = self.close();
+        if self.is_stuck {
+            ffi::leave_to_cupti((mem::take(&mut self.counts), self.plan.clone()));
+        }
     }
 }

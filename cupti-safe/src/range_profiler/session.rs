@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use cupti_sys::CUPTI_AutoRange;
+use cupti_sys::{CUPTI_AutoRange, CUPTI_KernelReplay};
 
+use super::barrier::{LaunchBarrier, Replay, Replaying};
 use super::object::{Object, Settings};
 use super::unloads::UnloadGuard;
 use super::{Profile, Range};
@@ -21,19 +22,34 @@ pub(super) struct Session {
     pub object: Arc<Attached<Object>>,
     lookout: Lookout,
     unloads: UnloadGuard,
+    /// `None` unless CUPTI repeats kernels.
+    barrier: Option<LaunchBarrier>,
+    replay: Arc<Replay>,
 }
 
 impl Session {
     pub fn new(context: Context, plan: Plan, settings: Settings) -> Result<Self> {
-        let (context_id, claim) = (context.id()?, Claim::new(context.device_id()?)?);
+        let (context_id, device) = (context.id()?, context.device_id()?);
+        let claim = Claim::new(device)?;
+        // The barrier starts first, so that a call passes it before it reaches the other guards.
+        let may_repeat = plan.pass_count() > 1 || plan.counted_in_code().is_some();
+        let repeats_kernels = settings.replay == CUPTI_KernelReplay && may_repeat;
+        let barrier = repeats_kernels.then(LaunchBarrier::start).transpose()?;
         let lookout = match settings.range == CUPTI_AutoRange {
             true => Lookout::on(context_id)?,
             false => Lookout::default(),
         };
         // SAFETY: an attached object is closed before its context goes.
-        let open = |handle| unsafe { Object::new(handle, claim, plan.clone(), settings) };
+        let open =
+            |handle| unsafe { Object::new(handle, context_id, claim, plan.clone(), settings) };
         let object = Arc::new(Attached::new(context, open)?);
-        let unloads = UnloadGuard::on(context_id, &plan, &object)?;
+        let unloads = UnloadGuard::on(context_id, &plan, &object, settings.timeout)?;
+        let replay = Arc::new(Replay {
+            context: context_id,
+            device,
+            timeout: settings.timeout,
+            object: Arc::downgrade(&object),
+        });
         Ok(Self {
             object,
             plan,
@@ -41,7 +57,18 @@ impl Session {
             max_ranges: settings.max_ranges,
             lookout,
             unloads,
+            barrier,
+            replay,
         })
+    }
+
+    /// Runs `start`, which begins a pass. If CUPTI repeats the kernels of that pass, other threads'
+    /// calls keep clear of them until the result is dropped.
+    pub fn guard_replay(&self, start: impl FnOnce() -> Result<()>) -> Result<Option<Replaying>> {
+        match &self.barrier {
+            Some(barrier) => barrier.start_replay(&self.replay, start).map(Some),
+            None => start().map(|()| None),
+        }
     }
 
     /// Forgets the ranges so far, and the modules that have been unloaded.

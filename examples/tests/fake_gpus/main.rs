@@ -3,11 +3,13 @@
 
 mod detaching;
 mod examples;
+mod failed_disables;
 mod injection;
 mod legacy;
 mod openacc;
 mod pc_sampling;
 mod range_profiler;
+mod replay_guards;
 mod sampler;
 mod timing;
 mod trace_guards;
@@ -38,6 +40,8 @@ fn main() -> ExitCode {
         injection::cases(),
         legacy::cases(),
         trace_guards::cases(),
+        replay_guards::cases(),
+        failed_disables::cases(),
     ];
     fixtures::run_cases(groups.into_iter().flatten().collect())
 }

@@ -29,6 +29,7 @@ pub fn cases() -> Vec<Case> {
         cases!["trace_guards":
             a_call_that_outlasts_a_trace_leaves_later_calls_their_ids,
             a_trace_until_exit_has_callbacks_only_if_it_stops_early,
+            a_trace_that_finishes_at_exit_gives_up_the_subscription,
             detaching_ends_a_guard_that_waits_for_a_call,
         ]
     });
@@ -155,6 +156,12 @@ fn a_trace_until_exit_has_callbacks_only_if_it_stops_early() -> Result<()> {
     assert_eq!(ids_after_a_stop(trace, &context)?, [2, 3]);
     // SAFETY: there is one thread, and nothing else uses the fake.
     unsafe { Library::load()?.detach() }?;
+    assert!(subscribe_as_another_tool()?.is_some());
+    Ok(())
+}
+
+fn a_trace_that_finishes_at_exit_gives_up_the_subscription() -> Result<()> {
+    kernels().stream(|_| {})?.finish_at_exit(drop);
     assert!(subscribe_as_another_tool()?.is_some());
     Ok(())
 }

@@ -53,7 +53,7 @@ impl CorrelationGuard {
         let for_calls = Arc::downgrade(&callbacks);
         let on_entry = move |_: &Call| for_calls.upgrade();
         let builder = Callbacks::builder().on_call_ids(functions.clone(), on_entry, |_, _| {});
-        *ffi::lock(&callbacks) = Some(builder.start_guard().ok()?);
+        *ffi::lock(&callbacks) = Some(builder.start_trace_guard().ok()?);
         let guard = Arc::new(Self {
             functions,
             callbacks,

@@ -94,7 +94,7 @@ impl GraphBarrier {
         let on_entry = move |_: &Call| Launch::begin(for_handler.clone());
         let callbacks = Callbacks::builder()
             .on_call(Functions::named(["cuGraphLaunch"]), on_entry, |_, _| {})
-            .start_guard()?;
+            .start_trace_guard()?;
         let barrier = Arc::new(Self {
             launches,
             _callbacks: callbacks,

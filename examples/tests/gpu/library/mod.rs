@@ -30,6 +30,7 @@ mod launcher;
 mod machine;
 mod memory;
 mod nvtx;
+mod other_threads;
 mod range_profiler;
 mod runtime_api;
 mod sampler;
@@ -69,6 +70,7 @@ pub fn cases() -> Vec<Case> {
         sampler::cases(),
         instructions::cases(),
         unloading::cases(),
+        other_threads::cases(),
         counter_access::cases(),
         fixtures::cases!["cuda_driver_sys": its_handles_are_taken],
     ];

@@ -1,0 +1,169 @@
+//! The guards of traces and profilers, while another thread or a handler uses CUDA.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use cudarc::driver::sys::CUgraphInstantiate_flags as Flags;
+use cupti_safe::activity::{Kind, Trace, TraceBuilder};
+use cupti_safe::callback::{Call, Callbacks};
+use cupti_safe::range_profiler::RangeProfiler;
+use cupti_safe::{Error, Functions};
+use fixtures::Case;
+
+use super::Launcher;
+use super::graphs::capture;
+use super::range_profiler::mixture;
+use crate::primary_context;
+
+pub fn cases() -> Vec<Case> {
+    let cases = fixtures::cases!["other_threads":
+        traces_stop_while_graphs_are_launched,
+        traces_that_stop_during_a_wait_leave_later_calls_their_ids,
+        a_replay_undoes_no_copy,
+        an_unload_during_a_launch_is_no_crash,
+        a_handlers_unload_or_launch_is_an_error,
+    ];
+    let spoil = Case::with_freed_memory_spoiled;
+    cases.into_iter().map(spoil).collect()
+}
+
+/// Runs `work` while another thread repeats the step that `prepare` returns.
+fn beside<Step: FnMut() -> Result<()>>(
+    prepare: impl FnOnce() -> Result<Step> + Send,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let (is_done, (ready, is_ready)) = (&AtomicBool::new(false), mpsc::channel());
+    thread::scope(|scope| {
+        let other = scope.spawn(move || {
+            let mut step = prepare()?;
+            ready.send(())?;
+            while !is_done.load(Ordering::Relaxed) {
+                step()?;
+            }
+            Ok(())
+        });
+        let result = is_ready.recv().map_or(Ok(()), |()| work());
+        is_done.store(true, Ordering::Relaxed);
+        result.and(other.join().expect("the thread does not panic"))
+    })
+}
+
+fn kernels_and_calls() -> TraceBuilder {
+    let functions = Functions::launches() | Functions::waits();
+    Trace::builder().kinds([Kind::Kernel]).functions(functions)
+}
+
+/// Without the guard, CUPTI 12 deadlocks within a few dozen stops.
+fn traces_stop_while_graphs_are_launched() -> Result<()> {
+    Launcher::new()?.launch_one()?;
+    let launch_graphs = || {
+        let launcher = Launcher::new()?;
+        let graph = capture(&launcher, Flags(0), || launcher.launch_one())?;
+        Ok(move || {
+            (0..20).try_for_each(|_| graph.launch())?;
+            Ok(launcher.stream.synchronize()?)
+        })
+    };
+    beside(launch_graphs, || {
+        for _ in 0..60 {
+            let trace = kernels_and_calls().start()?;
+            thread::sleep(Duration::from_millis(5));
+            trace.finish()?;
+        }
+        Ok(())
+    })
+}
+
+/// The other thread is nearly always in `cuStreamSynchronize`.
+fn traces_that_stop_during_a_wait_leave_later_calls_their_ids() -> Result<()> {
+    let launch_and_wait = || {
+        let launcher = Launcher::new()?;
+        Ok(move || {
+            launcher.launch(Launcher::ONE_THREAD, 300_000)?;
+            Ok(launcher.stream.synchronize()?)
+        })
+    };
+    beside(launch_and_wait, || {
+        let mut seen = 0;
+        for round in 0..10 {
+            let trace = kernels_and_calls().start()?;
+            thread::sleep(Duration::from_millis(100));
+            let log = trace.finish()?;
+            let calls = all!(ApiCall in log);
+            let ids: BTreeSet<_> = calls.iter().map(|call| call.correlation_id()).collect();
+            ensure!(ids.len() == calls.len(), "round {round}: {calls:?}");
+            seen += calls.len();
+            // The guard ends as the wait returns, before the next trace starts.
+            thread::sleep(Duration::from_millis(50));
+        }
+        ensure!(seen > 40, "only {seen} calls");
+        Ok(())
+    })
+}
+
+fn a_replay_undoes_no_copy() -> Result<()> {
+    let launcher = Launcher::new()?;
+    let builder = RangeProfiler::builder(launcher.stream.context()).metrics(["memory", "compute"]);
+    let write_and_read_back = || {
+        let stream = primary_context()?.new_stream()?;
+        let (mut memory, mut expected) = (stream.clone_htod(&[0u32])?, 0);
+        Ok(move || {
+            ensure!(
+                stream.clone_dtoh(&memory)? == [expected],
+                "a copy was undone"
+            );
+            expected += 1;
+            stream.memcpy_htod(&[expected], &mut memory)?;
+            stream.synchronize()?;
+            thread::sleep(Duration::from_millis(2));
+            Ok(())
+        })
+    };
+    beside(write_and_read_back, || {
+        let profiler = builder.start()?;
+        ensure!(profiler.plan().pass_count() > 1);
+        (0..10).try_for_each(|_| launcher.launch_one())?;
+        ensure!(profiler.finish()?.ranges().len() == 10);
+        Ok(())
+    })
+}
+
+fn an_unload_during_a_launch_is_no_crash() -> Result<()> {
+    let launcher = Launcher::new()?;
+    let context = launcher.stream.context();
+    let builder = RangeProfiler::builder(context).metrics(["flop_count_sp_fma"]);
+    let load_launch_and_unload = || Ok(|| mixture(context, 1).map(drop));
+    beside(load_launch_and_unload, || {
+        for _ in 0..5 {
+            let profiler = builder.clone().start()?;
+            (0..5).try_for_each(|_| launcher.launch_one())?;
+            match profiler.finish() {
+                Ok(_) | Err(Error::ModuleUnloaded { .. }) => {}
+                Err(other) => return Err(other.into()),
+            }
+        }
+        Ok(())
+    })
+}
+
+/// The handler launches after an unload, and the program itself launches nothing.
+fn a_handlers_unload_or_launch_is_an_error() -> Result<()> {
+    let context = primary_context()?;
+    let builder = RangeProfiler::builder(&context).metrics(["flop_count_sp_fma"]);
+    let (profiler, for_handler) = (builder.start()?, context.clone());
+    let on_entry = move |_: &Call| (1..=10).for_each(|blocks| drop(mixture(&for_handler, blocks)));
+    let callbacks = Callbacks::builder().on_call(Functions::waits(), on_entry, |_, ()| {});
+    let callbacks = callbacks.start()?;
+    context.synchronize()?;
+    callbacks.finish()?;
+    let result = profiler.finish();
+    ensure!(
+        matches!(result, Err(Error::ModuleUnloaded { .. })),
+        "{result:?}"
+    );
+    Ok(())
+}
