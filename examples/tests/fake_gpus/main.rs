@@ -81,6 +81,17 @@ fn launch(context: &Arc<CudaContext>, blocks: u32) -> Result<()> {
     Ok(())
 }
 
+/// Unlike `launch`, this unloads no module.
+fn launch_only(context: &Arc<CudaContext>) -> Result<()> {
+    context.bind_to_thread()?;
+    let (function, stream, none) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+    // SAFETY: the fake reads only the sizes.
+    Ok(
+        unsafe { sys::cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, stream, none, none) }
+            .result()?,
+    )
+}
+
 fn launch_graph(context: &Arc<CudaContext>) -> Result<()> {
     context.bind_to_thread()?;
     // SAFETY: the fake reads neither argument.

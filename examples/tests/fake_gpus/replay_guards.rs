@@ -13,7 +13,7 @@ use cupti_safe::range_profiler::{LaunchBarrier, RangeMode, RangeProfiler, RangeP
 use cupti_safe::{Context, Error, Functions};
 use fixtures::{Case, Release, cases};
 
-use crate::{BLOCKS, CallUnderWay, fake, launch, launch_graph, on_fake};
+use crate::{BLOCKS, CallUnderWay, fake, launch, launch_graph, launch_only, on_fake};
 
 const SHORT_TIMEOUT: Duration = Duration::from_millis(50);
 
@@ -42,17 +42,6 @@ fn two_passes(context: &Arc<CudaContext>) -> RangeProfilerBuilder {
 
 fn with_sass_metric(context: &Arc<CudaContext>) -> RangeProfilerBuilder {
     RangeProfiler::builder(context).metrics(["fake__sass_inst_executed"])
-}
-
-/// Unlike `launch`, this unloads no module.
-fn launch_only(context: &Arc<CudaContext>) -> Result<()> {
-    context.bind_to_thread()?;
-    let (function, stream, none) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
-    // SAFETY: the fake reads only the sizes.
-    Ok(
-        unsafe { sys::cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, stream, none, none) }
-            .result()?,
-    )
 }
 
 fn copy(context: &Arc<CudaContext>) -> Result<()> {

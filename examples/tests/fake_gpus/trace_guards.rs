@@ -13,7 +13,7 @@ use cupti_safe::sys::{CUPTI_SUCCESS, CUpti_CallbackDomain, CUpti_SubscriberHandl
 use cupti_safe::{Functions, Library};
 use fixtures::{Case, Release, cases};
 
-use crate::{CallUnderWay, fake, launch, launch_graph, on_fake};
+use crate::{CallUnderWay, fake, launch_graph, launch_only, on_fake};
 
 pub fn cases() -> Vec<Case> {
     let with_deadlock = on_fake(Release::new(12, 9), &[], || {
@@ -77,20 +77,20 @@ fn a_stop_waits_for_a_graph_launch_of_a_handler() -> Result<()> {
     let launches = Functions::named(["cuLaunchKernel"]);
     let callbacks = Callbacks::builder().on_call(launches, on_entry, |_, ()| {});
     let _callbacks = callbacks.start()?;
-    let call = CallUnderWay::begin(&context, |context| launch(context, 1))?;
+    let call = CallUnderWay::begin(&context, launch_only)?;
     finish_during(trace, call)
 }
 
 fn a_launch_that_does_not_return_leaves_kernels_to_the_next_trace() -> Result<()> {
     let (context, trace) = (CudaContext::new(0)?, kernels().start()?);
-    launch(&context, 1)?;
+    launch_only(&context)?;
     let call = CallUnderWay::begin(&context, launch_graph)?;
     assert_eq!(trace.finish()?.len(), 1);
     call.finish()?;
-    launch(&context, 1)?;
+    launch_only(&context)?;
 
     let copies = Trace::builder().kinds([Kind::Memcpy]).start()?;
-    launch(&context, 1)?;
+    launch_only(&context)?;
     assert_eq!(copies.finish()?.len(), 0);
     assert_eq!(fake()?.enabled_kinds(), [0; 0]);
     assert!(subscribe_as_another_tool()?.is_some());
@@ -100,7 +100,7 @@ fn a_launch_that_does_not_return_leaves_kernels_to_the_next_trace() -> Result<()
 fn an_exit_waits_for_no_launch() -> Result<()> {
     let context = CudaContext::new(0)?;
     let trace = kernels().until_exit().stream(|_| {})?;
-    launch(&context, 1)?;
+    launch_only(&context)?;
     let call = CallUnderWay::begin(&context, launch_graph)?;
     assert_eq!(trace.finish_while_exiting()?.record_count(), 1);
     assert_eq!(fake()?.enabled_callbacks(), 0);
@@ -113,9 +113,9 @@ fn a_trace_works_beside_another_subscriber() -> Result<()> {
     let call = CallUnderWay::begin(&context, launch_graph)?;
     for _ in 0..2 {
         let trace = kernels().start()?;
-        launch(&context, 1)?;
+        launch_only(&context)?;
         assert_eq!(trace.finish()?.len(), 1);
-        launch(&context, 1)?;
+        launch_only(&context)?;
     }
     call.finish()
 }
@@ -124,7 +124,7 @@ fn a_trace_works_beside_another_subscriber() -> Result<()> {
 fn ids_after_a_stop(trace: Trace, context: &Arc<CudaContext>) -> Result<Vec<u32>> {
     let (sender, receiver) = mpsc::channel();
     let call = CallUnderWay::begin(context, move |context| {
-        launch(context, 1)?;
+        launch_only(context)?;
         let ids = Arc::new(Mutex::new(Vec::new()));
         let for_handler = ids.clone();
         let note = move |call: &Call| {
@@ -135,7 +135,7 @@ fn ids_after_a_stop(trace: Trace, context: &Arc<CudaContext>) -> Result<Vec<u32>
         };
         let callbacks = Callbacks::builder().on_call(Functions::launches(), note, |_, ()| {});
         let _callbacks = callbacks.start()?;
-        (0..2).try_for_each(|_| launch(context, 1))?;
+        (0..2).try_for_each(|_| launch_only(context))?;
         Ok(sender.send(ids.lock().unwrap().clone())?)
     })?;
     trace.finish()?;
@@ -168,7 +168,7 @@ fn a_trace_that_finishes_at_exit_gives_up_the_subscription() -> Result<()> {
 
 fn detaching_ends_a_guard_that_waits_for_a_call() -> Result<()> {
     let (context, trace) = (CudaContext::new(0)?, kernels().start()?);
-    let call = CallUnderWay::begin(&context, |context| launch(context, 1))?;
+    let call = CallUnderWay::begin(&context, launch_only)?;
     drop(trace);
     assert!(subscribe_as_another_tool()?.is_none());
     // SAFETY: CUPTI 13 allows another thread's call, and nothing else uses the fake.
