@@ -17,7 +17,12 @@
 
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 #include <nvtx3/nvToolsExtSync.h>
+
+// Only the implementation of an extension includes its types, which a tool needs too.
+#define NVTX_EXT_TYPES_GUARD
+#include <nvtx3/nvtxDetail/nvtxExtTypes.h>
 
 #include <generated_nvtx_meta.h>
 

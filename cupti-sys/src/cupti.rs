@@ -1,5 +1,6 @@
 //! The loaded CUPTI.
 
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -43,6 +44,8 @@ pub struct Cupti {
     version: Version,
     counter_libraries: Once,
     checkpoint_library: OnceLock<Option<Library>>,
+    /// The addresses that `pin_function` has given.
+    pinned: Mutex<BTreeMap<&'static str, usize>>,
 }
 
 impl Cupti {
@@ -84,6 +87,24 @@ impl Cupti {
         self.origin
     }
 
+    /// Looks up one of the library's functions now, and returns its address if there is one.
+    ///
+    /// Functions are otherwise looked up at their first call. A tool that redirects CUPTI's
+    /// symbols calls this first, so that its own calls still reach CUPTI.
+    pub fn pin_function(&self, name: &'static str) -> Option<*mut c_void> {
+        let address = self.find(&self.library, name)?;
+        let mut pinned = self.pinned.lock().unwrap_or_else(PoisonError::into_inner);
+        pinned.insert(name, address.expose_provenance());
+        Some(address)
+    }
+
+    fn find(&self, library: &Library, name: &str) -> Option<*mut c_void> {
+        let pinned = self.pinned.lock().unwrap_or_else(PoisonError::into_inner);
+        let address = pinned.get(name).copied();
+        drop(pinned);
+        (address.map(std::ptr::with_exposed_provenance_mut)).or_else(|| address_in(library, name))
+    }
+
     fn adopt(found: Found) -> Self {
         let cupti = Self {
             library: found.library,
@@ -92,6 +113,7 @@ impl Cupti {
             version: found.version,
             counter_libraries: Once::new(),
             checkpoint_library: OnceLock::new(),
+            pinned: Mutex::default(),
         };
         if cupti.version > Version::NEWEST {
             // `eprintln!` would panic if stderr were closed.
@@ -125,7 +147,7 @@ impl Cupti {
             Some(&self.library)
         };
         library
-            .and_then(|library| address_in(library, name))
+            .and_then(|library| self.find(library, name))
             .ok_or_else(|| MissingFunction::new(name, &self.path, self.version))
     }
 }

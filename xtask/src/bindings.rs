@@ -29,15 +29,27 @@ const DRIVER_FUNCTIONS: [&str; 14] = [
     "cuMemsetD8_v2",
 ];
 
-/// The argument structs that callbacks decode, and what an NVTX client needs.
-const EXTRA_TYPES: [&str; 7] = [
+/// The argument structs that callbacks decode, and what an NVTX client or tool needs.
+const EXTRA_TYPES: [&str; 10] = [
     r"cu(da)?Launch(Cooperative)?Kernel(ExC?)?(_v\d+)?_params",
     r"cu(da)?Memcpy(HtoD|DtoH|DtoD|Peer)?(Async)?(_v\d+)?_params",
     r"cu(Mem|daM)[Aa]lloc(Managed|Host|Async|FromPoolAsync)?(_v\d+)?_params",
     r"cu(Mem|da)(HostAlloc|Free|FreeHost|FreeAsync)(_v\d+)?_params",
+    r"cuMem(Create|Release|Map|Unmap|RetainAllocationHandle)_params",
     r"nvtx(Domain)?(Mark|Range|Create|NameOsThread)\w*_params",
     r"Nvtx(ExportTable|Callback)\w+",
     r"nvtxMessageType_t",
+    r"nvtxExtModuleInfo_t",
+    r"nvtxPayload(Data|SchemaAttr)_t",
+];
+
+/// The macros that NVTX's client and a tool for its payload extension need.
+const EXTRA_CONSTANTS: [&str; 5] = [
+    r"NVTX_VERSION",
+    r"NVTX_EXT_PAYLOAD_(MODULEID|COMPATID)",
+    r"NVTX3EXT_CBID_nvtx(PayloadSchemaRegister|\w+Payload)",
+    r"NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_(NAME|ENTRIES|NUM_ENTRIES|SCHEMA_ID)",
+    r"NVTX_PAYLOAD_ENTRY_(FLAG_(POINTER|EVENT_MESSAGE|ARRAY_\w+)|TYPE_(CSTRING|CSTRING_UTF8|NVTX_REG\w+))",
 ];
 
 pub fn generate() -> Result<Vec<Generated>> {
@@ -78,7 +90,7 @@ fn run_bindgen(release: Release) -> Result<String> {
         .allowlist_function(DRIVER_FUNCTIONS.join("|"))
         .allowlist_function("InitializeInjectionNvtx2")
         .allowlist_type(EXTRA_TYPES.join("|"))
-        .allowlist_var("NVTX_VERSION")
+        .allowlist_var(EXTRA_CONSTANTS.join("|"))
         .with_codegen_config(CodegenConfig::FUNCTIONS | CodegenConfig::TYPES | CodegenConfig::VARS)
         // The comments are NVIDIA's text, which is not ours to publish.
         .generate_comments(false)

@@ -510,6 +510,27 @@ pub const CUPTI_MAX_GPUS: u32 = 32;
 pub const CUPTI_MAX_NVLINK_PORTS: u32 = 256;
 pub const CUPTI_STALL_REASON_STRING_SIZE: u32 = 128;
 pub const NVTX_VERSION: u32 = 3;
+pub const NVTX_EXT_PAYLOAD_COMPATID: u32 = 260;
+pub const NVTX_EXT_PAYLOAD_MODULEID: u32 = 2;
+pub const NVTX_PAYLOAD_ENTRY_FLAG_POINTER: u32 = 2;
+pub const NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE: u32 = 16;
+pub const NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED: u32 = 32;
+pub const NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX: u32 = 48;
+pub const NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX: u32 = 64;
+pub const NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE: u32 = 1024;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_CSTRING: u32 = 75;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8: u32 = 76;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE: u32 = 80;
+pub const NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME: u32 = 2;
+pub const NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES: u32 = 16;
+pub const NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES: u32 = 32;
+pub const NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID: u32 = 256;
+pub const NVTX3EXT_CBID_nvtxPayloadSchemaRegister: u32 = 0;
+pub const NVTX3EXT_CBID_nvtxMarkPayload: u32 = 2;
+pub const NVTX3EXT_CBID_nvtxRangePushPayload: u32 = 3;
+pub const NVTX3EXT_CBID_nvtxRangePopPayload: u32 = 4;
+pub const NVTX3EXT_CBID_nvtxRangeStartPayload: u32 = 5;
+pub const NVTX3EXT_CBID_nvtxRangeEndPayload: u32 = 6;
 pub type CUdeviceptr_v2 = ::core::ffi::c_ulonglong;
 pub type CUdeviceptr = CUdeviceptr_v2;
 pub type CUdevice_v1 = ::core::ffi::c_int;
@@ -1281,6 +1302,114 @@ pub const CUDA_ERROR_UNKNOWN: cudaError_enum = cudaError_enum(999);
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct cudaError_enum(pub ::core::ffi::c_uint);
 pub use self::cudaError_enum as CUresult;
+pub type CUmemGenericAllocationHandle_v1 = ::core::ffi::c_ulonglong;
+pub type CUmemGenericAllocationHandle = CUmemGenericAllocationHandle_v1;
+pub const CU_MEM_HANDLE_TYPE_NONE: CUmemAllocationHandleType_enum =
+    CUmemAllocationHandleType_enum(0);
+pub const CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR: CUmemAllocationHandleType_enum =
+    CUmemAllocationHandleType_enum(1);
+pub const CU_MEM_HANDLE_TYPE_WIN32: CUmemAllocationHandleType_enum =
+    CUmemAllocationHandleType_enum(2);
+pub const CU_MEM_HANDLE_TYPE_WIN32_KMT: CUmemAllocationHandleType_enum =
+    CUmemAllocationHandleType_enum(4);
+pub const CU_MEM_HANDLE_TYPE_FABRIC: CUmemAllocationHandleType_enum =
+    CUmemAllocationHandleType_enum(8);
+pub const CU_MEM_HANDLE_TYPE_MAX: CUmemAllocationHandleType_enum =
+    CUmemAllocationHandleType_enum(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmemAllocationHandleType_enum(pub ::core::ffi::c_uint);
+pub use self::CUmemAllocationHandleType_enum as CUmemAllocationHandleType;
+pub const CU_MEM_LOCATION_TYPE_INVALID: CUmemLocationType_enum = CUmemLocationType_enum(0);
+pub const CU_MEM_LOCATION_TYPE_NONE: CUmemLocationType_enum = CUmemLocationType_enum(0);
+pub const CU_MEM_LOCATION_TYPE_DEVICE: CUmemLocationType_enum = CUmemLocationType_enum(1);
+pub const CU_MEM_LOCATION_TYPE_HOST: CUmemLocationType_enum = CUmemLocationType_enum(2);
+pub const CU_MEM_LOCATION_TYPE_HOST_NUMA: CUmemLocationType_enum = CUmemLocationType_enum(3);
+pub const CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT: CUmemLocationType_enum =
+    CUmemLocationType_enum(4);
+pub const CU_MEM_LOCATION_TYPE_INVISIBLE: CUmemLocationType_enum = CUmemLocationType_enum(5);
+pub const CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN: CUmemLocationType_enum =
+    CUmemLocationType_enum(6);
+pub const CU_MEM_LOCATION_TYPE_MAX: CUmemLocationType_enum = CUmemLocationType_enum(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmemLocationType_enum(pub ::core::ffi::c_uint);
+pub use self::CUmemLocationType_enum as CUmemLocationType;
+pub const CU_MEM_ALLOCATION_TYPE_INVALID: CUmemAllocationType_enum = CUmemAllocationType_enum(0);
+pub const CU_MEM_ALLOCATION_TYPE_PINNED: CUmemAllocationType_enum = CUmemAllocationType_enum(1);
+pub const CU_MEM_ALLOCATION_TYPE_MANAGED: CUmemAllocationType_enum = CUmemAllocationType_enum(2);
+pub const CU_MEM_ALLOCATION_TYPE_MAX: CUmemAllocationType_enum =
+    CUmemAllocationType_enum(2147483647);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmemAllocationType_enum(pub ::core::ffi::c_uint);
+pub use self::CUmemAllocationType_enum as CUmemAllocationType;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUmemLocation_st {
+    pub type_: CUmemLocationType,
+    pub __bindgen_anon_1: CUmemLocation_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUmemLocation_st__bindgen_ty_1 {
+    pub id: ::core::ffi::c_int,
+    pub localized: CUmemLocation_st__bindgen_ty_1__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUmemLocation_st__bindgen_ty_1__bindgen_ty_1 {
+    pub deviceId: ::core::ffi::c_uchar,
+    pub localityDomainId: ::core::ffi::c_uchar,
+}
+impl Default for CUmemLocation_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUmemLocation_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUmemLocation_v1 = CUmemLocation_st;
+pub type CUmemLocation = CUmemLocation_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUmemAllocationProp_st {
+    pub type_: CUmemAllocationType,
+    pub requestedHandleTypes: CUmemAllocationHandleType,
+    pub location: CUmemLocation,
+    pub win32HandleMetaData: *mut ::core::ffi::c_void,
+    pub allocFlags: CUmemAllocationProp_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUmemAllocationProp_st__bindgen_ty_1 {
+    pub compressionType: ::core::ffi::c_uchar,
+    pub gpuDirectRDMACapable: ::core::ffi::c_uchar,
+    pub usage: ::core::ffi::c_ushort,
+    pub reserved: [::core::ffi::c_uchar; 4usize],
+}
+impl Default for CUmemAllocationProp_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUmemAllocationProp_v1 = CUmemAllocationProp_st;
+pub type CUmemAllocationProp = CUmemAllocationProp_v1;
 pub const CUPTI_SUCCESS: CUptiResult = CUptiResult(0);
 pub const CUPTI_ERROR_INVALID_PARAMETER: CUptiResult = CUptiResult(1);
 pub const CUPTI_ERROR_INVALID_DEVICE: CUptiResult = CUptiResult(2);
@@ -13127,6 +13256,63 @@ impl Default for cuLaunchCooperativeKernel_params_st {
 pub type cuLaunchCooperativeKernel_params = cuLaunchCooperativeKernel_params_st;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
+pub struct cuMemCreate_params_st {
+    pub handle: *mut CUmemGenericAllocationHandle,
+    pub size: usize,
+    pub prop: *const CUmemAllocationProp,
+    pub flags: ::core::ffi::c_ulonglong,
+}
+impl Default for cuMemCreate_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemCreate_params = cuMemCreate_params_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cuMemRelease_params_st {
+    pub handle: CUmemGenericAllocationHandle,
+}
+pub type cuMemRelease_params = cuMemRelease_params_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cuMemMap_params_st {
+    pub ptr: CUdeviceptr,
+    pub size: usize,
+    pub offset: usize,
+    pub handle: CUmemGenericAllocationHandle,
+    pub flags: ::core::ffi::c_ulonglong,
+}
+pub type cuMemMap_params = cuMemMap_params_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cuMemUnmap_params_st {
+    pub ptr: CUdeviceptr,
+    pub size: usize,
+}
+pub type cuMemUnmap_params = cuMemUnmap_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuMemRetainAllocationHandle_params_st {
+    pub handle: *mut CUmemGenericAllocationHandle,
+    pub addr: *mut ::core::ffi::c_void,
+}
+impl Default for cuMemRetainAllocationHandle_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemRetainAllocationHandle_params = cuMemRetainAllocationHandle_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct cuMemAllocAsync_params_st {
     pub dptr: *mut CUdeviceptr,
     pub bytesize: usize,
@@ -15363,6 +15549,126 @@ pub struct NvtxExportTableVersionInfo {
     pub version: u32,
     pub reserved0: u32,
     pub SetInjectionNvtxVersion: ::core::option::Option<unsafe extern "C" fn(version: u32)>,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxPayloadData_v1 {
+    pub schemaId: u64,
+    pub size: usize,
+    pub payload: *const ::core::ffi::c_void,
+}
+impl Default for nvtxPayloadData_v1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxPayloadData_t = nvtxPayloadData_v1;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxSemanticsHeader_v1 {
+    pub structSize: u32,
+    pub semanticId: u16,
+    pub version: u16,
+    pub next: *const nvtxSemanticsHeader_v1,
+}
+impl Default for nvtxSemanticsHeader_v1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxSemanticsHeader_t = nvtxSemanticsHeader_v1;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxPayloadSchemaEntry_v1 {
+    pub flags: u64,
+    pub type_: u64,
+    pub name: *const ::core::ffi::c_char,
+    pub description: *const ::core::ffi::c_char,
+    pub arrayOrUnionDetail: u64,
+    pub offset: u64,
+    pub semantics: *const nvtxSemanticsHeader_t,
+    pub reserved: *const ::core::ffi::c_void,
+}
+impl Default for nvtxPayloadSchemaEntry_v1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxPayloadSchemaEntry_t = nvtxPayloadSchemaEntry_v1;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxPayloadSchemaAttr_v1 {
+    pub fieldMask: u64,
+    pub name: *const ::core::ffi::c_char,
+    pub type_: u64,
+    pub flags: u64,
+    pub entries: *const nvtxPayloadSchemaEntry_t,
+    pub numEntries: usize,
+    pub payloadStaticSize: usize,
+    pub packAlign: usize,
+    pub schemaId: u64,
+    pub extension: *mut ::core::ffi::c_void,
+}
+impl Default for nvtxPayloadSchemaAttr_v1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type nvtxPayloadSchemaAttr_t = nvtxPayloadSchemaAttr_v1;
+pub type NvtxExtGetExportFunction_t =
+    ::core::option::Option<unsafe extern "C" fn(exportFunctionId: u32) -> isize>;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxExtModuleSegment_t {
+    pub segmentId: usize,
+    pub slotCount: usize,
+    pub functionSlots: *mut isize,
+}
+impl Default for nvtxExtModuleSegment_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct nvtxExtModuleInfo_t {
+    pub nvtxVer: u16,
+    pub structSize: u16,
+    pub moduleId: u16,
+    pub compatId: u16,
+    pub segmentsCount: usize,
+    pub segments: *mut nvtxExtModuleSegment_t,
+    pub getExportFunction: NvtxExtGetExportFunction_t,
+    pub extInfo: *const ::core::ffi::c_void,
+}
+impl Default for nvtxExtModuleInfo_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]

@@ -7,6 +7,8 @@ structs! {
     CUlaunchAttributeValue_union { pad accessPolicyWindow cooperative syncPolicy clusterDim clusterSchedulingPolicyPreference programmaticStreamSerializationAllowed programmaticEvent launchCompletionEvent priority memSyncDomainMap memSyncDomain preferredClusterDim deviceUpdatableKernelNode sharedMemCarveout nvlinkUtilCentricScheduling portableClusterSizeMode sharedMemoryMode }
     CUlaunchAttribute_st { id pad value }
     CUlaunchConfig_st { gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes hStream attrs numAttrs }
+    CUmemLocation_st { type_ }
+    CUmemAllocationProp_st { type_ requestedHandleTypes location win32HandleMetaData allocFlags }
     dim3 { x y z }
     cudaAccessPolicyWindow { base_ptr num_bytes hitRatio hitProp missProp }
     cudaLaunchMemSyncDomainMap_st { default_ remote }
@@ -206,6 +208,11 @@ structs! {
     cuMemcpyPeerAsync_params_st { dstDevice dstContext srcDevice srcContext ByteCount hStream }
     cuMemAllocManaged_params_st { dptr bytesize flags }
     cuLaunchCooperativeKernel_params_st { f gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes hStream kernelParams }
+    cuMemCreate_params_st { handle size prop flags }
+    cuMemRelease_params_st { handle }
+    cuMemMap_params_st { ptr size offset handle flags }
+    cuMemUnmap_params_st { ptr size }
+    cuMemRetainAllocationHandle_params_st { handle addr }
     cuMemAllocAsync_params_st { dptr bytesize hStream }
     cuMemFreeAsync_params_st { dptr hStream }
     cuMemAllocFromPoolAsync_params_st { dptr bytesize pool hStream }
@@ -305,6 +312,12 @@ structs! {
     nvtxEventAttributes_v2 { version size category colorType color payloadType reserved0 payload messageType message }
     NvtxExportTableCallbacks { struct_size GetModuleFunctionTable }
     NvtxExportTableVersionInfo { struct_size version reserved0 SetInjectionNvtxVersion }
+    nvtxPayloadData_v1 { schemaId size payload }
+    nvtxSemanticsHeader_v1 { structSize semanticId version next }
+    nvtxPayloadSchemaEntry_v1 { flags type_ name description arrayOrUnionDetail offset semantics reserved }
+    nvtxPayloadSchemaAttr_v1 { fieldMask name type_ flags entries numEntries payloadStaticSize packAlign schemaId extension }
+    nvtxExtModuleSegment_t { segmentId slotCount functionSlots }
+    nvtxExtModuleInfo_t { nvtxVer structSize moduleId compatId segmentsCount segments getExportFunction extInfo }
     nvtxMarkEx_params_st { eventAttrib }
     nvtxMarkA_params_st { message }
     nvtxMarkW_params_st { message }
@@ -658,6 +671,25 @@ constants! {
     CUDA_ERROR_GRAPH_RECAPTURE_FAILURE
     CUDA_ERROR_FABRIC_NOT_READY
     CUDA_ERROR_UNKNOWN
+    CU_MEM_HANDLE_TYPE_NONE
+    CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+    CU_MEM_HANDLE_TYPE_WIN32
+    CU_MEM_HANDLE_TYPE_WIN32_KMT
+    CU_MEM_HANDLE_TYPE_FABRIC
+    CU_MEM_HANDLE_TYPE_MAX
+    CU_MEM_LOCATION_TYPE_INVALID
+    CU_MEM_LOCATION_TYPE_NONE
+    CU_MEM_LOCATION_TYPE_DEVICE
+    CU_MEM_LOCATION_TYPE_HOST
+    CU_MEM_LOCATION_TYPE_HOST_NUMA
+    CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT
+    CU_MEM_LOCATION_TYPE_INVISIBLE
+    CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN
+    CU_MEM_LOCATION_TYPE_MAX
+    CU_MEM_ALLOCATION_TYPE_INVALID
+    CU_MEM_ALLOCATION_TYPE_PINNED
+    CU_MEM_ALLOCATION_TYPE_MANAGED
+    CU_MEM_ALLOCATION_TYPE_MAX
     CUPTI_SUCCESS
     CUPTI_ERROR_INVALID_PARAMETER
     CUPTI_ERROR_INVALID_DEVICE
