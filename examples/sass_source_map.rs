@@ -8,6 +8,7 @@
 //! ```
 
 use std::collections::{BTreeMap, HashMap};
+use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -73,9 +74,9 @@ fn main() -> Result<()> {
     if args.json {
         let function = |(name, code)| json!({"name": name, "instructions": code});
         let functions = Value::from_iter(functions.iter().map(function));
-        println!("{:#}", json!({"functions": functions}));
+        writeln!(stdout(), "{:#}", json!({"functions": functions}))?;
     } else {
-        print_listing(&functions);
+        print_listing(&functions)?;
     }
     Ok(())
 }
@@ -192,12 +193,18 @@ fn disassemble(cubin: &Cubin) -> Result<ByPlace<String>> {
     Ok(sass)
 }
 
-fn print_listing(functions: &BTreeMap<String, Vec<Instruction>>) {
+fn print_listing(functions: &BTreeMap<String, Vec<Instruction>>) -> Result<()> {
     // Names and text come from files, and must not steer the terminal.
-    let print = |line: String| println!("{}", line.replace(char::is_control, " ").trim_end());
+    let print = |line: String| {
+        writeln!(
+            stdout(),
+            "{}",
+            line.replace(char::is_control, " ").trim_end()
+        )
+    };
     for (name, instructions) in functions {
-        print(format!("{name}:"));
-        print("    executed  threads  offset".into());
+        print(format!("{name}:"))?;
+        print("    executed  threads  offset".into())?;
         let is_padding = |it: &&Instruction| it.sass.as_deref() == Some("NOP");
         let padding = instructions.iter().rev().take_while(is_padding).count();
         let mut code = Vec::from_iter(&instructions[..instructions.len() - padding]);
@@ -206,17 +213,18 @@ fn print_listing(functions: &BTreeMap<String, Vec<Instruction>>) {
             let (file, source) = (run[0].file.as_deref(), run[0].source.as_deref());
             let file = file.and_then(|file| file.rsplit('/').next()).unwrap_or("?");
             let line = run[0].line.map_or("?".into(), |line| line.to_string());
-            print(format!("{file}:{line}  {}", source.unwrap_or("").trim()));
+            print(format!("{file}:{line}  {}", source.unwrap_or("").trim()))?;
             for it in run {
                 let executed = it.executed.map_or("-".into(), |count| count.to_string());
                 let threads = it.threads.map_or("-".into(), |count| format!("{count:.1}"));
                 let (offset, sass) = (it.offset, it.sass.as_deref().unwrap_or(""));
                 print(format!(
                     "{executed:>12} {threads:>8}  {offset:#06x}  {sass}"
-                ));
+                ))?;
             }
         }
     }
+    Ok(())
 }
 
 /// The program under observation: 4 blocks of 64 threads, and so 8 warps.

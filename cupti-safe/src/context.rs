@@ -144,6 +144,20 @@ impl Context {
     }
 }
 
+impl StreamId {
+    /// How records refer to a `CUstream` or a `cudaStream_t` of any context. For a context's
+    /// default stream, see [`Context::raw_stream_id`].
+    ///
+    /// # Safety
+    ///
+    /// `stream` is a live stream. Null gives an error.
+    #[doc(alias = "cuptiGetStreamIdEx")]
+    pub unsafe fn of_raw(stream: *mut std::ffi::c_void) -> Result<Self> {
+        // SAFETY: the caller's promise. With no context, CUPTI does not check whose stream it is.
+        unsafe { stream_id(std::ptr::null_mut(), stream.cast(), false) }
+    }
+}
+
 /// # Safety
 ///
 /// `context` is null or live.

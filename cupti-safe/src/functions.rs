@@ -143,7 +143,8 @@ impl Functions {
         Self(vec![Rule::Where(|name| starts_with_any(name, &["Memset"]))])
     }
 
-    /// The functions that allocate or free memory, on a GPU or pinned on the host.
+    /// The functions that allocate or free memory, on a GPU or pinned on the host. Those that
+    /// map memory, pin it, or trim a pool are among them.
     pub fn allocations() -> Self {
         let rule = |name: &str| {
             let stems = [
@@ -153,8 +154,32 @@ impl Functions {
                 "Malloc",
                 "HostAlloc",
                 "Free",
+                "HostRegister",
+                "HostUnregister",
+                "MemHostRegister",
+                "MemHostUnregister",
+                "MemPoolCreate",
+                "MemPoolDestroy",
+                "MemPoolTrimTo",
+                "DeviceGraphMemTrim",
+                "IpcOpenMemHandle",
+                "IpcCloseMemHandle",
             ];
-            starts_with_any(name, &stems)
+            let others = [
+                "cuMemCreate",
+                "cuMemRelease",
+                "cuMemMap",
+                "cuMemUnmap",
+                "cuMemSetAccess",
+                "cuMemAddressReserve",
+                "cuMemAddressFree",
+                "cuArrayCreate",
+                "cuArray3DCreate",
+                "cuArrayDestroy",
+                "cuMipmappedArrayCreate",
+                "cuMipmappedArrayDestroy",
+            ];
+            starts_with_any(name, &stems) || others.contains(&name)
         };
         Self(vec![Rule::Where(rule)])
     }
@@ -162,6 +187,46 @@ impl Functions {
     /// The functions with which the host waits for a GPU.
     pub fn waits() -> Self {
         Self(vec![Rule::Where(|name| name.ends_with("Synchronize"))])
+    }
+
+    /// The functions that prepare for work, and can take milliseconds to do so. They load modules,
+    /// instantiate, upload and update graphs, prefetch managed memory, and create and destroy contexts.
+    pub fn preparations() -> Self {
+        let rule = |name: &str| {
+            let stems = [
+                "ModuleLoad",
+                "ModuleUnload",
+                "LibraryLoad",
+                "LibraryUnload",
+                "LinkAdd",
+                "LinkComplete",
+                "GraphInstantiate",
+                "GraphUpload",
+                "GraphExecUpdate",
+                "GraphExecDestroy",
+                "MemPrefetch",
+                "MemDiscard",
+                "MemAdvise",
+                "CtxCreate",
+                "CtxDestroy",
+                "DevicePrimaryCtxRetain",
+                "DevicePrimaryCtxReset",
+                "DeviceReset",
+            ];
+            starts_with_any(name, &stems)
+        };
+        Self(vec![Rule::Where(rule)])
+    }
+
+    /// The functions that have a stream or a graph run a function on the host.
+    pub fn host_functions() -> Self {
+        let stems = |name: &str| {
+            starts_with_any(
+                name,
+                &["LaunchHostFunc", "StreamAddCallback", "GraphAddHostNode"],
+            )
+        };
+        Self(vec![Rule::Where(stems)])
     }
 
     /// Whether it has the function of this name, with or without a suffix such as `_v2`.

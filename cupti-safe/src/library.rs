@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cupti_sys::{Cupti, Driver};
+use cupti_sys::{CUPTI_ACTIVITY_KIND_KERNEL, CUPTI_ERROR_NOT_COMPATIBLE, Cupti, Driver};
 
 use crate::{Error, Origin, Result, Version};
 
@@ -46,6 +46,23 @@ impl Library {
     /// The step of the search that found it.
     pub fn origin(&self) -> Origin {
         self.0.origin()
+    }
+
+    /// Whether any tool in the process is tracing kernels. A trace that starts then takes that
+    /// tool's records away.
+    ///
+    /// CUPTI cannot be asked, but it refuses to trace kernels one at a time while it traces them
+    /// side by side. So this switches that on and off again. Call it before the first context is
+    /// created, when no kernel can notice.
+    pub fn is_tracing_kernels(&self) -> bool {
+        // SAFETY: neither takes a pointer.
+        unsafe {
+            match cupti!(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_KERNEL)) {
+                Ok(()) => drop(cupti!(cuptiActivityDisable(CUPTI_ACTIVITY_KIND_KERNEL))),
+                Err(error) => return error.is(CUPTI_ERROR_NOT_COMPATIBLE),
+            }
+        }
+        false
     }
 
     /// Fails unless this is release `needed` or later.

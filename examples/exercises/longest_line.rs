@@ -12,8 +12,7 @@ const SOURCE: &str = include_str!("../../kernels/sass_source_map.cu");
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
-    // SAFETY: the file is as the compiler wrote it.
-    let cubin = unsafe { Cubin::new(CUBIN) }?;
+    let cubin = Cubin::new(CUBIN)?;
 
     let mut instructions = BTreeMap::<u32, usize>::new();
     for function in cubin.functions() {

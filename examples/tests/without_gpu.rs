@@ -18,6 +18,7 @@ fn main() -> ExitCode {
         with_no_cupti_the_error_names_the_installer,
         a_closed_pipe_ends_quietly,
         a_full_stdout_is_an_error_and_no_panic,
+        no_example_prints_with_a_macro_that_panics,
         an_example_that_needs_a_gpu_names_its_captured_output,
         the_exercises_that_need_no_gpu_are_solved,
     ])
@@ -159,6 +160,21 @@ fn a_full_stdout_is_an_error_and_no_panic() -> Result<()> {
         assert_eq!(output.status.code(), Some(1), "{name}");
         let error = String::from_utf8(output.stderr)?;
         assert_contains(&error, "Error: No space left on device");
+    }
+    Ok(())
+}
+
+/// This covers the examples that print nothing without a GPU.
+fn no_example_prints_with_a_macro_that_panics() -> Result<()> {
+    let panicking = regex_lite::Regex::new(r"\bprint(ln)?!\(")?;
+    for folder in ["", "case_study", "exercises", "porting"] {
+        for entry in fs::read_dir(workspace().join("examples").join(folder))? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == "rs") {
+                let source = fs::read_to_string(&path)?;
+                assert!(!panicking.is_match(&source), "{path:?}");
+            }
+        }
     }
     Ok(())
 }

@@ -10,6 +10,8 @@ use super::session::Session;
 use super::{Batch, Loss, exit};
 use crate::{Error, Result};
 
+const EXIT_DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
+
 /// A running trace that hands its records to a handler, on a thread of its own.
 /// Dropping it does what [`finish`](Self::finish) does, without the result; but
 /// if its own handler drops it, the records not yet handed over are discarded.
@@ -82,9 +84,14 @@ impl StreamingTrace {
     ///
     /// It starts no [guard](super#stopping-while-other-threads-run), and waits for no other
     /// thread's launch, which a signal may have stopped half way. Where switching kernels off
-    /// could deadlock, it leaves them on.
+    /// could deadlock, it leaves them on. Records that are unfinished get 200 ms to be finished.
     pub fn finish_while_exiting(mut self) -> Result<Summary> {
         self.session.is_exiting = true;
+        // A buffer that is forced back while a thread writes to it ends in a damaged record.
+        let start = Instant::now();
+        while !self.wind_down()? && start.elapsed() < EXIT_DRAIN_TIMEOUT {
+            thread::sleep(Duration::from_millis(2));
+        }
         self.finish()
     }
 
@@ -120,7 +127,7 @@ impl StreamingTrace {
     /// [`finish`](Self::finish). This is for a library that does not own `main`.
     ///
     /// `then` does not run if the process is killed or calls `_exit`, nor in a forked child.
-    /// Nothing waits for the GPU: work that is still running is counted in the loss. The
+    /// Work that is still running 200 ms later is counted in the loss. The
     /// thread that exits must not hold a lock that the handler takes.
     pub fn finish_at_exit(mut self, then: impl FnOnce(Result<Summary>) + Send + 'static) {
         self.session.end_guards();

@@ -59,8 +59,8 @@ impl<'a> Call<'a> {
         has_code.then(|| unsafe { value.read_unaligned() })
     }
 
-    /// The arguments of a kernel's launch, a plain copy, an allocation or a free.
-    /// `None` for any other function.
+    /// The arguments of a kernel's launch, a plain copy, an allocation, a free, or a call that
+    /// manages virtual memory. `None` for any other function.
     pub fn arguments(&self) -> Option<Arguments<'a>> {
         arguments::decode(self)
     }

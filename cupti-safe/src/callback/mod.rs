@@ -30,6 +30,7 @@
 mod arguments;
 mod call;
 mod dispatch;
+mod module;
 mod notice;
 mod nvtx_event;
 mod resource;
@@ -40,12 +41,14 @@ mod watch;
 
 pub use arguments::{
     AllocateArguments, Arguments, FreeArguments, LaunchArguments, MemcpyArguments,
+    VirtualMemoryArguments,
 };
 pub use call::Call;
 pub(crate) use dispatch::{forbids_flushing, is_in_handler, unobserved};
+pub use module::Module;
 pub use notice::{Notice, Severity};
 pub use nvtx_event::{NvtxAction, NvtxEvent};
-pub use resource::{Module, ResourceAction, ResourceEvent};
+pub use resource::{NodeType, ResourceAction, ResourceEvent};
 pub use session::{Callbacks, CallbacksBuilder};
 pub use synchronized::Synchronized;
 pub(crate) use watch::{Dependant, Watch};

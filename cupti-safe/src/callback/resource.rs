@@ -5,7 +5,8 @@ use std::{fmt, slice};
 
 use cupti_sys::*;
 
-use crate::{ContextId, GraphId, GraphNodeId, ModuleId, StreamId, context};
+use super::Module;
+use crate::{ContextId, DeviceId, GraphId, GraphNodeId, ModuleId, StreamId, context};
 
 open_enum! {
     /// What happened to a resource.
@@ -24,9 +25,22 @@ open_enum! {
         GRAPH_CLONED = CUPTI_CBID_RESOURCE_GRAPH_CLONED => "graph cloned",
         GRAPH_DESTROYING = CUPTI_CBID_RESOURCE_GRAPH_DESTROY_STARTING => "graph about to be destroyed",
         GRAPH_INSTANTIATED = CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED => "graph instantiated",
+        NODE_CREATING = CUPTI_CBID_RESOURCE_GRAPHNODE_CREATE_STARTING => "node about to be created",
         NODE_CREATED = CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => "node created",
         NODE_CLONED = CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED => "node cloned",
         NODE_DESTROYING = CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING => "node about to be destroyed",
+    }
+}
+
+open_enum! {
+    /// What a graph's node does.
+    #[doc(alias = "CUgraphNodeType")]
+    pub struct NodeType {
+        KERNEL = CU_GRAPH_NODE_TYPE_KERNEL => "kernel",
+        MEMCPY = CU_GRAPH_NODE_TYPE_MEMCPY => "copy",
+        MEMSET = CU_GRAPH_NODE_TYPE_MEMSET => "memset",
+        HOST = CU_GRAPH_NODE_TYPE_HOST => "host function",
+        CONDITIONAL = CU_GRAPH_NODE_TYPE_CONDITIONAL => "branch or loop",
     }
 }
 
@@ -53,15 +67,27 @@ impl<'a> ResourceEvent<'a> {
 
     /// The context, when that or one of its streams or modules comes or goes.
     pub fn context_id(&self) -> Option<ContextId> {
-        let is_context = [
+        // SAFETY: the context lives through the callback.
+        unsafe { context::context_id(self.context()?) }.ok()
+    }
+
+    /// The GPU of that context.
+    #[doc(alias = "cuptiGetDeviceId")]
+    pub fn device_id(&self) -> Option<DeviceId> {
+        let (context, mut id) = (self.context()?, 0);
+        // SAFETY: the context lives through the callback, and `id` is a place for the answer.
+        unsafe { cupti!(cuptiGetDeviceId(context, &mut id)) }.ok()?;
+        Some(DeviceId(id))
+    }
+
+    fn context(&self) -> Option<CUcontext> {
+        let of_contexts = [
             ResourceAction::CONTEXT_CREATED,
             ResourceAction::CONTEXT_DESTROYING,
         ];
-        if !(is_context.contains(&self.action) || self.is_stream() || self.is_module()) {
-            return None;
-        }
-        // SAFETY: these events have a context, which lives through the callback.
-        unsafe { context::context_id(self.data.context) }.ok()
+        let has_context =
+            of_contexts.contains(&self.action) || self.is_stream() || self.is_module();
+        has_context.then_some(self.data.context)
     }
 
     /// The stream that comes or goes.
@@ -88,7 +114,7 @@ impl<'a> ResourceEvent<'a> {
                 cubin => slice::from_raw_parts(cubin, module.cubinSize),
             };
             let id = ModuleId(module.moduleId);
-            Some(Module { id, cubin })
+            Some(Module::new(id, cubin))
         }
     }
 
@@ -132,6 +158,17 @@ impl<'a> ResourceEvent<'a> {
         }
         // SAFETY: as in `graph_id`.
         unsafe { GraphNodeId::of_raw(self.graph_handle(|data| data.originalNode)?) }.ok()
+    }
+
+    /// The type of the node that is about to be created. CUPTI gives it only with
+    /// [`NODE_CREATING`](ResourceAction::NODE_CREATING).
+    pub fn node_type(&self) -> Option<NodeType> {
+        if self.action != ResourceAction::NODE_CREATING {
+            return None;
+        }
+        let data = self.data.resourceDescriptor.cast::<CUpti_GraphData>();
+        // SAFETY: for this event it is that struct.
+        Some(NodeType(unsafe { data.as_ref() }?.nodeType.0))
     }
 
     /// # Safety
@@ -184,31 +221,5 @@ impl fmt::Debug for ResourceEvent<'_> {
             .field("graph_id", &self.graph_id())
             .field("graph_node_id", &self.graph_node_id())
             .finish()
-    }
-}
-
-/// A module, as it is loaded or unloaded.
-#[derive(Clone, Copy)]
-#[doc(alias = "CUpti_ModuleResourceData")]
-pub struct Module<'a> {
-    id: ModuleId,
-    cubin: &'a [u8],
-}
-
-impl<'a> Module<'a> {
-    /// How records refer to it.
-    pub fn id(&self) -> ModuleId {
-        self.id
-    }
-
-    /// Its machine code, as an ELF file. For PTX, it is what the driver compiled.
-    pub fn cubin(&self) -> &'a [u8] {
-        self.cubin
-    }
-}
-
-impl fmt::Debug for Module<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Module({}, {} bytes)", self.id, self.cubin.len())
     }
 }

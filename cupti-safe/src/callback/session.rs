@@ -12,7 +12,7 @@ use cupti_sys::{
 };
 
 use super::subscription::{self, Switch};
-use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, dispatch};
+use super::{Call, Notice, NvtxEvent, ResourceAction, ResourceEvent, Synchronized, dispatch};
 use crate::detach::InUse;
 use crate::{Api, Error, Functions, Result};
 
@@ -40,6 +40,8 @@ pub(super) struct CallHandler {
 pub(super) struct Handlers {
     pub calls: Vec<CallHandler>,
     pub resources: Vec<Box<OnResource>>,
+    /// What CUPTI has to send for the handlers in `resources`.
+    resource_switches: BTreeSet<Switch>,
     pub synchronizations: Vec<Box<OnSynchronized>>,
     pub nvtx: Vec<Box<OnNvtx>>,
     pub notices: Vec<Box<OnNotice>>,
@@ -52,7 +54,6 @@ pub(super) struct Handlers {
 impl Handlers {
     fn switches(&self) -> BTreeSet<Switch> {
         let domains = [
-            (CUPTI_CB_DOMAIN_RESOURCE, self.resources.len()),
             (CUPTI_CB_DOMAIN_SYNCHRONIZE, self.synchronizations.len()),
             (CUPTI_CB_DOMAIN_NVTX, self.nvtx.len()),
             (CUPTI_CB_DOMAIN_STATE, self.notices.len()),
@@ -60,6 +61,7 @@ impl Handlers {
         let domains = domains.into_iter().filter(|&(_, handlers)| handlers > 0);
         let functions = self.calls.iter().flat_map(|handler| &handler.functions);
         (domains.map(|(domain, _)| Switch::Domain(domain.0)))
+            .chain(self.resource_switches.iter().copied())
             .chain(functions.map(|&(api, id)| Switch::Function(api, id)))
             .collect()
     }
@@ -134,7 +136,28 @@ impl CallbacksBuilder {
     /// The driver holds locks of its own here, so the handler must not call CUDA.
     #[doc(alias = "cuptiEnableDomain")]
     pub fn on_resource(mut self, handler: impl Fn(&ResourceEvent) + Send + Sync + 'static) -> Self {
+        self.0
+            .resource_switches
+            .insert(Switch::Domain(CUPTI_CB_DOMAIN_RESOURCE.0));
         self.0.resources.push(Box::new(handler));
+        self
+    }
+
+    /// Does what [`on_resource`](Self::on_resource) does, for these actions only. That is cheaper
+    /// during a trace, when [`MODULE_PROFILED`](ResourceAction::MODULE_PROFILED) comes at every launch.
+    pub fn on_resource_actions(
+        mut self,
+        actions: impl IntoIterator<Item = ResourceAction>,
+        handler: impl Fn(&ResourceEvent) + Send + Sync + 'static,
+    ) -> Self {
+        let actions: Vec<ResourceAction> = actions.into_iter().collect();
+        let switches = actions.iter().map(|action| Switch::Resource(action.get()));
+        self.0.resource_switches.extend(switches);
+        self.0.resources.push(Box::new(move |event| {
+            if actions.contains(&event.action()) {
+                handler(event);
+            }
+        }));
         self
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ptr;
 use std::sync::{Arc, Mutex, Weak};
 
-use cupti_sys::{CUpti_CallbackDomain, CUpti_SubscriberHandle};
+use cupti_sys::{CUPTI_CB_DOMAIN_RESOURCE, CUpti_CallbackDomain, CUpti_SubscriberHandle};
 
 use super::dispatch;
 use super::session::Handlers;
@@ -16,6 +16,8 @@ use crate::{Api, Error, Library, Result, Version, ffi};
 pub(super) enum Switch {
     Domain(u32),
     Function(Api, u32),
+    /// One event of the resource domain.
+    Resource(u32),
 }
 
 struct Subscription {
@@ -54,10 +56,18 @@ impl Subscription {
     fn update(&mut self) -> Result<()> {
         let (sessions, switches): (Vec<_>, Vec<_>) = self.sessions.iter().cloned().unzip();
         dispatch::set_sessions(sessions);
-        let wanted = BTreeSet::from_iter(switches.into_iter().flatten());
+        let mut wanted = BTreeSet::from_iter(switches.into_iter().flatten());
 
         if self.handle.is_null() && !wanted.is_empty() {
             self.handle = subscribe()?;
+        }
+        // A domain's switch sets those of all its events. So single events count as off while their
+        // domain is wanted, and are switched on again just after it has been switched off.
+        let whole_domain = Switch::Domain(CUPTI_CB_DOMAIN_RESOURCE.0);
+        let is_event = |switch: &Switch| matches!(switch, Switch::Resource(_));
+        if wanted.contains(&whole_domain) {
+            wanted.retain(|switch| !is_event(switch));
+            self.enabled.retain(|switch| !is_event(switch));
         }
         for switch in &wanted ^ &self.enabled {
             self.set(switch, wanted.contains(&switch))?;
@@ -79,6 +89,12 @@ impl Subscription {
                     enable,
                     handle,
                     CUpti_CallbackDomain(domain)
+                )),
+                Switch::Resource(id) => cupti!(cuptiEnableCallback(
+                    enable,
+                    handle,
+                    CUPTI_CB_DOMAIN_RESOURCE,
+                    id
                 )),
                 Switch::Function(api, id) => if_the_driver_has_it(cupti!(cuptiEnableCallback(
                     enable,

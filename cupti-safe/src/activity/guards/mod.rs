@@ -38,6 +38,26 @@ impl TraceGuards {
             _correlation: CorrelationGuard::start(functions.resolve()?),
         })
     }
+
+    /// Starts only the guard against a deadlock with a graph's launch, which costs nothing at other
+    /// calls. It makes a trace [until exit](super::TraceBuilder::until_exit) safe to stop early.
+    pub fn for_graph_launches() -> Self {
+        Self {
+            _cupti: InUse::by("the guards of traces"),
+            _graphs: GraphBarrier::start(),
+            _correlation: None,
+        }
+    }
+
+    /// Ends the callbacks that finished traces have left behind, so that another tool can subscribe.
+    /// Under CUPTI 13.0, a thread that is still in a call that such a trace saw begin may then keep
+    /// that call's correlation id.
+    pub fn release_subscription() {
+        if let Some(left_on) = ffi::lock(&LEFT_ON).as_mut() {
+            left_on.barrier = None;
+        }
+        correlation::stop_lingering();
+    }
 }
 
 /// The kinds that a trace could not switch off without the risk of a deadlock.

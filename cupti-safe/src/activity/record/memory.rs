@@ -38,6 +38,16 @@ view! {
             let [type_and_padding, _, _, bytes, ..] = memoryPoolConfig;
             (type_and_padding as u32 == CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL.0).then_some(bytes)
         }
+        /// How much of that is allocated. A free's record still counts what it frees.
+        pub fn pool_used_bytes(memoryPoolConfig) -> Option<u64> {
+            let [type_and_padding, _, _, _, bytes] = memoryPoolConfig;
+            (type_and_padding as u32 == CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL.0).then_some(bytes)
+        }
+        /// How much that pool keeps when it gives memory back.
+        pub fn pool_release_threshold_bytes(memoryPoolConfig) -> Option<u64> {
+            let [type_and_padding, _, bytes, ..] = memoryPoolConfig;
+            (type_and_padding as u32 == CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL.0).then_some(bytes)
+        }
         /// The file of the library or program that allocated it. `None` for a free, and without
         /// [`Setting::AllocatingLibrary`](crate::activity::Setting::AllocatingLibrary).
         /// For a call to the driver API, CUPTI 12 may name the driver itself. For memory from

@@ -11,14 +11,15 @@ use cupti_sys::*;
 
 use super::{
     AllocateArguments, Arguments, FreeArguments, LaunchArguments, MemcpyArguments, Stream,
+    VirtualMemoryArguments as VirtualMemory,
 };
 use crate::activity::{CopyDirection as Direction, MemoryKind};
 use crate::callback::Call;
-use crate::{Api, Dim3, Name};
+use crate::{Api, DeviceId, Dim3, Name};
 
 pub(in crate::callback) fn decode<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
     match call.api() {
-        Api::Driver => driver(call),
+        Api::Driver => driver(call).or_else(|| virtual_memory(call).map(Arguments::VirtualMemory)),
         Api::Runtime => runtime(call),
     }
 }
@@ -124,6 +125,35 @@ fn driver<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
 
 /// CUDA 13's `<<<...>>>` calls `__cudaLaunchKernel`, which has no argument struct,
 /// but CUPTI reports it as `cudaLaunchKernel`.
+fn virtual_memory(call: &Call) -> Option<VirtualMemory> {
+    by_function! { CUpti_driver_api_trace_cbid(call.callback_id()), p of call;
+        CUPTI_DRIVER_TRACE_CBID_cuMemCreate: cuMemCreate_params =>
+            VirtualMemory::Create { handle: call.result(p.handle), bytes: p.size as u64, device: device(call.pointee(p.prop)?.location) },
+        CUPTI_DRIVER_TRACE_CBID_cuMemRetainAllocationHandle: cuMemRetainAllocationHandle_params =>
+            VirtualMemory::Retain { handle: call.result(p.handle), address: p.addr as u64 },
+        CUPTI_DRIVER_TRACE_CBID_cuMemRelease: cuMemRelease_params =>
+            VirtualMemory::Release { handle: p.handle },
+        CUPTI_DRIVER_TRACE_CBID_cuMemMap: cuMemMap_params =>
+            VirtualMemory::Map { handle: p.handle, address: p.ptr, bytes: p.size as u64 },
+        CUPTI_DRIVER_TRACE_CBID_cuMemUnmap: cuMemUnmap_params =>
+            VirtualMemory::Unmap { address: p.ptr, bytes: p.size as u64 },
+    }
+}
+
+fn device(location: CUmemLocation) -> Option<DeviceId> {
+    let place = location.__bindgen_anon_1;
+    // SAFETY: the location's type says which member of the union it holds.
+    unsafe {
+        match location.type_ {
+            CU_MEM_LOCATION_TYPE_DEVICE => Some(DeviceId(place.id as u32)),
+            CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN => {
+                Some(DeviceId(place.localized.deviceId.into()))
+            }
+            _ => None,
+        }
+    }
+}
+
 fn runtime<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
     by_function! { CUpti_runtime_api_trace_cbid(call.callback_id()), p of call;
         CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000
@@ -224,11 +254,10 @@ impl<'a> Call<'a> {
         memory_kind: MemoryKind,
         stream: Option<CUstream>,
     ) -> Arguments<'a> {
-        let has_succeeded = self.return_code() == Some(0);
         Arguments::Allocate(AllocateArguments {
             bytes: bytes as u64,
             memory_kind,
-            address: has_succeeded.then(|| self.pointee(result)).flatten(),
+            address: self.result(result),
             stream: stream.map(|stream| self.stream(stream)),
         })
     }
@@ -245,6 +274,12 @@ impl<'a> Call<'a> {
             per_thread: self.symbol().contains("_pt"),
             callback: PhantomData,
         }
+    }
+
+    /// Returns what the call has written through `argument`, if it has succeeded.
+    fn result(&self, argument: *mut u64) -> Option<u64> {
+        let has_succeeded = self.return_code() == Some(0);
+        has_succeeded.then(|| self.pointee(argument)).flatten()
     }
 
     fn pointee<T>(&self, argument: *const T) -> Option<T> {

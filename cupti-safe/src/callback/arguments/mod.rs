@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use cupti_sys::{CUcontext, CUstream};
 
 use crate::activity::{CopyDirection, MemoryKind};
-use crate::{Context, Dim3, Error, Name, Result, StreamId, context};
+use crate::{Context, DeviceId, Dim3, Error, Name, Result, StreamId, context};
 
 pub(super) use decode::decode;
 
@@ -24,6 +24,54 @@ pub enum Arguments<'a> {
     Allocate(AllocateArguments<'a>),
     /// It frees memory.
     Free(FreeArguments<'a>),
+    /// It creates, maps or releases physical memory.
+    VirtualMemory(VirtualMemoryArguments),
+}
+
+/// The arguments of a call that manages virtual memory, and its result.
+///
+/// Physical memory lives until each of its handles has been released and each of its mappings has
+/// been unmapped. A trace's records show only the mappings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum VirtualMemoryArguments {
+    /// `cuMemCreate` takes physical memory.
+    Create {
+        /// `None` until the call has returned, and if it failed.
+        handle: Option<u64>,
+        /// How much is asked for.
+        bytes: u64,
+        /// The GPU that it is on, or `None` for the host.
+        device: Option<DeviceId>,
+    },
+    /// `cuMemRetainAllocationHandle` gives the handle of a mapping, which then needs one more release.
+    Retain {
+        /// `None` until the call has returned, and if it failed.
+        handle: Option<u64>,
+        /// An address in the mapping.
+        address: u64,
+    },
+    /// `cuMemRelease` gives up a handle.
+    Release {
+        /// The handle.
+        handle: u64,
+    },
+    /// `cuMemMap` maps physical memory.
+    Map {
+        /// The memory's handle.
+        handle: u64,
+        /// Where the mapping starts.
+        address: u64,
+        /// How long it is.
+        bytes: u64,
+    },
+    /// `cuMemUnmap` removes each mapping in a range of addresses.
+    Unmap {
+        /// Where the range starts.
+        address: u64,
+        /// How long it is.
+        bytes: u64,
+    },
 }
 
 /// A stream that a call was given, which lives at least as long as the callback.

@@ -1,0 +1,74 @@
+//! A module that a resource event is about.
+
+use std::fmt;
+
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+
+use crate::ModuleId;
+
+type Elf<'a> = object::read::elf::ElfFile64<'a, LittleEndian>;
+
+/// A module, as it is loaded or unloaded.
+#[derive(Clone, Copy)]
+#[doc(alias = "CUpti_ModuleResourceData")]
+pub struct Module<'a> {
+    id: ModuleId,
+    cubin: &'a [u8],
+}
+
+impl<'a> Module<'a> {
+    pub(super) fn new(id: ModuleId, cubin: &'a [u8]) -> Self {
+        Self { id, cubin }
+    }
+
+    /// How records refer to it.
+    pub fn id(&self) -> ModuleId {
+        self.id
+    }
+
+    /// Its machine code, as an ELF file. For PTX, it is what the driver compiled.
+    pub fn cubin(&self) -> &'a [u8] {
+        self.cubin
+    }
+
+    /// How much of the GPU's memory its `__device__` variables take.
+    pub fn variable_bytes(&self) -> u64 {
+        let Some(elf) = self.elf() else {
+            return 0;
+        };
+        let sections = [".nv.global", ".nv.global.init"].map(|name| elf.section_by_name(name));
+        let sizes = sections.into_iter().flatten().map(|section| section.size());
+        sizes.fold(0, u64::saturating_add)
+    }
+
+    /// Whether its code can launch kernels, which is called dynamic parallelism. A trace has no
+    /// record of such child kernels, and their time counts as their parent's.
+    pub fn can_launch_kernels(&self) -> bool {
+        self.has_symbol(|name| {
+            name.contains("cuda") && name.trim_end_matches("V2").ends_with("LaunchDevice")
+        })
+    }
+
+    /// Whether its code can launch graphs. A trace has no record of their nodes.
+    pub fn can_launch_graphs(&self) -> bool {
+        self.has_symbol(|name| name == "cudaGraphLaunch")
+    }
+
+    fn has_symbol(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let has_it = |elf: Elf| {
+            elf.symbols()
+                .any(|symbol| symbol.name().is_ok_and(&is_wanted))
+        };
+        self.elf().is_some_and(has_it)
+    }
+
+    fn elf(&self) -> Option<Elf<'a>> {
+        Elf::parse(self.cubin).ok()
+    }
+}
+
+impl fmt::Debug for Module<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Module({}, {} bytes)", self.id, self.cubin.len())
+    }
+}
