@@ -7,7 +7,11 @@ use std::path::PathBuf;
 use std::{env, fs, io};
 
 /// What the driver and NVTX look for.
-const EXPORTS: [&str; 2] = ["InitializeInjection", "InitializeInjectionNvtx2"];
+const EXPORTS: [&str; 3] = [
+    "InitializeInjection",
+    "InitializeInjectionNvtx2",
+    "InitializeInjectionNvtxExtension",
+];
 
 fn main() -> io::Result<()> {
     let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));

@@ -17,12 +17,13 @@ use libloading::os::unix::{Library, RTLD_LAZY};
 use nix::libc::RTLD_NOLOAD;
 
 /// As in `cuprof/src/guest/window.rs`. A test compares the two.
-const KINDS: [CUpti_ActivityKind; 8] = [
+const KINDS: [CUpti_ActivityKind; 9] = [
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
     CUPTI_ACTIVITY_KIND_MEMCPY,
     CUPTI_ACTIVITY_KIND_MEMCPY2,
     CUPTI_ACTIVITY_KIND_MEMSET,
     CUPTI_ACTIVITY_KIND_MEMORY2,
+    CUPTI_ACTIVITY_KIND_MEMORY_POOL,
     CUPTI_ACTIVITY_KIND_MARKER,
     CUPTI_ACTIVITY_KIND_NAME,
     CUPTI_ACTIVITY_KIND_DEVICE,
@@ -96,7 +97,9 @@ fn enable_functions(api: Api) -> Result<()> {
         | Functions::copies()
         | Functions::memsets()
         | Functions::allocations()
-        | Functions::waits();
+        | Functions::waits()
+        | Functions::preparations()
+        | Functions::host_functions();
     // SAFETY: the parameters are as in the bindings. A name is a string of CUPTI's, which is never
     // unloaded.
     unsafe {

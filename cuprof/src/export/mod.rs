@@ -63,7 +63,8 @@ pub enum Format {
 }
 
 impl Format {
-    fn of(path: &Path) -> Option<Self> {
+    /// Returns the format that the ending of `path` stands for.
+    pub fn of(path: &Path) -> Option<Self> {
         match &*path.extension()?.to_str()?.to_ascii_lowercase() {
             "pftrace" | "perfetto-trace" => Some(Self::Perfetto),
             "json" => Some(Self::Chrome),

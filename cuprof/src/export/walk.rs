@@ -274,6 +274,10 @@ impl<'a> Walk<'a> {
             true => self.memory.free(allocation),
             false => self.memory.allocate(allocation, false),
         }
+        // At most synchronizations, a pool gives nothing back.
+        if allocation.pool.is_some() && allocation.bytes == 0 {
+            return Ok(());
+        }
         let item = Item::Memory {
             place: allocation.place,
             is_free,

@@ -9,6 +9,15 @@ use super::Counts;
 /// A longer text of NVTX's is cut.
 pub const MAX_LABEL_BYTES: usize = 1 << 10;
 
+/// Returns `bytes` as text. If they are more than `limit`, the text is cut and ends with `…`.
+pub fn text_within(bytes: &[u8], limit: usize) -> String {
+    const CUT: &str = "…";
+    if bytes.len() <= limit {
+        return String::from_utf8_lossy(bytes).into_owned();
+    }
+    String::from_utf8_lossy(&bytes[..limit - CUT.len()]).into_owned() + CUT
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     /// If CUPTI gave no start, this is only nearby, and there is no duration.
@@ -21,6 +30,16 @@ pub struct Event {
 }
 
 impl Event {
+    /// Returns an event that takes no time.
+    pub fn instant(time: u64, id: u32, detail: Detail) -> Self {
+        Self {
+            start: time,
+            duration: Some(0),
+            id,
+            detail,
+        }
+    }
+
     pub fn end(&self) -> u64 {
         self.start.saturating_add(self.duration.unwrap_or(0))
     }

@@ -22,12 +22,12 @@ pub use block::{Block, Compression, Contents};
 pub use counters::{Counts, Metric, Metrics};
 pub use event::{
     Allocation, Call, Detail, Direction, Event, Kernel, Label, MAX_LABEL_BYTES, Place, Pool, Role,
-    Task, Work,
+    Task, Work, text_within,
 };
 pub use names::MAX_NAME_BYTES;
 pub use note::{
-    ApiDetail, Device, Duty, End, GraphDetail, Identity, Note, RangeHandover, Run, Tally,
-    UntracedWork, WindowEnd,
+    ApiDetail, Device, Duty, End, GraphDetail, Identity, Note, RangeHandover, RangeThread, Run,
+    Tally, UntracedWork, WindowEnd,
 };
 pub use reader::{MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording, is_recording};
 pub use writer::Writer;

@@ -43,6 +43,9 @@ pub enum Note {
     RangeHandovers {
         ranges: Vec<RangeHandover>,
     },
+    /// A thread opens NVTX ranges in this domain, now or later. The ranges of PyTorch's `emit_nvtx`
+    /// and of its autograd threads are left out. A reader has to know this from the thread's first launch.
+    RangeThread(RangeThread),
     /// The process did a kind of work that has no events.
     Untraced {
         work: UntracedWork,
@@ -57,6 +60,13 @@ pub struct RangeHandover {
     pub id: u32,
     /// The thread that ended the range.
     pub thread: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RangeThread {
+    pub thread: u32,
+    /// Empty for the default domain.
+    pub domain: String,
 }
 
 /// Work that takes a GPU's or a stream's time, and that a recording does not show.

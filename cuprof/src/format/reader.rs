@@ -16,7 +16,7 @@ use super::joined::next_recording;
 use super::names::Names;
 use super::{
     Counts, Device, Duty, End, Identity, Metric, NO_PROCESS, Note, PREAMBLE_BYTES, RangeHandover,
-    Run, SIGNATURE, Tally, UntracedWork, VERSION, WindowEnd,
+    RangeThread, Run, SIGNATURE, Tally, UntracedWork, VERSION, WindowEnd,
 };
 
 /// How much larger than the file itself its notes may be, as JSON and without the names.
@@ -75,6 +75,7 @@ pub struct Process {
     pub stream_names: BTreeMap<u32, String>,
     /// For the id of a range that one thread started and another ended, the second thread.
     pub range_handovers: HashMap<u32, u32>,
+    pub range_threads: Vec<RangeThread>,
     pub is_finished: bool,
     /// The earliest time and the offset of each block of events, by that time.
     pub(super) blocks: Vec<(u64, u64)>,
@@ -268,6 +269,7 @@ impl Recording {
             }
             Note::StreamName { stream, text } => self.name_stream(number, stream, text),
             Note::RangeHandovers { ranges } => self.add_handovers(number, &ranges),
+            Note::RangeThread(thread) => self.process(number).range_threads.push(thread),
             Note::Untraced { work } => {
                 self.process(number).untraced_work.insert(work);
             }

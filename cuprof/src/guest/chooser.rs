@@ -63,6 +63,6 @@ impl Chooser {
         let is_match = |pattern: &Regex| pattern.is_match(&name) || pattern.is_match(&declaration);
         self.wanted.as_ref().is_none_or(is_match)
             && !self.unwanted.as_ref().is_some_and(is_match)
-            && (self.takes_collectives || !symbol::is_nccl(symbol))
+            && (self.takes_collectives || !symbol::is_collective(symbol))
     }
 }

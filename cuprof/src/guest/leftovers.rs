@@ -9,6 +9,9 @@ use cupti_safe::activity::Record;
 
 use crate::scan::rows::{MAX_ROWS, Recent};
 
+pub const LOOP_IS_CUT: &str = "a graph ran on after a window had ended. If it was in a loop, the rest of that run is left out\n\
+    CUPTI's records do not tell a loop's rounds from later launches of the graph.";
+
 #[derive(Debug, Default)]
 pub struct Leftovers {
     /// Of a window that waits for its work while the program runs on.

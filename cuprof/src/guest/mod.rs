@@ -3,10 +3,13 @@
 //! It writes no file, and prints nothing of its own. Whatever goes wrong, it tells `cuprof record`
 //! if it can, and the program runs on.
 
+mod callbacks;
 mod chooser;
+mod coexistence;
 mod connection;
 mod hooks;
 mod leftovers;
+mod memory;
 mod meter;
 pub mod ranges;
 mod recorder;
@@ -15,6 +18,7 @@ mod stuck_ids;
 mod tally;
 mod times;
 mod translator;
+mod untraced;
 mod window;
 
 use std::env;
@@ -26,6 +30,7 @@ use crate::command_line::command_line;
 use crate::format::{Identity, Note};
 use crate::link::Invitation;
 use crate::process::own_identity;
+use coexistence::Coexistence;
 pub use connection::Connection;
 
 // ANCHOR: arrive
@@ -39,10 +44,11 @@ pub fn arrive() {
         let Some((connection, order)) = Connection::open(&invitation) else {
             return;
         };
-        let cupti = load_cupti();
+        let mut coexistence = Coexistence::new();
+        let cupti = Library::load();
         connection.note(Note::Process(identity(cupti.as_ref().ok())));
-        match cupti {
-            Ok(_) => recorder::start(invitation, connection, order),
+        match prepare(cupti, &mut coexistence) {
+            Ok(()) => recorder::start(invitation, connection, order, coexistence),
             Err(error) => {
                 connection.complain(error);
                 connection.close();
@@ -58,12 +64,16 @@ pub fn expect_nvtx() -> bool {
     invitation.map(|it| ranges::begin(it.clock)).is_some()
 }
 
-/// With the clock and the thread ids that a recording has.
-fn load_cupti() -> cupti_safe::Result<Library> {
-    let cupti = Library::load()?;
+/// Gives CUPTI the clock and the thread ids that a recording has.
+fn prepare(
+    cupti: cupti_safe::Result<Library>,
+    coexistence: &mut Coexistence,
+) -> anyhow::Result<()> {
+    let cupti = cupti?;
+    coexistence.claim(cupti)?;
     cupti.use_monotonic_clock()?;
     cupti.use_system_thread_ids()?;
-    Ok(cupti)
+    Ok(())
 }
 
 fn identity(cupti: Option<&Library>) -> Identity {

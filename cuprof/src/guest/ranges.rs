@@ -5,19 +5,31 @@
 //! nothing of a range that was open when tracing began.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem;
 use std::sync::{Mutex, MutexGuard};
 
+use nix::sys::prctl;
 use nix::unistd::gettid;
 
 use super::lock;
 use crate::clock::Clock;
-use crate::format::{Detail, Event, Label};
+use crate::format::{Detail, Event, Label, Note, RangeHandover, RangeThread};
+use crate::scan::ranges::{AUTOGRAD_THREAD_PREFIX, start_of_operator_numbers};
 
-/// Beyond these, more are dropped and counted.
+/// While this many events wait to be sent, marks are dropped and counted, and so are ranges that
+/// end before there is room for their start.
 const MAX_WAITING: usize = 200_000;
+/// With this many ranges open, the program has forgotten to end them. The oldest is then ended,
+/// and counted as dropped.
 const MAX_OPEN: usize = 65_536;
+/// Names beyond this many, of threads or of streams, are dropped and counted until they are sent.
+const MAX_NAMES: usize = 65_536;
+/// Beyond this many pairs of a thread and a domain, a reader learns of a thread's ranges only as
+/// they come.
+const MAX_RANGE_THREADS: usize = 4096;
+/// This many fit in a block.
+const HANDOVERS_PER_NOTE: usize = 10_000;
 /// CUPTI's own ids for ranges stay below this.
 const FIRST_ID: u32 = 1 << 31;
 
@@ -31,13 +43,37 @@ pub struct Ranges {
     texts: Vec<String>,
     handles: HashMap<String, Handle>,
     last_id: u32,
-    open: BTreeMap<u32, Label>,
+    open: BTreeMap<u32, OpenRange>,
+    /// Whether any open range has a start that is not queued.
+    has_unqueued_starts: bool,
     /// The ids that each thread has pushed in each domain.
     stacks: HashMap<(u32, Handle), Vec<u32>>,
     /// Until CUDA starts, and in a window. `None` otherwise.
     waiting: Option<Vec<Event>>,
+    /// Names wait here for a window, however long before it they were given.
+    thread_names: BTreeMap<u32, String>,
+    stream_names: BTreeMap<u32, String>,
+    handovers: Vec<RangeHandover>,
+    /// Each thread with each domain in which it has opened a range, and those not yet sent.
+    range_threads: HashSet<(u32, Handle)>,
+    unsent_range_threads: Vec<RangeThread>,
     dropped: u64,
     has_cuda_started: bool,
+}
+
+#[derive(Debug)]
+struct OpenRange {
+    label: Label,
+    start: u64,
+    /// Whether its start is among the waiting events, or has been sent in this window.
+    is_queued: bool,
+}
+
+/// What is ready to be sent.
+#[derive(Debug, Default)]
+pub struct Unsent {
+    pub notes: Vec<Note>,
+    pub events: Vec<Event>,
 }
 
 static RANGES: Mutex<Option<Ranges>> = Mutex::new(None);
@@ -50,8 +86,14 @@ pub fn begin(clock: Clock) {
         handles: HashMap::new(),
         last_id: 0,
         open: BTreeMap::new(),
+        has_unqueued_starts: false,
         stacks: HashMap::new(),
         waiting: Some(Vec::new()),
+        thread_names: BTreeMap::new(),
+        stream_names: BTreeMap::new(),
+        handovers: Vec::new(),
+        range_threads: HashSet::new(),
+        unsent_range_threads: Vec::new(),
         dropped: 0,
         has_cuda_started: false,
     });
@@ -63,6 +105,8 @@ pub fn with<T: Default>(work: impl FnOnce(&mut Ranges) -> T) -> T {
 }
 
 thread_local! {
+    /// 0 until it is known.
+    static THREAD_ID: Cell<u32> = const { Cell::new(0) };
     static HELD_FOR_FORK: Cell<Option<MutexGuard<'static, Option<Ranges>>>> = const { Cell::new(None) };
 }
 
@@ -76,8 +120,14 @@ pub fn after_fork(is_child: bool) {
         && let Some(ranges) = guard.as_mut().filter(|_| is_child)
     {
         // The parent's ranges are the parent's. Its handles stay good.
+        THREAD_ID.set(0);
         ranges.open.clear();
         ranges.stacks.clear();
+        ranges.thread_names.clear();
+        ranges.stream_names.clear();
+        ranges.handovers.clear();
+        ranges.range_threads.clear();
+        ranges.unsent_range_threads.clear();
         // A child cannot use CUDA if its parent has.
         ranges.waiting = (!ranges.has_cuda_started).then(Vec::new);
         ranges.dropped = 0;
@@ -98,34 +148,72 @@ impl Ranges {
     }
 
     pub fn mark(&mut self, domain: Handle, text: String) {
-        self.add(FIRST_ID, Detail::Mark(self.label(domain, text)));
+        if self.has_room() {
+            self.queue(
+                self.clock.now(),
+                FIRST_ID,
+                Detail::Mark(self.label(domain, text)),
+            );
+        } else if self.waiting.is_some() {
+            self.dropped += 1;
+        }
     }
 
     pub fn name_thread(&mut self, thread: u32, text: String) {
-        self.add(
-            FIRST_ID,
-            Detail::ThreadName(Label {
-                thread,
-                ..self.label(0, text)
-            }),
-        );
-    }
-
-    /// Gives its id.
-    pub fn start(&mut self, domain: Handle, text: String) -> u32 {
-        self.last_id = self.last_id.wrapping_add(1) | FIRST_ID;
-        let label = self.label(domain, text);
-        if self.open.len() < MAX_OPEN && self.add(self.last_id, Detail::RangeStart(label.clone())) {
-            self.open.insert(self.last_id, label);
+        if self.thread_names.len() < MAX_NAMES {
+            self.thread_names.insert(thread, text);
         } else {
             self.dropped += 1;
         }
+    }
+
+    pub fn name_stream(&mut self, stream: u32, text: String) {
+        if self.stream_names.len() < MAX_NAMES {
+            self.stream_names.insert(stream, text);
+        } else {
+            self.dropped += 1;
+        }
+    }
+
+    /// Returns the range's id.
+    pub fn start(&mut self, domain: Handle, text: String) -> u32 {
+        let label = self.label(domain, text);
+        self.describe_thread(domain, &label);
+        if self.open.len() >= MAX_OPEN
+            && let Some((oldest, range)) = self.open.pop_first()
+        {
+            self.queue_end(oldest, &range);
+            self.dropped += 1;
+        }
+        self.last_id = self.last_id.wrapping_add(1) | FIRST_ID;
+        let range = OpenRange {
+            label,
+            start: self.clock.now(),
+            is_queued: self.has_room(),
+        };
+        if range.is_queued {
+            self.queue(
+                range.start,
+                self.last_id,
+                Detail::RangeStart(range.label.clone()),
+            );
+        }
+        self.has_unqueued_starts |= !range.is_queued;
+        self.open.insert(self.last_id, range);
         self.last_id
     }
 
     pub fn end(&mut self, id: u32) {
-        if self.open.remove(&id).is_some() {
-            self.add(id, Detail::RangeEnd);
+        let Some(range) = self.open.remove(&id) else {
+            return;
+        };
+        self.queue_end(id, &range);
+        if !range.is_queued && self.waiting.is_some() {
+            self.dropped += 1;
+        }
+        let thread = this_thread();
+        if range.is_queued && thread != range.label.thread {
+            self.handovers.push(RangeHandover { id, thread });
         }
     }
 
@@ -158,22 +246,61 @@ impl Ranges {
         }
     }
 
-    /// False if there is no room. There always is for an end, without which a range would last for ever.
-    fn add(&mut self, id: u32, detail: Detail) -> bool {
-        let Some(waiting) = &mut self.waiting else {
-            return true;
-        };
-        if waiting.len() >= MAX_WAITING && detail != Detail::RangeEnd {
-            self.dropped += u64::from(!matches!(detail, Detail::RangeStart(_)));
-            return false;
+    /// Tells a reader what it needs to decide whose ranges this thread's work belongs to.
+    fn describe_thread(&mut self, domain: Handle, label: &Label) {
+        thread_local!(static IS_AUTOGRAD: Cell<Option<bool>> = const { Cell::new(None) });
+        let is_autograd = IS_AUTOGRAD.get().unwrap_or_else(|| self.name_if_autograd());
+        IS_AUTOGRAD.set(Some(is_autograd));
+        let key = (label.thread, domain);
+        if !is_autograd
+            && self.range_threads.len() < MAX_RANGE_THREADS
+            && !self.range_threads.contains(&key)
+            && start_of_operator_numbers(label).is_none()
+        {
+            self.range_threads.insert(key);
+            self.unsent_range_threads.push(RangeThread {
+                thread: label.thread,
+                domain: label.domain.clone(),
+            });
         }
-        waiting.push(Event {
-            start: self.clock.now(),
-            duration: Some(0),
-            id,
-            detail,
-        });
-        true
+    }
+
+    /// PyTorch's autograd threads are known by the system's name for them. Returns whether this is one.
+    fn name_if_autograd(&mut self) -> bool {
+        let name = prctl::get_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        let is_autograd = name.starts_with(AUTOGRAD_THREAD_PREFIX);
+        if is_autograd && self.has_room() {
+            // The name has to come before the thread's first range.
+            self.queue(
+                self.clock.now(),
+                FIRST_ID,
+                Detail::ThreadName(self.label(0, name)),
+            );
+        } else if is_autograd {
+            self.name_thread(this_thread(), name);
+        }
+        is_autograd
+    }
+
+    fn has_room(&self) -> bool {
+        (self.waiting.as_ref()).is_some_and(|waiting| waiting.len() < MAX_WAITING)
+    }
+
+    /// There is always room for an end, without which a range would last for ever.
+    fn queue_end(&mut self, id: u32, range: &OpenRange) {
+        if range.is_queued {
+            self.queue(self.clock.now(), id, Detail::RangeEnd);
+        }
+    }
+
+    /// Does nothing between windows.
+    fn queue(&mut self, time: u64, id: u32, detail: Detail) {
+        if let Some(waiting) = &mut self.waiting {
+            waiting.push(Event::instant(time, id, detail));
+        }
     }
 }
 
@@ -185,24 +312,84 @@ impl Ranges {
 
     /// Ranges that are open seem to start now, unless their starts are still waiting.
     pub fn resume(&mut self) {
+        if self.waiting.is_some() {
+            return;
+        }
+        (self.waiting, self.dropped) = (Some(Vec::new()), 0);
+        let now = self.clock.now();
+        for range in self.open.values_mut() {
+            (range.start, range.is_queued) = (now, false);
+        }
+        self.has_unqueued_starts = true;
+        self.queue_thread_names(now);
+        self.queue_open_ranges();
+    }
+
+    pub fn take(&mut self) -> Unsent {
         if self.waiting.is_none() {
-            (self.waiting, self.dropped) = (Some(Vec::new()), 0);
-            for (id, label) in self.open.clone() {
-                self.add(id, Detail::RangeStart(label));
-            }
+            return Unsent::default();
+        }
+        self.queue_thread_names(self.clock.now());
+        self.queue_open_ranges();
+        let names = mem::take(&mut self.stream_names).into_iter();
+        let mut notes: Vec<Note> = names
+            .map(|(stream, text)| Note::StreamName { stream, text })
+            .collect();
+        notes.extend(self.unsent_range_threads.drain(..).map(Note::RangeThread));
+        for ranges in mem::take(&mut self.handovers).chunks(HANDOVERS_PER_NOTE) {
+            notes.push(Note::RangeHandovers {
+                ranges: ranges.to_vec(),
+            });
+        }
+        let events = self.waiting.replace(Vec::new()).unwrap_or_default();
+        Unsent { notes, events }
+    }
+
+    /// Queues no event until [`resume`](Self::resume). Returns what was waiting, and how many
+    /// events the window has dropped.
+    pub fn pause(&mut self) -> (Unsent, u64) {
+        let unsent = self.take();
+        self.waiting = None;
+        (unsent, self.dropped)
+    }
+
+    /// Drops the events from before CUDA's start, if no window opens then. Names stay for a later one.
+    pub fn skip_to_next_window(&mut self) {
+        self.waiting = None;
+    }
+
+    fn queue_thread_names(&mut self, time: u64) {
+        for (thread, text) in mem::take(&mut self.thread_names) {
+            let label = Label {
+                thread,
+                domain: String::new(),
+                text,
+            };
+            self.queue(time, FIRST_ID, Detail::ThreadName(label));
         }
     }
 
-    pub fn take(&mut self) -> Vec<Event> {
-        self.waiting.as_mut().map(mem::take).unwrap_or_default()
-    }
-
-    /// Gives what was waiting, and how many were dropped.
-    pub fn pause(&mut self) -> (Vec<Event>, u64) {
-        (self.waiting.take().unwrap_or_default(), self.dropped)
+    /// Queues the starts that had no room or no window, with their own times.
+    fn queue_open_ranges(&mut self) {
+        if let Some(waiting) = &mut self.waiting
+            && mem::take(&mut self.has_unqueued_starts)
+        {
+            for (&id, range) in self.open.iter_mut().filter(|(_, range)| !range.is_queued) {
+                waiting.push(Event::instant(
+                    range.start,
+                    id,
+                    Detail::RangeStart(range.label.clone()),
+                ));
+                range.is_queued = true;
+            }
+        }
     }
 }
 
+/// `gettid` is a system call, which is slow in some containers, so each thread makes it once.
 fn this_thread() -> u32 {
-    gettid().as_raw() as u32
+    if THREAD_ID.get() == 0 {
+        THREAD_ID.set(gettid().as_raw() as u32);
+    }
+    THREAD_ID.get()
 }

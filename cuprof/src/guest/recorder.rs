@@ -1,32 +1,42 @@
 //! Decides when the process is traced: while `cuprof record` orders it, and the program agrees.
 
-use std::sync::{Arc, Mutex, Once};
+use std::cell::Cell;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{mem, thread};
+use std::{mem, process, thread};
 
 use cupti_safe::activity::TraceGuards;
 use cupti_safe::callback::{Call, Callbacks};
 use cupti_safe::{Context, Functions};
+use nix::unistd::{getpid, gettid};
 
+use super::callbacks::{self, Observations};
+use super::coexistence::Coexistence;
 use super::connection::Connection;
 use super::hooks::Hooks;
 use super::lock;
+use super::memory::Allocations;
 use super::meter::Meter;
 use super::ranges::{self, Ranges};
 use super::translator::{Translator, usual_functions};
+use super::untraced::UntracedNotes;
 use super::window::Window;
 use crate::format::ApiDetail;
 use crate::link::{Invitation, Order};
-use crate::os::{last_words, signals};
+use crate::os::{last_words, other_profilers, signals};
 
 const TENDING_PERIOD: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 struct Recorder {
+    /// A forked child has a copy of the recorder, and none of its threads.
+    pid: u32,
     invitation: Invitation,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
     meter: Option<&'static Meter>,
+    coexistence: Coexistence,
+    callbacks: Mutex<Vec<Callbacks>>,
     state: Mutex<State>,
 }
 
@@ -43,11 +53,21 @@ struct State {
     guards: Option<TraceGuards>,
 }
 
-pub fn start(invitation: Invitation, connection: Connection, order: Order) {
+pub fn start(
+    invitation: Invitation,
+    connection: Connection,
+    order: Order,
+    coexistence: Coexistence,
+) {
     ranges::begin(invitation.clock);
     ranges::with(Ranges::note_cuda);
     let connection = Arc::new(connection);
-    let translator = Translator::new(invitation.clock, connection.clone());
+    let observations = Arc::new(Observations {
+        allocations: Mutex::new(Allocations::new(invitation.clock)),
+        untraced: UntracedNotes::new(connection.clone()),
+        may_have_loops: false.into(),
+    });
+    let translator = Translator::new(invitation.clock, connection.clone(), observations.clone());
     let translator = Arc::new(Mutex::new(translator));
     let meter = invitation.measuring.as_ref().and_then(|wishes| {
         let meter = Meter::start(
@@ -70,12 +90,21 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
             hooks: Hooks::default(),
             guards: None,
         }),
+        pid: process::id(),
+        coexistence,
+        callbacks: Mutex::default(),
         translator,
         meter,
         invitation,
         connection,
     }));
 
+    if recorder.coexistence.can_subscribe() {
+        match callbacks::start(&observations) {
+            Ok(callbacks) => lock(&recorder.callbacks).push(callbacks),
+            Err(error) => recorder.connection.complain(error),
+        }
+    }
     if recorder.invitation.profiler_api
         && let Err(error) = recorder.watch_profiler_calls()
     {
@@ -93,16 +122,43 @@ pub fn start(invitation: Invitation, connection: Connection, order: Order) {
         if recorder.invitation.api == ApiDetail::Launch {
             lock(&recorder.state).hooks.prime();
         }
+    } else if recorder.coexistence.can_subscribe() {
+        // `cuprof pause`, or a profiler of the program's, can stop the one window at any time.
+        lock(&recorder.state).guards = Some(TraceGuards::for_graph_launches());
     }
     // The program's first kernel may follow at once.
     recorder.obey(order);
     let thread = thread::Builder::new().name("cuprof".into());
     match thread.spawn(|| recorder.follow_orders()) {
-        Ok(_) => last_words::arrange(&recorder.connection),
+        Ok(_) => {
+            last_words::arrange(&recorder.connection);
+            other_profilers::watch();
+            if meter.is_some() && gettid() == getpid() {
+                AT_EXIT.with(|at_exit| at_exit.0.set(Some(recorder)));
+            }
+        }
         Err(error) => {
             let problem = format!("cannot start a thread: {error}");
             recorder.connection.complain(problem);
             recorder.leave();
+        }
+    }
+}
+
+/// Stops the measuring as the main thread calls `exit`, which destroys that thread's locals before
+/// all else. The libraries that read counters are destroyed before the guest's exit handler runs.
+struct StopMeasuring(Cell<Option<&'static Recorder>>);
+
+thread_local!(static AT_EXIT: StopMeasuring = const { StopMeasuring(Cell::new(None)) });
+
+impl Drop for StopMeasuring {
+    fn drop(&mut self) {
+        let recorder = self
+            .0
+            .get()
+            .filter(|recorder| recorder.pid == process::id());
+        if let Some(meter) = recorder.and_then(|recorder| recorder.meter) {
+            meter.switch_off();
         }
     }
 }
@@ -130,9 +186,14 @@ impl Recorder {
         });
         if !last_words::are_due() {
             lock(&self.state).guards = None;
+            let callbacks = mem::take(&mut *lock(&self.callbacks));
+            drop(callbacks);
             if let Some(meter) = self.meter {
                 meter.stop();
             }
+        }
+        for problem in self.coexistence.problems() {
+            self.connection.complain(problem);
         }
         self.connection.close();
         last_words::said();
@@ -141,6 +202,9 @@ impl Recorder {
     /// The runtime's `cudaProfilerStart` and `cudaProfilerStop` call these.
     fn watch_profiler_calls(&'static self) -> cupti_safe::Result<()> {
         let on_exit = |call: &Call, ()| {
+            if process::id() != self.pid {
+                return;
+            }
             let agrees = call.name() == "cuProfilerStart";
             if !agrees && lock(&self.state).window.is_some() {
                 // Work that is still running would have no times.
@@ -150,7 +214,8 @@ impl Recorder {
         };
         let functions = Functions::named(["cuProfilerStart", "cuProfilerStop"]);
         let callbacks = Callbacks::builder().on_call(functions, |_| {}, on_exit);
-        callbacks.start().map(mem::forget)
+        lock(&self.callbacks).push(callbacks.start()?);
+        Ok(())
     }
 
     /// Then opens or closes the window to match.
@@ -162,7 +227,7 @@ impl Recorder {
             self.connection.complain(error);
         }
         if state.window.is_none() {
-            ranges::with(Ranges::pause);
+            ranges::with(Ranges::skip_to_next_window);
         }
     }
 
@@ -180,11 +245,7 @@ impl Recorder {
 
     fn open(&self, hooks: &mut Hooks) -> anyhow::Result<Window> {
         let (connection, translator) = (self.connection.clone(), self.translator.clone());
-        let window = Window::open(&self.invitation, connection, translator, self.meter, hooks)?;
-        // A first window that comes late may be what starts CUPTI.
-        static FIRST: Once = Once::new();
-        FIRST.call_once(last_words::come_first_at_exit);
-        Ok(window)
+        Window::open(&self.invitation, connection, translator, self.meter, hooks)
     }
 
     /// Gives the window back if it still waits for its work.

@@ -2,35 +2,40 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use cupti_safe::activity::{
-    self, Batch, CopyDirection, MarkerEdge, MemoryAction, MemoryKind, Object, Record,
-};
+use cupti_safe::activity::{self, Batch, CopyDirection, MarkerEdge, MemoryKind, Object, Record};
 use cupti_safe::{Api, DeviceId, Functions, GraphId, Name, StreamId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::callbacks::Observations;
 use super::connection::Connection;
-use super::leftovers::Leftovers;
+use super::leftovers::{self, Leftovers};
 use super::replays::Replays;
 use super::stuck_ids::{self, IdWatch};
 use super::tally::LaunchCounter;
 use super::times::Times;
+use super::{lock, memory};
 use crate::clock::{Clock, SECOND};
 use crate::format::{
-    Allocation, Call, Contents, Detail, Device, Direction, Event, Kernel, Label, MAX_LABEL_BYTES,
-    MAX_NAME_BYTES, Note, Place, Pool, Role, Tally, Task, Work,
+    Call, Contents, Detail, Device, Direction, Event, Kernel, Label, MAX_LABEL_BYTES,
+    MAX_NAME_BYTES, Note, Role, Tally, Task, UntracedWork, Work, text_within,
 };
 
 /// cuprof's own NVTX marks, which are not recorded.
 pub const OWN_DOMAIN: &str = "cuprof's echo";
 
 /// The calls that are recorded by default.
-fn roles() -> [(Role, Functions); 4] {
+fn roles() -> [(Role, Functions); 5] {
     [
         (Role::Launch, Functions::launches()),
         (Role::Copy, Functions::copies() | Functions::memsets()),
         (Role::Allocate, Functions::allocations()),
         (Role::Wait, Functions::waits()),
+        (
+            Role::Other,
+            Functions::preparations() | Functions::host_functions(),
+        ),
     ]
 }
 
@@ -43,6 +48,7 @@ pub fn usual_functions() -> Functions {
 pub struct Translator {
     clock: Clock,
     connection: Arc<Connection>,
+    pub observations: Arc<Observations>,
     names: FxHashMap<Box<[u8]>, u32>,
     functions: FxHashMap<(Api, u32), (u32, Role)>,
     /// Each window describes the GPUs again.
@@ -54,6 +60,7 @@ pub struct Translator {
     pub replays: Replays,
     launches: LaunchCounter,
     pub leftovers: Leftovers,
+    has_told_of_loop: bool,
     /// In this window.
     has_seen_call: bool,
     launches_without_calls: u64,
@@ -62,10 +69,11 @@ pub struct Translator {
 }
 
 impl Translator {
-    pub fn new(clock: Clock, connection: Arc<Connection>) -> Self {
+    pub fn new(clock: Clock, connection: Arc<Connection>, observations: Arc<Observations>) -> Self {
         Self {
             clock,
             connection,
+            observations,
             names: FxHashMap::default(),
             functions: FxHashMap::default(),
             devices: FxHashSet::default(),
@@ -75,6 +83,7 @@ impl Translator {
             replays: Replays::default(),
             launches: LaunchCounter::default(),
             leftovers: Leftovers::default(),
+            has_told_of_loop: false,
             has_seen_call: false,
             launches_without_calls: 0,
             awaits_echo: false,
@@ -109,6 +118,11 @@ impl Translator {
         let time = |timestamp| self.clock.time_of(timestamp).filter(|&it| it < horizon);
         let (start, end) = (record.start().and_then(time), record.end().and_then(time));
         if self.leftovers.has(record, start) {
+            if self.observations.may_have_loops.load(Ordering::Relaxed)
+                && !mem::replace(&mut self.has_told_of_loop, true)
+            {
+                self.connection.complain(leftovers::LOOP_IS_CUT);
+            }
             return None;
         }
         let detail = self.detail(record)?;
@@ -151,10 +165,25 @@ impl Translator {
                 Some(it.graph_id()),
                 Task::Graph,
             ),
-            Record::MemoryOperation(operation) => allocation(operation),
+            Record::MemoryOperation(operation) => {
+                if operation.memory_kind() == MemoryKind::MANAGED {
+                    self.observations
+                        .untraced
+                        .send(UntracedWork::PageMigrations);
+                }
+                lock(&self.observations.allocations).translate(operation)
+            }
+            Record::MemoryPool(pool) => memory::translate_pool(pool),
             Record::Marker(marker) => self.marker(marker),
-            Record::ObjectName(it) => {
-                label(it.object(), None, Some(it.name())).map(Detail::ThreadName)
+            Record::ObjectName(named) => {
+                if let Some(Object::Stream(stream)) = named.object() {
+                    let text = text_within(named.name().mangled().to_bytes(), MAX_LABEL_BYTES);
+                    self.notes.push(Note::StreamName {
+                        stream: stream.get(),
+                        text,
+                    });
+                }
+                label(named.object(), None, Some(named.name())).map(Detail::ThreadName)
             }
             Record::DeviceInfo(info) if info.is_visible() && self.devices.insert(info.id()) => {
                 self.notes.extend(device(info).map(Note::Device));
@@ -169,6 +198,9 @@ impl Translator {
         let function = (call.api(), call.callback_id());
         let (name, role) = self.functions.get(&function).copied().unwrap_or_else(|| {
             let name = call.name().unwrap_or("(unknown function)");
+            if Functions::host_functions().contains(call.api(), name) {
+                self.observations.untraced.send(UntracedWork::HostFunctions);
+            }
             let role = roles()
                 .into_iter()
                 .find(|(_, it)| it.contains(call.api(), name));
@@ -212,7 +244,7 @@ impl Translator {
     /// Its id. A new one gets a note.
     fn name(&mut self, name: &[u8]) -> u32 {
         self.names.get(name).copied().unwrap_or_else(|| {
-            let (id, text) = (self.names.len() as u32, text(name, MAX_NAME_BYTES));
+            let (id, text) = (self.names.len() as u32, text_within(name, MAX_NAME_BYTES));
             self.names.insert(name.into(), id);
             self.notes.push(Note::Name { id, text });
             id
@@ -220,16 +252,12 @@ impl Translator {
     }
 }
 
-fn text(bytes: &[u8], limit: usize) -> String {
-    String::from_utf8_lossy(&bytes[..bytes.len().min(limit)]).into_owned()
-}
-
 /// `None` unless `object` is a thread.
 fn label(object: Option<Object>, domain: Option<Name>, name: Option<Name>) -> Option<Label> {
     let Some(Object::Thread(thread)) = object else {
         return None;
     };
-    let text_of = |name: Name| text(name.mangled().to_bytes(), MAX_LABEL_BYTES);
+    let text_of = |name: Name| text_within(name.mangled().to_bytes(), MAX_LABEL_BYTES);
     Some(Label {
         thread: thread.get(),
         domain: domain.map(text_of).unwrap_or_default(),
@@ -268,32 +296,11 @@ fn copy(copy: activity::Memcpy) -> Task {
     }
 }
 
-fn allocation(operation: activity::MemoryOperation) -> Option<Detail> {
-    let pool = operation.pool_address().zip(operation.pool_bytes());
-    let allocation = Allocation {
-        place: match operation.memory_kind() {
-            MemoryKind::PINNED => Place::Pinned,
-            MemoryKind::MANAGED => Place::Managed,
-            MemoryKind::DEVICE | MemoryKind::ARRAY => Place::Device(ordinal(operation.device_id())),
-            // The rest are variables that come with a module.
-            _ => return None,
-        },
-        address: operation.address(),
-        bytes: operation.bytes(),
-        pool: pool.map(|(address, bytes)| Pool { address, bytes }),
-    };
-    match operation.action() {
-        MemoryAction::ALLOCATE => Some(Detail::Allocate(allocation)),
-        MemoryAction::FREE => Some(Detail::Free(allocation)),
-        _ => None,
-    }
-}
-
 fn device(info: activity::DeviceInfo) -> Option<Device> {
     let capability = info.compute_capability();
     Some(Device {
         id: info.id().get().try_into().ok()?,
-        name: text(info.name().mangled().to_bytes(), MAX_LABEL_BYTES),
+        name: text_within(info.name().mangled().to_bytes(), MAX_LABEL_BYTES),
         uuid: format!("{:032x}", u128::from_be_bytes(info.uuid())),
         compute_capability: [capability.major(), capability.minor()],
         memory_bytes: info.memory_bytes(),

@@ -6,11 +6,12 @@ use anyhow::{Result, ensure};
 use cupti_safe::activity::{Batch, Kind, StreamingTrace, Trace};
 use cupti_safe::nvtx::Domain;
 
+use super::callbacks::Observations;
 use super::connection::Connection;
 use super::hooks::Hooks;
 use super::lock;
 use super::meter::Meter;
-use super::ranges::{self, Ranges};
+use super::ranges::{self, Ranges, Unsent};
 use super::translator::{OWN_DOMAIN, Translator};
 use crate::clock::{Clock, SECOND};
 use crate::format::{ApiDetail, Contents, GraphDetail, Note, WindowEnd};
@@ -19,12 +20,13 @@ use crate::os::last_words;
 
 /// A graph's work comes node by node, in records of these kinds. The markers are those of
 /// `cupti_safe::nvtx`, which goes straight to CUPTI.
-const KINDS: [Kind; 8] = [
+const KINDS: [Kind; 9] = [
     Kind::Kernel,
     Kind::Memcpy,
     Kind::PeerCopy,
     Kind::Memset,
     Kind::MemoryOperation,
+    Kind::MemoryPool,
     Kind::Marker,
     Kind::ObjectName,
     Kind::DeviceInfo,
@@ -50,6 +52,7 @@ pub struct Window {
     clock: Clock,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
+    observations: Arc<Observations>,
     end: Option<End>,
 }
 
@@ -68,6 +71,7 @@ impl Window {
         hooks: &mut Hooks,
     ) -> Result<Self> {
         lock(&translator).leftovers.window_end = None;
+        let observations = lock(&translator).observations.clone();
         // ANCHOR: open
         let builder = Trace::builder().kinds(KINDS).memory_limit(MEMORY_LIMIT);
         let mut builder =
@@ -91,14 +95,19 @@ impl Window {
         // ANCHOR_END: open
         connection.note(Note::WindowStart { time: clock.now() });
         ranges::with(Ranges::resume);
-        Ok(Self {
+        lock(&observations.allocations).start_window();
+        let window = Self {
             api: invitation.api,
             trace,
             clock,
             connection,
             translator,
+            observations,
             end: None,
-        })
+        };
+        // What came before CUDA's start may have filled the queue.
+        window.send_ranges(ranges::with(Ranges::take));
+        Ok(window)
     }
 
     /// What has to be done several times a second.
@@ -106,8 +115,9 @@ impl Window {
         if self.has_ended() {
             return;
         }
-        self.connection
-            .send(Contents::Events(ranges::with(Ranges::take)));
+        self.send_ranges(ranges::with(Ranges::take));
+        let allocations = lock(&self.observations.allocations).take_events();
+        self.connection.send(Contents::Events(allocations));
 
         // CUPTI gives its records to whoever asked last, and tells nobody. So one of our own
         // is always on its way. If it never arrives, another profiler has it.
@@ -131,15 +141,21 @@ impl Window {
     }
 
     fn end(&mut self) -> End {
-        *self.end.get_or_insert_with(|| {
-            let (events, ranges_dropped) = ranges::with(Ranges::pause);
-            self.connection.send(Contents::Events(events));
-            let time = self.clock.now();
-            End {
-                time,
-                ranges_dropped,
-            }
+        if let Some(end) = self.end {
+            return end;
+        }
+        let (unsent, ranges_dropped) = ranges::with(Ranges::pause);
+        self.send_ranges(unsent);
+        let time = self.clock.now();
+        *self.end.insert(End {
+            time,
+            ranges_dropped,
         })
+    }
+
+    fn send_ranges(&self, unsent: Unsent) {
+        self.connection.send(Contents::Notes(unsent.notes));
+        self.connection.send(Contents::Events(unsent.events));
     }
 
     pub fn close(mut self) -> Result<()> {
@@ -156,6 +172,8 @@ impl Window {
         let loss = summary?.loss();
         let unfinished = lock(&self.translator).replays.give_up();
         self.connection.send(Contents::Events(unfinished));
+        let allocations = lock(&self.observations.allocations).end_window();
+        self.connection.send(Contents::Events(allocations));
         let is_echo_lost = std::mem::take(&mut lock(&self.translator).awaits_echo);
         let was_taken = was_taken || is_echo_lost && loss.dropped() == Some(0);
 

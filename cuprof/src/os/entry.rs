@@ -5,7 +5,7 @@ use std::panic;
 use std::path::Path;
 
 use anyhow::Result;
-use cupti_safe::sys::NvtxGetExportTableFunc_t;
+use cupti_safe::sys::{NvtxGetExportTableFunc_t, nvtxExtModuleInfo_t};
 
 use super::{nvtx, signals};
 use crate::guest;
@@ -31,6 +31,23 @@ unsafe extern "C" fn InitializeInjectionNvtx2(tables: NvtxGetExportTableFunc_t) 
     let is_ready = panic::catch_unwind(guest::expect_nvtx);
     // SAFETY: this is the call that `fill_in` asks for.
     (is_ready.unwrap_or(false) && unsafe { nvtx::fill_in(tables) }.is_some()).into()
+}
+
+/// Each copy of NVTX calls this at its first use of an extension, after it has called
+/// [`InitializeInjectionNvtx2`].
+///
+/// # Safety
+///
+/// Only NVTX calls it.
+// SAFETY: nothing else in this library has the name.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtxExtension(module: &nvtxExtModuleInfo_t) -> c_int {
+    let is_ready = panic::catch_unwind(guest::expect_nvtx).unwrap_or(false);
+    if is_ready {
+        // SAFETY: this is the call that `fill_in` asks for.
+        unsafe { nvtx::payload::fill_in(module) };
+    }
+    is_ready.into()
 }
 
 /// Does what the driver will do with our own file. The driver would fail without a word.

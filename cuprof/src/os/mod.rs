@@ -5,6 +5,7 @@ pub mod descriptors;
 mod entry;
 pub mod last_words;
 mod nvtx;
+pub mod other_profilers;
 mod redirect;
 pub mod signals;
 

@@ -1,45 +1,166 @@
-//! Changes where the program and libpython go when they call one of libc's functions.
+//! Changes where the program goes when it calls a function of a shared library.
+//!
+//! A module calls such a function through a slot in its table of addresses, which the loader
+//! fills in from the library's table of symbols. Both tables are changed here, in memory.
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;
+use std::mem::{self, MaybeUninit};
 use std::os::unix::fs::FileExt;
+use std::{io, ptr};
 
 use nix::libc;
-use plt_rs::DynamicLibrary;
+use plt_rs::{DynamicLibrary, LoadedLibrary};
 
-struct Redirection {
-    function: &'static str,
-    replacement: *const (),
+/// The kinds of relocation that fill a slot with a function's address: x86-64's
+/// `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
+const SLOT_RELOCATIONS: [u32; 2] = [6, 7];
+/// This has `dladdr1` give the symbol's entry in its table.
+const RTLD_DL_SYMENT: c_int = 1;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Redirection {
+    pub original: *const (),
+    pub replacement: *const (),
 }
 
-/// Other libraries' calls stay as they are, and so does any call that cannot be changed.
+/// Redirects the calls of every module but cuprof, also of those that are loaded later, and
+/// later lookups with `dlsym`. An address that the program has stored itself stays as it is.
 ///
 /// # Safety
 ///
-/// `replacement` is a function of the same type as `function`, and can run wherever that can.
-pub unsafe fn redirect(function: &'static str, replacement: *const ()) {
-    let mut redirection = Redirection {
-        function,
-        replacement,
+/// Each original is a function of a library that is never unloaded. Its replacement has the same
+/// type, and can run wherever the original can.
+pub unsafe fn everywhere(redirections: &[Redirection]) {
+    let Ok(memory) = OwnMemory::open() else {
+        return;
     };
-    // SAFETY: the callback gets what it expects.
-    unsafe { libc::dl_iterate_phdr(Some(apply), (&raw mut redirection).cast()) };
+    // The symbols come first, since the loader may fill a slot at any moment.
+    for redirection in redirections {
+        // SAFETY: the caller's promise.
+        let _ = unsafe { redirect_symbols(&memory, redirection) };
+    }
+    for_each_module(&mut |module| {
+        if contains(module.library(), everywhere as *const ()) {
+            return;
+        }
+        let tables = [module.plt_rela(), module.addend_relocs()];
+        let relocations = tables
+            .into_iter()
+            .flatten()
+            .flat_map(|table| table.entries());
+        for relocation in
+            relocations.filter(|relocation| SLOT_RELOCATIONS.contains(&relocation.symbol_type()))
+        {
+            let slot = module.base_addr() + relocation.r_offset as usize;
+            // SAFETY: the relocation names a slot of the module, which is loaded.
+            let target = unsafe { ptr::with_exposed_provenance::<*const ()>(slot).read_volatile() };
+            if let Some(redirection) = redirections
+                .iter()
+                .find(|redirection| redirection.original == target)
+            {
+                let _ = memory.write(slot, redirection.replacement.addr());
+            }
+        }
+    });
 }
 
-/// It runs once, as a callback of `dl_iterate_phdr`, since no library is unloaded meanwhile.
-extern "C" fn apply(_: *mut libc::dl_phdr_info, _: usize, redirection: *mut c_void) -> c_int {
-    // SAFETY: `redirect` has passed its own, and is waiting.
-    let redirection = unsafe { &*redirection.cast::<Redirection>() };
-    let address = redirection.replacement.addr().to_ne_bytes();
-    // The table of addresses may be read-only. This way it is written, and stays so.
-    let memory = File::options().write(true).open("/proc/self/mem");
-    for module in plt_rs::collect_modules() {
-        if (module.name().is_empty() || module.name().contains("/libpython"))
-            && let (Ok(memory), Ok(library)) = (&memory, DynamicLibrary::initialize(module))
-            && let Some(slot) = library.try_find_function(redirection.function)
+/// Redirects the calls of `function` by the loaded modules whose paths `is_chosen` accepts. The
+/// program's own path is empty.
+///
+/// # Safety
+///
+/// The original is cuprof's own address for `function`. The replacement has the same type, and can
+/// run wherever the original can.
+pub unsafe fn in_modules(
+    is_chosen: impl Fn(&str) -> bool,
+    function: &str,
+    redirection: Redirection,
+) {
+    let Ok(memory) = OwnMemory::open() else {
+        return;
+    };
+    for_each_module(&mut |module| {
+        // If the module's own stub stands for the function, cuprof's calls would come back to it.
+        if is_chosen(module.library().name())
+            && !contains(module.library(), redirection.original)
+            && let Some(relocation) = module.try_find_function(function)
         {
-            let _ = memory.write_all_at(&address, library.base_addr() as u64 + slot.r_offset);
+            let slot = module.base_addr() + relocation.r_offset as usize;
+            let _ = memory.write(slot, redirection.replacement.addr());
         }
+    });
+}
+
+/// Makes each of the library's names for the original function stand for the replacement.
+///
+/// # Safety
+///
+/// As for [`everywhere`].
+unsafe fn redirect_symbols(memory: &OwnMemory, redirection: &Redirection) -> io::Result<()> {
+    /// No function of libc or CUPTI has more names.
+    const MAX_ALIASES: usize = 8;
+    let distance = (redirection.replacement.addr()).wrapping_sub(redirection.original.addr());
+    // A symbol that has been changed no longer has the address, so each round finds another.
+    for _ in 0..MAX_ALIASES {
+        let mut place = MaybeUninit::<libc::Dl_info>::zeroed();
+        let mut symbol = ptr::null_mut::<c_void>();
+        // SAFETY: zeroes are a valid `Dl_info`. With this flag, `symbol` stays null or points to an
+        // entry of the library's table of symbols.
+        let value = unsafe {
+            libc::dladdr1(
+                redirection.original.cast(),
+                place.as_mut_ptr(),
+                &mut symbol,
+                RTLD_DL_SYMENT,
+            );
+            if symbol.is_null()
+                || place.assume_init().dli_saddr.addr() != redirection.original.addr()
+            {
+                break;
+            }
+            (*symbol.cast::<libc::Elf64_Sym>()).st_value as usize
+        };
+        let field = symbol.addr() + mem::offset_of!(libc::Elf64_Sym, st_value);
+        memory.write(field, value.wrapping_add(distance))?;
     }
-    1
+    Ok(())
+}
+
+/// Visits the loaded modules, none of which can be unloaded meanwhile. `visit` must not call
+/// `dlopen`, `dlsym` or `dladdr`, whose lock is taken before the one that is held here.
+pub fn for_each_module(mut visit: &mut dyn FnMut(&DynamicLibrary)) {
+    /// `dl_iterate_phdr` holds the lock on the list of modules, and calls this once.
+    extern "C" fn visit_all(_: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: `for_each_module` has passed its own argument, and is waiting.
+        let visit = unsafe { &mut *visit.cast::<&mut dyn FnMut(&DynamicLibrary)>() };
+        let modules = plt_rs::collect_modules().into_iter();
+        modules
+            .flat_map(DynamicLibrary::initialize)
+            .for_each(|module| visit(&module));
+        1
+    }
+    // SAFETY: the callback gets what it expects.
+    unsafe { libc::dl_iterate_phdr(Some(visit_all), (&raw mut visit).cast()) };
+}
+
+fn contains(module: &LoadedLibrary, address: *const ()) -> bool {
+    module.load_headers().any(|segment| {
+        let start = module.addr() + segment.virtual_addr();
+        (start..start + segment.memory_size()).contains(&address.addr())
+    })
+}
+
+/// The tables are often read-only. A write through this file succeeds, and leaves them so.
+#[derive(Debug)]
+struct OwnMemory(File);
+
+impl OwnMemory {
+    fn open() -> io::Result<Self> {
+        File::options().write(true).open("/proc/self/mem").map(Self)
+    }
+
+    fn write(&self, address: usize, word: usize) -> io::Result<()> {
+        self.0.write_all_at(&word.to_ne_bytes(), address as u64)
+    }
 }

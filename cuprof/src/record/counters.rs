@@ -33,7 +33,7 @@ pub struct CounterArgs {
     #[arg(long, value_name = "COUNT", requires = "metrics", default_value_t = 3)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     launch_limit: u32,
-    /// Measure NCCL's kernels too. They wait for other ranks, and so are likely to hang
+    /// Measure collectives too, such as NCCL's. They wait for other ranks, and so are likely to hang
     #[arg(long, requires = "metrics")]
     collectives: bool,
     /// Sample these counters over time on every visible GPU. Kernels run as usual

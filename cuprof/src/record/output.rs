@@ -11,21 +11,12 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::saved::Saved;
+use crate::export;
 use crate::misuse::Misuse;
 use crate::permissions::temporary_file_like;
 use crate::process::own_rank;
 use crate::terminal::say;
 
-/// The endings by which `cuprof export` chooses a format.
-const EXPORT_EXTENSIONS: [&str; 7] = [
-    "csv",
-    "htm",
-    "html",
-    "json",
-    "parquet",
-    "perfetto-trace",
-    "pftrace",
-];
 const IN_USE: &str =
     "another cuprof is recording to it. Choose another name, or put %r or %p in it";
 
@@ -98,10 +89,9 @@ impl Output {
 }
 
 fn refuse_name_of_export(path: &Path) -> Result<()> {
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let recording = path.with_extension("cuprof");
     ensure!(
-        !EXPORT_EXTENSIONS.iter().any(|known| extension == *known),
+        export::Format::of(path).is_none(),
         Misuse(format!(
             "{path:?} is the name of an export, and this command writes a recording\n\
              Give -o {recording:?}, and then run: cuprof export {recording:?} -o {path:?}"

@@ -63,7 +63,7 @@ pub fn add_for(recording: &Recording, faults: u64, report: &mut Report) {
     if recording.measures() && !recording.processes.values().any(is_explained) {
         report.warnings.push(format!(
             "{file:?} has no counters, since no kernel was measured\n\
-             Check --kernel and --skip. NCCL's kernels are skipped, as are those in graphs."
+             Check --kernel and --skip. Collectives are skipped, as are the kernels of graphs."
         ));
     }
 
@@ -135,11 +135,11 @@ fn add_for_untraced_work(recording: &Recording, report: &mut Report) {
 fn describe(work: UntracedWork) -> &'static str {
     match work {
         UntracedWork::ChildKernels => {
-            "used dynamic parallelism, and the kernels that other kernels launched are not shown\n\
+            "loaded code that uses dynamic parallelism, and the kernels that it launches are not shown\n\
              Their time counts as their parent kernel's, or looks like idle time."
         }
         UntracedWork::DeviceGraphLaunches => {
-            "made graphs that kernels can launch, and such launches are not shown\n\
+            "loaded code that launches graphs from the GPU, and those launches are not shown\n\
              Their time can look like idle time."
         }
         UntracedWork::HostFunctions => {

@@ -12,13 +12,24 @@ use crate::{run, scripted, start, text};
 #[test]
 fn each_worker_is_recorded_under_its_own_id_however_it_ends() -> Result<()> {
     let endings = [
-        "exit 0", "_exit 0", "_Exit 0", "raise 15", "raise 2", "raise 1",
+        "exit 0",
+        "_exit 0",
+        "_Exit 0",
+        "raise 15",
+        "raise 2",
+        "raise 1",
+        "raise 10",
+        "raise 13",
+        "quick_exit 0",
     ];
     let worker = |(count, end)| format!("fork pid init launch {count} a 9 {end} parent wait ");
     let workers = String::from_iter((1..).zip(endings).map(worker));
-    let (output, report) = run(&[], &format!("python {workers}"))?;
+    let (output, report) = run(&[], &workers)?;
     report.assert_whole();
-    assert_eq!(report.column("gpus", "kernels"), json!([1, 2, 3, 4, 5, 6]));
+    assert_eq!(
+        report.column("gpus", "kernels"),
+        json!([1, 2, 3, 4, 5, 6, 7, 8, 9])
+    );
     let pids: Vec<u32> = text(&output.stdout).lines().flat_map(str::parse).collect();
     assert_eq!(report.column("processes", "pid"), json!(pids));
     Ok(())
@@ -28,7 +39,7 @@ fn each_worker_is_recorded_under_its_own_id_however_it_ends() -> Result<()> {
 fn a_forked_child_never_sends_its_parents_records() -> Result<()> {
     let child = |end| format!("launch 1 a 9 fork {end} parent wait ");
     let children = String::from_iter(["exit 0", "_exit 0", "raise 15", "exec"].map(child));
-    let (output, report) = run(&[], &format!("python init {children} launch 1 a 9 _exit 6"))?;
+    let (output, report) = run(&[], &format!("init {children} launch 1 a 9 _exit 6"))?;
     assert_eq!(output.status.code(), Some(6));
     report.assert_whole();
     assert_eq!(report.column("gpus", "kernels"), json!([5]));
@@ -62,11 +73,7 @@ fn a_signal_to_cuprof_or_to_its_group_ends_the_program_and_loses_nothing() -> Re
         ("TERM", 15, "-"),
     ] {
         let cuprof = Cuprof::new()?;
-        let mut command = scripted(
-            &cuprof,
-            &[],
-            "python init launch 7 a 9 say ready sleep 99000",
-        )?;
+        let mut command = scripted(&cuprof, &[], "init launch 7 a 9 say ready sleep 99000")?;
         let (mut child, mut lines) = start(command.process_group(0))?;
         lines.next().unwrap()?;
         send_signal(name, format!("{prefix}{}", child.id()))?;
@@ -79,8 +86,8 @@ fn a_signal_to_cuprof_or_to_its_group_ends_the_program_and_loses_nothing() -> Re
 }
 
 #[test]
-fn the_programs_own_handler_decides_even_if_it_calls_ours() -> Result<()> {
-    for prelude in ["python handle 15 init", "python init handle 15"] {
+fn the_programs_own_handler_decides() -> Result<()> {
+    for prelude in ["handle 15 init", "init handle 15"] {
         let cuprof = Cuprof::new()?;
         let script = format!("{prelude} say ready read launch 2 a 9");
         let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], &script)?)?;
@@ -96,12 +103,62 @@ fn the_programs_own_handler_decides_even_if_it_calls_ours() -> Result<()> {
 }
 
 #[test]
-fn another_program_than_python_finds_no_handler_of_ours() -> Result<()> {
-    let (output, _) = run(
-        &[],
-        "init expect-default 1 expect-default 2 expect-default 15",
-    )?;
-    assert!(output.status.success(), "{output:?}");
+fn the_program_finds_no_handler_of_ours_and_still_loses_nothing() -> Result<()> {
+    let script = "init expect-default 1 expect-default 2 expect-default 15 launch 7 a 9 raise 15";
+    let (output, report) = run(&[], script)?;
+    assert_eq!(output.status.signal(), Some(15), "{output:?}");
+    assert_eq!(report.column("kernels", "count"), json!([7]));
+    Ok(())
+}
+
+#[test]
+fn a_handler_that_passes_the_signal_on_ends_the_program() -> Result<()> {
+    for prelude in ["python init chain 15", "init chain 15", "chain 15 init"] {
+        let (output, report) = run(
+            &[],
+            &format!("{prelude} launch 7 a 9 raise 15 say survived"),
+        )?;
+        assert_eq!(
+            (output.status.signal(), text(&output.stdout)),
+            (Some(15), "")
+        );
+        assert_eq!(report.column("kernels", "count"), json!([7]));
+    }
+    Ok(())
+}
+
+/// The signal comes while the program's thread holds the fake's lock.
+#[test]
+fn a_signal_that_finds_its_thread_inside_cupti_loses_nothing() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = "init launch 7 a 9 hold-lock-until-interrupted";
+    let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
+    send_signal("TERM", lines.next().unwrap()?)?;
+    assert_eq!(child.wait()?.signal(), Some(15));
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.0["loss"]["dropped_records"], 0, "{report}");
+    assert_eq!(report.row("kernels", "a")?["count"], 7);
+    Ok(())
+}
+
+#[test]
+fn what_exit_handlers_launch_is_recorded() -> Result<()> {
+    for flags in [&[][..], &["--profiler-api"]] {
+        let (_, report) = run(flags, "init launch-at-exit 10 start launch 1 a 9")?;
+        report.assert_whole();
+        assert_eq!(report.column("gpus", "kernels"), json!([11]), "{flags:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_forked_child_may_stop_the_profiler() -> Result<()> {
+    let script = "init start launch 5 a 9 fork stop say child _exit 0 parent wait";
+    let (output, report) = run(&["--profiler-api"], script)?;
+    assert_eq!(text(&output.stdout), "child\n");
+    assert!(!text(&output.stderr).contains("panicked"), "{output:?}");
+    report.assert_whole();
+    assert_eq!(report.column("kernels", "count"), json!([5]));
     Ok(())
 }
 

@@ -36,7 +36,7 @@ fn a_stop_that_flags_foresee_waits_for_the_launch() -> Result<()> {
 #[test]
 fn a_first_pause_waits_for_the_launch() -> Result<()> {
     let cuprof = Cuprof::new()?;
-    let script = "init expect-subscriber 0 launch 3 a 9 replay 10 say ready read end-replay";
+    let script = "init launch 3 a 9 replay 2000 say ready read end-replay";
     let (child, mut lines) = start(&mut command(&cuprof, UNSAFE, "", script)?)?;
     lines.next();
     cuprof.pause_fully()?;
@@ -56,11 +56,11 @@ fn an_exit_during_a_launch_loses_nothing() -> Result<()> {
 }
 
 #[test]
-fn a_duration_has_the_subscription_only_while_it_needs_it() -> Result<()> {
-    for (release, is_needed) in [(UNSAFE, 1), (Release::new(13, 5), 0)] {
+fn the_subscription_ends_with_the_duration() -> Result<()> {
+    for release in [UNSAFE, Release::new(13, 5)] {
         let cuprof = Cuprof::new()?;
-        let script = format!("init expect-subscriber {is_needed} read expect-subscriber 0");
-        let (child, _) = start(&mut command(&cuprof, release, "--duration 3", &script)?)?;
+        let script = "init expect-subscriber 1 read expect-subscriber 0";
+        let (child, _) = start(&mut command(&cuprof, release, "--duration 3", script)?)?;
         cuprof.await_report(|it| it.0["complete"] == true)?;
         assert!(child.wait_with_output()?.status.success(), "{release}");
     }

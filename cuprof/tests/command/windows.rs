@@ -147,17 +147,21 @@ fn each_round_of_a_loop_in_a_graph_counts() -> Result<()> {
 }
 
 #[test]
-fn a_graphs_runs_after_a_pause_are_left_out() -> Result<()> {
-    let cuprof = Cuprof::new()?;
-    let (child, mut lines) = start(&mut scripted(
-        &cuprof,
-        &[],
-        "init loop 2 hold say 1 leftovers 5",
-    )?)?;
-    lines.next();
-    cuprof.pause()?;
-    assert!(child.wait_with_output()?.status.success());
-    assert_eq!(cuprof.report(&[])?.column("kernels", "count"), json!([2]));
+fn a_graphs_runs_after_a_pause_are_left_out_and_a_loop_is_told_of() -> Result<()> {
+    for node in ["", "conditional-node"] {
+        let cuprof = Cuprof::new()?;
+        let script = format!("init {node} loop 2 hold say 1 leftovers 5");
+        let (child, mut lines) = start(&mut scripted(&cuprof, &[], &script)?)?;
+        lines.next();
+        cuprof.pause()?;
+        assert!(child.wait_with_output()?.status.success());
+        let report = cuprof.report(&[])?;
+        assert_eq!(report.column("kernels", "count"), json!([2]));
+        let tells_of_loop = report.0["warnings"]
+            .to_string()
+            .contains("If it was in a loop");
+        assert_eq!(tells_of_loop, !node.is_empty(), "{report}");
+    }
     Ok(())
 }
 

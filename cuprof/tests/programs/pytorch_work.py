@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import tempfile
+import threading
 import time
 
 import torch
@@ -43,26 +44,101 @@ def eager():
         steps(30)
 
 
+def trace_events(profile):
+    with tempfile.TemporaryDirectory() as folder:
+        profile.export_chrome_trace(f"{folder}/trace.json")
+        with open(f"{folder}/trace.json") as file:
+            return json.load(file)["traceEvents"]
+
+
 def eager_under_torch_profiler():
     """Prints the name and the microseconds of each kernel."""
     steps = training()
     activities = [torch.profiler.ProfilerActivity.CUDA]
     with torch.profiler.profile(activities=activities) as profile:
         steps(30)
-    with tempfile.TemporaryDirectory() as folder:
-        profile.export_chrome_trace(f"{folder}/trace.json")
-        with open(f"{folder}/trace.json") as file:
-            events = json.load(file)["traceEvents"]
+    events = trace_events(profile)
     kernels = [(it["name"], it["dur"]) for it in events if it.get("cat") == "kernel"]
     print(json.dumps(kernels))
 
 
 def profiles_itself():
+    """Prints what torch.profiler saw in two sessions, the first of which takes 3 s."""
     additions(5)
-    time.sleep(1)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]):
-        additions(5)
+    seen = []
+    for seconds in (3, 0):
+        with torch.profiler.profile() as profile:
+            additions(10)
+            time.sleep(seconds)
+            additions(10)
+        events = trace_events(profile)
+        operators = [event for event in events if event["name"] == "aten::add_"]
+        launches = {
+            event["args"]["correlation"]: event
+            for event in events
+            if event["name"] == "cudaLaunchKernel" and event["tid"] == operators[0]["tid"]
+        }
+        delays = [
+            event["ts"] - launches[event["args"]["correlation"]]["ts"]
+            for event in events
+            if event.get("cat") == "kernel" and "add" in event["name"]
+        ]
+        seen.append(sum(-1e3 < microseconds < 1e5 for microseconds in delays))
+    print(json.dumps(seen))
+
+
+def proton_after_launches():
+    """Prints how many kernels Triton's profiler saw."""
+    values = torch.ones(1024, device="cuda")
     additions(5)
+    import triton.profiler as proton
+
+    proton.start("proton")
+    with proton.scope("scope"):
+        for _ in range(7):
+            values.add_(1)
+    proton.finalize()
+    with open("proton.hatchet") as file:
+        scope = json.load(file)[0]["children"][0]
+    print(scope["children"][0]["metrics"]["count"])
+
+
+def proton_imported_first():
+    import triton.profiler  # noqa: F401
+
+    proton_after_launches()
+
+
+def data_parallel():
+    """Trains on a thread other than the main one, with NCCL and a hook that opens a range."""
+    distributed = torch.distributed
+    device = torch.device("cuda", 0)
+    store = distributed.HashStore()
+    distributed.init_process_group("nccl", store=store, rank=0, world_size=1, device_id=device)
+
+    def hook(gradient):
+        with nvtx.range("hook"):
+            return gradient * 2
+
+    def train():
+        layers = torch.nn.Sequential(*[torch.nn.Linear(256, 256) for _ in range(4)])
+        model = torch.nn.parallel.DistributedDataParallel(layers.cuda())
+        layers[0].weight.register_hook(hook)
+        batch = torch.randn(64, 256, device=device)
+        for _ in range(10):
+            with nvtx.range("forward"):
+                loss = model(batch).sum()
+            with nvtx.range("backward"):
+                loss.backward()
+            with nvtx.range("average"):
+                distributed.all_reduce(batch, op=distributed.ReduceOp.AVG)
+
+    trainer = threading.Thread(target=train)
+    with nvtx.range("main waits"):
+        trainer.start()
+        trainer.join()
+    torch.cuda.synchronize()
+    distributed.destroy_process_group()
 
 
 def compiled():

@@ -9,8 +9,10 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -33,6 +35,68 @@ void handle(int signal) {
     if (olderHandler != SIG_DFL) olderHandler(signal);
     write(1, "handled\n", 8);
     isHandled = true;
+}
+
+// As many libraries' handlers do, it cleans up and then does what would have happened without it.
+void handleAndChain(int number) {
+    if (olderHandler != SIG_DFL) return olderHandler(number);
+    signal(number, SIG_DFL), raise(number);
+}
+
+void expectDefault(int number) {
+    struct sigaction action;
+    sigaction(number, nullptr, &action);
+    // A library that is loaded now looks the function up afresh.
+    auto lookedUp = reinterpret_cast<decltype(&signal)>(dlsym(RTLD_DEFAULT, "signal"));
+    for (auto handler : {action.sa_handler, signal(number, SIG_DFL), sysv_signal(number, SIG_DFL), lookedUp(number, SIG_DFL)})
+        if (handler != SIG_DFL) abort();
+}
+
+void pushInDomain(const char *domain, const char *name) {
+    nvtxEventAttributes_t event{NVTX_VERSION, sizeof event};
+    event.messageType = NVTX_MESSAGE_TYPE_ASCII, event.message.ascii = name;
+    nvtxDomainRangePushEx(nvtxDomainCreateA(domain), &event);
+}
+
+// Each way in which a payload names a range, with one kernel in each range.
+void payloadRanges() {
+    nvtxDomainHandle_t domain = nvtxDomainCreateA("lib");
+    struct Payload {
+        char text[6];
+        const char *pointer;
+        nvtxStringHandle_t handle;
+    } payload{{'i', 'n', 'l', 'i', 'n', 'e'}, "pointer", nvtxDomainRegisterStringA(domain, "registered")};
+    constexpr uint64_t Message = NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE;
+    nvtxPayloadSchemaEntry_t messages[] = {
+        {Message, NVTX_PAYLOAD_ENTRY_TYPE_CSTRING, "", "", sizeof payload.text},
+        {Message | NVTX_PAYLOAD_ENTRY_FLAG_POINTER | NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED,
+         NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8, "", "", 0, offsetof(Payload, pointer)},
+        {Message, NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE, "", "", 0, offsetof(Payload, handle)},
+        {0, NVTX_PAYLOAD_ENTRY_TYPE_CHAR},
+    };
+    for (auto &message : messages) {
+        nvtxPayloadSchemaEntry_t entries[] = {message, {}};
+        nvtxPayloadSchemaAttr_t schema{NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME | NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES, "schema"};
+        schema.entries = entries;
+        nvtxPayloadData_t data{nvtxPayloadSchemaRegister(domain, &schema), sizeof payload, &payload};
+        nvtxRangePushPayload(domain, &data, 1), launch("a", 9), nvtxDomainRangePop(domain);
+        nvtxRangeId_t id = nvtxRangeStartPayload(domain, &data, 1);
+        launch("a", 9), nvtxRangeEndPayload(domain, id, nullptr, 0), launch("a", 9);
+    }
+}
+
+// It names the stream that the fake's kernels run on. NVTX's own header for this needs CUDA's.
+void nameStream(const char *name) {
+    nvtxInitialize(nullptr);
+    auto function = reinterpret_cast<void (*)(uintptr_t, const char *)>(nvtxGlobals_v3.nvtxNameCudaStreamA_impl_fnptr);
+    if (function) function(0, name);
+}
+
+// It prints CUPTI's answer.
+void subscribe(const char *cupti) {
+    void *handle, (*callback)() = [] {};
+    auto function = reinterpret_cast<int (*)(void **, void (*)(), void *)>(dlsym(dlopen(cupti, RTLD_NOW), "cuptiSubscribe"));
+    say(std::to_string(function(&handle, callback, nullptr)));
 }
 
 // Each of NVTX's ways to give a name, with one kernel in each range.
@@ -88,17 +152,43 @@ void reuseDescriptors() {
         if (recv(end, bytes, sizeof bytes, MSG_DONTWAIT) != 5) abort();
 }
 
-int main(int, char **words) {
+nvtxRangeId_t startedRange;
+long launchesAtExit;
+
+// Follows the words after `words` up to the last, or up to a "join", and leaves `words` there.
+void follow(char **&words) {
     auto next = [&] { return *++words; };
     auto number = [&] { return atol(next()); };
     while (next()) {
         std::string word = *words;
-        if (word == "init") initialize();
+        if (word == "join") return;
+        else if (word == "thread") std::thread(follow, std::ref(words)).join();
+        else if (word == "init") initialize();
         else if (word == "init-on-a-thread") std::thread(initialize).join();
         else if (word == "all-of-nvtx") allOfNvtx();
         else if (word == "fork-under-fire") forkUnderFire();
         else if (word == "push") nvtxRangePushA(next());
         else if (word == "pop") nvtxRangePop();
+        else if (word == "push-in") pushInDomain(words[1], words[2]), words += 2;
+        else if (word == "pop-payload") nvtxRangePopPayload(nvtxDomainCreateA(next()), nullptr, 0);
+        else if (word == "payload-ranges") payloadRanges();
+        else if (word == "start-range") startedRange = nvtxRangeStartA(next());
+        else if (word == "end-range") nvtxRangeEnd(startedRange);
+        else if (word == "marks") for (long count = number(); count--;) nvtxMarkA("mark");
+        else if (word == "name-thread") nvtxNameOsThreadA(gettid(), next());
+        else if (word == "name-thread-for-system") prctl(PR_SET_NAME, next());
+        else if (word == "name-stream") nameStream(next());
+        else if (word == "subscribe") subscribe(getenv("CUPTI_PATH"));
+        else if (word == "trace-kernels") call("CUPTI_PATH", "cuptiActivityEnable", 10);
+        else if (word == "conditional-node") call("CUPTI_PATH", "fakeCreateNode", 13L);
+        else if (word == "load") dlopen(next(), RTLD_NOW);
+        else if (word == "import-proton") reinterpret_cast<void (*)()>(dlsym(dlopen("./libproton.so", RTLD_NOW), "PyInit_libproton"))();
+        else if (word == "hold-lock-until-interrupted") call("CUPTI_PATH", "fakeHoldLockUntilInterrupted");
+        else if (word == "memory") call("CUPTI_PATH", "fakeMemory", next());
+        else if (word == "host-function") call("CUPTI_PATH", "fakeHostFunction");
+        else if (word == "launch-at-exit") launchesAtExit = number(), atexit([] { while (launchesAtExit--) launch("late", 9); });
+        else if (word == "quick_exit") quick_exit(number());
+        else if (word == "chain") olderHandler = signal(number(), handleAndChain);
         else if (word == "start" || word == "stop") call("CUPTI_PATH", "fakeProfilerCall", word == "start");
         else if (word == "capture" || word == "end-capture") call("CUPTI_PATH", "fakeCapture", word == "capture");
         else if (word == "launch-aside") std::thread(launch, next(), 9).detach();
@@ -124,7 +214,7 @@ int main(int, char **words) {
         else if (word == "exit") exit(number());
         else if (word == "_exit") _exit(number());
         else if (word == "_Exit") _Exit(number());
-        else if (word == "expect-default") signal(number(), SIG_DFL) == SIG_DFL ? void() : abort();
+        else if (word == "expect-default") expectDefault(number());
         else if (word == "reuse-descriptors") reuseDescriptors();
         else if (word == "exec") execlp("true", "true", nullptr);
         else if (word == "raise") raise(number());
@@ -140,3 +230,5 @@ int main(int, char **words) {
         } else abort();
     }
 }
+
+int main(int, char **words) { follow(words); }

@@ -26,7 +26,7 @@ pub fn name_of(label: &Label) -> String {
 }
 
 /// Returns `None` unless the range is one of those that `emit_nvtx` makes.
-fn start_of_operator_numbers(label: &Label) -> Option<usize> {
+pub fn start_of_operator_numbers(label: &Label) -> Option<usize> {
     let numbers = [", seq = ", ", op_id = ", ", stashed seq = "];
     numbers
         .iter()
@@ -76,7 +76,7 @@ impl<'a, T> OpenRanges<'a, T> {
             open: BTreeMap::new(),
             by_thread: BTreeSet::new(),
             numbers_by_id: HashMap::new(),
-            threads: Threads::new(process.identity.pid),
+            threads: Threads::new(process),
             started: 0,
             now: 0,
             was_too_full: false,

@@ -3,7 +3,7 @@
 //! PyTorch runs a backward pass on a thread of its own, while the thread that called `backward`
 //! waits inside the user's range. NVTX does not say who waits for whom, so this module infers it.
 //!
-//! A thread is *annotated* if it is the main thread, or has been in a range of the program's own.
+//! A thread is *annotated* if it is the main thread, or is ever in a range of the program's own.
 //! Every other thread is a *worker*, even if a library opens ranges on it. A worker works for the
 //! *lead*, which is the annotated thread that has launched the most kernels lately. That is the
 //! trainer, and not a main thread that waits for it, nor a thread that loads data beside it.
@@ -11,7 +11,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::start_of_operator_numbers;
-use crate::format::Label;
+use crate::format::{Label, Process};
 
 /// PyTorch's names for its autograd threads start so.
 pub const AUTOGRAD_THREAD_PREFIX: &str = "pt_autograd";
@@ -30,6 +30,7 @@ struct Activity {
     weight: f64,
     /// The value of `Threads::launches` when the weight was computed.
     as_of: u64,
+    has_had_range: bool,
 }
 
 #[derive(Debug)]
@@ -45,15 +46,25 @@ pub(super) struct Threads {
 }
 
 impl Threads {
-    pub fn new(main: u32) -> Self {
-        Self {
+    pub fn new(process: &Process) -> Self {
+        let main = process.identity.pid;
+        let mut threads = Self {
             main,
             lead: main,
             annotated: [(main, Activity::default())].into_iter().collect(),
             autograd: FxHashSet::default(),
             own_domain: None,
             launches: 0,
+        };
+        for noted in &process.range_threads {
+            threads.learn_own_domain(&noted.domain);
         }
+        for noted in &process.range_threads {
+            if threads.own_domain.as_ref() == Some(&noted.domain) {
+                threads.annotated.insert(noted.thread, Activity::default());
+            }
+        }
+        threads
     }
 
     pub fn lead(&self) -> u32 {
@@ -72,15 +83,19 @@ impl Threads {
     }
 
     pub fn enter_range(&mut self, thread: u32, label: &Label, is_lead_in_range: bool) {
-        if self.autograd.contains(&thread) || !self.adopt_if_own(label) {
+        if self.autograd.contains(&thread) || start_of_operator_numbers(label).is_some() {
+            return;
+        }
+        self.learn_own_domain(&label.domain);
+        if self.own_domain.as_ref() != Some(&label.domain) {
             return;
         }
         if self.annotated.len() >= MAX_THREADS {
             let kept = [self.main, self.lead];
             self.annotated.retain(|thread, _| kept.contains(thread));
         }
-        let is_new = !self.annotated.contains_key(&thread);
-        self.annotated.entry(thread).or_default();
+        let activity = self.annotated.entry(thread).or_default();
+        let is_new = !std::mem::replace(&mut activity.has_had_range, true);
         // A lead that is in no range may have ended, with the set-up that it was there for.
         let is_successor = !is_lead_in_range && (is_new || thread == self.main);
         if is_successor || self.weight_of(thread) >= self.weight_of(self.lead) {
@@ -93,8 +108,9 @@ impl Threads {
             return;
         }
         self.launches += 1;
-        let (weight, as_of) = (self.weight_of(thread) + 1.0, self.launches);
-        self.annotated.insert(thread, Activity { weight, as_of });
+        let weight = self.weight_of(thread) + 1.0;
+        let activity = self.annotated.entry(thread).or_default();
+        (activity.weight, activity.as_of) = (weight, self.launches);
         // One launch of a newcomer does not outweigh the lead's latest.
         if thread != self.lead && weight > self.weight_of(self.lead) / DECAY {
             self.lead = thread;
@@ -107,15 +123,10 @@ impl Threads {
         activity.weight * DECAY.powi(age)
     }
 
-    /// Returns whether the range is the program's own, and learns the program's domain from it.
-    fn adopt_if_own(&mut self, label: &Label) -> bool {
-        let domain = label.domain.as_str();
-        if LIBRARY_DOMAINS.contains(&domain) || start_of_operator_numbers(label).is_some() {
-            return false;
-        }
-        if domain.is_empty() || self.own_domain.is_none() {
+    fn learn_own_domain(&mut self, domain: &str) {
+        let is_first = self.own_domain.is_none() && !LIBRARY_DOMAINS.contains(&domain);
+        if domain.is_empty() || is_first {
             self.own_domain = Some(domain.to_owned());
         }
-        self.own_domain.as_deref() == Some(domain)
     }
 }

@@ -2,9 +2,12 @@
 
 mod counters;
 mod diff;
+mod memory;
 mod nvcc;
+mod own_profiler;
 mod python;
 mod signals;
+mod unusual;
 mod windows;
 
 use anyhow::{Context, Result};
@@ -14,6 +17,9 @@ use serde_json::Value;
 pub fn cases() -> Vec<Case> {
     [
         nvcc::cases(),
+        memory::cases(),
+        unusual::cases(),
+        own_profiler::cases(),
         windows::cases(),
         python::cases(),
         signals::cases(),

@@ -33,30 +33,27 @@ pub fn cases() -> Vec<Case> {
     ]
 }
 
-/// It is compiled once, and kept beside the test.
 pub fn program() -> Result<PathBuf> {
+    compile(SOURCE, &[])
+}
+
+/// A program is compiled once, and kept beside the test.
+pub fn compile(source: &str, flags: &[&str]) -> Result<PathBuf> {
     let capability = gpu()?.compute_capability();
     let architecture = format!("-arch=sm_{}{}", capability.major(), capability.minor());
     let mut hasher = DefaultHasher::new();
-    (SOURCE, &architecture).hash(&mut hasher);
+    (source, flags, &architecture).hash(&mut hasher);
     let path = env::current_exe()?.with_file_name(format!("known-{:x}", hasher.finish()));
     if !path.exists() {
         if Command::new("nvcc").arg("--version").output().is_err() {
             return Err(NotRun::because("needs nvcc"));
         }
-        let source = path.with_extension("cu");
-        fs::write(&source, SOURCE)?;
+        let source_path = path.with_extension("cu");
+        fs::write(&source_path, source)?;
         let mut nvcc = Command::new("nvcc");
         nvcc.args([&architecture, "-std=c++17", "-cudart=static", "-ldl", "-o"]);
-        stdout_of(nvcc.args([&path, &source]))?;
+        stdout_of(nvcc.args([&path, &source_path]).args(flags))?;
     }
-    Ok(path)
-}
-
-/// Only in Python does cuprof send its last records at a signal.
-fn program_called_python(cuprof: &Cuprof) -> Result<PathBuf> {
-    let path = cuprof.folder().join("python");
-    fs::copy(program()?, &path)?;
     Ok(path)
 }
 
@@ -220,7 +217,7 @@ fn whole_graphs_have_a_time_and_no_kernels() -> Result<()> {
 
 fn each_of_a_family_is_recorded_however_it_ends() -> Result<()> {
     let cuprof = Cuprof::new()?;
-    let program = program_called_python(&cuprof)?;
+    let program = program()?;
     stdout_of(cuprof.record(&[])?.arg(program).arg("family"))?;
     let report = cuprof.report(&[])?;
     report.assert_whole();
@@ -258,7 +255,7 @@ fn a_killed_program_loses_at_most_a_second() -> Result<()> {
 fn a_stuck_program_loses_at_most_a_buffer() -> Result<()> {
     let ended_by = |signal: i32| {
         let cuprof = Cuprof::new()?;
-        let (program, mut command) = (program_called_python(&cuprof)?, cuprof.record(&[])?);
+        let (program, mut command) = (program()?, cuprof.record(&[])?);
         let output = command
             .arg(program)
             .args(["stuck", &signal.to_string()])

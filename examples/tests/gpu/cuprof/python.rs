@@ -27,7 +27,9 @@ pub fn cases() -> Vec<Case> {
         data_loader_workers_are_left_alone,
         a_launchers_workers_have_their_ranks,
         multiprocessings_workers_lose_nothing,
-        a_profiler_that_takes_the_records_is_noticed,
+        pytorchs_profiler_sees_all_that_it_would_alone,
+        tritons_profiler_runs,
+        ranges_around_nccl_get_their_own_work,
         jax,
         cupy,
         triton,
@@ -208,35 +210,83 @@ fn multiprocessings_workers_lose_nothing() -> Result<()> {
     Ok(())
 }
 
-fn a_profiler_that_takes_the_records_is_noticed() -> Result<()> {
-    let report = record("torch", PYTORCH, &["work.py", "profiles_itself"])?.report(&[])?;
-    report.assert_incomplete("another profiler in the program took CUPTI's records");
-    assert_eq!(report.row("kernels", "_add<float>")?["count"], 5);
+/// Runs a function that launches five additions and then profiles itself. Returns what it printed.
+fn record_until_it_profiles_itself(flags: &[&str], function: &str) -> Result<String> {
+    let cuprof = prepare("torch", PYTORCH)?;
+    let printed = stdout_of(cuprof.record(flags)?.args(["python3", "work.py", function]))?;
+    let report = cuprof.report(&[])?;
+    report.assert_incomplete("the program started a profiler of its own");
+    if flags.is_empty() {
+        assert_eq!(report.row("kernels", "_add<float>")?["count"], 5);
+    }
+    Ok(printed.trim().to_owned())
+}
+
+fn pytorchs_profiler_sees_all_that_it_would_alone() -> Result<()> {
+    for flags in [&[][..], &["--duty", "50%"]] {
+        let printed = record_until_it_profiles_itself(flags, "profiles_itself")?;
+        assert_eq!(printed, "[20, 20]", "{flags:?}");
+    }
     Ok(())
 }
 
-fn ran_25_times(module: &str, source: &str, kernel: &str) -> Result<()> {
-    let report = record(module, source, &["work.py"])?.report(&[])?;
+fn tritons_profiler_runs() -> Result<()> {
+    prepare("triton", "")?;
+    for function in ["proton_imported_first", "proton_after_launches"] {
+        assert_eq!(record_until_it_profiles_itself(&[], function)?, "7");
+    }
+    Ok(())
+}
+
+fn ranges_around_nccl_get_their_own_work() -> Result<()> {
+    let cuprof = record("torch", PYTORCH, &["work.py", "data_parallel"])?;
+    let report = cuprof.report(&[])?;
     report.assert_whole();
+    let kernels = |range| number(&report.row("ranges", range)?["kernels"]);
+    assert_eq!(kernels("NCCL:ncclCommInitRank")?, 0.0, "{report}");
+    assert_eq!(kernels("main waits")?, 0.0, "{report}");
+    assert_eq!(kernels("hook")?, 10.0, "{report}");
+    assert_eq!(kernels("average")?, 10.0, "{report}");
+    // The filter goes by time alone, so it has the work of every thread.
+    let backward = cuprof.report(&["--range", "backward"])?;
+    assert_eq!(
+        kernels("backward")?,
+        number(&backward.0["gpus"][0]["kernels"])?
+    );
+    assert!(kernels("backward")? > 100.0, "{report}");
+    report.row("kernels", "oneRankReduce<")?;
+    let names = report.column("kernels", "name").to_string();
+    assert!(!names.contains("__nv_static"), "{names}");
+    Ok(())
+}
+
+fn ran_25_times(module: &str, source: &str, kernel: &str) -> Result<Report> {
+    let report = record(module, source, &["work.py"])?.report(&[])?;
     assert_eq!(report.row("kernels", kernel)?["count"], 25, "{report}");
     let path = report.column("processes", "cupti_path").to_string();
     assert!(
         path.contains("-packages/"),
         "it took {path}, and not Python's"
     );
-    Ok(())
+    Ok(report)
 }
 
 fn jax() -> Result<()> {
-    ran_25_times("jax", JAX, "add_fusion")
+    let report = ran_25_times("jax", JAX, "add_fusion")?;
+    // XLA has its streams run host functions, which is all that the report warns of.
+    assert_eq!(report.0["untraced_work"], json!(["host_functions"]));
+    assert_eq!(report.rows("warnings").len(), 1, "{report}");
+    Ok(())
 }
 
 fn cupy() -> Result<()> {
-    ran_25_times("cupy", CUPY, "add_one")
+    ran_25_times("cupy", CUPY, "add_one")?.assert_whole();
+    Ok(())
 }
 
 fn triton() -> Result<()> {
-    ran_25_times("triton", TRITON, "add_one")
+    ran_25_times("triton", TRITON, "add_one")?.assert_whole();
+    Ok(())
 }
 
 fn a_keyboard_interrupt_loses_nothing() -> Result<()> {

@@ -5,19 +5,20 @@
 //!
 //! Only NVTX calls the functions here, with arguments that are valid by its rules.
 
-use std::ffi::{c_char, c_int, c_uint};
-use std::sync::Once;
-use std::{mem, ptr, slice};
+mod message;
+pub(super) mod payload;
 
+use std::ffi::{c_int, c_uint, c_void};
+use std::sync::Once;
+use std::{mem, ptr};
+
+use cupti_safe::StreamId;
 use cupti_safe::sys::*;
 use nix::libc;
 
-use crate::format::MAX_LABEL_BYTES;
+use super::last_words;
 use crate::guest::ranges::{self, Handle};
-
-type Attributes = *const nvtxEventAttributes_t;
-type Narrow = *const c_char;
-type Wide = *const u32;
+use message::{Attributes, Message, Narrow, Wide};
 
 /// # Safety
 ///
@@ -61,6 +62,20 @@ pub(super) unsafe fn fill_in(tables: NvtxGetExportTableFunc_t) -> Option<()> {
         (NVTX_CBID_CORE2_DomainCreateA, create_domain::<Narrow> as _),
         (NVTX_CBID_CORE2_DomainCreateW, create_domain::<Wide> as _),
     ];
+    let driver = [
+        (
+            NVTX_CBID_CUDA_NameCuStreamA,
+            name_stream::<Narrow> as *const (),
+        ),
+        (NVTX_CBID_CUDA_NameCuStreamW, name_stream::<Wide> as _),
+    ];
+    let runtime = [
+        (
+            NVTX_CBID_CUDART_NameCudaStreamA,
+            name_stream::<Narrow> as *const (),
+        ),
+        (NVTX_CBID_CUDART_NameCudaStreamW, name_stream::<Wide> as _),
+    ];
     guard_forks();
     // SAFETY: the caller's promise. Each function has the type that NVTX gives its slot,
     // with a handle as the integer that it is to us.
@@ -68,12 +83,22 @@ pub(super) unsafe fn fill_in(tables: NvtxGetExportTableFunc_t) -> Option<()> {
         fill(
             tables,
             NVTX_CB_MODULE_CORE,
-            &core.map(|(id, it)| (id.0, it)),
+            &core.map(|(id, function)| (id.0, function)),
         )?;
         fill(
             tables,
             NVTX_CB_MODULE_CORE2,
-            &domains.map(|(id, it)| (id.0, it)),
+            &domains.map(|(id, function)| (id.0, function)),
+        )?;
+        fill(
+            tables,
+            NVTX_CB_MODULE_CUDA,
+            &driver.map(|(id, function)| (id.0, function)),
+        )?;
+        fill(
+            tables,
+            NVTX_CB_MODULE_CUDART,
+            &runtime.map(|(id, function)| (id.0, function)),
         )
     }
 }
@@ -117,58 +142,6 @@ fn guard_forks() {
     });
 }
 
-/// The ways in which NVTX passes a text. A long one is cut.
-trait Message {
-    /// # Safety
-    ///
-    /// It is null or valid.
-    unsafe fn text(self) -> String;
-}
-
-impl Message for Narrow {
-    unsafe fn text(self) -> String {
-        if self.is_null() {
-            return String::new();
-        }
-        // SAFETY: the string has at least this many bytes.
-        let bytes =
-            unsafe { slice::from_raw_parts(self.cast(), libc::strnlen(self, MAX_LABEL_BYTES)) };
-        String::from_utf8_lossy(bytes).into_owned()
-    }
-}
-
-impl Message for Wide {
-    unsafe fn text(self) -> String {
-        let most = if self.is_null() { 0 } else { MAX_LABEL_BYTES };
-        // SAFETY: nothing is read after the zero at its end.
-        let codes = (0..most).map(|index| unsafe { *self.add(index) });
-        let characters = codes.take_while(|&code| code != 0).map(char::from_u32);
-        characters
-            .map(|it| it.unwrap_or(char::REPLACEMENT_CHARACTER))
-            .collect()
-    }
-}
-
-impl Message for Attributes {
-    unsafe fn text(self) -> String {
-        // SAFETY: the struct says how large it is, and which member of the union it holds.
-        unsafe {
-            if self.is_null() || usize::from((*self).size) < size_of::<nvtxEventAttributes_t>() {
-                return String::new();
-            }
-            let message = &(*self).message;
-            match nvtxMessageType_t((*self).messageType as u32) {
-                NVTX_MESSAGE_TYPE_ASCII => message.ascii.text(),
-                NVTX_MESSAGE_TYPE_UNICODE => message.unicode.text(),
-                NVTX_MESSAGE_TYPE_REGISTERED => {
-                    ranges::with(|it| it.text_of(message.registered.addr()))
-                }
-                _ => String::new(),
-            }
-        }
-    }
-}
-
 /// Defines a function that takes a message last, and gives its body the text.
 macro_rules! with_text {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? = |$ranges:ident, $text:ident| $body:expr;)*) => {$(
@@ -190,6 +163,18 @@ with_text! {
     fn name_thread(thread: u32) = |ranges, text| ranges.name_thread(thread, text);
     fn create_domain() -> Handle = |ranges, text| ranges.handle_for(text);
     fn register(_domain: Handle) -> Handle = |ranges, text| ranges.handle_for(text);
+}
+
+/// Records know a stream by CUPTI's id for it, which can be asked for only while the stream lives.
+unsafe extern "C" fn name_stream<M: Message>(stream: *mut c_void, message: M) {
+    if !last_words::is_recording_process() {
+        return;
+    }
+    // SAFETY: see the top of the file.
+    let (id, text) = unsafe { (StreamId::of_raw(stream), message.text()) };
+    if let Ok(id) = id {
+        ranges::with(|ranges| ranges.name_stream(id.get(), text));
+    }
 }
 
 extern "C" fn end(id: u64) {

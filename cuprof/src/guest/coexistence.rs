@@ -1,0 +1,65 @@
+//! What the guest does, and says, about a profiler of the program's own.
+//!
+//! The program's profiler always wins. [`other_profilers`] has the mechanism.
+
+use std::collections::BTreeSet;
+
+use cupti_safe::callback::Callbacks;
+use cupti_safe::{Error, Library};
+
+use crate::os::other_profilers;
+
+const WAS_RUNNING: &str = "the program's own profiler was running when CUDA started, so cuprof recorded nothing\n\
+    CUPTI serves one tool. Turn off the program's own, such as torch.profiler or jax.profiler.";
+const HAS_STARTED: &str = "the program started a profiler of its own, so cuprof stepped aside, and recorded nothing after that\n\
+    CUPTI serves one tool. Turn off the program's own, such as torch.profiler, jax.profiler or Triton's.";
+
+#[derive(Debug)]
+pub struct Coexistence {
+    /// Whether the program had loaded a CUPTI before the guest came.
+    was_cupti_loaded: bool,
+    /// The copies of CUPTI that were loaded once the guest had its own.
+    known_cuptis: BTreeSet<String>,
+}
+
+impl Coexistence {
+    /// Call it before the guest loads CUPTI.
+    pub fn new() -> Self {
+        let known_cuptis = other_profilers::loaded_cuptis();
+        Self {
+            was_cupti_loaded: !known_cuptis.is_empty(),
+            known_cuptis,
+        }
+    }
+
+    /// Call it before the guest changes anything in CUPTI. It fails if another tool is using CUPTI.
+    pub fn claim(&mut self, cupti: Library) -> anyhow::Result<()> {
+        if self.was_cupti_loaded {
+            let subscription = Callbacks::builder().on_notice(|_| {}).start().map(drop);
+            let has_subscriber = matches!(subscription, Err(Error::ForeignSubscriber { .. }));
+            anyhow::ensure!(!has_subscriber && !cupti.is_tracing_kernels(), WAS_RUNNING);
+        }
+        self.known_cuptis = other_profilers::loaded_cuptis();
+        Ok(())
+    }
+
+    /// Returns whether the guest can hold CUPTI's one subscription, and still step aside in time.
+    /// A program that has opened CUPTI with `dlopen` may have looked up `cuptiSubscribe` already,
+    /// and that call cannot be redirected.
+    pub fn can_subscribe(&self) -> bool {
+        !self.was_cupti_loaded || other_profilers::is_cupti_linked()
+    }
+
+    /// Returns what the recording has to say as the guest leaves.
+    pub fn problems(&self) -> Vec<String> {
+        let loaded = other_profilers::loaded_cuptis();
+        let second_copies = loaded.difference(&self.known_cuptis).map(|path| {
+            format!(
+                "the program loaded a second CUPTI, {path:?}, which fails with error 39 while cuprof's is in the process\n\
+                 Turn off the program's own profiler, or set CUPTI_PATH to that file, so that both use it."
+            )
+        });
+        let stepped_aside = other_profilers::has_started().then(|| HAS_STARTED.to_owned());
+        second_copies.chain(stepped_aside).collect()
+    }
+}

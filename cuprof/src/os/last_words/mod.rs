@@ -1,0 +1,122 @@
+//! Gives the guest time to send its last records, as the program ends.
+//!
+//! A process can end with `_exit` or a signal, which run no exit handlers, as the workers of
+//! Python's `multiprocessing` do. At such a moment almost nothing may be called. So the ending
+//! thread only wakes the guest's, by shutting the socket that it reads, and then waits.
+
+mod fatal_signals;
+
+use std::ffi::c_int;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{process, thread};
+
+use nix::libc;
+
+use super::redirect::{self, Redirection};
+use crate::guest::Connection;
+
+/// At `exit`, the guest may have many buffers left to send.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
+/// At `_exit` or a signal, the ending thread may hold a lock that the guest needs.
+const ABRUPT_EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The guest's process and its connection. A forked child has these too, and must leave them alone.
+static GUEST: OnceLock<(u32, &Connection)> = OnceLock::new();
+static ARE_DUE: AtomicBool = AtomicBool::new(false);
+static ARE_SAID: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    fn at_quick_exit(handler: extern "C" fn()) -> c_int;
+}
+
+/// From now on, the process ends the orders of `connection` as it ends, and waits for [`said`].
+///
+/// Call it while CUDA starts. Exit handlers run in the reverse of their order, so ours then runs
+/// after each handler and static destructor that can still use CUDA, and before CUDA's own.
+pub fn arrange(connection: &'static Connection) {
+    extern "C" fn on_exit() {
+        wait(EXIT_TIMEOUT);
+    }
+    GUEST.get_or_init(|| (process::id(), connection));
+    // `_Exit` is another name of `_exit`.
+    let redirection = Redirection {
+        original: libc::_exit as _,
+        replacement: instead_of_exit as _,
+    };
+    // SAFETY: the handler can run at any time. The replacement has the type of `_exit`, and calls
+    // only what a signal's handler may.
+    unsafe {
+        libc::atexit(on_exit);
+        at_quick_exit(on_exit);
+        redirect::everywhere(&[redirection]);
+    }
+    fatal_signals::handle();
+}
+
+/// Whether the process has begun to end.
+pub fn are_due() -> bool {
+    ARE_DUE.load(Ordering::Acquire)
+}
+
+/// The process may end.
+pub fn said() {
+    ARE_SAID.store(true, Ordering::Release);
+}
+
+/// Returns whether this process has a guest that has not left. A forked child has none.
+pub fn is_recording_process() -> bool {
+    own_connection().is_some() && !ARE_SAID.load(Ordering::Acquire)
+}
+
+/// Returns whether this process has a guest, or had one that has left.
+pub(super) fn has_had_guest() -> bool {
+    own_connection().is_some()
+}
+
+/// Has the guest send its last records and leave, while the process runs on.
+pub(super) fn dismiss_guest() {
+    wait_for_guest(EXIT_TIMEOUT);
+}
+
+/// `None` in a forked child.
+fn own_connection() -> Option<&'static Connection> {
+    let &(guest, connection) = GUEST.get()?;
+    (guest == process::id()).then_some(connection)
+}
+
+/// Call it as the process ends. It takes no lock and allocates nothing.
+fn wait(timeout: Duration) {
+    if own_connection().is_some() {
+        ARE_DUE.store(true, Ordering::Release);
+        wait_for_guest(timeout);
+        fatal_signals::die_if_signalled();
+    }
+}
+
+fn wait_for_guest(timeout: Duration) {
+    has_guest_left_within(timeout);
+    // One exit can come here several times, and is to wait once.
+    said();
+}
+
+/// Tells the guest to leave, and waits for that. Only a process that has a guest may call this.
+fn has_guest_left_within(timeout: Duration) -> bool {
+    if let Some(connection) = own_connection() {
+        connection.end_orders();
+    }
+    let start = Instant::now();
+    while !ARE_SAID.load(Ordering::Acquire) && start.elapsed() < timeout {
+        thread::sleep(Duration::from_micros(200));
+    }
+    ARE_SAID.load(Ordering::Acquire)
+}
+
+extern "C" fn instead_of_exit(status: c_int) -> ! {
+    wait(ABRUPT_EXIT_TIMEOUT);
+    loop {
+        // SAFETY: this is all that `_exit` does. Calling that could lead back here.
+        unsafe { libc::syscall(libc::SYS_exit_group, status) };
+    }
+}

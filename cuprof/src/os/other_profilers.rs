@@ -1,0 +1,196 @@
+//! Stepping aside when the program starts a profiler of its own.
+//!
+//! CUPTI serves one tool: it has one subscriber, and gives its records to whoever asked last. So
+//! the functions with which a profiler begins are redirected. The first such call has the guest
+//! finish its recording and leave, and only then goes on to CUPTI.
+//!
+//! A second copy of CUPTI is another matter. Once one copy has attached to the driver, every other
+//! gets `CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED`, even after `cuptiFinalize` and `dlclose`.
+//! Triton's profiler, Proton, brings its own copy, so it is handed the one that is attached.
+
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::{Once, OnceLock};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use cupti_safe::activity::TraceGuards;
+use cupti_safe::sys::*;
+use nix::libc;
+
+use super::last_words;
+use super::redirect::{self, Redirection};
+
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+/// The file of the CUPTI that cuprof has attached.
+static ATTACHED_CUPTI: OnceLock<CString> = OnceLock::new();
+
+/// Makes the redirection of each of CUPTI's functions to one that first steps aside.
+macro_rules! redirections {
+    ($cupti:ident; $(fn $name:ident($($argument:ident: $type:ty),*);)*) => {[$({
+        static ORIGINAL: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+        unsafe extern "C" fn replacement($($argument: $type),*) -> CUptiResult {
+            type Function = unsafe extern "C" fn($($type),*) -> CUptiResult;
+            step_aside();
+            // SAFETY: it is the program's own call, of a function that has this type.
+            unsafe { mem::transmute::<*mut c_void, Function>(ORIGINAL.load(Ordering::Acquire))($($argument),*) }
+        }
+        $cupti.pin_function(stringify!($name)).map(|original| {
+            ORIGINAL.store(original, Ordering::Release);
+            Redirection { original: original.cast(), replacement: replacement as _ }
+        })
+    }),*]};
+}
+
+/// From now on, the guest leaves before a profiler of the program's reaches CUPTI.
+pub fn watch() {
+    let Ok(cupti) = Cupti::load() else {
+        return;
+    };
+    let redirections = redirections! { cupti;
+        fn cuptiSubscribe(handle: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, data: *mut c_void);
+        fn cuptiSubscribe_v2(handle: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, data: *mut c_void, names: *mut CUpti_SubscriberParams);
+        fn cuptiActivityRegisterCallbacks(on_request: CUpti_BuffersCallbackRequestFunc, on_completion: CUpti_BuffersCallbackCompleteFunc);
+        fn cuptiActivityRegisterTimestampCallback(clock: CUpti_TimestampCallbackFunc);
+        fn cuptiSetThreadIdType(kind: CUpti_ActivityThreadIdType);
+        fn cuptiActivityEnable(kind: CUpti_ActivityKind);
+        fn cuptiActivityEnableAndDump(kind: CUpti_ActivityKind);
+        fn cuptiActivityEnableDriverApi(function: CUpti_CallbackId, is_on: u8);
+        fn cuptiActivityEnableRuntimeApi(function: CUpti_CallbackId, is_on: u8);
+        fn cuptiProfilerInitialize(arguments: *mut CUpti_Profiler_Initialize_Params);
+        fn cuptiFinalize();
+    };
+    let redirections: Vec<Redirection> = redirections.into_iter().flatten().collect();
+    // SAFETY: CUPTI is never unloaded, and the types above are those of its headers.
+    unsafe { redirect::everywhere(&redirections) };
+
+    if let Ok(path) = CString::new(cupti.path().as_os_str().as_bytes()) {
+        ATTACHED_CUPTI.get_or_init(|| path);
+        share_cupti_with_proton();
+        watch_python_imports();
+    }
+}
+
+/// Returns whether a profiler of the program's has started since [`watch`].
+pub fn has_started() -> bool {
+    HAS_STARTED.load(Ordering::Acquire)
+}
+
+/// Returns the paths of the copies of CUPTI that are loaded.
+pub fn loaded_cuptis() -> BTreeSet<String> {
+    let mut paths = BTreeSet::new();
+    redirect::for_each_module(&mut |module| {
+        let path = module.library().name();
+        if has_file_name(path, "libcupti") {
+            paths.insert(path.to_owned());
+        }
+    });
+    paths
+}
+
+/// Returns whether any loaded module is linked to CUPTI, as PyTorch is.
+pub fn is_cupti_linked() -> bool {
+    let mut is_linked = false;
+    redirect::for_each_module(&mut |module| {
+        let (Some(calls), Some(symbols)) = (module.plt_rela(), module.symbols()) else {
+            return;
+        };
+        let name_of = |index: u32| symbols.resolve_name(index as usize, module.string_table());
+        let mut names = calls
+            .entries()
+            .iter()
+            .filter_map(|call| name_of(call.symbol_index()));
+        is_linked = is_linked || names.any(|name| name == "cuptiSubscribe");
+    });
+    is_linked
+}
+
+fn has_file_name(path: &str, prefix: &str) -> bool {
+    let name = Path::new(path).file_name().unwrap_or_default();
+    name.as_bytes().starts_with(prefix.as_bytes())
+}
+
+fn step_aside() {
+    static ONCE: Once = Once::new();
+    if !last_words::has_had_guest() {
+        return;
+    }
+    ONCE.call_once(|| {
+        HAS_STARTED.store(true, Ordering::Release);
+        last_words::dismiss_guest();
+        TraceGuards::release_subscription();
+        restore_defaults();
+    });
+}
+
+/// The guest has set CUPTI's clock and its kind of thread id, which hold for every tool.
+fn restore_defaults() {
+    /// CUPTI has no way to unset its clock. This is the one that it has by default.
+    extern "C" fn time_of_day() -> u64 {
+        let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH);
+        since_1970.unwrap_or_default().as_nanos() as u64
+    }
+    if let Ok(cupti) = Cupti::load() {
+        // SAFETY: the clock can run on any thread at any time.
+        unsafe {
+            let _ = cupti.cuptiActivityRegisterTimestampCallback(Some(time_of_day));
+            let _ = cupti.cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT);
+        }
+    }
+}
+
+/// Python looks up an extension module's entry point just after it has loaded the module.
+fn watch_python_imports() {
+    unsafe extern "C" fn instead_of_dlsym(
+        library: *mut c_void,
+        name: *const c_char,
+    ) -> *mut c_void {
+        // SAFETY: it is Python's own call, with a name that is a C string.
+        unsafe {
+            if CStr::from_ptr(name) == c"PyInit_libproton" {
+                share_cupti_with_proton();
+            }
+            libc::dlsym(library, name)
+        }
+    }
+    let program = std::env::current_exe().unwrap_or_default();
+    let is_python = |path: &str| {
+        let is_program = path.is_empty();
+        has_file_name(path, "libpython")
+            || is_program && has_file_name(&program.to_string_lossy(), "python")
+    };
+    let redirection = Redirection {
+        original: libc::dlsym as _,
+        replacement: instead_of_dlsym as _,
+    };
+    // SAFETY: the types agree. Only `RTLD_NEXT` depends on who calls, and Python does not use it.
+    unsafe { redirect::in_modules(is_python, "dlsym", redirection) };
+}
+
+/// Proton works with any supported CUPTI, as its variable `TRITON_CUPTI_LIB_PATH` allows.
+fn share_cupti_with_proton() {
+    unsafe extern "C" fn instead_of_dlopen(path: *const c_char, flags: c_int) -> *mut c_void {
+        // SAFETY: it is Proton's own call, with a path that is null or a C string.
+        unsafe {
+            let is_cupti = !path.is_null()
+                && has_file_name(&CStr::from_ptr(path).to_string_lossy(), "libcupti");
+            let attached = ATTACHED_CUPTI.get().filter(|_| is_cupti);
+            libc::dlopen(attached.map_or(path, |attached| attached.as_ptr()), flags)
+        }
+    }
+    let redirection = Redirection {
+        original: libc::dlopen as _,
+        replacement: instead_of_dlopen as _,
+    };
+    // SAFETY: the types agree.
+    unsafe {
+        redirect::in_modules(
+            |path| has_file_name(path, "libproton"),
+            "dlopen",
+            redirection,
+        )
+    };
+}

@@ -1,0 +1,107 @@
+//! A program that starts a profiler of its own.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::Result;
+use fixtures::{Cuprof, compile, compile_library, stdout_of};
+use serde_json::json;
+
+use crate::{run, scripted, text};
+
+const STEPPED_ASIDE: &str = "the program started a profiler of its own";
+
+fn fake_of(command: &Command) -> String {
+    let variable = command.get_envs().find(|(name, _)| *name == "CUPTI_PATH");
+    variable
+        .and_then(|(_, path)| path)
+        .unwrap()
+        .display()
+        .to_string()
+}
+
+#[test]
+fn it_gets_the_subscription_and_what_came_before_is_kept() -> Result<()> {
+    for flags in [&[][..], &["--profiler-api"], &["--duration", "600"]] {
+        let (output, report) = run(flags, "init start launch 5 a 9 subscribe launch 1 b 9")?;
+        assert_eq!(text(&output.stdout), "0\n", "{flags:?}");
+        report.assert_incomplete(STEPPED_ASIDE);
+        assert_eq!(report.column("kernels", "count"), json!([5]));
+        assert_eq!(report.0["loss"]["dropped_records"], 0);
+    }
+    Ok(())
+}
+
+/// As PyTorch is, this program is bound to CUPTI's functions before CUDA starts.
+#[test]
+fn so_does_a_program_that_is_linked_to_cupti() -> Result<()> {
+    let source = r#"
+        #include <cstdlib>
+        #include <dlfcn.h>
+        extern "C" int cuptiSubscribe(void **, void (*)(), void *);
+        extern "C" void fakeExpectNoKinds();
+        int main() {
+            void *handle, *injected = dlopen(getenv("CUDA_INJECTION64_PATH"), RTLD_NOW);
+            reinterpret_cast<void (*)()>(dlsym(injected, "InitializeInjection"))();
+            int status = cuptiSubscribe(&handle, [] {}, nullptr);
+            return fakeExpectNoKinds(), status;
+        }"#;
+    let cuprof = Cuprof::new()?;
+    let (mut command, program) = (cuprof.record(&[])?, cuprof.folder().join("program"));
+    fixtures::Fake::select_for_injection(&mut command)?;
+    let fake = fake_of(&command);
+    let search_path = format!(
+        "-Wl,-z,now,-rpath,{}",
+        fake.trim_end_matches("/libcupti.so")
+    );
+    compile(source, &[fake, search_path], &program)?;
+    stdout_of(command.arg(program))?;
+    cuprof.report(&[])?.assert_incomplete(STEPPED_ASIDE);
+    Ok(())
+}
+
+#[test]
+fn one_that_runs_before_cuda_starts_keeps_the_records() -> Result<()> {
+    for profiler in ["subscribe", "take-over trace-kernels"] {
+        let (output, report) = run(&[], &format!("{profiler} init launch 5 a 9"))?;
+        assert!(output.status.success(), "{output:?}");
+        report.assert_incomplete("own profiler was running when CUDA started");
+        assert!(report.rows("kernels").is_empty());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_second_copy_of_cupti_is_named() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let mut command = scripted(&cuprof, &[], "init launch 1 a 9 load ./libcupti.so.12")?;
+    fs::copy(fake_of(&command), cuprof.folder().join("libcupti.so.12"))?;
+    stdout_of(&mut command)?;
+    cuprof
+        .report(&[])?
+        .assert_incomplete("loaded a second CUPTI");
+    Ok(())
+}
+
+/// The stand-in for Proton subscribes to the CUPTI that it brings, which here does not even exist.
+#[test]
+fn tritons_profiler_is_given_the_cupti_that_is_attached() -> Result<()> {
+    let proton = r#"
+        #include <cstdio>
+        #include <dlfcn.h>
+        extern "C" void PyInit_libproton() {
+            void *handle, *cupti = dlopen("/nowhere/libcupti.so", RTLD_NOW);
+            auto subscribe = reinterpret_cast<int (*)(void **, void (*)(), void *)>(dlsym(cupti, "cuptiSubscribe"));
+            printf("%d\n", cupti ? subscribe(&handle, [] {}, nullptr) : -1);
+        }"#;
+    let cuprof = Cuprof::new()?;
+    compile_library(proton, &[], &cuprof.folder().join("libproton.so"))?;
+    for script in [
+        "python init import-proton",
+        "python load ./libproton.so init import-proton",
+    ] {
+        assert_eq!(stdout_of(&mut scripted(&cuprof, &[], script)?)?, "0\n");
+        cuprof.report(&[])?.assert_incomplete(STEPPED_ASIDE);
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+// A program with a profiler of its own. It declares what it needs, so it builds with no headers.
+//
+//   own_profiler two-copies FIRST SECOND   shows that the first CUPTI cannot make way for a second
+//   own_profiler before|after CUPTI        profiles itself, from before or after CUDA's start
+//   own_profiler traces-before CUPTI       traces kernels from before it, and does not subscribe
+//   own_profiler never CUPTI               only loads CUPTI before CUDA starts
+//
+// It prints what CUPTI answered.
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+static void *load(const char *path) { return dlopen(path, RTLD_NOW); }
+
+static void nothing(void) {}
+
+static int subscribe(void *cupti, void **handle) {
+    int (*function)(void **, void (*)(void), void *) = dlsym(cupti, "cuptiSubscribe");
+    return function(handle, nothing, NULL);
+}
+
+static int profile(const char *path) {
+    void *cupti = load(path), *handle;
+    int (*registerCallbacks)(void (*)(void), void (*)(void)) = dlsym(cupti, "cuptiActivityRegisterCallbacks");
+    int status = subscribe(cupti, &handle);
+    return status ? status : registerCallbacks(nothing, nothing);
+}
+
+static void startCuda(void) { ((int (*)(unsigned))dlsym(load("libcuda.so.1"), "cuInit"))(0); }
+
+int main(int count, char **words) {
+    int status;
+    if (count == 4 && !strcmp(words[1], "two-copies")) {
+        void *first = load(words[2]), *handle;
+        startCuda();
+        if (subscribe(first, &handle)) return 3;
+        if (((int (*)(void *))dlsym(first, "cuptiUnsubscribe"))(handle)) return 3;
+        if (((int (*)(void))dlsym(first, "cuptiFinalize"))()) return 3;
+        dlclose(first);
+        status = profile(words[3]);
+    } else if (count == 3 && !strcmp(words[1], "before")) {
+        status = profile(words[2]);
+        startCuda();
+    } else if (count == 3 && !strcmp(words[1], "traces-before")) {
+        const int concurrentKernels = 10;
+        status = ((int (*)(int))dlsym(load(words[2]), "cuptiActivityEnable"))(concurrentKernels);
+        startCuda();
+    } else if (count == 3 && !strcmp(words[1], "after")) {
+        startCuda();
+        status = profile(words[2]);
+    } else if (count == 3 && !strcmp(words[1], "never")) {
+        status = !load(words[2]);
+        startCuda();
+    } else {
+        return 2;
+    }
+    printf("%d\n", status);
+}

@@ -1,0 +1,98 @@
+//! A C program that uses CUPTI itself.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use cupti_safe::Library;
+use fixtures::{Case, Cuprof, NotRun, stdout_of};
+
+use crate::gpu;
+
+const SOURCE: &str = include_str!("../../../../cuprof/tests/programs/own_profiler.c");
+/// This is `CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED`, as the program prints it.
+const REFUSED: &str = "39\n";
+
+pub fn cases() -> Vec<Case> {
+    fixtures::cases!["cuprof":
+        the_programs_profiler_works_and_is_given_as_the_reason,
+        looking_for_a_profiler_leaves_kernels_side_by_side,
+        no_cupti_can_make_way_for_a_second_copy,
+    ]
+}
+
+fn compile(cuprof: &Cuprof) -> Result<PathBuf> {
+    gpu()?;
+    if Command::new("cc").arg("--version").output().is_err() {
+        return Err(NotRun::because("needs a C compiler"));
+    }
+    fs::write(cuprof.folder().join("program.c"), SOURCE)?;
+    let mut compiler = Command::new("cc");
+    stdout_of(
+        compiler
+            .current_dir(cuprof.folder())
+            .args(["program.c", "-ldl", "-o", "program"]),
+    )?;
+    Ok(cuprof.folder().join("program"))
+}
+
+fn the_programs_profiler_works_and_is_given_as_the_reason() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let (program, cupti) = (compile(&cuprof)?, Library::load()?.path());
+    for (when, reason) in [
+        ("never", None),
+        ("after", Some("the program started a profiler of its own")),
+        (
+            "traces-before",
+            Some("own profiler was running when CUDA started"),
+        ),
+        ("before", Some("own profiler was running when CUDA started")),
+    ] {
+        let printed = stdout_of(cuprof.record(&[])?.arg(&program).arg(when).arg(cupti))?;
+        assert_eq!(printed, "0\n", "{when}");
+        let report = cuprof.report(&[])?;
+        match reason {
+            Some(reason) => report.assert_incomplete(reason),
+            None => assert_eq!(report.0["complete"], true, "{report}"),
+        }
+    }
+    Ok(())
+}
+
+/// cuprof looks only if CUPTI is loaded already. The first of the two kernels waits for the second.
+fn looking_for_a_profiler_leaves_kernels_side_by_side() -> Result<()> {
+    let (program, cuprof) = (super::nvcc::program()?, Cuprof::new()?);
+    let preload = format!("LD_PRELOAD={}", Library::load()?.path().display());
+    let mut command = cuprof.record(&[])?;
+    stdout_of(
+        command
+            .args(["timeout", "20", "env", &preload])
+            .arg(program)
+            .arg("collective"),
+    )?;
+    let report = cuprof.report(&[])?;
+    report.assert_whole();
+    report.row("kernels", "ncclDevKernel_Wait")?;
+    report.row("calls", "cudaLaunchKernel").map(drop)
+}
+
+/// This is why cuprof can only name the cause.
+fn no_cupti_can_make_way_for_a_second_copy() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let (program, cupti) = (compile(&cuprof)?, Library::load()?.path());
+    let copy = cuprof.folder().join("libcupti-copy.so");
+    fs::copy(cupti, &copy)?;
+    let mut alone = Command::new(&program);
+    assert_eq!(
+        stdout_of(alone.arg("two-copies").arg(cupti).arg(&copy))?,
+        REFUSED
+    );
+
+    let printed = stdout_of(cuprof.record(&[])?.arg(&program).arg("after").arg(&copy))?;
+    assert_eq!(printed, REFUSED);
+    cuprof
+        .report(&[])?
+        .assert_incomplete("loaded a second CUPTI");
+    Ok(())
+}
