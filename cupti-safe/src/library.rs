@@ -52,10 +52,15 @@ impl Library {
     /// tool's records away.
     ///
     /// CUPTI cannot be asked, but it refuses to trace kernels one at a time while it traces them
-    /// side by side. So this switches that on and off again. Call it before the first context is
-    /// created, when no kernel can notice.
-    pub fn is_tracing_kernels(&self) -> bool {
-        // SAFETY: neither takes a pointer.
+    /// side by side. So this switches that on and off again, which also ends another tool's trace
+    /// of kernels one at a time. It is meant for an injected tool, as CUDA starts.
+    ///
+    /// # Safety
+    ///
+    /// No trace of this crate's is running, and the process has no context yet. Otherwise
+    /// CUPTI can deadlock with the launch of a graph.
+    pub unsafe fn is_tracing_kernels(&self) -> bool {
+        // SAFETY: neither takes a pointer, and the caller answers for the rest.
         unsafe {
             match cupti!(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_KERNEL)) {
                 Ok(()) => drop(cupti!(cuptiActivityDisable(CUPTI_ACTIVITY_KIND_KERNEL))),

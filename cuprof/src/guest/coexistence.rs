@@ -37,7 +37,10 @@ impl Coexistence {
         if self.was_cupti_loaded {
             let subscription = Callbacks::builder().on_notice(|_| {}).start().map(drop);
             let has_subscriber = matches!(subscription, Err(Error::ForeignSubscriber { .. }));
-            anyhow::ensure!(!has_subscriber && !cupti.is_tracing_kernels(), WAS_RUNNING);
+            anyhow::ensure!(
+                !has_subscriber && !other_profilers::is_tracing_kernels(cupti),
+                WAS_RUNNING
+            );
         }
         self.known_cuptis = other_profilers::loaded_cuptis();
         Ok(())

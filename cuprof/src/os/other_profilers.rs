@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Once, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use cupti_safe::Library;
 use cupti_safe::activity::TraceGuards;
 use cupti_safe::sys::*;
 use nix::libc;
@@ -77,6 +78,12 @@ pub fn watch() {
 /// Returns whether a profiler of the program's has started since [`watch`].
 pub fn has_started() -> bool {
     HAS_STARTED.load(Ordering::Acquire)
+}
+
+/// Call it only as the guest arrives.
+pub fn is_tracing_kernels(cupti: Library) -> bool {
+    // SAFETY: the guest arrives inside `cuInit`, before any context or trace of its own.
+    unsafe { cupti.is_tracing_kernels() }
 }
 
 /// Returns the paths of the copies of CUPTI that are loaded.

@@ -1,6 +1,7 @@
 //! A trace that hands its records over as they come.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ use super::session::Session;
 use super::{Batch, Loss, exit};
 use crate::{Error, Result};
 
+const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
 const EXIT_DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A running trace that hands its records to a handler, on a thread of its own.
@@ -45,10 +47,16 @@ impl StreamingTrace {
         handler: impl FnMut(&Batch) + Send + 'static,
     ) -> Result<Self> {
         flush::guard_exit();
-        let trace = session.number;
+        let (trace, (has_started, start)) = (session.number, mpsc::sync_channel(1));
         let thread = (thread::Builder::new().name("cupti-records".into()))
-            .spawn(move || deliver(trace, flush_period, handler))
+            .spawn(move || {
+                let _ = has_started.send(());
+                deliver(trace, flush_period, handler)
+            })
             .map_err(|error| Error::NoThread(error.kind()))?;
+        // A thread needs the loader's lock to start. If the program took that lock first, and
+        // finished the trace from a library's constructor, each would wait for the other.
+        let _ = start.recv_timeout(THREAD_START_TIMEOUT);
         let thread = Some(thread);
         Ok(Self {
             thread,

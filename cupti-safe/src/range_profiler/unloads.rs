@@ -141,7 +141,8 @@ impl Guard {
         };
         // A profiler that starts from here on waits for the unload, in `take` or at a launch.
         let has_launch = |state: &State| has_another_thread(&state.launches);
-        if self.is_running() && has_launch(&self.wait_while(has_launch)) {
+        // A resource handler can unload in the middle of its own thread's launch.
+        if self.is_running() && !self.wait_while(has_launch).launches.is_empty() {
             self.end_profiler_if_running();
         }
         unload

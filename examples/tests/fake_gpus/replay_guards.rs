@@ -31,6 +31,7 @@ pub fn cases() -> Vec<Case> {
             a_launch_waits_for_another_threads_unload,
             a_launch_that_does_not_return_ends_the_profiler_at_an_unload,
             a_handler_that_unloads_or_launches_is_seen,
+            an_unload_inside_a_launch_ends_the_profiler_first,
             a_handlers_graph_is_an_error,
         ]
     })
@@ -251,6 +252,18 @@ fn a_handler_that_unloads_or_launches_is_seen() -> Result<()> {
     let callbacks = in_handler("cuMemcpyAsync", &context, |context| launch(context, 1))?;
     (0..2).try_for_each(|_| copy(&context))?;
     callbacks.finish()?;
+    assert!(matches!(
+        profiler.finish(),
+        Err(Error::ModuleUnloaded { .. })
+    ));
+    Ok(())
+}
+
+fn an_unload_inside_a_launch_ends_the_profiler_first() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    let (profiler, inside) = (with_sass_metric(&context).start()?, context.clone());
+    fake()?.during_next_call(move || unload(&inside).unwrap());
+    launch_only(&context)?;
     assert!(matches!(
         profiler.finish(),
         Err(Error::ModuleUnloaded { .. })

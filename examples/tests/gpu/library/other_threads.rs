@@ -64,6 +64,8 @@ fn traces_stop_while_graphs_are_launched() -> Result<()> {
         let launcher = Launcher::new()?;
         let graph = capture(&launcher, Flags(0), || launcher.launch_one())?;
         Ok(move || {
+            // The closure has to own the whole launcher, whose memory and module the graph uses.
+            let launcher = &launcher;
             (0..20).try_for_each(|_| graph.launch())?;
             Ok(launcher.stream.synchronize()?)
         })
