@@ -44,11 +44,12 @@ const EXTRA_TYPES: [&str; 10] = [
 ];
 
 /// The macros that NVTX's client and a tool for its payload extension need.
-const EXTRA_CONSTANTS: [&str; 5] = [
+const EXTRA_CONSTANTS: [&str; 6] = [
     r"NVTX_VERSION",
     r"NVTX_EXT_PAYLOAD_(MODULEID|COMPATID)",
     r"NVTX3EXT_CBID_nvtx(PayloadSchemaRegister|\w+Payload)",
-    r"NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_(NAME|ENTRIES|NUM_ENTRIES|SCHEMA_ID)",
+    r"NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_(NAME|TYPE|ENTRIES|NUM_ENTRIES|SCHEMA_ID)",
+    r"NVTX_PAYLOAD_SCHEMA_TYPE_(STATIC|DYNAMIC)",
     r"NVTX_PAYLOAD_ENTRY_(FLAG_(POINTER|EVENT_MESSAGE|ARRAY_\w+)|TYPE_(CSTRING|CSTRING_UTF8|NVTX_REG\w+))",
 ];
 

@@ -1,7 +1,7 @@
 //! Decides when the process is traced: while `cuprof record` orders it, and the program agrees.
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 use std::{mem, process, thread};
 
@@ -26,6 +26,7 @@ use crate::link::{Invitation, Order};
 use crate::os::{last_words, other_profilers, signals};
 
 const TENDING_PERIOD: Duration = Duration::from_millis(100);
+const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 struct Recorder {
@@ -129,8 +130,16 @@ pub fn start(
     // The program's first kernel may follow at once.
     recorder.obey(order);
     let thread = thread::Builder::new().name("cuprof".into());
-    match thread.spawn(|| recorder.follow_orders()) {
+    let (has_started, start) = mpsc::sync_channel(1);
+    let run = move || {
+        let _ = has_started.send(());
+        recorder.follow_orders();
+    };
+    match thread.spawn(run) {
         Ok(_) => {
+            // A thread needs the loader's lock to start, and the program may hold that lock
+            // when it next waits for the guest.
+            let _ = start.recv_timeout(THREAD_START_TIMEOUT);
             last_words::arrange(&recorder.connection);
             other_profilers::watch();
             if meter.is_some() && gettid() == getpid() {

@@ -25,6 +25,19 @@ use nix::libc;
 use super::last_words;
 use super::redirect::{self, Redirection};
 
+/// The guest may call these for the first time as it leaves. Looking one up takes the loader's
+/// lock, which a profiler that starts in a library's constructor holds while it waits for the guest.
+const FUNCTIONS_FOR_LEAVING: [&str; 8] = [
+    "InitializeInjectionNvtx2",
+    "cuptiActivityDisable",
+    "cuptiActivityFlushAll",
+    "cuptiActivityGetNumDroppedRecords",
+    "cuptiEnableCallback",
+    "cuptiEnableDomain",
+    "cuptiGetVersion",
+    "cuptiUnsubscribe",
+];
+
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 /// The file of the CUPTI that cuprof has attached.
 static ATTACHED_CUPTI: OnceLock<CString> = OnceLock::new();
@@ -51,6 +64,9 @@ pub fn watch() {
     let Ok(cupti) = Cupti::load() else {
         return;
     };
+    for name in FUNCTIONS_FOR_LEAVING {
+        cupti.pin_function(name);
+    }
     let redirections = redirections! { cupti;
         fn cuptiSubscribe(handle: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, data: *mut c_void);
         fn cuptiSubscribe_v2(handle: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, data: *mut c_void, names: *mut CUpti_SubscriberParams);

@@ -3,18 +3,20 @@
 //! A module calls such a function through a slot in its table of addresses, which the loader
 //! fills in from the library's table of symbols. Both tables are changed here, in memory.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::fs::File;
 use std::mem::{self, MaybeUninit};
 use std::os::unix::fs::FileExt;
-use std::{io, ptr};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{io, ptr, thread};
 
 use nix::libc;
 use plt_rs::{DynamicLibrary, LoadedLibrary};
 
-/// The kinds of relocation that fill a slot with a function's address: x86-64's
+/// The kinds of relocation that store a function's address: x86-64's `R_X86_64_64`,
 /// `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
-const SLOT_RELOCATIONS: [u32; 2] = [6, 7];
+const SLOT_RELOCATIONS: [u32; 3] = [1, 6, 7];
 /// This has `dladdr1` give the symbol's entry in its table.
 const RTLD_DL_SYMENT: c_int = 1;
 
@@ -25,7 +27,7 @@ pub struct Redirection {
 }
 
 /// Redirects the calls of every module but cuprof, also of those that are loaded later, and
-/// later lookups with `dlsym`. An address that the program has stored itself stays as it is.
+/// later lookups with `dlsym`. An address that the program has copied stays as it is.
 ///
 /// # Safety
 ///
@@ -54,7 +56,8 @@ pub unsafe fn everywhere(redirections: &[Redirection]) {
         {
             let slot = module.base_addr() + relocation.r_offset as usize;
             // SAFETY: the relocation names a slot of the module, which is loaded.
-            let target = unsafe { ptr::with_exposed_provenance::<*const ()>(slot).read_volatile() };
+            let target =
+                unsafe { ptr::with_exposed_provenance::<*const ()>(slot).read_unaligned() };
             if let Some(redirection) = redirections
                 .iter()
                 .find(|redirection| redirection.original == target)
@@ -141,7 +144,40 @@ pub fn for_each_module(mut visit: &mut dyn FnMut(&DynamicLibrary)) {
         1
     }
     // SAFETY: the callback gets what it expects.
-    unsafe { libc::dl_iterate_phdr(Some(visit_all), (&raw mut visit).cast()) };
+    without_forks(|| unsafe { libc::dl_iterate_phdr(Some(visit_all), (&raw mut visit).cast()) });
+}
+
+/// A child that was forked while another thread held the lock on the list of modules would hang
+/// in its first `dlopen`. So forks wait until `work` is done.
+fn without_forks<T>(work: impl FnOnce() -> T) -> T {
+    static IS_BUSY: AtomicBool = AtomicBool::new(false);
+    static ONCE: Once = Once::new();
+    extern "C" fn acquire() {
+        while IS_BUSY.swap(true, Ordering::Acquire) {
+            thread::yield_now();
+        }
+    }
+    extern "C" fn release() {
+        IS_BUSY.store(false, Ordering::Release);
+    }
+    // SAFETY: the handlers only touch an atomic, and yield.
+    ONCE.call_once(|| {
+        _ = unsafe { libc::pthread_atfork(Some(acquire), Some(release), Some(release)) }
+    });
+    acquire();
+    let result = work();
+    release();
+    result
+}
+
+/// Returns whether `function`, which is cuprof's address for `name`, is libc's own. It is not if
+/// another tool has redirected the function, or if the program's own stub stands for it.
+pub fn is_libcs(name: &CStr, function: *const ()) -> bool {
+    // SAFETY: libc is loaded already, so no constructor runs, and it is never unloaded.
+    unsafe {
+        let library = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        !library.is_null() && libc::dlsym(library, name.as_ptr()).addr() == function.addr()
+    }
 }
 
 fn contains(module: &LoadedLibrary, address: *const ()) -> bool {

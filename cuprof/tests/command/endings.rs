@@ -131,13 +131,32 @@ fn a_handler_that_passes_the_signal_on_ends_the_program() -> Result<()> {
 #[test]
 fn a_signal_that_finds_its_thread_inside_cupti_loses_nothing() -> Result<()> {
     let cuprof = Cuprof::new()?;
-    let script = "init launch 7 a 9 hold-lock-until-interrupted";
+    let script = "init launch 7 a 9 hold-lock-until-interrupted spin";
     let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
     send_signal("TERM", lines.next().unwrap()?)?;
     assert_eq!(child.wait()?.signal(), Some(15));
     let report = cuprof.report(&[])?;
     assert_eq!(report.0["loss"]["dropped_records"], 0, "{report}");
     assert_eq!(report.row("kernels", "a")?["count"], 7);
+    Ok(())
+}
+
+#[test]
+fn a_signal_ends_the_program_whatever_that_does_while_the_last_records_are_sent() -> Result<()> {
+    for then in ["exec", "ignore 15 sleep 99000", "_exit 0"] {
+        let cuprof = Cuprof::new()?;
+        let script = format!("init launch 7 a 9 hold hold-lock-until-interrupted {then}");
+        let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], &script)?)?;
+        send_signal("TERM", lines.next().unwrap()?)?;
+        assert_eq!(child.wait()?.signal(), Some(15), "{then}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_thread_that_is_to_be_cancelled_can_still_end_the_process() -> Result<()> {
+    let (output, _) = run(&[], "init launch 1 a 9 thread cancel-self _exit 7 join")?;
+    assert_eq!(output.status.code(), Some(7), "{output:?}");
     Ok(())
 }
 

@@ -60,6 +60,25 @@ fn so_does_a_program_that_is_linked_to_cupti() -> Result<()> {
     Ok(())
 }
 
+/// The loader's lock is held meanwhile.
+#[test]
+fn so_does_a_librarys_constructor() -> Result<()> {
+    let source = r#"
+        #include <cstdio>
+        #include <cstdlib>
+        #include <dlfcn.h>
+        void *handle, *function = dlsym(dlopen(getenv("CUPTI_PATH"), RTLD_NOW), "cuptiSubscribe");
+        int said = printf("%d\n", reinterpret_cast<int (*)(void **, void (*)(), void *)>(function)(&handle, [] {}, nullptr));"#;
+    let cuprof = Cuprof::new()?;
+    compile_library(source, &[], &cuprof.folder().join("tool.so"))?;
+    for flags in [&[][..], &["--duration", "600"]] {
+        let mut command = scripted(&cuprof, flags, "init launch 5 a 9 load ./tool.so")?;
+        assert_eq!(stdout_of(&mut command)?, "0\n", "{flags:?}");
+        assert_eq!(cuprof.report(&[])?.column("kernels", "count"), json!([5]));
+    }
+    Ok(())
+}
+
 #[test]
 fn one_that_runs_before_cuda_starts_keeps_the_records() -> Result<()> {
     for profiler in ["subscribe", "take-over trace-kernels"] {

@@ -43,12 +43,15 @@ void handleAndChain(int number) {
     signal(number, SIG_DFL), raise(number);
 }
 
+// The loader stores this address, and not in the table that calls go through.
+auto *volatile storedSignal = signal;
+
 void expectDefault(int number) {
     struct sigaction action;
     sigaction(number, nullptr, &action);
     // A library that is loaded now looks the function up afresh.
     auto lookedUp = reinterpret_cast<decltype(&signal)>(dlsym(RTLD_DEFAULT, "signal"));
-    for (auto handler : {action.sa_handler, signal(number, SIG_DFL), sysv_signal(number, SIG_DFL), lookedUp(number, SIG_DFL)})
+    for (auto handler : {action.sa_handler, signal(number, SIG_DFL), sysv_signal(number, SIG_DFL), lookedUp(number, SIG_DFL), storedSignal(number, SIG_DFL)})
         if (handler != SIG_DFL) abort();
 }
 
@@ -72,11 +75,14 @@ void payloadRanges() {
         {Message | NVTX_PAYLOAD_ENTRY_FLAG_POINTER | NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED,
          NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8, "", "", 0, offsetof(Payload, pointer)},
         {Message, NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE, "", "", 0, offsetof(Payload, handle)},
-        {0, NVTX_PAYLOAD_ENTRY_TYPE_CHAR},
+        // This one is in a union, and the payload holds another member.
+        {Message | NVTX_PAYLOAD_ENTRY_FLAG_POINTER, NVTX_PAYLOAD_ENTRY_TYPE_CSTRING},
     };
     for (auto &message : messages) {
         nvtxPayloadSchemaEntry_t entries[] = {message, {}};
         nvtxPayloadSchemaAttr_t schema{NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME | NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES, "schema"};
+        schema.fieldMask |= NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE;
+        schema.type = &message == &messages[3] ? NVTX_PAYLOAD_SCHEMA_TYPE_UNION : NVTX_PAYLOAD_SCHEMA_TYPE_STATIC;
         schema.entries = entries;
         nvtxPayloadData_t data{nvtxPayloadSchemaRegister(domain, &schema), sizeof payload, &payload};
         nvtxRangePushPayload(domain, &data, 1), launch("a", 9), nvtxDomainRangePop(domain);
@@ -181,6 +187,10 @@ void follow(char **&words) {
         else if (word == "subscribe") subscribe(getenv("CUPTI_PATH"));
         else if (word == "trace-kernels") call("CUPTI_PATH", "cuptiActivityEnable", 10);
         else if (word == "conditional-node") call("CUPTI_PATH", "fakeCreateNode", 13L);
+        else if (word == "ignore") signal(number(), SIG_IGN);
+        else if (word == "cancel-self") pthread_cancel(pthread_self());
+        else if (word == "spin") for (;;) isHandled.load();
+        else if (word == "close-output") close(1);
         else if (word == "load") dlopen(next(), RTLD_NOW);
         else if (word == "import-proton") reinterpret_cast<void (*)()>(dlsym(dlopen("./libproton.so", RTLD_NOW), "PyInit_libproton"))();
         else if (word == "hold-lock-until-interrupted") call("CUPTI_PATH", "fakeHoldLockUntilInterrupted");

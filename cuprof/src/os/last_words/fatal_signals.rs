@@ -5,7 +5,7 @@
 //! none of their own. So `sigaction` and `signal` are redirected, and report the default.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering};
 use std::time::Duration;
 use std::{mem, ptr};
 
@@ -40,28 +40,33 @@ static POSTPONEMENTS: AtomicU32 = AtomicU32::new(0);
 static FATAL_SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 unsafe extern "C" {
-    /// glibc's other name for `sigaction`.
-    fn __sigaction();
     /// What `signal` stands for in strict ISO C.
     fn sysv_signal(signal: c_int, handler: sighandler_t) -> sighandler_t;
 }
 
 /// Handles the signals that have their default action now, and those that get it back later.
 pub(super) fn handle() {
-    // If these differ, a tool such as a sanitizer has redirected `sigaction`, and would show the
-    // program our handler.
-    if !ptr::eq(libc::sigaction as *const (), __sigaction as *const ()) {
-        return;
-    }
-    let redirections = [
+    let functions = [
         (
+            c"sigaction",
             libc::sigaction as *const (),
             instead_of_sigaction as *const (),
         ),
-        (libc::signal as _, instead_of_signal as _),
-        (sysv_signal as _, instead_of_sysv_signal as _),
+        (c"signal", libc::signal as _, instead_of_signal as _),
+        (
+            c"sysv_signal",
+            sysv_signal as _,
+            instead_of_sysv_signal as _,
+        ),
     ];
-    let redirections = redirections.map(|(original, replacement)| Redirection {
+    // Calls of a function that is not libc's own, as under a sanitizer, would find our handler.
+    if !functions
+        .iter()
+        .all(|&(name, original, _)| redirect::is_libcs(name, original))
+    {
+        return;
+    }
+    let redirections = functions.map(|(_, original, replacement)| Redirection {
         original,
         replacement,
     });
@@ -70,8 +75,7 @@ pub(super) fn handle() {
     SIGNALS.into_iter().for_each(stand_in_for_default);
 }
 
-/// While a signal's handler waits for the last records, another thread may come to exit. This
-/// ends the process as the signal would have.
+/// Ends the process if a signal has come whose handler was waiting for the last records.
 pub(super) fn die_if_signalled() {
     if let signal @ 1.. = FATAL_SIGNAL.load(Ordering::Relaxed) {
         signals::die_of(signal);
@@ -109,6 +113,7 @@ unsafe extern "C" fn on_signal(
         if unsafe { can_run_on(&*info, &*context) }
             && !has_guest_left_within(WAIT_SLICE)
             && POSTPONEMENTS.fetch_add(1, Ordering::Relaxed) < MAX_POSTPONEMENTS
+            && send_at_exec(signal)
             && send_again_soon(signal)
         {
             return Errno::set_raw(errno);
@@ -131,6 +136,27 @@ fn can_run_on(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool {
     let has_failed =
         info.si_signo == libc::SIGPIPE || result_of_system_call == -i64::from(libc::EINTR);
     !is_own && !has_failed
+}
+
+/// An `exec` deletes timers and threads, and so would save the process. But it also closes one end
+/// of this pipe, for which the kernel sends `signal`. Returns whether that has been arranged.
+fn send_at_exec(signal: c_int) -> bool {
+    const F_SETSIG: c_int = 10;
+    static IS_ARRANGED: AtomicBool = AtomicBool::new(false);
+    if IS_ARRANGED.load(Ordering::Relaxed) {
+        return true;
+    }
+    let mut ends = [0; 2];
+    // SAFETY: these are plain system calls, on descriptors that nothing else knows.
+    let is_arranged = unsafe {
+        libc::pipe(ends.as_mut_ptr()) == 0
+            && libc::fcntl(ends[1], libc::F_SETFD, libc::FD_CLOEXEC) == 0
+            && libc::fcntl(ends[0], libc::F_SETOWN, libc::getpid()) == 0
+            && libc::fcntl(ends[0], F_SETSIG, signal) == 0
+            && libc::fcntl(ends[0], libc::F_SETFL, libc::O_ASYNC) == 0
+    };
+    IS_ARRANGED.store(is_arranged, Ordering::Relaxed);
+    is_arranged
 }
 
 /// Returns whether a timer will send `signal` after `POSTPONEMENT`.
@@ -157,6 +183,7 @@ unsafe extern "C" fn instead_of_sigaction(
     action: *const libc::sigaction,
     old_action: *mut libc::sigaction,
 ) -> c_int {
+    finish_if_signalled();
     // SAFETY: it is the program's own call. If that succeeds, `old_action` is null or filled in.
     unsafe {
         let status = libc::sigaction(signal, action, old_action);
@@ -171,13 +198,22 @@ unsafe extern "C" fn instead_of_sigaction(
 }
 
 unsafe extern "C" fn instead_of_signal(signal: c_int, handler: sighandler_t) -> sighandler_t {
+    finish_if_signalled();
     // SAFETY: it is the program's own call.
     after_change(signal, unsafe { libc::signal(signal, handler) })
 }
 
 unsafe extern "C" fn instead_of_sysv_signal(signal: c_int, handler: sighandler_t) -> sighandler_t {
+    finish_if_signalled();
     // SAFETY: it is the program's own call.
     after_change(signal, unsafe { sysv_signal(signal, handler) })
+}
+
+/// A signal that has been postponed must not meet an action that the program sets afterwards.
+fn finish_if_signalled() {
+    if FATAL_SIGNAL.load(Ordering::Relaxed) != 0 {
+        wait(ABRUPT_EXIT_TIMEOUT);
+    }
 }
 
 /// Returns the old handler as the program is to see it.

@@ -10,7 +10,7 @@ use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use std::{process, thread};
+use std::{process, ptr};
 
 use nix::libc;
 
@@ -60,9 +60,10 @@ pub fn are_due() -> bool {
     ARE_DUE.load(Ordering::Acquire)
 }
 
-/// The process may end.
+/// The process may end. It does so here if a fatal signal has come.
 pub fn said() {
     ARE_SAID.store(true, Ordering::Release);
+    fatal_signals::die_if_signalled();
 }
 
 /// Returns whether this process has a guest that has not left. A forked child has none.
@@ -91,7 +92,6 @@ fn wait(timeout: Duration) {
     if own_connection().is_some() {
         ARE_DUE.store(true, Ordering::Release);
         wait_for_guest(timeout);
-        fatal_signals::die_if_signalled();
     }
 }
 
@@ -108,15 +108,24 @@ fn has_guest_left_within(timeout: Duration) -> bool {
     }
     let start = Instant::now();
     while !ARE_SAID.load(Ordering::Acquire) && start.elapsed() < timeout {
-        thread::sleep(Duration::from_micros(200));
+        let pause = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 200_000,
+        };
+        // SAFETY: it only reads `pause`. In libc's own `nanosleep`, the thread could be cancelled.
+        unsafe {
+            libc::syscall(
+                libc::SYS_nanosleep,
+                &pause,
+                ptr::null_mut::<libc::timespec>(),
+            )
+        };
     }
     ARE_SAID.load(Ordering::Acquire)
 }
 
 extern "C" fn instead_of_exit(status: c_int) -> ! {
     wait(ABRUPT_EXIT_TIMEOUT);
-    loop {
-        // SAFETY: this is all that `_exit` does. Calling that could lead back here.
-        unsafe { libc::syscall(libc::SYS_exit_group, status) };
-    }
+    // SAFETY: it is the program's own call. cuprof's calls are not redirected.
+    unsafe { libc::_exit(status) }
 }

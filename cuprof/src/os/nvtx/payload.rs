@@ -104,7 +104,15 @@ unsafe extern "C" fn register_schema(
         // SAFETY: the mask says that the name is set.
         schema.name = unsafe { attributes.name.text() };
     }
-    if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES) && !attributes.entries.is_null() {
+    // In a union, the entry that has the message may not be the one that a payload holds.
+    let struct_types = [
+        NVTX_PAYLOAD_SCHEMA_TYPE_STATIC,
+        NVTX_PAYLOAD_SCHEMA_TYPE_DYNAMIC,
+    ]
+    .map(u64::from);
+    let is_struct =
+        has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE) && struct_types.contains(&attributes.type_);
+    if is_struct && has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES) && !attributes.entries.is_null() {
         let count = if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES) {
             attributes.numEntries
         } else {
