@@ -1,8 +1,12 @@
-//! The limit on open files. `cuprof record` needs a descriptor for each process that it traces.
+//! The descriptors of `cuprof record`, which needs one for each process that it traces.
 
+use std::fs::{self, File};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use nix::libc;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// Raises this process's soft limit to its hard limit. `command` starts with the old limit.
@@ -14,4 +18,26 @@ pub fn raise_limit_except_for(command: &mut Command) {
         // SAFETY: the closure makes one system call, which is allowed between `fork` and `exec`.
         unsafe { command.pre_exec(move || Ok(setrlimit(resource, soft, hard)?)) };
     }
+}
+
+/// Lets go of the pipes and sockets that this process has inherited, except `kept`. The other end
+/// then sees it when the program closes one. Each descriptor stays open, on `/dev/null`.
+pub fn release_inherited_pipes(kept: RawFd) -> std::io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    for entry in fs::read_dir("/proc/self/fd")?.flatten() {
+        let kind = fs::metadata(entry.path()).map(|target| target.file_type());
+        if kind.is_ok_and(|kind| kind.is_fifo() || kind.is_socket())
+            && let Ok(descriptor) = entry.file_name().to_string_lossy().parse::<RawFd>()
+            && descriptor != kept
+        {
+            // SAFETY: each descriptor that this process has opened itself is closed on `exec`, so
+            // no value owns one that is not.
+            unsafe {
+                if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                    libc::dup2(null.as_raw_fd(), descriptor);
+                }
+            }
+        }
+    }
+    Ok(())
 }

@@ -112,6 +112,8 @@ pub fn is_this_process() -> bool {
 
 /// The witness's own `main`.
 pub fn main() -> ExitCode {
+    // Its stdin is the socket to cuprof.
+    let _ = crate::os::descriptors::release_inherited_pipes(nix::libc::STDIN_FILENO);
     match answer_requests() {
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => ExitCode::SUCCESS,
         _ => ExitCode::FAILURE,

@@ -37,6 +37,18 @@ fn the_programs_streams_and_status_are_its_own() -> Result<()> {
 }
 
 #[test]
+fn a_pipe_that_the_program_closes_is_closed() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let (mut child, lines) = crate::start(&mut scripted(&cuprof, &[], "close-output read")?)?;
+    let (sender, has_ended) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(lines.count()));
+    let lines = has_ended.recv_timeout(std::time::Duration::from_secs(60));
+    assert!(child.wait()?.success());
+    assert_eq!(lines, Ok(0));
+    Ok(())
+}
+
+#[test]
 fn the_summary_is_the_report_and_has_every_kernel() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let script = "init push step launch 40000 _Z5scaleIfEvPT_i 100 pop launch 3 other 2000";
