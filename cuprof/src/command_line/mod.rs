@@ -41,6 +41,12 @@ pub fn without_arguments(line: &str) -> String {
     let Some(program) = words.next() else {
         return String::new();
     };
+    // A process can give itself a title, in which its arguments are one word with its name.
+    if !program.starts_with(['/', '.'])
+        && let Some((title, _)) = program.split_once(char::is_whitespace)
+    {
+        return quoted(title);
+    }
     let name = file_name(&program);
     let script = if name.contains("python") || name.starts_with("pypy") {
         python_script(words)

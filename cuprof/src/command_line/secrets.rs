@@ -27,10 +27,16 @@ const PASSWORD_OPTIONS: [(&str, &str); 10] = [
 ];
 
 /// The group of each of these patterns is a secret, wherever it stands.
-static SHAPES: LazyLock<[Regex; 6]> = LazyLock::new(|| {
+static SHAPES: LazyLock<[Regex; 10]> = LazyLock::new(|| {
     [
         // The password in a URL.
         r#"://[^\s/:"']*:([^\s/"']+)@"#,
+        // The same with a slash in it, which cannot be taken for a port and a path.
+        r#"://[^\s/:"']*:([^\s\d/@"'][^\s@"']*)@"#,
+        // The signature of Azure's shared URLs.
+        r#"[?&]sig=([^\s&"']+)"#,
+        r#"\blogin\(\s*(?:key\s*=\s*)?["']([^"']+)"#,
+        r#"\b(?:echo|printf)\s+(?:-n\s+)?["']?([^\s|"'$]+)["']?\s*\|[^|;&]*--password-stdin"#,
         r#"(?i)\b(?:authorization|cookie):[ \t]*([^\s"'][^\n"']*)"#,
         r"\bBearer[ \t]+([\w.~+/=-]{8,})",
         r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)",
@@ -47,12 +53,14 @@ static SHAPES: LazyLock<[Regex; 6]> = LazyLock::new(|| {
 });
 /// A URL's user, which is a token for some services.
 static URL_USER: LazyLock<Regex> = LazyLock::new(|| regex(r#"://([^\s/:@"']+)(?::[^\s/"']*)?@"#));
-/// A name and what leads to its value: `name=`, `"name": ` or, in a list, `"--name", `.
-static NAME: LazyLock<Regex> =
-    LazyLock::new(|| regex(r#"(--[\w.-]+)\\?["']\s*,\s*|([\w.-]+)(?:=|\s+=\s*|\\?["']?\s*:\s*)"#));
-/// One group matches: the value within its quotes, or up to what would end it.
-static VALUE: LazyLock<Regex> =
-    LazyLock::new(|| regex(r#"^(?:"((?:\\.|[^"\\])*)|'([^']*)|\\"([^\\]*)|(\$\{|[^\s"'&;,)}]*))"#));
+/// A name and what leads to its value: `name=`, `"name": `, `["name"] = ` or, in a list, `"--name", `.
+static NAME: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r#"(--[\w.-]+)\\?["']\s*,\s*|([\w.-]+)(?:=|\s+=\s*|\\?["']?\s*:\s*|\\?["']\]\s*=\s*)"#)
+});
+/// One group matches: the value within its quotes or braces, or up to what would end it.
+static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r#"^(?:"((?:\\.|[^"\\])*)|'([^']*)|\\"([^\\]*)|\{([^}]*)|(\$\{|[^\s"'&;,)}]*))"#)
+});
 /// An argument that is a name and a value, and nothing else. Hydra's names may start with `+`.
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?s)^([+~]*[\w.@/-]+)=(.*)$"));
 static SHELL_WORD: LazyLock<Regex> =
@@ -87,7 +95,9 @@ fn start_of_secret(earlier: &[String], word: &str) -> Option<usize> {
     let is_option = |word: &str| word.starts_with('-') && !word.contains(['=', ' ']);
     // Hydra and YACS take a dotted name, and `aws configure set` a plain one, with no dashes.
     let is_setting = previous.contains(['_', '.']) && !previous.contains(['=', ' ', '/', ':']);
-    let is_value = !word.starts_with('-') || !word.starts_with("--") && word.len() > 8;
+    let has_digit = word.contains(|character: char| character.is_ascii_digit());
+    let is_too_long_for_an_option = word.len() > 8 || word.len() > 4 && has_digit;
+    let is_value = !word.starts_with('-') || !word.starts_with("--") && is_too_long_for_an_option;
     if (is_option(previous) || is_setting) && is_value && is_secret(previous, word) {
         return Some(0);
     }

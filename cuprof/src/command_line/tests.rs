@@ -78,6 +78,13 @@ fn a_secret_with_spaces_or_punctuation_is_masked_whole() {
         "curl -H 'Authorization: Basic sesame' -H 'Cookie: a=sesame; b=sesame'",
         "train postgres://me:open@sesame@host",
         "train --token -open-sesame",
+        "train --password -sesame1",
+        "train postgres://me:open/sesame@host/db",
+        "train 'https://host/blob?sv=3&sig=sesame'",
+        r#"train '{"secret": {"value": "sesame"}}'"#,
+        r#"python -c 'os.environ["WANDB_API_KEY"] = "sesame"'"#,
+        r#"python -c 'wandb.login(key="sesame")'"#,
+        "sh -c 'echo sesame | docker login -u me --password-stdin'",
         "train '-----BEGIN RSA PRIVATE KEY-----\nsesame\n-----END RSA PRIVATE KEY-----'",
     ] {
         let stored = command_line(words_of(line));
@@ -162,4 +169,13 @@ fn a_child_keeps_its_program_and_its_script() {
     ] {
         assert_eq!(without_arguments(line), expected);
     }
+}
+
+#[test]
+fn a_childs_title_loses_its_arguments_too() {
+    assert_eq!(without_arguments(&command_line(["worker --k 7"])), "worker");
+    assert_eq!(
+        without_arguments(&command_line(["/my job/run", "7"])),
+        "'/my job/run'"
+    );
 }
