@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::report::model::{Recording, Report};
 use crate::scan::Filter;
 use crate::scan::rows::{add, percent};
-use crate::symbol::KernelNames;
+use crate::symbol::{self, KernelNames};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -59,7 +59,8 @@ type Sides = BTreeMap<String, Side>;
 impl Comparison {
     pub fn of(before: Report, after: Report, check: Option<Check>) -> Self {
         let names = KernelNames::for_both(&before.kernel_names, &after.kernel_names);
-        let both_kernels = [&before, &after].map(|report| kernels(report, &names));
+        let mut both_kernels = [&before, &after].map(|report| kernels(report, &names));
+        pair_changed_overloads([&before, &after], &names, &mut both_kernels);
         let [old_total, new_total] = both_kernels.each_ref().map(total);
         let whole = old_total.gpu_ns.unwrap_or(0);
         let compare = |name: &str, before, after| Change::of(name, before, after, check, whole);
@@ -157,6 +158,29 @@ fn kernels(report: &Report, names: &KernelNames) -> Sides {
         side.add_kernels(graph.launches, graph.gpu_ns);
     }
     sides
+}
+
+/// An overload's name has its parameters, so it changes with them. If just one overload of a kernel
+/// is gone and just one is new, they are the same kernel, and get the new name.
+fn pair_changed_overloads(reports: [&Report; 2], names: &KernelNames, sides: &mut [Sides; 2]) {
+    let mut unmatched: BTreeMap<String, [BTreeSet<String>; 2]> = BTreeMap::new();
+    for (side, report) in reports.into_iter().enumerate() {
+        for kernel in &report.kernels {
+            let name = names.name(&kernel.symbol);
+            if !sides[1 - side].contains_key(&name) {
+                let short_name = symbol::readable(&kernel.symbol).0;
+                unmatched.entry(short_name).or_default()[side].insert(name);
+            }
+        }
+    }
+    for [mut gone, mut new] in unmatched.into_values() {
+        if (gone.len(), new.len()) == (1, 1)
+            && let Some((old_name, new_name)) = gone.pop_first().zip(new.pop_first())
+            && let Some(side) = sides[0].remove(&old_name)
+        {
+            sides[0].insert(new_name, side);
+        }
+    }
 }
 
 fn ranges(report: &Report) -> Sides {

@@ -126,7 +126,7 @@ pub struct Duty {
 pub enum ApiDetail {
     /// No call. It costs the least, but work cannot be tied to NVTX ranges
     None,
-    /// Those that launch, copy, allocate or wait
+    /// Those that launch, copy, allocate, wait or prepare work
     #[default]
     Launch,
     /// Every call

@@ -27,7 +27,10 @@ pub fn heading(report: &Report, rows: usize) -> String {
     }
     if let Some(duty) = report.duty {
         let are = match duty.error_percent {
-            Some(error) => format!("estimates, and can be {}% off", error.ceil()),
+            Some(error) => format!(
+                "estimates.\nIf the job kept its pace before the first window and after the last, the count of all kernels is within {}%",
+                error.ceil()
+            ),
             None => "the windows' own".into(),
         };
         text += &format!(

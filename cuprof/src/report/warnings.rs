@@ -102,7 +102,9 @@ fn processes(pids: &[String]) -> String {
 fn troubles_of(process: &Process, has_file_ended: bool) -> Vec<String> {
     let mut troubles = process.problems.clone();
     if !process.is_finished && has_file_ended {
-        troubles.push("it was killed or crashed before it had sent its last records".into());
+        troubles.push(
+            "it was killed or crashed, or called exec, before it had sent its last records".into(),
+        );
     }
     match process.dropped {
         Some(count @ 1..) => troubles.push(format!(
@@ -153,17 +155,18 @@ fn describe(work: UntracedWork) -> &'static str {
     }
 }
 
-/// A duty's estimates would lack their work.
+/// If no process had a window, and there is no duty, `why_empty` has the reason.
 fn of_untraced(recording: &Recording) -> Option<String> {
     let untraced = recording
         .processes
         .values()
         .filter(|it| it.windows.is_empty());
     let pids = Vec::from_iter(untraced.map(|it| it.identity.pid.to_string()));
-    (recording.duty().is_some() && !pids.is_empty()).then(|| {
+    let is_news = recording.duty().is_some() || pids.len() < recording.processes.len();
+    (is_news && !pids.is_empty()).then(|| {
         format!(
             "{:?} had no window in {}, so no total has any work from there\n\
-             A process can end before its first window, and a profiler of its own can keep that from opening.",
+             A process can end before its first window, never call cudaProfilerStart, or have a profiler of its own.",
             recording.path,
             processes(&pids)
         )
@@ -193,7 +196,7 @@ pub fn add_for_duty(report: &mut Report, is_uneven: bool) {
     };
     if !report.estimated {
         return report.warnings.push(format!(
-            "this is sampled: --duty {percent}% left most of the work untraced, and what it traced is too short to estimate the rest\n\
+            "this is sampled: --duty {percent}% left most of the work untraced, and what it traced is too short to estimate the rest, or missed a burst of launches\n\
              The counts and totals are the windows' own. Record for longer or without --duty, or move --from and --to further apart.\n\
              Graphs of very short kernels cannot be estimated at any length, since tracing slows them too much."
         ));

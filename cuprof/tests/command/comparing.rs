@@ -128,3 +128,12 @@ fn a_run_that_was_cut_short_does_not_pass_for_a_faster_one() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_overload_that_gains_a_parameter_is_still_checked() -> Result<()> {
+    let before = recorded("launch 10 _Z1kPf 1000 launch 10 _Z1kPd 10000")?;
+    let after = recorded("launch 10 _Z1kPfi 3000 launch 10 _Z1kPd 8000")?;
+    let (diff, status) = before.diff(&after, &["--fail-above", "5"])?;
+    assert_eq!((failures(&diff), status), (vec!["k(float*, int)"], Some(3)));
+    Ok(())
+}

@@ -166,6 +166,15 @@ fn a_graphs_runs_after_a_pause_are_left_out_and_a_loop_is_told_of() -> Result<()
 }
 
 #[test]
+fn a_process_that_had_no_window_is_named() -> Result<()> {
+    let script = "fork pid init launch 5 a 9 exit 0 parent wait init start launch 1 a 9 stop";
+    let (output, report) = crate::run(&["--profiler-api"], script)?;
+    let warning = format!("had no window in process {}", text(&output.stdout).trim());
+    assert_contains(&report.0["warnings"].to_string(), &warning);
+    Ok(())
+}
+
+#[test]
 fn a_removed_recording_leaves_its_name_to_the_next() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let (first, _) = start(&mut scripted(&cuprof, &["--duration", "1ms"], "read")?)?;

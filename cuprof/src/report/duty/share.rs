@@ -8,6 +8,9 @@ use crate::format::{Duty, Process, Tally};
 /// Windows fall on another place in each period. So the time between two is up to this many
 /// times its mean.
 const LONGEST_GAP: f64 = 1.62;
+/// Untraced, a program launches at most this many times as fast as in its fastest window, unless
+/// it is doing something that no window has seen.
+const LARGEST_SPEEDUP: f64 = 3.0;
 /// About how many nanoseconds longer a graph takes for each kernel that is traced.
 const GRAPH_NODE_COST: f64 = 700.0;
 
@@ -125,14 +128,19 @@ impl Windows {
         share.all = share.traced;
 
         // From the first window to the last, the driver has counted the launches.
+        let rate_in =
+            |window: &&Window| window.launches.traced as f64 / length(&window.times).max(1.0);
+        let highest_rate = LARGEST_SPEEDUP * launching.iter().map(rate_in).fold(0.0, f64::max);
         let mut rates = Vec::new();
         for (earlier, later) in launching.iter().zip(&launching[1..]) {
             let gap = earlier.times.end..later.times.start;
             let skipped = later.launches.skipped as f64;
             share.all += skipped * self.fraction(&gap);
+            // The count of a burst is known, but not its kernels.
+            share.error += (skipped - highest_rate * length(&gap)).max(0.0) * self.fraction(&gap);
             rates.push(skipped / length(&gap).max(1.0));
         }
-        let traced_rate = first.launches.traced as f64 / length(&first.times).max(1.0);
+        let traced_rate = rate_in(first);
         let rate_or_traced = |rate: Option<&f64>| rate.copied().unwrap_or(traced_rate);
         share
             + self.edge(&first.before, rate_or_traced(rates.first()))

@@ -92,6 +92,15 @@ fn a_short_job_gets_no_estimate() -> Result<()> {
 }
 
 #[test]
+fn a_burst_that_no_window_saw_gets_no_estimate() -> Result<()> {
+    let (mut story, kernels) = Job::lasting(30_000).run();
+    assert_eq!(story.report(&Filter::default())?.0["estimated"], true);
+    story.windows[15].2.skipped += kernels.len() as u64;
+    assert_eq!(story.report(&Filter::default())?.0["estimated"], false);
+    Ok(())
+}
+
+#[test]
 fn every_estimate_is_as_close_as_it_claims() -> Result<()> {
     let (mut random, mut estimates) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..200 {

@@ -84,6 +84,10 @@ fn a_worker_works_for_the_thread_that_trains() {
             "backward",
         ),
         (format!("1+waits 2+forward {forward} 2- 3!"), ""),
+        (
+            format!("{set_up} 1+waits 2+forward 2! 2- 2+backward 3!"),
+            "backward",
+        ),
         // Thread 4 loads data, and launches kernels of its own meanwhile.
         ("1! 1+backward 4+load 4! 3!".into(), "backward"),
         (

@@ -7,6 +7,8 @@
 //! Every other thread is a *worker*, even if a library opens ranges on it. A worker works for the
 //! *lead*, which is the annotated thread that has launched the most kernels lately. That is the
 //! trainer, and not a main thread that waits for it, nor a thread that loads data beside it.
+//! A thread also becomes the lead if it goes through a whole range with launches while the lead
+//! and its workers do nothing.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -30,7 +32,9 @@ struct Activity {
     weight: f64,
     /// The value of `Threads::launches` when the weight was computed.
     as_of: u64,
-    has_had_range: bool,
+    /// The values of `Threads::events` at the start of its latest range and at its latest launch, or 0.
+    last_range: u64,
+    last_launch: u64,
 }
 
 #[derive(Debug)]
@@ -43,6 +47,10 @@ pub(super) struct Threads {
     own_domain: Option<String>,
     /// How many kernels annotated threads have launched.
     launches: u64,
+    /// How many launches and starts of ranges there have been.
+    events: u64,
+    /// The value of `events` at a worker's latest launch.
+    last_worker_launch: u64,
 }
 
 impl Threads {
@@ -55,6 +63,8 @@ impl Threads {
             autograd: FxHashSet::default(),
             own_domain: None,
             launches: 0,
+            events: 0,
+            last_worker_launch: 0,
         };
         for noted in &process.range_threads {
             threads.learn_own_domain(&noted.domain);
@@ -94,8 +104,20 @@ impl Threads {
             let kept = [self.main, self.lead];
             self.annotated.retain(|thread, _| kept.contains(thread));
         }
+        self.events += 1;
+        let lead = self.annotated.get(&self.lead).copied().unwrap_or_default();
+        let quiet_since = lead
+            .last_range
+            .max(lead.last_launch)
+            .max(self.last_worker_launch);
         let activity = self.annotated.entry(thread).or_default();
-        let is_new = !std::mem::replace(&mut activity.has_had_range, true);
+        let is_new = activity.last_range == 0;
+        let is_lead_waiting =
+            activity.last_range > quiet_since && activity.last_launch > activity.last_range;
+        activity.last_range = self.events;
+        if is_lead_waiting && let Some(lead) = self.annotated.get_mut(&self.lead) {
+            lead.weight = 0.0;
+        }
         // A lead that is in no range may have ended, with the set-up that it was there for.
         let is_successor = !is_lead_in_range && (is_new || thread == self.main);
         if is_successor || self.weight_of(thread) >= self.weight_of(self.lead) {
@@ -104,13 +126,16 @@ impl Threads {
     }
 
     pub fn launch(&mut self, thread: u32) {
+        self.events += 1;
         if !self.annotated.contains_key(&thread) {
+            self.last_worker_launch = self.events;
             return;
         }
         self.launches += 1;
         let weight = self.weight_of(thread) + 1.0;
         let activity = self.annotated.entry(thread).or_default();
         (activity.weight, activity.as_of) = (weight, self.launches);
+        activity.last_launch = self.events;
         // One launch of a newcomer does not outweigh the lead's latest.
         if thread != self.lead && weight > self.weight_of(self.lead) / DECAY {
             self.lead = thread;
