@@ -98,7 +98,8 @@ fn start_of_secret(earlier: &[String], word: &str) -> Option<usize> {
     let has_digit = word.contains(|character: char| character.is_ascii_digit());
     let is_too_long_for_an_option = word.len() > 8 || word.len() > 4 && has_digit;
     let is_value = !word.starts_with('-') || !word.starts_with("--") && is_too_long_for_an_option;
-    if (is_option(previous) || is_setting) && is_value && is_secret(previous, word) {
+    // In source code, the value comes after `=`, where `mask_text` finds it.
+    if (is_option(previous) || is_setting && word != "=") && is_value && is_secret(previous, word) {
         return Some(0);
     }
     // `wandb login KEY`

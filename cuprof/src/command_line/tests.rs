@@ -83,6 +83,7 @@ fn a_secret_with_spaces_or_punctuation_is_masked_whole() {
         "train 'https://host/blob?sv=3&sig=sesame'",
         r#"train '{"secret": {"value": "sesame"}}'"#,
         r#"python -c 'os.environ["WANDB_API_KEY"] = "sesame"'"#,
+        r#"python -c 'api_key = "sesame"'"#,
         r#"python -c 'wandb.login(key="sesame")'"#,
         "sh -c 'echo sesame | docker login -u me --password-stdin'",
         "train '-----BEGIN RSA PRIVATE KEY-----\nsesame\n-----END RSA PRIVATE KEY-----'",

@@ -160,9 +160,9 @@ fn without_forks<T>(work: impl FnOnce() -> T) -> T {
     extern "C" fn release() {
         IS_BUSY.store(false, Ordering::Release);
     }
-    // SAFETY: the handlers only touch an atomic, and yield.
     ONCE.call_once(|| {
-        _ = unsafe { libc::pthread_atfork(Some(acquire), Some(release), Some(release)) }
+        // SAFETY: the handlers only touch an atomic, and yield.
+        unsafe { libc::pthread_atfork(Some(acquire), Some(release), Some(release)) };
     });
     acquire();
     let result = work();

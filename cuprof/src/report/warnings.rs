@@ -160,7 +160,7 @@ fn of_untraced(recording: &Recording) -> Option<String> {
     let untraced = recording
         .processes
         .values()
-        .filter(|it| it.windows.is_empty());
+        .filter(|process| process.windows.is_empty() && process.problems.is_empty());
     let pids = Vec::from_iter(untraced.map(|it| it.identity.pid.to_string()));
     let is_news = recording.duty().is_some() || pids.len() < recording.processes.len();
     (is_news && !pids.is_empty()).then(|| {

@@ -8,9 +8,8 @@ use crate::format::{Duty, Process, Tally};
 /// Windows fall on another place in each period. So the time between two is up to this many
 /// times its mean.
 const LONGEST_GAP: f64 = 1.62;
-/// Untraced, a program launches at most this many times as fast as in its fastest window, unless
-/// it is doing something that no window has seen.
-const LARGEST_SPEEDUP: f64 = 3.0;
+/// A gap has a burst if its launches come this many times as fast as in any window, and as in most gaps.
+const BURST_FACTOR: f64 = 3.0;
 /// About how many nanoseconds longer a graph takes for each kernel that is traced.
 const GRAPH_NODE_COST: f64 = 700.0;
 
@@ -56,6 +55,10 @@ struct Window {
 }
 
 impl Window {
+    fn launch_rate(&self) -> f64 {
+        self.launches.traced as f64 / length(&self.times).max(1.0)
+    }
+
     fn has_kernels(&self) -> bool {
         self.launches.traced > 0 || self.launches.in_graphs > 0
     }
@@ -128,19 +131,15 @@ impl Windows {
         share.all = share.traced;
 
         // From the first window to the last, the driver has counted the launches.
-        let rate_in =
-            |window: &&Window| window.launches.traced as f64 / length(&window.times).max(1.0);
-        let highest_rate = LARGEST_SPEEDUP * launching.iter().map(rate_in).fold(0.0, f64::max);
         let mut rates = Vec::new();
         for (earlier, later) in launching.iter().zip(&launching[1..]) {
             let gap = earlier.times.end..later.times.start;
             let skipped = later.launches.skipped as f64;
             share.all += skipped * self.fraction(&gap);
-            // The count of a burst is known, but not its kernels.
-            share.error += (skipped - highest_rate * length(&gap)).max(0.0) * self.fraction(&gap);
             rates.push(skipped / length(&gap).max(1.0));
         }
-        let traced_rate = rate_in(first);
+        share.error = self.in_unseen_bursts(&launching, &rates);
+        let traced_rate = first.launch_rate();
         let rate_or_traced = |rate: Option<&f64>| rate.copied().unwrap_or(traced_rate);
         share
             + self.edge(&first.before, rate_or_traced(rates.first()))
@@ -158,6 +157,23 @@ impl Windows {
         }
     }
     // ANCHOR_END: estimate
+
+    /// Returns how many launches came in bursts between the windows. The driver has counted those,
+    /// but nothing shows which kernels they were. `rates` are those of the gaps between `windows`.
+    fn in_unseen_bursts(&self, windows: &[&Window], rates: &[f64]) -> f64 {
+        let mut sorted = rates.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        let median = sorted.get(sorted.len() / 2).copied().unwrap_or(0.0);
+        let usual = windows
+            .iter()
+            .map(|window| window.launch_rate())
+            .fold(median, f64::max);
+        let excess_in = |(pair, rate): (&[&Window], &f64)| {
+            let gap = pair[0].times.end..pair[1].times.start;
+            (rate - BURST_FACTOR * usual).max(0.0) * self.overlap(&gap)
+        };
+        windows.windows(2).zip(rates).map(excess_in).sum()
+    }
 
     /// Estimates what nothing counts between windows. Each gap gets the mean of the rates in the
     /// windows around it.
