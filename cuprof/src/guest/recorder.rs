@@ -68,7 +68,9 @@ pub fn start(
         untraced: UntracedNotes::new(connection.clone()),
         may_have_loops: false.into(),
     });
-    let translator = Translator::new(invitation.clock, connection.clone(), observations.clone());
+    let mut translator =
+        Translator::new(invitation.clock, connection.clone(), observations.clone());
+    translator.is_measuring = invitation.measuring.is_some();
     let translator = Arc::new(Mutex::new(translator));
     let meter = invitation.measuring.as_ref().and_then(|wishes| {
         let meter = Meter::start(

@@ -61,6 +61,8 @@ pub struct Translator {
     launches: LaunchCounter,
     pub leftovers: Leftovers,
     has_told_of_loop: bool,
+    /// Whether `--metrics` was given.
+    pub is_measuring: bool,
     /// In this window.
     has_seen_call: bool,
     launches_without_calls: u64,
@@ -84,6 +86,7 @@ impl Translator {
             launches: LaunchCounter::default(),
             leftovers: Leftovers::default(),
             has_told_of_loop: false,
+            is_measuring: false,
             has_seen_call: false,
             launches_without_calls: 0,
             awaits_echo: false,
@@ -140,6 +143,7 @@ impl Translator {
     fn detail(&mut self, record: Record) -> Option<Detail> {
         match record {
             Record::ApiCall(call) => Some(self.call(call)),
+            Record::Kernel(kernel) if self.is_measuring && is_cuptis_own(kernel) => None,
             Record::Kernel(it) => work(
                 it.device_id(),
                 it.stream_id(),
@@ -250,6 +254,13 @@ impl Translator {
             id
         })
     }
+}
+
+/// CUPTI 13.5 runs a kernel of its own when a range profiler starts, and traces it as the program's.
+fn is_cuptis_own(kernel: activity::Kernel) -> bool {
+    const NAME: &str = "WaitNs";
+    let mangled = kernel.name().mangled().to_string_lossy();
+    mangled.contains(NAME) && crate::symbol::readable(&mangled).0 == NAME
 }
 
 /// `None` unless `object` is a thread.

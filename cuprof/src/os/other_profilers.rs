@@ -5,7 +5,7 @@
 //! finish its recording and leave, and only then goes on to CUPTI.
 //!
 //! A second copy of CUPTI is another matter. Once one copy has attached to the driver, every other
-//! gets `CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED`, even after `cuptiFinalize` and `dlclose`.
+//! gets `CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED`, under 13.0 even after `cuptiFinalize`.
 //! Triton's profiler, Proton, brings its own copy, so it is handed the one that is attached.
 
 use std::collections::BTreeSet;

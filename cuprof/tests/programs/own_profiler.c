@@ -1,6 +1,6 @@
 // A program with a profiler of its own. It declares what it needs, so it builds with no headers.
 //
-//   own_profiler two-copies FIRST SECOND   shows that the first CUPTI cannot make way for a second
+//   own_profiler two-copies FIRST SECOND   shows whether the first CUPTI can make way for a second
 //   own_profiler before|after CUPTI        profiles itself, from before or after CUDA's start
 //   own_profiler traces-before CUPTI       traces kernels from before it, and does not subscribe
 //   own_profiler never CUPTI               only loads CUPTI before CUDA starts

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use cupti_safe::Library;
+use cupti_safe::{Library, Version};
 use fixtures::{Case, Cuprof, NotRun, stdout_of};
 
 use crate::gpu;
@@ -18,7 +18,7 @@ pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof":
         the_programs_profiler_works_and_is_given_as_the_reason,
         looking_for_a_profiler_leaves_kernels_side_by_side,
-        no_cupti_can_make_way_for_a_second_copy,
+        a_second_copy_of_cupti_is_refused_and_named,
     ]
 }
 
@@ -77,17 +77,19 @@ fn looking_for_a_profiler_leaves_kernels_side_by_side() -> Result<()> {
     report.row("calls", "cudaLaunchKernel").map(drop)
 }
 
-/// This is why cuprof can only name the cause.
-fn no_cupti_can_make_way_for_a_second_copy() -> Result<()> {
+/// Alone, the program shows that CUPTI 13.0 never makes way for a second copy.
+fn a_second_copy_of_cupti_is_refused_and_named() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let (program, cupti) = (compile(&cuprof)?, Library::load()?.path());
     let copy = cuprof.folder().join("libcupti-copy.so");
     fs::copy(cupti, &copy)?;
-    let mut alone = Command::new(&program);
-    assert_eq!(
-        stdout_of(alone.arg("two-copies").arg(cupti).arg(&copy))?,
-        REFUSED
-    );
+    if Library::load()?.version() == Version::new(13, 0) {
+        let mut alone = Command::new(&program);
+        assert_eq!(
+            stdout_of(alone.arg("two-copies").arg(cupti).arg(&copy))?,
+            REFUSED
+        );
+    }
 
     let printed = stdout_of(cuprof.record(&[])?.arg(&program).arg("after").arg(&copy))?;
     assert_eq!(printed, REFUSED);
