@@ -4,18 +4,19 @@
 //! then start CUDA, and a child hangs in a CUPTI that its parent has started. And CUPTI knows
 //! nothing of a range that was open when tracing began.
 
+mod sending;
+mod threads;
+
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::mem;
 use std::sync::{Mutex, MutexGuard};
 
-use nix::sys::prctl;
 use nix::unistd::gettid;
 
 use super::lock;
 use crate::clock::Clock;
-use crate::format::{Detail, Event, Label, Note, RangeHandover, RangeThread};
-use crate::scan::ranges::{AUTOGRAD_THREAD_PREFIX, start_of_operator_numbers};
+use crate::format::{Detail, Event, Label, RangeHandover, RangeThread};
+pub use sending::Unsent;
 
 /// While this many events wait to be sent, marks are dropped and counted, and so are ranges that
 /// end before there is room for their start.
@@ -25,11 +26,6 @@ const MAX_WAITING: usize = 200_000;
 const MAX_OPEN: usize = 65_536;
 /// Names beyond this many, of threads or of streams, are dropped and counted until they are sent.
 const MAX_NAMES: usize = 65_536;
-/// Beyond this many pairs of a thread and a domain, a reader learns of a thread's ranges only as
-/// they come.
-const MAX_RANGE_THREADS: usize = 4096;
-/// This many fit in a block.
-const HANDOVERS_PER_NOTE: usize = 10_000;
 /// CUPTI's own ids for ranges stay below this.
 const FIRST_ID: u32 = 1 << 31;
 
@@ -67,13 +63,6 @@ struct OpenRange {
     start: u64,
     /// Whether its start is among the waiting events, or has been sent in this window.
     is_queued: bool,
-}
-
-/// What is ready to be sent.
-#[derive(Debug, Default)]
-pub struct Unsent {
-    pub notes: Vec<Note>,
-    pub events: Vec<Event>,
 }
 
 static RANGES: Mutex<Option<Ranges>> = Mutex::new(None);
@@ -246,45 +235,6 @@ impl Ranges {
         }
     }
 
-    /// Tells a reader what it needs to decide whose ranges this thread's work belongs to.
-    fn describe_thread(&mut self, domain: Handle, label: &Label) {
-        thread_local!(static IS_AUTOGRAD: Cell<Option<bool>> = const { Cell::new(None) });
-        let is_autograd = IS_AUTOGRAD.get().unwrap_or_else(|| self.name_if_autograd());
-        IS_AUTOGRAD.set(Some(is_autograd));
-        let key = (label.thread, domain);
-        if !is_autograd
-            && self.range_threads.len() < MAX_RANGE_THREADS
-            && !self.range_threads.contains(&key)
-            && start_of_operator_numbers(label).is_none()
-        {
-            self.range_threads.insert(key);
-            self.unsent_range_threads.push(RangeThread {
-                thread: label.thread,
-                domain: label.domain.clone(),
-            });
-        }
-    }
-
-    /// PyTorch's autograd threads are known by the system's name for them. Returns whether this is one.
-    fn name_if_autograd(&mut self) -> bool {
-        let name = prctl::get_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        let is_autograd = name.starts_with(AUTOGRAD_THREAD_PREFIX);
-        if is_autograd && self.has_room() {
-            // The name has to come before the thread's first range.
-            self.queue(
-                self.clock.now(),
-                FIRST_ID,
-                Detail::ThreadName(self.label(0, name)),
-            );
-        } else if is_autograd {
-            self.name_thread(this_thread(), name);
-        }
-        is_autograd
-    }
-
     fn has_room(&self) -> bool {
         (self.waiting.as_ref()).is_some_and(|waiting| waiting.len() < MAX_WAITING)
     }
@@ -300,88 +250,6 @@ impl Ranges {
     fn queue(&mut self, time: u64, id: u32, detail: Detail) {
         if let Some(waiting) = &mut self.waiting {
             waiting.push(Event::instant(time, id, detail));
-        }
-    }
-}
-
-/// What the recorder does.
-impl Ranges {
-    pub fn note_cuda(&mut self) {
-        self.has_cuda_started = true;
-    }
-
-    /// Ranges that are open seem to start now, unless their starts are still waiting.
-    pub fn resume(&mut self) {
-        if self.waiting.is_some() {
-            return;
-        }
-        (self.waiting, self.dropped) = (Some(Vec::new()), 0);
-        let now = self.clock.now();
-        for range in self.open.values_mut() {
-            (range.start, range.is_queued) = (now, false);
-        }
-        self.has_unqueued_starts = true;
-        self.queue_thread_names(now);
-        self.queue_open_ranges();
-    }
-
-    pub fn take(&mut self) -> Unsent {
-        if self.waiting.is_none() {
-            return Unsent::default();
-        }
-        self.queue_thread_names(self.clock.now());
-        self.queue_open_ranges();
-        let names = mem::take(&mut self.stream_names).into_iter();
-        let mut notes: Vec<Note> = names
-            .map(|(stream, text)| Note::StreamName { stream, text })
-            .collect();
-        notes.extend(self.unsent_range_threads.drain(..).map(Note::RangeThread));
-        for ranges in mem::take(&mut self.handovers).chunks(HANDOVERS_PER_NOTE) {
-            notes.push(Note::RangeHandovers {
-                ranges: ranges.to_vec(),
-            });
-        }
-        let events = self.waiting.replace(Vec::new()).unwrap_or_default();
-        Unsent { notes, events }
-    }
-
-    /// Queues no event until [`resume`](Self::resume). Returns what was waiting, and how many
-    /// events the window has dropped.
-    pub fn pause(&mut self) -> (Unsent, u64) {
-        let unsent = self.take();
-        self.waiting = None;
-        (unsent, self.dropped)
-    }
-
-    /// Drops the events from before CUDA's start, if no window opens then. Names stay for a later one.
-    pub fn skip_to_next_window(&mut self) {
-        self.waiting = None;
-    }
-
-    fn queue_thread_names(&mut self, time: u64) {
-        for (thread, text) in mem::take(&mut self.thread_names) {
-            let label = Label {
-                thread,
-                domain: String::new(),
-                text,
-            };
-            self.queue(time, FIRST_ID, Detail::ThreadName(label));
-        }
-    }
-
-    /// Queues the starts that had no room or no window, with their own times.
-    fn queue_open_ranges(&mut self) {
-        if let Some(waiting) = &mut self.waiting
-            && mem::take(&mut self.has_unqueued_starts)
-        {
-            for (&id, range) in self.open.iter_mut().filter(|(_, range)| !range.is_queued) {
-                waiting.push(Event::instant(
-                    range.start,
-                    id,
-                    Detail::RangeStart(range.label.clone()),
-                ));
-                range.is_queued = true;
-            }
         }
     }
 }
