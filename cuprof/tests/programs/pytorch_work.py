@@ -76,7 +76,8 @@ def profiles_itself():
         launches = {
             event["args"]["correlation"]: event
             for event in events
-            if event["name"] == "cudaLaunchKernel" and event["tid"] == operators[0]["tid"]
+            if event["name"] == "cudaLaunchKernel"
+            and event["tid"] == operators[0]["tid"]
         }
         delays = [
             event["ts"] - launches[event["args"]["correlation"]]["ts"]
@@ -114,7 +115,9 @@ def data_parallel():
     distributed = torch.distributed
     device = torch.device("cuda", 0)
     store = distributed.HashStore()
-    distributed.init_process_group("nccl", store=store, rank=0, world_size=1, device_id=device)
+    distributed.init_process_group(
+        "nccl", store=store, rank=0, world_size=1, device_id=device
+    )
 
     def hook(gradient):
         with nvtx.range("hook"):
