@@ -35,8 +35,9 @@
 //!   5 s, or another tool has the callbacks, the trace ends all the same. CUPTI then goes on
 //!   recording kernels, which are discarded, until a later trace can switch them off.
 //! - From 12.8 to 13.4, a call that is under way may pass its correlation id on to all the later
-//!   calls of its thread. A callback prevents that, so the trace's callbacks last until those
-//!   calls have returned.
+//!   calls of its thread. A callback prevents that, so the trace waits 20 ms for those calls.
+//!   If one takes longer, the callbacks last until a later trace ends, or until
+//!   [`TraceGuards::release_subscription`].
 
 mod batch;
 mod buffer;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::{mem, ptr};
 
 use super::flush::{self, Flush};
-use super::guards::{CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
+use super::guards::{self, CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
 use super::pool::{Pool, SMALLEST_LIMIT};
 use super::setting::Applied;
 use super::{Kind, Loss, Setting, lending};
@@ -40,6 +40,10 @@ impl Request {
             if self.kinds.contains(&kind) {
                 calls.extend(api.functions().map(|(id, _)| (api, id)));
             }
+        }
+        // A launch inside a function that has a callback is no longer recorded as an internal one.
+        if !self.kinds.contains(&Kind::InternalLaunch) {
+            calls.extend(guards::followed_for_work().resolve().ok()?);
         }
         Some(calls)
     }

@@ -146,6 +146,9 @@ fn ids_after_a_stop(trace: Trace, context: &Arc<CudaContext>) -> Result<Vec<u32>
 fn a_call_that_outlasts_a_trace_leaves_later_calls_their_ids() -> Result<()> {
     let context = CudaContext::new(0)?;
     assert_eq!(ids_after_a_stop(kernels().start()?, &context)?, [2, 3]);
+    // The call's own thread must not end the callbacks, so the next trace does.
+    assert!(subscribe_as_another_tool()?.is_none());
+    kernels().start()?.finish()?;
     assert!(subscribe_as_another_tool()?.is_some());
     Ok(())
 }

@@ -9,7 +9,7 @@ mod graph_launches;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-pub(super) use correlation::CorrelationGuard;
+pub(super) use correlation::{CorrelationGuard, followed_for_work};
 pub(super) use graph_launches::{GraphBarrier, Hold};
 
 use super::Kind;
@@ -35,7 +35,7 @@ impl TraceGuards {
         Ok(Self {
             _cupti: InUse::by("the guards of traces"),
             _graphs: GraphBarrier::start(),
-            _correlation: CorrelationGuard::start(functions.resolve()?),
+            _correlation: CorrelationGuard::start((functions | followed_for_work()).resolve()?),
         })
     }
 
