@@ -119,7 +119,7 @@ fn record() -> Result<&'static str> {
         "doctor".into(),
         "--start-cuda".into(),
     ];
-    let (saved, _) = record::record(&args)?;
+    let (saved, _) = record::record(&args, || {})?;
 
     let recording = Recording::open(&saved.path, &|_| {})?;
     let process = recording.processes.values().next();

@@ -108,7 +108,13 @@ impl Args {
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
-    let (mut saved, program) = match record(args) {
+    // The summary goes to stderr. If this fails, a pipe closes only when cuprof ends.
+    let release_pipes = || {
+        drop(os::descriptors::release_inherited_pipes(
+            nix::libc::STDERR_FILENO,
+        ))
+    };
+    let (mut saved, program) = match record(args, release_pipes) {
         Ok(recorded) => recorded,
         Err(error) => {
             let cannot_run: program::CannotRun = error.downcast()?;
@@ -130,7 +136,8 @@ pub fn main(args: &Args) -> Result<ExitCode> {
 }
 
 /// Returns the file when it is finished. With `--duration`, the program may still be running.
-pub fn record(args: &Args) -> Result<(Saved, Program)> {
+/// `on_start` runs once the program has started.
+pub fn record(args: &Args, on_start: impl FnOnce()) -> Result<(Saved, Program)> {
     args.check()?;
     let own_file = env::current_exe().context("cannot find cuprof's own file")?;
     give_advice(args, &own_file);
@@ -160,6 +167,7 @@ pub fn record(args: &Args) -> Result<(Saved, Program)> {
     command.env(Invitation::VARIABLE, serde_json::to_string(&invitation)?);
     let program = Program::start(command, signals, server.waker())?;
     // ANCHOR_END: start
+    on_start();
 
     // From here on, nothing that goes wrong may keep us from waiting for the program.
     let saved = output.keep();

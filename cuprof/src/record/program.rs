@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::relay::{BlockedSignals, Outcome, Relay};
 use super::witness::Witness;
-use crate::os::{descriptors, signals};
+use crate::os::signals;
 use crate::terminal::say;
 
 #[derive(Debug)]
@@ -40,8 +40,6 @@ impl Program {
             program: command.get_program().to_owned(),
             cause,
         })?;
-        // The summary goes to stderr. If this fails, a pipe closes only when cuprof ends.
-        let _ = descriptors::release_inherited_pipes(nix::libc::STDERR_FILENO);
         let (pid, outcome) = (child.id(), Arc::new(Outcome::default()));
         let relay = Relay::new(blocked, witness.ok(), pid, outcome.clone());
         sender.send(relay).expect("the thread waits for the relay");

@@ -141,3 +141,14 @@ fn the_doctor_says_what_a_machine_with_no_gpu_can_do() -> Result<()> {
     assert_contains(&checks.row("checks", "driver")?.to_string(), "--gpus all");
     Ok(())
 }
+
+#[test]
+fn the_doctor_still_has_its_output_after_it_has_tried_a_recording() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let mut command = cuprof.command()?;
+    fixtures::Fake::select_for_measuring(Release::DEFAULT, &mut command)?;
+    // The fake driver loads no tool.
+    let output = command.arg("doctor").output()?;
+    assert_contains(text(&output.stdout), "the driver did not load cuprof");
+    Ok(())
+}
