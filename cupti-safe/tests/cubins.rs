@@ -1,17 +1,15 @@
 //! Real cubins, whole and damaged, against every release's real library.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::ptr;
 
 use anyhow::{Result, ensure};
 use cupti_safe::Error;
 use cupti_safe::cubin::Cubin;
 use cupti_safe::sys::{CUPTI_SUCCESS, CUpti_GetSassToSourceCorrelationParams, Cupti};
-use fixtures::{assert_contains, cases, wheel};
-use libloading::Library;
+use fixtures::{Nvrtc, assert_contains, cases};
 use object::{Object, ObjectSection};
 
 const CUBIN: &[u8] = include_bytes!("../../kernels/sass_source_map.cubin");
@@ -106,43 +104,7 @@ fn what_is_no_cubin_is_named() -> Result<()> {
 
 /// Compiles `cubins.cu` with the pinned NVRTC.
 fn compile(options: &[&CStr]) -> Result<Vec<u8>> {
-    type Program = *mut c_void;
-    type Strings = *const *const c_char;
-    type Create = unsafe extern "C" fn(
-        *mut Program,
-        *const c_char,
-        *const c_char,
-        c_int,
-        Strings,
-        Strings,
-    ) -> c_int;
-    type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
-    type Get<T> = unsafe extern "C" fn(Program, *mut T) -> c_int;
-
-    let (folder, source) = (wheel("nvrtc")?.join("lib"), CString::new(MANY_FUNCTIONS)?);
-    let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
-    // SAFETY: the types are those of nvrtc.h, and the cubin is read into a buffer of its size.
-    unsafe {
-        // NVRTC finds its builtins only if they are loaded. Neither library is unloaded.
-        Library::new(folder.join("libnvrtc-builtins.so.12.0")).map(std::mem::forget)?;
-        let nvrtc = std::mem::ManuallyDrop::new(Library::new(folder.join("libnvrtc.so.12"))?);
-        let (mut program, mut size, none) = (ptr::null_mut(), 0, ptr::null());
-        let create = nvrtc.get::<Create>("nvrtcCreateProgram")?;
-        create(
-            &mut program,
-            source.as_ptr(),
-            c"main.cu".as_ptr(),
-            0,
-            none,
-            none,
-        );
-        let compile = nvrtc.get::<Compile>("nvrtcCompileProgram")?;
-        ensure!(compile(program, options.len() as c_int, options.as_ptr()) == 0);
-        nvrtc.get::<Get<usize>>("nvrtcGetCUBINSize")?(program, &mut size);
-        let mut cubin = vec![0; size];
-        nvrtc.get::<Get<u8>>("nvrtcGetCUBIN")?(program, cubin.as_mut_ptr());
-        Ok(cubin)
-    }
+    Nvrtc::load()?.cubin("main.cu", MANY_FUNCTIONS, options)
 }
 
 fn line_from_cupti(cubin: &Cubin, function: &str, offset: u64) -> Result<Option<(PathBuf, u32)>> {
