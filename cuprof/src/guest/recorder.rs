@@ -102,7 +102,8 @@ pub fn start(
         connection,
     }));
 
-    if recorder.coexistence.can_subscribe() {
+    let can_subscribe = recorder.coexistence.can_subscribe();
+    if can_subscribe {
         match callbacks::start(&observations) {
             Ok(callbacks) => lock(&recorder.callbacks).push(callbacks),
             Err(error) => recorder.connection.complain(error),
@@ -125,7 +126,7 @@ pub fn start(
         if recorder.invitation.api == ApiDetail::Launch {
             lock(&recorder.state).hooks.prime();
         }
-    } else if recorder.coexistence.can_subscribe() {
+    } else if can_subscribe {
         // `cuprof pause`, or a profiler of the program's, can stop the one window at any time.
         lock(&recorder.state).guards = Some(TraceGuards::for_graph_launches());
     }
