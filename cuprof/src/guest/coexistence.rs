@@ -23,7 +23,7 @@ pub struct Coexistence {
 }
 
 impl Coexistence {
-    /// Call it before the guest loads CUPTI.
+    /// Notes which copies of CUPTI the program has loaded. The guest must not have loaded one yet.
     pub fn new() -> Self {
         let known_cuptis = other_profilers::loaded_cuptis();
         Self {
@@ -32,7 +32,7 @@ impl Coexistence {
         }
     }
 
-    /// Call it before the guest changes anything in CUPTI. It fails if another tool is using CUPTI.
+    /// Fails if another tool is using CUPTI. The guest must not have changed anything in CUPTI yet.
     pub fn claim(&mut self, cupti: Library) -> anyhow::Result<()> {
         if self.was_cupti_loaded {
             let subscription = Callbacks::builder().on_notice(|_| {}).start().map(drop);

@@ -96,7 +96,7 @@ pub fn has_started() -> bool {
     HAS_STARTED.load(Ordering::Acquire)
 }
 
-/// Call it only as the guest arrives.
+/// Returns whether another tool is tracing kernels. Call this function only as the guest arrives.
 pub fn is_tracing_kernels(cupti: Library) -> bool {
     // SAFETY: the guest arrives inside `cuInit`, before any context or trace of its own.
     unsafe { cupti.is_tracing_kernels() }

@@ -31,7 +31,7 @@ impl Saved {
     }
 
     /// Makes sure that `path` leads to the recording, and tells the user if that took any doing.
-    /// Call it only once the recording is finished: the job may be about to make the folder anew.
+    /// Call this method only once the recording is finished: the job may be about to make the folder anew.
     pub fn recover(&mut self) -> Result<()> {
         if is_same_file(&self.file, &self.path) {
             return Ok(());

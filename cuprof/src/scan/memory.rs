@@ -94,7 +94,7 @@ impl Memory {
         }
     }
 
-    /// Call it as a window starts that is not the first. What was freed since the last window has
+    /// Call this method as a window starts that is not the first. What was freed since the last window has
     /// no record, so only the pools are kept, whose next record gives their true size.
     pub fn forget_allocations(&mut self) {
         self.live.clear();

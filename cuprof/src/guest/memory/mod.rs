@@ -87,7 +87,7 @@ impl Allocations {
         self.unsent.as_mut().map(mem::take).unwrap_or_default()
     }
 
-    /// Call it once all of the window's records have come. Only then is it known what each
+    /// Call this method once all of the window's records have come. Only then is it known what each
     /// destroyed context still had.
     pub fn end_window(&mut self) -> Vec<Event> {
         let mut events = self.unsent.take().unwrap_or_default();
@@ -159,7 +159,7 @@ impl Allocations {
         self.mapping_calls.insert(id.get());
     }
 
-    /// Call it as one of [`PHYSICAL_MEMORY_CALLS`] returns.
+    /// Call this method as one of [`PHYSICAL_MEMORY_CALLS`] returns.
     pub fn on_physical_memory_call(&mut self, call: &Call) {
         if let Some(Arguments::VirtualMemory(arguments)) = call.arguments()
             && call.return_code() == Some(0)

@@ -33,8 +33,9 @@ unsafe extern "C" {
 
 /// From now on, the process ends the orders of `connection` as it ends, and waits for [`said`].
 ///
-/// Call it while CUDA starts. Exit handlers run in the reverse of their order, so ours then runs
-/// after each handler and static destructor that can still use CUDA, and before CUDA's own.
+/// Call this function while CUDA starts. Exit handlers run in the reverse order of their
+/// registration. The guest's handler thus runs after each handler and static destructor that can
+/// still use CUDA, and before CUDA's own handler.
 pub fn arrange(connection: &'static Connection) {
     extern "C" fn on_exit() {
         wait(EXIT_TIMEOUT);
@@ -60,7 +61,8 @@ pub fn are_due() -> bool {
     ARE_DUE.load(Ordering::Acquire)
 }
 
-/// The process may end. It does so here if a fatal signal has come.
+/// Lets the process end, since the guest has sent its last records. If a fatal signal has come,
+/// the process dies of that signal inside this call.
 pub fn said() {
     ARE_SAID.store(true, Ordering::Release);
     fatal_signals::die_if_signalled();
@@ -87,7 +89,7 @@ fn own_connection() -> Option<&'static Connection> {
     (guest == process::id()).then_some(connection)
 }
 
-/// Call it as the process ends. It takes no lock and allocates nothing.
+/// Waits for the guest's last records as the process ends, with no lock and no allocation.
 fn wait(timeout: Duration) {
     if own_connection().is_some() {
         ARE_DUE.store(true, Ordering::Release);

@@ -10,7 +10,8 @@ use crate::format::{Duty, Process, Tally};
 const LONGEST_GAP: f64 = 1.62;
 /// A gap has a burst if its launches come this many times as fast as in any window, and as in most gaps.
 const BURST_FACTOR: f64 = 3.0;
-/// About how many nanoseconds longer a graph takes for each kernel that is traced.
+/// About how many nanoseconds longer a graph takes for each kernel that is traced. The figure is
+/// an H100's, rounded up from the `graph` table in `book/src/output/overhead.md`.
 const GRAPH_NODE_COST: f64 = 700.0;
 
 /// A stretch of time, in nanoseconds.

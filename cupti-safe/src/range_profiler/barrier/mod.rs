@@ -63,7 +63,7 @@ impl LaunchBarrier {
     }
 
     /// Gives this thread `context` to itself, so that no other thread's kernel is counted with its
-    /// own. Call it as a launch is entered, and drop the result as the launch returns.
+    /// own. Call this method as a launch is entered, and drop the result as the launch returns.
     ///
     /// It returns `None` if the launch should not be measured: a graph is being captured, which
     /// waiting for the GPU would spoil, or another thread's call has not returned within 2 s. It
