@@ -133,7 +133,7 @@ impl Meter {
         }
     }
 
-    /// Gives those that are under way some time to end, and returns whether they have.
+    /// Gives the measurements that are under way some time to end, and returns whether they have.
     pub fn await_measurements(&self) -> bool {
         let barrier = lock(&self.state).barrier.clone();
         barrier.is_none_or(|barrier| barrier.wait_until_idle(MEASUREMENT_TIMEOUT))

@@ -207,7 +207,7 @@ impl<'a> Collector<'a> {
         self.note_unconnected();
         let unreached = self.lookout.unreached().map(|found| (found, UNREACHED));
         let absent: Vec<_> = unreached.chain(self.untraced.values().cloned()).collect();
-        // They get the numbers from the top, which no guest has.
+        // Absent processes get the numbers from the top, which no guest has.
         for (number, (identity, reason)) in (0..=u32::MAX).rev().zip(absent) {
             let reason = Note::Problem {
                 text: reason.into(),

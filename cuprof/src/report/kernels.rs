@@ -12,7 +12,7 @@ use crate::symbol::{self, KernelNames};
 
 /// How many digits durations are counted to.
 const DIGITS: u32 = 3;
-/// Each time that all kernels have this many more different durations, those lose a digit.
+/// Each time that all kernels have this many more different durations, new durations lose a digit.
 const MAX_DURATIONS: usize = 1 << 20;
 
 #[derive(Debug, Default)]

@@ -198,7 +198,7 @@ fn on_call(call: &Call, audience: Audience) {
     } else {
         on_entry(call, audience);
     }
-    // The first use has it run when this thread ends. After that, it is gone.
+    // The sweeper's first use has it run when this thread ends. After that, the sweeper is gone.
     if SWEEPER.try_with(|_| {}).is_err() {
         with_pending(Vec::shrink_to_fit);
     }

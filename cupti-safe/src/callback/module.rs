@@ -31,7 +31,7 @@ impl<'a> Module<'a> {
         self.cubin
     }
 
-    /// How much of the GPU's memory its `__device__` variables take.
+    /// How much of the GPU's memory the module's `__device__` variables take.
     pub fn variable_bytes(&self) -> u64 {
         let Some(elf) = self.elf() else {
             return 0;
@@ -41,7 +41,7 @@ impl<'a> Module<'a> {
         sizes.fold(0, u64::saturating_add)
     }
 
-    /// Whether its code can launch kernels, which is called dynamic parallelism. A trace has no
+    /// Whether the module's code can launch kernels, which is called dynamic parallelism. A trace has no
     /// record of such child kernels, and their time counts as their parent's.
     pub fn can_launch_kernels(&self) -> bool {
         self.has_symbol(|name| {
@@ -49,7 +49,7 @@ impl<'a> Module<'a> {
         })
     }
 
-    /// Whether its code can launch graphs. A trace has no record of their nodes.
+    /// Whether the module's code can launch graphs. A trace has no record of their nodes.
     pub fn can_launch_graphs(&self) -> bool {
         self.has_symbol(|name| name == "cudaGraphLaunch")
     }

@@ -16,7 +16,7 @@ type Elf<'a> = ElfFile<'a, FileHeader64<LittleEndian>>;
 pub struct Function {
     name: String,
     size: u64,
-    /// Where it begins in the line table.
+    /// Where the function begins in the line table.
     address: u64,
 }
 
@@ -125,7 +125,7 @@ fn relocate(elf: &Elf, line_table: &[u8]) -> Option<Vec<u8>> {
         let symbol = elf
             .symbol_by_index(SymbolIndex(relocation.r_sym as usize))
             .ok()?;
-        // The others are of functions that the linker has dropped, and of the table of strings.
+        // Relocations outside code are of functions that the linker has dropped, or of strings.
         let Some(section) = symbol.section_index().filter(|&index| has_code(index)) else {
             return Some(());
         };

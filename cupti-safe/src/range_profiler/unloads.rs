@@ -19,7 +19,7 @@ pub(super) fn is_unload(function: &str) -> bool {
     matches!(function, "cuModuleUnload" | "cuLibraryUnload")
 }
 
-/// It needs callbacks only if the plan has a `sass` metric.
+/// The guard needs callbacks only if the plan has a `sass` metric.
 #[derive(Debug, Default)]
 pub(super) struct UnloadGuard(Option<(Arc<Guard>, Callbacks)>);
 

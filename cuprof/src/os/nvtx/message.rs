@@ -17,7 +17,7 @@ pub type Wide = *const u32;
 pub trait Message {
     /// # Safety
     ///
-    /// It is null or valid.
+    /// The pointer is null or valid.
     unsafe fn text(self) -> String;
 }
 

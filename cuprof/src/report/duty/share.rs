@@ -203,7 +203,7 @@ impl Windows {
         self.in_part().count()
     }
 
-    /// Returns how many of those have kernels.
+    /// Returns how many of the part's windows have kernels.
     pub fn count_with_kernels(&self) -> usize {
         self.in_part().filter(|window| window.has_kernels()).count()
     }
