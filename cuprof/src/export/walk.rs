@@ -145,8 +145,14 @@ impl<'a> Walk<'a> {
         match &event.detail {
             Detail::Call(call) => self.add_call(event, *call),
             Detail::Work(work) => self.add_work(event, *work),
-            Detail::Allocate(it) => self.add_memory(event, *it, false),
-            Detail::Free(it) => self.add_memory(event, self.memory.resolve(*it), true),
+            Detail::Allocate(allocation) => {
+                self.memory.allocate(*allocation, false);
+                self.add_memory(event, *allocation, false)
+            }
+            Detail::Free(free) => match self.memory.free(*free) {
+                Some(freed) => self.add_memory(event, freed, true),
+                None => Ok(()),
+            },
             Detail::Mark(label) if self.part.has(event.start) => {
                 self.emit(event, Item::Mark(label))
             }
@@ -270,14 +276,6 @@ impl<'a> Walk<'a> {
     }
 
     fn add_memory(&mut self, event: &Event, allocation: Allocation, is_free: bool) -> Result<()> {
-        match is_free {
-            true => self.memory.free(allocation),
-            false => self.memory.allocate(allocation, false),
-        }
-        // At most synchronizations, a pool gives nothing back.
-        if allocation.pool.is_some() && allocation.bytes == 0 {
-            return Ok(());
-        }
         let item = Item::Memory {
             place: allocation.place,
             is_free,

@@ -9,7 +9,7 @@ use cupti_safe::Functions;
 use cupti_safe::callback::{Call, Callbacks, NodeType, ResourceAction, ResourceEvent};
 
 use super::lock;
-use super::memory::{Allocations, MAPPING_CALLS, PHYSICAL_MEMORY_CALLS};
+use super::memory::{Allocations, FREE_CALLS, MAPPING_CALLS, PHYSICAL_MEMORY_CALLS};
 use super::untraced::UntracedNotes;
 use crate::format::UntracedWork;
 
@@ -50,6 +50,8 @@ pub fn start(observations: &Arc<Observations>) -> cupti_safe::Result<Callbacks> 
     let on_mapping =
         handler(|all, call| lock(&all.allocations).on_mapping_call(call.correlation_id()));
     let on_physical = handler(|all, call| lock(&all.allocations).on_physical_memory_call(call));
+    let on_pool_destruction = handler(|all, _| lock(&all.allocations).on_pool_destruction());
+    let on_free = handler(|all, call| lock(&all.allocations).on_free(call));
     let on_managed = handler(|all, _| all.untraced.send(UntracedWork::PageMigrations));
     let on_host_function = handler(|all, _| all.untraced.send(UntracedWork::HostFunctions));
     builder
@@ -60,6 +62,13 @@ pub fn start(observations: &Arc<Observations>) -> cupti_safe::Result<Callbacks> 
             |_| {},
             move |call, ()| on_physical(call),
         )
+        .on_call(
+            Functions::named(["cuMemPoolDestroy"]),
+            on_pool_destruction,
+            |_, ()| {},
+        )
+        // Once the call has returned, another thread may have the same address.
+        .on_call(Functions::named(FREE_CALLS), on_free, |_, ()| {})
         .on_call(
             Functions::named(["cuMemAllocManaged"]),
             on_managed,

@@ -91,7 +91,7 @@ impl<'a> Pass<'a> {
             Detail::Call(call) => self.add_call(event, call),
             Detail::Work(work) => self.add_work(event, work),
             Detail::Allocate(it) => self.memory.allocate(it, self.part.has(event.start)),
-            Detail::Free(it) => self.memory.free(it),
+            Detail::Free(free) => drop(self.memory.free(free)),
             Detail::Measurement(ref counts) => self.counts.insert(event.id, counts.clone()),
             _ => {}
         }

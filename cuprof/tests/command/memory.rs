@@ -13,6 +13,7 @@ fn the_peak_is_what_the_program_held() -> Result<()> {
         "pool-trimmed",
         "pool-freed",
         "pool-destroyed",
+        "pool-outlived",
         "mapped-twice",
     ] {
         let (_, report) = run(&[], &format!("init {}", format!("memory {way} ").repeat(3)))?;
@@ -35,18 +36,20 @@ fn what_may_have_been_freed_between_windows_does_not_add_up() -> Result<()> {
 
 #[test]
 fn an_export_has_what_a_pool_gives_back_as_a_free() -> Result<()> {
-    let cuprof = Cuprof::new()?;
-    stdout_of(&mut scripted(
-        &cuprof,
-        &[],
-        "init memory pool-trimmed launch 1 a 9",
-    )?)?;
-    let arguments = ["export", "test.cuprof", "--format=csv", "-o-"];
-    let table = stdout_of(cuprof.command()?.args(arguments))?;
-    let frees = table
-        .lines()
-        .filter(|row| row.contains("free") && row.contains(",268435456,"));
-    assert_eq!(frees.count(), 2, "{table}");
+    for (way, mib) in [
+        ("pool-trimmed", &[256, 256][..]),
+        ("pool-outlived", &[32, 160, 96]),
+    ] {
+        let (cuprof, script) = (Cuprof::new()?, format!("init memory {way} launch 1 a 9"));
+        stdout_of(&mut scripted(&cuprof, &[], &script)?)?;
+        let arguments = ["export", "test.cuprof", "--format=csv", "-o-"];
+        let table = stdout_of(cuprof.command()?.args(arguments))?;
+        let frees: Vec<_> = table.lines().filter(|row| row.contains("free")).collect();
+        assert_eq!(frees.len(), mib.len(), "{table}");
+        for (row, mib) in frees.iter().zip(mib) {
+            fixtures::assert_contains(row, &format!(",{},", mib << 20));
+        }
+    }
     Ok(())
 }
 

@@ -29,6 +29,14 @@ cudaStream_t newStream() {
     return stream;
 }
 
+cudaMemPool_t newPool() {
+    cudaMemPoolProps properties{cudaMemAllocationTypePinned};
+    properties.location.type = cudaMemLocationTypeDevice;
+    cudaMemPool_t pool;
+    CHECK(cudaMemPoolCreate(&pool, &properties));
+    return pool;
+}
+
 void graph() {
     cudaStream_t stream = newStream();
     cudaGraph_t graph;
@@ -51,10 +59,7 @@ void graph() {
 void pools() {
     cudaStream_t stream = newStream();
     for (std::string way : {"synchronize", "trim", "free", "destroy"}) {
-        cudaMemPoolProps properties{cudaMemAllocationTypePinned};
-        properties.location.type = cudaMemLocationTypeDevice;
-        cudaMemPool_t pool;
-        CHECK(cudaMemPoolCreate(&pool, &properties));
+        cudaMemPool_t pool = newPool();
         uint64_t kept = way == "trim" || way == "destroy" ? UINT64_MAX : 0;
         CHECK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept));
         char *memory;
@@ -65,6 +70,24 @@ void pools() {
         if (way == "trim") CHECK(cudaMemPoolTrimTo(pool, 0));
         if (way == "destroy") CHECK(cudaMemPoolDestroy(pool));
         allocateThePeak();
+    }
+}
+
+// Half of the peak is still in use when its pool is destroyed, and is freed in either way.
+void outlivedPools() {
+    cudaStream_t stream = newStream();
+    for (bool isAsync : {false, true, false}) {
+        cudaMemPool_t pool = newPool();
+        char *pooled, *plain;
+        CHECK(cudaMallocFromPoolAsync(&pooled, Peak / 2, pool, stream));
+        CHECK(cudaStreamSynchronize(stream));
+        CHECK(cudaMemPoolDestroy(pool));
+        CHECK(cudaMalloc(&plain, Peak / 2));
+        CHECK(cudaFree(plain));
+        CHECK(isAsync ? cudaFreeAsync(pooled, stream) : cudaFree(pooled));
+        CHECK(cudaStreamSynchronize(stream));
+        CHECK(cudaMalloc(&plain, Peak * 3 / 4));
+        CHECK(cudaFree(plain));
     }
 }
 
@@ -150,6 +173,7 @@ int main(int count, char **words) {
     std::string way = count > 1 ? words[1] : "";
     if (way == "graph") graph();
     else if (way == "pools") pools();
+    else if (way == "outlived-pools") outlivedPools();
     else if (way == "virtual") virtualMemory();
     else if (way == "resets") resets();
     else if (way == "variables") variables();

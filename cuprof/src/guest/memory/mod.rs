@@ -1,7 +1,8 @@
 //! Turning each way that memory comes and goes into allocations and frees.
 //!
 //! CUPTI's memory records are not enough for that. They show mappings as if they were memory, and
-//! nothing of what a destroyed context or an unloaded module gives back. Callbacks supply the rest.
+//! nothing of what a destroyed context, a destroyed pool or an unloaded module gives back. Callbacks
+//! supply the rest.
 
 mod physical;
 
@@ -34,6 +35,8 @@ pub const PHYSICAL_MEMORY_CALLS: [&str; 5] = [
     "cuMemMap",
     "cuMemUnmap",
 ];
+/// The calls that can free a pool's memory.
+pub const FREE_CALLS: [&str; 2] = ["cuMemFree", "cuMemFreeAsync"];
 
 /// A call's record comes within a second or so, and no program maps this often meanwhile.
 const MAX_MAPPING_CALLS: usize = 1 << 18;
@@ -56,6 +59,7 @@ pub struct Allocations {
     owned: FxHashMap<(ContextId, u64), Owned>,
     /// When each context was destroyed, in this window.
     destroyed: FxHashMap<ContextId, u64>,
+    has_destroyed_pool: bool,
 }
 
 #[derive(Debug)]
@@ -76,6 +80,7 @@ impl Allocations {
             last_made_up_address: FIRST_MADE_UP_ADDRESS,
             owned: FxHashMap::default(),
             destroyed: FxHashMap::default(),
+            has_destroyed_pool: false,
         }
     }
 
@@ -168,6 +173,26 @@ impl Allocations {
             for detail in self.physical.follow(arguments, address) {
                 self.queue(call.correlation_id().get(), detail);
             }
+        }
+    }
+
+    pub fn on_pool_destruction(&mut self) {
+        self.has_destroyed_pool = true;
+    }
+
+    /// CUPTI has no record of a free from a pool that has been destroyed. So once a pool has been,
+    /// the address of every free is recorded, and the reader looks it up.
+    pub fn on_free(&mut self, call: &Call) {
+        if self.has_destroyed_pool
+            && let Some(Arguments::Free(arguments)) = call.arguments()
+        {
+            let free = Allocation {
+                place: Place::Device(0),
+                address: arguments.address(),
+                bytes: 0,
+                pool: None,
+            };
+            self.queue(call.correlation_id().get(), Detail::Free(free));
         }
     }
 

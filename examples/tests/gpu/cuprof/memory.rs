@@ -22,7 +22,15 @@ fn report(way: &str) -> Result<Report> {
 }
 
 fn the_peak_is_what_the_program_held() -> Result<()> {
-    let ways = ["graph", "pools", "virtual", "resets", "variables", "shared"];
+    let ways = [
+        "graph",
+        "pools",
+        "outlived-pools",
+        "virtual",
+        "resets",
+        "variables",
+        "shared",
+    ];
     let mut peaks = Vec::new();
     for way in ways {
         peaks.push((way, report(way)?.column("memory", "peak_bytes")));
