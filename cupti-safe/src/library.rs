@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cupti_sys::{CUPTI_ACTIVITY_KIND_KERNEL, CUPTI_ERROR_NOT_COMPATIBLE, Cupti, Driver};
+use cupti_sys::{Cupti, Driver};
 
 use crate::{Error, Origin, Result, Version};
 
@@ -46,28 +46,6 @@ impl Library {
     /// The step of the search that found it.
     pub fn origin(&self) -> Origin {
         self.0.origin()
-    }
-
-    /// Whether any tool in the process is tracing kernels. A trace that starts then takes that
-    /// tool's records away.
-    ///
-    /// CUPTI cannot be asked, but it refuses to trace kernels one at a time while it traces them
-    /// side by side. So this switches that on and off again, which also ends another tool's trace
-    /// of kernels one at a time. It is meant for an injected tool, as CUDA starts.
-    ///
-    /// # Safety
-    ///
-    /// No trace of this crate's is running, and the process has no context yet. Otherwise
-    /// CUPTI can deadlock with the launch of a graph.
-    pub unsafe fn is_tracing_kernels(&self) -> bool {
-        // SAFETY: neither takes a pointer, and the caller answers for the rest.
-        unsafe {
-            match cupti!(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_KERNEL)) {
-                Ok(()) => drop(cupti!(cuptiActivityDisable(CUPTI_ACTIVITY_KIND_KERNEL))),
-                Err(error) => return error.is(CUPTI_ERROR_NOT_COMPATIBLE),
-            }
-        }
-        false
     }
 
     /// Fails unless this is release `needed` or later.

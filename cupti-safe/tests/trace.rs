@@ -22,6 +22,7 @@ fn main() -> ExitCode {
             an_unknown_kind_is_kept,
             a_foreign_buffer_is_left_alone,
             another_profiler_may_take_and_free_our_buffers,
+            a_takeover_shows_even_if_no_buffer_of_ours_was_out,
             a_late_buffer_gives_only_the_new_traces_records,
             what_cupti_allocates_for_records_is_freed,
             strings_are_copied_as_their_buffer_returns,
@@ -163,10 +164,23 @@ fn another_profiler_may_take_and_free_our_buffers() -> Result<()> {
         })?;
         assert_eq!(
             (log.len(), &*log.loss().to_string()),
-            (0, "unreturned buffers: 1")
+            (0, "dropped records: unknown, unreturned buffers: 1")
         );
         assert_eq!(traced(|| fake.emit(&call(1, 2)))?.len(), 1);
     }
+    Ok(())
+}
+
+fn a_takeover_shows_even_if_no_buffer_of_ours_was_out() -> Result<()> {
+    let fake = Fake::controls()?;
+    let taken = traced(|| {
+        fake.call("fakeTakeOver");
+        fake.emit(&call(1, 2));
+    })?;
+    assert_eq!((taken.len(), taken.loss().dropped()), (0, None));
+
+    let idle = traced(|| {})?;
+    assert_eq!((idle.len(), idle.loss().is_nothing()), (0, true));
     Ok(())
 }
 

@@ -38,7 +38,7 @@ impl Coexistence {
             let subscription = Callbacks::builder().on_notice(|_| {}).start().map(drop);
             let has_subscriber = matches!(subscription, Err(Error::ForeignSubscriber { .. }));
             anyhow::ensure!(
-                !has_subscriber && !other_profilers::is_tracing_kernels(cupti),
+                !has_subscriber && !other_profilers::is_tracing(cupti),
                 WAS_RUNNING
             );
         }
@@ -46,11 +46,9 @@ impl Coexistence {
         Ok(())
     }
 
-    /// Returns whether the guest can hold CUPTI's one subscription, and still step aside in time.
-    /// A program that has opened CUPTI with `dlopen` may have looked up `cuptiSubscribe` already,
-    /// and that call cannot be redirected.
-    pub fn can_subscribe(&self) -> bool {
-        !self.was_cupti_loaded || other_profilers::is_cupti_linked()
+    /// From now on, the guest leaves before a profiler of the program's reaches CUPTI.
+    pub fn watch(&self, is_subscribed: bool) {
+        other_profilers::watch(self.was_cupti_loaded && is_subscribed);
     }
 
     /// Returns what the recording has to say as the guest leaves.

@@ -23,7 +23,7 @@ use super::untraced::UntracedNotes;
 use super::window::Window;
 use crate::format::ApiDetail;
 use crate::link::{Invitation, Order};
-use crate::os::{last_words, other_profilers, signals};
+use crate::os::{last_words, signals};
 
 const TENDING_PERIOD: Duration = Duration::from_millis(100);
 const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
@@ -102,12 +102,9 @@ pub fn start(
         connection,
     }));
 
-    let can_subscribe = recorder.coexistence.can_subscribe();
-    if can_subscribe {
-        match callbacks::start(&observations) {
-            Ok(callbacks) => lock(&recorder.callbacks).push(callbacks),
-            Err(error) => recorder.connection.complain(error),
-        }
+    match callbacks::start(&observations) {
+        Ok(callbacks) => lock(&recorder.callbacks).push(callbacks),
+        Err(error) => recorder.connection.complain(error),
     }
     if recorder.invitation.profiler_api
         && let Err(error) = recorder.watch_profiler_calls()
@@ -126,7 +123,7 @@ pub fn start(
         if recorder.invitation.api == ApiDetail::Launch {
             lock(&recorder.state).hooks.prime();
         }
-    } else if can_subscribe {
+    } else {
         // `cuprof pause`, or a profiler of the program's, can stop the one window at any time.
         lock(&recorder.state).guards = Some(TraceGuards::for_graph_launches());
     }
@@ -144,7 +141,8 @@ pub fn start(
             // when it next waits for the guest.
             let _ = start.recv_timeout(THREAD_START_TIMEOUT);
             last_words::arrange(&recorder.connection);
-            other_profilers::watch();
+            let is_subscribed = !lock(&recorder.callbacks).is_empty();
+            recorder.coexistence.watch(is_subscribed);
             if meter.is_some() && gettid() == getpid() {
                 AT_EXIT.with(|at_exit| at_exit.0.set(Some(recorder)));
             }

@@ -2,6 +2,7 @@
 //! see a process end.
 
 pub mod descriptors;
+mod detour;
 mod entry;
 pub mod last_words;
 mod nvtx;

@@ -22,6 +22,7 @@ use cupti_safe::activity::TraceGuards;
 use cupti_safe::sys::*;
 use nix::libc;
 
+use super::detour::Detour;
 use super::last_words;
 use super::redirect::{self, Redirection};
 
@@ -38,6 +39,7 @@ const FUNCTIONS_FOR_LEAVING: [&str; 8] = [
     "cuptiUnsubscribe",
 ];
 
+static DETOURS: OnceLock<Vec<Detour>> = OnceLock::new();
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 /// The file of the CUPTI that cuprof has attached.
 static ATTACHED_CUPTI: OnceLock<CString> = OnceLock::new();
@@ -49,6 +51,9 @@ macro_rules! redirections {
         unsafe extern "C" fn replacement($($argument: $type),*) -> CUptiResult {
             type Function = unsafe extern "C" fn($($type),*) -> CUptiResult;
             step_aside();
+            if DETOURS.wait().iter().try_for_each(Detour::remove).is_err() {
+                return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+            }
             // SAFETY: it is the program's own call, of a function that has this type.
             unsafe { mem::transmute::<*mut c_void, Function>(ORIGINAL.load(Ordering::Acquire))($($argument),*) }
         }
@@ -60,16 +65,22 @@ macro_rules! redirections {
 }
 
 /// From now on, the guest leaves before a profiler of the program's reaches CUPTI.
-pub fn watch() {
+///
+/// A program that opened CUPTI before CUDA started, as JAX does, may have stored the address of
+/// `cuptiSubscribe`. `needs_detours` catches its calls too. It would also catch the guest's, so the
+/// guest must already hold the subscription, and must keep it until it leaves.
+pub fn watch(needs_detours: bool) {
     let Ok(cupti) = Cupti::load() else {
         return;
     };
     for name in FUNCTIONS_FOR_LEAVING {
         cupti.pin_function(name);
     }
-    let redirections = redirections! { cupti;
+    let subscriptions = redirections! { cupti;
         fn cuptiSubscribe(handle: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, data: *mut c_void);
         fn cuptiSubscribe_v2(handle: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, data: *mut c_void, names: *mut CUpti_SubscriberParams);
+    };
+    let others = redirections! { cupti;
         fn cuptiActivityRegisterCallbacks(on_request: CUpti_BuffersCallbackRequestFunc, on_completion: CUpti_BuffersCallbackCompleteFunc);
         fn cuptiActivityRegisterTimestampCallback(clock: CUpti_TimestampCallbackFunc);
         fn cuptiSetThreadIdType(kind: CUpti_ActivityThreadIdType);
@@ -80,7 +91,16 @@ pub fn watch() {
         fn cuptiProfilerInitialize(arguments: *mut CUpti_Profiler_Initialize_Params);
         fn cuptiFinalize();
     };
-    let redirections: Vec<Redirection> = redirections.into_iter().flatten().collect();
+    let detoured = subscriptions
+        .into_iter()
+        .flatten()
+        .filter(|_| needs_detours);
+    // SAFETY: CUPTI is never unloaded, and the types above are those of its headers. No other tool
+    // was subscribing a moment ago, when the guest did.
+    let detours = detoured.filter_map(|function| unsafe { Detour::install(function) });
+    DETOURS.get_or_init(|| detours.collect());
+    let redirections: Vec<Redirection> =
+        subscriptions.into_iter().chain(others).flatten().collect();
     // SAFETY: CUPTI is never unloaded, and the types above are those of its headers.
     unsafe { redirect::everywhere(&redirections) };
 
@@ -96,10 +116,10 @@ pub fn has_started() -> bool {
     HAS_STARTED.load(Ordering::Acquire)
 }
 
-/// Returns whether another tool is tracing kernels. Call this function only as the guest arrives.
-pub fn is_tracing_kernels(cupti: Library) -> bool {
+/// Returns whether another tool is tracing. Call this function only as the guest arrives.
+pub fn is_tracing(cupti: Library) -> bool {
     // SAFETY: the guest arrives inside `cuInit`, before any context or trace of its own.
-    unsafe { cupti.is_tracing_kernels() }
+    unsafe { cupti.has_other_tracer() }
 }
 
 /// Returns the paths of the copies of CUPTI that are loaded.
@@ -112,23 +132,6 @@ pub fn loaded_cuptis() -> BTreeSet<String> {
         }
     });
     paths
-}
-
-/// Returns whether any loaded module is linked to CUPTI, as PyTorch is.
-pub fn is_cupti_linked() -> bool {
-    let mut is_linked = false;
-    redirect::for_each_module(&mut |module| {
-        let (Some(calls), Some(symbols)) = (module.plt_rela(), module.symbols()) else {
-            return;
-        };
-        let name_of = |index: u32| symbols.resolve_name(index as usize, module.string_table());
-        let mut names = calls
-            .entries()
-            .iter()
-            .filter_map(|call| name_of(call.symbol_index()));
-        is_linked = is_linked || names.any(|name| name == "cuptiSubscribe");
-    });
-    is_linked
 }
 
 fn has_file_name(path: &str, prefix: &str) -> bool {

@@ -7,6 +7,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::fs::File;
 use std::mem::{self, MaybeUninit};
 use std::os::unix::fs::FileExt;
+use std::ptr::NonNull;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, ptr, thread};
@@ -27,7 +28,8 @@ pub struct Redirection {
 }
 
 /// Redirects the calls of every module but cuprof, also of those that are loaded later, and
-/// later lookups with `dlsym`. An address that the program has copied stays as it is.
+/// later lookups with `dlsym`. An address that the program has copied stays as it is, and needs a
+/// [detour](super::detour).
 ///
 /// # Safety
 ///
@@ -62,7 +64,7 @@ pub unsafe fn everywhere(redirections: &[Redirection]) {
                 .iter()
                 .find(|redirection| redirection.original == target)
             {
-                let _ = memory.write(slot, redirection.replacement.addr());
+                let _ = memory.write(slot, &redirection.replacement.addr().to_ne_bytes());
             }
         }
     });
@@ -90,7 +92,7 @@ pub unsafe fn in_modules(
             && let Some(relocation) = module.try_find_function(function)
         {
             let slot = module.base_addr() + relocation.r_offset as usize;
-            let _ = memory.write(slot, redirection.replacement.addr());
+            let _ = memory.write(slot, &redirection.replacement.addr().to_ne_bytes());
         }
     });
 }
@@ -106,28 +108,32 @@ unsafe fn redirect_symbols(memory: &OwnMemory, redirection: &Redirection) -> io:
     let distance = (redirection.replacement.addr()).wrapping_sub(redirection.original.addr());
     // A symbol that has been changed no longer has the address, so each round finds another.
     for _ in 0..MAX_ALIASES {
-        let mut place = MaybeUninit::<libc::Dl_info>::zeroed();
-        let mut symbol = ptr::null_mut::<c_void>();
-        // SAFETY: zeroes are a valid `Dl_info`. With this flag, `symbol` stays null or points to an
-        // entry of the library's table of symbols.
-        let value = unsafe {
-            libc::dladdr1(
-                redirection.original.cast(),
-                place.as_mut_ptr(),
-                &mut symbol,
-                RTLD_DL_SYMENT,
-            );
-            if symbol.is_null()
-                || place.assume_init().dli_saddr.addr() != redirection.original.addr()
-            {
-                break;
-            }
-            (*symbol.cast::<libc::Elf64_Sym>()).st_value as usize
+        let Some(symbol) = symbol_of(redirection.original) else {
+            break;
         };
-        let field = symbol.addr() + mem::offset_of!(libc::Elf64_Sym, st_value);
-        memory.write(field, value.wrapping_add(distance))?;
+        // SAFETY: the library is never unloaded.
+        let value = unsafe { symbol.as_ref() }.st_value as usize;
+        let field = symbol.addr().get() + mem::offset_of!(libc::Elf64_Sym, st_value);
+        memory.write(field, &value.wrapping_add(distance).to_ne_bytes())?;
     }
     Ok(())
+}
+
+/// Returns the entry for `function` in its library's table of symbols.
+pub(super) fn symbol_of(function: *const ()) -> Option<NonNull<libc::Elf64_Sym>> {
+    let mut place = MaybeUninit::<libc::Dl_info>::zeroed();
+    let mut symbol = ptr::null_mut::<c_void>();
+    // SAFETY: both pointers are places for the answer, and zeroes are a valid `Dl_info`.
+    let place = unsafe {
+        libc::dladdr1(
+            function.cast(),
+            place.as_mut_ptr(),
+            &mut symbol,
+            RTLD_DL_SYMENT,
+        );
+        place.assume_init()
+    };
+    NonNull::new(symbol.cast()).filter(|_| place.dli_saddr.addr() == function.addr())
 }
 
 /// Visits the loaded modules, none of which can be unloaded meanwhile. `visit` must not call
@@ -189,14 +195,14 @@ fn contains(module: &LoadedLibrary, address: *const ()) -> bool {
 
 /// The tables are often read-only. A write through this file succeeds, and leaves them so.
 #[derive(Debug)]
-struct OwnMemory(File);
+pub(super) struct OwnMemory(File);
 
 impl OwnMemory {
-    fn open() -> io::Result<Self> {
+    pub fn open() -> io::Result<Self> {
         File::options().write(true).open("/proc/self/mem").map(Self)
     }
 
-    fn write(&self, address: usize, word: usize) -> io::Result<()> {
-        self.0.write_all_at(&word.to_ne_bytes(), address as u64)
+    pub fn write(&self, address: usize, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_all_at(bytes, address as u64)
     }
 }

@@ -32,6 +32,27 @@ fn it_gets_the_subscription_and_what_came_before_is_kept() -> Result<()> {
     Ok(())
 }
 
+/// As JAX does, these programs open CUPTI themselves before CUDA starts.
+#[test]
+fn so_does_a_program_that_has_stored_the_functions_address() -> Result<()> {
+    let (output, report) = run(&[], "look-up-subscribe init launch 5 a 9 subscribe")?;
+    assert_eq!(text(&output.stdout), "0\n");
+    report.assert_incomplete(STEPPED_ASIDE);
+    assert_eq!(report.column("kernels", "count"), json!([5]));
+    Ok(())
+}
+
+#[test]
+fn a_program_that_only_opens_cupti_is_recorded_in_full() -> Result<()> {
+    let script = "look-up-subscribe init fork subscribe _exit 0 parent wait memory mapped-twice";
+    let (output, report) = run(&[], script)?;
+    // The child has a copy of its parent's subscription.
+    assert_eq!(text(&output.stdout), "39\n");
+    assert_eq!(report.0["complete"], true, "{report}");
+    assert_eq!(report.column("memory", "peak_bytes"), json!([256 << 20]));
+    Ok(())
+}
+
 /// As PyTorch is, this program is bound to CUPTI's functions before CUDA starts.
 #[test]
 fn so_does_a_program_that_is_linked_to_cupti() -> Result<()> {
@@ -81,7 +102,7 @@ fn so_does_a_librarys_constructor() -> Result<()> {
 
 #[test]
 fn one_that_runs_before_cuda_starts_keeps_the_records() -> Result<()> {
-    for profiler in ["subscribe", "take-over trace-kernels"] {
+    for profiler in ["subscribe", "take-over", "trace-kernels"] {
         let (output, report) = run(&[], &format!("{profiler} init launch 5 a 9"))?;
         assert!(output.status.success(), "{output:?}");
         report.assert_incomplete("own profiler was running when CUDA started");

@@ -3,17 +3,22 @@
 //   own_profiler two-copies FIRST SECOND   shows whether the first CUPTI can make way for a second
 //   own_profiler before|after CUPTI        profiles itself, from before or after CUDA's start
 //   own_profiler traces-before CUPTI       traces kernels from before it, and does not subscribe
+//   own_profiler copies-before CUPTI       does the same with copies alone
+//   own_profiler stored CUPTI              looks up cuptiSubscribe before it, and calls that after
 //   own_profiler never CUPTI               only loads CUPTI before CUDA starts
 //
 // It prints what CUPTI answered.
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void *load(const char *path) { return dlopen(path, RTLD_NOW); }
 
 static void nothing(void) {}
+
+static void giveBuffer(void **buffer, size_t *size, size_t *maxRecords) { *buffer = malloc(*size = 1 << 16), *maxRecords = 0; }
 
 static int subscribe(void *cupti, void **handle) {
     int (*function)(void **, void (*)(void), void *) = dlsym(cupti, "cuptiSubscribe");
@@ -46,9 +51,21 @@ int main(int count, char **words) {
         const int concurrentKernels = 10;
         status = ((int (*)(int))dlsym(load(words[2]), "cuptiActivityEnable"))(concurrentKernels);
         startCuda();
+    } else if (count == 3 && !strcmp(words[1], "copies-before")) {
+        const int copies = 1;
+        void *cupti = load(words[2]);
+        int (*registerCallbacks)(void *, void *) = dlsym(cupti, "cuptiActivityRegisterCallbacks");
+        status = registerCallbacks(giveBuffer, nothing);
+        status |= ((int (*)(int))dlsym(cupti, "cuptiActivityEnable"))(copies);
+        startCuda();
     } else if (count == 3 && !strcmp(words[1], "after")) {
         startCuda();
         status = profile(words[2]);
+    } else if (count == 3 && !strcmp(words[1], "stored")) {
+        void *handle;
+        int (*stored)(void **, void (*)(void), void *) = dlsym(load(words[2]), "cuptiSubscribe");
+        startCuda();
+        status = stored(&handle, nothing, NULL);
     } else if (count == 3 && !strcmp(words[1], "never")) {
         status = !load(words[2]);
         startCuda();

@@ -98,11 +98,17 @@ void nameStream(const char *name) {
     if (function) function(0, name);
 }
 
+// The program keeps this address once it has looked it up.
+int (*storedSubscribe)(void **, void (*)(), void *);
+void lookUpSubscribe() {
+    storedSubscribe = reinterpret_cast<decltype(storedSubscribe)>(dlsym(dlopen(getenv("CUPTI_PATH"), RTLD_NOW), "cuptiSubscribe"));
+}
+
 // It prints CUPTI's answer.
-void subscribe(const char *cupti) {
-    void *handle, (*callback)() = [] {};
-    auto function = reinterpret_cast<int (*)(void **, void (*)(), void *)>(dlsym(dlopen(cupti, RTLD_NOW), "cuptiSubscribe"));
-    say(std::to_string(function(&handle, callback, nullptr)));
+void subscribe() {
+    void *handle;
+    if (!storedSubscribe) lookUpSubscribe();
+    say(std::to_string(storedSubscribe(&handle, [] {}, nullptr)));
 }
 
 // Each of NVTX's ways to give a name, with one kernel in each range.
@@ -184,7 +190,8 @@ void follow(char **&words) {
         else if (word == "name-thread") nvtxNameOsThreadA(gettid(), next());
         else if (word == "name-thread-for-system") prctl(PR_SET_NAME, next());
         else if (word == "name-stream") nameStream(next());
-        else if (word == "subscribe") subscribe(getenv("CUPTI_PATH"));
+        else if (word == "subscribe") subscribe();
+        else if (word == "look-up-subscribe") lookUpSubscribe();
         else if (word == "trace-kernels") call("CUPTI_PATH", "cuptiActivityEnable", 10);
         else if (word == "conditional-node") call("CUPTI_PATH", "fakeCreateNode", 13L);
         else if (word == "ignore") signal(number(), SIG_IGN);

@@ -32,6 +32,8 @@ struct Ledger {
     arriving: usize,
     /// How many have come back that we had not lent.
     foreign: u64,
+    /// How many times CUPTI has called either callback.
+    callback_count: u64,
 }
 
 impl Ledger {
@@ -51,6 +53,7 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
     is_closed: true,
     arriving: 0,
     foreign: 0,
+    callback_count: 0,
 });
 static CHANGED: Condvar = Condvar::new();
 
@@ -65,6 +68,10 @@ pub(super) fn register() -> Result<()> {
 
 pub(super) fn foreign_buffers() -> u64 {
     ffi::lock(&LEDGER).foreign
+}
+
+pub(super) fn callback_count() -> u64 {
+    ffi::lock(&LEDGER).callback_count
 }
 
 /// Lends from `pool`, and keeps what comes back in it.
@@ -157,6 +164,7 @@ pub(super) fn recycle(batch: Batch) {
 
 unsafe extern "C" fn lend(address: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
     let mut ledger = ffi::lock(&LEDGER);
+    ledger.callback_count += 1;
     let buffer = match ledger.open_pool() {
         Some(pool) => pool.lend(),
         // A call that began before the trace stopped still needs somewhere to write.
@@ -181,6 +189,7 @@ unsafe extern "C" fn lend(address: *mut *mut u8, size: *mut usize, max_records: 
 
 unsafe extern "C" fn take_back(_: CUcontext, _: u32, address: *mut u8, size: usize, used: usize) {
     let mut ledger = ffi::lock(&LEDGER);
+    ledger.callback_count += 1;
     // One that we did not lend is another profiler's, and not ours to read or free.
     let mut buffer = match ledger.lent.remove(&address.addr()) {
         Some(buffer) if buffer.size() == size => buffer,

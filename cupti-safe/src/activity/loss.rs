@@ -1,6 +1,6 @@
 //! What a trace lacks.
 
-use std::fmt;
+use std::{fmt, ptr};
 
 use super::Batch;
 
@@ -41,14 +41,12 @@ impl Loss {
     }
 
     /// Whether every count is known, and is zero.
-    ///
-    /// One loss cannot be seen: if another profiler in the process registers with
-    /// CUPTI while it holds no buffer of ours, that one gets all later records.
     pub fn is_nothing(&self) -> bool {
         *self == Self::NOTHING
     }
 
-    /// Records that there was no room for. `None` if CUPTI would not say.
+    /// Records that there was no room for. `None` if CUPTI would not say, or if another
+    /// profiler in the process has taken the records over.
     #[doc(alias = "cuptiActivityGetNumDroppedRecords")]
     pub fn dropped(&self) -> Option<u64> {
         self.dropped
@@ -102,4 +100,18 @@ impl fmt::Display for Loss {
         });
         f.pad(&parts.collect::<Vec<_>>().join(", "))
     }
+}
+
+/// How many records CUPTI has dropped since it was last asked.
+pub(super) fn take_dropped_count() -> Option<u64> {
+    let (whole_process, mut count) = (ptr::null_mut(), 0);
+    // SAFETY: `count` is a place for the answer.
+    let asked = unsafe {
+        cupti!(cuptiActivityGetNumDroppedRecords(
+            whole_process,
+            0,
+            &mut count
+        ))
+    };
+    asked.ok().map(|()| count as u64)
 }

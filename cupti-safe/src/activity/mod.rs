@@ -49,6 +49,7 @@ mod guards;
 mod kind;
 mod lending;
 mod loss;
+mod other_tools;
 mod pool;
 mod record;
 mod serial;

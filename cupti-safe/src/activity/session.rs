@@ -1,15 +1,16 @@
 //! What both kinds of trace do: own CUPTI's activity state from start to finish.
 
 use std::collections::BTreeSet;
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::{mem, ptr};
 
 use super::flush::{self, Flush};
 use super::guards::{self, CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
+use super::loss::take_dropped_count;
 use super::pool::{Pool, SMALLEST_LIMIT};
 use super::setting::Applied;
-use super::{Kind, Loss, Setting, lending};
+use super::{Kind, Loss, Setting, lending, other_tools};
 use crate::detach::InUse;
 use crate::{Api, Error, Functions, Library, Result, Timestamp, functions, settings};
 
@@ -30,9 +31,13 @@ pub(super) struct Request {
 }
 
 impl Request {
+    fn has_later_records(&self, chosen: &BTreeSet<Function>) -> bool {
+        !(chosen.is_empty() && self.kinds.iter().all(|kind| kind.lists_what_exists()))
+    }
+
     /// The functions whose calls are recorded, or `None` if the trace follows no call at all.
     fn traced_calls(&self, chosen: &BTreeSet<Function>) -> Option<BTreeSet<Function>> {
-        if chosen.is_empty() && self.kinds.iter().all(|kind| kind.lists_what_exists()) {
+        if !self.has_later_records(chosen) {
             return None;
         }
         let mut calls = chosen.clone();
@@ -65,6 +70,10 @@ pub(super) struct Session {
     enabled_functions: Vec<Function>,
     /// Whether CUPTI may hold records of ours.
     is_owed_records: bool,
+    /// Whether records can come after the start. Kinds that list what exists give theirs at once.
+    has_later_records: bool,
+    /// Whether another tool had CUPTI's buffer callbacks when the trace stopped.
+    was_taken_over: bool,
     applied: Vec<Applied>,
     /// Whether the process is about to end.
     pub is_exiting: bool,
@@ -101,6 +110,8 @@ impl Session {
             is_owed_records: !left_on.kinds.is_empty(),
             enabled_kinds: left_on.kinds,
             enabled_functions: Vec::new(),
+            has_later_records: false,
+            was_taken_over: false,
             applied: Vec::new(),
             is_exiting: false,
             graph_barrier: left_on.barrier,
@@ -136,6 +147,7 @@ impl Session {
         for kind in others {
             session.enable(kind)?;
         }
+        session.has_later_records = request.has_later_records(functions);
         Ok(session)
     }
 
@@ -242,6 +254,7 @@ impl Session {
 
     /// Ends the recording.
     pub fn stop(&mut self) -> Result<()> {
+        let calls_before = lending::callback_count();
         let mut result = self.switch_off();
         if !self.enabled_kinds.is_empty() {
             let (kinds, barrier) = (
@@ -257,6 +270,11 @@ impl Session {
             result = result.and(setting.undo());
         }
         lending::close();
+        // The other tool's callbacks may have been destroyed if the process is exiting.
+        let needs_check = mem::take(&mut self.has_later_records) && !self.is_exiting;
+        if needs_check && result.is_ok() && lending::callback_count() == calls_before {
+            self.was_taken_over = other_tools::has_replaced_callbacks();
+        }
         result
     }
 
@@ -265,10 +283,8 @@ impl Session {
         let pool = lending::take_pool().expect("a session has a pool until it ends");
         // If CUPTI went without a buffer and counted nothing, do not believe it.
         let by_cupti = take_dropped_count().filter(|&count| count > 0 || !pool.has_declined);
-        let loss = Loss::new(
-            by_cupti.map(|count| count + pool.discarded_records),
-            pool.lent,
-        );
+        let dropped = by_cupti.map(|count| count + pool.discarded_records);
+        let loss = Loss::new(dropped.filter(|_| !self.was_taken_over), pool.lent);
         (pool, loss)
     }
 }
@@ -293,18 +309,4 @@ fn switch((api, id): Function, is_on: bool) -> Result<()> {
             Api::Runtime => cupti!(cuptiActivityEnableRuntimeApi(id, is_on.into())),
         }
     })
-}
-
-/// How many records CUPTI has dropped since it was last asked.
-fn take_dropped_count() -> Option<u64> {
-    let (whole_process, mut count) = (ptr::null_mut(), 0);
-    // SAFETY: `count` is a place for the answer.
-    let asked = unsafe {
-        cupti!(cuptiActivityGetNumDroppedRecords(
-            whole_process,
-            0,
-            &mut count
-        ))
-    };
-    asked.ok().map(|()| count as u64)
 }

@@ -60,6 +60,10 @@ impl<A, R> Default for Pair<A, R> {
 }
 
 impl<A, R> Pair<A, R> {
+    pub fn is_supplied(&self) -> bool {
+        self.default.is_some()
+    }
+
     /// # Safety
     ///
     /// `domain` is null or the tool's own, and the argument is valid for the function.

@@ -61,6 +61,11 @@ pub fn name_thread(name: &str) {
     }
 }
 
+/// Returns whether CUPTI has supplied the function behind [`mark`].
+pub(crate) fn reaches_cupti() -> bool {
+    tool().mark.is_supplied()
+}
+
 /// A namespace for marks and ranges, so that a library's do not mix with its
 /// user's. It lasts as long as the process, so make it once.
 #[derive(Clone, Copy, Debug)]

@@ -9,6 +9,7 @@ use std::{mem, thread};
 use anyhow::Result;
 use cupti_safe::activity::*;
 use cupti_safe::callback::Callbacks;
+use cupti_safe::sys::{CUcontext, Cupti};
 use cupti_safe::{Functions, Library};
 use fixtures::{Case, assert_contains};
 
@@ -26,6 +27,7 @@ pub fn cases() -> Vec<Case> {
         an_idle_programs_records_are_streamed,
         a_full_collecting_trace_counts_the_rest,
         a_starved_pool_counts_what_it_drops,
+        a_trace_that_is_taken_over_says_so,
         names_outlive_even_cupti,
         cuda_works_after_everything_is_dropped,
         a_forgotten_streaming_trace_lets_the_process_exit,
@@ -201,6 +203,30 @@ fn a_starved_pool_counts_what_it_drops() -> Result<()> {
         Some(900 - log.len() as u64),
         "{log:?}"
     );
+    Ok(())
+}
+
+fn a_trace_that_is_taken_over_says_so() -> Result<()> {
+    unsafe extern "C" fn give(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
+        let words = vec![0_u64; 1 << 13].leak();
+        // SAFETY: CUPTI passes three places for the answer.
+        unsafe {
+            (*size, *buffer, *max_records) = (size_of_val(words), words.as_mut_ptr().cast(), 0)
+        };
+    }
+    extern "C" fn ignore(_: CUcontext, _: u32, _: *mut u8, _: usize, _: usize) {}
+
+    let launcher = Launcher::new()?;
+    let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+    // SAFETY: both callbacks can run on any thread at any time.
+    unsafe { Cupti::load()?.cuptiActivityRegisterCallbacks(Some(give), Some(ignore)) }?;
+    launcher.launch_one()?;
+    launcher.stream.synchronize()?;
+    let taken = trace.finish()?;
+    assert_eq!((taken.len(), taken.loss().dropped()), (0, None));
+
+    assert!(launcher.trace_launches(0)?.loss().is_nothing());
+    assert_eq!(launcher.trace_launches(1)?.len(), 1);
     Ok(())
 }
 
