@@ -123,16 +123,18 @@ impl<'a> Collector<'a> {
             }
             if now >= next_write {
                 self.writer.flush()?;
-                self.lookout.look_if_due();
                 self.note_unconnected();
                 next_write = now + WRITE_PERIOD;
             }
+            let until_next_look = self.lookout.look_if_due();
             let next_task = self
                 .schedule
                 .next_change(now)
                 .min(next_write)
                 .min(next_read);
-            if let Some(message) = server.next(Duration::from_nanos(next_task - now)) {
+            if let Some(message) =
+                server.next(Duration::from_nanos(next_task - now).min(until_next_look))
+            {
                 self.handle(message)?;
             }
         }
@@ -150,6 +152,8 @@ impl<'a> Collector<'a> {
             };
             match &message {
                 Message::Arrived(_, late) => late.dismiss(),
+                // Other jobs on the machine must not keep cuprof waiting.
+                Message::DeviceOpened => continue,
                 Message::Left(number) if has_program_ended && self.guests[number].is_alive() => {
                     self.writer.add(*number, problem(OUTLIVED))?;
                 }
@@ -238,7 +242,11 @@ impl<'a> Collector<'a> {
                     .add(number, Contents::Notes(vec![Note::Process(identity)]))?;
             }
             Message::Sent(number, contents) => self.add(number, contents)?,
-            Message::Left(number) => drop(self.guests.remove(&number)),
+            Message::Left(number) => {
+                if let Some(guest) = self.guests.remove(&number) {
+                    self.lookout.note_departure(guest.pid);
+                }
+            }
             Message::Refused(pid, Refusal::NoDescriptors) => {
                 self.note_untraced(pid, NO_DESCRIPTORS);
             }
@@ -247,6 +255,7 @@ impl<'a> Collector<'a> {
             }
             // It came after --duration was over.
             Message::Refused(pid, Refusal::TooLate) => self.lookout.clear(pid),
+            Message::DeviceOpened => self.lookout.look_soon(),
             Message::Wake => {}
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! Finds the program's processes whose GPU work a recording lacks, or may lack.
 //!
 //! The driver says nothing when it does not load us. But a process with a CUDA context has
-//! mapped a device of the driver's, and `/proc` shows that. One that lives briefly can be missed.
+//! mapped a device of the driver's, and `/proc` shows that. A small program has its context for
+//! only some 20 ms, so looks are frequent while a process is starting CUDA.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::ErrorKind;
@@ -14,14 +15,29 @@ use crate::command_line::command_line;
 use crate::format::Identity;
 use crate::link::Invitation;
 
-const CONTEXT_DEVICE: &str = "/nvidia-uvm";
-/// The pause after a look is this many times as long as the look took.
-const PAUSE_FACTOR: u32 = 50;
+const UVM_FILE_NAME: &str = "nvidia-uvm";
+const USUAL_PACE: Pace = Pace {
+    pause_factor: 50,
+    shortest_pause: Duration::from_millis(250),
+};
+const PACE_WHILE_CUDA_STARTS: Pace = Pace {
+    pause_factor: 5,
+    shortest_pause: Duration::from_millis(10),
+};
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A process that has had the device open for longer, and has no context, only asks about the GPUs.
+const LONGEST_CUDA_START: Duration = Duration::from_secs(5);
 /// These have a daemon or another machine start their command.
 const REMOTE_LAUNCHERS: [&str; 6] = ["docker", "kubectl", "nerdctl", "pdsh", "srun", "ssh"];
 /// A process that ends sooner has run no CUDA program, here or elsewhere.
 const SHORTEST_CUDA_RUN: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug)]
+struct Pace {
+    /// The pause after a look is this many times as long as the look took.
+    pause_factor: u32,
+    shortest_pause: Duration,
+}
 
 #[derive(Debug)]
 pub struct Lookout {
@@ -30,6 +46,7 @@ pub struct Lookout {
     /// Part of the environment of this recording's processes, and of no others.
     marker: String,
     next_look: Instant,
+    last_look_took: Duration,
     /// The program and its living descendants, including those whose parent has ended.
     family: HashMap<u32, Member>,
     suspects: BTreeMap<u32, Identity>,
@@ -45,6 +62,10 @@ struct Member {
     /// Whether the process has been accounted for: it has a guest, or is a forked copy of one that
     /// has, or is known to be untraced.
     is_cleared: bool,
+    /// Whether its guest has left. The process may have become another program, with `exec`.
+    has_departed: bool,
+    /// When it was first seen with the driver's device open.
+    opened_device: Option<Instant>,
 }
 
 impl Lookout {
@@ -54,6 +75,7 @@ impl Lookout {
             own_file: own_file.to_string_lossy().into_owned(),
             marker: format!("\"socket\":{},", invitation.socket),
             next_look: Instant::now(),
+            last_look_took: Duration::ZERO,
             family: HashMap::new(),
             suspects: BTreeMap::new(),
             hidden: BTreeSet::new(),
@@ -71,12 +93,42 @@ impl Lookout {
         self.suspects.remove(&pid);
     }
 
-    pub fn look_if_due(&mut self) {
+    pub fn note_departure(&mut self, pid: u32) {
+        if let Some(member) = self.family.get_mut(&pid) {
+            member.has_departed = true;
+        }
+    }
+
+    /// Returns the time until the next look.
+    pub fn look_if_due(&mut self) -> Duration {
         let start = Instant::now();
         if start >= self.next_look {
             self.look();
-            self.next_look = start + LONGEST_PAUSE.min(start.elapsed() * PAUSE_FACTOR);
+            self.last_look_took = start.elapsed();
+            let pace = if self.is_cuda_starting() {
+                PACE_WHILE_CUDA_STARTS
+            } else {
+                USUAL_PACE
+            };
+            self.next_look = start + self.pause(pace);
         }
+        self.next_look.saturating_duration_since(start)
+    }
+
+    pub fn look_soon(&mut self) {
+        let soon = Instant::now() + self.pause(PACE_WHILE_CUDA_STARTS);
+        self.next_look = self.next_look.min(soon);
+    }
+
+    fn pause(&self, pace: Pace) -> Duration {
+        (self.last_look_took * pace.pause_factor).clamp(pace.shortest_pause, LONGEST_PAUSE)
+    }
+
+    fn is_cuda_starting(&self) -> bool {
+        self.family.iter().any(|(&pid, member)| {
+            let is_recent = |opened: Instant| opened.elapsed() < LONGEST_CUDA_START;
+            member.opened_device.is_some_and(is_recent) && self.is_unaccounted(pid)
+        })
     }
 
     /// Describes the living processes that the recording does not account for.
@@ -85,7 +137,7 @@ impl Lookout {
         let start_time = |pid| Stat::of(pid).map(|stat| stat.start_time);
         let own_start = start_time(process::id());
         for pid in procfs::all_pids().filter(|&pid| start_time(pid) >= own_start) {
-            if procfs::read(format!("/proc/{pid}/environ")).contains(&self.marker) {
+            if self.has_invitation(pid) {
                 self.member(pid);
             }
         }
@@ -127,6 +179,8 @@ impl Lookout {
             start_time,
             first_seen: Instant::now(),
             is_cleared: false,
+            has_departed: false,
+            opened_device: None,
         };
         let member = self.family.entry(pid).or_insert_with(new);
         if member.start_time != start_time {
@@ -149,6 +203,7 @@ impl Lookout {
         });
         let mut unvisited: Vec<u32> = self.family.keys().copied().collect();
         while let Some(pid) = unvisited.pop() {
+            self.follow_exec(pid);
             if self.is_unaccounted(pid) {
                 self.examine(pid);
             }
@@ -158,6 +213,38 @@ impl Lookout {
                 }
             }
         }
+    }
+
+    /// The program that follows an `exec` needs a guest of its own.
+    fn follow_exec(&mut self, pid: u32) {
+        if let Some(member) = self
+            .family
+            .get_mut(&pid)
+            .filter(|member| member.has_departed)
+        {
+            // A process that is ending has no mappings.
+            let maps = procfs::read(format!("/proc/{pid}/maps"));
+            if !maps.is_empty() && !maps.contains(&self.own_file) {
+                (member.is_cleared, member.has_departed, member.opened_device) =
+                    (false, false, None);
+            }
+        }
+    }
+
+    fn has_invitation(&self, pid: u32) -> bool {
+        procfs::read(format!("/proc/{pid}/environ")).contains(&self.marker)
+    }
+
+    /// Returns whether the process has called `cuInit` with no way to load cuprof. NVML opens the
+    /// same device, so a process that has loaded NVML is judged by its context alone.
+    fn is_starting_cuda_uninvited(&mut self, pid: u32, maps: &str) -> bool {
+        if !maps.contains("/libcuda.so") || !procfs::has_open(pid, UVM_FILE_NAME) {
+            return false;
+        }
+        if let Some(member) = self.family.get_mut(&pid) {
+            member.opened_device.get_or_insert_with(Instant::now);
+        }
+        !maps.contains("/libnvidia-ml.so") && !self.has_invitation(pid)
     }
 
     fn examine(&mut self, pid: u32) {
@@ -178,7 +265,10 @@ impl Lookout {
                 return;
             }
         };
-        if !maps.lines().any(|line| line.ends_with(CONTEXT_DEVICE)) {
+        let has_context = maps
+            .lines()
+            .any(|line| Path::new(line).ends_with(UVM_FILE_NAME));
+        if !has_context && !self.is_starting_cuda_uninvited(pid, &maps) {
             return;
         }
         // A forked child inherits the mappings, and cannot use its parent's CUDA. By the time

@@ -2,6 +2,7 @@
 
 mod collector;
 mod counters;
+mod device_watch;
 mod lookout;
 mod output;
 pub mod pausing;

@@ -60,6 +60,15 @@ pub fn children(pid: u32) -> Vec<u32> {
     lists.split_whitespace().flat_map(str::parse).collect()
 }
 
+/// Returns whether the process has a descriptor of a file with this name.
+pub fn has_open(pid: u32, file_name: &str) -> bool {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd"));
+    let descriptors = descriptors.into_iter().flatten().flatten();
+    descriptors
+        .flat_map(|descriptor| fs::read_link(descriptor.path()))
+        .any(|file| file.ends_with(file_name))
+}
+
 pub fn read(path: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }

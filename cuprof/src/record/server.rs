@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use nix::sys::socket::{MsgFlags, send};
 
+use super::device_watch::{self, UVM_DEVICE};
 use super::pausing::Answer;
 use super::procfs;
 use super::schedule::Schedule;
@@ -31,6 +32,8 @@ pub enum Message {
     Left(u32),
     /// The process with this id runs untraced.
     Refused(u32, Refusal),
+    /// Some process on the machine may be starting CUDA.
+    DeviceOpened,
     /// Something else has changed.
     Wake,
 }
@@ -77,6 +80,10 @@ impl Server {
             is_closed: AtomicBool::new(false),
             is_dropped: AtomicBool::new(false),
         });
+        // With no such device yet, or no inotify, cuprof still looks for processes from time to time.
+        let sender = shared.sender.clone();
+        let on_open = move || drop(sender.send(Message::DeviceOpened));
+        let _ = device_watch::start(UVM_DEVICE.as_ref(), on_open);
         let sockets = Sockets::new(listener, shared.clone())?;
         thread::Builder::new().spawn(|| sockets.serve())?;
         Ok(Self { queue, shared })

@@ -148,6 +148,20 @@ fn an_orphan_that_lost_its_environment_is_reported() -> Result<()> {
 }
 
 #[test]
+fn a_process_that_lost_its_environment_is_reported_before_it_has_a_context() -> Result<()> {
+    let start_cuda = "map libcuda.so.1 open nvidia-uvm sleep 2500";
+    for job in [
+        format!(r#"env -i "$0" {start_cuda}"#),
+        format!(r#""$0" init launch 1 a 9 exec-self-bare {start_cuda}"#),
+    ] {
+        report_of(&job)?.assert_incomplete("injection failed");
+    }
+    let nvml = format!(r#""$0" init launch 1 a 9; env -i "$0" map libnvidia-ml.so.1 {start_cuda}"#);
+    report_of(&nvml)?.assert_whole();
+    Ok(())
+}
+
+#[test]
 fn a_launcher_that_cuprof_cannot_follow_is_reported() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let stand_in = cuprof.folder().join("srun");
