@@ -21,7 +21,7 @@ use super::ranges::{self, Ranges};
 use super::translator::{Translator, usual_functions};
 use super::untraced::UntracedNotes;
 use super::window::Window;
-use crate::format::ApiDetail;
+use crate::format::{ApiDetail, Note};
 use crate::link::{Invitation, Order};
 use crate::os::{last_words, signals};
 
@@ -205,7 +205,12 @@ impl Recorder {
         for problem in self.coexistence.problems() {
             self.connection.complain(problem);
         }
-        self.connection.close();
+        if last_words::is_executing() {
+            // A successful `exec` closes the socket, and one that fails has to be reported.
+            self.connection.note(Note::Finished);
+        } else {
+            self.connection.close();
+        }
         last_words::said();
     }
 

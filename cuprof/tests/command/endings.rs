@@ -47,6 +47,44 @@ fn a_forked_child_never_sends_its_parents_records() -> Result<()> {
 }
 
 #[test]
+fn exec_loses_nothing_and_neither_does_one_of_a_missing_file() -> Result<()> {
+    for (function, shell, variable) in [
+        ("execv", "/bin/sh", "inherited"),
+        ("execve", "/bin/sh", "given"),
+        ("execvp", "sh", "inherited"),
+        ("execvpe", "/bin/sh", "given"),
+        ("fexecve", "/bin/sh", "given"),
+        ("execl", "/bin/sh", "inherited"),
+        ("execle", "/bin/sh", "given"),
+        ("execlp", "sh", "inherited"),
+    ] {
+        let attempt = |file| format!("launch 2 a 9 exec-with {function} {file}");
+        let (output, report) = run(
+            &[],
+            &format!("init {} {}", attempt("missing"), attempt(shell)),
+        )?;
+        let printed = text(&output.stdout).lines().nth(1);
+        assert_eq!(
+            printed,
+            Some(&*format!("a b c d e {variable}")),
+            "{function}"
+        );
+        report.assert_whole();
+        assert_eq!(report.column("kernels", "count"), json!([4]), "{function}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_exec_that_fails_after_the_guest_has_left_is_reported() -> Result<()> {
+    let (output, report) = run(&[], "init launch 2 a 9 exec-with execl /bin launch 1 b 9")?;
+    assert_eq!(text(&output.stdout), "Permission denied\n");
+    report.assert_incomplete("called exec, which failed");
+    assert_eq!(report.column("kernels", "count"), json!([2]));
+    Ok(())
+}
+
+#[test]
 fn a_worker_that_outlives_the_command_is_recorded_and_runs_on() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let script =

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string>
 #include <thread>
 
@@ -164,6 +165,22 @@ void reuseDescriptors() {
         if (recv(end, bytes, sizeof bytes, MSG_DONTWAIT) != 5) abort();
 }
 
+// Has `function` run `file` as a shell that prints its arguments, and a variable. It prints the error if that fails.
+void execWith(const std::string &function, const char *file) {
+    const char *script = "echo $0 $* $WORD", *list[] = {"sh", "-c", script, "a", "b", "c", "d", "e", nullptr}, *own[] = {"WORD=given", nullptr};
+    auto arguments = const_cast<char **>(list), variables = const_cast<char **>(own);
+    setenv("WORD", "inherited", true);
+    if (function == "execv") execv(file, arguments);
+    if (function == "execve") execve(file, arguments, variables);
+    if (function == "execvp") execvp(file, arguments);
+    if (function == "execvpe") execvpe(file, arguments, variables);
+    if (function == "fexecve") fexecve(open(file, O_RDONLY), arguments, variables);
+    if (function == "execl") execl(file, "sh", "-c", script, "a", "b", "c", "d", "e", nullptr);
+    if (function == "execle") execle(file, "sh", "-c", script, "a", "b", "c", "d", "e", nullptr, variables);
+    if (function == "execlp") execlp(file, "sh", "-c", script, "a", "b", "c", "d", "e", nullptr);
+    say(strerror(errno));
+}
+
 nvtxRangeId_t startedRange;
 long launchesAtExit;
 
@@ -224,6 +241,7 @@ void follow(char **&words) {
         else if (word == "take-over") call("CUPTI_PATH", "fakeTakeOver");
         else if (word == "drop") call("CUPTI_PATH", "fakeDrop", number());
         else if (word == "map") mmap(nullptr, 1, PROT_READ, MAP_SHARED, open(next(), O_RDONLY | O_CREAT, 0600), 0);
+        else if (word == "open") open(next(), O_RDONLY | O_CREAT, 0600);
         else if (word == "say") say(next());
         else if (word == "pid") say(std::to_string(getpid()));
         else if (word == "sleep") usleep(1000 * number());
@@ -234,6 +252,8 @@ void follow(char **&words) {
         else if (word == "expect-default") expectDefault(number());
         else if (word == "reuse-descriptors") reuseDescriptors();
         else if (word == "exec") execlp("true", "true", nullptr);
+        else if (word == "exec-with") execWith(words[1], words[2]), words += 2;
+        else if (word == "exec-self-bare") execve("/proc/self/exe", words, nullptr);
         else if (word == "raise") raise(number());
         else if (word == "handle") olderHandler = signal(number(), handle);
         else if (word == "until-handled") while (!isHandled) usleep(1000);

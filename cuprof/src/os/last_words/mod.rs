@@ -1,9 +1,10 @@
 //! Gives the guest time to send its last records, as the program ends.
 //!
-//! A process can end with `_exit` or a signal, which run no exit handlers, as the workers of
+//! A process can end with `_exit`, `exec` or a signal, which run no exit handlers. The workers of
 //! Python's `multiprocessing` do. At such a moment almost nothing may be called. So the ending
 //! thread only wakes the guest's, by shutting the socket that it reads, and then waits.
 
+mod exec;
 mod fatal_signals;
 
 use std::ffi::c_int;
@@ -19,12 +20,13 @@ use crate::guest::Connection;
 
 /// At `exit`, the guest may have many buffers left to send.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
-/// At `_exit` or a signal, the ending thread may hold a lock that the guest needs.
+/// At `_exit`, `exec` or a signal, the ending thread may hold a lock that the guest needs.
 const ABRUPT_EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The guest's process and its connection. A forked child has these too, and must leave them alone.
 static GUEST: OnceLock<(u32, &Connection)> = OnceLock::new();
 static ARE_DUE: AtomicBool = AtomicBool::new(false);
+static IS_EXECUTING: AtomicBool = AtomicBool::new(false);
 static ARE_SAID: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
@@ -42,16 +44,17 @@ pub fn arrange(connection: &'static Connection) {
     }
     GUEST.get_or_init(|| (process::id(), connection));
     // `_Exit` is another name of `_exit`.
-    let redirection = Redirection {
+    let mut redirections = vec![Redirection {
         original: libc::_exit as _,
         replacement: instead_of_exit as _,
-    };
-    // SAFETY: the handler can run at any time. The replacement has the type of `_exit`, and calls
-    // only what a signal's handler may.
+    }];
+    redirections.extend(exec::redirections());
+    // SAFETY: the handler can run at any time. Each replacement has the type of its original, and
+    // calls only what a signal's handler may.
     unsafe {
         libc::atexit(on_exit);
         at_quick_exit(on_exit);
-        redirect::everywhere(&[redirection]);
+        redirect::everywhere(&redirections);
     }
     fatal_signals::handle();
 }
@@ -59,6 +62,11 @@ pub fn arrange(connection: &'static Connection) {
 /// Whether the process has begun to end.
 pub fn are_due() -> bool {
     ARE_DUE.load(Ordering::Acquire)
+}
+
+/// Returns whether the process is about to call `exec`, which may fail.
+pub fn is_executing() -> bool {
+    IS_EXECUTING.load(Ordering::Acquire)
 }
 
 /// Lets the process end, since the guest has sent its last records. If a fatal signal has come,

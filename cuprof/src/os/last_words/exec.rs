@@ -1,0 +1,172 @@
+//! Has the guest send its last records before `exec` replaces the program.
+
+use std::arch::naked_asm;
+use std::ffi::{CStr, c_char, c_int};
+use std::io::Write;
+use std::sync::atomic::Ordering;
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::unistd::{AccessFlags, eaccess};
+
+use super::{ABRUPT_EXIT_TIMEOUT, IS_EXECUTING, is_recording_process, own_connection, wait};
+use crate::os::redirect::Redirection;
+
+const FAILED: &str = "it called exec, which failed, and it ran on untraced";
+/// glibc searches these folders if `PATH` is not set.
+const DEFAULT_PATH: &CStr = c"/bin:/usr/bin";
+
+/// A list of C strings that ends with null.
+type Strings = *const *const c_char;
+
+/// glibc's functions of this family call each other directly, so each needs its own redirection.
+pub fn redirections() -> [Redirection; 8] {
+    [
+        (libc::execv as _, execv as _),
+        (libc::execve as _, execve as _),
+        (libc::execvp as _, execvp as _),
+        (libc::execvpe as _, execvpe as _),
+        (libc::fexecve as _, fexecve as _),
+        (libc::execl as _, execl as _),
+        (libc::execle as _, execle as _),
+        (libc::execlp as _, execlp as _),
+    ]
+    .map(|(original, replacement)| Redirection {
+        original,
+        replacement,
+    })
+}
+
+/// Runs `exec`, and first has the guest leave if `can_succeed` says so. Python tries each folder of
+/// `PATH` in turn, and a program may go on after a missing file.
+///
+/// The child of `vfork` and a signal's handler may call this function. Until `exec` has failed, it
+/// takes no lock and allocates nothing.
+fn leave_before(can_succeed: impl FnOnce() -> bool, exec: impl FnOnce() -> c_int) -> c_int {
+    if !(is_recording_process() && can_succeed()) {
+        return exec();
+    }
+    IS_EXECUTING.store(true, Ordering::Release);
+    wait(ABRUPT_EXIT_TIMEOUT);
+    let status = exec();
+    let error = Errno::last();
+    if let Some(connection) = own_connection() {
+        connection.complain(FAILED);
+    }
+    error.set();
+    status
+}
+
+/// # Safety
+///
+/// `path` is null or a C string.
+unsafe fn is_executable(path: *const c_char) -> bool {
+    // SAFETY: the caller's promise.
+    !path.is_null() && eaccess(unsafe { CStr::from_ptr(path) }, AccessFlags::X_OK).is_ok()
+}
+
+/// # Safety
+///
+/// `file` is a C string, and no thread is changing the environment.
+unsafe fn is_on_path(file: *const c_char) -> bool {
+    // SAFETY: the caller's promise.
+    let (file, folders) = unsafe {
+        let variable = libc::getenv(c"PATH".as_ptr());
+        let folders = if variable.is_null() {
+            DEFAULT_PATH
+        } else {
+            CStr::from_ptr(variable)
+        };
+        (CStr::from_ptr(file), folders.to_bytes())
+    };
+    if file.to_bytes().contains(&b'/') {
+        return eaccess(file, AccessFlags::X_OK).is_ok();
+    }
+    folders.split(|&byte| byte == b':').any(|folder| {
+        let folder = if folder.is_empty() { b"." } else { folder };
+        let mut buffer = [0; libc::PATH_MAX as usize];
+        let mut unwritten = &mut buffer[..];
+        let parts = [folder, b"/", file.to_bytes_with_nul()];
+        parts
+            .iter()
+            .try_for_each(|part| unwritten.write_all(part))
+            .is_ok()
+            && CStr::from_bytes_until_nul(&buffer)
+                .is_ok_and(|path| eaccess(path, AccessFlags::X_OK).is_ok())
+    })
+}
+
+unsafe extern "C" fn execv(path: *const c_char, arguments: Strings) -> c_int {
+    // SAFETY: it is the program's own call. cuprof's calls are not redirected.
+    unsafe { leave_before(|| is_executable(path), || libc::execv(path, arguments)) }
+}
+
+unsafe extern "C" fn execve(path: *const c_char, arguments: Strings, variables: Strings) -> c_int {
+    // SAFETY: as in `execv`.
+    unsafe {
+        leave_before(
+            || is_executable(path),
+            || libc::execve(path, arguments, variables),
+        )
+    }
+}
+
+unsafe extern "C" fn execvp(file: *const c_char, arguments: Strings) -> c_int {
+    // SAFETY: as in `execv`.
+    unsafe { leave_before(|| is_on_path(file), || libc::execvp(file, arguments)) }
+}
+
+unsafe extern "C" fn execvpe(file: *const c_char, arguments: Strings, variables: Strings) -> c_int {
+    // SAFETY: as in `execv`.
+    unsafe {
+        leave_before(
+            || is_on_path(file),
+            || libc::execvpe(file, arguments, variables),
+        )
+    }
+}
+
+unsafe extern "C" fn fexecve(file: c_int, arguments: Strings, variables: Strings) -> c_int {
+    // SAFETY: as in `execv`.
+    unsafe { leave_before(|| file >= 0, || libc::fexecve(file, arguments, variables)) }
+}
+
+/// The environment of `execle` follows the null that ends its arguments.
+unsafe extern "C" fn execle_with_list(path: *const c_char, arguments: Strings) -> c_int {
+    // SAFETY: the program's call has that null, and one more argument.
+    unsafe {
+        let mut end = arguments;
+        while !end.read().is_null() {
+            end = end.add(1);
+        }
+        execve(path, arguments, end.add(1).read().cast())
+    }
+}
+
+/// Defines a variadic function that passes its second and later arguments to `$with_list` as one
+/// array. Stable Rust cannot define such a function.
+macro_rules! variadic {
+    ($name:ident => $with_list:ident) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            // Five arguments are in registers. Pushed in place of the return address, they lie
+            // directly before those that are on the stack.
+            naked_asm!(
+                "pop r11",
+                "push r9", "push r8", "push rcx", "push rdx", "push rsi",
+                "mov rsi, rsp",
+                "push r11",
+                "call {with_list}",
+                "pop r11",
+                "add rsp, 40",
+                "push r11",
+                "ret",
+                with_list = sym $with_list,
+            )
+        }
+    };
+}
+
+variadic!(execl => execv);
+variadic!(execle => execle_with_list);
+variadic!(execlp => execvp);
