@@ -11,8 +11,8 @@ const LONGEST_GAP: f64 = 1.62;
 /// A gap has a burst if its launches come this many times as fast as in any window, and as in most gaps.
 const BURST_FACTOR: f64 = 3.0;
 /// About how many nanoseconds longer a graph takes for each kernel that is traced. The figure is
-/// an H100's, rounded up from the `graph` table in `book/src/output/overhead.md`.
-const GRAPH_NODE_COST: f64 = 700.0;
+/// twice that of the `graph` table in `book/src/output/overhead.md`, since it varies between machines.
+const GRAPH_NODE_COST: f64 = 1200.0;
 
 /// A stretch of time, in nanoseconds.
 pub type Times = Range<f64>;
