@@ -39,7 +39,8 @@
 //!
 //! Restoring the GPU's memory would undo what another thread copies meanwhile. So where CUPTI
 //! repeats kernels, a launch waits for other threads' copies and memsets, and they wait for it.
-//! A [`LaunchBarrier`] does that.
+//! A [`LaunchBarrier`] does that. It cannot hold back the host's own writes to pinned or managed
+//! memory, which CUPTI restores too.
 //!
 //! A [trace](crate::activity) of kernels cannot start while a profiler measures, and one
 //! that is running gets no true times for them. Ask for `gpu__time_duration` instead. With a
