@@ -154,6 +154,15 @@ impl Table {
         }
     }
 
+    pub fn remove_column(&mut self, heading: &str) {
+        if let Some(column) = self.headings.iter().position(|other| other == heading) {
+            self.headings.remove(column);
+            for row in &mut self.rows {
+                row.remove(column);
+            }
+        }
+    }
+
     /// Nothing if there are no rows.
     pub fn render(&self, most_rows: usize) -> String {
         if self.rows.is_empty() {

@@ -94,7 +94,8 @@ impl Estimate {
         }
         for it in &mut report.ranges {
             grow([&mut it.count, &mut it.host_ns], scale);
-            grow(it.kernels.iter_mut().chain(&mut it.gpu_ns), scale);
+            let of_work = [&mut it.kernels, &mut it.gpu_ns, &mut it.worker_gpu_ns];
+            grow(of_work.into_iter().flatten(), scale);
             it.count = it.count.max(1);
         }
         for it in &mut report.calls {

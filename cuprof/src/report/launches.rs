@@ -20,6 +20,7 @@ pub struct Launch {
     end: u64,
     /// The names of the ranges that it was in.
     pub ranges: Rc<[Rc<str>]>,
+    pub is_by_worker: bool,
     /// Whether the function has `Async` in its name.
     is_async: bool,
     /// The id of the launch before it.
@@ -61,6 +62,7 @@ impl Launches {
                 start: event.start,
                 end: event.end(),
                 ranges: self.last_ranges.clone(),
+                is_by_worker: open.is_worker(call.thread),
                 is_async: name.contains("Async"),
                 previous: self.last_id.replace(event.id),
                 follows_wait: mem::take(&mut self.has_waited),

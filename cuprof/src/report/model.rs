@@ -248,6 +248,8 @@ pub struct Range {
     /// Of the work launched in it. Unknown without the calls.
     pub kernels: Option<u64>,
     pub gpu_ns: Option<u64>,
+    /// The part of `gpu_ns` that worker threads launched.
+    pub worker_gpu_ns: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]

@@ -141,9 +141,8 @@ impl<'a> Pass<'a> {
 
         let is_kernel = matches!(work.task, Task::Kernel(_));
         let duration = event.duration.unwrap_or(0);
-        let ranges = self.launches.of(event).map(|launch| &*launch.ranges);
-        for name in ranges.unwrap_or_default() {
-            self.totals.ranges.add_work(name, is_kernel, duration);
+        if let Some(launch) = self.launches.of(event) {
+            self.totals.ranges.add_work(launch, is_kernel, duration);
         }
         if let Some(id) = work.graph {
             // All the work of one launch has that call's id. Work that has no times, or wrong

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
+use super::launches::Launch;
 use super::model;
 use crate::format::Label;
 use crate::scan::ranges::name_of;
@@ -18,6 +19,7 @@ pub struct Row {
     host: u64,
     kernels: u64,
     gpu: u64,
+    worker_gpu: u64,
 }
 
 impl top_rows::Row for Row {
@@ -57,10 +59,15 @@ impl Ranges {
         add(&mut row.host, host_time);
     }
 
-    pub fn add_work(&mut self, name: &Rc<str>, is_kernel: bool, duration: u64) {
-        let row = self.rows.get_or_others(name);
-        row.kernels += u64::from(is_kernel);
-        add(&mut row.gpu, duration);
+    pub fn add_work(&mut self, launch: &Launch, is_kernel: bool, duration: u64) {
+        for name in &*launch.ranges {
+            let row = self.rows.get_or_others(name);
+            row.kernels += u64::from(is_kernel);
+            add(&mut row.gpu, duration);
+            if launch.is_by_worker {
+                add(&mut row.worker_gpu, duration);
+            }
+        }
     }
 
     /// Returns the rows by their GPU time. Without calls, no work is tied to a range.
@@ -74,6 +81,7 @@ impl Ranges {
             host_ns: row.host,
             kernels: has_calls.then_some(row.kernels),
             gpu_ns: has_calls.then_some(row.gpu),
+            worker_gpu_ns: has_calls.then_some(row.worker_gpu),
         });
         rows.collect()
     }

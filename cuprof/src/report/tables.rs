@@ -279,12 +279,24 @@ fn ranges(report: &Report) -> Table {
             Cell::count(range.count),
             Cell::time(range.host_ns),
             Cell::of(range.gpu_ns, Cell::time),
+            Cell::of(range.worker_gpu_ns.filter(|&time| time > 0), Cell::time),
             Cell::of(range.kernels, Cell::count),
             Cell::text(&range.name),
         ]
     });
-    let headings = ["count", "host time", "GPU time", "kernels", "<name"];
-    Table::new("NVTX ranges", headings, rows)
+    let headings = [
+        "count",
+        "host time",
+        "GPU time",
+        "by workers",
+        "kernels",
+        "<name",
+    ];
+    let mut table = Table::new("NVTX ranges", headings, rows);
+    if (report.ranges.iter()).all(|range| range.worker_gpu_ns.unwrap_or(0) == 0) {
+        table.remove_column("by workers");
+    }
+    table
 }
 
 fn calls(report: &Report) -> Table {

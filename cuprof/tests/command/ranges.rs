@@ -40,6 +40,17 @@ fn nccls_set_up_range_ends_and_its_others_stay_inside_the_users() -> Result<()> 
 }
 
 #[test]
+fn what_a_thread_with_no_ranges_launched_is_shown_apart() -> Result<()> {
+    let (_, report) = run(
+        &[],
+        "init push step launch 2 a 100 thread launch 3 b 1000 join pop",
+    )?;
+    let step = report.row("ranges", "step")?;
+    assert_eq!([&step["gpu_ns"], &step["worker_gpu_ns"]], [3200, 3000]);
+    Ok(())
+}
+
+#[test]
 fn a_payload_names_its_range() -> Result<()> {
     let names = ["lib:inline", "lib:pointer", "lib:registered", "lib:schema"];
     assert_kernels("init payload-ranges", &names.map(|name| (name, 2)))

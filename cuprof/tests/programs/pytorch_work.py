@@ -144,6 +144,29 @@ def data_parallel():
     distributed.destroy_process_group()
 
 
+def two_trainers():
+    """Two threads train at once, and share the one thread that runs backward passes."""
+
+    def train(steps):
+        layers = [torch.nn.Linear(256, 256) for _ in range(20)]
+        model = torch.nn.Sequential(*layers).cuda()
+        batch = torch.randn(64, 256, device="cuda")
+        for _ in range(steps):
+            with nvtx.range("forward"):
+                loss = model(batch).sum()
+            with nvtx.range("backward"):
+                loss.backward()
+
+    trainers = [threading.Thread(target=train, args=(50,)) for _ in range(2)]
+    for trainer in trainers:
+        trainer.start()
+        if "in_turn" in sys.argv:
+            trainer.join()
+    for trainer in trainers:
+        trainer.join()
+    torch.cuda.synchronize()
+
+
 def compiled():
     fused = torch.compile(lambda values: (values.sin() + 1) * 2)
     values = torch.ones(1 << 20, device="cuda")

@@ -50,8 +50,7 @@ fn ranges_outside_the_part_take_no_room() -> Result<()> {
 #[test]
 fn a_full_table_keeps_the_ranges_that_matter_and_says_so() -> Result<()> {
     let report = with_small_tables(&with_a_long_start_up(500), &Filter::default())?;
-    let step =
-        json!({"name": "step", "count": 10, "host_ns": 50_000, "kernels": 10, "gpu_ns": 70_000});
+    let step = json!({"name": "step", "count": 10, "host_ns": 50_000, "kernels": 10, "worker_gpu_ns": 0, "gpu_ns": 70_000});
     assert_eq!(report.rows("ranges")[0], step);
     assert!(report.row("ranges", "(others)")?["count"].as_u64() > Some(400));
     assert_eq!(total(&report, "ranges", "count"), 510);

@@ -1,13 +1,18 @@
 //! Following NVTX ranges as they start and end.
 
+mod rivals;
 #[cfg(test)]
 mod tests;
 mod threads;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
 
 use crate::format::{Detail, Event, Label, Process, Role};
+use rivals::NameHash;
 pub use threads::AUTOGRAD_THREAD_PREFIX;
 use threads::Threads;
 
@@ -47,6 +52,9 @@ struct OpenRange<T> {
     /// The id of its events.
     id: u32,
     tag: T,
+    name: NameHash,
+    /// Whether the program opened it, and not a library.
+    is_own: bool,
     start: u64,
     /// The thread that started it, and the thread that will end it.
     threads: [u32; 2],
@@ -66,6 +74,8 @@ pub struct OpenRanges<'a, T> {
     now: u64,
     was_too_full: bool,
     was_too_deep: Cell<bool>,
+    /// How many of the workers' launches lack a range, since several threads may have asked for them.
+    ambiguous_launches: u64,
 }
 
 impl<'a, T> OpenRanges<'a, T> {
@@ -81,6 +91,7 @@ impl<'a, T> OpenRanges<'a, T> {
             now: 0,
             was_too_full: false,
             was_too_deep: Cell::new(false),
+            ambiguous_launches: 0,
         }
     }
 
@@ -112,7 +123,10 @@ impl<'a, T> OpenRanges<'a, T> {
             }
             Detail::RangeEnd => closed.extend(self.close(event.id, event.start)),
             Detail::ThreadName(label) => self.threads.name(label.thread, &label.text),
-            Detail::Call(call) if call.role == Role::Launch => self.threads.launch(call.thread),
+            Detail::Call(call) if call.role == Role::Launch => {
+                self.threads.launch(call.thread);
+                self.ambiguous_launches += u64::from(self.is_ambiguous(call.thread));
+            }
             _ => {}
         }
         closed
@@ -123,15 +137,21 @@ impl<'a, T> OpenRanges<'a, T> {
         let threads = [label.thread, ending_thread.unwrap_or(label.thread)];
         let is_lead_in_range = self.ranges_of(self.threads.lead()).next().is_some();
         self.started += 1;
+        let (name, mut is_own) = (FxBuildHasher.hash_one((&label.domain, &label.text)), false);
         for thread in threads {
-            if self.by_thread.insert((thread, self.started)) {
-                self.threads.enter_range(thread, label, is_lead_in_range);
+            if self.by_thread.insert((thread, self.started))
+                && self.threads.enter_range(thread, label, is_lead_in_range)
+            {
+                self.threads.move_to(thread, Some(name));
+                is_own = true;
             }
         }
         self.numbers_by_id.insert(event.id, self.started);
         let range = OpenRange {
             id: event.id,
             tag,
+            name,
+            is_own,
             start: event.start,
             threads,
         };
@@ -152,12 +172,16 @@ impl<'a, T> OpenRanges<'a, T> {
         let number = self.numbers_by_id.remove(&id)?;
         let OpenRange {
             tag,
+            is_own,
             start,
             threads,
             ..
         } = self.open.remove(&number)?;
         for thread in threads {
-            self.by_thread.remove(&(thread, number));
+            if self.by_thread.remove(&(thread, number)) && is_own {
+                let innermost = self.own_names(thread).next();
+                self.threads.move_to(thread, innermost);
+            }
         }
         let end = time.max(start);
         Some(Range { tag, start, end })
@@ -176,11 +200,15 @@ impl<'a, T> OpenRanges<'a, T> {
     }
 
     /// Returns the ranges that work launched by `thread` belongs to, from the innermost: the
-    /// thread's own, and then those of the thread that it [works for](threads).
+    /// thread's own, and then those of the thread that it [works for](threads). If that may be any
+    /// of several threads, only the ranges whose names are open on all of them count.
     pub fn around(&self, thread: u32) -> impl Iterator<Item = &T> {
-        let lead = self.threads.lead_of(thread);
-        let of_lead = lead.into_iter().flat_map(|lead| self.ranges_of(lead));
-        let borrowed = of_lead.filter(move |range| !range.threads.contains(&thread));
+        let employers = self.threads.employers_of(thread);
+        let of_first =
+            (employers.first().copied().into_iter()).flat_map(|first| self.ranges_of(first));
+        let borrowed = of_first.filter(move |range| {
+            !range.threads.contains(&thread) && self.is_open_on_all(range.name, &employers[1..])
+        });
         let ranges = self.ranges_of(thread).chain(borrowed).enumerate();
         ranges.map_while(|(depth, range)| {
             if depth == MAX_DEPTH {
@@ -188,6 +216,29 @@ impl<'a, T> OpenRanges<'a, T> {
             }
             (depth < MAX_DEPTH).then_some(&range.tag)
         })
+    }
+
+    pub fn is_worker(&self, thread: u32) -> bool {
+        self.threads.is_worker(thread)
+    }
+
+    /// Returns whether `thread` may be working for any of several threads whose ranges differ.
+    fn is_ambiguous(&self, thread: u32) -> bool {
+        let employers = self.threads.employers_of(thread);
+        let mut names = employers
+            .iter()
+            .flat_map(|&employer| self.own_names(employer));
+        employers.len() > 1 && !names.all(|name| self.is_open_on_all(name, &employers))
+    }
+
+    fn is_open_on_all(&self, name: NameHash, threads: &[u32]) -> bool {
+        (threads.iter()).all(|&thread| self.own_names(thread).any(|open| open == name))
+    }
+
+    /// Returns the names of the program's own ranges on `thread`, from the innermost.
+    fn own_names(&self, thread: u32) -> impl Iterator<Item = NameHash> {
+        let ranges = self.ranges_of(thread).take(MAX_DEPTH);
+        ranges.filter(|range| range.is_own).map(|range| range.name)
     }
 
     fn ranges_of(&self, thread: u32) -> impl Iterator<Item = &OpenRange<T>> {
@@ -206,6 +257,12 @@ impl<'a, T> OpenRanges<'a, T> {
         if self.was_too_deep.get() {
             sentences.push(format!(
                 "work was launched inside over {MAX_DEPTH} NVTX ranges, and counts only for the innermost {MAX_DEPTH}"
+            ));
+        }
+        if let launches @ 1.. = self.ambiguous_launches {
+            sentences.push(format!(
+                "worker threads made {launches} launches while several threads may have been waiting for them. Those count only for the NVTX ranges that all these threads were in\n\
+                 Put each backward pass in a range of its own, with the same name on every thread."
             ));
         }
         sentences

@@ -101,6 +101,66 @@ fn a_worker_works_for_the_thread_that_trains() {
     }
 }
 
+/// Thread 2 is in `backward` while thread 4 takes the lead, and thread 3 is the worker.
+#[test]
+fn a_worker_works_for_the_thread_that_waits_and_not_for_the_one_that_launches() {
+    let [two, four] = ["2! ", "4! "].map(|launch| launch.repeat(50));
+    let waiting = format!("2+A 2+forward {two} 2- 2+backward 2!");
+    for (script, expected, is_said) in [
+        (
+            format!("{waiting} 4+B 4+forward {four} 3!"),
+            "backward A",
+            false,
+        ),
+        (
+            format!("{waiting} 4+augment {four} 4- 3!"),
+            "backward A",
+            false,
+        ),
+        (
+            format!("{waiting} 4+A 4+forward {four} 4- 4+backward 4! 3!"),
+            "backward A",
+            false,
+        ),
+        (
+            format!("{waiting} 4+B 4+forward {four} 4- 4+backward 4! 3!"),
+            "backward",
+            true,
+        ),
+        (
+            format!("{waiting} 2- 2- 4+B 4+forward {four} 4- 4+backward 4! 3!"),
+            "backward B",
+            false,
+        ),
+        (
+            format!("{waiting} 4+B 4+forward {four} 4- 3!"),
+            "backward A",
+            false,
+        ),
+        // These threads have no range for the backward pass.
+        (
+            format!("4+augment {four} 4- 2+step {two} 4+augment {four} 4- 3!"),
+            "step",
+            false,
+        ),
+        (format!("2+A {two} 4+B {four} {two} 3!"), "", true),
+        (
+            format!("2+step {two} 4+step {four} {two} 3!"),
+            "step",
+            false,
+        ),
+        (format!("2+set-up {two} 4+step {four} 3!"), "step", false),
+    ] {
+        let (mut launches, warnings) = ranges_of_launches(&script, &[]);
+        assert_eq!(launches.pop().unwrap(), expected, "{script}");
+        assert_eq!(
+            warnings.concat().contains("made 1 launches"),
+            is_said,
+            "{script}"
+        );
+    }
+}
+
 #[test]
 fn an_annotated_thread_has_only_its_own_ranges() {
     assert_eq!(last_launch("1+waits 2+step 2- 2!"), "");

@@ -1,5 +1,6 @@
 //! `cuprof`, around the unchanged programs of `cuprof/tests/programs/` and `cuprof/samples/`.
 
+mod absences;
 mod counters;
 mod diff;
 mod memory;
@@ -17,6 +18,7 @@ use serde_json::Value;
 pub fn cases() -> Vec<Case> {
     [
         nvcc::cases(),
+        absences::cases(),
         memory::cases(),
         unusual::cases(),
         own_profiler::cases(),

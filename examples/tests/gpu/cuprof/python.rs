@@ -30,7 +30,9 @@ pub fn cases() -> Vec<Case> {
         pytorchs_profiler_sees_all_that_it_would_alone,
         tritons_profiler_runs,
         ranges_around_nccl_get_their_own_work,
+        two_trainers_ranges_get_what_they_would_in_turn,
         jax,
+        jaxs_profiler_sees_its_kernels,
         cupy,
         triton,
         a_keyboard_interrupt_loses_nothing,
@@ -260,6 +262,21 @@ fn ranges_around_nccl_get_their_own_work() -> Result<()> {
     Ok(())
 }
 
+fn two_trainers_ranges_get_what_they_would_in_turn() -> Result<()> {
+    let kernels = |order| -> Result<_> {
+        let report = record("torch", PYTORCH, &["work.py", "two_trainers", order])?.report(&[])?;
+        let of = |range| number(&report.row("ranges", range)?["kernels"]);
+        Ok([of("forward")?, of("backward")?])
+    };
+    let in_turn = kernels("in_turn")?;
+    assert!(
+        in_turn[1] > in_turn[0] && in_turn[0] > 2000.0,
+        "{in_turn:?}"
+    );
+    assert_eq!(kernels("at_once")?, in_turn);
+    Ok(())
+}
+
 fn ran_25_times(module: &str, source: &str, kernel: &str) -> Result<Report> {
     let report = record(module, source, &["work.py"])?.report(&[])?;
     assert_eq!(report.row("kernels", kernel)?["count"], 25, "{report}");
@@ -276,6 +293,24 @@ fn jax() -> Result<()> {
     // XLA has its streams run host functions, which is all that the report warns of.
     assert_eq!(report.0["untraced_work"], json!(["host_functions"]));
     assert_eq!(report.rows("warnings").len(), 1, "{report}");
+    Ok(())
+}
+
+fn jaxs_profiler_sees_its_kernels() -> Result<()> {
+    let cuprof = prepare("jax", JAX)?;
+    let mut command = cuprof.record(&[])?;
+    command.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
+    assert_eq!(
+        stdout_of(command.args(["python3", "work.py", "profile"]))?,
+        "7\n"
+    );
+    let report = cuprof.report(&[])?;
+    report.assert_incomplete("the program started a profiler of its own");
+    assert_eq!(
+        report.row("kernels", "add_fusion")?["count"],
+        25,
+        "{report}"
+    );
     Ok(())
 }
 
