@@ -1,10 +1,22 @@
 //! Telling CUPTI's wrong times from its right ones.
 
+use std::collections::VecDeque;
+
 use crate::clock::MILLISECOND;
 use crate::format::{Detail, Event};
 
 /// The GPU's clock and the host's disagree by far less than this.
 const TOLERANCE: u64 = 100 * MILLISECOND;
+/// The calls that are kept are at least this far apart.
+const CALL_SPACING: u64 = 10 * MILLISECOND;
+/// This many calls cover ten minutes, and no work is queued for longer.
+const MAX_CALLS: usize = 60_000;
+
+#[derive(Clone, Copy, Debug)]
+struct CallStart {
+    id: u32,
+    time: u64,
+}
 
 /// What the events so far say about the next one's time.
 #[derive(Debug)]
@@ -12,8 +24,8 @@ pub struct Times {
     /// The latest start. It stands in for a missing one.
     latest: u64,
     latest_of_work: u64,
-    /// Its id and its start.
-    last_call: (u32, u64),
+    /// A sample of the latest calls, in the order of both their ids and their times.
+    calls: VecDeque<CallStart>,
 }
 
 impl Times {
@@ -21,7 +33,7 @@ impl Times {
         Self {
             latest: start,
             latest_of_work: 0,
-            last_call: (0, 0),
+            calls: VecDeque::new(),
         }
     }
 
@@ -38,7 +50,7 @@ impl Times {
         if let Some(start) = start {
             self.latest = self.latest.max(start);
             match detail {
-                Detail::Call(_) => self.last_call = (id, start),
+                Detail::Call(_) => self.add_call(CallStart { id, time: start }),
                 Detail::Work(_) => self.latest_of_work = self.latest_of_work.max(start),
                 _ => {}
             }
@@ -54,14 +66,33 @@ impl Times {
         }
     }
 
+    fn add_call(&mut self, call: CallStart) {
+        let is_due =
+            |last: &CallStart| call.time >= last.time + CALL_SPACING && follows(call.id, last.id);
+        if self.calls.back().is_none_or(is_due) {
+            if self.calls.len() == MAX_CALLS {
+                self.calls.pop_front();
+            }
+            self.calls.push_back(call);
+        }
+    }
+
     /// CUPTI 12.9 can give a graph's kernels the times of others that ran long before. Work
     /// cannot start before an earlier call than its own, and ids go up from call to call.
     fn is_stale(&self, id: u32, start: u64) -> bool {
-        let (call_id, call_start) = self.last_call;
-        let follows_call = id.wrapping_sub(call_id) as i32 >= 0;
         // If the GPU's clock is merely behind, all work is early, and none is stale.
-        follows_call && start + TOLERANCE < call_start.min(self.latest_of_work)
+        if start + TOLERANCE >= self.latest_of_work {
+            return false;
+        }
+        let earlier_calls = self.calls.partition_point(|call| follows(id, call.id));
+        let latest = self.calls.range(..earlier_calls).next_back();
+        latest.is_some_and(|call| start + TOLERANCE < call.time)
     }
+}
+
+/// Returns whether `id` is `other` or was given out after it. Ids wrap around.
+fn follows(id: u32, other: u32) -> bool {
+    id.wrapping_sub(other) as i32 >= 0
 }
 
 #[cfg(test)]
@@ -104,6 +135,17 @@ mod tests {
             assert_eq!(add(&mut times, next, memset(None), 750), (750, Some(800)));
             assert_eq!(work(&mut times, next, 1002), (1002, Some(800)));
         }
+    }
+
+    #[test]
+    fn later_calls_do_not_hide_that() {
+        let mut times = Times::since(0);
+        for id in 1..=20 {
+            call(&mut times, id, u64::from(id) * 100);
+        }
+        work(&mut times, 10, 2001);
+        assert_eq!(work(&mut times, 10, 750), (2001, None));
+        assert_eq!(work(&mut times, 7, 750), (750, Some(800)));
     }
 
     #[test]
