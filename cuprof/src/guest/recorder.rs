@@ -195,23 +195,30 @@ impl Recorder {
             state.hooks.end_primer();
         });
         if !last_words::are_due() {
-            lock(&self.state).guards = None;
-            let callbacks = mem::take(&mut *lock(&self.callbacks));
-            drop(callbacks);
-            if let Some(meter) = self.meter {
-                meter.stop();
-            }
+            self.release_cupti();
         }
         for problem in self.coexistence.problems() {
             self.connection.complain(problem);
         }
-        if last_words::is_executing() {
-            // A successful `exec` closes the socket, and one that fails has to be reported.
+        if last_words::exec::has_begun() {
             self.connection.note(Note::Finished);
-        } else {
-            self.connection.close();
+            last_words::exec::await_failure();
+            self.connection
+                .complain("it called exec, which failed, and it ran on untraced");
+            self.release_cupti();
         }
+        self.connection.close();
         last_words::said();
+    }
+
+    /// Gives up the subscription and the counters, for a program that runs on.
+    fn release_cupti(&self) {
+        lock(&self.state).guards = None;
+        let callbacks = mem::take(&mut *lock(&self.callbacks));
+        drop(callbacks);
+        if let Some(meter) = self.meter {
+            meter.stop();
+        }
     }
 
     /// The runtime's `cudaProfilerStart` and `cudaProfilerStop` call these.

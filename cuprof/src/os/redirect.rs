@@ -64,7 +64,7 @@ pub unsafe fn everywhere(redirections: &[Redirection]) {
                 .iter()
                 .find(|redirection| redirection.original == target)
             {
-                let _ = memory.write(slot, &redirection.replacement.addr().to_ne_bytes());
+                let _ = memory.write(slot, redirection.replacement.addr());
             }
         }
     });
@@ -92,7 +92,7 @@ pub unsafe fn in_modules(
             && let Some(relocation) = module.try_find_function(function)
         {
             let slot = module.base_addr() + relocation.r_offset as usize;
-            let _ = memory.write(slot, &redirection.replacement.addr().to_ne_bytes());
+            let _ = memory.write(slot, redirection.replacement.addr());
         }
     });
 }
@@ -114,7 +114,7 @@ unsafe fn redirect_symbols(memory: &OwnMemory, redirection: &Redirection) -> io:
         // SAFETY: the library is never unloaded.
         let value = unsafe { symbol.as_ref() }.st_value as usize;
         let field = symbol.addr().get() + mem::offset_of!(libc::Elf64_Sym, st_value);
-        memory.write(field, &value.wrapping_add(distance).to_ne_bytes())?;
+        memory.write(field, value.wrapping_add(distance))?;
     }
     Ok(())
 }
@@ -195,14 +195,14 @@ fn contains(module: &LoadedLibrary, address: *const ()) -> bool {
 
 /// The tables are often read-only. A write through this file succeeds, and leaves them so.
 #[derive(Debug)]
-pub(super) struct OwnMemory(File);
+struct OwnMemory(File);
 
 impl OwnMemory {
-    pub fn open() -> io::Result<Self> {
+    fn open() -> io::Result<Self> {
         File::options().write(true).open("/proc/self/mem").map(Self)
     }
 
-    pub fn write(&self, address: usize, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_all_at(bytes, address as u64)
+    fn write(&self, address: usize, word: usize) -> io::Result<()> {
+        self.0.write_all_at(&word.to_ne_bytes(), address as u64)
     }
 }

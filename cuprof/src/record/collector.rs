@@ -178,7 +178,9 @@ impl<'a> Collector<'a> {
             survivors = self.lookout.survivors();
         }
         // A process that has just ended may have been refused first.
+        let deadline = self.schedule.clock.now() + SURVIVOR_TIMEOUT;
         while server.has_guests()
+            && self.schedule.clock.now() < deadline
             && let Some(message) = server.next(Duration::from_nanos(WRITE_PERIOD))
         {
             self.handle(message)?;
@@ -241,10 +243,18 @@ impl<'a> Collector<'a> {
                 self.writer
                     .add(number, Contents::Notes(vec![Note::Process(identity)]))?;
             }
-            Message::Sent(number, contents) => self.add(number, contents)?,
+            Message::Sent(number, contents) => {
+                // After `exec`, a forked child may keep the socket open for long.
+                if matches!(&contents, Contents::Notes(notes) if notes.contains(&Note::Finished))
+                    && let Some(guest) = self.guests.get(&number)
+                {
+                    self.lookout.watch_for_exec(guest.pid);
+                }
+                self.add(number, contents)?;
+            }
             Message::Left(number) => {
                 if let Some(guest) = self.guests.remove(&number) {
-                    self.lookout.note_departure(guest.pid);
+                    self.lookout.watch_for_exec(guest.pid);
                 }
             }
             Message::Refused(pid, Refusal::NoDescriptors) => {

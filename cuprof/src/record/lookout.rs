@@ -62,8 +62,10 @@ struct Member {
     /// Whether the process has been accounted for: it has a guest, or is a forked copy of one that
     /// has, or is known to be untraced.
     is_cleared: bool,
-    /// Whether its guest has left. The process may have become another program, with `exec`.
-    has_departed: bool,
+    /// Whether it has cuprof loaded and no guest, so that nothing would tell of an `exec`.
+    is_watched_for_exec: bool,
+    /// Whether it has been another program that had cuprof loaded.
+    has_executed: bool,
     /// When it was first seen with the driver's device open.
     opened_device: Option<Instant>,
 }
@@ -93,9 +95,9 @@ impl Lookout {
         self.suspects.remove(&pid);
     }
 
-    pub fn note_departure(&mut self, pid: u32) {
+    pub fn watch_for_exec(&mut self, pid: u32) {
         if let Some(member) = self.family.get_mut(&pid) {
-            member.has_departed = true;
+            member.is_watched_for_exec = true;
         }
     }
 
@@ -179,7 +181,8 @@ impl Lookout {
             start_time,
             first_seen: Instant::now(),
             is_cleared: false,
-            has_departed: false,
+            is_watched_for_exec: false,
+            has_executed: false,
             opened_device: None,
         };
         let member = self.family.entry(pid).or_insert_with(new);
@@ -220,13 +223,15 @@ impl Lookout {
         if let Some(member) = self
             .family
             .get_mut(&pid)
-            .filter(|member| member.has_departed)
+            .filter(|member| member.is_watched_for_exec)
         {
             // A process that is ending has no mappings.
             let maps = procfs::read(format!("/proc/{pid}/maps"));
             if !maps.is_empty() && !maps.contains(&self.own_file) {
-                (member.is_cleared, member.has_departed, member.opened_device) =
-                    (false, false, None);
+                member.is_cleared = false;
+                member.is_watched_for_exec = false;
+                member.has_executed = true;
+                member.opened_device = None;
             }
         }
     }
@@ -272,10 +277,14 @@ impl Lookout {
             return;
         }
         // A forked child inherits the mappings, and cannot use its parent's CUDA. By the time
-        // that it is found, its parent may have ended.
-        let is_orphan = !self.family.contains_key(&stat.parent) && pid != self.program;
-        if maps.contains(&self.own_file) && (self.is_cleared(stat.parent) || is_orphan) {
+        // that it is found, its parent may have ended or called `exec`.
+        let is_copy_of_cleared = match self.family.get(&stat.parent) {
+            Some(parent) => parent.is_cleared || parent.has_executed,
+            None => pid != self.program,
+        };
+        if maps.contains(&self.own_file) && is_copy_of_cleared {
             self.clear(pid);
+            self.watch_for_exec(pid);
         } else {
             self.suspects.insert(pid, identity_of(pid));
         }

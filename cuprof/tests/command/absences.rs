@@ -153,6 +153,11 @@ fn a_process_that_lost_its_environment_is_reported_before_it_has_a_context() -> 
     for job in [
         format!(r#"env -i "$0" {start_cuda}"#),
         format!(r#""$0" init launch 1 a 9 exec-self-bare {start_cuda}"#),
+        // The child keeps the socket of its parent's guest open.
+        format!(r#""$0" init fork sleep 3000 _exit 0 parent exec-self-bare {start_cuda} wait"#),
+        format!(
+            r#""$0" init map nvidia-uvm fork sleep 1000 exec-self-bare {start_cuda} _exit 0 parent wait"#
+        ),
     ] {
         report_of(&job)?.assert_incomplete("injection failed");
     }

@@ -77,8 +77,17 @@ fn exec_loses_nothing_and_neither_does_one_of_a_missing_file() -> Result<()> {
 
 #[test]
 fn an_exec_that_fails_after_the_guest_has_left_is_reported() -> Result<()> {
-    let (output, report) = run(&[], "init launch 2 a 9 exec-with execl /bin launch 1 b 9")?;
-    assert_eq!(text(&output.stdout), "Permission denied\n");
+    let cuprof = Cuprof::new()?;
+    stdout_of(
+        Command::new("install")
+            .arg("/dev/null")
+            .arg(cuprof.folder().join("empty")),
+    )?;
+    let script =
+        "init exec-with execl /bin launch 2 a 9 exec-with execl empty launch 1 b 9 subscribe";
+    let printed = stdout_of(&mut scripted(&cuprof, &[], script)?)?;
+    assert_eq!(printed, "Permission denied\nExec format error\n0\n");
+    let report = cuprof.report(&[])?;
     report.assert_incomplete("called exec, which failed");
     assert_eq!(report.column("kernels", "count"), json!([2]));
     Ok(())

@@ -84,15 +84,19 @@ unsafe fn has_concurrent_kernels() -> bool {
 }
 
 /// Returns whether another tool has replaced this crate's buffer callbacks. That tool then gets
-/// one marker. The trace's pool must be closed, so that the marker is no part of the trace.
+/// one marker, and markers stay on, since it may have enabled them. The trace's pool must be closed, so that the marker is no part of the trace.
 pub(super) fn has_replaced_callbacks() -> bool {
     let calls_before = lending::callback_count();
     if !nvtx::reaches_cupti() || Kind::Marker.enable().is_err() {
         return false;
     }
     write_marker();
-    let _ = Kind::Marker.disable();
-    flush::now(Flush::Everything).is_ok() && lending::callback_count() == calls_before
+    let is_replaced =
+        flush::now(Flush::Everything).is_ok() && lending::callback_count() == calls_before;
+    if !is_replaced {
+        let _ = Kind::Marker.disable();
+    }
+    is_replaced
 }
 
 fn write_marker() {

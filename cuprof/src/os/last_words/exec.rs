@@ -3,18 +3,25 @@
 use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::libc;
+use nix::sys::stat::stat;
 use nix::unistd::{AccessFlags, eaccess};
 
-use super::{ABRUPT_EXIT_TIMEOUT, IS_EXECUTING, is_recording_process, own_connection, wait};
+use super::{ABRUPT_EXIT_TIMEOUT, ARE_SAID, is_recording_process, said, wait, wait_for_guest};
 use crate::os::redirect::Redirection;
 
-const FAILED: &str = "it called exec, which failed, and it ran on untraced";
+/// A signal's handler may have little stack. cuprof takes a longer path to be a program's.
+const MAX_PATH_BYTES: usize = 512;
 /// glibc searches these folders if `PATH` is not set.
 const DEFAULT_PATH: &CStr = c"/bin:/usr/bin";
+
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
 /// A list of C strings that ends with null.
 type Strings = *const *const c_char;
@@ -37,24 +44,42 @@ pub fn redirections() -> [Redirection; 8] {
     })
 }
 
+/// Returns whether the guest is leaving because of a call of `exec`.
+pub fn has_begun() -> bool {
+    HAS_BEGUN.load(Ordering::Acquire)
+}
+
+/// Lets `exec` go ahead, and returns only if it fails. The program then waits for [`said`] again.
+pub fn await_failure() {
+    said();
+    while !HAS_FAILED.load(Ordering::Acquire) {
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
 /// Runs `exec`, and first has the guest leave if `can_succeed` says so. Python tries each folder of
 /// `PATH` in turn, and a program may go on after a missing file.
 ///
-/// The child of `vfork` and a signal's handler may call this function. Until `exec` has failed, it
-/// takes no lock and allocates nothing.
+/// The child of `vfork` and a signal's handler may call this function, so it takes no lock and
+/// allocates nothing.
 fn leave_before(can_succeed: impl FnOnce() -> bool, exec: impl FnOnce() -> c_int) -> c_int {
     if !(is_recording_process() && can_succeed()) {
         return exec();
     }
-    IS_EXECUTING.store(true, Ordering::Release);
+    HAS_BEGUN.store(true, Ordering::Release);
     wait(ABRUPT_EXIT_TIMEOUT);
     let status = exec();
     let error = Errno::last();
-    if let Some(connection) = own_connection() {
-        connection.complain(FAILED);
-    }
+    ARE_SAID.store(false, Ordering::Release);
+    HAS_FAILED.store(true, Ordering::Release);
+    wait_for_guest(ABRUPT_EXIT_TIMEOUT);
     error.set();
     status
+}
+
+fn is_program(path: &CStr) -> bool {
+    stat(path).is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFREG)
+        && eaccess(path, AccessFlags::X_OK).is_ok()
 }
 
 /// # Safety
@@ -62,7 +87,7 @@ fn leave_before(can_succeed: impl FnOnce() -> bool, exec: impl FnOnce() -> c_int
 /// `path` is null or a C string.
 unsafe fn is_executable(path: *const c_char) -> bool {
     // SAFETY: the caller's promise.
-    !path.is_null() && eaccess(unsafe { CStr::from_ptr(path) }, AccessFlags::X_OK).is_ok()
+    !path.is_null() && is_program(unsafe { CStr::from_ptr(path) })
 }
 
 /// # Safety
@@ -80,19 +105,15 @@ unsafe fn is_on_path(file: *const c_char) -> bool {
         (CStr::from_ptr(file), folders.to_bytes())
     };
     if file.to_bytes().contains(&b'/') {
-        return eaccess(file, AccessFlags::X_OK).is_ok();
+        return is_program(file);
     }
     folders.split(|&byte| byte == b':').any(|folder| {
         let folder = if folder.is_empty() { b"." } else { folder };
-        let mut buffer = [0; libc::PATH_MAX as usize];
+        let mut buffer = [0; MAX_PATH_BYTES];
         let mut unwritten = &mut buffer[..];
         let parts = [folder, b"/", file.to_bytes_with_nul()];
-        parts
-            .iter()
-            .try_for_each(|part| unwritten.write_all(part))
-            .is_ok()
-            && CStr::from_bytes_until_nul(&buffer)
-                .is_ok_and(|path| eaccess(path, AccessFlags::X_OK).is_ok())
+        let is_too_long = parts.iter().any(|part| unwritten.write_all(part).is_err());
+        is_too_long || CStr::from_bytes_until_nul(&buffer).is_ok_and(is_program)
     })
 }
 

@@ -4,7 +4,7 @@
 //! Python's `multiprocessing` do. At such a moment almost nothing may be called. So the ending
 //! thread only wakes the guest's, by shutting the socket that it reads, and then waits.
 
-mod exec;
+pub mod exec;
 mod fatal_signals;
 
 use std::ffi::c_int;
@@ -26,7 +26,6 @@ const ABRUPT_EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The guest's process and its connection. A forked child has these too, and must leave them alone.
 static GUEST: OnceLock<(u32, &Connection)> = OnceLock::new();
 static ARE_DUE: AtomicBool = AtomicBool::new(false);
-static IS_EXECUTING: AtomicBool = AtomicBool::new(false);
 static ARE_SAID: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
@@ -62,11 +61,6 @@ pub fn arrange(connection: &'static Connection) {
 /// Whether the process has begun to end.
 pub fn are_due() -> bool {
     ARE_DUE.load(Ordering::Acquire)
-}
-
-/// Returns whether the process is about to call `exec`, which may fail.
-pub fn is_executing() -> bool {
-    IS_EXECUTING.load(Ordering::Acquire)
 }
 
 /// Lets the process end, since the guest has sent its last records. If a fatal signal has come,
