@@ -1,6 +1,6 @@
 //! Following NVTX ranges as they start and end.
 
-mod rivals;
+mod employers;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -12,7 +12,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use crate::format::{Detail, Event, Label, Process, Role};
-use rivals::NameHash;
+use employers::{Employers, NameHash, OwnRange};
 pub use threads::AUTOGRAD_THREAD_PREFIX;
 use threads::Threads;
 
@@ -53,8 +53,8 @@ struct OpenRange<T> {
     id: u32,
     tag: T,
     name: NameHash,
-    /// Whether the program opened it, and not a library.
-    is_own: bool,
+    /// `None` if a library opened it, and not the program.
+    own: Option<OwnRange>,
     start: u64,
     /// The thread that started it, and the thread that will end it.
     threads: [u32; 2],
@@ -70,6 +70,7 @@ pub struct OpenRanges<'a, T> {
     by_thread: BTreeSet<(u32, u64)>,
     numbers_by_id: HashMap<u32, u64>,
     threads: Threads,
+    employers: Employers,
     started: u64,
     now: u64,
     was_too_full: bool,
@@ -87,6 +88,7 @@ impl<'a, T> OpenRanges<'a, T> {
             by_thread: BTreeSet::new(),
             numbers_by_id: HashMap::new(),
             threads: Threads::new(process),
+            employers: Employers::default(),
             started: 0,
             now: 0,
             was_too_full: false,
@@ -121,15 +123,33 @@ impl<'a, T> OpenRanges<'a, T> {
                     self.start(event, label, tag);
                 }
             }
-            Detail::RangeEnd => closed.extend(self.close(event.id, event.start)),
-            Detail::ThreadName(label) => self.threads.name(label.thread, &label.text),
-            Detail::Call(call) if call.role == Role::Launch => {
-                self.threads.launch(call.thread);
-                self.ambiguous_launches += u64::from(self.is_ambiguous(call.thread));
+            Detail::RangeEnd => {
+                self.learn_from_range(event.id);
+                closed.extend(self.close(event.id, event.start));
             }
+            Detail::ThreadName(label) => self.threads.name(label.thread, &label.text),
+            Detail::Call(call) if call.role == Role::Launch => self.launch(call.thread),
             _ => {}
         }
         closed
+    }
+
+    fn launch(&mut self, thread: u32) {
+        self.threads.launch(thread);
+        if self.is_worker(thread) {
+            self.employers.on_worker_launch();
+            self.ambiguous_launches += u64::from(self.is_ambiguous(thread));
+        } else {
+            self.employers.on_launch(thread);
+        }
+    }
+
+    /// A range that a window cuts short is not learnt from.
+    fn learn_from_range(&mut self, id: u32) {
+        let range = self.numbers_by_id.get(&id).map(|number| &self.open[number]);
+        if let Some((own, thread)) = range.and_then(|range| Some((range.own?, range.threads[0]))) {
+            self.employers.learn_from_range(thread, own);
+        }
     }
 
     fn start(&mut self, event: &Event, label: &Label, tag: T) {
@@ -137,13 +157,18 @@ impl<'a, T> OpenRanges<'a, T> {
         let threads = [label.thread, ending_thread.unwrap_or(label.thread)];
         let is_lead_in_range = self.ranges_of(self.threads.lead()).next().is_some();
         self.started += 1;
-        let (name, mut is_own) = (FxBuildHasher.hash_one((&label.domain, &label.text)), false);
+        let name = FxBuildHasher.hash_one((&label.domain, &label.text));
+        let launches_at_start = self.employers.launches_so_far(label.thread);
+        let mut own = None;
         for thread in threads {
             if self.by_thread.insert((thread, self.started))
                 && self.threads.enter_range(thread, label, is_lead_in_range)
             {
-                self.threads.move_to(thread, Some(name));
-                is_own = true;
+                own = Some(OwnRange {
+                    name,
+                    launches_at_start,
+                });
+                self.employers.on_range_change(thread, own);
             }
         }
         self.numbers_by_id.insert(event.id, self.started);
@@ -151,7 +176,7 @@ impl<'a, T> OpenRanges<'a, T> {
             id: event.id,
             tag,
             name,
-            is_own,
+            own,
             start: event.start,
             threads,
         };
@@ -172,15 +197,15 @@ impl<'a, T> OpenRanges<'a, T> {
         let number = self.numbers_by_id.remove(&id)?;
         let OpenRange {
             tag,
-            is_own,
+            own,
             start,
             threads,
             ..
         } = self.open.remove(&number)?;
         for thread in threads {
-            if self.by_thread.remove(&(thread, number)) && is_own {
-                let innermost = self.own_names(thread).next();
-                self.threads.move_to(thread, innermost);
+            if self.by_thread.remove(&(thread, number)) && own.is_some() {
+                let innermost = self.own_ranges(thread).next();
+                self.employers.on_range_change(thread, innermost);
             }
         }
         let end = time.max(start);
@@ -203,10 +228,10 @@ impl<'a, T> OpenRanges<'a, T> {
     /// thread's own, and then those of the thread that it [works for](threads). If that may be any
     /// of several threads, only the ranges whose names are open on all of them count.
     pub fn around(&self, thread: u32) -> impl Iterator<Item = &T> {
-        let employers = self.threads.employers_of(thread);
+        let employers = self.employers_of(thread);
         let of_first =
             (employers.first().copied().into_iter()).flat_map(|first| self.ranges_of(first));
-        let borrowed = of_first.filter(move |range| {
+        let borrowed = of_first.take(MAX_DEPTH + 1).filter(move |range| {
             !range.threads.contains(&thread) && self.is_open_on_all(range.name, &employers[1..])
         });
         let ranges = self.ranges_of(thread).chain(borrowed).enumerate();
@@ -222,23 +247,32 @@ impl<'a, T> OpenRanges<'a, T> {
         self.threads.is_worker(thread)
     }
 
+    /// Returns the threads that `thread` may be working for, which are none unless it is a worker.
+    fn employers_of(&self, thread: u32) -> Vec<u32> {
+        if self.is_worker(thread) {
+            self.employers.candidates(self.threads.lead())
+        } else {
+            Vec::new()
+        }
+    }
+
     /// Returns whether `thread` may be working for any of several threads whose ranges differ.
     fn is_ambiguous(&self, thread: u32) -> bool {
-        let employers = self.threads.employers_of(thread);
-        let mut names = employers
+        let employers = self.employers_of(thread);
+        let mut ranges = employers
             .iter()
-            .flat_map(|&employer| self.own_names(employer));
-        employers.len() > 1 && !names.all(|name| self.is_open_on_all(name, &employers))
+            .flat_map(|&employer| self.own_ranges(employer));
+        employers.len() > 1 && !ranges.all(|range| self.is_open_on_all(range.name, &employers))
     }
 
     fn is_open_on_all(&self, name: NameHash, threads: &[u32]) -> bool {
-        (threads.iter()).all(|&thread| self.own_names(thread).any(|open| open == name))
+        (threads.iter()).all(|&thread| self.own_ranges(thread).any(|open| open.name == name))
     }
 
-    /// Returns the names of the program's own ranges on `thread`, from the innermost.
-    fn own_names(&self, thread: u32) -> impl Iterator<Item = NameHash> {
+    /// Returns the program's own ranges on `thread`, from the innermost.
+    fn own_ranges(&self, thread: u32) -> impl Iterator<Item = OwnRange> {
         let ranges = self.ranges_of(thread).take(MAX_DEPTH);
-        ranges.filter(|range| range.is_own).map(|range| range.name)
+        ranges.filter_map(|range| range.own)
     }
 
     fn ranges_of(&self, thread: u32) -> impl Iterator<Item = &OpenRange<T>> {
@@ -262,7 +296,7 @@ impl<'a, T> OpenRanges<'a, T> {
         if let launches @ 1.. = self.ambiguous_launches {
             sentences.push(format!(
                 "worker threads made {launches} launches while several threads may have been waiting for them. Those count only for the NVTX ranges that all these threads were in\n\
-                 Put each backward pass in a range of its own, with the same name on every thread."
+                 Put each call of backward in a range that has nothing else in it, with the same name on every thread."
             ));
         }
         sentences

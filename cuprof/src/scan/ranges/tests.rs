@@ -105,7 +105,7 @@ fn a_worker_works_for_the_thread_that_trains() {
 #[test]
 fn a_worker_works_for_the_thread_that_waits_and_not_for_the_one_that_launches() {
     let [two, four] = ["2! ", "4! "].map(|launch| launch.repeat(50));
-    let waiting = format!("2+A 2+forward {two} 2- 2+backward 2!");
+    let waiting = format!("2+A 2+forward {two} 2- 2+backward 2! 3!");
     for (script, expected, is_said) in [
         (
             format!("{waiting} 4+B 4+forward {four} 3!"),
@@ -139,17 +139,28 @@ fn a_worker_works_for_the_thread_that_waits_and_not_for_the_one_that_launches() 
         ),
         // These threads have no range for the backward pass.
         (
-            format!("4+augment {four} 4- 2+step {two} 4+augment {four} 4- 3!"),
+            format!("4+augment {four} 4- 2+step {two} 3! 4+augment {four} 4- 3!"),
             "step",
             false,
         ),
-        (format!("2+A {two} 4+B {four} {two} 3!"), "", true),
+        (format!("2+A {two} 4+B {four} 3! {two} 3!"), "", true),
         (
-            format!("2+step {two} 4+step {four} {two} 3!"),
+            format!("2+step {two} 4+step {four} 3! {two} 3!"),
             "step",
             false,
         ),
         (format!("2+set-up {two} 4+step {four} 3!"), "step", false),
+        // Thread 2 is joining thread 4, or has ended.
+        (
+            format!("2+set-up {two} 2+join 2! 4+step {four} 3!"),
+            "step",
+            false,
+        ),
+        (
+            format!("4+set-up {four} 4- 2+load {two} 2- 2! 4+step {four} 3!"),
+            "step",
+            false,
+        ),
     ] {
         let (mut launches, warnings) = ranges_of_launches(&script, &[]);
         assert_eq!(launches.pop().unwrap(), expected, "{script}");
@@ -158,6 +169,39 @@ fn a_worker_works_for_the_thread_that_waits_and_not_for_the_one_that_launches() 
             is_said,
             "{script}"
         );
+    }
+}
+
+/// Each script repeats, and the words of the two are taken in a random order. Thread 3 is the worker.
+#[test]
+fn a_thread_beside_the_trainer_gets_none_of_the_backward_pass() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..100 {
+        let (own, prepared) = (
+            random.usize(..4),
+            random.choice([1, 10, 100, 1000]).unwrap(),
+        );
+        let (forward, backward) = ("2! ".repeat(20), "2! ".repeat(own) + &"3! ".repeat(40));
+        let step = format!("2+forward {forward} 2- 2+backward {backward} 2- ").repeat(20);
+        let batch = format!("4+prepare {} 4- ", "4! ".repeat(prepared));
+        let (mut beside, speed) = (batch.split_whitespace().cycle(), random.usize(1..6));
+        let mut words = Vec::new();
+        for word in step.split_whitespace() {
+            words.extend(beside.by_ref().take(random.usize(..=speed)));
+            words.push(word);
+        }
+        let (launches, warnings) = ranges_of_launches(&words.join(" "), &[]);
+        let launchers = words.iter().filter(|word| word.ends_with('!'));
+        let of_worker = launchers.zip(launches).filter(|(word, _)| **word == "3!");
+        let others: Vec<String> = (of_worker.map(|(_, ranges)| ranges))
+            .filter(|ranges| ranges != "backward")
+            .collect();
+        let case = format!("{own} own, {prepared} prepared, speed {speed}: {others:?}");
+        assert!(
+            others.iter().all(String::is_empty) && others.len() <= 40,
+            "{case}"
+        );
+        assert_eq!(others.is_empty(), warnings.is_empty(), "{case}");
     }
 }
 

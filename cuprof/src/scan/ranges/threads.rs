@@ -8,11 +8,10 @@
 //! *lead*, which is the annotated thread that has launched the most kernels lately. That is the
 //! trainer, and not a main thread that waits for it, nor a thread that loads data beside it.
 //! A thread also becomes the lead if it goes through a whole range with launches while the lead
-//! and its workers do nothing. Threads that have lost the lead are its [rivals](super::rivals).
+//! and its workers do nothing. If several threads launch side by side, [`super::employers`] decides.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::rivals::{NameHash, Position, Rivals};
 use super::start_of_operator_numbers;
 use crate::format::{Label, Process};
 
@@ -36,14 +35,12 @@ struct Activity {
     /// The values of `Threads::events` at the start of its latest range and at its latest launch, or 0.
     last_range: u64,
     last_launch: u64,
-    position: Position,
 }
 
 #[derive(Debug)]
 pub(super) struct Threads {
     main: u32,
     lead: u32,
-    rivals: Rivals,
     annotated: FxHashMap<u32, Activity>,
     autograd: FxHashSet<u32>,
     /// The default domain once it has had a range. Until then, the first domain that is no library's.
@@ -62,7 +59,6 @@ impl Threads {
         let mut threads = Self {
             main,
             lead: main,
-            rivals: Rivals::default(),
             annotated: [(main, Activity::default())].into_iter().collect(),
             autograd: FxHashSet::default(),
             own_domain: None,
@@ -87,22 +83,6 @@ impl Threads {
 
     pub fn is_worker(&self, thread: u32) -> bool {
         !self.annotated.contains_key(&thread)
-    }
-
-    /// Returns the threads that `thread` may be working for, which are none unless it is a worker.
-    pub fn employers_of(&self, thread: u32) -> Vec<u32> {
-        if !self.is_worker(thread) {
-            return Vec::new();
-        }
-        self.rivals
-            .candidates(self.lead, |thread| self.position_of(thread))
-    }
-
-    /// Notes that a range of the program's own has started or ended on `thread`.
-    pub fn move_to(&mut self, thread: u32, innermost: Option<NameHash>) {
-        if let Some(activity) = self.annotated.get_mut(&thread) {
-            (activity.position.range, activity.position.launches_here) = (innermost, 0);
-        }
     }
 
     pub fn name(&mut self, thread: u32, name: &str) {
@@ -141,7 +121,7 @@ impl Threads {
         // A lead that is in no range may have ended, with the set-up that it was there for.
         let is_successor = !is_lead_in_range && (is_new || thread == self.main);
         if is_successor || self.weight_of(thread) >= self.weight_of(self.lead) {
-            self.set_lead(thread);
+            self.lead = thread;
         }
         true
     }
@@ -157,28 +137,10 @@ impl Threads {
         let activity = self.annotated.entry(thread).or_default();
         (activity.weight, activity.as_of) = (weight, self.launches);
         activity.last_launch = self.events;
-        activity.position.launches_here += 1;
-        activity.position.launches_in_all += 1;
-        self.rivals.on_launch(activity.position);
         // One launch of a newcomer does not outweigh the lead's latest.
         if thread != self.lead && weight > self.weight_of(self.lead) / DECAY {
-            self.set_lead(thread);
-        }
-    }
-
-    fn set_lead(&mut self, thread: u32) {
-        if thread != self.lead {
-            let position = self.position_of(self.lead);
-            self.rivals.on_new_lead(thread, self.lead, position);
             self.lead = thread;
         }
-    }
-
-    fn position_of(&self, thread: u32) -> Position {
-        let activity = self.annotated.get(&thread);
-        activity
-            .map(|activity| activity.position)
-            .unwrap_or_default()
     }
 
     fn weight_of(&self, thread: u32) -> f64 {

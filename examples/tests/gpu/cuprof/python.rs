@@ -263,17 +263,22 @@ fn ranges_around_nccl_get_their_own_work() -> Result<()> {
 }
 
 fn two_trainers_ranges_get_what_they_would_in_turn() -> Result<()> {
-    let kernels = |order| -> Result<_> {
-        let report = record("torch", PYTORCH, &["work.py", "two_trainers", order])?.report(&[])?;
-        let of = |range| number(&report.row("ranges", range)?["kernels"]);
-        Ok([of("forward")?, of("backward")?])
-    };
-    let in_turn = kernels("in_turn")?;
+    let report_of =
+        |order| record("torch", PYTORCH, &["work.py", "two_trainers", order])?.report(&[]);
+    let (in_turn, at_once) = (report_of("in_turn")?, report_of("at_once")?);
+    let kernels = |report: &Report, range| number(&report.row("ranges", range)?["kernels"]);
+    in_turn.assert_whole();
+    assert!(kernels(&in_turn, "backward")? > 4000.0, "{in_turn}");
+    assert_eq!(kernels(&at_once, "forward")?, kernels(&in_turn, "forward")?);
+
+    // In the first step, no range has a history that tells `forward` from `backward`.
+    let missing = kernels(&in_turn, "backward")? - kernels(&at_once, "backward")?;
+    assert!((0.0..100.0).contains(&missing), "{at_once}");
+    let warning = format!("worker threads made {missing} launches");
     assert!(
-        in_turn[1] > in_turn[0] && in_turn[0] > 2000.0,
-        "{in_turn:?}"
+        missing == 0.0 || at_once.0["warnings"].to_string().contains(&warning),
+        "{at_once}"
     );
-    assert_eq!(kernels("at_once")?, in_turn);
     Ok(())
 }
 
