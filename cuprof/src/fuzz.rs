@@ -1,6 +1,8 @@
-//! No recording upsets the report or an export.
+//! No recording upsets the report or an export, or makes them disagree.
 
+use std::collections::HashMap;
 use std::io;
+use std::path::PathBuf;
 
 use clap::ValueEnum;
 use fastrand::Rng;
@@ -10,6 +12,24 @@ use crate::format::tests::{any_event, any_number, file_of, h100, mangled_events,
 use crate::format::*;
 use crate::scan::Filter;
 use crate::{bound, report};
+
+/// Returns how many rows of each kind the CSV export has.
+fn count_rows(paths: &[PathBuf], report: &report::model::Report) -> HashMap<String, u64> {
+    let (mut table, mut counts) = (Vec::new(), HashMap::new());
+    export(paths, report, Format::Csv, &mut table).unwrap();
+    let mut reader = csv::Reader::from_reader(&table[..]);
+    let kind = reader
+        .headers()
+        .unwrap()
+        .iter()
+        .position(|name| name == "kind");
+    for row in reader.records() {
+        *counts
+            .entry(row.unwrap()[kind.unwrap()].to_owned())
+            .or_default() += 1;
+    }
+    counts
+}
 
 /// The checksums are right, so the nonsense gets all the way to the output.
 #[test]
@@ -91,6 +111,13 @@ fn fuzzed_recordings_give_results_or_an_error() {
             assert!(report::text::render(&report, 3).ends_with('\n'));
             let format = *random.choice(Format::value_variants()).unwrap();
             export(&paths, &report, format, io::sink()).unwrap();
+            if !report.estimated {
+                let rows = count_rows(&paths, &report);
+                let kernels: u64 = report.kernels.iter().map(|kernel| kernel.count).sum();
+                let calls: u64 = report.calls.iter().map(|calls| calls.count).sum();
+                let exported = ["kernel", "call"].map(|kind| rows.get(kind).copied().unwrap_or(0));
+                assert_eq!(exported, [kernels, calls], "seed {seed}");
+            }
             reports += 1;
         }
     }

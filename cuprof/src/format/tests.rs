@@ -385,3 +385,31 @@ fn a_small_file_cannot_ask_for_much_memory() -> Result<()> {
     assert!(loaded.get() < 100 && faults.get() > 0, "{loaded:?}");
     Ok(())
 }
+
+#[test]
+fn the_writer_needs_few_bytes_for_a_real_kernel_and_its_call() -> Result<()> {
+    let sample = fixtures::workspace().join("cuprof/samples/train.cuprof");
+    let (recording, faults) = (Recording::open(&sample, &|_| {})?, Cell::new(0));
+    let (mut file, mut kernels) = (Vec::new(), 0);
+    let mut writer = Writer::new(&mut file, Run::default())?;
+    for (&number, process) in &recording.processes {
+        for event in recording.timeline(process, &|_| {}, &faults) {
+            let is_kernel = matches!(
+                event.detail,
+                Detail::Work(Work {
+                    task: Task::Kernel(_),
+                    ..
+                })
+            );
+            kernels += usize::from(is_kernel);
+            writer.add(number, Contents::Events(vec![event]))?;
+        }
+    }
+    writer.flush()?;
+    assert!(
+        kernels > 4000 && file.len() <= 12 * kernels,
+        "{} bytes for {kernels}",
+        file.len()
+    );
+    Ok(())
+}

@@ -32,7 +32,6 @@ fn each_has_what_its_program_did() -> Result<()> {
     assert_eq!(train.column("ranges", "count"), json!([30, 33, 33, 33, 3]));
     assert_eq!(train.column("gpus", "kernels"), json!([4767]));
     assert_eq!(train.row("ranges", "step")?["kernels"], 30 * 143);
-    assert!(train.0["recordings"][0]["bytes"].as_u64() <= Some(16 * 4767));
 
     let tour = report("tour.cuprof")?;
     tour.assert_whole();

@@ -125,9 +125,16 @@ mod tests {
 
     #[test]
     fn each_limit_serves_hundreds_of_threads() {
-        let buffers =
-            [4, 16, 64, 256, 1024].map(|mib| pool(mib << 20, Version::NEWEST).max_buffers);
-        assert_eq!(buffers, [256, 256, 1024, 1024, 4096]);
+        for limit in [4, 5, 16, 63, 64, 255, 256, 1024].map(|mib| mib << 20) {
+            let mut pool = pool(limit, Version::NEWEST);
+            let lent: Vec<Buffer> = std::iter::from_fn(|| pool.lend()).collect();
+            let bytes: usize = lent.iter().map(Buffer::size).sum();
+            assert!(
+                lent.len() >= 200 && bytes <= limit,
+                "{} buffers for {limit}",
+                lent.len()
+            );
+        }
     }
 
     #[test]
