@@ -5,7 +5,7 @@ DEMO_REPORT := report cuprof/samples/train.cuprof --range step --top 4
 MDBOOK_VERSION := 0.5.4
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 
-.PHONY: all demo new test test-exports gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
+.PHONY: all demo new test test-all test-exports gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
 
 all: ## Build the crates, every example and cuprof
 	cargo build --lib --examples
@@ -45,8 +45,11 @@ new: ## Copy EXAMPLE=NAME to a crate of its own in DIR=PATH; GIT=URL and REV= pi
 	@cargo xtask new $${NEW_GIT:+"--git=$$NEW_GIT"} $${NEW_REV:+"--rev=$$NEW_REV"} \
 	    -- "$$NEW_EXAMPLE" "$$NEW_DIR"
 
-test: cupti ## Run every test; with no GPU, those that need one are reported as not run
+test: cupti ## Run the everyday tests; with no GPU, those that need one are reported as not run
 	cargo test --workspace
+
+test-all: cupti ## Run those that `make test` leaves out: valgrind, every CUPTI release, and other crates' builds
+	cargo test --workspace -- --ignored
 	cargo xtask test-driver-sys
 
 test-exports: ## Have other tools read cuprof's exports; needs Python 3.11, Chromium and LibreOffice

@@ -5,15 +5,17 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use fixtures::{Release, assert_contains, cargo, example_names, stdout_of, workspace};
+use fixtures::{Case, Release, assert_contains, cargo, example_names, stdout_of, workspace};
 
 fn main() -> ExitCode {
-    fixtures::run_cases(fixtures::cases![
-        every_example_builds_outside_the_workspace,
+    let slow = fixtures::cases![every_example_builds_outside_the_workspace];
+    let mut cases = fixtures::cases![
         a_copy_has_only_what_it_needs,
         a_git_revision_is_named,
         what_cannot_be_done_is_refused_and_nothing_is_written,
-    ])
+    ];
+    cases.extend(slow.into_iter().map(Case::exhaustive));
+    fixtures::run_cases(cases)
 }
 
 fn make_new(example: &str, folder: &Path) -> Command {

@@ -96,6 +96,7 @@ fn may_differ(expression: &str) -> bool {
 }
 
 #[test]
+#[ignore = "make test-all runs it"]
 fn the_bindings_match_every_release_in_what_it_has() -> Result<()> {
     for release in Release::all() {
         let headers = Headers::of(release)?;

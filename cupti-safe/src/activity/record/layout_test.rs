@@ -7,6 +7,7 @@ use super::{Kernel, RawRecord, Record};
 use crate::Version;
 
 #[test]
+#[ignore = "make test-all runs it"]
 fn every_field_is_where_each_release_puts_it() -> anyhow::Result<()> {
     for release in Release::all() {
         let headers = Headers::of(release)?;
