@@ -102,7 +102,9 @@ fn processes(pids: &[String]) -> String {
 fn troubles_of(process: &Process, has_file_ended: bool) -> Vec<String> {
     let mut troubles = process.problems.clone();
     if !process.is_finished && has_file_ended {
-        troubles.push("it was killed or crashed before it had sent its last records".into());
+        troubles.push(
+            "it was killed or crashed, or called exec, before it had sent its last records".into(),
+        );
     }
     match process.dropped {
         Some(count @ 1..) => troubles.push(format!(
