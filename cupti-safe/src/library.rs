@@ -48,6 +48,25 @@ impl Library {
         self.0.origin()
     }
 
+    /// Whether another tool in the process is tracing, or is about to. A trace that starts then
+    /// takes that tool's records away. This is meant for an injected tool, as CUDA starts.
+    ///
+    /// | CUPTI | Finds a tool that has |
+    /// | --- | --- |
+    /// | up to 13.1 | registered buffer callbacks, or enabled concurrent kernels. A tool with buffer callbacks gets one marker from this call |
+    /// | 13.2 | enabled concurrent kernels. This call ends the other tool's trace of serial kernels |
+    /// | from 13.3 | enabled any kind of record |
+    ///
+    /// # Safety
+    ///
+    /// This crate has started no trace, and the process has no context yet. Otherwise CUPTI can
+    /// deadlock with the launch of a graph.
+    #[doc(alias = "cuptiActivityGetEnabledKinds")]
+    pub unsafe fn has_other_tracer(&self) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { crate::activity::has_other_tracer(self.version()) }
+    }
+
     /// Fails unless this is release `needed` or later.
     pub(crate) fn require(&self, needed: Version, feature: impl FnOnce() -> String) -> Result<()> {
         if self.version() >= needed {

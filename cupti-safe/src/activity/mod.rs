@@ -67,6 +67,7 @@ pub(crate) use guards::release_guards;
 pub use kind::Kind;
 pub(crate) use kind::hides_nodes;
 pub use loss::Loss;
+pub(crate) use other_tools::has_other_tracer;
 pub use record::*;
 pub(crate) use serial::SerialKernels;
 pub use setting::Setting;
