@@ -102,7 +102,12 @@ fn so_does_a_librarys_constructor() -> Result<()> {
 
 #[test]
 fn one_that_runs_before_cuda_starts_keeps_the_records() -> Result<()> {
-    for profiler in ["subscribe", "take-over", "trace-kernels"] {
+    for profiler in [
+        "subscribe",
+        "take-over",
+        "trace-kernels",
+        "take-over trace-kernels",
+    ] {
         let (output, report) = run(&[], &format!("{profiler} init launch 5 a 9"))?;
         assert!(output.status.success(), "{output:?}");
         report.assert_incomplete("own profiler was running when CUDA started");

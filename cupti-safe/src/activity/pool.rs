@@ -130,7 +130,7 @@ mod tests {
             let lent: Vec<Buffer> = std::iter::from_fn(|| pool.lend()).collect();
             let bytes: usize = lent.iter().map(Buffer::size).sum();
             assert!(
-                lent.len() >= 200 && bytes <= limit,
+                lent.len() >= 256 && bytes <= limit,
                 "{} buffers for {limit}",
                 lent.len()
             );
