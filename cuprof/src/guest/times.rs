@@ -138,7 +138,7 @@ mod tests {
     }
 
     #[test]
-    fn later_calls_do_not_hide_that() {
+    fn later_calls_do_not_hide_a_stale_time() {
         let mut times = Times::since(0);
         for id in 1..=20 {
             call(&mut times, id, u64::from(id) * 100);

@@ -27,8 +27,8 @@ pub struct Detour {
 }
 
 impl Detour {
-    /// Returns `None` if the function is too short for a jump, is at an odd address, or cannot be written. Its symbol
-    /// must not have been redirected yet.
+    /// Returns `None` if the function is too short for a jump, is at an odd address, or cannot be written.
+    /// The function's symbol must not have been redirected yet.
     ///
     /// # Safety
     ///

@@ -62,11 +62,11 @@ struct Member {
     /// Whether the process has been accounted for: it has a guest, or is a forked copy of one that
     /// has, or is known to be untraced.
     is_cleared: bool,
-    /// Whether it has cuprof loaded and no guest, so that nothing would tell of an `exec`.
+    /// Whether the process has cuprof loaded and no guest, so that nothing would tell of an `exec`.
     is_watched_for_exec: bool,
-    /// Whether it has been another program that had cuprof loaded.
+    /// Whether the process has called `exec` since it had cuprof loaded.
     has_executed: bool,
-    /// When it was first seen with the driver's device open.
+    /// When the process was first seen with the driver's device open.
     opened_device: Option<Instant>,
 }
 

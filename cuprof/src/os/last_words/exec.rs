@@ -15,7 +15,7 @@ use nix::unistd::{AccessFlags, eaccess};
 use super::{ABRUPT_EXIT_TIMEOUT, ARE_SAID, is_recording_process, said, wait, wait_for_guest};
 use crate::os::redirect::Redirection;
 
-/// A signal's handler may have little stack. cuprof takes a longer path to be a program's.
+/// A signal's handler may have little stack. A longer path is assumed to name a program.
 const MAX_PATH_BYTES: usize = 512;
 /// glibc searches these folders if `PATH` is not set.
 const DEFAULT_PATH: &CStr = c"/bin:/usr/bin";
@@ -49,7 +49,7 @@ pub fn has_begun() -> bool {
     HAS_BEGUN.load(Ordering::Acquire)
 }
 
-/// Lets `exec` go ahead, and returns only if it fails. The program then waits for [`said`] again.
+/// Lets `exec` go ahead, and returns only if `exec` fails. The program then waits for [`said`] again.
 pub fn await_failure() {
     said();
     while !HAS_FAILED.load(Ordering::Acquire) {

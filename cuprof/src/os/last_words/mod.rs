@@ -1,7 +1,7 @@
 //! Gives the guest time to send its last records, as the program ends.
 //!
 //! A process can end with `_exit`, `exec` or a signal, which run no exit handlers. The workers of
-//! Python's `multiprocessing` do. At such a moment almost nothing may be called. So the ending
+//! Python's `multiprocessing` use `_exit`. At such a moment almost nothing may be called. So the ending
 //! thread only wakes the guest's, by shutting the socket that it reads, and then waits.
 
 pub mod exec;

@@ -18,6 +18,8 @@ const MAX_SILENT_ROUNDS: u64 = 4;
 const RANGES_PER_EMPTY_ONE: u64 = 32;
 /// In a range such as `backward`, workers launch at least this many times as much as the thread itself.
 const MIN_WAITING_RATIO: u64 = 4;
+/// A range with no history is taken for `backward` while its thread has launched no more than this in it.
+const MAX_LAUNCHES_WHILE_WAITING: u64 = 4;
 
 const MAX_CANDIDATES: usize = 64;
 const MAX_THREADS: usize = 65_536;
@@ -201,7 +203,8 @@ impl Employers {
                 launches.own * MIN_WAITING_RATIO <= launches.by_workers
             }
             None => thread.innermost_range.is_some_and(|range| {
-                thread.launches.saturating_sub(range.launches_at_start.own) <= MIN_WAITING_RATIO
+                thread.launches.saturating_sub(range.launches_at_start.own)
+                    <= MAX_LAUNCHES_WHILE_WAITING
             }),
         }
     }
