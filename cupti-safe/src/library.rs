@@ -51,11 +51,9 @@ impl Library {
     /// Whether another tool in the process is tracing, or is about to. A trace that starts then
     /// takes that tool's records away. This is meant for an injected tool, as CUDA starts.
     ///
-    /// | CUPTI | Finds a tool that has |
-    /// | --- | --- |
-    /// | up to 13.1 | registered buffer callbacks, or enabled concurrent kernels. A tool with buffer callbacks gets one marker from this call |
-    /// | 13.2 | enabled concurrent kernels. This call ends the other tool's trace of serial kernels |
-    /// | from 13.3 | enabled any kind of record |
+    /// It finds a tool that has registered buffer callbacks, and that tool may get one marker from
+    /// this call. It also finds one that has only enabled concurrent kernels or, from CUPTI 13.3,
+    /// any kind of record.
     ///
     /// # Safety
     ///

@@ -4,6 +4,7 @@
 //   own_profiler before|after CUPTI        profiles itself, from before or after CUDA's start
 //   own_profiler traces-before CUPTI       traces kernels from before it, and does not subscribe
 //   own_profiler copies-before CUPTI       does the same with copies alone
+//   own_profiler waits-before CUPTI        registers its buffer callbacks before it, and enables nothing
 //   own_profiler stored CUPTI              looks up cuptiSubscribe before it, and calls that after
 //   own_profiler never CUPTI               only loads CUPTI before CUDA starts
 //
@@ -57,6 +58,10 @@ int main(int count, char **words) {
         int (*registerCallbacks)(void *, void *) = dlsym(cupti, "cuptiActivityRegisterCallbacks");
         status = registerCallbacks(giveBuffer, nothing);
         status |= ((int (*)(int))dlsym(cupti, "cuptiActivityEnable"))(copies);
+        startCuda();
+    } else if (count == 3 && !strcmp(words[1], "waits-before")) {
+        int (*registerCallbacks)(void *, void *) = dlsym(load(words[2]), "cuptiActivityRegisterCallbacks");
+        status = registerCallbacks(giveBuffer, nothing);
         startCuda();
     } else if (count == 3 && !strcmp(words[1], "after")) {
         startCuda();

@@ -16,14 +16,12 @@ use crate::{Version, callback, nvtx};
 ///
 /// As for [`Library::has_other_tracer`](crate::Library::has_other_tracer).
 pub(crate) unsafe fn has_other_tracer(cupti: Version) -> bool {
-    // `cuptiActivityGetEnabledKinds` crashes in 13.2. A record that has no buffer callbacks to go to
-    // crashes 13.5, and is known to be safe only up to 13.1.
+    // `cuptiActivityGetEnabledKinds` is new in 13.2, and crashes there.
     if cupti >= Version::new(13, 3) {
-        return has_enabled_kinds();
+        return has_enabled_kinds() || has_buffer_callbacks();
     }
-    let can_test_callbacks = cupti < Version::new(13, 2);
     // SAFETY: the caller's promise.
-    can_test_callbacks && has_buffer_callbacks() || unsafe { has_concurrent_kernels() }
+    has_buffer_callbacks() || unsafe { has_concurrent_kernels() }
 }
 
 fn has_enabled_kinds() -> bool {

@@ -42,17 +42,15 @@ fn the_programs_profiler_works_and_is_given_as_the_reason() -> Result<()> {
     let (program, cupti) = (compile(&cuprof)?, Library::load()?.path());
     let started = Some("the program started a profiler of its own");
     let was_running = Some("own profiler was running when CUDA started");
-    let mut cases = vec![
+    let cases = [
         ("never", None),
         ("after", started),
         ("stored", started),
         ("traces-before", was_running),
+        ("copies-before", was_running),
+        ("waits-before", was_running),
         ("before", was_running),
     ];
-    // CUPTI 13.2 has no safe way to tell of a trace of copies.
-    if Library::load()?.version() != Version::new(13, 2) {
-        cases.push(("copies-before", was_running));
-    }
     for (when, reason) in cases {
         let printed = stdout_of(cuprof.record(&[])?.arg(&program).arg(when).arg(cupti))?;
         assert_eq!(printed, "0\n", "{when}");
