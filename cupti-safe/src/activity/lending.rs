@@ -6,6 +6,7 @@
 //! never call CUPTI with our lock held.
 
 use std::collections::BTreeMap;
+use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
@@ -14,7 +15,8 @@ use cupti_sys::{CUcontext, Cupti};
 
 use super::batch::Batch;
 use super::buffer::Buffer;
-use super::pool::{Pool, SMALLEST_BUFFER};
+use super::loss::{Loss, take_dropped_count};
+use super::pool::{Pool, SMALLEST_BUFFER, Waiter};
 use super::stepping;
 use crate::{Result, ffi};
 
@@ -107,6 +109,23 @@ pub(super) fn take_unread() -> Vec<Batch> {
     )
 }
 
+/// Waits until the reader of `trace` has had the batches that have come back so far, and returns
+/// what the trace has lost until then. Returns `None` if the trace has no reader.
+pub(super) fn await_reader(trace: u64) -> Option<Loss> {
+    let (reply, answer) = mpsc::sync_channel(1);
+    let since_asked = take_dropped_count();
+    let mut ledger = settled_ledger();
+    let pool = ledger.pool_of(trace)?;
+    let dropped = pool.count_dropped(since_asked);
+    pool.waiter = Some(Waiter {
+        batches_left: pool.unread.len(),
+        reply,
+    });
+    drop(ledger);
+    CHANGED.notify_all();
+    Some(answer.recv().ok()?.and(Loss::new(dropped, 0)))
+}
+
 /// The ledger, once no buffer is on its way to the pool.
 fn settled_ledger() -> MutexGuard<'static, Ledger> {
     let settled = CHANGED.wait_while(ffi::lock(&LEDGER), |ledger| ledger.arriving > 0);
@@ -121,6 +140,8 @@ pub(super) fn take_pool() -> Option<Pool> {
 pub(super) enum Task {
     Read(Batch),
     Flush,
+    /// Tell a [`Waiter`] that its batches have been read.
+    Reply(SyncSender<Loss>),
     Stop,
 }
 
@@ -141,10 +162,17 @@ pub(super) fn next_task(
         let Some(pool) = ledger.pool_of(trace) else {
             return Task::Stop;
         };
+        let is_served = |waiter: &mut Waiter| waiter.batches_left == 0 || pool.unread.is_empty();
+        if let Some(waiter) = pool.waiter.take_if(is_served) {
+            return Task::Reply(waiter.reply);
+        }
         let may_flush = !is_closed && (!has_just_flushed || pool.unread.is_empty());
         if may_flush && (mem::take(&mut pool.wants_flush) || left.is_zero()) {
             return Task::Flush;
         } else if let Some(batch) = pool.unread.pop_front() {
+            if let Some(waiter) = &mut pool.waiter {
+                waiter.batches_left -= 1;
+            }
             return Task::Read(batch);
         } else if is_closed {
             return Task::Stop;

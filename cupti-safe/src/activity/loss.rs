@@ -15,6 +15,7 @@ pub struct Loss {
 
 impl Loss {
     pub(super) const NOTHING: Self = Self::new(Some(0), 0);
+    pub(super) const UNKNOWN: Self = Self::new(None, 0);
 
     pub(super) const fn new(dropped: Option<u64>, unreturned_buffers: usize) -> Self {
         Self {

@@ -1,9 +1,10 @@
 //! One trace's buffers, and what gives when its memory limit is reached.
 
 use std::collections::VecDeque;
+use std::sync::mpsc::SyncSender;
 
-use super::Batch;
 use super::buffer::Buffer;
+use super::{Batch, Loss};
 use crate::{Timestamp, Version};
 
 pub(super) const SMALLEST_BUFFER: usize = 16 << 10;
@@ -35,6 +36,17 @@ pub(super) struct Pool {
     pub wants_flush: bool,
     pub has_declined: bool,
     pub discarded_records: u64,
+    /// How many records CUPTI had dropped when it was last asked. `None` if it did not answer.
+    dropped_by_cupti: Option<u64>,
+    pub waiter: Option<Waiter>,
+}
+
+/// A thread that waits until the handler has had the batches that are unread now.
+#[derive(Debug)]
+pub(super) struct Waiter {
+    pub batches_left: usize,
+    /// Takes what has been wrong with the batches so far.
+    pub reply: SyncSender<Loss>,
 }
 
 impl Pool {
@@ -55,7 +67,19 @@ impl Pool {
             wants_flush: false,
             has_declined: false,
             discarded_records: 0,
+            dropped_by_cupti: Some(0),
+            waiter: None,
         }
+    }
+
+    /// Adds the records that CUPTI has dropped since it was last asked, and returns how many the
+    /// trace has lost on their way to its reader.
+    pub fn count_dropped(&mut self, since_asked: Option<u64>) -> Option<u64> {
+        let counts = self.dropped_by_cupti.zip(since_asked);
+        self.dropped_by_cupti = counts.map(|(before, more)| before + more);
+        // If CUPTI went without a buffer and counted nothing, its count is wrong.
+        let by_cupti = (self.dropped_by_cupti).filter(|&count| count > 0 || !self.has_declined);
+        by_cupti.map(|count| count + self.discarded_records)
     }
 
     /// A buffer for CUPTI, or `None` to decline. It never waits: CUPTI asks from

@@ -280,10 +280,8 @@ impl Session {
 
     /// After `stop`: the pool, and the records lost on their way into it.
     pub fn take_pool(&mut self) -> (Pool, Loss) {
-        let pool = lending::take_pool().expect("a session has a pool until it ends");
-        // If CUPTI went without a buffer and counted nothing, do not believe it.
-        let by_cupti = take_dropped_count().filter(|&count| count > 0 || !pool.has_declined);
-        let dropped = by_cupti.map(|count| count + pool.discarded_records);
+        let mut pool = lending::take_pool().expect("a session has a pool until it ends");
+        let dropped = pool.count_dropped(take_dropped_count());
         let loss = Loss::new(dropped.filter(|_| !self.was_taken_over), pool.lent);
         (pool, loss)
     }

@@ -12,7 +12,9 @@ use super::{Batch, Loss, exit};
 use crate::{Error, Result};
 
 const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
-const EXIT_DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
+/// Unfinished records get this long to be finished, before CUPTI is forced to return them.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
+const DRAIN_POLL_PERIOD: Duration = Duration::from_millis(2);
 
 /// A running trace that hands its records to a handler, on a thread of its own.
 /// Dropping it does what [`finish`](Self::finish) does, without the result; but
@@ -97,10 +99,33 @@ impl StreamingTrace {
         self.session.is_exiting = true;
         // A buffer that is forced back while a thread writes to it ends in a damaged record.
         let start = Instant::now();
-        while !self.wind_down()? && start.elapsed() < EXIT_DRAIN_TIMEOUT {
-            thread::sleep(Duration::from_millis(2));
+        while !self.wind_down()? && start.elapsed() < DRAIN_TIMEOUT {
+            thread::sleep(DRAIN_POLL_PERIOD);
         }
         self.finish()
+    }
+
+    /// Waits until the handler has had every record so far, and returns what has been lost until
+    /// now. The trace goes on. This is for a process that may be about to end, as before `exec`.
+    ///
+    /// Work that is still running 200 ms later is handed over with no times. Do not hold a lock
+    /// that the handler takes. The handler itself gets an error.
+    pub fn flush(&mut self) -> Result<Loss> {
+        let own_id = thread::current().id();
+        if (self.thread.as_ref()).is_some_and(|handler| handler.thread().id() == own_id) {
+            return Err(Error::FlushInHandler);
+        }
+        let (trace, loans, start) = (self.session.number, lending::loans(), Instant::now());
+        flush::now(Flush::Finished)?;
+        while lending::is_owed(trace, loans) {
+            if start.elapsed() >= DRAIN_TIMEOUT {
+                flush::now(Flush::Everything)?;
+                break;
+            }
+            thread::sleep(DRAIN_POLL_PERIOD);
+            flush::now(Flush::Finished)?;
+        }
+        Ok(lending::await_reader(trace).unwrap_or(Loss::UNKNOWN))
     }
 
     /// Stops recording new activity, and says whether the work that has been recorded is over.
@@ -170,6 +195,9 @@ fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Res
             Task::Flush => {
                 flush::periodically();
                 last_flush = Instant::now();
+            }
+            Task::Reply(waiter) => {
+                let _ = waiter.send(outcome.as_ref().map_or(Loss::UNKNOWN, Summary::loss));
             }
             Task::Read(batch) => {
                 if let Ok(summary) = &mut outcome {

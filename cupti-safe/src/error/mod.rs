@@ -398,9 +398,9 @@ pub enum Error {
         message: String,
     },
 
-    /// A trace was started or finished where CUPTI cannot flush.
+    /// A trace was started, flushed or finished where CUPTI cannot flush.
     #[error(
-        "a trace cannot start or finish in a resource or synchronize handler\n  \
+        "a trace cannot start, flush or finish in a resource or synchronize handler, nor flush in its own\n  \
          Do it in an API handler, or on another thread."
     )]
     FlushInHandler,

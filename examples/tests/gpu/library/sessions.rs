@@ -25,6 +25,7 @@ pub fn cases() -> Vec<Case> {
         an_unfinished_kernel_is_counted,
         stopping_while_other_threads_launch,
         an_idle_programs_records_are_streamed,
+        a_flush_hands_everything_over_and_tracing_goes_on,
         a_full_collecting_trace_counts_the_rest,
         a_starved_pool_counts_what_it_drops,
         a_trace_that_is_taken_over_says_so,
@@ -166,6 +167,29 @@ fn an_idle_programs_records_are_streamed() -> Result<()> {
     launcher.launch_one()?;
     assert_eq!(counts.recv_timeout(Duration::from_secs(30))?, 1);
     assert_eq!(trace.finish()?.record_count(), 1);
+    Ok(())
+}
+
+fn a_flush_hands_everything_over_and_tracing_goes_on() -> Result<()> {
+    let (launcher, (sender, counts)) = (Launcher::new()?, mpsc::channel());
+    let builder = Trace::builder().kinds([Kind::Kernel]);
+    let mut trace = builder.stream(move |batch| sender.send(batch.len()).unwrap())?;
+    (0..5000).try_for_each(|_| launcher.launch_one())?;
+    assert!(trace.flush()?.is_nothing());
+    assert_eq!(counts.try_iter().sum::<usize>(), 5000);
+
+    // This kernel runs for seconds. CUPTI 12 waits for it.
+    launcher.launch(Launcher::ONE_THREAD, 1 << 30)?;
+    let untimed = trace.flush()?.untimed();
+    assert_eq!(counts.try_iter().sum::<usize>(), 1);
+    assert!(untimed == 1 || Library::load()?.version().major() == 12);
+
+    (0..5000).try_for_each(|_| launcher.launch_one())?;
+    launcher.stream.synchronize()?;
+    let summary = trace.finish()?;
+    assert_eq!(summary.record_count(), 10_001);
+    let loss = summary.loss();
+    assert_eq!((loss.untimed(), loss.damaged_buffers()), (untimed, 0));
     Ok(())
 }
 
