@@ -163,6 +163,26 @@ pub struct Label {
 }
 // ANCHOR_END: detail
 
+impl Label {
+    const OWN_DOMAIN: &str = "cuprof";
+    const BACKWARD_PASS: &str = "backward pass of thread ";
+
+    /// Returns the label of the mark which says that `thread` now runs a backward pass for `caller`.
+    pub fn of_backward_pass(thread: u32, caller: u32) -> Self {
+        Self {
+            thread,
+            domain: Self::OWN_DOMAIN.into(),
+            text: format!("{}{caller}", Self::BACKWARD_PASS),
+        }
+    }
+
+    /// Returns the caller, if this label is one of [`Self::of_backward_pass`].
+    pub fn backward_caller(&self) -> Option<u32> {
+        let caller = self.text.strip_prefix(Self::BACKWARD_PASS)?.parse().ok();
+        caller.filter(|_| self.domain == Self::OWN_DOMAIN)
+    }
+}
+
 impl Role {
     pub fn starts_work(self) -> bool {
         matches!(self, Self::Launch | Self::Copy)

@@ -17,6 +17,12 @@ pub enum Note {
     Process(Identity),
     /// The last of a process: it has sent all that it had.
     Finished,
+    /// The process is calling `exec`, and has sent all that it had. Unless [`Note::ExecFailed`]
+    /// follows, this note stands for the end of its open window and for [`Note::Finished`].
+    Exec {
+        window_end: Option<WindowEnd>,
+    },
+    ExecFailed,
     Device(Device),
     Metrics(Metrics),
     /// A kernel's name, as it is mangled, or a function's.

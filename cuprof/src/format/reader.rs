@@ -77,6 +77,8 @@ pub struct Process {
     pub range_handovers: HashMap<u32, u32>,
     pub range_threads: Vec<RangeThread>,
     pub is_finished: bool,
+    /// The end that its open window has, unless the call of `exec` turns out to have failed.
+    end_by_exec: Option<WindowEnd>,
     /// The earliest time and the offset of each block of events, by that time.
     pub(super) blocks: Vec<(u64, u64)>,
 }
@@ -185,7 +187,11 @@ impl Recording {
             progress(length);
         }
         recording.sampler.blocks.sort_unstable();
+        let has_duty = recording.duty().is_some();
         for process in recording.processes.values_mut() {
+            if let Some(end) = process.end_by_exec {
+                process.end_window(end, has_duty);
+            }
             process.blocks.sort_unstable();
             if process
                 .windows
@@ -246,6 +252,8 @@ impl Recording {
             | Note::StreamName { .. }
             | Note::RangeHandovers { .. }
             | Note::Untraced { .. }
+            | Note::Exec { .. }
+            | Note::ExecFailed
             | Note::WindowEnd(_) => 0,
             Note::WindowStart { .. } => WINDOW_BYTES,
             _ => serde_json::to_vec(&note).map_or(0, |json| json.len()),
@@ -255,6 +263,14 @@ impl Recording {
             Note::End(end) => self.end = Some(end),
             Note::Process(identity) => self.process(number).identity = identity,
             Note::Finished => self.process(number).is_finished = true,
+            Note::Exec { window_end } => {
+                let process = self.process(number);
+                (process.is_finished, process.end_by_exec) = (true, window_end);
+            }
+            Note::ExecFailed => {
+                let process = self.process(number);
+                (process.is_finished, process.end_by_exec) = (false, None);
+            }
             Note::Device(device) => drop(self.process(number).devices.insert(device.id, device)),
             Note::Metrics(it) => drop(self.process(number).metrics.insert(it.device, it.metrics)),
             Note::Name { id, text } => {

@@ -3,11 +3,13 @@
 //! The program's profiler always wins. [`other_profilers`] has the mechanism.
 
 use std::collections::BTreeSet;
+use std::sync::Mutex;
 
 use cupti_safe::callback::Callbacks;
 use cupti_safe::{Error, Library};
 
-use crate::os::other_profilers;
+use super::lock;
+use crate::os::{other_profilers, xla};
 
 const WAS_RUNNING: &str = "the program's own profiler was running when CUDA started, so cuprof recorded nothing\n\
     CUPTI serves one tool. Turn off the program's own, such as torch.profiler or jax.profiler.";
@@ -18,8 +20,8 @@ const HAS_STARTED: &str = "the program started a profiler of its own, so cuprof 
 pub struct Coexistence {
     /// Whether the program had loaded a CUPTI before the guest came.
     was_cupti_loaded: bool,
-    /// The copies of CUPTI that were loaded once the guest had its own.
-    known_cuptis: BTreeSet<String>,
+    /// The copies of CUPTI that were loaded once the guest had its own, or have been reported.
+    known_cuptis: Mutex<BTreeSet<String>>,
 }
 
 impl Coexistence {
@@ -28,7 +30,7 @@ impl Coexistence {
         let known_cuptis = other_profilers::loaded_cuptis();
         Self {
             was_cupti_loaded: !known_cuptis.is_empty(),
-            known_cuptis,
+            known_cuptis: known_cuptis.into(),
         }
     }
 
@@ -37,12 +39,12 @@ impl Coexistence {
         if self.was_cupti_loaded {
             let subscription = Callbacks::builder().on_notice(|_| {}).start().map(drop);
             let has_subscriber = matches!(subscription, Err(Error::ForeignSubscriber { .. }));
-            anyhow::ensure!(
-                !has_subscriber && !other_profilers::is_tracing(cupti),
-                WAS_RUNNING
-            );
+            if has_subscriber || other_profilers::is_tracing(cupti) {
+                xla::give_up_annotations();
+                anyhow::bail!(WAS_RUNNING);
+            }
         }
-        self.known_cuptis = other_profilers::loaded_cuptis();
+        self.known_cuptis = other_profilers::loaded_cuptis().into();
         Ok(())
     }
 
@@ -51,10 +53,11 @@ impl Coexistence {
         other_profilers::watch(self.was_cupti_loaded && is_subscribed);
     }
 
-    /// Returns what the recording has to say as the guest leaves.
-    pub fn problems(&self) -> Vec<String> {
-        let loaded = other_profilers::loaded_cuptis();
-        let second_copies = loaded.difference(&self.known_cuptis).map(|path| {
+    /// Returns what the recording has to say before it ends. Each second CUPTI is named once.
+    pub fn take_problems(&self) -> Vec<String> {
+        let mut loaded = other_profilers::loaded_cuptis();
+        loaded.retain(|path| lock(&self.known_cuptis).insert(path.clone()));
+        let second_copies = loaded.iter().map(|path| {
             format!(
                 "the program loaded a second CUPTI, {path:?}, which fails with error 39 while cuprof's is in the process\n\
                  Turn off the program's own profiler, or set CUPTI_PATH to that file, so that both use it."

@@ -23,7 +23,7 @@ use super::untraced::UntracedNotes;
 use super::window::Window;
 use crate::format::{ApiDetail, Note};
 use crate::link::{Invitation, Order};
-use crate::os::{last_words, signals};
+use crate::os::{autograd, last_words, signals};
 
 const TENDING_PERIOD: Duration = Duration::from_millis(100);
 const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
@@ -141,6 +141,7 @@ pub fn start(
             // when it next waits for the guest.
             let _ = start.recv_timeout(THREAD_START_TIMEOUT);
             last_words::arrange(&recorder.connection);
+            autograd::watch();
             let is_subscribed = !lock(&recorder.callbacks).is_empty();
             recorder.coexistence.watch(is_subscribed);
             if meter.is_some() && gettid() == getpid() {
@@ -181,12 +182,29 @@ impl Recorder {
                 Ok(None) => self.change(|state| state.window.iter().for_each(Window::tend)),
                 Err(_) => break,
             }
+            if last_words::exec::is_pending() {
+                self.flush_for_exec();
+            }
         }
         self.leave();
     }
 
     fn obey(&self, order: Order) {
         self.change(|state| state.is_ordered = order == Order::Trace);
+    }
+
+    /// Sends what would be the process's last records if `exec` succeeds, and leaves the window open.
+    fn flush_for_exec(&self) {
+        let window_end = lock(&self.state).window.as_mut().map(Window::flush);
+        self.report_other_profilers();
+        self.connection.note(Note::Exec { window_end });
+        last_words::exec::proceed(|| self.connection.note(Note::ExecFailed));
+    }
+
+    fn report_other_profilers(&self) {
+        for problem in self.coexistence.take_problems() {
+            self.connection.complain(problem);
+        }
     }
 
     fn leave(&self) {
@@ -197,16 +215,7 @@ impl Recorder {
         if !last_words::are_due() {
             self.release_cupti();
         }
-        for problem in self.coexistence.problems() {
-            self.connection.complain(problem);
-        }
-        if last_words::exec::has_begun() {
-            self.connection.note(Note::Finished);
-            last_words::exec::await_failure();
-            self.connection
-                .complain("it called exec, which failed, and it ran on untraced");
-            self.release_cupti();
-        }
+        self.report_other_profilers();
         self.connection.close();
         last_words::said();
     }

@@ -9,14 +9,14 @@ use rustc_hash::FxHashMap;
 
 use crate::format::Tally;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct LaunchCounter {
     contexts: FxHashMap<ContextId, Numbers>,
     in_graphs: u64,
 }
 
 /// One context's.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Numbers {
     /// The highest of an earlier window.
     earlier: Option<u64>,

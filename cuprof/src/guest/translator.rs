@@ -106,6 +106,10 @@ impl Translator {
     }
     // ANCHOR_END: send
 
+    pub fn launches_so_far(&self) -> Tally {
+        self.launches.clone().end_window()
+    }
+
     /// With how many launches there have been since the last window that had a call.
     pub fn end_window(&mut self) -> (Tally, u64) {
         let launches = self.launches.end_window();

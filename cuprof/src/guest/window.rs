@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::{Result, ensure};
-use cupti_safe::activity::{Batch, Kind, StreamingTrace, Trace};
+use cupti_safe::activity::{Batch, Kind, Loss, StreamingTrace, Trace};
 use cupti_safe::nvtx::Domain;
 
 use super::callbacks::Observations;
@@ -60,6 +60,14 @@ pub struct Window {
 struct End {
     time: u64,
     ranges_dropped: u64,
+}
+
+impl End {
+    /// Returns how many records and NVTX events the window has dropped, if that is known.
+    fn dropped(self, loss: Loss) -> Option<u64> {
+        let records = loss.dropped().filter(|_| loss.damaged_buffers() == 0)?;
+        Some(records + self.ranges_dropped)
+    }
 }
 
 impl Window {
@@ -158,11 +166,28 @@ impl Window {
         self.connection.send(Contents::Events(unsent.events));
     }
 
+    /// Sends all that the window has recorded so far, and returns the end that it would have now.
+    pub fn flush(&mut self) -> WindowEnd {
+        self.tend();
+        let end = self.end.unwrap_or_else(|| End {
+            time: self.clock.now(),
+            ranges_dropped: ranges::with(|ranges| ranges.dropped()),
+        });
+        let loss = self.trace.flush().ok();
+        send_held_events(&self.connection, &self.translator);
+        let translator = lock(&self.translator);
+        let is_taken = translator.awaits_echo;
+        WindowEnd {
+            time: end.time,
+            dropped: loss
+                .filter(|_| !is_taken)
+                .and_then(|loss| end.dropped(loss)),
+            launches: translator.launches_so_far(),
+        }
+    }
+
     pub fn close(mut self) -> Result<()> {
-        let End {
-            time,
-            ranges_dropped,
-        } = self.end();
+        let end = self.end();
         let was_taken = self.trace.reclaim()?;
         let summary = if last_words::are_due() {
             self.trace.finish_while_exiting()
@@ -170,22 +195,16 @@ impl Window {
             self.trace.finish()
         };
         let loss = summary?.loss();
-        let unfinished = lock(&self.translator).replays.give_up();
-        self.connection.send(Contents::Events(unfinished));
+        send_held_events(&self.connection, &self.translator);
         let allocations = lock(&self.observations.allocations).end_window();
         self.connection.send(Contents::Events(allocations));
         let is_echo_lost = std::mem::take(&mut lock(&self.translator).awaits_echo);
         let was_taken = was_taken || is_echo_lost && loss.dropped() == Some(0);
 
-        let is_known = !was_taken && loss.damaged_buffers() == 0;
-        let dropped = loss
-            .dropped()
-            .filter(|_| is_known)
-            .map(|it| it + ranges_dropped);
         let (launches, without_calls) = lock(&self.translator).end_window();
         self.connection.note(Note::WindowEnd(WindowEnd {
-            time,
-            dropped,
+            time: end.time,
+            dropped: end.dropped(loss).filter(|_| !was_taken),
             launches,
         }));
         ensure!(!was_taken, TAKEN);
@@ -193,4 +212,12 @@ impl Window {
         ensure!(has_calls || self.api == ApiDetail::None, NO_CALLS);
         Ok(())
     }
+}
+
+/// Sends the events that wait until all of a trace's records have come.
+fn send_held_events(connection: &Connection, translator: &Mutex<Translator>) {
+    let mut translator = lock(translator);
+    let mut events = translator.replays.give_up();
+    events.extend(lock(&translator.observations.allocations).take_frees_of_destroyed_contexts());
+    connection.send(Contents::Events(events));
 }

@@ -23,8 +23,8 @@ use cupti_safe::sys::*;
 use nix::libc;
 
 use super::detour::Detour;
-use super::last_words;
 use super::redirect::{self, Redirection};
+use super::{last_words, xla};
 
 /// The guest may call these for the first time as it leaves. Looking one up takes the loader's
 /// lock, which a profiler that starts in a library's constructor holds while it waits for the guest.
@@ -149,6 +149,7 @@ fn step_aside() {
         last_words::dismiss_guest();
         TraceGuards::release_subscription();
         restore_defaults();
+        xla::give_up_annotations();
     });
 }
 

@@ -4,9 +4,7 @@
 //! fills in from the library's table of symbols. Both tables are changed here, in memory.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::fs::File;
 use std::mem::{self, MaybeUninit};
-use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,6 +12,8 @@ use std::{io, ptr, thread};
 
 use nix::libc;
 use plt_rs::{DynamicLibrary, LoadedLibrary};
+
+use super::own_memory::OwnMemory;
 
 /// The kinds of relocation that store a function's address: x86-64's `R_X86_64_64`,
 /// `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
@@ -103,7 +103,7 @@ pub unsafe fn in_modules(
 ///
 /// As for [`everywhere`].
 unsafe fn redirect_symbols(memory: &OwnMemory, redirection: &Redirection) -> io::Result<()> {
-    /// No function of libc or CUPTI has more names.
+    /// No function that cuprof redirects has more names.
     const MAX_ALIASES: usize = 8;
     let distance = (redirection.replacement.addr()).wrapping_sub(redirection.original.addr());
     // A symbol that has been changed no longer has the address, so each round finds another.
@@ -191,18 +191,4 @@ fn contains(module: &LoadedLibrary, address: *const ()) -> bool {
         let start = module.addr() + segment.virtual_addr();
         (start..start + segment.memory_size()).contains(&address.addr())
     })
-}
-
-/// The tables are often read-only. A write through this file succeeds, and leaves them so.
-#[derive(Debug)]
-struct OwnMemory(File);
-
-impl OwnMemory {
-    fn open() -> io::Result<Self> {
-        File::options().write(true).open("/proc/self/mem").map(Self)
-    }
-
-    fn write(&self, address: usize, word: usize) -> io::Result<()> {
-        self.0.write_all_at(&word.to_ne_bytes(), address as u64)
-    }
 }

@@ -245,7 +245,8 @@ impl<'a> Collector<'a> {
             }
             Message::Sent(number, contents) => {
                 // After `exec`, a forked child may keep the socket open for long.
-                if matches!(&contents, Contents::Notes(notes) if notes.contains(&Note::Finished))
+                if let Contents::Notes(notes) = &contents
+                    && let [Note::Exec { .. }] = notes[..]
                     && let Some(guest) = self.guests.get(&number)
                 {
                     self.lookout.watch_for_exec(guest.pid);

@@ -54,6 +54,7 @@ fn exec_loses_nothing_and_neither_does_one_of_a_missing_file() -> Result<()> {
         ("execvp", "sh", "inherited"),
         ("execvpe", "/bin/sh", "given"),
         ("fexecve", "/bin/sh", "given"),
+        ("execveat", "/bin/sh", "given"),
         ("execl", "/bin/sh", "inherited"),
         ("execle", "/bin/sh", "given"),
         ("execlp", "sh", "inherited"),
@@ -76,20 +77,34 @@ fn exec_loses_nothing_and_neither_does_one_of_a_missing_file() -> Result<()> {
 }
 
 #[test]
-fn an_exec_that_fails_after_the_guest_has_left_is_reported() -> Result<()> {
-    let cuprof = Cuprof::new()?;
-    stdout_of(
-        Command::new("install")
-            .arg("/dev/null")
-            .arg(cuprof.folder().join("empty")),
-    )?;
-    let script =
-        "init exec-with execl /bin launch 2 a 9 exec-with execl empty launch 1 b 9 subscribe";
-    let printed = stdout_of(&mut scripted(&cuprof, &[], script)?)?;
-    assert_eq!(printed, "Permission denied\nExec format error\n0\n");
-    let report = cuprof.report(&[])?;
-    report.assert_incomplete("called exec, which failed");
-    assert_eq!(report.column("kernels", "count"), json!([2]));
+fn an_exec_that_fails_changes_nothing() -> Result<()> {
+    let record = |ending: &str| {
+        let cuprof = Cuprof::new()?;
+        let mut install = Command::new("install");
+        stdout_of(install.arg("/dev/null").arg(cuprof.folder().join("empty")))?;
+        let attempt = "launch 2 a 9 exec-with execl empty";
+        let script = format!("init push step {attempt} {attempt} launch 1 a 9 {ending}");
+        let output = scripted(&cuprof, &[], &script)?.output()?;
+        assert_eq!(text(&output.stdout), "Exec format error\n".repeat(2));
+        cuprof.report(&[])
+    };
+    for ending in ["exit 0", "exec"] {
+        let report = record(ending)?;
+        report.assert_whole();
+        assert_eq!(report.column("ranges", "count"), json!([1]), "{ending}");
+        assert_eq!(report.column("ranges", "kernels"), json!([5]), "{ending}");
+    }
+    record("raise 9")?.assert_incomplete("it was killed or crashed");
+    Ok(())
+}
+
+#[test]
+fn records_that_were_dropped_before_an_exec_are_counted_once() -> Result<()> {
+    let failure = "exec-with execveat missing";
+    for ending in ["exec", "exit 0"] {
+        let (_, report) = run(&[], &format!("init drop 3 {failure} drop 4 {ending}"))?;
+        assert_eq!(report.0["loss"]["dropped_records"], 7, "{ending}");
+    }
     Ok(())
 }
 

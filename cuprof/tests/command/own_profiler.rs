@@ -117,6 +117,27 @@ fn one_that_runs_before_cuda_starts_keeps_the_records() -> Result<()> {
 }
 
 #[test]
+fn xla_finds_no_nvtx_tool_once_the_programs_profiler_runs() -> Result<()> {
+    for (script, printed) in [
+        ("show-xla-domain init show-xla-domain", "tool tool"),
+        (
+            "show-xla-domain init subscribe show-xla-domain",
+            "tool 0 none",
+        ),
+        ("init subscribe show-xla-domain", "0 none"),
+        (
+            "show-xla-domain subscribe init show-xla-domain",
+            "tool 0 none",
+        ),
+    ] {
+        let (output, _) = run(&[], script)?;
+        let lines: Vec<&str> = text(&output.stdout).lines().collect();
+        assert_eq!(lines.join(" "), printed, "{script}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_second_copy_of_cupti_is_named() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let mut command = scripted(&cuprof, &[], "init launch 1 a 9 load ./libcupti.so.12")?;

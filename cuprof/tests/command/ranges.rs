@@ -1,7 +1,7 @@
 //! Which NVTX range gets which work, and the names that NVTX gives.
 
 use anyhow::Result;
-use fixtures::{Cuprof, assert_contains, stdout_of};
+use fixtures::{Cuprof, assert_contains, compile_library, stdout_of, wheel};
 use serde_json::json;
 
 use crate::{run, scripted};
@@ -68,6 +68,24 @@ fn a_hooks_range_on_the_autograd_thread_stays_inside_backward() -> Result<()> {
     let autograd = "name-thread-for-system pt_autograd_0 push hook launch 2 a 9 pop launch 3 a 9";
     let script = format!("init push backward thread {autograd} join pop");
     assert_kernels(&script, &[("hook", 2), ("backward", 5)])
+}
+
+#[test]
+fn each_node_of_a_backward_pass_belongs_to_the_thread_that_called_it() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let flags = [
+        format!("-I{}/include", wheel("nvtx")?.display()),
+        "-Wl,-soname,libtorch_cpu.so".into(),
+    ];
+    let source = include_str!("../programs/two_backward_passes.cpp");
+    compile_library(source, &flags, &cuprof.folder().join("torch.so"))?;
+    let script = "load ./torch.so init call ./torch.so train";
+    stdout_of(&mut scripted(&cuprof, &[], script)?)?;
+    let report = cuprof.report(&[])?;
+    report.assert_whole();
+    assert_eq!(report.row("ranges", "A")?["kernels"], 10);
+    assert_eq!(report.row("ranges", "B")?["kernels"], 70);
+    Ok(())
 }
 
 #[test]

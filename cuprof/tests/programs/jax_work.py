@@ -1,6 +1,7 @@
 """Runs one fused kernel 25 times.
 
-With the argument `profile`, it runs 7 more under jax.profiler, and prints how many that saw.
+With the argument `profile`, it runs 7 more under jax.profiler, and prints how many of
+those it saw with the name of their XLA operation.
 """
 
 import glob
@@ -27,4 +28,4 @@ if "profile" in sys.argv:
     [path] = glob.glob("profile/**/perfetto_trace.json.gz", recursive=True)
     with gzip.open(path) as file:
         events = json.load(file)["traceEvents"]
-    print(sum("kernel_details" in event.get("args", {}) for event in events))
+    print(sum("hlo_op" in event.get("args", {}) for event in events))

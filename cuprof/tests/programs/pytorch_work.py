@@ -10,6 +10,7 @@ import time
 
 import torch
 from torch.cuda import nvtx
+from torch.utils.checkpoint import checkpoint
 
 
 def additions(count):
@@ -144,27 +145,44 @@ def data_parallel():
     distributed.destroy_process_group()
 
 
-def two_trainers():
-    """Two threads train at once, and share the one thread that runs backward passes."""
-
-    def train(steps):
-        layers = [torch.nn.Linear(256, 256) for _ in range(20)]
-        model = torch.nn.Sequential(*layers).cuda()
-        batch = torch.randn(64, 256, device="cuda")
-        for _ in range(steps):
-            with nvtx.range("forward"):
-                loss = model(batch).sum()
-            with nvtx.range("backward"):
-                loss.backward()
-
-    trainers = [threading.Thread(target=train, args=(50,)) for _ in range(2)]
-    for trainer in trainers:
-        trainer.start()
+def side_by_side(*threads):
+    """Runs the threads at once, or one after the other with the argument `in_turn`."""
+    for thread in threads:
+        thread.start()
         if "in_turn" in sys.argv:
-            trainer.join()
-    for trainer in trainers:
-        trainer.join()
+            thread.join()
+    for thread in threads:
+        thread.join()
     torch.cuda.synchronize()
+
+
+def train_linear_layers(name, depth):
+    """Each step is one range, and runs its second half again through a checkpoint."""
+    first, second = (
+        torch.nn.Sequential(*[torch.nn.Linear(256, 256) for _ in range(depth)]).cuda()
+        for _ in range(2)
+    )
+    batch = torch.randn(64, 256, device="cuda")
+    for _ in range(50):
+        with nvtx.range(name):
+            checkpoint(second, first(batch), use_reentrant=True).sum().backward()
+
+
+def two_trainers():
+    """Two trainers share the autograd thread, while a third thread prepares batches."""
+
+    def prepare():
+        values = torch.ones(1024, device="cuda")
+        for _ in range(200):
+            with nvtx.range("prepare"):
+                for _ in range(50):
+                    values.add_(1)
+
+    side_by_side(
+        threading.Thread(target=train_linear_layers, args=("shallow", 5)),
+        threading.Thread(target=train_linear_layers, args=("deep", 10)),
+        threading.Thread(target=prepare),
+    )
 
 
 def compiled():

@@ -62,6 +62,12 @@ void pushInDomain(const char *domain, const char *name) {
     nvtxDomainRangePushEx(nvtxDomainCreateA(domain), &event);
 }
 
+// As XLA does, it creates its domain once, and takes a null handle to mean that there is no NVTX tool.
+void showXlaDomain() {
+    static nvtxDomainHandle_t domain = nvtxDomainCreateA("TSL");
+    say(domain ? "tool" : "none");
+}
+
 // Each way in which a payload names a range, with one kernel in each range.
 void payloadRanges() {
     nvtxDomainHandle_t domain = nvtxDomainCreateA("lib");
@@ -175,6 +181,7 @@ void execWith(const std::string &function, const char *file) {
     if (function == "execvp") execvp(file, arguments);
     if (function == "execvpe") execvpe(file, arguments, variables);
     if (function == "fexecve") fexecve(open(file, O_RDONLY), arguments, variables);
+    if (function == "execveat") execveat(AT_FDCWD, file, arguments, variables, 0);
     if (function == "execl") execl(file, "sh", "-c", script, "a", "b", "c", "d", "e", nullptr);
     if (function == "execle") execle(file, "sh", "-c", script, "a", "b", "c", "d", "e", nullptr, variables);
     if (function == "execlp") execlp(file, "sh", "-c", script, "a", "b", "c", "d", "e", nullptr);
@@ -199,6 +206,7 @@ void follow(char **&words) {
         else if (word == "push") nvtxRangePushA(next());
         else if (word == "pop") nvtxRangePop();
         else if (word == "push-in") pushInDomain(words[1], words[2]), words += 2;
+        else if (word == "show-xla-domain") showXlaDomain();
         else if (word == "pop-payload") nvtxRangePopPayload(nvtxDomainCreateA(next()), nullptr, 0);
         else if (word == "payload-ranges") payloadRanges();
         else if (word == "start-range") startedRange = nvtxRangeStartA(next());
@@ -216,6 +224,7 @@ void follow(char **&words) {
         else if (word == "spin") for (;;) isHandled.load();
         else if (word == "close-output") close(1);
         else if (word == "load") dlopen(next(), RTLD_NOW);
+        else if (word == "call") reinterpret_cast<void (*)()>(dlsym(dlopen(words[1], RTLD_NOW), words[2]))(), words += 2;
         else if (word == "import-proton") reinterpret_cast<void (*)()>(dlsym(dlopen("./libproton.so", RTLD_NOW), "PyInit_libproton"))();
         else if (word == "hold-lock-until-interrupted") call("CUPTI_PATH", "fakeHoldLockUntilInterrupted");
         else if (word == "memory") call("CUPTI_PATH", "fakeMemory", next());

@@ -92,19 +92,24 @@ impl Allocations {
         self.unsent.as_mut().map(mem::take).unwrap_or_default()
     }
 
-    /// Call this method once all of the window's records have come. Only then is it known what each
-    /// destroyed context still had.
+    /// Call this method once all records so far have come. Only then is it known what each destroyed
+    /// context still had.
+    pub fn take_frees_of_destroyed_contexts(&mut self) -> Vec<Event> {
+        let destroyed = mem::take(&mut self.destroyed);
+        (self.owned)
+            .extract_if(|(context, _), _| destroyed.contains_key(context))
+            .filter(|(_, owned)| owned.balance > 0)
+            .map(|((context, _), owned)| {
+                Event::instant(destroyed[&context], 0, Detail::Free(owned.allocation))
+            })
+            .collect()
+    }
+
+    /// Returns the events that have not been sent.
     pub fn end_window(&mut self) -> Vec<Event> {
-        let mut events = self.unsent.take().unwrap_or_default();
-        for ((context, _), owned) in self.owned.drain() {
-            if let Some(&time) = self.destroyed.get(&context)
-                && owned.balance > 0
-            {
-                events.push(Event::instant(time, 0, Detail::Free(owned.allocation)));
-            }
-        }
+        self.owned.clear();
         self.destroyed.clear();
-        events
+        self.unsent.take().unwrap_or_default()
     }
 
     pub fn translate(&mut self, operation: MemoryOperation) -> Option<Detail> {

@@ -4,6 +4,7 @@
 //! then start CUDA, and a child hangs in a CUPTI that its parent has started. And CUPTI knows
 //! nothing of a range that was open when tracing began.
 
+mod autograd;
 mod sending;
 mod threads;
 
@@ -16,6 +17,7 @@ use nix::unistd::gettid;
 use super::lock;
 use crate::clock::Clock;
 use crate::format::{Detail, Event, Label, RangeHandover, RangeThread};
+use autograd::BackwardPasses;
 pub use sending::Unsent;
 
 /// While this many events wait to be sent, marks are dropped and counted, and so are ranges that
@@ -31,6 +33,9 @@ const FIRST_ID: u32 = 1 << 31;
 
 /// Stands for a domain or a registered string. 0 is the default domain.
 pub type Handle = usize;
+/// Handles count from here, so that one looks like no address and no likely number. The handle of
+/// XLA's domain can then be [found in the program's memory](crate::os::xla).
+const FIRST_HANDLE: Handle = 0x9e37_79b9_0000_0000;
 
 #[derive(Debug)]
 pub struct Ranges {
@@ -53,6 +58,7 @@ pub struct Ranges {
     /// Each thread with each domain in which it has opened a range, and those not yet sent.
     range_threads: HashSet<(u32, Handle)>,
     unsent_range_threads: Vec<RangeThread>,
+    backward_passes: BackwardPasses,
     dropped: u64,
     has_cuda_started: bool,
 }
@@ -71,7 +77,7 @@ static RANGES: Mutex<Option<Ranges>> = Mutex::new(None);
 pub fn begin(clock: Clock) {
     lock(&RANGES).get_or_insert_with(|| Ranges {
         clock,
-        texts: vec![String::new()],
+        texts: Vec::new(),
         handles: HashMap::new(),
         last_id: 0,
         open: BTreeMap::new(),
@@ -83,6 +89,7 @@ pub fn begin(clock: Clock) {
         handovers: Vec::new(),
         range_threads: HashSet::new(),
         unsent_range_threads: Vec::new(),
+        backward_passes: BackwardPasses::default(),
         dropped: 0,
         has_cuda_started: false,
     });
@@ -128,12 +135,17 @@ impl Ranges {
     pub fn handle_for(&mut self, text: String) -> Handle {
         *self.handles.entry(text).or_insert_with_key(|text| {
             self.texts.push(text.clone());
-            self.texts.len() - 1
+            FIRST_HANDLE + self.texts.len() - 1
         })
     }
 
     pub fn text_of(&self, handle: Handle) -> String {
-        self.texts.get(handle).cloned().unwrap_or_default()
+        let index = handle.wrapping_sub(FIRST_HANDLE);
+        self.texts.get(index).cloned().unwrap_or_default()
+    }
+
+    pub fn existing_handle(&self, text: &str) -> Option<Handle> {
+        self.handles.get(text).copied()
     }
 
     pub fn mark(&mut self, domain: Handle, text: String) {

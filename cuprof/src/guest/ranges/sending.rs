@@ -32,6 +32,7 @@ impl Ranges {
         }
         self.has_unqueued_starts = true;
         self.queue_thread_names(now);
+        self.mark_latest_callers();
         self.queue_open_ranges();
     }
 
@@ -53,6 +54,11 @@ impl Ranges {
         }
         let events = self.waiting.replace(Vec::new()).unwrap_or_default();
         Unsent { notes, events }
+    }
+
+    /// Returns how many events the window has dropped so far.
+    pub fn dropped(&self) -> u64 {
+        self.dropped
     }
 
     /// Queues no event until [`resume`](Self::resume). Returns what was waiting, and how many

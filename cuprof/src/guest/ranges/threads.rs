@@ -16,11 +16,8 @@ const MAX_RANGE_THREADS: usize = 4096;
 impl Ranges {
     /// Tells a reader what it needs to decide whose ranges this thread's work belongs to.
     pub(super) fn describe_thread(&mut self, domain: Handle, label: &Label) {
-        thread_local!(static IS_AUTOGRAD: Cell<Option<bool>> = const { Cell::new(None) });
-        let is_autograd = IS_AUTOGRAD.get().unwrap_or_else(|| self.name_if_autograd());
-        IS_AUTOGRAD.set(Some(is_autograd));
         let key = (label.thread, domain);
-        if !is_autograd
+        if !self.is_autograd_thread()
             && self.range_threads.len() < MAX_RANGE_THREADS
             && !self.range_threads.contains(&key)
             && start_of_operator_numbers(label).is_none()
@@ -31,6 +28,13 @@ impl Ranges {
                 domain: label.domain.clone(),
             });
         }
+    }
+
+    pub(super) fn is_autograd_thread(&mut self) -> bool {
+        thread_local!(static IS_AUTOGRAD: Cell<Option<bool>> = const { Cell::new(None) });
+        let is_autograd = IS_AUTOGRAD.get().unwrap_or_else(|| self.name_if_autograd());
+        IS_AUTOGRAD.set(Some(is_autograd));
+        is_autograd
     }
 
     /// PyTorch's autograd threads are known by the system's name for them. Returns whether this is one.

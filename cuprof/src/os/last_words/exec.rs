@@ -1,9 +1,11 @@
-//! Has the guest send its last records before `exec` replaces the program.
+//! Has the guest send its records before `exec` replaces the program.
+//!
+//! `exec` can fail, so the guest goes on tracing.
 
 use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -12,7 +14,7 @@ use nix::libc;
 use nix::sys::stat::stat;
 use nix::unistd::{AccessFlags, eaccess};
 
-use super::{ABRUPT_EXIT_TIMEOUT, ARE_SAID, is_recording_process, said, wait, wait_for_guest};
+use super::{ABRUPT_EXIT_TIMEOUT, are_due, is_recording_process, poll_until};
 use crate::os::redirect::Redirection;
 
 /// A signal's handler may have little stack. A longer path is assumed to name a program.
@@ -20,15 +22,19 @@ const MAX_PATH_BYTES: usize = 512;
 /// glibc searches these folders if `PATH` is not set.
 const DEFAULT_PATH: &CStr = c"/bin:/usr/bin";
 
-static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
-static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+/// How many threads are in a call of `exec` that can succeed.
+static CALLERS: AtomicUsize = AtomicUsize::new(0);
+/// Whether the guest has sent its records for those threads.
+static IS_FLUSHED: AtomicBool = AtomicBool::new(false);
 
 /// A list of C strings that ends with null.
 type Strings = *const *const c_char;
 
 /// glibc's functions of this family call each other directly, so each needs its own redirection.
-pub fn redirections() -> [Redirection; 8] {
-    [
+pub fn redirections() -> impl Iterator<Item = Redirection> {
+    // SAFETY: the name is a C string. glibc has this function from 2.34 on.
+    let libcs_execveat = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"execveat".as_ptr()) };
+    let functions: [(*const (), *const ()); 9] = [
         (libc::execv as _, execv as _),
         (libc::execve as _, execve as _),
         (libc::execvp as _, execvp as _),
@@ -37,42 +43,50 @@ pub fn redirections() -> [Redirection; 8] {
         (libc::execl as _, execl as _),
         (libc::execle as _, execle as _),
         (libc::execlp as _, execlp as _),
-    ]
-    .map(|(original, replacement)| Redirection {
-        original,
-        replacement,
-    })
+        (libcs_execveat.cast(), execveat as _),
+    ];
+    (functions.into_iter())
+        .filter(|(original, _)| !original.is_null())
+        .map(|(original, replacement)| Redirection {
+            original,
+            replacement,
+        })
 }
 
-/// Returns whether the guest is leaving because of a call of `exec`.
-pub fn has_begun() -> bool {
-    HAS_BEGUN.load(Ordering::Acquire)
+/// Returns whether a thread is waiting for the guest to send its records.
+pub fn is_pending() -> bool {
+    CALLERS.load(Ordering::SeqCst) > 0
 }
 
-/// Lets `exec` go ahead, and returns only if `exec` fails. The program then waits for [`said`] again.
-pub fn await_failure() {
-    said();
-    while !HAS_FAILED.load(Ordering::Acquire) {
+/// Lets `exec` go ahead. If the process is still there afterwards, this function calls `on_failure`
+/// before the program goes on.
+pub fn proceed(on_failure: impl FnOnce()) {
+    IS_FLUSHED.store(true, Ordering::SeqCst);
+    while is_pending() && !are_due() {
         thread::sleep(Duration::from_millis(1));
     }
+    on_failure();
+    IS_FLUSHED.store(false, Ordering::SeqCst);
 }
 
-/// Runs `exec`, and first has the guest leave if `can_succeed` says so. Python tries each folder of
-/// `PATH` in turn, and a program may go on after a missing file.
+/// Runs `exec`, and first waits for the guest's records if `can_succeed` says so. Python tries each
+/// folder of `PATH` in turn, and a missing file is not worth the wait.
 ///
 /// The child of `vfork` and a signal's handler may call this function, so it takes no lock and
 /// allocates nothing.
-fn leave_before(can_succeed: impl FnOnce() -> bool, exec: impl FnOnce() -> c_int) -> c_int {
+fn flush_before(can_succeed: impl FnOnce() -> bool, exec: impl FnOnce() -> c_int) -> c_int {
     if !(is_recording_process() && can_succeed()) {
         return exec();
     }
-    HAS_BEGUN.store(true, Ordering::Release);
-    wait(ABRUPT_EXIT_TIMEOUT);
+    let is_flushed = || IS_FLUSHED.load(Ordering::SeqCst);
+    CALLERS.fetch_add(1, Ordering::SeqCst);
+    poll_until(ABRUPT_EXIT_TIMEOUT, || {
+        is_flushed() || !is_recording_process()
+    });
     let status = exec();
     let error = Errno::last();
-    ARE_SAID.store(false, Ordering::Release);
-    HAS_FAILED.store(true, Ordering::Release);
-    wait_for_guest(ABRUPT_EXIT_TIMEOUT);
+    CALLERS.fetch_sub(1, Ordering::SeqCst);
+    poll_until(ABRUPT_EXIT_TIMEOUT, || !is_flushed() || is_pending());
     error.set();
     status
 }
@@ -119,13 +133,13 @@ unsafe fn is_on_path(file: *const c_char) -> bool {
 
 unsafe extern "C" fn execv(path: *const c_char, arguments: Strings) -> c_int {
     // SAFETY: it is the program's own call. cuprof's calls are not redirected.
-    unsafe { leave_before(|| is_executable(path), || libc::execv(path, arguments)) }
+    unsafe { flush_before(|| is_executable(path), || libc::execv(path, arguments)) }
 }
 
 unsafe extern "C" fn execve(path: *const c_char, arguments: Strings, variables: Strings) -> c_int {
     // SAFETY: as in `execv`.
     unsafe {
-        leave_before(
+        flush_before(
             || is_executable(path),
             || libc::execve(path, arguments, variables),
         )
@@ -134,13 +148,13 @@ unsafe extern "C" fn execve(path: *const c_char, arguments: Strings, variables: 
 
 unsafe extern "C" fn execvp(file: *const c_char, arguments: Strings) -> c_int {
     // SAFETY: as in `execv`.
-    unsafe { leave_before(|| is_on_path(file), || libc::execvp(file, arguments)) }
+    unsafe { flush_before(|| is_on_path(file), || libc::execvp(file, arguments)) }
 }
 
 unsafe extern "C" fn execvpe(file: *const c_char, arguments: Strings, variables: Strings) -> c_int {
     // SAFETY: as in `execv`.
     unsafe {
-        leave_before(
+        flush_before(
             || is_on_path(file),
             || libc::execvpe(file, arguments, variables),
         )
@@ -149,7 +163,28 @@ unsafe extern "C" fn execvpe(file: *const c_char, arguments: Strings, variables:
 
 unsafe extern "C" fn fexecve(file: c_int, arguments: Strings, variables: Strings) -> c_int {
     // SAFETY: as in `execv`.
-    unsafe { leave_before(|| file >= 0, || libc::fexecve(file, arguments, variables)) }
+    unsafe { flush_before(|| file >= 0, || libc::fexecve(file, arguments, variables)) }
+}
+
+unsafe extern "C" fn execveat(
+    folder: c_int,
+    path: *const c_char,
+    arguments: Strings,
+    variables: Strings,
+    flags: c_int,
+) -> c_int {
+    // SAFETY: it is the program's own call, and glibc's function makes only this system call.
+    let exec = || unsafe {
+        libc::syscall(
+            libc::SYS_execveat,
+            folder,
+            path,
+            arguments,
+            variables,
+            flags,
+        ) as c_int
+    };
+    flush_before(|| true, exec)
 }
 
 /// The environment of `execle` follows the null that ends its arguments.

@@ -1,6 +1,6 @@
 //! Gives the guest time to send its last records, as the program ends.
 //!
-//! A process can end with `_exit`, `exec` or a signal, which run no exit handlers. The workers of
+//! A process can end with `_exit` or a signal, which run no exit handlers. The workers of
 //! Python's `multiprocessing` use `_exit`. At such a moment almost nothing may be called. So the ending
 //! thread only wakes the guest's, by shutting the socket that it reads, and then waits.
 
@@ -110,8 +110,13 @@ fn has_guest_left_within(timeout: Duration) -> bool {
     if let Some(connection) = own_connection() {
         connection.end_orders();
     }
+    poll_until(timeout, || ARE_SAID.load(Ordering::Acquire))
+}
+
+/// Returns whether `is_done` held within `timeout`. A signal's handler may call this function.
+fn poll_until(timeout: Duration, is_done: impl Fn() -> bool) -> bool {
     let start = Instant::now();
-    while !ARE_SAID.load(Ordering::Acquire) && start.elapsed() < timeout {
+    while !is_done() && start.elapsed() < timeout {
         let pause = libc::timespec {
             tv_sec: 0,
             tv_nsec: 200_000,
@@ -125,7 +130,7 @@ fn has_guest_left_within(timeout: Duration) -> bool {
             )
         };
     }
-    ARE_SAID.load(Ordering::Acquire)
+    is_done()
 }
 
 extern "C" fn instead_of_exit(status: c_int) -> ! {

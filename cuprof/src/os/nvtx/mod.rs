@@ -16,7 +16,7 @@ use cupti_safe::StreamId;
 use cupti_safe::sys::*;
 use nix::libc;
 
-use super::last_words;
+use super::{last_words, xla};
 use crate::guest::ranges::{self, Handle};
 use message::{Attributes, Message, Narrow, Wide};
 
@@ -128,7 +128,8 @@ unsafe fn fill(
     Some(())
 }
 
-fn guard_forks() {
+/// Keeps a forked child from inheriting the lock on the ranges.
+pub(super) fn guard_forks() {
     extern "C" fn before() {
         ranges::before_fork();
     }
@@ -161,7 +162,7 @@ with_text! {
     fn push() -> c_int = |ranges, text| ranges.push(0, text);
     fn push_in(domain: Handle) -> c_int = |ranges, text| ranges.push(domain, text);
     fn name_thread(thread: u32) = |ranges, text| ranges.name_thread(thread, text);
-    fn create_domain() -> Handle = |ranges, text| ranges.handle_for(text);
+    fn create_domain() -> Handle = |ranges, text| if xla::is_given_up(&text) { 0 } else { ranges.handle_for(text) };
     fn register(_domain: Handle) -> Handle = |ranges, text| ranges.handle_for(text);
 }
 

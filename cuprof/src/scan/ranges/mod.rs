@@ -128,6 +128,7 @@ impl<'a, T> OpenRanges<'a, T> {
                 closed.extend(self.close(event.id, event.start));
             }
             Detail::ThreadName(label) => self.threads.name(label.thread, &label.text),
+            Detail::Mark(label) => self.threads.mark(label),
             Detail::Call(call) if call.role == Role::Launch => self.launch(call.thread),
             _ => {}
         }
@@ -249,10 +250,10 @@ impl<'a, T> OpenRanges<'a, T> {
 
     /// Returns the threads that `thread` may be working for, which are none unless it is a worker.
     fn employers_of(&self, thread: u32) -> Vec<u32> {
-        if self.is_worker(thread) {
-            self.employers.candidates(self.threads.lead())
-        } else {
-            Vec::new()
+        match self.threads.backward_caller(thread) {
+            Some(caller) if !self.is_worker(caller) => vec![caller],
+            _ if self.is_worker(thread) => self.employers.candidates(self.threads.lead()),
+            _ => Vec::new(),
         }
     }
 
@@ -296,7 +297,7 @@ impl<'a, T> OpenRanges<'a, T> {
         if let launches @ 1.. = self.ambiguous_launches {
             sentences.push(format!(
                 "worker threads made {launches} launches while several threads may have been waiting for them. Those count only for the NVTX ranges that all these threads were in\n\
-                 Put each call of backward in a range that has nothing else in it, with the same name on every thread."
+                 Open the ranges on the worker threads themselves, or put each wait for them in a range that has nothing else in it."
             ));
         }
         sentences

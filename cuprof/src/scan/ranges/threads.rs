@@ -1,7 +1,8 @@
 //! Deciding which thread a worker thread works for.
 //!
-//! PyTorch runs a backward pass on a thread of its own, while the thread that called `backward`
-//! waits inside the user's range. NVTX does not say who waits for whom, so this module infers it.
+//! A thread may wait inside the user's range while another launches its work. For PyTorch's autograd
+//! threads, a recording has marks that name the waiting thread. For any other, and in a recording
+//! that has no such marks, this module infers it.
 //!
 //! A thread is *annotated* if it is the main thread, or is ever in a range of the program's own.
 //! Every other thread is a *worker*, even if a library opens ranges on it. A worker works for the
@@ -43,6 +44,8 @@ pub(super) struct Threads {
     lead: u32,
     annotated: FxHashMap<u32, Activity>,
     autograd: FxHashSet<u32>,
+    /// The thread whose backward pass each autograd thread is running.
+    backward_callers: FxHashMap<u32, u32>,
     /// The default domain once it has had a range. Until then, the first domain that is no library's.
     own_domain: Option<String>,
     /// How many kernels annotated threads have launched.
@@ -61,6 +64,7 @@ impl Threads {
             lead: main,
             annotated: [(main, Activity::default())].into_iter().collect(),
             autograd: FxHashSet::default(),
+            backward_callers: FxHashMap::default(),
             own_domain: None,
             launches: 0,
             events: 0,
@@ -89,6 +93,18 @@ impl Threads {
         if name.starts_with(AUTOGRAD_THREAD_PREFIX) && self.autograd.len() < MAX_THREADS {
             self.autograd.insert(thread);
         }
+    }
+
+    pub fn mark(&mut self, label: &Label) {
+        if let Some(caller) = label.backward_caller()
+            && self.backward_callers.len() < MAX_THREADS
+        {
+            self.backward_callers.insert(label.thread, caller);
+        }
+    }
+
+    pub fn backward_caller(&self, thread: u32) -> Option<u32> {
+        self.backward_callers.get(&thread).copied()
     }
 
     /// Returns whether the range is the program's own.

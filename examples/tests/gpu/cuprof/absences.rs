@@ -6,18 +6,22 @@ use serde_json::json;
 
 use super::nvcc::compile;
 
-/// It runs ten kernels, and then becomes the program that its arguments name.
+/// It runs ten kernels, and then becomes the program that its arguments name. If that fails, it
+/// runs five more.
 const BRIEF: &str = r#"
 #include <unistd.h>
 __global__ void tick() {}
 int main(int count, char **words) {
     for (int launch = 0; launch < 10; launch++) tick<<<1, 1>>>();
-    return cudaDeviceSynchronize() || (count > 1 && execvp(words[1], words + 1));
+    if (cudaDeviceSynchronize()) return 1;
+    if (count > 1 && execv(words[1], words + 1))
+        for (int launch = 0; launch < 5; launch++) tick<<<1, 1>>>();
+    return cudaDeviceSynchronize();
 }"#;
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof":
-        exec_loses_nothing,
+        exec_loses_nothing_whether_it_succeeds_or_fails,
         a_brief_process_with_no_environment_is_named,
         nvidia_smi_is_not_taken_for_a_missing_process,
     ]
@@ -30,10 +34,10 @@ fn report_of(job: &str) -> Result<Report> {
     cuprof.report(&[])
 }
 
-fn exec_loses_nothing() -> Result<()> {
-    let report = report_of(r#""$0" "$0" true"#)?;
+fn exec_loses_nothing_whether_it_succeeds_or_fails() -> Result<()> {
+    let report = report_of(r#"install /dev/null empty; "$0" "$0" empty"#)?;
     report.assert_whole();
-    assert_eq!(report.column("gpus", "kernels"), json!([10, 10]));
+    assert_eq!(report.column("gpus", "kernels"), json!([10, 15]));
     Ok(())
 }
 

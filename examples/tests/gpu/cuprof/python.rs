@@ -268,17 +268,18 @@ fn two_trainers_ranges_get_what_they_would_in_turn() -> Result<()> {
     let (in_turn, at_once) = (report_of("in_turn")?, report_of("at_once")?);
     let kernels = |report: &Report, range| number(&report.row("ranges", range)?["kernels"]);
     in_turn.assert_whole();
-    assert!(kernels(&in_turn, "backward")? > 4000.0, "{in_turn}");
-    assert_eq!(kernels(&at_once, "forward")?, kernels(&in_turn, "forward")?);
-
-    // In the first step, no range has a history that tells `forward` from `backward`.
-    let missing = kernels(&in_turn, "backward")? - kernels(&at_once, "backward")?;
-    assert!((0.0..100.0).contains(&missing), "{at_once}");
-    let warning = format!("worker threads made {missing} launches");
-    assert!(
-        missing == 0.0 || at_once.0["warnings"].to_string().contains(&warning),
-        "{at_once}"
-    );
+    at_once.assert_whole();
+    assert_eq!(kernels(&at_once, "prepare")?, 10_000.0, "{at_once}");
+    for range in ["shallow", "deep"] {
+        assert_eq!(
+            kernels(&at_once, range)?,
+            kernels(&in_turn, range)?,
+            "{at_once}"
+        );
+        let row = at_once.row("ranges", range)?;
+        let share = number(&row["worker_gpu_ns"])? / number(&row["gpu_ns"])?;
+        assert!(share > 0.5, "{at_once}");
+    }
     Ok(())
 }
 
