@@ -6,15 +6,15 @@
 
 mod long_run;
 
-use std::cell::Cell;
 use std::io;
 
 use anyhow::Result;
 use criterion::{BatchSize, Criterion, Throughput};
 use fixtures::Cuprof;
 
-use long_run::format::{Block, Compression, Contents, Event, Recording, Run, Writer};
-use long_run::{LongRun, PROCESS, clock, events_of};
+use cuprof_agent::protocol::frame;
+use cuprof_format::{Contents, Event, Recording, Run, Writer};
+use long_run::{LongRun, PROCESS};
 
 const KERNELS: usize = 100_000;
 /// About what one of CUPTI's buffers holds.
@@ -50,21 +50,21 @@ fn main() -> Result<()> {
 
 /// What the profiled program does, to send them.
 fn encode(batches: Vec<Vec<Event>>) -> Vec<u8> {
-    let blocks = |batch| Contents::Events(batch).into_blocks(PROCESS, Compression::None);
-    Vec::from_iter(batches.into_iter().map(blocks)).concat()
+    let frames = |batch| frame::encode(&Contents::Events(batch));
+    batches.into_iter().map(frames).collect::<Vec<_>>().concat()
 }
 
 /// What `cuprof record` does with what it is sent.
 fn store(mut sent: &[u8]) -> Result<()> {
     let mut writer = Writer::new(io::sink(), Run::default())?;
-    while !sent.is_empty() {
-        writer.add(PROCESS, Block::read(&mut sent)?.contents()?)?;
+    while let Some(contents) = frame::decode(&mut sent)? {
+        writer.add(PROCESS, contents)?;
     }
     Ok(writer.flush()?)
 }
 
 /// From the file to its events, in the order of time. Says how many there are.
 fn decode(cuprof: &Cuprof) -> Result<usize> {
-    let recording = Recording::open(&cuprof.file(), &|_| {})?;
-    Ok(events_of(&recording, &Cell::new(0)).count())
+    let recording = Recording::open(cuprof.file())?;
+    Ok(recording.events(&recording.processes[&PROCESS]).count())
 }

@@ -14,7 +14,7 @@ use std::{env, fs, thread};
 use anyhow::{Result, ensure};
 use fixtures::Cuprof;
 
-use long_run::{LongRun, clock};
+use long_run::LongRun;
 
 const COMMANDS: [&str; 6] = [
     "report",

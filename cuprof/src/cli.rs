@@ -7,8 +7,8 @@ use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
-use crate::link::Order;
 use crate::{diff, doctor, export, misuse, pause, record, report, terminal};
+use cuprof_agent::protocol::AgentCommand;
 
 /// Profiles any CUDA program, unchanged and without root: cuprof -- python train.py
 #[derive(Parser)]
@@ -65,8 +65,8 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> Result<ExitCode> {
     match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
         Action::Record(args) => record::main(&args),
-        Action::Pause(args) => Ok(pause::main(&args, Order::Wait)),
-        Action::Resume(args) => Ok(pause::main(&args, Order::Trace)),
+        Action::Pause(args) => Ok(pause::main(&args, AgentCommand::Wait)),
+        Action::Resume(args) => Ok(pause::main(&args, AgentCommand::Trace)),
         Action::Report(args) => report::main(&args),
         Action::Export(args) => export::main(&args),
         Action::Diff(args) => diff::main(&args),

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use cupti_safe::{Device, Library};
 use serde::Serialize;
 
-use crate::format::Recording;
-use crate::{os, record, terminal};
+use crate::{record, terminal};
+use cuprof_format::Recording;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -25,7 +25,7 @@ struct Check {
     name: &'static str,
     works: bool,
     /// What was found, or what is wrong and what to do.
-    detail: String,
+    kind: String,
 }
 
 /// It fails if nothing can be recorded here.
@@ -61,21 +61,21 @@ fn check(name: &'static str, result: Result<impl fmt::Display>) -> Check {
     Check {
         name,
         works: result.is_ok(),
-        detail: result.map_or_else(|error| format!("{error:#}"), |found| found.to_string()),
+        kind: result.map_or_else(|error| format!("{error:#}"), |found| found.to_string()),
     }
 }
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (verdict, detail) = (
+        let (verdict, kind) = (
             if self.works { "yes" } else { "no" },
-            terminal::paragraph(&self.detail),
+            terminal::paragraph(&self.kind),
         );
         writeln!(
             f,
             "{:<10} {verdict:<4} {}",
             self.name,
-            detail.replace('\n', "\n            ")
+            kind.replace('\n', "\n            ")
         )
     }
 }
@@ -100,7 +100,7 @@ fn cupti() -> Result<String> {
 }
 
 fn injection() -> Result<&'static str> {
-    os::check_loadable(&env::current_exe()?)?;
+    cuprof_agent::check_loadable(&env::current_exe()?)?;
     Ok("cuprof's file loads as a library")
 }
 
@@ -119,9 +119,9 @@ fn record() -> Result<&'static str> {
         "doctor".into(),
         "--start-cuda".into(),
     ];
-    let (saved, _) = record::record(&args, || {})?;
+    let saved = record::record(&args, || {})?.saved;
 
-    let recording = Recording::open(&saved.path, &|_| {})?;
+    let recording = Recording::open(&saved.path)?;
     let process = recording.processes.values().next();
     let process = process.context("the driver did not load cuprof into a program")?;
     if let Some(problem) = process.problems.first() {

@@ -8,13 +8,14 @@ use clap::ValueEnum;
 use fastrand::Rng;
 
 use crate::export::{Format, export};
-use crate::format::tests::{any_event, any_number, file_of, h100, mangled_events, saved};
-use crate::format::*;
-use crate::scan::Filter;
-use crate::{bound, report};
+use crate::report;
+use cuprof_analysis::Filter;
+use cuprof_analysis::bound;
+use cuprof_format::synthetic::{any_event, any_number, file_of, h100, mangled_events, saved};
+use cuprof_format::*;
 
 /// Returns how many rows of each kind the CSV export has.
-fn count_rows(paths: &[PathBuf], report: &report::model::Report) -> HashMap<String, u64> {
+fn count_rows(paths: &[PathBuf], report: &cuprof_analysis::model::Report) -> HashMap<String, u64> {
     let (mut table, mut counts) = (Vec::new(), HashMap::new());
     export(paths, report, Format::Csv, &mut table).unwrap();
     let mut reader = csv::Reader::from_reader(&table[..]);
@@ -39,14 +40,7 @@ fn fuzzed_recordings_give_results_or_an_error() {
     for seed in 0..rounds {
         let random = &mut Rng::with_seed(seed);
         let [a, b, c, d, e, f] = [(); 6].map(|()| any_number(random));
-        let device = Device {
-            sms: a as u32,
-            warps_per_sm: b as u32,
-            blocks_per_sm: c as u32,
-            registers_per_sm: d as u32,
-            shared_bytes_per_sm: e as u32,
-            ..h100()
-        };
+        let device = with!(h100(); sms: a as u32, warps_per_sm: b as u32, blocks_per_sm: c as u32, registers_per_sm: d as u32, shared_bytes_per_sm: e as u32);
         let metric = |name: &str| Metric {
             name: name.into(),
             unit: None,
@@ -56,20 +50,20 @@ fn fuzzed_recordings_give_results_or_an_error() {
             metrics: bound::METRICS.map(metric).into(),
         };
         let mut notes = vec![
-            Note::Device(device),
-            Note::Metrics(metrics.clone()),
-            Note::Name {
+            Metadata::Device(device),
+            Metadata::Metrics(metrics.clone()),
+            Metadata::Name {
                 id: 0,
                 text: "_Z1fIiE\0".into(),
             },
         ];
         for (start, time) in [(a, b), (c, d), (e, f)].into_iter().take(random.usize(..4)) {
             notes.extend([
-                Note::WindowStart { time: start },
-                Note::WindowEnd(WindowEnd {
+                Metadata::WindowStart { time: start },
+                Metadata::WindowEnd(WindowEnd {
                     time,
                     dropped: Some(a),
-                    launches: Tally {
+                    launches: LaunchCounts {
                         traced: b,
                         skipped: c,
                         in_graphs: d,
@@ -78,18 +72,18 @@ fn fuzzed_recordings_give_results_or_an_error() {
             ]);
         }
         let events = Vec::from_iter((0..random.usize(..150)).map(|_| any_event(random)));
-        let run = Run {
-            duty: random.bool().then_some(Duty {
-                window: e,
-                period: f,
-            }),
-            ..Run::default()
-        };
+        let run = with!(Run::default(); duty: random.bool().then_some(Duty {
+            window: e,
+            period: f,
+        }));
         let file = file_of([
-            (NO_PROCESS, Contents::Notes(vec![Note::Run(run)])),
-            (NO_PROCESS, Contents::Notes(vec![Note::Metrics(metrics)])),
+            (NO_PROCESS, Contents::Metadata(vec![Metadata::Run(run)])),
+            (
+                NO_PROCESS,
+                Contents::Metadata(vec![Metadata::Metrics(metrics)]),
+            ),
             (NO_PROCESS, Contents::Events(events.clone())),
-            (1, Contents::Notes(notes)),
+            (1, Contents::Metadata(notes)),
             (1, Contents::Events(events)),
         ]);
         let file = [file, mangled_events(random)].concat();
@@ -107,7 +101,7 @@ fn fuzzed_recordings_give_results_or_an_error() {
         };
         let files = [saved(&file), saved(&file)];
         let paths = files.each_ref().map(|it| it.path().into());
-        if let Ok(report) = report::report(&paths, &filter) {
+        if let Ok(report) = report::read(&paths, &filter) {
             assert!(report::text::render(&report, 3).ends_with('\n'));
             let format = *random.choice(Format::value_variants()).unwrap();
             export(&paths, &report, format, io::sink()).unwrap();

@@ -1,37 +1,27 @@
 //! The insides of the `cuprof` command. There is no API here: use the command and its `--json`.
 //!
-//! ```text
-//! the program                      cuprof record                  anywhere
-//! CUDA -> CUPTI -> guest -- link --> record -> a file's format --> scan -> report, export, diff
-//! ```
+//! `cuprof-agent` runs in the profiled program, `cuprof-format` reads and writes recordings, and
+//! `cuprof-analysis` adds them up. This crate has the command line, recording, text and the exports.
 
 #![deny(unsafe_code)]
 
-mod bound;
 mod cli;
-mod clock;
-mod command_line;
 mod diff;
 mod doctor;
 mod export;
-mod format;
 #[cfg(test)]
 mod fuzz;
-mod guest;
-mod link;
 mod misuse;
+mod options;
 #[allow(unsafe_code)]
 mod os;
 mod pause;
 mod permissions;
-mod process;
+mod progress;
 mod record;
 mod report;
-mod scan;
-mod symbol;
 mod table;
 mod terminal;
-mod units;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::link::Order;
 use crate::record::pausing;
 use crate::terminal::say;
+use cuprof_agent::protocol::AgentCommand;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -15,8 +15,8 @@ pub struct Args {
 }
 
 /// One file's failure does not keep the order from the others.
-pub fn main(args: &Args, order: Order) -> ExitCode {
-    let verb = if order == Order::Trace {
+pub fn main(args: &Args, order: AgentCommand) -> ExitCode {
+    let verb = if order == AgentCommand::Trace {
         "resume"
     } else {
         "pause"

@@ -1,6 +1,5 @@
 //! `cuprof diff`: what changed from one recording to another.
 
-mod comparison;
 mod text;
 
 use std::path::PathBuf;
@@ -9,10 +8,11 @@ use std::slice;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::report::model::Report;
-use crate::scan::Filter;
-use crate::{report, terminal, units};
-use comparison::{Check, Comparison};
+use crate::options::FilterArgs;
+use crate::{report, terminal};
+use cuprof_analysis::diff::{Check, Comparison};
+use cuprof_analysis::model::Report;
+use cuprof_analysis::units;
 
 /// The status of a failed check. 1 is for an error, and 2 for a wrong command line.
 const SLOWER: u8 = 3;
@@ -24,7 +24,7 @@ pub struct Args {
     /// The recording of the changed program
     after: PathBuf,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
     /// End with status 3 if the GPU time of a kernel, of a range or of all kernels grew by more
     #[arg(long, value_name = "PERCENT", value_parser = units::parse_percent)]
     fail_above: Option<f64>,
@@ -41,8 +41,9 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
+    let filter = args.filter.filter()?;
     let read = |path: &PathBuf| -> Result<Report> {
-        let report = report::report(slice::from_ref(path), &args.filter);
+        let report = report::read(slice::from_ref(path), &filter);
         let mut report = report.with_context(|| format!("cannot compare {path:?}"))?;
         ensure!(
             report.estimated || report.duty.is_none(),

@@ -1,8 +1,8 @@
 //! A comparison in a terminal.
 
-use super::comparison::{Change, Comparison, Side};
 use crate::report::text::{describe, describe_filter, warnings};
 use crate::table::{Cell, Table};
+use cuprof_analysis::diff::{Change, Comparison, Side};
 
 pub fn render(comparison: &Comparison, rows: usize) -> String {
     let sides = ["Before: ", "After:  "].iter().zip(&comparison.recordings);

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use tempfile::NamedTempFile;
 
-use crate::format::is_recording;
 use crate::os::signals;
 use crate::permissions::temporary_file_like;
+use cuprof_format::is_recording;
 
 #[derive(Debug)]
 pub enum Destination {

@@ -2,17 +2,17 @@
 //!
 //! ```text
 //!                         table/    -> rows  -> CSV, Parquet
-//! events -> walk -> items
+//! events -> join -> items
 //!                         timeline/ -> spans -> Perfetto, Chrome's JSON, a page
 //! ```
 //!
 //! Each step hands on what it gets, so a recording of any length takes about the same memory.
 
 mod destination;
-mod item;
+mod feed;
+mod sink;
 mod table;
 mod timeline;
-mod walk;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -21,12 +21,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use crate::misuse::Misuse;
-use crate::report::model::Report;
-use crate::scan::Filter;
+use crate::options::FilterArgs;
+use crate::report;
 use crate::terminal::say;
-use crate::{report, units};
+use cuprof_analysis::model::Report;
+use cuprof_analysis::units;
 use destination::Destination;
-use item::Sink;
+use feed::feed;
 use table::{Csv, Parquet, Rows};
 use timeline::{Chrome, Html, Layout, Perfetto};
 
@@ -45,7 +46,7 @@ pub struct Args {
     #[arg(long, value_enum)]
     format: Option<Format>,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -107,7 +108,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     let mut destination =
         Destination::open(path, args.force).with_context(|| format!("cannot create {path:?}"))?;
     // This finds what is wrong with the request before anything is written.
-    let report = report::report(&args.files, &args.filter)?;
+    let report = report::read(&args.files, &args.filter.filter()?)?;
     let events = match export(&args.files, &report, format, destination.writer()) {
         Err(error) if is_broken_pipe(&error) => return Ok(ExitCode::SUCCESS),
         events => events.with_context(|| format!("cannot write {path:?}"))?,
@@ -121,7 +122,9 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     for warning in &report.warnings {
         say(format_args!("warning: {warning}"));
     }
-    if format.is_timeline() && args.files.len() > 1 && args.filter.from.or(args.filter.to).is_some()
+    if format.is_timeline()
+        && args.files.len() > 1
+        && report.filter.from.or(report.filter.to).is_some()
     {
         say(
             "warning: --from and --to count from each file's own start, and the timeline from the earliest",
@@ -136,7 +139,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Gives the number of events. `report` is of the same files.
+/// Returns the number of events. `report` is of the same files.
 pub fn export(
     files: &[PathBuf],
     report: &Report,
@@ -144,15 +147,17 @@ pub fn export(
     out: impl Write + Send,
 ) -> Result<u64> {
     let mut out = BufWriter::with_capacity(1 << 20, out);
-    let mut sink: Box<dyn Sink> = match format {
-        Format::Perfetto => Box::new(Layout::new(Perfetto::new(&mut out), report)),
-        Format::Chrome => Box::new(Layout::new(Chrome::new(&mut out)?, report)),
-        Format::Html => Box::new(Layout::new(Html::new(&mut out, report)?, report)),
-        Format::Csv => Box::new(Rows(Csv::new(&mut out)?)),
-        Format::Parquet => Box::new(Rows(Parquet::new(&mut out)?)),
-    };
-    let events = walk::files(files, report, &mut *sink)?;
-    sink.finish()?;
+    let events = match format {
+        Format::Perfetto => feed(files, report, Layout::new(Perfetto::new(&mut out), report)),
+        Format::Chrome => feed(files, report, Layout::new(Chrome::new(&mut out)?, report)),
+        Format::Html => feed(
+            files,
+            report,
+            Layout::new(Html::new(&mut out, report)?, report),
+        ),
+        Format::Csv => feed(files, report, Rows::new(Csv::new(&mut out)?)),
+        Format::Parquet => feed(files, report, Rows::new(Parquet::new(&mut out)?)),
+    }?;
     out.flush()?;
     Ok(events)
 }

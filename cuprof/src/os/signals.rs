@@ -1,26 +1,14 @@
-//! Keeping signals for those that they are meant for.
+//! The signals of the command itself, and of the program that it starts.
 
 use std::ffi::c_int;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use cuprof_agent::signals::handler_of;
+pub use cuprof_agent::signals::{blocked_during, die_of, is_ignored, send};
 use nix::libc;
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-
-/// Threads that `work` starts inherit the mask, and so never take the program's signals.
-pub fn blocked_during<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore(SigSet);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            let _ = self.0.thread_set_mask();
-        }
-    }
-    let _restore = SigSet::all()
-        .thread_swap_mask(SigmaskHow::SIG_BLOCK)
-        .map(Restore);
-    work()
-}
+use nix::sys::signal::{SigSet, Signal};
 
 /// Rust's runtime ignores SIGPIPE before `main`, so this looks earlier. It runs in a profiled
 /// program too, where it does no harm.
@@ -35,19 +23,6 @@ static BEFORE_MAIN: extern "C" fn() = {
     look
 };
 static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
-
-pub(super) fn handler_of(signal: c_int) -> libc::sighandler_t {
-    // SAFETY: it changes nothing, and fills in a struct for which zeroes are valid.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut action);
-        action.sa_sigaction
-    }
-}
-
-pub fn is_ignored(signal: c_int) -> bool {
-    handler_of(signal) == libc::SIG_IGN
-}
 
 /// Has the program start with `mask`, and with the signals ignored that were when cuprof started.
 pub fn start_as_we_did(command: &mut Command, mask: SigSet) {
@@ -70,40 +45,12 @@ pub fn start_as_we_did(command: &mut Command, mask: SigSet) {
     }
 }
 
-/// Ends this process as `signal` does when nobody handles it. A handler may call this.
-pub fn die_of(signal: c_int) {
-    // SAFETY: no handler is installed, and the set is initialized before it is read.
-    unsafe {
-        let mut set = std::mem::zeroed();
-        libc::sigemptyset(&mut set);
-        libc::sigaddset(&mut set, signal);
-        libc::signal(signal, libc::SIG_DFL);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
-        libc::raise(signal);
-    }
-}
-
 /// Stops this process as `signal` does, and returns once the process is continued.
 pub fn stop_with(signal: c_int) {
     let mask = SigSet::thread_get_mask();
     // The default action of a stop signal is to stop, so this returns.
     die_of(signal);
     let _ = mask.map(|mask| mask.thread_set_mask());
-}
-
-/// Sends any signal, including the real-time ones that nix has no name for. A negative `pid`
-/// names a process group. With a `value`, the signal is sent as `sigqueue` sends it.
-pub fn send(pid: i32, signal: c_int, value: Option<u64>) {
-    // SAFETY: neither call follows a pointer.
-    unsafe {
-        match value {
-            Some(value) => {
-                let sival_ptr = std::ptr::without_provenance_mut(value as usize);
-                libc::sigqueue(pid, signal, libc::sigval { sival_ptr })
-            }
-            None => libc::kill(pid, signal),
-        }
-    };
 }
 
 /// Returns the new status of a child that has ended, stopped or continued since the last call.

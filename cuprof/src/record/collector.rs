@@ -1,4 +1,4 @@
-//! The one writer of the file. It tells guests when to trace, and appends what they send.
+//! The one writer of the file. It tells agents when to trace, and appends what they send.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
@@ -6,20 +6,20 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use super::lookout::{Lookout, identity_of};
 use super::program::Program;
 use super::sampling::GpuSampler;
 use super::schedule::Schedule;
-use super::server::{Guest, Message, Refusal, Server};
-use crate::clock::{MILLISECOND, SECOND};
-use crate::command_line::without_arguments;
-use crate::format::{Contents, End, Identity, NO_PROCESS, Note, Run, Writer};
+use super::server::{Agent, Message, Refusal, Server};
+use super::uninjected::{UninjectedScan, identity_of};
 use crate::terminal::say;
+use cuprof_agent::command_line::without_arguments;
+use cuprof_format::{Contents, End, Identity, Metadata, NO_PROCESS, Run, Writer};
+use cuprof_format::{MILLISECOND, SECOND};
 
-/// Guests flush twice a second. With this, a record is in the file within one.
+/// Agents flush twice a second. With this, a record is in the file within one.
 const WRITE_PERIOD: u64 = 250 * MILLISECOND;
 const SAMPLING_PERIOD: u64 = 50 * MILLISECOND;
-/// How long guests that were told to leave may be silent.
+/// How long agents that were told to leave may be silent.
 const PATIENCE: u64 = 5 * SECOND;
 /// How long the command's other processes get to end after it. Python's helpers take a moment.
 const SURVIVOR_TIMEOUT: u64 = 2 * SECOND;
@@ -43,8 +43,8 @@ pub struct Collector<'a> {
     keeps_child_arguments: bool,
     schedule: Schedule,
     program: &'a Program,
-    lookout: Lookout,
-    guests: BTreeMap<u32, Guest>,
+    uninjected_scan: UninjectedScan,
+    agents: BTreeMap<u32, Agent>,
     /// The processes that used CUDA and were not traced, each with the reason.
     untraced: BTreeMap<u32, (Identity, &'static str)>,
     /// The problems that the user has been told of.
@@ -57,7 +57,7 @@ impl<'a> Collector<'a> {
         run: Run,
         schedule: Schedule,
         program: &'a Program,
-        lookout: Lookout,
+        uninjected_scan: UninjectedScan,
         keeps_child_arguments: bool,
     ) -> io::Result<Self> {
         Ok(Self {
@@ -66,14 +66,14 @@ impl<'a> Collector<'a> {
             writer: Writer::new(file, run)?,
             schedule,
             program,
-            lookout,
-            guests: BTreeMap::new(),
+            uninjected_scan,
+            agents: BTreeMap::new(),
             untraced: BTreeMap::new(),
             told: HashSet::new(),
         })
     }
 
-    /// After an error too, guests find their sockets closed, and stop tracing.
+    /// After an error too, agents find their sockets closed, and stop tracing.
     pub fn run(mut self, server: Server, mut samplers: Vec<GpuSampler>) -> io::Result<()> {
         self.collect(&server, &mut samplers)?;
         let time = self.schedule.clock.now();
@@ -83,21 +83,21 @@ impl<'a> Collector<'a> {
             }
         }
         let has_program_ended = self.program.has_ended();
-        self.dismiss_guests(&server, has_program_ended)?;
+        self.dismiss_agents(&server, has_program_ended)?;
         if has_program_ended {
             self.await_survivors(&server)?;
         }
         self.write_absences(&server)?;
         self.writer.flush()?;
         let status = self.program.status();
-        let end = Note::End(End {
+        let end = Metadata::End(End {
             time,
             status: status.and_then(|it| it.code()),
             signal: status
                 .and_then(|it| it.signal())
                 .or(self.program.interruption()),
         });
-        self.writer.add(NO_PROCESS, Contents::Notes(vec![end]))?;
+        self.writer.add(NO_PROCESS, Contents::Metadata(vec![end]))?;
         self.writer.flush()
     }
 
@@ -111,14 +111,14 @@ impl<'a> Collector<'a> {
                 return Ok(());
             }
             let order = server.order();
-            self.guests.values_mut().for_each(|it| it.order(order));
+            self.agents.values_mut().for_each(|it| it.order(order));
             if now >= next_read {
                 for sampler in &mut *samplers {
                     for contents in sampler.read(self.schedule) {
                         self.add(NO_PROCESS, contents)?;
                     }
                 }
-                // However long that took, the guests get their turn.
+                // However long that took, the agents get their turn.
                 next_read = clock.now() + SAMPLING_PERIOD;
             }
             if now >= next_write {
@@ -126,7 +126,7 @@ impl<'a> Collector<'a> {
                 self.note_unconnected();
                 next_write = now + WRITE_PERIOD;
             }
-            let until_next_look = self.lookout.look_if_due();
+            let until_next_look = self.uninjected_scan.look_if_due();
             let next_task = self
                 .schedule
                 .next_change(now)
@@ -140,12 +140,12 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn dismiss_guests(&mut self, server: &Server, has_program_ended: bool) -> io::Result<()> {
+    fn dismiss_agents(&mut self, server: &Server, has_program_ended: bool) -> io::Result<()> {
         let clock = self.schedule.clock;
         server.close();
-        self.guests.values().for_each(Guest::dismiss);
+        self.agents.values().for_each(Agent::dismiss);
         let mut last_heard = clock.now();
-        while server.has_guests() && clock.now() < last_heard + PATIENCE {
+        while server.has_agents() && clock.now() < last_heard + PATIENCE {
             let Some(message) = server.next(Duration::from_nanos(WRITE_PERIOD)) else {
                 self.writer.flush()?;
                 continue;
@@ -154,7 +154,7 @@ impl<'a> Collector<'a> {
                 Message::Arrived(_, late) => late.dismiss(),
                 // Other jobs on the machine must not keep cuprof waiting.
                 Message::DeviceOpened => continue,
-                Message::Left(number) if has_program_ended && self.guests[number].is_alive() => {
+                Message::Left(number) if has_program_ended && self.agents[number].is_alive() => {
                     self.writer.add(*number, problem(OUTLIVED))?;
                 }
                 _ => {}
@@ -170,16 +170,16 @@ impl<'a> Collector<'a> {
     fn await_survivors(&mut self, server: &Server) -> io::Result<()> {
         self.writer.flush()?;
         let deadline = self.schedule.clock.now() + SURVIVOR_TIMEOUT;
-        let mut survivors = self.lookout.survivors();
+        let mut survivors = self.uninjected_scan.survivors();
         while !survivors.is_empty() && self.schedule.clock.now() < deadline {
             if let Some(message) = server.next(SURVIVOR_POLL_PERIOD) {
                 self.handle(message)?;
             }
-            survivors = self.lookout.survivors();
+            survivors = self.uninjected_scan.survivors();
         }
         // A process that has just ended may have been refused first.
         let deadline = self.schedule.clock.now() + SURVIVOR_TIMEOUT;
-        while server.has_guests()
+        while server.has_agents()
             && self.schedule.clock.now() < deadline
             && let Some(message) = server.next(Duration::from_nanos(WRITE_PERIOD))
         {
@@ -203,7 +203,7 @@ impl<'a> Collector<'a> {
     }
 
     fn note_untraced(&mut self, pid: u32, reason: &'static str) {
-        self.lookout.clear(pid);
+        self.uninjected_scan.clear(pid);
         self.untraced.insert(pid, (identity_of(pid), reason));
         self.tell(reason);
     }
@@ -211,20 +211,28 @@ impl<'a> Collector<'a> {
     /// Writes down each process that is missing from the recording, or may be.
     fn write_absences(&mut self, server: &Server) -> io::Result<()> {
         self.note_unconnected();
-        let unreached = self.lookout.unreached().map(|found| (found, UNREACHED));
+        let unreached = self
+            .uninjected_scan
+            .unreached()
+            .map(|found| (found, UNREACHED));
         let absent: Vec<_> = unreached.chain(self.untraced.values().cloned()).collect();
-        // Absent processes get the numbers from the top, which no guest has.
+        // Absent processes get the numbers from the top, which no agent has.
         for (number, (identity, reason)) in (0..=u32::MAX).rev().zip(absent) {
-            let reason = Note::Problem {
+            let reason = Metadata::Problem {
                 text: reason.into(),
             };
-            let notes = vec![Note::Process(identity), reason, Note::Finished];
-            self.add(number, Contents::Notes(notes))?;
+            let notes = vec![Metadata::Process(identity), reason, Metadata::Finished];
+            self.add(number, Contents::Metadata(notes))?;
         }
         let unaccepted = server.accept_error().map(|error| {
             format!("a process ran untraced, since cuprof could not accept its connection: {error}")
         });
-        for text in self.lookout.blind_spots().into_iter().chain(unaccepted) {
+        for text in self
+            .uninjected_scan
+            .blind_spots()
+            .into_iter()
+            .chain(unaccepted)
+        {
             self.writer.add(NO_PROCESS, problem(text))?;
         }
         Ok(())
@@ -232,30 +240,30 @@ impl<'a> Collector<'a> {
 
     fn handle(&mut self, message: Message) -> io::Result<()> {
         match message {
-            Message::Arrived(number, guest) => {
-                self.lookout.clear(guest.pid);
+            Message::Arrived(number, agent) => {
+                self.uninjected_scan.clear(agent.pid);
                 // It says more about itself, unless it has given up waiting for us.
-                let identity = Identity {
-                    pid: guest.pid,
-                    ..Identity::default()
-                };
-                self.guests.insert(number, guest);
-                self.writer
-                    .add(number, Contents::Notes(vec![Note::Process(identity)]))?;
+                let mut identity = Identity::default();
+                identity.pid = agent.pid;
+                self.agents.insert(number, agent);
+                self.writer.add(
+                    number,
+                    Contents::Metadata(vec![Metadata::Process(identity)]),
+                )?;
             }
             Message::Sent(number, contents) => {
                 // After `exec`, a forked child may keep the socket open for long.
-                if let Contents::Notes(notes) = &contents
-                    && let [Note::Exec { .. }] = notes[..]
-                    && let Some(guest) = self.guests.get(&number)
+                if let Contents::Metadata(notes) = &contents
+                    && let [Metadata::Exec { .. }] = notes[..]
+                    && let Some(agent) = self.agents.get(&number)
                 {
-                    self.lookout.watch_for_exec(guest.pid);
+                    self.uninjected_scan.watch_for_exec(agent.pid);
                 }
                 self.add(number, contents)?;
             }
             Message::Left(number) => {
-                if let Some(guest) = self.guests.remove(&number) {
-                    self.lookout.watch_for_exec(guest.pid);
+                if let Some(agent) = self.agents.remove(&number) {
+                    self.uninjected_scan.watch_for_exec(agent.pid);
                 }
             }
             Message::Refused(pid, Refusal::NoDescriptors) => {
@@ -265,21 +273,21 @@ impl<'a> Collector<'a> {
                 self.note_untraced(pid, TOO_LATE);
             }
             // It came after --duration was over.
-            Message::Refused(pid, Refusal::TooLate) => self.lookout.clear(pid),
-            Message::DeviceOpened => self.lookout.look_soon(),
+            Message::Refused(pid, Refusal::TooLate) => self.uninjected_scan.clear(pid),
+            Message::DeviceOpened => self.uninjected_scan.look_soon(),
             Message::Wake => {}
         }
         Ok(())
     }
 
     fn add(&mut self, number: u32, mut contents: Contents) -> io::Result<()> {
-        if let Contents::Notes(notes) = &mut contents {
+        if let Contents::Metadata(notes) = &mut contents {
             notes
                 .iter_mut()
                 .for_each(|note| self.drop_unseen_arguments(note));
         }
-        if let Contents::Notes(notes) = &contents
-            && let [Note::Problem { text }] = &notes[..]
+        if let Contents::Metadata(notes) = &contents
+            && let [Metadata::Problem { text }] = &notes[..]
         {
             self.tell(text);
         }
@@ -287,8 +295,8 @@ impl<'a> Collector<'a> {
     }
 
     /// The user has seen only the command's own arguments, and cannot know what others reveal.
-    fn drop_unseen_arguments(&self, note: &mut Note) {
-        if let Note::Process(identity) = note
+    fn drop_unseen_arguments(&self, note: &mut Metadata) {
+        if let Metadata::Process(identity) = note
             && !self.keeps_child_arguments
             && identity.command != self.command
         {
@@ -306,5 +314,5 @@ impl<'a> Collector<'a> {
 }
 
 fn problem(text: impl Into<String>) -> Contents {
-    Contents::Notes(vec![Note::Problem { text: text.into() }])
+    Contents::Metadata(vec![Metadata::Problem { text: text.into() }])
 }

@@ -9,9 +9,10 @@ use cupti_safe::{Device, Error};
 use regex_lite::Regex;
 
 use super::sampling::GpuSampler;
-use crate::link::Measuring;
+use crate::options::parse_time;
 use crate::terminal::say;
-use crate::{bound, clock};
+use cuprof_agent::protocol::Measuring;
+use cuprof_analysis::bound;
 
 const WARNING: &str = "--metrics runs each measured kernel alone and several times, so the program is slow and its timeline is distorted\n\
     A kernel that waits for another then hangs. Choose kernels with --kernel or --skip. ";
@@ -41,12 +42,12 @@ pub struct CounterArgs {
     sample: Vec<String>,
     /// The time between samples
     #[arg(long, value_name = "TIME", requires = "sample", default_value = "1ms")]
-    #[arg(value_parser = clock::parse)]
+    #[arg(value_parser = parse_time)]
     sample_interval: u64,
 }
 
 impl CounterArgs {
-    /// What guests are to measure, or why they could not.
+    /// What agents are to measure, or why they could not.
     pub fn measuring(&self) -> Result<Option<Measuring>> {
         if self.metrics.is_empty() {
             return Ok(None);

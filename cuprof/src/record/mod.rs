@@ -1,9 +1,8 @@
-//! `cuprof record`: runs a command, and writes what the guests in its processes send.
+//! `cuprof record`: runs a command, and writes what the agents in its processes send.
 
 mod collector;
 mod counters;
 mod device_watch;
-mod lookout;
 mod output;
 pub mod pausing;
 mod procfs;
@@ -14,6 +13,8 @@ mod saved;
 mod schedule;
 mod server;
 mod sockets;
+mod summary;
+mod uninjected;
 pub mod witness;
 
 use std::env;
@@ -25,23 +26,25 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::clock::{self, Clock};
-use crate::command_line::command_line;
-use crate::format::{ApiDetail, Duty, GraphDetail, Run};
-use crate::link::{Invitation, Measuring};
 use crate::misuse::Misuse;
+use crate::options::parse_time;
+use crate::os;
 use crate::terminal::say;
-use crate::{os, report};
 use collector::Collector;
 use counters::CounterArgs;
 pub use counters::try_counters;
-use lookout::Lookout;
+use cuprof_agent::clock::Clock;
+use cuprof_agent::command_line::command_line;
+use cuprof_agent::protocol::{Config, Measuring};
+use cuprof_format::{ApiDetail, Duty, GraphDetail, Run};
 use output::Output;
 use pausing::Answer;
 use program::Program;
 use saved::Saved;
 use schedule::Schedule;
 use server::Server;
+use summary::Follower;
+use uninjected::UninjectedScan;
 
 /// The driver and NVTX load the library that these name.
 const INJECTION_VARIABLES: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
@@ -57,19 +60,19 @@ pub struct Args {
     force: bool,
     /// Which calls to CUDA to record
     #[arg(long, value_enum, default_value_t)]
-    api: ApiDetail,
+    api: Api,
     /// What to record of CUDA graphs
     #[arg(long, value_enum, default_value_t)]
-    graphs: GraphDetail,
+    graphs: Graphs,
     /// Record short windows that make up this share of the time, 0.1% to 50%, and estimate the totals
     #[arg(long, value_name = "PERCENT", value_parser = schedule::parse_duty)]
     #[arg(conflicts_with_all = ["profiler_api", "metrics", "sample"])]
     duty: Option<Duty>,
     /// Start recording this long after the command starts: 10, 1.5s, 200ms, 2min
-    #[arg(long, value_name = "TIME", value_parser = clock::parse)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     delay: Option<u64>,
     /// Stop after this long and print the summary, while the command runs on
-    #[arg(long, value_name = "TIME", value_parser = clock::parse)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     duration: Option<u64>,
     /// Record nothing until `cuprof resume`
     #[arg(long)]
@@ -87,6 +90,47 @@ pub struct Args {
     counters: CounterArgs,
 }
 
+/// The values of `--api`.
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Api {
+    /// No call. It costs the least, but work cannot be tied to NVTX ranges
+    None,
+    /// Those that launch, copy, allocate, wait or prepare work
+    #[default]
+    Launch,
+    /// Every call
+    All,
+}
+
+/// The values of `--graphs`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+enum Graphs {
+    /// Each kernel, copy and memset in it
+    #[default]
+    Nodes,
+    /// Its start and its end, which costs almost nothing
+    Whole,
+}
+
+impl From<Api> for ApiDetail {
+    fn from(api: Api) -> Self {
+        match api {
+            Api::None => Self::None,
+            Api::Launch => Self::Launch,
+            Api::All => Self::All,
+        }
+    }
+}
+
+impl From<Graphs> for GraphDetail {
+    fn from(graphs: Graphs) -> Self {
+        match graphs {
+            Graphs::Nodes => Self::Nodes,
+            Graphs::Whole => Self::Whole,
+        }
+    }
+}
+
 impl Args {
     fn check(&self) -> Result<()> {
         ensure!(
@@ -95,7 +139,7 @@ impl Args {
         );
         let starts_late = self.delay.is_some() || self.paused || self.profiler_api;
         ensure!(
-            self.graphs == GraphDetail::Nodes || !starts_late && self.duty.is_none(),
+            self.graphs == Graphs::Nodes || !starts_late && self.duty.is_none(),
             Misuse("--graphs whole has to start with CUDA, so it does not go with --delay, --duty, --paused or --profiler-api".into())
         );
         ensure!(
@@ -115,7 +159,11 @@ pub fn main(args: &Args) -> Result<ExitCode> {
             nix::libc::STDERR_FILENO,
         ))
     };
-    let (mut saved, program) = match record(args, release_pipes) {
+    let Recorded {
+        mut saved,
+        program,
+        follower,
+    } = match record(args, release_pipes) {
         Ok(recorded) => recorded,
         Err(error) => {
             let cannot_run: program::CannotRun = error.downcast()?;
@@ -127,7 +175,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     let complain = |error| say(format_args!("{error:#}"));
     let summarized = saved
         .recover()
-        .and_then(|()| report::summarize(&saved.path));
+        .and_then(|()| summary::print(&saved.path, follower));
     summarized.unwrap_or_else(complain);
     let status = program.wait();
     if is_running {
@@ -136,9 +184,16 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     Ok(end_like(status))
 }
 
-/// Returns the file when it is finished. With `--duration`, the program may still be running.
+/// A finished recording. With `--duration`, the program may still be running.
+#[derive(Debug)]
+pub struct Recorded {
+    pub saved: Saved,
+    pub program: Program,
+    follower: Option<Follower>,
+}
+
 /// `on_start` runs once the program has started.
-pub fn record(args: &Args, on_start: impl FnOnce()) -> Result<(Saved, Program)> {
+pub fn record(args: &Args, on_start: impl FnOnce()) -> Result<Recorded> {
     args.check()?;
     let own_file = env::current_exe().context("cannot find cuprof's own file")?;
     give_advice(args, &own_file);
@@ -149,10 +204,10 @@ pub fn record(args: &Args, on_start: impl FnOnce()) -> Result<(Saved, Program)> 
 
     // Every thread that starts after this inherits the mask.
     let signals = relay::block_signals()?;
-    let (invitation, started) = (invite(args, measuring)?, SystemTime::now());
+    let (config, started) = (configure_agents(args, measuring)?, SystemTime::now());
     let start = args.delay.unwrap_or(0);
     let schedule = Schedule {
-        clock: invitation.clock,
+        clock: config.clock,
         start,
         end: args.duration.map_or(u64::MAX, |duration| start + duration),
         duty: args.duty,
@@ -161,57 +216,69 @@ pub fn record(args: &Args, on_start: impl FnOnce()) -> Result<(Saved, Program)> 
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     os::descriptors::raise_limit_except_for(&mut command);
-    let server = Server::start(&invitation, schedule, args.paused)
-        .context("cannot listen for the program")?;
+    let server =
+        Server::start(&config, schedule, args.paused).context("cannot listen for the program")?;
     listen_for_pauses(args, &output, &server)?;
     command.envs(INJECTION_VARIABLES.map(|name| (name, &own_file)));
-    command.env(Invitation::VARIABLE, serde_json::to_string(&invitation)?);
+    command.env(Config::VARIABLE, serde_json::to_string(&config)?);
     let program = Program::start(command, signals, server.waker())?;
     // ANCHOR_END: start
     on_start();
 
     // From here on, nothing that goes wrong may keep us from waiting for the program.
     let saved = output.keep();
-    let run = Run {
-        cuprof: env!("CARGO_PKG_VERSION").into(),
-        command: command_line(&args.command),
-        host: output::host(),
-        started: (started.duration_since(SystemTime::UNIX_EPOCH))
-            .map_or(0, |it| it.as_nanos() as u64),
-        api: args.api,
-        measures: invitation.measuring.is_some(),
-        graphs: args.graphs,
-        delay: start,
-        duty: args.duty,
-    };
-    let lookout = Lookout::new(program.pid, &own_file, &invitation);
+    let run = describe_run(args, &config, started);
+    let uninjected_scan = UninjectedScan::new(program.pid, &own_file, &config);
+    let mut follower = None;
     let collected = Collector::new(
         &saved.file,
         run,
         schedule,
         &program,
-        lookout,
+        uninjected_scan,
         args.child_arguments,
     )
-    .and_then(|collector| collector.run(server, samplers));
+    .and_then(|collector| {
+        follower = Follower::start(&saved.file, config.clock).ok();
+        collector.run(server, samplers)
+    });
     if let Err(error) = collected {
         say(format_args!(
             "cannot write {:?}: {error}\nThe recording ends here, and the program runs on.",
             saved.path
         ));
     }
-    Ok((saved, program))
+    Ok(Recorded {
+        saved,
+        program,
+        follower,
+    })
 }
 
-fn invite(args: &Args, measuring: Option<Measuring>) -> Result<Invitation> {
+fn describe_run(args: &Args, config: &Config, started: SystemTime) -> Run {
+    let since_1970 = started.duration_since(SystemTime::UNIX_EPOCH);
+    let mut run = Run::default();
+    run.cuprof = env!("CARGO_PKG_VERSION").into();
+    run.command = command_line(&args.command);
+    run.host = output::host();
+    run.started = since_1970.map_or(0, |time| time.as_nanos() as u64);
+    run.api = config.api;
+    run.measures = config.measuring.is_some();
+    run.graphs = config.graphs;
+    run.delay = args.delay.unwrap_or(0);
+    run.duty = args.duty;
+    run
+}
+
+fn configure_agents(args: &Args, measuring: Option<Measuring>) -> Result<Config> {
     let random = || getrandom::u64().map_err(anyhow::Error::msg);
-    Ok(Invitation {
+    Ok(Config {
         socket: random()?,
         secret: random()?,
         recorder: std::process::id(),
         clock: Clock::start(),
-        api: args.api,
-        graphs: args.graphs,
+        api: args.api.into(),
+        graphs: args.graphs.into(),
         has_duty: args.duty.is_some(),
         has_duration: args.duration.is_some(),
         profiler_api: args.profiler_api,
@@ -223,8 +290,8 @@ fn invite(args: &Args, measuring: Option<Measuring>) -> Result<Invitation> {
 fn listen_for_pauses(args: &Args, output: &Output, server: &Server) -> Result<()> {
     let (graphs, switch) = (args.graphs, server.pause_switch());
     let obey = move |order| match graphs {
-        GraphDetail::Nodes => switch(order),
-        GraphDetail::Whole => Answer::TracesWholeGraphs,
+        Graphs::Nodes => switch(order),
+        Graphs::Whole => Answer::TracesWholeGraphs,
     };
     let listening = output.file().and_then(|it| pausing::listen(it, obey));
     match listening.context("cannot listen for `cuprof pause` and `cuprof resume`") {
@@ -242,7 +309,7 @@ fn give_advice(args: &Args, own_file: &Path) {
              Put cuprof inside, so that each task writes a file: srun cuprof -- COMMAND",
         );
     }
-    if let Err(error) = os::check_loadable(own_file) {
+    if let Err(error) = cuprof_agent::check_loadable(own_file) {
         say(format_args!(
             "injection will fail, since {own_file:?} does not load as a library: {error:#}"
         ));

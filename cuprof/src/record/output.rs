@@ -14,8 +14,8 @@ use super::saved::Saved;
 use crate::export;
 use crate::misuse::Misuse;
 use crate::permissions::temporary_file_like;
-use crate::process::own_rank;
 use crate::terminal::say;
+use cuprof_agent::process::own_rank;
 
 const IN_USE: &str =
     "another cuprof is recording to it. Choose another name, or put %r or %p in it";

@@ -1,6 +1,6 @@
 //! How `cuprof pause` and `cuprof resume` talk to `cuprof record`.
 //!
-//! They meet at a socket that is named after the recording's file. An [`Order`] goes one way, and
+//! They meet at a socket that is named after the recording's file. An [`AgentCommand`] goes one way, and
 //! a byte that stands for an [`Answer`] comes back.
 
 use std::fs::{File, Metadata};
@@ -15,7 +15,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use nix::sys::socket::{UnixCredentials, getsockopt, sockopt};
 
-use crate::link::Order;
+use cuprof_agent::protocol::AgentCommand;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -27,7 +27,7 @@ pub enum Answer {
     IsOver,
 }
 
-pub fn send(path: &Path, order: Order) -> Result<()> {
+pub fn send(path: &Path, order: AgentCommand) -> Result<()> {
     const NOBODY: &str = "no cuprof is writing it on this machine, or in this container";
     let socket = UnixStream::connect_addr(&address_of(&path.metadata()?)?);
     let (mut socket, mut answer) = (socket.ok().context(NOBODY)?, [0]);
@@ -46,7 +46,10 @@ pub fn send(path: &Path, order: Order) -> Result<()> {
 }
 
 /// Hands each order for `file` to `obey`, on a thread of its own.
-pub fn listen(file: File, obey: impl Fn(Order) -> Answer + Send + 'static) -> io::Result<()> {
+pub fn listen(
+    file: File,
+    obey: impl Fn(AgentCommand) -> Answer + Send + 'static,
+) -> io::Result<()> {
     let listener = UnixListener::bind_addr(&address_of(&file.metadata()?)?)?;
     let serve = move || {
         // While it is open, no new file gets its inode, and with it our address.
@@ -62,7 +65,7 @@ pub fn listen(file: File, obey: impl Fn(Order) -> Answer + Send + 'static) -> io
     thread::Builder::new().spawn(serve).map(drop)
 }
 
-fn answer(mut socket: UnixStream, obey: impl Fn(Order) -> Answer) -> io::Result<()> {
+fn answer(mut socket: UnixStream, obey: impl Fn(AgentCommand) -> Answer) -> io::Result<()> {
     let user = getsockopt(&socket, sockopt::PeerCredentials)?.uid();
     if user != UnixCredentials::new().uid() && user != 0 {
         return socket.write_all(&[Answer::NotYours as u8]);

@@ -22,8 +22,8 @@ use nix::unistd::{Pid, getpgid, getpgrp, getpid};
 
 use super::procfs;
 use super::witness::{Sent, Witness};
-use crate::link::CANNOT_CONNECT;
 use crate::os::signals;
+use cuprof_agent::protocol::CANNOT_CONNECT;
 
 /// The signals that ask a program to end.
 const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
@@ -193,7 +193,7 @@ impl Relay {
         }
     }
 
-    /// Returns whether the signal is from a guest that cannot connect.
+    /// Returns whether the signal is from an agent that cannot connect.
     fn note_if_unconnected(&self, info: &signalfd_siginfo) -> bool {
         let is_unconnected = (info.ssi_signo as i32, info.ssi_ptr) == CANNOT_CONNECT;
         if is_unconnected && let Ok(mut pids) = self.outcome.unconnected.lock() {

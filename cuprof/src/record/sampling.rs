@@ -10,8 +10,9 @@ use cupti_safe::pm_sampling::{Batch, PmSampler};
 use cupti_safe::{Device, Library, Timestamp};
 
 use super::schedule::Schedule;
-use crate::format::{Contents, Counts, Detail, Event, Metrics, Note};
-use crate::units::time;
+use cuprof_agent::counters::{counts_of, metrics_of};
+use cuprof_analysis::units::time;
+use cuprof_format::{Contents, Event, EventKind, Metadata};
 
 #[derive(Debug)]
 pub struct GpuSampler {
@@ -19,7 +20,7 @@ pub struct GpuSampler {
     /// `None` once it has failed or finished.
     sampler: Option<PmSampler>,
     /// What has to be written before the next samples.
-    notes: Vec<Note>,
+    notes: Vec<Metadata>,
     lost: u64,
 }
 
@@ -34,7 +35,7 @@ impl GpuSampler {
             let sampler = builder.start().with_context(|| format!("GPU {device}"))?;
             Ok(Self {
                 device,
-                notes: vec![Note::Metrics(Metrics::of(device, sampler.plan()))],
+                notes: vec![Metadata::Metrics(metrics_of(device, sampler.plan()))],
                 sampler: Some(sampler),
                 lost: 0,
             })
@@ -60,7 +61,7 @@ impl GpuSampler {
                  Give a longer --sample-interval."
             ));
         }
-        [notes, events, Contents::Notes(self.notes)]
+        [notes, events, Contents::Metadata(self.notes)]
     }
 
     fn contents(
@@ -86,19 +87,19 @@ impl GpuSampler {
         let wanted = samples.filter(|it| scheduled(it.start(), it.end()) > 0);
         let events = wanted.filter_map(|sample| {
             let start = schedule.clock.time_of(sample.start())?;
-            Some(Event {
+            Some(Event::new(
                 start,
-                duration: time_of(sample.end()).checked_sub(start),
-                id: 0,
-                detail: Detail::Sample(Counts::of(self.device, sample.readings())),
-            })
+                time_of(sample.end()).checked_sub(start),
+                0,
+                EventKind::Sample(counts_of(self.device, sample.readings())),
+            ))
         });
         let events = Contents::Events(events.collect());
-        [Contents::Notes(std::mem::take(&mut self.notes)), events]
+        [Contents::Metadata(std::mem::take(&mut self.notes)), events]
     }
 
     fn complain(&mut self, problem: String) {
         let text = format!("GPU {} {problem}", self.device);
-        self.notes.push(Note::Problem { text });
+        self.notes.push(Metadata::Problem { text });
     }
 }

@@ -1,9 +1,10 @@
-//! When guests are to trace.
+//! When agents are to trace.
 
-use crate::clock::{Clock, MILLISECOND, SECOND};
-use crate::format::Duty;
-use crate::link::Order;
-use crate::units;
+use cuprof_agent::clock::Clock;
+use cuprof_agent::protocol::AgentCommand;
+use cuprof_analysis::units;
+use cuprof_format::Duty;
+use cuprof_format::{MILLISECOND, SECOND};
 
 /// Opening and closing a window takes a few milliseconds.
 const SHORTEST_WINDOW: u64 = 50 * MILLISECOND;
@@ -20,11 +21,11 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn order_at(self, time: u64) -> Order {
+    pub fn order_at(self, time: u64) -> AgentCommand {
         let (start, end) = self.window_from(time);
         match (start..end).contains(&time) {
-            true => Order::Trace,
-            false => Order::Wait,
+            true => AgentCommand::Trace,
+            false => AgentCommand::Wait,
         }
     }
 
@@ -94,7 +95,7 @@ mod tests {
         while time < schedule.end {
             let next = schedule.next_change(time);
             assert!(next > time && schedule.order_at(next - 1) == schedule.order_at(time));
-            if schedule.order_at(time) == Order::Trace {
+            if schedule.order_at(time) == AgentCommand::Trace {
                 assert!(time >= schedule.start);
                 traced += next - time;
                 tenths[(time % SECOND * 10 / SECOND) as usize] += 1;

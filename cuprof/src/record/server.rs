@@ -1,4 +1,4 @@
-//! Our end of the [link](crate::link): one queue of what the guests say, and their orders.
+//! Our end of the [link](cuprof_agent::protocol): one queue of what the agents say, and their orders.
 
 use std::io;
 use std::net::Shutdown;
@@ -17,17 +17,17 @@ use super::pausing::Answer;
 use super::procfs;
 use super::schedule::Schedule;
 use super::sockets::Sockets;
-use crate::format::Contents;
-use crate::link::{Invitation, Order};
+use cuprof_agent::protocol::{AgentCommand, Config};
+use cuprof_format::Contents;
 
-/// If the disk is slow, guests wait here. They then drop records and count them, so that tracing
+/// If the disk is slow, agents wait here. They then drop records and count them, so that tracing
 /// does not hold the program up.
 const QUEUE_LENGTH: usize = 256;
 
-/// Guests are numbered from 1, as a recording's processes are.
+/// Agents are numbered from 1, as a recording's processes are.
 #[derive(Debug)]
 pub enum Message {
-    Arrived(u32, Guest),
+    Arrived(u32, Agent),
     Sent(u32, Contents),
     Left(u32),
     /// The process with this id runs untraced.
@@ -57,8 +57,8 @@ pub struct Shared {
     pub secret: u64,
     schedule: Schedule,
     pub sender: SyncSender<Message>,
-    /// The guests that have been answered, and whose last message has not come out of the queue.
-    pub guests: AtomicUsize,
+    /// The agents that have been answered, and whose last message has not come out of the queue.
+    pub agents: AtomicUsize,
     /// Why the latest attempt to accept a connection failed.
     pub accept_error: Mutex<Option<io::Error>>,
     is_paused: AtomicBool,
@@ -67,14 +67,14 @@ pub struct Shared {
 }
 
 impl Server {
-    pub fn start(invitation: &Invitation, schedule: Schedule, is_paused: bool) -> io::Result<Self> {
-        let listener = UnixListener::bind_addr(&invitation.address()?)?;
+    pub fn start(config: &Config, schedule: Schedule, is_paused: bool) -> io::Result<Self> {
+        let listener = UnixListener::bind_addr(&config.address()?)?;
         let (sender, queue) = mpsc::sync_channel(QUEUE_LENGTH);
         let shared = Arc::new(Shared {
-            secret: invitation.secret,
+            secret: config.secret,
             schedule,
             sender,
-            guests: AtomicUsize::new(0),
+            agents: AtomicUsize::new(0),
             accept_error: Mutex::new(None),
             is_paused: AtomicBool::new(is_paused),
             is_closed: AtomicBool::new(false),
@@ -92,18 +92,18 @@ impl Server {
     pub fn next(&self, patience: Duration) -> Option<Message> {
         let message = self.queue.recv_timeout(patience).ok()?;
         if let Message::Left(_) | Message::Refused(..) = message {
-            self.shared.guests.fetch_sub(1, Ordering::SeqCst);
+            self.shared.agents.fetch_sub(1, Ordering::SeqCst);
         }
         Some(message)
     }
 
-    /// Later guests are sent away.
+    /// Later agents are sent away.
     pub fn close(&self) {
         self.shared.is_closed.store(true, Ordering::SeqCst);
     }
 
-    pub fn has_guests(&self) -> bool {
-        self.shared.guests.load(Ordering::SeqCst) > 0
+    pub fn has_agents(&self) -> bool {
+        self.shared.agents.load(Ordering::SeqCst) > 0
     }
 
     /// Returns the error, if a process has connected and cannot be accepted.
@@ -112,16 +112,16 @@ impl Server {
         error.as_ref().map(io::Error::to_string)
     }
 
-    /// What guests are to do now.
-    pub fn order(&self) -> Order {
+    /// What agents are to do now.
+    pub fn order(&self) -> AgentCommand {
         self.shared.order()
     }
 
     /// What `cuprof pause` and `cuprof resume` do.
-    pub fn pause_switch(&self) -> impl Fn(Order) -> Answer + Send + 'static {
+    pub fn pause_switch(&self) -> impl Fn(AgentCommand) -> Answer + Send + 'static {
         let shared = self.shared.clone();
         move |order| {
-            (shared.is_paused).store(order == Order::Wait, Ordering::SeqCst);
+            (shared.is_paused).store(order == AgentCommand::Wait, Ordering::SeqCst);
             let _ = shared.sender.try_send(Message::Wake);
             match shared.is_closed.load(Ordering::SeqCst) {
                 true => Answer::IsOver,
@@ -136,7 +136,7 @@ impl Server {
     }
 }
 
-/// The sockets are then closed, and their guests stop tracing.
+/// The sockets are then closed, and their agents stop tracing.
 impl Drop for Server {
     fn drop(&mut self) {
         self.close();
@@ -145,23 +145,23 @@ impl Drop for Server {
 }
 
 impl Shared {
-    pub fn order(&self) -> Order {
+    pub fn order(&self) -> AgentCommand {
         match self.is_paused.load(Ordering::SeqCst) {
-            true => Order::Wait,
+            true => AgentCommand::Wait,
             false => self.schedule.order_at(self.schedule.clock.now()),
         }
     }
 }
 
-/// A guest that has gone takes no orders, which is no error.
+/// An agent that has gone takes no orders, which is no error.
 #[derive(Debug)]
-pub struct Guest {
+pub struct Agent {
     pub pid: u32,
     socket: Arc<UnixStream>,
-    last_order: Option<Order>,
+    last_order: Option<AgentCommand>,
 }
 
-impl Guest {
+impl Agent {
     pub fn new(pid: u32, socket: Arc<UnixStream>) -> Self {
         Self {
             pid,
@@ -171,7 +171,7 @@ impl Guest {
     }
 
     /// It never waits, since a stopped process reads nothing. So repeat the order: it is sent once.
-    pub fn order(&mut self, order: Order) {
+    pub fn order(&mut self, order: AgentCommand) {
         let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
         if self.last_order != Some(order)
             && send(self.socket.as_raw_fd(), &[order as u8], flags).is_ok()
@@ -194,7 +194,7 @@ impl Guest {
     }
 }
 
-impl Drop for Guest {
+impl Drop for Agent {
     fn drop(&mut self) {
         let _ = self.socket.shutdown(Shutdown::Both);
     }
@@ -209,19 +209,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_guest_that_reads_nothing_holds_nobody_up_and_then_gets_the_latest_order() -> Result<()> {
-        for latest in [Order::Wait, Order::Trace] {
+    fn an_agent_that_reads_nothing_holds_nobody_up_and_then_gets_the_latest_order() -> Result<()> {
+        for latest in [AgentCommand::Wait, AgentCommand::Trace] {
             let (ours, mut theirs) = UnixStream::pair()?;
-            let mut guest = Guest::new(1, Arc::new(ours));
-            for order in [Order::Wait, Order::Trace].repeat(50_000) {
-                guest.order(order);
+            let mut agent = Agent::new(1, Arc::new(ours));
+            for order in [AgentCommand::Wait, AgentCommand::Trace].repeat(50_000) {
+                agent.order(order);
             }
             let mut orders = vec![0; 100_000];
             let count = theirs.read(&mut orders)?;
             orders.truncate(count);
-            guest.order(latest);
-            guest.order(latest);
-            drop(guest);
+            agent.order(latest);
+            agent.order(latest);
+            drop(agent);
             theirs.read_to_end(&mut orders)?;
             assert!(orders.ends_with(&[latest as u8]));
             assert!(orders.windows(2).all(|pair| pair[0] != pair[1]));

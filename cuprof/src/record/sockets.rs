@@ -1,4 +1,4 @@
-//! The one thread that accepts guests and reads their sockets, however many there are.
+//! The one thread that accepts agents and reads their sockets, however many there are.
 //!
 //! It never waits for the disk, since a process that is starting CUDA waits for its first order.
 
@@ -17,8 +17,9 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::socket::{MsgFlags, getsockopt, recv, sockopt};
 
-use super::server::{Guest, Message, Refusal, Shared};
-use crate::format::{Block, Contents, Note};
+use super::server::{Agent, Message, Refusal, Shared};
+use cuprof_agent::protocol::frame;
+use cuprof_format::{Contents, Metadata};
 
 /// For a stranger who connects and says nothing.
 const SECRET_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,10 +35,10 @@ pub struct Sockets {
     listener: UnixListener,
     shared: Arc<Shared>,
     peers: Vec<Peer>,
-    /// How many guests the limit on open files leaves room for.
+    /// How many agents the limit on open files leaves room for.
     capacity: usize,
     last_number: u32,
-    /// The messages for which the queue has had no room. No guest is read while there are any.
+    /// The messages for which the queue has had no room. No agent is read while there are any.
     outbox: VecDeque<Message>,
     scratch: Vec<u8>,
 }
@@ -48,7 +49,7 @@ struct Peer {
     connected: Instant,
     /// `None` until the peer has sent the secret.
     number: Option<u32>,
-    /// The start of the secret, or of a block.
+    /// The start of the secret, or of a frame.
     unparsed: Vec<u8>,
 }
 
@@ -71,12 +72,12 @@ impl Sockets {
     pub fn serve(mut self) {
         while !self.shared.is_dropped.load(Ordering::SeqCst) {
             let readable = self.await_input();
-            let mut guests = self.peers.iter().flat_map(|peer| peer.number).count();
+            let mut agents = self.peers.iter().flat_map(|peer| peer.number).count();
             for (mut peer, is_readable) in mem::take(&mut self.peers).into_iter().zip(readable) {
                 let is_open = !is_readable || self.read(&mut peer);
                 let stays = match peer.number {
-                    Some(_) => self.parse_blocks(&mut peer) && is_open,
-                    None => self.greet(&mut peer, &mut guests) && is_open,
+                    Some(number) => self.parse_frames(&mut peer, number) && is_open,
+                    None => self.greet(&mut peer, &mut agents) && is_open,
                 };
                 if stays {
                     self.peers.push(peer);
@@ -152,7 +153,7 @@ impl Sockets {
     }
 
     /// Answers a peer once it has sent the secret. Returns whether to keep the connection.
-    fn greet(&mut self, peer: &mut Peer, guests: &mut usize) -> bool {
+    fn greet(&mut self, peer: &mut Peer, agents: &mut usize) -> bool {
         let secret = self.shared.secret.to_le_bytes();
         if peer.unparsed.len() < secret.len() {
             return peer.connected.elapsed() < SECRET_TIMEOUT;
@@ -162,46 +163,40 @@ impl Sockets {
         }
         let credentials = getsockopt(&peer.socket, sockopt::PeerCredentials);
         let pid = credentials.map_or(0, |credentials| credentials.pid() as u32);
-        self.shared.guests.fetch_add(1, Ordering::SeqCst);
+        self.shared.agents.fetch_add(1, Ordering::SeqCst);
         let message = if self.shared.is_closed.load(Ordering::SeqCst) {
             Message::Refused(pid, Refusal::TooLate)
-        } else if *guests >= self.capacity {
+        } else if *agents >= self.capacity {
             Message::Refused(pid, Refusal::NoDescriptors)
         } else {
-            *guests += 1;
+            *agents += 1;
             self.last_number += 1;
             peer.number = Some(self.last_number);
-            let mut guest = Guest::new(pid, peer.socket.clone());
-            guest.order(self.shared.order());
-            Message::Arrived(self.last_number, guest)
+            let mut agent = Agent::new(pid, peer.socket.clone());
+            agent.order(self.shared.order());
+            Message::Arrived(self.last_number, agent)
         };
         self.outbox.push_back(message);
         peer.number.is_some()
     }
 
-    /// Passes on a guest's whole blocks. Returns false if the next block cannot be found.
-    fn parse_blocks(&mut self, peer: &mut Peer) -> bool {
-        let (mut rest, mut is_in_step) = (&peer.unparsed[..], true);
-        while is_in_step && let Some(number) = peer.number {
-            let mut after_block = rest;
-            let contents = match Block::read(&mut after_block) {
-                Ok(block) => block.contents(),
-                // The rest of the block is yet to come.
-                Err(error) if error.is::<io::Error>() => break,
+    /// Passes on an agent's whole frames. Returns false if the next frame cannot be found.
+    fn parse_frames(&mut self, peer: &mut Peer, number: u32) -> bool {
+        let mut rest = &peer.unparsed[..];
+        loop {
+            match frame::decode(&mut rest) {
+                Ok(Some(contents)) => self.outbox.push_back(Message::Sent(number, contents)),
+                Ok(None) => break,
                 Err(error) => {
-                    is_in_step = false;
-                    Err(error)
+                    let text = format!("cuprof could not read some of what it sent: {error}");
+                    let problem = Contents::Metadata(vec![Metadata::Problem { text }]);
+                    self.outbox.push_back(Message::Sent(number, problem));
+                    return false;
                 }
-            };
-            let contents = contents.unwrap_or_else(|error| {
-                let text = format!("cuprof could not read some of what it sent: {error}");
-                Contents::Notes(vec![Note::Problem { text }])
-            });
-            self.outbox.push_back(Message::Sent(number, contents));
-            rest = after_block;
+            }
         }
         peer.unparsed.drain(..peer.unparsed.len() - rest.len());
-        is_in_step
+        true
     }
 
     fn fill_queue(&mut self) {

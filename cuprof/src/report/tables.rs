@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::graphs::OTHERS_ID;
-use super::model::{Gpu, Limit, Measurement, Report};
-use crate::bound::{self, Bound};
-use crate::clock::MILLISECOND;
-use crate::format::Role;
-use crate::scan::rows::{percent, sum};
-use crate::scan::top_rows::OTHERS;
 use crate::table::{Cell, Table};
-use crate::units::{self, bandwidth, time};
+use cuprof_analysis::OTHERS;
+use cuprof_analysis::OTHERS_ID;
+use cuprof_analysis::bound::{self, Bound};
+use cuprof_analysis::model::{Gpu, Limit, Measurement, Report};
+use cuprof_analysis::sums::{percent, sum};
+use cuprof_analysis::units::{self, bandwidth, time};
+use cuprof_format::MILLISECOND;
+use cuprof_format::Role;
 
 const MOST_GAPS: usize = 5;
 /// JSON and the exports have them all.
@@ -155,7 +155,12 @@ fn bounds(report: &Report) -> Table {
             Bound::Latency => "latency",
         })
     };
-    let size = |size| Cell::number(super::occupancy::count(size) as f64, units::size(size));
+    let size = |size| {
+        Cell::number(
+            cuprof_analysis::occupancy::count(size) as f64,
+            units::size(size),
+        )
+    };
     let rows = (1u64..).zip(&report.measurements).map(|(number, it)| {
         [
             Cell::count(number),

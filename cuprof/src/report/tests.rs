@@ -12,11 +12,11 @@ use anyhow::{Context, Result};
 use fixtures::assert_contains;
 use serde_json::json;
 
-use crate::clock::MICROSECOND;
 use crate::export::{Format, export};
-use crate::format::tests::{file_of, h100, saved};
-use crate::format::*;
-use crate::scan::Filter;
+use cuprof_analysis::Filter;
+use cuprof_format::MICROSECOND;
+use cuprof_format::synthetic::{file_of, h100, saved};
+use cuprof_format::*;
 
 const MAIN: u32 = 100;
 
@@ -30,22 +30,18 @@ struct Story {
     end: Option<u64>,
     duty: Option<Duty>,
     /// With none, it is traced throughout.
-    windows: Vec<(u64, u64, Tally)>,
+    windows: Vec<(u64, u64, LaunchCounts)>,
     names: Vec<String>,
-    notes: Vec<Note>,
+    notes: Vec<Metadata>,
     events: Vec<Event>,
     last_id: u32,
 }
 
 impl Story {
-    fn add(&mut self, (start, end): (u64, u64), detail: Detail) -> &mut Self {
+    fn add(&mut self, (start, end): (u64, u64), kind: EventKind) -> &mut Self {
         let (start, duration) = (start * MICROSECOND, Some((end - start) * MICROSECOND));
-        self.events.push(Event {
-            start,
-            duration,
-            id: self.last_id,
-            detail,
-        });
+        self.events
+            .push(Event::new(start, duration, self.last_id, kind));
         self
     }
 
@@ -59,7 +55,7 @@ impl Story {
     fn call(&mut self, thread: u32, name: &str, role: Role, times: (u64, u64)) -> &mut Self {
         self.last_id += 1;
         let name = self.name(name);
-        self.add(times, Detail::Call(Call { name, role, thread }))
+        self.add(times, EventKind::Call(Call::new(name, role, thread)))
     }
 
     fn launch(&mut self, thread: u32, time: u64) -> &mut Self {
@@ -69,21 +65,8 @@ impl Story {
     /// It is of the latest call.
     fn kernel_of(&mut self, graph: Option<u32>, name: &str, times: (u64, u64)) -> &mut Self {
         let (name, grid, block) = (self.name(name), [1000, 1, 1], [256, 1, 1]);
-        let task = Task::Kernel(Kernel {
-            name,
-            grid,
-            block,
-            ..Kernel::default()
-        });
-        self.add(
-            times,
-            Detail::Work(Work {
-                device: 0,
-                stream: 7,
-                graph,
-                task,
-            }),
-        )
+        let task = Task::Kernel(with!(Kernel::default(); name: name, grid: grid, block: block));
+        self.add(times, EventKind::Gpu(GpuActivity::new(0, 7, graph, task)))
     }
 
     fn kernel(&mut self, name: &str, times: (u64, u64)) -> &mut Self {
@@ -92,56 +75,45 @@ impl Story {
 
     fn range(&mut self, thread: u32, text: &str, (start, end): (u64, u64)) -> &mut Self {
         self.last_id += 1;
-        let label = Label {
-            thread,
-            domain: String::new(),
-            text: text.into(),
-        };
-        self.add((start, start), Detail::RangeStart(label))
-            .add((end, end), Detail::RangeEnd)
+        let label = Label::new(thread, "", text);
+        self.add((start, start), EventKind::RangeStart(label))
+            .add((end, end), EventKind::RangeEnd)
     }
 
     fn contents(&self) -> [Contents; 2] {
-        let identity = Identity {
-            pid: if self.identity.pid == 0 {
-                MAIN
-            } else {
-                self.identity.pid
-            },
-            ..self.identity.clone()
-        };
-        let run = Run {
-            duty: self.duty,
-            host: self.host.clone(),
-            started: self.started,
-            ..Run::default()
-        };
+        let identity = with!(self.identity.clone(); pid: if self.identity.pid == 0 {
+            MAIN
+        } else {
+            self.identity.pid
+        });
+        let run =
+            with!(Run::default(); duty: self.duty, host: self.host.clone(), started: self.started);
         let mut notes = vec![
-            Note::Run(run),
-            Note::Process(identity),
-            Note::Device(h100()),
+            Metadata::Run(run),
+            Metadata::Process(identity),
+            Metadata::Device(h100()),
         ];
-        let always = (self.windows.is_empty()).then_some((0, 1 << 30, Tally::default()));
+        let always = (self.windows.is_empty()).then_some((0, 1 << 30, LaunchCounts::default()));
         for (start, end, launches) in self.windows.iter().copied().chain(always) {
             let (time, dropped) = (end * MICROSECOND, Some(0));
-            notes.push(Note::WindowStart {
+            notes.push(Metadata::WindowStart {
                 time: start * MICROSECOND,
             });
-            notes.push(Note::WindowEnd(WindowEnd {
+            notes.push(Metadata::WindowEnd(WindowEnd {
                 time,
                 dropped,
                 launches,
             }));
         }
         notes.extend(self.notes.clone());
-        notes.push(Note::Finished);
+        notes.push(Metadata::Finished);
         notes.extend(
             (0..)
                 .zip(self.names.clone())
-                .map(|(id, text)| Note::Name { id, text }),
+                .map(|(id, text)| Metadata::Name { id, text }),
         );
         [
-            Contents::Notes(notes),
+            Contents::Metadata(notes),
             Contents::Events(self.events.clone()),
         ]
     }
@@ -160,18 +132,18 @@ fn file_of_all(stories: &[Story]) -> Vec<u8> {
     let processes = (1..).zip(stories);
     let contents =
         processes.flat_map(|(number, story)| story.contents().map(|part| (number, part)));
-    let end = Note::End(End {
+    let end = Metadata::End(End {
         time: stories[0].end.map_or(1 << 40, |end| end * MICROSECOND),
         status: Some(0),
         signal: None,
     });
-    let end = Contents::Notes(vec![end]).into_blocks(NO_PROCESS, Compression::None);
+    let end = cuprof_format::synthetic::block_of(1, json!([end]).to_string().as_bytes());
     [file_of(contents), end].concat()
 }
 
 fn report_of(files: &[Vec<u8>], filter: &Filter) -> Result<fixtures::Report> {
     let files = Vec::from_iter(files.iter().map(|bytes| saved(bytes)));
-    let report = super::report(
+    let report = super::read(
         &Vec::from_iter(files.iter().map(|it| it.path().into())),
         filter,
     )?;
@@ -183,7 +155,7 @@ fn report_of(files: &[Vec<u8>], filter: &Filter) -> Result<fixtures::Report> {
 fn export_of(files: &[Vec<u8>], format: Format) -> Result<String> {
     let files: Vec<_> = files.iter().map(|bytes| saved(bytes)).collect();
     let paths: Vec<_> = files.iter().map(|file| file.path().into()).collect();
-    let (report, mut text) = (super::report(&paths, &Filter::default())?, Vec::new());
+    let (report, mut text) = (super::read(&paths, &Filter::default())?, Vec::new());
     export(&paths, &report, format, &mut text)?;
     Ok(String::from_utf8(text)?)
 }
@@ -384,15 +356,15 @@ fn a_pool_counts_whole_and_an_unknown_free_for_nothing() -> Result<()> {
         bytes: 500,
     });
     let mut story = Story::default();
-    for (time, detail) in (1..).zip([
-        Detail::Allocate(at(1, 100, None)),
-        Detail::Free(at(9, 70, None)),
-        Detail::Allocate(at(2, 10, pool)),
-        Detail::Allocate(at(3, 10, pool)),
-        Detail::Free(at(1, 100, None)),
-        Detail::Allocate(at(4, 20, None)),
+    for (time, kind) in (1..).zip([
+        EventKind::Allocate(at(1, 100, None)),
+        EventKind::Free(at(9, 70, None)),
+        EventKind::Allocate(at(2, 10, pool)),
+        EventKind::Allocate(at(3, 10, pool)),
+        EventKind::Free(at(1, 100, None)),
+        EventKind::Allocate(at(4, 20, None)),
     ]) {
-        story.add((time, time), detail);
+        story.add((time, time), kind);
     }
     let peak = |from| {
         story
@@ -419,8 +391,10 @@ fn memory_that_may_be_freed_between_windows_does_not_pile_up() -> Result<()> {
             bytes: 64,
             pool: None,
         };
-        story.windows.push((start, start + 50, Tally::default()));
-        story.add((start + 1, start + 1), Detail::Allocate(allocation));
+        story
+            .windows
+            .push((start, start + 50, LaunchCounts::default()));
+        story.add((start + 1, start + 1), EventKind::Allocate(allocation));
     }
     let report = story.report(&Filter::default())?;
     assert_eq!(report.column("memory", "peak_bytes"), json!([64]));

@@ -1,12 +1,12 @@
 //! The report in a terminal.
 
-use super::model::{Recording, Report};
 use super::tables;
-use super::warnings::signal_name;
-use crate::scan::Filter;
-use crate::table::clipped;
 use crate::terminal::{escaped, paragraph};
-use crate::units::{bytes, time};
+use cuprof_analysis::Filter;
+use cuprof_analysis::clipping::clipped;
+use cuprof_analysis::model::{Recording, Report};
+use cuprof_analysis::signal_name;
+use cuprof_analysis::units::{bytes, time};
 
 /// A terminal shows the end, so what matters most comes last.
 pub fn render(report: &Report, rows: usize) -> String {

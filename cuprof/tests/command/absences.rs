@@ -81,10 +81,10 @@ fn a_connection_that_cannot_be_accepted_is_reported() -> Result<()> {
 #[test]
 fn a_damaged_block_is_reported() -> Result<()> {
     let cuprof = Cuprof::new()?;
-    let mut command = shell_job(&cuprof, "", "echo $CUPROF_INVITATION; cat")?;
+    let mut command = shell_job(&cuprof, "", "echo $CUPROF_CONFIG; cat")?;
     let (child, mut lines) = start(&mut command)?;
-    let invitation: Value = serde_json::from_str(&lines.next().unwrap()?)?;
-    let number = |name: &str| invitation[name].as_u64().unwrap();
+    let config: Value = serde_json::from_str(&lines.next().unwrap()?)?;
+    let number = |name: &str| config[name].as_u64().unwrap();
     let address = SocketAddr::from_abstract_name(format!("cuprof-{:016x}", number("socket")))?;
     let mut socket = UnixStream::connect_addr(&address)?;
     socket.write_all(&number("secret").to_le_bytes())?;
@@ -102,7 +102,7 @@ fn a_brief_process_that_cannot_connect_is_reported() -> Result<()> {
     // In a network namespace of its own, a process finds no socket of the given name either.
     let report = report_of(
         r#""$0" init launch 1 a 9
-        CUPROF_INVITATION=$(echo "$CUPROF_INVITATION" | sed 's/"socket":[0-9]*/"socket":1/') "$0" init"#,
+        CUPROF_CONFIG=$(echo "$CUPROF_CONFIG" | sed 's/"socket":[0-9]*/"socket":1/') "$0" init"#,
     )?;
     report.assert_incomplete("could not connect to cuprof");
     assert_eq!(report.rows("processes").len(), 2);
@@ -153,7 +153,7 @@ fn a_process_that_lost_its_environment_is_reported_before_it_has_a_context() -> 
     for job in [
         format!(r#"env -i "$0" {start_cuda}"#),
         format!(r#""$0" init launch 1 a 9 exec-self-bare {start_cuda}"#),
-        // The child keeps the socket of its parent's guest open.
+        // The child keeps the socket of its parent's agent open.
         format!(r#""$0" init fork sleep 3000 _exit 0 parent exec-self-bare {start_cuda} wait"#),
         format!(
             r#""$0" init map nvidia-uvm fork sleep 1000 exec-self-bare {start_cuda} _exit 0 parent wait"#

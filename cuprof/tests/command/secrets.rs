@@ -21,7 +21,7 @@ fn the_commands_own_arguments_are_stored_with_their_secrets_masked() -> Result<(
 
 #[test]
 fn a_childs_arguments_are_stored_only_if_asked_for() -> Result<()> {
-    // The second child has no guest, and the third has the process id of the command itself.
+    // The second child has no agent, and the third has the process id of the command itself.
     let children = ["init", "map nvidia-uvm sleep 3000", "init"];
     let job = r#""$0" init $REST; "$0" map nvidia-uvm sleep 3000 $REST; exec "$0" init $REST"#;
     for flags in [&[][..], &["--child-arguments"]] {

@@ -109,9 +109,9 @@ fn a_word_that_has_no_place_gets_a_tip() -> Result<()> {
 fn a_stranger_gets_no_answer() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let mut command = cuprof.record(&[])?;
-    let (child, mut lines) = start(command.args(["sh", "-c", "echo $CUPROF_INVITATION; cat"]))?;
-    let invitation: Value = serde_json::from_str(&lines.next().unwrap()?)?;
-    let number = |name: &str| invitation[name].as_u64().unwrap();
+    let (child, mut lines) = start(command.args(["sh", "-c", "echo $CUPROF_CONFIG; cat"]))?;
+    let config: Value = serde_json::from_str(&lines.next().unwrap()?)?;
+    let number = |name: &str| config[name].as_u64().unwrap();
     let address = SocketAddr::from_abstract_name(format!("cuprof-{:016x}", number("socket")))?;
     for (secret, answer) in [(number("secret") ^ 1, 0), (number("secret"), 1)] {
         let mut socket = UnixStream::connect_addr(&address)?;

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use crate::export::item::Range;
-use crate::format::Kernel;
-use crate::report::gpu_names::GpuNames;
+use cuprof_analysis::GpuNames;
+use cuprof_analysis::join::Range;
+use cuprof_format::Kernel;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Row<'a> {
@@ -22,7 +22,7 @@ pub struct Row<'a> {
     pub device: Option<u8>,
     pub stream: Option<u32>,
     pub graph: Option<u32>,
-    pub ranges: Option<&'a [Rc<Range>]>,
+    pub ranges: Option<&'a Rc<[Rc<Range>]>>,
     pub kernel: Option<Kernel>,
     pub occupancy: Option<f64>,
     pub bytes: Option<u64>,

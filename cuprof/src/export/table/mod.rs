@@ -8,10 +8,11 @@ use anyhow::Result;
 
 pub use self::csv::Csv;
 pub use self::parquet::Parquet;
-use super::item::{Item, Job, Origin, Sink};
-use crate::format::{Counts, Event, Task};
-use crate::scan::ranges;
+use super::sink::{Origin, Sink, kind_of};
 use columns::Row;
+use cuprof_analysis::join::{Activity, Item};
+use cuprof_analysis::occupancy;
+use cuprof_format::{Counts, Event, Task};
 
 /// A format of rows.
 pub trait Sheet {
@@ -21,44 +22,49 @@ pub trait Sheet {
 
 /// Makes rows of items.
 #[derive(Debug)]
-pub struct Rows<S>(pub S);
+pub struct Rows<S> {
+    sheet: S,
+    /// The path of the current recording.
+    file: String,
+}
+
+impl<S> Rows<S> {
+    pub fn new(sheet: S) -> Self {
+        let file = String::new();
+        Self { sheet, file }
+    }
+}
 
 impl<S: Sheet> Sink for Rows<S> {
-    fn add(&mut self, origin: Origin, event: &Event, item: Item) -> Result<()> {
-        let (identity, file) = (
-            &origin.process.identity,
-            origin.recording.path.to_string_lossy(),
-        );
-        // The start of an event with no duration is only a guess.
-        let start = event.duration.and(Some(event.start));
-        let mut row = Row {
-            file: &file,
-            host: origin.host(),
-            pid: Some(identity.pid).filter(|&pid| pid != 0),
-            rank: origin.rank,
-            gpus: Some(origin.gpus),
-            start,
-            duration: event.duration,
-            unix_start: start
-                .zip(origin.started())
-                .map(|(a, b)| a.saturating_add(b)),
-            ..Row::default()
-        };
+    fn start_process(&mut self, origin: &Origin) {
+        self.file = origin.recording.path.to_string_lossy().into_owned();
+    }
+
+    fn add(&mut self, origin: &Origin, event: &Event, item: Item, name: &str) -> Result<()> {
+        let mut row = common_row(&self.file, origin, event);
+        row.name = name;
         match item {
-            Item::Call(call) => {
-                (row.kind, row.name) = ("call", origin.process.name(call.name));
-                (row.thread, row.id) = (Some(call.thread), Some(event.id));
+            Item::Call { call, .. } => {
+                row.kind = "call";
+                (row.thread, row.id) = (Some(call.thread), Some(event.correlation_id));
             }
-            Item::Work(job) => return self.add_work(origin, event, job, row),
-            Item::Range(range) => {
-                (row.kind, row.name) = ("range", &range.name);
+            Item::Gpu(activity) => {
+                row.id = Some(event.correlation_id);
+                describe_activity(&mut row, origin, activity);
+                if let Some(counts) = activity.counts {
+                    self.sheet.write(&row)?;
+                    return write_counts(&mut self.sheet, "measurement", origin, counts, row);
+                }
+            }
+            Item::RangeEnd {
+                range, is_selected, ..
+            } if is_selected => {
+                row.kind = "range";
                 (row.thread, row.symbol) = (Some(range.label.thread), Some(&*range.label.text));
             }
             Item::Mark(label) => {
-                let name = &ranges::name_of(label);
-                (row.kind, row.thread, row.symbol) =
-                    ("mark", Some(label.thread), Some(&*label.text));
-                return self.0.write(&Row { name, ..row });
+                row.kind = "mark";
+                (row.thread, row.symbol) = (Some(label.thread), Some(&*label.text));
             }
             Item::Memory {
                 place,
@@ -67,66 +73,79 @@ impl<S: Sheet> Sink for Rows<S> {
                 level,
             } => {
                 row.kind = if is_free { "free" } else { "allocate" };
-                (row.name, row.device, row.bytes) = (place.name(), place.device(), Some(bytes));
+                (row.device, row.bytes) = (place.device(), Some(bytes));
                 (row.value, row.unit) = (Some(level as f64), Some("byte"));
             }
-            Item::Sample(counts) => return self.add_counts("sample", origin, counts, row),
-            Item::RangeStart(_) | Item::RangeLeftOut(_) | Item::Level(..) => return Ok(()),
+            _ => return Ok(()),
         }
-        self.0.write(&row)
+        self.sheet.write(&row)
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        self.0.finish()
+    fn add_sample(&mut self, origin: &Origin, event: &Event, counts: &Counts) -> Result<()> {
+        let row = common_row(&self.file, origin, event);
+        write_counts(&mut self.sheet, "sample", origin, counts, row)
+    }
+
+    fn finish(self) -> Result<()> {
+        self.sheet.finish()
     }
 }
 
-impl<S: Sheet> Rows<S> {
-    fn add_work(&mut self, origin: Origin, event: &Event, job: Job, row: Row) -> Result<()> {
-        let stream_name = origin.process.stream_names.get(&job.work.stream);
-        let mut row = Row {
-            kind: job.kind(),
-            name: job.name,
-            id: Some(event.id),
-            thread: job.launch.map(|it| it.thread),
-            device: Some(job.work.device),
-            stream: Some(job.work.stream),
-            stream_name: stream_name.map(String::as_str),
-            graph: job.work.graph,
-            ranges: job.launch.map(|it| &*it.ranges),
-            ..row
-        };
-        match job.work.task {
-            Task::Kernel(kernel) => {
-                (row.symbol, row.kernel) = (Some(origin.process.name(kernel.name)), Some(kernel));
-                row.occupancy = job.occupancy(&kernel, origin.process).map(|it| it.percent);
-            }
-            Task::Copy {
-                bytes, is_pageable, ..
-            } => (row.bytes, row.is_pageable) = (Some(bytes), Some(is_pageable)),
-            Task::Memset { bytes } => row.bytes = Some(bytes),
-            Task::Graph => {}
-        }
-        self.0.write(&row)?;
-        (job.counts).map_or(Ok(()), |counts| {
-            self.add_counts("measurement", origin, counts, row)
-        })
+/// Returns the cells that every kind of row has.
+fn common_row<'a>(file: &'a str, origin: &'a Origin, event: &Event) -> Row<'a> {
+    // The start of an event with no duration is only a guess.
+    let start = event.duration.and(Some(event.start));
+    let times = start.zip(origin.started());
+    Row {
+        file,
+        host: origin.host(),
+        pid: Some(origin.process.identity.pid).filter(|&pid| pid != 0),
+        rank: origin.rank,
+        gpus: Some(origin.gpus),
+        start,
+        duration: event.duration,
+        unix_start: times.map(|(start, started)| start.saturating_add(started)),
+        ..Row::default()
     }
+}
 
-    /// A row for each metric, so that every export has the same columns.
-    fn add_counts(&mut self, kind: &str, origin: Origin, counts: &Counts, row: Row) -> Result<()> {
-        origin
-            .process
-            .readings(counts)
-            .try_for_each(|(metric, value)| {
-                self.0.write(&Row {
-                    kind,
-                    name: &metric.name,
-                    device: Some(counts.device),
-                    value,
-                    unit: metric.unit.as_deref(),
-                    ..row
-                })
-            })
+fn describe_activity<'a>(row: &mut Row<'a>, origin: &'a Origin, activity: Activity<'a>) {
+    let (gpu, process) = (activity.gpu, origin.process);
+    row.kind = kind_of(gpu.task);
+    row.thread = activity.launch.map(|launch| launch.thread);
+    row.ranges = activity.launch.map(|launch| &launch.ranges);
+    (row.device, row.stream, row.graph) = (Some(gpu.device), Some(gpu.stream), gpu.graph);
+    row.stream_name = process.stream_names.get(&gpu.stream).map(String::as_str);
+    match gpu.task {
+        Task::Kernel(kernel) => {
+            (row.symbol, row.kernel) = (Some(process.name(kernel.name)), Some(kernel));
+            row.occupancy = occupancy::percent(&kernel, process, gpu.device);
+        }
+        Task::Copy {
+            bytes, is_pageable, ..
+        } => (row.bytes, row.is_pageable) = (Some(bytes), Some(is_pageable)),
+        Task::Memset { bytes } => row.bytes = Some(bytes),
+        _ => {}
     }
+}
+
+/// Writes a row for each metric, so that every export has the same columns.
+fn write_counts(
+    sheet: &mut impl Sheet,
+    kind: &str,
+    origin: &Origin,
+    counts: &Counts,
+    row: Row,
+) -> Result<()> {
+    for (metric, value) in origin.process.readings(counts) {
+        sheet.write(&Row {
+            kind,
+            name: &metric.name,
+            device: Some(counts.device),
+            value,
+            unit: metric.unit.as_deref(),
+            ..row
+        })?;
+    }
+    Ok(())
 }

@@ -134,7 +134,7 @@ impl<W: Write + Send> Sheet for Parquet<W> {
 impl Values {
     /// A null has 0 levels, an empty list 1, and a name in a list 2.
     fn push_ranges(&mut self, row: &Row, texts: &mut Texts) {
-        let ranges = row.ranges.unwrap_or_default();
+        let ranges = row.ranges.map_or(&[][..], |ranges| ranges);
         if ranges.is_empty() {
             self.definitions.push(row.ranges.is_some().into());
             self.repetitions.push(0);

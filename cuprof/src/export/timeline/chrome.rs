@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::canvas::{Arrow, Canvas, Property, Span, Track};
+use super::trace_writer::{Flow, Property, Span, TraceWriter, Track};
 use crate::terminal::escaped_json;
 
 #[derive(Debug)]
@@ -27,10 +27,10 @@ struct Event<'a, A> {
     ts: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     dur: Option<f64>,
-    /// Of an arrow. It is text, as a browser's numbers are too short for it.
+    /// Of a flow. It is text, as a browser's numbers are too short for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
-    /// `e` ties an arrow's head to the span around it, and not to the next.
+    /// `e` ties a flow's head to the span around it, and not to the next.
     #[serde(skip_serializing_if = "Option::is_none")]
     bp: Option<char>,
     args: A,
@@ -86,7 +86,7 @@ impl<W: Write> Chrome<W> {
             dur: duration.map(microseconds),
             ..Event::new(ph, span.name, span.track, span.start, Arguments(span))
         })?;
-        let Some(Arrow::Head { number, from, at }) = span.arrow else {
+        let Some(Flow::Head { number, from, at }) = span.flow else {
             return Ok(());
         };
         for (ph, track, time) in [('s', from, at), ('f', span.track, span.start)] {
@@ -101,7 +101,7 @@ impl<W: Write> Chrome<W> {
     }
 }
 
-impl<W: Write> Canvas for Chrome<W> {
+impl<W: Write> TraceWriter for Chrome<W> {
     fn group(&mut self, group: u32, name: &str) -> Result<()> {
         let track = Track { group, id: 0 };
         self.write(Event::new(

@@ -5,19 +5,20 @@ use std::{mem, ptr};
 
 use anyhow::Result;
 
-use super::canvas::Canvas;
-use super::painter::Painter;
-use crate::export::item::{Item, Origin, Sink};
-use crate::format::Event;
-use crate::report::model::Report;
-use crate::table::clipped;
+use super::trace_writer::TraceWriter;
+use super::track_builder::TrackBuilder;
+use crate::export::sink::{Origin, Sink};
+use cuprof_analysis::clipping::clipped;
+use cuprof_analysis::join::Item;
+use cuprof_analysis::model::Report;
+use cuprof_format::{Counts, Event};
 
 /// Linux gives no process an id as high as this.
 const FIRST_SPARE_GROUP: u32 = 1 << 23;
 
 #[derive(Debug)]
 pub struct Layout<C> {
-    painter: Painter<C>,
+    track_builder: TrackBuilder<C>,
     /// When the earliest of the recordings started, by the wall clock. It is the timeline's 0.
     zero: u64,
     groups: HashSet<u32>,
@@ -25,11 +26,11 @@ pub struct Layout<C> {
     has_group: bool,
 }
 
-impl<C: Canvas> Layout<C> {
-    pub fn new(canvas: C, report: &Report) -> Self {
+impl<C: TraceWriter> Layout<C> {
+    pub fn new(writer: C, report: &Report) -> Self {
         let starts = report.recordings.iter().filter_map(|it| it.start_unix_ns);
         Self {
-            painter: Painter::new(canvas),
+            track_builder: TrackBuilder::new(writer),
             zero: starts.min().unwrap_or(0),
             groups: HashSet::new(),
             has_group: false,
@@ -37,7 +38,10 @@ impl<C: Canvas> Layout<C> {
     }
 
     /// Viewers show a group's id as a process's. But on two hosts, two processes can have one id.
-    fn start_group(&mut self, origin: Origin) -> Result<()> {
+    fn ensure_group(&mut self, origin: &Origin) -> Result<()> {
+        if mem::replace(&mut self.has_group, true) {
+            return Ok(());
+        }
         let pid = origin.process.identity.pid;
         let group = match (1..FIRST_SPARE_GROUP).contains(&pid) && !self.groups.contains(&pid) {
             true => pid,
@@ -45,30 +49,36 @@ impl<C: Canvas> Layout<C> {
         };
         self.groups.insert(group);
         let offset = origin.started().unwrap_or(0).saturating_sub(self.zero);
-        self.painter.start_process(origin, group, offset);
-        self.painter.canvas.group(group, &name_of(origin))
+        self.track_builder.start_process(origin, group, offset);
+        self.track_builder.writer.group(group, &name_of(origin))
     }
 }
 
-impl<C: Canvas> Sink for Layout<C> {
-    fn add(&mut self, origin: Origin, event: &Event, item: Item) -> Result<()> {
-        if !mem::replace(&mut self.has_group, true) {
-            self.start_group(origin)?;
-        }
-        self.painter.add(origin, event, item)
+impl<C: TraceWriter> Sink for Layout<C> {
+    fn start_process(&mut self, _: &Origin) {
+        self.has_group = false;
+    }
+
+    fn add(&mut self, origin: &Origin, event: &Event, item: Item, name: &str) -> Result<()> {
+        self.ensure_group(origin)?;
+        self.track_builder.add(origin, event, item, name)
+    }
+
+    fn add_sample(&mut self, origin: &Origin, event: &Event, counts: &Counts) -> Result<()> {
+        self.ensure_group(origin)?;
+        self.track_builder.add_sample(origin, event, counts)
     }
 
     fn end_process(&mut self) -> Result<()> {
-        self.has_group = false;
-        self.painter.end_process()
+        self.track_builder.end_process()
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        self.painter.canvas.finish()
+    fn finish(self) -> Result<()> {
+        self.track_builder.writer.finish()
     }
 }
 
-fn name_of(origin: Origin) -> String {
+fn name_of(origin: &Origin) -> String {
     let (identity, host) = (&origin.process.identity, origin.host().unwrap_or("?"));
     if ptr::eq(origin.process, &origin.recording.sampler) {
         return format!("GPU counters of {host}");

@@ -1,14 +1,14 @@
 //! The exports that are drawn: which span goes on which track.
 
-mod canvas;
 mod chrome;
 mod html;
 mod lanes;
 mod layout;
 mod numbering;
-mod painter;
 mod perfetto;
 mod properties;
+mod trace_writer;
+mod track_builder;
 mod tracks;
 
 pub use chrome::Chrome;

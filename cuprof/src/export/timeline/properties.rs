@@ -1,13 +1,18 @@
 //! What a viewer shows when a span is chosen.
 
-use super::canvas::Property::{self, Integer, Real, Size, Text};
-use crate::export::item::{Job, Range};
-use crate::format::{Event, Process, Task};
+use super::trace_writer::Property::{self, Integer, Real, Size, Text};
+use cuprof_analysis::join::{Activity, Range};
+use cuprof_analysis::occupancy;
+use cuprof_format::{Event, Process, Task};
 
 type Properties<'a> = Vec<(&'a str, Property<'a>)>;
 
-pub fn of_work<'a>(event: &Event, job: Job<'a>, process: &'a Process) -> Properties<'a> {
-    let mut properties = match job.work.task {
+pub fn of_activity<'a>(
+    event: &Event,
+    activity: Activity<'a>,
+    process: &'a Process,
+) -> Properties<'a> {
+    let mut properties = match activity.gpu.task {
         Task::Kernel(kernel) => {
             let mut properties = vec![
                 ("grid", Size(kernel.grid)),
@@ -15,8 +20,8 @@ pub fn of_work<'a>(event: &Event, job: Job<'a>, process: &'a Process) -> Propert
                 ("registers", Integer(kernel.registers.into())),
                 ("shared_bytes", Integer(kernel.shared_bytes.into())),
             ];
-            let occupancy = job.occupancy(&kernel, process);
-            properties.extend(occupancy.map(|it| ("occupancy_percent", Real(it.percent))));
+            let occupancy = occupancy::percent(&kernel, process, activity.gpu.device);
+            properties.extend(occupancy.map(|percent| ("occupancy_percent", Real(percent))));
             properties
         }
         Task::Copy {
@@ -29,12 +34,15 @@ pub fn of_work<'a>(event: &Event, job: Job<'a>, process: &'a Process) -> Propert
                 .collect()
         }
         Task::Memset { bytes } => vec![("bytes", Integer(bytes))],
-        Task::Graph => Vec::new(),
+        _ => Vec::new(),
     };
-    properties.extend(job.work.graph.map(|it| ("graph", Integer(it.into()))));
+    properties.extend(activity.gpu.graph.map(|it| ("graph", Integer(it.into()))));
     properties.extend(if_untimed(event));
 
-    let readings = job.counts.into_iter().flat_map(|it| process.readings(it));
+    let readings = activity
+        .counts
+        .into_iter()
+        .flat_map(|it| process.readings(it));
     properties.extend(
         readings.map(|(metric, value)| (&*metric.name, value.map_or(Text("not available"), Real))),
     );
@@ -53,6 +61,6 @@ pub fn if_untimed(event: &Event) -> Properties<'static> {
 
 /// Its name lacks the numbers that PyTorch adds.
 pub fn of_range(range: &Range) -> Properties<'_> {
-    let is_cut = !range.name.ends_with(&range.label.text);
+    let is_cut = !range.name.ends_with(&*range.label.text);
     Vec::from_iter(is_cut.then_some(("text", Text(&range.label.text))))
 }

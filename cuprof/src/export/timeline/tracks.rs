@@ -1,13 +1,14 @@
 //! The tracks of one process. Each is made when it is first needed.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::canvas::{Canvas, Track};
-use crate::export::item::Origin;
-use crate::format::Place;
-use crate::report::gpu_names::GpuNames;
+use super::trace_writer::{TraceWriter, Track};
+use crate::export::sink::Origin;
+use cuprof_analysis::GpuNames;
+use cuprof_format::Place;
 
 /// Of one process. No viewer could show more, and each takes memory here.
 const MAX_TRACKS: usize = 50_000;
@@ -32,25 +33,25 @@ pub struct Tracks {
     group: u32,
     last_id: u32,
     known: BTreeMap<Kind, Track>,
-    thread_names: HashMap<u32, String>,
+    thread_names: HashMap<u32, Arc<str>>,
     stream_names: BTreeMap<u32, String>,
     gpus: GpuNames,
 }
 
 impl Tracks {
     /// Forgets the tracks of the one before.
-    pub fn start_group(&mut self, group: u32, origin: Origin) {
+    pub fn start_group(&mut self, group: u32, origin: &Origin) {
         *self = Self {
             group,
             last_id: self.last_id,
             known: BTreeMap::new(),
-            thread_names: origin.thread_names.clone(),
+            thread_names: origin.thread_names.names.clone(),
             stream_names: origin.process.stream_names.clone(),
             gpus: origin.gpus.clone(),
         };
     }
 
-    pub fn get(&mut self, kind: Kind, canvas: &mut impl Canvas) -> Result<Track> {
+    pub fn get(&mut self, kind: Kind, writer: &mut impl TraceWriter) -> Result<Track> {
         if let Some(&track) = self.known.get(&kind) {
             return Ok(track);
         }
@@ -65,7 +66,7 @@ impl Tracks {
             Track { group, id },
             matches!(kind, Kind::Memory(_) | Kind::Samples(..)),
         );
-        canvas.track(track, &self.name(&kind), is_counter)?;
+        writer.track(track, &self.name(&kind), is_counter)?;
         self.known.insert(kind, track);
         Ok(track)
     }

@@ -37,7 +37,7 @@ impl Job {
         let starts = (0..).map(|number| 1000 * number + offset(number) as u64);
         let starts = starts.skip_while(|&start| start < self.work.0);
         for start in starts.take_while(|&start| start < self.end) {
-            (story.windows).push((start, self.end.min(start + 100), Tally::default()));
+            (story.windows).push((start, self.end.min(start + 100), LaunchCounts::default()));
         }
 
         let (mut time, mut kernels, mut skipped) = (self.work.0, Vec::new(), None);

@@ -7,7 +7,9 @@ fn worker(digit: char, visible_devices: Option<Vec<u32>>) -> Story {
     let uuid = format!("{digit}{}", "0".repeat(31));
     let mut story = Story::default();
     story.identity.visible_devices = visible_devices;
-    story.notes.push(Note::Device(Device { uuid, ..h100() }));
+    story
+        .notes
+        .push(Metadata::Device(with!(h100(); uuid: uuid)));
     story.kernel("a", (0, 10));
     story
 }

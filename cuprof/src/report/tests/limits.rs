@@ -1,12 +1,11 @@
 //! What a report keeps when it cannot keep all, and that it says so.
 
 use super::*;
-use crate::scan::MAX_LAUNCHES;
 
 /// Returns a report whose tables have room for fewer than a hundred rows.
 fn with_small_tables(story: &Story, filter: &Filter) -> Result<fixtures::Report> {
     let file = saved(&story.file());
-    let report = crate::report::report_within(&[file.path().into()], filter, 10_000)?;
+    let report = cuprof_analysis::report_within(&[file.path().into()], filter, &|_| {}, 10_000)?;
     Ok(fixtures::Report(serde_json::to_value(report)?))
 }
 
@@ -93,39 +92,4 @@ fn ranges_that_nest_too_deeply_are_mentioned() -> Result<()> {
         .report(&Filter::default())?;
     assert_contains(&warnings(&report), "counts only for the innermost");
     Ok(())
-}
-
-#[test]
-fn work_whose_launch_was_forgotten_is_mentioned() {
-    let (process, mut launches) = (
-        Process::default(),
-        crate::report::launches::Launches::default(),
-    );
-    let open = crate::scan::ranges::OpenRanges::new(&process);
-    let call = Call {
-        name: 0,
-        role: Role::Launch,
-        thread: MAIN,
-    };
-    let event = |id| Event {
-        start: 0,
-        duration: Some(1),
-        id,
-        detail: Detail::Call(call),
-    };
-    let last = 10 + 2 * MAX_LAUNCHES as u32;
-    for id in 10..=last {
-        launches.add(&event(id), call, "cuLaunchKernel", &open);
-    }
-    let work = Work {
-        device: 0,
-        stream: 7,
-        graph: None,
-        task: Task::Graph,
-    };
-    let is_mentioned = [1, last, last + 1, 10].map(|id| {
-        launches.cause(&event(id), work, None);
-        launches.limit_met().is_some()
-    });
-    assert_eq!(is_mentioned, [false, false, false, true]);
 }

@@ -11,13 +11,13 @@ fn untraced_work_is_named_and_leaves_the_recording_complete() -> Result<()> {
         (HostFunctions, "host_functions", "host functions"),
         (PageMigrations, "page_migrations", "managed memory"),
     ] {
-        let notes = vec![Note::Untraced { work }; 2];
+        let notes = vec![Metadata::Untraced { work }; 2];
         let mut story = Story {
             notes,
             ..Story::default()
         };
         let file = saved(&story.kernel("a", (0, 10)).file());
-        let report = crate::report::report(&[file.path().into()], &Filter::default())?;
+        let report = crate::report::read(&[file.path().into()], &Filter::default())?;
         assert!(report.complete);
         assert_eq!(json!(report)["untraced_work"], json!([kind]));
         assert_eq!(report.warnings.len(), 1);
@@ -27,9 +27,9 @@ fn untraced_work_is_named_and_leaves_the_recording_complete() -> Result<()> {
     Ok(())
 }
 
-fn stream_name(stream: u32, text: &str) -> Note {
+fn stream_name(stream: u32, text: &str) -> Metadata {
     let text = text.into();
-    Note::StreamName { stream, text }
+    Metadata::StreamName { stream, text }
 }
 
 #[test]

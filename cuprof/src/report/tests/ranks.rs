@@ -105,19 +105,8 @@ fn process(identity: Identity) -> Story {
 
 /// One of two nodes with three workers each. `inherited` is a rank of Slurm's.
 fn lightning_node(node: u32, inherited: Option<u32>) -> Vec<u8> {
-    let first = Identity {
-        pid: 10,
-        rank: inherited,
-        ..Identity::default()
-    };
-    let worker = |local_rank| Identity {
-        pid: 10 + local_rank,
-        parent_pid: Some(10),
-        local_rank: Some(local_rank),
-        node_rank: Some(node),
-        world_size: Some(6),
-        ..first.clone()
-    };
+    let first = with!(Identity::default(); pid: 10, rank: inherited);
+    let worker = |local_rank| with!(first.clone(); pid: 10 + local_rank, parent_pid: Some(10), local_rank: Some(local_rank), node_rank: Some(node), world_size: Some(6));
     file_of_all(&[first.clone(), worker(2), worker(1)].map(process))
 }
 
@@ -141,17 +130,8 @@ fn lightnings_workers_each_have_their_own_rank() -> Result<()> {
 
 #[test]
 fn a_launchers_own_ranks_stand() -> Result<()> {
-    let launcher = Identity {
-        pid: 10,
-        ..Identity::default()
-    };
-    let worker = |rank, local_rank| Identity {
-        pid: 20 + rank,
-        parent_pid: Some(10),
-        rank: Some(rank),
-        local_rank: Some(local_rank),
-        ..Identity::default()
-    };
+    let launcher = with!(Identity::default(); pid: 10);
+    let worker = |rank, local_rank| with!(Identity::default(); pid: 20 + rank, parent_pid: Some(10), rank: Some(rank), local_rank: Some(local_rank));
     let report = report_of_all(&[launcher, worker(5, 1), worker(7, 2)].map(process))?;
     assert_eq!(report.column("processes", "rank"), json!([null, 5, 7]));
     Ok(())
@@ -168,11 +148,8 @@ fn absent_ranks_are_named() -> Result<()> {
         (3, "rank 1 is absent"),
         (u32::MAX, "ranks 1, 3 to 4294967294 are absent"),
     ] {
-        let worker = |rank| Identity {
-            rank: Some(rank),
-            world_size: Some(world_size),
-            ..Identity::default()
-        };
+        let worker =
+            |rank| with!(Identity::default(); rank: Some(rank), world_size: Some(world_size));
         let report = report_of_all(&[worker(0), worker(2)].map(process))?;
         assert_contains(&warnings(&report), expected);
     }

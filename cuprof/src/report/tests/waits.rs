@@ -6,18 +6,18 @@ use super::*;
 fn findings(function: &str, direction: Direction, is_pageable: bool) -> Result<serde_json::Value> {
     let mut story = Story::default();
     for start in (0..200).map(|step| 100 * step) {
-        let copy = Work {
-            device: 0,
-            stream: 7,
-            graph: None,
-            task: Task::Copy {
+        let copy = GpuActivity::new(
+            0,
+            7,
+            None,
+            Task::Copy {
                 direction,
                 is_pageable,
                 bytes: 8,
             },
-        };
+        );
         story.call(MAIN, function, Role::Copy, (start, start + 5));
-        story.add((start + 2, start + 4), Detail::Work(copy));
+        story.add((start + 2, start + 4), EventKind::Gpu(copy));
         story.call(
             MAIN,
             "cudaGraphAddMemcpyNode",

@@ -11,10 +11,10 @@ use miniz_oxide::deflate::compress_to_vec_zlib;
 use serde::Serialize;
 use serde_json::json;
 
-use super::canvas::{Arrow, Canvas, Span, Track};
 use super::numbering::Numbering;
-use crate::report::model::Report;
+use super::trace_writer::{Flow, Span, TraceWriter, Track};
 use crate::report::{tables, text};
+use cuprof_analysis::model::Report;
 
 const PAGE: &str = include_str!("page.html");
 const SCRIPTS: [&str; 5] = [
@@ -48,7 +48,7 @@ struct Chunk {
     tracks: Vec<(u32, u32, String, bool)>,
     /// Each is JSON, of a name, a category and properties. They are numbered from 1.
     labels: Vec<String>,
-    /// Track, label, step, duration or -1, and where its arrow is from: a track or 0, and how long ago.
+    /// Track, label, step, duration or -1, and where its flow is from: a track or 0, and how long ago.
     spans: Vec<(u32, u64, i64, i64, u32, u64)>,
     /// Track, time, and the value if there is one.
     values: Vec<(u32, u64, Option<f64>)>,
@@ -85,8 +85,8 @@ impl<W: Write> Html<W> {
     fn add_span(&mut self, span: &Span, duration: i64) -> Result<()> {
         let label = serde_json::to_string(&(span.name, span.category, &span.properties))?;
         let (number, is_new) = self.labels.number(&label);
-        let (from, ago) = match span.arrow {
-            Some(Arrow::Head { from, at, .. }) => (from.id, span.start - at),
+        let (from, ago) = match span.flow {
+            Some(Flow::Head { from, at, .. }) => (from.id, span.start - at),
             _ => (0, 0),
         };
         let step = span.start.wrapping_sub(self.last_time) as i64;
@@ -108,7 +108,7 @@ impl<W: Write> Html<W> {
     }
 }
 
-impl<W: Write> Canvas for Html<W> {
+impl<W: Write> TraceWriter for Html<W> {
     fn group(&mut self, id: u32, name: &str) -> Result<()> {
         self.chunk.groups.push((id, name.into()));
         self.grow(name.len())

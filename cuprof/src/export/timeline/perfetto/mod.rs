@@ -7,8 +7,8 @@ use std::io::Write;
 use anyhow::Result;
 use prost::Message;
 
-use super::canvas::{Arrow, Canvas, Property, Span, Track};
 use super::numbering::Numbering;
+use super::trace_writer::{Flow, Property, Span, TraceWriter, Track};
 use messages::*;
 
 #[derive(Debug)]
@@ -69,9 +69,9 @@ impl<W: Write> Perfetto<W> {
             name_id: intern(&mut self.names, span.name, &mut new.names),
             ..event(kind, span.track)
         };
-        match span.arrow {
-            Some(Arrow::Tail(number)) => event.starts_flow = Some(number),
-            Some(Arrow::Head { number, .. }) => event.ends_flow = Some(number),
+        match span.flow {
+            Some(Flow::Tail(number)) => event.starts_flow = Some(number),
+            Some(Flow::Head { number, .. }) => event.ends_flow = Some(number),
             None => {}
         }
         self.write_event(
@@ -82,7 +82,7 @@ impl<W: Write> Perfetto<W> {
     }
 }
 
-impl<W: Write> Canvas for Perfetto<W> {
+impl<W: Write> TraceWriter for Perfetto<W> {
     fn group(&mut self, pid: u32, name: &str) -> Result<()> {
         let name = name.into();
         self.describe(TrackDescriptor {

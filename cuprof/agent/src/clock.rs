@@ -1,0 +1,31 @@
+//! A recording's time: nanoseconds since its command started.
+
+use cuprof_format::SECOND;
+use nix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+/// Every process of a machine shares `CLOCK_MONOTONIC`, and the agent puts CUPTI on it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Clock {
+    zero: u64,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        Self { zero: monotonic() }
+    }
+
+    pub fn now(self) -> u64 {
+        monotonic().saturating_sub(self.zero)
+    }
+
+    /// `None` for a moment before the start.
+    pub fn time_of(self, timestamp: cupti_safe::Timestamp) -> Option<u64> {
+        timestamp.as_nanos().checked_sub(self.zero)
+    }
+}
+
+fn monotonic() -> u64 {
+    let time = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has this clock");
+    time.tv_sec() as u64 * SECOND + time.tv_nsec() as u64
+}

@@ -1,0 +1,69 @@
+//! What the agent does, and says, about a profiler of the program's own.
+//!
+//! The program's profiler always wins. [`other_profilers`] has the mechanism.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use cupti_safe::callback::Callbacks;
+use cupti_safe::{Error, Library};
+
+use crate::lock::lock;
+use crate::os::{other_profilers, xla};
+
+const WAS_RUNNING: &str = "the program's own profiler was running when CUDA started, so cuprof recorded nothing\n\
+    CUPTI serves one tool. Turn off the program's own, such as torch.profiler or jax.profiler.";
+const HAS_STARTED: &str = "the program started a profiler of its own, so cuprof stepped aside, and recorded nothing after that\n\
+    CUPTI serves one tool. Turn off the program's own, such as torch.profiler, jax.profiler or Triton's.";
+
+#[derive(Debug)]
+pub struct Coexistence {
+    /// Whether the program had loaded a CUPTI before the agent came.
+    was_cupti_loaded: bool,
+    /// The copies of CUPTI that were loaded once the agent had its own, or have been reported.
+    known_cuptis: Mutex<BTreeSet<String>>,
+}
+
+impl Coexistence {
+    /// Notes which copies of CUPTI the program has loaded. The agent must not have loaded one yet.
+    pub fn new() -> Self {
+        let known_cuptis = other_profilers::loaded_cuptis();
+        Self {
+            was_cupti_loaded: !known_cuptis.is_empty(),
+            known_cuptis: known_cuptis.into(),
+        }
+    }
+
+    /// Fails if another tool is using CUPTI. The agent must not have changed anything in CUPTI yet.
+    pub fn claim(&mut self, cupti: Library) -> anyhow::Result<()> {
+        if self.was_cupti_loaded {
+            let subscription = Callbacks::builder().on_notice(|_| {}).start().map(drop);
+            let has_subscriber = matches!(subscription, Err(Error::ForeignSubscriber { .. }));
+            if has_subscriber || other_profilers::is_tracing(cupti) {
+                xla::give_up_annotations();
+                anyhow::bail!(WAS_RUNNING);
+            }
+        }
+        self.known_cuptis = other_profilers::loaded_cuptis().into();
+        Ok(())
+    }
+
+    /// From now on, the agent leaves before a profiler of the program's reaches CUPTI.
+    pub fn watch(&self, is_subscribed: bool) {
+        other_profilers::watch(self.was_cupti_loaded && is_subscribed);
+    }
+
+    /// Returns what the recording has to say before it ends. Each second CUPTI is named once.
+    pub fn take_problems(&self) -> Vec<String> {
+        let mut loaded = other_profilers::loaded_cuptis();
+        loaded.retain(|path| lock(&self.known_cuptis).insert(path.clone()));
+        let second_copies = loaded.iter().map(|path| {
+            format!(
+                "the program loaded a second CUPTI, {path:?}, which fails with error 39 while cuprof's is in the process\n\
+                 Turn off the program's own profiler, or set CUPTI_PATH to that file, so that both use it."
+            )
+        });
+        let stepped_aside = other_profilers::has_started().then(|| HAS_STARTED.to_owned());
+        second_copies.chain(stepped_aside).collect()
+    }
+}

@@ -1,0 +1,36 @@
+//! The part of cuprof that runs inside the profiled program. This crate has no stable API.
+//!
+//! The agent writes no file, and prints nothing of its own. Whatever goes wrong, it tells
+//! `cuprof record` if it can, and the program runs on. The public modules are those that
+//! `cuprof record` needs too.
+
+#![deny(unsafe_code)]
+
+mod api_warm_up;
+mod callbacks;
+pub mod clock;
+mod coexistence;
+pub mod command_line;
+mod connection;
+pub mod counters;
+mod kernel_filter;
+mod kernel_metrics;
+mod launch_counts;
+mod lock;
+mod memory;
+#[allow(unsafe_code)]
+mod os;
+pub mod process;
+pub mod protocol;
+mod ranges;
+mod recorder;
+mod replays;
+mod stale_graph_records;
+mod startup;
+mod stuck_ids;
+mod times;
+mod translator;
+mod untraced;
+mod window;
+
+pub use os::{check_loadable, signals};

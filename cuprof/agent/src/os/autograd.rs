@@ -1,0 +1,77 @@
+//! Finding out which thread called the `backward` that PyTorch's autograd thread is running.
+//!
+//! `backward` captures its caller's settings in an `at::ThreadLocalState`. The autograd thread
+//! applies that same object before each node of the pass. So these two functions are redirected,
+//! and the object's address ties the node to the caller.
+
+use std::ffi::{CStr, c_void};
+use std::mem;
+use std::sync::OnceLock;
+
+use nix::libc;
+
+use super::nvtx;
+use super::redirect::{self, Redirection};
+use crate::ranges;
+
+const LIBRARY: &CStr = c"libtorch_cpu.so";
+/// `at::ThreadLocalState::ThreadLocalState()`
+const CAPTURE: &CStr = c"_ZN2at16ThreadLocalStateC1Ev";
+/// `at::ThreadLocalState::setThreadLocalState(const at::ThreadLocalState&)`
+const APPLY: &CStr = c"_ZN2at16ThreadLocalState19setThreadLocalStateERKS0_";
+
+/// Each function takes the object's address, and may throw.
+type StateFunction = unsafe extern "C-unwind" fn(state: *mut c_void);
+
+struct Originals {
+    capture: StateFunction,
+    apply: StateFunction,
+}
+
+static ORIGINALS: OnceLock<Originals> = OnceLock::new();
+
+/// Starts following backward passes, if the program has loaded PyTorch.
+pub fn watch() {
+    let (Some(capture), Some(apply)) = (find(CAPTURE), find(APPLY)) else {
+        return;
+    };
+    if ORIGINALS.set(Originals { capture, apply }).is_err() {
+        return;
+    }
+    nvtx::guard_forks();
+    let redirections = [
+        Redirection {
+            original: capture as _,
+            replacement: instead_of_capture as _,
+        },
+        Redirection {
+            original: apply as _,
+            replacement: instead_of_apply as _,
+        },
+    ];
+    // SAFETY: `find` keeps the library loaded, and the replacements are `StateFunction`s.
+    unsafe { redirect::everywhere(&redirections) };
+}
+
+/// Looks up [`CAPTURE`] or [`APPLY`].
+fn find(name: &CStr) -> Option<StateFunction> {
+    // SAFETY: no library is loaded, so no constructor runs. The handle is never closed. A mangled
+    // name fixes its function's parameters, and neither function returns anything.
+    unsafe {
+        let library = libc::dlopen(LIBRARY.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let function = libc::dlsym(library.as_mut()?, name.as_ptr());
+        mem::transmute::<*mut c_void, Option<StateFunction>>(function)
+    }
+}
+
+unsafe extern "C-unwind" fn instead_of_capture(state: *mut c_void) {
+    ranges::with(|ranges| ranges.on_state_captured(state.addr()));
+    // SAFETY: it is PyTorch's own call.
+    unsafe { (ORIGINALS.wait().capture)(state) }
+}
+
+unsafe extern "C-unwind" fn instead_of_apply(state: *mut c_void) {
+    ranges::with(|ranges| ranges.on_state_applied(state.addr()));
+    // SAFETY: it is PyTorch's own call.
+    unsafe { (ORIGINALS.wait().apply)(state) }
+}

@@ -1,0 +1,15 @@
+//! All of the agent's `unsafe`: the functions that the driver and NVTX call, and what it takes to
+//! see a process end.
+
+pub mod autograd;
+mod detour;
+mod entry;
+mod nvtx;
+pub mod other_profilers;
+mod own_memory;
+mod redirect;
+pub mod shutdown;
+pub mod signals;
+pub mod xla;
+
+pub use entry::check_loadable;

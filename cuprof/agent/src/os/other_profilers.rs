@@ -1,0 +1,223 @@
+//! Stepping aside when the program starts a profiler of its own.
+//!
+//! CUPTI serves one tool: it has one subscriber, and gives its records to whoever asked last. So
+//! the functions with which a profiler begins are redirected. The first such call has the agent
+//! finish its recording and leave, and only then goes on to CUPTI.
+//!
+//! A second copy of CUPTI is another matter. Once one copy has attached to the driver, every other
+//! gets `CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED`, under 13.0 even after `cuptiFinalize`.
+//! Triton's profiler, Proton, brings its own copy, so it is handed the one that is attached.
+
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::{Once, OnceLock};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use cupti_safe::Library;
+use cupti_safe::activity::TraceGuards;
+use cupti_safe::sys::*;
+use nix::libc;
+
+use super::detour::Detour;
+use super::redirect::{self, Redirection};
+use super::{shutdown, xla};
+
+/// The agent may call these for the first time as it leaves. Looking one up takes the loader's
+/// lock, which a profiler that starts in a library's constructor holds while it waits for the agent.
+const FUNCTIONS_FOR_LEAVING: [&str; 8] = [
+    "InitializeInjectionNvtx2",
+    "cuptiActivityDisable",
+    "cuptiActivityFlushAll",
+    "cuptiActivityGetNumDroppedRecords",
+    "cuptiEnableCallback",
+    "cuptiEnableDomain",
+    "cuptiGetVersion",
+    "cuptiUnsubscribe",
+];
+
+static DETOURS: OnceLock<Vec<Detour>> = OnceLock::new();
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+/// The file of the CUPTI that cuprof has attached.
+static ATTACHED_CUPTI: OnceLock<CString> = OnceLock::new();
+
+/// Makes the redirection of each of CUPTI's functions to one that first steps aside.
+macro_rules! redirections {
+    ($cupti:ident; $(fn $name:ident($($argument:ident: $type:ty),*);)*) => {[$({
+        static ORIGINAL: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+        unsafe extern "C" fn replacement($($argument: $type),*) -> CUptiResult {
+            type Function = unsafe extern "C" fn($($type),*) -> CUptiResult;
+            step_aside();
+            if DETOURS.wait().iter().try_for_each(Detour::remove).is_err() {
+                return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+            }
+            // SAFETY: it is the program's own call, of a function that has this type.
+            unsafe { mem::transmute::<*mut c_void, Function>(ORIGINAL.load(Ordering::Acquire))($($argument),*) }
+        }
+        $cupti.pin_function(stringify!($name)).map(|original| {
+            ORIGINAL.store(original, Ordering::Release);
+            Redirection { original: original.cast(), replacement: replacement as _ }
+        })
+    }),*]};
+}
+
+/// From now on, the agent leaves before a profiler of the program's reaches CUPTI.
+///
+/// A program that opened CUPTI before CUDA started, as JAX does, may have stored the address of
+/// `cuptiSubscribe`. `needs_detours` catches its calls too. It would also catch the agent's, so the
+/// agent must already hold the subscription, and must keep it until it leaves.
+pub fn watch(needs_detours: bool) {
+    let Ok(cupti) = Cupti::load() else {
+        return;
+    };
+    for name in FUNCTIONS_FOR_LEAVING {
+        cupti.pin_function(name);
+    }
+    let subscriptions = redirections! { cupti;
+        fn cuptiSubscribe(handle: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, data: *mut c_void);
+        fn cuptiSubscribe_v2(handle: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, data: *mut c_void, names: *mut CUpti_SubscriberParams);
+    };
+    let others = redirections! { cupti;
+        fn cuptiActivityRegisterCallbacks(on_request: CUpti_BuffersCallbackRequestFunc, on_completion: CUpti_BuffersCallbackCompleteFunc);
+        fn cuptiActivityRegisterTimestampCallback(clock: CUpti_TimestampCallbackFunc);
+        fn cuptiSetThreadIdType(kind: CUpti_ActivityThreadIdType);
+        fn cuptiActivityEnable(kind: CUpti_ActivityKind);
+        fn cuptiActivityEnableAndDump(kind: CUpti_ActivityKind);
+        fn cuptiActivityEnableDriverApi(function: CUpti_CallbackId, is_on: u8);
+        fn cuptiActivityEnableRuntimeApi(function: CUpti_CallbackId, is_on: u8);
+        fn cuptiProfilerInitialize(arguments: *mut CUpti_Profiler_Initialize_Params);
+        fn cuptiFinalize();
+    };
+    let detoured = subscriptions
+        .into_iter()
+        .flatten()
+        .filter(|_| needs_detours);
+    // SAFETY: CUPTI is never unloaded, and the types above are those of its headers. No other tool
+    // was subscribing a moment ago, when the agent did.
+    let detours = detoured.filter_map(|function| unsafe { Detour::install(function) });
+    DETOURS.get_or_init(|| detours.collect());
+    let redirections: Vec<Redirection> =
+        subscriptions.into_iter().chain(others).flatten().collect();
+    // SAFETY: CUPTI is never unloaded, and the types above are those of its headers.
+    unsafe { redirect::everywhere(&redirections) };
+
+    if let Ok(path) = CString::new(cupti.path().as_os_str().as_bytes()) {
+        ATTACHED_CUPTI.get_or_init(|| path);
+        share_cupti_with_proton();
+        watch_python_imports();
+    }
+}
+
+/// Returns whether a profiler of the program's has started since [`watch`].
+pub fn has_started() -> bool {
+    HAS_STARTED.load(Ordering::Acquire)
+}
+
+/// Returns whether another tool is tracing. Call this function only as the agent arrives.
+pub fn is_tracing(cupti: Library) -> bool {
+    // SAFETY: the agent arrives inside `cuInit`, before any context or trace of its own.
+    unsafe { cupti.has_other_tracer() }
+}
+
+/// Returns the paths of the copies of CUPTI that are loaded.
+pub fn loaded_cuptis() -> BTreeSet<String> {
+    let mut paths = BTreeSet::new();
+    redirect::for_each_module(&mut |module| {
+        let path = module.library().name();
+        if has_file_name(path, "libcupti") {
+            paths.insert(path.to_owned());
+        }
+    });
+    paths
+}
+
+fn has_file_name(path: &str, prefix: &str) -> bool {
+    let name = Path::new(path).file_name().unwrap_or_default();
+    name.as_bytes().starts_with(prefix.as_bytes())
+}
+
+fn step_aside() {
+    static ONCE: Once = Once::new();
+    if !shutdown::has_had_agent() {
+        return;
+    }
+    ONCE.call_once(|| {
+        HAS_STARTED.store(true, Ordering::Release);
+        shutdown::dismiss_agent();
+        TraceGuards::release_subscription();
+        restore_defaults();
+        xla::give_up_annotations();
+    });
+}
+
+/// The agent has set CUPTI's clock and its kind of thread id, which hold for every tool.
+fn restore_defaults() {
+    /// CUPTI has no way to unset its clock. This is the one that it has by default.
+    extern "C" fn time_of_day() -> u64 {
+        let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH);
+        since_1970.unwrap_or_default().as_nanos() as u64
+    }
+    if let Ok(cupti) = Cupti::load() {
+        // SAFETY: the clock can run on any thread at any time.
+        unsafe {
+            let _ = cupti.cuptiActivityRegisterTimestampCallback(Some(time_of_day));
+            let _ = cupti.cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT);
+        }
+    }
+}
+
+/// Python looks up an extension module's entry point just after it has loaded the module.
+fn watch_python_imports() {
+    unsafe extern "C" fn instead_of_dlsym(
+        library: *mut c_void,
+        name: *const c_char,
+    ) -> *mut c_void {
+        // SAFETY: it is Python's own call, with a name that is a C string.
+        unsafe {
+            if CStr::from_ptr(name) == c"PyInit_libproton" {
+                share_cupti_with_proton();
+            }
+            libc::dlsym(library, name)
+        }
+    }
+    let program = std::env::current_exe().unwrap_or_default();
+    let is_python = |path: &str| {
+        let is_program = path.is_empty();
+        has_file_name(path, "libpython")
+            || is_program && has_file_name(&program.to_string_lossy(), "python")
+    };
+    let redirection = Redirection {
+        original: libc::dlsym as _,
+        replacement: instead_of_dlsym as _,
+    };
+    // SAFETY: the types agree. Only `RTLD_NEXT` depends on who calls, and Python does not use it.
+    unsafe { redirect::in_modules(is_python, "dlsym", redirection) };
+}
+
+/// Proton works with any supported CUPTI, as its variable `TRITON_CUPTI_LIB_PATH` allows.
+fn share_cupti_with_proton() {
+    unsafe extern "C" fn instead_of_dlopen(path: *const c_char, flags: c_int) -> *mut c_void {
+        // SAFETY: it is Proton's own call, with a path that is null or a C string.
+        unsafe {
+            let is_cupti = !path.is_null()
+                && has_file_name(&CStr::from_ptr(path).to_string_lossy(), "libcupti");
+            let attached = ATTACHED_CUPTI.get().filter(|_| is_cupti);
+            libc::dlopen(attached.map_or(path, |attached| attached.as_ptr()), flags)
+        }
+    }
+    let redirection = Redirection {
+        original: libc::dlopen as _,
+        replacement: instead_of_dlopen as _,
+    };
+    // SAFETY: the types agree.
+    unsafe {
+        redirect::in_modules(
+            |path| has_file_name(path, "libproton"),
+            "dlopen",
+            redirection,
+        )
+    };
+}

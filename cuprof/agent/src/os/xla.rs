@@ -1,0 +1,57 @@
+//! Giving XLA's annotations back to `jax.profiler`.
+//!
+//! XLA creates its NVTX domain once, and keeps the handle in a static variable. A null handle means
+//! that no NVTX tool is attached. Only then does XLA tell its own profiler which operation each
+//! kernel is for. So cuprof clears that variable when it steps aside for the program's profiler.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::own_memory::OwnMemory;
+use super::redirect::for_each_module;
+use crate::ranges;
+
+const DOMAIN: &str = "TSL";
+
+static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+
+/// From now on, XLA behaves as it does with no NVTX tool.
+pub fn give_up_annotations() {
+    HAS_GIVEN_UP.store(true, Ordering::SeqCst);
+    if let Some(handle) = ranges::with(|ranges| ranges.existing_handle(DOMAIN)) {
+        clear_in_statics(handle);
+    }
+}
+
+/// Returns whether a new domain of this name is to get the null handle.
+pub(super) fn is_given_up(domain: &str) -> bool {
+    domain == DOMAIN && HAS_GIVEN_UP.load(Ordering::SeqCst)
+}
+
+/// Sets to zero each static variable that holds `value`, among those that began as zero.
+fn clear_in_statics(value: usize) {
+    const WORD_BYTES: usize = size_of::<usize>();
+    const CHUNK_BYTES: usize = 64 << 10;
+    let Ok(memory) = OwnMemory::open() else {
+        return;
+    };
+    let mut buffer = vec![0; CHUNK_BYTES];
+    for_each_module(&mut |module| {
+        for segment in module.library().load_headers() {
+            // The loader fills the part of a segment that is not in the file with zeroes.
+            let base = module.library().addr() + segment.virtual_addr();
+            let start = (base + segment.file_size()).next_multiple_of(WORD_BYTES);
+            let end = base + segment.memory_size();
+            for address in (start..end).step_by(CHUNK_BYTES) {
+                let chunk = &mut buffer[..CHUNK_BYTES.min(end - address)];
+                if memory.read(address, chunk).is_err() {
+                    continue;
+                }
+                for (index, word) in chunk.chunks_exact(WORD_BYTES).enumerate() {
+                    if word == value.to_ne_bytes() {
+                        let _ = memory.write(address + index * WORD_BYTES, 0);
+                    }
+                }
+            }
+        }
+    });
+}

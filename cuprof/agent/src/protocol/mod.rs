@@ -1,0 +1,93 @@
+//! How `cuprof record` and its agents find each other, and what they say.
+//!
+//! An agent connects to a Unix socket and sends the secret. From then on it sends
+//! [frames](frame), and gets [commands](AgentCommand).
+
+pub mod frame;
+
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::SocketAddr;
+use std::{env, fs, io};
+
+use nix::libc::SIGURG;
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Clock;
+use crate::os::signals;
+use cuprof_format::{ApiDetail, GraphDetail};
+
+/// The signal, and its value, by which an agent says that it cannot connect. A signal needs no
+/// descriptor and no network, and a process ignores this one unless it has asked for it.
+pub const CANNOT_CONNECT: (i32, u64) = (SIGURG, u64::from_le_bytes(*b"cuprof!\0"));
+
+/// What an agent has to know. The program's processes inherit it in a variable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Config {
+    /// Names the socket. Every user of the machine can see it and connect.
+    pub socket: u64,
+    /// They cannot see this.
+    pub secret: u64,
+    /// The process id of `cuprof record`.
+    pub recorder: u32,
+    pub clock: Clock,
+    pub api: ApiDetail,
+    pub graphs: GraphDetail,
+    /// Whether any window will do, so that an agent may skip those that would cost more.
+    pub has_duty: bool,
+    /// Whether the orders may end long before the program does.
+    pub has_duration: bool,
+    /// Whether to trace only between `cudaProfilerStart` and `cudaProfilerStop`.
+    pub profiler_api: bool,
+    pub measuring: Option<Measuring>,
+}
+
+/// `--metrics`, and the flags that go with it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Measuring {
+    pub metrics: Vec<String>,
+    pub kernel: Option<String>,
+    pub skip: Option<String>,
+    pub launch_limit: u32,
+    pub collectives: bool,
+}
+
+impl Config {
+    pub const VARIABLE: &str = "CUPROF_CONFIG";
+
+    pub fn inherited() -> Option<Self> {
+        serde_json::from_str(&env::var(Self::VARIABLE).ok()?).ok()
+    }
+
+    /// An abstract socket has no file, so it works on a full disk and leaves nothing behind.
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        SocketAddr::from_abstract_name(format!("cuprof-{:016x}", self.socket))
+    }
+
+    /// Tells `cuprof record`, if it is still running, that this process goes untraced.
+    pub fn report_failure_to_connect(&self) {
+        // The id may be another process's by now, or in this namespace.
+        let executable = fs::read_link(format!("/proc/{}/exe", self.recorder));
+        let own_file = env::var_os("CUDA_INJECTION64_PATH");
+        if executable.is_ok_and(|path| Some(path.into_os_string()) == own_file) {
+            let (signal, value) = CANNOT_CONNECT;
+            signals::send(self.recorder as i32, signal, Some(value));
+        }
+    }
+}
+
+/// One byte from `cuprof record`. An agent waits for the first. The end of the stream
+/// means: send what you have, and stop for good.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AgentCommand {
+    Wait,
+    Trace,
+}
+
+impl From<u8> for AgentCommand {
+    fn from(byte: u8) -> Self {
+        match byte == Self::Trace as u8 {
+            true => Self::Trace,
+            false => Self::Wait,
+        }
+    }
+}

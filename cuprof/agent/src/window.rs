@@ -1,0 +1,224 @@
+//! One stretch of tracing.
+
+use std::sync::{Arc, LazyLock, Mutex};
+
+use anyhow::{Result, ensure};
+use cupti_safe::activity::{Batch, Kind, Loss, StreamingTrace, Trace};
+use cupti_safe::nvtx::Domain;
+
+use crate::api_warm_up::ApiWarmUp;
+use crate::callbacks::Observations;
+use crate::clock::Clock;
+use crate::connection::Connection;
+use crate::kernel_metrics::KernelMetrics;
+use crate::lock::lock;
+use crate::os::shutdown;
+use crate::protocol::Config;
+use crate::ranges::{self, Ranges, Unsent};
+use crate::translator::{OWN_DOMAIN, Translator};
+use cuprof_format::SECOND;
+use cuprof_format::{ApiDetail, Contents, GraphDetail, Metadata, WindowEnd};
+
+/// A graph's work comes node by node, in records of these kinds. The markers are those of
+/// `cupti_safe::nvtx`, which goes straight to CUPTI.
+const KINDS: [Kind; 9] = [
+    Kind::Kernel,
+    Kind::Memcpy,
+    Kind::PeerCopy,
+    Kind::Memset,
+    Kind::MemoryOperation,
+    Kind::MemoryPool,
+    Kind::Marker,
+    Kind::ObjectName,
+    Kind::DeviceInfo,
+];
+
+/// For buffers. It takes a stalled disk to come near it.
+const MEMORY_LIMIT: usize = 256 << 20;
+/// How long a window that has ended waits for its work to finish.
+const PATIENCE: u64 = 5 * SECOND;
+
+const TAKEN: &str = "another profiler in the program took CUPTI's records, and cuprof got none \
+                     after that\nTurn off the program's own, such as torch.profiler or jax.profiler.";
+
+const NO_CALLS: &str = "CUPTI recorded kernels and none of their calls, as it does once another profiler \
+                        in the program has run\nTurn off the program's own, or give --api none.";
+/// A launch that is under way as a window opens may have a kernel and no call.
+const LAUNCHES_WITHOUT_CALLS: u64 = 1000;
+
+#[derive(Debug)]
+pub struct Window {
+    api: ApiDetail,
+    trace: StreamingTrace,
+    clock: Clock,
+    connection: Arc<Connection>,
+    translator: Arc<Mutex<Translator>>,
+    observations: Arc<Observations>,
+    end: Option<End>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct End {
+    time: u64,
+    ranges_dropped: u64,
+}
+
+impl End {
+    /// Returns how many records and NVTX events the window has dropped, if that is known.
+    fn dropped(self, loss: Loss) -> Option<u64> {
+        let records = loss.dropped().filter(|_| loss.damaged_buffers() == 0)?;
+        Some(records + self.ranges_dropped)
+    }
+}
+
+impl Window {
+    pub fn open(
+        config: &Config,
+        connection: Arc<Connection>,
+        translator: Arc<Mutex<Translator>>,
+        meter: Option<&KernelMetrics>,
+        hooks: &mut ApiWarmUp,
+    ) -> Result<Self> {
+        lock(&translator).leftovers.window_end = None;
+        let observations = lock(&translator).observations.clone();
+        // ANCHOR: open
+        let builder = Trace::builder().kinds(KINDS).memory_limit(MEMORY_LIMIT);
+        let mut builder =
+            builder.kinds((config.graphs == GraphDetail::Whole).then_some(Kind::Graph));
+        if !(config.has_duration || config.has_duty || config.profiler_api) {
+            builder = builder.until_exit();
+        }
+        let (clock, for_handler) = (config.clock, translator.clone());
+        let send = move |batch: &Batch| lock(&for_handler).send(batch);
+        let start = || {
+            Ok(match config.api {
+                ApiDetail::None => builder.stream(send),
+                ApiDetail::All => (builder.kinds([Kind::DriverApi, Kind::RuntimeApi])).stream(send),
+                _ => hooks.stream(builder, send),
+            }?)
+        };
+        let trace = match meter {
+            Some(meter) => meter.switch_on_after(start)?,
+            None => start()?,
+        };
+        // ANCHOR_END: open
+        connection.note(Metadata::WindowStart { time: clock.now() });
+        ranges::with(Ranges::resume);
+        lock(&observations.allocations).start_window();
+        let window = Self {
+            api: config.api,
+            trace,
+            clock,
+            connection,
+            translator,
+            observations,
+            end: None,
+        };
+        // What came before CUDA's start may have filled the queue.
+        window.send_ranges(ranges::with(Ranges::take));
+        Ok(window)
+    }
+
+    /// What has to be done several times a second.
+    pub fn tend(&self) {
+        if self.has_ended() {
+            return;
+        }
+        self.send_ranges(ranges::with(Ranges::take));
+        let allocations = lock(&self.observations.allocations).take_events();
+        self.connection.send(Contents::Events(allocations));
+
+        // CUPTI gives its records to whoever asked last, and tells nobody. So one of our own
+        // is always on its way. If it never arrives, another profiler has it.
+        static DOMAIN: LazyLock<Domain> = LazyLock::new(|| Domain::new(OWN_DOMAIN));
+        if !std::mem::replace(&mut lock(&self.translator).awaits_echo, true) {
+            DOMAIN.mark("echo");
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.end.is_some()
+    }
+
+    /// Ends it, and says whether it is time to close it. Until then, its work is still on the GPU.
+    pub fn wind_down(&mut self) -> Result<bool> {
+        // A short window has had no echo yet.
+        self.tend();
+        let end = self.end();
+        lock(&self.translator).leftovers.window_end = Some(end.time);
+        Ok(self.trace.wind_down()? || self.clock.now() > end.time + PATIENCE)
+    }
+
+    fn end(&mut self) -> End {
+        if let Some(end) = self.end {
+            return end;
+        }
+        let (unsent, ranges_dropped) = ranges::with(Ranges::pause);
+        self.send_ranges(unsent);
+        let time = self.clock.now();
+        *self.end.insert(End {
+            time,
+            ranges_dropped,
+        })
+    }
+
+    fn send_ranges(&self, unsent: Unsent) {
+        self.connection.send(Contents::Metadata(unsent.notes));
+        self.connection.send(Contents::Events(unsent.events));
+    }
+
+    /// Sends all that the window has recorded so far, and returns the end that it would have now.
+    pub fn flush(&mut self) -> WindowEnd {
+        self.tend();
+        let end = self.end.unwrap_or_else(|| End {
+            time: self.clock.now(),
+            ranges_dropped: ranges::with(|ranges| ranges.dropped()),
+        });
+        let loss = self.trace.flush().ok();
+        send_held_events(&self.connection, &self.translator);
+        let translator = lock(&self.translator);
+        let is_taken = translator.awaits_echo;
+        WindowEnd {
+            time: end.time,
+            dropped: loss
+                .filter(|_| !is_taken)
+                .and_then(|loss| end.dropped(loss)),
+            launches: translator.launches_so_far(),
+        }
+    }
+
+    pub fn close(mut self) -> Result<()> {
+        let end = self.end();
+        let was_taken = self.trace.reclaim()?;
+        let summary = if shutdown::are_due() {
+            self.trace.finish_while_exiting()
+        } else {
+            self.trace.finish()
+        };
+        let loss = summary?.loss();
+        send_held_events(&self.connection, &self.translator);
+        let allocations = lock(&self.observations.allocations).end_window();
+        self.connection.send(Contents::Events(allocations));
+        let is_echo_lost = std::mem::take(&mut lock(&self.translator).awaits_echo);
+        let was_taken = was_taken || is_echo_lost && loss.dropped() == Some(0);
+
+        let (launches, without_calls) = lock(&self.translator).end_window();
+        self.connection.note(Metadata::WindowEnd(WindowEnd {
+            time: end.time,
+            dropped: end.dropped(loss).filter(|_| !was_taken),
+            launches,
+        }));
+        ensure!(!was_taken, TAKEN);
+        let has_calls = without_calls <= LAUNCHES_WITHOUT_CALLS;
+        ensure!(has_calls || self.api == ApiDetail::None, NO_CALLS);
+        Ok(())
+    }
+}
+
+/// Sends the events that wait until all of a trace's records have come.
+fn send_held_events(connection: &Connection, translator: &Mutex<Translator>) {
+    let mut translator = lock(translator);
+    let mut events = translator.replays.give_up();
+    events.extend(lock(&translator.observations.allocations).take_frees_of_destroyed_contexts());
+    connection.send(Contents::Events(events));
+}

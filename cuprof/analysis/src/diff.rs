@@ -1,0 +1,236 @@
+//! Two reports, side by side. The fields are those of `--json`: add, but never rename.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::Filter;
+use crate::KernelNames;
+use crate::model::{Recording, Report};
+use crate::sums::{add, percent};
+use cuprof_format::symbol;
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    /// The one before, and the one after.
+    pub recordings: Vec<Recording>,
+    pub filter: Filter,
+    pub check: Option<Check>,
+    /// Whether any row does.
+    pub fails: bool,
+    /// Whether both recordings are.
+    pub complete: bool,
+    /// Whether either is scaled up from the windows of `--duty`.
+    pub estimated: bool,
+    pub warnings: Vec<String>,
+    /// Of all kernels.
+    pub total: Change,
+    pub kernels: Vec<Change>,
+    pub ranges: Vec<Change>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Check {
+    pub fail_above_percent: f64,
+    pub ignore_below_percent: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub name: String,
+    /// `None` in a recording that has nothing of this name.
+    pub before: Option<Side>,
+    pub after: Option<Side>,
+    /// Of the GPU time.
+    pub change_percent: Option<f64>,
+    pub fails: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Side {
+    pub count: u64,
+    pub gpu_ns: Option<u64>,
+    /// Only a range has it.
+    pub host_ns: Option<u64>,
+}
+
+type Sides = BTreeMap<String, Side>;
+
+impl Comparison {
+    pub fn of(before: Report, after: Report, check: Option<Check>) -> Self {
+        let names = KernelNames::for_both(&before.kernel_names, &after.kernel_names);
+        let mut both_kernels = [&before, &after].map(|report| kernels(report, &names));
+        pair_changed_overloads([&before, &after], &names, &mut both_kernels);
+        let [old_total, new_total] = both_kernels.each_ref().map(total);
+        let whole = old_total.gpu_ns.unwrap_or(0);
+        let compare = |name: &str, before, after| Change::of(name, before, after, check, whole);
+        let rows = |[old, new]: [Sides; 2]| {
+            let names = BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter();
+            let row = |name: &String| compare(name, old.get(name).copied(), new.get(name).copied());
+            let mut rows = Vec::from_iter(names.map(row));
+            rows.sort_by_key(|row| Reverse((row.fails, row.growth().unsigned_abs())));
+            rows
+        };
+        let (kernels, ranges) = (rows(both_kernels), rows([&before, &after].map(ranges)));
+        let total = compare("all kernels", Some(old_total), Some(new_total));
+        Self {
+            fails: total.fails || kernels.iter().chain(&ranges).any(|row| row.fails),
+            complete: before.complete && after.complete,
+            estimated: before.estimated || after.estimated,
+            warnings: warnings(&before, &after),
+            recordings: before
+                .recordings
+                .into_iter()
+                .chain(after.recordings)
+                .collect(),
+            filter: before.filter,
+            check,
+            total,
+            kernels,
+            ranges,
+        }
+    }
+}
+
+impl Change {
+    // ANCHOR: check
+    /// `whole` is the time of all kernels before. A kernel that is new has no percentage, since
+    /// it often replaces one of another name. It counts in the total and in its ranges.
+    fn of(
+        name: &str,
+        before: Option<Side>,
+        after: Option<Side>,
+        check: Option<Check>,
+        whole: u64,
+    ) -> Self {
+        let times = gpu_time(before).filter(|&it| it > 0).zip(gpu_time(after));
+        let fails = times.zip(check).is_some_and(|((old, new), check)| {
+            let growth = new.saturating_sub(old);
+            percent(growth, old) > check.fail_above_percent
+                && percent(growth, whole) >= check.ignore_below_percent
+        });
+        Self {
+            name: name.into(),
+            before,
+            after,
+            change_percent: times.map(|(old, new)| percent(new, old) - 100.0),
+            fails,
+        }
+    }
+    // ANCHOR_END: check
+
+    fn growth(&self) -> i128 {
+        let time = |side| i128::from(gpu_time(side).unwrap_or(0));
+        time(self.after) - time(self.before)
+    }
+}
+
+fn gpu_time(side: Option<Side>) -> Option<u64> {
+    side?.gpu_ns
+}
+
+impl Side {
+    fn add_kernels(&mut self, count: u64, time: u64) {
+        add(&mut self.count, count);
+        add(self.gpu_ns.get_or_insert(0), time);
+    }
+}
+
+fn total(kernels: &Sides) -> Side {
+    let mut total = Side::default();
+    kernels
+        .values()
+        .for_each(|it| total.add_kernels(it.count, it.gpu_ns.unwrap_or(0)));
+    total
+}
+
+/// Kernels are matched by name, since a symbol changes with a kernel's parameters, and in an
+/// anonymous namespace with each build.
+fn kernels(report: &Report, names: &KernelNames) -> Sides {
+    let mut sides = Sides::new();
+    for kernel in &report.kernels {
+        let side = sides.entry(names.name(&kernel.symbol)).or_default();
+        side.add_kernels(kernel.count, kernel.total_ns);
+    }
+    // A graph's id need not be the same in the next run.
+    for graph in report.graphs.iter().filter(|it| it.kernels.is_none()) {
+        let side = sides.entry("(whole graphs)".into()).or_default();
+        side.add_kernels(graph.launches, graph.gpu_ns);
+    }
+    sides
+}
+
+/// An overload's name has its parameters, so it changes with them. If just one overload of a kernel
+/// is gone and just one is new, they are the same kernel, and get the new name.
+fn pair_changed_overloads(reports: [&Report; 2], names: &KernelNames, sides: &mut [Sides; 2]) {
+    let mut unmatched: BTreeMap<String, [BTreeSet<String>; 2]> = BTreeMap::new();
+    for (side, report) in reports.into_iter().enumerate() {
+        for kernel in &report.kernels {
+            let name = names.name(&kernel.symbol);
+            if !sides[1 - side].contains_key(&name) {
+                let short_name = symbol::Demangled::of(&kernel.symbol).short;
+                unmatched.entry(short_name).or_default()[side].insert(name);
+            }
+        }
+    }
+    for [mut gone, mut new] in unmatched.into_values() {
+        if (gone.len(), new.len()) == (1, 1)
+            && let Some((old_name, new_name)) = gone.pop_first().zip(new.pop_first())
+            && let Some(side) = sides[0].remove(&old_name)
+        {
+            sides[0].insert(new_name, side);
+        }
+    }
+}
+
+fn ranges(report: &Report) -> Sides {
+    let sides = report.ranges.iter().map(|range| {
+        let side = Side {
+            count: range.count,
+            gpu_ns: range.gpu_ns,
+            host_ns: Some(range.host_ns),
+        };
+        (range.name.clone(), side)
+    });
+    sides.collect()
+}
+
+fn warnings(before: &Report, after: &Report) -> Vec<String> {
+    let gpus = |it: &Report| BTreeSet::from_iter(it.gpus.iter().filter_map(|gpu| gpu.name.clone()));
+    let ([old, new], both) = ([before, after].map(gpus), [before, after]);
+    let [old_api, new_api] = both.map(|it| it.recordings[0].api);
+    let [old_uuids, new_uuids] = both.map(|report| -> BTreeSet<_> {
+        report
+            .gpus
+            .iter()
+            .filter_map(|gpu| gpu.uuid.as_ref())
+            .collect()
+    });
+    let unlike = [
+        (
+            old != new && !old.is_empty() && !new.is_empty(),
+            "they ran on different kinds of GPU",
+        ),
+        (
+            old == new && old_uuids != new_uuids && !old_uuids.is_empty() && !new_uuids.is_empty(),
+            "they ran on different GPUs of the same kind, whose speeds can differ",
+        ),
+        (
+            old_api != new_api,
+            "they were recorded with different --api, which changes the host's times",
+        ),
+        (
+            before.recordings[0].graphs != after.recordings[0].graphs,
+            "they were recorded with different --graphs, so only one has the kernels of graphs",
+        ),
+        (
+            both.iter().any(|it| !it.measurements.is_empty()),
+            "--metrics makes a program slow, and its short kernels seem longer",
+        ),
+    ];
+    let unlike = unlike.into_iter().filter(|it| it.0).map(|it| it.1.into());
+    let own = ["before", "after"].into_iter().zip(both);
+    let own = own.flat_map(|(side, it)| it.warnings.iter().map(move |it| format!("{side}: {it}")));
+    own.chain(unlike).collect()
+}

@@ -1,0 +1,188 @@
+//! Making one report of several files, on several cores.
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::thread;
+
+use anyhow::{Context, Result, bail, ensure};
+use cuprof_format::{Duty, Process, Recording};
+use rayon::prelude::*;
+
+use crate::Progress;
+use crate::analysis::Analysis;
+use crate::filter::Filter;
+use crate::join::Join;
+use crate::model::Report;
+use crate::process::{Adder, ProcessTotals};
+use crate::totals::Totals;
+use crate::totals::graphs::ProcessKey;
+use crate::totals::top_rows::MAX_TABLE_BYTES;
+
+/// Each thread joins one process at a time, in memory of its own.
+const MAX_THREADS: usize = 16;
+
+pub fn report(files: &[PathBuf], filter: &Filter, progress: Progress) -> Result<Report> {
+    report_within(files, filter, progress, MAX_TABLE_BYTES)
+}
+
+/// Makes a report in which no table takes more than `table_bytes` of memory.
+pub fn report_within(
+    files: &[PathBuf],
+    filter: &Filter,
+    progress: Progress,
+    table_bytes: usize,
+) -> Result<Report> {
+    let read = |empty: &Totals| {
+        let reading = Reading {
+            filter,
+            empty,
+            progress,
+        };
+        reading.files(files)
+    };
+    let mut analysis = read(&Totals::new(table_bytes))?;
+    if analysis.totals.needs_second_reading() {
+        analysis = read(&analysis.totals.for_second_reading())?;
+    }
+    analysis.finish(filter)
+}
+
+/// One reading of recordings, from start to end.
+pub(crate) struct Reading<'a> {
+    pub filter: &'a Filter,
+    /// Each process starts with a copy of these totals.
+    pub empty: &'a Totals,
+    pub progress: Progress<'a>,
+}
+
+/// What has to agree among the recordings of one report, and what has to differ.
+struct Summary {
+    path: PathBuf,
+    fingerprint: Fingerprint,
+    duty: Option<Duty>,
+}
+
+impl Reading<'_> {
+    fn files(&self, paths: &[PathBuf]) -> Result<Analysis> {
+        let read_file = |(index, path): (usize, &PathBuf)| {
+            let recording = Recording::open(path)?;
+            let summary = Summary {
+                path: path.clone(),
+                fingerprint: Fingerprint::of(&recording)?,
+                duty: recording.duty(),
+            };
+            Ok((vec![summary], self.recording(index, &recording)?))
+        };
+        let merge = |(mut summaries, analysis): (Vec<Summary>, Analysis), (more, later)| {
+            summaries.extend(more);
+            (summaries, analysis.merge(later))
+        };
+        let merged = in_order(paths.iter().enumerate().collect(), read_file, merge)?;
+        let (summaries, analysis) = merged.context("no recording is given")?;
+        check_add_up(&summaries)?;
+        Ok(analysis)
+    }
+
+    pub fn recording(&self, index: usize, recording: &Recording) -> Result<Analysis> {
+        let read_process = |(&number, process): (&u32, &Process)| {
+            let key = ProcessKey {
+                recording: index,
+                number,
+            };
+            let mut totals = ProcessTotals::new(recording, key, self.empty);
+            let adder = &mut Adder {
+                process,
+                totals: &mut totals,
+            };
+            let join = Join::new(recording, process, self.filter)?;
+            let (outcome, faults) = join.run(recording, process, adder, self.progress)?;
+            totals.finish(recording, process, outcome, faults)
+        };
+        let merged = in_order(
+            recording.processes.iter().collect(),
+            read_process,
+            Analysis::merge,
+        )?;
+        let mut analysis = merged.unwrap_or_else(|| Analysis::new(self.empty.clone()));
+        analysis.end_recording(recording, self.filter);
+        Ok(analysis)
+    }
+}
+
+/// Reads `items` side by side, and merges the results in their order. The error is the first item's
+/// that has one.
+fn in_order<I: Send, T: Send>(
+    items: Vec<I>,
+    read: impl Fn(I) -> Result<T> + Send + Sync,
+    merge: impl Fn(T, T) -> T + Send + Sync,
+) -> Result<Option<T>> {
+    let merge = |first: Result<T>, second: Result<T>| Ok(merge(first?, second?));
+    // Under a limit on memory or on processes, threads cannot start.
+    let merged = if items.len() > 1 && has_threads() {
+        items.into_par_iter().map(read).reduce_with(merge)
+    } else {
+        items.into_iter().map(read).reduce(merge)
+    };
+    merged.transpose()
+}
+
+/// Starts rayon's threads, and returns whether that has worked.
+pub fn has_threads() -> bool {
+    static HAS_THREADS: LazyLock<bool> = LazyLock::new(|| {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(cores.min(MAX_THREADS));
+        pool.build_global().is_ok()
+    });
+    *HAS_THREADS
+}
+
+fn check_add_up(summaries: &[Summary]) -> Result<()> {
+    let mut seen = HashMap::new();
+    for Summary {
+        path,
+        fingerprint,
+        duty,
+    } in summaries
+    {
+        if let Some(earlier) = seen.insert(fingerprint, path) {
+            bail!(
+                "the recording {earlier:?} is given twice, the second time as {path:?}, and would count twice"
+            );
+        }
+        ensure!(
+            *duty == summaries[0].duty,
+            "{path:?} and the recording before it differ in --duty, so their totals do not add up"
+        );
+    }
+    Ok(())
+}
+
+/// What a recording has in common with its copies and links, and with no other recording.
+#[derive(Debug, PartialEq, Eq, Hash)]
+enum Fingerprint {
+    Run {
+        host: String,
+        started: u64,
+        first_pid: Option<u32>,
+    },
+    /// This is for a recording that does not say when it started.
+    File { device: u64, inode: u64 },
+}
+
+impl Fingerprint {
+    fn of(recording: &Recording) -> Result<Self> {
+        if let Some(run) = recording.run.as_ref().filter(|run| run.started != 0) {
+            let first = recording.processes.values().next();
+            return Ok(Self::Run {
+                host: run.host.clone(),
+                started: run.started,
+                first_pid: first.map(|process| process.identity.pid),
+            });
+        }
+        let file = recording.path.metadata()?;
+        let (device, inode) = (file.dev(), file.ino());
+        Ok(Self::File { device, inode })
+    }
+}

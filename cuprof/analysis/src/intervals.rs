@@ -1,0 +1,109 @@
+//! Sets of moments.
+
+/// IntervalSet of time, in order and apart. Each has its start, and not its end.
+#[derive(Clone, Debug, Default)]
+pub struct IntervalSet {
+    bounds: Vec<(u64, u64)>,
+    /// How long all those before each are.
+    earlier: Vec<u64>,
+}
+
+impl IntervalSet {
+    pub fn of(mut bounds: Vec<(u64, u64)>) -> Self {
+        bounds.retain(|(start, end)| start < end);
+        bounds.sort_unstable();
+        bounds.dedup_by(|next, kept| {
+            let overlaps = next.0 < kept.1;
+            if overlaps {
+                kept.1 = kept.1.max(next.1);
+            }
+            overlaps
+        });
+        let earlier = bounds.iter().scan(0, |total, (start, end)| {
+            Some(std::mem::replace(total, *total + (end - start)))
+        });
+        Self {
+            earlier: earlier.collect(),
+            bounds,
+        }
+    }
+
+    pub fn bounds(&self) -> &[(u64, u64)] {
+        &self.bounds
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bounds.is_empty()
+    }
+
+    /// The index of the one that has `time`.
+    pub fn find(&self, time: u64) -> Option<usize> {
+        let index = self.bounds.partition_point(|&(_, end)| end <= time);
+        self.bounds
+            .get(index)
+            .filter(|&&(start, _)| start <= time)
+            .map(|_| index)
+    }
+
+    /// What they have of the time from `start` to `end`.
+    pub fn pieces(&self, start: u64, end: u64) -> impl Iterator<Item = (u64, u64)> {
+        let first = self.bounds.partition_point(|bounds| bounds.1 <= start);
+        let touched = self.bounds[first..]
+            .iter()
+            .take_while(move |bounds| bounds.0 < end);
+        touched
+            .map(move |bounds| (bounds.0.max(start), bounds.1.min(end)))
+            .filter(|(start, end)| start < end)
+    }
+
+    /// How long those pieces are together.
+    pub fn overlap(&self, start: u64, end: u64) -> u64 {
+        let before = |time: u64| match self.bounds.partition_point(|bounds| bounds.0 < time) {
+            0 => 0,
+            count => {
+                let (start, end) = self.bounds[count - 1];
+                self.earlier[count - 1] + (end.min(time) - start)
+            }
+        };
+        before(end).saturating_sub(before(start))
+    }
+
+    pub fn and(&self, other: &Self) -> Self {
+        let pieces = self
+            .bounds
+            .iter()
+            .flat_map(|&(start, end)| other.pieces(start, end));
+        Self::of(pieces.collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stretches_agree_with_counting_each_moment() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let mut pair = || (random.u64(..40), random.u64(..40));
+            let (first, second, (start, end)) =
+                ([pair(), pair(), pair()], [pair(), pair()], pair());
+            let has = |all: &[(u64, u64)], time| all.iter().any(|it| (it.0..it.1).contains(&time));
+            let both = IntervalSet::of(first.into()).and(&IntervalSet::of(second.into()));
+
+            let expected =
+                Vec::from_iter((start..end).filter(|&it| has(&first, it) && has(&second, it)));
+            assert!(
+                (start..end)
+                    .filter(|&it| both.find(it).is_some())
+                    .eq(expected.clone())
+            );
+            assert!(
+                both.pieces(start, end)
+                    .flat_map(|it| it.0..it.1)
+                    .eq(expected.clone())
+            );
+            assert_eq!(both.overlap(start, end), expected.len() as u64);
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The insides of `cuprof report`, `diff` and `export`. This crate has no stable API: use the
+//! command's `--json`, or read recordings with `cuprof-format`.
+//!
+//! ```text
+//! events -> join -> items -> totals -> report -> diff
+//!                        \-> the exports, which are in the crate `cuprof`
+//! ```
+//!
+//! Each step hands on what it gets, so a recording of any length takes about the same memory.
+
+#![forbid(unsafe_code)]
+
+mod analysis;
+pub mod bound;
+pub mod clipping;
+pub mod diff;
+mod files;
+mod filter;
+mod gpu_names;
+mod intervals;
+pub mod join;
+mod kernel_names;
+mod live;
+pub mod model;
+mod name;
+pub mod occupancy;
+mod process;
+mod recent;
+mod report;
+pub mod sums;
+mod totals;
+pub mod units;
+
+pub use files::{has_threads, report, report_within};
+pub use filter::Filter;
+pub use gpu_names::GpuNames;
+pub use kernel_names::KernelNames;
+pub use live::LiveReport;
+pub use name::Name;
+pub use recent::Recent;
+pub use report::warnings::signal_name;
+pub use totals::graphs::OTHERS_ID;
+pub use totals::top_rows::OTHERS;
+
+/// A function that is told how many more bytes of the recordings have been read.
+pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);

@@ -1,0 +1,197 @@
+//! A report that keeps up with a recording while that is being written.
+//!
+//! Events have to be joined in the order of time, and they reach the file late. So only those that
+//! are older than a *lag* are joined. If an event or metadata comes later still, its process is
+//! joined again from the start, with a longer lag. The result is always that of reading the file.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use cuprof_format::{Events, MILLISECOND, Process, Recording};
+
+use crate::analysis::Analysis;
+use crate::files::Reading;
+use crate::filter::Filter;
+use crate::join::Join;
+use crate::model::Report;
+use crate::process::{Adder, ProcessTotals};
+use crate::totals::Totals;
+use crate::totals::graphs::ProcessKey;
+use crate::totals::top_rows::MAX_TABLE_BYTES;
+
+/// An event is usually in the file within a second of its end.
+const FIRST_LAG: u64 = 1500 * MILLISECOND;
+
+/// The totals of a recording that grows.
+#[derive(Debug)]
+pub struct LiveReport {
+    recording: Recording,
+    processes: BTreeMap<u32, LiveProcess>,
+}
+
+#[derive(Debug)]
+struct LiveProcess {
+    events: Events,
+    lag: u64,
+    /// Every joined event was due by this time. It is `None` until an event has been joined.
+    joined_until: Option<u64>,
+    /// How many GPUs the process was known to have when the join began.
+    device_count: usize,
+    state: State,
+}
+
+#[derive(Debug)]
+enum State {
+    Running(Box<Running>),
+    /// The join's memory has been freed. A failed `exec` would change the process's last window.
+    Finished {
+        analysis: Box<Analysis>,
+        last_window: Option<(u64, u64)>,
+    },
+}
+
+#[derive(Clone, Debug)]
+struct Running {
+    join: Join,
+    totals: ProcessTotals,
+}
+
+impl LiveReport {
+    pub fn new(recording: Recording) -> Self {
+        let processes = BTreeMap::new();
+        Self {
+            recording,
+            processes,
+        }
+    }
+
+    /// Sets the path that the report gives for the recording.
+    pub fn rename(&mut self, path: PathBuf) {
+        self.recording.path = path;
+    }
+
+    /// Reads what has been appended to the file. `now` is the time on the recording's clock.
+    pub fn update(&mut self, now: u64) -> Result<()> {
+        self.recording.refresh()?;
+        let recording = &self.recording;
+        for (&number, process) in &recording.processes {
+            let live = match self.processes.remove(&number) {
+                Some(live) => live.update(recording, number, now)?,
+                None => LiveProcess::new(recording, number, FIRST_LAG)?,
+            };
+            let is_over = process.is_finished || recording.end.is_some();
+            let time = if is_over {
+                u64::MAX
+            } else {
+                now.saturating_sub(live.lag)
+            };
+            (self.processes).insert(number, live.join_until(recording, process, time)?);
+        }
+        Ok(())
+    }
+
+    /// Returns the report as of the latest [`update`](Self::update).
+    pub fn report(&self) -> Result<Report> {
+        let (recording, filter) = (&self.recording, &Filter::default());
+        let mut analysis = Analysis::new(Totals::new(MAX_TABLE_BYTES));
+        for (live, process) in self.processes.values().zip(recording.processes.values()) {
+            analysis = analysis.merge(match &live.state {
+                State::Running(running) => {
+                    running.clone().finish(recording, process, &live.events)?
+                }
+                State::Finished { analysis, .. } => (**analysis).clone(),
+            });
+        }
+        analysis.end_recording(recording, filter);
+        if analysis.totals.needs_second_reading() {
+            let reading = Reading {
+                filter,
+                empty: &analysis.totals.for_second_reading(),
+                progress: &|_| {},
+            };
+            analysis = reading.recording(0, recording)?;
+        }
+        analysis.finish(filter)
+    }
+}
+
+impl LiveProcess {
+    fn new(recording: &Recording, number: u32, lag: u64) -> Result<Self> {
+        let process = &recording.processes[&number];
+        let key = ProcessKey {
+            recording: 0,
+            number,
+        };
+        let join = Join::new(recording, process, &Filter::default())?;
+        let totals = ProcessTotals::new(recording, key, &Totals::new(MAX_TABLE_BYTES));
+        Ok(Self {
+            events: recording.events(process),
+            lag,
+            joined_until: None,
+            device_count: process.devices.len(),
+            state: State::Running(Box::new(Running { join, totals })),
+        })
+    }
+
+    /// Takes in the process's new events and metadata, or starts again if they change the past.
+    fn update(mut self, recording: &Recording, number: u32, now: u64) -> Result<Self> {
+        let process = &recording.processes[&number];
+        let earliest_new = self.events.follow(process);
+        let lag = match (&mut self.state, self.joined_until) {
+            (State::Finished { last_window, .. }, _) => {
+                let is_as_before = process.windows.last() == last_window.as_ref();
+                if is_as_before && earliest_new.is_none() {
+                    return Ok(self);
+                }
+                self.lag
+            }
+            (State::Running(_), None) => self.lag,
+            (State::Running(running), Some(time)) => {
+                let late_start = earliest_new.filter(|&start| start <= time);
+                let has_same_devices = process.devices.len() == self.device_count;
+                if late_start.is_none() && has_same_devices && running.join.update(process, time) {
+                    return Ok(self);
+                }
+                // The lag grows by half each time, so a process starts again only a few times.
+                let needed = self.lag.max(now.saturating_sub(late_start.unwrap_or(now)));
+                needed.saturating_add(needed / 2)
+            }
+        };
+        Self::new(recording, number, lag)
+    }
+
+    fn join_until(mut self, recording: &Recording, process: &Process, time: u64) -> Result<Self> {
+        let State::Running(mut running) = self.state else {
+            return Ok(self);
+        };
+        let Running { join, totals } = &mut *running;
+        let adder = &mut Adder { process, totals };
+        while let Some(event) = self.events.next_until(time) {
+            join.add(process, &event, adder)?;
+            self.joined_until = Some(time);
+        }
+        self.state = if time == u64::MAX {
+            State::Finished {
+                analysis: Box::new(running.finish(recording, process, &self.events)?),
+                last_window: process.windows.last().copied(),
+            }
+        } else {
+            State::Running(running)
+        };
+        Ok(self)
+    }
+}
+
+impl Running {
+    fn finish(
+        mut self,
+        recording: &Recording,
+        process: &Process,
+        events: &Events,
+    ) -> Result<Analysis> {
+        let totals = &mut self.totals;
+        let outcome = self.join.finish(process, &mut Adder { process, totals })?;
+        (self.totals).finish(recording, process, outcome, events.faults())
+    }
+}

@@ -1,0 +1,352 @@
+//! The report. Its fields are those of `--json`, which scripts rely on: add, but never rename.
+//!
+//! `None` is unknown. A `process` or a `recording` is an index into the list of that name.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::KernelNames;
+use crate::bound::Bound;
+use crate::gpu_names::GpuNames;
+use crate::name::Name;
+use cuprof_format::{ApiDetail, GraphDetail, Label, Role, UntracedWork};
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Report {
+    /// Whether the recordings hold all that they were meant to. The warnings say why not.
+    pub complete: bool,
+    pub warnings: Vec<String>,
+    pub loss: Loss,
+    /// The kinds of work that ran, or may have run, and that no table shows.
+    pub untraced_work: BTreeSet<UntracedWork>,
+    /// Whether the counts and the totals are scaled up from the windows of `duty`.
+    pub estimated: bool,
+    pub duty: Option<Duty>,
+    pub filter: crate::Filter,
+    pub recordings: Vec<Recording>,
+    pub processes: Vec<Process>,
+    pub gpus: Vec<Gpu>,
+    pub gaps: Vec<Gap>,
+    pub kernels: Vec<Kernel>,
+    pub measurements: Vec<Measurement>,
+    pub samples: Vec<Samples>,
+    pub graphs: Vec<Graph>,
+    pub copies: Vec<Copies>,
+    pub ranges: Vec<Range>,
+    pub calls: Vec<Calls>,
+    pub memory: Vec<Memory>,
+    pub ranks: Vec<Rank>,
+    /// How many ranks the job has, by its launcher.
+    pub world_size: Option<u32>,
+    /// The one that the others wait for, if one stands out.
+    pub slowest_rank: Option<u32>,
+    pub findings: Vec<Finding>,
+    #[serde(skip)]
+    pub kernel_names: KernelNames,
+}
+
+impl Report {
+    /// Appends the rows of later processes or recordings, before the totals have been filled in.
+    pub(crate) fn append(&mut self, mut later: Self) {
+        let of_gpus = later.gpus.iter_mut().map(|row| &mut row.process);
+        let of_gaps = later.gaps.iter_mut().map(|row| &mut row.process);
+        let of_memory = later.memory.iter_mut().map(|row| &mut row.process);
+        for process in of_gpus.chain(of_gaps).chain(of_memory) {
+            *process += self.processes.len();
+        }
+        let of_processes = later.processes.iter_mut().map(|row| &mut row.recording);
+        let of_samples = later.samples.iter_mut().map(|row| &mut row.recording);
+        for recording in of_processes.chain(of_samples) {
+            *recording += self.recordings.len();
+        }
+
+        self.complete &= later.complete;
+        self.warnings.extend(later.warnings);
+        self.loss
+            .add(later.loss.dropped_records, later.loss.damaged_bytes);
+        self.untraced_work.extend(later.untraced_work);
+        self.recordings.extend(later.recordings);
+        self.processes.extend(later.processes);
+        self.gpus.extend(later.gpus);
+        self.gaps.extend(later.gaps);
+        self.gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
+        self.samples.extend(later.samples);
+        self.memory.extend(later.memory);
+        self.kernel_names.merge(later.kernel_names);
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Loss {
+    pub dropped_records: Option<u64>,
+    /// Counted, but in no time or statistic.
+    pub untimed_records: u64,
+    pub damaged_bytes: u64,
+}
+
+impl Loss {
+    pub(crate) fn add(&mut self, dropped_records: Option<u64>, damaged_bytes: u64) {
+        let counts = self.dropped_records.zip(dropped_records);
+        self.dropped_records = counts.map(|(before, more)| before.saturating_add(more));
+        self.damaged_bytes = self.damaged_bytes.saturating_add(damaged_bytes);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Duty {
+    /// As `--duty` gave it.
+    pub percent: f64,
+    /// What the windows' counts and totals were multiplied by, where they are summed over processes.
+    pub scale: f64,
+    /// How far the estimated count of kernels can be off, if there is an estimate.
+    pub error_percent: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Recording {
+    pub file: String,
+    pub bytes: u64,
+    pub command: Option<String>,
+    pub host: Option<String>,
+    pub start_unix_ns: Option<u64>,
+    pub api: Option<ApiDetail>,
+    pub graphs: Option<GraphDetail>,
+    pub duration_ns: Option<u64>,
+    pub exit_status: Option<i32>,
+    pub signal: Option<i32>,
+    /// The GPUs of its samples.
+    #[serde(skip)]
+    pub gpus: GpuNames,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Process {
+    pub recording: usize,
+    pub pid: Option<u32>,
+    pub rank: Option<u32>,
+    pub command: String,
+    pub cupti: Option<String>,
+    pub cupti_path: Option<String>,
+    pub windows: usize,
+    /// How long those were together.
+    pub traced_ns: Option<u64>,
+    /// Its number in its recording.
+    #[serde(skip)]
+    pub number: u32,
+    #[serde(skip)]
+    pub gpus: GpuNames,
+    #[serde(skip)]
+    pub thread_names: ThreadNames,
+}
+
+/// The last name that each of a process's threads was given. A timeline needs it from the start.
+#[derive(Clone, Debug, Default)]
+pub struct ThreadNames {
+    pub names: HashMap<u32, Arc<str>>,
+    /// Whether more than [`Self::LIMIT`] threads were named.
+    pub is_full: bool,
+}
+
+impl ThreadNames {
+    pub const LIMIT: usize = 100_000;
+
+    pub(crate) fn insert(&mut self, label: &Label) {
+        if self.names.len() < Self::LIMIT || self.names.contains_key(&label.thread) {
+            self.names.insert(label.thread, label.text.clone());
+        } else {
+            self.is_full = true;
+        }
+    }
+}
+
+/// One process's use of one GPU, from its first work there to its last.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Gpu {
+    pub process: usize,
+    /// CUDA's number for the GPU in this process.
+    pub device: u8,
+    /// A number that is the GPU's in all processes of its host.
+    pub number: u32,
+    pub uuid: Option<String>,
+    pub name: Option<String>,
+    pub kernels: u64,
+    pub busy_ns: u64,
+    pub idle_ns: u64,
+    /// While a kernel other than a collective ran, or a whole graph.
+    pub compute_ns: u64,
+    /// While a collective of any library ran.
+    pub collective_ns: u64,
+    pub nccl_ns: u64,
+    /// The start of that first work, and the end of the last.
+    #[serde(skip)]
+    pub span: (u64, u64),
+    /// How many collectives were traced.
+    #[serde(skip)]
+    pub collectives: u64,
+    /// The traced time of the kernels that computed longest, by their symbols.
+    #[serde(skip)]
+    pub longest_kernels: Vec<(Name, u64)>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Gap {
+    pub process: usize,
+    pub device: u8,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    /// The call that took most of it, and how much.
+    pub call: Option<String>,
+    pub call_ns: Option<u64>,
+    /// The innermost at its middle.
+    pub range: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Kernel {
+    /// Without return type, parameters and namespaces, unless another kernel would have the same.
+    pub name: String,
+    pub declaration: String,
+    pub symbol: String,
+    pub count: u64,
+    pub untimed: u64,
+    pub total_ns: u64,
+    /// Of all kernels' time.
+    pub percent: f64,
+    pub median_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+    /// The rest is of its longest launch.
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub registers: u32,
+    pub shared_bytes: u32,
+    pub occupancy: Option<Occupancy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Occupancy {
+    /// Of the warps that an SM can hold.
+    pub percent: f64,
+    pub blocks_per_sm: u32,
+    /// `None` at 100%.
+    pub limit: Option<Limit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    Registers,
+    SharedMemory,
+    /// Blocks so small that an SM runs out of places for them, or that leave a remainder.
+    BlockSize,
+}
+
+/// One kernel at one size, under `--metrics`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Measurement {
+    pub name: String,
+    pub symbol: String,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    /// Of its launches in the report's part, measured or not.
+    pub count: u64,
+    pub total_ns: u64,
+    /// How many launches the rest is the mean of. They may be outside that part.
+    pub measured: u64,
+    pub compute_percent: Option<f64>,
+    pub memory_percent: Option<f64>,
+    pub bound: Option<Bound>,
+    pub metrics: Vec<Reading>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Reading {
+    pub name: String,
+    pub unit: Option<String>,
+    pub mean: Option<f64>,
+}
+
+/// One metric of one GPU, under `--sample`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Samples {
+    pub recording: usize,
+    pub device: u8,
+    pub name: String,
+    pub unit: Option<String>,
+    /// Of those that have a value.
+    pub count: u64,
+    pub mean: Option<f64>,
+    pub peak: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Graph {
+    pub process: usize,
+    /// 0 for all the graphs of the process that have no row of their own.
+    pub id: u32,
+    pub launches: u64,
+    /// Unknown under `--graphs whole`.
+    pub kernels: Option<u64>,
+    pub gpu_ns: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Copies {
+    /// Such as `host_to_device`, or `memset`.
+    pub kind: &'static str,
+    pub pageable: bool,
+    pub count: u64,
+    pub bytes: u64,
+    pub total_ns: u64,
+    pub bytes_per_second: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Range {
+    pub name: String,
+    pub count: u64,
+    pub host_ns: u64,
+    /// Of the work launched in it. Unknown without the calls.
+    pub kernels: Option<u64>,
+    pub gpu_ns: Option<u64>,
+    /// The part of `gpu_ns` that worker threads launched.
+    pub worker_gpu_ns: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Calls {
+    pub name: String,
+    pub role: Role,
+    pub count: u64,
+    pub total_ns: u64,
+    pub longest_ns: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Memory {
+    pub process: usize,
+    /// `device`, `pinned` or `managed`.
+    pub kind: &'static str,
+    pub device: Option<u8>,
+    pub allocations: u64,
+    pub peak_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Rank {
+    pub rank: u32,
+    pub compute_ns: u64,
+    pub collective_ns: u64,
+    pub nccl_ns: u64,
+    pub idle_ns: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    /// `launch_bound`, `pageable_copies`, `waits_in_a_loop` or `small_grid`.
+    pub kind: &'static str,
+    pub evidence: String,
+    pub advice: &'static str,
+}

@@ -1,0 +1,154 @@
+//! Theoretical occupancy: how many of a kernel's warps fit on an SM at once.
+//!
+//! The driver can tell that too, but only for a kernel that is loaded, and on a GPU.
+
+use crate::model::{Limit, Occupancy};
+use cuprof_format::{Device, Kernel, Process};
+
+const THREADS_PER_WARP: u64 = 32;
+/// A warp gets its registers in lots of this many.
+const REGISTER_LOT: u64 = 256;
+/// The sizes that an SM's shared memory can be given, in KiB, up to all that it has.
+const CARVE_OUTS: [u64; 10] = [0, 8, 16, 32, 64, 100, 132, 164, 196, 228];
+
+/// `None` if the GPU could not have run it, which means that the recording is wrong.
+pub fn of(kernel: &Kernel, device: &Device) -> Option<Occupancy> {
+    let warps = count(kernel.block).div_ceil(THREADS_PER_WARP);
+    let by_block_size = u64::from(device.warps_per_sm)
+        .checked_div(warps)?
+        .min(device.blocks_per_sm.into());
+    let limits = [
+        (by_block_size, Limit::BlockSize),
+        (warps_by_registers(kernel, device) / warps, Limit::Registers),
+        (blocks_by_shared_memory(kernel, device), Limit::SharedMemory),
+    ];
+    let (blocks, limit) = limits.into_iter().min_by_key(|&(blocks, _)| blocks)?;
+    let (resident, room) = (blocks * warps, u64::from(device.warps_per_sm));
+    (blocks > 0).then(|| Occupancy {
+        percent: 100.0 * resident as f64 / room as f64,
+        blocks_per_sm: blocks as u32,
+        limit: (resident < room).then_some(limit),
+    })
+}
+
+/// Returns the occupancy in percent on one of the process's GPUs, if that GPU is described.
+pub fn percent(kernel: &Kernel, process: &Process, device: u8) -> Option<f64> {
+    Some(of(kernel, process.devices.get(&device)?)?.percent)
+}
+
+/// How many blocks a grid has, or threads a block.
+pub fn count(size: [u32; 3]) -> u64 {
+    size.into_iter().map(u64::from).fold(1, u64::saturating_mul)
+}
+
+/// An SM is made of parts that each have their own registers, and a warp lives in one.
+fn warps_by_registers(kernel: &Kernel, device: &Device) -> u64 {
+    let parts = if device.compute_capability == [6, 0] {
+        2
+    } else {
+        4
+    };
+    let per_warp = (u64::from(kernel.registers) * THREADS_PER_WARP).next_multiple_of(REGISTER_LOT);
+    let per_part = (u64::from(device.registers_per_sm) / parts).checked_div(per_warp);
+    per_part.map_or(u64::MAX, |warps| warps * parts)
+}
+
+fn blocks_by_shared_memory(kernel: &Kernel, device: &Device) -> u64 {
+    // From Ampere on, the driver takes some of each block's for itself.
+    let (reserved, lot) = match device.compute_capability[0] {
+        8.. => (1024, 128),
+        _ => (0, 256),
+    };
+    let per_block = (u64::from(kernel.shared_bytes) + reserved).next_multiple_of(lot);
+    let all = u64::from(device.shared_bytes_per_sm);
+    let room = match kernel.preferred_shared_percent {
+        // The preference gives way until one block fits.
+        Some(percent) if device.compute_capability >= [7, 0] => {
+            let least = if device.compute_capability == [7, 5] {
+                32 << 10
+            } else {
+                0
+            };
+            let wanted = (all * u64::from(percent) / 100).max(per_block).max(least);
+            let mut sizes = CARVE_OUTS.into_iter().map(|kib| kib << 10);
+            sizes.find(|&size| size >= wanted).unwrap_or(all).min(all)
+        }
+        _ => all,
+    };
+    room.checked_div(per_block).unwrap_or(u64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use cuprof_format::synthetic::h100;
+    use cuprof_format::with;
+
+    #[test]
+    fn the_limit_is_the_resource_that_runs_out() {
+        for (threads, registers, shared_bytes, percent, limit) in [
+            (256, 32, 0, 100.0, None),
+            (256, 64, 0, 50.0, Some(Limit::Registers)),
+            (256, 32, 100 << 10, 25.0, Some(Limit::SharedMemory)),
+            (32, 32, 0, 50.0, Some(Limit::BlockSize)),
+            (768, 16, 0, 75.0, Some(Limit::BlockSize)),
+        ] {
+            let block = [threads, 1, 1];
+            let kernel = with!(Kernel::default(); block: block, registers: registers, shared_bytes: shared_bytes);
+            let found = of(&kernel, &h100()).unwrap();
+            assert_eq!((found.percent, found.limit), (percent, limit), "{kernel:?}");
+        }
+    }
+
+    /// The toolkit has the driver's calculation as a header.
+    #[test]
+    fn it_equals_the_toolkits_calculation_from_pascal_to_blackwell() -> anyhow::Result<()> {
+        let mut random = fastrand::Rng::with_seed(2);
+        let (mut rows, mut ours) = (String::new(), String::new());
+        for (compute_capability @ [major, minor], warps_per_sm, blocks_per_sm, kib) in [
+            ([6, 1], 64, 32, 96),
+            ([7, 0], 64, 32, 96),
+            ([7, 5], 32, 16, 64),
+            ([8, 0], 64, 32, 164),
+            ([8, 6], 48, 16, 100),
+            ([8, 9], 48, 24, 100),
+            ([9, 0], 64, 32, 228),
+            ([10, 0], 64, 32, 228),
+            ([12, 0], 48, 24, 100),
+        ] {
+            let device = with!(h100(); compute_capability: compute_capability, warps_per_sm: warps_per_sm, blocks_per_sm: blocks_per_sm, shared_bytes_per_sm: kib << 10);
+            for _ in 0..400 {
+                let (threads, registers) = (random.u32(1..=1024), random.u32(8..=255));
+                let shared_bytes = random.u32(..(kib - 1) << 10) >> random.u32(..12);
+                let preferred_shared_percent = random.bool().then(|| random.u8(..=100));
+                let block = [threads, 1, 1];
+                let kernel = with!(Kernel::default(); block: block, registers: registers, shared_bytes: shared_bytes, preferred_shared_percent: preferred_shared_percent);
+                let blocks = of(&kernel, &device).map_or(0, |it| it.blocks_per_sm);
+                let percent = preferred_shared_percent.map_or(-1, i32::from);
+                let row = format!(
+                    "{major},{minor},{warps_per_sm},{kib},{threads},{registers},{shared_bytes},{percent}"
+                );
+                rows += &format!("ROW({row})\n");
+                ours += &format!("{row}: {blocks}\n");
+            }
+        }
+
+        let folder = tempfile::tempdir()?;
+        let source = include_str!("../../tests/occupancy.cpp").replace("ROWS", &rows);
+        let program = folder.path().join("occupancy");
+        fixtures::compile(
+            &source,
+            &fixtures::Release::DEFAULT.include_flags()?,
+            &program,
+        )?;
+        let theirs = fixtures::stdout_of(&mut Command::new(program))?;
+        assert_eq!(theirs.lines().count(), 3600);
+        theirs
+            .lines()
+            .zip(ours.lines())
+            .for_each(|(theirs, ours)| assert_eq!(theirs, ours));
+        Ok(())
+    }
+}

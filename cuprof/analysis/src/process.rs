@@ -1,0 +1,235 @@
+//! Adding up the joined items of one process.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use cuprof_format::{Call, Event, Faults, Process, Recording, Task};
+
+use crate::analysis::Analysis;
+use crate::gpu_names::GpuNames;
+use crate::join::{Activity, Consumer, Item, Outcome, Selection};
+use crate::model;
+use crate::name::Name;
+use crate::recent::Recent;
+use crate::sums::sum;
+use crate::totals::Totals;
+use crate::totals::gap_causes::Cause;
+use crate::totals::gaps::Gaps;
+use crate::totals::gpus::{Gpu, KernelSymbol};
+use crate::totals::graphs::{GraphKey, ProcessKey};
+
+/// How many launches of graphs are remembered, to count each once.
+const MAX_GRAPH_LAUNCHES: usize = 100_000;
+
+#[derive(Clone, Debug)]
+pub struct ProcessTotals {
+    key: ProcessKey,
+    /// Under `--duty`, windows start and end in the middle of things.
+    has_duty: bool,
+    /// Whether the recording was made with `--metrics`.
+    is_measured: bool,
+    totals: Totals,
+    gpus: BTreeMap<u8, Gpu>,
+    gaps: Gaps,
+    thread_names: model::ThreadNames,
+    /// These two caches are by the id of the name.
+    function_names: Recent<u32, Name>,
+    kernel_symbols: Recent<u32, KernelSymbol>,
+    /// Each key is the id of a graph, and that of a call which launched it.
+    graph_launches: Recent<(u32, u32), bool, MAX_GRAPH_LAUNCHES>,
+}
+
+/// The [`Consumer`] that adds items to a process's totals.
+#[derive(Debug)]
+pub struct Adder<'a> {
+    pub process: &'a Process,
+    pub totals: &'a mut ProcessTotals,
+}
+
+impl Consumer for Adder<'_> {
+    fn add(&mut self, selection: &Selection, event: &Event, item: Item) -> Result<()> {
+        self.totals.add(self.process, selection, event, item);
+        Ok(())
+    }
+}
+
+impl ProcessTotals {
+    /// `empty` says which keys may have rows.
+    pub fn new(recording: &Recording, key: ProcessKey, empty: &Totals) -> Self {
+        Self {
+            key,
+            has_duty: recording.duty().is_some(),
+            is_measured: recording.measures(),
+            totals: empty.clone(),
+            gpus: BTreeMap::new(),
+            gaps: Gaps::default(),
+            thread_names: model::ThreadNames::default(),
+            function_names: Recent::default(),
+            kernel_symbols: Recent::default(),
+            graph_launches: Recent::default(),
+        }
+    }
+
+    fn add(&mut self, process: &Process, selection: &Selection, event: &Event, item: Item) {
+        match item {
+            Item::Call { call, is_selected } => {
+                self.gaps.add_call(event, call.name);
+                if is_selected {
+                    self.add_call(process, event, call);
+                }
+            }
+            Item::Gpu(activity) => {
+                if let (Task::Kernel(kernel), Some(counts)) = (activity.gpu.task, activity.counts) {
+                    let symbol = Name::new(process.shared_name(kernel.name));
+                    (self.totals.measurements).add(&symbol, &kernel, process.readings(counts));
+                }
+                if event.duration.is_some() {
+                    self.add_idle_time_before(selection, event, activity);
+                }
+                if activity.interval.is_some() {
+                    self.add_activity(process, event, activity);
+                }
+            }
+            Item::RangeStart(range) => self.totals.ranges.add_example(&range.name),
+            Item::RangeEnd {
+                range,
+                is_selected,
+                is_unended,
+            } => {
+                self.gaps.add_range(event, range, is_unended);
+                if is_selected {
+                    // A range that many windows cut is counted by the window that sees it end.
+                    let is_cut = self.has_duty && selection.windows.find(event.end()).is_none();
+                    let host_time = selection.times.overlap(event.start, event.end());
+                    (self.totals.ranges).add_range(&range.name, u64::from(!is_cut), host_time);
+                }
+            }
+            Item::ThreadName(label) => self.thread_names.insert(label),
+            Item::Mark(_) | Item::Memory { .. } | Item::MemoryLevel(..) => {}
+        }
+    }
+
+    fn add_call(&mut self, process: &Process, event: &Event, call: Call) {
+        let name = || Name::new(process.shared_name(call.name));
+        let name = self.function_names.get_or_insert_with(call.name, name);
+        (self.totals.calls).add(name, call.role, event.duration.unwrap_or(0));
+        self.totals.untimed += u64::from(event.duration.is_none());
+    }
+
+    fn add_activity(&mut self, process: &Process, event: &Event, activity: Activity) {
+        let (task, device, totals) = (activity.gpu.task, activity.gpu.device, &mut self.totals);
+        let gpu = self.gpus.entry(device).or_default();
+        totals.untimed += u64::from(event.duration.is_none());
+        match task {
+            Task::Kernel(kernel) => {
+                let symbol = || KernelSymbol::of(process, kernel.name);
+                let known = self.kernel_symbols.get_or_insert_with(kernel.name, symbol);
+                gpu.add_kernel(event, known);
+                let device = process.devices.get(&device);
+                (totals.kernels).add(&known.symbol, kernel, event.duration, device);
+                if self.is_measured {
+                    (totals.measurements).add_launch(&known.symbol, &kernel, event.duration);
+                }
+            }
+            Task::Graph => gpu.add_whole_graph(event),
+            _ => {
+                gpu.add_transfer(event);
+                totals.transfers.add(task, event.duration);
+            }
+        }
+
+        let duration = event.duration.unwrap_or(0);
+        if let Some(launch) = activity.launch {
+            (totals.ranges).add_activity(launch, matches!(task, Task::Kernel(_)), duration);
+        }
+        if let Some(id) = activity.gpu.graph {
+            // All the activity of one launch has that call's id. Activity that has no times, or
+            // wrong ones, does not come in the order of its launches.
+            let launch = (id, event.correlation_id);
+            let is_new = self.graph_launches.get_or_insert_with(launch, || true);
+            let process = self.key;
+            let is_new_launch = std::mem::take(is_new);
+            (totals.graphs).add(GraphKey { process, id }, task, duration, is_new_launch);
+        }
+    }
+
+    fn add_idle_time_before(&mut self, selection: &Selection, event: &Event, activity: Activity) {
+        let (device, interval) = (activity.gpu.device, activity.interval);
+        let gpu = self.gpus.entry(device).or_default();
+        let is_within_interval = interval.is_some() && gpu.last_interval == interval;
+        gpu.last_interval = interval;
+        let Some(idle_since) = gpu.all.add(event.start, event.end()) else {
+            return;
+        };
+        let cause = Cause::of(activity, idle_since);
+        let mut add_gap = |(start, end): (u64, u64)| {
+            gpu.idle += end - start;
+            self.totals.gap_causes.add(end - start, cause);
+            self.gaps.add_gap(device, start, end);
+        };
+        for (start, end) in selection.windows.pieces(idle_since, event.start) {
+            // As a window starts, the GPU may be busy with work that was launched before it.
+            if self.has_duty && start != idle_since {
+                continue;
+            } else if is_within_interval {
+                add_gap((start, end));
+            } else {
+                selection.times.pieces(start, end).for_each(&mut add_gap);
+            }
+        }
+    }
+
+    /// Returns the analysis of this one process.
+    pub fn finish(
+        mut self,
+        recording: &Recording,
+        process: &Process,
+        outcome: Outcome,
+        faults: Faults,
+    ) -> Result<Analysis> {
+        self.totals.limits_met.extend(outcome.limits_met);
+        // A duty's report has no peaks of memory.
+        (self.totals.limits_met).extend(outcome.memory_limit_met.filter(|_| !self.has_duty));
+        let mut analysis = Analysis::new(self.totals);
+        analysis.has_wanted_range = outcome.has_wanted_range;
+        analysis.sampled_times = outcome.sampled_times;
+        analysis.add_faults(faults);
+
+        let report = &mut analysis.report;
+        report.gaps = self.gaps.finish(recording, process)?;
+        let gpus = self.gpus.into_iter();
+        report.gpus = gpus
+            .filter_map(|(device, gpu)| gpu.finish(process, device))
+            .collect();
+        let peaks = outcome.memory_peaks.into_iter().map(|peak| model::Memory {
+            process: 0,
+            kind: peak.place.name(),
+            device: peak.place.device(),
+            allocations: peak.allocations,
+            peak_bytes: peak.bytes,
+        });
+        report.memory = peaks.collect();
+        let identity = process.identity.clone();
+        report.processes.push(model::Process {
+            recording: 0,
+            pid: Some(identity.pid).filter(|&pid| pid != 0),
+            rank: identity.rank,
+            command: identity.command,
+            cupti: identity.cupti,
+            cupti_path: identity.cupti_path,
+            windows: process.windows.len(),
+            traced_ns: traced_time(process),
+            number: self.key.number,
+            gpus: GpuNames::of(process),
+            thread_names: self.thread_names,
+        });
+        Ok(analysis)
+    }
+}
+
+/// Returns `None` if a window never ended.
+fn traced_time(process: &Process) -> Option<u64> {
+    let length = |&(start, end): &(u64, u64)| (end != u64::MAX).then(|| end.saturating_sub(start));
+    let lengths: Option<Vec<_>> = process.windows.iter().map(length).collect();
+    lengths.map(sum)
+}

@@ -1,0 +1,244 @@
+//! How much of a process's work its windows hold, and how well that is known.
+
+use std::iter::Sum;
+use std::ops::{Add, Range};
+
+use cuprof_format::{Duty, LaunchCounts, Process};
+
+/// Windows fall on another place in each period. So the time between two is up to this many
+/// times its mean.
+const LONGEST_GAP: f64 = 1.62;
+/// A gap has a burst if its launches come this many times as fast as in any window, and as in most gaps.
+const BURST_FACTOR: f64 = 3.0;
+/// About how many nanoseconds longer a graph takes for each kernel that is traced. The figure is
+/// twice that of the `graph` table in `book/src/output/overhead.md`, since it varies between machines.
+const GRAPH_NODE_COST: f64 = 1200.0;
+
+/// A stretch of time, in nanoseconds.
+pub type Times = Range<f64>;
+
+/// Counts of kernels, within the report's part.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Share {
+    pub traced: f64,
+    /// The estimate of all that ran.
+    pub all: f64,
+    /// How far `all` can be off.
+    pub error: f64,
+}
+
+impl Add for Share {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            traced: self.traced + other.traced,
+            all: self.all + other.all,
+            error: self.error + other.error,
+        }
+    }
+}
+
+impl Sum for Share {
+    fn sum<I: Iterator<Item = Self>>(shares: I) -> Self {
+        shares.fold(Self::default(), Add::add)
+    }
+}
+
+#[derive(Debug)]
+struct Window {
+    times: Times,
+    launches: LaunchCounts,
+    /// The untraced time before it and after it. Without another window, that reaches to where
+    /// the next would have been, or to the recording's start or end.
+    before: Times,
+    after: Times,
+}
+
+impl Window {
+    fn launch_rate(&self) -> f64 {
+        self.launches.traced as f64 / length(&self.times).max(1.0)
+    }
+
+    fn has_kernels(&self) -> bool {
+        self.launches.traced > 0 || self.launches.in_graphs > 0
+    }
+}
+
+/// The closed windows of one process.
+#[derive(Debug)]
+pub struct Windows {
+    windows: Vec<Window>,
+    /// The report's part.
+    part: Times,
+}
+
+impl Windows {
+    /// `recorded` is when the process could have been traced.
+    pub fn new(process: &Process, duty: Duty, recorded: Times, part: Times) -> Self {
+        let closed = process.windows.iter().zip(&process.launches);
+        let closed = closed.filter(|((start, end), _)| start < end && *end != u64::MAX);
+        let reach = longest_gap(duty);
+        let windows = closed.map(|(&(start, end), &launches)| {
+            let (start, end) = (start as f64, end as f64);
+            Window {
+                times: start..end,
+                launches,
+                before: recorded.start.max(start - reach)..start,
+                after: end..recorded.end.min(end + reach),
+            }
+        });
+        let mut windows: Vec<_> = windows.collect();
+        for index in 1..windows.len() {
+            let gap = windows[index - 1].times.end..windows[index].times.start;
+            windows[index - 1].after = gap.clone();
+            windows[index].before = gap;
+        }
+        Self { windows, part }
+    }
+
+    /// Returns the share of the process's kernels.
+    pub fn of_kernels(&self) -> Share {
+        let mut in_graphs = self.by_time(|window| window.launches.in_graphs as f64);
+        // Nothing shows how much faster graphs run between the windows.
+        let in_part = self
+            .in_part()
+            .filter(|window| window.launches.in_graphs > 0);
+        let time: f64 = in_part.map(|window| self.overlap(&window.times)).sum();
+        let slowdown = in_graphs.traced * GRAPH_NODE_COST / time.max(1.0);
+        in_graphs.error += in_graphs.all * slowdown;
+        self.of_launches() + in_graphs
+    }
+
+    /// Returns the share of the time, which serves for a process that launches no kernel.
+    pub fn of_time(&self) -> Share {
+        self.by_time(|window| length(&window.times))
+    }
+
+    // ANCHOR: estimate
+    fn of_launches(&self) -> Share {
+        let launching = self
+            .windows
+            .iter()
+            .filter(|window| window.launches.traced > 0);
+        let launching: Vec<&Window> = launching.collect();
+        let (Some(first), Some(last)) = (launching.first(), launching.last()) else {
+            return Share::default();
+        };
+        let mut share = Share::default();
+        for window in &launching {
+            share.traced += window.launches.traced as f64 * self.fraction(&window.times);
+        }
+        share.all = share.traced;
+
+        // From the first window to the last, the driver has counted the launches.
+        let mut rates = Vec::new();
+        for (earlier, later) in launching.iter().zip(&launching[1..]) {
+            let gap = earlier.times.end..later.times.start;
+            let skipped = later.launches.skipped as f64;
+            share.all += skipped * self.fraction(&gap);
+            rates.push(skipped / length(&gap).max(1.0));
+        }
+        share.error = self.in_unseen_bursts(&launching, &rates);
+        let traced_rate = first.launch_rate();
+        let rate_or_traced = |rate: Option<&f64>| rate.copied().unwrap_or(traced_rate);
+        share
+            + self.edge(&first.before, rate_or_traced(rates.first()))
+            + self.edge(&last.after, rate_or_traced(rates.last()))
+    }
+
+    /// The work began or ended at some unknown time in `gap`. So this takes half of what the
+    /// whole gap would hold at `rate`, and can be off by as much.
+    fn edge(&self, gap: &Times, rate: f64) -> Share {
+        let half = rate * self.overlap(gap) / 2.0;
+        Share {
+            traced: 0.0,
+            all: half,
+            error: half,
+        }
+    }
+    // ANCHOR_END: estimate
+
+    /// Returns how many launches came in bursts between the windows. The driver has counted those,
+    /// but nothing shows which kernels they were. `rates` are those of the gaps between `windows`.
+    fn in_unseen_bursts(&self, windows: &[&Window], rates: &[f64]) -> f64 {
+        let mut sorted = rates.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        let median = sorted.get(sorted.len() / 2).copied().unwrap_or(0.0);
+        let usual = windows
+            .iter()
+            .map(|window| window.launch_rate())
+            .fold(median, f64::max);
+        let excess_in = |(pair, rate): (&[&Window], &f64)| {
+            let gap = pair[0].times.end..pair[1].times.start;
+            (rate - BURST_FACTOR * usual).max(0.0) * self.overlap(&gap)
+        };
+        windows.windows(2).zip(rates).map(excess_in).sum()
+    }
+
+    /// Estimates what nothing counts between windows. Each gap gets the mean of the rates in the
+    /// windows around it.
+    fn by_time(&self, count: impl Fn(&Window) -> f64) -> Share {
+        let (Some(first), Some(last)) = (self.windows.first(), self.windows.last()) else {
+            return Share::default();
+        };
+        let rate = |window: &Window| count(window) / length(&window.times).max(1.0);
+        let (mut share, mut variance) = (Share::default(), 0.0);
+        for window in &self.windows {
+            share.traced += count(window) * self.fraction(&window.times);
+        }
+        share.all = share.traced;
+        for (earlier, later) in self.windows.iter().zip(&self.windows[1..]) {
+            let gap = self.overlap(&earlier.after);
+            share.all += gap * (rate(earlier) + rate(later)) / 2.0;
+            variance += (gap * (rate(earlier) - rate(later)) / 2.0).powi(2);
+        }
+        // The errors of different gaps mostly cancel. This allows two standard deviations.
+        share.error = 2.0 * variance.sqrt();
+        share + self.edge(&first.before, rate(first)) + self.edge(&last.after, rate(last))
+    }
+
+    /// Returns how many windows the part has.
+    pub fn count(&self) -> usize {
+        self.in_part().count()
+    }
+
+    /// Returns how many of the part's windows have kernels.
+    pub fn count_with_kernels(&self) -> usize {
+        self.in_part().filter(|window| window.has_kernels()).count()
+    }
+
+    /// Returns when the work within the part is taken to begin and to end.
+    pub fn extent(&self) -> Times {
+        let mut working = self.windows.iter().filter(|window| window.has_kernels());
+        let first = working.clone().next().or(self.windows.first());
+        let Some((first, last)) = first.zip(working.next_back().or(self.windows.last())) else {
+            return self.part.clone();
+        };
+        let start = first.times.start - length(&first.before) / 2.0;
+        let end = last.times.end + length(&last.after) / 2.0;
+        start.max(self.part.start)..end.min(self.part.end)
+    }
+
+    fn in_part(&self) -> impl Iterator<Item = &Window> {
+        let windows = self.windows.iter();
+        windows.filter(|window| self.overlap(&window.times) > 0.0)
+    }
+
+    /// Returns how much of `times` is in the part.
+    fn overlap(&self, times: &Times) -> f64 {
+        length(&(times.start.max(self.part.start)..times.end.min(self.part.end)))
+    }
+
+    fn fraction(&self, times: &Times) -> f64 {
+        self.overlap(times) / length(times).max(1.0)
+    }
+}
+
+pub fn longest_gap(duty: Duty) -> f64 {
+    LONGEST_GAP * duty.period.saturating_sub(duty.window) as f64
+}
+
+pub fn length(times: &Times) -> f64 {
+    (times.end - times.start).max(0.0)
+}

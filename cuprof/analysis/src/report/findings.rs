@@ -1,0 +1,101 @@
+//! Common faults that the numbers show. Each is named only if it costs a good share of the time.
+
+use crate::clipping::clipped_apart;
+use crate::model::{Finding, Report};
+use crate::sums::{percent, sum};
+use crate::totals::gap_causes::{GapCauses, GapTotal};
+use crate::totals::kernels::SmallGrids;
+use crate::units::{bandwidth, bytes, time};
+use cuprof_format::MICROSECOND;
+use cuprof_format::symbol;
+
+/// In percent.
+const GOOD_SHARE: f64 = 10.0;
+
+/// `small_grids` has an entry for each of the report's kernels.
+pub fn of(report: &Report, gaps: &GapCauses, small_grids: &[SmallGrids]) -> Vec<Finding> {
+    let busy = sum(report.gpus.iter().map(|gpu| gpu.busy_ns));
+    let span = busy.saturating_add(sum(report.gpus.iter().map(|gpu| gpu.idle_ns)));
+    let findings = [
+        launch_bound(gaps, busy, span),
+        waits_in_a_loop(gaps, span),
+        pageable_copies(report, span),
+    ];
+    findings
+        .into_iter()
+        .flatten()
+        .chain(too_small_grids(report, small_grids, span))
+        .collect()
+}
+
+fn launch_bound(gaps: &GapCauses, busy: u64, span: u64) -> Option<Finding> {
+    let GapTotal { count, total } = gaps.between_launches;
+    (count >= 100 && total >= busy / 2 && percent(total, span) >= GOOD_SHARE).then(|| Finding {
+        kind: "launch_bound",
+        evidence: format!(
+            "Launch-bound: the GPU waited for its next launch {count} times, {} in all ({:.0}% of the time).",
+            time(total),
+            percent(total, span)
+        ),
+        advice: "Launch less often: use CUDA graphs, fuse kernels (torch.compile), or take larger batches.",
+    })
+}
+
+fn waits_in_a_loop(gaps: &GapCauses, span: u64) -> Option<Finding> {
+    let GapTotal { count, total } = gaps.after_waits;
+    (count >= 20 && percent(total, span) >= GOOD_SHARE).then(|| Finding {
+        kind: "waits_in_a_loop",
+        evidence: format!(
+            "Waits in a loop: the host waited and left the GPU with no work {count} times, {} in all ({:.0}% of the time).",
+            time(total),
+            percent(total, span)
+        ),
+        advice: "Wait once, after the loop. In PyTorch, .item(), .cpu() and printing a tensor all wait.",
+    })
+}
+
+fn pageable_copies(report: &Report, span: u64) -> Option<Finding> {
+    // Pinning does nothing for small copies.
+    let large = (report.copies.iter()).filter(|it| it.pageable && it.bytes / it.count >= 64 << 10);
+    let moved = sum(large.clone().map(|it| it.bytes));
+    let total = sum(large.map(|it| it.total_ns));
+    (percent(total, span) >= GOOD_SHARE).then(|| Finding {
+        kind: "pageable_copies",
+        evidence: format!(
+            "Pageable copies: {} went at {}, in {} ({:.0}% of the time).",
+            bytes(moved),
+            bandwidth(moved as f64 * 1e9 / total as f64),
+            time(total),
+            percent(total, span)
+        ),
+        advice: "Use pinned memory and copy asynchronously: cudaMallocHost, or pin_memory=True and non_blocking=True.",
+    })
+}
+
+fn too_small_grids<'a>(
+    report: &'a Report,
+    small_grids: &'a [SmallGrids],
+    span: u64,
+) -> impl Iterator<Item = Finding> + 'a {
+    let kernels = report.kernels.iter().zip(small_grids);
+    // A larger grid would not speed up a kernel that is over at once.
+    let costly = kernels.filter(move |(kernel, small)| {
+        percent(small.total, span) >= GOOD_SHARE
+            && small.total / small.count >= 20 * MICROSECOND
+            && !symbol::is_collective(&kernel.symbol)
+    });
+    let (names, costly): (Vec<&str>, Vec<&SmallGrids>) =
+        costly.map(|(kernel, small)| (&*kernel.name, small)).unzip();
+    let names = clipped_apart(&names, 40).into_iter();
+    names.zip(costly).map(move |(name, small)| Finding {
+        kind: "small_grid",
+        evidence: format!(
+            "A grid too small: {name} kept at most {} of {} SMs busy for {} ({:.0}% of the time).",
+            small.most_blocks,
+            small.sms,
+            time(small.total),
+            percent(small.total, span)
+        ),
+        advice: "Split its work over more blocks, batch it, or run other work beside it in another stream.",
+    })
+}

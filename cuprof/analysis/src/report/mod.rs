@@ -1,0 +1,8 @@
+//! The steps that turn totals into a finished [report](crate::model::Report).
+
+pub mod duty;
+pub mod findings;
+pub mod gpu_numbers;
+pub mod ranks;
+pub mod slowest;
+pub mod warnings;

@@ -1,0 +1,124 @@
+//! Which rank each process is, and which ranks are absent.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::model::Report;
+use cuprof_format::Identity;
+
+/// How many runs of absent ranks a warning lists.
+const MOST_RUNS: usize = 8;
+const ADVICE: &str = "No total has the work of an absent rank. It is in another file, was not recorded, or did not use CUDA.";
+
+/// Sets the rank of each of the report's processes, which `identities` describe in order.
+///
+/// Most launchers give each process its rank. Lightning gives its workers only a local rank and
+/// their node's rank, and they inherit any rank that Slurm or MPI gave the process that started
+/// them.
+pub fn assign(report: &mut Report, mut identities: Vec<Identity>) {
+    let recordings: Vec<usize> = (report.processes.iter())
+        .map(|process| process.recording)
+        .collect();
+    adopt_first_workers(&mut identities, &recordings);
+    report.world_size = identities.iter().filter_map(|own| own.world_size).max();
+
+    let are_inherited = has_inherited_ranks(&identities, &recordings);
+    let per_node = workers_per_node(&identities, report.world_size);
+    let hosts: BTreeSet<_> = report.recordings.iter().map(|file| &file.host).collect();
+    let host_numbers: BTreeMap<_, u32> = hosts.into_iter().zip(0..).collect();
+    for (process, identity) in report.processes.iter_mut().zip(&identities) {
+        let host_number = host_numbers[&report.recordings[process.recording].host];
+        let node_rank = identity.node_rank.unwrap_or(host_number);
+        process.rank = match identity.local_rank {
+            Some(local_rank) if are_inherited || identity.rank.is_none() => Some(
+                node_rank
+                    .saturating_mul(per_node)
+                    .saturating_add(local_rank),
+            ),
+            _ => identity.rank,
+        };
+    }
+}
+
+/// Lightning's first process on a node starts the other workers, and becomes local rank 0 itself.
+/// By then it has usually started CUDA, and its identity has been recorded without that.
+fn adopt_first_workers(identities: &mut [Identity], recordings: &[usize]) {
+    let mut workers_by_parent: HashMap<_, Vec<Identity>> = HashMap::new();
+    for (identity, &recording) in identities.iter().zip(recordings) {
+        if let (Some(parent), Some(_)) = (identity.parent_pid, identity.local_rank) {
+            let workers = workers_by_parent.entry((recording, parent)).or_default();
+            workers.push(identity.clone());
+        }
+    }
+    for (parent, &recording) in identities.iter_mut().zip(recordings) {
+        let Some(workers) = workers_by_parent.get(&(recording, parent.pid)) else {
+            continue;
+        };
+        let is_later_worker =
+            |worker: &Identity| worker.local_rank != Some(0) && worker.rank == parent.rank;
+        if parent.local_rank.is_none() && workers.iter().all(is_later_worker) {
+            (parent.local_rank, parent.node_rank) = (Some(0), workers[0].node_rank);
+        }
+    }
+}
+
+/// Returns whether different workers of a recording have the same rank from their launcher.
+fn has_inherited_ranks(identities: &[Identity], recordings: &[usize]) -> bool {
+    let mut local_ranks = HashMap::new();
+    for (identity, recording) in identities.iter().zip(recordings) {
+        if let (Some(rank), Some(local_rank)) = (identity.rank, identity.local_rank)
+            && *local_ranks.entry((recording, rank)).or_insert(local_rank) != local_rank
+        {
+            return true;
+        }
+    }
+    false
+}
+
+/// Every node has as many workers, so their number divides the world's size.
+fn workers_per_node(identities: &[Identity], world_size: Option<u32>) -> u32 {
+    /// No node has this many more workers than the recordings show.
+    const MOST_UNSEEN: usize = 256;
+    let highest = identities.iter().filter_map(|own| own.local_rank).max();
+    let seen = highest.unwrap_or(0).saturating_add(1);
+    let world_size = world_size.unwrap_or(seen);
+    let mut counts = (seen..=world_size).take(MOST_UNSEEN);
+    counts
+        .find(|&count| world_size.is_multiple_of(count))
+        .unwrap_or(seen)
+}
+
+/// Returns a warning if the job has ranks that none of the recordings has.
+pub fn warning_of_absent(report: &Report) -> Option<String> {
+    let world_size = report.world_size.filter(|&size| size > 1)?;
+    let ranks = report.processes.iter().filter_map(|process| process.rank);
+    let present: BTreeSet<u32> = ranks.filter(|&rank| rank < world_size).collect();
+    if present.is_empty() {
+        // Processes without a rank may be any of the job's.
+        let seen = report.processes.len();
+        return (seen < world_size as usize).then(|| {
+            format!("the job has {world_size} ranks, but only {seen} of its processes are here\n{ADVICE}")
+        });
+    }
+    let (mut runs, mut next) = (Vec::new(), 0);
+    for &rank in present.iter().chain([&world_size]) {
+        match rank - next {
+            0 => {}
+            1 => runs.push(next.to_string()),
+            _ => runs.push(format!("{next} to {}", rank - 1)),
+        }
+        next = rank.saturating_add(1);
+    }
+    if runs.len() > MOST_RUNS {
+        runs.truncate(MOST_RUNS);
+        runs.push("and more".into());
+    }
+    let absent = world_size as usize - present.len();
+    let which = match absent {
+        0 => return None,
+        1 => format!("rank {} is", runs[0]),
+        _ => format!("ranks {} are", runs.join(", ")),
+    };
+    Some(format!(
+        "the job has {world_size} ranks, and {which} absent\n{ADVICE}"
+    ))
+}

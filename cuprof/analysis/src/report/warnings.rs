@@ -1,0 +1,274 @@
+//! What a reader has to know before trusting the numbers.
+
+use std::collections::BTreeMap;
+
+use nix::sys::signal::Signal;
+
+use crate::model::{Duty, Report};
+use crate::units::bytes;
+use cuprof_format::{
+    End, Faults, MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording, UntracedWork,
+};
+
+/// Adds the warnings about one recording. `faults` is what reading its events met.
+pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
+    let mut missing = Vec::new();
+    match recording.end {
+        None => missing
+            .push("it has no end: cuprof was killed or could not write, or the file is cut".into()),
+        Some(End {
+            signal: Some(signal),
+            ..
+        }) => missing.push(format!(
+            "the command was interrupted by {}",
+            signal_name(signal)
+        )),
+        Some(_) => {}
+    }
+    if recording.damaged_bytes > 0 {
+        missing.push(format!(
+            "{} bytes are damaged, and the rest has been read",
+            recording.damaged_bytes
+        ));
+    }
+    if recording.needs_later_cuprof || faults.needs_later_cuprof {
+        missing.push("it has data that needs a later cuprof, and the rest has been read".into());
+    }
+    if faults.bad_blocks > 0 {
+        missing.push(
+            "some of its events make no sense, and are left out or taken out of order".into(),
+        );
+    }
+    if recording.has_too_many_names() {
+        missing.push("it has over 64 MiB of names, and the later ones are left out".into());
+    }
+    missing.extend(of_processes(recording));
+    missing.extend(recording.sampler.problems.iter().cloned());
+
+    let file = &recording.path;
+    report.complete &= missing.is_empty();
+    report.warnings.extend(
+        missing
+            .iter()
+            .map(|why| format!("{file:?} is incomplete: {why}")),
+    );
+    if missing.is_empty() {
+        report
+            .warnings
+            .extend(why_empty(recording).map(|why| format!("{file:?} is empty: {why}")));
+    }
+    report.warnings.extend(of_untraced(recording));
+    add_for_untraced_work(recording, report);
+    report.warnings.extend(of_ignored_metadata(recording));
+    let is_explained = |it: &Process| !it.metrics.is_empty() || !it.problems.is_empty();
+    if recording.measures() && !recording.processes.values().any(is_explained) {
+        report.warnings.push(format!(
+            "{file:?} has no counters, since no kernel was measured\n\
+             Check --kernel and --skip. Collectives are skipped, as are the kernels of graphs."
+        ));
+    }
+
+    report.loss.add(Some(0), recording.damaged_bytes);
+    for process in recording.processes.values() {
+        report.loss.add(process.dropped(), 0);
+    }
+}
+
+/// Returns a warning for each kind of metadata of which the reader could not keep all.
+fn of_ignored_metadata(recording: &Recording) -> Vec<String> {
+    let (file, mut warnings) = (&recording.path, Vec::new());
+    if let ignored @ 1.. = recording.ignored_handovers {
+        warnings.push(format!(
+            "{file:?} has over {MAX_RANGE_HANDOVERS} ranges that one thread started and another ended\n\
+             The last {ignored} of them may lack the work of the second thread. Record a shorter time."
+        ));
+    }
+    if let ignored @ 1.. = recording.ignored_stream_names {
+        warnings.push(format!(
+            "{file:?} has over {} of stream names, and {ignored} of them are left out",
+            bytes(MAX_STREAM_NAME_BYTES as u64)
+        ));
+    }
+    warnings
+}
+
+/// Processes with the same trouble share a line.
+fn of_processes(recording: &Recording) -> impl Iterator<Item = String> {
+    let mut troubles: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for process in recording.processes.values() {
+        for trouble in troubles_of(process, recording.end.is_some()) {
+            troubles
+                .entry(trouble)
+                .or_default()
+                .push(process.identity.pid.to_string());
+        }
+    }
+    let line = |(trouble, pids): (_, Vec<_>)| format!("{}: {trouble}", processes(&pids));
+    troubles.into_iter().map(line)
+}
+
+fn processes(pids: &[String]) -> String {
+    match pids {
+        [pid] => format!("process {pid}"),
+        pids => format!("processes {}", pids.join(", ")),
+    }
+}
+
+fn troubles_of(process: &Process, has_file_ended: bool) -> Vec<String> {
+    let mut troubles = process.problems.clone();
+    if !process.is_finished && has_file_ended {
+        troubles.push(
+            "it was killed or crashed, or called exec, before it had sent its last records".into(),
+        );
+    }
+    match process.dropped() {
+        Some(count @ 1..) => troubles.push(format!(
+            "{count} records were dropped, as they came faster than they could be written"
+        )),
+        None if troubles.is_empty() && has_file_ended => {
+            troubles.push("CUPTI did not say how many records it dropped".into())
+        }
+        _ => {}
+    }
+    troubles
+}
+
+/// Adds a warning for each kind of work that has no events, with the processes that did it.
+fn add_for_untraced_work(recording: &Recording, report: &mut Report) {
+    let mut pids_by_work: BTreeMap<UntracedWork, Vec<String>> = BTreeMap::new();
+    for process in recording.processes.values() {
+        for &work in &process.untraced_work {
+            let pid = process.identity.pid.to_string();
+            pids_by_work.entry(work).or_default().push(pid);
+        }
+    }
+    for (work, pids) in pids_by_work {
+        let (file, who, what) = (&recording.path, processes(&pids), describe(work));
+        report.untraced_work.insert(work);
+        report.warnings.push(format!("in {file:?}, {who} {what}"));
+    }
+}
+
+fn describe(work: UntracedWork) -> &'static str {
+    match work {
+        UntracedWork::ChildKernels => {
+            "loaded code that uses dynamic parallelism, and the kernels that it launches are not shown\n\
+             Their time counts as their parent kernel's, or looks like idle time."
+        }
+        UntracedWork::DeviceGraphLaunches => {
+            "loaded code that launches graphs from the GPU, and those launches are not shown\n\
+             Their time can look like idle time."
+        }
+        UntracedWork::HostFunctions => {
+            "ran host functions in a stream or a graph, and they are not shown\n\
+             A stream waits for its host function, so that time can look like idle time."
+        }
+        UntracedWork::PageMigrations => {
+            "used managed memory, and any migrations of its pages are not shown\n\
+             Their time counts as that of the kernel that waits for them, or looks like idle time."
+        }
+        _ => "did work that is not shown",
+    }
+}
+
+/// If no process had a window, and there is no duty, `why_empty` has the reason.
+fn of_untraced(recording: &Recording) -> Option<String> {
+    let untraced = recording
+        .processes
+        .values()
+        .filter(|process| process.windows.is_empty() && process.problems.is_empty());
+    let pids = Vec::from_iter(untraced.map(|it| it.identity.pid.to_string()));
+    let is_news = recording.duty().is_some() || pids.len() < recording.processes.len();
+    (is_news && !pids.is_empty()).then(|| {
+        format!(
+            "{:?} had no window in {}, so no total has any work from there\n\
+             A process can end before its first window, never call cudaProfilerStart, or have a profiler of its own.",
+            recording.path,
+            processes(&pids)
+        )
+    })
+}
+
+fn why_empty(recording: &Recording) -> Option<&'static str> {
+    let is_running = recording.end.is_some_and(|end| end.status.is_none());
+    if recording.processes.is_empty() && is_running {
+        Some("no process had used CUDA when --duration was over")
+    } else if recording.processes.is_empty() {
+        Some(
+            "no process used CUDA\nIf one did, it was not started by the command, or lost its environment on the way.",
+        )
+    } else if recording.processes.values().all(|it| it.windows.is_empty()) {
+        Some(
+            "recording never began: the program ended within --delay or before a window of --duty, was never resumed, or never called cudaProfilerStart",
+        )
+    } else {
+        None
+    }
+}
+
+pub fn add_for_duty(report: &mut Report, is_uneven: bool) {
+    let Some(Duty { percent, scale, .. }) = report.duty else {
+        return;
+    };
+    if !report.estimated {
+        return report.warnings.push(format!(
+            "this is sampled: --duty {percent}% left most of the work untraced, and what it traced is too short to estimate the rest, or missed a burst of launches\n\
+             The counts and totals are the windows' own. Record for longer or without --duty, or move --from and --to further apart.\n\
+             Graphs of very short kernels cannot be estimated at any length, since tracing slows them too much."
+        ));
+    }
+    let windows = report
+        .processes
+        .iter()
+        .map(|it| it.windows)
+        .max()
+        .unwrap_or(0);
+    report.warnings.push(format!(
+        "this is sampled: --duty {percent}% traced {windows} windows, and the counts and totals in tables are {scale:.1} times theirs\n\
+         What happens rarely is missing, or counts many times over. Findings and exported events are the windows' own."
+    ));
+    if is_uneven {
+        let warning = "the windows are not typical of the whole, so the estimates are rough\n\
+            Launches came in bursts, or the processes differ. Give a larger --duty, or record for longer.";
+        report.warnings.push(warning.into());
+    }
+}
+
+/// Once all the recordings have been read.
+pub fn add_general(report: &mut Report) {
+    if let untimed @ 1.. = report.loss.untimed_records {
+        report.warnings.push(format!(
+            "{untimed} records have no time, or times in the wrong order. They are counted, but in no time or statistic\n\
+             Usually the work had not finished when the recording did."
+        ));
+    }
+    if report.gpus.is_empty() && report.warnings.is_empty() {
+        let warning = match report.filter.keeps_all() {
+            true => "the program started CUDA, but gave no work to a GPU while it was recorded",
+            false => "no GPU had any work in the part that was chosen",
+        };
+        report.warnings.push(warning.into());
+    }
+}
+
+pub fn signal_name(signal: i32) -> String {
+    Signal::try_from(signal).map_or(format!("signal {signal}"), |it| it.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use cuprof_format::synthetic::{file_of, saved};
+
+    use super::*;
+
+    #[test]
+    fn metadata_that_the_reader_left_out_is_mentioned() -> anyhow::Result<()> {
+        let mut recording = Recording::open(saved(&file_of([])))?;
+        assert!(of_ignored_metadata(&recording).is_empty());
+        (recording.ignored_handovers, recording.ignored_stream_names) = (3, 2);
+        let warnings = of_ignored_metadata(&recording).concat();
+        fixtures::assert_contains(&warnings, "The last 3 of them");
+        fixtures::assert_contains(&warnings, "2 of them are left out");
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! Why the GPUs were idle.
+
+use cuprof_format::{MICROSECOND, MILLISECOND};
+
+use crate::join::Activity;
+use crate::sums::add;
+
+/// Work takes up to this long to get from a call that has returned to an idle GPU.
+const LATENCY: u64 = 50 * MICROSECOND;
+
+/// Why a GPU had no work.
+#[derive(Clone, Copy, Debug)]
+pub enum Cause {
+    /// The host had waited for the GPU.
+    Wait,
+    /// The host had not got to the next launch.
+    Launch,
+}
+
+impl Cause {
+    /// Returns why the GPU was idle from `idle_since` until `activity`. Only a launch can tell that.
+    pub fn of(activity: Activity, idle_since: u64) -> Option<Self> {
+        let was_queued = activity.launch?.end.saturating_add(LATENCY) < idle_since;
+        if activity.follows_wait {
+            Some(Self::Wait)
+        } else {
+            (!was_queued && activity.gpu.graph.is_none()).then_some(Self::Launch)
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GapTotal {
+    pub count: u64,
+    pub total: u64,
+}
+
+impl GapTotal {
+    fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        add(&mut self.total, other.total);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GapCauses {
+    pub between_launches: GapTotal,
+    pub after_waits: GapTotal,
+}
+
+impl GapCauses {
+    /// In a longer gap the host does something else, which removing a launch or a wait would not mend.
+    pub fn add(&mut self, duration: u64, cause: Option<Cause>) {
+        let gaps = match cause {
+            Some(Cause::Wait) if duration < 10 * MILLISECOND => &mut self.after_waits,
+            Some(Cause::Launch) if duration < 250 * MICROSECOND => &mut self.between_launches,
+            _ => return,
+        };
+        gaps.count += 1;
+        add(&mut gaps.total, duration);
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.between_launches.merge(other.between_launches);
+        self.after_waits.merge(other.after_waits);
+    }
+}

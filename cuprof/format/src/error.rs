@@ -1,0 +1,50 @@
+//! Why a file cannot be read.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::wire::VERSION;
+
+/// A file could not be read as a recording.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {path:?}: {cause}")]
+#[non_exhaustive]
+pub struct Error {
+    /// The file's path.
+    pub path: PathBuf,
+    /// What is wrong with the file.
+    pub cause: Cause,
+}
+
+/// What is wrong with a file. Each variant's message explains it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Cause {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it is not a regular file")]
+    NotRegularFile,
+    #[error("it is empty")]
+    Empty,
+    #[error("it is not a cuprof recording, or its first bytes are damaged")]
+    NotRecording,
+    #[error("it is cut short after {bytes} bytes")]
+    CutShort { bytes: usize },
+    #[error(
+        "it is in format {version}, and this cuprof reads formats 1 to {VERSION}. Update cuprof"
+    )]
+    UnknownFormat { version: u32 },
+    #[error(
+        "it is several recordings joined together, as by cat: another starts after {start} bytes\n\
+         Give cuprof each file by itself. `head -c {start}` and `tail -c +{}` split this one.",
+        start + 1
+    )]
+    Concatenated { start: u64 },
+    #[error("its metadata takes over 64 MiB more than the whole file")]
+    TooMuchMetadata,
+    #[error("it has over {limit} processes")]
+    TooManyProcesses { limit: usize },
+    #[error("its attachment {name:?} is damaged or cut short")]
+    DamagedAttachment { name: String },
+}

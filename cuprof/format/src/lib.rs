@@ -1,0 +1,77 @@
+//! Reads and writes the recordings of `cuprof`, the CUDA profiler. It needs no CUDA and no GPU.
+//!
+//! This program adds up each kernel's time:
+//!
+//! ```
+//! use std::collections::BTreeMap;
+//!
+//! use cuprof_format::{EventKind, Recording, Task};
+//!
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../samples")).unwrap();
+//! let recording = Recording::open("train.cuprof")?;
+//! let mut nanoseconds = BTreeMap::new();
+//! for process in recording.processes.values() {
+//!     for event in recording.events(process) {
+//!         if let EventKind::Gpu(activity) = event.kind
+//!             && let Task::Kernel(kernel) = activity.task
+//!         {
+//!             let total = nanoseconds.entry(process.name(kernel.name)).or_insert(0);
+//!             *total += event.duration.unwrap_or(0);
+//!         }
+//!     }
+//! }
+//! for (symbol, total) in &nanoseconds {
+//!     println!("{total:>12} ns  {}", cuprof_format::symbol::Demangled::of(symbol).short);
+//! }
+//! # assert!(nanoseconds.len() > 10);
+//! # Ok::<(), cuprof_format::Error>(())
+//! ```
+//!
+//! A [`Recording`] has the [`Metadata`] of each [`Process`] in memory, and reads its [`Event`]s on
+//! demand. Times are nanoseconds since the recorded command started. A file that is cut or damaged
+//! still opens: check [`Recording::end`], [`Recording::damaged_bytes`] and [`Events::faults`].
+//! [`Recording::refresh`] follows a file that is still being written, and a [`Writer`] makes one.
+//!
+//! The page "The recording format" of the book *CUPTI by Example* specifies the bytes. Every
+//! recording that a released cuprof wrote opens in every later one.
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod counters;
+mod error;
+mod event;
+mod metadata;
+mod reader;
+pub mod symbol;
+#[cfg(any(test, feature = "synthetic"))]
+#[doc(hidden)]
+pub mod synthetic;
+#[cfg(test)]
+mod tests;
+mod wire;
+mod writer;
+
+pub use counters::{Counts, Metric, Metrics};
+pub use error::{Cause, Error};
+pub use event::{
+    AUTOGRAD_THREAD_PREFIX, Allocation, Call, Direction, Event, EventKind, GpuActivity, Kernel,
+    Label, MAX_LABEL_BYTES, Place, Pool, Role, Task, text_within,
+};
+pub use metadata::{
+    ApiDetail, Attachment, Device, Duty, End, GraphDetail, Identity, LaunchCounts, Metadata,
+    RangeHandover, RangeThread, Run, UntracedWork, WindowEnd,
+};
+pub use reader::{
+    Events, Faults, MAX_NAME_BYTES, MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording,
+    is_recording,
+};
+pub use wire::rows;
+pub use writer::{Contents, NO_PROCESS, Writer};
+
+/// A microsecond, in a recording's unit of time.
+pub const MICROSECOND: u64 = 1000;
+/// A millisecond, in a recording's unit of time.
+pub const MILLISECOND: u64 = 1000 * MICROSECOND;
+/// A second, in a recording's unit of time.
+pub const SECOND: u64 = 1000 * MILLISECOND;

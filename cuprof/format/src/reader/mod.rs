@@ -1,0 +1,13 @@
+//! Reading a recording. The file may be anything, so no length in it is believed beyond a limit.
+
+mod events;
+mod names;
+mod process;
+mod recording;
+mod scan;
+
+pub use events::{Events, Faults};
+pub use names::MAX_NAME_BYTES;
+pub use process::Process;
+pub use recording::{MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Recording};
+pub use scan::is_recording;

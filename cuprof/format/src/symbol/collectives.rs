@@ -1,0 +1,133 @@
+//! Recognizing the kernels that communicate with other GPUs, and so mostly wait for them.
+
+use super::demangled::Demangled;
+
+/// The words that mark NCCL's kernels.
+const NCCL: [&str; 2] = ["nccl", "one rank reduce"];
+
+/// The words that mark other libraries' kernels.
+const OTHERS: [&str; 28] = [
+    // The operations, as PyTorch, TensorRT-LLM, FlashInfer, MSCCL++ and XLA name them.
+    "all reduce",
+    "allreduce",
+    "all gather",
+    "allgather",
+    "reduce scatter",
+    "reducescatter",
+    "all to all",
+    "allto all",
+    "alltoall",
+    "alltoallv",
+    "all 2 all",
+    "a 2 a",
+    "send recv",
+    "sendrecv",
+    // vLLM and SGLang.
+    "cross device reduce",
+    // PyTorch's symmetric memory, and XLA.
+    "multimem",
+    "barrier kernel",
+    "put signal",
+    "wait signal",
+    // Libraries that do nothing else.
+    "nvshmem",
+    "nvshmemi",
+    "nvshmemx",
+    "deep ep",
+    "msccl",
+    "mscclpp",
+    "ncclx",
+    "userbuffers",
+    "kuserbuffers",
+];
+
+/// Returns whether the kernel is one of NCCL's.
+pub fn is_nccl(symbol: &str) -> bool {
+    has_any(symbol, &NCCL)
+}
+
+/// Returns whether the kernel is a collective of NCCL's or of another known library.
+pub fn is_collective(symbol: &str) -> bool {
+    has_any(symbol, NCCL.iter().chain(&OTHERS))
+}
+
+fn has_any<'a>(symbol: &str, phrases: impl IntoIterator<Item = &'a &'a str>) -> bool {
+    // A template's arguments can name anything.
+    let qualified = Demangled::of(symbol).qualified;
+    let words = words_of(qualified.split('<').next().unwrap_or_default());
+    // Inductor names a kernel after the operations around it, collectives included.
+    let is_inductors = words.starts_with(" triton ") && words.contains(" fused ");
+    let mut phrases = phrases.into_iter();
+    !is_inductors && phrases.any(|phrase| words.contains(&format!(" {phrase} ")))
+}
+
+/// Splits a name in snake case or camel case into lower-case words, each between spaces.
+fn words_of(name: &str) -> String {
+    let (mut words, mut previous) = (String::from(" "), ' ');
+    let mut characters = name.chars().peekable();
+    while let Some(character) = characters.next() {
+        let precedes_lower_case = characters.peek().is_some_and(|next| next.is_lowercase());
+        let starts_word = character.is_numeric() != previous.is_numeric()
+            || character.is_uppercase() && (!previous.is_uppercase() || precedes_lower_case);
+        if (starts_word || !character.is_alphanumeric()) && !words.ends_with(' ') {
+            words.push(' ');
+        }
+        if character.is_alphanumeric() {
+            words.push(character.to_ascii_lowercase());
+        }
+        previous = character;
+    }
+    words + " "
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nccls_kernels_are_recognized_in_every_form() {
+        for symbol in [
+            "ncclKernel_Broadcast",
+            "_Z40ncclDevKernel_AllReduce_Sum_f32_RING_LL24ncclDevKernelArgsStorageILm4096EE",
+            "__nv_static_32__b4148644_10_onerank_cu_fdf47990__ZN43_GLOBAL__N__b4148644_10_onerank_cu_\
+             fdf4799013oneRankReduceI13FuncPreMulSumIfEEEvPvS3_mmb",
+        ] {
+            assert!(is_nccl(symbol) && is_collective(symbol), "{symbol}");
+        }
+    }
+
+    #[test]
+    fn other_libraries_collectives_are_recognized() {
+        for symbol in [
+            "_ZN4vllm26cross_device_reduce_1stageIfLi2EEEvPT_",
+            "cross_device_reduce_2stage",
+            "multimem_broadcast_kernel",
+            "one_shot_all_reduce_kernel",
+            "twoShotAllReduceKernel",
+            "moereduce_allreduce_fusion_kernel_oneshot_lamport",
+            "moeAlltoAllKernel",
+            "moeA2ADispatchKernel",
+            "nvshmemi_proxy_rma_entrypoint",
+            "_ZN7deep_ep9intranode8dispatchEv",
+            "allreduce7",
+            "userbuffers_fp16_sum_inplace_gpu_rr_rs",
+        ] {
+            assert!(is_collective(symbol) && !is_nccl(symbol), "{symbol}");
+        }
+    }
+
+    #[test]
+    fn kernels_that_only_sound_like_collectives_are_not() {
+        for symbol in [
+            "small_gather",
+            "small_reduce_kernel",
+            "scatter_reduce",
+            "triton_poi_fused_all_reduce_add_0",
+            "flash_fwd_splitkv_combine_kernel",
+            "_Z7softmaxI9AllreduceEvv",
+            "_Z4copyP8ncclComm",
+        ] {
+            assert!(!is_collective(symbol), "{symbol}");
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! A kernel's symbol in the forms that people read.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use cpp_demangle::{DemangleOptions, Symbol};
+use regex_lite::Regex;
+
+/// A longer name or declaration is cut.
+const MAX_CHARACTERS: usize = 4096;
+/// A symbol stays mangled if its text is longer. The text can double with each parameter.
+const MAX_DEMANGLED_BYTES: usize = 64 << 10;
+/// Under separate compilation, nvcc puts this prefix and an id of the source file before the
+/// mangled name of a kernel with internal linkage.
+const STATIC_PREFIX: &str = "__nv_static_";
+const MAX_STATIC_PREFIX_BYTES: usize = 320;
+
+/// A kernel's symbol in the forms that people read. Each is cut to 4,096 characters.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Demangled {
+    /// The name without return type, parameters and namespaces. Other kernels can have the same.
+    pub short: String,
+    /// The name with its namespaces.
+    pub qualified: String,
+    /// The whole declaration.
+    pub declaration: String,
+}
+
+impl Demangled {
+    /// Demangles `symbol`. If that is not a C++ symbol, each form is the symbol itself.
+    pub fn of(symbol: &str) -> Self {
+        static NAMESPACE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(\w+|\(anonymous namespace\))::").expect("it is valid"));
+        let cut = |text: &str| -> String { text.chars().take(MAX_CHARACTERS).collect() };
+        let Some((qualified, declaration)) = demangle(symbol) else {
+            return Self {
+                short: cut(symbol),
+                qualified: cut(symbol),
+                declaration: cut(symbol),
+            };
+        };
+        let qualified = cut(&qualified);
+        Self {
+            short: NAMESPACE.replace_all(&qualified, "").into(),
+            qualified,
+            declaration: cut(&declaration),
+        }
+    }
+}
+
+/// Returns the qualified name and the declaration.
+fn demangle(symbol: &str) -> Option<(String, String)> {
+    let last_start = if symbol.starts_with(STATIC_PREFIX) {
+        MAX_STATIC_PREFIX_BYTES
+    } else {
+        0
+    };
+    // The demangler also takes bare types, and would turn a kernel `f` into `float`.
+    let starts = symbol.match_indices("_Z").map(|(start, _)| start);
+    let parsed = starts
+        .take_while(|&start| start <= last_start)
+        .find_map(|start| Symbol::new(&symbol[start..]).ok())?;
+    let print = |options: DemangleOptions| {
+        let mut text = BoundedText::default();
+        parsed.structured_demangle(&mut text, &options).ok()?;
+        Some(text.0)
+    };
+    let whole = DemangleOptions::new();
+    print(whole.no_params().no_return_type()).zip(print(whole))
+}
+
+#[derive(Default)]
+struct BoundedText(String);
+
+impl fmt::Write for BoundedText {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        self.0 += more;
+        (self.0.len() <= MAX_DEMANGLED_BYTES)
+            .then_some(())
+            .ok_or(fmt::Error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_cpp_symbols_are_demangled() {
+        for (symbol, short) in [
+            ("_ZN2v15scaleIfEEvPT_i", "scale<float>"),
+            ("__nv_static_28__0a1b2c3d_7_a_Zb_cu_4e5f6a7b__Z1kv", "k"),
+            ("f", "f"),
+            ("a_Z1fv", "a_Z1fv"),
+            ("_Zbroken", "_Zbroken"),
+        ] {
+            assert_eq!(Demangled::of(symbol).short, short);
+        }
+    }
+
+    #[test]
+    fn a_declaration_that_doubles_with_each_parameter_stays_mangled() {
+        let digits = ('0'..='9').chain('A'..='T');
+        let pairs: String = digits.map(|last| format!("S_IS{last}_S{last}_E")).collect();
+        let symbol = format!("_Z1f1PIiiE{pairs}");
+        assert_eq!(Demangled::of(&symbol).declaration, symbol);
+    }
+}

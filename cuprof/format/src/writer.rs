@@ -1,0 +1,133 @@
+//! Appending to a recording.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::mem;
+
+use crate::event::Event;
+use crate::metadata::{Attachment, Metadata, Run};
+use crate::wire::block::{self, ATTACHMENT, EVENTS, METADATA, SAFE_BYTES};
+use crate::wire::columns::{self, MAX_EVENTS};
+use crate::wire::{SIGNATURE, VERSION};
+
+/// What is about the whole run has this number for its process. The processes count from 1.
+pub const NO_PROCESS: u32 = 0;
+
+/// What a [`Writer`] takes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Contents {
+    /// Metadata is stored in the order in which it comes.
+    Metadata(Vec<Metadata>),
+    /// Events can come in any order.
+    Events(Vec<Event>),
+}
+
+/// Writes a recording. It gathers what comes in small pieces, since large blocks compress better,
+/// so call [`flush`](Self::flush) at the end.
+#[derive(Debug)]
+pub struct Writer<W> {
+    file: W,
+    unwritten: BTreeMap<u32, Unwritten>,
+    attachment_count: u64,
+}
+
+#[derive(Debug, Default)]
+struct Unwritten {
+    metadata: Vec<Metadata>,
+    events: Vec<Event>,
+}
+
+impl<W: Write> Writer<W> {
+    /// Writes the start of a recording to `file`.
+    pub fn new(mut file: W, run: Run) -> io::Result<Self> {
+        let mut bytes = [&SIGNATURE[..], &VERSION.to_le_bytes()].concat();
+        put_metadata(&mut bytes, NO_PROCESS, &[Metadata::Run(run)]);
+        file.write_all(&bytes)?;
+        Ok(Self {
+            file,
+            unwritten: BTreeMap::new(),
+            attachment_count: 0,
+        })
+    }
+
+    /// Adds `contents` to the process with this number, or to [`NO_PROCESS`].
+    pub fn add(&mut self, process: u32, contents: Contents) -> io::Result<()> {
+        let unwritten = self.unwritten.entry(process).or_default();
+        match contents {
+            Contents::Metadata(metadata) => unwritten.metadata.extend(metadata),
+            Contents::Events(events) => {
+                if unwritten.events.len() + events.len() > MAX_EVENTS {
+                    self.file.write_all(&mem::take(unwritten).encode(process))?;
+                }
+                unwritten.events.extend(events);
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores `data`, which can have any size, as an attachment of the process.
+    pub fn attach(&mut self, process: u32, name: &str, data: &[u8]) -> io::Result<()> {
+        self.attachment_count += 1;
+        let attachment = Attachment {
+            id: self.attachment_count,
+            name: name.into(),
+            bytes: data.len() as u64,
+        };
+        for piece in data.chunks(SAFE_BYTES) {
+            let block = block::encode(ATTACHMENT, process, attachment.id, piece);
+            self.file.write_all(&block)?;
+        }
+        let metadata = vec![Metadata::Attachment(attachment)];
+        self.add(process, Contents::Metadata(metadata))
+    }
+
+    /// Writes all that has been added, so that the file has it even if this process is killed.
+    pub fn flush(&mut self) -> io::Result<()> {
+        for (process, unwritten) in mem::take(&mut self.unwritten) {
+            self.file.write_all(&unwritten.encode(process))?;
+        }
+        self.file.flush()
+    }
+}
+
+impl Unwritten {
+    /// Metadata goes first, so that a file that is cut short has the names of its events.
+    fn encode(self, process: u32) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        put_metadata(&mut bytes, process, &self.metadata);
+        for events in self.events.chunks(MAX_EVENTS) {
+            put_blocks(&mut bytes, EVENTS, process, events, |events| {
+                let earliest = events.iter().map(|event| event.start).min();
+                (earliest.unwrap_or(0), columns::encode(events))
+            });
+        }
+        bytes
+    }
+}
+
+fn put_metadata(bytes: &mut Vec<u8>, process: u32, metadata: &[Metadata]) {
+    put_blocks(bytes, METADATA, process, metadata, |metadata| {
+        (
+            0,
+            serde_json::to_vec(metadata).expect("all metadata is JSON"),
+        )
+    });
+}
+
+/// Appends as many blocks as `items` need. `encode` returns a block's key and its contents.
+fn put_blocks<T>(
+    bytes: &mut Vec<u8>,
+    kind: u32,
+    process: u32,
+    items: &[T],
+    encode: fn(&[T]) -> (u64, Vec<u8>),
+) {
+    let (key, plain) = encode(items);
+    if plain.len() > SAFE_BYTES && items.len() > 1 {
+        let (first, second) = items.split_at(items.len() / 2);
+        put_blocks(bytes, kind, process, first, encode);
+        put_blocks(bytes, kind, process, second, encode);
+    } else if !items.is_empty() {
+        bytes.extend(block::encode(kind, process, key, &plain));
+    }
+}

@@ -1,0 +1,130 @@
+//! Feeding the joined items of recordings to a format.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use cuprof_analysis::join::{self, Consumer, Item, Join, SampledTimes, Selection};
+use cuprof_analysis::model::{Report, ThreadNames};
+use cuprof_analysis::{GpuNames, KernelNames, Recent};
+use cuprof_format::{Counts, Event, EventKind, Recording, Task};
+
+use super::sink::{Origin, Sink, kind_of};
+use crate::progress;
+use crate::terminal::say;
+
+/// Returns how many events `sink` got. `report` is of the same files, and has warned of their faults.
+pub fn feed(paths: &[PathBuf], report: &Report, mut sink: impl Sink) -> Result<u64> {
+    let reported: HashMap<_, _> = (report.processes.iter())
+        .map(|process| ((process.recording, process.number), process))
+        .collect();
+    let (progress, no_names) = (progress::bar("exporting", paths), &ThreadNames::default());
+    let mut count = 0;
+    for (index, path) in paths.iter().enumerate() {
+        let (recording, mut sampled_times) = (&Recording::open(path)?, SampledTimes::default());
+        for (&number, process) in &recording.processes {
+            // A file that is still being written can have processes that the report has not seen.
+            let (reported, own_gpus) = (reported.get(&(index, number)), GpuNames::of(process));
+            let origin = Origin {
+                recording,
+                process,
+                thread_names: reported.map_or(no_names, |reported| &reported.thread_names),
+                rank: reported.map_or(process.identity.rank, |reported| reported.rank),
+                gpus: reported.map_or(&own_gpus, |reported| &reported.gpus),
+            };
+            if origin.thread_names.is_full {
+                say(format_args!(
+                    "warning: a process named over {} threads, and the later ones have only their ids",
+                    ThreadNames::LIMIT
+                ));
+            }
+            sink.start_process(&origin);
+            let mut feeder = Feeder {
+                origin,
+                sink: &mut sink,
+                kernel_names: &report.kernel_names,
+                recent_names: Recent::default(),
+                count: 0,
+            };
+            let join = Join::new(recording, process, &report.filter)?;
+            let (outcome, _) = join.run(recording, process, &mut feeder, &progress)?;
+            sampled_times.merge(&outcome.sampled_times);
+            count += feeder.count;
+            sink.end_process()?;
+        }
+
+        let origin = Origin {
+            recording,
+            process: &recording.sampler,
+            thread_names: no_names,
+            rank: None,
+            gpus: &report.recordings[index].gpus,
+        };
+        count += feed_samples(&origin, &sampled_times, &mut sink)?;
+    }
+    sink.finish()?;
+    Ok(count)
+}
+
+fn feed_samples(origin: &Origin, times: &SampledTimes, sink: &mut impl Sink) -> Result<u64> {
+    let mut count = 0;
+    sink.start_process(origin);
+    for event in origin.recording.events(origin.process) {
+        if let EventKind::Sample(counts) = &event.kind
+            && times.has(&event)
+        {
+            sink.add_sample(origin, &event, counts)?;
+            count += count_readings(origin, counts);
+        }
+    }
+    sink.end_process()?;
+    Ok(count)
+}
+
+/// Each reading counts as an event.
+fn count_readings(origin: &Origin, counts: &Counts) -> u64 {
+    origin.process.readings(counts).count() as u64
+}
+
+/// Names one process's items, and passes them on.
+struct Feeder<'a, S> {
+    origin: Origin<'a>,
+    sink: &'a mut S,
+    kernel_names: &'a KernelNames,
+    /// The names of recent kernels, by the ids of their symbols.
+    recent_names: Recent<u32, String>,
+    count: u64,
+}
+
+impl<S: Sink> Consumer for Feeder<'_, S> {
+    fn add(&mut self, _: &Selection, event: &Event, item: Item) -> Result<()> {
+        let process = self.origin.process;
+        let (name, count): (&str, u64) = match item {
+            Item::Call { call, is_selected } if is_selected => (process.name(call.name), 1),
+            Item::Gpu(activity) if activity.interval.is_some() => {
+                let name = match activity.gpu.task {
+                    Task::Kernel(kernel) => {
+                        let name = || self.kernel_names.name(process.name(kernel.name));
+                        self.recent_names.get_or_insert_with(kernel.name, name)
+                    }
+                    Task::Copy { direction, .. } => direction.name(),
+                    other => kind_of(other),
+                };
+                let readings = activity
+                    .counts
+                    .map(|counts| count_readings(&self.origin, counts));
+                (name, 1 + readings.unwrap_or(0))
+            }
+            Item::RangeStart(range) => (&range.name, 0),
+            Item::RangeEnd {
+                range, is_selected, ..
+            } => (&range.name, is_selected.into()),
+            Item::Mark(label) => (&join::name_of(label), 1),
+            Item::Memory { place, .. } => (place.name(), 1),
+            Item::MemoryLevel(place, _) => (place.name(), 0),
+            Item::Call { .. } | Item::Gpu(_) | Item::ThreadName(_) => return Ok(()),
+        };
+        self.count += count;
+        self.sink.add(&self.origin, event, item, name)
+    }
+}

@@ -1,0 +1,59 @@
+//! What an export's format is given.
+
+use anyhow::Result;
+use cuprof_analysis::GpuNames;
+use cuprof_analysis::join::Item;
+use cuprof_analysis::model::ThreadNames;
+use cuprof_format::{Counts, Event, Process, Recording, Task};
+
+// ANCHOR: sink
+/// A format. It gets one process's items after another's, each in the order of time.
+pub trait Sink {
+    fn start_process(&mut self, origin: &Origin);
+
+    /// Calls and GPU activity come only if they are selected. `name` is the item's name in the report.
+    fn add(&mut self, origin: &Origin, event: &Event, item: Item, name: &str) -> Result<()>;
+
+    fn add_sample(&mut self, origin: &Origin, event: &Event, counts: &Counts) -> Result<()>;
+
+    fn end_process(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn finish(self) -> Result<()>;
+}
+// ANCHOR_END: sink
+
+/// The process that an item is from.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    pub recording: &'a Recording,
+    /// For samples, this is the recording's sampler.
+    pub process: &'a Process,
+    pub thread_names: &'a ThreadNames,
+    /// The process's rank, as in the report.
+    pub rank: Option<u32>,
+    pub gpus: &'a GpuNames,
+}
+
+impl Origin<'_> {
+    pub fn host(&self) -> Option<&str> {
+        self.recording.run.as_ref().map(|run| &*run.host)
+    }
+
+    /// Returns when the recording's clock read 0, in nanoseconds since 1970.
+    pub fn started(&self) -> Option<u64> {
+        self.recording.run.as_ref().map(|run| run.started)
+    }
+}
+
+/// Returns what the exports call this kind of GPU activity.
+pub fn kind_of(task: Task) -> &'static str {
+    match task {
+        Task::Kernel(_) => "kernel",
+        Task::Copy { .. } => "copy",
+        Task::Memset { .. } => "memset",
+        Task::Graph => "graph",
+        _ => "other",
+    }
+}

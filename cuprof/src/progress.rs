@@ -1,0 +1,35 @@
+//! A progress bar for long work. It is drawn only if stderr is a terminal.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+/// Quicker work would only make the bar flicker.
+const DELAY: Duration = Duration::from_millis(300);
+
+/// Returns a function that takes how many more bytes of `files` have been read. The bar is cleared
+/// when that function is dropped.
+pub fn bar(doing: &str, files: &[PathBuf]) -> impl Fn(u64) + Sync + use<> {
+    let sizes = files.iter().flat_map(|file| file.metadata());
+    let length = sizes.map(|metadata| metadata.len()).sum::<u64>().max(1);
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%");
+    let bar = ProgressBar::hidden()
+        .with_style(style.expect("the template is valid"))
+        .with_finish(ProgressFinish::AndClear)
+        .with_message(match files {
+            [file] => format!("{doing} {:?}", file.file_name().unwrap_or_default()),
+            _ => format!("{doing} {} files", files.len()),
+        });
+    bar.set_length(length);
+    move |bytes| {
+        if bar.is_hidden() && bar.elapsed() > DELAY {
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        bar.inc(bytes);
+        // The files are read again if a table has overflowed.
+        if bar.position() > length {
+            bar.set_position(bytes);
+        }
+    }
+}
