@@ -21,10 +21,13 @@ const KERNELS: usize = 100_000;
 const EVENTS_IN_BATCH: usize = 500;
 
 fn main() -> Result<()> {
-    let (run, cuprof) = (LongRun::new()?, Cuprof::new()?);
+    let (mut run, cuprof) = (LongRun::new()?, Cuprof::new()?);
     let kernels = run.save(KERNELS, &cuprof.file())?;
-    let events = Vec::from_iter(run.events(KERNELS).flatten());
-    let batches = Vec::from_iter(events.chunks(EVENTS_IN_BATCH).map(<[Event]>::to_vec));
+    let events: Vec<Event> = run.events(KERNELS).flatten().collect();
+    let batches: Vec<_> = events
+        .chunks(EVENTS_IN_BATCH)
+        .map(<[Event]>::to_vec)
+        .collect();
     let sent = encode(batches.clone());
 
     let report = cuprof.report(&[])?;
@@ -35,26 +38,28 @@ fn main() -> Result<()> {
     let mut criterion = Criterion::default().sample_size(20).configure_from_args();
     let mut group = criterion.benchmark_group("recordings");
     group.throughput(Throughput::Elements(kernels as u64));
-    group.bench_function("encode", |it| {
-        it.iter_batched(|| batches.clone(), encode, BatchSize::LargeInput);
+    group.bench_function("encode", |bencher| {
+        bencher.iter_batched(|| batches.clone(), encode, BatchSize::LargeInput);
     });
-    group.bench_function("store", |it| it.iter(|| store(&sent).expect("it is whole")));
-    group.bench_function("decode", |it| {
-        it.iter(|| decode(&cuprof).expect("it is whole"))
+    group.bench_function("store", |bencher| {
+        bencher.iter(|| store(&sent).expect("it is whole"))
     });
-    group.bench_function("report", |it| {
-        it.iter(|| cuprof.report(&[]).expect("it is whole"))
+    group.bench_function("decode", |bencher| {
+        bencher.iter(|| decode(&cuprof).expect("it is whole"))
+    });
+    group.bench_function("report", |bencher| {
+        bencher.iter(|| cuprof.report(&[]).expect("it is whole"))
     });
     Ok(())
 }
 
-/// What the profiled program does, to send them.
+/// Does what the agent does to send the events.
 fn encode(batches: Vec<Vec<Event>>) -> Vec<u8> {
     let frames = |batch| frame::encode(&Contents::Events(batch));
     batches.into_iter().map(frames).collect::<Vec<_>>().concat()
 }
 
-/// What `cuprof record` does with what it is sent.
+/// Does what `cuprof record` does with what it is sent.
 fn store(mut sent: &[u8]) -> Result<()> {
     let mut writer = Writer::new(io::sink(), Run::default())?;
     while let Some(contents) = frame::decode(&mut sent)? {
@@ -63,7 +68,7 @@ fn store(mut sent: &[u8]) -> Result<()> {
     Ok(writer.flush()?)
 }
 
-/// From the file to its events, in the order of time. Says how many there are.
+/// Reads the file's events in the order of time, and returns how many there are.
 fn decode(cuprof: &Cuprof) -> Result<usize> {
     let recording = Recording::open(cuprof.file())?;
     Ok(recording.events(&recording.processes[&PROCESS]).count())

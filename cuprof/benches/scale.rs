@@ -1,5 +1,5 @@
 //! How the time and the memory of `report` and `export` grow with a recording. Each runs once for
-//! each size: criterion's least, ten times, would take most of an hour.
+//! each size: criterion's least, ten times, would take minutes.
 //!
 //! ```text
 //! cargo bench --package cuprof --bench scale
@@ -26,10 +26,10 @@ const COMMANDS: [&str; 6] = [
 ];
 
 fn main() -> Result<()> {
-    // `cargo test` leaves this flag out, and only wants to know that it runs.
-    let is_timed = env::args().any(|it| it == "--bench");
+    // `cargo test` leaves this flag out, and only wants to know that the benchmark runs.
+    let is_timed = env::args().any(|argument| argument == "--bench");
     let least = if is_timed { 1_000_000 } else { 1000 };
-    let (run, recordings) = (LongRun::new()?, [Cuprof::new()?, Cuprof::new()?]);
+    let (mut run, recordings) = (LongRun::new()?, [Cuprof::new()?, Cuprof::new()?]);
     let short = run.save(least, &recordings[0].file())?;
     let long = run.save(10 * short, &recordings[1].file())?;
 
@@ -46,7 +46,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Its seconds, and its peak memory in MiB. Its output goes nowhere, so no disk is timed.
+/// Returns the command's seconds, and its peak memory in MiB. Its output goes nowhere, so no disk is timed.
 fn measure(cuprof: &Cuprof, words: &str) -> Result<(f64, u64)> {
     let mut command = cuprof.command()?;
     command.args(words.split(' ')).arg(cuprof.file());

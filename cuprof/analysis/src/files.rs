@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
-use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
 use cuprof_format::{Duty, Process, Recording};
@@ -19,9 +18,6 @@ use crate::process::{Adder, ProcessTotals};
 use crate::totals::Totals;
 use crate::totals::graphs::ProcessKey;
 use crate::totals::top_rows::MAX_TABLE_BYTES;
-
-/// Each thread joins one process at a time, in memory of its own.
-const MAX_THREADS: usize = 16;
 
 pub fn report(files: &[PathBuf], filter: &Filter, progress: Progress) -> Result<Report> {
     report_within(files, filter, progress, MAX_TABLE_BYTES)
@@ -130,11 +126,8 @@ fn in_order<I: Send, T: Send>(
 
 /// Starts rayon's threads, and returns whether that has worked.
 pub fn has_threads() -> bool {
-    static HAS_THREADS: LazyLock<bool> = LazyLock::new(|| {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(cores.min(MAX_THREADS));
-        pool.build_global().is_ok()
-    });
+    static HAS_THREADS: LazyLock<bool> =
+        LazyLock::new(|| rayon::ThreadPoolBuilder::new().build_global().is_ok());
     *HAS_THREADS
 }
 

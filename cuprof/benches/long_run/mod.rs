@@ -16,7 +16,7 @@ pub const PROCESS: u32 = 1;
 
 pub struct LongRun {
     sample: Recording,
-    /// From the first range's start to the last one's end.
+    /// The events from the first range's start to the last one's end.
     steps: Vec<Event>,
 }
 
@@ -26,21 +26,27 @@ impl LongRun {
         let events = sample
             .events(&sample.processes[&PROCESS])
             .collect::<Vec<_>>();
-        let is_step =
-            |it: &&Event| matches!(&it.kind, EventKind::RangeStart(it) if *it.text == *"step");
+        let is_step = |event: &&Event| matches!(&event.kind, EventKind::RangeStart(label) if *label.text == *"step");
         let first = events.iter().find(is_step).context("it has no step")?;
-        let last = events.iter().rfind(|it| it.kind == EventKind::RangeEnd);
+        let last = events
+            .iter()
+            .rfind(|event| event.kind == EventKind::RangeEnd);
         let span = first.start..=last.context("no range ends")?.start;
-        let steps = Vec::from_iter(events.into_iter().filter(|it| span.contains(&it.start)));
+        let mut steps = events;
+        steps.retain(|event| span.contains(&event.start));
         ensure!(kernels_in(&steps) > 0, "the steps have no kernel");
         Ok(Self { sample, steps })
     }
 
-    /// At least that many kernels, and what goes with them, in pieces.
+    /// Returns at least that many kernels, and what goes with them, in pieces.
     pub fn events(&self, kernels: usize) -> impl Iterator<Item = Vec<Event>> {
         // NVTX's ids are apart from those of the calls, and far higher.
-        let launched = self.steps.iter().filter(|it| name_of(it).is_some());
-        let ids = launched.map(|it| it.correlation_id).max().unwrap_or(0) + 1;
+        let launched = self.steps.iter().filter(|event| name_of(event).is_some());
+        let ids = launched
+            .map(|event| event.correlation_id)
+            .max()
+            .unwrap_or(0)
+            + 1;
         let end = self.steps.iter().map(Event::end).max().unwrap_or(0);
         let period = end - self.steps[0].start + 1;
         (0..kernels.div_ceil(kernels_in(&self.steps))).map(move |repeat| {
@@ -49,12 +55,15 @@ impl LongRun {
         })
     }
 
-    /// A whole file of those. Says how many kernels it has.
-    pub fn save(&self, kernels: usize, path: &Path) -> Result<usize> {
-        let run = self.sample.run.clone().context("the sample is cut")?;
+    /// Writes a whole file of those events, and returns how many kernels it has.
+    pub fn save(&mut self, kernels: usize, path: &Path) -> Result<usize> {
+        let run = self.sample.run.as_mut().context("the sample is cut")?;
+        // Files that started together are taken for copies of one recording.
+        run.started += 1;
+        let run = run.clone();
         let mut file = BufWriter::new(File::create(path)?);
         let mut writer = Writer::new(&mut file, run)?;
-        writer.add(PROCESS, Contents::Metadata(self.first_notes()))?;
+        writer.add(PROCESS, Contents::Metadata(self.first_metadata()))?;
         let (mut time, mut kernels_written) = (0, 0);
         for events in self.events(kernels) {
             time = events.iter().map(Event::end).fold(time, u64::max);
@@ -62,7 +71,7 @@ impl LongRun {
             writer.add(PROCESS, Contents::Events(events))?;
         }
         let (dropped, status, signal) = (Some(0), Some(0), None);
-        let last_notes = vec![
+        let last_metadata = vec![
             Metadata::WindowEnd(WindowEnd {
                 time,
                 dropped,
@@ -70,7 +79,7 @@ impl LongRun {
             }),
             Metadata::Finished,
         ];
-        writer.add(PROCESS, Contents::Metadata(last_notes))?;
+        writer.add(PROCESS, Contents::Metadata(last_metadata))?;
         writer.flush()?;
         let end = Metadata::End(End {
             time,
@@ -83,17 +92,17 @@ impl LongRun {
         Ok(kernels_written)
     }
 
-    fn first_notes(&self) -> Vec<Metadata> {
+    fn first_metadata(&self) -> Vec<Metadata> {
         let process = &self.sample.processes[&PROCESS];
-        let mut notes = vec![Metadata::Process(process.identity.clone())];
-        notes.extend(process.devices.values().cloned().map(Metadata::Device));
+        let mut metadata = vec![Metadata::Process(process.identity.clone())];
+        metadata.extend(process.devices.values().cloned().map(Metadata::Device));
         let last_name = self.steps.iter().filter_map(name_of).max().unwrap_or(0);
-        notes.extend((0..=last_name).map(|id| {
+        metadata.extend((0..=last_name).map(|id| {
             let text = process.name(id).to_owned();
             Metadata::Name { id, text }
         }));
-        notes.push(Metadata::WindowStart { time: 0 });
-        notes
+        metadata.push(Metadata::WindowStart { time: 0 });
+        metadata
     }
 }
 

@@ -10,6 +10,8 @@
 
 mod destination;
 mod feed;
+mod memo;
+mod pipeline;
 mod sink;
 mod table;
 mod timeline;

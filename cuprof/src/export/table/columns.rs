@@ -2,9 +2,16 @@
 
 use std::rc::Rc;
 
+use anyhow::Result;
 use cuprof_analysis::GpuNames;
 use cuprof_analysis::join::Range;
 use cuprof_format::Kernel;
+
+/// A format of rows.
+pub trait Sheet {
+    fn write(&mut self, row: &Row) -> Result<()>;
+    fn finish(self) -> Result<()>;
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Row<'a> {
@@ -42,7 +49,7 @@ pub enum Column {
     Integer(fn(&Row) -> Option<u64>),
     Real(fn(&Row) -> Option<f64>),
     Flag(fn(&Row) -> Option<bool>),
-    /// The names of the row's ranges.
+    /// This column lists the names of the row's ranges.
     Ranges,
 }
 

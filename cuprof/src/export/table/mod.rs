@@ -9,16 +9,10 @@ use anyhow::Result;
 pub use self::csv::Csv;
 pub use self::parquet::Parquet;
 use super::sink::{Origin, Sink, kind_of};
-use columns::Row;
+use columns::{Row, Sheet};
 use cuprof_analysis::join::{Activity, Item};
 use cuprof_analysis::occupancy;
 use cuprof_format::{Counts, Event, Task};
-
-/// A format of rows.
-pub trait Sheet {
-    fn write(&mut self, row: &Row) -> Result<()>;
-    fn finish(self) -> Result<()>;
-}
 
 /// Makes rows of items.
 #[derive(Debug)]

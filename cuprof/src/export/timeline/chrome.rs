@@ -1,10 +1,11 @@
 //! The JSON of chrome://tracing, with one event on each line.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 use serde_json::json;
+use serde_json::ser::{CharEscape, CompactFormatter, Formatter};
 
 use super::trace_writer::{Flow, Property, Span, TraceWriter, Track};
 use crate::terminal::escaped_json;
@@ -27,9 +28,9 @@ struct Event<'a, A> {
     ts: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     dur: Option<f64>,
-    /// Of a flow. It is text, as a browser's numbers are too short for it.
+    /// A flow's id is text, as a browser's numbers are too short for it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<String>,
+    id: Option<&'a str>,
     /// `e` ties a flow's head to the span around it, and not to the next.
     #[serde(skip_serializing_if = "Option::is_none")]
     bp: Option<char>,
@@ -42,6 +43,35 @@ impl Serialize for Arguments<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let id = self.0.id.map(|id| ("id", Property::Integer(id.into())));
         serializer.collect_map(id.iter().chain(&self.0.properties).copied())
+    }
+}
+
+/// Writes compact JSON, with more escapes in strings than JSON requires.
+struct HarmlessStrings;
+
+impl Formatter for HarmlessStrings {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.bytes().fold(0, u8::max) <= b'~' {
+            out.write_all(text.as_bytes())
+        } else {
+            out.write_all(escaped_json(text).as_bytes())
+        }
+    }
+
+    fn write_char_escape<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        escape: CharEscape,
+    ) -> io::Result<()> {
+        match escape {
+            // Perfetto 52 refuses a file in which a string ends with the usual escape of a backslash.
+            CharEscape::ReverseSolidus => out.write_all(br"\u005c"),
+            other => CompactFormatter.write_char_escape(out, other),
+        }
     }
 }
 
@@ -75,9 +105,9 @@ impl<W: Write> Chrome<W> {
 
     fn write(&mut self, event: Event<impl Serialize>) -> Result<()> {
         let separator = std::mem::replace(&mut self.separator, ",\n");
-        // Perfetto 52 refuses a file in which a string ends with the usual escape of a backslash.
-        let json = escaped_json(&serde_json::to_string(&event)?).replace(r"\\", r"\u005c");
-        Ok(write!(self.out, "{separator}{json}")?)
+        self.out.write_all(separator.as_bytes())?;
+        let mut serializer = serde_json::Serializer::with_formatter(&mut self.out, HarmlessStrings);
+        Ok(event.serialize(&mut serializer).map_err(io::Error::from)?)
     }
 
     fn write_span(&mut self, ph: char, span: &Span, duration: Option<u64>) -> Result<()> {
@@ -89,10 +119,11 @@ impl<W: Write> Chrome<W> {
         let Some(Flow::Head { number, from, at }) = span.flow else {
             return Ok(());
         };
+        let id = format!("{number:#x}");
         for (ph, track, time) in [('s', from, at), ('f', span.track, span.start)] {
             self.write(Event {
                 cat: "launch",
-                id: Some(format!("{number:#x}")),
+                id: Some(&id),
                 bp: (ph == 'f').then_some('e'),
                 ..Event::new(ph, "launch", track, time, json!({}))
             })?;
@@ -115,16 +146,11 @@ impl<W: Write> TraceWriter for Chrome<W> {
 
     /// This format has only threads, and counters that go by their names.
     fn track(&mut self, track: Track, name: &str, is_counter: bool) -> Result<()> {
-        match is_counter {
-            true => Ok(()),
-            false => self.write(Event::new(
-                'M',
-                "thread_name",
-                track,
-                0,
-                json!({"name": name}),
-            )),
+        if is_counter {
+            return Ok(());
         }
+        let arguments = json!({"name": name});
+        self.write(Event::new('M', "thread_name", track, 0, arguments))
     }
 
     fn end(&mut self, span: &Span, end: u64) -> Result<()> {

@@ -4,7 +4,6 @@ mod chrome;
 mod html;
 mod lanes;
 mod layout;
-mod numbering;
 mod perfetto;
 mod properties;
 mod trace_writer;

@@ -1,10 +1,11 @@
 //! From one process's items to spans on its tracks.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::mem;
 use std::rc::Rc;
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
 
 use super::lanes::{Lanes, Nest};
 use super::properties;
@@ -26,7 +27,7 @@ pub struct TrackBuilder<C> {
 struct Process {
     /// Where its recording's 0 is on the timeline.
     offset: u64,
-    threads: HashMap<u32, Nest>,
+    threads: FxHashMap<u32, Nest>,
     streams: BTreeMap<(u8, u32), Stream>,
     /// The calls that have their flow. A graph's launch gets one, to its first work.
     flows: Recent<u32, (), MAX_LAUNCHES>,

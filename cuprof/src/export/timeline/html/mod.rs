@@ -11,8 +11,9 @@ use miniz_oxide::deflate::compress_to_vec_zlib;
 use serde::Serialize;
 use serde_json::json;
 
-use super::numbering::Numbering;
-use super::trace_writer::{Flow, Span, TraceWriter, Track};
+use super::trace_writer::{Flow, Property, Span, TraceWriter, Track};
+use crate::export::memo::Numbering;
+use crate::export::pipeline::Pipeline;
 use crate::report::{tables, text};
 use cuprof_analysis::model::Report;
 
@@ -35,22 +36,26 @@ pub struct Html<W> {
     out: W,
     chunk: Chunk,
     bytes: usize,
+    encoding: Pipeline<String>,
     labels: Numbering,
+    /// The bytes by which `labels` knows the current span's label.
+    label_key: Vec<u8>,
     last_time: u64,
 }
 
 /// `data.js` reads this. A `step` is the time since that of the span before.
 #[derive(Debug, Default, Serialize)]
 struct Chunk {
-    /// Id and name.
+    /// Each group is its id and its name.
     groups: Vec<(u32, String)>,
-    /// Id, group, name, and whether it is a counter's.
+    /// Each track is its id, its group, its name, and whether it is a counter's.
     tracks: Vec<(u32, u32, String, bool)>,
-    /// Each is JSON, of a name, a category and properties. They are numbered from 1.
+    /// Each label is the JSON of a name, a category and properties. Labels are numbered from 1.
     labels: Vec<String>,
-    /// Track, label, step, duration or -1, and where its flow is from: a track or 0, and how long ago.
+    /// Each span is its track, its label, its step, and its duration or -1. Then comes where its flow
+    /// is from: a track or 0, and how long ago.
     spans: Vec<(u32, u64, i64, i64, u32, u64)>,
-    /// Track, time, and the value if there is one.
+    /// Each value is its track, its time, and the number if there is one.
     values: Vec<(u32, u64, Option<f64>)>,
 }
 
@@ -72,19 +77,21 @@ impl<W: Write> Html<W> {
             "isPart": !report.filter.keeps_all(),
             "tables": tables,
         });
-        write_chunk(&mut out, &summary)?;
+        out.write_all(encode_chunk(&summary)?.as_bytes())?;
         Ok(Self {
             out,
             chunk: Chunk::default(),
             bytes: 0,
+            encoding: Pipeline::new(),
             labels: Numbering::default(),
+            label_key: Vec::new(),
             last_time: 0,
         })
     }
 
     fn add_span(&mut self, span: &Span, duration: i64) -> Result<()> {
-        let label = serde_json::to_string(&(span.name, span.category, &span.properties))?;
-        let (number, is_new) = self.labels.number(&label);
+        write_label_key(span, &mut self.label_key);
+        let (number, is_new) = self.labels.number(&self.label_key);
         let (from, ago) = match span.flow {
             Some(Flow::Head { from, at, .. }) => (from.id, span.start - at),
             _ => (0, 0),
@@ -92,19 +99,29 @@ impl<W: Write> Html<W> {
         let step = span.start.wrapping_sub(self.last_time) as i64;
         self.last_time = span.start;
         (self.chunk.spans).push((span.track.id, number, step, duration, from, ago));
-        let bytes = if is_new { label.len() } else { 0 };
-        self.chunk.labels.extend(is_new.then_some(label));
+        if !is_new {
+            return self.grow(0);
+        }
+        let label = serde_json::to_string(&(span.name, span.category, &span.properties))?;
+        let bytes = label.len();
+        self.chunk.labels.push(label);
         self.grow(bytes)
     }
 
-    /// The chunk has one more entry, with this many bytes of text.
+    /// Notes that the chunk has one more entry, with this many bytes of text.
     fn grow(&mut self, bytes: usize) -> Result<()> {
         self.bytes += bytes + 32;
         if self.bytes >= CHUNK_BYTES {
-            write_chunk(&mut self.out, &self.chunk)?;
-            (self.chunk, self.bytes) = Default::default();
+            self.end_chunk()?;
         }
         Ok(())
+    }
+
+    fn end_chunk(&mut self) -> Result<()> {
+        let chunk = std::mem::take(&mut self.chunk);
+        self.bytes = 0;
+        let element = self.encoding.push(move || encode_chunk(&chunk))?;
+        Ok(self.out.write_all(element.unwrap_or_default().as_bytes())?)
     }
 }
 
@@ -138,7 +155,10 @@ impl<W: Write> TraceWriter for Html<W> {
     }
 
     fn finish(mut self) -> Result<()> {
-        write_chunk(&mut self.out, &self.chunk)?;
+        self.end_chunk()?;
+        while let Some(element) = self.encoding.pop()? {
+            self.out.write_all(element.as_bytes())?;
+        }
         let script = SCRIPTS.join("\n");
         Ok(writeln!(
             self.out,
@@ -147,11 +167,36 @@ impl<W: Write> TraceWriter for Html<W> {
     }
 }
 
-fn write_chunk(out: &mut impl Write, chunk: &impl Serialize) -> Result<()> {
+/// Fills `key` with bytes that only spans with the same label have. That is quicker than making the
+/// label's JSON. No text has the byte 0xff, which ends each.
+fn write_label_key(span: &Span, key: &mut Vec<u8>) {
+    fn push_text(key: &mut Vec<u8>, text: &str) {
+        key.extend_from_slice(text.as_bytes());
+        key.push(0xff);
+    }
+    key.clear();
+    push_text(key, span.name);
+    push_text(key, span.category);
+    for &(name, value) in &span.properties {
+        push_text(key, name);
+        match value {
+            Property::Integer(number) => key.extend([0].into_iter().chain(number.to_ne_bytes())),
+            Property::Real(number) => key.extend([1].into_iter().chain(number.to_ne_bytes())),
+            Property::Size(size) => {
+                key.push(2);
+                key.extend_from_slice(size.map(u32::to_ne_bytes).as_flattened());
+            }
+            Property::Text(text) => {
+                key.push(3);
+                push_text(key, text);
+            }
+        }
+    }
+}
+
+/// Returns the HTML element that holds `chunk`.
+fn encode_chunk(chunk: &impl Serialize) -> Result<String> {
     let compressed = compress_to_vec_zlib(&serde_json::to_vec(chunk)?, QUICK_COMPRESSION);
     let text = BASE64_STANDARD.encode(compressed);
-    Ok(writeln!(
-        out,
-        "<script type=\"text/plain\">{text}</script>"
-    )?)
+    Ok(format!("<script type=\"text/plain\">{text}</script>\n"))
 }

@@ -7,13 +7,14 @@ use std::io::Write;
 use anyhow::Result;
 use prost::Message;
 
-use super::numbering::Numbering;
 use super::trace_writer::{Flow, Property, Span, TraceWriter, Track};
+use crate::export::memo::Numbering;
 use messages::*;
 
 #[derive(Debug)]
 pub struct Perfetto<W> {
     out: W,
+    packet_bytes: Vec<u8>,
     flags: u32,
     categories: Numbering,
     names: Numbering,
@@ -24,6 +25,7 @@ impl<W: Write> Perfetto<W> {
     pub fn new(out: W) -> Self {
         Self {
             out,
+            packet_bytes: Vec::new(),
             flags: STARTS_AFRESH | USES_INTERNED,
             categories: Numbering::default(),
             names: Numbering::default(),
@@ -37,7 +39,9 @@ impl<W: Write> Perfetto<W> {
             flags: std::mem::replace(&mut self.flags, USES_INTERNED),
             ..packet
         });
-        Ok(self.out.write_all(&Trace { packet }.encode_to_vec())?)
+        self.packet_bytes.clear();
+        Trace { packet }.encode_raw(&mut self.packet_bytes);
+        Ok(self.out.write_all(&self.packet_bytes)?)
     }
 
     fn describe(&mut self, track: TrackDescriptor) -> Result<()> {
@@ -77,7 +81,7 @@ impl<W: Write> Perfetto<W> {
         self.write_event(
             span.start,
             event,
-            Some(new).filter(|it| it.encoded_len() > 0),
+            Some(new).filter(|new| new.encoded_len() > 0),
         )
     }
 }
@@ -127,7 +131,7 @@ impl<W: Write> TraceWriter for Perfetto<W> {
     }
 }
 
-/// No other track has it.
+/// Returns a UUID that no other track has.
 fn uuid_of_group(group: u32) -> u64 {
     u64::from(group) << 32
 }
@@ -146,16 +150,20 @@ fn annotation(name_id: u64, value: Property) -> Annotation {
         ..Annotation::default()
     };
     match value {
-        Property::Integer(it) => annotation.integer = Some(it),
-        Property::Real(it) => annotation.real = Some(it),
-        Property::Text(it) => annotation.text = Some(it.into()),
-        Property::Size([x, y, z]) => annotation.text = Some(format!("{x}x{y}x{z}")),
+        Property::Integer(number) => annotation.integer = Some(number),
+        Property::Real(number) => annotation.real = Some(number),
+        Property::Text(text) => annotation.text = Some(text.into()),
+        Property::Size(size) => {
+            let [mut x, mut y, mut z] = [itoa::Buffer::new(); 3];
+            annotation.text =
+                Some([x.format(size[0]), y.format(size[1]), z.format(size[2])].join("x"));
+        }
     }
     annotation
 }
 
 fn intern(known: &mut Numbering, text: &str, new: &mut Vec<Text>) -> u64 {
-    let (id, is_new) = known.number(text);
+    let (id, is_new) = known.number(text.as_bytes());
     new.extend(is_new.then(|| Text {
         id,
         text: text.into(),
