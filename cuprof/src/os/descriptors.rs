@@ -20,8 +20,8 @@ pub fn raise_limit_except_for(command: &mut Command) {
     }
 }
 
-/// Lets go of the pipes and sockets that this process has inherited, except `kept`. The other end
-/// then sees it when the program closes one. Each descriptor stays open, on `/dev/null`.
+/// Releases the pipes and sockets that this process has inherited, except `kept`. The other end of
+/// a pipe then notices when the program closes it. Each descriptor stays open, on `/dev/null`.
 pub fn release_inherited_pipes(kept: RawFd) -> std::io::Result<()> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
     for entry in fs::read_dir("/proc/self/fd")?.flatten() {

@@ -10,22 +10,23 @@ pub use cuprof_agent::signals::{blocked_during, die_of, is_ignored, send};
 use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
 
-/// Rust's runtime ignores SIGPIPE before `main`, so this looks earlier. It runs in a profiled
-/// program too, where it does no harm.
+/// Rust's runtime ignores SIGPIPE before `main`, so this constructor checks the signal earlier.
+/// It runs in a profiled program too, where it does no harm.
 // SAFETY: the section holds functions of this type.
 #[unsafe(link_section = ".init_array")]
 #[used]
 static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn look() {
+    extern "C" fn check_sigpipe() {
         let is_ignored = handler_of(libc::SIGPIPE) == libc::SIG_IGN;
         WAS_SIGPIPE_IGNORED.store(is_ignored, Ordering::Relaxed);
     }
-    look
+    check_sigpipe
 };
 static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 
-/// Has the program start with `mask`, and with the signals ignored that were when cuprof started.
-pub fn start_as_we_did(command: &mut Command, mask: SigSet) {
+/// Makes the program start with `mask`, and ignore the signals that were ignored when cuprof
+/// started.
+pub fn restore_inherited_state(command: &mut Command, mask: SigSet) {
     let ignored = [
         WAS_SIGPIPE_IGNORED
             .load(Ordering::Relaxed)
@@ -34,7 +35,7 @@ pub fn start_as_we_did(command: &mut Command, mask: SigSet) {
     ];
     // SAFETY: no handler is installed, and both calls are allowed between `fork` and `exec`.
     unsafe {
-        // While it is ignored, the program's status would be thrown away.
+        // While SIGCHLD is ignored, the kernel would throw the program's status away.
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         command.pre_exec(move || {
             for signal in ignored.into_iter().flatten() {
@@ -62,10 +63,13 @@ pub fn changed_status(child: u32) -> Option<ExitStatus> {
     has_changed.then(|| ExitStatus::from_raw(status))
 }
 
-/// Runs `clean_up` if a signal asks us to end, and then ends. Call it before any thread starts.
+/// Runs `clean_up` if a signal asks this process to end, and then dies of that signal. Call this
+/// before any thread starts.
 pub fn before_dying(clean_up: impl FnOnce() + Send + 'static) -> nix::Result<()> {
-    let asking = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM].into_iter();
-    let fatal = SigSet::from_iter(asking.filter(|&it| handler_of(it as c_int) == libc::SIG_DFL));
+    let ending = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM].into_iter();
+    let fatal: SigSet = ending
+        .filter(|&signal| handler_of(signal as c_int) == libc::SIG_DFL)
+        .collect();
     fatal.thread_block()?;
     std::thread::spawn(move || {
         if let Ok(signal) = fatal.wait() {

@@ -1,4 +1,4 @@
-//! The one writer of the file. It tells agents when to trace, and appends what they send.
+//! The one writer of the recording. It tells agents when to trace, and appends what they send.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
@@ -6,27 +6,31 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
+use cuprof_agent::command_line::without_arguments;
+use cuprof_format::{
+    Contents, End, Identity, MILLISECOND, Metadata, NO_PROCESS, Run, SECOND, Writer,
+};
+
+use super::agent::Agent;
 use super::program::Program;
 use super::sampling::GpuSampler;
 use super::schedule::Schedule;
-use super::server::{Agent, Message, Refusal, Server};
+use super::server::Server;
+use super::shared::{Message, Refusal};
 use super::uninjected::{UninjectedScan, identity_of};
 use crate::terminal::say;
-use cuprof_agent::command_line::without_arguments;
-use cuprof_format::{Contents, End, Identity, Metadata, NO_PROCESS, Run, Writer};
-use cuprof_format::{MILLISECOND, SECOND};
 
-/// Agents flush twice a second. With this, a record is in the file within one.
+/// Agents flush twice a second. With this period, a record is in the file within a second.
 const WRITE_PERIOD: u64 = 250 * MILLISECOND;
 const SAMPLING_PERIOD: u64 = 50 * MILLISECOND;
-/// How long agents that were told to leave may be silent.
-const PATIENCE: u64 = 5 * SECOND;
+/// How long dismissed agents may all be silent before cuprof stops waiting for their last records.
+const DRAIN_TIMEOUT: u64 = 5 * SECOND;
 /// How long the command's other processes get to end after it. Python's helpers take a moment.
 const SURVIVOR_TIMEOUT: u64 = 2 * SECOND;
 const SURVIVOR_POLL_PERIOD: Duration = Duration::from_millis(20);
 
 const OUTLIVED: &str = "it was still running when the command ended, and ran on untraced";
-const UNREACHED: &str = "injection failed: it used CUDA, but the driver did not bring cuprof in\n\
+const UNINJECTED: &str = "injection failed: it used CUDA, but the driver did not bring cuprof in\n\
     Something on the way, such as sudo, env -i or a container, dropped the environment or hides \
     cuprof's file or network. Start cuprof inside that.";
 const UNCONNECTED: &str = "it started CUDA, but could not connect to cuprof, and ran untraced\n\
@@ -48,7 +52,7 @@ pub struct Collector<'a> {
     /// The processes that used CUDA and were not traced, each with the reason.
     untraced: BTreeMap<u32, (Identity, &'static str)>,
     /// The problems that the user has been told of.
-    told: HashSet<String>,
+    announced: HashSet<String>,
 }
 
 impl<'a> Collector<'a> {
@@ -69,11 +73,12 @@ impl<'a> Collector<'a> {
             uninjected_scan,
             agents: BTreeMap::new(),
             untraced: BTreeMap::new(),
-            told: HashSet::new(),
+            announced: HashSet::new(),
         })
     }
 
-    /// After an error too, agents find their sockets closed, and stop tracing.
+    /// Records until the program ends or the time is up, and then finishes the file. After an error
+    /// too, agents find their sockets closed, and stop tracing.
     pub fn run(mut self, server: Server, mut samplers: Vec<GpuSampler>) -> io::Result<()> {
         self.collect(&server, &mut samplers)?;
         let time = self.schedule.clock.now();
@@ -83,78 +88,84 @@ impl<'a> Collector<'a> {
             }
         }
         let has_program_ended = self.program.has_ended();
-        self.dismiss_agents(&server, has_program_ended)?;
+        self.drain_agents(&server, has_program_ended)?;
         if has_program_ended {
             self.await_survivors(&server)?;
         }
-        self.write_absences(&server)?;
+        self.write_missing_processes(&server)?;
         self.writer.flush()?;
         let status = self.program.status();
         let end = Metadata::End(End {
             time,
-            status: status.and_then(|it| it.code()),
+            status: status.and_then(|status| status.code()),
             signal: status
-                .and_then(|it| it.signal())
+                .and_then(|status| status.signal())
                 .or(self.program.interruption()),
         });
         self.writer.add(NO_PROCESS, Contents::Metadata(vec![end]))?;
         self.writer.flush()
     }
 
-    /// Until the program ends, or the time is up.
+    /// Writes what agents and samplers send, until the program ends or the time is up.
     fn collect(&mut self, server: &Server, samplers: &mut [GpuSampler]) -> io::Result<()> {
         let Schedule { clock, end, .. } = self.schedule;
-        let (mut next_write, mut next_read) = (0, if samplers.is_empty() { u64::MAX } else { 0 });
+        let mut next_write = 0;
+        let mut next_read = if samplers.is_empty() { u64::MAX } else { 0 };
         loop {
             let now = clock.now();
             if now >= end || self.program.has_ended() {
                 return Ok(());
             }
-            let order = server.order();
-            self.agents.values_mut().for_each(|it| it.order(order));
+            let command = server.command();
+            for agent in self.agents.values_mut() {
+                agent.send_command(command);
+            }
             if now >= next_read {
                 for sampler in &mut *samplers {
                     for contents in sampler.read(self.schedule) {
                         self.add(NO_PROCESS, contents)?;
                     }
                 }
-                // However long that took, the agents get their turn.
+                // However long the samplers took, the agents get their turn.
                 next_read = clock.now() + SAMPLING_PERIOD;
             }
             if now >= next_write {
                 self.writer.flush()?;
-                self.note_unconnected();
+                self.mark_unconnected();
                 next_write = now + WRITE_PERIOD;
             }
-            let until_next_look = self.uninjected_scan.look_if_due();
+            let until_next_scan = self.uninjected_scan.scan_if_due();
             let next_task = self
                 .schedule
                 .next_change(now)
                 .min(next_write)
                 .min(next_read);
             if let Some(message) =
-                server.next(Duration::from_nanos(next_task - now).min(until_next_look))
+                server.next(Duration::from_nanos(next_task - now).min(until_next_scan))
             {
                 self.handle(message)?;
             }
         }
     }
 
-    fn dismiss_agents(&mut self, server: &Server, has_program_ended: bool) -> io::Result<()> {
+    /// Dismisses the agents, and writes what they still had to send.
+    fn drain_agents(&mut self, server: &Server, has_program_ended: bool) -> io::Result<()> {
         let clock = self.schedule.clock;
         server.close();
         self.agents.values().for_each(Agent::dismiss);
         let mut last_heard = clock.now();
-        while server.has_agents() && clock.now() < last_heard + PATIENCE {
+        while server.has_agents() && clock.now() < last_heard + DRAIN_TIMEOUT {
             let Some(message) = server.next(Duration::from_nanos(WRITE_PERIOD)) else {
                 self.writer.flush()?;
                 continue;
             };
             match &message {
-                Message::Arrived(_, late) => late.dismiss(),
+                Message::Connected(_, late) => late.dismiss(),
                 // Other jobs on the machine must not keep cuprof waiting.
                 Message::DeviceOpened => continue,
-                Message::Left(number) if has_program_ended && self.agents[number].is_alive() => {
+                Message::Disconnected(number)
+                    if has_program_ended && self.agents[number].is_alive() =>
+                {
                     self.writer.add(*number, problem(OUTLIVED))?;
                 }
                 _ => {}
@@ -165,7 +176,7 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
-    /// Gives the processes that the command has left behind a moment to end. One that runs on
+    /// Gives the processes that the command has left behind a moment to end. A process that runs on
     /// may use CUDA later.
     fn await_survivors(&mut self, server: &Server) -> io::Result<()> {
         self.writer.flush()?;
@@ -196,33 +207,33 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
-    fn note_unconnected(&mut self) {
+    fn mark_unconnected(&mut self) {
         for pid in self.program.take_unconnected() {
-            self.note_untraced(pid, UNCONNECTED);
+            self.mark_untraced(pid, UNCONNECTED);
         }
     }
 
-    fn note_untraced(&mut self, pid: u32, reason: &'static str) {
-        self.uninjected_scan.clear(pid);
+    fn mark_untraced(&mut self, pid: u32, reason: &'static str) {
+        self.uninjected_scan.mark_accounted(pid);
         self.untraced.insert(pid, (identity_of(pid), reason));
-        self.tell(reason);
+        self.announce(reason);
     }
 
     /// Writes down each process that is missing from the recording, or may be.
-    fn write_absences(&mut self, server: &Server) -> io::Result<()> {
-        self.note_unconnected();
-        let unreached = self
+    fn write_missing_processes(&mut self, server: &Server) -> io::Result<()> {
+        self.mark_unconnected();
+        let uninjected = self
             .uninjected_scan
-            .unreached()
-            .map(|found| (found, UNREACHED));
-        let absent: Vec<_> = unreached.chain(self.untraced.values().cloned()).collect();
-        // Absent processes get the numbers from the top, which no agent has.
-        for (number, (identity, reason)) in (0..=u32::MAX).rev().zip(absent) {
+            .uninjected()
+            .map(|found| (found, UNINJECTED));
+        let missing: Vec<_> = uninjected.chain(self.untraced.values().cloned()).collect();
+        // Missing processes are numbered from the top, where no agent's number is.
+        for (number, (identity, reason)) in (0..=u32::MAX).rev().zip(missing) {
             let reason = Metadata::Problem {
                 text: reason.into(),
             };
-            let notes = vec![Metadata::Process(identity), reason, Metadata::Finished];
-            self.add(number, Contents::Metadata(notes))?;
+            let metadata = vec![Metadata::Process(identity), reason, Metadata::Finished];
+            self.add(number, Contents::Metadata(metadata))?;
         }
         let unaccepted = server.accept_error().map(|error| {
             format!("a process ran untraced, since cuprof could not accept its connection: {error}")
@@ -240,9 +251,9 @@ impl<'a> Collector<'a> {
 
     fn handle(&mut self, message: Message) -> io::Result<()> {
         match message {
-            Message::Arrived(number, agent) => {
-                self.uninjected_scan.clear(agent.pid);
-                // It says more about itself, unless it has given up waiting for us.
+            Message::Connected(number, agent) => {
+                self.uninjected_scan.mark_accounted(agent.pid);
+                // The agent sends a fuller identity, unless it has given up waiting for cuprof.
                 let mut identity = Identity::default();
                 identity.pid = agent.pid;
                 self.agents.insert(number, agent);
@@ -253,50 +264,51 @@ impl<'a> Collector<'a> {
             }
             Message::Sent(number, contents) => {
                 // After `exec`, a forked child may keep the socket open for long.
-                if let Contents::Metadata(notes) = &contents
-                    && let [Metadata::Exec { .. }] = notes[..]
+                if let Contents::Metadata(metadata) = &contents
+                    && let [Metadata::Exec { .. }] = metadata[..]
                     && let Some(agent) = self.agents.get(&number)
                 {
                     self.uninjected_scan.watch_for_exec(agent.pid);
                 }
                 self.add(number, contents)?;
             }
-            Message::Left(number) => {
+            Message::Disconnected(number) => {
                 if let Some(agent) = self.agents.remove(&number) {
                     self.uninjected_scan.watch_for_exec(agent.pid);
                 }
             }
             Message::Refused(pid, Refusal::NoDescriptors) => {
-                self.note_untraced(pid, NO_DESCRIPTORS);
+                self.mark_untraced(pid, NO_DESCRIPTORS);
             }
             Message::Refused(pid, Refusal::TooLate) if self.program.has_ended() => {
-                self.note_untraced(pid, TOO_LATE);
+                self.mark_untraced(pid, TOO_LATE);
             }
-            // It came after --duration was over.
-            Message::Refused(pid, Refusal::TooLate) => self.uninjected_scan.clear(pid),
-            Message::DeviceOpened => self.uninjected_scan.look_soon(),
+            // The process connected after --duration was over.
+            Message::Refused(pid, Refusal::TooLate) => self.uninjected_scan.mark_accounted(pid),
+            Message::DeviceOpened => self.uninjected_scan.scan_soon(),
             Message::Wake => {}
         }
         Ok(())
     }
 
     fn add(&mut self, number: u32, mut contents: Contents) -> io::Result<()> {
-        if let Contents::Metadata(notes) = &mut contents {
-            notes
-                .iter_mut()
-                .for_each(|note| self.drop_unseen_arguments(note));
+        if let Contents::Metadata(metadata) = &mut contents {
+            for entry in metadata {
+                self.drop_unseen_arguments(entry);
+            }
         }
-        if let Contents::Metadata(notes) = &contents
-            && let [Metadata::Problem { text }] = &notes[..]
+        if let Contents::Metadata(metadata) = &contents
+            && let [Metadata::Problem { text }] = &metadata[..]
         {
-            self.tell(text);
+            self.announce(text);
         }
         self.writer.add(number, contents)
     }
 
-    /// The user has seen only the command's own arguments, and cannot know what others reveal.
-    fn drop_unseen_arguments(&self, note: &mut Metadata) {
-        if let Metadata::Process(identity) = note
+    /// Removes a child process's arguments. The user has seen only the command's own arguments, and
+    /// cannot know what others reveal.
+    fn drop_unseen_arguments(&self, metadata: &mut Metadata) {
+        if let Metadata::Process(identity) = metadata
             && !self.keeps_child_arguments
             && identity.command != self.command
         {
@@ -305,8 +317,8 @@ impl<'a> Collector<'a> {
     }
 
     /// Tells the user of a problem at once. The summary has it in full, but may be hours away.
-    fn tell(&mut self, problem: &str) {
-        if self.told.insert(problem.into()) {
+    fn announce(&mut self, problem: &str) {
+        if self.announced.insert(problem.into()) {
             let problem = problem.lines().next().unwrap_or_default();
             say(format_args!("the recording will be incomplete: {problem}"));
         }

@@ -1,8 +1,10 @@
-//! The flags that ask for counters, and checking that they can be had.
+//! The flags that ask for counters, and the checks that the counters can be read.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use cuprof_agent::protocol::Measuring;
+use cuprof_analysis::bound;
 use cupti_safe::metrics::Catalogue;
 use cupti_safe::pm_sampling::PmSampler;
 use cupti_safe::{Device, Error};
@@ -11,8 +13,6 @@ use regex_lite::Regex;
 use super::sampling::GpuSampler;
 use crate::options::parse_time;
 use crate::terminal::say;
-use cuprof_agent::protocol::Measuring;
-use cuprof_analysis::bound;
 
 const WARNING: &str = "--metrics runs each measured kernel alone and several times, so the program is slow and its timeline is distorted\n\
     A kernel that waits for another then hangs. Choose kernels with --kernel or --skip. ";
@@ -22,7 +22,7 @@ const WARNING: &str = "--metrics runs each measured kernel alone and several tim
 pub struct CounterArgs {
     /// Read these counters for each kernel, and say what bounds it: metrics, nvprof's names, or
     /// the sets memory, compute and occupancy
-    #[arg(long, value_name = "LIST", value_parser = list)]
+    #[arg(long, value_name = "LIST", value_parser = parse_list)]
     metrics: Vec<String>,
     /// Measure only kernels with a match in their name or declaration
     #[arg(long, value_name = "REGEX", requires = "metrics")]
@@ -38,7 +38,7 @@ pub struct CounterArgs {
     #[arg(long, requires = "metrics")]
     collectives: bool,
     /// Sample these counters over time on every visible GPU. Kernels run as usual
-    #[arg(long, value_name = "LIST", value_parser = list, conflicts_with = "metrics")]
+    #[arg(long, value_name = "LIST", value_parser = parse_list, conflicts_with = "metrics")]
     sample: Vec<String>,
     /// The time between samples
     #[arg(long, value_name = "TIME", requires = "sample", default_value = "1ms")]
@@ -47,21 +47,22 @@ pub struct CounterArgs {
 }
 
 impl CounterArgs {
-    /// What agents are to measure, or why they could not.
+    /// Returns what agents are to measure. Fails if they could not measure it.
     pub fn measuring(&self) -> Result<Option<Measuring>> {
         if self.metrics.is_empty() {
             return Ok(None);
         }
-        match check(&self.metrics) {
+        match check_metrics(&self.metrics) {
             // The program may bring a CUPTI, or use another GPU.
             Err(error @ (Error::Load(_) | Error::CountersBusy(_))) => {
                 say(format_args!("--metrics may not work: {error}"))
             }
             checked => checked.context("cannot use --metrics, so the command was not started")?,
         }
-        let of_nccl = match self.collectives {
-            true => "NCCL's are measured too.",
-            false => "NCCL's are skipped.",
+        let of_nccl = if self.collectives {
+            "NCCL's are measured too."
+        } else {
+            "NCCL's are skipped."
         };
         say(format_args!("{WARNING}{of_nccl}"));
         let always = bound::METRICS.map(String::from);
@@ -83,14 +84,14 @@ impl CounterArgs {
     }
 }
 
-fn list(text: &str) -> Result<String, &'static str> {
+fn parse_list(text: &str) -> Result<String, &'static str> {
     let has_name = text.contains(char::is_alphanumeric);
     has_name
         .then(|| text.into())
         .ok_or("name a metric or a set, such as memory")
 }
 
-fn check(metrics: &[String]) -> cupti_safe::Result<()> {
+fn check_metrics(metrics: &[String]) -> cupti_safe::Result<()> {
     let gpu = Device::get(0)?;
     Catalogue::for_chip(&gpu.chip()?)?.plan(metrics)?;
     match try_counters(&gpu) {
@@ -100,7 +101,8 @@ fn check(metrics: &[String]) -> cupti_safe::Result<()> {
     }
 }
 
-/// A sampler needs the same permission as a profiler, and no context.
+/// Checks that the GPU's counters can be read. This starts a sampler, which needs the same
+/// permission as a profiler, and no context.
 pub fn try_counters(gpu: &Device) -> cupti_safe::Result<()> {
     let sampler = PmSampler::builder(gpu).metrics(["sm__cycles_elapsed"]);
     sampler.start().map(drop)

@@ -1,4 +1,4 @@
-//! Tells the moment at which any process starts CUDA, since it then opens the driver's device.
+//! Detects the moment at which any process starts CUDA, by watching the driver's device.
 
 use std::path::Path;
 use std::thread;

@@ -1,32 +1,31 @@
-//! Naming and creating the file. Each `cuprof record` gets one that no other has open.
+//! Naming and creating the file. Each `cuprof record` gets a file that no other cuprof has open.
 
 use std::ffi::OsString;
-use std::fs::{File, Metadata, TryLockError};
+use std::fs::{File, TryLockError};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{iter, process};
+use std::process;
 
 use anyhow::{Context, Result, bail, ensure};
+use cuprof_agent::process::own_rank;
 use tempfile::{NamedTempFile, TempPath};
 
-use super::saved::Saved;
+use super::saved::{Saved, is_same_file, numbered_names};
 use crate::export;
 use crate::misuse::Misuse;
 use crate::permissions::temporary_file_like;
 use crate::terminal::say;
-use cuprof_agent::process::own_rank;
 
 const IN_USE: &str =
     "another cuprof is recording to it. Choose another name, or put %r or %p in it";
 
 /// A new file, which is removed again unless it is [kept](Self::keep).
 ///
-/// It is locked for as long as cuprof runs, so that another cuprof does not replace it.
+/// The file is locked for as long as cuprof runs, so that another cuprof does not replace it.
 #[derive(Debug)]
 pub struct Output {
     file: NamedTempFile,
-    /// Where it is to be. The file of that name is replaced only once the program has started.
+    /// The final path. An older file there is replaced only once the program has started.
     path: PathBuf,
     is_in_place: bool,
     /// The file to be replaced, which is locked until then.
@@ -76,13 +75,13 @@ impl Output {
     }
 
     pub fn keep(self) -> Saved {
-        let (file, mut place) = self.file.into_parts();
-        place.disable_cleanup(true);
+        let (file, mut temporary_path) = self.file.into_parts();
+        temporary_path.disable_cleanup(true);
         if !self.is_in_place
-            && let Err(error) = std::fs::rename(&place, &self.path)
+            && let Err(error) = std::fs::rename(&temporary_path, &self.path)
         {
             say(format_args!("cannot replace {:?}: {error}", self.path));
-            return Saved::new(place.to_path_buf(), file);
+            return Saved::new(temporary_path.to_path_buf(), file);
         }
         Saved::new(self.path, file)
     }
@@ -112,30 +111,13 @@ fn lock(path: &Path) -> Result<Option<File>> {
     Ok(Some(file))
 }
 
-pub fn is_same_file(file: &File, path: &Path) -> bool {
-    let id = |metadata: Metadata| (metadata.dev(), metadata.ino());
-    matches!((file.metadata().map(id), path.metadata().map(id)), (Ok(ours), Ok(named)) if ours == named)
-}
-
-/// Returns `run.cuprof`, `run-2.cuprof`, `run-3.cuprof` and so on.
-pub fn numbered_names(first: &Path) -> impl Iterator<Item = PathBuf> {
-    let numbered = |number: u32| {
-        let mut name = first.file_stem().unwrap_or_default().to_owned();
-        name.push(format!("-{number}"));
-        if let Some(extension) = first.extension() {
-            name.extend([".".as_ref(), extension]);
-        }
-        first.with_file_name(name)
-    };
-    iter::once(first.to_owned()).chain((2..).map(numbered))
-}
-
 pub fn host() -> String {
     let name = nix::unistd::gethostname().unwrap_or_default();
     name.to_string_lossy().into_owned()
 }
 
-/// In containers, runs can have the same host and process id.
+/// Returns a default name that no file has. In containers, runs can have the same host and process
+/// id.
 fn unused_name() -> Result<PathBuf> {
     numbered_names(&expand(Path::new("cuprof-%h-%r-%p.cuprof"))?)
         .find(|name| name.symlink_metadata().is_err())

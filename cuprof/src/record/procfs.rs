@@ -1,4 +1,5 @@
-//! What `/proc` says about other processes. One that has gone, or is hidden, has nothing to say.
+//! What `/proc` says about other processes. A process that has gone, or is hidden, gives an empty
+//! answer.
 
 use std::fs;
 use std::path::Path;
@@ -10,7 +11,7 @@ pub struct Stat {
     pub name: String,
     state: char,
     pub parent: u32,
-    /// Tells the process from a later one that has the same id.
+    /// The start time, which tells the process from a later one that has the same id.
     pub start_time: u64,
 }
 

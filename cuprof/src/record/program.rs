@@ -29,7 +29,7 @@ impl Program {
         let run_relay = move || receiver.recv().map(|relay| relay.run(on_end));
         (thread::Builder::new().spawn(run_relay)).context("cannot start a thread")?;
 
-        signals::start_as_we_did(&mut command, blocked.mask_before);
+        signals::restore_inherited_state(&mut command, blocked.mask_before);
         let witness = Witness::start(&command).inspect_err(|error| {
             say(format_args!(
                 "a signal to the process group may reach the program twice, \
@@ -54,15 +54,17 @@ impl Program {
         self.outcome.status.get().copied()
     }
 
-    /// The first signal that asked it to end, whatever it did about that.
+    /// Returns the first signal that asked the program to end, whether or not the program did.
     pub fn interruption(&self) -> Option<i32> {
         self.outcome.interruption.get().copied()
     }
 
     /// Returns the processes that have signalled that they cannot connect, and forgets them.
     pub fn take_unconnected(&self) -> Vec<u32> {
-        let pids = self.outcome.unconnected.lock();
-        pids.map_or(Vec::new(), |mut pids| std::mem::take(&mut pids))
+        match self.outcome.unconnected.lock() {
+            Ok(mut pids) => std::mem::take(&mut pids),
+            Err(_) => Vec::new(),
+        }
     }
 
     pub fn wait(&self) -> ExitStatus {
@@ -77,7 +79,7 @@ pub struct CannotRun {
 }
 
 impl CannotRun {
-    /// What a shell would give.
+    /// Returns the exit status that a shell would give.
     pub fn status(&self) -> ExitCode {
         match self.cause.kind() {
             io::ErrorKind::NotFound => 127.into(),

@@ -12,34 +12,35 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use nix::libc::{self, SI_KERNEL, SI_QUEUE, signalfd_siginfo};
-use nix::libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM};
-use nix::libc::{SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH, SIGXCPU};
+use cuprof_agent::protocol::CANNOT_CONNECT;
+use nix::libc::{
+    self, SI_KERNEL, SI_QUEUE, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM,
+    SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH, SIGXCPU, signalfd_siginfo,
+};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpgid, getpgrp, getpid};
 
 use super::procfs;
-use super::witness::{Sent, Witness};
+use super::witness::{SentSignal, Witness};
 use crate::os::signals;
-use cuprof_agent::protocol::CANNOT_CONNECT;
 
 /// The signals that ask a program to end.
 const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 const STOPPING: [i32; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
-/// A terminal sends these to its whole foreground process group.
+/// A terminal sends these signals to its whole foreground process group.
 const FROM_TERMINAL: [i32; 6] = [SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH];
 
 /// How long a signal waits for the witness's copy. `timeout` signals its child and then the
 /// group, and systemd and Slurm signal the processes of a job one by one.
 const FORWARD_DELAY: Duration = Duration::from_millis(50);
 /// A signal waits up to this long while its sender is runnable, and so may be about to send more.
-const LONGEST_FORWARD_DELAY: Duration = Duration::from_millis(250);
+const MAX_FORWARD_DELAY: Duration = Duration::from_millis(250);
 const BUSY_POLL_MILLISECONDS: u8 = 5;
 const IDLE_POLL_MILLISECONDS: u8 = 250;
 /// A signal that comes this soon after the program's end was still meant for the program.
-const GRACE: Duration = Duration::from_secs(1);
+const LATE_SIGNAL_GRACE: Duration = Duration::from_secs(1);
 
 /// The signals that cuprof now reads instead of acting on them.
 #[derive(Debug)]
@@ -48,7 +49,8 @@ pub struct BlockedSignals {
     pub mask_before: SigSet,
 }
 
-/// With SIGXFSZ among the blocked signals, a limit on a file's size is an error like a full disk.
+/// Blocks all signals on this thread. SIGXFSZ is among them, so a limit on a file's size is an
+/// error like a full disk.
 pub fn block_signals() -> Result<BlockedSignals> {
     let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
     Ok(BlockedSignals {
@@ -65,10 +67,10 @@ pub struct Outcome {
     pub unconnected: Mutex<Vec<u32>>,
 }
 
-/// A signal of cuprof's that may yet have to be passed on.
+/// A signal that cuprof has received, and may yet have to pass on.
 #[derive(Debug)]
-struct Held {
-    sent: Sent,
+struct HeldSignal {
+    sent: SentSignal,
     /// The value that `sigqueue` sent with the signal.
     value: Option<u64>,
     since: Instant,
@@ -81,9 +83,9 @@ pub struct Relay {
     witness: Option<Witness>,
     program: u32,
     outcome: Arc<Outcome>,
-    held: VecDeque<Held>,
+    held: VecDeque<HeldSignal>,
     /// The witness's signals of which cuprof has no copy yet, each with when it was reported.
-    unmatched: Vec<(Sent, Instant)>,
+    unmatched: Vec<(SentSignal, Instant)>,
 }
 
 impl Relay {
@@ -117,7 +119,7 @@ impl Relay {
             if let Some(status) = signals::changed_status(self.program) {
                 stop_signal = status.stopped_signal();
                 if stop_signal.is_none() && !status.continued() {
-                    // One of these may be why the program has ended.
+                    // A pending signal may be why the program has ended.
                     self.receive();
                     return status;
                 }
@@ -136,13 +138,14 @@ impl Relay {
         }
     }
 
-    /// A signal is passed on only if the witness was asked after the signal had become due.
+    /// Passes on the signals that are due. A signal is passed on only if the witness was asked
+    /// after the signal had become due.
     fn relay(&mut self) {
         self.receive();
         if let Some(oldest) = self.held.front() {
             let is_sending = procfs::is_runnable(oldest.sent.sender);
             let delay = if is_sending {
-                LONGEST_FORWARD_DELAY
+                MAX_FORWARD_DELAY
             } else {
                 FORWARD_DELAY
             };
@@ -160,10 +163,10 @@ impl Relay {
                 self.unmatched.push((sent, since));
             }
         }
-        // One at a time, so that the program can handle a signal before the next could merge
-        // with it. Real-time signals never merge.
+        // Copies of a signal are sent one at a time, so that the program can handle each before the
+        // next could merge with it. Real-time signals never merge.
         while self.held.front().is_some_and(|held| held.is_due)
-            && let Some(Held { sent, value, .. }) = self.held.pop_front()
+            && let Some(HeldSignal { sent, value, .. }) = self.held.pop_front()
         {
             signals::send(self.program as i32, sent.signal, value);
             if !is_real_time(sent.signal) && self.held.iter().any(|held| held.sent == sent) {
@@ -174,7 +177,7 @@ impl Relay {
 
     fn receive(&mut self) {
         while let Ok(Some(info)) = self.source.read_signal() {
-            let sent = Sent {
+            let sent = SentSignal {
                 signal: info.ssi_signo as i32,
                 sender: info.ssi_pid,
             };
@@ -182,8 +185,8 @@ impl Relay {
             if ENDING.contains(&sent.signal) && sent.signal != SIGHUP {
                 let _ = self.outcome.interruption.set(sent.signal);
             }
-            if !self.note_if_unconnected(&info) && self.is_for_the_program(&info) {
-                self.held.push_back(Held {
+            if !self.record_if_unconnected(&info) && self.is_for_the_program(&info) {
+                self.held.push_back(HeldSignal {
                     sent,
                     value: (info.ssi_code == SI_QUEUE).then_some(info.ssi_ptr),
                     since: Instant::now(),
@@ -193,8 +196,9 @@ impl Relay {
         }
     }
 
-    /// Returns whether the signal is from an agent that cannot connect.
-    fn note_if_unconnected(&self, info: &signalfd_siginfo) -> bool {
+    /// Records the sender if the signal is from an agent that cannot connect. Returns whether it
+    /// is.
+    fn record_if_unconnected(&self, info: &signalfd_siginfo) -> bool {
         let is_unconnected = (info.ssi_signo as i32, info.ssi_ptr) == CANNOT_CONNECT;
         if is_unconnected && let Ok(mut pids) = self.outcome.unconnected.lock() {
             pids.push(info.ssi_pid);
@@ -205,7 +209,8 @@ impl Relay {
     fn is_for_the_program(&self, info: &signalfd_siginfo) -> bool {
         let (signal, sender) = (info.ssi_signo as i32, info.ssi_pid);
         let witness = self.witness.as_ref().map(Witness::pid);
-        // The kernel's codes are positive. It sends these two about cuprof's children and limits.
+        // The kernel's codes are positive. The kernel sends these two signals about cuprof's own
+        // children and limits.
         let is_about_cuprof = info.ssi_code > 0 && matches!(signal, SIGCHLD | SIGXCPU);
         let is_internal =
             [Some(self.program), Some(process::id()), witness].contains(&Some(sender));
@@ -226,13 +231,13 @@ impl Relay {
 
     /// Forgets the held signals that the program's own copy of `sent` stands for, by the kernel's
     /// rules for pending signals. Returns whether there were any.
-    fn release_copies_of(&mut self, sent: Sent) -> bool {
+    fn release_copies_of(&mut self, sent: SentSignal) -> bool {
         let Some(last) = self.held.iter().rposition(|held| held.sent == sent) else {
             return false;
         };
         self.held.remove(last);
         if !is_real_time(sent.signal) {
-            let is_cancelled = |earlier: Sent| match sent.signal {
+            let is_cancelled = |earlier: SentSignal| match sent.signal {
                 SIGCONT => STOPPING.contains(&earlier.signal),
                 signal => STOPPING.contains(&signal) && earlier.signal == SIGCONT,
             };
@@ -267,20 +272,20 @@ impl Relay {
         }
     }
 
-    /// With the program gone, the user can stop or end a cuprof that is still summarizing.
+    /// Lets the user stop or end a cuprof that is still summarizing after the program has ended.
     fn act_on_own_signals(&self) -> ! {
         let ended = Instant::now();
         loop {
             self.await_signal(PollTimeout::NONE);
             while let Ok(Some(info)) = self.source.read_signal() {
-                self.note_if_unconnected(&info);
+                self.record_if_unconnected(&info);
                 let signal = info.ssi_signo as i32;
                 if signals::is_ignored(signal) {
                     continue;
                 }
                 if STOPPING.contains(&signal) {
                     signals::stop_with(signal);
-                } else if ENDING.contains(&signal) && ended.elapsed() > GRACE {
+                } else if ENDING.contains(&signal) && ended.elapsed() > LATE_SIGNAL_GRACE {
                     signals::die_of(signal);
                 }
             }

@@ -6,27 +6,27 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use cuprof_agent::counters::{counts_of, metrics_of};
+use cuprof_analysis::units::time;
+use cuprof_format::{Contents, Event, EventKind, Metadata};
 use cupti_safe::pm_sampling::{Batch, PmSampler};
 use cupti_safe::{Device, Library, Timestamp};
 
 use super::schedule::Schedule;
-use cuprof_agent::counters::{counts_of, metrics_of};
-use cuprof_analysis::units::time;
-use cuprof_format::{Contents, Event, EventKind, Metadata};
 
 #[derive(Debug)]
 pub struct GpuSampler {
     device: u8,
-    /// `None` once it has failed or finished.
+    /// The sampler, or `None` once it has failed or finished.
     sampler: Option<PmSampler>,
-    /// What has to be written before the next samples.
-    notes: Vec<Metadata>,
-    lost: u64,
+    /// The metadata that has to be written before the next samples.
+    metadata: Vec<Metadata>,
+    lost_ns: u64,
 }
 
 impl GpuSampler {
     // ANCHOR: start
-    /// One for each GPU.
+    /// Starts a sampler on each GPU.
     pub fn start_all(metrics: &[String], interval: Duration) -> Result<Vec<Self>> {
         let gpus = Device::all()?;
         Library::load()?.use_monotonic_clock()?;
@@ -35,33 +35,33 @@ impl GpuSampler {
             let sampler = builder.start().with_context(|| format!("GPU {device}"))?;
             Ok(Self {
                 device,
-                notes: vec![Metadata::Metrics(metrics_of(device, sampler.plan()))],
+                metadata: vec![Metadata::Metrics(metrics_of(device, sampler.plan()))],
                 sampler: Some(sampler),
-                lost: 0,
+                lost_ns: 0,
             })
         };
         (0..=u8::MAX).zip(&gpus).map(start).collect()
     }
     // ANCHOR_END: start
 
-    /// What is new, of the time that is to be recorded.
+    /// Returns the new metadata, and the new samples that fall within the schedule.
     pub fn read(&mut self, schedule: Schedule) -> [Contents; 2] {
         let batch = self.sampler.as_mut().map(PmSampler::read);
         self.contents(batch, schedule)
     }
 
-    /// The rest. It gives the counters back.
+    /// Returns the remaining metadata and samples, and releases the GPU's counters.
     pub fn finish(mut self, schedule: Schedule) -> [Contents; 3] {
         let batch = self.sampler.take().map(PmSampler::finish);
-        let [notes, events] = self.contents(batch, schedule);
-        if self.lost > 0 {
-            let lost = time(self.lost);
-            self.complain(format!(
+        let [metadata, events] = self.contents(batch, schedule);
+        if self.lost_ns > 0 {
+            let lost = time(self.lost_ns);
+            self.add_problem(format!(
                 "lost {lost} of samples, which came faster than they could be read\n\
                  Give a longer --sample-interval."
             ));
         }
-        [notes, events, Contents::Metadata(self.notes)]
+        [metadata, events, Contents::Metadata(self.metadata)]
     }
 
     fn contents(
@@ -71,20 +71,20 @@ impl GpuSampler {
     ) -> [Contents; 2] {
         let batch = batch.transpose().unwrap_or_else(|error| {
             self.sampler = None;
-            self.complain(format!("is not sampled from here on: {error}"));
+            self.add_problem(format!("is not sampled from here on: {error}"));
             None
         });
         let batch = batch.unwrap_or_default();
-        let time_of = |it: Timestamp| schedule.clock.time_of(it).unwrap_or(0);
+        let time_of = |timestamp: Timestamp| schedule.clock.time_of(timestamp).unwrap_or(0);
         let scheduled = |start, end| {
             let (start, end) = (time_of(start), time_of(end));
             (end.min(schedule.end)).saturating_sub(start.max(schedule.start))
         };
         let gaps = batch.gaps().iter();
-        self.lost += gaps.map(|gap| scheduled(gap.start, gap.end)).sum::<u64>();
+        self.lost_ns += gaps.map(|gap| scheduled(gap.start, gap.end)).sum::<u64>();
 
         let samples = batch.samples().iter();
-        let wanted = samples.filter(|it| scheduled(it.start(), it.end()) > 0);
+        let wanted = samples.filter(|sample| scheduled(sample.start(), sample.end()) > 0);
         let events = wanted.filter_map(|sample| {
             let start = schedule.clock.time_of(sample.start())?;
             Some(Event::new(
@@ -95,11 +95,14 @@ impl GpuSampler {
             ))
         });
         let events = Contents::Events(events.collect());
-        [Contents::Metadata(std::mem::take(&mut self.notes)), events]
+        [
+            Contents::Metadata(std::mem::take(&mut self.metadata)),
+            events,
+        ]
     }
 
-    fn complain(&mut self, problem: String) {
+    fn add_problem(&mut self, problem: String) {
         let text = format!("GPU {} {problem}", self.device);
-        self.notes.push(Metadata::Problem { text });
+        self.metadata.push(Metadata::Problem { text });
     }
 }

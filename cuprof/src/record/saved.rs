@@ -1,15 +1,15 @@
 //! A recording that has its name. A job can delete that name, as when it clears its output folder,
 //! but cuprof's descriptor keeps the contents.
 
-use std::env;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Seek};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
+use std::{env, iter};
 
 use anyhow::{Context, Result};
 
-use super::output::{is_same_file, numbered_names};
 use crate::permissions::temporary_file_like;
 use crate::terminal::say;
 
@@ -17,7 +17,7 @@ use crate::terminal::say;
 pub struct Saved {
     pub path: PathBuf,
     pub file: File,
-    /// The same as `path`, even if the current folder is deleted and made again.
+    /// The same place as `path`, even if the current folder is deleted and made again.
     absolute_path: PathBuf,
 }
 
@@ -30,8 +30,9 @@ impl Saved {
         }
     }
 
-    /// Makes sure that `path` leads to the recording, and tells the user if that took any doing.
-    /// Call this method only once the recording is finished: the job may be about to make the folder anew.
+    /// Makes sure that `path` leads to the recording, and tells the user if the file had been moved
+    /// or deleted. Call this only once the recording is finished: the job may be about to make the
+    /// folder anew.
     pub fn recover(&mut self) -> Result<()> {
         if is_same_file(&self.file, &self.path) {
             return Ok(());
@@ -57,8 +58,8 @@ impl Saved {
     fn current_name(&self) -> Option<PathBuf> {
         let path = fs::read_link(format!("/proc/self/fd/{}", self.file.as_raw_fd())).ok()?;
         // NFS gives a deleted file such a name until it is closed.
-        let is_doomed = path.file_name()?.as_encoded_bytes().starts_with(b".nfs");
-        (!is_doomed && is_same_file(&self.file, &path)).then_some(path)
+        let is_deleted = path.file_name()?.as_encoded_bytes().starts_with(b".nfs");
+        (!is_deleted && is_same_file(&self.file, &path)).then_some(path)
     }
 
     /// Copies the recording to `wanted`, or to the first free name like it.
@@ -81,4 +82,22 @@ impl Saved {
         }
         Err(io::ErrorKind::AlreadyExists.into())
     }
+}
+
+pub fn is_same_file(file: &File, path: &Path) -> bool {
+    let id = |metadata: Metadata| (metadata.dev(), metadata.ino());
+    matches!((file.metadata().map(id), path.metadata().map(id)), (Ok(ours), Ok(named)) if ours == named)
+}
+
+/// Returns `run.cuprof`, `run-2.cuprof`, `run-3.cuprof` and so on.
+pub fn numbered_names(first: &Path) -> impl Iterator<Item = PathBuf> {
+    let numbered = |number: u32| {
+        let mut name = first.file_stem().unwrap_or_default().to_owned();
+        name.push(format!("-{number}"));
+        if let Some(extension) = first.extension() {
+            name.extend([".".as_ref(), extension]);
+        }
+        first.with_file_name(name)
+    };
+    iter::once(first.to_owned()).chain((2..).map(numbered))
 }

@@ -1,15 +1,17 @@
 //! When agents are to trace.
 
+use std::ops::Range;
+
 use cuprof_agent::clock::Clock;
 use cuprof_agent::protocol::AgentCommand;
 use cuprof_analysis::units;
-use cuprof_format::Duty;
-use cuprof_format::{MILLISECOND, SECOND};
+use cuprof_format::{Duty, MILLISECOND, SECOND};
 
 /// Opening and closing a window takes a few milliseconds.
-const SHORTEST_WINDOW: u64 = 50 * MILLISECOND;
-const SHORTEST_PERIOD: u64 = SECOND;
-/// Its multiples spread evenly and never repeat, so no rhythm of a program's keeps step with them.
+const MIN_WINDOW: u64 = 50 * MILLISECOND;
+const MIN_PERIOD: u64 = SECOND;
+/// The multiples of this ratio spread evenly and never repeat, so no rhythm of a program's keeps
+/// step with the windows.
 const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
 
 #[derive(Clone, Copy, Debug)]
@@ -21,24 +23,24 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn order_at(self, time: u64) -> AgentCommand {
-        let (start, end) = self.window_from(time);
-        match (start..end).contains(&time) {
-            true => AgentCommand::Trace,
-            false => AgentCommand::Wait,
+    pub fn command_at(self, time: u64) -> AgentCommand {
+        if self.window_from(time).contains(&time) {
+            AgentCommand::Trace
+        } else {
+            AgentCommand::Wait
         }
     }
 
-    /// When the order changes next, or else the end.
+    /// Returns when the command for agents changes next, or else when the schedule ends.
     pub fn next_change(self, time: u64) -> u64 {
-        let (start, end) = self.window_from(time);
+        let Range { start, end } = self.window_from(time);
         if time < start { start.min(end) } else { end }
     }
 
-    /// The window that has `time`, or else the next.
-    fn window_from(self, time: u64) -> (u64, u64) {
+    /// Returns the window that contains `time`, or else the next window.
+    fn window_from(self, time: u64) -> Range<u64> {
         let Some(Duty { window, period }) = self.duty else {
-            return (self.start, self.end);
+            return self.start..self.end;
         };
         let start_in = |number: u64| {
             let offset = ((number + 1) as f64 * GOLDEN_RATIO).fract() * (period - window) as f64;
@@ -47,19 +49,19 @@ impl Schedule {
         let number = time.saturating_sub(self.start) / period;
         let is_over = time >= start_in(number) + window;
         let start = start_in(number + u64::from(is_over));
-        (start, (start + window).min(self.end))
+        start..(start + window).min(self.end)
     }
 }
 
-/// Reads `--duty`.
+/// Parses the value of `--duty`.
 pub fn parse_duty(text: &str) -> Result<Duty, &'static str> {
-    // A bare 0.05 could mean either of two things.
+    // A bare 0.05 could mean 5% or 0.05%.
     let percent = units::parse_percent(text)
         .ok()
         .filter(|_| text.contains('%'));
-    let share = percent.filter(|it| (0.1..=50.0).contains(it));
+    let share = percent.filter(|percent| (0.1..=50.0).contains(percent));
     let share = share.ok_or("give a percentage from 0.1% to 50%, with its sign")? / 100.0;
-    let period = SHORTEST_PERIOD.max((SHORTEST_WINDOW as f64 / share).round() as u64);
+    let period = MIN_PERIOD.max((MIN_WINDOW as f64 / share).round() as u64);
     let window = (period as f64 * share).round() as u64;
     Ok(Duty { window, period })
 }
@@ -94,8 +96,8 @@ mod tests {
         let (mut time, mut traced, mut tenths) = (0, 0, [0; 10]);
         while time < schedule.end {
             let next = schedule.next_change(time);
-            assert!(next > time && schedule.order_at(next - 1) == schedule.order_at(time));
-            if schedule.order_at(time) == AgentCommand::Trace {
+            assert!(next > time && schedule.command_at(next - 1) == schedule.command_at(time));
+            if schedule.command_at(time) == AgentCommand::Trace {
                 assert!(time >= schedule.start);
                 traced += next - time;
                 tenths[(time % SECOND * 10 / SECOND) as usize] += 1;
@@ -103,6 +105,9 @@ mod tests {
             time = next;
         }
         assert_eq!((time, traced), (schedule.end, 5 * SECOND));
-        assert!(tenths.iter().all(|it| (4..=12).contains(it)), "{tenths:?}");
+        assert!(
+            tenths.iter().all(|count| (4..=12).contains(count)),
+            "{tenths:?}"
+        );
     }
 }

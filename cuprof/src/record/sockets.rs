@@ -1,6 +1,7 @@
 //! The one thread that accepts agents and reads their sockets, however many there are.
 //!
-//! It never waits for the disk, since a process that is starting CUDA waits for its first order.
+//! This thread never waits for the disk, since a process that is starting CUDA waits for its first
+//! command.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
@@ -12,21 +13,23 @@ use std::sync::mpsc::TrySendError;
 use std::time::{Duration, Instant};
 use std::{fs, iter, mem, thread};
 
+use cuprof_agent::protocol::frame;
+use cuprof_format::{Contents, Metadata};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::socket::{MsgFlags, getsockopt, recv, sockopt};
 
-use super::server::{Agent, Message, Refusal, Shared};
-use cuprof_agent::protocol::frame;
-use cuprof_format::{Contents, Metadata};
+use super::agent::Agent;
+use super::shared::{Message, Refusal, Shared};
 
-/// For a stranger who connects and says nothing.
+/// How long a peer has to send the secret after it connects.
 const SECRET_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_POLL_MILLISECONDS: u8 = 100;
 /// How soon to try again when the queue is full, or a system call has failed.
 const RETRY_MILLISECONDS: u8 = 2;
-/// Left for connections that are yet to be answered, and for the rest of cuprof's work.
+/// How many descriptors are kept for connections that are yet to be answered, and for the rest of
+/// cuprof's work.
 const SPARE_DESCRIPTORS: usize = 12;
 const READ_BYTES: usize = 256 << 10;
 
@@ -47,7 +50,7 @@ pub struct Sockets {
 struct Peer {
     socket: Arc<UnixStream>,
     connected: Instant,
-    /// `None` until the peer has sent the secret.
+    /// The agent's number, or `None` until the peer has sent the secret.
     number: Option<u32>,
     /// The start of the secret, or of a frame.
     unparsed: Vec<u8>,
@@ -77,12 +80,12 @@ impl Sockets {
                 let is_open = !is_readable || self.read(&mut peer);
                 let stays = match peer.number {
                     Some(number) => self.parse_frames(&mut peer, number) && is_open,
-                    None => self.greet(&mut peer, &mut agents) && is_open,
+                    None => self.authenticate(&mut peer, &mut agents) && is_open,
                 };
                 if stays {
                     self.peers.push(peer);
                 } else if let Some(number) = peer.number {
-                    self.outbox.push_back(Message::Left(number));
+                    self.outbox.push_back(Message::Disconnected(number));
                 }
             }
             self.accept();
@@ -104,7 +107,7 @@ impl Sockets {
         } else {
             RETRY_MILLISECONDS
         };
-        // No read blocks, so trying them all does no harm.
+        // No read blocks, so trying every socket after a failed poll does no harm.
         let has_failed = poll(&mut polled, timeout).is_err();
         let mut results = polled[1..].iter().map(|result| result.any() != Some(false));
         (self.peers.iter())
@@ -153,7 +156,7 @@ impl Sockets {
     }
 
     /// Answers a peer once it has sent the secret. Returns whether to keep the connection.
-    fn greet(&mut self, peer: &mut Peer, agents: &mut usize) -> bool {
+    fn authenticate(&mut self, peer: &mut Peer, agents: &mut usize) -> bool {
         let secret = self.shared.secret.to_le_bytes();
         if peer.unparsed.len() < secret.len() {
             return peer.connected.elapsed() < SECRET_TIMEOUT;
@@ -173,8 +176,8 @@ impl Sockets {
             self.last_number += 1;
             peer.number = Some(self.last_number);
             let mut agent = Agent::new(pid, peer.socket.clone());
-            agent.order(self.shared.order());
-            Message::Arrived(self.last_number, agent)
+            agent.send_command(self.shared.command());
+            Message::Connected(self.last_number, agent)
         };
         self.outbox.push_back(message);
         peer.number.is_some()

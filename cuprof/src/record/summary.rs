@@ -20,7 +20,7 @@ const UPDATE_PERIOD: Duration = Duration::from_millis(250);
 /// A thread that follows the recording as it is written.
 #[derive(Debug)]
 pub struct Follower {
-    /// This takes the recording's path once the recording is finished.
+    /// The channel that takes the recording's path once the recording is finished.
     finish: Sender<PathBuf>,
     thread: JoinHandle<Result<Report>>,
 }

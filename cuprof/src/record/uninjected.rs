@@ -1,8 +1,8 @@
 //! Finds the program's processes whose GPU work a recording lacks, or may lack.
 //!
-//! The driver says nothing when it does not load us. But a process with a CUDA context has
+//! The driver says nothing when it does not load cuprof. But a process with a CUDA context has
 //! mapped a device of the driver's, and `/proc` shows that. A small program has its context for
-//! only some 20 ms, so looks are frequent while a process is starting CUDA.
+//! only some 20 ms, so scans are frequent while a process is starting CUDA.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::ErrorKind;
@@ -10,45 +10,47 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, process};
 
-use super::procfs::{self, Stat};
 use cuprof_agent::command_line::command_line;
 use cuprof_agent::protocol::Config;
 use cuprof_format::Identity;
 
+use super::procfs::{self, Stat};
+
 const UVM_FILE_NAME: &str = "nvidia-uvm";
 const USUAL_PACE: Pace = Pace {
     pause_factor: 50,
-    shortest_pause: Duration::from_millis(250),
+    min_pause: Duration::from_millis(250),
 };
 const PACE_WHILE_CUDA_STARTS: Pace = Pace {
     pause_factor: 5,
-    shortest_pause: Duration::from_millis(10),
+    min_pause: Duration::from_millis(10),
 };
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const MAX_PAUSE: Duration = Duration::from_secs(2);
 /// A process that has had the device open for longer, and has no context, only asks about the GPUs.
-const LONGEST_CUDA_START: Duration = Duration::from_secs(5);
-/// These have a daemon or another machine start their command.
+const CUDA_START_TIMEOUT: Duration = Duration::from_secs(5);
+/// These programs have a daemon or another machine start their command.
 const REMOTE_LAUNCHERS: [&str; 6] = ["docker", "kubectl", "nerdctl", "pdsh", "srun", "ssh"];
 /// A process that ends sooner has run no CUDA program, here or elsewhere.
-const SHORTEST_CUDA_RUN: Duration = Duration::from_secs(1);
+const MIN_CUDA_RUN: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 struct Pace {
-    /// The pause after a look is this many times as long as the look took.
+    /// The pause after a scan is this many times as long as the scan took.
     pause_factor: u32,
-    shortest_pause: Duration,
+    min_pause: Duration,
 }
 
 #[derive(Debug)]
 pub struct UninjectedScan {
     program: u32,
     own_file: String,
-    /// Selection of the environment of this recording's processes, and of no others.
-    marker: String,
-    next_look: Instant,
-    last_look_took: Duration,
+    /// Text that is in the environment of this recording's processes, and of no others.
+    config_marker: String,
+    next_scan: Instant,
+    last_scan_took: Duration,
     /// The program and its living descendants, including those whose parent has ended.
     family: HashMap<u32, Member>,
+    /// The processes that have used CUDA with no agent so far.
     suspects: BTreeMap<u32, Identity>,
     /// The names of processes that cannot be examined.
     hidden: BTreeSet<String>,
@@ -59,38 +61,44 @@ pub struct UninjectedScan {
 struct Member {
     start_time: u64,
     first_seen: Instant,
-    /// Whether the process has been accounted for: it has an agent, or is a forked copy of one that
-    /// has, or is known to be untraced.
-    is_cleared: bool,
+    status: Status,
     /// Whether the process has cuprof loaded and no agent, so that nothing would tell of an `exec`.
     is_watched_for_exec: bool,
-    /// Whether the process has called `exec` since it had cuprof loaded.
-    has_executed: bool,
     /// When the process was first seen with the driver's device open.
     opened_device: Option<Instant>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Status {
+    /// The recording knows nothing of the process.
+    Unknown,
+    /// The process has an agent, or is a forked copy of one that has, or is known to be untraced.
+    Accounted,
+    /// The process had cuprof loaded and then called `exec`. Its new program is not accounted for.
+    Executed,
+}
+
 impl UninjectedScan {
     pub fn new(program: u32, own_file: &Path, config: &Config) -> Self {
-        let mut uninjected_scan = Self {
+        let mut scan = Self {
             program,
             own_file: own_file.to_string_lossy().into_owned(),
-            marker: format!("\"socket\":{},", config.socket),
-            next_look: Instant::now(),
-            last_look_took: Duration::ZERO,
+            config_marker: format!("\"socket\":{},", config.socket),
+            next_scan: Instant::now(),
+            last_scan_took: Duration::ZERO,
             family: HashMap::new(),
             suspects: BTreeMap::new(),
             hidden: BTreeSet::new(),
             remote_launchers: BTreeSet::new(),
         };
-        uninjected_scan.member(program);
-        uninjected_scan
+        scan.member(program);
+        scan
     }
 
-    /// Notes that the recording accounts for this process.
-    pub fn clear(&mut self, pid: u32) {
+    /// Marks a process as one that the recording accounts for.
+    pub fn mark_accounted(&mut self, pid: u32) {
         if let Some(member) = self.member(pid) {
-            member.is_cleared = true;
+            member.status = Status::Accounted;
         }
         self.suspects.remove(&pid);
     }
@@ -101,49 +109,49 @@ impl UninjectedScan {
         }
     }
 
-    /// Returns the time until the next look.
-    pub fn look_if_due(&mut self) -> Duration {
+    /// Scans the processes if a scan is due. Returns the time until the next scan.
+    pub fn scan_if_due(&mut self) -> Duration {
         let start = Instant::now();
-        if start >= self.next_look {
-            self.look();
-            self.last_look_took = start.elapsed();
+        if start >= self.next_scan {
+            self.scan();
+            self.last_scan_took = start.elapsed();
             let pace = if self.is_cuda_starting() {
                 PACE_WHILE_CUDA_STARTS
             } else {
                 USUAL_PACE
             };
-            self.next_look = start + self.pause(pace);
+            self.next_scan = start + self.pause(pace);
         }
-        self.next_look.saturating_duration_since(start)
+        self.next_scan.saturating_duration_since(start)
     }
 
-    pub fn look_soon(&mut self) {
+    pub fn scan_soon(&mut self) {
         let soon = Instant::now() + self.pause(PACE_WHILE_CUDA_STARTS);
-        self.next_look = self.next_look.min(soon);
+        self.next_scan = self.next_scan.min(soon);
     }
 
     fn pause(&self, pace: Pace) -> Duration {
-        (self.last_look_took * pace.pause_factor).clamp(pace.shortest_pause, LONGEST_PAUSE)
+        (self.last_scan_took * pace.pause_factor).clamp(pace.min_pause, MAX_PAUSE)
     }
 
     fn is_cuda_starting(&self) -> bool {
         self.family.iter().any(|(&pid, member)| {
-            let is_recent = |opened: Instant| opened.elapsed() < LONGEST_CUDA_START;
+            let is_recent = |opened: Instant| opened.elapsed() < CUDA_START_TIMEOUT;
             member.opened_device.is_some_and(is_recent) && self.is_unaccounted(pid)
         })
     }
 
     /// Describes the living processes that the recording does not account for.
     pub fn survivors(&mut self) -> Vec<String> {
-        // A process whose parent ended between two looks is known only by its environment.
+        // A process whose parent ended between two scans is known only by its environment.
         let start_time = |pid| Stat::of(pid).map(|stat| stat.start_time);
         let own_start = start_time(process::id());
         for pid in procfs::all_pids().filter(|&pid| start_time(pid) >= own_start) {
-            if self.has_invitation(pid) {
+            if self.has_config(pid) {
                 self.member(pid);
             }
         }
-        self.look();
+        self.scan();
         let mut pids: Vec<u32> = (self.family.keys().copied())
             .filter(|&pid| self.is_unaccounted(pid))
             .collect();
@@ -152,8 +160,9 @@ impl UninjectedScan {
         pids.into_iter().filter_map(describe).collect()
     }
 
-    /// The processes that used CUDA with no agent. One may still be on its way, so ask at the end.
-    pub fn unreached(&self) -> impl Iterator<Item = Identity> {
+    /// Returns the processes that used CUDA with no agent. An agent may still be connecting, so
+    /// call this at the end.
+    pub fn uninjected(&self) -> impl Iterator<Item = Identity> {
         self.suspects.values().cloned()
     }
 
@@ -180,9 +189,8 @@ impl UninjectedScan {
         let new = || Member {
             start_time,
             first_seen: Instant::now(),
-            is_cleared: false,
+            status: Status::Unknown,
             is_watched_for_exec: false,
-            has_executed: false,
             opened_device: None,
         };
         let member = self.family.entry(pid).or_insert_with(new);
@@ -192,15 +200,15 @@ impl UninjectedScan {
         Some(member)
     }
 
-    fn is_cleared(&self, pid: u32) -> bool {
-        (self.family.get(&pid)).is_some_and(|member| member.is_cleared)
+    fn is_accounted(&self, pid: u32) -> bool {
+        (self.family.get(&pid)).is_some_and(|member| member.status == Status::Accounted)
     }
 
     fn is_unaccounted(&self, pid: u32) -> bool {
-        !self.is_cleared(pid) && !self.suspects.contains_key(&pid)
+        !self.is_accounted(pid) && !self.suspects.contains_key(&pid)
     }
 
-    fn look(&mut self) {
+    fn scan(&mut self) {
         self.family.retain(|&pid, member| {
             Stat::of(pid).is_some_and(|now| now.is_alive() && now.start_time == member.start_time)
         });
@@ -218,7 +226,7 @@ impl UninjectedScan {
         }
     }
 
-    /// The program that follows an `exec` needs an agent of its own.
+    /// Detects an `exec` in a watched process, whose new program needs an agent of its own.
     fn follow_exec(&mut self, pid: u32) {
         if let Some(member) = self
             .family
@@ -228,35 +236,34 @@ impl UninjectedScan {
             // A process that is ending has no mappings.
             let maps = procfs::read(format!("/proc/{pid}/maps"));
             if !maps.is_empty() && !maps.contains(&self.own_file) {
-                member.is_cleared = false;
+                member.status = Status::Executed;
                 member.is_watched_for_exec = false;
-                member.has_executed = true;
                 member.opened_device = None;
             }
         }
     }
 
-    fn has_invitation(&self, pid: u32) -> bool {
-        procfs::read(format!("/proc/{pid}/environ")).contains(&self.marker)
+    fn has_config(&self, pid: u32) -> bool {
+        procfs::read(format!("/proc/{pid}/environ")).contains(&self.config_marker)
     }
 
     /// Returns whether the process has called `cuInit` with no way to load cuprof. NVML opens the
     /// same device, so a process that has loaded NVML is judged by its context alone.
-    fn is_starting_cuda_uninvited(&mut self, pid: u32, maps: &str) -> bool {
+    fn is_starting_cuda_without_config(&mut self, pid: u32, maps: &str) -> bool {
         if !maps.contains("/libcuda.so") || !procfs::has_open(pid, UVM_FILE_NAME) {
             return false;
         }
         if let Some(member) = self.family.get_mut(&pid) {
             member.opened_device.get_or_insert_with(Instant::now);
         }
-        !maps.contains("/libnvidia-ml.so") && !self.has_invitation(pid)
+        !maps.contains("/libnvidia-ml.so") && !self.has_config(pid)
     }
 
     fn examine(&mut self, pid: u32) {
         let Some(stat) = Stat::of(pid) else {
             return;
         };
-        let has_lasted = self.family[&pid].first_seen.elapsed() >= SHORTEST_CUDA_RUN;
+        let has_lasted = self.family[&pid].first_seen.elapsed() >= MIN_CUDA_RUN;
         if has_lasted && REMOTE_LAUNCHERS.contains(&&*stat.name) {
             self.remote_launchers.insert(stat.name);
             return;
@@ -273,17 +280,17 @@ impl UninjectedScan {
         let has_context = maps
             .lines()
             .any(|line| Path::new(line).ends_with(UVM_FILE_NAME));
-        if !has_context && !self.is_starting_cuda_uninvited(pid, &maps) {
+        if !has_context && !self.is_starting_cuda_without_config(pid, &maps) {
             return;
         }
         // A forked child inherits the mappings, and cannot use its parent's CUDA. By the time
         // that it is found, its parent may have ended or called `exec`.
-        let is_copy_of_cleared = match self.family.get(&stat.parent) {
-            Some(parent) => parent.is_cleared || parent.has_executed,
+        let is_forked_copy = match self.family.get(&stat.parent) {
+            Some(parent) => parent.status != Status::Unknown,
             None => pid != self.program,
         };
-        if maps.contains(&self.own_file) && is_copy_of_cleared {
-            self.clear(pid);
+        if maps.contains(&self.own_file) && is_forked_copy {
+            self.mark_accounted(pid);
             self.watch_for_exec(pid);
         } else {
             self.suspects.insert(pid, identity_of(pid));

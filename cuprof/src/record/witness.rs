@@ -31,16 +31,16 @@ const NAME: &str = "signal-witness";
 const FLAG: &str = "--witness-signals-of";
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
-/// How often the witness looks at a stopped program.
+/// How often the witness checks a stopped program.
 const WATCH_PERIOD: Duration = Duration::from_millis(20);
-/// A request is one number: this one, or else the id of a stopped program to watch.
+/// The request for the witness's signals. Any other number is the id of a stopped program to watch.
 const LIST_SIGNALS: u32 = 0;
-/// The answer has each signal's number and sender, and then this.
+/// The end of the answer, which has each signal's number and sender before it.
 const END_OF_LIST: u32 = 0;
 
 /// What two processes' copies of one signal have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sent {
+pub struct SentSignal {
     pub signal: i32,
     /// The sender's process id, or 0 for the kernel.
     pub sender: u32,
@@ -53,7 +53,8 @@ pub struct Witness {
 }
 
 impl Witness {
-    /// The calling thread has to have all signals blocked, so that the witness starts that way.
+    /// Starts the witness. The calling thread has to have all signals blocked, so that the witness
+    /// starts that way.
     pub fn start(program: &Command) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(ANSWER_TIMEOUT))?;
@@ -66,7 +67,7 @@ impl Witness {
             .stderr(Stdio::null())
             .spawn()?;
         let mut witness = Self { process, socket };
-        // The program does not exist yet, so it has received none of these.
+        // The program does not exist yet, so it has received none of these signals.
         witness.take_signals()?;
         Ok(witness)
     }
@@ -76,7 +77,7 @@ impl Witness {
     }
 
     /// Returns the signals that the witness has received since the last call.
-    pub fn take_signals(&mut self) -> io::Result<Vec<Sent>> {
+    pub fn take_signals(&mut self) -> io::Result<Vec<SentSignal>> {
         // After a SIGSTOP to the whole group, cuprof may have been continued alone.
         if procfs::is_stopped(self.pid()) {
             signals::send(self.pid() as i32, SIGCONT, None);
@@ -89,11 +90,11 @@ impl Witness {
                 signal => signal as i32,
             };
             let sender = read_number(&self.socket)?;
-            received.push(Sent { signal, sender });
+            received.push(SentSignal { signal, sender });
         }
     }
 
-    /// Until the next request, the witness continues cuprof whenever `program` is not stopped.
+    /// Has the witness continue cuprof whenever `program` is not stopped, until the next request.
     pub fn watch(&mut self, program: u32) -> io::Result<()> {
         write_number(&self.socket, program)
     }
@@ -110,9 +111,9 @@ pub fn is_this_process() -> bool {
     env::args_os().nth(1).is_some_and(|first| first == FLAG)
 }
 
-/// The witness's own `main`.
+/// Runs this process as the witness.
 pub fn main() -> ExitCode {
-    // Its stdin is the socket to cuprof.
+    // The witness's stdin is its socket to cuprof.
     let _ = crate::os::descriptors::release_inherited_pipes(nix::libc::STDIN_FILENO);
     match answer_requests() {
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => ExitCode::SUCCESS,

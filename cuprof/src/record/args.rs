@@ -1,0 +1,116 @@
+//! The flags of `cuprof record`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use cuprof_format::{ApiDetail, Duty, GraphDetail};
+
+use super::counters::CounterArgs;
+use super::schedule;
+use crate::misuse::Misuse;
+use crate::options::parse_time;
+
+#[derive(clap::Args, Debug, Default)]
+pub struct Args {
+    /// The file to write. %h is the host, %r the rank and %p cuprof's process id
+    /// [default: cuprof-%h-%r-%p.cuprof]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Replace that file if it exists
+    #[arg(short, long, requires = "output")]
+    pub(super) force: bool,
+    /// Which calls to CUDA to record
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) api: Api,
+    /// What to record of CUDA graphs
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) graphs: Graphs,
+    /// Record short windows that make up this share of the time, 0.1% to 50%, and estimate the totals
+    #[arg(long, value_name = "PERCENT", value_parser = schedule::parse_duty)]
+    #[arg(conflicts_with_all = ["profiler_api", "metrics", "sample"])]
+    pub(super) duty: Option<Duty>,
+    /// Start recording this long after the command starts: 10, 1.5s, 200ms, 2min
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub(super) delay: Option<u64>,
+    /// Stop after this long and print the summary, while the command runs on
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub(super) duration: Option<u64>,
+    /// Record nothing until `cuprof resume`
+    #[arg(long)]
+    pub(super) paused: bool,
+    /// Record only between the program's calls to cudaProfilerStart and cudaProfilerStop
+    #[arg(long)]
+    pub(super) profiler_api: bool,
+    /// Store the arguments of the command's child processes too, with secrets masked
+    #[arg(long)]
+    pub(super) child_arguments: bool,
+    /// The command, with its arguments
+    #[arg(last = true, required = true)]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub(super) counters: CounterArgs,
+}
+
+/// The values of `--api`.
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum Api {
+    /// No call. It costs the least, but work cannot be tied to NVTX ranges
+    None,
+    /// Those that launch, copy, allocate, wait or prepare work
+    #[default]
+    Launch,
+    /// Every call
+    All,
+}
+
+/// The values of `--graphs`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Graphs {
+    /// Each kernel, copy and memset in it
+    #[default]
+    Nodes,
+    /// Its start and its end, which costs almost nothing
+    Whole,
+}
+
+impl From<Api> for ApiDetail {
+    fn from(api: Api) -> Self {
+        match api {
+            Api::None => Self::None,
+            Api::Launch => Self::Launch,
+            Api::All => Self::All,
+        }
+    }
+}
+
+impl From<Graphs> for GraphDetail {
+    fn from(graphs: Graphs) -> Self {
+        match graphs {
+            Graphs::Nodes => Self::Nodes,
+            Graphs::Whole => Self::Whole,
+        }
+    }
+}
+
+impl Args {
+    /// Rejects the misuses that clap cannot see.
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(
+            self.duration != Some(0),
+            Misuse("--duration has to be more than 0".into())
+        );
+        let starts_late = self.delay.is_some() || self.paused || self.profiler_api;
+        ensure!(
+            self.graphs == Graphs::Nodes || !starts_late && self.duty.is_none(),
+            Misuse("--graphs whole has to start with CUDA, so it does not go with --delay, --duty, --paused or --profiler-api".into())
+        );
+        ensure!(
+            self.output.as_deref() != Some(Path::new("-")),
+            Misuse(
+                "a recording cannot go to stdout, which is the command's: give -o a file".into()
+            )
+        );
+        Ok(())
+    }
+}
