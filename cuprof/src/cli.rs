@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
+use cuprof_agent::protocol::AgentCommand;
 
 use crate::{diff, doctor, export, misuse, pause, record, report, terminal};
-use cuprof_agent::protocol::AgentCommand;
 
 /// Profiles any CUDA program, unchanged and without root: cuprof -- python train.py
 #[derive(Parser)]
@@ -44,7 +44,7 @@ enum Action {
     Doctor(doctor::Args),
 }
 
-/// Inlined into `main.rs`, its thread-locals would not link.
+/// Runs the command. If this were inlined into `main.rs`, its thread-locals would not link.
 #[inline(never)]
 pub fn main() -> ExitCode {
     if record::witness::is_this_process() {
@@ -74,9 +74,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
     }
 }
 
-/// A word that has no place was most likely meant as a command, or as a recording.
+/// Adds tips to an error about a stray word, which was most likely meant as a command or a
+/// recording.
 fn with_tips(mut error: clap::Error) -> clap::Error {
-    let is_word = |it: &ContextValue| !it.to_string().starts_with('-');
+    let is_word = |argument: &ContextValue| !argument.to_string().starts_with('-');
     let is_unplaced = error.kind() == ErrorKind::UnknownArgument
         && error.get(ContextKind::InvalidArg).is_some_and(is_word)
         && error.get(ContextKind::Suggested).is_none();

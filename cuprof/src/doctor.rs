@@ -4,11 +4,11 @@ use std::process::ExitCode;
 use std::{env, fmt};
 
 use anyhow::{Context, Result, bail, ensure};
+use cuprof_format::Recording;
 use cupti_safe::{Device, Library};
 use serde::Serialize;
 
 use crate::{record, terminal};
-use cuprof_format::Recording;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -28,7 +28,7 @@ struct Check {
     kind: String,
 }
 
-/// It fails if nothing can be recorded here.
+/// Prints the checks. The exit status is a failure if nothing can be recorded here.
 pub fn main(args: &Args) -> Result<ExitCode> {
     if args.start_cuda {
         Device::all()?;
@@ -48,7 +48,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     if args.json {
         terminal::print_json(&serde_json::json!({ "checks": checks }))?;
     } else {
-        terminal::print(&String::from_iter(checks.map(|check| check.to_string())))?;
+        terminal::print(&checks.map(|check| check.to_string()).concat())?;
     }
     Ok(if can_record {
         ExitCode::SUCCESS
@@ -67,15 +67,13 @@ fn check(name: &'static str, result: Result<impl fmt::Display>) -> Check {
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (verdict, kind) = (
-            if self.works { "yes" } else { "no" },
-            terminal::paragraph(&self.kind),
-        );
+        let verdict = if self.works { "yes" } else { "no" };
+        let detail = terminal::paragraph(&self.kind);
         writeln!(
             f,
             "{:<10} {verdict:<4} {}",
             self.name,
-            kind.replace('\n', "\n            ")
+            detail.replace('\n', "\n            ")
         )
     }
 }
@@ -88,7 +86,7 @@ fn driver() -> Result<String> {
 fn gpus() -> Result<String> {
     ensure!(driver().is_ok(), "needs a driver");
     let names = Device::all()?.into_iter().map(|gpu| gpu.name().to_owned());
-    Ok(Vec::from_iter(names).join(", "))
+    Ok(names.collect::<Vec<_>>().join(", "))
 }
 
 fn cupti() -> Result<String> {
@@ -104,7 +102,7 @@ fn injection() -> Result<&'static str> {
     Ok("cuprof's file loads as a library")
 }
 
-/// Records a program of our own.
+/// Records a test program, which is cuprof itself with `--start-cuda`.
 fn record() -> Result<&'static str> {
     ensure!(gpus().is_ok(), "needs a GPU");
     ensure!(

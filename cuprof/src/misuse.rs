@@ -6,10 +6,11 @@ use std::process::ExitCode;
 #[error("{0}")]
 pub struct Misuse(pub String);
 
-/// A misuse gets the status that clap gives one.
+/// Returns the exit status for an error. A misuse gets the status that clap gives its own errors.
 pub fn status_of(error: &anyhow::Error) -> ExitCode {
-    match error.is::<Misuse>() {
-        true => ExitCode::from(2),
-        false => ExitCode::FAILURE,
+    if error.is::<Misuse>() {
+        ExitCode::from(2)
+    } else {
+        ExitCode::FAILURE
     }
 }

@@ -33,7 +33,7 @@ impl FilterArgs {
     }
 }
 
-/// Reads a time as a user types it. A bare number is in seconds.
+/// Parses a time as a user types it, into nanoseconds. A bare number is in seconds.
 pub fn parse_time(text: &str) -> Result<u64, &'static str> {
     const ADVICE: &str = "give a time such as 10, 1.5s, 200ms or 2min";
     let number = text.trim().trim_end_matches(char::is_alphabetic);

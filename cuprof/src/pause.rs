@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use cuprof_agent::protocol::AgentCommand;
+
 use crate::record::pausing;
 use crate::terminal::say;
-use cuprof_agent::protocol::AgentCommand;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -14,16 +15,16 @@ pub struct Args {
     files: Vec<PathBuf>,
 }
 
-/// One file's failure does not keep the order from the others.
-pub fn main(args: &Args, order: AgentCommand) -> ExitCode {
-    let verb = if order == AgentCommand::Trace {
+/// Sends `command` to the recorder of each file, even if that fails for an earlier file.
+pub fn main(args: &Args, command: AgentCommand) -> ExitCode {
+    let verb = if command == AgentCommand::Trace {
         "resume"
     } else {
         "pause"
     };
     let mut status = ExitCode::SUCCESS;
     for path in &args.files {
-        if let Err(error) = pausing::send(path, order) {
+        if let Err(error) = pausing::send(path, command) {
             say(format_args!("cannot {verb} {path:?}: {error:#}"));
             status = ExitCode::FAILURE;
         }

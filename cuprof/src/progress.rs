@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-/// Quicker work would only make the bar flicker.
-const DELAY: Duration = Duration::from_millis(300);
+/// How long the bar stays hidden. Quicker work would only make it flicker.
+const DRAW_DELAY: Duration = Duration::from_millis(300);
 
 /// Returns a function that takes how many more bytes of `files` have been read. The bar is cleared
 /// when that function is dropped.
@@ -23,7 +23,7 @@ pub fn bar(doing: &str, files: &[PathBuf]) -> impl Fn(u64) + Sync + use<> {
         });
     bar.set_length(length);
     move |bytes| {
-        if bar.is_hidden() && bar.elapsed() > DELAY {
+        if bar.is_hidden() && bar.elapsed() > DRAW_DELAY {
             bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         bar.inc(bytes);

@@ -1,19 +1,19 @@
 //! Tables, for a terminal or a page.
 
+use cuprof_analysis::clipping::clipped_apart;
+use cuprof_analysis::units;
 use serde::Serialize;
 
 use crate::terminal::escaped;
-use cuprof_analysis::clipping::clipped_apart;
-use cuprof_analysis::units;
 
-/// A name is cut where its line would pass this.
-const WIDTH: usize = 120;
-const NARROWEST_NAME: usize = 30;
+/// A name is cut where its line would pass this many characters.
+const MAX_LINE_WIDTH: usize = 120;
+const MIN_NAME_WIDTH: usize = 30;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Cell {
     text: String,
-    /// What a page sorts by, if not by the text.
+    /// The number that a page sorts by. Without one, a page sorts by the text.
     number: Option<f64>,
 }
 
@@ -45,7 +45,7 @@ impl Cell {
         Self::number(percent, format!("{percent:.0}%"))
     }
 
-    /// A dash for what is unknown, or does not apply.
+    /// Shows `value`, or a dash if the value is unknown or does not apply.
     pub fn of<T>(value: Option<T>, show: impl FnOnce(T) -> Self) -> Self {
         value.map_or(Self::text("-"), show)
     }
@@ -54,14 +54,14 @@ impl Cell {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Table {
     pub title: String,
-    /// One that starts with `<` is aligned to the left, with its column.
+    /// The columns' headings. A heading that starts with `<` aligns its column to the left.
     pub headings: Vec<String>,
     pub rows: Vec<Vec<Cell>>,
     pub footnote: Option<String>,
-    /// Whether its headings are so many or so long that a terminal shows them down the side.
+    /// Whether the headings are so many or so long that a terminal shows them down the side.
     #[serde(skip)]
     pub is_sideways: bool,
-    /// Whether there are more rows than it has, so that it cannot say how many it leaves out.
+    /// Whether `rows` is only the first few, so that the table cannot say how many it leaves out.
     #[serde(skip)]
     pub is_excerpt: bool,
 }
@@ -89,35 +89,39 @@ impl Table {
         }
     }
 
-    /// Nothing if there are no rows.
-    pub fn render(&self, most_rows: usize) -> String {
+    /// Returns the table as text, which is empty if there are no rows.
+    pub fn render(&self, max_rows: usize) -> String {
         if self.rows.is_empty() {
             return String::new();
         }
         let headings = self.headings.iter();
-        let mut lines = vec![Vec::from_iter(
-            headings.map(|it| escaped(it.trim_start_matches('<'))),
-        )];
-        let rows = self.rows.iter().take(most_rows);
-        lines.extend(rows.map(|row| row.iter().map(|it| escaped(&it.text)).collect()));
+        let headings = headings.map(|heading| escaped(heading.trim_start_matches('<')));
+        let mut lines: Vec<Vec<String>> = vec![headings.collect()];
+        let rows = self.rows.iter().take(max_rows);
+        lines.extend(rows.map(|row| row.iter().map(|cell| escaped(&cell.text)).collect()));
 
         let mut text = format!("\n{}\n", self.title);
-        text += &match self.is_sideways {
-            true => sideways(&lines),
-            false => columns(&lines, |column| self.headings[column].starts_with('<')),
+        text += &if self.is_sideways {
+            sideways(&lines)
+        } else {
+            columns(&lines, |column| self.headings[column].starts_with('<'))
         };
-        if let more @ 1.. = self.rows.len().saturating_sub(most_rows)
+        if let more @ 1.. = self.rows.len().saturating_sub(max_rows)
             && !self.is_excerpt
         {
             text += &format!("  and {more} more\n");
         }
-        text.extend(self.footnote.iter().map(|it| format!("  {it}\n")));
+        text.extend(
+            self.footnote
+                .iter()
+                .map(|footnote| format!("  {footnote}\n")),
+        );
         text
     }
 }
 
 fn width_of<'a>(cells: impl IntoIterator<Item = &'a String>) -> usize {
-    let widths = cells.into_iter().map(|it| it.chars().count());
+    let widths = cells.into_iter().map(|cell| cell.chars().count());
     widths.max().unwrap_or(0)
 }
 
@@ -126,9 +130,9 @@ fn columns(lines: &[Vec<String>], is_left: impl Fn(usize) -> bool) -> String {
     let (mut texts, mut used) = (vec![String::new(); lines.len()], 0);
     for column in 0..=last {
         let room = if column == last && is_left(column) {
-            WIDTH.saturating_sub(used + 2).max(NARROWEST_NAME)
+            MAX_LINE_WIDTH.saturating_sub(used + 2).max(MIN_NAME_WIDTH)
         } else {
-            WIDTH
+            MAX_LINE_WIDTH
         };
         let cells: Vec<&str> = lines.iter().map(|line| &*line[column]).collect();
         let cells = clipped_apart(&cells, room);
@@ -146,16 +150,18 @@ fn columns(lines: &[Vec<String>], is_left: impl Fn(usize) -> bool) -> String {
     lines.collect()
 }
 
-/// Each row becomes a column. Those that do not fit come below the others.
+/// Lays each row out as a column. Columns that do not fit come below the others.
 fn sideways(lines: &[Vec<String>]) -> String {
     let (headings, rows) = (&lines[0], &lines[1..]);
-    let room = WIDTH.saturating_sub(width_of(headings) + 2) / (width_of(rows.iter().flatten()) + 2);
+    let room = MAX_LINE_WIDTH.saturating_sub(width_of(headings) + 2)
+        / (width_of(rows.iter().flatten()) + 2);
     let blocks = rows.chunks(room.max(1)).map(|rows| {
-        let line = |at: usize| {
+        let line = |index: usize| {
             let cells = [headings].into_iter().chain(rows);
-            cells.map(|it| it[at].clone()).collect()
+            cells.map(|row| row[index].clone()).collect()
         };
-        columns(&Vec::from_iter((0..headings.len()).map(line)), |at| at == 0)
+        let transposed: Vec<_> = (0..headings.len()).map(line).collect();
+        columns(&transposed, |column| column == 0)
     });
-    Vec::from_iter(blocks).join("\n")
+    blocks.collect::<Vec<_>>().join("\n")
 }

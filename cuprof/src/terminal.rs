@@ -6,26 +6,28 @@ use std::io::{self, ErrorKind, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-/// Control characters, and those that break a line or reverse its direction.
+/// Returns whether this is a control character, or one that breaks a line or reverses its
+/// direction.
 fn is_dangerous(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// `text` as one harmless line.
+/// Returns `text` as one line that cannot act on a terminal.
 pub fn escaped(text: &str) -> String {
     let mut line = String::new();
     for character in text.chars() {
-        match is_dangerous(character) {
-            true => line.extend(character.escape_default()),
-            false => line.push(character),
+        if is_dangerous(character) {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
         }
     }
     line
 }
 
-/// A message of several lines, with all but the first indented.
+/// Escapes a message of several lines, and indents all but the first.
 pub fn paragraph(text: &str) -> String {
-    Vec::from_iter(text.lines().map(escaped)).join("\n  ")
+    text.lines().map(escaped).collect::<Vec<_>>().join("\n  ")
 }
 
 /// Tells the user something, on stderr: stdout is the program's.
@@ -33,7 +35,8 @@ pub fn say(message: impl Display) {
     print_to_stderr(&format!("cuprof: {}\n", paragraph(&message.to_string())));
 }
 
-/// With stderr gone there is nobody to tell, and the exit status is still the program's.
+/// Prints to stderr, and ignores a failure: there is nobody to tell, and the exit status has to
+/// stay the program's.
 pub fn print_to_stderr(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
@@ -54,13 +57,15 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     print(&(escaped_json(&serde_json::to_string_pretty(value)?) + "\n"))
 }
 
-/// serde escapes only what JSON requires. The others can stand only inside strings.
+/// Escapes the dangerous characters that serde leaves, since JSON allows them. They can stand only
+/// inside strings.
 pub fn escaped_json(json: &str) -> String {
     let mut text = String::with_capacity(json.len());
     for character in json.chars() {
-        match character != '\n' && is_dangerous(character) {
-            true => text += &format!("\\u{:04x}", u32::from(character)),
-            false => text.push(character),
+        if character != '\n' && is_dangerous(character) {
+            text += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            text.push(character);
         }
     }
     text

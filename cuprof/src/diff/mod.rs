@@ -7,15 +7,15 @@ use std::process::ExitCode;
 use std::slice;
 
 use anyhow::{Context, Result, ensure};
-
-use crate::options::FilterArgs;
-use crate::{report, terminal};
 use cuprof_analysis::diff::{Check, Comparison};
 use cuprof_analysis::model::Report;
 use cuprof_analysis::units;
 
-/// The status of a failed check. 1 is for an error, and 2 for a wrong command line.
-const SLOWER: u8 = 3;
+use crate::options::FilterArgs;
+use crate::{report, terminal};
+
+/// The exit status of a failed check. 1 is for an error, and 2 for a wrong command line.
+const CHECK_FAILED_STATUS: u8 = 3;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -50,18 +50,25 @@ pub fn main(args: &Args) -> Result<ExitCode> {
             "{path:?} has --duty, and what it traced is too short to estimate the rest. Record for longer, or move --from and --to further apart"
         );
         // A run that was cut short would pass for a faster one.
-        if let Some(status) = report.recordings[0].exit_status.filter(|&it| it != 0) {
+        if let Some(status) = report.recordings[0]
+            .exit_status
+            .filter(|&status| status != 0)
+        {
             report.complete = false;
             report
                 .warnings
                 .push(format!("its command failed, with exit status {status}"));
         }
-        let has_times = report.kernels.iter().any(|it| it.total_ns > 0)
-            || report.graphs.iter().any(|it| it.gpu_ns > 0);
+        let has_times = report.kernels.iter().any(|kernel| kernel.total_ns > 0)
+            || report.graphs.iter().any(|graph| graph.gpu_ns > 0);
         ensure!(
             args.fail_above.is_none() || report.complete && report.duty.is_none() && has_times,
             "--fail-above needs recordings of whole runs that have kernels and no --duty, and {path:?} is not one{}",
-            String::from_iter(report.warnings.iter().map(|it| format!("\n{it}")))
+            report
+                .warnings
+                .iter()
+                .map(|warning| format!("\n{warning}"))
+                .collect::<String>()
         );
         Ok(report)
     };
@@ -70,12 +77,14 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         ignore_below_percent: args.ignore_below,
     });
     let comparison = Comparison::of(read(&args.before)?, read(&args.after)?, check);
-    match args.json {
-        true => terminal::print_json(&comparison)?,
-        false => terminal::print(&text::render(&comparison, args.top))?,
+    if args.json {
+        terminal::print_json(&comparison)?;
+    } else {
+        terminal::print(&text::render(&comparison, args.top))?;
     }
-    Ok(match comparison.fails {
-        true => SLOWER.into(),
-        false => ExitCode::SUCCESS,
+    Ok(if comparison.fails {
+        CHECK_FAILED_STATUS.into()
+    } else {
+        ExitCode::SUCCESS
     })
 }

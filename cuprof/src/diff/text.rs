@@ -1,12 +1,15 @@
 //! A comparison in a terminal.
 
+use cuprof_analysis::diff::{Change, Comparison, Side};
+
 use crate::report::text::{describe, describe_filter, warnings};
 use crate::table::{Cell, Table};
-use cuprof_analysis::diff::{Change, Comparison, Side};
 
 pub fn render(comparison: &Comparison, rows: usize) -> String {
     let sides = ["Before: ", "After:  "].iter().zip(&comparison.recordings);
-    let mut text = String::from_iter(sides.map(|(side, it)| format!("{side}{}", describe(it))));
+    let mut text: String = sides
+        .map(|(side, recording)| format!("{side}{}", describe(recording)))
+        .collect();
     text += &describe_filter(&comparison.filter);
 
     let kernels = [&comparison.total].into_iter().chain(&comparison.kernels);
@@ -29,8 +32,8 @@ pub fn render(comparison: &Comparison, rows: usize) -> String {
 }
 
 fn kernel(row: &Change) -> [Cell; 6] {
-    let count = |side: Option<Side>| side.map_or(0, |it| it.count);
-    let [before, after] = times(row, |it| it.gpu_ns);
+    let count = |side: Option<Side>| side.map_or(0, |side| side.count);
+    let [before, after] = times(row, |side| side.gpu_ns);
     [
         Cell::text(match (count(row.before), count(row.after)) {
             (old, new) if old == new => old.to_string(),
@@ -52,7 +55,7 @@ fn kernel(row: &Change) -> [Cell; 6] {
 
 fn range(row: &Change) -> [Cell; 8] {
     let [count, before, after, change, mark, name] = kernel(row);
-    let [host_before, host_after] = times(row, |it| it.host_ns);
+    let [host_before, host_after] = times(row, |side| side.host_ns);
     [
         count,
         host_before,
@@ -73,11 +76,8 @@ fn verdict(comparison: &Comparison) -> Option<String> {
     let check = comparison.check?;
     let (limit, floor) = (check.fail_above_percent, check.ignore_below_percent);
     let rows = comparison.kernels.iter().chain(&comparison.ranges);
-    let outcome = match rows
-        .chain([&comparison.total])
-        .filter(|it| it.fails)
-        .count()
-    {
+    let failures = rows.chain([&comparison.total]).filter(|row| row.fails);
+    let outcome = match failures.count() {
         0 => "Passed: no row".into(),
         1 => "Failed: 1 row".into(),
         count => format!("Failed: {count} rows"),

@@ -2,31 +2,30 @@
 
 use std::collections::BTreeSet;
 
-use crate::table::{Cell, Table};
-use cuprof_analysis::OTHERS;
-use cuprof_analysis::OTHERS_ID;
 use cuprof_analysis::bound::{self, Bound};
 use cuprof_analysis::model::{Gpu, Limit, Measurement, Report};
 use cuprof_analysis::sums::{percent, sum};
 use cuprof_analysis::units::{self, bandwidth, time};
-use cuprof_format::MILLISECOND;
-use cuprof_format::Role;
+use cuprof_analysis::{OTHERS, OTHERS_ID};
+use cuprof_format::{MILLISECOND, Role};
 
-const MOST_GAPS: usize = 5;
-/// JSON and the exports have them all.
-const MOST_METRICS: usize = 200;
+use crate::table::{Cell, Table};
 
-/// Those that have rows.
+const MAX_GAPS: usize = 5;
+/// How many metrics the table of counters shows. JSON and the exports have them all.
+const MAX_METRICS: usize = 200;
+
+/// Returns the report's tables that have rows.
 pub fn of(report: &Report) -> Vec<Table> {
     let tables = [
         gpus, ranks, gaps, kernels, bounds, counters, samples, graphs, copies, ranges, calls,
         memory,
     ];
     let tables = tables.into_iter().map(|table| table(report));
-    tables.filter(|it| !it.rows.is_empty()).collect()
+    tables.filter(|table| !table.rows.is_empty()).collect()
 }
 
-/// Its id, or its rank as well.
+/// Returns a cell with the process's id, and its rank if it has one.
 fn process(report: &Report, index: usize) -> Cell {
     let process = &report.processes[index];
     let pid = process.pid.map_or("-".into(), |pid| pid.to_string());
@@ -37,8 +36,8 @@ fn process(report: &Report, index: usize) -> Cell {
 }
 
 fn reading(value: Option<f64>, unit: &Option<String>) -> Cell {
-    Cell::of(value, |it| {
-        Cell::number(it, units::reading(it, unit.as_deref()))
+    Cell::of(value, |value| {
+        Cell::number(value, units::reading(value, unit.as_deref()))
     })
 }
 
@@ -71,14 +70,14 @@ fn ranks(report: &Report) -> Table {
     if report.ranks.len() < 2 {
         return Table::default();
     }
-    let mut ranks = Vec::from_iter(&report.ranks);
+    let mut ranks: Vec<_> = report.ranks.iter().collect();
     ranks.sort_by_key(|row| (Some(row.rank) != report.slowest_rank, row.collective_ns));
-    let rows = ranks.iter().map(|it| {
+    let rows = ranks.iter().map(|rank| {
         [
-            Cell::count(it.rank),
-            Cell::time(it.compute_ns),
-            Cell::time(it.collective_ns),
-            Cell::time(it.idle_ns),
+            Cell::count(rank.rank),
+            Cell::time(rank.compute_ns),
+            Cell::time(rank.collective_ns),
+            Cell::time(rank.idle_ns),
         ]
     });
     let title = match report.slowest_rank {
@@ -89,7 +88,7 @@ fn ranks(report: &Report) -> Table {
 }
 
 fn gaps(report: &Report) -> Table {
-    let rows = report.gaps.iter().take(MOST_GAPS).map(|gap| {
+    let rows = report.gaps.iter().take(MAX_GAPS).map(|gap| {
         let call = gap.call.as_ref().zip(gap.call_ns);
         [
             process(report, gap.process),
@@ -109,15 +108,16 @@ fn gaps(report: &Report) -> Table {
     }
 }
 
-/// Start-up can dwarf the work, and then hides every finding.
+/// Returns a hint if the longest gap may be start-up, which can dwarf the work and hide every
+/// finding.
 fn start_up_hint(report: &Report) -> Option<String> {
     let gap = report.gaps.first().filter(|_| report.filter.keeps_all())?;
-    let is_its = |gpu: &&Gpu| (gpu.process, gpu.device) == (gap.process, gap.device);
-    let gpu = report.gpus.iter().find(is_its)?;
-    let of_all = percent(gap.duration_ns, sum([gpu.busy_ns, gpu.idle_ns]));
+    let has_gap = |gpu: &&Gpu| (gpu.process, gpu.device) == (gap.process, gap.device);
+    let gpu = report.gpus.iter().find(has_gap)?;
+    let share = percent(gap.duration_ns, sum([gpu.busy_ns, gpu.idle_ns]));
     let end_ms = (gap.start_ns + gap.duration_ns) / MILLISECOND;
-    (of_all >= 30.0 && gap.duration_ns >= 100 * MILLISECOND).then(|| {
-        format!("The first is {of_all:.0}% of the time. If it is start-up, give `cuprof report` a --range, or --from {end_ms}ms.")
+    (share >= 30.0 && gap.duration_ns >= 100 * MILLISECOND).then(|| {
+        format!("The first is {share:.0}% of the time. If it is start-up, give `cuprof report` a --range, or --from {end_ms}ms.")
     })
 }
 
@@ -136,8 +136,11 @@ fn kernels(report: &Report) -> Table {
             Cell::share(kernel.percent),
             Cell::of(kernel.median_ns, Cell::time),
             Cell::of(kernel.p99_ns, Cell::time),
-            Cell::of(kernel.occupancy, |it| Cell::share(it.percent)),
-            Cell::of(kernel.occupancy.and_then(|it| it.limit), limit),
+            Cell::of(kernel.occupancy, |occupancy| Cell::share(occupancy.percent)),
+            Cell::of(
+                kernel.occupancy.and_then(|occupancy| occupancy.limit),
+                limit,
+            ),
             Cell::text(&kernel.name),
         ]
     });
@@ -161,19 +164,21 @@ fn bounds(report: &Report) -> Table {
             units::size(size),
         )
     };
-    let rows = (1u64..).zip(&report.measurements).map(|(number, it)| {
-        [
-            Cell::count(number),
-            Cell::count(it.count),
-            Cell::time(it.total_ns),
-            Cell::of(it.compute_percent, Cell::share),
-            Cell::of(it.memory_percent, Cell::share),
-            Cell::of(it.bound, bound),
-            size(it.grid),
-            size(it.block),
-            Cell::text(&it.name),
-        ]
-    });
+    let rows = (1u64..)
+        .zip(&report.measurements)
+        .map(|(number, measurement)| {
+            [
+                Cell::count(number),
+                Cell::count(measurement.count),
+                Cell::time(measurement.total_ns),
+                Cell::of(measurement.compute_percent, Cell::share),
+                Cell::of(measurement.memory_percent, Cell::share),
+                Cell::of(measurement.bound, bound),
+                size(measurement.grid),
+                size(measurement.block),
+                Cell::text(&measurement.name),
+            ]
+        });
     let headings = [
         "#",
         "count",
@@ -193,28 +198,36 @@ fn bounds(report: &Report) -> Table {
     }
 }
 
-/// Those that the user asked for.
+/// Returns the table of the counters that the user asked for.
 fn counters(report: &Report) -> Table {
     let mut names = Vec::new();
-    for name in (report.measurements.iter()).flat_map(|it| it.metrics.iter().map(|it| &*it.name)) {
-        if names.len() < MOST_METRICS && !names.contains(&name) && !bound::METRICS.contains(&name) {
+    let metrics = report
+        .measurements
+        .iter()
+        .flat_map(|kernel| &kernel.metrics);
+    for name in metrics.map(|metric| &*metric.name) {
+        if names.len() < MAX_METRICS && !names.contains(&name) && !bound::METRICS.contains(&name) {
             names.push(name);
         }
     }
     let row = |(number, kernel): (u64, &Measurement)| {
         let cells = names.iter().map(|&name| {
-            let found = kernel.metrics.iter().find(|it| it.name == name);
-            Cell::of(found, |it| reading(it.mean, &it.unit))
+            let found = kernel.metrics.iter().find(|metric| metric.name == name);
+            Cell::of(found, |metric| reading(metric.mean, &metric.unit))
         });
         [Cell::count(number)].into_iter().chain(cells).collect()
     };
     let kernels = report.measurements.iter().filter(|_| !names.is_empty());
     Table {
         title: "Their counters, for one launch".into(),
-        headings: ["#"].iter().chain(&names).map(|&it| it.into()).collect(),
+        headings: ["#"]
+            .iter()
+            .chain(&names)
+            .map(|&name| name.into())
+            .collect(),
         rows: (1..).zip(kernels).map(row).collect(),
-        footnote: (names.len() == MOST_METRICS).then(|| {
-            format!("This has the first {MOST_METRICS} metrics. --json and the exports have all.")
+        footnote: (names.len() == MAX_METRICS).then(|| {
+            format!("This has the first {MAX_METRICS} metrics. --json and the exports have all.")
         }),
         is_sideways: true,
         ..Table::default()
@@ -222,17 +235,21 @@ fn counters(report: &Report) -> Table {
 }
 
 fn samples(report: &Report) -> Table {
-    let rows = report.samples.iter().map(|it| {
-        let of_file = match report.recordings.len() {
+    let rows = report.samples.iter().map(|samples| {
+        let file_suffix = match report.recordings.len() {
             1 => String::new(),
-            _ => format!(", in {}", report.recordings[it.recording].file),
+            _ => format!(", in {}", report.recordings[samples.recording].file),
         };
         [
-            Cell::count(report.recordings[it.recording].gpus.number(it.device)),
-            Cell::count(it.count),
-            reading(it.mean, &it.unit),
-            reading(it.peak, &it.unit),
-            Cell::text(format!("{}{of_file}", it.name)),
+            Cell::count(
+                report.recordings[samples.recording]
+                    .gpus
+                    .number(samples.device),
+            ),
+            Cell::count(samples.count),
+            reading(samples.mean, &samples.unit),
+            reading(samples.peak, &samples.unit),
+            Cell::text(format!("{}{file_suffix}", samples.name)),
         ]
     });
     let headings = ["GPU", "samples", "mean", "peak", "<metric"];
@@ -254,7 +271,7 @@ fn graphs(report: &Report) -> Table {
     });
     let headings = ["process", "graph", "launches", "kernels", "GPU time"];
     let footnote = "Under --graphs whole, no table counts the kernels and copies inside a graph.";
-    let has_whole = report.graphs.iter().any(|it| it.kernels.is_none());
+    let has_whole = report.graphs.iter().any(|graph| graph.kernels.is_none());
     Table {
         footnote: has_whole.then(|| footnote.into()),
         ..Table::new("Graphs", headings, rows)
@@ -268,8 +285,8 @@ fn copies(report: &Report) -> Table {
             Cell::count(copies.count),
             Cell::time(copies.total_ns),
             Cell::bytes(copies.bytes),
-            Cell::of(copies.bytes_per_second, |it| {
-                Cell::number(it, bandwidth(it))
+            Cell::of(copies.bytes_per_second, |rate| {
+                Cell::number(rate, bandwidth(rate))
             }),
             Cell::text(copies.kind.replace('_', " ") + memory),
         ]
@@ -305,19 +322,19 @@ fn ranges(report: &Report) -> Table {
 }
 
 fn calls(report: &Report) -> Table {
-    let rows = report.calls.iter().map(|it| {
+    let rows = report.calls.iter().map(|calls| {
         [
-            Cell::count(it.count),
-            Cell::time(it.total_ns),
-            Cell::time(it.longest_ns),
-            Cell::text(&it.name),
+            Cell::count(calls.count),
+            Cell::time(calls.total_ns),
+            Cell::time(calls.longest_ns),
+            Cell::text(&calls.name),
         ]
     });
-    let waits = report.calls.iter().filter(|it| it.role == Role::Wait);
+    let waits = report.calls.iter().filter(|calls| calls.role == Role::Wait);
     let title = format!(
         "Blocked in CUDA's functions: {}, of which {} in waits",
-        time(sum(report.calls.iter().map(|it| it.total_ns))),
-        time(sum(waits.map(|it| it.total_ns)))
+        time(sum(report.calls.iter().map(|calls| calls.total_ns))),
+        time(sum(waits.map(|calls| calls.total_ns)))
     );
     Table::new(title, ["count", "total", "longest", "<function"], rows)
 }

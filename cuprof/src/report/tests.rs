@@ -4,35 +4,35 @@ mod duty;
 mod gpus;
 mod kernel_names;
 mod limits;
-mod notes;
+mod metadata;
 mod ranks;
 mod waits;
 
 use anyhow::{Context, Result};
+use cuprof_analysis::Filter;
+use cuprof_format::synthetic::{file_of, h100, saved};
+use cuprof_format::*;
 use fixtures::assert_contains;
 use serde_json::json;
 
 use crate::export::{Format, export};
-use cuprof_analysis::Filter;
-use cuprof_format::MICROSECOND;
-use cuprof_format::synthetic::{file_of, h100, saved};
-use cuprof_format::*;
 
 const MAIN: u32 = 100;
 
+/// A builder for what one process of a made-up recording did.
 #[derive(Default)]
 struct Story {
-    /// Its pid is that of `MAIN`, unless it has one.
+    /// The process's identity. A pid of 0 stands for `MAIN`.
     identity: Identity,
     host: String,
     started: u64,
-    /// When the recording ends. With none, that is long after all else.
+    /// When the recording ends. `None` stands for long after everything else.
     end: Option<u64>,
     duty: Option<Duty>,
-    /// With none, it is traced throughout.
+    /// The traced windows. With none, the process is traced throughout.
     windows: Vec<(u64, u64, LaunchCounts)>,
     names: Vec<String>,
-    notes: Vec<Metadata>,
+    metadata: Vec<Metadata>,
     events: Vec<Event>,
     last_id: u32,
 }
@@ -46,10 +46,10 @@ impl Story {
     }
 
     fn name(&mut self, name: &str) -> u32 {
-        if !self.names.iter().any(|it| it == name) {
+        if !self.names.iter().any(|known| known == name) {
             self.names.push(name.into());
         }
-        self.names.iter().position(|it| it == name).unwrap() as u32
+        self.names.iter().position(|known| known == name).unwrap() as u32
     }
 
     fn call(&mut self, thread: u32, name: &str, role: Role, times: (u64, u64)) -> &mut Self {
@@ -62,7 +62,7 @@ impl Story {
         self.call(thread, "cudaLaunchKernel", Role::Launch, (time, time + 1))
     }
 
-    /// It is of the latest call.
+    /// Adds a kernel that the latest call launched.
     fn kernel_of(&mut self, graph: Option<u32>, name: &str, times: (u64, u64)) -> &mut Self {
         let (name, grid, block) = (self.name(name), [1000, 1, 1], [256, 1, 1]);
         let task = Task::Kernel(with!(Kernel::default(); name: name, grid: grid, block: block));
@@ -88,7 +88,7 @@ impl Story {
         });
         let run =
             with!(Run::default(); duty: self.duty, host: self.host.clone(), started: self.started);
-        let mut notes = vec![
+        let mut metadata = vec![
             Metadata::Run(run),
             Metadata::Process(identity),
             Metadata::Device(h100()),
@@ -96,24 +96,24 @@ impl Story {
         let always = (self.windows.is_empty()).then_some((0, 1 << 30, LaunchCounts::default()));
         for (start, end, launches) in self.windows.iter().copied().chain(always) {
             let (time, dropped) = (end * MICROSECOND, Some(0));
-            notes.push(Metadata::WindowStart {
+            metadata.push(Metadata::WindowStart {
                 time: start * MICROSECOND,
             });
-            notes.push(Metadata::WindowEnd(WindowEnd {
+            metadata.push(Metadata::WindowEnd(WindowEnd {
                 time,
                 dropped,
                 launches,
             }));
         }
-        notes.extend(self.notes.clone());
-        notes.push(Metadata::Finished);
-        notes.extend(
+        metadata.extend(self.metadata.clone());
+        metadata.push(Metadata::Finished);
+        metadata.extend(
             (0..)
                 .zip(self.names.clone())
                 .map(|(id, text)| Metadata::Name { id, text }),
         );
         [
-            Contents::Metadata(notes),
+            Contents::Metadata(metadata),
             Contents::Events(self.events.clone()),
         ]
     }
@@ -131,7 +131,7 @@ impl Story {
 fn file_of_all(stories: &[Story]) -> Vec<u8> {
     let processes = (1..).zip(stories);
     let contents =
-        processes.flat_map(|(number, story)| story.contents().map(|part| (number, part)));
+        processes.flat_map(|(number, story)| story.contents().map(|contents| (number, contents)));
     let end = Metadata::End(End {
         time: stories[0].end.map_or(1 << 40, |end| end * MICROSECOND),
         status: Some(0),
@@ -142,11 +142,9 @@ fn file_of_all(stories: &[Story]) -> Vec<u8> {
 }
 
 fn report_of(files: &[Vec<u8>], filter: &Filter) -> Result<fixtures::Report> {
-    let files = Vec::from_iter(files.iter().map(|bytes| saved(bytes)));
-    let report = super::read(
-        &Vec::from_iter(files.iter().map(|it| it.path().into())),
-        filter,
-    )?;
+    let files: Vec<_> = files.iter().map(|bytes| saved(bytes)).collect();
+    let paths: Vec<_> = files.iter().map(|file| file.path().into()).collect();
+    let report = super::read(&paths, filter)?;
     assert!(super::text::render(&report, 3).ends_with('\n'));
     Ok(fixtures::Report(serde_json::to_value(report)?))
 }
@@ -178,7 +176,7 @@ fn in_range(name: &str) -> Filter {
 }
 
 fn busy_and_idle(report: &fixtures::Report) -> [u64; 2] {
-    ["busy_ns", "idle_ns"].map(|it| report.0["gpus"][0][it].as_u64().unwrap() / MICROSECOND)
+    ["busy_ns", "idle_ns"].map(|field| report.0["gpus"][0][field].as_u64().unwrap() / MICROSECOND)
 }
 
 fn between(from: u64, to: u64) -> Filter {
@@ -240,21 +238,23 @@ fn overlapping_kernels_count_once_as_busy_and_a_gap_has_its_cause() -> Result<()
     assert_eq!(report.column("gaps", "range"), json!(["inner", "outer"]));
 
     let (from, to) = (Some(305 * MICROSECOND), Some(1000 * MICROSECOND));
-    let part = story.report(&Filter {
+    let selection = story.report(&Filter {
         from,
         to,
         range: None,
     })?;
-    assert_eq!(busy_and_idle(&part), [10, 5 + 680]);
-    assert_eq!(part.column("calls", "name"), json!(["cudaMalloc"]));
-    assert_eq!(part.row("ranges", "outer")?["host_ns"], 695_000);
+    assert_eq!(busy_and_idle(&selection), [10, 5 + 680]);
+    assert_eq!(selection.column("calls", "name"), json!(["cudaMalloc"]));
+    assert_eq!(selection.row("ranges", "outer")?["host_ns"], 695_000);
     Ok(())
 }
 
 #[test]
 fn the_median_and_the_p99_are_durations_that_occurred() -> Result<()> {
     let mut story = Story::default();
-    (1..=200).for_each(|it| _ = story.kernel("a", (1000 * it, 1000 * it + it)));
+    for index in 1..=200 {
+        story.kernel("a", (1000 * index, 1000 * index + index));
+    }
     let report = story.kernel("b", (0, 12_345)).report(&Filter::default())?;
     assert_eq!(
         report.column("kernels", "median_ns"),
@@ -318,9 +318,9 @@ fn a_graphs_kernels_are_tied_to_its_launch() -> Result<()> {
     story.range(MAIN, "first", (0, 5));
     for (call, start) in [(1, 5000), (10, 9000)] {
         story.call(MAIN, "cudaGraphLaunch", Role::Launch, (call, call + 1));
-        (0..3).for_each(|node| {
-            _ = story.kernel_of(Some(4), "a", (start + 10 * node, start + 10 * node + 2))
-        });
+        for node in 0..3 {
+            story.kernel_of(Some(4), "a", (start + 10 * node, start + 10 * node + 2));
+        }
     }
     let report = story.report(&Filter::default())?;
     let graph = json!({"process": 0, "id": 4, "launches": 2, "kernels": 6, "gpu_ns": 12_000});
@@ -372,7 +372,7 @@ fn a_pool_counts_whole_and_an_unknown_free_for_nothing() -> Result<()> {
                 from,
                 ..Filter::default()
             })
-            .map(|it| it.column("memory", "peak_bytes"))
+            .map(|report| report.column("memory", "peak_bytes"))
     };
     assert_eq!(
         [peak(None)?, peak(Some(6 * MICROSECOND))?],
@@ -421,19 +421,19 @@ fn findings_need_numbers_behind_them() -> Result<()> {
         }
         story
             .report(&Filter::default())
-            .map(|it| it.column("findings", "kind"))
+            .map(|report| report.column("findings", "kind"))
     };
     assert_eq!(findings(500, 20, 3, false)?, json!(["launch_bound"]));
     assert_eq!(findings(500, 20, 3, true)?, json!(["waits_in_a_loop"]));
-    // Too few, a busy GPU twice, and a host that is at other work.
-    for healthy in [
+    // These have too few launches, a busy GPU (twice), and a host that is at other work.
+    for healthy @ (count, period, duration, waits) in [
         (10, 20, 3, false),
         (500, 20, 18, false),
         (500, 900, 890, true),
         (500, 50_000, 3, false),
     ] {
         assert_eq!(
-            findings(healthy.0, healthy.1, healthy.2, healthy.3)?,
+            findings(count, period, duration, waits)?,
             json!([]),
             "{healthy:?}"
         );
@@ -460,7 +460,9 @@ fn gaps_between_work_that_was_queued_are_not_the_hosts_fault() -> Result<()> {
 #[test]
 fn without_calls_no_gap_is_blamed_on_the_host() -> Result<()> {
     let mut story = Story::default();
-    (0..500).for_each(|it| _ = story.kernel("a", (20 * it, 20 * it + 3)));
+    for index in 0..500 {
+        story.kernel("a", (20 * index, 20 * index + 3));
+    }
     assert_eq!(story.report(&Filter::default())?.0["findings"], json!([]));
     Ok(())
 }

@@ -1,32 +1,39 @@
 //! The report in a terminal.
 
-use super::tables;
-use crate::terminal::{escaped, paragraph};
-use cuprof_analysis::Filter;
 use cuprof_analysis::clipping::clipped;
 use cuprof_analysis::model::{Recording, Report};
-use cuprof_analysis::signal_name;
 use cuprof_analysis::units::{bytes, time};
+use cuprof_analysis::{Filter, signal_name};
 
-/// A terminal shows the end, so what matters most comes last.
+use super::tables;
+use crate::terminal::{escaped, paragraph};
+
+/// Returns the report as text. A terminal shows the end, so what matters most comes last.
 pub fn render(report: &Report, rows: usize) -> String {
-    let tables = tables::of(report).into_iter().map(|it| it.render(rows));
-    heading(report, rows) + &String::from_iter(tables) + &ending(report)
+    let tables = tables::of(report)
+        .into_iter()
+        .map(|table| table.render(rows));
+    heading(report, rows) + &tables.collect::<String>() + &ending(report)
 }
 
-/// The findings and the warnings.
+/// Returns the findings and the warnings.
 pub fn ending(report: &Report) -> String {
     findings(report) + &warnings(&report.warnings)
 }
 
-/// What the report is of.
+/// Returns the lines that say which recordings, and which selection of them, the report covers.
 pub fn heading(report: &Report, rows: usize) -> String {
-    let mut text = String::from_iter(report.recordings.iter().take(rows.max(1)).map(describe));
+    let mut text: String = report
+        .recordings
+        .iter()
+        .take(rows.max(1))
+        .map(describe)
+        .collect();
     if let more @ 1.. = report.recordings.len().saturating_sub(rows.max(1)) {
         text += &format!("and {more} more\n");
     }
     if let Some(duty) = report.duty {
-        let are = match duty.error_percent {
+        let accuracy = match duty.error_percent {
             Some(error) => format!(
                 "estimates.\nIf the job kept its pace before the first window and after the last, the count of all kernels is within {}%",
                 error.ceil()
@@ -34,10 +41,13 @@ pub fn heading(report: &Report, rows: usize) -> String {
             None => "the windows' own".into(),
         };
         text += &format!(
-            "Sampled with --duty {}%: counts and totals are {are}.\n",
+            "Sampled with --duty {}%: counts and totals are {accuracy}.\n",
             duty.percent
         );
-    } else if let Some(process) = report.processes.iter().max_by_key(|it| it.windows)
+    } else if let Some(process) = report
+        .processes
+        .iter()
+        .max_by_key(|process| process.windows)
         && let (windows @ 2.., Some(traced)) = (process.windows, process.traced_ns)
     {
         text += &format!(
@@ -48,16 +58,18 @@ pub fn heading(report: &Report, rows: usize) -> String {
     text + &describe_filter(&report.filter)
 }
 
-/// Nothing if it keeps all.
+/// Returns a line that describes the filter, or nothing if the filter keeps everything.
 pub fn describe_filter(filter: &Filter) -> String {
-    let parts = [
+    let limits = [
         (filter.range.as_ref()).map(|name| format!(" in the ranges {name:?}")),
         filter.from.map(|from| format!(" from {}", time(from))),
         filter.to.map(|to| format!(" until {}", time(to))),
     ];
-    match String::from_iter(parts.into_iter().flatten()) {
-        parts if parts.is_empty() => parts,
-        parts => format!("Only the part{parts}.\n"),
+    let limits: String = limits.into_iter().flatten().collect();
+    if limits.is_empty() {
+        String::new()
+    } else {
+        format!("Only the part{limits}.\n")
     }
 }
 
@@ -71,12 +83,15 @@ pub fn describe(recording: &Recording) -> String {
         (None, None) => "still running".into(),
     };
     let facts = [
-        recording.command.as_ref().map(|it| clipped(it, 60)),
+        recording
+            .command
+            .as_ref()
+            .map(|command| clipped(command, 60)),
         recording
             .duration_ns
-            .map(|it| format!("{}, {ending}", time(it))),
+            .map(|duration| format!("{}, {ending}", time(duration))),
     ];
-    let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
+    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
     escaped(&format!(
         "{} ({}): {facts}",
         recording.file,
@@ -88,19 +103,21 @@ fn findings(report: &Report) -> String {
     let lines = report
         .findings
         .iter()
-        .map(|it| format!("  {}\n    {}\n", escaped(&it.evidence), it.advice));
-    match report.findings.is_empty() {
-        true => String::new(),
-        false => format!("\nFindings\n{}", String::from_iter(lines)),
+        .map(|finding| format!("  {}\n    {}\n", escaped(&finding.evidence), finding.advice));
+    if report.findings.is_empty() {
+        String::new()
+    } else {
+        format!("\nFindings\n{}", lines.collect::<String>())
     }
 }
 
 pub fn warnings(warnings: &[String]) -> String {
     let lines = warnings
         .iter()
-        .map(|it| format!("Warning: {}\n", paragraph(it)));
-    match warnings.is_empty() {
-        true => "\nNothing was lost.\n".into(),
-        false => format!("\n{}", String::from_iter(lines)),
+        .map(|warning| format!("Warning: {}\n", paragraph(warning)));
+    if warnings.is_empty() {
+        "\nNothing was lost.\n".into()
+    } else {
+        format!("\n{}", lines.collect::<String>())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// A program that runs a kernel of 10 at regular times, under cuprof's schedule of windows.
+/// A program that runs a kernel of 10 µs at regular times, under cuprof's schedule of windows.
 #[derive(Clone, Copy, Debug)]
 struct Job {
     work: (u64, u64),
@@ -44,17 +44,17 @@ impl Job {
         while time < self.work.1 {
             kernels.push(time);
             let mut windows = story.windows.iter_mut();
-            let Some((.., tally)) = windows.find(|(start, end, _)| (*start..*end).contains(&time))
+            let Some((.., counts)) = windows.find(|(start, end, _)| (*start..*end).contains(&time))
             else {
                 skipped = skipped.map(|count| count + 1);
                 time += self.untraced_step;
                 continue;
             };
             if self.graph.is_some() {
-                tally.in_graphs += 1;
+                counts.in_graphs += 1;
             } else {
-                tally.traced += 1;
-                tally.skipped += skipped.replace(0).unwrap_or(0);
+                counts.traced += 1;
+                counts.skipped += skipped.replace(0).unwrap_or(0);
             }
             story.range(MAIN, "step", (time, time));
             (story.launch(MAIN, time)).kernel_of(self.graph, "a", (time, time + 10));
@@ -117,23 +117,26 @@ fn every_estimate_is_as_close_as_it_claims() -> Result<()> {
             graph,
             ..Job::lasting(0)
         };
-        let part = if random.bool() {
+        let selection = if random.bool() {
             0..job.end
         } else {
             random.u64(..job.end / 2)..random.u64(job.end / 2..job.end)
         };
         let (story, kernels) = job.run();
-        let report = story.report(&between(part.start, part.end))?;
+        let report = story.report(&between(selection.start, selection.end))?;
         if report.0["estimated"] == true {
-            let truth = kernels.iter().filter(|time| part.contains(time)).count() as f64;
+            let truth = kernels
+                .iter()
+                .filter(|time| selection.contains(time))
+                .count() as f64;
             let estimate = number(&report.row("kernels", "a")?["count"]);
             let claimed = number(&report.0["duty"]["error_percent"]);
-            // The part's edge can cut a window, in which one kernel stands for many.
+            // The selection's edge can cut a window, in which one kernel stands for many.
             let allowed = estimate * claimed / 100.0 + number(&report.0["duty"]["scale"]);
             assert!(claimed <= 20.0);
             assert!(
                 (estimate - truth).abs() <= allowed,
-                "{job:?} {part:?}: {estimate}, not {truth}"
+                "{job:?} {selection:?}: {estimate}, not {truth}"
             );
             estimates += 1;
         }
@@ -165,7 +168,7 @@ fn totals_go_by_the_launches_that_the_driver_counted() -> Result<()> {
 }
 
 #[test]
-fn a_part_needs_five_windows() -> Result<()> {
+fn a_selection_needs_five_windows() -> Result<()> {
     let job = Job::lasting(30_000);
     let short = job.report(&between(10_000, 14_000))?;
     assert_eq!(short.0["estimated"], false);
@@ -176,13 +179,13 @@ fn a_part_needs_five_windows() -> Result<()> {
     let gpu = &long.0["gpus"][0];
     assert_eq!(number(&gpu["busy_ns"]) + number(&gpu["idle_ns"]), 5e6);
 
-    // A part that is long only because it reaches beyond the work is no better.
+    // A selection that is long only because it reaches beyond the work is no better.
     assert_eq!(job.report(&between(28_000, 90_000))?.0["estimated"], false);
     Ok(())
 }
 
 #[test]
-fn times_stay_within_the_chosen_part() -> Result<()> {
+fn times_stay_within_the_selection() -> Result<()> {
     let job = Job {
         untraced_step: 2,
         ..Job::lasting(12_000)

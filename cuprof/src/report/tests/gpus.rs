@@ -2,13 +2,13 @@
 
 use super::*;
 
-/// A process whose device 0 has a UUID that starts with `digit`.
+/// Returns a process whose device 0 has a UUID that starts with `digit`.
 fn worker(digit: char, visible_devices: Option<Vec<u32>>) -> Story {
     let uuid = format!("{digit}{}", "0".repeat(31));
     let mut story = Story::default();
     story.identity.visible_devices = visible_devices;
     story
-        .notes
+        .metadata
         .push(Metadata::Device(with!(h100(); uuid: uuid)));
     story.kernel("a", (0, 10));
     story

@@ -14,7 +14,7 @@ fn kernels_of_one_name_in_two_namespaces_stay_apart() -> Result<()> {
     assert_eq!(report.column("kernels", "name"), json!(expected));
     assert_eq!(exported_column(&files, "name")?, expected);
 
-    let part = report_of(&files, &between(0, 35))?;
-    assert_eq!(part.column("kernels", "name"), json!(["v1::kernel"]));
+    let selection = report_of(&files, &between(0, 35))?;
+    assert_eq!(selection.column("kernels", "name"), json!(["v1::kernel"]));
     Ok(())
 }

@@ -9,7 +9,8 @@ fn with_small_tables(story: &Story, filter: &Filter) -> Result<fixtures::Report>
     Ok(fixtures::Report(serde_json::to_value(report)?))
 }
 
-/// `count` ranges that each have a name of their own, and then a loop of ten steps.
+/// Returns a process with `count` ranges that each have their own name, and then a loop of ten
+/// steps.
 fn with_a_long_start_up(count: u64) -> Story {
     let mut story = Story::default();
     for number in 0..count {
@@ -39,7 +40,7 @@ fn the_names_of_a_compilers_start_up_meet_no_limit() -> Result<()> {
 }
 
 #[test]
-fn ranges_outside_the_part_take_no_room() -> Result<()> {
+fn ranges_outside_the_selection_take_no_room() -> Result<()> {
     let report = with_small_tables(&with_a_long_start_up(500), &between(500, 600))?;
     report.assert_whole();
     assert_eq!(report.column("ranges", "name"), json!(["step"]));

@@ -5,7 +5,8 @@ use super::*;
 const NCCL: &str = "_Z40ncclDevKernel_AllReduce_Sum_f32_RING_LL24ncclDevKernelArgsStorageILm4096EE";
 const VLLM: &str = "_ZN4vllm26cross_device_reduce_1stageIfLi2EEEvPT_";
 
-/// In each of `steps` steps of 1,000, the host takes `delay`, and then the kernels run in turn.
+/// Returns a rank that runs `steps` steps of 1,000 µs. In each step the host takes `delay`, and
+/// then the kernels run in turn.
 fn rank(rank: u32, steps: u64, delay: u64, kernels: &[(&str, u64)]) -> Story {
     let mut story = Story::default();
     story.identity.rank = Some(rank);
@@ -27,7 +28,7 @@ fn slowest(stories: &[Story]) -> Result<Option<u64>> {
     Ok(report_of_all(stories)?.0["slowest_rank"].as_u64())
 }
 
-/// Rank 1 computes longest, but rank 2 starts late.
+/// Returns three ranks, of which rank 1 computes longest, but rank 2 starts late.
 fn with_a_straggler(collective: &str) -> [Story; 3] {
     [
         rank(0, 5, 0, &[("a", 300), (collective, 700)]),
@@ -103,7 +104,8 @@ fn process(identity: Identity) -> Story {
     story
 }
 
-/// One of two nodes with three workers each. `inherited` is a rank of Slurm's.
+/// Returns the recording of one of two nodes with three workers each. `inherited` is a rank of
+/// Slurm's.
 fn lightning_node(node: u32, inherited: Option<u32>) -> Vec<u8> {
     let first = with!(Identity::default(); pid: 10, rank: inherited);
     let worker = |local_rank| with!(first.clone(); pid: 10 + local_rank, parent_pid: Some(10), local_rank: Some(local_rank), node_rank: Some(node), world_size: Some(6));

@@ -1,4 +1,4 @@
-//! The notes of untraced work and of stream names.
+//! The metadata about untraced work and stream names.
 
 use super::*;
 
@@ -11,9 +11,9 @@ fn untraced_work_is_named_and_leaves_the_recording_complete() -> Result<()> {
         (HostFunctions, "host_functions", "host functions"),
         (PageMigrations, "page_migrations", "managed memory"),
     ] {
-        let notes = vec![Metadata::Untraced { work }; 2];
+        let metadata = vec![Metadata::Untraced { work }; 2];
         let mut story = Story {
-            notes,
+            metadata,
             ..Story::default()
         };
         let file = saved(&story.kernel("a", (0, 10)).file());
@@ -34,9 +34,9 @@ fn stream_name(stream: u32, text: &str) -> Metadata {
 
 #[test]
 fn a_streams_last_name_is_in_the_exports() -> Result<()> {
-    let notes = vec![stream_name(7, "first"), stream_name(7, "loader")];
+    let metadata = vec![stream_name(7, "first"), stream_name(7, "loader")];
     let mut story = Story {
-        notes,
+        metadata,
         ..Story::default()
     };
     story.range(MAIN, "step", (0, 5));
