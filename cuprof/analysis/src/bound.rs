@@ -2,16 +2,17 @@
 
 use serde::Serialize;
 
-/// `--metrics` always measures these, and first.
+/// The metrics that `--metrics` always measures, ahead of the user's.
 pub const METRICS: [&str; 3] = [TIME, COMPUTE, MEMORY];
 const TIME: &str = "gpu__time_duration.sum";
 
 // ANCHOR: bound
-/// The busiest part of the SMs, and of the memory system, as a share of what it could do.
+/// The throughput of the busiest unit of the SMs, as a share of its peak.
 pub const COMPUTE: &str = "sm__throughput.avg.pct_of_peak_sustained_elapsed";
+/// The throughput of the busiest unit of the memory system, as a share of its peak.
 pub const MEMORY: &str = "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed";
-/// Below this many percent, a part has room to spare. Nsight Compute draws the same line.
-const BUSY: f64 = 60.0;
+/// Below this share of its peak, a unit has room to spare. Nsight Compute draws the same line.
+const BUSY_PERCENT: f64 = 60.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,10 +25,12 @@ pub enum Bound {
 
 impl Bound {
     pub fn of(compute: f64, memory: f64) -> Self {
-        match compute.max(memory) < BUSY {
-            true => Self::Latency,
-            false if compute >= memory => Self::Compute,
-            false => Self::Memory,
+        if compute.max(memory) < BUSY_PERCENT {
+            Self::Latency
+        } else if compute >= memory {
+            Self::Compute
+        } else {
+            Self::Memory
         }
     }
 }

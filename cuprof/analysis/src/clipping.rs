@@ -3,22 +3,24 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// How many places a name that is cut can show, besides its start.
-const MOST_DIFFERENCES: usize = 2;
+const MAX_DIFFERENCES: usize = 2;
 
 pub fn clipped(text: &str, width: usize) -> String {
-    match text.chars().count() > width {
-        true => text.chars().take(width - 1).chain(['…']).collect(),
-        false => text.to_owned(),
+    if text.chars().count() > width {
+        text.chars().take(width - 1).chain(['…']).collect()
+    } else {
+        text.to_owned()
     }
 }
 
 /// Cuts each text to `width`, such that different texts still look different. A text that would
 /// look like another shows its start, and then the place where it differs.
 pub fn clipped_apart(texts: &[&str], width: usize) -> Vec<String> {
-    // For each text, the positions at which it differs from those that it looked like.
+    // This map has, for each text, the positions at which it differs from the texts that it looked
+    // like.
     let mut differences: BTreeMap<&str, Vec<usize>> =
         texts.iter().map(|&text| (text, Vec::new())).collect();
-    for _ in 0..MOST_DIFFERENCES {
+    for _ in 0..MAX_DIFFERENCES {
         let mut alike: HashMap<String, Vec<&str>> = HashMap::new();
         for (&text, positions) in &differences {
             let line = clipped_around(text, positions, width);

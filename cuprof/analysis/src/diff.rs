@@ -3,28 +3,27 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use cuprof_format::symbol;
 use serde::Serialize;
 
-use crate::Filter;
-use crate::KernelNames;
 use crate::model::{Recording, Report};
 use crate::sums::{add, percent};
-use cuprof_format::symbol;
+use crate::{Filter, KernelNames};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
-    /// The one before, and the one after.
+    /// The recording before the change, and the recording after it.
     pub recordings: Vec<Recording>,
     pub filter: Filter,
     pub check: Option<Check>,
-    /// Whether any row does.
+    /// Whether any row fails the check.
     pub fails: bool,
-    /// Whether both recordings are.
+    /// Whether both recordings are complete.
     pub complete: bool,
-    /// Whether either is scaled up from the windows of `--duty`.
+    /// Whether either recording is scaled up from the windows of `--duty`.
     pub estimated: bool,
     pub warnings: Vec<String>,
-    /// Of all kernels.
+    /// The change in all kernels together.
     pub total: Change,
     pub kernels: Vec<Change>,
     pub ranges: Vec<Change>,
@@ -39,10 +38,10 @@ pub struct Check {
 #[derive(Debug, Serialize)]
 pub struct Change {
     pub name: String,
-    /// `None` in a recording that has nothing of this name.
+    /// The totals before the change. A side is `None` if its recording has nothing of this name.
     pub before: Option<Side>,
     pub after: Option<Side>,
-    /// Of the GPU time.
+    /// The change in GPU time.
     pub change_percent: Option<f64>,
     pub fails: bool,
 }
@@ -51,7 +50,7 @@ pub struct Change {
 pub struct Side {
     pub count: u64,
     pub gpu_ns: Option<u64>,
-    /// Only a range has it.
+    /// The host time, which only a range has.
     pub host_ns: Option<u64>,
 }
 
@@ -66,9 +65,9 @@ impl Comparison {
         let whole = old_total.gpu_ns.unwrap_or(0);
         let compare = |name: &str, before, after| Change::of(name, before, after, check, whole);
         let rows = |[old, new]: [Sides; 2]| {
-            let names = BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter();
+            let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
             let row = |name: &String| compare(name, old.get(name).copied(), new.get(name).copied());
-            let mut rows = Vec::from_iter(names.map(row));
+            let mut rows: Vec<_> = names.into_iter().map(row).collect();
             rows.sort_by_key(|row| Reverse((row.fails, row.growth().unsigned_abs())));
             rows
         };
@@ -95,8 +94,8 @@ impl Comparison {
 
 impl Change {
     // ANCHOR: check
-    /// `whole` is the time of all kernels before. A kernel that is new has no percentage, since
-    /// it often replaces one of another name. It counts in the total and in its ranges.
+    /// Compares one row. `whole` is the time of all kernels before. A new kernel has no percentage,
+    /// since it often replaces one of another name. It still counts in the total and in its ranges.
     fn of(
         name: &str,
         before: Option<Side>,
@@ -104,7 +103,9 @@ impl Change {
         check: Option<Check>,
         whole: u64,
     ) -> Self {
-        let times = gpu_time(before).filter(|&it| it > 0).zip(gpu_time(after));
+        let times = gpu_time(before)
+            .filter(|&time| time > 0)
+            .zip(gpu_time(after));
         let fails = times.zip(check).is_some_and(|((old, new), check)| {
             let growth = new.saturating_sub(old);
             percent(growth, old) > check.fail_above_percent
@@ -139,14 +140,14 @@ impl Side {
 
 fn total(kernels: &Sides) -> Side {
     let mut total = Side::default();
-    kernels
-        .values()
-        .for_each(|it| total.add_kernels(it.count, it.gpu_ns.unwrap_or(0)));
+    for side in kernels.values() {
+        total.add_kernels(side.count, side.gpu_ns.unwrap_or(0));
+    }
     total
 }
 
-/// Kernels are matched by name, since a symbol changes with a kernel's parameters, and in an
-/// anonymous namespace with each build.
+/// Returns the totals of each kernel by name. A symbol would not do, since it changes with a
+/// kernel's parameters, and in an anonymous namespace with each build.
 fn kernels(report: &Report, names: &KernelNames) -> Sides {
     let mut sides = Sides::new();
     for kernel in &report.kernels {
@@ -154,15 +155,15 @@ fn kernels(report: &Report, names: &KernelNames) -> Sides {
         side.add_kernels(kernel.count, kernel.total_ns);
     }
     // A graph's id need not be the same in the next run.
-    for graph in report.graphs.iter().filter(|it| it.kernels.is_none()) {
+    for graph in report.graphs.iter().filter(|graph| graph.kernels.is_none()) {
         let side = sides.entry("(whole graphs)".into()).or_default();
         side.add_kernels(graph.launches, graph.gpu_ns);
     }
     sides
 }
 
-/// An overload's name has its parameters, so it changes with them. If just one overload of a kernel
-/// is gone and just one is new, they are the same kernel, and get the new name.
+/// Matches up overloads whose parameters, and so whose names, have changed. If just one overload of
+/// a kernel is gone and just one is new, they are the same kernel, and get the new name.
 fn pair_changed_overloads(reports: [&Report; 2], names: &KernelNames, sides: &mut [Sides; 2]) {
     let mut unmatched: BTreeMap<String, [BTreeSet<String>; 2]> = BTreeMap::new();
     for (side, report) in reports.into_iter().enumerate() {
@@ -197,9 +198,15 @@ fn ranges(report: &Report) -> Sides {
 }
 
 fn warnings(before: &Report, after: &Report) -> Vec<String> {
-    let gpus = |it: &Report| BTreeSet::from_iter(it.gpus.iter().filter_map(|gpu| gpu.name.clone()));
+    let gpus = |report: &Report| -> BTreeSet<_> {
+        report
+            .gpus
+            .iter()
+            .filter_map(|gpu| gpu.name.clone())
+            .collect()
+    };
     let ([old, new], both) = ([before, after].map(gpus), [before, after]);
-    let [old_api, new_api] = both.map(|it| it.recordings[0].api);
+    let [old_api, new_api] = both.map(|report| report.recordings[0].api);
     let [old_uuids, new_uuids] = both.map(|report| -> BTreeSet<_> {
         report
             .gpus
@@ -207,7 +214,7 @@ fn warnings(before: &Report, after: &Report) -> Vec<String> {
             .filter_map(|gpu| gpu.uuid.as_ref())
             .collect()
     });
-    let unlike = [
+    let mismatches = [
         (
             old != new && !old.is_empty() && !new.is_empty(),
             "they ran on different kinds of GPU",
@@ -225,12 +232,20 @@ fn warnings(before: &Report, after: &Report) -> Vec<String> {
             "they were recorded with different --graphs, so only one has the kernels of graphs",
         ),
         (
-            both.iter().any(|it| !it.measurements.is_empty()),
+            both.iter().any(|report| !report.measurements.is_empty()),
             "--metrics makes a program slow, and its short kernels seem longer",
         ),
     ];
-    let unlike = unlike.into_iter().filter(|it| it.0).map(|it| it.1.into());
+    let mismatches = mismatches
+        .into_iter()
+        .filter(|&(applies, _)| applies)
+        .map(|(_, warning)| warning.into());
     let own = ["before", "after"].into_iter().zip(both);
-    let own = own.flat_map(|(side, it)| it.warnings.iter().map(move |it| format!("{side}: {it}")));
-    own.chain(unlike).collect()
+    let own = own.flat_map(|(side, report)| {
+        report
+            .warnings
+            .iter()
+            .map(move |warning| format!("{side}: {warning}"))
+    });
+    own.chain(mismatches).collect()
 }

@@ -1,11 +1,11 @@
-//! Sets of moments.
+//! Sets of time intervals.
 
-/// IntervalSet of time, in order and apart. Each has its start, and not its end.
+/// Sorted intervals of time that do not overlap. Each includes its start, and not its end.
 #[derive(Clone, Debug, Default)]
 pub struct IntervalSet {
     bounds: Vec<(u64, u64)>,
-    /// How long all those before each are.
-    earlier: Vec<u64>,
+    /// For each interval, the total length of the intervals before it.
+    length_before: Vec<u64>,
 }
 
 impl IntervalSet {
@@ -19,11 +19,11 @@ impl IntervalSet {
             }
             overlaps
         });
-        let earlier = bounds.iter().scan(0, |total, (start, end)| {
+        let length_before = bounds.iter().scan(0, |total, (start, end)| {
             Some(std::mem::replace(total, *total + (end - start)))
         });
         Self {
-            earlier: earlier.collect(),
+            length_before: length_before.collect(),
             bounds,
         }
     }
@@ -36,7 +36,7 @@ impl IntervalSet {
         self.bounds.is_empty()
     }
 
-    /// The index of the one that has `time`.
+    /// Returns the index of the interval that contains `time`.
     pub fn find(&self, time: u64) -> Option<usize> {
         let index = self.bounds.partition_point(|&(_, end)| end <= time);
         self.bounds
@@ -45,7 +45,7 @@ impl IntervalSet {
             .map(|_| index)
     }
 
-    /// What they have of the time from `start` to `end`.
+    /// Returns the intervals, clipped to the time from `start` to `end`.
     pub fn pieces(&self, start: u64, end: u64) -> impl Iterator<Item = (u64, u64)> {
         let first = self.bounds.partition_point(|bounds| bounds.1 <= start);
         let touched = self.bounds[first..]
@@ -56,18 +56,19 @@ impl IntervalSet {
             .filter(|(start, end)| start < end)
     }
 
-    /// How long those pieces are together.
+    /// Returns how much of the time from `start` to `end` is in the set.
     pub fn overlap(&self, start: u64, end: u64) -> u64 {
         let before = |time: u64| match self.bounds.partition_point(|bounds| bounds.0 < time) {
             0 => 0,
             count => {
                 let (start, end) = self.bounds[count - 1];
-                self.earlier[count - 1] + (end.min(time) - start)
+                self.length_before[count - 1] + (end.min(time) - start)
             }
         };
         before(end).saturating_sub(before(start))
     }
 
+    /// Returns the intersection of two sets.
     pub fn and(&self, other: &Self) -> Self {
         let pieces = self
             .bounds
@@ -82,25 +83,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stretches_agree_with_counting_each_moment() {
+    fn an_interval_set_agrees_with_counting_each_moment() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
             let mut pair = || (random.u64(..40), random.u64(..40));
             let (first, second, (start, end)) =
                 ([pair(), pair(), pair()], [pair(), pair()], pair());
-            let has = |all: &[(u64, u64)], time| all.iter().any(|it| (it.0..it.1).contains(&time));
+            let has = |all: &[(u64, u64)], time| {
+                all.iter().any(|&(start, end)| (start..end).contains(&time))
+            };
             let both = IntervalSet::of(first.into()).and(&IntervalSet::of(second.into()));
 
-            let expected =
-                Vec::from_iter((start..end).filter(|&it| has(&first, it) && has(&second, it)));
+            let expected: Vec<_> = (start..end)
+                .filter(|&time| has(&first, time) && has(&second, time))
+                .collect();
             assert!(
                 (start..end)
-                    .filter(|&it| both.find(it).is_some())
+                    .filter(|&time| both.find(time).is_some())
                     .eq(expected.clone())
             );
             assert!(
                 both.pieces(start, end)
-                    .flat_map(|it| it.0..it.1)
+                    .flat_map(|(start, end)| start..end)
                     .eq(expected.clone())
             );
             assert_eq!(both.overlap(start, end), expected.len() as u64);

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::LazyLock;
 
+use cuprof_format::symbol::Demangled;
 use regex_lite::Regex;
 
-use cuprof_format::symbol::Demangled;
-
-/// Knows which names are ambiguous among the symbols that it was given.
+/// The names that are ambiguous among a set of symbols.
 ///
-/// It keeps only hashes, since a demangled name can be far longer than its symbol.
+/// Only hashes are kept, since a demangled name can be far longer than its symbol.
 #[derive(Clone, Debug, Default)]
 pub struct KernelNames {
     /// The hashes of each symbol's candidate names, by the hash of the symbol.

@@ -1,18 +1,18 @@
 //! The report. Its fields are those of `--json`, which scripts rely on: add, but never rename.
 //!
-//! `None` is unknown. A `process` or a `recording` is an index into the list of that name.
+//! `None` means unknown. A `process` or a `recording` is an index into the list of that name.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use cuprof_format::{ApiDetail, GraphDetail, Label, Role, UntracedWork};
 use serde::Serialize;
 
 use crate::KernelNames;
 use crate::bound::Bound;
 use crate::gpu_names::GpuNames;
 use crate::name::Name;
-use cuprof_format::{ApiDetail, GraphDetail, Label, Role, UntracedWork};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
@@ -41,7 +41,7 @@ pub struct Report {
     pub ranks: Vec<Rank>,
     /// How many ranks the job has, by its launcher.
     pub world_size: Option<u32>,
-    /// The one that the others wait for, if one stands out.
+    /// The rank that the others wait for, if one stands out.
     pub slowest_rank: Option<u32>,
     pub findings: Vec<Finding>,
     #[serde(skip)]
@@ -82,7 +82,7 @@ impl Report {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Loss {
     pub dropped_records: Option<u64>,
-    /// Counted, but in no time or statistic.
+    /// The records that are counted, but are in no time or statistic.
     pub untimed_records: u64,
     pub damaged_bytes: u64,
 }
@@ -97,7 +97,7 @@ impl Loss {
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Duty {
-    /// As `--duty` gave it.
+    /// The percentage that `--duty` gave.
     pub percent: f64,
     /// What the windows' counts and totals were multiplied by, where they are summed over processes.
     pub scale: f64,
@@ -117,7 +117,7 @@ pub struct Recording {
     pub duration_ns: Option<u64>,
     pub exit_status: Option<i32>,
     pub signal: Option<i32>,
-    /// The GPUs of its samples.
+    /// The GPUs that the recording's samples are from.
     #[serde(skip)]
     pub gpus: GpuNames,
 }
@@ -131,9 +131,9 @@ pub struct Process {
     pub cupti: Option<String>,
     pub cupti_path: Option<String>,
     pub windows: usize,
-    /// How long those were together.
+    /// The total length of the windows.
     pub traced_ns: Option<u64>,
-    /// Its number in its recording.
+    /// The process's number in its recording.
     #[serde(skip)]
     pub number: u32,
     #[serde(skip)]
@@ -175,12 +175,12 @@ pub struct Gpu {
     pub kernels: u64,
     pub busy_ns: u64,
     pub idle_ns: u64,
-    /// While a kernel other than a collective ran, or a whole graph.
+    /// The time in which a whole graph ran, or a kernel other than a collective.
     pub compute_ns: u64,
-    /// While a collective of any library ran.
+    /// The time in which a collective of any library ran.
     pub collective_ns: u64,
     pub nccl_ns: u64,
-    /// The start of that first work, and the end of the last.
+    /// The start of the first work, and the end of the last.
     #[serde(skip)]
     pub span: (u64, u64),
     /// How many collectives were traced.
@@ -197,27 +197,29 @@ pub struct Gap {
     pub device: u8,
     pub start_ns: u64,
     pub duration_ns: u64,
-    /// The call that took most of it, and how much.
+    /// The call that took most of the gap.
     pub call: Option<String>,
+    /// How much of the gap that call took.
     pub call_ns: Option<u64>,
-    /// The innermost at its middle.
+    /// The innermost NVTX range at the middle of the gap.
     pub range: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Kernel {
-    /// Without return type, parameters and namespaces, unless another kernel would have the same.
+    /// The name without return type, parameters and namespaces, unless another kernel would have
+    /// the same name.
     pub name: String,
     pub declaration: String,
     pub symbol: String,
     pub count: u64,
     pub untimed: u64,
     pub total_ns: u64,
-    /// Of all kernels' time.
+    /// The kernel's share of all kernels' time.
     pub percent: f64,
     pub median_ns: Option<u64>,
     pub p99_ns: Option<u64>,
-    /// The rest is of its longest launch.
+    /// The grid of the kernel's longest launch. The fields below are of that launch too.
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub registers: u32,
@@ -227,10 +229,10 @@ pub struct Kernel {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Occupancy {
-    /// Of the warps that an SM can hold.
+    /// The kernel's resident warps, as a share of those that an SM can hold.
     pub percent: f64,
     pub blocks_per_sm: u32,
-    /// `None` at 100%.
+    /// The resource that limits the occupancy, or `None` at 100%.
     pub limit: Option<Limit>,
 }
 
@@ -239,7 +241,8 @@ pub struct Occupancy {
 pub enum Limit {
     Registers,
     SharedMemory,
-    /// Blocks so small that an SM runs out of places for them, or that leave a remainder.
+    /// The blocks are so small that an SM runs out of places for them, or their size leaves a
+    /// remainder.
     BlockSize,
 }
 
@@ -250,10 +253,11 @@ pub struct Measurement {
     pub symbol: String,
     pub grid: [u32; 3],
     pub block: [u32; 3],
-    /// Of its launches in the report's part, measured or not.
+    /// The number of launches in the report's selection, measured or not.
     pub count: u64,
     pub total_ns: u64,
-    /// How many launches the rest is the mean of. They may be outside that part.
+    /// How many launches the fields below are the mean of. Those launches may be outside the
+    /// selection.
     pub measured: u64,
     pub compute_percent: Option<f64>,
     pub memory_percent: Option<f64>,
@@ -275,7 +279,7 @@ pub struct Samples {
     pub device: u8,
     pub name: String,
     pub unit: Option<String>,
-    /// Of those that have a value.
+    /// The number of samples that have a value.
     pub count: u64,
     pub mean: Option<f64>,
     pub peak: Option<f64>,
@@ -284,17 +288,17 @@ pub struct Samples {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Graph {
     pub process: usize,
-    /// 0 for all the graphs of the process that have no row of their own.
+    /// The graph's id, or 0 for all the graphs of the process that have no row of their own.
     pub id: u32,
     pub launches: u64,
-    /// Unknown under `--graphs whole`.
+    /// The number of kernels, which is unknown under `--graphs whole`.
     pub kernels: Option<u64>,
     pub gpu_ns: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Copies {
-    /// Such as `host_to_device`, or `memset`.
+    /// The kind of copy, such as `host_to_device` or `memset`.
     pub kind: &'static str,
     pub pageable: bool,
     pub count: u64,
@@ -308,7 +312,8 @@ pub struct Range {
     pub name: String,
     pub count: u64,
     pub host_ns: u64,
-    /// Of the work launched in it. Unknown without the calls.
+    /// The number of kernels launched in the range. This and `gpu_ns` are unknown if no calls were
+    /// recorded.
     pub kernels: Option<u64>,
     pub gpu_ns: Option<u64>,
     /// The part of `gpu_ns` that worker threads launched.
@@ -327,7 +332,7 @@ pub struct Calls {
 #[derive(Clone, Debug, Serialize)]
 pub struct Memory {
     pub process: usize,
-    /// `device`, `pinned` or `managed`.
+    /// The kind of memory: `device`, `pinned` or `managed`.
     pub kind: &'static str,
     pub device: Option<u8>,
     pub allocations: u64,
@@ -345,7 +350,7 @@ pub struct Rank {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
-    /// `launch_bound`, `pageable_copies`, `waits_in_a_loop` or `small_grid`.
+    /// The kind of finding: `launch_bound`, `pageable_copies`, `waits_in_a_loop` or `small_grid`.
     pub kind: &'static str,
     pub evidence: String,
     pub advice: &'static str,

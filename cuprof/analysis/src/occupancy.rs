@@ -2,16 +2,18 @@
 //!
 //! The driver can tell that too, but only for a kernel that is loaded, and on a GPU.
 
-use crate::model::{Limit, Occupancy};
 use cuprof_format::{Device, Kernel, Process};
 
+use crate::model::{Limit, Occupancy};
+
 const THREADS_PER_WARP: u64 = 32;
-/// A warp gets its registers in lots of this many.
-const REGISTER_LOT: u64 = 256;
+/// A warp gets its registers in multiples of this many.
+const REGISTER_ALLOCATION_UNIT: u64 = 256;
 /// The sizes that an SM's shared memory can be given, in KiB, up to all that it has.
 const CARVE_OUTS: [u64; 10] = [0, 8, 16, 32, 64, 100, 132, 164, 196, 228];
 
-/// `None` if the GPU could not have run it, which means that the recording is wrong.
+/// Returns the kernel's occupancy, or `None` if the GPU could not have run the kernel, which means
+/// that the recording is wrong.
 pub fn of(kernel: &Kernel, device: &Device) -> Option<Occupancy> {
     let warps = count(kernel.block).div_ceil(THREADS_PER_WARP);
     let by_block_size = u64::from(device.warps_per_sm)
@@ -36,30 +38,32 @@ pub fn percent(kernel: &Kernel, process: &Process, device: u8) -> Option<f64> {
     Some(of(kernel, process.devices.get(&device)?)?.percent)
 }
 
-/// How many blocks a grid has, or threads a block.
+/// Returns how many blocks a grid has, or how many threads a block has.
 pub fn count(size: [u32; 3]) -> u64 {
     size.into_iter().map(u64::from).fold(1, u64::saturating_mul)
 }
 
-/// An SM is made of parts that each have their own registers, and a warp lives in one.
+/// Returns how many warps an SM has registers for. Each partition of an SM has its own registers,
+/// and a warp lives in one partition.
 fn warps_by_registers(kernel: &Kernel, device: &Device) -> u64 {
-    let parts = if device.compute_capability == [6, 0] {
+    let partitions = if device.compute_capability == [6, 0] {
         2
     } else {
         4
     };
-    let per_warp = (u64::from(kernel.registers) * THREADS_PER_WARP).next_multiple_of(REGISTER_LOT);
-    let per_part = (u64::from(device.registers_per_sm) / parts).checked_div(per_warp);
-    per_part.map_or(u64::MAX, |warps| warps * parts)
+    let per_warp =
+        (u64::from(kernel.registers) * THREADS_PER_WARP).next_multiple_of(REGISTER_ALLOCATION_UNIT);
+    let per_partition = (u64::from(device.registers_per_sm) / partitions).checked_div(per_warp);
+    per_partition.map_or(u64::MAX, |warps| warps * partitions)
 }
 
 fn blocks_by_shared_memory(kernel: &Kernel, device: &Device) -> u64 {
-    // From Ampere on, the driver takes some of each block's for itself.
-    let (reserved, lot) = match device.compute_capability[0] {
+    // From Ampere on, the driver reserves some shared memory in each block.
+    let (reserved, allocation_unit) = match device.compute_capability[0] {
         8.. => (1024, 128),
         _ => (0, 256),
     };
-    let per_block = (u64::from(kernel.shared_bytes) + reserved).next_multiple_of(lot);
+    let per_block = (u64::from(kernel.shared_bytes) + reserved).next_multiple_of(allocation_unit);
     let all = u64::from(device.shared_bytes_per_sm);
     let room = match kernel.preferred_shared_percent {
         // The preference gives way until one block fits.
@@ -82,9 +86,10 @@ fn blocks_by_shared_memory(kernel: &Kernel, device: &Device) -> u64 {
 mod tests {
     use std::process::Command;
 
-    use super::*;
     use cuprof_format::synthetic::h100;
     use cuprof_format::with;
+
+    use super::*;
 
     #[test]
     fn the_limit_is_the_resource_that_runs_out() {
@@ -125,7 +130,7 @@ mod tests {
                 let preferred_shared_percent = random.bool().then(|| random.u8(..=100));
                 let block = [threads, 1, 1];
                 let kernel = with!(Kernel::default(); block: block, registers: registers, shared_bytes: shared_bytes, preferred_shared_percent: preferred_shared_percent);
-                let blocks = of(&kernel, &device).map_or(0, |it| it.blocks_per_sm);
+                let blocks = of(&kernel, &device).map_or(0, |occupancy| occupancy.blocks_per_sm);
                 let percent = preferred_shared_percent.map_or(-1, i32::from);
                 let row = format!(
                     "{major},{minor},{warps_per_sm},{kib},{threads},{registers},{shared_bytes},{percent}"
@@ -145,10 +150,9 @@ mod tests {
         )?;
         let theirs = fixtures::stdout_of(&mut Command::new(program))?;
         assert_eq!(theirs.lines().count(), 3600);
-        theirs
-            .lines()
-            .zip(ours.lines())
-            .for_each(|(theirs, ours)| assert_eq!(theirs, ours));
+        for (theirs, ours) in theirs.lines().zip(ours.lines()) {
+            assert_eq!(theirs, ours);
+        }
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ pub fn time(nanoseconds: u64) -> String {
     }
 }
 
-/// Since the start, exactly enough to be found on a timeline.
+/// Formats a time since the start, exactly enough to be found on a timeline.
 pub fn moment(nanoseconds: u64) -> String {
     format!("{:.4} s", nanoseconds as f64 / 1e9)
 }
@@ -23,13 +23,18 @@ pub fn bandwidth(bytes_per_second: f64) -> String {
     scaled(bytes_per_second / 1e6, 1e3, &["MB/s", "GB/s", "TB/s"])
 }
 
-/// A grid or a block, without its trailing ones.
+/// Formats the size of a grid or a block, without its trailing ones.
 pub fn size(size: [u32; 3]) -> String {
-    let used = size.iter().rposition(|&it| it != 1).unwrap_or(0) + 1;
-    Vec::from_iter(size[..used].iter().map(u32::to_string)).join("x")
+    let used = size.iter().rposition(|&extent| extent != 1).unwrap_or(0) + 1;
+    size[..used]
+        .iter()
+        .map(u32::to_string)
+        .collect::<Vec<_>>()
+        .join("x")
 }
 
-/// A counter's value. A count keeps all its digits, to be checked against what was expected.
+/// Formats a counter's value. A count keeps all its digits, so that it can be checked against what
+/// was expected.
 pub fn reading(value: f64, unit: Option<&str>) -> String {
     match unit {
         Some("byte") => bytes(value.round() as u64),
@@ -44,10 +49,10 @@ pub fn reading(value: f64, unit: Option<&str>) -> String {
     }
 }
 
-/// Reads a percentage as a user types it.
+/// Parses a percentage as a user types it.
 pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().trim_end_matches('%').trim().parse().ok();
-    let number = number.filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    let number = number.filter(|number: &f64| number.is_finite() && *number >= 0.0);
     number.ok_or("give a percentage such as 5, 2.5 or 10%")
 }
 
@@ -85,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_count_is_exact_and_a_small_value_is_not_0() {
-        let values = [17_179_869_184.0, 1.2345e-5, 2.346, 0.0].map(|it| reading(it, None));
+        let values = [17_179_869_184.0, 1.2345e-5, 2.346, 0.0].map(|value| reading(value, None));
         assert_eq!(values, ["17179869184", "0.0000123", "2.35", "0"]);
         assert_eq!(
             [[1; 3], [4, 1, 2], [8, 8, 1]].map(size),

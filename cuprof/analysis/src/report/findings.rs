@@ -1,18 +1,18 @@
 //! Common faults that the numbers show. Each is named only if it costs a good share of the time.
 
+use cuprof_format::{MICROSECOND, symbol};
+
 use crate::clipping::clipped_apart;
 use crate::model::{Finding, Report};
 use crate::sums::{percent, sum};
 use crate::totals::gap_causes::{GapCauses, GapTotal};
 use crate::totals::kernels::SmallGrids;
 use crate::units::{bandwidth, bytes, time};
-use cuprof_format::MICROSECOND;
-use cuprof_format::symbol;
 
-/// In percent.
-const GOOD_SHARE: f64 = 10.0;
+/// The share of the time that a fault has to cost to be named.
+const MIN_SHARE_PERCENT: f64 = 10.0;
 
-/// `small_grids` has an entry for each of the report's kernels.
+/// Returns the report's findings. `small_grids` has an entry for each of the report's kernels.
 pub fn of(report: &Report, gaps: &GapCauses, small_grids: &[SmallGrids]) -> Vec<Finding> {
     let busy = sum(report.gpus.iter().map(|gpu| gpu.busy_ns));
     let span = busy.saturating_add(sum(report.gpus.iter().map(|gpu| gpu.idle_ns)));
@@ -30,7 +30,7 @@ pub fn of(report: &Report, gaps: &GapCauses, small_grids: &[SmallGrids]) -> Vec<
 
 fn launch_bound(gaps: &GapCauses, busy: u64, span: u64) -> Option<Finding> {
     let GapTotal { count, total } = gaps.between_launches;
-    (count >= 100 && total >= busy / 2 && percent(total, span) >= GOOD_SHARE).then(|| Finding {
+    (count >= 100 && total >= busy / 2 && percent(total, span) >= MIN_SHARE_PERCENT).then(|| Finding {
         kind: "launch_bound",
         evidence: format!(
             "Launch-bound: the GPU waited for its next launch {count} times, {} in all ({:.0}% of the time).",
@@ -43,7 +43,7 @@ fn launch_bound(gaps: &GapCauses, busy: u64, span: u64) -> Option<Finding> {
 
 fn waits_in_a_loop(gaps: &GapCauses, span: u64) -> Option<Finding> {
     let GapTotal { count, total } = gaps.after_waits;
-    (count >= 20 && percent(total, span) >= GOOD_SHARE).then(|| Finding {
+    (count >= 20 && percent(total, span) >= MIN_SHARE_PERCENT).then(|| Finding {
         kind: "waits_in_a_loop",
         evidence: format!(
             "Waits in a loop: the host waited and left the GPU with no work {count} times, {} in all ({:.0}% of the time).",
@@ -56,10 +56,11 @@ fn waits_in_a_loop(gaps: &GapCauses, span: u64) -> Option<Finding> {
 
 fn pageable_copies(report: &Report, span: u64) -> Option<Finding> {
     // Pinning does nothing for small copies.
-    let large = (report.copies.iter()).filter(|it| it.pageable && it.bytes / it.count >= 64 << 10);
-    let moved = sum(large.clone().map(|it| it.bytes));
-    let total = sum(large.map(|it| it.total_ns));
-    (percent(total, span) >= GOOD_SHARE).then(|| Finding {
+    let large = (report.copies.iter())
+        .filter(|copies| copies.pageable && copies.bytes / copies.count >= 64 << 10);
+    let moved = sum(large.clone().map(|copies| copies.bytes));
+    let total = sum(large.map(|copies| copies.total_ns));
+    (percent(total, span) >= MIN_SHARE_PERCENT).then(|| Finding {
         kind: "pageable_copies",
         evidence: format!(
             "Pageable copies: {} went at {}, in {} ({:.0}% of the time).",
@@ -80,7 +81,7 @@ fn too_small_grids<'a>(
     let kernels = report.kernels.iter().zip(small_grids);
     // A larger grid would not speed up a kernel that is over at once.
     let costly = kernels.filter(move |(kernel, small)| {
-        percent(small.total, span) >= GOOD_SHARE
+        percent(small.total, span) >= MIN_SHARE_PERCENT
             && small.total / small.count >= 20 * MICROSECOND
             && !symbol::is_collective(&kernel.symbol)
     });

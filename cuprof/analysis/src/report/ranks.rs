@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::model::Report;
 use cuprof_format::Identity;
 
+use crate::model::Report;
+
 /// How many runs of absent ranks a warning lists.
-const MOST_RUNS: usize = 8;
+const MAX_LISTED_RUNS: usize = 8;
 const ADVICE: &str = "No total has the work of an absent rank. It is in another file, was not recorded, or did not use CUDA.";
 
 /// Sets the rank of each of the report's processes, which `identities` describe in order.
@@ -19,7 +20,10 @@ pub fn assign(report: &mut Report, mut identities: Vec<Identity>) {
         .map(|process| process.recording)
         .collect();
     adopt_first_workers(&mut identities, &recordings);
-    report.world_size = identities.iter().filter_map(|own| own.world_size).max();
+    report.world_size = identities
+        .iter()
+        .filter_map(|identity| identity.world_size)
+        .max();
 
     let are_inherited = has_inherited_ranks(&identities, &recordings);
     let per_node = workers_per_node(&identities, report.world_size);
@@ -39,8 +43,9 @@ pub fn assign(report: &mut Report, mut identities: Vec<Identity>) {
     }
 }
 
-/// Lightning's first process on a node starts the other workers, and becomes local rank 0 itself.
-/// By then it has usually started CUDA, and its identity has been recorded without that.
+/// Gives local rank 0 to Lightning's first process on each node. That process starts the other
+/// workers, and then becomes a worker itself. By then it has usually started CUDA, so its identity
+/// was recorded without a local rank.
 fn adopt_first_workers(identities: &mut [Identity], recordings: &[usize]) {
     let mut workers_by_parent: HashMap<_, Vec<Identity>> = HashMap::new();
     for (identity, &recording) in identities.iter().zip(recordings) {
@@ -74,14 +79,18 @@ fn has_inherited_ranks(identities: &[Identity], recordings: &[usize]) -> bool {
     false
 }
 
-/// Every node has as many workers, so their number divides the world's size.
+/// Returns how many workers a node has. Every node has as many, so the number divides the world
+/// size.
 fn workers_per_node(identities: &[Identity], world_size: Option<u32>) -> u32 {
     /// No node has this many more workers than the recordings show.
-    const MOST_UNSEEN: usize = 256;
-    let highest = identities.iter().filter_map(|own| own.local_rank).max();
+    const MAX_UNSEEN_WORKERS: usize = 256;
+    let highest = identities
+        .iter()
+        .filter_map(|identity| identity.local_rank)
+        .max();
     let seen = highest.unwrap_or(0).saturating_add(1);
     let world_size = world_size.unwrap_or(seen);
-    let mut counts = (seen..=world_size).take(MOST_UNSEEN);
+    let mut counts = (seen..=world_size).take(MAX_UNSEEN_WORKERS);
     counts
         .find(|&count| world_size.is_multiple_of(count))
         .unwrap_or(seen)
@@ -108,8 +117,8 @@ pub fn warning_of_absent(report: &Report) -> Option<String> {
         }
         next = rank.saturating_add(1);
     }
-    if runs.len() > MOST_RUNS {
-        runs.truncate(MOST_RUNS);
+    if runs.len() > MAX_LISTED_RUNS {
+        runs.truncate(MAX_LISTED_RUNS);
         runs.push("and more".into());
     }
     let absent = world_size as usize - present.len();

@@ -8,21 +8,21 @@ use crate::model::{Gpu, Rank, Report};
 use crate::sums::{add, percent, sum};
 
 /// The least lead over the next rank, in percent of the time that kernels ran.
-const CLEAR_LEAD: f64 = 5.0;
+const MIN_LEAD_PERCENT: f64 = 5.0;
 /// How far the ranks' counts of collectives may differ, in percent. A rank that was traced for
 /// less time, or that has another task, spends less time in collectives without being slow.
-const COUNT_TOLERANCE: f64 = 10.0;
+const COUNT_TOLERANCE_PERCENT: f64 = 10.0;
 /// A rank is slower throughout only if at least this many different kernels take longer there.
-const FEWEST_SLOWER_KERNELS: usize = 3;
+const MIN_SLOWER_KERNELS: usize = 3;
 
 /// What is known of one rank, summed over its processes and GPUs.
 #[derive(Debug, Default)]
 struct Evidence<'a> {
     row: Rank,
     collectives: u64,
-    /// The time from its first work to its last.
+    /// The time from the rank's first work to its last.
     span: u64,
-    /// When its last work ended, by the wall clock.
+    /// When the rank's last work ended, by the wall clock.
     end: u64,
     kernel_times: HashMap<&'a str, u64>,
 }
@@ -67,7 +67,8 @@ pub fn compare_ranks(report: &mut Report) {
     report.ranks = ranks.into_values().map(|rank| rank.row).collect();
 }
 
-/// The last rank to reach a collective waits least in it, whether its GPU or its host held it up.
+/// Returns the rank that clearly waits least in collectives. The last rank to reach a collective
+/// waits least in it, whether its GPU or its host held it up.
 fn waits_least(mut ranks: Vec<&Evidence>) -> Option<u32> {
     ranks.sort_by_key(|rank| rank.row.collective_ns);
     let [slowest, next, ..] = ranks[..] else {
@@ -75,24 +76,24 @@ fn waits_least(mut ranks: Vec<&Evidence>) -> Option<u32> {
     };
     let lead = next.row.collective_ns - slowest.row.collective_ns;
     let fewer_collectives = next.collectives.saturating_sub(slowest.collectives);
-    let is_comparable = percent(fewer_collectives, next.collectives) <= COUNT_TOLERANCE;
+    let is_comparable = percent(fewer_collectives, next.collectives) <= COUNT_TOLERANCE_PERCENT;
     // The lead must not come from those fewer collectives either.
     let explained = fewer_collectives as f64 / next.collectives as f64;
     let lead = lead.saturating_sub((explained * next.row.collective_ns as f64) as u64);
-    let is_clear = percent(lead, next.kernel_time()) >= CLEAR_LEAD;
+    let is_clear = percent(lead, next.kernel_time()) >= MIN_LEAD_PERCENT;
     (is_comparable && is_clear).then_some(slowest.row.rank)
 }
 
-/// Without known collectives, the slowest rank computes longest. But a collective of an unknown
-/// name also counts as computing, and it is longest on the rank that is fastest. So the lead has
-/// to show in a way that waiting cannot explain.
+/// Returns the rank that clearly computes longest, which is the slowest if no collectives are
+/// known. But a collective of an unknown name also counts as computing, and is longest on the
+/// fastest rank. So the lead has to show in a way that waiting cannot explain.
 fn computes_longest(mut ranks: Vec<&Evidence>) -> Option<u32> {
     ranks.sort_by_key(|rank| rank.row.compute_ns);
     let [.., next, slowest] = ranks[..] else {
         return None;
     };
     let lead = slowest.row.compute_ns - next.row.compute_ns;
-    let is_clear = percent(lead, slowest.kernel_time()) >= CLEAR_LEAD;
+    let is_clear = percent(lead, slowest.kernel_time()) >= MIN_LEAD_PERCENT;
     // Ranks that wait for each other end together.
     let ends_later = ranks[..ranks.len() - 1].iter().all(|other| {
         let later = slowest.end.saturating_sub(other.end);
@@ -110,5 +111,5 @@ fn is_slower_throughout(rank: &Evidence, other: &Evidence) -> bool {
             slower += usize::from(percent(time, other_time) >= 110.0);
         }
     }
-    slower >= FEWEST_SLOWER_KERNELS && 2 * slower > shared
+    slower >= MIN_SLOWER_KERNELS && 2 * slower > shared
 }

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use cuprof_format::{
+    End, Faults, MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording, UntracedWork,
+};
 use nix::sys::signal::Signal;
 
 use crate::model::{Duty, Report};
 use crate::units::bytes;
-use cuprof_format::{
-    End, Faults, MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording, UntracedWork,
-};
 
-/// Adds the warnings about one recording. `faults` is what reading its events met.
+/// Adds the warnings about one recording. `faults` is what went wrong in reading its events.
 pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
     let mut missing = Vec::new();
     match recording.end {
@@ -60,7 +60,8 @@ pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
     report.warnings.extend(of_untraced(recording));
     add_for_untraced_work(recording, report);
     report.warnings.extend(of_ignored_metadata(recording));
-    let is_explained = |it: &Process| !it.metrics.is_empty() || !it.problems.is_empty();
+    let is_explained =
+        |process: &Process| !process.metrics.is_empty() || !process.problems.is_empty();
     if recording.measures() && !recording.processes.values().any(is_explained) {
         report.warnings.push(format!(
             "{file:?} has no counters, since no kernel was measured\n\
@@ -92,19 +93,19 @@ fn of_ignored_metadata(recording: &Recording) -> Vec<String> {
     warnings
 }
 
-/// Processes with the same trouble share a line.
+/// Returns a line for each problem, with the processes that had it.
 fn of_processes(recording: &Recording) -> impl Iterator<Item = String> {
-    let mut troubles: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    let mut problems: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for process in recording.processes.values() {
-        for trouble in troubles_of(process, recording.end.is_some()) {
-            troubles
-                .entry(trouble)
+        for problem in problems_of(process, recording.end.is_some()) {
+            problems
+                .entry(problem)
                 .or_default()
                 .push(process.identity.pid.to_string());
         }
     }
-    let line = |(trouble, pids): (_, Vec<_>)| format!("{}: {trouble}", processes(&pids));
-    troubles.into_iter().map(line)
+    let line = |(problem, pids): (_, Vec<_>)| format!("{}: {problem}", processes(&pids));
+    problems.into_iter().map(line)
 }
 
 fn processes(pids: &[String]) -> String {
@@ -114,23 +115,23 @@ fn processes(pids: &[String]) -> String {
     }
 }
 
-fn troubles_of(process: &Process, has_file_ended: bool) -> Vec<String> {
-    let mut troubles = process.problems.clone();
+fn problems_of(process: &Process, has_file_ended: bool) -> Vec<String> {
+    let mut problems = process.problems.clone();
     if !process.is_finished && has_file_ended {
-        troubles.push(
+        problems.push(
             "it was killed or crashed, or called exec, before it had sent its last records".into(),
         );
     }
     match process.dropped() {
-        Some(count @ 1..) => troubles.push(format!(
+        Some(count @ 1..) => problems.push(format!(
             "{count} records were dropped, as they came faster than they could be written"
         )),
-        None if troubles.is_empty() && has_file_ended => {
-            troubles.push("CUPTI did not say how many records it dropped".into())
+        None if problems.is_empty() && has_file_ended => {
+            problems.push("CUPTI did not say how many records it dropped".into())
         }
         _ => {}
     }
-    troubles
+    problems
 }
 
 /// Adds a warning for each kind of work that has no events, with the processes that did it.
@@ -171,13 +172,16 @@ fn describe(work: UntracedWork) -> &'static str {
     }
 }
 
-/// If no process had a window, and there is no duty, `why_empty` has the reason.
+/// Returns a warning about the processes that had no window. If no process had one, and there is no
+/// duty, [`why_empty`] gives the reason.
 fn of_untraced(recording: &Recording) -> Option<String> {
     let untraced = recording
         .processes
         .values()
         .filter(|process| process.windows.is_empty() && process.problems.is_empty());
-    let pids = Vec::from_iter(untraced.map(|it| it.identity.pid.to_string()));
+    let pids: Vec<_> = untraced
+        .map(|process| process.identity.pid.to_string())
+        .collect();
     let is_news = recording.duty().is_some() || pids.len() < recording.processes.len();
     (is_news && !pids.is_empty()).then(|| {
         format!(
@@ -197,7 +201,11 @@ fn why_empty(recording: &Recording) -> Option<&'static str> {
         Some(
             "no process used CUDA\nIf one did, it was not started by the command, or lost its environment on the way.",
         )
-    } else if recording.processes.values().all(|it| it.windows.is_empty()) {
+    } else if recording
+        .processes
+        .values()
+        .all(|process| process.windows.is_empty())
+    {
         Some(
             "recording never began: the program ended within --delay or before a window of --duty, was never resumed, or never called cudaProfilerStart",
         )
@@ -220,7 +228,7 @@ pub fn add_for_duty(report: &mut Report, is_uneven: bool) {
     let windows = report
         .processes
         .iter()
-        .map(|it| it.windows)
+        .map(|process| process.windows)
         .max()
         .unwrap_or(0);
     report.warnings.push(format!(
@@ -234,7 +242,7 @@ pub fn add_for_duty(report: &mut Report, is_uneven: bool) {
     }
 }
 
-/// Once all the recordings have been read.
+/// Adds the warnings about the whole report. Call this once all the recordings have been read.
 pub fn add_general(report: &mut Report) {
     if let untimed @ 1.. = report.loss.untimed_records {
         report.warnings.push(format!(
@@ -243,16 +251,17 @@ pub fn add_general(report: &mut Report) {
         ));
     }
     if report.gpus.is_empty() && report.warnings.is_empty() {
-        let warning = match report.filter.keeps_all() {
-            true => "the program started CUDA, but gave no work to a GPU while it was recorded",
-            false => "no GPU had any work in the part that was chosen",
+        let warning = if report.filter.keeps_all() {
+            "the program started CUDA, but gave no work to a GPU while it was recorded"
+        } else {
+            "no GPU had any work in the part that was chosen"
         };
         report.warnings.push(warning.into());
     }
 }
 
 pub fn signal_name(signal: i32) -> String {
-    Signal::try_from(signal).map_or(format!("signal {signal}"), |it| it.to_string())
+    Signal::try_from(signal).map_or(format!("signal {signal}"), |signal| signal.to_string())
 }
 
 #[cfg(test)]

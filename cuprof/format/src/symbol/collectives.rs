@@ -7,7 +7,7 @@ const NCCL: [&str; 2] = ["nccl", "one rank reduce"];
 
 /// The words that mark other libraries' kernels.
 const OTHERS: [&str; 28] = [
-    // The operations, as PyTorch, TensorRT-LLM, FlashInfer, MSCCL++ and XLA name them.
+    // These are the operations, as PyTorch, TensorRT-LLM, FlashInfer, MSCCL++ and XLA name them.
     "all reduce",
     "allreduce",
     "all gather",
@@ -22,14 +22,14 @@ const OTHERS: [&str; 28] = [
     "a 2 a",
     "send recv",
     "sendrecv",
-    // vLLM and SGLang.
+    // This is vLLM's and SGLang's name.
     "cross device reduce",
-    // PyTorch's symmetric memory, and XLA.
+    // These come from PyTorch's symmetric memory, and from XLA.
     "multimem",
     "barrier kernel",
     "put signal",
     "wait signal",
-    // Libraries that do nothing else.
+    // These libraries do nothing but communicate.
     "nvshmem",
     "nvshmemi",
     "nvshmemx",

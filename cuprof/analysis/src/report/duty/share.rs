@@ -5,19 +5,20 @@ use std::ops::{Add, Range};
 
 use cuprof_format::{Duty, LaunchCounts, Process};
 
-/// Windows fall on another place in each period. So the time between two is up to this many
+/// Windows fall on another place in each period. So the time between two windows is up to this many
 /// times its mean.
-const LONGEST_GAP: f64 = 1.62;
-/// A gap has a burst if its launches come this many times as fast as in any window, and as in most gaps.
+const MAX_GAP_FACTOR: f64 = 1.62;
+/// A gap has a burst if its launches come this many times as fast as in any window, and as in most
+/// gaps.
 const BURST_FACTOR: f64 = 3.0;
 /// About how many nanoseconds longer a graph takes for each kernel that is traced. The figure is
 /// twice that of the `graph` table in `book/src/output/overhead.md`, since it varies between machines.
 const GRAPH_NODE_COST: f64 = 1200.0;
 
-/// A stretch of time, in nanoseconds.
-pub type Times = Range<f64>;
+/// An interval of time, in nanoseconds.
+pub type Interval = Range<f64>;
 
-/// Counts of kernels, within the report's part.
+/// Counts of kernels, within the report's selection.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Share {
     pub traced: f64,
@@ -47,17 +48,18 @@ impl Sum for Share {
 
 #[derive(Debug)]
 struct Window {
-    times: Times,
+    interval: Interval,
     launches: LaunchCounts,
-    /// The untraced time before it and after it. Without another window, that reaches to where
-    /// the next would have been, or to the recording's start or end.
-    before: Times,
-    after: Times,
+    /// The untraced time before the window. Without an earlier window, it reaches back to where one
+    /// would have been, or to the recording's start.
+    before: Interval,
+    /// The untraced time after the window, which is bounded in the same way.
+    after: Interval,
 }
 
 impl Window {
     fn launch_rate(&self) -> f64 {
-        self.launches.traced as f64 / length(&self.times).max(1.0)
+        self.launches.traced as f64 / length(&self.interval).max(1.0)
     }
 
     fn has_kernels(&self) -> bool {
@@ -69,20 +71,21 @@ impl Window {
 #[derive(Debug)]
 pub struct Windows {
     windows: Vec<Window>,
-    /// The report's part.
-    part: Times,
+    /// The time that the report selects.
+    selection: Interval,
 }
 
 impl Windows {
-    /// `recorded` is when the process could have been traced.
-    pub fn new(process: &Process, duty: Duty, recorded: Times, part: Times) -> Self {
+    /// Collects the process's closed windows. `recorded` is when the process could have been
+    /// traced.
+    pub fn new(process: &Process, duty: Duty, recorded: Interval, selection: Interval) -> Self {
         let closed = process.windows.iter().zip(&process.launches);
         let closed = closed.filter(|((start, end), _)| start < end && *end != u64::MAX);
         let reach = longest_gap(duty);
         let windows = closed.map(|(&(start, end), &launches)| {
             let (start, end) = (start as f64, end as f64);
             Window {
-                times: start..end,
+                interval: start..end,
                 launches,
                 before: recorded.start.max(start - reach)..start,
                 after: end..recorded.end.min(end + reach),
@@ -90,21 +93,21 @@ impl Windows {
         });
         let mut windows: Vec<_> = windows.collect();
         for index in 1..windows.len() {
-            let gap = windows[index - 1].times.end..windows[index].times.start;
+            let gap = windows[index - 1].interval.end..windows[index].interval.start;
             windows[index - 1].after = gap.clone();
             windows[index].before = gap;
         }
-        Self { windows, part }
+        Self { windows, selection }
     }
 
     /// Returns the share of the process's kernels.
     pub fn of_kernels(&self) -> Share {
         let mut in_graphs = self.by_time(|window| window.launches.in_graphs as f64);
         // Nothing shows how much faster graphs run between the windows.
-        let in_part = self
-            .in_part()
+        let selected = self
+            .selected()
             .filter(|window| window.launches.in_graphs > 0);
-        let time: f64 = in_part.map(|window| self.overlap(&window.times)).sum();
+        let time: f64 = selected.map(|window| self.overlap(&window.interval)).sum();
         let slowdown = in_graphs.traced * GRAPH_NODE_COST / time.max(1.0);
         in_graphs.error += in_graphs.all * slowdown;
         self.of_launches() + in_graphs
@@ -112,7 +115,7 @@ impl Windows {
 
     /// Returns the share of the time, which serves for a process that launches no kernel.
     pub fn of_time(&self) -> Share {
-        self.by_time(|window| length(&window.times))
+        self.by_time(|window| length(&window.interval))
     }
 
     // ANCHOR: estimate
@@ -127,14 +130,14 @@ impl Windows {
         };
         let mut share = Share::default();
         for window in &launching {
-            share.traced += window.launches.traced as f64 * self.fraction(&window.times);
+            share.traced += window.launches.traced as f64 * self.fraction(&window.interval);
         }
         share.all = share.traced;
 
         // From the first window to the last, the driver has counted the launches.
         let mut rates = Vec::new();
         for (earlier, later) in launching.iter().zip(&launching[1..]) {
-            let gap = earlier.times.end..later.times.start;
+            let gap = earlier.interval.end..later.interval.start;
             let skipped = later.launches.skipped as f64;
             share.all += skipped * self.fraction(&gap);
             rates.push(skipped / length(&gap).max(1.0));
@@ -147,9 +150,10 @@ impl Windows {
             + self.edge(&last.after, rate_or_traced(rates.last()))
     }
 
-    /// The work began or ended at some unknown time in `gap`. So this takes half of what the
-    /// whole gap would hold at `rate`, and can be off by as much.
-    fn edge(&self, gap: &Times, rate: f64) -> Share {
+    /// Estimates the work in the gap before the first window or after the last. The work began or
+    /// ended at some unknown time in `gap`. So the estimate is half of what the whole gap would
+    /// hold at `rate`, and can be off by as much.
+    fn edge(&self, gap: &Interval, rate: f64) -> Share {
         let half = rate * self.overlap(gap) / 2.0;
         Share {
             traced: 0.0,
@@ -170,7 +174,7 @@ impl Windows {
             .map(|window| window.launch_rate())
             .fold(median, f64::max);
         let excess_in = |(pair, rate): (&[&Window], &f64)| {
-            let gap = pair[0].times.end..pair[1].times.start;
+            let gap = pair[0].interval.end..pair[1].interval.start;
             (rate - BURST_FACTOR * usual).max(0.0) * self.overlap(&gap)
         };
         windows.windows(2).zip(rates).map(excess_in).sum()
@@ -182,10 +186,10 @@ impl Windows {
         let (Some(first), Some(last)) = (self.windows.first(), self.windows.last()) else {
             return Share::default();
         };
-        let rate = |window: &Window| count(window) / length(&window.times).max(1.0);
+        let rate = |window: &Window| count(window) / length(&window.interval).max(1.0);
         let (mut share, mut variance) = (Share::default(), 0.0);
         for window in &self.windows {
-            share.traced += count(window) * self.fraction(&window.times);
+            share.traced += count(window) * self.fraction(&window.interval);
         }
         share.all = share.traced;
         for (earlier, later) in self.windows.iter().zip(&self.windows[1..]) {
@@ -198,47 +202,49 @@ impl Windows {
         share + self.edge(&first.before, rate(first)) + self.edge(&last.after, rate(last))
     }
 
-    /// Returns how many windows the part has.
+    /// Returns how many windows the selection has.
     pub fn count(&self) -> usize {
-        self.in_part().count()
+        self.selected().count()
     }
 
-    /// Returns how many of the part's windows have kernels.
+    /// Returns how many of the selection's windows have kernels.
     pub fn count_with_kernels(&self) -> usize {
-        self.in_part().filter(|window| window.has_kernels()).count()
+        self.selected()
+            .filter(|window| window.has_kernels())
+            .count()
     }
 
-    /// Returns when the work within the part is taken to begin and to end.
-    pub fn extent(&self) -> Times {
+    /// Returns when the work within the selection is taken to begin and to end.
+    pub fn extent(&self) -> Interval {
         let mut working = self.windows.iter().filter(|window| window.has_kernels());
         let first = working.clone().next().or(self.windows.first());
         let Some((first, last)) = first.zip(working.next_back().or(self.windows.last())) else {
-            return self.part.clone();
+            return self.selection.clone();
         };
-        let start = first.times.start - length(&first.before) / 2.0;
-        let end = last.times.end + length(&last.after) / 2.0;
-        start.max(self.part.start)..end.min(self.part.end)
+        let start = first.interval.start - length(&first.before) / 2.0;
+        let end = last.interval.end + length(&last.after) / 2.0;
+        start.max(self.selection.start)..end.min(self.selection.end)
     }
 
-    fn in_part(&self) -> impl Iterator<Item = &Window> {
+    fn selected(&self) -> impl Iterator<Item = &Window> {
         let windows = self.windows.iter();
-        windows.filter(|window| self.overlap(&window.times) > 0.0)
+        windows.filter(|window| self.overlap(&window.interval) > 0.0)
     }
 
-    /// Returns how much of `times` is in the part.
-    fn overlap(&self, times: &Times) -> f64 {
-        length(&(times.start.max(self.part.start)..times.end.min(self.part.end)))
+    /// Returns how much of `interval` is in the selection.
+    fn overlap(&self, interval: &Interval) -> f64 {
+        length(&(interval.start.max(self.selection.start)..interval.end.min(self.selection.end)))
     }
 
-    fn fraction(&self, times: &Times) -> f64 {
-        self.overlap(times) / length(times).max(1.0)
+    fn fraction(&self, interval: &Interval) -> f64 {
+        self.overlap(interval) / length(interval).max(1.0)
     }
 }
 
 pub fn longest_gap(duty: Duty) -> f64 {
-    LONGEST_GAP * duty.period.saturating_sub(duty.window) as f64
+    MAX_GAP_FACTOR * duty.period.saturating_sub(duty.window) as f64
 }
 
-pub fn length(times: &Times) -> f64 {
-    (times.end - times.start).max(0.0)
+pub fn length(interval: &Interval) -> f64 {
+    (interval.end - interval.start).max(0.0)
 }
