@@ -48,7 +48,10 @@ fn the_check_fails_for_growth_that_matters_and_names_it() -> Result<()> {
         ("tiny 100", "tiny 90000", "10 --range step", &[]),
     ] {
         let after = recorded(&USUAL.replace(from, to))?;
-        let flags = Vec::from_iter(["--fail-above"].into_iter().chain(flags.split(' ')));
+        let flags: Vec<_> = ["--fail-above"]
+            .into_iter()
+            .chain(flags.split(' '))
+            .collect();
         let (diff, status) = before.diff(&after, &flags)?;
         assert_eq!(failures(&diff), expected, "{to}: {diff}");
         assert_eq!(diff.0["fails"], !expected.is_empty());

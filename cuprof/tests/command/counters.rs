@@ -10,7 +10,8 @@ use crate::{SCRIPTED, recording_on_gpus, text};
 
 const BLOCKS: &str = "--metrics sm__ctas_launched";
 
-/// `variables` shape the fake. Those that start with `program:` are for the program alone.
+/// Returns a command that records `script`. `variables` configure the fake, and those that start
+/// with `program:` are for the program alone.
 fn command(cuprof: &Cuprof, variables: &[&str], flags: &str, script: &str) -> Result<Command> {
     let mut command = recording_on_gpus(cuprof, Release::newest(), flags)?;
     command.arg("env");

@@ -23,7 +23,7 @@ fn each_worker_is_recorded_under_its_own_id_however_it_ends() -> Result<()> {
         "quick_exit 0",
     ];
     let worker = |(count, end)| format!("fork pid init launch {count} a 9 {end} parent wait ");
-    let workers = String::from_iter((1..).zip(endings).map(worker));
+    let workers: String = (1..).zip(endings).map(worker).collect();
     let (output, report) = run(&[], &workers)?;
     report.assert_whole();
     assert_eq!(
@@ -38,7 +38,9 @@ fn each_worker_is_recorded_under_its_own_id_however_it_ends() -> Result<()> {
 #[test]
 fn a_forked_child_never_sends_its_parents_records() -> Result<()> {
     let child = |end| format!("launch 1 a 9 fork {end} parent wait ");
-    let children = String::from_iter(["exit 0", "_exit 0", "raise 15", "exec"].map(child));
+    let children = ["exit 0", "_exit 0", "raise 15", "exec"]
+        .map(child)
+        .concat();
     let (output, report) = run(&[], &format!("init {children} launch 1 a 9 _exit 6"))?;
     assert_eq!(output.status.code(), Some(6));
     report.assert_whole();
@@ -115,7 +117,7 @@ fn a_worker_that_outlives_the_command_is_recorded_and_runs_on() -> Result<()> {
         "fork init launch 3 a 9 say ready read launch 1 a 9 say done exit 0 parent pid sleep 99000";
     let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
     let first = [lines.next().unwrap()?, lines.next().unwrap()?];
-    send_signal("USR1", first.iter().find(|it| *it != "ready").unwrap())?;
+    send_signal("USR1", first.iter().find(|line| *line != "ready").unwrap())?;
     let input = child.stdin.take();
     assert_eq!(child.wait()?.signal(), Some(10));
     let report = cuprof.report(&[])?;
@@ -263,7 +265,7 @@ fn ctrl_c_reaches_the_program_once() -> Result<()> {
     let mut terminal = Command::new("script");
     terminal.envs(inner.get_envs().map(|(name, value)| (name, value.unwrap())));
     let words = [inner.get_program()].into_iter().chain(inner.get_args());
-    let line = String::from_iter(words.map(|word| format!(" '{}'", word.display())));
+    let line: String = words.map(|word| format!(" '{}'", word.display())).collect();
     terminal
         .current_dir(cuprof.folder())
         .args(["-qec", &format!("exec{line}"), "/dev/null"]);
@@ -307,10 +309,10 @@ fn the_program_starts_with_the_signals_as_they_were() -> Result<()> {
 #[test]
 fn what_a_killed_program_had_sent_is_kept() -> Result<()> {
     let cuprof = Cuprof::new()?;
-    // Its child keeps the socket open.
+    // The killed program's child keeps the socket open.
     let script = "init launch 7 a 9 fork read _exit 0 parent pid sleep 99000";
     let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
-    cuprof.await_report(|it| !it.rows("kernels").is_empty())?;
+    cuprof.await_report(|report| !report.rows("kernels").is_empty())?;
     send_signal("KILL", lines.next().unwrap()?)?;
     let _input = child.stdin.take();
     assert_eq!(child.wait()?.signal(), Some(9));
@@ -326,7 +328,7 @@ fn a_killed_cuprof_leaves_a_file_and_a_running_program() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let script = "init launch 7 a 9 read launch 100000 a 9 say done";
     let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
-    cuprof.await_report(|it| !it.rows("kernels").is_empty())?;
+    cuprof.await_report(|report| !report.rows("kernels").is_empty())?;
     child.kill()?;
     let input = child.stdin.take();
     child.wait()?;

@@ -12,7 +12,9 @@ use crate::{SCRIPTED, scripted, start, text};
 
 fn names(cuprof: &Cuprof) -> Result<Vec<String>> {
     let entries = fs::read_dir(cuprof.folder())?.flatten();
-    let mut names = Vec::from_iter(entries.map(|it| it.file_name().display().to_string()));
+    let mut names: Vec<_> = entries
+        .map(|entry| entry.file_name().display().to_string())
+        .collect();
     names.sort();
     Ok(names)
 }

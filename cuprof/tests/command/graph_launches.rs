@@ -16,7 +16,7 @@ fn command(cuprof: &Cuprof, release: Release, flags: &str, script: &str) -> Resu
     Ok(command)
 }
 
-/// Each launch outlasts what a watch that began at the stop would allow for.
+/// Each launch takes longer than a launch monitor that began only at the stop would wait.
 #[test]
 fn a_stop_that_flags_foresee_waits_for_the_launch() -> Result<()> {
     for (flags, steps) in [
@@ -61,7 +61,7 @@ fn the_subscription_ends_with_the_duration() -> Result<()> {
         let cuprof = Cuprof::new()?;
         let script = "init expect-subscriber 1 read expect-subscriber 0";
         let (child, _) = start(&mut command(&cuprof, release, "--duration 3", script)?)?;
-        cuprof.await_report(|it| it.0["complete"] == true)?;
+        cuprof.await_report(|report| report.0["complete"] == true)?;
         assert!(child.wait_with_output()?.status.success(), "{release}");
     }
     Ok(())

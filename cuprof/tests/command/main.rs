@@ -18,13 +18,12 @@ mod signals;
 mod troubles;
 mod windows;
 
-use std::fs;
 use std::io::{BufRead, BufReader, Lines};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::sync::LazyLock;
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Result, bail};
 use fixtures::{Cuprof, Fake, Release, Report, wheel, workspace};
@@ -37,7 +36,7 @@ static SCRIPTED: LazyLock<PathBuf> = LazyLock::new(|| {
     path
 });
 
-/// The same, under a name that makes cuprof take it for Python.
+/// The scripted program, under a name that makes cuprof take it for Python.
 static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
     let path = SCRIPTED.with_file_name("python-scripted");
     let _ = fs::remove_file(&path);
@@ -45,7 +44,7 @@ static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
     path
 });
 
-/// `cuprof FLAGS -- scripted SCRIPT`. The script may start with `python`.
+/// Returns the command `cuprof FLAGS -- scripted SCRIPT`. The script may start with `python`.
 fn scripted(cuprof: &Cuprof, flags: &[&str], script: &str) -> Result<Command> {
     let mut command = cuprof.record(flags)?;
     Fake::select_for_injection(&mut command)?;
@@ -56,9 +55,10 @@ fn scripted(cuprof: &Cuprof, flags: &[&str], script: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// `cuprof FLAGS --`, on the GPUs of a fake of `release`.
+/// Returns the command `cuprof FLAGS --`, on the GPUs of a fake of `release`.
 fn recording_on_gpus(cuprof: &Cuprof, release: Release, flags: &str) -> Result<Command> {
-    let mut command = cuprof.record(&Vec::from_iter(flags.split_whitespace()))?;
+    let flags: Vec<_> = flags.split_whitespace().collect();
+    let mut command = cuprof.record(&flags)?;
     Fake::select_for_measuring(release, &mut command)?;
     Ok(command)
 }
@@ -69,7 +69,8 @@ fn run(flags: &[&str], script: &str) -> Result<(Output, Report)> {
     Ok((output, cuprof.report(&[])?))
 }
 
-/// With the lines that the program prints. Its `read` waits until its input is closed.
+/// Starts the command, and returns it with the lines that the program prints. A script's `read`
+/// waits until the program's input is closed.
 fn start(command: &mut Command) -> Result<(Child, Lines<BufReader<ChildStdout>>)> {
     command
         .stdin(Stdio::piped())

@@ -81,7 +81,7 @@ fn so_does_a_program_that_is_linked_to_cupti() -> Result<()> {
     Ok(())
 }
 
-/// The loader's lock is held meanwhile.
+/// The loader's lock is held while the constructor runs.
 #[test]
 fn so_does_a_librarys_constructor() -> Result<()> {
     let source = r#"

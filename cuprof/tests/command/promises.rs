@@ -30,16 +30,21 @@ const COMMANDS: [(&str, &[&str], &[&str]); 3] = [
     ("doctor", &["commands"], &[""]),
 ];
 
-/// Each path to a value, with that value's type.
+/// Adds the path to each value to `fields`, with that value's type.
 fn add_fields(path: String, value: &Value, fields: &mut BTreeSet<String>) {
     let kind = match value {
         Value::Null => return,
         Value::Array(items) => {
-            return (items.iter()).for_each(|it| add_fields(format!("{path}[]"), it, fields));
+            for item in items {
+                add_fields(format!("{path}[]"), item, fields);
+            }
+            return;
         }
         Value::Object(inner) => {
-            return (inner.iter())
-                .for_each(|(name, it)| add_fields(format!("{path}.{name}"), it, fields));
+            for (name, field) in inner {
+                add_fields(format!("{path}.{name}"), field, fields);
+            }
+            return;
         }
         Value::Bool(_) => "flag",
         Value::Number(number) if number.is_f64() => "real",
@@ -89,9 +94,9 @@ fn a_table_keeps_its_columns_and_kinds() -> Result<()> {
          occupancy_percent,bytes,pageable,value,unit,symbol,stream_name,gpu,gpu_uuid"
     );
     let rows = csv.lines().filter(|&line| line != header);
-    let kinds = BTreeSet::from_iter(rows.filter_map(|row| row.split(',').nth(4)));
+    let kinds: BTreeSet<_> = rows.filter_map(|row| row.split(',').nth(4)).collect();
     assert_eq!(
-        Vec::from_iter(kinds).join(" "),
+        kinds.into_iter().collect::<Vec<_>>().join(" "),
         "allocate call copy free graph kernel mark measurement memset range sample"
     );
     Ok(())

@@ -113,9 +113,9 @@ fn a_whole_graph_has_a_time_and_an_unknown_number_of_kernels() -> Result<()> {
 fn tracing_does_without_the_counter_libraries() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let mut command = scripted(&cuprof, &[], "init push a launch 1 a 9 sleep 300")?;
-    let fake = command.get_envs().find(|it| it.0 == "CUPTI_PATH");
+    let fake = command.get_envs().find(|&(name, _)| name == "CUPTI_PATH");
     let copy = cuprof.folder().join("libcupti.so");
-    fs::copy(fake.and_then(|it| it.1).unwrap(), &copy)?;
+    fs::copy(fake.and_then(|(_, path)| path).unwrap(), &copy)?;
     let source = "#include <cstdio>\nint said = puts(\"loaded\");";
     fixtures::compile_library(source, &[], &copy.with_file_name("libnvperf_host.so"))?;
     assert_eq!(stdout_of(command.env("CUPTI_PATH", copy))?, "");

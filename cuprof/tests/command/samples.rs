@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::SCRIPTED;
 
-/// `cuprof ARGUMENTS`, among the samples.
+/// Returns the command `cuprof ARGUMENTS`, to run in the folder of the samples.
 pub fn cuprof(arguments: &str) -> Result<Command> {
     let mut command = Cuprof::new()?.command()?;
     command.env_clear().env("CUPTI_PATH", "/no/such/folder");

@@ -1,14 +1,13 @@
 //! The program gets each signal once, and stops and continues as it would alone.
 
-use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use fixtures::{Cuprof, reset_signals, send_signal, stdout_of, workspace};
@@ -115,7 +114,7 @@ fn children_of(pid: u32) -> Result<Vec<u32>> {
     Ok(list.split_whitespace().flat_map(str::parse).collect())
 }
 
-/// The letter of the process's state, or `None` if the process has gone.
+/// Returns the letter of the process's state, or `None` if the process has gone.
 fn state_of(pid: u32) -> Option<char> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     stat.rsplit_once(") ")?.1.chars().next()
@@ -181,7 +180,8 @@ fn a_signal_to_each_process_that_matches_arrives_once() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let (job, _) = Job::of_signal_log(&cuprof, "an-argument")?;
     let pid = job.leader.id();
-    // As systemd, `pkill -f`, `pkill` and `pidof` choose, but among this job's processes only.
+    // These tests choose processes as systemd, `pkill -f`, `pkill` and `pidof` do, but among this
+    // job's processes only.
     for test in [
         "true",
         "grep -q an-argument /proc/$pid/cmdline",

@@ -14,7 +14,8 @@ use crate::{run, scripted, start, text};
 
 #[test]
 fn another_profiler_takes_the_records() -> Result<()> {
-    // Long before the end, and just before it. On another thread, our exit handler comes late.
+    // The other profiler starts long before the end, or just before it. If CUDA starts on another
+    // thread, cuprof's exit handler runs late.
     for script in [
         "init launch 1 a 9 take-over sleep 1200 launch 5 a 9",
         "init-on-a-thread sleep 1200 take-over sleep 1200 launch 5 a 9",
@@ -133,9 +134,11 @@ fn the_doctor_says_what_a_machine_with_no_gpu_can_do() -> Result<()> {
     let working = checks
         .rows("checks")
         .iter()
-        .filter(|it| it["works"] == true);
+        .filter(|check| check["works"] == true);
     assert_eq!(
-        Value::from_iter(working.map(|it| it["name"].clone())),
+        working
+            .map(|check| check["name"].clone())
+            .collect::<Value>(),
         json!(["cupti", "injection", "report"])
     );
     assert_contains(&checks.row("checks", "driver")?.to_string(), "--gpus all");

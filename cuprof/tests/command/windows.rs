@@ -40,7 +40,7 @@ fn a_delay_leaves_out_the_start() -> Result<()> {
         "init launch 1 early 9 read launch 2 late 9",
     )?;
     let (child, _) = start(&mut command)?;
-    cuprof.await_report(|it| it.column("processes", "windows") == json!([1]))?;
+    cuprof.await_report(|report| report.column("processes", "windows") == json!([1]))?;
     child.wait_with_output()?;
     assert_eq!(
         cuprof.report(&[])?.column("kernels", "name"),
@@ -54,7 +54,7 @@ fn a_duration_ends_the_recording_and_not_the_program() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let script = "fork read init launch 1 late 9 exit 0 parent init launch 2 early 9 read launch 1 late 9 wait exit 3";
     let (child, _) = start(&mut scripted(&cuprof, &["--duration", "3"], script)?)?;
-    cuprof.await_report(|it| it.0["complete"] == true)?;
+    cuprof.await_report(|report| report.0["complete"] == true)?;
     let output = child.wait_with_output()?;
     assert_eq!(output.status.code(), Some(3));
     assert_contains(text(&output.stderr), "still running");
@@ -73,12 +73,12 @@ fn a_recording_is_paused_and_resumed_by_its_file() -> Result<()> {
     let mut input = child.stdin.take().unwrap();
     let mut go_on = || anyhow::Ok((input.write_all(b".")?, lines.next()));
 
-    cuprof.await_report(|it| it.rows("processes").len() == 1)?;
+    cuprof.await_report(|report| report.rows("processes").len() == 1)?;
     cuprof.resume(1)?;
-    // Saying it again changes nothing.
+    // A second `cuprof resume` changes nothing.
     cuprof.resume(1)?;
     go_on()?;
-    cuprof.await_report(|it| it.rows("kernels").len() == 1)?;
+    cuprof.await_report(|report| report.rows("kernels").len() == 1)?;
     cuprof.pause_fully()?;
     go_on()?;
     lines.next();
@@ -122,7 +122,7 @@ fn a_first_pause_keeps_ids_from_sticking() -> Result<()> {
     let script = "init read stop-in-a-call say 1 read launch 200 a 9";
     let (mut child, mut lines) = start(&mut scripted(&cuprof, &[], script)?)?;
     let mut input = child.stdin.take().unwrap();
-    cuprof.await_report(|it| it.column("processes", "windows") == json!([1]))?;
+    cuprof.await_report(|report| report.column("processes", "windows") == json!([1]))?;
     cuprof.pause_fully()?;
     input.write_all(b".")?;
     lines.next();
@@ -178,7 +178,7 @@ fn a_process_that_had_no_window_is_named() -> Result<()> {
 fn a_removed_recording_leaves_its_name_to_the_next() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let (first, _) = start(&mut scripted(&cuprof, &["--duration", "1ms"], "read")?)?;
-    cuprof.await_report(|it| it.0["complete"] == true)?;
+    cuprof.await_report(|report| report.0["complete"] == true)?;
     std::fs::remove_file(cuprof.file())?;
     let output = scripted(&cuprof, &["--paused"], "init")?.output()?;
     assert_contains(text(&output.stderr), "was never resumed");
@@ -193,7 +193,7 @@ fn each_file_that_cannot_be_paused_is_named_with_the_reason() -> Result<()> {
     let (first, _) = start(&mut scripted(&whole, &["--graphs", "whole"], "init read")?)?;
     let (second, _) = start(&mut scripted(&over, &["--duration", "1ms"], "read")?)?;
     whole.await_report(|_| true)?;
-    over.await_report(|it| it.0["complete"] == true)?;
+    over.await_report(|report| report.0["complete"] == true)?;
 
     let mut pause = whole.command()?;
     pause.args(["pause", "absent"]);
@@ -205,10 +205,9 @@ fn each_file_that_cannot_be_paused_is_named_with_the_reason() -> Result<()> {
         "no cuprof is writing it",
     ];
     assert_eq!(errors.lines().count(), reasons.len(), "{errors}");
-    errors
-        .lines()
-        .zip(reasons)
-        .for_each(|(line, it)| assert_contains(line, it));
+    for (line, reason) in errors.lines().zip(reasons) {
+        assert_contains(line, reason);
+    }
     for child in [first, second] {
         assert!(child.wait_with_output()?.status.success());
     }
@@ -268,11 +267,11 @@ fn a_process_that_a_duty_never_traced_is_named() -> Result<()> {
     let untraced = report
         .rows("processes")
         .iter()
-        .find(|it| it["windows"] == 0);
+        .find(|process| process["windows"] == 0);
     let warning = format!("had no window in process {}", untraced.unwrap()["pid"]);
     assert_contains(&report.0["warnings"].to_string(), &warning);
 
-    // Being killed is not why this one is empty.
+    // Being killed is not why this recording is empty.
     let script = format!("init take-over {work} raise 15");
     let (_, report) = run(&["--duty", "50%"], &script)?;
     assert_contains(&report.0["warnings"].to_string(), "a profiler of its own");
@@ -291,7 +290,8 @@ fn flags_that_cannot_work_together_are_refused_before_the_start() -> Result<()> 
         ("--duty 0.05", "from 0.1% to 50%"),
     ] {
         let cuprof = Cuprof::new()?;
-        let mut command = cuprof.record(&Vec::from_iter(flags.split(' ')))?;
+        let flags: Vec<_> = flags.split(' ').collect();
+        let mut command = cuprof.record(&flags)?;
         assert_contains(text(&command.arg("true").output()?.stderr), message);
         assert!(!cuprof.file().exists());
     }
