@@ -10,7 +10,7 @@ mod long_run;
 
 use std::process::Command;
 use std::time::Instant;
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result};
 use fixtures::{Cuprof, stdout_of, workspace};
@@ -46,9 +46,15 @@ fn main() -> Result<()> {
     let report_all = format!("report {}", files.join(" "));
     let on_all_cores = || seconds_of(command(&report_all)?);
     let on_one_core = || {
-        let mut command = command(&report_all)?;
-        command.env("RAYON_NUM_THREADS", "1");
-        seconds_of(command)
+        let (cuprof, mut taskset) = (command(&report_all)?, Command::new("taskset"));
+        taskset.args(["--cpu-list", &first_core()?]);
+        taskset.arg(cuprof.get_program()).args(cuprof.get_args());
+        taskset.current_dir(
+            cuprof
+                .get_current_dir()
+                .context("cuprof runs in its folder")?,
+        );
+        seconds_of(taskset)
     };
     let duckdb = |sql| {
         let mut python = Command::new(workspace().join("target/readers/bin/python"));
@@ -78,7 +84,7 @@ fn main() -> Result<()> {
         ],
         [
             (many, &on_all_cores),
-            ("the same with one thread", &on_one_core),
+            ("the same on one core", &on_one_core),
         ],
     ];
     for [(ours, run_ours), (peer, run_peer)] in pairs {
@@ -95,6 +101,19 @@ fn seconds_of(mut command: Command) -> Result<f64> {
     let start = Instant::now();
     stdout_of(&mut command)?;
     Ok(start.elapsed().as_secs_f64())
+}
+
+/// Returns the lowest number of a core that this process may use.
+fn first_core() -> Result<String> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let (_, list) = status
+        .split_once("Cpus_allowed_list:")
+        .context("Linux lists the cores")?;
+    Ok(list
+        .trim_start()
+        .chars()
+        .take_while(char::is_ascii_digit)
+        .collect())
 }
 
 fn median(mut values: Vec<f64>) -> f64 {

@@ -25,7 +25,7 @@ struct Check {
     name: &'static str,
     works: bool,
     /// What was found, or what is wrong and what to do.
-    kind: String,
+    detail: String,
 }
 
 /// Prints the checks. The exit status is a failure if nothing can be recorded here.
@@ -61,14 +61,14 @@ fn check(name: &'static str, result: Result<impl fmt::Display>) -> Check {
     Check {
         name,
         works: result.is_ok(),
-        kind: result.map_or_else(|error| format!("{error:#}"), |found| found.to_string()),
+        detail: result.map_or_else(|error| format!("{error:#}"), |found| found.to_string()),
     }
 }
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verdict = if self.works { "yes" } else { "no" };
-        let detail = terminal::paragraph(&self.kind);
+        let detail = terminal::paragraph(&self.detail);
         writeln!(
             f,
             "{:<10} {verdict:<4} {}",

@@ -35,7 +35,7 @@ fn count_rows(paths: &[PathBuf], report: &cuprof_analysis::model::Report) -> Has
 /// The checksums are right, so the nonsense gets all the way to the output.
 #[test]
 fn fuzzed_recordings_give_results_or_an_error() {
-    let rounds = std::env::var("FUZZ_ROUNDS").map_or(1500, |it| it.parse().unwrap());
+    let rounds = std::env::var("FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
     let mut reports = 0;
     for seed in 0..rounds {
         let random = &mut Rng::with_seed(seed);
@@ -49,7 +49,7 @@ fn fuzzed_recordings_give_results_or_an_error() {
             device: 0,
             metrics: bound::METRICS.map(metric).into(),
         };
-        let mut notes = vec![
+        let mut metadata = vec![
             Metadata::Device(device),
             Metadata::Metrics(metrics.clone()),
             Metadata::Name {
@@ -58,7 +58,7 @@ fn fuzzed_recordings_give_results_or_an_error() {
             },
         ];
         for (start, time) in [(a, b), (c, d), (e, f)].into_iter().take(random.usize(..4)) {
-            notes.extend([
+            metadata.extend([
                 Metadata::WindowStart { time: start },
                 Metadata::WindowEnd(WindowEnd {
                     time,
@@ -71,7 +71,9 @@ fn fuzzed_recordings_give_results_or_an_error() {
                 }),
             ]);
         }
-        let events = Vec::from_iter((0..random.usize(..150)).map(|_| any_event(random)));
+        let events: Vec<Event> = (0..random.usize(..150))
+            .map(|_| any_event(random))
+            .collect();
         let run = with!(Run::default(); duty: random.bool().then_some(Duty {
             window: e,
             period: f,
@@ -83,7 +85,7 @@ fn fuzzed_recordings_give_results_or_an_error() {
                 Contents::Metadata(vec![Metadata::Metrics(metrics)]),
             ),
             (NO_PROCESS, Contents::Events(events.clone())),
-            (1, Contents::Metadata(notes)),
+            (1, Contents::Metadata(metadata)),
             (1, Contents::Events(events)),
         ]);
         let file = [file, mangled_events(random)].concat();
@@ -100,7 +102,7 @@ fn fuzzed_recordings_give_results_or_an_error() {
             _ => Filter::default(),
         };
         let files = [saved(&file), saved(&file)];
-        let paths = files.each_ref().map(|it| it.path().into());
+        let paths = files.each_ref().map(|file| file.path().into());
         if let Ok(report) = report::read(&paths, &filter) {
             assert!(report::text::render(&report, 3).ends_with('\n'));
             let format = *random.choice(Format::value_variants()).unwrap();

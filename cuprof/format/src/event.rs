@@ -51,6 +51,7 @@ impl Event {
     }
 
     /// Returns when the event ended, or its start if that is unknown.
+    #[inline]
     pub fn end(&self) -> u64 {
         self.start.saturating_add(self.duration.unwrap_or(0))
     }
@@ -119,7 +120,7 @@ pub enum Role {
 }
 
 /// Something that a GPU ran.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct GpuActivity {
     /// CUDA's number for the GPU in this process.
@@ -145,7 +146,7 @@ impl GpuActivity {
 }
 
 /// What a GPU ran.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Task {
     /// The GPU ran a kernel.
@@ -169,7 +170,7 @@ pub enum Task {
 }
 
 /// One launch of a kernel.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Kernel {
     /// [`Process::name`](crate::Process::name) turns this id into the kernel's mangled symbol.

@@ -67,7 +67,7 @@ impl Destination {
         }
     }
 
-    /// Gives a file's size.
+    /// Gives a file its name, and returns its size.
     pub fn keep(self) -> Result<Option<u64>> {
         let Self::File {
             partial,
@@ -77,9 +77,10 @@ impl Destination {
         else {
             return Ok(None);
         };
-        let file = match may_replace {
-            true => partial.persist(path),
-            false => partial.persist_noclobber(path),
+        let file = if may_replace {
+            partial.persist(path)
+        } else {
+            partial.persist_noclobber(path)
         };
         Ok(Some(file.map_err(io::Error::from)?.metadata()?.len()))
     }

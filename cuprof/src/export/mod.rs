@@ -86,7 +86,7 @@ impl Format {
         !matches!(self, Self::Csv | Self::Parquet)
     }
 
-    /// How many events its usual reader can be trusted with, and what happens beyond that.
+    /// Returns how many events the format's usual reader can be trusted with, and what happens beyond that.
     fn limit(self) -> Option<(u64, &'static str)> {
         match self {
             Self::Perfetto => Some((5_000_000, "Perfetto may run out of memory in a browser")),
@@ -164,10 +164,10 @@ pub fn export(
     Ok(events)
 }
 
-/// It ends quietly under `| head`.
+/// An export ends quietly under `| head`.
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
     let mut causes = error
         .chain()
-        .filter_map(|it| it.downcast_ref::<io::Error>());
-    causes.any(|it| it.kind() == io::ErrorKind::BrokenPipe)
+        .filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -21,6 +21,8 @@ pub struct Launches {
     /// The number of each bucket's latest launch, or 0.
     buckets: Vec<u64>,
     first_id: Option<u32>,
+    /// A new launch mostly has a greater id than this, and so needs no lookup.
+    greatest_id: u32,
     has_waited: bool,
     /// Whether activity came whose launch had been forgotten.
     has_forgotten: bool,
@@ -44,7 +46,7 @@ struct Entry {
 
 impl Launches {
     pub fn contains(&self, correlation_id: u32) -> bool {
-        self.number_of(correlation_id).is_some()
+        correlation_id <= self.greatest_id && self.number_of(correlation_id).is_some()
     }
 
     pub fn add(&mut self, correlation_id: u32, launch: Launch, is_async: bool) {
@@ -53,6 +55,7 @@ impl Launches {
             self.buckets = vec![0; BUCKETS as usize];
         }
         self.count += 1;
+        self.greatest_id = self.greatest_id.max(correlation_id);
         let bucket = &mut self.buckets[(correlation_id % BUCKETS) as usize];
         let entry = Entry {
             launch,

@@ -99,7 +99,7 @@ impl Join {
         consumer: &mut impl Consumer,
         progress: &dyn Fn(u64),
     ) -> Result<(Outcome, Faults)> {
-        let (mut events, mut count, mut reported) = (recording.events(process), 0, 0);
+        let (mut events, mut count, mut reported) = (recording.events(process).read_ahead(), 0, 0);
         while let Some(event) = events.next() {
             self.add(process, &event, consumer)?;
             count += 1;
@@ -294,7 +294,7 @@ fn find_ranges(
 ) -> Result<IntervalSet> {
     let is_wanted = |range: &Rc<Range>| *range.label.text == *wanted || *range.name == *wanted;
     let (mut open, mut found) = (OpenRanges::new(process), Vec::new());
-    for event in recording.events(process) {
+    for event in recording.events(process).read_ahead() {
         open.follow(process, &event);
         while let Some(ClosedRange { range, end }) = open.next_closed() {
             // A range outside --from and --to is kept only to show that the name exists.

@@ -7,8 +7,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::fs::File;
-use std::mem;
-use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
+use std::{mem, thread};
 
 use super::process::{EventBlock, Process};
 use crate::MILLISECOND;
@@ -20,6 +21,7 @@ use crate::wire::columns::{self, Row, Table};
 const GPU_DELAY: u64 = MILLISECOND;
 /// At this much, events come out of order. Only a made-up file has so many blocks that overlap.
 const MAX_LOADED_BYTES: usize = 128 << 20;
+const BLOCKS_AHEAD: usize = 4;
 
 /// An iterator over one process's events.
 ///
@@ -32,6 +34,8 @@ pub struct Events {
     known_blocks: usize,
     /// The blocks that have not been loaded, last first.
     unread: Vec<EventBlock>,
+    /// The same blocks, if another thread is loading them. The mutex only makes this `Sync`.
+    ahead: Option<Mutex<Receiver<Option<Loaded>>>>,
     loaded: Vec<Loaded>,
     /// When each loaded block's next event is due, and the block's index in `loaded`.
     queue: BinaryHeap<Reverse<(u64, usize)>>,
@@ -64,6 +68,7 @@ impl Events {
             file,
             known_blocks: 0,
             unread: Vec::new(),
+            ahead: None,
             loaded: Vec::new(),
             queue: BinaryHeap::new(),
             loaded_bytes: 0,
@@ -79,16 +84,36 @@ impl Events {
     /// read already.
     pub fn follow(&mut self, process: &Process) -> Option<u64> {
         let new = process.event_blocks.get(self.known_blocks..)?;
+        self.ahead = None;
         self.known_blocks += new.len();
         self.unread.extend(new);
         self.unread.sort_by_key(|&block| Reverse(block));
         new.iter().map(|block| block.earliest).min()
     }
 
+    /// Has another thread decode the blocks a little ahead of the iterator, if there are enough.
+    pub fn read_ahead(mut self) -> Self {
+        if self.unread.len() > BLOCKS_AHEAD {
+            let (file, blocks) = (self.file.clone(), self.unread.clone());
+            let (sender, receiver) = mpsc::sync_channel(BLOCKS_AHEAD);
+            let load_all = move || {
+                let mut loaded = blocks.into_iter().rev().map(|block| load(&file, block));
+                let _ = loaded.try_for_each(|block| sender.send(block));
+            };
+            // If no thread can start, the iterator loads each block itself.
+            let started = thread::Builder::new().spawn(load_all);
+            self.ahead = started.ok().map(|_| Mutex::new(receiver));
+        }
+        self
+    }
+
     // ANCHOR: merge
     /// Returns the next event, unless that is due later than `time`.
+    #[inline]
     pub fn next_until(&mut self, time: u64) -> Option<Event> {
-        self.load_what_is_due(time);
+        while self.is_block_due(time) {
+            self.load_next_block();
+        }
         let mut first = self.queue.peek_mut()?;
         let Reverse((first_due, index)) = *first;
         if first_due > time {
@@ -116,16 +141,27 @@ impl Events {
         self.bytes_read
     }
 
-    fn load_what_is_due(&mut self, time: u64) {
-        while let Some(&block) = self.unread.last()
-            && block.earliest <= self.queue.peek().map_or(time, |first| first.0.0.min(time))
+    #[inline]
+    fn is_block_due(&self, time: u64) -> bool {
+        let next_due = self
+            .queue
+            .peek()
+            .map_or(time, |&Reverse((due, _))| due.min(time));
+        self.unread
+            .last()
+            .is_some_and(|block| block.earliest <= next_due)
             && self.loaded_bytes < MAX_LOADED_BYTES
-        {
-            self.unread.pop();
-            match load(&self.file, block) {
-                Some(loaded) => self.add(loaded),
-                None => self.faults.bad_blocks += 1,
-            }
+    }
+
+    fn load_next_block(&mut self) {
+        let block = self.unread.pop();
+        let ahead = self
+            .ahead
+            .as_mut()
+            .and_then(|ahead| ahead.get_mut().ok()?.recv().ok());
+        match ahead.unwrap_or_else(|| load(&self.file, block?)) {
+            Some(loaded) => self.add(loaded),
+            None => self.faults.bad_blocks += 1,
         }
     }
 
@@ -144,11 +180,13 @@ impl Events {
 impl Iterator for Events {
     type Item = Event;
 
+    #[inline]
     fn next(&mut self) -> Option<Event> {
         self.next_until(u64::MAX)
     }
 }
 
+#[inline]
 fn due(row: &Row) -> u64 {
     let delay = if row.is_on_gpu { GPU_DELAY } else { 0 };
     row.start.saturating_add(delay)

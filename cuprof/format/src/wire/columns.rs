@@ -43,6 +43,7 @@ pub struct Row {
 }
 
 impl Table {
+    #[inline]
     pub fn event(&self, row: Row) -> Event {
         let kind = self.kinds[usize::from(row.kind_index)].clone();
         let duration = row.stored_duration.checked_sub(1);
@@ -161,11 +162,23 @@ pub fn decode(mut bytes: &[u8]) -> Option<Table> {
 pub fn decode_format_1(mut bytes: &[u8]) -> Option<Table> {
     let count = take(&mut bytes).filter(|&count: &usize| count <= MAX_EVENTS)?;
     let mut table = Table::default();
-    table.kinds.reserve_exact(count);
     let mut indexes = Vec::with_capacity(count);
+    // Kinds repeat, and no kind's bytes begin another's. So bytes that have been decoded once are
+    // only compared, after a lookup by the next eight.
+    let mut known: FxHashMap<[u8; 8], (&[u8], u16)> = FxHashMap::default();
     for _ in 0..count {
-        let Stored(kind) = take(&mut bytes)?;
-        indexes.push(Some(table.add_kind(kind.into_owned())?));
+        let (before, prefix) = (bytes, bytes.first_chunk().copied().unwrap_or_default());
+        if let Some(&(kind_bytes, index)) = known.get(&prefix)
+            && let Some(rest) = bytes.strip_prefix(kind_bytes)
+        {
+            bytes = rest;
+            indexes.push(Some(index));
+        } else {
+            let Stored(kind) = take(&mut bytes)?;
+            let index = table.add_kind(kind.into_owned())?;
+            known.insert(prefix, (&before[..before.len() - bytes.len()], index));
+            indexes.push(Some(index));
+        }
     }
     let ids = take_several(&mut bytes, count)?;
     let starts = take_several(&mut bytes, count)?;

@@ -1,147 +1,146 @@
 //! The JSON of chrome://tracing, with one event on each line.
 
-use std::io::{self, Write};
+use std::fmt::Write as _;
+use std::io::Write;
+use std::rc::Rc;
 
 use anyhow::Result;
-use serde::{Serialize, Serializer};
-use serde_json::json;
-use serde_json::ser::{CharEscape, CompactFormatter, Formatter};
+use serde::Serialize;
 
-use super::trace_writer::{Flow, Property, Span, TraceWriter, Track};
+use super::trace_writer::{Flow, Label, Span, TraceWriter, Track};
 use crate::terminal::escaped_json;
+
+const FLOW_FIELDS: &str = r#","name":"launch","cat":"launch","args":{}"#;
 
 #[derive(Debug)]
 pub struct Chrome<W> {
     out: W,
+    /// The event that is being written.
+    line: String,
     separator: &'static str,
 }
 
-#[derive(Serialize)]
-struct Event<'a, A> {
-    /// The phase, which says what kind of event it is.
-    ph: char,
-    name: &'a str,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    cat: &'a str,
-    pid: u32,
-    tid: u32,
-    ts: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    dur: Option<f64>,
-    /// A flow's id is text, as a browser's numbers are too short for it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<&'a str>,
-    /// `e` ties a flow's head to the span around it, and not to the next.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bp: Option<char>,
-    args: A,
-}
-
-struct Arguments<'a>(&'a Span<'a>);
-
-impl Serialize for Arguments<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let id = self.0.id.map(|id| ("id", Property::Integer(id.into())));
-        serializer.collect_map(id.iter().chain(&self.0.properties).copied())
-    }
-}
-
-/// Writes compact JSON, with more escapes in strings than JSON requires.
-struct HarmlessStrings;
-
-impl Formatter for HarmlessStrings {
-    fn write_string_fragment<W: ?Sized + Write>(
-        &mut self,
-        out: &mut W,
-        text: &str,
-    ) -> io::Result<()> {
-        if text.bytes().fold(0, u8::max) <= b'~' {
-            out.write_all(text.as_bytes())
-        } else {
-            out.write_all(escaped_json(text).as_bytes())
-        }
-    }
-
-    fn write_char_escape<W: ?Sized + Write>(
-        &mut self,
-        out: &mut W,
-        escape: CharEscape,
-    ) -> io::Result<()> {
-        match escape {
-            // Perfetto 52 refuses a file in which a string ends with the usual escape of a backslash.
-            CharEscape::ReverseSolidus => out.write_all(br"\u005c"),
-            other => CompactFormatter.write_char_escape(out, other),
-        }
-    }
-}
-
-fn microseconds(nanoseconds: u64) -> f64 {
-    nanoseconds as f64 / 1e3
-}
-
-impl<'a, A> Event<'a, A> {
-    fn new(ph: char, name: &'a str, track: Track, time: u64, args: A) -> Self {
-        Self {
-            ph,
-            name,
-            cat: "",
-            pid: track.group,
-            tid: track.id,
-            ts: microseconds(time),
-            dur: None,
-            id: None,
-            bp: None,
-            args,
-        }
-    }
+/// Pieces of JSON. Each field has a comma before it.
+#[derive(Debug)]
+pub struct EncodedLabel {
+    name_and_category: String,
+    arguments: String,
 }
 
 impl<W: Write> Chrome<W> {
     pub fn new(mut out: W) -> Result<Self> {
         write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
-        let separator = "\n";
-        Ok(Self { out, separator })
+        Ok(Self {
+            out,
+            line: String::new(),
+            separator: "\n",
+        })
     }
 
-    fn write(&mut self, event: Event<impl Serialize>) -> Result<()> {
+    /// Starts an event. Its phase says what kind of event it is.
+    fn open(&mut self, phase: &str, track: Track, time: u64) {
+        self.line.clear();
         let separator = std::mem::replace(&mut self.separator, ",\n");
-        self.out.write_all(separator.as_bytes())?;
-        let mut serializer = serde_json::Serializer::with_formatter(&mut self.out, HarmlessStrings);
-        Ok(event.serialize(&mut serializer).map_err(io::Error::from)?)
+        self.line.extend([separator, r#"{"ph":""#, phase]);
+        self.add_integer(r#"","pid":"#, track.group);
+        self.add_integer(r#","tid":"#, track.id);
+        self.add_microseconds(r#","ts":"#, time);
     }
 
-    fn write_span(&mut self, ph: char, span: &Span, duration: Option<u64>) -> Result<()> {
-        self.write(Event {
-            cat: span.category,
-            dur: duration.map(microseconds),
-            ..Event::new(ph, span.name, span.track, span.start, Arguments(span))
-        })?;
-        let Some(Flow::Head { number, from, at }) = span.flow else {
-            return Ok(());
-        };
-        let id = format!("{number:#x}");
-        for (ph, track, time) in [('s', from, at), ('f', span.track, span.start)] {
-            self.write(Event {
-                cat: "launch",
-                id: Some(&id),
-                bp: (ph == 'f').then_some('e'),
-                ..Event::new(ph, "launch", track, time, json!({}))
-            })?;
+    fn close(&mut self) -> Result<()> {
+        self.line.push('}');
+        Ok(self.out.write_all(self.line.as_bytes())?)
+    }
+
+    fn add_integer(&mut self, prefix: &str, number: impl itoa::Integer) {
+        self.line
+            .extend([prefix, itoa::Buffer::new().format(number)]);
+    }
+
+    fn add_microseconds(&mut self, prefix: &str, nanoseconds: u64) {
+        self.add_integer(prefix, nanoseconds / 1000);
+        // The leading 1 keeps the fraction's zeroes.
+        let mut digits = itoa::Buffer::new();
+        self.line
+            .extend([".", &digits.format(1000 + nanoseconds % 1000)[1..]]);
+    }
+
+    /// Writes an event that has one argument.
+    fn write_named(
+        &mut self,
+        phase: &str,
+        name: &str,
+        track: Track,
+        time: u64,
+        argument: String,
+    ) -> Result<()> {
+        self.open(phase, track, time);
+        write!(
+            self.line,
+            r#"{},"args":{{{}}}"#,
+            field("name", name),
+            &argument[1..]
+        )?;
+        self.close()
+    }
+
+    fn write_span(
+        &mut self,
+        phase: &str,
+        span: &Span<Rc<EncodedLabel>>,
+        end: Option<u64>,
+    ) -> Result<()> {
+        self.open(phase, span.track, span.start);
+        if let Some(end) = end {
+            self.add_microseconds(r#","dur":"#, end - span.start);
+        }
+        self.line
+            .extend([&span.label.name_and_category, r#","args":{"#]);
+        let arguments = &*span.label.arguments;
+        if let Some(id) = span.correlation_id {
+            self.add_integer(r#""id":"#, id);
+            self.line += arguments;
+        } else {
+            self.line += arguments.strip_prefix(',').unwrap_or_default();
+        }
+        self.line.push('}');
+        self.close()?;
+
+        if let Some(Flow::End { number, from, at }) = span.flow {
+            self.write_flow("s", number, from, at, "")?;
+            // This field ties the flow's end to the span around it, and not to the next.
+            self.write_flow("f", number, span.track, span.start, r#","bp":"e""#)?;
         }
         Ok(())
+    }
+
+    /// A flow's id is text, as a browser's numbers are too short for it.
+    fn write_flow(
+        &mut self,
+        phase: &str,
+        number: u64,
+        track: Track,
+        time: u64,
+        more: &str,
+    ) -> Result<()> {
+        self.open(phase, track, time);
+        write!(self.line, r#","id":"{number:#x}""#)?;
+        self.line.extend([FLOW_FIELDS, more]);
+        self.close()
     }
 }
 
 impl<W: Write> TraceWriter for Chrome<W> {
+    type Label = Rc<EncodedLabel>;
+
     fn group(&mut self, group: u32, name: &str) -> Result<()> {
-        let track = Track { group, id: 0 };
-        self.write(Event::new(
-            'M',
+        self.write_named(
+            "M",
             "process_name",
-            track,
+            Track { group, id: 0 },
             0,
-            json!({"name": name}),
-        ))
+            field("name", name),
+        )
     }
 
     /// This format has only threads, and counters that go by their names.
@@ -149,23 +148,37 @@ impl<W: Write> TraceWriter for Chrome<W> {
         if is_counter {
             return Ok(());
         }
-        let arguments = json!({"name": name});
-        self.write(Event::new('M', "thread_name", track, 0, arguments))
+        self.write_named("M", "thread_name", track, 0, field("name", name))
     }
 
-    fn end(&mut self, span: &Span, end: u64) -> Result<()> {
-        self.write_span('X', span, Some(end - span.start))
+    fn label(&mut self, label: Label) -> Result<Self::Label> {
+        let properties = label.properties.iter();
+        Ok(Rc::new(EncodedLabel {
+            name_and_category: field("name", label.name) + &field("cat", label.category),
+            arguments: properties.map(|(name, value)| field(name, value)).collect(),
+        }))
     }
 
-    fn instant(&mut self, span: &Span) -> Result<()> {
-        self.write_span('i', span, None)
+    fn end(&mut self, span: &Span<Self::Label>, end: u64) -> Result<()> {
+        self.write_span("X", span, Some(end))
+    }
+
+    fn instant(&mut self, span: &Span<Self::Label>) -> Result<()> {
+        self.write_span("i", span, None)
     }
 
     fn value(&mut self, track: Track, name: &str, time: u64, value: f64) -> Result<()> {
-        self.write(Event::new('C', name, track, time, json!({"value": value})))
+        self.write_named("C", name, track, time, field("value", value))
     }
 
     fn finish(mut self) -> Result<()> {
         Ok(writeln!(self.out, "\n]}}")?)
     }
+}
+
+/// Returns `,"name":value`. Every text from a recording goes through this function.
+fn field(name: &str, value: impl Serialize) -> String {
+    let json = format!(",{}:{}", serde_json::json!(name), serde_json::json!(value));
+    // Perfetto 52 refuses a file in which a string ends with the usual escape of a backslash.
+    escaped_json(&json).replace(r"\\", r"\u005c")
 }

@@ -10,13 +10,13 @@ use std::collections::{BTreeSet, BinaryHeap};
 #[derive(Debug, Default)]
 pub struct Lanes {
     first_free_at: u64,
-    /// When each of the others is free, and its number.
+    /// When each of the other lanes is free, and its number.
     others: BinaryHeap<Reverse<(u64, usize)>>,
 }
 
 impl Lanes {
     // ANCHOR: lanes
-    /// Counted from 0.
+    /// Returns the lane for a span, counted from 0.
     pub fn place(&mut self, start: u64, end: u64) -> usize {
         if self.first_free_at <= start {
             self.first_free_at = end;
@@ -53,7 +53,7 @@ impl Nest {
         }
     }
 
-    /// It goes on lane 0. A range that starts with it would have had to begin before it.
+    /// A call goes on lane 0. A range that starts with the call would have had to begin before it.
     pub fn add_call(&mut self, start: u64, end: u64) {
         while self.open.last().is_some_and(|range| range.0 >= start) {
             self.open.pop_last();
@@ -61,7 +61,7 @@ impl Nest {
         self.busy_until = self.busy_until.max(end);
     }
 
-    /// Says whether it could have gone on lane 0.
+    /// Returns whether the range could have gone on lane 0.
     pub fn forget_range(&mut self, start: u64, number: u64) -> bool {
         self.open.remove(&(start, number))
     }
@@ -70,7 +70,7 @@ impl Nest {
         self.open.is_empty() && self.busy_until == 0 && self.others.first_free_at == 0
     }
 
-    /// Gives its lane.
+    /// Returns the range's lane.
     pub fn end_range(&mut self, start: u64, number: u64, end: u64) -> usize {
         let is_innermost = self.forget_range(start, number)
             && self.open.last().is_none_or(|outer| outer.0 < start);

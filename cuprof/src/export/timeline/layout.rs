@@ -16,19 +16,21 @@ use cuprof_format::{Counts, Event};
 /// Linux gives no process an id as high as this.
 const FIRST_SPARE_GROUP: u32 = 1 << 23;
 
-#[derive(Debug)]
-pub struct Layout<C> {
-    track_builder: TrackBuilder<C>,
-    /// When the earliest of the recordings started, by the wall clock. It is the timeline's 0.
+pub struct Layout<W: TraceWriter> {
+    track_builder: TrackBuilder<W>,
+    /// When the earliest of the recordings started, by the wall clock. That is the timeline's 0.
     zero: u64,
     groups: HashSet<u32>,
     /// A process gets its group with its first item.
     has_group: bool,
 }
 
-impl<C: TraceWriter> Layout<C> {
-    pub fn new(writer: C, report: &Report) -> Self {
-        let starts = report.recordings.iter().filter_map(|it| it.start_unix_ns);
+impl<W: TraceWriter> Layout<W> {
+    pub fn new(writer: W, report: &Report) -> Self {
+        let starts = report
+            .recordings
+            .iter()
+            .filter_map(|recording| recording.start_unix_ns);
         Self {
             track_builder: TrackBuilder::new(writer),
             zero: starts.min().unwrap_or(0),
@@ -43,9 +45,10 @@ impl<C: TraceWriter> Layout<C> {
             return Ok(());
         }
         let pid = origin.process.identity.pid;
-        let group = match (1..FIRST_SPARE_GROUP).contains(&pid) && !self.groups.contains(&pid) {
-            true => pid,
-            false => FIRST_SPARE_GROUP + self.groups.len() as u32,
+        let group = if (1..FIRST_SPARE_GROUP).contains(&pid) && !self.groups.contains(&pid) {
+            pid
+        } else {
+            FIRST_SPARE_GROUP + self.groups.len() as u32
         };
         self.groups.insert(group);
         let offset = origin.started().unwrap_or(0).saturating_sub(self.zero);
@@ -54,7 +57,7 @@ impl<C: TraceWriter> Layout<C> {
     }
 }
 
-impl<C: TraceWriter> Sink for Layout<C> {
+impl<W: TraceWriter> Sink for Layout<W> {
     fn start_process(&mut self, _: &Origin) {
         self.has_group = false;
     }
@@ -83,7 +86,7 @@ fn name_of(origin: &Origin) -> String {
     if ptr::eq(origin.process, &origin.recording.sampler) {
         return format!("GPU counters of {host}");
     }
-    let rank = origin.rank.map(|it| format!("rank {it}: "));
+    let rank = origin.rank.map(|rank| format!("rank {rank}: "));
     let (command, pid) = (clipped(&identity.command, 60), identity.pid);
     format!("{}{command} ({pid} on {host})", rank.unwrap_or_default())
 }

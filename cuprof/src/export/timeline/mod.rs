@@ -2,10 +2,10 @@
 
 mod chrome;
 mod html;
+mod labels;
 mod lanes;
 mod layout;
 mod perfetto;
-mod properties;
 mod trace_writer;
 mod track_builder;
 mod tracks;

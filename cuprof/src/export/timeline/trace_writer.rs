@@ -3,68 +3,65 @@
 use anyhow::Result;
 use serde::Serialize;
 
-// ANCHOR: writer
+// ANCHOR: trace_writer
 /// The spans of one track never cross: of two that overlap, one is inside the other.
 pub trait TraceWriter {
-    /// A process, or the samples of one machine.
+    /// A [`Label`], encoded once for all the spans that have it.
+    type Label: Clone;
+
+    /// Starts a process, or the samples of one machine.
     fn group(&mut self, id: u32, name: &str) -> Result<()>;
 
-    /// It comes before anything on it.
+    /// A track comes before anything on it.
     fn track(&mut self, track: Track, name: &str, is_counter: bool) -> Result<()>;
 
+    fn label(&mut self, label: Label) -> Result<Self::Label>;
+
     /// Of two spans that start together, the outer one begins first.
-    fn begin(&mut self, _span: &Span) -> Result<()> {
+    fn begin(&mut self, _span: &Span<Self::Label>) -> Result<()> {
         Ok(())
     }
 
     /// Each span that began comes here too.
-    fn end(&mut self, span: &Span, end: u64) -> Result<()>;
+    fn end(&mut self, span: &Span<Self::Label>, end: u64) -> Result<()>;
 
-    fn instant(&mut self, span: &Span) -> Result<()>;
+    fn instant(&mut self, span: &Span<Self::Label>) -> Result<()>;
 
-    /// It holds until the next.
+    /// A counter's value holds until its next.
     fn value(&mut self, track: Track, name: &str, time: u64, value: f64) -> Result<()>;
 
-    /// The last value holds no longer. Most viewers cannot show that.
+    /// The counter's last value holds no longer. Most viewers cannot show that.
     fn no_value(&mut self, _track: Track, _time: u64) -> Result<()> {
         Ok(())
     }
 
     fn finish(self) -> Result<()>;
 }
-// ANCHOR_END: writer
+// ANCHOR_END: trace_writer
 
 #[derive(Clone, Copy, Debug)]
 pub struct Track {
     pub group: u32,
-    /// Among all the export's, from 1.
+    /// The track's number among all the export's, from 1.
     pub id: u32,
 }
 
 #[derive(Clone, Debug)]
-pub struct Span<'a> {
+pub struct Span<L> {
     pub track: Track,
     pub start: u64,
-    pub category: &'static str,
-    pub name: &'a str,
-    /// That of a call, and of its work.
-    pub id: Option<u32>,
-    pub properties: Vec<(&'a str, Property<'a>)>,
+    pub label: L,
+    /// A call and its GPU activity have the same id.
+    pub correlation_id: Option<u32>,
     pub flow: Option<Flow>,
 }
 
-impl<'a> Span<'a> {
-    pub fn new(track: Track, start: u64, category: &'static str, name: &'a str) -> Self {
-        Self {
-            track,
-            start,
-            category,
-            name,
-            id: None,
-            properties: Vec::new(),
-            flow: None,
-        }
-    }
+/// What a viewer shows for a span. Many spans have the same label.
+#[derive(Clone, Debug)]
+pub struct Label<'a> {
+    pub category: &'static str,
+    pub name: &'a str,
+    pub properties: Vec<(&'a str, Property<'a>)>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -76,12 +73,12 @@ pub enum Property<'a> {
     Size([u32; 3]),
 }
 
-/// From a call to its first work. Both ends have the same number.
+/// One end of the arrow from a call to its first GPU activity. Both ends have the same number.
 #[derive(Clone, Copy, Debug)]
 pub enum Flow {
-    /// Work may never come.
-    Tail(u64),
-    Head {
+    /// The activity may never come.
+    Start(u64),
+    End {
         number: u64,
         from: Track,
         at: u64,

@@ -4,26 +4,27 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use rustc_hash::FxHashMap;
 
 use super::trace_writer::{TraceWriter, Track};
 use crate::export::sink::Origin;
 use cuprof_analysis::GpuNames;
 use cuprof_format::Place;
 
-/// Of one process. No viewer could show more, and each takes memory here.
+/// How many tracks one process may have. No viewer could show more, and each takes memory here.
 const MAX_TRACKS: usize = 50_000;
 
 /// Viewers sort tracks by their names, which keeps those of a stream or a thread together.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
-    /// With the lane.
+    /// The fields are a thread's id and the lane.
     Thread(u32, usize),
-    /// A GPU's, with the lane.
+    /// The fields are a GPU, its stream and the lane.
     Stream(u8, u32, usize),
-    /// The ranges that a stream's work was launched in.
+    /// This track has the ranges that a stream's work was launched in.
     StreamRanges(u8, u32),
     Memory(Place),
-    /// A GPU's, with the metric and its unit.
+    /// The fields are a GPU, and the metric with its unit.
     Samples(u8, String),
     Unsampled(u8),
 }
@@ -32,19 +33,19 @@ pub enum Kind {
 pub struct Tracks {
     group: u32,
     last_id: u32,
-    known: BTreeMap<Kind, Track>,
+    known: FxHashMap<Kind, Track>,
     thread_names: HashMap<u32, Arc<str>>,
     stream_names: BTreeMap<u32, String>,
     gpus: GpuNames,
 }
 
 impl Tracks {
-    /// Forgets the tracks of the one before.
+    /// Forgets the tracks of the group before.
     pub fn start_group(&mut self, group: u32, origin: &Origin) {
         *self = Self {
             group,
             last_id: self.last_id,
-            known: BTreeMap::new(),
+            known: FxHashMap::default(),
             thread_names: origin.thread_names.names.clone(),
             stream_names: origin.process.stream_names.clone(),
             gpus: origin.gpus.clone(),
@@ -72,8 +73,9 @@ impl Tracks {
     }
 
     pub fn of_samples(&self, gpu: u8) -> impl Iterator<Item = Track> {
-        let is_its = move |kind: &Kind| matches!(kind, Kind::Samples(its, _) if *its == gpu);
-        (self.known.iter()).filter_map(move |(kind, &track)| is_its(kind).then_some(track))
+        let is_of_gpu =
+            move |kind: &Kind| matches!(kind, Kind::Samples(device, _) if *device == gpu);
+        (self.known.iter()).filter_map(move |(kind, &track)| is_of_gpu(kind).then_some(track))
     }
 
     fn stream_title(&self, gpu: u8, stream: u32) -> String {
@@ -91,7 +93,7 @@ impl Tracks {
         };
         match kind {
             Kind::Thread(thread, lane) => {
-                let name = self.thread_names.get(thread).map(|it| format!(" {it}"));
+                let name = self.thread_names.get(thread).map(|name| format!(" {name}"));
                 format!(
                     "thread {thread}{}{}",
                     name.unwrap_or_default(),

@@ -11,7 +11,7 @@ use miniz_oxide::deflate::compress_to_vec_zlib;
 use serde::Serialize;
 use serde_json::json;
 
-use super::trace_writer::{Flow, Property, Span, TraceWriter, Track};
+use super::trace_writer::{Flow, Label, Span, TraceWriter, Track};
 use crate::export::memo::Numbering;
 use crate::export::pipeline::Pipeline;
 use crate::report::{tables, text};
@@ -29,7 +29,7 @@ const SCRIPTS: [&str; 5] = [
 const CHUNK_BYTES: usize = 2 << 20;
 const QUICK_COMPRESSION: u8 = 2;
 /// A browser takes too long to show a table with more rows.
-const MOST_ROWS: usize = 10_000;
+const MAX_ROWS: usize = 10_000;
 
 #[derive(Debug)]
 pub struct Html<W> {
@@ -38,8 +38,6 @@ pub struct Html<W> {
     bytes: usize,
     encoding: Pipeline<String>,
     labels: Numbering,
-    /// The bytes by which `labels` knows the current span's label.
-    label_key: Vec<u8>,
     last_time: u64,
 }
 
@@ -65,11 +63,11 @@ impl<W: Write> Html<W> {
         let mut tables = tables::of(report);
         for table in tables
             .iter_mut()
-            .filter(|table| table.rows.len() > MOST_ROWS)
+            .filter(|table| table.rows.len() > MAX_ROWS)
         {
             let all = table.rows.len();
-            table.rows.truncate(MOST_ROWS);
-            table.title += &format!(" (the first {MOST_ROWS} of {all}; cuprof report has all)");
+            table.rows.truncate(MAX_ROWS);
+            table.title += &format!(" (the first {MAX_ROWS} of {all}; cuprof report has all)");
         }
         let summary = json!({
             "heading": text::heading(report, usize::MAX),
@@ -84,28 +82,19 @@ impl<W: Write> Html<W> {
             bytes: 0,
             encoding: Pipeline::new(),
             labels: Numbering::default(),
-            label_key: Vec::new(),
             last_time: 0,
         })
     }
 
-    fn add_span(&mut self, span: &Span, duration: i64) -> Result<()> {
-        write_label_key(span, &mut self.label_key);
-        let (number, is_new) = self.labels.number(&self.label_key);
+    fn add_span(&mut self, span: &Span<u64>, duration: i64) -> Result<()> {
         let (from, ago) = match span.flow {
-            Some(Flow::Head { from, at, .. }) => (from.id, span.start - at),
+            Some(Flow::End { from, at, .. }) => (from.id, span.start - at),
             _ => (0, 0),
         };
         let step = span.start.wrapping_sub(self.last_time) as i64;
         self.last_time = span.start;
-        (self.chunk.spans).push((span.track.id, number, step, duration, from, ago));
-        if !is_new {
-            return self.grow(0);
-        }
-        let label = serde_json::to_string(&(span.name, span.category, &span.properties))?;
-        let bytes = label.len();
-        self.chunk.labels.push(label);
-        self.grow(bytes)
+        (self.chunk.spans).push((span.track.id, span.label, step, duration, from, ago));
+        self.grow(0)
     }
 
     /// Notes that the chunk has one more entry, with this many bytes of text.
@@ -126,6 +115,9 @@ impl<W: Write> Html<W> {
 }
 
 impl<W: Write> TraceWriter for Html<W> {
+    /// The page knows a label by its number.
+    type Label = u64;
+
     fn group(&mut self, id: u32, name: &str) -> Result<()> {
         self.chunk.groups.push((id, name.into()));
         self.grow(name.len())
@@ -136,11 +128,22 @@ impl<W: Write> TraceWriter for Html<W> {
         self.grow(name.len())
     }
 
-    fn end(&mut self, span: &Span, end: u64) -> Result<()> {
+    fn label(&mut self, label: Label) -> Result<u64> {
+        let json = serde_json::to_string(&(label.name, label.category, &label.properties))?;
+        let (number, is_new) = self.labels.number(json.as_bytes());
+        if is_new {
+            let bytes = json.len();
+            self.chunk.labels.push(json);
+            self.grow(bytes)?;
+        }
+        Ok(number)
+    }
+
+    fn end(&mut self, span: &Span<u64>, end: u64) -> Result<()> {
         self.add_span(span, (end - span.start).try_into().unwrap_or(i64::MAX))
     }
 
-    fn instant(&mut self, span: &Span) -> Result<()> {
+    fn instant(&mut self, span: &Span<u64>) -> Result<()> {
         self.add_span(span, -1)
     }
 
@@ -164,33 +167,6 @@ impl<W: Write> TraceWriter for Html<W> {
             self.out,
             "<script type=\"module\">\n{script}</script>"
         )?)
-    }
-}
-
-/// Fills `key` with bytes that only spans with the same label have. That is quicker than making the
-/// label's JSON. No text has the byte 0xff, which ends each.
-fn write_label_key(span: &Span, key: &mut Vec<u8>) {
-    fn push_text(key: &mut Vec<u8>, text: &str) {
-        key.extend_from_slice(text.as_bytes());
-        key.push(0xff);
-    }
-    key.clear();
-    push_text(key, span.name);
-    push_text(key, span.category);
-    for &(name, value) in &span.properties {
-        push_text(key, name);
-        match value {
-            Property::Integer(number) => key.extend([0].into_iter().chain(number.to_ne_bytes())),
-            Property::Real(number) => key.extend([1].into_iter().chain(number.to_ne_bytes())),
-            Property::Size(size) => {
-                key.push(2);
-                key.extend_from_slice(size.map(u32::to_ne_bytes).as_flattened());
-            }
-            Property::Text(text) => {
-                key.push(3);
-                push_text(key, text);
-            }
-        }
     }
 }
 

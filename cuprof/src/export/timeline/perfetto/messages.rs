@@ -13,12 +13,8 @@ pub struct Trace {
 
 #[derive(Message)]
 pub struct Packet {
-    #[prost(uint64, optional, tag = "8")]
-    pub timestamp: Option<u64>,
     #[prost(uint32, tag = "10")]
     pub sequence: u32,
-    #[prost(message, optional, tag = "11")]
-    pub event: Option<Event>,
     #[prost(message, optional, tag = "12")]
     pub interned: Option<Interned>,
     #[prost(uint32, tag = "13")]
@@ -27,9 +23,17 @@ pub struct Packet {
     pub track: Option<TrackDescriptor>,
 }
 
-/// A packet's flag: the interned texts before it are forgotten.
+/// The tags of the fields that are encoded one by one, to write an event quickly.
+pub const TRACE_PACKET: u32 = 1;
+pub const PACKET_TIMESTAMP: u32 = 8;
+pub const PACKET_SEQUENCE: u32 = 10;
+pub const PACKET_EVENT: u32 = 11;
+pub const PACKET_FLAGS: u32 = 13;
+pub const EVENT_ANNOTATIONS: u32 = 4;
+
+/// With this flag, a packet has the interned texts before it forgotten.
 pub const STARTS_AFRESH: u32 = 1;
-/// Another: it may refer to interned texts.
+/// With this flag, a packet may refer to interned texts.
 pub const USES_INTERNED: u32 = 2;
 
 #[derive(Message)]
@@ -80,7 +84,7 @@ pub const END: u32 = 2;
 pub const INSTANT: u32 = 3;
 pub const COUNTER: u32 = 4;
 
-/// It has one of the values.
+/// An annotation has one of the three values.
 #[derive(Message)]
 pub struct Annotation {
     #[prost(uint64, tag = "1")]

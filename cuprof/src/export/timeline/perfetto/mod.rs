@@ -3,18 +3,26 @@
 mod messages;
 
 use std::io::Write;
+use std::rc::Rc;
 
 use anyhow::Result;
-use prost::Message;
+use prost::{Message, encoding};
 
-use super::trace_writer::{Flow, Property, Span, TraceWriter, Track};
+use super::trace_writer::{Flow, Label, Property, Span, TraceWriter, Track};
 use crate::export::memo::Numbering;
 use messages::*;
+
+/// All packets are in one sequence, and so share their interned texts.
+const SEQUENCE: u32 = 1;
 
 #[derive(Debug)]
 pub struct Perfetto<W> {
     out: W,
+    /// These two buffers are reused for each event.
+    event_bytes: Vec<u8>,
     packet_bytes: Vec<u8>,
+    /// The id of the name of the annotation that holds a correlation id.
+    id_annotation: u64,
     flags: u32,
     categories: Numbering,
     names: Numbering,
@@ -25,7 +33,9 @@ impl<W: Write> Perfetto<W> {
     pub fn new(out: W) -> Self {
         Self {
             out,
+            event_bytes: Vec::new(),
             packet_bytes: Vec::new(),
+            id_annotation: 0,
             flags: STARTS_AFRESH | USES_INTERNED,
             categories: Numbering::default(),
             names: Numbering::default(),
@@ -35,13 +45,11 @@ impl<W: Write> Perfetto<W> {
 
     fn write(&mut self, packet: Packet) -> Result<()> {
         let packet = Some(Packet {
-            sequence: 1,
+            sequence: SEQUENCE,
             flags: std::mem::replace(&mut self.flags, USES_INTERNED),
             ..packet
         });
-        self.packet_bytes.clear();
-        Trace { packet }.encode_raw(&mut self.packet_bytes);
-        Ok(self.out.write_all(&self.packet_bytes)?)
+        Ok(self.out.write_all(&Trace { packet }.encode_to_vec())?)
     }
 
     fn describe(&mut self, track: TrackDescriptor) -> Result<()> {
@@ -51,42 +59,43 @@ impl<W: Write> Perfetto<W> {
         })
     }
 
-    fn write_event(&mut self, time: u64, event: Event, interned: Option<Interned>) -> Result<()> {
-        self.write(Packet {
-            timestamp: Some(time),
-            event: Some(event),
-            interned,
-            ..Packet::default()
-        })
+    /// Writes the packet of an event, whose encoded fields are in `self.event_bytes`.
+    fn write_event(&mut self, time: u64) -> Result<()> {
+        let packet = &mut self.packet_bytes;
+        packet.clear();
+        encoding::uint64::encode(PACKET_TIMESTAMP, &time, packet);
+        encoding::uint32::encode(PACKET_SEQUENCE, &SEQUENCE, packet);
+        encoding::bytes::encode(PACKET_EVENT, &self.event_bytes, packet);
+        encoding::uint32::encode(PACKET_FLAGS, &USES_INTERNED, packet);
+        self.event_bytes.clear();
+        encoding::bytes::encode(TRACE_PACKET, packet, &mut self.event_bytes);
+        self.out.write_all(&self.event_bytes)?;
+        self.event_bytes.clear();
+        Ok(())
     }
 
-    fn write_span(&mut self, kind: u32, span: &Span) -> Result<()> {
-        let mut new = Interned::default();
-        let id = span.id.map(|id| ("id", Property::Integer(id.into())));
-        let annotations = id.iter().chain(&span.properties).map(|&(name, value)| {
-            let name_id = intern(&mut self.annotation_names, name, &mut new.annotation_names);
-            annotation(name_id, value)
-        });
-        let mut event = Event {
-            annotations: annotations.collect(),
-            category_id: intern(&mut self.categories, span.category, &mut new.categories),
-            name_id: intern(&mut self.names, span.name, &mut new.names),
-            ..event(kind, span.track)
-        };
+    /// Two encoded messages in a row are read as one, so the label's bytes are only copied.
+    fn write_span(&mut self, kind: u32, span: &Span<Rc<[u8]>>) -> Result<()> {
+        if let Some(id) = span.correlation_id {
+            let annotation = annotation(self.id_annotation, Property::Integer(id.into()));
+            encoding::message::encode(EVENT_ANNOTATIONS, &annotation, &mut self.event_bytes);
+        }
+        self.event_bytes.extend_from_slice(&span.label);
+        let mut event = event(kind, span.track);
         match span.flow {
-            Some(Flow::Tail(number)) => event.starts_flow = Some(number),
-            Some(Flow::Head { number, .. }) => event.ends_flow = Some(number),
+            Some(Flow::Start(number)) => event.starts_flow = Some(number),
+            Some(Flow::End { number, .. }) => event.ends_flow = Some(number),
             None => {}
         }
-        self.write_event(
-            span.start,
-            event,
-            Some(new).filter(|new| new.encoded_len() > 0),
-        )
+        event.encode_raw(&mut self.event_bytes);
+        self.write_event(span.start)
     }
 }
 
 impl<W: Write> TraceWriter for Perfetto<W> {
+    /// A label is encoded as an [`Event`] that has only a category, a name and annotations.
+    type Label = Rc<[u8]>;
+
     fn group(&mut self, pid: u32, name: &str) -> Result<()> {
         let name = name.into();
         self.describe(TrackDescriptor {
@@ -106,15 +115,38 @@ impl<W: Write> TraceWriter for Perfetto<W> {
         })
     }
 
-    fn begin(&mut self, span: &Span) -> Result<()> {
+    fn label(&mut self, label: Label) -> Result<Self::Label> {
+        let mut new = Interned::default();
+        self.id_annotation = intern(&mut self.annotation_names, "id", &mut new.annotation_names);
+        let annotations = label.properties.iter().map(|&(name, value)| {
+            let name_id = intern(&mut self.annotation_names, name, &mut new.annotation_names);
+            annotation(name_id, value)
+        });
+        let event = Event {
+            annotations: annotations.collect(),
+            category_id: intern(&mut self.categories, label.category, &mut new.categories),
+            name_id: intern(&mut self.names, label.name, &mut new.names),
+            ..Event::default()
+        };
+        if new.encoded_len() > 0 {
+            self.write(Packet {
+                interned: Some(new),
+                ..Packet::default()
+            })?;
+        }
+        Ok(event.encode_to_vec().into())
+    }
+
+    fn begin(&mut self, span: &Span<Self::Label>) -> Result<()> {
         self.write_span(BEGIN, span)
     }
 
-    fn end(&mut self, span: &Span, end: u64) -> Result<()> {
-        self.write_event(end, event(END, span.track), None)
+    fn end(&mut self, span: &Span<Self::Label>, end: u64) -> Result<()> {
+        event(END, span.track).encode_raw(&mut self.event_bytes);
+        self.write_event(end)
     }
 
-    fn instant(&mut self, span: &Span) -> Result<()> {
+    fn instant(&mut self, span: &Span<Self::Label>) -> Result<()> {
         self.write_span(INSTANT, span)
     }
 
@@ -123,7 +155,8 @@ impl<W: Write> TraceWriter for Perfetto<W> {
             counter_value: Some(value),
             ..event(COUNTER, track)
         };
-        self.write_event(time, event, None)
+        event.encode_raw(&mut self.event_bytes);
+        self.write_event(time)
     }
 
     fn finish(self) -> Result<()> {
@@ -153,11 +186,7 @@ fn annotation(name_id: u64, value: Property) -> Annotation {
         Property::Integer(number) => annotation.integer = Some(number),
         Property::Real(number) => annotation.real = Some(number),
         Property::Text(text) => annotation.text = Some(text.into()),
-        Property::Size(size) => {
-            let [mut x, mut y, mut z] = [itoa::Buffer::new(); 3];
-            annotation.text =
-                Some([x.format(size[0]), y.format(size[1]), z.format(size[2])].join("x"));
-        }
+        Property::Size([x, y, z]) => annotation.text = Some(format!("{x}x{y}x{z}")),
     }
     annotation
 }
