@@ -5,9 +5,10 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::{Arc, Weak};
 
-use cupti_sys::{CUcontext, CUstream};
+use cupti_sys::CUcontext;
 
-use crate::callback::{Dependant, Watch, unobserved};
+use crate::callback::{Dependant, TrackedContext, unobserved};
+use crate::handles::{context_id, stream_id};
 use crate::{ContextId, Device, DeviceId, Result, StreamId};
 
 /// A CUDA context, to read counters in, or to tell which records are about it.
@@ -18,18 +19,10 @@ use crate::{ContextId, Device, DeviceId, Result, StreamId};
 #[derive(Clone, Debug)]
 pub struct Context {
     handle: CUcontext,
-    life: Life,
-}
-
-/// How we know that the handle is good.
-#[derive(Clone, Debug)]
-enum Life {
-    /// It is kept alive, by this owner or by the caller of `from_raw`.
-    Kept {
-        _owner: Option<Arc<dyn Any + Send + Sync>>,
-    },
-    /// It is someone else's, and we are told before it is destroyed.
-    Watched(Arc<Watch>),
+    /// This is `None` if `_owner` or the caller of `from_raw` keeps the context alive.
+    tracked: Option<Arc<TrackedContext>>,
+    /// This owns the context, or the subscription through which the context is tracked.
+    _owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 // SAFETY: a context's handle is not tied to a thread, and the driver and CUPTI
@@ -48,23 +41,34 @@ impl Context {
     pub unsafe fn from_raw(handle: impl ContextHandle) -> Self {
         Self {
             handle: handle.address().cast(),
-            life: Life::Kept { _owner: None },
+            tracked: None,
+            _owner: None,
         }
     }
 
+    /// Wraps a context that the program may destroy at any time.
+    ///
     /// # Safety
     ///
-    /// `handle` is a live context, and stays so during this call.
-    pub(crate) unsafe fn watched(handle: CUcontext) -> Result<Self> {
-        let life = Life::Watched(Watch::on(handle)?);
-        Ok(Self { handle, life })
+    /// `handle` is a live context. While `subscription` lives, `tracked` is told before that
+    /// context is destroyed.
+    pub(crate) unsafe fn tracked(
+        handle: CUcontext,
+        tracked: Arc<TrackedContext>,
+        subscription: Arc<dyn Any + Send + Sync>,
+    ) -> Self {
+        Self {
+            handle,
+            tracked: Some(tracked),
+            _owner: Some(subscription),
+        }
     }
 
     /// Runs `work` with a handle that is live until it returns.
     fn while_live<T>(&self, work: impl FnOnce(CUcontext) -> Result<T>) -> Result<T> {
-        match &self.life {
-            Life::Kept { .. } => work(self.handle),
-            Life::Watched(watch) => watch.while_live(|_| work(self.handle)),
+        match &self.tracked {
+            None => work(self.handle),
+            Some(tracked) => tracked.while_live(|_| work(self.handle)),
         }
     }
 
@@ -74,9 +78,9 @@ impl Context {
         &self,
         make: impl FnOnce(CUcontext) -> Result<Arc<D>>,
     ) -> Result<Arc<D>> {
-        match &self.life {
-            Life::Kept { .. } => make(self.handle),
-            Life::Watched(watch) => watch.while_live(|dependants| {
+        match &self.tracked {
+            None => make(self.handle),
+            Some(tracked) => tracked.while_live(|dependants| {
                 let dependant = make(self.handle)?;
                 dependants.retain(|other| other.strong_count() > 0);
                 dependants.push(Arc::downgrade(&dependant) as Weak<dyn Dependant>);
@@ -144,53 +148,6 @@ impl Context {
     }
 }
 
-impl StreamId {
-    /// How records refer to a `CUstream` or a `cudaStream_t` of any context. For a context's
-    /// default stream, see [`Context::raw_stream_id`].
-    ///
-    /// # Safety
-    ///
-    /// `stream` is a live stream. Null gives an error.
-    #[doc(alias = "cuptiGetStreamIdEx")]
-    pub unsafe fn of_raw(stream: *mut std::ffi::c_void) -> Result<Self> {
-        // SAFETY: the caller's promise. With no context, CUPTI does not check whose stream it is.
-        unsafe { stream_id(std::ptr::null_mut(), stream.cast(), false) }
-    }
-}
-
-/// # Safety
-///
-/// `context` is null or live.
-pub(crate) unsafe fn context_id(context: CUcontext) -> Result<ContextId> {
-    let mut id = 0;
-    // SAFETY: the caller's promise, and `id` is a place for the answer.
-    unsafe { cupti!(cuptiGetContextId(context, &mut id)) }?;
-    Ok(ContextId(id))
-}
-
-/// `per_thread` makes a null stream mean the thread's default, not the context's.
-///
-/// # Safety
-///
-/// `context` and `stream` are each null or live.
-pub(crate) unsafe fn stream_id(
-    context: CUcontext,
-    stream: CUstream,
-    per_thread: bool,
-) -> Result<StreamId> {
-    let mut id = 0;
-    // SAFETY: the caller's promise, and `id` is a place for the answer.
-    unsafe {
-        cupti!(cuptiGetStreamIdEx(
-            context,
-            stream,
-            per_thread.into(),
-            &mut id
-        ))
-    }?;
-    Ok(StreamId(id))
-}
-
 /// Runs `work` with `context` as the calling thread's current one.
 ///
 /// # Safety
@@ -230,9 +187,8 @@ impl From<&Arc<cudarc::driver::CudaContext>> for Context {
     fn from(context: &Arc<cudarc::driver::CudaContext>) -> Self {
         Self {
             handle: context.cu_ctx().cast(),
-            life: Life::Kept {
-                _owner: Some(context.clone()),
-            },
+            tracked: None,
+            _owner: Some(context.clone()),
         }
     }
 }

@@ -1,36 +1,8 @@
 //! Taking CUPTI out of a running program.
 
-use std::collections::BTreeMap;
-use std::mem;
-use std::sync::Mutex;
-
-use crate::{Error, Library, Result, Version, activity, callback, counter_access, ffi, settings};
-
-/// How many there are of each thing that relies on CUPTI's state.
-static USERS: Mutex<BTreeMap<&str, usize>> = Mutex::new(BTreeMap::new());
-
-/// While it lives, CUPTI is not detached.
-#[derive(Debug)]
-pub(crate) struct InUse(&'static str);
-
-impl InUse {
-    /// `user` completes the sentence "it is in use by ...".
-    pub fn by(user: &'static str) -> Self {
-        *ffi::lock(&USERS).entry(user).or_default() += 1;
-        Self(user)
-    }
-
-    /// For what leaves hooks behind that cannot be taken out again.
-    pub fn for_good(user: &'static str) {
-        mem::forget(Self::by(user));
-    }
-}
-
-impl Drop for InUse {
-    fn drop(&mut self) {
-        *ffi::lock(&USERS).entry(self.0).or_insert(1) -= 1;
-    }
-}
+use crate::{
+    Error, Library, Result, Version, activity, callback, counter_access, in_use, settings,
+};
 
 impl Library {
     /// Takes CUPTI's hooks out of the driver, and frees its memory on the host and the
@@ -61,22 +33,20 @@ impl Library {
     #[doc(alias = "cuptiFinalize", alias = "cuptiProfilerDeInitialize")]
     pub unsafe fn detach(&self) -> Result<()> {
         activity::release_guards()?;
-        // It is held to the end, so a session that starts meanwhile waits.
-        let users = ffi::lock(&USERS);
-        let in_handler = callback::is_in_handler().then_some("the running handler");
-        let users_left = users.iter().filter(|&(_, &count)| count > 0);
-        let by = Vec::from_iter(users_left.map(|(&user, _)| user).chain(in_handler));
-        if !by.is_empty() {
-            return Err(Error::InUse { by });
-        }
-        // Once it is attached again, 12.6 crashes under launches from several threads.
-        self.require(Version::new(12, 8), || "detaching".into())?;
-        counter_access::deinitialize()?;
-        // NVIDIA suggests calling this from a callback. Done that way, it often crashed
-        // threads that were launching, under 13.0 too.
-        // SAFETY: nothing of ours relies on CUPTI's state, and the caller answers for the rest.
-        unsafe { cupti!(cuptiFinalize()) }?;
-        settings::unfreeze();
-        Ok(())
+        in_use::with_users(|mut users| {
+            users.extend(callback::is_in_handler().then_some("the running handler"));
+            if !users.is_empty() {
+                return Err(Error::InUse { by: users });
+            }
+            // Once it is attached again, 12.6 crashes under launches from several threads.
+            self.require(Version::new(12, 8), || "detaching".into())?;
+            counter_access::deinitialize()?;
+            // NVIDIA suggests calling this from a callback. Done that way, it often crashed
+            // threads that were launching, under 13.0 too.
+            // SAFETY: nothing of ours relies on CUPTI's state, and the caller answers for the rest.
+            unsafe { cupti!(cuptiFinalize()) }?;
+            settings::unfreeze();
+            Ok(())
+        })
     }
 }

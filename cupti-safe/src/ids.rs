@@ -1,9 +1,6 @@
 //! The numbers by which records refer to things.
 
-use std::ffi::c_void;
 use std::fmt;
-
-use crate::Result;
 
 macro_rules! ids {
     ($($(#[$attribute:meta])* $name:ident($integer:ty);)*) => {$(
@@ -55,58 +52,6 @@ ids! {
     /// A thread of the host: the low 32 bits of its `pthread_t`, or
     /// [the system's number](crate::Library::use_system_thread_ids) for it.
     ThreadId(u32);
-}
-
-impl GraphId {
-    /// How records refer to the launches of a graph.
-    #[cfg(feature = "cudarc")]
-    #[doc(alias = "cuptiGetGraphExecId")]
-    pub fn of(graph: &cudarc::driver::CudaGraph) -> Result<Self> {
-        // SAFETY: cudarc keeps the graph alive while it is borrowed.
-        unsafe { Self::of_raw_exec(graph.cu_graph_exec().cast()) }
-    }
-
-    /// How records refer to the launches of a `CUgraphExec`.
-    ///
-    /// # Safety
-    ///
-    /// `graph` is a live `CUgraphExec`.
-    #[doc(alias = "cuptiGetGraphExecId")]
-    pub unsafe fn of_raw_exec(graph: *mut c_void) -> Result<Self> {
-        let mut id = 0;
-        // SAFETY: the caller's promise, and `id` is a place for the answer.
-        unsafe { cupti!(cuptiGetGraphExecId(graph.cast(), &mut id)) }?;
-        Ok(Self(id))
-    }
-
-    /// The id of a `CUgraph`. Records have that of its instance instead.
-    ///
-    /// # Safety
-    ///
-    /// `graph` is a live `CUgraph`.
-    #[doc(alias = "cuptiGetGraphId")]
-    pub unsafe fn of_raw(graph: *mut c_void) -> Result<Self> {
-        let mut id = 0;
-        // SAFETY: the caller's promise, and `id` is a place for the answer.
-        unsafe { cupti!(cuptiGetGraphId(graph.cast(), &mut id)) }?;
-        Ok(Self(id))
-    }
-}
-
-impl GraphNodeId {
-    /// The id of a `CUgraphNode`. Records have that of its copy in the graph's instance: see
-    /// [`ResourceEvent::original_graph_node_id`](crate::callback::ResourceEvent::original_graph_node_id).
-    ///
-    /// # Safety
-    ///
-    /// `node` is a live `CUgraphNode`.
-    #[doc(alias = "cuptiGetGraphNodeId")]
-    pub unsafe fn of_raw(node: *mut c_void) -> Result<Self> {
-        let mut id = 0;
-        // SAFETY: the caller's promise, and `id` is a place for the answer.
-        unsafe { cupti!(cuptiGetGraphNodeId(node.cast(), &mut id)) }?;
-        Ok(Self(id))
-    }
 }
 
 /// An id that a record may lack. CUPTI then writes all zeroes or all ones,

@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::{Arc, Mutex};
 
-use crate::callback::{Call, Callbacks, ResourceAction, ResourceEvent};
+use crate::callback::{Call, Callbacks, ModuleWatch};
 use crate::{Api, ContextId, Error, Functions, Result, ffi};
 
 /// What one context has done.
@@ -29,6 +29,7 @@ impl Sightings {
 #[derive(Debug, Default)]
 pub(crate) struct Lookout {
     sightings: Arc<Mutex<Sightings>>,
+    _modules: Option<ModuleWatch>,
     _callbacks: Option<Callbacks>,
 }
 
@@ -44,19 +45,14 @@ impl Lookout {
                 }
             }
         };
-        let on_resource = move |event: &ResourceEvent| {
-            if event.action() == ResourceAction::MODULE_UNLOADING
-                && event.context_id() == Some(context)
-            {
-                ffi::lock(&of_modules).unloaded_modules += 1;
-            }
-        };
+        let on_unload = move || ffi::lock(&of_modules).unloaded_modules += 1;
+        let modules = ModuleWatch::unloads(context, on_unload)?;
         let callbacks = Callbacks::builder()
             .on_call(Functions::launches(), on_entry, |_, ()| {})
-            .on_resource(on_resource)
             .start_guard()?;
         Ok(Self {
             sightings,
+            _modules: Some(modules),
             _callbacks: Some(callbacks),
         })
     }

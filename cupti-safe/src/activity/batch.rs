@@ -7,6 +7,7 @@ use std::ops::Range;
 use cupti_sys::Cupti;
 
 use super::buffer::Buffer;
+use super::loss::Loss;
 use super::record::{Pointees, RawRecord, Record};
 use super::stepping::for_each_record;
 use crate::{Timestamp, Version};
@@ -23,9 +24,9 @@ pub struct Batch {
     version: Version,
     _pointees: Pointees,
     /// How many records should have a duration, and have none.
-    pub(super) untimed: u64,
+    untimed: u64,
     /// False if CUPTI met something that it could not step over.
-    pub(super) is_whole: bool,
+    is_whole: bool,
 }
 
 impl Batch {
@@ -93,6 +94,11 @@ impl Batch {
         let mut verdicts = Vec::from_iter(self.records().map(is_new)).into_iter();
         self.bounds.retain(|_| verdicts.next() == Some(true));
         self.untimed = self.records().filter(Record::is_untimed).count() as u64;
+    }
+
+    /// Returns what is missing from this batch's records.
+    pub(super) fn loss(&self) -> Loss {
+        Loss::of_buffer(self.untimed, !self.is_whole)
     }
 
     /// The number of the trace that lent its buffer.

@@ -23,6 +23,13 @@ pub struct TraceBuilder {
     flush_period: Option<Duration>,
 }
 
+impl Trace {
+    /// Begins to describe a trace, of this kind or a streaming one.
+    pub fn builder() -> TraceBuilder {
+        TraceBuilder::default()
+    }
+}
+
 impl TraceBuilder {
     /// Adds kinds of activity to record.
     pub fn kinds(mut self, kinds: impl IntoIterator<Item = Kind>) -> Self {

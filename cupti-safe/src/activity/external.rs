@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use cupti_sys::CUpti_ExternalCorrelationKind;
 
 use crate::Result;
-use crate::detach::InUse;
+use crate::in_use::InUse;
 
 open_enum! {
     /// Whose ids they are. Each slot has its own stack of scopes in each thread, so

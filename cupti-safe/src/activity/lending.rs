@@ -15,7 +15,7 @@ use cupti_sys::{CUcontext, Cupti};
 
 use super::batch::Batch;
 use super::buffer::Buffer;
-use super::loss::{Loss, take_dropped_count};
+use super::loss::Loss;
 use super::pool::{Pool, SMALLEST_BUFFER, Waiter};
 use super::stepping;
 use crate::{Result, ffi};
@@ -74,6 +74,20 @@ pub(super) fn foreign_buffers() -> u64 {
 
 pub(super) fn callback_count() -> u64 {
     ffi::lock(&LEDGER).callback_count
+}
+
+/// How many records CUPTI has dropped since it was last asked.
+pub(super) fn take_dropped_count() -> Option<u64> {
+    let (whole_process, mut count) = (ptr::null_mut(), 0);
+    // SAFETY: `count` is a place for the answer.
+    let asked = unsafe {
+        cupti!(cuptiActivityGetNumDroppedRecords(
+            whole_process,
+            0,
+            &mut count
+        ))
+    };
+    asked.ok().map(|()| count as u64)
 }
 
 /// Lends from `pool`, and keeps what comes back in it.

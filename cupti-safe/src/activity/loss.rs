@@ -1,8 +1,6 @@
 //! What a trace lacks.
 
-use std::{fmt, ptr};
-
-use super::Batch;
+use std::fmt;
 
 /// What a trace failed to record. `Display` says it in words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,10 +24,13 @@ impl Loss {
         }
     }
 
-    /// Adds what is wrong with `batch`.
-    pub(super) fn count(&mut self, batch: &Batch) {
-        self.untimed += batch.untimed;
-        self.damaged_buffers += u64::from(!batch.is_whole);
+    /// Returns the loss within one buffer.
+    pub(super) fn of_buffer(untimed: u64, is_damaged: bool) -> Self {
+        Self {
+            untimed,
+            damaged_buffers: is_damaged.into(),
+            ..Self::NOTHING
+        }
     }
 
     pub(super) fn and(self, other: Self) -> Self {
@@ -101,18 +102,4 @@ impl fmt::Display for Loss {
         });
         f.pad(&parts.collect::<Vec<_>>().join(", "))
     }
-}
-
-/// How many records CUPTI has dropped since it was last asked.
-pub(super) fn take_dropped_count() -> Option<u64> {
-    let (whole_process, mut count) = (ptr::null_mut(), 0);
-    // SAFETY: `count` is a place for the answer.
-    let asked = unsafe {
-        cupti!(cuptiActivityGetNumDroppedRecords(
-            whole_process,
-            0,
-            &mut count
-        ))
-    };
-    asked.ok().map(|()| count as u64)
 }

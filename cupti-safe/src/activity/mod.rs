@@ -42,6 +42,7 @@
 mod batch;
 mod buffer;
 mod builder;
+mod enabling;
 mod exit;
 mod external;
 mod flush;
@@ -61,11 +62,11 @@ mod trace;
 
 pub use batch::Batch;
 pub use builder::TraceBuilder;
+pub(crate) use enabling::hides_nodes;
 pub use external::{ExternalScope, ExternalSlot};
 pub use guards::TraceGuards;
 pub(crate) use guards::release_guards;
 pub use kind::Kind;
-pub(crate) use kind::hides_nodes;
 pub use loss::Loss;
 pub(crate) use other_tools::has_other_tracer;
 pub use record::*;

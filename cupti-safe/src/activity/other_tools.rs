@@ -8,7 +8,6 @@ use std::ptr;
 use cupti_sys::{CUPTI_ACTIVITY_KIND_KERNEL, CUPTI_ERROR_NOT_COMPATIBLE};
 
 use super::flush::{self, Flush};
-use super::loss::take_dropped_count;
 use super::{Kind, lending};
 use crate::{Version, callback, nvtx};
 
@@ -40,7 +39,7 @@ fn has_enabled_kinds() -> bool {
 
 /// With no buffer callbacks, CUPTI counts a marker as dropped.
 fn has_buffer_callbacks() -> bool {
-    does_marker_reach_another_tool(|| take_dropped_count() == Some(0))
+    does_marker_reach_another_tool(|| lending::take_dropped_count() == Some(0))
 }
 
 /// CUPTI refuses to trace kernels one at a time while it traces them side by side.

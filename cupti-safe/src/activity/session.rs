@@ -7,11 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::flush::{self, Flush};
 use super::guards::{self, CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
-use super::loss::take_dropped_count;
 use super::pool::{Pool, SMALLEST_LIMIT};
 use super::setting::Applied;
 use super::{Kind, Loss, Setting, lending, other_tools};
-use crate::detach::InUse;
+use crate::in_use::InUse;
 use crate::{Api, Error, Functions, Library, Result, Timestamp, functions, settings};
 
 /// CUPTI has one set of enabled kinds for the whole process.
@@ -134,7 +133,7 @@ impl Session {
         }
         // What CUPTI still holds from an earlier trace is not this one's.
         flush::now(Flush::Everything)?;
-        take_dropped_count();
+        lending::take_dropped_count();
 
         lending::open(Pool::new(session.number, started, limit, cupti));
         // Listing the GPUs can take 40 ms, in which other threads launch, so that comes first.
@@ -281,7 +280,7 @@ impl Session {
     /// After `stop`: the pool, and the records lost on their way into it.
     pub fn take_pool(&mut self) -> (Pool, Loss) {
         let mut pool = lending::take_pool().expect("a session has a pool until it ends");
-        let dropped = pool.count_dropped(take_dropped_count());
+        let dropped = pool.count_dropped(lending::take_dropped_count());
         let loss = Loss::new(dropped.filter(|_| !self.was_taken_over), pool.lent);
         (pool, loss)
     }

@@ -202,7 +202,7 @@ fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Res
             Task::Read(batch) => {
                 if let Ok(summary) = &mut outcome {
                     summary.records += batch.len() as u64;
-                    summary.loss.count(&batch);
+                    summary.loss = summary.loss.and(batch.loss());
                 }
                 if outcome.is_ok()
                     && !batch.is_empty()

@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::flush::{self, Flush};
 use super::session::Session;
-use super::{Batch, Loss, Record, TraceBuilder, lending};
+use super::{Batch, Loss, Record, lending};
 use crate::Result;
-use crate::detach::InUse;
+use crate::in_use::InUse;
 
 /// A running trace that keeps its records in memory until [`finish`](Trace::finish).
 /// Dropping it stops the trace and discards them.
@@ -15,11 +15,6 @@ use crate::detach::InUse;
 pub struct Trace(pub(super) Session);
 
 impl Trace {
-    /// Begins to describe a trace, of this kind or a streaming one.
-    pub fn builder() -> TraceBuilder {
-        TraceBuilder::default()
-    }
-
     /// Stops recording and returns the records.
     ///
     /// Synchronize first. CUPTI 12.6 waits for running kernels, but 13.0 does not:
@@ -49,8 +44,8 @@ pub struct TraceLog {
 }
 
 impl TraceLog {
-    fn new(batches: Vec<Batch>, mut loss: Loss) -> Self {
-        batches.iter().for_each(|batch| loss.count(batch));
+    fn new(batches: Vec<Batch>, loss: Loss) -> Self {
+        let loss = batches.iter().map(Batch::loss).fold(loss, Loss::and);
         let _cupti = InUse::by("the records of a trace");
         Self {
             batches,

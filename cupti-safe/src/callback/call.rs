@@ -1,10 +1,7 @@
 //! A CUDA call that is under way.
 
-use std::fmt;
-
 use cupti_sys::{CUPTI_API_EXIT, CUpti_CallbackData};
 
-use super::{Arguments, arguments};
 use crate::functions::source_name;
 use crate::{Api, ContextId, CorrelationId, Name};
 
@@ -59,12 +56,6 @@ impl<'a> Call<'a> {
         has_code.then(|| unsafe { value.read_unaligned() })
     }
 
-    /// The arguments of a kernel's launch, a plain copy, an allocation, a free, or a call that
-    /// manages virtual memory. `None` for any other function.
-    pub fn arguments(&self) -> Option<Arguments<'a>> {
-        arguments::decode(self)
-    }
-
     pub(super) fn has_returned(&self) -> bool {
         self.data.callbackSite == CUPTI_API_EXIT
     }
@@ -84,15 +75,4 @@ fn returns_a_code(name: &str) -> bool {
         "cudaCreateChannelDesc",
     ];
     !is_internal && !others.contains(&name)
-}
-
-impl fmt::Debug for Call<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Call"))
-            .field("name", &self.name())
-            .field("correlation_id", &self.correlation_id())
-            .field("arguments", &self.arguments())
-            .field("return_code", &self.return_code())
-            .finish()
-    }
 }

@@ -1,6 +1,6 @@
 //! The one function that CUPTI calls, which passes each event to the handlers.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::mem::{self, ManuallyDrop};
 use std::panic::{self, AssertUnwindSafe};
@@ -8,8 +8,9 @@ use std::sync::{Arc, PoisonError, RwLock, Weak};
 
 use cupti_sys::*;
 
-use super::session::{Carried, Handlers};
-use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, watch};
+use super::handlers::{Carried, Handlers};
+use super::nesting::{self, Cause};
+use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, tracker};
 use crate::{Api, CorrelationId, Error};
 
 /// The lock is held only to replace or to clone the list, never around a handler.
@@ -18,14 +19,6 @@ type SessionList = RwLock<Option<Arc<[Weak<Handlers>]>>>;
 static SESSIONS: SessionList = RwLock::new(None);
 static GUARDS: SessionList = RwLock::new(None);
 
-/// Who is told of an event.
-#[derive(Clone, Copy, PartialEq)]
-enum Audience {
-    Everyone,
-    /// A handler has caused the event.
-    GuardsOnly,
-}
-
 /// What pairs an exit with its entry. A runtime call shares its correlation id with the driver
 /// calls within it, and so may the calls that a handler makes.
 #[derive(PartialEq)]
@@ -33,16 +26,16 @@ struct CallKey {
     api: Api,
     callback_id: u32,
     correlation_id: CorrelationId,
-    audience: Audience,
+    cause: Cause,
 }
 
 impl CallKey {
-    fn of(call: &Call, audience: Audience) -> Self {
+    fn of(call: &Call, cause: Cause) -> Self {
         Self {
             api: call.api(),
             callback_id: call.callback_id(),
             correlation_id: call.correlation_id(),
-            audience,
+            cause,
         }
     }
 }
@@ -72,9 +65,6 @@ thread_local! {
     static PENDING: ManuallyDrop<RefCell<Vec<Pending>>> =
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     static SWEEPER: Sweeper = const { Sweeper };
-    /// The domain of the event that this thread is handling.
-    static HANDLING: Cell<Option<CUpti_CallbackDomain>> = const { Cell::new(None) };
-    static IS_UNOBSERVED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// `work` must not run a handler or drop an entry, either of which may call CUDA.
@@ -89,38 +79,6 @@ pub(super) fn set_sessions(all: Vec<Weak<Handlers>>) {
     *SESSIONS.write().unwrap_or_else(PoisonError::into_inner) = Some(sessions.into());
 }
 
-pub(crate) fn is_in_handler() -> bool {
-    HANDLING.get().is_some()
-}
-
-/// Whether this thread is where CUPTI would deadlock if asked to flush.
-pub(crate) fn forbids_flushing() -> bool {
-    matches!(
-        HANDLING.get(),
-        Some(CUPTI_CB_DOMAIN_RESOURCE | CUPTI_CB_DOMAIN_SYNCHRONIZE)
-    )
-}
-
-/// Runs `work`, which holds a lock of ours. What it makes CUDA do reaches no handler and no guard.
-pub(crate) fn unobserved<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore {
-        handling: Option<CUpti_CallbackDomain>,
-        was_unobserved: bool,
-    }
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            HANDLING.set(self.handling);
-            IS_UNOBSERVED.set(self.was_unobserved);
-        }
-    }
-    let outer = Restore {
-        handling: HANDLING.get(),
-        was_unobserved: IS_UNOBSERVED.replace(true),
-    };
-    HANDLING.set(outer.handling.or(Some(CUPTI_CB_DOMAIN_INVALID)));
-    work()
-}
-
 pub(super) unsafe extern "C" fn dispatch(
     _: *mut c_void,
     domain: CUpti_CallbackDomain,
@@ -130,61 +88,55 @@ pub(super) unsafe extern "C" fn dispatch(
     if data.is_null() {
         return;
     }
-    let outer = HANDLING.replace(Some(domain));
-    // Handlers' panics are caught further in. This is for those of a `Drop`.
-    // SAFETY: CUPTI passes the data of this domain and id, valid until we return.
-    let handled = panic::catch_unwind(|| unsafe {
-        // This one has to be heard of even when a handler is the cause.
-        if (domain, id)
-            == (
-                CUPTI_CB_DOMAIN_RESOURCE,
-                CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING.0,
-            )
-        {
-            watch::on_destroy((*data.cast::<CUpti_ResourceData>()).context);
-        }
-        let audience = match outer {
-            None => Audience::Everyone,
-            Some(_) => Audience::GuardsOnly,
-        };
-        if !IS_UNOBSERVED.get() {
-            handle(domain, id, data, audience);
-        }
+    nesting::handle(domain, |cause| {
+        // Each handler's panic is caught further in. This catches a panic in a `Drop`.
+        // SAFETY: CUPTI passes the data of this domain and id, valid until we return.
+        let handled = panic::catch_unwind(|| unsafe { handle(domain, id, data, cause) });
+        let _ = handled.map_err(Error::from_panic);
     });
-    let _ = handled.map_err(Error::from_panic);
-    HANDLING.set(outer);
 }
 
 /// # Safety
 ///
 /// `data` is what CUPTI passed for `domain` and `id`, and is still valid.
-unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void, audience: Audience) {
-    let tell = |work: &dyn Fn(&Handlers)| for_each_session(audience, |session| work(session));
+unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void, cause: Cause) {
+    let tell = |work: &dyn Fn(&Handlers)| for_each_session(cause, |session| work(session));
     // SAFETY: the caller's promise. Each domain has its own type of data.
     unsafe {
         match domain {
+            CUPTI_CB_DOMAIN_RESOURCE if cause == Cause::ThisCrate => {
+                tracker::before_handlers(&ResourceEvent::new(id, &*data.cast()), cause);
+            }
+            _ if cause == Cause::ThisCrate => {}
             CUPTI_CB_DOMAIN_DRIVER_API => {
-                on_call(&Call::new(Api::Driver, id, &*data.cast()), audience);
+                on_call(&Call::new(Api::Driver, id, &*data.cast()), cause);
             }
             CUPTI_CB_DOMAIN_RUNTIME_API => {
-                on_call(&Call::new(Api::Runtime, id, &*data.cast()), audience);
+                on_call(&Call::new(Api::Runtime, id, &*data.cast()), cause);
             }
             CUPTI_CB_DOMAIN_RESOURCE => {
                 let event = ResourceEvent::new(id, &*data.cast());
-                tell(&|session| session.resources.iter().for_each(|on| on(&event)));
+                tracker::before_handlers(&event, cause);
+                tell(&|session| session.resources.iter().for_each(|handler| handler(&event)));
+                tracker::after_handlers(&event, cause);
             }
             CUPTI_CB_DOMAIN_SYNCHRONIZE => {
                 let event = Synchronized::new(id, &*data.cast());
-                tell(&|session| session.synchronizations.iter().for_each(|on| on(&event)));
+                tell(&|session| {
+                    session
+                        .synchronizations
+                        .iter()
+                        .for_each(|handler| handler(&event))
+                });
             }
             CUPTI_CB_DOMAIN_NVTX => {
                 if let Some(event) = NvtxEvent::new(id, &*data.cast()) {
-                    tell(&|session| session.nvtx.iter().for_each(|on| on(&event)));
+                    tell(&|session| session.nvtx.iter().for_each(|handler| handler(&event)));
                 }
             }
             CUPTI_CB_DOMAIN_STATE => {
                 if let Some(notice) = Notice::new(id, &*data.cast()) {
-                    tell(&|session| session.notices.iter().for_each(|on| on(&notice)));
+                    tell(&|session| session.notices.iter().for_each(|handler| handler(&notice)));
                 }
             }
             _ => {}
@@ -192,11 +144,11 @@ unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void, aud
     }
 }
 
-fn on_call(call: &Call, audience: Audience) {
+fn on_call(call: &Call, cause: Cause) {
     if call.has_returned() {
-        on_exit(call, audience);
+        on_exit(call, cause);
     } else {
-        on_entry(call, audience);
+        on_entry(call, cause);
     }
     // The sweeper's first use has it run when this thread ends. After that, the sweeper is gone.
     if SWEEPER.try_with(|_| {}).is_err() {
@@ -204,16 +156,16 @@ fn on_call(call: &Call, audience: Audience) {
     }
 }
 
-fn on_entry(call: &Call, audience: Audience) {
+fn on_entry(call: &Call, cause: Cause) {
     // These were waiting for exits that their sessions did not live to see.
     while take_last_pending(|entry| entry.session.strong_count() == 0).is_some() {}
     let function = (call.api(), call.callback_id());
-    for_each_session(audience, |session| {
+    for_each_session(cause, |session| {
         for (index, handler) in session.calls.iter().enumerate() {
             if handler.functions.contains(&function) {
                 let entry = Pending {
                     value: (handler.on_entry)(call),
-                    call: CallKey::of(call, audience),
+                    call: CallKey::of(call, cause),
                     session: Arc::downgrade(session),
                     handler: index,
                 };
@@ -224,8 +176,8 @@ fn on_entry(call: &Call, audience: Audience) {
 }
 
 /// The last to see the entry is the first to see the exit.
-fn on_exit(call: &Call, audience: Audience) {
-    let key = CallKey::of(call, audience);
+fn on_exit(call: &Call, cause: Cause) {
+    let key = CallKey::of(call, cause);
     while let Some(entry) = take_last_pending(|entry| entry.call == key) {
         run(&entry.session, |session| {
             (session.calls[entry.handler].on_exit)(call, entry.value)
@@ -241,14 +193,14 @@ fn take_last_pending(is_wanted: impl Fn(&Pending) -> bool) -> Option<Pending> {
 }
 
 /// Guards come last, so a guard that a handler has just started sees the same event.
-fn for_each_session(audience: Audience, mut work: impl FnMut(&Arc<Handlers>)) {
+fn for_each_session(cause: Cause, mut work: impl FnMut(&Arc<Handlers>)) {
     let mut for_each_in = |list: &SessionList| {
         let sessions = list.read().unwrap_or_else(PoisonError::into_inner).clone();
         for session in sessions.iter().flat_map(|sessions| sessions.iter()) {
             run(session, &mut work);
         }
     };
-    if audience == Audience::Everyone {
+    if cause == Cause::Program {
         for_each_in(&SESSIONS);
     }
     for_each_in(&GUARDS);

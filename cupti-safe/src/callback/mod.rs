@@ -30,13 +30,16 @@
 mod arguments;
 mod call;
 mod dispatch;
+mod handlers;
 mod module;
+mod nesting;
 mod notice;
 mod nvtx_event;
 mod resource;
 mod session;
 mod subscription;
 mod synchronized;
+mod tracker;
 mod watch;
 
 pub use arguments::{
@@ -44,11 +47,12 @@ pub use arguments::{
     VirtualMemoryArguments,
 };
 pub use call::Call;
-pub(crate) use dispatch::{forbids_flushing, is_in_handler, unobserved};
 pub use module::Module;
+pub(crate) use nesting::{forbids_flushing, is_in_handler, unobserved};
 pub use notice::{Notice, Severity};
 pub use nvtx_event::{NvtxAction, NvtxEvent};
 pub use resource::{NodeType, ResourceAction, ResourceEvent};
 pub use session::{Callbacks, CallbacksBuilder};
 pub use synchronized::Synchronized;
-pub(crate) use watch::{Dependant, Watch};
+pub(crate) use tracker::{Dependant, ModuleChange, TrackedContext};
+pub(crate) use watch::ModuleWatch;

@@ -6,7 +6,7 @@ use std::{fmt, slice};
 use cupti_sys::*;
 
 use super::Module;
-use crate::{ContextId, DeviceId, GraphId, GraphNodeId, ModuleId, StreamId, context};
+use crate::{ContextId, DeviceId, GraphId, GraphNodeId, ModuleId, StreamId, handles};
 
 open_enum! {
     /// What happened to a resource.
@@ -68,7 +68,7 @@ impl<'a> ResourceEvent<'a> {
     /// The context, when that or one of its streams or modules comes or goes.
     pub fn context_id(&self) -> Option<ContextId> {
         // SAFETY: the context lives through the callback.
-        unsafe { context::context_id(self.context()?) }.ok()
+        unsafe { handles::context_id(self.context()?) }.ok()
     }
 
     /// The GPU of that context.
@@ -80,7 +80,7 @@ impl<'a> ResourceEvent<'a> {
         Some(DeviceId(id))
     }
 
-    fn context(&self) -> Option<CUcontext> {
+    pub(super) fn context(&self) -> Option<CUcontext> {
         let of_contexts = [
             ResourceAction::CONTEXT_CREATED,
             ResourceAction::CONTEXT_DESTROYING,
@@ -96,7 +96,7 @@ impl<'a> ResourceEvent<'a> {
             return None;
         }
         // SAFETY: these events have a context and a stream, which live through the callback.
-        unsafe { context::stream_id(self.data.context, self.data.resourceHandle.stream, false) }
+        unsafe { handles::stream_id(self.data.context, self.data.resourceHandle.stream, false) }
             .ok()
     }
 

@@ -1,77 +1,15 @@
 //! Choosing handlers, starting them and finishing them.
 
-use std::any::Any;
 use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
-use std::{fmt, thread};
+use std::sync::Arc;
 
-use cupti_sys::{
-    CUPTI_CB_DOMAIN_NVTX, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CB_DOMAIN_STATE,
-    CUPTI_CB_DOMAIN_SYNCHRONIZE,
-};
+use cupti_sys::CUPTI_CB_DOMAIN_RESOURCE;
 
-use super::subscription::{self, Switch};
-use super::{Call, Notice, NvtxEvent, ResourceAction, ResourceEvent, Synchronized, dispatch};
-use crate::detach::InUse;
+use super::handlers::{CallHandler, Handlers, Switch};
+use super::{Call, Notice, NvtxEvent, ResourceAction, ResourceEvent, Synchronized};
+use super::{nesting, subscription};
+use crate::in_use::InUse;
 use crate::{Api, Error, Functions, Result};
-
-/// What an entry handler returned, on its way to the exit handler.
-pub(super) type Carried = Box<dyn Any>;
-
-type OnEntry = dyn Fn(&Call) -> Carried + Send + Sync;
-type OnExit = dyn Fn(&Call, Carried) + Send + Sync;
-type OnResource = dyn Fn(&ResourceEvent) + Send + Sync;
-type OnSynchronized = dyn Fn(&Synchronized) + Send + Sync;
-type OnNotice = dyn Fn(&Notice) + Send + Sync;
-type OnNvtx = dyn Fn(&NvtxEvent) + Send + Sync;
-
-pub(super) struct CallHandler {
-    wanted: Functions,
-    /// `wanted`, once the session has started.
-    pub functions: BTreeSet<(Api, u32)>,
-    pub on_entry: Box<OnEntry>,
-    pub on_exit: Box<OnExit>,
-}
-
-/// One session's handlers. The session has the only lasting strong reference, so
-/// any other is a handler in flight.
-#[derive(Default)]
-pub(super) struct Handlers {
-    pub calls: Vec<CallHandler>,
-    pub resources: Vec<Box<OnResource>>,
-    /// What CUPTI has to send for the handlers in `resources`.
-    resource_switches: BTreeSet<Switch>,
-    pub synchronizations: Vec<Box<OnSynchronized>>,
-    pub nvtx: Vec<Box<OnNvtx>>,
-    pub notices: Vec<Box<OnNotice>>,
-    /// Whether these are the handlers of one of this crate's guards.
-    pub is_guard: bool,
-    /// Set by the first panic, after which no handler runs.
-    pub panic: OnceLock<Error>,
-}
-
-impl Handlers {
-    fn switches(&self) -> BTreeSet<Switch> {
-        let domains = [
-            (CUPTI_CB_DOMAIN_SYNCHRONIZE, self.synchronizations.len()),
-            (CUPTI_CB_DOMAIN_NVTX, self.nvtx.len()),
-            (CUPTI_CB_DOMAIN_STATE, self.notices.len()),
-        ];
-        let domains = domains.into_iter().filter(|&(_, handlers)| handlers > 0);
-        let functions = self.calls.iter().flat_map(|handler| &handler.functions);
-        (domains.map(|(domain, _)| Switch::Domain(domain.0)))
-            .chain(self.resource_switches.iter().copied())
-            .chain(functions.map(|&(api, id)| Switch::Function(api, id)))
-            .collect()
-    }
-}
-
-impl fmt::Debug for Handlers {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Handlers").field("panic", &self.panic.get())).finish_non_exhaustive()
-    }
-}
 
 /// Collects the handlers of a [`Callbacks`]. Each method can be called many times.
 #[derive(Debug, Default)]
@@ -249,19 +187,11 @@ impl Callbacks {
     }
 
     fn stop(&mut self) -> Result<()> {
-        let Some(mut handlers) = self.handlers.take() else {
+        let Some(handlers) = self.handlers.take() else {
             return Ok(());
         };
         let left = subscription::leave(&handlers);
-        let panic = loop {
-            match Arc::try_unwrap(handlers) {
-                Ok(handlers) => break handlers.panic.get().cloned(),
-                // It would be waiting for itself.
-                Err(shared) if dispatch::is_in_handler() => break shared.panic.get().cloned(),
-                Err(shared) => handlers = shared,
-            }
-            thread::sleep(Duration::from_micros(100));
-        };
+        let panic = nesting::await_other_owners(handlers).panic.get().cloned();
         panic.map_or(left, Err)
     }
 }

@@ -7,18 +7,9 @@ use std::sync::{Arc, Mutex, Weak};
 use cupti_sys::{CUPTI_CB_DOMAIN_RESOURCE, CUpti_CallbackDomain, CUpti_SubscriberHandle};
 
 use super::dispatch;
-use super::session::Handlers;
+use super::handlers::{Handlers, Switch};
 use crate::functions::if_the_driver_has_it;
-use crate::{Api, Error, Library, Result, Version, ffi};
-
-/// Something that CUPTI can be asked to call us for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Switch {
-    Domain(u32),
-    Function(Api, u32),
-    /// One event of the resource domain.
-    Resource(u32),
-}
+use crate::{Error, Library, Result, Version, ffi};
 
 struct Subscription {
     /// Null while there is no session, so that another tool can subscribe.

@@ -2,7 +2,7 @@
 
 use cupti_sys::{CUPTI_CBID_SYNCHRONIZE_STREAM_SYNCHRONIZED, CUpti_SynchronizeData};
 
-use crate::{ContextId, StreamId, context};
+use crate::{ContextId, StreamId, handles};
 
 /// A wait for a stream or for a whole context has ended.
 #[derive(Debug)]
@@ -24,7 +24,7 @@ impl<'a> Synchronized<'a> {
     /// The context.
     pub fn context_id(&self) -> Option<ContextId> {
         // SAFETY: the context lives through the callback.
-        unsafe { context::context_id(self.data.context) }.ok()
+        unsafe { handles::context_id(self.data.context) }.ok()
     }
 
     /// The stream. `None` if the wait was for the whole context.
@@ -33,6 +33,6 @@ impl<'a> Synchronized<'a> {
             return None;
         }
         // SAFETY: the context and the stream live through the callback.
-        unsafe { context::stream_id(self.data.context, self.data.stream, false) }.ok()
+        unsafe { handles::stream_id(self.data.context, self.data.stream, false) }.ok()
     }
 }

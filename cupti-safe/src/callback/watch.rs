@@ -1,69 +1,86 @@
-//! Contexts that belong to someone else, and can be destroyed under us.
+//! Registrations with the tracker of contexts and modules.
+//!
+//! Each registration holds a session of callbacks, which keeps CUPTI sending resource events.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
-use cupti_sys::CUcontext;
+use super::tracker::{Interest, ModuleChange, ModuleListener, TrackedContext};
+use super::{Callbacks, LaunchArguments, Module, nesting};
+use crate::{Context, ContextId, Error, Result};
 
-use super::{Callbacks, unobserved};
-use crate::{Error, Result, ffi};
-
-/// Something that CUPTI has to be rid of before its context goes.
-pub(crate) trait Dependant: Send + Sync {
-    fn close(&self);
+fn subscribe_to_resources() -> Result<Callbacks> {
+    Callbacks::builder().on_resource(|_| {}).start()
 }
 
-type Dependants = Vec<Weak<dyn Dependant>>;
-
-/// Each watch, by its context's address. CUDA reuses those.
-static WATCHES: Mutex<Vec<(usize, Weak<Watch>)>> = Mutex::new(Vec::new());
-
-/// Knows whether one context still exists.
-pub(crate) struct Watch {
-    /// `None` once the context is being destroyed.
-    dependants: Mutex<Option<Dependants>>,
-    /// It keeps CUPTI telling `dispatch` of resources.
-    _subscription: Callbacks,
-}
-
-impl Watch {
-    /// Starts watching a context that is live.
-    pub fn on(context: CUcontext) -> Result<Arc<Self>> {
-        let watch = Arc::new(Self {
-            dependants: Mutex::new(Some(Vec::new())),
-            _subscription: Callbacks::builder().on_resource(|_| {}).start()?,
-        });
-        let mut watches = ffi::lock(&WATCHES);
-        watches.retain(|(_, watch)| watch.strong_count() > 0);
-        watches.push((context.addr(), Arc::downgrade(&watch)));
-        Ok(watch)
-    }
-
-    /// Runs `work` if the context exists, and holds up its destruction meanwhile.
-    pub fn while_live<T>(&self, work: impl FnOnce(&mut Dependants) -> Result<T>) -> Result<T> {
-        work(
-            ffi::lock(&self.dependants)
-                .as_mut()
-                .ok_or(Error::NoContext)?,
-        )
-    }
-}
-
-impl fmt::Debug for Watch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Watch").finish_non_exhaustive()
-    }
-}
-
-/// The context is destroyed when this returns.
-pub(super) fn on_destroy(context: CUcontext) {
-    let watches: Vec<_> = ffi::lock(&WATCHES)
-        .extract_if(.., |(address, _)| *address == context.addr())
-        .collect();
-    for watch in watches.iter().filter_map(|(_, watch)| watch.upgrade()) {
-        let dependants = ffi::lock(&watch.dependants).take().unwrap_or_default();
-        for dependant in dependants.iter().filter_map(Weak::upgrade) {
-            unobserved(|| dependant.close());
+impl LaunchArguments<'_> {
+    /// The context, to start a [range profiler](crate::range_profiler) in.
+    ///
+    /// It can be kept, though the program may destroy the context at any time. A
+    /// profiler is then stopped in time, with what it has recorded, and whatever
+    /// else needs the context fails with [`Error::NoContext`]. To learn of that,
+    /// we stay subscribed to callbacks for as long as it is kept.
+    pub fn context(&self) -> Result<Context> {
+        let handle = self.raw_context();
+        if handle.is_null() {
+            return Err(Error::NoContext);
         }
+        let subscription = Arc::new(subscribe_to_resources()?);
+        // SAFETY: the program is in a call that uses the context, and the subscription brings
+        // the context's destruction to the tracker.
+        Ok(unsafe { Context::tracked(handle, TrackedContext::register(handle), subscription) })
+    }
+}
+
+/// Passes module events to a function, until the watch is finished or dropped. The function runs
+/// under the driver's locks, so it must not call CUDA.
+pub(crate) struct ModuleWatch(Option<(Arc<ModuleListener>, Callbacks)>);
+
+impl ModuleWatch {
+    /// Calls `on_change` as the program loads or unloads a module, in any context.
+    pub fn changes(
+        on_change: impl Fn(ModuleChange, Module) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::start(Interest::Changes(Box::new(on_change)))
+    }
+
+    /// Calls `on_unload` as the program or a handler unloads a module of `context`.
+    pub fn unloads(
+        context: ContextId,
+        on_unload: impl Fn() + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::start(Interest::Unloads(context, Box::new(on_unload)))
+    }
+
+    fn start(interest: Interest) -> Result<Self> {
+        let listener = ModuleListener::register(interest);
+        Ok(Self(Some((listener, subscribe_to_resources()?))))
+    }
+
+    /// Stops the watch, and waits for its function to return. Fails if that function panicked.
+    pub fn finish(mut self) -> Result<()> {
+        self.stop()
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        let Some((listener, subscription)) = self.0.take() else {
+            return Ok(());
+        };
+        listener.unregister();
+        let panic = nesting::await_other_owners(listener).panic.get().cloned();
+        let finished = subscription.finish();
+        panic.map_or(finished, Err)
+    }
+}
+
+impl Drop for ModuleWatch {
+    fn drop(&mut self) {
+        let _ = self.stop();
+    }
+}
+
+impl fmt::Debug for ModuleWatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModuleWatch").finish_non_exhaustive()
     }
 }

@@ -16,7 +16,7 @@
 use cupti_sys::{CUcontext, CUpti_Checkpoint};
 
 use crate::attached::{Attached, Close};
-use crate::detach::InUse;
+use crate::in_use::InUse;
 use crate::{Context, Error, Result, ffi};
 
 /// A copy of what a context's allocations hold, on the GPU and in pinned host memory.

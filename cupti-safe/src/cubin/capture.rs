@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::{Address, Cubin, SourceLine};
-use crate::callback::{Callbacks, ResourceAction, ResourceEvent};
+use crate::callback::{ModuleChange, ModuleWatch};
 use crate::{Error, Result, ffi};
 
 /// Copies each module's cubin as the driver loads it. For PTX, that is the only
@@ -15,7 +15,7 @@ use crate::{Error, Result, ffi};
 #[must_use = "dropping it stops the capture"]
 #[doc(alias = "CUPTI_CBID_RESOURCE_MODULE_LOADED")]
 pub struct ModuleCapture {
-    callbacks: Callbacks,
+    watch: ModuleWatch,
     found: Arc<Mutex<Cubins>>,
 }
 
@@ -27,15 +27,13 @@ impl ModuleCapture {
             failures: Vec::new(),
         }));
         let shared = found.clone();
-        let on_resource = move |event: &ResourceEvent| {
-            if let (ResourceAction::MODULE_LOADED, Some(module)) = (event.action(), event.module())
-            {
+        let watch = ModuleWatch::changes(move |change, module| {
+            if change == ModuleChange::Loaded {
                 let cubin = Cubin::new(module.cubin());
                 ffi::lock(&shared).add(cubin);
             }
-        };
-        let callbacks = Callbacks::builder().on_resource(on_resource).start()?;
-        Ok(Self { callbacks, found })
+        })?;
+        Ok(Self { watch, found })
     }
 
     /// The cubins so far, also those that have been unloaded since.
@@ -45,7 +43,7 @@ impl ModuleCapture {
 
     /// Stops copying, and returns the cubins.
     pub fn finish(self) -> Result<Cubins> {
-        self.callbacks.finish()?;
+        self.watch.finish()?;
         Ok(ffi::lock(&self.found).clone())
     }
 }

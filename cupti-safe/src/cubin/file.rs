@@ -1,11 +1,10 @@
 //! One cubin.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Function;
 use super::elf::Contents;
+use super::{Function, SourceLine};
 use crate::metrics::Image;
 use crate::{CubinCrc, Error, Result, spelling};
 
@@ -90,23 +89,4 @@ pub(crate) fn crc_of(bytes: &[u8]) -> Result<CubinCrc> {
     // SAFETY: it only reads some of the bytes, whatever they are, and refuses a size of 0.
     unsafe { cupti!(cuptiGetCubinCrc(&mut query)) }?;
     Ok(CubinCrc(query.cubinCrc))
-}
-
-/// A line of a source file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SourceLine {
-    pub(super) path: PathBuf,
-    pub(super) number: u32,
-}
-
-impl SourceLine {
-    /// Where the file was when it was compiled. It need not be there now.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// Which line it is, counted from 1.
-    pub fn number(&self) -> u32 {
-        self.number
-    }
 }

@@ -23,9 +23,11 @@ mod capture;
 mod elf;
 mod file;
 mod line_table;
+mod source_line;
 
 pub use address::Address;
 pub use capture::{Cubins, ModuleCapture};
 pub use elf::Function;
+pub use file::Cubin;
 pub(crate) use file::crc_of;
-pub use file::{Cubin, SourceLine};
+pub use source_line::SourceLine;

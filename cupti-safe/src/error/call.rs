@@ -4,7 +4,7 @@ use std::{fmt, ptr};
 
 use cupti_sys::*;
 
-use crate::ffi;
+use crate::Name;
 
 /// A C function returned an error.
 #[doc(alias = "cuptiGetResultString")]
@@ -22,7 +22,7 @@ impl CallError {
         // SAFETY: `name` stays null or becomes a static string.
         let name = unsafe {
             let _ = cupti.cuptiGetResultString(status, &mut name);
-            ffi::string(name)
+            Name::from_ptr(name).text().into_owned()
         };
         Self {
             function,
@@ -37,7 +37,7 @@ impl CallError {
         // SAFETY: `name` stays null or becomes a static string.
         let name = unsafe {
             let _ = driver.cuGetErrorName(status, &mut name);
-            ffi::string(name)
+            Name::from_ptr(name).text().into_owned()
         };
         Self {
             function,
@@ -74,7 +74,7 @@ impl CallError {
         // SAFETY: `text` stays null or becomes a static string.
         let text = unsafe {
             let _ = cupti.cuptiGetErrorMessage(CUptiResult(self.code), &mut text);
-            ffi::string(text)
+            Name::from_ptr(text).text().into_owned()
         };
         Some(text).filter(|text| !text.is_empty())
     }

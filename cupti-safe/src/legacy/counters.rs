@@ -10,7 +10,7 @@ use super::counts::PassCounts;
 use super::groups::{Pass, Sets};
 use super::{Catalogue, Counts};
 use crate::attached::{Attached, Close};
-use crate::detach::InUse;
+use crate::in_use::InUse;
 use crate::{Context, Error, Result, context, spelling};
 
 /// Chooses what some [`Counters`] count.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::host::{Host, Names, Target};
-use super::{Image, Quantity, Readings, Refusal};
+use super::{Image, Quantity, Refusal};
 use crate::Result;
 
 /// What a profiler measures, and in how many passes. A profiler's builder makes
@@ -65,11 +65,13 @@ impl Plan {
         &self.0.schedule.names
     }
 
+    /// Returns the value of each quantity.
+    ///
     /// # Safety
     ///
     /// CUPTI has decoded a range or a sample with this `index` into `counts`, which
     /// was made for this plan.
-    pub(crate) unsafe fn evaluate(&self, counts: &Image, index: usize) -> Result<Readings> {
+    pub(super) unsafe fn evaluate(&self, counts: &Image, index: usize) -> Result<Box<[f64]>> {
         let schedule = &self.0.schedule;
         // SAFETY: the caller's promise.
         let values = unsafe { schedule.host.evaluate(&schedule.names, counts, index) }?;
@@ -78,8 +80,7 @@ impl Plan {
             factor * values[at.expect("every term was scheduled")]
         };
         let value = |quantity: &Quantity| quantity.terms.iter().map(term).sum();
-        let values = self.quantities().iter().map(value).collect();
-        Ok(Readings::new(self.clone(), values))
+        Ok(self.quantities().iter().map(value).collect())
     }
 }
 

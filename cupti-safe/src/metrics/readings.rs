@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Plan, Quantity};
+use super::{Image, Plan, Quantity};
 use crate::{Error, Result};
 
 /// A value for each quantity of a [`Plan`].
@@ -14,8 +14,18 @@ pub struct Readings {
 }
 
 impl Readings {
-    pub(super) fn new(plan: Plan, values: Box<[f64]>) -> Self {
-        Self { plan, values }
+    /// Works out the values of one range or sample from its raw counts.
+    ///
+    /// # Safety
+    ///
+    /// CUPTI has decoded a range or a sample with this `index` into `counts`, which was made for
+    /// `plan`.
+    pub(crate) unsafe fn evaluate(plan: &Plan, counts: &Image, index: usize) -> Result<Self> {
+        Ok(Self {
+            // SAFETY: the caller's promise.
+            values: unsafe { plan.evaluate(counts, index) }?,
+            plan: plan.clone(),
+        })
     }
 
     /// Each of them, in the plan's order.

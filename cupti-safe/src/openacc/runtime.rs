@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::{fmt, mem, ptr};
 
 use super::acc_prof;
-use crate::detach::InUse;
+use crate::in_use::InUse;
 use crate::{Error, Result, ffi};
 
 /// Whose OpenACC runtime a program uses.

@@ -7,7 +7,8 @@ use cupti_sys::*;
 use super::object::Object;
 use super::{Samples, stale};
 use crate::attached::{Attached, Close};
-use crate::counter_access::{self, Claim, blame_gpu};
+use crate::counter_access::{self, Claim};
+use crate::counter_support::blame_gpu;
 use crate::lookout::Lookout;
 use crate::{Context, Error, Result};
 

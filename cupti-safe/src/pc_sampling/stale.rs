@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
-use crate::callback::{Callbacks, ResourceAction, ResourceEvent};
-use crate::detach::InUse;
+use crate::callback::{Module, ModuleChange, ModuleWatch};
+use crate::in_use::InUse;
 use crate::{CubinCrc, ModuleId, Result, cubin, ffi};
 
 #[derive(Debug, Default)]
@@ -35,23 +35,22 @@ static HISTORY: Mutex<Option<History>> = Mutex::new(None);
 
 /// Follows the modules from now until the process ends.
 pub(super) fn watch() -> Result<()> {
-    static CALLBACKS: Mutex<Option<Callbacks>> = Mutex::new(None);
-    let mut callbacks = ffi::lock(&CALLBACKS);
-    if callbacks.is_none() {
-        *callbacks = Some(Callbacks::builder().on_resource(on_resource).start()?);
+    static WATCH: Mutex<Option<ModuleWatch>> = Mutex::new(None);
+    let mut watch = ffi::lock(&WATCH);
+    if watch.is_none() {
+        *watch = Some(ModuleWatch::changes(on_change)?);
         InUse::for_good("an earlier PC sampler");
     }
     Ok(())
 }
 
-fn on_resource(event: &ResourceEvent) {
-    let Some(module) = event.module() else { return };
+fn on_change(change: ModuleChange, module: Module) {
     let crc = cubin::crc_of(module.cubin()).ok();
     let mut history = ffi::lock(&HISTORY);
     let history = history.get_or_insert_default();
-    match (event.action(), crc) {
-        (ResourceAction::MODULE_LOADED, Some(crc)) => history.load(module.id(), crc),
-        (ResourceAction::MODULE_UNLOADING, _) => history.unload(module.id(), crc),
+    match (change, crc) {
+        (ModuleChange::Loaded, Some(crc)) => history.load(module.id(), crc),
+        (ModuleChange::Unloading, _) => history.unload(module.id(), crc),
         _ => {}
     }
 }

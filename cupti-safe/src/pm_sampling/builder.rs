@@ -7,7 +7,8 @@ use cupti_sys::*;
 use super::PmSampler;
 use super::object::{self, Settings};
 use crate::callback::unobserved;
-use crate::counter_access::{Claim, blame_gpu};
+use crate::counter_access::Claim;
+use crate::counter_support::blame_gpu;
 use crate::metrics::{Catalogue, Request};
 use crate::{ComputeCapability, Device, Error, Result};
 
@@ -23,16 +24,19 @@ pub struct PmSamplerBuilder {
     memory_limit: usize,
 }
 
-impl PmSamplerBuilder {
-    pub(super) fn new(device: Device) -> Self {
-        Self {
-            device,
+impl PmSampler {
+    /// Begins to choose what to sample on `device`. A sampler needs no context.
+    pub fn builder(device: &Device) -> PmSamplerBuilder {
+        PmSamplerBuilder {
+            device: device.clone(),
             request: Request::default(),
             interval: Duration::from_millis(1),
             memory_limit: 64 << 20,
         }
     }
+}
 
+impl PmSamplerBuilder {
     /// Adds metrics, [named](crate::metrics#naming-what-to-measure) in any of several ways.
     pub fn metrics(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.request.add(names);

@@ -7,7 +7,7 @@ use cupti_sys::*;
 use super::Sample;
 use crate::callback::unobserved;
 use crate::counter_access::{blame_other_tool, take_turn};
-use crate::metrics::{Image, Plan};
+use crate::metrics::{Image, Plan, Readings};
 use crate::{Error, Result, Timestamp, ffi};
 
 #[derive(Clone, Copy, Debug)]
@@ -177,7 +177,7 @@ impl Object {
         // SAFETY: the caller's promise, and the object is live.
         let readings = unsafe {
             cupti!(cuptiPmSamplingCounterDataGetSampleInfo(&mut info))?;
-            self.plan.evaluate(&self.counts, index)?
+            Readings::evaluate(&self.plan, &self.counts, index)?
         };
         let time = Timestamp(info.startTimestamp)..Timestamp(info.endTimestamp);
         Ok(Sample { time, readings })

@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
+use super::Batch;
 use super::object::{Object, Settings};
-use super::{Batch, PmSamplerBuilder};
 use crate::callback::unobserved;
 use crate::counter_access::Claim;
 use crate::metrics::Plan;
-use crate::{Device, Error, Result, Timestamp};
+use crate::{Error, Result, Timestamp};
 
 /// How long a sample may be late, beyond its interval, before we give up on it.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -44,11 +44,6 @@ pub struct PmSampler {
 }
 
 impl PmSampler {
-    /// Begins to choose what to sample on `device`. It needs no context.
-    pub fn builder(device: &Device) -> PmSamplerBuilder {
-        PmSamplerBuilder::new(device.clone())
-    }
-
     pub(super) fn start(
         claim: Claim,
         plan: Plan,

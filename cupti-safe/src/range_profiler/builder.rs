@@ -8,7 +8,7 @@ use super::barrier::REPLAY_TIMEOUT;
 use super::object::Settings;
 use super::session::Session;
 use super::{RangeMode, RangeProfiler, UserReplay};
-use crate::counter_access::blame_gpu;
+use crate::counter_support::blame_gpu;
 use crate::metrics::{Catalogue, Request};
 use crate::{Context, Error, Result};
 
@@ -27,17 +27,20 @@ pub struct RangeProfilerBuilder {
     replay_timeout: Duration,
 }
 
-impl RangeProfilerBuilder {
-    pub(super) fn new(context: Context) -> Self {
-        Self {
-            context,
+impl RangeProfiler {
+    /// Begins to choose what to measure in `context`.
+    pub fn builder(context: impl Into<Context>) -> RangeProfilerBuilder {
+        RangeProfilerBuilder {
+            context: context.into(),
             request: Request::default(),
             max_ranges: DEFAULT_MAX_RANGES,
             depth: 1,
             replay_timeout: REPLAY_TIMEOUT,
         }
     }
+}
 
+impl RangeProfilerBuilder {
     /// Adds metrics, [named](crate::metrics#naming-what-to-measure) in any of several ways.
     pub fn metrics(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.request.add(names);

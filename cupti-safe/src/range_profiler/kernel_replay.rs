@@ -2,13 +2,13 @@
 
 use std::mem;
 
+use super::Profile;
 use super::barrier::Replaying;
 use super::object::Object;
 use super::session::Session;
-use super::{Profile, RangeProfilerBuilder};
 use crate::attached::Close;
 use crate::metrics::Plan;
-use crate::{Context, ContextId, Error, Result};
+use crate::{ContextId, Error, Result};
 
 /// Measures each kernel of one context. Within the launch call, CUPTI runs the
 /// kernel once for each pass, and restores the GPU's memory in between, so the
@@ -24,11 +24,6 @@ pub struct RangeProfiler {
 }
 
 impl RangeProfiler {
-    /// Begins to choose what to measure in `context`.
-    pub fn builder(context: impl Into<Context>) -> RangeProfilerBuilder {
-        RangeProfilerBuilder::new(context.into())
-    }
-
     pub(super) fn start(session: Session) -> Result<Self> {
         Ok(Self {
             replaying: session.guard_replay(|| session.start_for_kernels())?,

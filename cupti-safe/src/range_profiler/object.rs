@@ -259,7 +259,7 @@ impl Object {
                 drop(turn);
                 let text = ffi::string(name.pRangeName);
                 libc::free(name.pRangeName.cast_mut().cast());
-                Ok((text, self.plan.evaluate(&self.counts, index)?))
+                Ok((text, Readings::evaluate(&self.plan, &self.counts, index)?))
             }
         };
         (0..info.numTotalRanges).map(range).collect()

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::object::Object;
 use crate::attached::Attached;
-use crate::callback::{Call, Callbacks, ResourceAction, ResourceEvent};
+use crate::callback::{Call, Callbacks, ModuleWatch};
 use crate::ffi::{self, Thread};
 use crate::metrics::Plan;
 use crate::{Api, ContextId, Error, Functions, Result};
@@ -21,7 +21,7 @@ pub(super) fn is_unload(function: &str) -> bool {
 
 /// The guard needs callbacks only if the plan has a `sass` metric.
 #[derive(Debug, Default)]
-pub(super) struct UnloadGuard(Option<(Arc<Guard>, Callbacks)>);
+pub(super) struct UnloadGuard(Option<(Arc<Guard>, ModuleWatch, Callbacks)>);
 
 #[derive(Debug)]
 struct Guard {
@@ -77,28 +77,22 @@ impl UnloadGuard {
                 (call.context_id() == Some(context)).then(|| for_calls.begin_launch())
             }
         };
-        let on_resource = move |event: &ResourceEvent| {
-            if event.action() == ResourceAction::MODULE_UNLOADING
-                && event.context_id() == Some(context)
-            {
-                ffi::lock(&for_modules.state).has_unloaded = true;
-            }
-        };
+        let on_unload = move || ffi::lock(&for_modules.state).has_unloaded = true;
+        let modules = ModuleWatch::unloads(context, on_unload)?;
         let launches = Functions::launches();
         let is_followed = |api, name: &str| {
             api == Api::Driver && (is_unload(name) || launches.contains(api, name))
         };
         let callbacks = Callbacks::builder()
             .on_call_where(is_followed, on_entry, |_, _| {})
-            .on_resource(on_resource)
             .start_guard()?;
-        Ok(Self(Some((guard, callbacks))))
+        Ok(Self(Some((guard, modules, callbacks))))
     }
 
     /// Whether a module has been unloaded since the last call. If so, the object
     /// has to be renewed before it runs again.
     pub fn take(&self) -> bool {
-        let Some((guard, _)) = &self.0 else {
+        let Some((guard, ..)) = &self.0 else {
             return false;
         };
         // An unload that is under way may not have freed its module yet.
@@ -111,7 +105,7 @@ impl UnloadGuard {
 
 impl Drop for UnloadGuard {
     fn drop(&mut self) {
-        if let Some((guard, _)) = &self.0 {
+        if let Some((guard, ..)) = &self.0 {
             ffi::lock(&guard.state).is_closed = true;
             guard.changed.notify_all();
         }

@@ -8,7 +8,7 @@ use cupti_sys::CUPTI_PROFILER_SASS_METRICS;
 use super::object::Object;
 use super::{SassMetric, catalogue};
 use crate::attached::{Attached, Close};
-use crate::counter_access::blame_gpu;
+use crate::counter_support::blame_gpu;
 use crate::cubin::Address;
 use crate::lookout::Lookout;
 use crate::{Context, Error, Result, spelling};

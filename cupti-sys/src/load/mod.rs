@@ -3,6 +3,7 @@
 mod candidate;
 mod error;
 mod origin;
+mod paths;
 mod python;
 
 use std::path::PathBuf;

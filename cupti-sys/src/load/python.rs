@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use libloading::os::unix::Library;
 
-use super::origin::{entries, variable};
+use super::paths::{entries, variable};
 use crate::functions::address_in;
 
 const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];

@@ -13,7 +13,7 @@ pub(super) use correlation::{CorrelationGuard, followed_for_work};
 pub(super) use graph_launches::{GraphBarrier, Hold};
 
 use super::Kind;
-use crate::detach::InUse;
+use crate::in_use::InUse;
 use crate::{Functions, Result, ffi};
 
 /// Keeps the guards of traces running between one trace and the next.

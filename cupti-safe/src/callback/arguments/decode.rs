@@ -5,6 +5,7 @@
     reason = "CUPTI's ids are spelt as the functions are"
 )]
 
+use std::fmt;
 use std::marker::PhantomData;
 
 use cupti_sys::*;
@@ -17,10 +18,27 @@ use crate::activity::{CopyDirection as Direction, MemoryKind};
 use crate::callback::Call;
 use crate::{Api, DeviceId, Dim3, Name};
 
-pub(in crate::callback) fn decode<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
-    match call.api() {
-        Api::Driver => driver(call).or_else(|| virtual_memory(call).map(Arguments::VirtualMemory)),
-        Api::Runtime => runtime(call),
+impl<'a> Call<'a> {
+    /// The arguments of a kernel's launch, a plain copy, an allocation, a free, or a call that
+    /// manages virtual memory. `None` for any other function.
+    pub fn arguments(&self) -> Option<Arguments<'a>> {
+        match self.api() {
+            Api::Driver => {
+                driver(self).or_else(|| virtual_memory(self).map(Arguments::VirtualMemory))
+            }
+            Api::Runtime => runtime(self),
+        }
+    }
+}
+
+impl fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Call"))
+            .field("name", &self.name())
+            .field("correlation_id", &self.correlation_id())
+            .field("arguments", &self.arguments())
+            .field("return_code", &self.return_code())
+            .finish()
     }
 }
 

@@ -7,9 +7,7 @@ use std::marker::PhantomData;
 use cupti_sys::{CUcontext, CUstream};
 
 use crate::activity::{CopyDirection, MemoryKind};
-use crate::{Context, DeviceId, Dim3, Error, Name, Result, StreamId, context};
-
-pub(super) use decode::decode;
+use crate::{DeviceId, Dim3, Name, StreamId, handles};
 
 /// What a [`Call`](super::Call) was given.
 #[derive(Clone, Copy, Debug)]
@@ -89,7 +87,7 @@ impl Stream<'_> {
             return None;
         }
         // SAFETY: the program is in a call that uses both handles.
-        unsafe { context::stream_id(self.context, self.handle, self.per_thread) }.ok()
+        unsafe { handles::stream_id(self.context, self.handle, self.per_thread) }.ok()
     }
 }
 
@@ -130,18 +128,8 @@ impl<'a> LaunchArguments<'a> {
         self.stream.id()
     }
 
-    /// The context, to start a [range profiler](crate::range_profiler) in.
-    ///
-    /// It can be kept, though the program may destroy the context at any time. A
-    /// profiler is then stopped in time, with what it has recorded, and whatever
-    /// else needs the context fails with [`Error::NoContext`]. To learn of that,
-    /// we stay subscribed to callbacks for as long as it is kept.
-    pub fn context(&self) -> Result<Context> {
-        if self.stream.context.is_null() {
-            return Err(Error::NoContext);
-        }
-        // SAFETY: the program is in a call that uses the context.
-        unsafe { Context::watched(self.stream.context) }
+    pub(super) fn raw_context(&self) -> CUcontext {
+        self.stream.context
     }
 }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use cupti_sys::CUDA_ERROR_ILLEGAL_STATE;
 
-use super::ExclusiveAccess;
 use super::queue::{Access, Queue, Ticket};
 use crate::attached::Attached;
 use crate::callback::{Call, Callbacks};
@@ -46,6 +45,15 @@ impl Replaying {
     pub fn was_overrun(&self) -> bool {
         self.0.was_overrun.load(Ordering::SeqCst)
     }
+}
+
+/// While this lives, other threads' launches in its context wait, and so do their copies,
+/// memsets, unloads and graph captures. After five minutes they go on.
+#[derive(Debug)]
+#[must_use = "dropping it lets the other threads go on"]
+pub struct ExclusiveAccess {
+    /// `None` if the thread had exclusive access already.
+    ticket: Option<Ticket>,
 }
 
 #[derive(Debug)]

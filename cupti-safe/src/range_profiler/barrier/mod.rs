@@ -13,8 +13,9 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use calls::Calls;
+pub use calls::ExclusiveAccess;
 pub(super) use calls::{Replay, Replaying};
-use queue::{Access, Ticket};
+use queue::Access;
 
 use crate::callback::Callbacks;
 use crate::{Context, Result, ffi};
@@ -108,13 +109,4 @@ impl Drop for Shared {
     fn drop(&mut self) {
         self.calls.queue.close();
     }
-}
-
-/// While this lives, other threads' launches in its context wait, and so do their copies,
-/// memsets, unloads and graph captures. After five minutes they go on.
-#[derive(Debug)]
-#[must_use = "dropping it lets the other threads go on"]
-pub struct ExclusiveAccess {
-    /// `None` if the thread had exclusive access already.
-    ticket: Option<Ticket>,
 }

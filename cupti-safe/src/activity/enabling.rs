@@ -1,0 +1,78 @@
+//! Switching a kind of activity on and off.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use cupti_sys::*;
+
+use super::{Kind, PageEvent, serial};
+use crate::in_use::InUse;
+use crate::{Device, Library, Result, Version, counter_access};
+
+static HAS_TRACED_GRAPHS: AtomicBool = AtomicBool::new(false);
+
+/// Whether the kernels of graphs may have no records. That was seen in CUPTI 13.5, and not in 13.0.
+pub(crate) fn hides_nodes() -> Result<bool> {
+    let is_affected = Library::load()?.version() > Version::new(13, 0);
+    Ok(is_affected && HAS_TRACED_GRAPHS.load(Ordering::Relaxed))
+}
+
+impl Kind {
+    pub(super) fn enable(self) -> Result<()> {
+        Library::load()?.require(self.since(), || format!("Kind::{self:?}"))?;
+        match self {
+            Self::UnifiedMemory => configure_unified_memory()?,
+            // The graphs go on writing to CUPTI's memory after the trace.
+            Self::Graph if !HAS_TRACED_GRAPHS.swap(true, Ordering::Relaxed) => {
+                InUse::for_good("an earlier trace of whole graphs");
+            }
+            _ => {}
+        }
+        // SAFETY: none of these takes a pointer.
+        unsafe {
+            match self {
+                Self::Kernel => serial::trace_kernels(true),
+                Self::DeviceGraph => cupti!(cuptiActivityEnableDeviceGraph(1)),
+                _ if self.lists_what_exists() => cupti!(cuptiActivityEnableAndDump(self.raw())),
+                Self::NvLink | Self::Pcie => {
+                    // This can start CUPTI's old counter API, after which the new one
+                    // works only if it was started first.
+                    let _ = counter_access::initialize();
+                    cupti!(cuptiActivityEnableAndDump(self.raw()))
+                }
+                _ => cupti!(cuptiActivityEnable(self.raw())),
+            }
+        }
+    }
+
+    pub(super) fn lists_what_exists(self) -> bool {
+        matches!(
+            self,
+            Self::DeviceInfo | Self::ContextInfo | Self::StreamInfo
+        )
+    }
+
+    pub(super) fn disable(self) -> Result<()> {
+        // SAFETY: neither takes a pointer.
+        unsafe {
+            match self {
+                Self::Kernel => serial::trace_kernels(false),
+                Self::DeviceGraph => cupti!(cuptiActivityEnableDeviceGraph(0)),
+                _ => cupti!(cuptiActivityDisable(self.raw())),
+            }
+        }
+    }
+}
+
+/// CUPTI has to be told which events to record, and only after `cuInit`.
+fn configure_unified_memory() -> Result<()> {
+    Device::get(0)?;
+    let mut events = PageEvent::ALL.map(|event| CUpti_ActivityUnifiedMemoryCounterConfig {
+        scope: CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_ALL_DEVICES,
+        kind: CUpti_ActivityUnifiedMemoryCounterKind(event.get()),
+        deviceId: 0,
+        enable: 1,
+    });
+    let (events, count) = (events.as_mut_ptr(), events.len() as u32);
+    // SAFETY: the array has that many elements.
+    unsafe { cupti!(cuptiActivityConfigureUnifiedMemoryCounter(events, count)) }
+}
