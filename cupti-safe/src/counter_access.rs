@@ -6,9 +6,10 @@ use std::sync::{Mutex, MutexGuard};
 
 use cupti_sys::*;
 
+use crate::faults::Fault;
 use crate::in_use::InUse;
 use crate::metrics::Image;
-use crate::{DeviceId, Error, Library, Result, Version, ffi};
+use crate::{DeviceId, Error, Result, ffi};
 
 /// The GPUs whose counters a session of ours has.
 static CLAIMED: Mutex<BTreeSet<DeviceId>> = Mutex::new(BTreeSet::new());
@@ -98,7 +99,7 @@ pub(crate) unsafe fn check_free(context: CUcontext) -> Result<()> {
 /// For the calls that reserve the counters. When another process has them, CUPTI
 /// 12.6 says only "unknown error".
 pub(crate) fn blame_other_tool(error: Error) -> Error {
-    let is_vague = Library::load().is_ok_and(|cupti| cupti.version() < Version::new(12, 9));
+    let is_vague = Fault::BusyCountersUnexplained.is_present();
     match error {
         Error::Cupti(call) if is_vague && call.code() == CUPTI_ERROR_UNKNOWN.0 => {
             Error::CountersBusy(call.with_remedy_of(CUPTI_ERROR_HARDWARE_BUSY))

@@ -1,8 +1,7 @@
 //! Taking CUPTI out of a running program.
 
-use crate::{
-    Error, Library, Result, Version, activity, callback, counter_access, in_use, settings,
-};
+use crate::faults::Fault;
+use crate::{Error, Library, Result, activity, callback, counter_access, in_use, settings};
 
 impl Library {
     /// Takes CUPTI's hooks out of the driver, and frees its memory on the host and the
@@ -38,8 +37,9 @@ impl Library {
             if !users.is_empty() {
                 return Err(Error::InUse { by: users });
             }
-            // Once it is attached again, 12.6 crashes under launches from several threads.
-            self.require(Version::new(12, 8), || "detaching".into())?;
+            if let Some(fixed) = Fault::ReattachCrash.fixed_in() {
+                self.require(fixed, || "detaching".into())?;
+            }
             counter_access::deinitialize()?;
             // NVIDIA suggests calling this from a callback. Done that way, it often crashed
             // threads that were launching, under 13.0 too.

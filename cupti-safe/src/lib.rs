@@ -65,6 +65,7 @@ mod detach;
 mod device;
 mod dim3;
 mod error;
+mod faults;
 mod functions;
 mod handles;
 mod ids;

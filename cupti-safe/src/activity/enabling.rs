@@ -5,14 +5,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use cupti_sys::*;
 
 use super::{Kind, PageEvent, serial};
+use crate::faults::Fault;
 use crate::in_use::InUse;
-use crate::{Device, Library, Result, Version, counter_access};
+use crate::{Device, Library, Result, counter_access};
 
 static HAS_TRACED_GRAPHS: AtomicBool = AtomicBool::new(false);
 
 /// Whether the kernels of graphs may have no records. That was seen in CUPTI 13.5, and not in 13.0.
 pub(crate) fn hides_nodes() -> Result<bool> {
-    let is_affected = Library::load()?.version() > Version::new(13, 0);
+    let is_affected = Fault::GraphNodesHidden.affects(Library::load()?.version());
     Ok(is_affected && HAS_TRACED_GRAPHS.load(Ordering::Relaxed))
 }
 

@@ -9,14 +9,17 @@ use cupti_sys::{CUPTI_ACTIVITY_KIND_KERNEL, CUPTI_ERROR_NOT_COMPATIBLE};
 
 use super::flush::{self, Flush};
 use super::{Kind, lending};
+use crate::faults::Fault;
 use crate::{Version, callback, nvtx};
+
+/// The first release that has `cuptiActivityGetEnabledKinds`.
+const ENABLED_KINDS_SINCE: Version = Version::new(13, 2);
 
 /// # Safety
 ///
 /// As for [`Library::has_other_tracer`](crate::Library::has_other_tracer).
 pub(crate) unsafe fn has_other_tracer(cupti: Version) -> bool {
-    // `cuptiActivityGetEnabledKinds` is new in 13.2, and crashes there.
-    if cupti >= Version::new(13, 3) {
+    if cupti >= ENABLED_KINDS_SINCE && !Fault::EnabledKindsCrash.affects(cupti) {
         return has_enabled_kinds() || has_buffer_callbacks();
     }
     // SAFETY: the caller's promise.

@@ -5,6 +5,7 @@ use std::sync::mpsc::SyncSender;
 
 use super::buffer::Buffer;
 use super::{Batch, Loss};
+use crate::faults::Fault;
 use crate::{Timestamp, Version};
 
 pub(super) const SMALLEST_BUFFER: usize = 16 << 10;
@@ -13,9 +14,6 @@ pub(super) const SMALLEST_BUFFER: usize = 16 << 10;
 /// a graph's nodes are traced 7% faster with the largest, and no faster beyond it.
 const LARGER_BUFFERS: [(usize, usize); 2] = [(16 << 20, 64 << 10), (256 << 20, 256 << 10)];
 pub(super) const SMALLEST_LIMIT: usize = 4 * SMALLEST_BUFFER;
-
-/// An older CUPTI can crash if it asks for a buffer and gets none.
-const MAY_DECLINE: Version = Version::new(12, 9);
 
 #[derive(Debug)]
 pub(super) struct Pool {
@@ -58,7 +56,7 @@ impl Pool {
             started,
             buffer_size,
             max_buffers: limit / buffer_size,
-            may_decline: cupti >= MAY_DECLINE,
+            may_decline: !Fault::RefusedBufferCrash.affects(cupti),
             count: 0,
             peak_count: 0,
             spare: Vec::new(),

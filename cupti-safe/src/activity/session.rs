@@ -10,6 +10,7 @@ use super::guards::{self, CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
 use super::pool::{Pool, SMALLEST_LIMIT};
 use super::setting::Applied;
 use super::{Kind, Loss, Setting, lending, other_tools};
+use crate::faults::Fault;
 use crate::in_use::InUse;
 use crate::{Api, Error, Functions, Library, Result, Timestamp, functions, settings};
 
@@ -244,7 +245,7 @@ impl Session {
     /// Returns `None` if no kernels are traced, or if it is not safe to switch them off now.
     fn hold_graph_launches(&mut self) -> Option<Hold> {
         let has_kernels = self.enabled_kinds.iter().any(|&kind| is_of_kernels(kind));
-        if !has_kernels || self.is_exiting && GraphBarrier::is_needed() {
+        if !has_kernels || self.is_exiting && Fault::GraphLaunchDeadlock.is_present() {
             return None;
         }
         self.graph_barrier = GraphBarrier::start_late();

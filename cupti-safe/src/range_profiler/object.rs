@@ -11,8 +11,9 @@ use cupti_sys::*;
 use crate::activity::SerialKernels;
 use crate::attached::Close;
 use crate::counter_access::{Claim, blame_other_tool, take_turn};
+use crate::faults::Fault;
 use crate::metrics::{Image, Plan, Readings};
-use crate::{ContextId, Error, Library, Result, Version, ffi};
+use crate::{ContextId, Error, Result, ffi};
 
 /// The contexts that have a profiler which CUPTI failed to disable.
 static STUCK_CONTEXTS: Mutex<BTreeSet<ContextId>> = Mutex::new(BTreeSet::new());
@@ -181,9 +182,9 @@ impl Object {
         let mut start = params!(CUpti_RangeProfiler_Start_Params through pRangeProfilerObject {
             pRangeProfilerObject: self.handle()?,
         });
-        let minds_a_trace = self.plan.counted_in_code().is_some()
-            && Library::load()?.version() >= Version::new(13, 2);
-        let serial = minds_a_trace.then(SerialKernels::hold).transpose()?;
+        let needs_serial_trace =
+            self.plan.counted_in_code().is_some() && Fault::SassRangeReadsZero.is_present();
+        let serial = needs_serial_trace.then(SerialKernels::hold).transpose()?;
         // SAFETY: the object is live and configured.
         unsafe { cupti!(cuptiRangeProfilerStart(&mut start)) }.map_err(blame_other_tool)?;
         (self.is_running, self.serial) = (true, serial);

@@ -11,17 +11,14 @@
 
 use std::collections::BTreeSet;
 use std::mem;
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::callback::{Call, Callbacks};
-use crate::{Api, Functions, Library, Version, ffi};
-
-/// The releases on either side are known to be free of the fault.
-const SUSPECT_RELEASES: Range<Version> = Version::new(12, 8)..Version::new(13, 5);
+use crate::faults::Fault;
+use crate::{Api, Functions, ffi};
 
 /// How long a guard that ends waits for the calls that are under way.
 const RETURN_TIMEOUT: Duration = Duration::from_millis(20);
@@ -56,7 +53,7 @@ impl CallWatch {
 impl CorrelationGuard {
     /// Guards `functions`. Returns `None` if no guard is needed, or if there can be none now.
     pub fn start(functions: BTreeSet<(Api, u32)>) -> Option<Arc<Self>> {
-        if !SUSPECT_RELEASES.contains(&Library::load().ok()?.version()) {
+        if !Fault::StuckCorrelationId.is_present() {
             return None;
         }
         let mut current = ffi::lock(&CURRENT);

@@ -8,10 +8,9 @@ use std::thread;
 use std::time::Duration;
 
 use crate::callback::{Call, Callbacks};
-use crate::{Error, Functions, Library, Result, ffi};
+use crate::faults::Fault;
+use crate::{Error, Functions, Result, ffi};
 
-/// The API version of CUPTI 13.0 Update 1.
-const FIRST_FIXED_API_VERSION: u32 = 130_001;
 /// How long a stop waits for the launches that are under way.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a launch waits for a stop. CUPTI 12 waits for the queued kernels as it stops, and one
@@ -43,15 +42,9 @@ struct Counts {
 }
 
 impl GraphBarrier {
-    /// Returns whether the loaded CUPTI has the deadlock.
-    pub fn is_needed() -> bool {
-        let version = Library::load().and_then(|cupti| cupti.api_version());
-        version.is_ok_and(|version| version < FIRST_FIXED_API_VERSION)
-    }
-
     /// Returns `None` if no barrier is needed, or if there can be none now.
     pub fn start() -> Option<Arc<Self>> {
-        if !Self::is_needed() {
+        if !Fault::GraphLaunchDeadlock.is_present() {
             return None;
         }
         Self::current_or_new(Duration::ZERO).ok()
@@ -59,7 +52,7 @@ impl GraphBarrier {
 
     /// Does what `start` does, for a trace that may have run without a barrier so far.
     pub fn start_late() -> Option<Arc<Self>> {
-        if !Self::is_needed() {
+        if !Fault::GraphLaunchDeadlock.is_present() {
             return None;
         }
         Self::current_or_new(UNSEEN_LAUNCH_TIME).ok()
@@ -67,7 +60,7 @@ impl GraphBarrier {
 
     /// Waits until no graph is being launched. New launches wait until the result is dropped.
     pub fn hold() -> Result<Hold> {
-        if !Self::is_needed() {
+        if !Fault::GraphLaunchDeadlock.is_present() {
             return Ok(Hold(None));
         }
         let barrier = Self::current_or_new(UNSEEN_LAUNCH_TIME)?;

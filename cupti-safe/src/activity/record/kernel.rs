@@ -1,6 +1,7 @@
 //! Kernel records.
 
-use crate::{Dim3, GraphNodeId, Name, Timestamp, Version};
+use crate::faults::Fault;
+use crate::{Dim3, GraphNodeId, Name, Timestamp};
 
 view! {
     /// One run of a kernel on the GPU.
@@ -36,7 +37,7 @@ view! {
         ) -> Option<u8> {
             // Half of the byte is the `CUfunc_cache` that was asked for. From 13.2 on it is
             // the high half, though the headers still say that it is the low one.
-            let shift = if version >= Version::new(13, 2) { 4 } else { 0 };
+            let shift = if Fault::CacheConfigSwapped.affects(version) { 4 } else { 0 };
             match (isSharedMemoryCarveoutRequested, (cacheConfig >> shift) & 0xf) {
                 (1.., _) => Some(sharedMemoryCarveoutRequested),
                 (0, 1) => Some(100),

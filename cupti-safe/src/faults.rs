@@ -1,0 +1,304 @@
+//! The table of CUPTI's faults that this crate works around, by release.
+//!
+//! Code that works around a fault asks this table, and compares no versions itself. Some remedies
+//! do no harm under other releases. Their rows say "always", and their code names the row in a
+//! comment. A test checks that "Where releases differ" in the book's `records.md` has every row.
+
+use crate::{Library, Version};
+
+/// The releases that have a fault, or that are suspected of it.
+#[derive(Clone, Copy, Debug)]
+enum Releases {
+    All,
+    Before(Version),
+    Before13Update1,
+    /// Both ends are included.
+    Between(Version, Version),
+    Since(Version),
+}
+
+/// `cuptiGetVersion` gives this number for CUPTI 13.0 Update 1.
+const API_VERSION_13_UPDATE_1: u32 = 130_001;
+
+macro_rules! faults {
+    ($($name:ident {
+        releases: $releases:expr,
+        functions: [$($function:ident),+],
+        fault: $fault:literal,
+        remedy: $remedy:literal,
+    })*) => {
+        #[derive(Clone, Copy, Debug)]
+        #[allow(dead_code, reason = "no code asks about a fault whose remedy is always applied")]
+        pub(crate) enum Fault {
+            $(#[doc = concat!($fault, ". This crate ", $remedy, ".")] $name,)*
+        }
+
+        impl Fault {
+            #[inline]
+            fn releases(self) -> Releases {
+                use Releases::*;
+                match self {
+                    $(Self::$name => $releases,)*
+                }
+            }
+
+            /// Returns the table in Markdown, as the book has it.
+            #[cfg(test)]
+            fn markdown_rows() -> Vec<String> {
+                vec![$(format!(
+                    "| {} | `{}` | {} | {} |",
+                    Self::$name.releases(),
+                    [$(stringify!($function)),+].join("`, `"),
+                    $fault,
+                    $remedy,
+                )),*]
+            }
+        }
+    };
+}
+
+faults! {
+    RefusedBufferCrash {
+        releases: Before(Version::new(12, 9)),
+        functions: [cuptiActivityRegisterCallbacks],
+        fault: "CUPTI can crash if it asks for a buffer and gets none",
+        remedy: "gives it one above the memory limit",
+    }
+    GraphLaunchDeadlock {
+        releases: Before13Update1,
+        functions: [cuptiActivityDisable],
+        fault: "CUPTI can deadlock if a trace of kernels stops while another thread launches a \
+            graph",
+        remedy: "holds back graph launches as the trace stops",
+    }
+    StuckCorrelationId {
+        releases: Between(Version::new(12, 8), Version::new(13, 4)),
+        functions: [cuptiActivityDisable],
+        fault: "If a trace stops while a thread is in a call, that thread's later calls all \
+            get one correlation id. 13.0 does this, 12.6 and 13.5 do not, and those \
+            between are suspect",
+        remedy: "keeps a callback on the traced functions until their calls have returned",
+    }
+    LateFunctionIgnored {
+        releases: Before(Version::new(13, 1)),
+        functions: [cuptiActivityEnableDriverApi, cuptiActivityEnableRuntimeApi],
+        fault: "CUPTI ignores a function that is enabled by itself once CUDA is initialized",
+        remedy: "always enables the whole API and disables the rest, unless you ask for \
+            `one_by_one`",
+    }
+    FunctionNeedsKind {
+        releases: Since(Version::new(13, 5)),
+        functions: [cuptiActivityEnableDriverApi, cuptiActivityEnableRuntimeApi],
+        fault: "CUPTI records no function that is enabled by itself until some kind has been \
+            on",
+        remedy: "always switches a kind on and off first",
+    }
+    UnknownFunctionRefused {
+        releases: Since(Version::new(13, 5)),
+        functions: [cuptiActivityEnableDriverApi, cuptiEnableCallback],
+        fault: "CUPTI refuses to switch a function that the driver lacks",
+        remedy: "always skips such functions",
+    }
+    UnifiedMemoryEventsLost {
+        releases: Before(Version::new(13, 1)),
+        functions: [cuptiActivityDisable],
+        fault: "CUPTI loses the last unified-memory events when that kind is disabled",
+        remedy: "always flushes first",
+    }
+    OlderGraphCrash {
+        releases: Before(Version::new(13, 1)),
+        functions: [cuptiActivityEnable],
+        fault: "Under `Graph`, CUPTI crashes on a graph that is older than the trace. 13.5 \
+            leaves such a graph out",
+        remedy: "always refuses `Graph` once there is a context",
+    }
+    GraphNodesHidden {
+        releases: Since(Version::new(13, 1)),
+        functions: [cuptiActivityEnable],
+        fault: "Once `Graph` has been on, CUPTI gives no records of a graph's nodes. 13.5 does \
+            this, 13.0 does not, and those between are suspect",
+        remedy: "refuses to time kernels from then on",
+    }
+    CacheConfigSwapped {
+        releases: Since(Version::new(13, 2)),
+        functions: [cuptiActivityGetNextRecord],
+        fault: "A kernel's record swaps the requested and the executed cache configuration, \
+            against the headers",
+        remedy: "reads the other half of that byte",
+    }
+    StaleQueueTime {
+        releases: Since(Version::new(13, 5)),
+        functions: [cuptiActivityEnableLatencyTimestamps],
+        fault: "Once this setting has been on, a kernel's record keeps an old `queued` time",
+        remedy: "always ignores that time unless `submitted` is set",
+    }
+    EnabledKindsCrash {
+        releases: Between(Version::new(13, 2), Version::new(13, 2)),
+        functions: [cuptiActivityGetEnabledKinds],
+        fault: "The function crashes",
+        remedy: "looks for another tracer without it",
+    }
+    ReattachCrash {
+        releases: Before(Version::new(12, 8)),
+        functions: [cuptiFinalize],
+        fault: "Once it is attached again, CUPTI crashes under launches from several threads",
+        remedy: "refuses to detach",
+    }
+    BusyCountersUnexplained {
+        releases: Before(Version::new(12, 9)),
+        functions: [cuptiRangeProfilerStart, cuptiPmSamplingSetConfig, cuptiPCSamplingStart],
+        fault: "When another process has the counters, CUPTI says only \"unknown error\"",
+        remedy: "reports that the counters seem to be busy",
+    }
+    BusyCountersFatal {
+        releases: Since(Version::new(13, 5)),
+        functions: [cuptiPCSamplingStart],
+        fault: "If PC sampling finds the counters busy, every later call to CUPTI fails",
+        remedy: "always asks first whether they are free",
+    }
+    PcieTraceBarsCounters {
+        releases: Before(Version::new(13, 1)),
+        functions: [cuptiActivityEnableAndDump],
+        fault: "After a trace of PCI Express links, CUPTI refuses counters for the rest of the \
+            process",
+        remedy: "always calls `cuptiProfilerInitialize` first",
+    }
+    KernelsNeedRange {
+        releases: Before(Version::new(13, 0)),
+        functions: [cuptiRangeProfilerStart],
+        fault: "CUPTI measures kernels only inside a pushed range, and reports no error",
+        remedy: "always pushes a range",
+    }
+    SassRangeReadsZero {
+        releases: Since(Version::new(13, 2)),
+        functions: [cuptiRangeProfilerStart],
+        fault: "A range's `sass` metric reads 0 while `Kernel` is traced",
+        remedy: "traces `SerialKernel` in its place while it measures. That holds for every \
+            GPU, and what another thread launches meanwhile can be missed",
+    }
+    SassMetricsReadZero {
+        releases: All,
+        functions: [cuptiSassMetricsEnable],
+        fault: "SASS metrics read 0 while `Kernel` is traced",
+        remedy: "traces `SerialKernel` in its place while it counts",
+    }
+    UnloadedModuleCrash {
+        releases: All,
+        functions: [cuptiRangeProfilerStart],
+        fault: "With a `sass` metric, CUPTI can crash at a launch that follows a module's \
+            unload",
+        remedy: "ends the profiler before that launch",
+    }
+    BareMetricNameRefused {
+        releases: Before(Version::new(13, 0)),
+        functions: [cuptiProfilerHostGetSubMetrics, cuptiProfilerHostGetMetricProperties],
+        fault: "CUPTI refuses a metric's bare name",
+        remedy: "always passes a sub-metric's name",
+    }
+    RateHasCountUnit {
+        releases: Since(Version::new(13, 1)),
+        functions: [cuptiProfilerHostGetMetricProperties],
+        fault: "CUPTI gives a rate the unit of its count",
+        remedy: "always works the unit out from the suffix",
+    }
+}
+
+impl Fault {
+    /// Returns whether any update of `release` has the fault.
+    #[inline]
+    pub fn affects(self, release: Version) -> bool {
+        match self.releases() {
+            Releases::All => true,
+            Releases::Before(fixed) => release < fixed,
+            Releases::Before13Update1 => release <= Version::new(13, 0),
+            Releases::Between(first, last) => (first..=last).contains(&release),
+            Releases::Since(first) => release >= first,
+        }
+    }
+
+    /// Returns whether the CUPTI in use has the fault. Returns `false` if there is no CUPTI.
+    pub fn is_present(self) -> bool {
+        Library::load().is_ok_and(|cupti| match self.releases() {
+            Releases::Before13Update1 => {
+                let number = cupti.api_version();
+                number.is_ok_and(|number| number < API_VERSION_13_UPDATE_1)
+            }
+            _ => self.affects(cupti.version()),
+        })
+    }
+
+    /// Returns the first release without the fault, if all the earlier ones have it.
+    pub fn fixed_in(self) -> Option<Version> {
+        match self.releases() {
+            Releases::Before(fixed) => Some(fixed),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fmt, fs};
+
+    use super::*;
+
+    impl fmt::Display for Releases {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            match self {
+                Self::All => write!(f, "all"),
+                Self::Before(fixed) => write!(f, "before {fixed}"),
+                Self::Before13Update1 => write!(f, "before 13.0 Update 1"),
+                Self::Between(first, last) if first == last => write!(f, "{first}"),
+                Self::Between(first, last) => write!(f, "{first} to {last}"),
+                Self::Since(first) => write!(f, "from {first}"),
+            }
+        }
+    }
+
+    /// Replaces each `[text](target)` with its text.
+    fn without_links(line: &str) -> String {
+        let mut text = line.to_owned();
+        while let Some((before, rest)) = text.split_once("](")
+            && let Some((_, after)) = rest.split_once(')')
+        {
+            text = before.replace('[', "") + after;
+        }
+        text
+    }
+
+    #[test]
+    fn the_book_has_the_same_table() -> std::io::Result<()> {
+        let page = fs::read_to_string(fixtures::workspace().join("book/src/records.md"))?;
+        let table = page
+            .lines()
+            .skip_while(|line| !line.starts_with("| CUPTI | C function |"));
+        let rows = table.skip(2).take_while(|line| line.starts_with('|'));
+        let rows: Vec<String> = rows.map(without_links).collect();
+        assert_eq!(rows, Fault::markdown_rows());
+        Ok(())
+    }
+
+    #[test]
+    fn each_kind_of_range_ends_at_the_right_release() {
+        let releases = [
+            (12, 6),
+            (12, 8),
+            (12, 9),
+            (13, 0),
+            (13, 1),
+            (13, 4),
+            (13, 5),
+        ];
+        let releases = releases.map(|(major, minor)| Version::new(major, minor));
+        for (fault, expected) in [
+            (Fault::RefusedBufferCrash, &releases[..2]),
+            (Fault::GraphLaunchDeadlock, &releases[..4]),
+            (Fault::StuckCorrelationId, &releases[1..6]),
+            (Fault::GraphNodesHidden, &releases[4..]),
+        ] {
+            let mut affected = releases.to_vec();
+            affected.retain(|&release| fault.affects(release));
+            assert_eq!(affected, expected, "{fault:?}");
+        }
+    }
+}
