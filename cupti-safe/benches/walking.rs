@@ -53,7 +53,9 @@ fn main() -> Result<()> {
             assert_eq!(nanoseconds, launches);
             took
         };
-        group.bench_function(name, |it| it.iter_custom(|n| (0..n).map(once).sum()));
+        group.bench_function(name, |bencher| {
+            bencher.iter_custom(|n| (0..n).map(once).sum())
+        });
     }
     Ok(())
 }

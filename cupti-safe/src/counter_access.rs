@@ -40,16 +40,16 @@ impl Drop for Claim {
 
 /// CUPTI does not promise that its counter libraries can be called from two
 /// threads at once, so every caller waits its turn.
-pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    ffi::lock(&TURN)
+pub(crate) fn lock_counter_api() -> MutexGuard<'static, ()> {
+    static COUNTER_API: Mutex<()> = Mutex::new(());
+    ffi::lock(&COUNTER_API)
 }
 
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
 /// Starts the part of CUPTI that reads counters. It may be repeated.
 pub(crate) fn initialize() -> Result<()> {
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     let mut start = params!(CUpti_Profiler_Initialize_Params through pPriv {});
     // SAFETY: the struct holds no pointers.
     let started = unsafe { cupti!(cuptiProfilerInitialize(&mut start)) };
@@ -63,7 +63,7 @@ pub(crate) fn initialize() -> Result<()> {
 
 /// Undoes [`initialize`]. No session may be running.
 pub(crate) fn deinitialize() -> Result<()> {
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     if !HAS_STARTED.swap(false, Ordering::Relaxed) {
         return Ok(());
     }
@@ -78,7 +78,7 @@ pub(crate) fn deinitialize() -> Result<()> {
 ///
 /// `context` is live.
 pub(crate) unsafe fn check_free(context: CUcontext) -> Result<()> {
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     let mut query = params!(CUpti_Profiler_GetCounterAvailability_Params through pCounterAvailabilityImage {
         ctx: context,
     });

@@ -2,7 +2,7 @@
 
 use cupti_sys::*;
 
-use crate::counter_access::take_turn;
+use crate::counter_access::lock_counter_api;
 use crate::{Device, Error};
 
 /// Replaces a vague failure to start `api` with what rules it out on this GPU, if
@@ -15,7 +15,7 @@ pub(crate) fn blame_gpu(error: Error, device: &Device, api: CUpti_Profiler_API) 
         cuDevice: device.handle(),
         api,
     });
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     // SAFETY: the struct holds no pointers.
     if unsafe { cupti!(cuptiProfilerDeviceSupported(&mut support)) }.is_err() {
         return error;

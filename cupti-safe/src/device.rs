@@ -95,7 +95,7 @@ impl Device {
     #[doc(alias = "cuptiDeviceGetChipName", alias = "cuptiProfilerInitialize")]
     pub fn chip(&self) -> Result<String> {
         counter_access::initialize()?;
-        let _turn = counter_access::take_turn();
+        let _api_lock = counter_access::lock_counter_api();
         let mut chip = params!(CUpti_Device_GetChipName_Params through pChipName {
             deviceIndex: self.ordinal,
         });

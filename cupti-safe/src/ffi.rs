@@ -93,7 +93,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Keeps `memory` until the process ends, since CUPTI failed to let go of it.
-pub(crate) fn leave_to_cupti(memory: impl Send + 'static) {
+pub(crate) fn leak_for_cupti(memory: impl Send + 'static) {
     static LEFT: Mutex<Vec<Box<dyn Send>>> = Mutex::new(Vec::new());
     lock(&LEFT).push(Box::new(memory));
 }

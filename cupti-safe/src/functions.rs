@@ -55,7 +55,7 @@ impl Api {
 /// Takes the result of switching one function on or off. A CUPTI that is newer
 /// than the driver refuses the functions that the driver lacks, which no program
 /// can call anyway.
-pub(crate) fn if_the_driver_has_it(switched: Result<()>) -> Result<()> {
+pub(crate) fn ignore_unknown_function(switched: Result<()>) -> Result<()> {
     match switched {
         Err(error) if error.is(CUPTI_ERROR_INVALID_PARAMETER) => Ok(()),
         other => other,
@@ -68,7 +68,7 @@ pub(crate) fn source_name(mut symbol: &str) -> &str {
     let is_version = |suffix: &str| {
         suffix
             .strip_prefix('v')
-            .is_some_and(|n| n.parse::<u32>().is_ok())
+            .is_some_and(|digits| digits.parse::<u32>().is_ok())
     };
     while let Some((stem, suffix)) = symbol.rsplit_once('_')
         && (is_version(suffix) || matches!(suffix, "ptsz" | "ptds"))
@@ -261,7 +261,7 @@ impl Functions {
             if let Rule::Named(name) = rule
                 && matching.clone().next().is_none()
             {
-                let nearest = spelling::nearest(name, known.iter().map(|known| known.2));
+                let nearest = spelling::nearest(name, known.iter().map(|&(_, _, name)| name));
                 let name = name.clone();
                 return Err(Error::UnknownFunction { name, nearest });
             }

@@ -21,7 +21,7 @@ impl InUse {
     }
 
     /// For what leaves hooks behind that cannot be taken out again.
-    pub fn for_good(user: &'static str) {
+    pub fn forever(user: &'static str) {
         mem::forget(Self::by(user));
     }
 }

@@ -70,10 +70,10 @@ mod functions;
 mod handles;
 mod ids;
 mod in_use;
+mod launch_monitor;
 #[cfg(feature = "legacy")]
 pub mod legacy;
 mod library;
-mod lookout;
 pub mod metrics;
 mod name;
 pub mod nvtx;

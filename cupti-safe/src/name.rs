@@ -159,7 +159,7 @@ mod tests {
     fn a_name_that_doubles_with_each_parameter_stays_mangled() {
         let doubling = |times: usize| {
             let pairs = ('0'..='9').chain('A'..='Z').take(times);
-            let pairs = String::from_iter(pairs.map(|last| format!("S_IS{last}_S{last}_E")));
+            let pairs: String = pairs.map(|last| format!("S_IS{last}_S{last}_E")).collect();
             std::ffi::CString::new(format!("_Z1f1PIiiE{pairs}")).unwrap()
         };
         let (small, huge) = (doubling(1), doubling(30));

@@ -18,9 +18,10 @@ pub(crate) fn unfreeze() {
 }
 
 fn check_not_frozen(setting: &'static str) -> Result<()> {
-    match IS_FROZEN.load(Ordering::Relaxed) {
-        true => Err(Error::AfterFirstTrace { setting }),
-        false => Ok(()),
+    if IS_FROZEN.load(Ordering::Relaxed) {
+        Err(Error::AfterFirstTrace { setting })
+    } else {
+        Ok(())
     }
 }
 

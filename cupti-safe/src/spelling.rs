@@ -14,7 +14,7 @@ pub(crate) fn words(lists: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Str
 pub(crate) fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     // No real name is this long, and the distance takes quadratic time.
     let typed: String = typed.trim().to_lowercase().chars().take(200).collect();
-    let mut known = Vec::from_iter(known);
+    let mut known: Vec<_> = known.into_iter().collect();
     known.sort_by_cached_key(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), *name));
     known.dedup();
     known.into_iter().take(3).map(str::to_owned).collect()

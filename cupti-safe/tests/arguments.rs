@@ -72,7 +72,7 @@ fn decode() -> Result<()> {
     Fake::controls()?.call("playEveryFunction");
     callbacks.finish()?;
 
-    let expected = Vec::from_iter(include_str!("arguments.txt").lines());
-    assert_eq!(Vec::from_iter(seen.try_iter()), expected);
+    let expected: Vec<_> = include_str!("arguments.txt").lines().collect();
+    assert_eq!(seen.try_iter().collect::<Vec<_>>(), expected);
     Ok(())
 }

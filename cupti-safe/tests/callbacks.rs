@@ -123,7 +123,7 @@ fn a_value_goes_from_each_entry_to_its_own_exit() -> Result<()> {
     callbacks.finish()?;
     let expected = ["cuMemFree", "cuLaunchKernel", "cudaLaunchKernel"];
     assert_eq!(
-        Vec::from_iter(seen),
+        seen.into_iter().collect::<Vec<_>>(),
         expected.map(|name| (format!("{name} None"), name, Some(0)))
     );
     Ok(())
@@ -207,8 +207,13 @@ fn a_foreign_subscriber_with_a_name_is_named() -> Result<()> {
 
 fn cuptis_own_trouble_is_passed_on() -> Result<()> {
     let (sender, notices) = mpsc::channel();
-    let callbacks = Callbacks::builder().on_notice(move |it| {
-        let text = format!("{} {}: {}", it.severity(), it.code(), it.message());
+    let callbacks = Callbacks::builder().on_notice(move |notice| {
+        let text = format!(
+            "{} {}: {}",
+            notice.severity(),
+            notice.code(),
+            notice.message()
+        );
         sender.send(text).unwrap();
     });
     let (callbacks, mut data) = (callbacks.start()?, CUpti_StateData::default());
@@ -224,7 +229,7 @@ fn cuptis_own_trouble_is_passed_on() -> Result<()> {
     }
     callbacks.finish()?;
     assert_eq!(
-        Vec::from_iter(notices),
+        notices.into_iter().collect::<Vec<_>>(),
         ["fatal error 8: no room", "warning 8: "]
     );
     Ok(())
@@ -369,7 +374,10 @@ fn junk_in_the_symbol_field_is_out_of_reach() -> Result<()> {
     call(FREE, 1, || {});
     call(LAUNCH, 2, || {});
     callbacks.finish()?;
-    assert_eq!(Vec::from_iter(seen), [(true, false), (false, true)]);
+    assert_eq!(
+        seen.into_iter().collect::<Vec<_>>(),
+        [(true, false), (false, true)]
+    );
     Ok(())
 }
 
@@ -397,7 +405,7 @@ fn a_trace_cannot_flush_in_a_resource_handler() -> Result<()> {
     call(LAUNCH, 1, || {});
     callbacks.finish()?;
     assert!(matches!(
-        Vec::from_iter(results)[..],
+        results.into_iter().collect::<Vec<_>>()[..],
         [Err(Error::FlushInHandler), Ok(())]
     ));
     Ok(())
@@ -444,7 +452,7 @@ fn nvtx_messages_of_every_width_are_text() -> Result<()> {
         (NvtxAction::Push, None),
         (NvtxAction::Mark, None),
     ];
-    assert_eq!(Vec::from_iter(seen), expected);
+    assert_eq!(seen.into_iter().collect::<Vec<_>>(), expected);
     Ok(())
 }
 

@@ -133,7 +133,7 @@ fn names_are_read_as_people_type_them() -> Result<()> {
 
     let found = catalogue.search("WRITTEN dram__bytes");
     assert_eq!(
-        Vec::from_iter(found.iter().map(|m| m.name())),
+        found.iter().map(|m| m.name()).collect::<Vec<_>>(),
         ["dram__bytes_write"]
     );
     Ok(())

@@ -73,7 +73,7 @@ fn renamed(section: &str) -> Vec<u8> {
     let name = format!("\0{section}\0");
     let at = CUBIN
         .windows(name.len())
-        .position(|it| it == name.as_bytes());
+        .position(|window| window == name.as_bytes());
     let mut bytes = CUBIN.to_vec();
     bytes[at.unwrap() + 2] = b'x';
     bytes

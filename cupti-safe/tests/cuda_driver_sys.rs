@@ -42,7 +42,7 @@ fn records_carry_the_ids_of_its_handles() -> Result<()> {
         check(cuStreamSynchronize(stream));
         let log = trace.finish()?;
 
-        let [Record::Memset(memset)] = Vec::from_iter(log.records())[..] else {
+        let [Record::Memset(memset)] = log.records().collect::<Vec<_>>()[..] else {
             panic!("{log:?}");
         };
         let context = Context::from_raw(handle);

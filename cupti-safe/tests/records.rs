@@ -68,7 +68,7 @@ const KINDS: &str = "
 
 /// Those of `KINDS` that a release has, each with the struct that it writes.
 fn kinds_in(headers: &Headers) -> Vec<(&'static str, String, &'static str)> {
-    let words = Vec::from_iter(KINDS.split_whitespace());
+    let words: Vec<_> = KINDS.split_whitespace().collect();
     let rows = words
         .chunks(3)
         .filter(|row| headers.declares(&format!("CUPTI_ACTIVITY_KIND_{}", row[0])));
@@ -109,15 +109,15 @@ fn read(release: Release) -> Result<()> {
     fake.call("emitSamples");
     let log = trace.finish()?;
     assert!(log.loss().is_nothing());
-    check(release, &Vec::from_iter(log.records()));
+    check(release, &log.records().collect::<Vec<_>>());
 
-    let owned = Vec::from_iter(log.records().map(OwnedRecord::from));
+    let owned: Vec<_> = log.records().map(OwnedRecord::from).collect();
     let clones = owned.clone();
     drop((log, owned));
     fake.call("spoilStrings");
     check(
         release,
-        &Vec::from_iter(clones.iter().map(OwnedRecord::record)),
+        &clones.iter().map(OwnedRecord::record).collect::<Vec<_>>(),
     );
 
     let traced = |function| {
@@ -125,9 +125,12 @@ fn read(release: Release) -> Result<()> {
         fake.call(function);
         trace.finish()
     };
-    check_unions(&Vec::from_iter(
-        traced("emitUnions")?.records().map(OwnedRecord::from),
-    ));
+    check_unions(
+        &traced("emitUnions")?
+            .records()
+            .map(OwnedRecord::from)
+            .collect::<Vec<_>>(),
+    );
     check_every_kind(release, &traced("emitEveryKind")?)?;
     check_that_a_kind_has_one_size()
 }
@@ -163,9 +166,9 @@ fn check_that_a_kind_has_one_size() -> Result<()> {
 fn check_every_kind(release: Release, log: &TraceLog) -> Result<()> {
     let type_of = |record: Record| format!("{record:?}").split('(').next().unwrap().to_owned();
     let expected = kinds_in(&Headers::of(release)?);
-    let expected = Vec::from_iter(expected.iter().map(|kind| kind.2));
+    let expected: Vec<_> = expected.iter().map(|kind| kind.2).collect();
     assert_eq!(
-        Vec::from_iter(log.records().map(type_of)),
+        log.records().map(type_of).collect::<Vec<_>>(),
         expected.repeat(3)
     );
 
@@ -177,7 +180,7 @@ fn check_every_kind(release: Release, log: &TraceLog) -> Result<()> {
 
 /// The layout test sees where a union is, but not what is where inside it.
 fn check_unions(records: &[OwnedRecord]) {
-    let records = Vec::from_iter(records.iter().map(OwnedRecord::record));
+    let records: Vec<_> = records.iter().map(OwnedRecord::record).collect();
     let [
         Record::ObjectName(thread),
         Record::ObjectName(stream),

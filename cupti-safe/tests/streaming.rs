@@ -15,7 +15,7 @@ use fixtures::{Fake, Release, cases};
 const LIMIT: usize = 64 << 10;
 /// How many of our records fit in one of the four buffers of that limit.
 const PER_BUFFER: u32 = (16 << 10) / 40;
-const PATIENCE: Duration = Duration::from_secs(60);
+const RECEIVE_TIMEOUT: Duration = Duration::from_secs(60);
 
 fn main() -> ExitCode {
     let current = Fake::cases(Release::DEFAULT, || {
@@ -76,7 +76,9 @@ fn many_threads_deliver_each_record_once() -> Result<()> {
     let (fake, (sender, ids)) = (Fake::controls()?, mpsc::channel());
     let trace = builder().memory_limit(8 << 20).stream(move |batch| {
         let ids = batch.records().filter_map(|record| record.correlation_id());
-        sender.send(Vec::from_iter(ids.map(|id| id.get()))).unwrap();
+        sender
+            .send(ids.map(|id| id.get()).collect::<Vec<_>>())
+            .unwrap();
     })?;
     emit_from_threads(&fake, 100, 500);
     let summary = trace.finish()?;
@@ -86,7 +88,9 @@ fn many_threads_deliver_each_record_once() -> Result<()> {
         (50_000, true)
     );
     assert!(
-        BTreeSet::from_iter(ids.iter().flatten())
+        ids.iter()
+            .flatten()
+            .collect::<BTreeSet<_>>()
             .into_iter()
             .eq(0..50_000)
     );
@@ -199,7 +203,7 @@ fn records_arrive_while_the_program_is_idle() -> Result<()> {
     let trace = builder.stream(move |batch| sender.send(batch.len()).unwrap())?;
     for _ in 0..3 {
         emit(&fake, [7]);
-        assert_eq!(counts.recv_timeout(PATIENCE)?, 1);
+        assert_eq!(counts.recv_timeout(RECEIVE_TIMEOUT)?, 1);
     }
     assert_eq!(trace.finish()?.record_count(), 3);
     Ok(())
@@ -223,7 +227,7 @@ fn a_backlog_does_not_put_off_the_flush() -> Result<()> {
             }
         })?;
     emit(&fake, (0..3 * PER_BUFFER).chain([QUIET]));
-    arrived.recv_timeout(PATIENCE)?;
+    arrived.recv_timeout(RECEIVE_TIMEOUT)?;
     trace.finish()?;
     Ok(())
 }
@@ -233,7 +237,7 @@ fn a_pool_that_runs_low_is_flushed_early() -> Result<()> {
     let builder = builder().memory_limit(LIMIT).flush_period(Duration::MAX);
     let _trace = builder.stream(move |batch| _ = sender.send(batch.len()))?;
     emit_from_threads(&fake, 4, 1);
-    assert_eq!(counts.recv_timeout(PATIENCE)?, 1);
+    assert_eq!(counts.recv_timeout(RECEIVE_TIMEOUT)?, 1);
     Ok(())
 }
 

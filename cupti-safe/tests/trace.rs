@@ -140,7 +140,8 @@ fn an_unknown_kind_is_kept() -> Result<()> {
         fake.emit(&[200u64, 7]);
         fake.emit(&call(1, 2));
     })?;
-    let [Record::Unknown(unknown), Record::ApiCall(_)] = Vec::from_iter(log.records())[..] else {
+    let [Record::Unknown(unknown), Record::ApiCall(_)] = log.records().collect::<Vec<_>>()[..]
+    else {
         panic!("{log:?}");
     };
     assert_eq!((unknown.raw_kind(), unknown.bytes().len()), (200, 16));
@@ -200,7 +201,10 @@ fn a_late_buffer_gives_only_the_new_traces_records() -> Result<()> {
         fake.hold_buffers(false);
     })?;
     let starts = second.records().filter_map(|record| record.start());
-    assert_eq!(Vec::from_iter(starts.map(Timestamp::as_nanos)), [40, 25]);
+    assert_eq!(
+        starts.map(Timestamp::as_nanos).collect::<Vec<_>>(),
+        [40, 25]
+    );
     assert!(second.loss().is_nothing());
     Ok(())
 }
@@ -224,7 +228,7 @@ fn what_cupti_allocates_for_records_is_freed() -> Result<()> {
         });
     };
     let log = traced(emit)?;
-    let owned = Vec::from_iter(log.records().map(OwnedRecord::from));
+    let owned: Vec<_> = log.records().map(OwnedRecord::from).collect();
     drop(log);
     assert_contains(&format!("{owned:?}"), "name: \"H100\"");
 
@@ -253,7 +257,7 @@ fn strings_are_copied_as_their_buffer_returns() -> Result<()> {
 /// The loader holds its lock while a constructor runs, and that may be waiting for CUPTI's.
 fn a_buffer_returns_while_a_library_is_being_loaded() -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let [library, loading] = ["slow.so", "loading"].map(|it| scratch.path().join(it));
+    let [library, loading] = ["slow.so", "loading"].map(|name| scratch.path().join(name));
     let source = "#include <fcntl.h>
         #include <stdlib.h>
         #include <unistd.h>

@@ -68,7 +68,7 @@ impl Cupti {
             return Ok(cupti);
         }
         let found = load::search()?;
-        Ok(CUPTI.get_or_init(|| Self::adopt(found)))
+        Ok(CUPTI.get_or_init(|| Self::new(found)))
     }
 
     /// The library's release.
@@ -105,7 +105,7 @@ impl Cupti {
         (address.map(std::ptr::with_exposed_provenance_mut)).or_else(|| address_in(library, name))
     }
 
-    fn adopt(found: Found) -> Self {
+    fn new(found: Found) -> Self {
         let cupti = Self {
             library: found.library,
             path: found.path,
@@ -133,11 +133,13 @@ impl Cupti {
     }
 
     pub(crate) fn address(&self, name: &'static str) -> Result<*mut c_void, MissingFunction> {
-        let is_for_tracing = TRACING_FUNCTIONS.iter().any(|it| name.starts_with(it));
+        let is_for_tracing = TRACING_FUNCTIONS
+            .iter()
+            .any(|prefix| name.starts_with(prefix));
         // That one traces with the counters' hardware.
         if !is_for_tracing || name == "cuptiActivityEnableHWTrace" {
             // A function that needs them reports their absence.
-            let open = || std::mem::forget(COUNTER_LIBRARIES.map(|it| self.open_sibling(it)));
+            let open = || std::mem::forget(COUNTER_LIBRARIES.map(|file| self.open_sibling(file)));
             self.counter_libraries.call_once(open);
         }
         let library = if name.starts_with("cuptiCheckpoint") {

@@ -8,7 +8,7 @@ use cupti_sys::Cupti;
 
 use super::buffer::Buffer;
 use super::loss::Loss;
-use super::record::{Pointees, RawRecord, Record};
+use super::record::{OwnedStrings, RawRecord, Record};
 use super::stepping::for_each_record;
 use crate::{Timestamp, Version};
 
@@ -22,7 +22,7 @@ pub struct Batch {
     /// Where each record lies.
     bounds: Vec<Range<usize>>,
     version: Version,
-    _pointees: Pointees,
+    _strings: OwnedStrings,
     /// How many records should have a duration, and have none.
     untimed: u64,
     /// False if CUPTI met something that it could not step over.
@@ -36,17 +36,17 @@ impl Batch {
     pub(super) unsafe fn new(cupti: &Cupti, mut buffer: Buffer) -> Self {
         let version = cupti.version();
         let mut bounds = Vec::with_capacity(buffer.bytes().len() / USUAL_RECORD_BYTES);
-        let mut pointees = Pointees::default();
-        let (mut owed, mut untimed) = (BTreeSet::new(), 0);
+        let mut strings = OwnedStrings::default();
+        let (mut to_free, mut untimed) = (BTreeSet::new(), 0);
         // SAFETY: each `record` is one record of this CUPTI, and the caller has promised the rest.
         let is_whole = unsafe {
             for_each_record(cupti, buffer.bytes_mut(), |record, place| {
                 bounds.push(place);
                 untimed += u64::from(Record::decode(RawRecord::new(record, version)).is_untimed());
-                pointees.adopt(record, version, |pointer| owed.extend([pointer]));
+                strings.copy_for(record, version, |pointer| to_free.extend([pointer]));
             })
         };
-        for pointer in owed {
+        for pointer in to_free {
             // SAFETY: CUPTI got it from `malloc` and left it to us. No view reads it now.
             unsafe { libc::free(pointer) };
         }
@@ -54,7 +54,7 @@ impl Batch {
             buffer,
             bounds,
             version,
-            _pointees: pointees,
+            _strings: strings,
             untimed,
             is_whole,
         }
@@ -66,7 +66,7 @@ impl Batch {
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> + Clone {
         self.bounds.iter().map(|bounds| {
             let bytes = &self.buffer.bytes()[bounds.clone()];
-            // SAFETY: these bytes are one record of this version, and point into `_pointees`.
+            // SAFETY: these bytes are one record of this version, and point into `_strings`.
             Record::decode(unsafe { RawRecord::new(bytes, self.version) })
         })
     }
@@ -85,13 +85,14 @@ impl Batch {
     /// with its neighbours: CUPTI only appends, so it is old unless it follows a new one.
     pub(super) fn forget_records_before(&mut self, time: Timestamp) {
         let mut has_seen_new = false;
-        let is_new = |record: Record| {
-            let is_new =
-                (record.end().or(record.start())).map_or(has_seen_new, |last| last >= time);
+        let mut verdicts = Vec::with_capacity(self.len());
+        for record in self.records() {
+            let last_time = record.end().or(record.start());
+            let is_new = last_time.map_or(has_seen_new, |last| last >= time);
             has_seen_new |= is_new;
-            is_new
-        };
-        let mut verdicts = Vec::from_iter(self.records().map(is_new)).into_iter();
+            verdicts.push(is_new);
+        }
+        let mut verdicts = verdicts.into_iter();
         self.bounds.retain(|_| verdicts.next() == Some(true));
         self.untimed = self.records().filter(Record::is_untimed).count() as u64;
     }

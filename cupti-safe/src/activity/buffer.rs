@@ -16,7 +16,7 @@ pub(super) struct Buffer {
     /// The number of the trace that it was made for.
     pub trace: u64,
     /// How many loans of any buffer came before its latest.
-    pub loan: u64,
+    pub request_number: u64,
 }
 
 // SAFETY: it is plain memory with one owner.
@@ -33,7 +33,7 @@ impl Buffer {
             size,
             used: 0,
             trace,
-            loan: 0,
+            request_number: 0,
         }
     }
 

@@ -12,7 +12,7 @@ use crate::{Device, Library, Result, counter_access};
 static HAS_TRACED_GRAPHS: AtomicBool = AtomicBool::new(false);
 
 /// Whether the kernels of graphs may have no records. That was seen in CUPTI 13.5, and not in 13.0.
-pub(crate) fn hides_nodes() -> Result<bool> {
+pub(crate) fn hides_graph_nodes() -> Result<bool> {
     let is_affected = Fault::GraphNodesHidden.affects(Library::load()?.version());
     Ok(is_affected && HAS_TRACED_GRAPHS.load(Ordering::Relaxed))
 }
@@ -23,8 +23,9 @@ impl Kind {
         match self {
             Self::UnifiedMemory => configure_unified_memory()?,
             // The graphs go on writing to CUPTI's memory after the trace.
-            Self::Graph if !HAS_TRACED_GRAPHS.swap(true, Ordering::Relaxed) => {
-                InUse::for_good("an earlier trace of whole graphs");
+            Self::Graph => {
+                HAS_TRACED_GRAPHS.store(true, Ordering::Relaxed);
+                InUse::forever("an earlier trace of whole graphs");
             }
             _ => {}
         }

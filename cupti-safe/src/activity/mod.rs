@@ -41,6 +41,7 @@
 
 mod batch;
 mod buffer;
+mod buffer_callbacks;
 mod builder;
 mod enabling;
 mod exit;
@@ -48,7 +49,6 @@ mod external;
 mod flush;
 mod guards;
 mod kind;
-mod lending;
 mod loss;
 mod other_tools;
 mod pool;
@@ -62,7 +62,7 @@ mod trace;
 
 pub use batch::Batch;
 pub use builder::TraceBuilder;
-pub(crate) use enabling::hides_nodes;
+pub(crate) use enabling::hides_graph_nodes;
 pub use external::{ExternalScope, ExternalSlot};
 pub use guards::TraceGuards;
 pub(crate) use guards::release_guards;

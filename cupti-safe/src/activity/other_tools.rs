@@ -8,7 +8,7 @@ use std::ptr;
 use cupti_sys::{CUPTI_ACTIVITY_KIND_KERNEL, CUPTI_ERROR_NOT_COMPATIBLE};
 
 use super::flush::{self, Flush};
-use super::{Kind, lending};
+use super::{Kind, buffer_callbacks};
 use crate::faults::Fault;
 use crate::{Version, callback, nvtx};
 
@@ -42,7 +42,7 @@ fn has_enabled_kinds() -> bool {
 
 /// With no buffer callbacks, CUPTI counts a marker as dropped.
 fn has_buffer_callbacks() -> bool {
-    does_marker_reach_another_tool(|| lending::take_dropped_count() == Some(0))
+    does_marker_reach_another_tool(|| buffer_callbacks::take_dropped_count() == Some(0))
 }
 
 /// CUPTI refuses to trace kernels one at a time while it traces them side by side.
@@ -64,9 +64,9 @@ unsafe fn has_concurrent_kernels() -> bool {
 /// Returns whether another tool has replaced this crate's buffer callbacks. The trace's pool must
 /// be closed, so that the marker is no part of the trace.
 pub(super) fn has_replaced_callbacks() -> bool {
-    let calls_before = lending::callback_count();
+    let calls_before = buffer_callbacks::callback_count();
     does_marker_reach_another_tool(|| {
-        flush::now(Flush::Everything).is_ok() && lending::callback_count() == calls_before
+        flush::now(Flush::Everything).is_ok() && buffer_callbacks::callback_count() == calls_before
     })
 }
 

@@ -9,11 +9,22 @@ use crate::faults::Fault;
 use crate::{Timestamp, Version};
 
 pub(super) const SMALLEST_BUFFER: usize = 16 << 10;
-/// The size of a buffer, from each limit on. From 13.0 on, each thread that calls CUDA holds a
-/// buffer of its own, so they have to be many. But changing buffers takes the program's time:
-/// a graph's nodes are traced 7% faster with the largest, and no faster beyond it.
-const LARGER_BUFFERS: [(usize, usize); 2] = [(16 << 20, 64 << 10), (256 << 20, 256 << 10)];
 pub(super) const SMALLEST_LIMIT: usize = 4 * SMALLEST_BUFFER;
+
+/// Returns the size of each buffer under a memory limit of `limit` bytes.
+///
+/// From CUPTI 13.0 on, each thread that calls CUDA holds a buffer of its own, so there have to be
+/// many. But changing buffers takes the program's time: a graph's nodes are traced 7% faster with
+/// the largest size, and no faster beyond it.
+fn buffer_size(limit: usize) -> usize {
+    if limit >= 256 << 20 {
+        256 << 10
+    } else if limit >= 16 << 20 {
+        64 << 10
+    } else {
+        SMALLEST_BUFFER
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct Pool {
@@ -29,7 +40,7 @@ pub(super) struct Pool {
     /// Returned and not yet read, oldest first.
     pub unread: VecDeque<Batch>,
     /// How many of ours CUPTI has.
-    pub lent: usize,
+    pub in_flight: usize,
     /// Whether CUPTI has so many that it should be made to return some.
     pub wants_flush: bool,
     pub has_declined: bool,
@@ -49,8 +60,7 @@ pub(super) struct Waiter {
 
 impl Pool {
     pub fn new(trace: u64, started: Timestamp, limit: usize, cupti: Version) -> Self {
-        let larger = LARGER_BUFFERS.into_iter().rfind(|&(from, _)| limit >= from);
-        let buffer_size = larger.map_or(SMALLEST_BUFFER, |(_, size)| size);
+        let buffer_size = buffer_size(limit);
         Self {
             trace,
             started,
@@ -61,7 +71,7 @@ impl Pool {
             peak_count: 0,
             spare: Vec::new(),
             unread: VecDeque::new(),
-            lent: 0,
+            in_flight: 0,
             wants_flush: false,
             has_declined: false,
             discarded_records: 0,
@@ -82,8 +92,8 @@ impl Pool {
 
     /// A buffer for CUPTI, or `None` to decline. It never waits: CUPTI asks from
     /// within the program's own CUDA calls.
-    pub fn lend(&mut self) -> Option<Buffer> {
-        self.wants_flush |= self.lent >= self.max_buffers / 2;
+    pub fn next_buffer(&mut self) -> Option<Buffer> {
+        self.wants_flush |= self.in_flight >= self.max_buffers / 2;
         let buffer = if let Some(spare) = self.spare.pop() {
             spare
         } else if self.count < self.max_buffers {
@@ -97,14 +107,14 @@ impl Pool {
         } else {
             self.allocate()
         };
-        self.lent += 1;
+        self.in_flight += 1;
         Some(buffer)
     }
 
     /// Queues what CUPTI has returned.
     pub fn receive(&mut self, mut batch: Batch) {
         if batch.trace() == self.trace {
-            self.lent -= 1;
+            self.in_flight -= 1;
         } else {
             // CUPTI kept this one through the end of the trace that lent it.
             batch.forget_records_before(self.started);
@@ -149,12 +159,12 @@ mod tests {
     fn each_limit_serves_hundreds_of_threads() {
         for limit in [4, 5, 16, 63, 64, 255, 256, 1024].map(|mib| mib << 20) {
             let mut pool = pool(limit, Version::NEWEST);
-            let lent: Vec<Buffer> = std::iter::from_fn(|| pool.lend()).collect();
-            let bytes: usize = lent.iter().map(Buffer::size).sum();
+            let in_flight: Vec<Buffer> = std::iter::from_fn(|| pool.next_buffer()).collect();
+            let bytes: usize = in_flight.iter().map(Buffer::size).sum();
             assert!(
-                lent.len() >= 256 && bytes <= limit,
+                in_flight.len() >= 256 && bytes <= limit,
                 "{} buffers for {limit}",
-                lent.len()
+                in_flight.len()
             );
         }
     }
@@ -162,8 +172,10 @@ mod tests {
     #[test]
     fn buffers_above_the_limit_are_freed_once_read() {
         let mut pool = pool(SMALLEST_LIMIT, Version::OLDEST);
-        let lent = Vec::from_iter((0..10).map_while(|_| pool.lend()));
-        lent.into_iter().for_each(|buffer| pool.recycle(buffer));
+        let in_flight: Vec<_> = (0..10).map_while(|_| pool.next_buffer()).collect();
+        for buffer in in_flight {
+            pool.recycle(buffer);
+        }
         assert_eq!(
             (pool.spare.len(), pool.peak_bytes()),
             (4, 10 * SMALLEST_BUFFER)

@@ -50,18 +50,26 @@ fn change(change: impl FnOnce(&mut State)) -> Result<()> {
     let is_swap = before.is_some() && after.is_some();
     let _hold = is_swap.then(GraphBarrier::hold).transpose()?;
     state.enabled = after;
-    // SAFETY: neither takes a pointer.
-    let switched = unsafe {
-        let off = before.map_or(Ok(()), |it| cupti!(cuptiActivityDisable(it.raw())));
-        off.and_then(|()| after.map_or(Ok(()), |it| cupti!(cuptiActivityEnable(it.raw()))))
-    };
+    let switched = switch(before, after);
     match &switched {
         // A trace that could not start will not be stopped.
         Err(_) if before.is_none() => (state.is_traced, state.enabled) = (false, None),
-        Err(error) => drop(state.failure.get_or_insert_with(|| error.clone())),
-        Ok(()) => {}
+        Err(error) if state.failure.is_none() => state.failure = Some(error.clone()),
+        _ => {}
     }
     switched
+}
+
+fn switch(from: Option<Kind>, to: Option<Kind>) -> Result<()> {
+    if let Some(kind) = from {
+        // SAFETY: the call takes no pointers.
+        unsafe { cupti!(cuptiActivityDisable(kind.raw())) }?;
+    }
+    if let Some(kind) = to {
+        // SAFETY: the call takes no pointers.
+        unsafe { cupti!(cuptiActivityEnable(kind.raw())) }?;
+    }
+    Ok(())
 }
 
 /// Switches [`Kind::Kernel`] on or off. Switching it off tells of any failure since it came on.

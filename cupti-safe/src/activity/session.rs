@@ -9,7 +9,7 @@ use super::flush::{self, Flush};
 use super::guards::{self, CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
 use super::pool::{Pool, SMALLEST_LIMIT};
 use super::setting::Applied;
-use super::{Kind, Loss, Setting, lending, other_tools};
+use super::{Kind, Loss, Setting, buffer_callbacks, other_tools};
 use crate::faults::Fault;
 use crate::in_use::InUse;
 use crate::{Api, Error, Functions, Library, Result, Timestamp, functions, settings};
@@ -69,7 +69,7 @@ pub(super) struct Session {
     enabled_kinds: BTreeSet<Kind>,
     enabled_functions: Vec<Function>,
     /// Whether CUPTI may hold records of ours.
-    is_owed_records: bool,
+    needs_last_flush: bool,
     /// Whether records can come after the start. Kinds that list what exists give theirs at once.
     has_later_records: bool,
     /// Whether another tool had CUPTI's buffer callbacks when the trace stopped.
@@ -107,7 +107,7 @@ impl Session {
         // From here on, an early return drops `session`, which undoes what was done.
         let mut session = Self {
             number: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1,
-            is_owed_records: !left_on.kinds.is_empty(),
+            needs_last_flush: !left_on.kinds.is_empty(),
             enabled_kinds: left_on.kinds,
             enabled_functions: Vec::new(),
             has_later_records: false,
@@ -125,7 +125,7 @@ impl Session {
         for setting in &request.settings {
             session.applied.push(setting.apply()?);
         }
-        lending::register()?;
+        buffer_callbacks::register()?;
         if request.is_one_by_one {
             // CUPTI 13.5 records no function until some kind has been on.
             session.enable(Kind::Marker)?;
@@ -134,12 +134,12 @@ impl Session {
         }
         // What CUPTI still holds from an earlier trace is not this one's.
         flush::now(Flush::Everything)?;
-        lending::take_dropped_count();
+        buffer_callbacks::take_dropped_count();
 
-        lending::open(Pool::new(session.number, started, limit, cupti));
+        buffer_callbacks::open(Pool::new(session.number, started, limit, cupti));
         // Listing the GPUs can take 40 ms, in which other threads launch, so that comes first.
         // Calls come next: then work has its call, and no kind has started CUDA before them.
-        for &kind in request.kinds.iter().filter(|it| it.lists_what_exists()) {
+        for &kind in request.kinds.iter().filter(|kind| kind.lists_what_exists()) {
             session.enable(kind)?;
         }
         session.enable_calls(request, functions)?;
@@ -171,7 +171,10 @@ impl Session {
 
     fn enable_calls(&mut self, request: &Request, functions: &BTreeSet<Function>) -> Result<()> {
         for (api, kind) in API_KINDS {
-            let mut chosen = functions.iter().filter(|it| it.0 == api).peekable();
+            let mut chosen = functions
+                .iter()
+                .filter(|&&(owner, _)| owner == api)
+                .peekable();
             if request.kinds.contains(&kind) {
                 self.enable(kind)?;
             } else if request.is_one_by_one {
@@ -180,7 +183,7 @@ impl Session {
                 // This way works after CUDA has started too: enable all, and take the others away.
                 self.enable(kind)?;
                 let all = api.functions().map(|(id, _)| (api, id));
-                all.filter(|it| !functions.contains(it))
+                all.filter(|function| !functions.contains(function))
                     .try_for_each(|other| switch(other, false))?;
             }
         }
@@ -190,14 +193,14 @@ impl Session {
     fn enable(&mut self, kind: Kind) -> Result<()> {
         kind.enable()?;
         self.enabled_kinds.insert(kind);
-        self.is_owed_records = true;
+        self.needs_last_flush = true;
         Ok(())
     }
 
     fn enable_function(&mut self, function: Function) -> Result<()> {
         switch(function, true)?;
         self.enabled_functions.push(function);
-        self.is_owed_records = true;
+        self.needs_last_flush = true;
         Ok(())
     }
 
@@ -254,7 +257,7 @@ impl Session {
 
     /// Ends the recording.
     pub fn stop(&mut self) -> Result<()> {
-        let calls_before = lending::callback_count();
+        let calls_before = buffer_callbacks::callback_count();
         let mut result = self.switch_off();
         if !self.enabled_kinds.is_empty() {
             let (kinds, barrier) = (
@@ -263,16 +266,16 @@ impl Session {
             );
             KindsLeftOn { kinds, barrier }.store();
         }
-        if mem::take(&mut self.is_owed_records) {
+        if mem::take(&mut self.needs_last_flush) {
             result = result.and(flush::now(Flush::Everything));
         }
         for setting in self.applied.drain(..).rev() {
             result = result.and(setting.undo());
         }
-        lending::close();
+        buffer_callbacks::close();
         // The other tool's callbacks may have been destroyed if the process is exiting.
         let needs_check = mem::take(&mut self.has_later_records) && !self.is_exiting;
-        if needs_check && result.is_ok() && lending::callback_count() == calls_before {
+        if needs_check && result.is_ok() && buffer_callbacks::callback_count() == calls_before {
             self.was_taken_over = other_tools::has_replaced_callbacks();
         }
         result
@@ -280,9 +283,9 @@ impl Session {
 
     /// After `stop`: the pool, and the records lost on their way into it.
     pub fn take_pool(&mut self) -> (Pool, Loss) {
-        let mut pool = lending::take_pool().expect("a session has a pool until it ends");
-        let dropped = pool.count_dropped(lending::take_dropped_count());
-        let loss = Loss::new(dropped.filter(|_| !self.was_taken_over), pool.lent);
+        let mut pool = buffer_callbacks::take_pool().expect("a session has a pool until it ends");
+        let dropped = pool.count_dropped(buffer_callbacks::take_dropped_count());
+        let loss = Loss::new(dropped.filter(|_| !self.was_taken_over), pool.in_flight);
         (pool, loss)
     }
 }
@@ -290,7 +293,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         let _ = self.stop();
-        lending::take_pool();
+        buffer_callbacks::take_pool();
         IS_RUNNING.store(false, Ordering::Release);
     }
 }
@@ -301,7 +304,7 @@ fn is_of_kernels(kind: Kind) -> bool {
 
 fn switch((api, id): Function, is_on: bool) -> Result<()> {
     // SAFETY: neither takes a pointer.
-    functions::if_the_driver_has_it(unsafe {
+    functions::ignore_unknown_function(unsafe {
         match api {
             Api::Driver => cupti!(cuptiActivityEnableDriverApi(id, is_on.into())),
             Api::Runtime => cupti!(cuptiActivityEnableRuntimeApi(id, is_on.into())),

@@ -39,7 +39,10 @@ pub enum Setting {
 
 /// A setting that is in force, and the number that it replaced.
 #[derive(Debug)]
-pub(super) struct Applied(Setting, usize);
+pub(super) struct Applied {
+    setting: Setting,
+    old_value: usize,
+}
 
 impl Setting {
     pub(super) fn apply(self) -> Result<Applied> {
@@ -53,7 +56,10 @@ impl Setting {
             let allowed = format!("{least} or more, not {value}");
             return Err(Error::OutOfBounds { setting, allowed });
         }
-        Ok(Applied(self, self.replace(value)?))
+        Ok(Applied {
+            setting: self,
+            old_value: self.replace(value)?,
+        })
     }
 
     /// For a switch, 1 is on. CUPTI cannot be asked about those, so they were off.
@@ -80,7 +86,7 @@ impl Setting {
 
 impl Applied {
     pub fn undo(self) -> Result<()> {
-        self.0.replace(self.1).map(drop)
+        self.setting.replace(self.old_value).map(drop)
     }
 }
 

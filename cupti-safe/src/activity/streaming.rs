@@ -5,8 +5,8 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::buffer_callbacks::{self, Task};
 use super::flush::{self, Flush};
-use super::lending::{self, Task};
 use super::session::Session;
 use super::{Batch, Loss, exit};
 use crate::{Error, Result};
@@ -39,7 +39,7 @@ pub struct StreamingTrace {
     thread: Option<JoinHandle<Result<Summary>>>,
     session: Session,
     /// How many buffers had been lent when it began to wind down.
-    last_loans: Option<u64>,
+    requests_before_stop: Option<u64>,
 }
 
 impl StreamingTrace {
@@ -63,7 +63,7 @@ impl StreamingTrace {
         Ok(Self {
             thread,
             session,
-            last_loans: None,
+            requests_before_stop: None,
         })
     }
 
@@ -115,9 +115,13 @@ impl StreamingTrace {
         if (self.thread.as_ref()).is_some_and(|handler| handler.thread().id() == own_id) {
             return Err(Error::FlushInHandler);
         }
-        let (trace, loans, start) = (self.session.number, lending::loans(), Instant::now());
+        let (trace, request_count, start) = (
+            self.session.number,
+            buffer_callbacks::request_count(),
+            Instant::now(),
+        );
         flush::now(Flush::Finished)?;
-        while lending::is_owed(trace, loans) {
+        while buffer_callbacks::has_in_flight(trace, request_count) {
             if start.elapsed() >= DRAIN_TIMEOUT {
                 flush::now(Flush::Everything)?;
                 break;
@@ -125,7 +129,7 @@ impl StreamingTrace {
             thread::sleep(DRAIN_POLL_PERIOD);
             flush::now(Flush::Finished)?;
         }
-        Ok(lending::await_reader(trace).unwrap_or(Loss::UNKNOWN))
+        Ok(buffer_callbacks::await_reader(trace).unwrap_or(Loss::UNKNOWN))
     }
 
     /// Stops recording new activity, and says whether the work that has been recorded is over.
@@ -139,9 +143,14 @@ impl StreamingTrace {
     pub fn wind_down(&mut self) -> Result<bool> {
         self.session.switch_off()?;
         // Later buffers do not count: a graph that was made during the trace may go on filling them.
-        let loans = *self.last_loans.get_or_insert_with(lending::loans);
+        let request_count = *self
+            .requests_before_stop
+            .get_or_insert_with(buffer_callbacks::request_count);
         flush::now(Flush::Finished)?;
-        Ok(!lending::is_owed(self.session.number, loans))
+        Ok(!buffer_callbacks::has_in_flight(
+            self.session.number,
+            request_count,
+        ))
     }
 
     /// Has CUPTI give its records to this trace again, if another profiler in the process has
@@ -150,10 +159,10 @@ impl StreamingTrace {
     /// Call it before finishing while the process exits. Finishing makes CUPTI return buffers,
     /// and PyTorch's profiler corrupts the heap if it is called after its destructors have run.
     pub fn reclaim(&self) -> Result<bool> {
-        let before = lending::foreign_buffers();
-        lending::register()?;
+        let before = buffer_callbacks::foreign_buffers();
+        buffer_callbacks::register()?;
         flush::now(Flush::Finished)?;
-        Ok(lending::foreign_buffers() > before)
+        Ok(buffer_callbacks::foreign_buffers() > before)
     }
 
     /// Lets the trace run until the process exits, and then gives `then` the result of
@@ -188,7 +197,7 @@ fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Res
     });
     let (mut last_flush, mut has_just_flushed) = (Instant::now(), false);
     loop {
-        let task = lending::next_task(trace, last_flush, period, has_just_flushed);
+        let task = buffer_callbacks::next_task(trace, last_flush, period, has_just_flushed);
         has_just_flushed = matches!(task, Task::Flush);
         match task {
             Task::Stop => return outcome,
@@ -210,7 +219,7 @@ fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Res
                 {
                     outcome = Err(Error::from_panic(panic));
                 }
-                lending::recycle(batch);
+                buffer_callbacks::recycle(batch);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::flush::{self, Flush};
 use super::session::Session;
-use super::{Batch, Loss, Record, lending};
+use super::{Batch, Loss, Record, buffer_callbacks};
 use crate::Result;
 use crate::in_use::InUse;
 
@@ -31,7 +31,10 @@ impl Trace {
     /// The records so far, while the trace goes on. What was dropped is known only at the end.
     pub(crate) fn drain(&mut self) -> Result<TraceLog> {
         flush::now(Flush::Everything)?;
-        Ok(TraceLog::new(lending::take_unread(), Loss::NOTHING))
+        Ok(TraceLog::new(
+            buffer_callbacks::take_unread(),
+            Loss::NOTHING,
+        ))
     }
 }
 

@@ -52,9 +52,9 @@ struct Pending {
 }
 
 /// Empties `PENDING` as its thread ends, and leaves it usable.
-struct Sweeper;
+struct PendingCleanup;
 
-impl Drop for Sweeper {
+impl Drop for PendingCleanup {
     fn drop(&mut self) {
         drop(with_pending(mem::take));
     }
@@ -64,7 +64,7 @@ thread_local! {
     /// It has no destructor, since other thread-locals' destructors may call CUDA.
     static PENDING: ManuallyDrop<RefCell<Vec<Pending>>> =
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
-    static SWEEPER: Sweeper = const { Sweeper };
+    static PENDING_CLEANUP: PendingCleanup = const { PendingCleanup };
 }
 
 /// `work` must not run a handler or drop an entry, either of which may call CUDA.
@@ -151,7 +151,7 @@ fn on_call(call: &Call, cause: Cause) {
         on_entry(call, cause);
     }
     // The sweeper's first use has it run when this thread ends. After that, the sweeper is gone.
-    if SWEEPER.try_with(|_| {}).is_err() {
+    if PENDING_CLEANUP.try_with(|_| {}).is_err() {
         with_pending(Vec::shrink_to_fit);
     }
 }

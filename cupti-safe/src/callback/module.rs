@@ -55,11 +55,11 @@ impl<'a> Module<'a> {
     }
 
     fn has_symbol(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
-        let has_it = |elf: Elf| {
+        let has_symbol = |elf: Elf| {
             elf.symbols()
                 .any(|symbol| symbol.name().is_ok_and(&is_wanted))
         };
-        self.elf().is_some_and(has_it)
+        self.elf().is_some_and(has_symbol)
     }
 
     fn elf(&self) -> Option<Elf<'a>> {

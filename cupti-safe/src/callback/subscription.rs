@@ -8,7 +8,7 @@ use cupti_sys::{CUPTI_CB_DOMAIN_RESOURCE, CUpti_CallbackDomain, CUpti_Subscriber
 
 use super::dispatch;
 use super::handlers::{Handlers, Switch};
-use crate::functions::if_the_driver_has_it;
+use crate::functions::ignore_unknown_function;
 use crate::{Error, Library, Result, Version, ffi};
 
 struct Subscription {
@@ -47,7 +47,7 @@ impl Subscription {
     fn update(&mut self) -> Result<()> {
         let (sessions, switches): (Vec<_>, Vec<_>) = self.sessions.iter().cloned().unzip();
         dispatch::set_sessions(sessions);
-        let mut wanted = BTreeSet::from_iter(switches.into_iter().flatten());
+        let mut wanted: BTreeSet<Switch> = switches.into_iter().flatten().collect();
 
         if self.handle.is_null() && !wanted.is_empty() {
             self.handle = subscribe()?;
@@ -87,7 +87,7 @@ impl Subscription {
                     CUPTI_CB_DOMAIN_RESOURCE,
                     id
                 )),
-                Switch::Function(api, id) => if_the_driver_has_it(cupti!(cuptiEnableCallback(
+                Switch::Function(api, id) => ignore_unknown_function(cupti!(cuptiEnableCallback(
                     enable,
                     handle,
                     api.domain(),
@@ -116,20 +116,22 @@ fn subscribe() -> Result<CUpti_SubscriberHandle> {
     // SAFETY: the callback can run on any thread at any time. CUPTI is not told of the
     // last byte of `other`, which stays zero.
     let (subscribed, other) = unsafe {
-        let subscribed = match Library::load()?.version() < Version::new(13, 0) {
-            true => cupti!(cuptiSubscribe(&mut handle, callback, no_data)),
-            false => cupti!(cuptiSubscribe_v2(
+        let subscribed = if Library::load()?.version() < Version::new(13, 0) {
+            cupti!(cuptiSubscribe(&mut handle, callback, no_data))
+        } else {
+            cupti!(cuptiSubscribe_v2(
                 &mut handle,
                 callback,
                 no_data,
                 &mut names
-            )),
+            ))
         };
         (subscribed, ffi::string(other.as_ptr()))
     };
     match subscribed {
         Err(Error::ForeignSubscriber { .. }) => {
-            let name = Some(other).filter(|it| !it.is_empty() && !it.ends_with("<not provided>"));
+            let name =
+                Some(other).filter(|name| !name.is_empty() && !name.ends_with("<not provided>"));
             Err(Error::ForeignSubscriber { name })
         }
         subscribed => subscribed.map(|()| handle),

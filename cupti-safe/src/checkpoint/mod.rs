@@ -101,7 +101,7 @@ impl Close for Saved {
         // SAFETY: the handle holds a checkpoint of a live context, and is not used again.
         let freed = unsafe { cupti!(cuptiCheckpointFree(&mut handle.0)) };
         if freed.is_err() {
-            ffi::leave_to_cupti(handle);
+            ffi::leak_for_cupti(handle);
         }
         freed
     }

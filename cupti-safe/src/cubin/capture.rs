@@ -79,10 +79,11 @@ impl Cubins {
     pub fn get(&self, address: &Address) -> Result<&Cubin> {
         let could_be_meant = |cubin: &&Cubin| {
             let mut functions = cubin.functions().iter();
-            cubin.crc() == address.cubin && functions.any(|it| it.name() == address.function)
+            cubin.crc() == address.cubin
+                && functions.any(|function| function.name() == address.function)
         };
         let function = || address.function.clone();
-        match Vec::from_iter(self.iter().filter(could_be_meant))[..] {
+        match self.iter().filter(could_be_meant).collect::<Vec<_>>()[..] {
             [cubin] => Ok(cubin),
             [] => Err(Error::CubinNotCaptured {
                 function: function(),

@@ -76,7 +76,9 @@ impl Contents {
                 && symbol.address() == 0
                 && let Some(index) = symbol.section_index()
             {
-                let code = elf.section_by_index(index).and_then(|it| it.data());
+                let code = elf
+                    .section_by_index(index)
+                    .and_then(|section| section.data());
                 if size > code.map_err(damaged)?.len() as u64 {
                     return Err(format!("{name:?} is longer than its code"));
                 }

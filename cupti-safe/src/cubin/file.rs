@@ -12,7 +12,12 @@ use crate::{CubinCrc, Error, Result, spelling};
 #[derive(Clone)]
 pub struct Cubin {
     crc: CubinCrc,
-    shared: Arc<(Image, Contents)>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    image: Image,
+    contents: Contents,
 }
 
 impl Cubin {
@@ -24,13 +29,13 @@ impl Cubin {
             Contents::read(image.bytes()).map_err(|reason| Error::BadCubin { reason })?;
         Ok(Self {
             crc: crc_of(image.bytes())?,
-            shared: Arc::new((image, contents)),
+            shared: Arc::new(Shared { image, contents }),
         })
     }
 
     /// The file, which `nvdisasm` can turn into text.
     pub fn bytes(&self) -> &[u8] {
-        self.shared.0.bytes()
+        self.shared.image.bytes()
     }
 
     /// The checksum by which an [`Address`](super::Address) refers to it. CUPTI makes it
@@ -42,7 +47,7 @@ impl Cubin {
 
     /// Its functions, in order of name.
     pub fn functions(&self) -> &[Function] {
-        &self.shared.1.functions
+        &self.shared.contents.functions
     }
 
     /// The line that the instruction `offset` bytes into `function` was compiled from.
@@ -62,7 +67,7 @@ impl Cubin {
                 nearest: spelling::nearest(function, self.functions().iter().map(Function::name)),
             });
         };
-        let Some(line_table) = &self.shared.1.line_table else {
+        let Some(line_table) = &self.shared.contents.line_table else {
             return Err(Error::NoLineInfo {
                 function: function.to_owned(),
             });

@@ -83,7 +83,7 @@ pub enum Error {
     /// Some of the metrics asked for cannot be measured on the chip, or not together.
     #[error(
         "some metrics cannot be measured on {chip}{}",
-        String::from_iter(refusals.iter().map(|refusal| format!("\n  {refusal}")))
+        refusals.iter().map(|refusal| format!("\n  {refusal}")).collect::<String>()
     )]
     #[non_exhaustive]
     MetricsRefused {

@@ -80,7 +80,7 @@ impl Catalogue {
     ) -> Result<&'a T> {
         let found = all
             .clone()
-            .find(|it| name_of(it).eq_ignore_ascii_case(name));
+            .find(|entry| name_of(entry).eq_ignore_ascii_case(name));
         found.ok_or_else(|| Error::UnknownMetric {
             name: name.to_owned(),
             chip: self.device.name().to_owned(),

@@ -1,6 +1,5 @@
 //! One context's event groups, and taking them through their passes.
 
-use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
@@ -100,9 +99,10 @@ impl CountersBuilder {
         let metrics = self.metrics.iter().map(|name| (name, true));
         for (name, is_metric) in metrics.chain(self.events.iter().map(|name| (name, false))) {
             let mut more = chosen.clone();
-            match is_metric {
-                true => more.add_metric(catalogue, name)?,
-                false => more.add_event(catalogue, name)?,
+            if is_metric {
+                more.add_metric(catalogue, name)?
+            } else {
+                more.add_event(catalogue, name)?
             }
             // SAFETY: the caller's promise.
             match unsafe { more.sets(context) } {
@@ -156,7 +156,10 @@ impl Choice {
                 // Sets of both kinds cannot share a pass. But one pass keeps every metric's
                 // events together, so there a set of plain events will do.
                 let all = self.events_of_metrics.iter().chain(&self.events).copied();
-                let all = Sets::for_events(context, &mut Vec::from_iter(BTreeSet::from_iter(all)))?;
+                let mut ids: Vec<_> = all.collect();
+                ids.sort();
+                ids.dedup();
+                let all = Sets::for_events(context, &mut ids)?;
                 if all.passes().count() == 1 {
                     return Ok(vec![all]);
                 }

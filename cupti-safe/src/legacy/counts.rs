@@ -123,9 +123,10 @@ fn find<'a>(
     id: CUpti_EventID,
     beside: &[CUpti_EventID],
 ) -> Option<&'a Count> {
-    let company = |pass: &&PassCounts| beside.iter().filter(|id| pass.contains_key(id)).count();
-    let with_it = passes.iter().filter(|pass| pass.contains_key(&id));
-    with_it.max_by_key(company)?.get(&id)
+    let neighbour_count =
+        |pass: &&PassCounts| beside.iter().filter(|id| pass.contains_key(id)).count();
+    let with_event = passes.iter().filter(|pass| pass.contains_key(&id));
+    with_event.max_by_key(neighbour_count)?.get(&id)
 }
 
 impl fmt::Debug for Counts {
@@ -171,7 +172,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_event_of_two_passes_comes_from_the_one_with_its_metrics_others() {
+    fn an_event_of_two_passes_comes_from_the_one_with_events_metrics_others() {
         let pass = |ids: [u32; 2], value| {
             let (values, instances) = (vec![value], 1);
             PassCounts::from(ids.map(|id| {

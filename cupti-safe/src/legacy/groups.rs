@@ -55,7 +55,7 @@ impl Sets {
     pub fn passes(&self) -> impl Iterator<Item = Pass<'_>> {
         // SAFETY: CUPTI keeps the struct and its array of sets until they are destroyed.
         let sets = unsafe { self.0.as_ref() };
-        let (first, count) = sets.map_or((ptr::null_mut(), 0), |it| (it.sets, it.numSets));
+        let (first, count) = sets.map_or((ptr::null_mut(), 0), |sets| (sets.sets, sets.numSets));
         (0..count as usize).map(move |index| Pass {
             set: first.wrapping_add(index),
             _sets: self,

@@ -130,7 +130,8 @@ impl Catalogue {
         let name = typed.trim();
         // Some metrics have dots in their own names, so try each dot as the end.
         let stems = name.rmatch_indices('.').map(|(dot, _)| &name[..dot]);
-        let named = |stem| (self.metrics.iter()).find(|m| m.name.eq_ignore_ascii_case(stem));
+        let named =
+            |stem| (self.metrics.iter()).find(|metric| metric.name.eq_ignore_ascii_case(stem));
         let Some(metric) = [name].into_iter().chain(stems).find_map(named) else {
             return Err(self.unknown(typed, self.metrics.iter().map(Metric::name)));
         };
@@ -140,7 +141,10 @@ impl Catalogue {
             suffix => suffix,
         };
         let all = self.sub_metrics(metric)?;
-        match all.iter().find(|s| s.suffix().eq_ignore_ascii_case(suffix)) {
+        match all
+            .iter()
+            .find(|sub_metric| sub_metric.suffix().eq_ignore_ascii_case(suffix))
+        {
             Some(sub_metric) => Ok((metric, sub_metric.clone())),
             None => Err(self.unknown(typed, all.iter().map(SubMetric::name))),
         }

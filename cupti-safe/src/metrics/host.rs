@@ -6,12 +6,12 @@ use std::ptr;
 use cupti_sys::{CUpti_MetricType, CUpti_Profiler_Host_Object, CUpti_ProfilerType};
 
 use super::{Image, MetricKind};
-use crate::counter_access::take_turn;
+use crate::counter_access::lock_counter_api;
 use crate::{Result, ffi};
 
 /// The chips that CUPTI lists. It refuses some of them all the same.
 pub(super) fn listed_chips() -> Result<Vec<String>> {
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     let mut list = params!(CUpti_Profiler_Host_GetSupportedChips_Params through ppChipNames {});
     // SAFETY: on success the struct describes an array of CUPTI's own.
     unsafe {
@@ -48,7 +48,7 @@ unsafe impl Sync for Host {}
 
 impl Host {
     pub fn new(target: &Target) -> Result<Self> {
-        let (_turn, chip) = (take_turn(), c_string(&target.chip));
+        let (_api_lock, chip) = (lock_counter_api(), c_string(&target.chip));
         let availability = target.availability.as_ref();
         let mut host = params!(CUpti_Profiler_Host_Initialize_Params through pHostObject {
             profilerType: target.profiler,
@@ -63,7 +63,7 @@ impl Host {
     }
 
     pub fn metric_names(&self, kind: MetricKind) -> Result<Vec<String>> {
-        let _turn = take_turn();
+        let _api_lock = lock_counter_api();
         let mut list = params!(CUpti_Profiler_Host_GetBaseMetrics_Params through numMetrics {
             pHostObject: self.object,
             metricType: CUpti_MetricType(kind.get()),
@@ -78,7 +78,7 @@ impl Host {
     /// The suffixes of the metric that `sub_metric` belongs to. CUPTI 12 refuses
     /// a metric's bare name, here and in `properties`.
     pub fn suffixes(&self, kind: MetricKind, sub_metric: &str) -> Result<Vec<String>> {
-        let (_turn, name) = (take_turn(), c_string(sub_metric));
+        let (_api_lock, name) = (lock_counter_api(), c_string(sub_metric));
         let mut list = params!(CUpti_Profiler_Host_GetSubMetrics_Params through ppSubMetrics {
             pHostObject: self.object,
             metricType: CUpti_MetricType(kind.get()),
@@ -93,7 +93,7 @@ impl Host {
     }
 
     pub fn properties(&self, sub_metric: &str) -> Result<Properties> {
-        let (_turn, name) = (take_turn(), c_string(sub_metric));
+        let (_api_lock, name) = (lock_counter_api(), c_string(sub_metric));
         let mut query = params!(CUpti_Profiler_Host_GetMetricProperties_Params through metricType {
             pHostObject: self.object,
             pMetricName: name.as_ptr(),
@@ -113,7 +113,7 @@ impl Host {
     /// Makes the config image that schedules the counters behind `names`, and counts
     /// its passes. The object remembers the names, so each schedule needs a new one.
     pub fn schedule(&mut self, names: &Names) -> Result<(Image, usize)> {
-        let _turn = take_turn();
+        let _api_lock = lock_counter_api();
         let mut add = params!(CUpti_Profiler_Host_ConfigAddMetrics_Params through numMetrics {
             pHostObject: self.object,
             ppMetricNames: names.as_ptr(),
@@ -152,7 +152,7 @@ impl Host {
     ///
     /// CUPTI has decoded a range or a sample with this `index` into `counts`.
     pub unsafe fn evaluate(&self, names: &Names, counts: &Image, index: usize) -> Result<Vec<f64>> {
-        let (_turn, mut values) = (take_turn(), vec![f64::NAN; names.len()]);
+        let (_api_lock, mut values) = (lock_counter_api(), vec![f64::NAN; names.len()]);
         let mut query = params!(CUpti_Profiler_Host_EvaluateToGpuValues_Params through pMetricValues {
             pHostObject: self.object,
             pCounterDataImage: counts.as_ptr(),
@@ -170,7 +170,7 @@ impl Host {
 
 impl Drop for Host {
     fn drop(&mut self) {
-        let _turn = take_turn();
+        let _api_lock = lock_counter_api();
         let mut host = params!(CUpti_Profiler_Host_Deinitialize_Params through pHostObject {
             pHostObject: self.object,
         });
@@ -193,9 +193,12 @@ unsafe impl Sync for Names {}
 
 impl Names {
     pub(super) fn new(names: &[String]) -> Self {
-        let _texts = Vec::from_iter(names.iter().map(|name| c_string(name)));
-        let pointers = _texts.iter().map(|text| text.as_ptr()).collect();
-        Self { pointers, _texts }
+        let texts: Vec<_> = names.iter().map(|name| c_string(name)).collect();
+        let pointers = texts.iter().map(|text| text.as_ptr()).collect();
+        Self {
+            pointers,
+            _texts: texts,
+        }
     }
 
     /// The headers leave out a `const`: CUPTI only reads the array.

@@ -86,7 +86,7 @@ impl Plan {
 
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = Vec::from_iter(self.quantities().iter().map(Quantity::name));
+        let names: Vec<_> = self.quantities().iter().map(Quantity::name).collect();
         (f.debug_struct("Plan"))
             .field("quantities", &names)
             .field("skipped", &self.skipped())
@@ -113,7 +113,7 @@ impl Schedule {
         quantities: impl IntoIterator<Item = &'a Quantity>,
     ) -> Result<Self> {
         let terms = quantities.into_iter().flat_map(|quantity| &quantity.terms);
-        let mut sub_metrics = Vec::from_iter(terms.map(|(_, name)| name.clone()));
+        let mut sub_metrics: Vec<_> = terms.map(|(_, name)| name.clone()).collect();
         sub_metrics.sort();
         sub_metrics.dedup();
 

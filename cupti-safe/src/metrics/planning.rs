@@ -42,7 +42,7 @@ impl Catalogue {
                     kept.push(quantity);
                     best = Some(schedule);
                 }
-                None => refusals.push(self.explain_misfit(&quantity, &kept)?),
+                None => refusals.push(self.explain_conflict(&quantity, &kept)?),
             }
         }
         match best {
@@ -107,15 +107,16 @@ impl Catalogue {
         Ok(Refusal { name, kind, reason })
     }
 
-    fn explain_misfit(&self, quantity: &Quantity, kept: &[Quantity]) -> Result<Refusal> {
+    fn explain_conflict(&self, quantity: &Quantity, kept: &[Quantity]) -> Result<Refusal> {
         let refusal = |kind, reason| Refusal {
             kind,
             name: quantity.name().to_owned(),
             reason,
         };
-        let how = match self.is_for_sampling() {
-            true => "sampled in one pass",
-            false => "measured",
+        let how = if self.is_for_sampling() {
+            "sampled in one pass"
+        } else {
+            "measured"
         };
         if self.schedule([quantity])?.is_none() {
             return Ok(refusal(
@@ -157,9 +158,10 @@ impl Request {
     }
 
     pub fn plan(&self, catalogue: &Catalogue) -> Result<Plan> {
-        match self.skips_refused {
-            true => catalogue.plan_what_works(&self.names),
-            false => catalogue.plan(&self.names),
+        if self.skips_refused {
+            catalogue.plan_what_works(&self.names)
+        } else {
+            catalogue.plan(&self.names)
         }
     }
 }

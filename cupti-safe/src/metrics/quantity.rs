@@ -31,7 +31,7 @@ impl Quantity {
             1.0 => name.clone(),
             _ => format!("{factor} * {name}"),
         });
-        Vec::from_iter(terms).join(" + ")
+        terms.collect::<Vec<_>>().join(" + ")
     }
 
     /// Whether its values for two ranges or samples add up to its value for both,

@@ -55,7 +55,7 @@ pub(super) fn expand(name: &str, is_for_sampling: bool) -> Vec<&str> {
 }
 
 fn names(table: &'static str) -> Vec<&'static str> {
-    let mut names = Vec::from_iter(rows(table).map(|[name, ..]| name));
+    let mut names: Vec<_> = rows(table).map(|[name, ..]| name).collect();
     names.dedup();
     names
 }

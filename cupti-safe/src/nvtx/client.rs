@@ -11,7 +11,7 @@ use std::{mem, ptr};
 
 use cupti_sys::*;
 
-pub(super) type CreateDomain = unsafe extern "C" fn(*const c_char) -> nvtxDomainHandle_t;
+type CreateDomain = unsafe extern "C" fn(*const c_char) -> nvtxDomainHandle_t;
 pub(super) type Attributes = *const nvtxEventAttributes_t;
 
 /// The functions that the tool supplied.
@@ -177,7 +177,7 @@ unsafe extern "C" fn function_table(
     table: *mut NvtxFunctionTable,
     size: *mut c_uint,
 ) -> c_int {
-    let Some(&(_, ids)) = MODULES.iter().find(|known| known.0 == module) else {
+    let Some(&(_, ids)) = MODULES.iter().find(|&&(known, _)| known == module) else {
         return 0;
     };
     let (slots, addresses) = (&SLOTS[module.0 as usize], &TABLES[module.0 as usize]);

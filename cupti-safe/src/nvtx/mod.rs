@@ -82,10 +82,11 @@ impl Domain {
     /// The domain with this name.
     #[doc(alias = "nvtxDomainCreateA")]
     pub fn new(name: &str) -> Self {
+        let Some(create_domain) = tool().create_domain else {
+            return Self::DEFAULT;
+        };
         // SAFETY: the name outlives the call.
-        let create =
-            |create: client::CreateDomain| Self(unsafe { create(c_string(name).as_ptr()) });
-        tool().create_domain.map_or(Self::DEFAULT, create)
+        Self(unsafe { create_domain(c_string(name).as_ptr()) })
     }
 
     /// How callbacks refer to it. `None` if there is no CUPTI.

@@ -109,8 +109,9 @@ unsafe extern "C" fn on_event(info: *const ProfInfo, details: *const EventInfo, 
                 ..event
             });
         } else if Some(info.event) == end {
-            let is_open =
-                |it: &&mut Event| (it.action, it.thread_id, it.end) == (action, thread_id, None);
+            let is_open = |event: &&mut Event| {
+                (event.action, event.thread_id, event.end) == (action, thread_id, None)
+            };
             if let Some(event) = events.iter_mut().rfind(is_open) {
                 event.end = now;
             }

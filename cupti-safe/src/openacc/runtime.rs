@@ -46,7 +46,7 @@ pub(super) fn attach() -> Result<Runtime> {
         );
         // SAFETY: each is the standard's function of that name, or null, which is an error.
         unsafe { cupti!(cuptiOpenACCInitialize(register, unregister, lookup)) }?;
-        InUse::for_good("NVIDIA's OpenACC runtime");
+        InUse::forever("NVIDIA's OpenACC runtime");
         Runtime::Nvidia
     } else {
         // SAFETY: it is the standard's function of that name.
@@ -72,6 +72,6 @@ fn pin_library_with(symbol: &CStr) -> Option<*mut c_void> {
         let handles = [place.dli_fname, ptr::null()].into_iter().map(open);
         handles
             .into_iter()
-            .find(|&it| !it.is_null() && libc::dlsym(it, symbol.as_ptr()) == address)
+            .find(|&handle| !handle.is_null() && libc::dlsym(handle, symbol.as_ptr()) == address)
     }
 }

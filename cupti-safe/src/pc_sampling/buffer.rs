@@ -61,10 +61,10 @@ impl Buffer {
         unsafe {
             let header = self.header();
             let instructions = slice::from_raw_parts(header.pPcData, header.totalNumPcs).iter();
-            instructions.map(|it| {
+            instructions.map(|instruction| {
                 (
-                    it,
-                    slice::from_raw_parts(it.stallReason, it.stallReasonCount),
+                    instruction,
+                    slice::from_raw_parts(instruction.stallReason, instruction.stallReasonCount),
                 )
             })
         }

@@ -9,7 +9,7 @@ use cupti_sys::*;
 use super::buffer::Buffer;
 use super::{Samples, StallReason, stale};
 use crate::attached::Close;
-use crate::counter_access::{Claim, blame_other_tool, check_free, take_turn};
+use crate::counter_access::{Claim, blame_other_tool, check_free, lock_counter_api};
 use crate::cubin::Address;
 use crate::{CubinCrc, Error, Result, ffi};
 
@@ -45,10 +45,10 @@ impl Object {
         unsafe { check_free(context) }?;
 
         let mut enable = params!(CUpti_PCSamplingEnableParams, size through ctx { ctx: context, });
-        let turn = take_turn();
+        let api_lock = lock_counter_api();
         // SAFETY: the caller's promise.
         unsafe { cupti!(cuptiPCSamplingEnable(&mut enable)) }?;
-        drop(turn);
+        drop(api_lock);
 
         let mut object = Self {
             open: Some((context, claim)),
@@ -78,7 +78,7 @@ impl Object {
 
         // A name has at most 128 bytes, and CUPTI does not touch the one after them.
         let (mut indices, mut names) = (vec![0; count], vec![[0 as c_char; 129]; count]);
-        let mut places = Vec::from_iter(names.iter_mut().map(|name| name.as_mut_ptr()));
+        let mut places: Vec<_> = names.iter_mut().map(|name| name.as_mut_ptr()).collect();
         let mut list = params!(CUpti_PCSamplingGetStallReasonsParams, size through stallReasons {
             ctx: self.context()?,
             numStallReasons: count,
@@ -114,7 +114,9 @@ impl Object {
             attributeType: kind,
             ..Default::default()
         });
-        let [how, control, buffer, cycles] = attributes.each_mut().map(|it| &mut it.attributeData);
+        let [how, control, buffer, cycles] = attributes
+            .each_mut()
+            .map(|attribute| &mut attribute.attributeData);
         how.collectionModeData.collectionMode = mode;
         control.enableStartStopControlData.enableStartStopControl = 1;
         buffer.samplingDataBufferData.samplingDataBuffer = staging.cast();
@@ -206,7 +208,7 @@ impl Close for Object {
         };
         let mut disable =
             params!(CUpti_PCSamplingDisableParams, size through ctx { ctx: context, });
-        let _turn = take_turn();
+        let _api_lock = lock_counter_api();
         // SAFETY: the context is live.
         let disabled = unsafe { cupti!(cuptiPCSamplingDisable(&mut disable)) };
         if disabled.is_err() {

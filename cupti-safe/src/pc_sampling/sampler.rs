@@ -9,7 +9,7 @@ use super::{Samples, stale};
 use crate::attached::{Attached, Close};
 use crate::counter_access::{self, Claim};
 use crate::counter_support::blame_gpu;
-use crate::lookout::Lookout;
+use crate::launch_monitor::LaunchMonitor;
 use crate::{Context, Error, Result};
 
 /// Whether kernels may run side by side while they are sampled.
@@ -67,14 +67,14 @@ impl PcSamplerBuilder {
             counter_access::initialize()?;
             stale::watch()?;
             let claim = Claim::new(device.id())?;
-            let (mode, lookout) = match self.mode {
+            let (mode, monitor) = match self.mode {
                 Mode::Continuous => (
                     CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS,
-                    Lookout::default(),
+                    LaunchMonitor::default(),
                 ),
                 Mode::Serialized => (
                     CUPTI_PC_SAMPLING_COLLECTION_MODE_KERNEL_SERIALIZED,
-                    Lookout::on(self.context.id()?)?,
+                    LaunchMonitor::on(self.context.id()?)?,
                 ),
             };
             // SAFETY: an attached object is closed before its context goes.
@@ -82,7 +82,7 @@ impl PcSamplerBuilder {
                 |handle| unsafe { Object::new(handle, claim, mode, self.period.map(u32::ilog2)) };
             let mut sampler = PcSampler {
                 object: Attached::new(self.context, open)?,
-                lookout,
+                monitor,
                 is_paused: true,
                 has_sampled: false,
             };
@@ -97,7 +97,7 @@ impl PcSamplerBuilder {
 #[must_use = "dropping it stops the sampling"]
 pub struct PcSampler {
     object: Attached<Object>,
-    lookout: Lookout,
+    monitor: LaunchMonitor,
     is_paused: bool,
     /// Or has said why not.
     has_sampled: bool,
@@ -125,7 +125,7 @@ impl PcSampler {
     #[doc(alias = "cuptiPCSamplingStart")]
     pub fn resume(&mut self) -> Result<()> {
         if self.is_paused {
-            self.lookout.take(); // What happened meanwhile does no harm.
+            self.monitor.take(); // What happened meanwhile does no harm.
             self.object.with(Object::start)?;
             self.is_paused = false;
         }
@@ -138,9 +138,10 @@ impl PcSampler {
     pub fn finish(mut self) -> Result<Samples> {
         let samples = self.collect()?;
         self.object.with(Object::close)?;
-        match self.has_sampled {
-            true => Ok(samples),
-            false => samples.unless_empty(),
+        if self.has_sampled {
+            Ok(samples)
+        } else {
+            samples.unless_empty()
         }
     }
 
@@ -152,9 +153,9 @@ impl PcSampler {
         let samples = self
             .object
             .with(|object| object.stop().map(|()| mem::take(&mut object.samples)))?;
-        let sightings = self.lookout.take().without_graphs();
-        self.has_sampled |= !samples.instructions.is_empty() || sightings.is_err();
-        sightings?;
+        let counts = self.monitor.take().without_graphs();
+        self.has_sampled |= !samples.instructions.is_empty() || counts.is_err();
+        counts?;
         Ok(samples)
     }
 }

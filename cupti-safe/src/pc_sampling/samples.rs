@@ -1,6 +1,7 @@
 //! What a PC sampler found.
 
 use std::collections::BTreeMap;
+use std::mem;
 
 use super::Stalls;
 use crate::cubin::Address;
@@ -42,11 +43,13 @@ impl Samples {
 
     /// Counts the samples of those cubins as unattributed.
     pub(super) fn without(mut self, is_stale: impl Fn(CubinCrc) -> bool) -> Self {
-        self.instructions.retain(|address, stalls| {
-            let is_stale = is_stale(address.cubin);
-            self.unattributed += if is_stale { stalls.total() } else { 0 };
-            !is_stale
-        });
+        for (address, stalls) in mem::take(&mut self.instructions) {
+            if is_stale(address.cubin) {
+                self.unattributed += stalls.total();
+            } else {
+                self.instructions.insert(address, stalls);
+            }
+        }
         self
     }
 

@@ -39,7 +39,7 @@ pub(super) fn watch() -> Result<()> {
     let mut watch = ffi::lock(&WATCH);
     if watch.is_none() {
         *watch = Some(ModuleWatch::changes(on_change)?);
-        InUse::for_good("an earlier PC sampler");
+        InUse::forever("an earlier PC sampler");
     }
     Ok(())
 }
@@ -57,7 +57,9 @@ fn on_change(change: ModuleChange, module: Module) {
 
 pub(super) fn is_stale(crc: CubinCrc) -> bool {
     let history = ffi::lock(&HISTORY);
-    history.as_ref().is_some_and(|it| it.stale.contains(&crc))
+    history
+        .as_ref()
+        .is_some_and(|history| history.stale.contains(&crc))
 }
 
 #[cfg(test)]

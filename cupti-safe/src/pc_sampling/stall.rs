@@ -77,7 +77,11 @@ impl Stalls {
 
     /// Each reason that has samples, the commonest first.
     pub fn by_reason(&self) -> Vec<(&StallReason, u64)> {
-        let mut reasons = Vec::from_iter(self.0.iter().map(|(reason, &samples)| (reason, samples)));
+        let mut reasons: Vec<_> = self
+            .0
+            .iter()
+            .map(|(reason, &samples)| (reason, samples))
+            .collect();
         reasons.sort_by_key(|&(_, samples)| Reverse(samples));
         reasons
     }

@@ -6,7 +6,7 @@ use cupti_sys::*;
 
 use super::Sample;
 use crate::callback::unobserved;
-use crate::counter_access::{blame_other_tool, take_turn};
+use crate::counter_access::{blame_other_tool, lock_counter_api};
 use crate::metrics::{Image, Plan, Readings};
 use crate::{Error, Result, Timestamp, ffi};
 
@@ -24,7 +24,7 @@ const MINIMUM_BYTES: usize = 1 << 20;
 
 /// Which counters the GPU has. Asked for others, it delivers no sample at all.
 pub(super) fn availability(device: usize) -> Result<Image> {
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     let mut query = params!(CUpti_PmSampling_GetCounterAvailability_Params through pCounterAvailabilityImage {
         deviceIndex: device,
     });
@@ -61,10 +61,10 @@ impl Object {
         let mut enable = params!(CUpti_PmSampling_Enable_Params through pPmSamplingObject {
             deviceIndex: settings.device,
         });
-        let turn = take_turn();
+        let api_lock = lock_counter_api();
         // SAFETY: the struct holds no pointers of ours.
         unsafe { cupti!(cuptiPmSamplingEnable(&mut enable)) }?;
-        drop(turn);
+        drop(api_lock);
         let mut object = Self {
             handle: enable.pPmSamplingObject,
             plan,
@@ -192,7 +192,7 @@ impl Drop for Object {
         let mut disable = params!(CUpti_PmSampling_Disable_Params through pPmSamplingObject {
             pPmSamplingObject: self.handle,
         });
-        let _turn = take_turn();
+        let _api_lock = lock_counter_api();
         // SAFETY: the object is live, and is not used again. Stopping one that was
         // never started is only an error.
         let disabled = unobserved(|| unsafe {
@@ -200,7 +200,7 @@ impl Drop for Object {
             cupti!(cuptiPmSamplingDisable(&mut disable))
         });
         if disabled.is_err() {
-            ffi::leave_to_cupti((mem::take(&mut self.counts), self.plan.clone()));
+            ffi::leak_for_cupti((mem::take(&mut self.counts), self.plan.clone()));
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::metrics::Plan;
 use crate::{Error, Result, Timestamp};
 
 /// How long a sample may be late, beyond its interval, before we give up on it.
-const PATIENCE: Duration = Duration::from_secs(2);
+const SAMPLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Between two decodings, CUPTI may set its clock by a little. That is no gap.
 const CLOCK_JITTER: Duration = Duration::from_micros(20);
@@ -95,7 +95,7 @@ impl PmSampler {
     }
 
     fn collect_past(&mut self, moment: Timestamp) -> Result<()> {
-        let deadline = Instant::now() + 4 * self.interval + PATIENCE;
+        let deadline = Instant::now() + 4 * self.interval + SAMPLE_TIMEOUT;
         loop {
             // Judged beforehand, so that a slow decoding is not taken for silence.
             let is_last_try = Instant::now() > deadline;

@@ -81,9 +81,10 @@ impl RangeProfiler {
     pub fn finish(mut self) -> Result<Profile> {
         let profile = self.collect()?;
         self.session.object.with(Object::close)?;
-        match self.has_recorded {
-            true => Ok(profile),
-            false => profile.unless_empty(),
+        if self.has_recorded {
+            Ok(profile)
+        } else {
+            profile.unless_empty()
         }
     }
 

@@ -10,7 +10,7 @@ use cupti_sys::*;
 
 use crate::activity::SerialKernels;
 use crate::attached::Close;
-use crate::counter_access::{Claim, blame_other_tool, take_turn};
+use crate::counter_access::{Claim, blame_other_tool, lock_counter_api};
 use crate::faults::Fault;
 use crate::metrics::{Image, Plan, Readings};
 use crate::{ContextId, Error, Result, ffi};
@@ -99,10 +99,10 @@ impl Object {
         let mut enable = params!(CUpti_RangeProfiler_Enable_Params through pRangeProfilerObject {
             ctx: self.context,
         });
-        let turn = take_turn();
+        let api_lock = lock_counter_api();
         // SAFETY: the caller's promise. With the claim, the context has no other profiler.
         unsafe { cupti!(cuptiRangeProfilerEnable(&mut enable)) }?;
-        drop(turn);
+        drop(api_lock);
         self.open = Some((enable.pRangeProfilerObject, claim));
         self.configure()
     }
@@ -114,7 +114,7 @@ impl Object {
         let mut disable = params!(CUpti_RangeProfiler_Disable_Params through pRangeProfilerObject {
             pRangeProfilerObject: handle,
         });
-        let _turn = take_turn();
+        let _api_lock = lock_counter_api();
         // SAFETY: the caller's promise.
         let disabled = unsafe { cupti!(cuptiRangeProfilerDisable(&mut disable)) };
         if disabled.is_err() {
@@ -217,7 +217,7 @@ impl Object {
         if !mem::take(&mut self.is_running) {
             return Ok(());
         }
-        let _until_it_has_ended = self.serial.take();
+        let _serial = self.serial.take();
         while self.open_ranges > 0 {
             self.pop()?;
         }
@@ -255,9 +255,9 @@ impl Object {
             });
             // SAFETY: the image has this range. The name is ours to free.
             unsafe {
-                let turn = take_turn();
+                let api_lock = lock_counter_api();
                 cupti!(cuptiProfilerHostGetRangeName(&mut name))?;
-                drop(turn);
+                drop(api_lock);
                 let text = ffi::string(name.pRangeName);
                 libc::free(name.pRangeName.cast_mut().cast());
                 Ok((text, Readings::evaluate(&self.plan, &self.counts, index)?))
@@ -283,7 +283,7 @@ impl Drop for Object {
     fn drop(&mut self) {
         let _ = self.close();
         if self.is_stuck {
-            ffi::leave_to_cupti((mem::take(&mut self.counts), self.plan.clone()));
+            ffi::leak_for_cupti((mem::take(&mut self.counts), self.plan.clone()));
         }
     }
 }

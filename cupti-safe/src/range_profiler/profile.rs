@@ -21,9 +21,10 @@ impl Profile {
     }
 
     pub(super) fn unless_empty(self) -> Result<Self> {
-        match self.ranges.is_empty() {
-            true => Err(Error::NoRanges),
-            false => Ok(self),
+        if self.ranges.is_empty() {
+            Err(Error::NoRanges)
+        } else {
+            Ok(self)
         }
     }
 

@@ -10,7 +10,7 @@ use super::unloads::UnloadGuard;
 use super::{Profile, Range};
 use crate::attached::{Attached, Close};
 use crate::counter_access::Claim;
-use crate::lookout::Lookout;
+use crate::launch_monitor::LaunchMonitor;
 use crate::metrics::Plan;
 use crate::{Context, ContextId, Result};
 
@@ -20,7 +20,7 @@ pub(super) struct Session {
     pub context_id: ContextId,
     pub max_ranges: usize,
     pub object: Arc<Attached<Object>>,
-    lookout: Lookout,
+    monitor: LaunchMonitor,
     unloads: UnloadGuard,
     /// `None` unless CUPTI repeats kernels.
     barrier: Option<LaunchBarrier>,
@@ -35,9 +35,10 @@ impl Session {
         let may_repeat = plan.pass_count() > 1 || plan.counted_in_code().is_some();
         let repeats_kernels = settings.replay == CUPTI_KernelReplay && may_repeat;
         let barrier = repeats_kernels.then(LaunchBarrier::start).transpose()?;
-        let lookout = match settings.range == CUPTI_AutoRange {
-            true => Lookout::on(context_id)?,
-            false => Lookout::default(),
+        let monitor = if settings.range == CUPTI_AutoRange {
+            LaunchMonitor::on(context_id)?
+        } else {
+            LaunchMonitor::default()
         };
         // SAFETY: an attached object is closed before its context goes.
         let open =
@@ -55,7 +56,7 @@ impl Session {
             plan,
             context_id,
             max_ranges: settings.max_ranges,
-            lookout,
+            monitor,
             unloads,
             barrier,
             replay,
@@ -73,16 +74,17 @@ impl Session {
 
     /// Forgets the ranges so far, and the modules that have been unloaded.
     pub fn reset(&self) -> Result<()> {
-        match self.unloads.take() {
-            true => self.object.with(Object::renew),
-            false => self.object.with(Object::clear),
+        if self.unloads.take() {
+            self.object.with(Object::renew)
+        } else {
+            self.object.with(Object::clear)
         }
     }
 
     /// Begins a pass in which each kernel is a range. CUPTI 12 records those only
     /// inside a pushed range, and says nothing if there is none.
     pub fn start_for_kernels(&self) -> Result<()> {
-        self.lookout.take(); // What happened between passes does no harm.
+        self.monitor.take(); // What happened between passes does no harm.
         self.object.with(|object| {
             object.start()?;
             object.push(c"kernels")
@@ -92,15 +94,16 @@ impl Session {
     /// Ends a pass. Where each kernel is a range, it returns how many were launched.
     pub fn stop(&self) -> Result<usize> {
         let stopped = self.object.with(Object::stop);
-        let launches = self.lookout.take().without_graphs()?.kernels;
+        let launches = self.monitor.take().without_graphs()?.kernels;
         stopped.map(|()| launches)
     }
 
     pub fn profile_of_kernels(&self, launches: usize) -> Result<Profile> {
         let ranges = self.object.with(|object| object.ranges())?;
-        let dropped = match ranges.len() > self.max_ranges {
-            true => launches.max(ranges.len()) - self.max_ranges,
-            false => 0,
+        let dropped = if ranges.len() > self.max_ranges {
+            launches.max(ranges.len()) - self.max_ranges
+        } else {
+            0
         };
         let ranges = ranges.into_iter().take(self.max_ranges).enumerate();
         let ranges = ranges.map(|(at, (_, readings))| Range::new(at.to_string(), 0, readings));

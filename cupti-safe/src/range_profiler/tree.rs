@@ -34,10 +34,10 @@ impl Tree {
             ancestors: self.open.clone(),
         };
         let known = self.nodes.iter().position(|other| *other == node);
-        let index = known.unwrap_or_else(|| {
+        let index = known.unwrap_or(self.nodes.len());
+        if known.is_none() {
             self.nodes.push(node);
-            self.nodes.len() - 1
-        });
+        }
         self.open.push(index);
         self.this_pass.push(index);
         index
@@ -55,7 +55,7 @@ impl Tree {
 
     /// Each range and its index, followed by the ranges inside it.
     pub fn in_order(&self) -> Vec<(usize, &Node)> {
-        let mut nodes = Vec::from_iter(self.nodes.iter().enumerate());
+        let mut nodes: Vec<_> = self.nodes.iter().enumerate().collect();
         nodes.sort_by_cached_key(|(index, node)| [&node.ancestors[..], &[*index]].concat());
         nodes
     }

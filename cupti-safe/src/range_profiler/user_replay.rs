@@ -128,9 +128,10 @@ impl UserReplay {
         let ended = self.session.stop().and_then(|launches| {
             let has_same_kernels = *self.launches.get_or_insert(launches) == launches;
             let pass = self.passes_begun;
-            match self.tree.get_mut().end_pass() && has_same_kernels {
-                true => Ok(()),
-                false => Err(Error::PassesDiffer { pass }),
+            if self.tree.get_mut().end_pass() && has_same_kernels {
+                Ok(())
+            } else {
+                Err(Error::PassesDiffer { pass })
             }
         });
         self.check(ended)
@@ -162,14 +163,12 @@ impl UserReplay {
         }
         let tree = self.tree.borrow();
         let nodes = tree.in_order();
-        let ranges = Vec::from_iter(nodes.iter().filter_map(|&(index, node)| {
-            let readings = readings.remove(&Some(index))?;
-            Some(Range::new(
-                node.name.clone(),
-                node.ancestors.len(),
-                readings,
-            ))
-        }));
+        let mut ranges = Vec::new();
+        for &(index, node) in &nodes {
+            if let Some(values) = readings.remove(&Some(index)) {
+                ranges.push(Range::new(node.name.clone(), node.ancestors.len(), values));
+            }
+        }
         let dropped = nodes.len() - ranges.len();
         Ok(Profile::new(self.plan().clone(), ranges, dropped))
     }

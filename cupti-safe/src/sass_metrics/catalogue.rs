@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use cupti_sys::CUpti_SassMetrics_MetricDetails;
 
-use crate::counter_access::take_turn;
+use crate::counter_access::lock_counter_api;
 use crate::{Device, Error, Result, ffi, spelling};
 
 /// Something that can be counted for each instruction.
@@ -38,7 +38,7 @@ impl SassMetric {
 )]
 pub fn metrics(device: &Device) -> Result<Vec<SassMetric>> {
     let chip = CString::new(device.chip()?).expect("a name from CUPTI has no zero byte");
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     let mut count = params!(CUpti_SassMetrics_GetNumOfMetrics_Params through numOfMetrics {
         pChipName: chip.as_ptr(),
     });
@@ -79,7 +79,8 @@ pub(super) fn find(device: &Device, names: &[String]) -> Result<Vec<SassMetric>>
                 chip: device.chip()?,
                 nearest: spelling::nearest(
                     typed,
-                    all.iter().flat_map(|it| [it.name(), it.short_name()]),
+                    all.iter()
+                        .flat_map(|metric| [metric.name(), metric.short_name()]),
                 ),
             }),
         }

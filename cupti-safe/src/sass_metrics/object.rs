@@ -8,7 +8,7 @@ use cupti_sys::*;
 use crate::activity::SerialKernels;
 use crate::attached::Close;
 use crate::context::in_context;
-use crate::counter_access::{Claim, take_turn};
+use crate::counter_access::{Claim, lock_counter_api};
 use crate::cubin::Address;
 use crate::{CubinCrc, DeviceId, Error, Result, ffi};
 
@@ -40,23 +40,26 @@ impl Object {
         let mut ids = metric_ids.clone();
         ids.sort();
         ids.dedup();
-        let mut configs = Vec::from_iter(ids.into_iter().map(|id| CUpti_SassMetrics_Config {
-            metricId: id,
-            outputGranularity: CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_GPU.0 as u8,
-        }));
+        let mut configs: Vec<_> = ids
+            .into_iter()
+            .map(|id| CUpti_SassMetrics_Config {
+                metricId: id,
+                outputGranularity: CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_GPU.0 as u8,
+            })
+            .collect();
         let mut set = params!(CUpti_SassMetricsSetConfig_Params through deviceIndex {
             numOfMetricConfig: configs.len(),
             pConfigs: configs.as_mut_ptr(),
             deviceIndex: device.get(),
         });
-        let turn = take_turn();
+        let api_lock = lock_counter_api();
         if HAS_BEEN_CONFIGURED.load(Ordering::Relaxed) {
             return Err(Error::SassMetricsUsedUp);
         }
         // SAFETY: the caller's promise, and CUPTI copies the configs.
         unsafe { in_context(context, || cupti!(cuptiSassMetricsSetConfig(&mut set))) }?;
         HAS_BEEN_CONFIGURED.store(true, Ordering::Relaxed);
-        drop(turn);
+        drop(api_lock);
 
         let mut object = Self {
             open: Some((context, claim, serial)),
@@ -93,9 +96,9 @@ impl Object {
 
         // There is a record for each instruction and metric.
         let mut values = vec![CUpti_SassMetrics_InstanceValue::default(); count * instances];
-        let mut records = Vec::from_iter(values.chunks_mut(instances).map(|values| {
+        let mut records: Vec<_> = values.chunks_mut(instances).map(|values| {
             params!(CUpti_SassMetrics_Data through pInstanceValues { pInstanceValues: values.as_mut_ptr(), })
-        }));
+        }).collect();
         // The header ends this struct's size before its last field, and so do we.
         let mut flush = params!(CUpti_SassMetricsFlushData_Params through numOfInstances {
             ctx: context,
@@ -146,7 +149,7 @@ impl Close for Object {
                         .flush(context)
                         .and(cupti!(cuptiSassMetricsDisable(&mut disable)));
                 }
-                let _turn = take_turn();
+                let _api_lock = lock_counter_api();
                 result.and(cupti!(cuptiSassMetricsUnsetConfig(&mut unset)))
             })
         }

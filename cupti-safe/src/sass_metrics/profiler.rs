@@ -10,7 +10,7 @@ use super::{SassMetric, catalogue};
 use crate::attached::{Attached, Close};
 use crate::counter_support::blame_gpu;
 use crate::cubin::Address;
-use crate::lookout::Lookout;
+use crate::launch_monitor::LaunchMonitor;
 use crate::{Context, Error, Result, spelling};
 
 /// The settings of a [`SassProfiler`].
@@ -39,7 +39,7 @@ impl SassProfilerBuilder {
         let device = self.context.device()?;
         let start = || {
             let metrics = catalogue::find(&device, &self.names)?;
-            let lookout = Lookout::on(self.context.id()?)?;
+            let monitor = LaunchMonitor::on(self.context.id()?)?;
             let ids = metrics.iter().map(|metric| metric.id).collect();
             // SAFETY: an attached object is closed before its context goes.
             let open = |handle| unsafe { Object::new(handle, device.id(), ids) };
@@ -47,7 +47,7 @@ impl SassProfilerBuilder {
             Ok(SassProfiler {
                 object,
                 metrics,
-                lookout,
+                monitor,
             })
         };
         start().map_err(|error| blame_gpu(error, &device, CUPTI_PROFILER_SASS_METRICS))
@@ -60,7 +60,7 @@ impl SassProfilerBuilder {
 pub struct SassProfiler {
     object: Attached<Object>,
     metrics: Vec<SassMetric>,
-    lookout: Lookout,
+    monitor: LaunchMonitor,
 }
 
 impl SassProfiler {
@@ -82,7 +82,7 @@ impl SassProfiler {
             object.close()?;
             Ok(mem::take(&mut object.counts))
         })?;
-        let unloaded_modules = self.lookout.take().without_graphs()?.unloaded_modules;
+        let unloaded_modules = self.monitor.take().without_graphs()?.unloaded_modules;
         if instructions.is_empty() {
             return Err(Error::NoSassCounts);
         }

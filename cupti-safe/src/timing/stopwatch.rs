@@ -16,7 +16,7 @@ pub struct Stopwatch {
 impl Stopwatch {
     /// Waits for what is running, so that none of it counts or gets in the way.
     pub(super) fn start(context: &Context) -> Result<Self> {
-        if activity::hides_nodes()? {
+        if activity::hides_graph_nodes()? {
             return Err(Error::NodesHidden);
         }
         context.synchronize()?;
@@ -32,7 +32,9 @@ impl Stopwatch {
         self.context.synchronize()?;
         let log = self.trace.drain()?;
         let durations = log.records().filter_map(|record| match record {
-            Record::Kernel(it) if it.context_id() == self.context_id => Some(it.duration()),
+            Record::Kernel(kernel) if kernel.context_id() == self.context_id => {
+                Some(kernel.duration())
+            }
             _ => None,
         });
         match durations.collect::<Option<Vec<_>>>() {
@@ -44,9 +46,10 @@ impl Stopwatch {
     /// Fails if a lap may have missed a kernel.
     pub(super) fn finish(self) -> Result<()> {
         let loss = self.trace.finish()?.loss();
-        match loss.dropped() == Some(0) && loss.unreturned_buffers() == 0 {
-            true => Ok(()),
-            false => Err(Error::TimesLost { loss }),
+        if loss.dropped() == Some(0) && loss.unreturned_buffers() == 0 {
+            Ok(())
+        } else {
+            Err(Error::TimesLost { loss })
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::{CUPTI_SUCCESS, CUptiResult, Version};
 const NEEDS_DRIVER: Version = Version::new(13, 2);
 
 /// A function that each of these releases was the first to export.
-const LANDMARKS: [(&str, Version); 3] = [
+const FIRST_EXPORTS: [(&str, Version); 3] = [
     ("cuptiActivityGetStructSize", NEEDS_DRIVER),
     ("cuptiSubscribe_v2", Version::new(13, 0)),
     ("cuptiProfilerHostInitialize", Version::OLDEST),
@@ -96,8 +96,10 @@ fn version_at_least(path: &Path) -> Result<Version, Refusal> {
     if !exports("cuptiGetVersion") {
         return Err(Refusal::NotCupti);
     }
-    let landmark = LANDMARKS.iter().find(|(name, _)| exports(name));
-    landmark.map(|(_, version)| *version).ok_or(Refusal::TooOld)
+    let first_export = FIRST_EXPORTS.iter().find(|(name, _)| exports(name));
+    first_export
+        .map(|(_, version)| *version)
+        .ok_or(Refusal::TooOld)
 }
 
 /// Opens CUPTI or a library that comes with it.

@@ -45,11 +45,12 @@ pub(super) fn own_folders() -> Vec<PathBuf> {
     let maps = fs::read("/proc/self/maps").unwrap_or_default();
     let mapped = maps.split(|&byte| byte == b'\n').filter_map(|line| {
         let path = &line[line.iter().position(|&byte| byte == b'/')?..];
-        let is_packages = |folder: &&Path| PACKAGE_FOLDERS.iter().any(|it| folder.ends_with(it));
+        let is_packages =
+            |folder: &&Path| PACKAGE_FOLDERS.iter().any(|name| folder.ends_with(name));
         let mut folders = Path::new(OsStr::from_bytes(path)).ancestors();
         folders.find(is_packages).map(Path::to_owned)
     });
-    let mut folders = Vec::from_iter(mapped);
+    let mut folders: Vec<_> = mapped.collect();
     folders.dedup();
 
     // A virtual environment's `bin/python` is a link, which only the command line names.

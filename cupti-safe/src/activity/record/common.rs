@@ -6,7 +6,7 @@ use crate::{CorrelationId, StreamId, Timestamp};
 
 /// Answers for the views that lack an accessor. A view's own method of the same
 /// name comes first, so no list has to say which view has which.
-pub(super) trait Lacking {
+pub(super) trait DefaultAccessors {
     fn start(&self) -> Option<Timestamp> {
         None
     }
@@ -30,13 +30,13 @@ pub(super) trait Lacking {
 
 macro_rules! accessors {
     ($($view:ident)*) => {
-        $(impl common::Lacking for $view<'_> {})*
+        $(impl common::DefaultAccessors for $view<'_> {})*
 
         /// What many kinds of record have in common. Each is `None` for the others.
         impl Record<'_> {
             /// When it started, or when it happened if it takes no time.
             pub fn start(&self) -> Option<$crate::Timestamp> {
-                use common::Lacking;
+                use common::DefaultAccessors;
                 match self {
                     $(Self::$view(view) => view.start().or(view.timestamp()),)*
                     Self::Unknown(_) => None,
@@ -66,7 +66,7 @@ macro_rules! accessors {
             /// Whether it should have a duration, and has none.
             #[inline]
             pub(super) fn is_untimed(&self) -> bool {
-                use common::Lacking;
+                use common::DefaultAccessors;
                 match self {
                     $(Self::$view(view) => view.duration().is_none(),)*
                     Self::Unknown(_) => false,
@@ -76,7 +76,7 @@ macro_rules! accessors {
     };
 
     (@forward $record:ident.$method:ident() to $($view:ident)*) => {{
-        use common::Lacking;
+        use common::DefaultAccessors;
         match $record {
             $(Record::$view(view) => view.$method().into(),)*
             Record::Unknown(_) => None,

@@ -61,7 +61,7 @@ impl Field {
                 let (since, oldest) = (field.since, Version::OLDEST);
                 assert!(
                     since.major() == oldest.major() && since.minor() == oldest.minor(),
-                    "`Pointees` takes every release's record to have each string"
+                    "`OwnedStrings` takes every release's record to have each string"
                 );
                 offsets[count] = field.offset;
                 count += 1;

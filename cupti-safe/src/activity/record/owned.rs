@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Pointees, RawRecord, Record};
+use super::{OwnedStrings, RawRecord, Record};
 use crate::Version;
 
 /// A copy of a [`Record`] that owns its bytes and its strings.
@@ -18,7 +18,7 @@ use crate::Version;
 /// ```
 pub struct OwnedRecord {
     bytes: Vec<u8>,
-    _pointees: Pointees,
+    _strings: OwnedStrings,
     version: Version,
 }
 
@@ -26,7 +26,7 @@ impl OwnedRecord {
     /// The record, to be read as any other.
     pub fn record(&self) -> Record<'_> {
         // SAFETY: the bytes are a record of this version, and point into
-        // `_pointees`.
+        // `_strings`.
         Record::decode(unsafe { RawRecord::new(&self.bytes, self.version) })
     }
 }
@@ -34,13 +34,13 @@ impl OwnedRecord {
 impl From<Record<'_>> for OwnedRecord {
     fn from(record: Record<'_>) -> Self {
         let raw = record.raw();
-        let (mut bytes, mut pointees) = (raw.bytes().to_vec(), Pointees::default());
+        let (mut bytes, mut strings) = (raw.bytes().to_vec(), OwnedStrings::default());
         // SAFETY: the bytes are those of a live record. What that points to is its
         // owner's, so nothing is ours to free.
-        unsafe { pointees.adopt(&mut bytes, raw.version(), |_| {}) };
+        unsafe { strings.copy_for(&mut bytes, raw.version(), |_| {}) };
         Self {
             bytes,
-            _pointees: pointees,
+            _strings: strings,
             version: raw.version(),
         }
     }

@@ -8,13 +8,13 @@ use crate::{Api, ContextId, Error, Functions, Result, ffi};
 
 /// What one context has done.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sightings {
+pub(crate) struct LaunchCounts {
     pub kernels: usize,
     pub unloaded_modules: usize,
     graphs: usize,
 }
 
-impl Sightings {
+impl LaunchCounts {
     /// For the profilers that work kernel by kernel. Of a graph that is older than
     /// they are, they record some kernels or none, and can lose those that follow.
     pub fn without_graphs(self) -> Result<Self> {
@@ -27,16 +27,16 @@ impl Sightings {
 
 /// The default one sees nothing, and needs no callbacks.
 #[derive(Debug, Default)]
-pub(crate) struct Lookout {
-    sightings: Arc<Mutex<Sightings>>,
+pub(crate) struct LaunchMonitor {
+    counts: Arc<Mutex<LaunchCounts>>,
     _modules: Option<ModuleWatch>,
     _callbacks: Option<Callbacks>,
 }
 
-impl Lookout {
+impl LaunchMonitor {
     pub fn on(context: ContextId) -> Result<Self> {
-        let sightings = Arc::new(Mutex::new(Sightings::default()));
-        let (of_calls, of_modules) = (sightings.clone(), sightings.clone());
+        let counts = Arc::new(Mutex::new(LaunchCounts::default()));
+        let (of_calls, of_modules) = (counts.clone(), counts.clone());
         let on_entry = move |call: &Call| {
             if call.api() == Api::Driver && call.context_id() == Some(context) {
                 match call.name() {
@@ -51,14 +51,14 @@ impl Lookout {
             .on_call(Functions::launches(), on_entry, |_, ()| {})
             .start_guard()?;
         Ok(Self {
-            sightings,
+            counts,
             _modules: Some(modules),
             _callbacks: Some(callbacks),
         })
     }
 
     /// What it has seen since the last call.
-    pub fn take(&self) -> Sightings {
-        mem::take(&mut ffi::lock(&self.sightings))
+    pub fn take(&self) -> LaunchCounts {
+        mem::take(&mut ffi::lock(&self.counts))
     }
 }

@@ -20,12 +20,12 @@ use super::pool::{Pool, SMALLEST_BUFFER, Waiter};
 use super::stepping;
 use crate::{Result, ffi};
 
-struct Ledger {
+struct State {
     /// By address. A buffer stays here until CUPTI returns it, which may be long
     /// after its trace has finished, or never.
-    lent: BTreeMap<usize, Buffer>,
+    in_flight: BTreeMap<usize, Buffer>,
     /// How many times one has been lent.
-    loans: u64,
+    request_count: u64,
     /// The running trace's.
     pool: Option<Pool>,
     /// Whether that trace has had its last buffer.
@@ -38,7 +38,7 @@ struct Ledger {
     callback_count: u64,
 }
 
-impl Ledger {
+impl State {
     fn pool_of(&mut self, trace: u64) -> Option<&mut Pool> {
         self.pool.as_mut().filter(|pool| pool.trace == trace)
     }
@@ -48,9 +48,9 @@ impl Ledger {
     }
 }
 
-static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
-    lent: BTreeMap::new(),
-    loans: 0,
+static STATE: Mutex<State> = Mutex::new(State {
+    in_flight: BTreeMap::new(),
+    request_count: 0,
     pool: None,
     is_closed: true,
     arriving: 0,
@@ -63,17 +63,22 @@ static CHANGED: Condvar = Condvar::new();
 /// taken that over since our last trace, so each trace does it again.
 pub(super) fn register() -> Result<()> {
     // SAFETY: both callbacks can run on any thread at any time.
-    unsafe { cupti!(cuptiActivityRegisterCallbacks(Some(lend), Some(take_back))) }?;
+    unsafe {
+        cupti!(cuptiActivityRegisterCallbacks(
+            Some(buffer_requested),
+            Some(buffer_completed)
+        ))
+    }?;
     stepping::prepare(Cupti::load()?);
     Ok(())
 }
 
 pub(super) fn foreign_buffers() -> u64 {
-    ffi::lock(&LEDGER).foreign
+    ffi::lock(&STATE).foreign
 }
 
 pub(super) fn callback_count() -> u64 {
-    ffi::lock(&LEDGER).callback_count
+    ffi::lock(&STATE).callback_count
 }
 
 /// How many records CUPTI has dropped since it was last asked.
@@ -92,35 +97,35 @@ pub(super) fn take_dropped_count() -> Option<u64> {
 
 /// Lends from `pool`, and keeps what comes back in it.
 pub(super) fn open(pool: Pool) {
-    let mut ledger = ffi::lock(&LEDGER);
-    (ledger.pool, ledger.is_closed) = (Some(pool), false);
+    let mut state = ffi::lock(&STATE);
+    (state.pool, state.is_closed) = (Some(pool), false);
 }
 
-pub(super) fn loans() -> u64 {
-    ffi::lock(&LEDGER).loans
+pub(super) fn request_count() -> u64 {
+    ffi::lock(&STATE).request_count
 }
 
 /// Whether CUPTI still has a buffer of `trace` that it got in one of the first `loans`.
-pub(super) fn is_owed(trace: u64, loans: u64) -> bool {
-    let ledger = ffi::lock(&LEDGER);
-    (ledger.lent.values()).any(|it| it.trace == trace && it.loan < loans)
+pub(super) fn has_in_flight(trace: u64, request_count: u64) -> bool {
+    let state = ffi::lock(&STATE);
+    (state.in_flight.values())
+        .any(|buffer| buffer.trace == trace && buffer.request_number < request_count)
 }
 
 /// Keeps no more buffers. Those that came back can still be read.
 pub(super) fn close() {
-    settled_ledger().is_closed = true;
+    settled_state().is_closed = true;
     CHANGED.notify_all();
 }
 
 /// What has come back so far.
 pub(super) fn take_unread() -> Vec<Batch> {
-    let mut ledger = settled_ledger();
-    Vec::from_iter(
-        ledger
-            .pool
-            .iter_mut()
-            .flat_map(|pool| pool.unread.drain(..)),
-    )
+    let mut state = settled_state();
+    state
+        .pool
+        .iter_mut()
+        .flat_map(|pool| pool.unread.drain(..))
+        .collect::<Vec<_>>()
 }
 
 /// Waits until the reader of `trace` has had the batches that have come back so far, and returns
@@ -128,26 +133,26 @@ pub(super) fn take_unread() -> Vec<Batch> {
 pub(super) fn await_reader(trace: u64) -> Option<Loss> {
     let (reply, answer) = mpsc::sync_channel(1);
     let since_asked = take_dropped_count();
-    let mut ledger = settled_ledger();
-    let pool = ledger.pool_of(trace)?;
+    let mut state = settled_state();
+    let pool = state.pool_of(trace)?;
     let dropped = pool.count_dropped(since_asked);
     pool.waiter = Some(Waiter {
         batches_left: pool.unread.len(),
         reply,
     });
-    drop(ledger);
+    drop(state);
     CHANGED.notify_all();
     Some(answer.recv().ok()?.and(Loss::new(dropped, 0)))
 }
 
 /// The ledger, once no buffer is on its way to the pool.
-fn settled_ledger() -> MutexGuard<'static, Ledger> {
-    let settled = CHANGED.wait_while(ffi::lock(&LEDGER), |ledger| ledger.arriving > 0);
+fn settled_state() -> MutexGuard<'static, State> {
+    let settled = CHANGED.wait_while(ffi::lock(&STATE), |state| state.arriving > 0);
     settled.unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(super) fn take_pool() -> Option<Pool> {
-    ffi::lock(&LEDGER).pool.take()
+    ffi::lock(&STATE).pool.take()
 }
 
 /// What the reader of a trace is to do next.
@@ -167,13 +172,10 @@ pub(super) fn next_task(
     period: Duration,
     has_just_flushed: bool,
 ) -> Task {
-    let mut ledger = ffi::lock(&LEDGER);
+    let mut state = ffi::lock(&STATE);
     loop {
-        let (is_closed, left) = (
-            ledger.is_closed,
-            period.saturating_sub(last_flush.elapsed()),
-        );
-        let Some(pool) = ledger.pool_of(trace) else {
+        let (is_closed, left) = (state.is_closed, period.saturating_sub(last_flush.elapsed()));
+        let Some(pool) = state.pool_of(trace) else {
             return Task::Stop;
         };
         let is_served = |waiter: &mut Waiter| waiter.batches_left == 0 || pool.unread.is_empty();
@@ -191,28 +193,32 @@ pub(super) fn next_task(
         } else if is_closed {
             return Task::Stop;
         }
-        let woken = CHANGED.wait_timeout(ledger, left);
-        ledger = woken.unwrap_or_else(PoisonError::into_inner).0;
+        let woken = CHANGED.wait_timeout(state, left);
+        state = woken.unwrap_or_else(PoisonError::into_inner).0;
     }
 }
 
 /// Makes the buffer of a batch that has been read available again.
 pub(super) fn recycle(batch: Batch) {
     let buffer = batch.into_buffer();
-    if let Some(pool) = ffi::lock(&LEDGER).pool_of(buffer.trace) {
+    if let Some(pool) = ffi::lock(&STATE).pool_of(buffer.trace) {
         pool.recycle(buffer);
     }
 }
 
-unsafe extern "C" fn lend(address: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
-    let mut ledger = ffi::lock(&LEDGER);
-    ledger.callback_count += 1;
-    let buffer = match ledger.open_pool() {
-        Some(pool) => pool.lend(),
+unsafe extern "C" fn buffer_requested(
+    address: *mut *mut u8,
+    size: *mut usize,
+    max_records: *mut usize,
+) {
+    let mut state = ffi::lock(&STATE);
+    state.callback_count += 1;
+    let buffer = match state.open_pool() {
+        Some(pool) => pool.next_buffer(),
         // A call that began before the trace stopped still needs somewhere to write.
         None => Some(Buffer::new(SMALLEST_BUFFER, 0)),
     };
-    if ledger.open_pool().is_some_and(|pool| pool.wants_flush) {
+    if state.open_pool().is_some_and(|pool| pool.wants_flush) {
         CHANGED.notify_all();
     }
     // SAFETY: CUPTI passes three places for our answer.
@@ -222,26 +228,32 @@ unsafe extern "C" fn lend(address: *mut *mut u8, size: *mut usize, max_records: 
         *max_records = 0; // As many as fit.
     }
     if let Some(mut buffer) = buffer {
-        buffer.loan = ledger.loans;
-        ledger.loans += 1;
+        buffer.request_number = state.request_count;
+        state.request_count += 1;
         // If the address is listed, another profiler got that buffer back and freed it.
-        mem::forget(ledger.lent.insert(buffer.as_ptr().addr(), buffer));
+        mem::forget(state.in_flight.insert(buffer.as_ptr().addr(), buffer));
     }
 }
 
-unsafe extern "C" fn take_back(_: CUcontext, _: u32, address: *mut u8, size: usize, used: usize) {
-    let mut ledger = ffi::lock(&LEDGER);
-    ledger.callback_count += 1;
+unsafe extern "C" fn buffer_completed(
+    _: CUcontext,
+    _: u32,
+    address: *mut u8,
+    size: usize,
+    used: usize,
+) {
+    let mut state = ffi::lock(&STATE);
+    state.callback_count += 1;
     // One that we did not lend is another profiler's, and not ours to read or free.
-    let mut buffer = match ledger.lent.remove(&address.addr()) {
+    let mut buffer = match state.in_flight.remove(&address.addr()) {
         Some(buffer) if buffer.size() == size => buffer,
         freed_by_another => {
-            ledger.foreign += 1;
+            state.foreign += 1;
             return mem::forget(freed_by_another);
         }
     };
-    ledger.arriving += 1;
-    drop(ledger);
+    state.arriving += 1;
+    drop(state);
 
     // The strings are copied here and now. Later, CUPTI may have been made to free them.
     // SAFETY: this callback is how CUPTI returns a buffer with `used` bytes of records.
@@ -250,9 +262,9 @@ unsafe extern "C" fn take_back(_: CUcontext, _: u32, address: *mut u8, size: usi
         Batch::new(cupti, buffer)
     });
 
-    let mut ledger = ffi::lock(&LEDGER);
-    ledger.arriving -= 1;
-    if let (Some(pool), Ok(batch)) = (ledger.open_pool(), batch) {
+    let mut state = ffi::lock(&STATE);
+    state.arriving -= 1;
+    if let (Some(pool), Ok(batch)) = (state.open_pool(), batch) {
         pool.receive(batch);
     }
     CHANGED.notify_all();

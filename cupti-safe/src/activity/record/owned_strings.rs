@@ -22,13 +22,13 @@ const PORTS: [usize; 2] = [
 
 /// Our copies. Their contents never move or change.
 #[derive(Debug, Default)]
-pub(crate) struct Pointees {
+pub(crate) struct OwnedStrings {
     /// By the original's address: thousands of kernel records share one name.
     strings: FxHashMap<usize, Vec<u8>>,
     ports: Vec<Vec<u32>>,
 }
 
-impl Pointees {
+impl OwnedStrings {
     /// Makes `record` point at copies that live as long as `self`. Gives `owe` each
     /// pointer that CUPTI leaves to the reader to `free`.
     ///
@@ -38,21 +38,21 @@ impl Pointees {
     /// to `self` point to is changed or freed between the first call and the last,
     /// other than what `owe` was given in an earlier call.
     #[inline]
-    pub unsafe fn adopt(
+    pub unsafe fn copy_for(
         &mut self,
         record: &mut [u8],
         version: Version,
-        owe: impl FnMut(*mut c_void),
+        free_later: impl FnMut(*mut c_void),
     ) {
         // SAFETY: the caller's promise.
         let decoded = Record::decode(unsafe { RawRecord::new(record, version) });
         let strings = decoded.string_offsets();
         let mut port_count = None;
-        let owed = match decoded {
+        let to_free = match decoded {
             Record::Overhead(overhead) => {
                 let whole = overhead.0.whole::<CUpti_ActivityOverhead3>();
                 [
-                    whole.map_or(ptr::null_mut(), |w| w.overheadData),
+                    whole.map_or(ptr::null_mut(), |record| record.overheadData),
                     ptr::null_mut(),
                 ]
             }
@@ -82,14 +82,21 @@ impl Pointees {
             }
         }
         if let Some(count) = port_count {
-            for (offset, original) in PORTS.into_iter().zip(owed).filter(|(_, o)| !o.is_null()) {
+            for (offset, original) in PORTS
+                .into_iter()
+                .zip(to_free)
+                .filter(|(_, ports)| !ports.is_null())
+            {
                 // SAFETY: the caller's promise.
                 let copy = unsafe { ports_at(original.cast(), count) }.to_vec();
                 point(record, offset, copy.as_ptr());
                 self.ports.push(copy);
             }
         }
-        owed.into_iter().filter(|it| !it.is_null()).for_each(owe);
+        to_free
+            .into_iter()
+            .filter(|pointer| !pointer.is_null())
+            .for_each(free_later);
     }
 }
 
