@@ -10,7 +10,8 @@ struct Records {
     size_t used;
 };
 
-// With launches of 40 kernels in turn, each a call and a kernel that takes 1 ns. Says how many.
+// Fills the buffers with launches of 40 kernels in turn, each a call and a kernel that takes 1 ns.
+// Returns how many launches there are.
 extern "C" size_t fillBuffers(Records *places, size_t count) {
     static std::string names[40];
     for (size_t i = 0; i < 40; i++) names[i] = "kernel_" + std::to_string(i) + std::string(100, 'x');

@@ -22,7 +22,7 @@ const IS_CHILD: &str = "WALKING_HAS_ITS_CUPTI";
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator;
 
-/// A way to add up the kernels' nanoseconds. It says how long that took, too.
+/// A way to add up the kernels' nanoseconds. The function returns how long that took, too.
 type Walk = fn(Filled) -> Result<(u64, Duration)>;
 
 const WALKS: [(&str, Walk); 3] = [
@@ -65,7 +65,7 @@ fn bare_loop(filled: Filled) -> Result<(u64, Duration)> {
     let (start, mut nanoseconds) = (Instant::now(), 0);
     for Records { bytes, used } in filled.buffers {
         let mut record = ptr::null_mut();
-        // SAFETY: the buffer holds `used` bytes of CUPTI 13.0's records, and is still lent.
+        // SAFETY: the buffer holds `used` bytes of CUPTI 13.0's records, and is still in flight.
         unsafe {
             while cupti.cuptiActivityGetNextRecord(bytes, used, &mut record)? == CUPTI_SUCCESS {
                 if (*record).kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL {
@@ -80,7 +80,8 @@ fn bare_loop(filled: Filled) -> Result<(u64, Duration)> {
     Ok((nanoseconds, took))
 }
 
-/// All that `cupti-safe` does: it finds the records, copies their strings and counts the loss too.
+/// Does all that `cupti-safe` does: finds the records, copies their strings and counts the loss
+/// too.
 fn taking_and_reading(filled: Filled) -> Result<(u64, Duration)> {
     let start = Instant::now();
     let log = filled.finish()?;
@@ -101,7 +102,8 @@ fn kernel_nanoseconds(log: &TraceLog) -> u64 {
     log.records().filter_map(duration).sum()
 }
 
-/// Criterion times one way after the other, and a shared machine's speed changes in between.
+/// Times the ways in turns. Criterion times one way after the other, and a shared machine's speed
+/// changes in between.
 fn compare_in_turns() -> Result<()> {
     let turns = if cfg!(debug_assertions) { 4 } else { 4000 };
     let time = |walk: Walk| anyhow::Ok(walk(Filled::new()?)?.1.as_secs_f64());
@@ -115,7 +117,7 @@ fn compare_in_turns() -> Result<()> {
     Ok(())
 }
 
-/// Prints them, and returns how many records the buffers hold.
+/// Prints the allocations, and returns how many records the buffers hold.
 fn count_allocations() -> Result<usize> {
     let filled = Filled::new()?;
     let (log, taking) = ALLOCATOR.count(|| filled.finish());

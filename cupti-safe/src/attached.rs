@@ -8,8 +8,8 @@ use crate::callback::{Dependant, unobserved};
 use crate::{Context, Error, Result, ffi};
 
 pub(crate) trait Close: Send + 'static {
-    /// Collects what can be collected, and makes no further use of the context.
-    /// It may be repeated.
+    /// Collects what can be collected, and makes no further use of the context. The call may be
+    /// repeated.
     fn close(&mut self) -> Result<()>;
 }
 
@@ -24,13 +24,14 @@ pub(crate) struct Attached<T: Close> {
 #[derive(Debug)]
 struct Shared<T> {
     object: T,
-    /// The first thing that went wrong. After it, CUPTI may hold results that would be
-    /// taken for the next run's.
+    /// The first thing that went wrong. After a failure, CUPTI may hold results that would be taken
+    /// for the next run's.
     failure: Option<Error>,
 }
 
 impl<T: Close> Attached<T> {
-    /// The handle that `open` is given stays live until the object is closed.
+    /// Opens an object in `context`. The handle that `open` is given stays live until the object is
+    /// closed.
     pub fn new(context: Context, open: impl FnOnce(CUcontext) -> Result<T>) -> Result<Self> {
         let share = |handle| {
             let (object, failure) = (open(handle)?, None);
@@ -42,7 +43,8 @@ impl<T: Close> Attached<T> {
         })
     }
 
-    /// Fails if `work` does, which closes the object, or if anything has before.
+    /// Runs `work` on the object. Fails if `work` does, which closes the object, or if an earlier
+    /// call has failed.
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
         unobserved(|| {
             let mut shared = ffi::lock(&self.shared);
@@ -54,7 +56,7 @@ impl<T: Close> Attached<T> {
         })
     }
 
-    /// Fails if anything has.
+    /// Fails if an earlier call on the object has failed.
     pub fn check(&self) -> Result<()> {
         self.with(|_| Ok(()))
     }
@@ -68,8 +70,8 @@ impl<T: Close> Dependant for Mutex<Shared<T>> {
     }
 }
 
-/// This closes the object while a thread that destroys the context can still find
-/// it, and so waits.
+/// Dropping closes the object while a thread that destroys the context can still find the object,
+/// and so waits.
 impl<T: Close> Drop for Attached<T> {
     fn drop(&mut self) {
         unobserved(|| self.shared.close());

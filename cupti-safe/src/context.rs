@@ -28,7 +28,7 @@ pub struct Context {
 // SAFETY: a context's handle is not tied to a thread, and the driver and CUPTI
 // lock what it points to.
 unsafe impl Send for Context {}
-// SAFETY: as for `Send`.
+// SAFETY: the reasons for `Send` hold here too.
 unsafe impl Sync for Context {}
 
 impl Context {
@@ -72,8 +72,8 @@ impl Context {
         }
     }
 
-    /// Runs `make` with a live handle. What it makes is either closed before the
-    /// context goes, or can rely on it for as long as `self` lives.
+    /// Runs `make` with a live handle. What `make` returns is either closed before the context
+    /// goes, or can rely on the handle for as long as `self` lives.
     pub(crate) fn attach<D: Dependant + 'static>(
         &self,
         make: impl FnOnce(CUcontext) -> Result<Arc<D>>,
@@ -89,19 +89,19 @@ impl Context {
         }
     }
 
-    /// The `CUcontext`.
+    /// Returns the `CUcontext`.
     pub fn as_raw(&self) -> CUcontext {
         self.handle
     }
 
-    /// How records refer to this context.
+    /// Returns the id by which records refer to this context.
     #[doc(alias = "cuptiGetContextId")]
     pub fn id(&self) -> Result<ContextId> {
         // SAFETY: the context is live.
         self.while_live(|context| unsafe { context_id(context) })
     }
 
-    /// How records refer to this context's GPU.
+    /// Returns the id by which records refer to this context's GPU.
     #[doc(alias = "cuptiGetDeviceId")]
     pub fn device_id(&self) -> Result<DeviceId> {
         let mut id = 0;
@@ -114,11 +114,11 @@ impl Context {
         Device::get(self.device_id()?.get() as usize)
     }
 
-    /// Waits for all the work of the calling thread's current context. A tool that has no
-    /// handle of the program's calls this before it finishes a trace.
+    /// Waits for all the work of the calling thread's current context. A tool that has no handle to
+    /// the program's context calls this function before it finishes a trace.
     #[doc(alias = "cuCtxSynchronize")]
     pub fn synchronize_current() -> Result<()> {
-        // SAFETY: it takes no pointers, and the driver checks that there is a context.
+        // SAFETY: the call takes no pointers, and the driver checks that there is a context.
         unsafe { driver!(cuCtxSynchronize()) }
     }
 
@@ -128,7 +128,7 @@ impl Context {
         unobserved(|| self.while_live(|context| unsafe { synchronize(context) }))
     }
 
-    /// How records refer to a `CUstream`. Null is the context's default stream.
+    /// Returns the id by which records refer to a `CUstream`. Null is the context's default stream.
     ///
     /// # Safety
     ///
@@ -139,7 +139,7 @@ impl Context {
         self.while_live(|context| unsafe { stream_id(context, stream.address().cast(), false) })
     }
 
-    /// How records refer to a stream of this context.
+    /// Returns the id by which records refer to a stream of this context.
     #[cfg(feature = "cudarc")]
     #[doc(alias = "cuptiGetStreamId", alias = "cuptiGetStreamIdEx")]
     pub fn stream_id(&self, stream: &cudarc::driver::CudaStream) -> Result<StreamId> {
@@ -157,12 +157,12 @@ pub(crate) unsafe fn in_context(
     context: CUcontext,
     work: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
-    // SAFETY: the caller's promise. `work` runs even if this fails, as it may be
-    // cleaning up.
+    // SAFETY: the caller keeps the contract above. `work` runs even if the push fails, as `work`
+    // may be cleaning up.
     let pushed = unsafe { driver!(cuCtxPushCurrent_v2(context)) };
     let result = work();
     if pushed.is_ok() {
-        // SAFETY: it pops what was pushed, into a place of its own.
+        // SAFETY: the call pops what was pushed, into a place of its own.
         unsafe { driver!(cuCtxPopCurrent_v2(&mut ptr::null_mut())) }?;
     }
     result
@@ -172,7 +172,7 @@ pub(crate) unsafe fn in_context(
 ///
 /// `context` is live.
 pub(crate) unsafe fn synchronize(context: CUcontext) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the contract above.
     unsafe { in_context(context, Context::synchronize_current) }
 }
 

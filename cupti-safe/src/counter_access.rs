@@ -14,8 +14,8 @@ use crate::{DeviceId, Error, Result, ffi};
 /// The GPUs whose counters a session of ours has.
 static CLAIMED: Mutex<BTreeSet<DeviceId>> = Mutex::new(BTreeSet::new());
 
-/// A GPU has one set of counters, for one session. CUPTI would let a second one on
-/// the same context take over the first's.
+/// The right to use one GPU's counters. A GPU has one set of counters, for one session. CUPTI would
+/// let a second one on the same context take over the first's.
 #[derive(Debug)]
 pub(crate) struct Claim {
     device: DeviceId,
@@ -38,8 +38,8 @@ impl Drop for Claim {
     }
 }
 
-/// CUPTI does not promise that its counter libraries can be called from two
-/// threads at once, so every caller waits its turn.
+/// Takes the lock that every call to CUPTI's counter libraries needs. CUPTI does not promise that
+/// they can be called from two threads at once.
 pub(crate) fn lock_counter_api() -> MutexGuard<'static, ()> {
     static COUNTER_API: Mutex<()> = Mutex::new(());
     ffi::lock(&COUNTER_API)
@@ -47,7 +47,7 @@ pub(crate) fn lock_counter_api() -> MutexGuard<'static, ()> {
 
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
-/// Starts the part of CUPTI that reads counters. It may be repeated.
+/// Starts the part of CUPTI that reads counters. The call may be repeated.
 pub(crate) fn initialize() -> Result<()> {
     let _api_lock = lock_counter_api();
     let mut start = params!(CUpti_Profiler_Initialize_Params through pPriv {});
@@ -55,7 +55,8 @@ pub(crate) fn initialize() -> Result<()> {
     let started = unsafe { cupti!(cuptiProfilerInitialize(&mut start)) };
     let had_started = HAS_STARTED.fetch_or(started.is_ok(), Ordering::Relaxed);
     match started {
-        // A trace of PCI Express links has this effect, and counters go on working.
+        // A trace of PCI Express links makes a repeated `cuptiProfilerInitialize` fail in this way,
+        // and counters go on working.
         Err(error) if had_started && error.is(CUPTI_ERROR_OLD_PROFILER_API_INITIALIZED) => Ok(()),
         other => other,
     }
@@ -82,7 +83,8 @@ pub(crate) unsafe fn check_free(context: CUcontext) -> Result<()> {
     let mut query = params!(CUpti_Profiler_GetCounterAvailability_Params through pCounterAvailabilityImage {
         ctx: context,
     });
-    // SAFETY: the caller's promise. The first call says how large an image the second fills.
+    // SAFETY: the caller keeps the contract above. The first call says how large an image the
+    // second fills.
     let asked = unsafe {
         cupti!(cuptiProfilerGetCounterAvailability(&mut query)).and_then(|()| {
             let mut image = Image::new(query.counterAvailabilityImageSize);
@@ -96,8 +98,8 @@ pub(crate) unsafe fn check_free(context: CUcontext) -> Result<()> {
     }
 }
 
-/// For the calls that reserve the counters. When another process has them, CUPTI
-/// 12.6 says only "unknown error".
+/// Explains the error of a call that reserves the counters, such as `cuptiRangeProfilerStart`. When
+/// another process has the counters, CUPTI before 12.9 says only "unknown error".
 pub(crate) fn blame_other_tool(error: Error) -> Error {
     let is_vague = Fault::BusyCountersUnexplained.is_present();
     match error {

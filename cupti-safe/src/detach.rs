@@ -1,19 +1,19 @@
-//! Taking CUPTI out of a running program.
+//! Takes CUPTI out of a running program.
 
 use crate::faults::Fault;
 use crate::{Error, Library, Result, activity, callback, counter_access, in_use, settings};
 
 impl Library {
-    /// Takes CUPTI's hooks out of the driver, and frees its memory on the host and the
-    /// GPU. The next session attaches it again. It needs CUPTI 12.8.
+    /// Takes CUPTI's hooks out of the driver, and frees its memory on the host and the GPU. The
+    /// next session attaches it again. Detaching needs CUPTI 12.8.
     ///
     /// Ids that records used mean nothing afterwards, and the clock and the kind of
     /// thread id are the defaults again. [NVTX](crate::nvtx) ranges and domains carry on.
     ///
-    /// It fails with [`Error::InUse`] while a session or a
+    /// Detaching fails with [`Error::InUse`] while a session or a
     /// [`TraceLog`](crate::activity::TraceLog) lives. To keep records, make
-    /// [`OwnedRecord`](crate::activity::OwnedRecord)s of them. It fails for good once the
-    /// process has traced whole graphs, sampled PCs, or had NVIDIA's OpenACC runtime traced.
+    /// [`OwnedRecord`](crate::activity::OwnedRecord)s of them. It fails for good once the process
+    /// has traced whole graphs, sampled PCs, or had NVIDIA's OpenACC runtime traced.
     ///
     /// # Safety
     ///
@@ -28,7 +28,8 @@ impl Library {
     /// Under CUPTI 12, that last rule also holds while the next session starts.
     ///
     /// NVIDIA asks for more: that the GPU is idle, and no thread launches. Under CUPTI 13.0 and
-    /// 13.5 it is tested with kernels running and being launched, but wait and pause if you can.
+    /// 13.5 detaching is tested with kernels running and being launched, but wait and pause if you
+    /// can.
     #[doc(alias = "cuptiFinalize", alias = "cuptiProfilerDeInitialize")]
     pub unsafe fn detach(&self) -> Result<()> {
         activity::release_guards()?;
@@ -41,8 +42,8 @@ impl Library {
                 self.require(fixed, || "detaching".into())?;
             }
             counter_access::deinitialize()?;
-            // NVIDIA suggests calling this from a callback. Done that way, it often crashed
-            // threads that were launching, under 13.0 too.
+            // NVIDIA suggests calling `cuptiFinalize` from a callback. Done that way, it often
+            // crashed threads that were launching, under 12.6 and 13.0.
             // SAFETY: nothing of ours relies on CUPTI's state, and the caller answers for the rest.
             unsafe { cupti!(cuptiFinalize()) }?;
             settings::unfreeze();

@@ -26,13 +26,13 @@ pub struct Device {
 }
 
 impl Device {
-    /// Every GPU. The list is never empty: the errors [`Error::NoDriver`] and
+    /// Returns every GPU. The list is never empty: the errors [`Error::NoDriver`] and
     /// [`Error::NoGpu`] say why there is none.
     pub fn all() -> Result<Vec<Self>> {
         (0..count()?).map(Self::get).collect()
     }
 
-    /// The GPU that CUDA calls `ordinal`. This initializes CUDA, but creates no context.
+    /// Returns the GPU that CUDA calls `ordinal`. This initializes CUDA, but creates no context.
     pub fn get(ordinal: usize) -> Result<Self> {
         let count = count()?;
         if ordinal >= count {
@@ -61,37 +61,37 @@ impl Device {
         })
     }
 
-    /// CUDA's number for this GPU, which is what cudarc takes.
+    /// Returns CUDA's number for this GPU, which is what cudarc takes.
     pub fn ordinal(&self) -> usize {
         self.ordinal
     }
 
-    /// How records refer to this GPU.
+    /// Returns the id by which records refer to this GPU.
     pub fn id(&self) -> DeviceId {
         DeviceId(self.ordinal as u32)
     }
 
-    /// The product's name, such as `NVIDIA H100 80GB HBM3`.
+    /// Returns the product's name, such as `NVIDIA H100 80GB HBM3`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The generation of its instruction set.
+    /// Returns the generation of the GPU's instruction set.
     pub fn compute_capability(&self) -> ComputeCapability {
         self.compute_capability
     }
 
-    /// How many streaming multiprocessors (SMs) it has.
+    /// Returns how many streaming multiprocessors (SMs) the GPU has.
     pub fn multiprocessor_count(&self) -> u32 {
         self.multiprocessor_count
     }
 
-    /// How much memory it has.
+    /// Returns how much memory the GPU has.
     pub fn memory_bytes(&self) -> u64 {
         self.memory_bytes
     }
 
-    /// The name of its chip, such as `GH100`, which decides what metrics it has.
+    /// Returns the name of the GPU's chip, such as `GH100`, which decides what metrics it has.
     #[doc(alias = "cuptiDeviceGetChipName", alias = "cuptiProfilerInitialize")]
     pub fn chip(&self) -> Result<String> {
         counter_access::initialize()?;
@@ -107,7 +107,8 @@ impl Device {
         }
     }
 
-    /// Whether the CUPTI in use knows this GPU. One that is older than the GPU does not.
+    /// Returns whether the CUPTI in use knows this GPU. A CUPTI that is older than the GPU does
+    /// not.
     #[doc(alias = "cuptiDeviceSupported")]
     pub fn is_supported(&self) -> Result<bool> {
         let mut is_supported = 0;
@@ -116,8 +117,8 @@ impl Device {
         Ok(is_supported != 0)
     }
 
-    /// Whether it is a virtual GPU, whose host decides if it may be profiled. One that is
-    /// passed through to a virtual machine whole is not.
+    /// Returns whether the GPU is a virtual one, whose host decides if it may be profiled. One that
+    /// is passed through to a virtual machine whole is not.
     #[doc(alias = "cuptiDeviceVirtualizationMode")]
     pub fn is_virtual(&self) -> Result<bool> {
         let mut mode = CUPTI_DEVICE_VIRTUALIZATION_MODE_NONE;
@@ -134,7 +135,7 @@ impl Device {
         self.handle
     }
 
-    /// The fastest that its SMs run.
+    /// Returns the fastest that the GPU's SMs run.
     pub(crate) fn clock_khz(&self) -> Result<u32> {
         attribute(self.handle, CU_DEVICE_ATTRIBUTE_CLOCK_RATE)
     }
@@ -168,17 +169,17 @@ pub struct ComputeCapability {
 }
 
 impl ComputeCapability {
-    /// Compute capability `major.minor`.
+    /// Returns the compute capability `major.minor`.
     pub const fn new(major: u32, minor: u32) -> Self {
         Self { major, minor }
     }
 
-    /// The 9 of 9.0.
+    /// Returns the 9 of 9.0.
     pub const fn major(self) -> u32 {
         self.major
     }
 
-    /// The 0 of 9.0.
+    /// Returns the 0 of 9.0.
     pub const fn minor(self) -> u32 {
         self.minor
     }

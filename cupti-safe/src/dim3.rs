@@ -14,12 +14,12 @@ pub struct Dim3 {
 }
 
 impl Dim3 {
-    /// `x` by `y` by `z`.
+    /// Returns the size `x` by `y` by `z`.
     pub const fn new(x: u32, y: u32, z: u32) -> Self {
         Self { x, y, z }
     }
 
-    /// How many blocks or threads that makes.
+    /// Returns how many blocks or threads the size has.
     pub const fn count(self) -> u64 {
         (self.x as u64 * self.y as u64).saturating_mul(self.z as u64)
     }
@@ -31,7 +31,7 @@ impl From<Dim3> for [u32; 3] {
     }
 }
 
-/// Leaves out trailing ones: `256`, `16x16`, `8x1x4`.
+/// A size is shown without trailing ones: `256`, `16x16`, `8x1x4`.
 impl fmt::Display for Dim3 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&match (self.x, self.y, self.z) {

@@ -9,15 +9,15 @@ use cupti_sys::{
 
 use crate::{Error, Name, Result};
 
-/// Calls a CUPTI function, loading CUPTI if need be, and makes a `Result` of its
-/// status. It has to stand in an `unsafe` block.
+/// Calls a CUPTI function, loading CUPTI if need be, and makes a `Result` of its status. The macro
+/// has to stand in an `unsafe` block.
 macro_rules! cupti {
     ($function:ident($($argument:expr),* $(,)?)) => {
         $crate::ffi::call_cupti(stringify!($function), |cupti| cupti.$function($($argument),*))
     };
 }
 
-/// The same as `cupti!`, for a function of the CUDA driver.
+/// Does what `cupti!` does, for a function of the CUDA driver.
 macro_rules! driver {
     ($function:ident($($argument:expr),* $(,)?)) => {
         $crate::ffi::call_driver(stringify!($function), |driver| driver.$function($($argument),*))
@@ -26,9 +26,9 @@ macro_rules! driver {
 
 /// Makes one of CUPTI's parameter structs, zeroed but for the fields given.
 ///
-/// Its `structSize` ends with the field after `through`. A CUPTI rejects a size
-/// that covers fields newer than itself, so name the last one that 12.6 has. Where
-/// the size goes by another name, that follows the type.
+/// The struct's `structSize` ends with the field after `through`. A CUPTI rejects a size that
+/// covers fields newer than itself, so name the last one that 12.6 has. Where the size goes by
+/// another name, that follows the type.
 macro_rules! params {
     ($type:ident through $($rest:tt)*) => {
         params!($type, structSize through $($rest)*)
@@ -71,7 +71,7 @@ pub(crate) fn call_driver(
 ///
 /// `text` is null or points to a string that ends in a zero byte.
 pub(crate) unsafe fn string(text: *const c_char) -> String {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the contract above.
     unsafe { Name::from_ptr(text) }.text().into_owned()
 }
 
@@ -81,7 +81,7 @@ pub(crate) unsafe fn string(text: *const c_char) -> String {
 ///
 /// `array` has `count` elements, each fit for [`string`].
 pub(crate) unsafe fn strings(array: *const *const c_char, count: usize) -> Vec<String> {
-    // SAFETY: the caller's promise. An empty array, often null, is not touched.
+    // SAFETY: the caller keeps the contract above. An empty array, often null, is not touched.
     let element = |index| unsafe { string(*array.add(index)) };
     (0..count).map(element).collect()
 }
@@ -104,7 +104,7 @@ pub(crate) struct Thread(libc::pthread_t);
 
 impl Thread {
     pub fn current() -> Self {
-        // SAFETY: it takes no arguments, and cannot fail.
+        // SAFETY: the call takes no arguments, and cannot fail.
         Self(unsafe { libc::pthread_self() })
     }
 }

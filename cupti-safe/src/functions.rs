@@ -30,7 +30,7 @@ impl Api {
         }
     }
 
-    /// The function with this callback id, as a program's source spells it.
+    /// Returns the function with this callback id, as a program's source spells it.
     pub(crate) fn function_name(self, callback_id: u32) -> Option<&'static str> {
         let (cupti, mut symbol) = (Cupti::load().ok()?, ptr::null());
         // SAFETY: `symbol` stays null or becomes a string in the library, which is
@@ -42,9 +42,9 @@ impl Api {
         symbol.mangled().to_str().ok().map(source_name)
     }
 
-    /// The id and the name of each function that the loaded CUPTI knows.
+    /// Returns the id and the name of each function that the loaded CUPTI knows.
     pub(crate) fn functions(self) -> impl Iterator<Item = (u32, &'static str)> {
-        // CUPTI does not say how many there are. 13.5 has under a thousand.
+        // CUPTI does not say how many functions there are. 13.5 has under a thousand.
         let named = move |id| Some((id, self.function_name(id)?));
         (1..2048)
             .filter_map(named)
@@ -52,9 +52,9 @@ impl Api {
     }
 }
 
-/// Takes the result of switching one function on or off. A CUPTI that is newer
-/// than the driver refuses the functions that the driver lacks, which no program
-/// can call anyway.
+/// Takes the result of switching one function on or off. `Fault::UnknownFunctionRefused`: in 13.5,
+/// `cuptiEnableCallback` and `cuptiActivityEnableDriverApi` refuse the functions that the driver
+/// lacks, which no program can call anyway.
 pub(crate) fn ignore_unknown_function(switched: Result<()>) -> Result<()> {
     match switched {
         Err(error) if error.is(CUPTI_ERROR_INVALID_PARAMETER) => Ok(()),
@@ -62,8 +62,8 @@ pub(crate) fn ignore_unknown_function(switched: Result<()>) -> Result<()> {
     }
 }
 
-/// CUDA's headers add suffixes for a function's version and for per-thread
-/// default streams.
+/// Strips the suffixes that CUDA's headers add for a function's version and for per-thread default
+/// streams.
 pub(crate) fn source_name(mut symbol: &str) -> &str {
     let is_version = |suffix: &str| {
         suffix
@@ -109,42 +109,42 @@ impl Rule {
 }
 
 impl Functions {
-    /// Every function of both APIs.
+    /// Returns every function of both APIs.
     pub fn all() -> Self {
         Self::of(Api::Driver) | Self::of(Api::Runtime)
     }
 
-    /// Every function of one API.
+    /// Returns every function of one API.
     pub fn of(api: Api) -> Self {
         Self(vec![Rule::Of(api)])
     }
 
-    /// Every version of the functions with these names, such as `cuMemAlloc` or
+    /// Returns every version of the functions with these names, such as `cuMemAlloc` or
     /// `cudaLaunchKernel`. An unknown name is an error when the session starts.
     pub fn named(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let rule = |name: &str| Rule::Named(source_name(name.trim()).to_owned());
         Self(names.into_iter().map(|name| rule(name.as_ref())).collect())
     }
 
-    /// The functions that launch a kernel or a graph.
+    /// Returns the functions that launch a kernel or a graph.
     pub fn launches() -> Self {
         Self(vec![Rule::Where(|name| {
             name.contains("Launch") && name.contains("Kernel") || name.ends_with("GraphLaunch")
         })])
     }
 
-    /// The functions that copy memory.
+    /// Returns the functions that copy memory.
     pub fn copies() -> Self {
         Self(vec![Rule::Where(|name| starts_with_any(name, &["Memcpy"]))])
     }
 
-    /// The functions that fill memory.
+    /// Returns the functions that fill memory.
     pub fn memsets() -> Self {
         Self(vec![Rule::Where(|name| starts_with_any(name, &["Memset"]))])
     }
 
-    /// The functions that allocate or free memory, on a GPU or pinned on the host. Those that
-    /// map memory, pin it, or trim a pool are among them.
+    /// Returns the functions that allocate or free memory, on a GPU or pinned on the host. Those
+    /// that map memory, pin it, or trim a pool are among them.
     pub fn allocations() -> Self {
         let rule = |name: &str| {
             let stems = [
@@ -184,13 +184,14 @@ impl Functions {
         Self(vec![Rule::Where(rule)])
     }
 
-    /// The functions with which the host waits for a GPU.
+    /// Returns the functions with which the host waits for a GPU.
     pub fn waits() -> Self {
         Self(vec![Rule::Where(|name| name.ends_with("Synchronize"))])
     }
 
-    /// The functions that prepare for work, and can take milliseconds to do so. They load modules,
-    /// instantiate, upload and update graphs, prefetch managed memory, and create and destroy contexts.
+    /// Returns the functions that prepare for work, and can take milliseconds to do so. They load
+    /// modules, instantiate, upload and update graphs, prefetch managed memory, and create and
+    /// destroy contexts.
     pub fn preparations() -> Self {
         let rule = |name: &str| {
             let stems = [
@@ -218,7 +219,7 @@ impl Functions {
         Self(vec![Rule::Where(rule)])
     }
 
-    /// The functions that have a stream or a graph run a function on the host.
+    /// Returns the functions that have a stream or a graph run a function on the host.
     pub fn host_functions() -> Self {
         let stems = |name: &str| {
             starts_with_any(
@@ -229,7 +230,8 @@ impl Functions {
         Self(vec![Rule::Where(stems)])
     }
 
-    /// Whether it has the function of this name, with or without a suffix such as `_v2`.
+    /// Returns whether the set has the function of this name, with or without a suffix such as
+    /// `_v2`.
     ///
     /// ```
     /// # use cupti_safe::{Api, Functions};
@@ -241,7 +243,7 @@ impl Functions {
         (self.0.iter()).any(|rule| rule.matches(api, source_name(name)))
     }
 
-    /// The API and the callback id of each function.
+    /// Returns the API and the callback id of each function.
     pub(crate) fn resolve(&self) -> Result<BTreeSet<(Api, u32)>> {
         if self.0.is_empty() {
             return Ok(BTreeSet::new());
@@ -280,7 +282,7 @@ impl BitOr for Functions {
     }
 }
 
-/// Whether what follows `cu` or `cuda` starts with one of `stems`.
+/// Returns whether what follows `cu` or `cuda` starts with one of `stems`.
 fn starts_with_any(name: &str, stems: &[&str]) -> bool {
     let rest = name.trim_start_matches(|c: char| c.is_ascii_lowercase());
     stems.iter().any(|stem| rest.starts_with(stem))

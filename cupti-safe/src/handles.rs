@@ -8,7 +8,7 @@ use cupti_sys::{CUcontext, CUstream};
 use crate::{ContextId, GraphId, GraphNodeId, Result, StreamId};
 
 impl GraphId {
-    /// How records refer to the launches of a graph.
+    /// Returns the id by which records refer to the launches of a graph.
     #[cfg(feature = "cudarc")]
     #[doc(alias = "cuptiGetGraphExecId")]
     pub fn of(graph: &cudarc::driver::CudaGraph) -> Result<Self> {
@@ -16,7 +16,7 @@ impl GraphId {
         unsafe { Self::of_raw_exec(graph.cu_graph_exec().cast()) }
     }
 
-    /// How records refer to the launches of a `CUgraphExec`.
+    /// Returns the id by which records refer to the launches of a `CUgraphExec`.
     ///
     /// # Safety
     ///
@@ -24,12 +24,12 @@ impl GraphId {
     #[doc(alias = "cuptiGetGraphExecId")]
     pub unsafe fn of_raw_exec(graph: *mut c_void) -> Result<Self> {
         let mut id = 0;
-        // SAFETY: the caller's promise, and `id` is a place for the answer.
+        // SAFETY: the caller keeps the contract above, and `id` is a place for the answer.
         unsafe { cupti!(cuptiGetGraphExecId(graph.cast(), &mut id)) }?;
         Ok(Self(id))
     }
 
-    /// The id of a `CUgraph`. Records have that of its instance instead.
+    /// Returns the id of a `CUgraph`. Records have that of its instance instead.
     ///
     /// # Safety
     ///
@@ -37,14 +37,15 @@ impl GraphId {
     #[doc(alias = "cuptiGetGraphId")]
     pub unsafe fn of_raw(graph: *mut c_void) -> Result<Self> {
         let mut id = 0;
-        // SAFETY: the caller's promise, and `id` is a place for the answer.
+        // SAFETY: the caller keeps the contract above, and `id` is a place for the answer.
         unsafe { cupti!(cuptiGetGraphId(graph.cast(), &mut id)) }?;
         Ok(Self(id))
     }
 }
 
 impl GraphNodeId {
-    /// The id of a `CUgraphNode`. Records have that of its copy in the graph's instance: see
+    /// Returns the id of a `CUgraphNode`. Records have that of its copy in the graph's instance:
+    /// see
     /// [`ResourceEvent::original_graph_node_id`](crate::callback::ResourceEvent::original_graph_node_id).
     ///
     /// # Safety
@@ -53,22 +54,24 @@ impl GraphNodeId {
     #[doc(alias = "cuptiGetGraphNodeId")]
     pub unsafe fn of_raw(node: *mut c_void) -> Result<Self> {
         let mut id = 0;
-        // SAFETY: the caller's promise, and `id` is a place for the answer.
+        // SAFETY: the caller keeps the contract above, and `id` is a place for the answer.
         unsafe { cupti!(cuptiGetGraphNodeId(node.cast(), &mut id)) }?;
         Ok(Self(id))
     }
 }
 
 impl StreamId {
-    /// How records refer to a `CUstream` or a `cudaStream_t` of any context. For a context's
-    /// default stream, see [`Context::raw_stream_id`](crate::Context::raw_stream_id).
+    /// Returns the id by which records refer to a `CUstream` or a `cudaStream_t` of any context.
+    /// For a context's default stream, see
+    /// [`Context::raw_stream_id`](crate::Context::raw_stream_id).
     ///
     /// # Safety
     ///
     /// `stream` is a live stream. Null gives an error.
     #[doc(alias = "cuptiGetStreamIdEx")]
     pub unsafe fn of_raw(stream: *mut c_void) -> Result<Self> {
-        // SAFETY: the caller's promise. With no context, CUPTI does not check whose stream it is.
+        // SAFETY: the caller keeps the contract above. With no context, CUPTI does not check whose
+        // stream it is.
         unsafe { stream_id(ptr::null_mut(), stream.cast(), false) }
     }
 }
@@ -78,12 +81,13 @@ impl StreamId {
 /// `context` is null or live.
 pub(crate) unsafe fn context_id(context: CUcontext) -> Result<ContextId> {
     let mut id = 0;
-    // SAFETY: the caller's promise, and `id` is a place for the answer.
+    // SAFETY: the caller keeps the contract above, and `id` is a place for the answer.
     unsafe { cupti!(cuptiGetContextId(context, &mut id)) }?;
     Ok(ContextId(id))
 }
 
-/// `per_thread` makes a null stream mean the thread's default, not the context's.
+/// Returns the id of a stream. `per_thread` makes a null stream mean the thread's default, not the
+/// context's.
 ///
 /// # Safety
 ///
@@ -94,7 +98,7 @@ pub(crate) unsafe fn stream_id(
     per_thread: bool,
 ) -> Result<StreamId> {
     let mut id = 0;
-    // SAFETY: the caller's promise, and `id` is a place for the answer.
+    // SAFETY: the caller keeps the contract above, and `id` is a place for the answer.
     unsafe {
         cupti!(cuptiGetStreamIdEx(
             context,

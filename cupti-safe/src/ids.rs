@@ -9,7 +9,7 @@ macro_rules! ids {
         pub struct $name(pub(crate) $integer);
 
         impl $name {
-            /// The number itself.
+            /// Returns the number itself.
             pub const fn get(self) -> $integer {
                 self.0
             }
@@ -41,7 +41,7 @@ ids! {
     EventId(u32);
     /// A loaded module, which holds kernels.
     ModuleId(u32);
-    /// A cubin, by CUPTI's checksum of it. It is the same in every run.
+    /// A cubin, by CUPTI's checksum of it. The checksum is the same in every run.
     CubinCrc(u64);
     /// An NVTX mark or range. A range's start, end and data have the same id.
     MarkerId(u32);
@@ -54,7 +54,7 @@ ids! {
     ThreadId(u32);
 }
 
-/// An id that a record may lack. CUPTI then writes all zeroes or all ones,
+/// Returns `None` for an id that a record lacks. CUPTI then writes all zeroes or all ones,
 /// depending on the field and the release.
 pub(crate) fn if_known(id: u32) -> Option<u32> {
     (id != 0 && id != u32::MAX).then_some(id)

@@ -9,18 +9,18 @@ use crate::ffi;
 /// How many there are of each thing that relies on CUPTI's state.
 static USERS: Mutex<BTreeMap<&str, usize>> = Mutex::new(BTreeMap::new());
 
-/// While it lives, CUPTI is not detached.
+/// While a value of this type lives, CUPTI is not detached.
 #[derive(Debug)]
 pub(crate) struct InUse(&'static str);
 
 impl InUse {
-    /// `user` completes the sentence "it is in use by ...".
+    /// Registers a user of CUPTI. `user` completes the sentence "it is in use by ...".
     pub fn by(user: &'static str) -> Self {
         *ffi::lock(&USERS).entry(user).or_default() += 1;
         Self(user)
     }
 
-    /// For what leaves hooks behind that cannot be taken out again.
+    /// Registers a user that leaves hooks behind, which cannot be taken out again.
     pub fn forever(user: &'static str) {
         mem::forget(Self::by(user));
     }

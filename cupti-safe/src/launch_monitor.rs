@@ -1,4 +1,4 @@
-//! Noticing what makes CUPTI lose values without a word.
+//! Counts the launches and unloads that can make CUPTI lose values without an error.
 
 use std::mem;
 use std::sync::{Arc, Mutex};
@@ -15,8 +15,8 @@ pub(crate) struct LaunchCounts {
 }
 
 impl LaunchCounts {
-    /// For the profilers that work kernel by kernel. Of a graph that is older than
-    /// they are, they record some kernels or none, and can lose those that follow.
+    /// Fails if a graph was launched. Profilers that work kernel by kernel record only some kernels
+    /// of a graph that is older than they are, or none, and can lose the kernels that follow.
     pub fn without_graphs(self) -> Result<Self> {
         match self.graphs {
             0 => Ok(self),
@@ -25,7 +25,8 @@ impl LaunchCounts {
     }
 }
 
-/// The default one sees nothing, and needs no callbacks.
+/// Counts one context's launches and unloads. The default monitor sees nothing, and needs no
+/// callbacks.
 #[derive(Debug, Default)]
 pub(crate) struct LaunchMonitor {
     counts: Arc<Mutex<LaunchCounts>>,
@@ -57,7 +58,7 @@ impl LaunchMonitor {
         })
     }
 
-    /// What it has seen since the last call.
+    /// Returns what the monitor has seen since the last call.
     pub fn take(&self) -> LaunchCounts {
         mem::take(&mut ffi::lock(&self.counts))
     }

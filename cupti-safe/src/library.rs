@@ -23,14 +23,14 @@ impl Library {
         Ok(Self(Cupti::load()?))
     }
 
-    /// The library's release.
+    /// Returns the library's release.
     #[doc(alias = "cuptiGetVersion")]
     pub fn version(&self) -> Version {
         self.0.version()
     }
 
-    /// CUPTI's own number for its version, which also tells a release's updates apart: 27 is
-    /// 12.9, and 130001 is 13.0 Update 1.
+    /// Returns CUPTI's own number for its version, which also tells a release's updates apart: 27
+    /// is 12.9, and 130001 is 13.0 Update 1.
     #[doc(alias = "CUPTI_API_VERSION")]
     pub fn api_version(&self) -> Result<u32> {
         let mut number = 0;
@@ -38,12 +38,12 @@ impl Library {
         unsafe { cupti!(cuptiGetVersion(&mut number)) }.map(|()| number)
     }
 
-    /// The library's file.
+    /// Returns the library's file.
     pub fn path(&self) -> &'static Path {
         self.0.path()
     }
 
-    /// The step of the search that found it.
+    /// Returns the step of the search that found the library.
     pub fn origin(&self) -> Origin {
         self.0.origin()
     }
@@ -62,7 +62,7 @@ impl Library {
     }
 }
 
-/// The newest CUDA that the driver supports, or `None` if there is no driver.
+/// Returns the newest CUDA that the driver supports, or `None` if there is no driver.
 #[doc(alias = "cuDriverGetVersion")]
 pub fn driver_version() -> Option<Version> {
     Driver::load().map(Driver::version)

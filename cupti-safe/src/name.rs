@@ -11,9 +11,8 @@ const MAX_STATIC_PREFIX_BYTES: usize = 320;
 
 /// A name from the profiled program: a kernel's, a range's, a file's.
 ///
-/// It costs nothing until it is shown, so it makes a cheap key for a map.
-/// `Display` demangles it and escapes control characters, which makes it safe for
-/// a terminal.
+/// A name costs nothing until it is shown, so it makes a cheap key for a map. `Display` demangles
+/// it and escapes control characters, which makes it safe for a terminal.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name<'a>(pub(crate) &'a CStr);
 
@@ -25,7 +24,7 @@ impl<'a> Name<'a> {
         if text.is_null() {
             return Self(c"");
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         Self(unsafe { CStr::from_ptr(text) })
     }
 
@@ -33,23 +32,24 @@ impl<'a> Name<'a> {
         (!self.0.is_empty()).then_some(self)
     }
 
-    /// The text as it is, with U+FFFD for any invalid UTF-8.
+    /// Returns the text as it is, with U+FFFD for any invalid UTF-8.
     pub(crate) fn text(self) -> Cow<'a, str> {
         self.0.to_string_lossy()
     }
 
-    /// The name as CUPTI gave it, such as `_Z5scaleIfEvPT_i`. Empty if it gave none.
+    /// Returns the name as CUPTI gave it, such as `_Z5scaleIfEvPT_i`. The name is empty if CUPTI
+    /// gave none.
     pub fn mangled(self) -> &'a CStr {
         self.0
     }
 
-    /// The C++ declaration, such as `void scale<float>(float*, int)`. A name that
-    /// is not mangled, or would pass 64 KiB, stays as it is, with U+FFFD for any invalid UTF-8.
+    /// Returns the C++ declaration, such as `void scale<float>(float*, int)`. A name that is not
+    /// mangled, or would pass 64 KiB, stays as it is, with U+FFFD for any invalid UTF-8.
     pub fn demangled(self) -> Cow<'a, str> {
         self.demangle(DemangleOptions::new())
     }
 
-    /// The same without return type and parameters, such as `scale<float>`.
+    /// Returns the demangled name without return type and parameters, such as `scale<float>`.
     pub fn short(self) -> Cow<'a, str> {
         self.demangle(DemangleOptions::new().no_params().no_return_type())
     }
@@ -83,14 +83,15 @@ fn parse(name: &[u8]) -> Option<Symbol<&[u8]>> {
     })
 }
 
-/// For a name that was stored, and is read later. It needs no CUPTI.
+/// This conversion is for a name that was stored, and is read later. It needs no CUPTI.
 impl<'a> From<&'a CStr> for Name<'a> {
     fn from(mangled: &'a CStr) -> Self {
         Self(mangled)
     }
 }
 
-/// A mangled name refers back to its own parts, so a short one can stand for gigabytes.
+/// A string that refuses to grow beyond 64 KiB. A mangled name refers back to its own parts, so a
+/// short one can stand for gigabytes.
 struct Limited(String);
 
 impl fmt::Write for Limited {

@@ -22,7 +22,7 @@ macro_rules! open_enum {
                 pub const $constant: Self = Self(cupti_sys::$value.0);
             )*
 
-            /// The value of the C enum.
+            /// Returns the value of the C enum.
             pub const fn get(self) -> u32 {
                 self.0
             }

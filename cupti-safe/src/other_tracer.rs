@@ -1,14 +1,14 @@
-//! Asking whether another tool in the process is tracing.
+//! Asks whether another tool in the process is tracing.
 
 use crate::{Library, activity};
 
 impl Library {
-    /// Whether another tool in the process is tracing, or is about to. A trace that starts then
-    /// takes that tool's records away. This is meant for an injected tool, as CUDA starts.
+    /// Returns whether another tool in the process is tracing, or is about to. A trace that starts
+    /// then takes that tool's records away. This is meant for an injected tool, as CUDA starts.
     ///
-    /// It finds a tool that has registered buffer callbacks, and that tool may get one marker from
-    /// this call. It also finds one that has only enabled concurrent kernels or, from CUPTI 13.3,
-    /// any kind of record.
+    /// This method finds a tool that has registered buffer callbacks, and that tool may get one
+    /// marker from this call. It also finds one that has only enabled concurrent kernels or, from
+    /// CUPTI 13.3, any kind of record.
     ///
     /// # Safety
     ///
@@ -16,7 +16,7 @@ impl Library {
     /// deadlock with the launch of a graph.
     #[doc(alias = "cuptiActivityGetEnabledKinds")]
     pub unsafe fn has_other_tracer(&self) -> bool {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         unsafe { activity::has_other_tracer(self.version()) }
     }
 }

@@ -6,7 +6,8 @@ use cupti_sys::{CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT, CUPTI_ACTIVITY_THREAD_ID_
 
 use crate::{Device, Error, Library, Result, ThreadId};
 
-/// CUPTI keeps what it has learnt of the old clock and the old ids.
+/// Whether a trace or a sampler has run. CUPTI then keeps what it has learnt of the old clock and
+/// the old ids.
 static IS_FROZEN: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn freeze() {
@@ -29,7 +30,8 @@ impl Library {
     /// Puts each [`Timestamp`](crate::Timestamp) on `CLOCK_MONOTONIC`, which `Instant`
     /// uses too. The default is the time of day, which jumps when it is set.
     ///
-    /// Call it before the first trace or PM sampler. It holds for every user of CUPTI in the process.
+    /// Call this method before the first trace or PM sampler. The setting holds for every user of
+    /// CUPTI in the process.
     #[doc(alias = "cuptiActivityRegisterTimestampCallback")]
     pub fn use_monotonic_clock(&self) -> Result<()> {
         check_not_frozen("the clock")?;
@@ -37,39 +39,42 @@ impl Library {
         unsafe { cupti!(cuptiActivityRegisterTimestampCallback(Some(monotonic_time))) }
     }
 
-    /// Has the hardware time kernels, where CUPTI would add code to them. It needs Blackwell
-    /// and CUPTI 12.8, and is not verified on hardware.
+    /// Has the hardware time kernels, where CUPTI would add code to them. This needs Blackwell and
+    /// CUPTI 12.8, and is not verified on hardware.
     ///
-    /// Call it before the first context is made. It initializes CUDA, cannot be undone, and
-    /// rules out [`Setting::QueueTimes`](crate::activity::Setting::QueueTimes).
+    /// Call this method before the first context is made. The call initializes CUDA, cannot be
+    /// undone, and rules out [`Setting::QueueTimes`](crate::activity::Setting::QueueTimes).
     #[doc(alias = "cuptiActivityEnableHWTrace")]
     pub fn use_hardware_times(&self) -> Result<()> {
         check_not_frozen("the way of timing kernels")?;
         Device::get(0)?;
-        // SAFETY: it takes no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe { cupti!(cuptiActivityEnableHWTrace(1)) }
     }
 
     /// Makes each [`ThreadId`] the system's number for the thread, which `top` shows. The
     /// default comes from its `pthread_t`, which a new thread often takes over from an old one.
     ///
-    /// Call it before the first trace or PM sampler. It holds for every user of CUPTI in the process.
+    /// Call this method before the first trace or PM sampler. The setting holds for every user of
+    /// CUPTI in the process.
     #[doc(alias = "cuptiSetThreadIdType")]
     pub fn use_system_thread_ids(&self) -> Result<()> {
         check_not_frozen("the kind of thread id")?;
-        // SAFETY: it takes no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe { cupti!(cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM)) }
     }
 }
 
 impl ThreadId {
-    /// How records refer to the calling thread. It asks CUPTI, and so loads it if need be.
+    /// Returns the id by which records refer to the calling thread. This function asks CUPTI, and
+    /// so loads it if need be.
     #[doc(alias = "cuptiGetThreadIdType")]
     pub fn current() -> Self {
         let mut kind = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
         // SAFETY: `kind` is a place for the answer, and the others have no preconditions.
         Self(unsafe {
-            // Another tool may have set it, so ask. With no CUPTI, it stays the default.
+            // Another tool may have set the kind of id, so CUPTI is asked. With no CUPTI, `kind`
+            // stays the default.
             let _ = cupti!(cuptiGetThreadIdType(&mut kind));
             match kind {
                 CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM => libc::syscall(libc::SYS_gettid) as u32,

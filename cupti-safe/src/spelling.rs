@@ -1,6 +1,6 @@
 //! Names as people type them.
 
-/// The names in some lists, which have commas or spaces between them.
+/// Returns the names in some lists, which have commas or spaces between them.
 pub(crate) fn words(lists: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     let mut names = Vec::new();
     for list in lists {
@@ -10,7 +10,7 @@ pub(crate) fn words(lists: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Str
     names
 }
 
-/// The three of `known` that are most like `typed`, the nearest first.
+/// Returns the three of `known` that are most like `typed`, the nearest first.
 pub(crate) fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     // No real name is this long, and the distance takes quadratic time.
     let typed: String = typed.trim().to_lowercase().chars().take(200).collect();

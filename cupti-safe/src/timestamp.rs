@@ -19,18 +19,18 @@ impl Timestamp {
         Ok(Self(nanoseconds))
     }
 
-    /// CUPTI writes 0 for a time that it does not know.
+    /// Returns `None` for 0, which CUPTI writes for a time that it does not know.
     #[inline]
     pub(crate) fn if_known(nanoseconds: u64) -> Option<Self> {
         (nanoseconds != 0).then_some(Self(nanoseconds))
     }
 
-    /// Nanoseconds since the clock's zero.
+    /// Returns the nanoseconds since the clock's zero.
     pub const fn as_nanos(self) -> u64 {
         self.0
     }
 
-    /// The time from `earlier` until `self`, or `None` if `earlier` is later.
+    /// Returns the time from `earlier` until `self`, or `None` if `earlier` is later.
     #[inline]
     pub fn duration_since(self, earlier: Self) -> Option<Duration> {
         self.0.checked_sub(earlier.0).map(Duration::from_nanos)

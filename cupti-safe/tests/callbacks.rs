@@ -85,7 +85,7 @@ fn call(function: Function, correlation_id: u32, inside: impl FnOnce()) {
     unsafe { fake.callback(domain.0, id, &data) };
     inside();
     (data.callbackSite, data.functionReturnValue) = (CUPTI_API_EXIT, (&raw mut status).cast());
-    // SAFETY: as above.
+    // SAFETY: the junk is only where CUPTI may have some too.
     unsafe { fake.callback(domain.0, id, &data) };
 }
 
@@ -93,7 +93,7 @@ fn on_entry(functions: Functions, handler: impl Fn() + Send + Sync + 'static) ->
     Callbacks::builder().on_call(functions, move |_| handler(), |_, ()| {})
 }
 
-/// A running session, and how many calls it has seen to their end.
+/// Returns a running session, and how many calls it has seen to their end.
 fn counting(functions: Functions) -> Result<(Callbacks, impl Fn() -> usize)> {
     let count = Arc::new(AtomicUsize::new(0));
     let shared = count.clone();
@@ -224,7 +224,7 @@ fn cuptis_own_trouble_is_passed_on() -> Result<()> {
         (99, ptr::dangling()),
     ] {
         data.__bindgen_anon_1.notification.message = message;
-        // SAFETY: it is this domain's data. An unknown id's may be anything.
+        // SAFETY: the struct is this domain's data. An unknown id's may be anything.
         unsafe { Fake::controls()?.callback(CUPTI_CB_DOMAIN_STATE.0, id, &data) };
     }
     callbacks.finish()?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use fixtures::{cargo, workspace};
 
 const MOVED: &str = "cannot move out of `log` because it is borrowed";
-/// The compiler has two ways to say it.
+/// The compiler has two ways to say that a borrow escapes.
 const ESCAPES: &str = "borrowed data escapes|lifetime may not live long enough";
 
 /// The body of `main`; what to put for `HERE` so that it compiles, and so that it

@@ -41,7 +41,7 @@ fn instructions_lead_to_their_lines() -> Result<()> {
         (function.name(), function.offsets().count()),
         ("smooth", 40)
     );
-    // Where nvdisasm shows the load, the multiply-add and the two stores.
+    // These are the offsets at which nvdisasm shows the load, the multiply-add and the two stores.
     for (offset, text) in [
         (0xc0, "float value = values[i];"),
         (0x140, "value = fmaf(value, 0.5f, 1.0f);"),
@@ -68,7 +68,7 @@ fn instructions_lead_to_their_lines() -> Result<()> {
     Ok(())
 }
 
-/// The cubin with another name for a section.
+/// Returns the cubin with another name for a section.
 fn renamed(section: &str) -> Vec<u8> {
     let name = format!("\0{section}\0");
     let at = CUBIN
@@ -160,7 +160,7 @@ fn every_line_is_the_one_that_cupti_finds() -> Result<()> {
     Ok(())
 }
 
-/// CUPTI's parser aborts or hangs on some of these.
+/// CUPTI's parser aborts or hangs on some of these cubins.
 fn damage_gives_an_error_or_an_answer_and_no_crash() -> Result<()> {
     let many_functions = compile(&[c"-arch=sm_80", c"-lineinfo"])?;
     for (whole, relocations) in [
@@ -172,7 +172,8 @@ fn damage_gives_an_error_or_an_answer_and_no_crash() -> Result<()> {
         let mut parts = sections
             .map(|name| elf.section_by_name(name).unwrap().file_range().unwrap())
             .to_vec();
-        // The headers of the line table and the file, and the tables of sections and segments.
+        // The damage goes to the headers of the line table and the file, and to the tables of
+        // sections and segments.
         parts.extend([(parts[0].0, 64), (0, 64), (whole.len() as u64 - 1400, 1400)]);
 
         let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);

@@ -51,7 +51,7 @@ fn every_name_and_set_can_be_measured_from_turing_on() -> Result<()> {
         assert_eq!(names(&catalogue.plan(&nvprof)?), nvprof, "{chip}");
         assert_eq!(names(&catalogue.plan(&sets)?).len(), 14, "{chip}");
         let sampled = Catalogue::for_sampling(chip)?.plan_what_works(&sets)?;
-        // The oldest two cannot sample DRAM's bytes.
+        // The oldest two releases cannot sample DRAM's bytes.
         let expected = if version < Version::new(12, 9) {
             (3, 2)
         } else {

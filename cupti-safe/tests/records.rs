@@ -15,7 +15,7 @@ fn main() -> ExitCode {
         Case::new(format!("records_of_{release}"), move || read(release))
             .prepare(move |command| select(release, command))
     };
-    // One release with NVLink's ports in the record, and one with them on the heap.
+    // One release has NVLink's ports in the record, and the other has them on the heap.
     let checked =
         [Release::DEFAULT, Release::newest()].map(|release| case(release).under_valgrind());
     fixtures::run_cases(Release::all().map(case).chain(checked).collect())
@@ -66,14 +66,14 @@ const KINDS: &str = "
     GREEN_CONTEXT GreenContext GreenContextInfo
 ";
 
-/// Those of `KINDS` that a release has, each with the struct that it writes.
+/// Returns those of `KINDS` that a release has, each with the struct that it writes.
 fn kinds_in(headers: &Headers) -> Vec<(&'static str, String, &'static str)> {
     let words: Vec<_> = KINDS.split_whitespace().collect();
     let rows = words
         .chunks(3)
         .filter(|row| headers.declares(&format!("CUPTI_ACTIVITY_KIND_{}", row[0])));
     let row = |row: &[&'static str]| match format!("CUpti_Activity{}", row[1]) {
-        // The numbered ones are MEMORY2's.
+        // The numbered structs belong to `MEMORY2`.
         record if row[0] == "MEMORY" => (row[0], record, row[2]),
         stem => (row[0], headers.newest_of(&stem), row[2]),
     };
@@ -135,7 +135,7 @@ fn read(release: Release) -> Result<()> {
     check_that_a_kind_has_one_size()
 }
 
-/// `cupti-safe` relies on it, once CUPTI has stepped over a kind.
+/// `cupti-safe` relies on one size for each kind, once CUPTI has stepped over that kind.
 fn check_that_a_kind_has_one_size() -> Result<()> {
     let (cupti, mut random) = (Cupti::load()?, fastrand::Rng::with_seed(1));
     let next_of = |words: &mut [u32]| {

@@ -108,7 +108,8 @@ fn winding_down_waits_for_the_buffers_that_were_out() -> Result<()> {
     assert!(fake.enabled_kinds().is_empty());
     assert!(!trace.wind_down()?);
 
-    // It comes back full, and is lent again. CUPTI always has one, but not since before the end.
+    // The buffer comes back full, and is requested again. CUPTI always has a buffer, but none from
+    // before the end.
     for _ in 0..20 {
         emit(&fake, 0..PER_BUFFER);
         thread::sleep(Duration::from_millis(1));

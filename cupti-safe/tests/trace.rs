@@ -209,7 +209,7 @@ fn a_late_buffer_gives_only_the_new_traces_records() -> Result<()> {
     Ok(())
 }
 
-/// It is valgrind that sees a leak, or a read after the free.
+/// Only valgrind sees a leak here, or a read after the free.
 fn what_cupti_allocates_for_records_is_freed() -> Result<()> {
     let fake = Fake::controls()?;
     let emit = || {
@@ -246,7 +246,7 @@ fn strings_are_copied_as_their_buffer_returns() -> Result<()> {
             name: name.as_ptr().cast(),
             ..Default::default()
         });
-        // These fill that buffer. Then the name is spoilt, as by `cuptiFinalize`.
+        // These records fill that buffer. Then the name is spoilt, as by `cuptiFinalize`.
         (0..10_000).for_each(|_| fake.emit(&call(1, 2)));
         name.copy_from_slice(b"freed\0");
     })?;
@@ -266,12 +266,12 @@ fn a_buffer_returns_while_a_library_is_being_loaded() -> Result<()> {
             for (int tries = 3000; !access(LOADING, F_OK); usleep(10'000)) if (!tries--) abort();
         }";
     fixtures::compile_library(source, &[format!("-DLOADING={loading:?}")], &library)?;
-    // This one has no buffer, and looks up the functions that `finish` itself calls.
+    // This trace has no buffer, and looks up the functions that `finish` itself calls.
     start()?.finish()?;
 
     let trace = start()?;
     Fake::controls()?.emit(&call(1, 2));
-    // SAFETY: its constructor only waits.
+    // SAFETY: the library's constructor only waits.
     let loader = thread::spawn(|| unsafe { libloading::Library::new(library) });
     while !loading.exists() && !loader.is_finished() {
         thread::sleep(Duration::from_millis(10));
@@ -304,7 +304,7 @@ fn only_the_chosen_functions_are_left_on() -> Result<()> {
 
 fn a_forgotten_trace_stays_sound() -> Result<()> {
     let fake = Fake::controls()?;
-    // Leaked, but where valgrind can still reach it.
+    // The trace is leaked, but where valgrind can still reach it.
     static FORGOTTEN: OnceLock<Trace> = OnceLock::new();
     FORGOTTEN.set(start()?).unwrap();
     (0..30_000).for_each(|_| fake.emit(&call(1, 2)));
@@ -337,7 +337,7 @@ fn what_this_release_lacks_fails_alone() -> Result<()> {
 fn without_a_driver() -> Result<()> {
     let error = start().unwrap_err();
     assert!(matches!(error, Error::NoDriver), "{error}");
-    // These have nobody to tell, and must do no harm.
+    // These calls have nobody to tell, and must do no harm.
     let _range = nvtx::range("range");
     nvtx::Domain::new("domain").mark("mark");
     nvtx::name_thread("thread");

@@ -15,7 +15,8 @@ use crate::{LoadError, MissingFunction, Origin, Version};
 /// CUPTI asks the system loader for these when counters are first used. In a
 /// wheel the loader does not find them, unless they are loaded already.
 const COUNTER_LIBRARIES: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
-/// Those take 200 MiB, so they are loaded for the first function that starts with none of these.
+/// The counter libraries take 200 MiB, so they are loaded for the first function that has none of
+/// these prefixes.
 const TRACING_FUNCTIONS: [&str; 16] = [
     "InitializeInjectionNvtx",
     "cuptiActivity",
@@ -71,18 +72,18 @@ impl Cupti {
         Ok(CUPTI.get_or_init(|| Self::new(found)))
     }
 
-    /// The library's release.
+    /// Returns the library's release.
     #[doc(alias = "cuptiGetVersion")]
     pub fn version(&self) -> Version {
         self.version
     }
 
-    /// The library's file, with symbolic links resolved.
+    /// Returns the library's file, with symbolic links resolved.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The step of the search that found the library.
+    /// Returns the step of the search that found the library.
     pub fn origin(&self) -> Origin {
         self.origin
     }
@@ -136,9 +137,9 @@ impl Cupti {
         let is_for_tracing = TRACING_FUNCTIONS
             .iter()
             .any(|prefix| name.starts_with(prefix));
-        // That one traces with the counters' hardware.
+        // `cuptiActivityEnableHWTrace` traces with the counters' hardware.
         if !is_for_tracing || name == "cuptiActivityEnableHWTrace" {
-            // A function that needs them reports their absence.
+            // A function that needs the libraries reports their absence.
             let open = || std::mem::forget(COUNTER_LIBRARIES.map(|file| self.open_sibling(file)));
             self.counter_libraries.call_once(open);
         }

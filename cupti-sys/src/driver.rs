@@ -19,14 +19,14 @@ pub struct Driver {
 }
 
 impl Driver {
-    /// The driver, or `None` if this machine has none. This does not initialize
-    /// CUDA, so a driver is no promise of a GPU.
+    /// Returns the driver, or `None` if this machine has none. This does not initialize CUDA, so a
+    /// driver is no promise of a GPU.
     pub fn load() -> Option<&'static Self> {
         static DRIVER: OnceLock<Option<Driver>> = OnceLock::new();
         DRIVER.get_or_init(Self::open).as_ref()
     }
 
-    /// The newest CUDA that the driver supports.
+    /// Returns the newest CUDA that the driver supports.
     #[doc(alias = "cuDriverGetVersion")]
     pub fn version(&self) -> Version {
         self.version

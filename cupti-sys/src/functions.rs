@@ -26,13 +26,13 @@ impl MissingFunction {
         }
     }
 
-    /// The function's C name.
+    /// Returns the function's C name.
     pub fn function(&self) -> &'static str {
         self.function
     }
 }
 
-/// The address of the symbol `name`, or `None` if there is no such symbol.
+/// Returns the address of the symbol `name`, or `None` if there is no such symbol.
 pub(crate) fn address_in(library: &Library, name: &str) -> Option<*mut c_void> {
     // SAFETY: the symbol is only taken as an address.
     let symbol = unsafe { library.get::<*mut c_void>(name) }.ok()?;

@@ -16,17 +16,17 @@ impl Version {
     /// The CUPTI that the bindings come from. A later one loads with a warning.
     pub const NEWEST: Self = Self::from_cupti(crate::CUPTI_API_VERSION);
 
-    /// Release `major.minor`.
+    /// Returns the release `major.minor`.
     pub const fn new(major: u32, minor: u32) -> Self {
         Self { major, minor }
     }
 
-    /// The 13 of 13.0.
+    /// Returns the 13 of 13.0.
     pub const fn major(self) -> u32 {
         self.major
     }
 
-    /// The 0 of 13.0.
+    /// Returns the 0 of 13.0.
     pub const fn minor(self) -> u32 {
         self.minor
     }

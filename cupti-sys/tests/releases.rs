@@ -36,7 +36,7 @@ fn answers(release: Release) -> Result<()> {
     };
     assert_eq!(name, c"CUPTI_ERROR_HARDWARE_BUSY");
 
-    // This one is in a library of its own.
+    // This function is in a library of its own.
     // SAFETY: CUPTI refuses a null argument.
     let status = unsafe { cupti.cuptiCheckpointFree(ptr::null_mut()) }?;
     assert_eq!(status, CUPTI_ERROR_INVALID_PARAMETER);

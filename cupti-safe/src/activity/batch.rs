@@ -1,4 +1,4 @@
-//! A returned buffer, with its records found and made ours.
+//! A completed buffer, with an index of its records and copies of their strings.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -12,20 +12,20 @@ use super::record::{OwnedStrings, RawRecord, Record};
 use super::stepping::for_each_record;
 use crate::{Timestamp, Version};
 
-/// A little under the mean of a kernel and its call.
+/// This is a little under the mean size of a kernel's record and its call's.
 const USUAL_RECORD_BYTES: usize = 120;
 
 /// One buffer's worth of records, as a [`StreamingTrace`](super::StreamingTrace)
 /// hands them over.
 pub struct Batch {
     buffer: Buffer,
-    /// Where each record lies.
+    /// Each range says where a record lies in the buffer.
     bounds: Vec<Range<usize>>,
     version: Version,
     _strings: OwnedStrings,
-    /// How many records should have a duration, and have none.
+    /// This many records should have a duration, and have none.
     untimed: u64,
-    /// False if CUPTI met something that it could not step over.
+    /// This is false if CUPTI met bytes that it could not step over.
     is_whole: bool,
 }
 
@@ -47,7 +47,7 @@ impl Batch {
             })
         };
         for pointer in to_free {
-            // SAFETY: CUPTI got it from `malloc` and left it to us. No view reads it now.
+            // SAFETY: CUPTI got the pointer from `malloc` and left it to us. No view reads it now.
             unsafe { libc::free(pointer) };
         }
         Self {
@@ -60,7 +60,7 @@ impl Batch {
         }
     }
 
-    /// The records, in the order that CUPTI stored them, which is not that of their times.
+    /// Returns the records, in the order that CUPTI stored them, which is not that of their times.
     #[doc(alias = "cuptiActivityGetNextRecord")]
     #[inline]
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> + Clone {
@@ -71,18 +71,18 @@ impl Batch {
         })
     }
 
-    /// How many records there are.
+    /// Returns how many records the batch has.
     pub fn len(&self) -> usize {
         self.bounds.len()
     }
 
-    /// Whether there are none.
+    /// Returns whether the batch has no record.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// Forgets the records that were over before `time`. One that has no time goes
-    /// with its neighbours: CUPTI only appends, so it is old unless it follows a new one.
+    /// Forgets the records that were over before `time`. A record that has no time goes with its
+    /// neighbours: CUPTI only appends, so such a record is old unless it follows a new one.
     pub(super) fn forget_records_before(&mut self, time: Timestamp) {
         let mut has_seen_new = false;
         let mut verdicts = Vec::with_capacity(self.len());
@@ -102,12 +102,12 @@ impl Batch {
         Loss::of_buffer(self.untimed, !self.is_whole)
     }
 
-    /// The number of the trace that lent its buffer.
+    /// Returns the number of the trace that allocated the buffer.
     pub(super) fn trace(&self) -> u64 {
         self.buffer.trace
     }
 
-    /// Discards the records, and returns the buffer ready to be lent again.
+    /// Discards the records, and returns the buffer ready to be given to CUPTI again.
     pub(super) fn into_buffer(mut self) -> Buffer {
         self.buffer.clear();
         self.buffer

@@ -4,29 +4,28 @@ use std::alloc::{Layout, handle_alloc_error};
 use std::ptr::NonNull;
 use std::slice;
 
-/// Memory to lend to CUPTI. It comes from `calloc`, not from Rust's allocator: if
-/// another profiler takes over the callbacks, that one gets our buffers back, and
-/// calls `free` on them.
+/// Memory for CUPTI to write records in. The memory comes from `calloc`, not from Rust's allocator:
+/// a profiler that takes over the buffer callbacks gets our buffers, and calls `free` on them.
 #[derive(Debug)]
 pub(super) struct Buffer {
     memory: NonNull<u8>,
     size: usize,
-    /// How much of it holds records. The rest is zeroes.
+    /// This many bytes hold records. The rest are zeroes.
     used: usize,
-    /// The number of the trace that it was made for.
+    /// The number of the trace that allocated the buffer.
     pub trace: u64,
-    /// How many loans of any buffer came before its latest.
+    /// CUPTI had been given this many buffers when it last requested this one.
     pub request_number: u64,
 }
 
-// SAFETY: it is plain memory with one owner.
+// SAFETY: a buffer is plain memory with one owner.
 unsafe impl Send for Buffer {}
-// SAFETY: as for `Send`; nothing writes to it through a shared reference.
+// SAFETY: a buffer is plain memory, and nothing writes to it through a shared reference.
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub fn new(size: usize, trace: u64) -> Self {
-        // SAFETY: it has no preconditions, and aligns to more than CUPTI's 8 bytes.
+        // SAFETY: `calloc` has no preconditions, and aligns to more than CUPTI's 8 bytes.
         let memory = NonNull::new(unsafe { libc::calloc(size, 1) }.cast());
         Self {
             memory: memory.unwrap_or_else(|| handle_alloc_error(Layout::new::<u64>())),
@@ -53,10 +52,10 @@ impl Buffer {
         self.used = used.min(self.size);
     }
 
-    /// The records. Empty while CUPTI has the buffer.
+    /// Returns the records' bytes. There are none while CUPTI has the buffer.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: they are initialized, and CUPTI no longer writes to them.
+        // SAFETY: the bytes are initialized, and CUPTI no longer writes to them.
         unsafe { slice::from_raw_parts(self.as_ptr(), self.used) }
     }
 
@@ -65,7 +64,8 @@ impl Buffer {
         unsafe { slice::from_raw_parts_mut(self.as_ptr(), self.used) }
     }
 
-    /// CUPTI does not write every byte of a record, so an old pointer must not stay.
+    /// Zeroes the records. CUPTI does not write every byte of a record, so an old pointer must not
+    /// stay.
     pub fn clear(&mut self) {
         self.bytes_mut().fill(0);
         self.used = 0;
@@ -74,7 +74,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: `new` got it from `calloc`.
+        // SAFETY: `new` got the memory from `calloc`.
         unsafe { libc::free(self.as_ptr().cast()) }
     }
 }
@@ -90,7 +90,7 @@ mod tests {
         unsafe { buffer.set_used(40) };
         buffer.bytes_mut().fill(0xAB);
         buffer.clear();
-        // SAFETY: as above. A size beyond the buffer's is cut down.
+        // SAFETY: nobody else has the buffer, and a size beyond the buffer's is cut down.
         unsafe { buffer.set_used(1000) };
         assert_eq!(buffer.bytes(), [0; 64]);
     }

@@ -1,9 +1,8 @@
-//! Lends buffers to CUPTI and takes them back.
+//! CUPTI's "buffer requested" and "buffer completed" callbacks, and the buffers that are in flight.
 //!
-//! CUPTI's two buffer callbacks belong to the whole process, take no argument of
-//! ours, and cannot be unregistered, so their state is a static. They run under
-//! CUPTI's own lock, on any thread: they never wait for the user's code, and we
-//! never call CUPTI with our lock held.
+//! The two callbacks belong to the whole process, take no argument of ours, and cannot be
+//! unregistered, so their state is a static. They run under CUPTI's own lock, on any thread: they
+//! never wait for the user's code, and we never call CUPTI with our lock held.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, SyncSender};
@@ -21,20 +20,20 @@ use super::stepping;
 use crate::{Result, ffi};
 
 struct State {
-    /// By address. A buffer stays here until CUPTI returns it, which may be long
-    /// after its trace has finished, or never.
+    /// The buffers that CUPTI has, by address. A buffer stays here until CUPTI completes it, which
+    /// may be long after its trace has finished, or never.
     in_flight: BTreeMap<usize, Buffer>,
-    /// How many times one has been lent.
+    /// CUPTI has been given a buffer this many times.
     request_count: u64,
-    /// The running trace's.
+    /// The pool of the running trace.
     pool: Option<Pool>,
-    /// Whether that trace has had its last buffer.
+    /// Whether the running trace has had its last buffer.
     is_closed: bool,
-    /// How many buffers are on their way from `lent` to the pool.
+    /// This many completed buffers are on their way from `in_flight` to the pool.
     arriving: usize,
-    /// How many have come back that we had not lent.
+    /// CUPTI has completed this many buffers that were another profiler's.
     foreign: u64,
-    /// How many times CUPTI has called either callback.
+    /// CUPTI has called either callback this many times.
     callback_count: u64,
 }
 
@@ -59,8 +58,8 @@ static STATE: Mutex<State> = Mutex::new(State {
 });
 static CHANGED: Condvar = Condvar::new();
 
-/// Makes CUPTI come to us for buffers. Another profiler in the process may have
-/// taken that over since our last trace, so each trace does it again.
+/// Registers both callbacks. Another profiler in the process may have replaced them since the last
+/// trace, so each trace registers them again.
 pub(super) fn register() -> Result<()> {
     // SAFETY: both callbacks can run on any thread at any time.
     unsafe {
@@ -81,7 +80,7 @@ pub(super) fn callback_count() -> u64 {
     ffi::lock(&STATE).callback_count
 }
 
-/// How many records CUPTI has dropped since it was last asked.
+/// Returns how many records CUPTI has dropped since it was last asked.
 pub(super) fn take_dropped_count() -> Option<u64> {
     let (whole_process, mut count) = (ptr::null_mut(), 0);
     // SAFETY: `count` is a place for the answer.
@@ -95,7 +94,7 @@ pub(super) fn take_dropped_count() -> Option<u64> {
     asked.ok().map(|()| count as u64)
 }
 
-/// Lends from `pool`, and keeps what comes back in it.
+/// Makes `pool` the source of requested buffers, and the destination of completed ones.
 pub(super) fn open(pool: Pool) {
     let mut state = ffi::lock(&STATE);
     (state.pool, state.is_closed) = (Some(pool), false);
@@ -105,20 +104,21 @@ pub(super) fn request_count() -> u64 {
     ffi::lock(&STATE).request_count
 }
 
-/// Whether CUPTI still has a buffer of `trace` that it got in one of the first `loans`.
+/// Returns whether CUPTI still has a buffer of `trace` from one of its first `request_count`
+/// requests.
 pub(super) fn has_in_flight(trace: u64, request_count: u64) -> bool {
     let state = ffi::lock(&STATE);
     (state.in_flight.values())
         .any(|buffer| buffer.trace == trace && buffer.request_number < request_count)
 }
 
-/// Keeps no more buffers. Those that came back can still be read.
+/// Discards the buffers that CUPTI completes from now on. The earlier ones can still be read.
 pub(super) fn close() {
     settled_state().is_closed = true;
     CHANGED.notify_all();
 }
 
-/// What has come back so far.
+/// Takes the batches that have been completed and not yet read.
 pub(super) fn take_unread() -> Vec<Batch> {
     let mut state = settled_state();
     state
@@ -128,8 +128,8 @@ pub(super) fn take_unread() -> Vec<Batch> {
         .collect::<Vec<_>>()
 }
 
-/// Waits until the reader of `trace` has had the batches that have come back so far, and returns
-/// what the trace has lost until then. Returns `None` if the trace has no reader.
+/// Waits until the reader of `trace` has had the batches that have been completed so far, and
+/// returns what the trace has lost until then. Returns `None` if the trace has no reader.
 pub(super) fn await_reader(trace: u64) -> Option<Loss> {
     let (reply, answer) = mpsc::sync_channel(1);
     let since_asked = take_dropped_count();
@@ -145,7 +145,7 @@ pub(super) fn await_reader(trace: u64) -> Option<Loss> {
     Some(answer.recv().ok()?.and(Loss::new(dropped, 0)))
 }
 
-/// The ledger, once no buffer is on its way to the pool.
+/// Locks the state, once no buffer is on its way to the pool.
 fn settled_state() -> MutexGuard<'static, State> {
     let settled = CHANGED.wait_while(ffi::lock(&STATE), |state| state.arriving > 0);
     settled.unwrap_or_else(PoisonError::into_inner)
@@ -159,7 +159,7 @@ pub(super) fn take_pool() -> Option<Pool> {
 pub(super) enum Task {
     Read(Batch),
     Flush,
-    /// Tell a [`Waiter`] that its batches have been read.
+    /// The reader tells a [`Waiter`] that its batches have been read.
     Reply(SyncSender<Loss>),
     Stop,
 }
@@ -225,12 +225,12 @@ unsafe extern "C" fn buffer_requested(
     unsafe {
         *address = buffer.as_ref().map_or(ptr::null_mut(), Buffer::as_ptr);
         *size = buffer.as_ref().map_or(0, Buffer::size);
-        *max_records = 0; // As many as fit.
+        *max_records = 0; // CUPTI writes as many records as fit.
     }
     if let Some(mut buffer) = buffer {
         buffer.request_number = state.request_count;
         state.request_count += 1;
-        // If the address is listed, another profiler got that buffer back and freed it.
+        // If the address is listed, another profiler was given that buffer and freed it.
         mem::forget(state.in_flight.insert(buffer.as_ptr().addr(), buffer));
     }
 }
@@ -244,7 +244,7 @@ unsafe extern "C" fn buffer_completed(
 ) {
     let mut state = ffi::lock(&STATE);
     state.callback_count += 1;
-    // One that we did not lend is another profiler's, and not ours to read or free.
+    // A buffer that is not listed is another profiler's, and is not ours to read or free.
     let mut buffer = match state.in_flight.remove(&address.addr()) {
         Some(buffer) if buffer.size() == size => buffer,
         freed_by_another => {

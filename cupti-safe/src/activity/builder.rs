@@ -1,4 +1,4 @@
-//! Describing a trace.
+//! The builder that describes a trace.
 
 use std::mem;
 use std::time::Duration;
@@ -37,9 +37,9 @@ impl TraceBuilder {
         self
     }
 
-    /// Adds API functions whose calls to record. That is much cheaper than
-    /// [`Kind::DriverApi`] or [`Kind::RuntimeApi`], which record every call. Other
-    /// calls that other threads make while the trace starts may be recorded too.
+    /// Adds API functions whose calls to record. Choosing functions is much cheaper than
+    /// [`Kind::DriverApi`] or [`Kind::RuntimeApi`], which record every call. Other calls that other
+    /// threads make while the trace starts may be recorded too.
     #[doc(
         alias = "cuptiActivityEnableDriverApi",
         alias = "cuptiActivityEnableRuntimeApi"
@@ -68,10 +68,10 @@ impl TraceBuilder {
     /// [guards](super#stopping-while-other-threads-run) while it runs, which saves a callback on
     /// each launch and leaves the subscription to other tools.
     ///
-    /// If it stops earlier after all, the guards start then, and cannot see the calls that are
-    /// already under way. Before CUPTI 13.0 Update 1, the stop allows 200 ms for a graph's launch,
-    /// and can deadlock with one that takes longer. From 12.8 to 13.4, the callbacks last until
-    /// CUPTI is [detached](crate::Library::detach).
+    /// If the trace stops earlier after all, the guards start then, and cannot see the calls that
+    /// are already under way. Before CUPTI 13.0 Update 1, the stop allows 200 ms for a graph's
+    /// launch, and can deadlock with one that takes longer. From 12.8 to 13.4, the callbacks last
+    /// until CUPTI is [detached](crate::Library::detach).
     pub fn until_exit(mut self) -> Self {
         self.request.is_until_exit = true;
         self
@@ -94,8 +94,8 @@ impl TraceBuilder {
         self
     }
 
-    /// How often a streaming trace asks for buffers that are not full, so that a
-    /// slow program's records arrive too. The default is twice a second.
+    /// Sets how often a streaming trace asks for buffers that are not full, so that a slow
+    /// program's records arrive too. The default is twice a second.
     pub fn flush_period(mut self, period: Duration) -> Self {
         self.flush_period = Some(period.max(SHORTEST_FLUSH_PERIOD));
         self
@@ -113,8 +113,8 @@ impl TraceBuilder {
 
     /// Starts a trace that hands its records to `handler` while the program runs.
     ///
-    /// The handler runs on a thread of its own, under no lock, so it may wait, take
-    /// locks and call CUDA. If it is too slow, records are dropped.
+    /// The handler runs on a thread of its own, under no lock, so it may wait, take locks and call
+    /// CUDA. If the handler is too slow, records are dropped.
     pub fn stream(self, handler: impl FnMut(&Batch) + Send + 'static) -> Result<StreamingTrace> {
         let period = self.flush_period.unwrap_or(FLUSH_PERIOD);
         StreamingTrace::new(self.session(STREAMING_MEMORY_LIMIT)?, period, handler)
@@ -122,8 +122,9 @@ impl TraceBuilder {
 
     fn session(self, default_limit: usize) -> Result<Session> {
         let limit = self.memory_limit.unwrap_or(default_limit);
-        // CUPTI prepares a graph for this as it is instantiated. On meeting an older one, 13.0
-        // and earlier crash, and 13.5 leaves it out. Where there is no context, there is none.
+        // `Fault::OlderGraphCrash`: CUPTI prepares a graph for this kind as the graph is
+        // instantiated. After `cuptiActivityEnable`, 13.0 and earlier crash on an older graph, and
+        // 13.5 leaves it out. A process with no context has no graph.
         if self.request.kinds.contains(&Kind::Graph) && has_contexts()? {
             return Err(Error::GraphTraceTooLate);
         }
@@ -131,7 +132,7 @@ impl TraceBuilder {
     }
 }
 
-/// If a record was lost, there may be one.
+/// Returns whether the process may have a context. A lost record may have been a context's.
 fn has_contexts() -> Result<bool> {
     let contexts = Trace::builder().kinds([Kind::ContextInfo]).start()?;
     let log = contexts.finish()?;

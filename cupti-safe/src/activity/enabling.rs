@@ -1,4 +1,4 @@
-//! Switching a kind of activity on and off.
+//! Switches a kind of activity on and off.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,7 +11,7 @@ use crate::{Device, Library, Result, counter_access};
 
 static HAS_TRACED_GRAPHS: AtomicBool = AtomicBool::new(false);
 
-/// Whether the kernels of graphs may have no records. That was seen in CUPTI 13.5, and not in 13.0.
+/// Returns whether an earlier trace of whole graphs may have left their kernels without records.
 pub(crate) fn hides_graph_nodes() -> Result<bool> {
     let is_affected = Fault::GraphNodesHidden.affects(Library::load()?.version());
     Ok(is_affected && HAS_TRACED_GRAPHS.load(Ordering::Relaxed))
@@ -36,8 +36,9 @@ impl Kind {
                 Self::DeviceGraph => cupti!(cuptiActivityEnableDeviceGraph(1)),
                 _ if self.lists_what_exists() => cupti!(cuptiActivityEnableAndDump(self.raw())),
                 Self::NvLink | Self::Pcie => {
-                    // This can start CUPTI's old counter API, after which the new one
-                    // works only if it was started first.
+                    // `Fault::PcieTraceBarsCounters`: up to 13.0, `cuptiActivityEnableAndDump` can
+                    // start CUPTI's old counter API here. The new API then works only if it was
+                    // started first.
                     let _ = counter_access::initialize();
                     cupti!(cuptiActivityEnableAndDump(self.raw()))
                 }
@@ -54,7 +55,7 @@ impl Kind {
     }
 
     pub(super) fn disable(self) -> Result<()> {
-        // SAFETY: neither takes a pointer.
+        // SAFETY: neither call takes a pointer.
         unsafe {
             match self {
                 Self::Kernel => serial::trace_kernels(false),
@@ -65,7 +66,7 @@ impl Kind {
     }
 }
 
-/// CUPTI has to be told which events to record, and only after `cuInit`.
+/// Tells CUPTI which events of unified memory to record, which it accepts only after `cuInit`.
 fn configure_unified_memory() -> Result<()> {
     Device::get(0)?;
     let mut events = PageEvent::ALL.map(|event| CUpti_ActivityUnifiedMemoryCounterConfig {

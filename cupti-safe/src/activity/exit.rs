@@ -1,4 +1,4 @@
-//! Finishing a trace as the process exits.
+//! Finishes a trace as the process exits.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::process;
@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::{Error, ffi};
 
-/// It owns the process's one trace, so there is never a second.
+/// The closure owns the process's one trace, so there is never a second closure.
 static WORK: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
 static PROCESS: AtomicU32 = AtomicU32::new(0);
 
-/// Exit handlers run in the reverse of their order, so this runs before those that CUPTI
-/// registered as it was loaded.
+/// Runs `work` at exit. Exit handlers run in the reverse of their order, so `work` runs before
+/// those that CUPTI registered as it was loaded.
 pub(super) fn defer(work: impl FnOnce() + Send + 'static) {
     *ffi::lock(&WORK) = Some(Box::new(work));
     PROCESS.store(process::id(), Ordering::Release);

@@ -1,4 +1,4 @@
-//! Carrying ids of your own through to records.
+//! Carries ids of your own through to records.
 
 use std::marker::PhantomData;
 
@@ -8,22 +8,22 @@ use crate::Result;
 use crate::in_use::InUse;
 
 open_enum! {
-    /// Whose ids they are. Each slot has its own stack of scopes in each thread, so
+    /// The owner of some external ids. Each slot has its own stack of scopes in each thread, so
     /// that several libraries can tag the same calls.
     #[doc(alias = "CUpti_ExternalCorrelationKind")]
     pub struct ExternalSlot {
-        /// PyTorch's profiler uses this one.
+        /// PyTorch's profiler uses this slot.
         CUSTOM_0 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM0 => "custom 0",
-        /// And this one.
+        /// PyTorch's profiler uses this slot too.
         CUSTOM_1 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM1 => "custom 1",
         CUSTOM_2 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2 => "custom 2",
-        /// CUPTI itself uses this one.
+        /// CUPTI itself uses this slot.
         OPEN_ACC = CUPTI_EXTERNAL_CORRELATION_KIND_OPENACC => "OpenACC",
     }
 }
 
-/// While it lives, this thread's API calls are tagged with an id of yours, such as
-/// the number of a framework's operation.
+/// While a scope lives, this thread's API calls are tagged with an id of yours, such as the number
+/// of a framework's operation.
 ///
 /// ```no_run
 /// use cupti_safe::activity::{ExternalScope, ExternalSlot};
@@ -54,7 +54,7 @@ impl ExternalScope {
     pub fn enter(slot: ExternalSlot, id: u64) -> Result<Self> {
         let slot = CUpti_ExternalCorrelationKind(slot.get());
         let _cupti = InUse::by("an external scope");
-        // SAFETY: it takes no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe { cupti!(cuptiActivityPushExternalCorrelationId(slot, id)) }?;
         Ok(Self {
             slot,

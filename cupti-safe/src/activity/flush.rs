@@ -1,4 +1,4 @@
-//! Having CUPTI return its buffers before they are full.
+//! Has CUPTI return its buffers before they are full.
 
 use std::process;
 use std::sync::{Mutex, MutexGuard, OnceLock};
@@ -7,7 +7,7 @@ use cupti_sys::CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
 
 use crate::{Error, Result, callback, ffi};
 
-/// Held during each flush. It holds whether the process is exiting.
+/// Each flush holds this lock. The value says whether the process is exiting.
 static FLUSHING: Mutex<bool> = Mutex::new(false);
 
 /// The process that registered `stop_at_exit`.
@@ -16,9 +16,9 @@ static PROCESS: OnceLock<u32> = OnceLock::new();
 /// Which buffers CUPTI is to return.
 #[derive(Clone, Copy)]
 pub(super) enum Flush {
-    /// Those whose records are all finished.
+    /// CUPTI returns the buffers whose records are all finished.
     Finished,
-    /// Those with unfinished records too.
+    /// CUPTI returns the buffers with unfinished records too.
     Everything,
 }
 
@@ -38,8 +38,9 @@ fn call(flush: Flush, _flushing: &MutexGuard<bool>) -> Result<()> {
     unsafe { cupti!(cuptiActivityFlushAll(flags)) }
 }
 
-/// A trace that is never finished leaves its thread flushing while `exit` destroys
-/// CUPTI. Exit handlers run in the reverse of their order, so ours stops that first.
+/// Stops the periodic flush at exit. A trace that is never finished leaves its thread flushing
+/// while `exit` destroys CUPTI. Exit handlers run in the reverse of their order, so ours stops that
+/// first.
 pub(super) fn guard_exit() {
     PROCESS.get_or_init(register_exit_handler);
 }
@@ -50,7 +51,7 @@ fn register_exit_handler() -> u32 {
     process::id()
 }
 
-/// A streaming trace's flush, from its own thread.
+/// Flushes for a streaming trace, from that trace's own thread.
 pub(super) fn periodically() {
     // CUDA may have started since the trace did, and registered handlers after ours.
     static AGAIN: OnceLock<u32> = OnceLock::new();
@@ -64,7 +65,7 @@ pub(super) fn periodically() {
 }
 
 extern "C" fn stop_at_exit() {
-    // A forked child has no such thread, and may have inherited the lock held.
+    // A forked child has no flushing thread, and may have inherited the lock held.
     if PROCESS.get() == Some(&process::id()) {
         *ffi::lock(&FLUSHING) = true;
     }

@@ -6,7 +6,7 @@ use crate::Version;
 
 macro_rules! kinds {
     ($($(#[$doc:meta])* $kind:ident = $raw:ident $(since ($major:literal, $minor:literal))?,)*) => {
-        /// A kind of activity to record. Unless it says otherwise, each gives the
+        /// A kind of activity to record. Unless its description says otherwise, each kind gives the
         /// [`Record`](super::Record) of the same name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[doc(alias = "CUpti_ActivityKind")]
@@ -21,7 +21,7 @@ macro_rules! kinds {
             /// Every kind. Some exclude each other, so this is no list to enable.
             pub const ALL: &[Self] = &[$(Self::$kind),*];
 
-            /// The first CUPTI that has this kind.
+            /// Returns the first CUPTI that has this kind.
             pub fn since(self) -> Version {
                 match self {
                     $(Self::$kind => Version::OLDEST$(.max(Version::new($major, $minor)))?,)*
@@ -51,10 +51,11 @@ kinds! {
     PeerCopy = CUPTI_ACTIVITY_KIND_MEMCPY2,
     /// Work for the decompression engine.
     Decompression = CUPTI_ACTIVITY_KIND_MEM_DECOMPRESS since (12, 8),
-    /// Whole graphs, in place of their nodes, which is far cheaper. The trace has to start
-    /// while the process has no context. After it, CUPTI 13.5 gives no records of nodes.
+    /// Whole graphs, in place of their nodes, which is far cheaper. The trace has to start while
+    /// the process has no context. After that trace, CUPTI 13.5 gives no records of nodes.
     Graph = CUPTI_ACTIVITY_KIND_GRAPH_TRACE,
-    /// Graphs that kernels launch. Start it with [`Kind::Graph`], before CUDA is initialized.
+    /// Graphs that kernels launch. Start this kind with [`Kind::Graph`], before CUDA is
+    /// initialized.
     #[doc(alias = "cuptiActivityEnableDeviceGraph")]
     DeviceGraph = CUPTI_ACTIVITY_KIND_DEVICE_GRAPH_TRACE since (12, 8),
     /// Graph nodes that call the host. A driver for CUDA 13.0 gives none.
@@ -73,7 +74,7 @@ kinds! {
     ExternalCorrelation = CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION,
     /// Waits for events, streams and contexts.
     Synchronization = CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
-    /// Recordings of CUDA events. CUPTI 12.6 and 12.8 may refuse it.
+    /// Recordings of CUDA events. CUPTI 12.6 and 12.8 may refuse this kind.
     CudaEvent = CUPTI_ACTIVITY_KIND_CUDA_EVENT,
     /// Time that the driver and CUPTI take.
     Overhead = CUPTI_ACTIVITY_KIND_OVERHEAD,
@@ -84,25 +85,25 @@ kinds! {
     MemoryOperation = CUPTI_ACTIVITY_KIND_MEMORY2,
     /// Each allocation, once it has been freed.
     MemoryLifetime = CUPTI_ACTIVITY_KIND_MEMORY,
-    /// Changes to memory pools. It gives nothing without [`Kind::MemoryOperation`].
+    /// Changes to memory pools. This kind gives nothing without [`Kind::MemoryOperation`].
     MemoryPool = CUPTI_ACTIVITY_KIND_MEMORY_POOL,
-    /// Unified memory's faults and migrations. Starting it initializes CUDA.
+    /// Unified memory's faults and migrations. Starting this kind initializes CUDA.
     #[doc(alias = "cuptiActivityConfigureUnifiedMemoryCounter")]
     UnifiedMemory = CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER,
 
     /// [NVTX](crate::nvtx) marks and ranges.
     Marker = CUPTI_ACTIVITY_KIND_MARKER,
-    /// Their colours, categories and payloads.
+    /// The colours, categories and payloads of NVTX marks and ranges.
     MarkerData = CUPTI_ACTIVITY_KIND_MARKER_DATA,
     /// Names given through NVTX.
     ObjectName = CUPTI_ACTIVITY_KIND_NAME,
     /// OpenACC's handling of data, once its runtime has been attached to CUPTI.
     OpenAccData = CUPTI_ACTIVITY_KIND_OPENACC_DATA,
-    /// OpenACC's launches, likewise.
+    /// OpenACC's launches, once its runtime has been attached to CUPTI.
     OpenAccLaunch = CUPTI_ACTIVITY_KIND_OPENACC_LAUNCH,
-    /// OpenACC's regions and waits, likewise.
+    /// OpenACC's regions and waits, once its runtime has been attached to CUPTI.
     OpenAccOther = CUPTI_ACTIVITY_KIND_OPENACC_OTHER,
-    /// OpenMP's regions and tasks, likewise.
+    /// OpenMP's regions and tasks, once its runtime has been attached to CUPTI.
     OpenMp = CUPTI_ACTIVITY_KIND_OPENMP,
 
     /// The GPUs.

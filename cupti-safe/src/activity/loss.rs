@@ -42,37 +42,37 @@ impl Loss {
         }
     }
 
-    /// Whether every count is known, and is zero.
+    /// Returns whether every count is known, and is zero.
     pub fn is_nothing(&self) -> bool {
         *self == Self::NOTHING
     }
 
-    /// Records that there was no room for. `None` if CUPTI would not say, or if another
-    /// profiler in the process has taken the records over.
+    /// Returns how many records there was no room for, or `None` if CUPTI would not say, or if
+    /// another profiler in the process has taken the records over.
     #[doc(alias = "cuptiActivityGetNumDroppedRecords")]
     pub fn dropped(&self) -> Option<u64> {
         self.dropped
     }
 
-    /// Records that are there, but have no duration. Usually the work had not
-    /// finished when the trace did.
+    /// Returns how many records are there, but have no duration. Usually the work had not finished
+    /// when the trace did.
     pub fn untimed(&self) -> u64 {
         self.untimed
     }
 
-    /// Buffers that could not be read to their end. The records up to the damage
-    /// are there.
+    /// Returns how many buffers could not be read to their end. The records up to the damage are
+    /// there.
     pub fn damaged_buffers(&self) -> u64 {
         self.damaged_buffers
     }
 
-    /// Buffers that CUPTI did not give back. Either another profiler in the
-    /// process took them, or a thread was in a CUDA call as the trace finished.
+    /// Returns how many buffers CUPTI did not give back. Either another profiler in the process
+    /// took them, or a thread was in a CUDA call as the trace finished.
     pub fn unreturned_buffers(&self) -> u64 {
         self.unreturned_buffers
     }
 
-    /// Each of those with its name, such as `dropped_records`, for a log or for JSON.
+    /// Returns each count with its name, such as `dropped_records`, for a log or for JSON.
     pub fn counts(&self) -> impl Iterator<Item = (&'static str, Option<u64>)> + use<> {
         [
             ("dropped_records", self.dropped),

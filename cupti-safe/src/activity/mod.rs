@@ -19,8 +19,8 @@
 //! # Ok::<(), cupti_safe::Error>(())
 //! ```
 //!
-//! CUPTI writes records into buffers that we lend it. A [`Record`] is a view into
-//! one: reading it copies and allocates nothing.
+//! CUPTI writes records into buffers that we give it. A [`Record`] is a view into one: reading a
+//! record copies and allocates nothing.
 //!
 //! A [`Trace`] keeps every buffer until it finishes. For a long run, a
 //! [`StreamingTrace`] hands each to your code as it fills, in bounded memory.

@@ -1,7 +1,7 @@
-//! Finding out whether another tool in the process gets CUPTI's records.
+//! Finds out whether another tool in the process gets CUPTI's records.
 //!
-//! CUPTI has one pair of buffer callbacks, and no function says whose they are. So these
-//! functions have it write one marker, and see where that goes.
+//! CUPTI has one pair of buffer callbacks, and no function says whose they are. So these functions
+//! have CUPTI write one marker, and see where the marker goes.
 
 use std::ptr;
 
@@ -17,12 +17,13 @@ const ENABLED_KINDS_SINCE: Version = Version::new(13, 2);
 
 /// # Safety
 ///
-/// As for [`Library::has_other_tracer`](crate::Library::has_other_tracer).
+/// The caller keeps the contract of
+/// [`Library::has_other_tracer`](crate::Library::has_other_tracer).
 pub(crate) unsafe fn has_other_tracer(cupti: Version) -> bool {
     if cupti >= ENABLED_KINDS_SINCE && !Fault::EnabledKindsCrash.affects(cupti) {
         return has_enabled_kinds() || has_buffer_callbacks();
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the contract above.
     has_buffer_callbacks() || unsafe { has_concurrent_kernels() }
 }
 
@@ -40,16 +41,18 @@ fn has_enabled_kinds() -> bool {
     asked.is_ok() && count > 0
 }
 
-/// With no buffer callbacks, CUPTI counts a marker as dropped.
+/// Returns whether another tool has registered buffer callbacks. With no buffer callbacks, CUPTI
+/// counts a marker as dropped.
 fn has_buffer_callbacks() -> bool {
     does_marker_reach_another_tool(|| buffer_callbacks::take_dropped_count() == Some(0))
 }
 
-/// CUPTI refuses to trace kernels one at a time while it traces them side by side.
+/// Returns whether another tool has enabled concurrent kernels. CUPTI refuses to trace kernels one
+/// at a time while it traces them side by side.
 ///
 /// # Safety
 ///
-/// As for [`has_other_tracer`].
+/// The caller keeps the contract of [`has_other_tracer`].
 unsafe fn has_concurrent_kernels() -> bool {
     // SAFETY: neither call takes a pointer, and the caller answers for the rest.
     unsafe {

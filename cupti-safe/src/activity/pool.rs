@@ -1,4 +1,4 @@
-//! One trace's buffers, and what gives when its memory limit is reached.
+//! One trace's buffers, and what is dropped at its memory limit.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::SyncSender;
@@ -37,15 +37,16 @@ pub(super) struct Pool {
     count: usize,
     peak_count: usize,
     spare: Vec<Buffer>,
-    /// Returned and not yet read, oldest first.
+    /// The batches that are completed and not yet read, oldest first.
     pub unread: VecDeque<Batch>,
-    /// How many of ours CUPTI has.
+    /// CUPTI has this many of the pool's buffers.
     pub in_flight: usize,
-    /// Whether CUPTI has so many that it should be made to return some.
+    /// Whether CUPTI has so many buffers that it should be made to return some.
     pub wants_flush: bool,
     pub has_declined: bool,
     pub discarded_records: u64,
-    /// How many records CUPTI had dropped when it was last asked. `None` if it did not answer.
+    /// How many records CUPTI had dropped when it was last asked. This is `None` if CUPTI did not
+    /// answer.
     dropped_by_cupti: Option<u64>,
     pub waiter: Option<Waiter>,
 }
@@ -54,7 +55,7 @@ pub(super) struct Pool {
 #[derive(Debug)]
 pub(super) struct Waiter {
     pub batches_left: usize,
-    /// Takes what has been wrong with the batches so far.
+    /// The reader sends the loss within its batches so far through this channel.
     pub reply: SyncSender<Loss>,
 }
 
@@ -90,7 +91,7 @@ impl Pool {
         by_cupti.map(|count| count + self.discarded_records)
     }
 
-    /// A buffer for CUPTI, or `None` to decline. It never waits: CUPTI asks from
+    /// Returns a buffer for CUPTI, or `None` to decline. This method never waits: CUPTI asks from
     /// within the program's own CUDA calls.
     pub fn next_buffer(&mut self) -> Option<Buffer> {
         self.wants_flush |= self.in_flight >= self.max_buffers / 2;
@@ -111,18 +112,19 @@ impl Pool {
         Some(buffer)
     }
 
-    /// Queues what CUPTI has returned.
+    /// Queues a buffer that CUPTI has completed.
     pub fn receive(&mut self, mut batch: Batch) {
         if batch.trace() == self.trace {
             self.in_flight -= 1;
         } else {
-            // CUPTI kept this one through the end of the trace that lent it.
+            // CUPTI kept this buffer through the end of the trace that allocated it.
             batch.forget_records_before(self.started);
         }
         self.unread.push_back(batch);
     }
 
-    /// Takes back a buffer that has been read. One that is over the limit is freed.
+    /// Makes a buffer that has been read available again, or frees it if the pool is over its
+    /// limit.
     pub fn recycle(&mut self, buffer: Buffer) {
         if self.count > self.max_buffers {
             self.count -= 1;

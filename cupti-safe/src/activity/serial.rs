@@ -1,8 +1,9 @@
-//! Keeping a trace of kernels from spoiling a profiler's counts.
+//! Keeps a trace of kernels from spoiling a profiler's counts.
 //!
 //! What CUPTI counts by changing a kernel's code reads 0, with no error, while [`Kind::Kernel`] is
-//! on: SASS metrics in every release, and a range's `sass` metrics from 13.2 on. They are right
-//! under [`Kind::SerialKernel`], which gives the same records, and so stands in for it meanwhile.
+//! on: after `cuptiSassMetricsEnable` in every release (`Fault::SassMetricsReadZero`), and after
+//! `cuptiRangeProfilerStart` from 13.2 on (`Fault::SassRangeReadsZero`). The counts are right under
+//! [`Kind::SerialKernel`], which gives the same records, and so stands in for `Kernel` meanwhile.
 
 use std::sync::Mutex;
 
@@ -17,7 +18,7 @@ struct State {
     holders: usize,
     /// The kind that is on in CUPTI.
     enabled: Option<Kind>,
-    /// Of a switch that may have left the trace without kernels.
+    /// The error of a switch that may have left the trace without kernels.
     failure: Option<Error>,
 }
 
@@ -37,7 +38,7 @@ impl State {
     }
 }
 
-/// Then switches CUPTI's kinds to match.
+/// Changes the state, and then switches CUPTI's kinds to match.
 fn change(change: impl FnOnce(&mut State)) -> Result<()> {
     let mut state = ffi::lock(&STATE);
     let before = state.enabled;
@@ -72,13 +73,14 @@ fn switch(from: Option<Kind>, to: Option<Kind>) -> Result<()> {
     Ok(())
 }
 
-/// Switches [`Kind::Kernel`] on or off. Switching it off tells of any failure since it came on.
+/// Switches [`Kind::Kernel`] on or off. Switching the kind off returns any failure since it came
+/// on.
 pub(super) fn trace_kernels(is_traced: bool) -> Result<()> {
     let switched = change(|state| state.is_traced = is_traced);
     ffi::lock(&STATE).failure.take().map_or(switched, Err)
 }
 
-/// While there is one, kernels are traced one at a time, on every GPU.
+/// While a value of this type lives, kernels are traced one at a time, on every GPU.
 #[derive(Debug)]
 pub(crate) struct SerialKernels(());
 
@@ -91,6 +93,6 @@ impl SerialKernels {
 
 impl Drop for SerialKernels {
     fn drop(&mut self) {
-        let _ = change(|state| state.holders -= 1); // The trace reports it.
+        let _ = change(|state| state.holders -= 1); // The trace reports a failure.
     }
 }

@@ -1,4 +1,4 @@
-//! What both kinds of trace do: own CUPTI's activity state from start to finish.
+//! The part of every trace that owns CUPTI's activity state from start to finish.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -17,7 +17,7 @@ use crate::{Api, Error, Functions, Library, Result, Timestamp, functions, settin
 /// CUPTI has one set of enabled kinds for the whole process.
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 
-/// Numbers the traces from 1.
+/// The number of the latest trace. Traces are numbered from 1.
 static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
 
 /// What a trace is to record.
@@ -35,7 +35,8 @@ impl Request {
         !(chosen.is_empty() && self.kinds.iter().all(|kind| kind.lists_what_exists()))
     }
 
-    /// The functions whose calls are recorded, or `None` if the trace follows no call at all.
+    /// Returns the functions whose calls are recorded, or `None` if the trace follows no call at
+    /// all.
     fn traced_calls(&self, chosen: &BTreeSet<Function>) -> Option<BTreeSet<Function>> {
         if !self.has_later_records(chosen) {
             return None;
@@ -127,12 +128,13 @@ impl Session {
         }
         buffer_callbacks::register()?;
         if request.is_one_by_one {
-            // CUPTI 13.5 records no function until some kind has been on.
+            // `Fault::FunctionNeedsKind`: in CUPTI 13.5, `cuptiActivityEnableDriverApi` has no
+            // effect until some kind has been on.
             session.enable(Kind::Marker)?;
             Kind::Marker.disable()?;
             session.enabled_kinds.remove(&Kind::Marker);
         }
-        // What CUPTI still holds from an earlier trace is not this one's.
+        // What CUPTI still holds from an earlier trace is not this trace's.
         flush::now(Flush::Everything)?;
         buffer_callbacks::take_dropped_count();
 
@@ -151,7 +153,8 @@ impl Session {
         Ok(session)
     }
 
-    /// The guards start before anything is enabled, so that they see each traced call begin.
+    /// Starts the guards. The guards start before anything is enabled, so that they see each traced
+    /// call begin.
     fn start_guards(&mut self, request: &Request, functions: &BTreeSet<Function>) {
         let calls = request.traced_calls(functions);
         if request.is_until_exit {
@@ -180,7 +183,8 @@ impl Session {
             } else if request.is_one_by_one {
                 chosen.try_for_each(|&function| self.enable_function(function))?;
             } else if chosen.peek().is_some() {
-                // This way works after CUDA has started too: enable all, and take the others away.
+                // `Fault::LateFunctionIgnored`: up to 13.0, `cuptiActivityEnableDriverApi` cannot
+                // add a function once CUDA has started. It can still take one away.
                 self.enable(kind)?;
                 let all = api.functions().map(|(id, _)| (api, id));
                 all.filter(|function| !functions.contains(function))
@@ -204,8 +208,8 @@ impl Session {
         Ok(())
     }
 
-    /// Has CUPTI begin no more records. Like `stop`, it takes every step even if one fails, and
-    /// returns the first error.
+    /// Has CUPTI begin no more records. Like `stop`, this method takes every step even if one
+    /// fails, and returns the first error.
     pub fn switch_off(&mut self) -> Result<()> {
         if let Some(calls) = self.unguarded_calls.take()
             && !self.is_exiting
@@ -219,14 +223,15 @@ impl Session {
         }
         let mut result = Ok(());
         if !self.enabled_kinds.is_empty() {
-            // Disabling unified memory's kind discards the events that CUPTI has not
-            // yet fetched from the driver. A flush fetches them.
+            // `Fault::UnifiedMemoryEventsLost`: up to 13.0, `cuptiActivityDisable` discards the
+            // events that CUPTI has not yet fetched from the driver. A flush fetches them.
             result = flush::now(Flush::Finished);
         }
         result.and(self.disable_all())
     }
 
-    /// The kinds of kernels stay in `enabled_kinds` if switching them off could deadlock.
+    /// Switches off each kind and function. The kinds of kernels stay in `enabled_kinds` if
+    /// switching them off could deadlock.
     fn disable_all(&mut self) -> Result<()> {
         let mut result = Ok(());
         let hold = self.hold_graph_launches();
@@ -245,7 +250,8 @@ impl Session {
         result
     }
 
-    /// Returns `None` if no kernels are traced, or if it is not safe to switch them off now.
+    /// Holds back graph launches. Returns `None` if no kernels are traced, or if it is not safe to
+    /// switch them off now.
     fn hold_graph_launches(&mut self) -> Option<Hold> {
         let has_kernels = self.enabled_kinds.iter().any(|&kind| is_of_kernels(kind));
         if !has_kernels || self.is_exiting && Fault::GraphLaunchDeadlock.is_present() {
@@ -281,7 +287,7 @@ impl Session {
         result
     }
 
-    /// After `stop`: the pool, and the records lost on their way into it.
+    /// Returns the pool, and the loss of records on their way into it. Call `stop` first.
     pub fn take_pool(&mut self) -> (Pool, Loss) {
         let mut pool = buffer_callbacks::take_pool().expect("a session has a pool until it ends");
         let dropped = pool.count_dropped(buffer_callbacks::take_dropped_count());
@@ -303,7 +309,7 @@ fn is_of_kernels(kind: Kind) -> bool {
 }
 
 fn switch((api, id): Function, is_on: bool) -> Result<()> {
-    // SAFETY: neither takes a pointer.
+    // SAFETY: neither call takes a pointer.
     functions::ignore_unknown_function(unsafe {
         match api {
             Api::Driver => cupti!(cuptiActivityEnableDriverApi(id, is_on.into())),

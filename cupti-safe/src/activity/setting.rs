@@ -6,34 +6,35 @@ use cupti_sys::*;
 
 use crate::{Error, Result};
 
-/// A change to what records hold, or to how CUPTI makes them. It ends with its trace.
+/// A change to what records hold, or to how CUPTI makes them. A setting ends with its trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Setting {
     /// Fills in [`Kernel::queued`](super::Kernel::queued) and
-    /// [`Kernel::submitted`](super::Kernel::submitted). NVIDIA asks for it before CUDA is
-    /// initialized. On an H100 it works later too.
+    /// [`Kernel::submitted`](super::Kernel::submitted). NVIDIA asks for this setting before CUDA is
+    /// initialized. On an H100 the setting works later too.
     #[doc(alias = "cuptiActivityEnableLatencyTimestamps")]
     QueueTimes,
     /// Fills in [`MemoryOperation::library`](super::MemoryOperation::library). CUPTI 13.0 and
-    /// earlier may leave it empty for the first allocation.
+    /// earlier may leave that field empty for the first allocation.
     #[doc(alias = "cuptiActivityEnableAllocationSource")]
     AllocatingLibrary,
-    /// Fills in [`CudaEvent::reached`](super::CudaEvent::reached). Needs CUPTI 13.0.
+    /// Fills in [`CudaEvent::reached`](super::CudaEvent::reached). This setting needs CUPTI 13.0.
     #[doc(alias = "cuptiActivityEnableCudaEventDeviceTimestamps")]
     EventTimes,
-    /// Leaves out the [`Synchronization`](super::Synchronization) of each query that finds
-    /// a stream or an event still busy. Needs CUPTI 12.8, before which there are none.
+    /// Leaves out the [`Synchronization`](super::Synchronization) of each query that finds a stream
+    /// or an event still busy. This setting needs CUPTI 12.8, before which there are none.
     #[doc(alias = "cuptiActivityEnableAllSyncRecords")]
     SkipBusyQueries,
-    /// The size of each buffer in which the GPU notes times, for contexts that have none yet.
-    /// It has to be 1 MiB or more.
+    /// The size of each buffer in which the GPU notes times, for contexts that have none yet. The
+    /// size has to be 1 MiB or more.
     #[doc(
         alias = "cuptiActivitySetAttribute",
         alias = "cuptiActivityGetAttribute"
     )]
     GpuBufferBytes(usize),
-    /// How many of those a context may have: 4 or more. When they are all full, work gets no times.
+    /// The number of such buffers that a context may have: 4 or more. When they are all full, work
+    /// gets no times.
     GpuBufferCount(usize),
 }
 
@@ -62,7 +63,8 @@ impl Setting {
         })
     }
 
-    /// For a switch, 1 is on. CUPTI cannot be asked about those, so they were off.
+    /// Sets the value, and returns the old one. For a switch, 1 is on. CUPTI cannot be asked about
+    /// a switch, so its old value counts as off.
     fn replace(self, value: usize) -> Result<usize> {
         let on = value as u8;
         // SAFETY: the switches take no pointers, and both attributes are a `size_t`.

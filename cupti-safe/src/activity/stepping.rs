@@ -10,7 +10,8 @@ use cupti_sys::{CUPTI_ACTIVITY_KIND_COUNT, CUPTI_ERROR_MAX_LIMIT_REACHED, CUPTI_
 
 use crate::Version;
 
-/// Gives `visit` each record and its place. Says whether they went up to the end of `bytes`.
+/// Gives `visit` each record and its place. Returns whether the records went up to the end of
+/// `bytes`.
 ///
 /// # Safety
 ///
@@ -24,11 +25,11 @@ pub(super) unsafe fn for_each_record(
     let mut sizes = Sizes([0; _]);
     // What a later release does with its kinds is not known.
     let may_learn = cupti.version() <= Version::NEWEST;
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the contract above.
     let mut step = unsafe { ask(cupti, bytes, None) };
     while let Step::To(start) = step {
         let known = sizes.step(bytes, start);
-        // SAFETY: the same, and a step led to `start`.
+        // SAFETY: the caller keeps the contract above, and a step led to `start`.
         step = known.unwrap_or_else(|| unsafe { ask(cupti, bytes, Some(start)) });
         let mut place = start..bytes.len();
         if let Step::To(next) = step {
@@ -42,8 +43,8 @@ pub(super) unsafe fn for_each_record(
     matches!(step, Step::End)
 }
 
-/// Has CUPTI's function looked up now. That takes the loader's lock, whose holder may be waiting
-/// for the lock under which CUPTI returns a buffer.
+/// Looks up `cuptiActivityGetNextRecord` now. The lookup takes the loader's lock, whose holder may
+/// be waiting for the lock under which CUPTI returns a buffer.
 pub(super) fn prepare(cupti: &Cupti) {
     // SAFETY: an empty buffer has no record to read.
     unsafe { ask(cupti, &mut [0; 8][..0], None) };
@@ -64,7 +65,7 @@ enum Step {
 unsafe fn ask(cupti: &Cupti, bytes: &mut [u8], last: Option<usize>) -> Step {
     let (base, len) = (bytes.as_mut_ptr(), bytes.len());
     let mut record = last.map_or(ptr::null_mut(), |last| base.wrapping_add(last).cast());
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the contract above.
     let status = unsafe { cupti.cuptiActivityGetNextRecord(base, len, &mut record) };
     let start = record.addr().wrapping_sub(base.addr());
     match status {
@@ -74,7 +75,7 @@ unsafe fn ask(cupti: &Cupti, bytes: &mut [u8], last: Option<usize>) -> Step {
     }
 }
 
-/// By kind. 0 is for one that CUPTI has not stepped over yet.
+/// The size of each kind's records. 0 stands for a kind that CUPTI has not stepped over yet.
 struct Sizes([usize; CUPTI_ACTIVITY_KIND_COUNT.0 as usize]);
 
 impl Sizes {
@@ -84,7 +85,8 @@ impl Sizes {
         }
     }
 
-    /// It leads only to a whole record of a known kind. CUPTI judges all others.
+    /// Steps to the next record, if that is a whole record of a known kind. CUPTI judges all
+    /// others.
     #[inline]
     fn step(&self, bytes: &[u8], start: usize) -> Option<Step> {
         let next = self.end_of(bytes, start)?;

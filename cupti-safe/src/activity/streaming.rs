@@ -38,7 +38,7 @@ const DRAIN_POLL_PERIOD: Duration = Duration::from_millis(2);
 pub struct StreamingTrace {
     thread: Option<JoinHandle<Result<Summary>>>,
     session: Session,
-    /// How many buffers had been lent when it began to wind down.
+    /// CUPTI had been given this many buffers when the trace began to wind down.
     requests_before_stop: Option<u64>,
 }
 
@@ -75,7 +75,7 @@ impl StreamingTrace {
     ///
     /// # Panics
     ///
-    /// If the handler itself calls it.
+    /// This method panics if the handler itself calls it.
     pub fn finish(mut self) -> Result<Summary> {
         let stopped = self.session.stop();
         let thread = self
@@ -92,8 +92,8 @@ impl StreamingTrace {
 
     /// Does what [`finish`](Self::finish) does, in a process that is about to end.
     ///
-    /// It starts no [guard](super#stopping-while-other-threads-run), and waits for no other
-    /// thread's launch, which a signal may have stopped half way. Where switching kernels off
+    /// This method starts no [guard](super#stopping-while-other-threads-run), and waits for no
+    /// other thread's launch, which a signal may have stopped half way. Where switching kernels off
     /// could deadlock, it leaves them on. Records that are unfinished get 200 ms to be finished.
     pub fn finish_while_exiting(mut self) -> Result<Summary> {
         self.session.is_exiting = true;
@@ -132,14 +132,14 @@ impl StreamingTrace {
         Ok(buffer_callbacks::await_reader(trace).unwrap_or(Loss::UNKNOWN))
     }
 
-    /// Stops recording new activity, and says whether the work that has been recorded is over.
+    /// Stops recording new activity, and returns whether the work that has been recorded is over.
     ///
-    /// This ends a trace without making the program wait for the GPU: ask again from time to
-    /// time, and [`finish`](Self::finish) once it says yes. Give up at some point, since a kernel
-    /// may run for ever.
+    /// This ends a trace without making the program wait for the GPU: ask again from time to time,
+    /// and [`finish`](Self::finish) once the answer is `true`. Give up at some point, since a
+    /// kernel may run for ever.
     ///
-    /// A graph that was made during the trace may give records until it finishes. They have the
-    /// correlation id of the last call that was traced.
+    /// A graph that was made during the trace may give records until the trace finishes. Those
+    /// records have the correlation id of the last call that was traced.
     pub fn wind_down(&mut self) -> Result<bool> {
         self.session.switch_off()?;
         // Later buffers do not count: a graph that was made during the trace may go on filling them.
@@ -187,8 +187,8 @@ impl Drop for StreamingTrace {
     }
 }
 
-/// The thread's work. After a panic it goes on emptying buffers, so that the
-/// program being traced notices nothing.
+/// Gives each batch to `handler`, on the trace's thread. After a panic the thread goes on emptying
+/// buffers, so that the traced program notices nothing.
 fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Result<Summary> {
     let mut outcome = Ok(Summary {
         records: 0,
@@ -234,17 +234,17 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// How many records the handler got.
+    /// Returns how many records the handler got.
     pub fn record_count(&self) -> u64 {
         self.records
     }
 
-    /// What it did not get. Check it before trusting a total.
+    /// Returns what the handler did not get. Check the loss before trusting a total.
     pub fn loss(&self) -> Loss {
         self.loss
     }
 
-    /// The most memory that buffers took at once.
+    /// Returns the most memory that buffers took at once.
     pub fn peak_bytes(&self) -> usize {
         self.peak_bytes
     }

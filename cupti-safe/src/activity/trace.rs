@@ -20,7 +20,7 @@ impl Trace {
     /// Synchronize first. CUPTI 12.6 waits for running kernels, but 13.0 does not:
     /// they then have no end time, and are counted in [`TraceLog::loss`].
     ///
-    /// If it fails, the trace has stopped all the same, and its records are gone.
+    /// If this method fails, the trace has stopped all the same, and its records are gone.
     #[doc(alias = "cuptiActivityDisable", alias = "cuptiActivityFlushAll")]
     pub fn finish(mut self) -> Result<TraceLog> {
         self.0.stop()?;
@@ -28,7 +28,8 @@ impl Trace {
         Ok(TraceLog::new(pool.unread.into(), loss))
     }
 
-    /// The records so far, while the trace goes on. What was dropped is known only at the end.
+    /// Returns the records so far, while the trace goes on. What was dropped is known only at the
+    /// end.
     pub(crate) fn drain(&mut self) -> Result<TraceLog> {
         flush::now(Flush::Everything)?;
         Ok(TraceLog::new(
@@ -57,23 +58,23 @@ impl TraceLog {
         }
     }
 
-    /// The records, in the order that CUPTI stored them. That is not the order of
-    /// their times: sort by [`Record::start`] for a timeline.
+    /// Returns the records, in the order that CUPTI stored them. That is not the order of their
+    /// times: sort by [`Record::start`] for a timeline.
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> + Clone {
         self.batches.iter().flat_map(Batch::records)
     }
 
-    /// How many records there are.
+    /// Returns how many records the log has.
     pub fn len(&self) -> usize {
         self.batches.iter().map(Batch::len).sum()
     }
 
-    /// Whether there are none.
+    /// Returns whether the log has no record.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// What is missing from the records. Check it before trusting a total.
+    /// Returns what is missing from the records. Check the loss before trusting a total.
     pub fn loss(&self) -> Loss {
         self.loss
     }

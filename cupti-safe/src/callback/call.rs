@@ -5,7 +5,7 @@ use cupti_sys::{CUPTI_API_EXIT, CUpti_CallbackData};
 use crate::functions::source_name;
 use crate::{Api, ContextId, CorrelationId, Name};
 
-/// A call to CUDA, at its entry or its exit. It lives only as long as the handler runs.
+/// A call to CUDA, at its entry or its exit. A `Call` lives only as long as the handler runs.
 #[doc(alias = "CUpti_CallbackData")]
 pub struct Call<'a> {
     api: Api,
@@ -21,38 +21,38 @@ impl<'a> Call<'a> {
         Self { api, id, data }
     }
 
-    /// The function, as a program's source spells it: `cuMemAlloc`, where the symbol
-    /// is `cuMemAlloc_v2`.
+    /// Returns the function, as a program's source spells it: `cuMemAlloc`, where the symbol is
+    /// `cuMemAlloc_v2`.
     pub fn name(&self) -> &'static str {
         source_name(self.symbol())
     }
 
-    /// Which of CUDA's two APIs it belongs to.
+    /// Returns which of CUDA's two APIs the call belongs to.
     pub fn api(&self) -> Api {
         self.api
     }
 
-    /// CUPTI's number for the function, within its API.
+    /// Returns CUPTI's number for the function, within its API.
     pub fn callback_id(&self) -> u32 {
         self.id
     }
 
-    /// The id that a trace's records of this call, and of its GPU work, have too.
+    /// Returns the id that a trace's records of this call, and of its GPU work, have too.
     pub fn correlation_id(&self) -> CorrelationId {
         CorrelationId(self.data.correlationId)
     }
 
-    /// The thread's current context, if it has one.
+    /// Returns the thread's current context, if it has one.
     pub fn context_id(&self) -> Option<ContextId> {
         (!self.data.context.is_null()).then_some(ContextId(self.data.contextUid))
     }
 
-    /// The `CUresult` or `cudaError_t` that it returned; 0 is success. `None` at its
-    /// entry, and for the few functions that return something else.
+    /// Returns the `CUresult` or `cudaError_t` that the call returned; 0 is success. Returns `None`
+    /// at the call's entry, and for the few functions that return something else.
     pub fn return_code(&self) -> Option<u32> {
         let value = self.data.functionReturnValue.cast::<u32>();
         let has_code = self.has_returned() && !value.is_null() && returns_a_code(self.name());
-        // SAFETY: at the exit of such a function, it points to that enum.
+        // SAFETY: at the exit of such a function, `value` points to that enum.
         has_code.then(|| unsafe { value.read_unaligned() })
     }
 
@@ -61,7 +61,7 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn symbol(&self) -> &'static str {
-        // SAFETY: it is a constant in the library, which is never unloaded.
+        // SAFETY: the name is a constant in the library, which is never unloaded.
         let symbol = unsafe { Name::from_ptr(self.data.functionName) };
         symbol.mangled().to_str().unwrap_or_default()
     }

@@ -42,8 +42,8 @@ impl CallKey {
 
 /// An entry that is waiting for its exit.
 ///
-/// CUPTI has a slot for such a value, but when a callback is enabled in the middle
-/// of a call, the exit finds junk there. So each thread keeps its own list.
+/// CUPTI has a slot for such a value, `correlationData`, but when a callback is enabled in the
+/// middle of a call, the exit finds junk there. So each thread keeps its own list.
 struct Pending {
     call: CallKey,
     session: Weak<Handlers>,
@@ -61,13 +61,14 @@ impl Drop for PendingCleanup {
 }
 
 thread_local! {
-    /// It has no destructor, since other thread-locals' destructors may call CUDA.
+    /// This list has no destructor, since other thread-locals' destructors may call CUDA.
     static PENDING: ManuallyDrop<RefCell<Vec<Pending>>> =
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     static PENDING_CLEANUP: PendingCleanup = const { PendingCleanup };
 }
 
-/// `work` must not run a handler or drop an entry, either of which may call CUDA.
+/// Runs `work` on this thread's pending entries. `work` must not run a handler or drop an entry,
+/// either of which may call CUDA.
 fn with_pending<T>(work: impl FnOnce(&mut Vec<Pending>) -> T) -> T {
     PENDING.with(|pending| work(&mut pending.borrow_mut()))
 }
@@ -89,7 +90,7 @@ pub(super) unsafe extern "C" fn dispatch(
         return;
     }
     nesting::handle(domain, |cause| {
-        // Each handler's panic is caught further in. This catches a panic in a `Drop`.
+        // Each handler's panic is caught further in. This call catches a panic in a `Drop`.
         // SAFETY: CUPTI passes the data of this domain and id, valid until we return.
         let handled = panic::catch_unwind(|| unsafe { handle(domain, id, data, cause) });
         let _ = handled.map_err(Error::from_panic);
@@ -101,7 +102,7 @@ pub(super) unsafe extern "C" fn dispatch(
 /// `data` is what CUPTI passed for `domain` and `id`, and is still valid.
 unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void, cause: Cause) {
     let tell = |work: &dyn Fn(&Handlers)| for_each_session(cause, |session| work(session));
-    // SAFETY: the caller's promise. Each domain has its own type of data.
+    // SAFETY: the caller keeps the contract above. Each domain has its own type of data.
     unsafe {
         match domain {
             CUPTI_CB_DOMAIN_RESOURCE if cause == Cause::ThisCrate => {
@@ -150,14 +151,15 @@ fn on_call(call: &Call, cause: Cause) {
     } else {
         on_entry(call, cause);
     }
-    // The sweeper's first use has it run when this thread ends. After that, the sweeper is gone.
+    // The first use of `PENDING_CLEANUP` has it dropped when this thread ends. After that, nothing
+    // else would free the list.
     if PENDING_CLEANUP.try_with(|_| {}).is_err() {
         with_pending(Vec::shrink_to_fit);
     }
 }
 
 fn on_entry(call: &Call, cause: Cause) {
-    // These were waiting for exits that their sessions did not live to see.
+    // These entries were waiting for exits that their sessions did not live to see.
     while take_last_pending(|entry| entry.session.strong_count() == 0).is_some() {}
     let function = (call.api(), call.callback_id());
     for_each_session(cause, |session| {
@@ -175,7 +177,7 @@ fn on_entry(call: &Call, cause: Cause) {
     });
 }
 
-/// The last to see the entry is the first to see the exit.
+/// Runs the exit handlers. The last handler to see the entry is the first to see the exit.
 fn on_exit(call: &Call, cause: Cause) {
     let key = CallKey::of(call, cause);
     while let Some(entry) = take_last_pending(|entry| entry.call == key) {
@@ -192,7 +194,8 @@ fn take_last_pending(is_wanted: impl Fn(&Pending) -> bool) -> Option<Pending> {
     })
 }
 
-/// Guards come last, so a guard that a handler has just started sees the same event.
+/// Runs `work` for each session that is told of an event with this cause. Guards come last, so a
+/// guard that a handler has just started sees the same event.
 fn for_each_session(cause: Cause, mut work: impl FnMut(&Arc<Handlers>)) {
     let mut for_each_in = |list: &SessionList| {
         let sessions = list.read().unwrap_or_else(PoisonError::into_inner).clone();

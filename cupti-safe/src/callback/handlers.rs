@@ -31,7 +31,7 @@ type OnNvtx = dyn Fn(&NvtxEvent) + Send + Sync;
 
 pub(super) struct CallHandler {
     pub wanted: Functions,
-    /// `wanted`, once the session has started.
+    /// The ids of the `wanted` functions, which are filled in as the session starts.
     pub functions: BTreeSet<(Api, u32)>,
     pub on_entry: Box<OnEntry>,
     pub on_exit: Box<OnExit>,
@@ -50,7 +50,7 @@ pub(super) struct Handlers {
     pub notices: Vec<Box<OnNotice>>,
     /// Whether these are the handlers of one of this crate's guards.
     pub is_guard: bool,
-    /// Set by the first panic, after which no handler runs.
+    /// The first panic sets this, and no handler runs afterwards.
     pub panic: OnceLock<Error>,
 }
 

@@ -19,10 +19,9 @@
 //! # Ok::<(), cupti_safe::Error>(())
 //! ```
 //!
-//! A handler runs on the thread that made the call, and holds that thread up. It
-//! runs under no lock of ours, but under any that the program holds around the
-//! call, so it must not take one of those. CUDA and NVTX calls that a handler makes
-//! reach no handler.
+//! A handler runs on the thread that made the call, and holds that thread up. The handler runs
+//! under no lock of ours, but under any that the program holds around the call, so it must not take
+//! one of those. CUDA and NVTX calls that a handler makes reach no handler.
 //!
 //! CUPTI allows a process one subscriber. We are that one, and pass each event to
 //! every running [`Callbacks`], so any number of those can run at once.

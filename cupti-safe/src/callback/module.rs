@@ -21,17 +21,17 @@ impl<'a> Module<'a> {
         Self { id, cubin }
     }
 
-    /// How records refer to it.
+    /// Returns the id by which records refer to the module.
     pub fn id(&self) -> ModuleId {
         self.id
     }
 
-    /// Its machine code, as an ELF file. For PTX, it is what the driver compiled.
+    /// Returns the module's machine code, as an ELF file. For PTX, it is what the driver compiled.
     pub fn cubin(&self) -> &'a [u8] {
         self.cubin
     }
 
-    /// How much of the GPU's memory the module's `__device__` variables take.
+    /// Returns how much of the GPU's memory the module's `__device__` variables take.
     pub fn variable_bytes(&self) -> u64 {
         let Some(elf) = self.elf() else {
             return 0;
@@ -41,15 +41,15 @@ impl<'a> Module<'a> {
         sizes.fold(0, u64::saturating_add)
     }
 
-    /// Whether the module's code can launch kernels, which is called dynamic parallelism. A trace has no
-    /// record of such child kernels, and their time counts as their parent's.
+    /// Returns whether the module's code can launch kernels, which is called dynamic parallelism. A
+    /// trace has no record of such child kernels, and their time counts as their parent's.
     pub fn can_launch_kernels(&self) -> bool {
         self.has_symbol(|name| {
             name.contains("cuda") && name.trim_end_matches("V2").ends_with("LaunchDevice")
         })
     }
 
-    /// Whether the module's code can launch graphs. A trace has no record of their nodes.
+    /// Returns whether the module's code can launch graphs. A trace has no record of their nodes.
     pub fn can_launch_graphs(&self) -> bool {
         self.has_symbol(|name| name == "cudaGraphLaunch")
     }

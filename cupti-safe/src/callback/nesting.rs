@@ -54,7 +54,7 @@ pub(crate) fn is_in_handler() -> bool {
     HANDLING.get().is_some()
 }
 
-/// Whether this thread is where CUPTI would deadlock if asked to flush.
+/// Returns whether this thread is where CUPTI would deadlock if asked to flush.
 pub(crate) fn forbids_flushing() -> bool {
     matches!(
         HANDLING.get(),
@@ -62,7 +62,8 @@ pub(crate) fn forbids_flushing() -> bool {
     )
 }
 
-/// Runs `work`, which holds a lock of ours. What it makes CUDA do reaches no handler and no guard.
+/// Runs `work`, which holds a lock of ours. What `work` makes CUDA do reaches no handler and no
+/// guard.
 pub(crate) fn unobserved<T>(work: impl FnOnce() -> T) -> T {
     struct Restore {
         handling: Option<CUpti_CallbackDomain>,

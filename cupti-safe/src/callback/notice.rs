@@ -10,7 +10,7 @@ open_enum! {
     /// How bad a [`Notice`] is.
     #[doc(alias = "CUpti_CallbackIdState")]
     pub struct Severity {
-        /// CUPTI shuts itself down after this.
+        /// CUPTI shuts itself down after such an error.
         FATAL = CUPTI_CBID_STATE_FATAL_ERROR => "fatal error",
         ERROR = CUPTI_CBID_STATE_ERROR => "error",
         WARNING = CUPTI_CBID_STATE_WARNING => "warning",
@@ -27,7 +27,7 @@ pub struct Notice<'a> {
 }
 
 impl<'a> Notice<'a> {
-    /// `None` for an id that may have other data.
+    /// Reads a notice. Returns `None` for an id that may have other data.
     ///
     /// # Safety
     ///
@@ -50,17 +50,17 @@ impl<'a> Notice<'a> {
         })
     }
 
-    /// How bad it is.
+    /// Returns how bad the notice is.
     pub fn severity(&self) -> Severity {
         self.severity
     }
 
-    /// The `CUptiResult`, as a number.
+    /// Returns the `CUptiResult`, as a number.
     pub fn code(&self) -> u32 {
         self.code
     }
 
-    /// What CUPTI says of it. It may be empty.
+    /// Returns CUPTI's message, which may be empty.
     pub fn message(&self) -> &str {
         &self.message
     }

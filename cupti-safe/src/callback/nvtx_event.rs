@@ -17,19 +17,19 @@ use crate::nvtx::{DomainId, RangeId};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum NvtxAction {
-    /// It marked a moment.
+    /// The call marked a moment.
     Mark,
-    /// It began a range within the thread's current one.
+    /// The call began a range within the thread's current one.
     Push,
-    /// It ended the thread's innermost range.
+    /// The call ended the thread's innermost range.
     Pop,
-    /// It began a range that may overlap others, and end on any thread.
+    /// The call began a range that may overlap others, and end on any thread.
     Start,
-    /// It ended such a range.
+    /// The call ended such a range.
     End,
-    /// It created a domain, whose name is the message.
+    /// The call created a domain, whose name is the message.
     CreateDomain,
-    /// It named a thread.
+    /// The call named a thread.
     NameThread,
 }
 
@@ -44,28 +44,28 @@ pub struct NvtxEvent<'a> {
 }
 
 impl<'a> NvtxEvent<'a> {
-    /// What it did.
+    /// Returns what the call did.
     pub fn action(&self) -> NvtxAction {
         self.action
     }
 
-    /// Its text. A pop and an end have none. Neither has a call that uses a
+    /// Returns the call's text. A pop and an end have none. Neither has a call that uses a
     /// registered string, which only a trace's `Marker` records spell out.
     pub fn message(&self) -> Option<&str> {
         self.message.as_deref()
     }
 
-    /// Its domain. `None` for the default one.
+    /// Returns the call's domain, or `None` for the default one.
     pub fn domain_id(&self) -> Option<DomainId> {
         self.domain
     }
 
-    /// What ties an end to its start.
+    /// Returns the id that ties an end to its start.
     pub fn range_id(&self) -> Option<RangeId> {
         self.range
     }
 
-    /// `None` for the calls that have no [`NvtxAction`].
+    /// Reads an event. Returns `None` for the calls that have no [`NvtxAction`].
     ///
     /// # Safety
     ///
@@ -170,7 +170,7 @@ fn action_of(id: CUpti_nvtx_api_trace_cbid) -> Option<NvtxAction> {
 ///
 /// `pointer` is null or points to a `T`.
 unsafe fn read<T>(pointer: *const c_void) -> Option<T> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the contract above.
     (!pointer.is_null()).then(|| unsafe { pointer.cast::<T>().read_unaligned() })
 }
 
@@ -178,7 +178,7 @@ unsafe fn read<T>(pointer: *const c_void) -> Option<T> {
 ///
 /// `attributes` is null, or valid with its message for `'a`.
 unsafe fn message_in<'a>(attributes: *const nvtxEventAttributes_t) -> Option<Cow<'a, str>> {
-    // SAFETY: the caller's promise. The type says which member of the union is set.
+    // SAFETY: the caller keeps the contract above. The type says which member of the union is set.
     unsafe {
         let attributes = attributes.as_ref()?;
         match nvtxMessageType_t(attributes.messageType as u32) {
@@ -193,7 +193,7 @@ unsafe fn message_in<'a>(attributes: *const nvtxEventAttributes_t) -> Option<Cow
 ///
 /// `text` is null, or a C string that lives for `'a`.
 unsafe fn narrow<'a>(text: *const c_char) -> Option<Cow<'a, str>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the contract above.
     (!text.is_null()).then(|| unsafe { Name::from_ptr(text) }.text())
 }
 
@@ -201,7 +201,7 @@ unsafe fn narrow<'a>(text: *const c_char) -> Option<Cow<'a, str>> {
 ///
 /// `text` is null, or a string of `wchar_t` that ends in a zero.
 unsafe fn wide<'a>(text: *const u32) -> Option<Cow<'a, str>> {
-    // SAFETY: the caller's promise. Nothing after the zero is read.
+    // SAFETY: the caller keeps the contract above. Nothing after the zero is read.
     let units = (0..).map(|index| unsafe { *text.add(index) });
     let characters = (units.take_while(|&unit| unit != 0))
         .map(|unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER));

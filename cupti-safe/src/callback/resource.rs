@@ -60,18 +60,18 @@ impl<'a> ResourceEvent<'a> {
         Self { action, data }
     }
 
-    /// What happened.
+    /// Returns what happened.
     pub fn action(&self) -> ResourceAction {
         self.action
     }
 
-    /// The context, when that or one of its streams or modules comes or goes.
+    /// Returns the context that comes or goes, or whose stream or module does.
     pub fn context_id(&self) -> Option<ContextId> {
         // SAFETY: the context lives through the callback.
         unsafe { handles::context_id(self.context()?) }.ok()
     }
 
-    /// The GPU of that context.
+    /// Returns the GPU of the event's context.
     #[doc(alias = "cuptiGetDeviceId")]
     pub fn device_id(&self) -> Option<DeviceId> {
         let (context, mut id) = (self.context()?, 0);
@@ -90,7 +90,7 @@ impl<'a> ResourceEvent<'a> {
         has_context.then_some(self.data.context)
     }
 
-    /// The stream that comes or goes.
+    /// Returns the stream that comes or goes.
     pub fn stream_id(&self) -> Option<StreamId> {
         if !self.is_stream() {
             return None;
@@ -100,13 +100,13 @@ impl<'a> ResourceEvent<'a> {
             .ok()
     }
 
-    /// The module that comes or goes.
+    /// Returns the module that comes or goes.
     pub fn module(&self) -> Option<Module<'a>> {
         if !self.is_module() {
             return None;
         }
         let descriptor = self.data.resourceDescriptor;
-        // SAFETY: for these events it is this struct, and the cubin has the size given.
+        // SAFETY: for these events the descriptor is this struct, and the cubin has the size given.
         unsafe {
             let module = descriptor.cast::<CUpti_ModuleResourceData>().as_ref()?;
             let cubin = match module.pCubin.cast::<u8>() {
@@ -118,8 +118,8 @@ impl<'a> ResourceEvent<'a> {
         }
     }
 
-    /// The graph that comes or goes, or whose node does. When one is instantiated, it is
-    /// the new instance, which is what records refer to.
+    /// Returns the graph that comes or goes, or whose node does. When a graph is instantiated, the
+    /// id is that of the new instance, which is what records refer to.
     #[doc(alias = "cuptiGetGraphId", alias = "cuptiGetGraphExecId")]
     pub fn graph_id(&self) -> Option<GraphId> {
         let of_graphs = [
@@ -140,34 +140,34 @@ impl<'a> ResourceEvent<'a> {
         id.ok()
     }
 
-    /// The node that comes or goes.
+    /// Returns the node that comes or goes.
     #[doc(alias = "cuptiGetGraphNodeId")]
     pub fn graph_node_id(&self) -> Option<GraphNodeId> {
         if !self.is_node() {
             return None;
         }
-        // SAFETY: as in `graph_id`.
+        // SAFETY: the reasons in `graph_id` hold here too.
         unsafe { GraphNodeId::of_raw(self.graph_handle(|data| data.node)?) }.ok()
     }
 
-    /// The node of which this one is a clone. Instantiating a graph clones its nodes, and
+    /// Returns the node of which this one is a clone. Instantiating a graph clones its nodes, and
     /// records refer to the clones.
     pub fn original_graph_node_id(&self) -> Option<GraphNodeId> {
         if self.action != ResourceAction::NODE_CLONED {
             return None;
         }
-        // SAFETY: as in `graph_id`.
+        // SAFETY: the reasons in `graph_id` hold here too.
         unsafe { GraphNodeId::of_raw(self.graph_handle(|data| data.originalNode)?) }.ok()
     }
 
-    /// The type of the node that is about to be created. CUPTI gives it only with
+    /// Returns the type of the node that is about to be created. CUPTI gives the type only with
     /// [`NODE_CREATING`](ResourceAction::NODE_CREATING).
     pub fn node_type(&self) -> Option<NodeType> {
         if self.action != ResourceAction::NODE_CREATING {
             return None;
         }
         let data = self.data.resourceDescriptor.cast::<CUpti_GraphData>();
-        // SAFETY: for this event it is that struct.
+        // SAFETY: for this event the descriptor is that struct.
         Some(NodeType(unsafe { data.as_ref() }?.nodeType.0))
     }
 
@@ -175,7 +175,7 @@ impl<'a> ResourceEvent<'a> {
     ///
     /// The event is about a graph or a node.
     unsafe fn graph_handle<T>(&self, field: fn(&CUpti_GraphData) -> *mut T) -> Option<*mut c_void> {
-        // SAFETY: for those events it is this struct.
+        // SAFETY: for those events the descriptor is this struct.
         let data = unsafe {
             self.data
                 .resourceDescriptor

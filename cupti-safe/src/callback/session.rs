@@ -1,4 +1,4 @@
-//! Choosing handlers, starting them and finishing them.
+//! Collects handlers, starts them and finishes them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,8 +20,8 @@ impl CallbacksBuilder {
     /// Runs `on_entry` as one of `functions` is entered, and `on_exit` as it
     /// returns, with what `on_entry` returned.
     ///
-    /// They come in pairs: a call that was under way when the session started
-    /// reaches neither. For one still under way when it finishes, `on_exit` does not
+    /// The handlers run in pairs: a call that was under way when the session started reaches
+    /// neither. For a call that is still under way when the session finishes, `on_exit` does not
     /// run, and the value is dropped later, on its own thread.
     #[doc(alias = "cuptiEnableCallback", alias = "correlationData")]
     pub fn on_call<T: 'static>(
@@ -99,8 +99,8 @@ impl CallbacksBuilder {
         self
     }
 
-    /// Runs `handler` when a wait for a stream or a context has ended. It must not
-    /// call CUDA either.
+    /// Runs `handler` when a wait for a stream or a context has ended. The handler must not call
+    /// CUDA.
     pub fn on_synchronized(
         mut self,
         handler: impl Fn(&Synchronized) + Send + Sync + 'static,
@@ -115,8 +115,8 @@ impl CallbacksBuilder {
         self
     }
 
-    /// Runs `handler` when CUPTI reports trouble of its own. It must not call CUDA or CUPTI.
-    /// Not verified on hardware, where no such trouble has been seen.
+    /// Runs `handler` when CUPTI reports trouble of its own. The handler must not call CUDA or
+    /// CUPTI. This is not verified on hardware, where no such trouble has been seen.
     pub fn on_notice(mut self, handler: impl Fn(&Notice) + Send + Sync + 'static) -> Self {
         self.0.notices.push(Box::new(handler));
         self
@@ -135,7 +135,8 @@ impl CallbacksBuilder {
         self.start()
     }
 
-    /// Starts a guard that does not hold off detaching, which has to end it first.
+    /// Starts a guard that does not keep CUPTI from being detached. Detaching has to end the guard
+    /// first.
     pub(crate) fn start_trace_guard(mut self) -> Result<Callbacks> {
         self.0.is_guard = true;
         self.subscribe(None)
@@ -150,7 +151,7 @@ impl CallbacksBuilder {
             return Err(Error::NothingToObserve);
         }
         let handlers = Arc::new(self.0);
-        // If joining fails, dropping this undoes what was done.
+        // If joining fails, dropping `callbacks` undoes what was done.
         let callbacks = Callbacks {
             handlers: Some(handlers.clone()),
             _cupti: cupti,
@@ -177,10 +178,10 @@ impl Callbacks {
         CallbacksBuilder::default()
     }
 
-    /// Stops the handlers, waits for any that are running, and drops them. So do
-    /// not hold a lock that they take. Called from a handler, it does not wait.
+    /// Stops the handlers, waits for any that are running, and drops them. So do not hold a lock
+    /// that they take. Called from a handler, this method does not wait.
     ///
-    /// If one of them panicked, the error says so.
+    /// If a handler panicked, the error says so.
     #[doc(alias = "cuptiUnsubscribe")]
     pub fn finish(mut self) -> Result<()> {
         self.stop()

@@ -12,7 +12,7 @@ use crate::functions::ignore_unknown_function;
 use crate::{Error, Library, Result, Version, ffi};
 
 struct Subscription {
-    /// Null while there is no session, so that another tool can subscribe.
+    /// The handle is null while there is no session, so that another tool can subscribe.
     handle: CUpti_SubscriberHandle,
     sessions: Vec<(Weak<Handlers>, BTreeSet<Switch>)>,
     enabled: BTreeSet<Switch>,

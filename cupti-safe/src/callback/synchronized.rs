@@ -21,13 +21,13 @@ impl<'a> Synchronized<'a> {
         Self { is_stream, data }
     }
 
-    /// The context.
+    /// Returns the context.
     pub fn context_id(&self) -> Option<ContextId> {
         // SAFETY: the context lives through the callback.
         unsafe { handles::context_id(self.data.context) }.ok()
     }
 
-    /// The stream. `None` if the wait was for the whole context.
+    /// Returns the stream, or `None` if the wait was for the whole context.
     pub fn stream_id(&self) -> Option<StreamId> {
         if !self.is_stream {
             return None;

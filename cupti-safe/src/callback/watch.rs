@@ -14,12 +14,12 @@ fn subscribe_to_resources() -> Result<Callbacks> {
 }
 
 impl LaunchArguments<'_> {
-    /// The context, to start a [range profiler](crate::range_profiler) in.
+    /// Returns the context, to start a [range profiler](crate::range_profiler) in.
     ///
-    /// It can be kept, though the program may destroy the context at any time. A
-    /// profiler is then stopped in time, with what it has recorded, and whatever
-    /// else needs the context fails with [`Error::NoContext`]. To learn of that,
-    /// we stay subscribed to callbacks for as long as it is kept.
+    /// The context can be kept, though the program may destroy it at any time. A profiler is then
+    /// stopped in time, with what it has recorded, and whatever else needs the context fails with
+    /// [`Error::NoContext`]. To learn of that, we stay subscribed to callbacks for as long as the
+    /// context is kept.
     pub fn context(&self) -> Result<Context> {
         let handle = self.raw_context();
         if handle.is_null() {

@@ -29,24 +29,25 @@ impl Checkpoint {
     /// Waits for the context's work, and copies its memory. The copy goes to the GPU
     /// while there is room, then to the host's memory, and then to a file.
     ///
-    /// It can fail if another thread frees memory meanwhile.
+    /// Saving can fail if another thread frees memory meanwhile.
     #[doc(alias = "cuptiCheckpointSave")]
     pub fn save(context: impl Into<Context>) -> Result<Self> {
         Self::save_leaving(context, 0)
     }
 
-    /// The same, but it leaves `free_bytes` of the GPU's memory for the program.
+    /// Does what [`save`](Self::save) does, but leaves `free_bytes` of the GPU's memory for the
+    /// program.
     pub fn save_leaving(context: impl Into<Context>, free_bytes: usize) -> Result<Self> {
         let save = |handle| Saved::new(handle, free_bytes.div_ceil(1 << 20));
         Attached::new(context.into(), save).map(Self)
     }
 
-    /// Waits for the context's work, and puts back what each allocation held when it was
-    /// saved. It can be repeated.
+    /// Waits for the context's work, and puts back what each allocation held when it was saved. A
+    /// checkpoint can be restored many times.
     ///
     /// # Safety
     ///
-    /// It writes to every allocation that was saved, behind the back of its owner. So:
+    /// Restoring writes to every allocation that was saved, behind the back of its owner. So:
     ///
     /// - none of them has been freed, nor has a pool shrunk. That ends the context, or
     ///   spoils what has taken its place;
@@ -59,8 +60,8 @@ impl Checkpoint {
     pub unsafe fn restore(&self) -> Result<()> {
         self.0.with(|saved| {
             let handle = saved.handle.as_deref_mut().ok_or(Error::NoContext)?;
-            // SAFETY: the handle holds a checkpoint of a live context. The rest is the
-            // caller's promise.
+            // SAFETY: the handle holds a checkpoint of a live context. The caller answers for the
+            // rest.
             unsafe { cupti!(cuptiCheckpointRestore(&mut handle.0)) }
         })
     }
@@ -68,7 +69,8 @@ impl Checkpoint {
 
 #[derive(Debug)]
 struct Saved {
-    /// Boxed, in case CUPTI keeps its address. `None` once it has been freed.
+    /// The handle is boxed, in case CUPTI keeps its address. This is `None` once the checkpoint has
+    /// been freed.
     handle: Option<Box<Handle>>,
     _cupti: InUse,
 }
@@ -86,7 +88,7 @@ impl Saved {
             ctx: context,
             reserveDeviceMB: free_mebibytes,
         })));
-        // SAFETY: the context is live until this is closed. Saving only reads its memory.
+        // SAFETY: the context is live until the checkpoint is closed. Saving only reads its memory.
         unsafe { cupti!(cuptiCheckpointSave(&mut handle.0)) }?;
         let handle = Some(handle);
         Ok(Self { handle, _cupti })

@@ -11,17 +11,17 @@ pub struct Address {
 }
 
 impl Address {
-    /// The [`crc`](super::Cubin::crc) of its cubin.
+    /// Returns the [`crc`](super::Cubin::crc) of the instruction's cubin.
     pub fn cubin_crc(&self) -> CubinCrc {
         self.cubin
     }
 
-    /// Its function's symbol, which is mangled unless it is `extern "C"`.
+    /// Returns the symbol of the instruction's function, which is mangled unless it is `extern "C"`.
     pub fn function(&self) -> &str {
         &self.function
     }
 
-    /// How many bytes into the function it is.
+    /// Returns how many bytes into the function the instruction is.
     #[doc(alias = "pcOffset")]
     pub fn offset(&self) -> u64 {
         self.offset

@@ -1,4 +1,4 @@
-//! Keeping the cubins that a program loads.
+//! Keeps the cubins that a program loads.
 
 use std::sync::{Arc, Mutex};
 
@@ -9,8 +9,8 @@ use crate::{Error, Result, ffi};
 /// Copies each module's cubin as the driver loads it. For PTX, that is the only
 /// way to get at the machine code.
 ///
-/// Start it before the program loads its modules. CUPTI cannot list those that are
-/// there already.
+/// Start the capture before the program loads its modules. CUPTI cannot list those that are there
+/// already.
 #[derive(Debug)]
 #[must_use = "dropping it stops the capture"]
 #[doc(alias = "CUPTI_CBID_RESOURCE_MODULE_LOADED")]
@@ -36,7 +36,7 @@ impl ModuleCapture {
         Ok(Self { watch, found })
     }
 
-    /// The cubins so far, also those that have been unloaded since.
+    /// Returns the cubins so far, also those that have been unloaded since.
     pub fn cubins(&self) -> Cubins {
         ffi::lock(&self.found).clone()
     }
@@ -48,7 +48,7 @@ impl ModuleCapture {
     }
 }
 
-/// The cubins that a program loaded. One that it loaded twice is here once.
+/// The cubins that a program loaded. A cubin that was loaded twice is here once.
 #[derive(Clone, Debug)]
 pub struct Cubins {
     cubins: Vec<Cubin>,
@@ -64,18 +64,18 @@ impl Cubins {
         }
     }
 
-    /// Each of them, in the order in which they were loaded.
+    /// Returns the cubins, in the order in which they were loaded.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Cubin> {
         self.cubins.iter()
     }
 
-    /// Why others could not be kept, one error for each.
+    /// Returns why other cubins could not be kept, one error for each.
     pub fn failures(&self) -> &[Error] {
         &self.failures
     }
 
-    /// The one that an instruction is in. It is an error if two could be meant: builds
-    /// of one kernel that hardly differ can have the same CRC.
+    /// Returns the cubin that an instruction is in. It is an error if two could be meant: builds of
+    /// one kernel that hardly differ can have the same CRC.
     pub fn get(&self, address: &Address) -> Result<&Cubin> {
         let could_be_meant = |cubin: &&Cubin| {
             let mut functions = cubin.functions().iter();
@@ -94,7 +94,7 @@ impl Cubins {
         }
     }
 
-    /// Finds the instruction's cubin, and [its line](Cubin::source_line) in that.
+    /// Finds the instruction's cubin, and [its line](Cubin::source_line) in that cubin.
     pub fn source_line(&self, address: &Address) -> Result<Option<SourceLine>> {
         self.get(address)?
             .source_line(&address.function, address.offset)

@@ -1,4 +1,4 @@
-//! Reading a cubin as the ELF file that it is.
+//! Reads a cubin as an ELF file.
 
 use object::elf::{EM_CUDA, FileHeader64};
 use object::read::elf::{Crel, ElfFile, FileHeader, SectionHeader};
@@ -21,18 +21,19 @@ pub struct Function {
 }
 
 impl Function {
-    /// Its symbol, which is mangled unless it is `extern "C"`.
+    /// Returns the function's symbol, which is mangled unless it is `extern "C"`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The offset of each of its instructions.
+    /// Returns the offset of each of the function's instructions.
     pub fn offsets(&self) -> impl Iterator<Item = u64> + use<> {
         const INSTRUCTION_BYTES: usize = 16;
         (0..self.size).step_by(INSTRUCTION_BYTES)
     }
 
-    /// The address that the line table has for the instruction at `offset`, if there is one.
+    /// Returns the address that the line table has for the instruction at `offset`, if there is
+    /// one.
     pub(super) fn address_of(&self, offset: u64) -> Option<u64> {
         (offset < self.size).then(|| self.address.wrapping_add(offset))
     }
@@ -44,7 +45,7 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    /// The error says what is wrong with the file.
+    /// Reads a cubin. The error says what is wrong with the file.
     pub fn read(bytes: &[u8]) -> Result<Self, String> {
         if !bytes.starts_with(b"\x7fELF") {
             return Err("it is not an ELF file".into());
@@ -108,7 +109,7 @@ impl Contents {
     }
 }
 
-/// Every section of a cubin begins at the address 0. This gives each an address of its own.
+/// Gives a section an address of its own, since every section of a cubin begins at the address 0.
 fn start_of(section: SectionIndex) -> u64 {
     (section.0 as u64) << 32
 }

@@ -33,28 +33,28 @@ impl Cubin {
         })
     }
 
-    /// The file, which `nvdisasm` can turn into text.
+    /// Returns the file, which `nvdisasm` can turn into text.
     pub fn bytes(&self) -> &[u8] {
         self.shared.image.bytes()
     }
 
-    /// The checksum by which an [`Address`](super::Address) refers to it. CUPTI makes it
-    /// from the size and a few dozen of the bytes, so a small change may not show in it.
+    /// Returns the checksum by which an [`Address`](super::Address) refers to the cubin. CUPTI
+    /// makes it from the size and a few dozen of the bytes, so a small change may not show in it.
     #[doc(alias = "cuptiGetCubinCrc")]
     pub fn crc(&self) -> CubinCrc {
         self.crc
     }
 
-    /// Its functions, in order of name.
+    /// Returns the cubin's functions, in order of name.
     pub fn functions(&self) -> &[Function] {
         &self.shared.contents.functions
     }
 
-    /// The line that the instruction `offset` bytes into `function` was compiled from.
-    /// `None` if it has none, or if the function has no instruction there.
+    /// Returns the line that the instruction `offset` bytes into `function` was compiled from, or
+    /// `None` if the instruction has no line, or if the function has no instruction there.
     ///
     /// It is an error if the cubin was built without line information. The answer is that of
-    /// CUPTI's function, which is not called, since it crashes on a damaged cubin.
+    /// `cuptiGetSassToSourceCorrelation`, which is not called, since it crashes on a damaged cubin.
     #[doc(alias = "cuptiGetSassToSourceCorrelation")]
     pub fn source_line(&self, function: &str, offset: u64) -> Result<Option<SourceLine>> {
         let Some(found) = self
@@ -91,7 +91,7 @@ pub(crate) fn crc_of(bytes: &[u8]) -> Result<CubinCrc> {
         cubin: bytes.as_ptr().cast(),
         cubinSize: bytes.len(),
     });
-    // SAFETY: it only reads some of the bytes, whatever they are, and refuses a size of 0.
+    // SAFETY: the call only reads some of the bytes, whatever they are, and refuses a size of 0.
     unsafe { cupti!(cuptiGetCubinCrc(&mut query)) }?;
     Ok(CubinCrc(query.cubinCrc))
 }

@@ -21,7 +21,7 @@ const ADDRESS_BYTES: u8 = 8;
 #[derive(Default)]
 pub(super) struct LineTable {
     files: Vec<File>,
-    /// In order of address.
+    /// The spans are in order of address.
     spans: Vec<Span>,
 }
 
@@ -111,12 +111,12 @@ impl LineTable {
     }
 }
 
-/// The number of the first file or folder in a header's lists.
+/// Returns the number of the first file or folder in a header's lists.
 fn first_index(header: &LineProgramHeader<Bytes>) -> u64 {
     if header.version() < 5 { 1 } else { 0 }
 }
 
-/// NVIDIA's compilers write each path into the table itself.
+/// Reads a path. NVIDIA's compilers write each path into the table itself.
 fn path(value: AttributeValue<Bytes<'_>>) -> Option<&Path> {
     match value {
         AttributeValue::String(text) => Some(Path::new(OsStr::from_bytes(text.slice()))),

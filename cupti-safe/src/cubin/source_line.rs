@@ -10,12 +10,12 @@ pub struct SourceLine {
 }
 
 impl SourceLine {
-    /// Where the file was when it was compiled. It need not be there now.
+    /// Returns where the file was when it was compiled. The file need not be there now.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Which line it is, counted from 1.
+    /// Returns the line's number, counted from 1.
     pub fn number(&self) -> u32 {
         self.number
     }

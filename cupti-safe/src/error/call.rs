@@ -47,23 +47,23 @@ impl CallError {
         }
     }
 
-    /// For a vague code that is known to stand for `status`.
+    /// Gives a vague error the remedy of `status`, which the error is known to stand for.
     pub(crate) fn with_remedy_of(self, status: CUptiResult) -> Self {
         let remedy = cupti_remedy(status);
         Self { remedy, ..self }
     }
 
-    /// The function's C name.
+    /// Returns the function's C name.
     pub fn function(&self) -> &'static str {
         self.function
     }
 
-    /// The `CUptiResult` or `CUresult`, as a number.
+    /// Returns the `CUptiResult` or `CUresult`, as a number.
     pub fn code(&self) -> u32 {
         self.code
     }
 
-    /// CUPTI's own words for the code, which may be no more than its name. `None` for an
+    /// Returns CUPTI's own words for the code, which may be no more than its name, or `None` for an
     /// error of the driver's.
     #[doc(alias = "cuptiGetErrorMessage")]
     pub fn description(&self) -> Option<String> {
@@ -79,7 +79,7 @@ impl CallError {
         Some(text).filter(|text| !text.is_empty())
     }
 
-    /// What to do about it, if the code tells.
+    /// Returns what to do about the error, if the code tells.
     pub fn remedy(&self) -> Option<&str> {
         self.remedy
     }

@@ -45,7 +45,8 @@ impl Error {
         Self::HandlerPanicked { message }
     }
 
-    /// With no driver, CUPTI's word for everything is "unknown error".
+    /// Replaces a failure of CUPTI's with `NoDriver` if there is no driver. CUPTI then says only
+    /// "unknown error".
     pub(crate) fn blame_missing_driver(self) -> Self {
         match self {
             Self::Cupti(_) if Driver::load().is_none() => Self::NoDriver,
@@ -53,7 +54,7 @@ impl Error {
         }
     }
 
-    /// Whether this is a CUPTI function failing with `status`.
+    /// Returns whether this is a CUPTI function failing with `status`.
     pub(crate) fn is(&self, status: CUptiResult) -> bool {
         matches!(self, Self::Cupti(error) if error.code() == status.0)
     }

@@ -64,7 +64,7 @@ pub enum Error {
         chip: String,
         /// The CUPTI that was asked.
         version: Version,
-        /// The chips that it has metrics for.
+        /// The chips that this CUPTI has metrics for.
         known: Vec<String>,
     },
 
@@ -76,7 +76,7 @@ pub enum Error {
         name: String,
         /// The chip whose catalogue was searched.
         chip: String,
-        /// The most similar names that it does have.
+        /// The most similar names that the chip does have.
         nearest: Vec<String>,
     },
 
@@ -89,7 +89,7 @@ pub enum Error {
     MetricsRefused {
         /// The chip.
         chip: String,
-        /// Each one at fault.
+        /// Each metric at fault, with its reason.
         refusals: Vec<Refusal>,
     },
 
@@ -136,7 +136,7 @@ pub enum Error {
     CountersUnsupported {
         /// The GPU's name.
         gpu: String,
-        /// What rules them out.
+        /// What rules the counters out.
         reason: String,
     },
 
@@ -161,7 +161,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     ModuleUnloaded {
-        /// One of those for which CUPTI changes a kernel's code.
+        /// One of the metrics for which CUPTI changes a kernel's code.
         metric: String,
     },
 
@@ -190,7 +190,7 @@ pub enum Error {
     #[error("a pass has more than {limit} ranges, counting repeats\n  Raise `max_ranges`.")]
     #[non_exhaustive]
     TooManyRanges {
-        /// How many there is room for.
+        /// How many ranges there is room for.
         limit: usize,
     },
 
@@ -212,9 +212,9 @@ pub enum Error {
     )]
     #[non_exhaustive]
     PassesMissing {
-        /// How many have run.
+        /// How many passes have run.
         ran: usize,
-        /// How many the metrics need.
+        /// How many passes the metrics need.
         needed: usize,
     },
 
@@ -237,7 +237,7 @@ pub enum Error {
     NoPcSamples {
         /// How many samples the GPU could not write down.
         dropped: u64,
-        /// How many have no known instruction.
+        /// How many samples have no known instruction.
         unattributed: u64,
     },
 
@@ -267,7 +267,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     BadCubin {
-        /// What is wrong with them.
+        /// What is wrong with the bytes.
         reason: String,
     },
 
@@ -287,7 +287,7 @@ pub enum Error {
     UnknownFunctionInCubin {
         /// The name asked for.
         name: String,
-        /// The most similar names that it does have.
+        /// The most similar names that the cubin does have.
         nearest: Vec<String>,
     },
 
@@ -325,7 +325,7 @@ pub enum Error {
     OutOfBounds {
         /// What the number is for.
         setting: &'static str,
-        /// What it may be.
+        /// What the number may be.
         allowed: String,
     },
 
@@ -339,7 +339,7 @@ pub enum Error {
     UnknownFunction {
         /// The name asked for.
         name: String,
-        /// The most similar names that it does have.
+        /// The most similar names that CUDA does have.
         nearest: Vec<String>,
     },
 
@@ -353,7 +353,7 @@ pub enum Error {
     TooOld {
         /// What was asked for.
         feature: String,
-        /// The first release that has it.
+        /// The first release that has the feature.
         needed: Version,
         /// The release in use.
         found: Version,
@@ -373,7 +373,7 @@ pub enum Error {
     MemoryLimitTooSmall {
         /// The limit asked for.
         bytes: usize,
-        /// The least that works.
+        /// The smallest limit that works.
         minimum: usize,
     },
 
@@ -386,7 +386,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     ForeignSubscriber {
-        /// What it calls itself, which CUPTI can tell from 13.0 on.
+        /// What the other tool calls itself, which CUPTI can tell from 13.0 on.
         name: Option<String>,
     },
 
@@ -394,7 +394,7 @@ pub enum Error {
     #[error("a handler panicked, and was not called again: {message}")]
     #[non_exhaustive]
     HandlerPanicked {
-        /// What it panicked with.
+        /// What the handler panicked with.
         message: String,
     },
 
@@ -433,7 +433,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     AfterFirstTrace {
-        /// Which one.
+        /// The setting that was changed.
         setting: &'static str,
     },
 
@@ -445,7 +445,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     InUse {
-        /// What relies on it.
+        /// What relies on CUPTI.
         by: Vec<&'static str>,
     },
 

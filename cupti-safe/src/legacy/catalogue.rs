@@ -49,24 +49,24 @@ impl Catalogue {
         })
     }
 
-    /// The domains, which hold the events.
+    /// Returns the domains, which hold the events.
     pub fn domains(&self) -> &[Domain] {
         &self.domains
     }
 
-    /// The metrics.
+    /// Returns the metrics.
     pub fn metrics(&self) -> &[Metric] {
         &self.metrics
     }
 
-    /// The event with this name. The error for an unknown one has the nearest.
+    /// Returns the event with this name. The error for an unknown name suggests the nearest.
     #[doc(alias = "cuptiEventGetIdFromName")]
     pub fn event(&self, name: &str) -> Result<&Event> {
         let events = self.domains.iter().flat_map(Domain::events);
         self.find(name, events, Event::name)
     }
 
-    /// The metric with this name, likewise.
+    /// Returns the metric with this name. The error for an unknown name suggests the nearest.
     #[doc(alias = "cuptiMetricGetIdFromName")]
     pub fn metric(&self, name: &str) -> Result<&Metric> {
         self.find(name, self.metrics.iter(), Metric::name)
@@ -89,8 +89,9 @@ impl Catalogue {
     }
 }
 
-/// CUPTI would refuse too. But under CUPTI 12, that refusal alone bars the process
-/// from the Range Profiler, which is what it should turn to.
+/// Fails if the GPU or the CUPTI is too new. `cuptiDeviceGetNumEventDomains` would refuse too. But
+/// under CUPTI 12, that refusal alone bars the process from the Range Profiler, which the process
+/// should turn to.
 fn check_support(device: &Device) -> Result<()> {
     let (capability, cupti) = (device.compute_capability(), Library::load()?.version());
     let obstacle = if capability >= TURING {
@@ -138,22 +139,22 @@ impl Domain {
         }
     }
 
-    /// Its name, such as `domain_a`.
+    /// Returns the domain's name, such as `domain_a`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// How many copies of its hardware the GPU has.
+    /// Returns how many copies of the domain's hardware the GPU has.
     pub fn instance_count(&self) -> u32 {
         self.instances
     }
 
-    /// How many of those can be counted.
+    /// Returns how many of the domain's instances can be counted.
     pub fn counted_instance_count(&self) -> u32 {
         self.counted_instances
     }
 
-    /// Its events.
+    /// Returns the domain's events.
     #[doc(
         alias = "cuptiEventDomainGetNumEvents",
         alias = "cuptiEventDomainEnumEvents"
@@ -187,12 +188,12 @@ impl Event {
         })
     }
 
-    /// Its name, such as `warps_launched`.
+    /// Returns the event's name, such as `warps_launched`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What it counts, in CUPTI's words.
+    /// Returns what the event counts, in CUPTI's words.
     pub fn description(&self) -> &str {
         &self.description
     }
@@ -207,7 +208,7 @@ pub struct Metric {
     name: String,
     description: String,
     kind: ValueKind,
-    /// Whether it takes the whole GPU's counts. If not, it takes one instance's.
+    /// Whether the metric takes the whole GPU's counts. If not, it takes one instance's.
     pub(super) takes_totals: bool,
     pub(super) events: Vec<CUpti_EventID>,
 }
@@ -235,17 +236,17 @@ impl Metric {
         }
     }
 
-    /// Its name, such as `ipc`.
+    /// Returns the metric's name, such as `ipc`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What it is, in CUPTI's words.
+    /// Returns what the metric is, in CUPTI's words.
     pub fn description(&self) -> &str {
         &self.description
     }
 
-    /// The kind of [`Value`](super::Value) that it has.
+    /// Returns the kind of [`Value`](super::Value) that the metric has.
     pub fn kind(&self) -> ValueKind {
         self.kind
     }

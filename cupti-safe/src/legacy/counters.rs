@@ -29,7 +29,7 @@ impl CountersBuilder {
         self
     }
 
-    /// Adds metrics, likewise.
+    /// Adds metrics. Each string is a name, or a list with commas or spaces.
     pub fn metrics(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.metrics.extend(spelling::words(names));
         self
@@ -84,7 +84,8 @@ impl CountersBuilder {
         }
     }
 
-    /// CUPTI does not say which event is the one too many, so they are added one by one.
+    /// Makes sets for as many of the names as fit. CUPTI does not say which event is the one too
+    /// many, so they are added one by one.
     ///
     /// # Safety
     ///
@@ -104,7 +105,7 @@ impl CountersBuilder {
             } else {
                 more.add_event(catalogue, name)?
             }
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the contract above.
             match unsafe { more.sets(context) } {
                 Ok(new) if count_passes(&new) <= self.max_passes => (chosen, sets) = (more, new),
                 Err(error) if !error.is(CUPTI_ERROR_NOT_COMPATIBLE) => return Err(error),
@@ -150,7 +151,7 @@ impl Choice {
     /// `context` outlives the result.
     unsafe fn sets(&mut self, context: CUcontext) -> Result<Vec<Sets>> {
         let mut sets = Vec::new();
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         unsafe {
             if !self.metrics.is_empty() && !self.events.is_empty() {
                 // Sets of both kinds cannot share a pass. But one pass keeps every metric's
@@ -177,7 +178,7 @@ impl Choice {
 
 /// The event groups of one context. Keep one for each context that launches.
 ///
-/// If the program destroys the context, the groups go first, and these then fail with
+/// If the program destroys the context, the groups go first, and the methods then fail with
 /// [`Error::NoContext`]. Any other failure closes them too, so to try again, open new ones.
 #[derive(Debug)]
 #[doc(alias = "CUpti_EventGroupSets", alias = "cuptiEventGroupSetsDestroy")]
@@ -200,12 +201,12 @@ impl Counters {
         }
     }
 
-    /// How many times a kernel has to run for one set of [`Counts`].
+    /// Returns how many times a kernel has to run for one set of [`Counts`].
     pub fn pass_count(&self) -> usize {
         self.passes
     }
 
-    /// The names that cannot be counted together with those before them.
+    /// Returns the names that cannot be counted together with those before them.
     pub fn skipped(&self) -> &[String] {
         &self.skipped
     }
@@ -220,8 +221,8 @@ impl Counters {
         self.groups.with(Groups::start)
     }
 
-    /// Waits for the kernel, and ends the pass. After the last one it gives the counts, and
-    /// the next pass is the first again. With no pass started, it gives `None`.
+    /// Waits for the kernel, and ends the pass. Returns the counts after the last pass, and the
+    /// next pass is then the first again. Returns `None` if no pass was started.
     #[doc(
         alias = "cuptiEventGroupReadEvent",
         alias = "cuptiEventGroupGetAttribute"
@@ -240,11 +241,11 @@ impl Counters {
 #[derive(Debug)]
 struct Groups {
     context: CUcontext,
-    /// Empty once they are closed, when the context may be gone.
+    /// This is empty once the groups are closed, when the context may be gone.
     sets: Vec<Sets>,
     pass: usize,
     is_counting: bool,
-    /// Those of the passes so far.
+    /// The counts of the passes so far.
     counts: Vec<PassCounts>,
 }
 
@@ -257,7 +258,7 @@ impl Groups {
         passes.nth(self.pass).ok_or(Error::NoContext)
     }
 
-    /// The same, once the context is idle.
+    /// Returns the current pass, once the context is idle.
     fn settled_pass(&self) -> Result<Pass<'_>> {
         let pass = self.pass()?;
         // SAFETY: there is a pass, so the groups are open and the context is live.

@@ -10,7 +10,8 @@ use cupti_sys::{CUpti_EventID, CUpti_MetricValue};
 use super::{Catalogue, ValueKind};
 use crate::{Error, Result};
 
-/// What CUPTI gives for a counter that overflowed. One less means that it is invalid.
+/// CUPTI gives this value for a counter that overflowed, and one less for a counter that is
+/// invalid.
 const OVERFLOW: u64 = u64::MAX;
 
 /// One event's count for one kernel.
@@ -22,17 +23,17 @@ pub struct Count {
 }
 
 impl Count {
-    /// The count of each instance that was counted. `None` for one that overflowed.
+    /// Returns the count of each instance that was counted, or `None` for one that overflowed.
     pub fn by_instance(&self) -> impl Iterator<Item = Option<u64>> {
         (self.values.iter()).map(|&value| (value < OVERFLOW - 1).then_some(value))
     }
 
-    /// Their sum. `None` if one of them overflowed.
+    /// Returns the sum of the instances' counts, or `None` if one of them overflowed.
     pub fn sum(&self) -> Option<u64> {
         (self.by_instance()).try_fold(0u64, |sum, value| sum.checked_add(value?))
     }
 
-    /// The sum, scaled up to all of the domain's instances. Where only some are counted,
+    /// Returns the sum, scaled up to all of the domain's instances. Where only some are counted,
     /// this is an estimate, which takes the others to have done as much.
     pub fn normalized(&self) -> Option<u64> {
         self.for_instances(self.instances)
@@ -57,7 +58,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// The count of an event that was asked for, or that a metric needed.
+    /// Returns the count of an event that was asked for, or that a metric needed.
     pub fn event(&self, name: &str) -> Result<&Count> {
         self.count(self.catalogue.event(name)?.id, &[], name)
     }
@@ -116,8 +117,9 @@ impl Counts {
     }
 }
 
-/// An event can be in several passes, since a metric is accurate only if some of its events
-/// come from the same one. So this takes the pass that has most of those `beside` it.
+/// Finds an event's count. An event can be in several passes, since a metric is accurate only if
+/// some of its events come from the same pass. So this function takes the pass that has most of the
+/// events in `beside`.
 fn find<'a>(
     passes: &'a [PassCounts],
     id: CUpti_EventID,

@@ -21,7 +21,7 @@ impl Sets {
     /// `context` outlives the result.
     pub unsafe fn for_events(context: CUcontext, ids: &mut [CUpti_EventID]) -> Result<Self> {
         let (size, mut sets) = (size_of_val(ids), ptr::null_mut());
-        // SAFETY: the caller's promise, and the array has that size.
+        // SAFETY: the caller keeps the contract above, and the array has that size.
         unsafe {
             cupti!(cuptiEventGroupSetsCreate(
                 context,
@@ -33,14 +33,15 @@ impl Sets {
         Ok(Self(sets))
     }
 
-    /// Unlike sets for the same events, these keep together what a metric needs from one pass.
+    /// Makes sets for metrics. Unlike sets for the same events, these keep together what a metric
+    /// needs from one pass.
     ///
     /// # Safety
     ///
     /// `context` outlives the result.
     pub unsafe fn for_metrics(context: CUcontext, ids: &mut [CUpti_MetricID]) -> Result<Self> {
         let (size, mut sets) = (size_of_val(ids), ptr::null_mut());
-        // SAFETY: the caller's promise, and the array has that size.
+        // SAFETY: the caller keeps the contract above, and the array has that size.
         unsafe {
             cupti!(cuptiMetricCreateEventGroupSets(
                 context,
@@ -78,7 +79,7 @@ pub(super) struct Pass<'a> {
 
 impl Pass<'_> {
     pub fn enable(&self) -> Result<()> {
-        // Without this, a group counts only one instance of its domain.
+        // Without this attribute, a group counts only one instance of its domain.
         let (all_instances, mut yes) = (CUPTI_EVENT_GROUP_ATTR_PROFILE_ALL_DOMAIN_INSTANCES, 1u32);
         let (size, yes) = (size_of::<u32>(), ptr::from_mut(&mut yes).cast());
         // SAFETY: the set and its groups are live, and the value has that size.
@@ -95,7 +96,7 @@ impl Pass<'_> {
         unsafe { cupti!(cuptiEventGroupSetDisable(self.set)) }
     }
 
-    /// Each event's count. The set has to be enabled.
+    /// Returns each event's count. The set has to be enabled.
     pub fn read(&self, gpu: CUdevice) -> Result<PassCounts> {
         let mut counts = PassCounts::new();
         for group in self.groups() {

@@ -1,6 +1,6 @@
 //! The Event and Metric APIs: counters for Volta and older GPUs, under CUPTI 12.
 //!
-//! **Not verified on hardware.** It is tested against a fake CUPTI. On a newer GPU or
+//! **Not verified on hardware.** This module is tested against a fake CUPTI. On a newer GPU or
 //! CUPTI, everything here fails with [`Error::LegacyUnsupported`](crate::Error::LegacyUnsupported).
 //!
 //! ```no_run
@@ -23,7 +23,7 @@
 //! An **event** is a raw counter. It belongs to a **domain**, which has an **instance** for
 //! each copy of its hardware, such as each SM. A **metric** is worked out from events.
 //!
-//! A process that has used this cannot use the newer counter APIs.
+//! A process that has used this module cannot use the newer counter APIs.
 
 mod catalogue;
 mod counters;

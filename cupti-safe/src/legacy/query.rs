@@ -19,7 +19,7 @@ pub(super) fn text(ask: impl FnOnce(*mut usize, *mut c_void) -> Result<()>) -> R
     Ok(String::from_utf8_lossy(text).into_owned())
 }
 
-/// Up to `count` ids or values.
+/// Asks for up to `count` ids or values.
 pub(super) fn list<T: Clone + Default>(
     count: u32,
     ask: impl FnOnce(*mut usize, *mut T) -> Result<()>,

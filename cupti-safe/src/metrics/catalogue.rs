@@ -6,7 +6,7 @@ use super::host::{self, Host, Target};
 use super::{HardwareUnit, Image, Metric, MetricKind, SubMetric, shorthand};
 use crate::{Error, Library, Result, spelling};
 
-/// The chips that this CUPTI has a [`Catalogue`] for, oldest first.
+/// Returns the chips that this CUPTI has a [`Catalogue`] for, oldest first.
 #[doc(alias = "cuptiProfilerHostGetSupportedChips")]
 pub fn chips() -> Result<Vec<String>> {
     chips_for(CUPTI_PROFILER_TYPE_RANGE_PROFILER)
@@ -20,7 +20,7 @@ fn chips_for(profiler: CUpti_ProfilerType) -> Result<Vec<String>> {
     Ok(chips)
 }
 
-/// `None` for a chip that CUPTI lists and then refuses.
+/// Makes a host object for a chip. Returns `None` for a chip that CUPTI lists and then refuses.
 fn open(chip: String, profiler: CUpti_ProfilerType) -> Result<Option<(Host, Target)>> {
     let target = Target {
         chip,
@@ -35,7 +35,7 @@ fn open(chip: String, profiler: CUpti_ProfilerType) -> Result<Option<(Host, Targ
 
 /// Every metric of one chip.
 ///
-/// Wherever it takes a name, letter case and surrounding spaces do not matter.
+/// Wherever the catalogue takes a name, letter case and surrounding spaces do not matter.
 #[derive(Clone, Debug)]
 pub struct Catalogue {
     pub(super) target: Target,
@@ -71,7 +71,7 @@ impl Catalogue {
         })
     }
 
-    /// Makes its plans refuse the counters that one particular GPU lacks.
+    /// Makes the catalogue's plans refuse the counters that one particular GPU lacks.
     pub(crate) fn limited_to(mut self, availability: Image) -> Self {
         self.target.availability = Some(availability);
         self
@@ -81,18 +81,18 @@ impl Catalogue {
         self.target.profiler == CUPTI_PROFILER_TYPE_PM_SAMPLING
     }
 
-    /// The chip's name.
+    /// Returns the chip's name.
     pub fn chip(&self) -> &str {
         &self.target.chip
     }
 
-    /// All of its metrics, in order of name.
+    /// Returns all of the catalogue's metrics, in order of name.
     #[doc(alias = "cuptiProfilerHostGetBaseMetrics")]
     pub fn metrics(&self) -> &[Metric] {
         &self.metrics
     }
 
-    /// The metrics that have each word of `text` in their name or description.
+    /// Returns the metrics that have each word of `text` in their name or description.
     pub fn search(&self, text: &str) -> Vec<&Metric> {
         let text = text.to_lowercase();
         let matches = |metric: &&Metric| {
@@ -102,20 +102,20 @@ impl Catalogue {
         self.metrics.iter().filter(matches).collect()
     }
 
-    /// The metric called `name`, or the one that the sub-metric `name` belongs to.
-    /// For an unknown name, the error suggests the nearest.
+    /// Returns the metric called `name`, or the one that the sub-metric `name` belongs to. For an
+    /// unknown name, the error suggests the nearest.
     pub fn metric(&self, name: &str) -> Result<&Metric> {
         Ok(self.resolve(name)?.0)
     }
 
-    /// The sub-metric called `name`. A metric's bare name stands for its usual one:
-    /// `.sum` for a counter, `.ratio` for a ratio, and
-    /// `.avg.pct_of_peak_sustained_elapsed` for a throughput.
+    /// Returns the sub-metric called `name`. A metric's bare name stands for its usual one: `.sum`
+    /// for a counter, `.ratio` for a ratio, and `.avg.pct_of_peak_sustained_elapsed` for a
+    /// throughput.
     pub fn sub_metric(&self, name: &str) -> Result<SubMetric> {
         Ok(self.resolve(name)?.1)
     }
 
-    /// Every value that can be measured of `metric`.
+    /// Returns every value that can be measured of `metric`.
     #[doc(alias = "cuptiProfilerHostGetSubMetrics")]
     pub fn sub_metrics(&self, metric: &Metric) -> Result<Vec<SubMetric>> {
         let host = Host::new(&self.target)?;
@@ -151,7 +151,7 @@ impl Catalogue {
     }
 
     fn unknown<'a>(&self, typed: &str, known: impl Iterator<Item = &'a str>) -> Error {
-        // Nearest to a name of nvprof's is what that is worked out from.
+        // For a name of nvprof's, the nearest names are those that it is worked out from.
         let translation = shorthand::translations(typed.trim()).find(|translation| {
             translation
                 .terms

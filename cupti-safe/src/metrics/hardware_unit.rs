@@ -7,12 +7,12 @@ use std::fmt;
 pub struct HardwareUnit(pub(super) String);
 
 impl HardwareUnit {
-    /// CUPTI's abbreviation. Most of the unit's metrics start with it.
+    /// Returns CUPTI's abbreviation for the unit. Most of the unit's metrics start with it.
     pub fn name(&self) -> &str {
         &self.0
     }
 
-    /// A few words on what the unit is, where we know.
+    /// Returns a few words on what the unit is, where we know.
     pub fn description(&self) -> Option<&'static str> {
         Some(match self.name() {
             "ctc" => "chip-to-chip link",

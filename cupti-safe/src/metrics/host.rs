@@ -9,7 +9,7 @@ use super::{Image, MetricKind};
 use crate::counter_access::lock_counter_api;
 use crate::{Result, ffi};
 
-/// The chips that CUPTI lists. It refuses some of them all the same.
+/// Returns the chips that CUPTI lists. CUPTI refuses some of them all the same.
 pub(super) fn listed_chips() -> Result<Vec<String>> {
     let _api_lock = lock_counter_api();
     let mut list = params!(CUpti_Profiler_Host_GetSupportedChips_Params through ppChipNames {});
@@ -43,7 +43,7 @@ pub(super) struct Host {
 
 // SAFETY: the object is not tied to a thread, and is used only during a turn.
 unsafe impl Send for Host {}
-// SAFETY: as for `Send`.
+// SAFETY: the reasons for `Send` hold here too.
 unsafe impl Sync for Host {}
 
 impl Host {
@@ -75,8 +75,9 @@ impl Host {
         }
     }
 
-    /// The suffixes of the metric that `sub_metric` belongs to. CUPTI 12 refuses
-    /// a metric's bare name, here and in `properties`.
+    /// Returns the suffixes of the metric that `sub_metric` belongs to. In CUPTI 12,
+    /// `cuptiProfilerHostGetSubMetrics` and `cuptiProfilerHostGetMetricProperties` refuse a
+    /// metric's bare name (`Fault::BareMetricNameRefused`).
     pub fn suffixes(&self, kind: MetricKind, sub_metric: &str) -> Result<Vec<String>> {
         let (_api_lock, name) = (lock_counter_api(), c_string(sub_metric));
         let mut list = params!(CUpti_Profiler_Host_GetSubMetrics_Params through ppSubMetrics {
@@ -162,7 +163,7 @@ impl Host {
             numMetrics: names.len(),
             pMetricValues: values.as_mut_ptr(),
         });
-        // SAFETY: the caller's promise, and there is a place for each value.
+        // SAFETY: the caller keeps the contract above, and there is a place for each value.
         unsafe { cupti!(cuptiProfilerHostEvaluateToGpuValues(&mut query)) }?;
         Ok(values)
     }
@@ -188,7 +189,7 @@ pub(crate) struct Names {
 
 // SAFETY: the pointers lead only to the texts, which never change.
 unsafe impl Send for Names {}
-// SAFETY: as for `Send`.
+// SAFETY: the reasons for `Send` hold here too.
 unsafe impl Sync for Names {}
 
 impl Names {
@@ -201,7 +202,7 @@ impl Names {
         }
     }
 
-    /// The headers leave out a `const`: CUPTI only reads the array.
+    /// Returns the array of names. The headers leave out a `const`: CUPTI only reads the array.
     pub fn as_ptr(&self) -> *mut *const c_char {
         self.pointers.as_ptr().cast_mut()
     }
@@ -211,7 +212,8 @@ impl Names {
     }
 }
 
-/// Callers match what the user typed against CUPTI's lists, and pass on CUPTI's spelling.
+/// Converts one of CUPTI's own names. Callers match what the user typed against CUPTI's lists, and
+/// pass on CUPTI's spelling.
 fn c_string(name: &str) -> CString {
     CString::new(name).expect("a name from CUPTI has no zero byte")
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, slice};
 
-/// CUPTI lays structs over these bytes, so they are aligned.
+/// Bytes that are aligned, since CUPTI lays structs over them.
 #[derive(Clone, Default)]
 pub(crate) struct Image {
     words: Vec<u64>,

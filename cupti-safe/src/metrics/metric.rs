@@ -18,7 +18,7 @@ open_enum! {
 impl MetricKind {
     pub(super) const ALL: [Self; 3] = [Self::COUNTER, Self::RATIO, Self::THROUGHPUT];
 
-    /// The sub-metric that people mean by a bare name.
+    /// Returns the sub-metric that people mean by a bare name.
     pub(super) fn usual_suffix(self) -> &'static str {
         match self {
             Self::RATIO => ".ratio",
@@ -40,27 +40,28 @@ pub struct Metric {
 }
 
 impl Metric {
-    /// The name, with no sub-metric's suffix.
+    /// Returns the name, with no sub-metric's suffix.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Counter, ratio or throughput.
+    /// Returns whether the metric is a counter, a ratio or a throughput.
     pub fn kind(&self) -> MetricKind {
         self.kind
     }
 
-    /// CUPTI's description.
+    /// Returns CUPTI's description of the metric.
     pub fn description(&self) -> &str {
         &self.description
     }
 
-    /// The part of the chip that measures it.
+    /// Returns the part of the chip that measures the metric.
     pub fn hardware_unit(&self) -> &HardwareUnit {
         &self.hardware_unit
     }
 
-    /// What its usual sub-metric counts, such as `byte`. `None` for a plain number.
+    /// Returns what the metric's usual sub-metric counts, such as `byte`, or `None` for a plain
+    /// number.
     pub fn unit(&self) -> Option<&str> {
         self.unit.as_deref()
     }
@@ -69,8 +70,9 @@ impl Metric {
         format!("{}{}", self.name, self.kind.usual_suffix())
     }
 
-    /// The unit is worked out here: from 13.1 on, CUPTI gives the metric's own for
-    /// every sub-metric, so that a rate would be in bytes.
+    /// Returns the sub-metric with this suffix, and works out its unit. `Fault::RateHasCountUnit`:
+    /// from 13.1 on, `cuptiProfilerHostGetMetricProperties` gives the metric's own unit for every
+    /// sub-metric, so that a rate would be in bytes.
     pub(super) fn with_suffix(&self, suffix: &str) -> SubMetric {
         let per = |what| Some(format!("{}/{what}", self.unit().unwrap_or("1")));
         let unit = match suffix.rsplit('.').next().unwrap_or_default() {
@@ -96,17 +98,17 @@ pub struct SubMetric {
 }
 
 impl SubMetric {
-    /// The whole name.
+    /// Returns the whole name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What follows the metric's name, such as `.sum.per_second`.
+    /// Returns what follows the metric's name, such as `.sum.per_second`.
     pub fn suffix(&self) -> &str {
         &self.name[self.metric_name_len..]
     }
 
-    /// What it counts, such as `byte/second`. `None` for a plain number.
+    /// Returns what the sub-metric counts, such as `byte/second`, or `None` for a plain number.
     pub fn unit(&self) -> Option<&str> {
         self.unit.as_deref()
     }

@@ -31,31 +31,31 @@ impl Plan {
         }))
     }
 
-    /// What is measured, in the order in which it was asked for.
+    /// Returns what is measured, in the order in which it was asked for.
     pub fn quantities(&self) -> &[Quantity] {
         &self.0.quantities
     }
 
-    /// What was asked for and is not measured, each with its reason.
+    /// Returns what was asked for and is not measured, each with its reason.
     pub fn skipped(&self) -> &[Refusal] {
         &self.0.skipped
     }
 
-    /// How many times the work has to run. A chip has far fewer counting circuits
-    /// than things to count.
+    /// Returns how many times the work has to run. A chip has far fewer counting circuits than
+    /// things to count.
     #[doc(alias = "cuptiProfilerHostGetNumOfPasses")]
     pub fn pass_count(&self) -> usize {
         self.0.schedule.passes
     }
 
-    /// CUPTI's schedule of which counter is read in which pass. Its format is private.
+    /// Returns CUPTI's schedule of which counter is read in which pass. Its format is private.
     #[doc(alias = "cuptiProfilerHostGetConfigImage")]
     #[doc(alias = "cuptiProfilerHostGetConfigImageSize")]
     pub fn config_image(&self) -> &[u8] {
         self.0.schedule.image.bytes()
     }
 
-    /// The first quantity that CUPTI counts by changing a kernel's code.
+    /// Returns the first quantity that CUPTI counts by changing a kernel's code.
     pub(crate) fn counted_in_code(&self) -> Option<&Quantity> {
         let is_sass = |(_, name): &(f64, String)| name.contains("sass");
         (self.quantities().iter()).find(|quantity| quantity.terms.iter().any(is_sass))
@@ -73,7 +73,7 @@ impl Plan {
     /// was made for this plan.
     pub(super) unsafe fn evaluate(&self, counts: &Image, index: usize) -> Result<Box<[f64]>> {
         let schedule = &self.0.schedule;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         let values = unsafe { schedule.host.evaluate(&schedule.names, counts, index) }?;
         let term = |(factor, name): &(f64, String)| {
             let at = schedule.sub_metrics.binary_search(name);
@@ -99,11 +99,11 @@ impl fmt::Debug for Plan {
 pub(super) struct Schedule {
     pub passes: usize,
     image: Image,
-    /// Sorted, and the same as `names`.
+    /// The sub-metrics are sorted, and are the same as `names`.
     sub_metrics: Vec<String>,
     names: Names,
     host: Host,
-    /// It is dropped after the host, which may refer to it.
+    /// The target is dropped after the host, which may refer to it.
     _target: Target,
 }
 

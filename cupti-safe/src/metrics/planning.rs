@@ -1,4 +1,4 @@
-//! From a list of names to a plan, or to the names that stand in its way.
+//! Turns a list of names into a plan, or finds the names that stand in its way.
 
 use super::plan::Schedule;
 use super::{Catalogue, Plan, Quantity, Refusal, RefusalKind, shorthand};
@@ -16,8 +16,8 @@ impl Catalogue {
         }
     }
 
-    /// The same, but those at fault are [skipped](Plan::skipped), unless that leaves
-    /// nothing. Of two that do not go together, the first is kept.
+    /// Does what [`plan`](Self::plan) does, but the names at fault are [skipped](Plan::skipped),
+    /// unless that leaves nothing. Of two that do not go together, the first is kept.
     pub fn plan_what_works(
         &self,
         names: impl IntoIterator<Item = impl AsRef<str>>,
@@ -34,7 +34,7 @@ impl Catalogue {
             return Ok(Plan::new(wanted, refusals, schedule));
         }
 
-        // CUPTI does not say which one it refuses, so add them one by one.
+        // CUPTI does not say which quantity it refuses, so they are added one by one.
         let (mut kept, mut best) = (Vec::new(), None);
         for quantity in wanted {
             match self.schedule(kept.iter().chain([&quantity]))? {
@@ -62,7 +62,8 @@ impl Catalogue {
         names
     }
 
-    /// `None` if there is nothing to measure, or it cannot be measured together.
+    /// Schedules the quantities. Returns `None` if there is nothing to measure, or it cannot be
+    /// measured together.
     fn schedule<'a>(
         &self,
         quantities: impl IntoIterator<Item = &'a Quantity>,

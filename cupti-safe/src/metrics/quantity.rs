@@ -8,24 +8,24 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Quantity {
     name: String,
-    /// The metric's bare name, if that stands for this.
+    /// The metric's bare name, if that name stands for this quantity.
     bare_name: Option<String>,
     unit: Option<String>,
     pub(super) terms: Vec<(f64, String)>,
 }
 
 impl Quantity {
-    /// A sub-metric's whole name, such as `dram__bytes_read.sum`, or nvprof's name.
+    /// Returns a sub-metric's whole name, such as `dram__bytes_read.sum`, or nvprof's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What it counts, such as `byte/second`. `None` for a plain number.
+    /// Returns what the quantity counts, such as `byte/second`, or `None` for a plain number.
     pub fn unit(&self) -> Option<&str> {
         self.unit.as_deref()
     }
 
-    /// How it is worked out from sub-metrics, such as `a.sum + 2 * b.sum`.
+    /// Returns how the quantity is worked out from sub-metrics, such as `a.sum + 2 * b.sum`.
     pub fn formula(&self) -> String {
         let terms = self.terms.iter().map(|(factor, name)| match factor {
             1.0 => name.clone(),
@@ -34,8 +34,8 @@ impl Quantity {
         terms.collect::<Vec<_>>().join(" + ")
     }
 
-    /// Whether its values for two ranges or samples add up to its value for both,
-    /// as a counter's `.sum` and `.avg` do. Rates, ratios and percentages do not.
+    /// Returns whether the quantity's values for two ranges or samples add up to its value for
+    /// both, as a counter's `.sum` and `.avg` do. Rates, ratios and percentages do not.
     pub fn is_additive(&self) -> bool {
         self.terms
             .iter()
@@ -50,7 +50,7 @@ impl Quantity {
         names.any(|name| name.eq_ignore_ascii_case(typed.trim()))
     }
 
-    /// `None` if the catalogue cannot serve the name.
+    /// Finds the quantity that was typed. Returns `None` if the catalogue cannot serve the name.
     pub(super) fn find(catalogue: &Catalogue, typed: &str) -> Result<Option<Self>> {
         let known = |name| match catalogue.resolve(name) {
             Err(Error::UnknownMetric { .. }) => Ok(None),

@@ -22,24 +22,25 @@ impl Readings {
     /// `plan`.
     pub(crate) unsafe fn evaluate(plan: &Plan, counts: &Image, index: usize) -> Result<Self> {
         Ok(Self {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the contract above.
             values: unsafe { plan.evaluate(counts, index) }?,
             plan: plan.clone(),
         })
     }
 
-    /// Each of them, in the plan's order.
+    /// Returns each reading, in the plan's order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Reading<'_>> {
         let pairs = self.plan.quantities().iter().zip(&self.values);
         pairs.map(|(quantity, &value)| Reading { quantity, value })
     }
 
-    /// One of them, by a name that it could have been asked for by.
+    /// Returns one reading, by any name that could have been used to ask for it.
     pub fn get(&self, name: &str) -> Option<Reading<'_>> {
         self.iter().find(|reading| reading.quantity.is_called(name))
     }
 
-    /// The value of one. It is an error if it was not asked for, or is not available.
+    /// Returns the value of one reading. Fails if the quantity was not asked for, or is not
+    /// available.
     pub fn value(&self, name: &str) -> Result<f64> {
         let found = self.get(name);
         let name = || name.to_owned();
@@ -58,8 +59,8 @@ impl fmt::Debug for Readings {
     }
 }
 
-/// One value. It prints as a number for a person to read, such as `16,777,216` or
-/// `26.31`, or as `not available`.
+/// One value. A reading prints as a number for a person to read, such as `16,777,216` or `26.31`,
+/// or as `not available`.
 #[derive(Clone, Copy, Debug)]
 pub struct Reading<'a> {
     quantity: &'a Quantity,
@@ -67,23 +68,23 @@ pub struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    /// What was measured.
+    /// Returns what was measured.
     pub fn quantity(&self) -> &'a Quantity {
         self.quantity
     }
 
-    /// The quantity's name.
+    /// Returns the quantity's name.
     pub fn name(&self) -> &'a str {
         self.quantity.name()
     }
 
-    /// The quantity's unit. `None` for a plain number.
+    /// Returns the quantity's unit, or `None` for a plain number.
     pub fn unit(&self) -> Option<&'a str> {
         self.quantity.unit()
     }
 
-    /// `None` if it is not available, where CUPTI gives NaN: the GPU lacks the
-    /// hardware, say, or the range missed a pass.
+    /// Returns the value, or `None` where CUPTI gives NaN: the GPU lacks the hardware, say, or the
+    /// range missed a pass.
     pub fn value(&self) -> Option<f64> {
         Some(self.value).filter(|value| value.is_finite())
     }
@@ -95,7 +96,8 @@ impl fmt::Display for Reading<'_> {
     }
 }
 
-/// Every digit before the point, and at least four significant ones of a fraction.
+/// Formats a number with every digit before the point, and at least four significant digits of a
+/// fraction.
 fn readable(value: f64) -> String {
     if value < 0.0 {
         return format!("-{}", readable(-value));

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// A metric that cannot be measured. It prints as its name and the reason.
+/// A metric that cannot be measured. A refusal prints as the metric's name and the reason.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
     pub(crate) name: String,
@@ -11,17 +11,17 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// The metric.
+    /// Returns the metric's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Why not.
+    /// Returns why the metric cannot be measured.
     pub fn kind(&self) -> RefusalKind {
         self.kind
     }
 
-    /// Why not, for a person to read.
+    /// Returns why the metric cannot be measured, for a person to read.
     pub fn reason(&self) -> &str {
         &self.reason
     }
@@ -37,10 +37,10 @@ impl fmt::Display for Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RefusalKind {
-    /// This CUPTI has no such metric for the chip. It may be misspelt.
+    /// This CUPTI has no such metric for the chip. The name may be misspelt.
     Unknown,
-    /// It exists, but cannot be measured in this way, or on this GPU.
+    /// The metric exists, but cannot be measured in this way, or on this GPU.
     Unsupported,
-    /// It cannot be measured together with those before it.
+    /// The metric cannot be measured together with those before it.
     Conflict,
 }

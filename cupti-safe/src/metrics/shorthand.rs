@@ -4,12 +4,12 @@
 const NVPROF: &str = include_str!("nvprof.txt");
 const SETS: &str = include_str!("sets.txt");
 
-/// The events and metrics of nvprof, such as `ipc`, that are translated to today's.
+/// Returns the events and metrics of nvprof, such as `ipc`, that are translated to today's.
 pub fn nvprof_names() -> Vec<&'static str> {
     names(NVPROF)
 }
 
-/// The names, such as `memory`, that stand for several metrics.
+/// Returns the names, such as `memory`, that stand for several metrics.
 pub fn set_names() -> Vec<&'static str> {
     names(SETS)
 }
@@ -22,7 +22,7 @@ pub(super) struct Translation {
     pub terms: Vec<(f64, &'static str)>,
 }
 
-/// The ways to work out `name`, best first.
+/// Returns the ways to work out `name`, best first.
 pub(super) fn translations(name: &str) -> impl Iterator<Item = Translation> {
     let term = |text: &'static str| match text.split_once('*') {
         Some((factor, name)) => (factor.parse().expect("a factor is a number"), name),
@@ -36,7 +36,7 @@ pub(super) fn translations(name: &str) -> impl Iterator<Item = Translation> {
     })
 }
 
-/// The members of the set called `name`, or that name alone if it is no set's.
+/// Returns the members of the set called `name`, or that name alone if it is no set's.
 pub(super) fn expand(name: &str, is_for_sampling: bool) -> Vec<&str> {
     let wanted = if is_for_sampling {
         "sampling"
@@ -60,7 +60,7 @@ fn names(table: &'static str) -> Vec<&'static str> {
     names
 }
 
-/// The first two words of each line, and the rest of it.
+/// Returns the first two words of each line, and the rest of it.
 fn rows(table: &'static str) -> impl Iterator<Item = [&'static str; 3]> {
     let lines = table.lines().filter(|line| !line.starts_with('#'));
     lines.filter_map(|line| {

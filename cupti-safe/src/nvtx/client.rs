@@ -32,7 +32,7 @@ impl Tool {
     ///
     /// `domain` is null or the tool's own.
     pub unsafe fn pop(&self, domain: nvtxDomainHandle_t) -> Option<c_int> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         Some(unsafe {
             if domain.is_null() {
                 self.pop?()
@@ -68,7 +68,7 @@ impl<A, R> Pair<A, R> {
     ///
     /// `domain` is null or the tool's own, and the argument is valid for the function.
     pub unsafe fn call(&self, domain: nvtxDomainHandle_t, argument: A) -> Option<R> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         Some(unsafe {
             if domain.is_null() {
                 self.default?(argument)
@@ -82,7 +82,7 @@ impl<A, R> Pair<A, R> {
     ///
     /// Both slots hold functions that take an `A` and return an `R`.
     unsafe fn new(default: NvtxCallbackIdCore, in_domain: NvtxCallbackIdCore2) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         unsafe {
             Self {
                 default: slot(NVTX_CB_MODULE_CORE, default.0),
@@ -102,7 +102,7 @@ const MODULES: [(NvtxCallbackModule, u32); 6] = [
     (NVTX_CB_MODULE_SYNC, NVTX_CBID_SYNC_SIZE.0),
 ];
 
-/// More than any module has, and than there are modules.
+/// This is more ids than any module has.
 const MAX_IDS: usize = 32;
 const MAX_MODULES: usize = NVTX_CB_MODULE_SIZE.0 as usize;
 
@@ -148,7 +148,7 @@ fn attach() -> Option<Tool> {
 /// `F` is the type of function pointer that the slot holds.
 unsafe fn slot<F>(module: NvtxCallbackModule, id: u32) -> Option<F> {
     let address = SLOTS[module.0 as usize][id as usize].load(Ordering::Acquire);
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the contract above.
     (!address.is_null()).then(|| unsafe { mem::transmute_copy(&address) })
 }
 

@@ -10,10 +10,10 @@
 //! drop(step);
 //! ```
 //!
-//! They arrive as [`Marker`](crate::activity::Marker) records and
-//! [`NvtxEvent`](crate::callback::NvtxEvent)s, with no variable to set. The first
-//! call here loads CUPTI; where there is none, they all do nothing. They go to
-//! CUPTI alone, not to another tool that `NVTX_INJECTION64_PATH` may name.
+//! Marks and ranges arrive as [`Marker`](crate::activity::Marker) records and
+//! [`NvtxEvent`](crate::callback::NvtxEvent)s, with no variable to set. The first call here loads
+//! CUPTI; where there is none, the calls all do nothing. The calls go to CUPTI alone, not to
+//! another tool that `NVTX_INJECTION64_PATH` may name.
 //!
 //! Code in other languages has its own copy of NVTX, which reaches CUPTI only if
 //! `NVTX_INJECTION64_PATH` is set to [`Library::path`](crate::Library::path).
@@ -40,7 +40,7 @@ pub fn mark(message: &str) {
     Domain::DEFAULT.mark(message);
 }
 
-/// Begins a range within this thread's current one. It ends when it is dropped.
+/// Begins a range within this thread's current one. The range ends when it is dropped.
 #[doc(alias = "nvtxRangePushA", alias = "nvtxRangePop")]
 pub fn range(message: &str) -> Range {
     Domain::DEFAULT.range(message)
@@ -66,20 +66,20 @@ pub(crate) fn reaches_cupti() -> bool {
     tool().mark.is_supplied()
 }
 
-/// A namespace for marks and ranges, so that a library's do not mix with its
-/// user's. It lasts as long as the process, so make it once.
+/// A namespace for marks and ranges, so that a library's do not mix with its user's. A domain lasts
+/// as long as the process, so make it once.
 #[derive(Clone, Copy, Debug)]
 pub struct Domain(nvtxDomainHandle_t);
 
 // SAFETY: NVTX's handles may be used from any thread, and this one is never destroyed.
 unsafe impl Send for Domain {}
-// SAFETY: as for `Send`.
+// SAFETY: the reasons for `Send` hold here too.
 unsafe impl Sync for Domain {}
 
 impl Domain {
     const DEFAULT: Self = Self(ptr::null_mut());
 
-    /// The domain with this name.
+    /// Returns the domain with this name.
     #[doc(alias = "nvtxDomainCreateA")]
     pub fn new(name: &str) -> Self {
         let Some(create_domain) = tool().create_domain else {
@@ -89,17 +89,17 @@ impl Domain {
         Self(unsafe { create_domain(c_string(name).as_ptr()) })
     }
 
-    /// How callbacks refer to it. `None` if there is no CUPTI.
+    /// Returns the id by which callbacks refer to the domain, or `None` if there is no CUPTI.
     pub fn id(self) -> Option<DomainId> {
         (!self.0.is_null()).then_some(DomainId(self.0 as u64))
     }
 
-    /// [`mark`], in this domain.
+    /// Does what [`mark`] does, in this domain.
     pub fn mark(self, message: &str) {
         self.send(&tool().mark, message);
     }
 
-    /// [`range`], in this domain.
+    /// Does what [`range`] does, in this domain.
     pub fn range(self, message: &str) -> Range {
         self.send(&tool().push, message);
         Range {
@@ -108,7 +108,7 @@ impl Domain {
         }
     }
 
-    /// [`detached_range`], in this domain.
+    /// Does what [`detached_range`] does, in this domain.
     pub fn detached_range(self, message: &str) -> DetachedRange {
         let id = self.send(&tool().start, message).map(RangeId);
         DetachedRange { domain: self, id }
@@ -146,7 +146,7 @@ impl Drop for Range {
     }
 }
 
-/// A range that belongs to no thread. It ends when it is dropped.
+/// A range that belongs to no thread. The range ends when it is dropped.
 #[derive(Debug)]
 #[must_use = "dropping a range ends it"]
 pub struct DetachedRange {
@@ -163,7 +163,7 @@ impl Drop for DetachedRange {
     }
 }
 
-/// A zero would end the text early, so it is replaced.
+/// Converts `text` for C. A zero byte would end the text early, so it is replaced.
 fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
 }

@@ -55,7 +55,7 @@ pub(super) struct EventInfo {
     bytes: usize,
 }
 
-/// `None` while no trace is running.
+/// This is `None` while no trace is running.
 static EVENTS: Mutex<Option<Vec<Event>>> = Mutex::new(None);
 
 /// # Safety
@@ -65,7 +65,8 @@ pub(super) unsafe fn listen(register: Register) {
     const ADD_CALLBACK: c_int = 0;
     for (_, start, end) in ACTIONS {
         for event in [start].into_iter().chain(end) {
-            // SAFETY: the caller's promise. The callback can run on any thread, at any time.
+            // SAFETY: the caller keeps the contract above. The callback can run on any thread, at
+            // any time.
             unsafe { register(event, on_event, ADD_CALLBACK) };
         }
     }
@@ -132,8 +133,8 @@ unsafe fn describe(action: Action, info: &ProfInfo, details: *const EventInfo) -
             | Action::UPLOAD
             | Action::DOWNLOAD
     );
-    // SAFETY: the caller's promise. Each field is read only for the actions that have
-    // it, and each string is null or ends in a zero byte.
+    // SAFETY: the caller keeps the contract above. Each field is read only for the actions that
+    // have it, and each string is null or ends in a zero byte.
     unsafe {
         let text = |text| Some(Name::from_ptr(text).if_any()?.text().into_owned());
         Event {

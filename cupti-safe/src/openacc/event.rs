@@ -26,71 +26,72 @@ pub struct Event {
 }
 
 impl Event {
-    /// What it did.
+    /// Returns what the runtime did.
     pub fn action(&self) -> OpenAccAction {
         self.action
     }
 
-    /// The thread that met the directive.
+    /// Returns the thread that met the directive.
     pub fn thread_id(&self) -> ThreadId {
         self.thread_id
     }
 
-    /// When it began, on the clock that records use.
+    /// Returns when the event began, on the clock that records use.
     pub fn start(&self) -> Option<Timestamp> {
         self.start
     }
 
-    /// When it ended. `None` if it had not, when the trace finished.
+    /// Returns when the event ended, or `None` if it had not, when the trace finished.
     pub fn end(&self) -> Option<Timestamp> {
         self.end
     }
 
-    /// How long it took the host. With `async`, the GPU's work goes on after that.
+    /// Returns how long the event took the host. With `async`, the GPU's work goes on after that.
     pub fn duration(&self) -> Option<Duration> {
         self.end?.duration_since(self.start?)
     }
 
-    /// Whether `thread` was inside it at `moment`. A CUDA call that it made began
-    /// at such a moment.
+    /// Returns whether `thread` was inside the event at `moment`. A CUDA call that the event made
+    /// began at such a moment.
     pub fn covers(&self, thread: ThreadId, moment: Timestamp) -> bool {
         thread == self.thread_id
             && self.start.is_some_and(|start| start <= moment)
             && self.end.is_none_or(|end| moment <= end)
     }
 
-    /// How many other events it is inside.
+    /// Returns how many other events the event is inside.
     pub fn level(&self) -> usize {
         self.level
     }
 
-    /// Whether the compiler added it, with no directive of its own.
+    /// Returns whether the compiler added the event, with no directive of its own.
     pub fn is_implicit(&self) -> bool {
         self.is_implicit
     }
 
-    /// Whether the runtime says that it used the host, for want of a GPU or because it
-    /// was told to. CUPTI's records never say so.
+    /// Returns whether the runtime says that it used the host, for want of a GPU or because it was
+    /// told to. CUPTI's records never say so.
     pub fn is_on_host(&self) -> bool {
         self.is_on_host
     }
 
-    /// The directive's source file. GCC does not tell.
+    /// Returns the directive's source file. GCC does not tell.
     pub fn file(&self) -> Option<&Path> {
         self.file.as_deref()
     }
 
-    /// The directive's line. GCC does not tell.
+    /// Returns the directive's line. GCC does not tell.
     pub fn line(&self) -> Option<u32> {
         self.line
     }
 
-    /// The kernel that it launches, or the variable that it handles, if the runtime tells.
+    /// Returns the kernel that the event launches, or the variable that it handles, if the runtime
+    /// tells.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }
 
-    /// The size of the data that it handles.
+    /// Returns the size of the data that the event handles.
     pub fn bytes(&self) -> Option<u64> {
         self.bytes
     }

@@ -1,4 +1,4 @@
-//! Finding the OpenACC runtime that the process has loaded.
+//! Finds the OpenACC runtime that the process has loaded.
 
 use std::ffi::{CStr, c_void};
 use std::sync::Mutex;
@@ -14,7 +14,7 @@ use crate::{Error, Result, ffi};
 pub enum Runtime {
     /// GCC's libgomp.
     Gcc,
-    /// That of `nvc`, `nvc++` and `nvfortran`.
+    /// The runtime of `nvc`, `nvc++` and `nvfortran`.
     Nvidia,
 }
 
@@ -49,14 +49,14 @@ pub(super) fn attach() -> Result<Runtime> {
         InUse::forever("NVIDIA's OpenACC runtime");
         Runtime::Nvidia
     } else {
-        // SAFETY: it is the standard's function of that name.
+        // SAFETY: `register` is the standard's function of that name.
         unsafe { acc_prof::listen(mem::transmute::<*mut c_void, acc_prof::Register>(register)) };
         Runtime::Gcc
     };
     Ok(*attached.insert(runtime))
 }
 
-/// A handle of the library that defines `symbol`, which keeps it loaded.
+/// Returns a handle of the library that defines `symbol`, which keeps it loaded.
 fn pin_library_with(symbol: &CStr) -> Option<*mut c_void> {
     // SAFETY: these look at what is loaded, and load nothing. All zeroes is a `Dl_info`.
     unsafe {

@@ -9,7 +9,8 @@ use crate::activity::{Kind, Trace, TraceBuilder, TraceLog};
 #[derive(Debug)]
 #[must_use = "dropping it stops the trace"]
 pub struct OpenAccTrace {
-    /// It ends before the trace, whose turn it relies on.
+    /// The recording ends before the trace. Only one trace runs at a time, which keeps recordings
+    /// apart.
     recording: Recording,
     trace: Trace,
     runtime: Runtime,
@@ -35,12 +36,12 @@ impl OpenAccTrace {
         })
     }
 
-    /// Whose runtime it is.
+    /// Returns which runtime the trace follows.
     pub fn runtime(&self) -> Runtime {
         self.runtime
     }
 
-    /// Stops, as [`Trace::finish`] does.
+    /// Stops the trace, as [`Trace::finish`] does.
     pub fn finish(self) -> Result<OpenAccLog> {
         let mut events = self.recording.finish();
         let trace = self.trace.finish()?;
@@ -58,12 +59,12 @@ pub struct OpenAccLog {
 }
 
 impl OpenAccLog {
-    /// The events in the order of their starts, each before those inside it.
+    /// Returns the events in the order of their starts, each before those inside it.
     pub fn events(&self) -> &[Event] {
         &self.events
     }
 
-    /// The trace's records, and what it lost.
+    /// Returns the trace's records, and what it lost.
     pub fn trace(&self) -> &TraceLog {
         &self.trace
     }

@@ -47,17 +47,18 @@ impl Buffer {
     ///
     /// CUPTI does not write to the buffer while the result is in use.
     pub unsafe fn header(&self) -> CUpti_PCSamplingData {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         unsafe { ptr::read(self.header) }
     }
 
     /// # Safety
     ///
-    /// As for `header`.
+    /// CUPTI does not write to the buffer while the result is in use.
     pub unsafe fn instructions(
         &self,
     ) -> impl Iterator<Item = (&CUpti_PCSamplingPCData, &[CUpti_PCSamplingStallReason])> {
-        // SAFETY: the caller's promise, and CUPTI keeps within the room that it was given.
+        // SAFETY: the caller keeps the contract above, and CUPTI keeps within the room that it was
+        // given.
         unsafe {
             let header = self.header();
             let instructions = slice::from_raw_parts(header.pPcData, header.totalNumPcs).iter();

@@ -20,10 +20,10 @@
 //! # }
 //! ```
 //!
-//! It uses the GPU's one set of counters, so it excludes a
-//! [range profiler](crate::range_profiler) and a [PM sampler](crate::pm_sampling). It also
-//! has to know which modules are unloaded, so from its first start on, this crate stays
-//! subscribed to [callbacks](crate::callback).
+//! PC sampling uses the GPU's one set of counters, so it excludes a [range
+//! profiler](crate::range_profiler) and a [PM sampler](crate::pm_sampling). A sampler also has to
+//! know which modules are unloaded, so from its first start on, this crate stays subscribed to
+//! [callbacks](crate::callback).
 
 mod buffer;
 mod object;

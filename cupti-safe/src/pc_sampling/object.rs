@@ -18,9 +18,9 @@ use crate::{CubinCrc, Error, Result, ffi};
 pub(super) struct Object {
     open: Option<(CUcontext, Claim)>,
     is_running: bool,
-    /// By CUPTI's index. `None` for those that are no reasons.
+    /// The stall reasons, by CUPTI's index. An entry is `None` if it would count a sample again.
     reasons: HashMap<u32, Option<StallReason>>,
-    /// CUPTI gathers samples here, from threads of its own, until it is disabled.
+    /// CUPTI gathers samples here, from threads of its own, until sampling is disabled.
     staging: Option<Buffer>,
     pub samples: Samples,
 }
@@ -29,7 +29,7 @@ pub(super) struct Object {
 unsafe impl Send for Object {}
 
 impl Object {
-    /// `period` is the base-2 logarithm of the cycles.
+    /// Enables and configures sampling. `period` is the base-2 logarithm of the cycles.
     ///
     /// # Safety
     ///
@@ -40,13 +40,14 @@ impl Object {
         mode: CUpti_PCSamplingCollectionMode,
         period: Option<u32>,
     ) -> Result<Self> {
-        // If PC sampling finds the counters busy, every later call to CUPTI 13.5 fails.
-        // SAFETY: the caller's promise.
+        // `Fault::BusyCountersFatal`: if `cuptiPCSamplingStart` finds the counters busy, every
+        // later call to CUPTI 13.5 fails.
+        // SAFETY: the caller keeps the contract above.
         unsafe { check_free(context) }?;
 
         let mut enable = params!(CUpti_PCSamplingEnableParams, size through ctx { ctx: context, });
         let api_lock = lock_counter_api();
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         unsafe { cupti!(cuptiPCSamplingEnable(&mut enable)) }?;
         drop(api_lock);
 
@@ -132,7 +133,7 @@ impl Object {
         unsafe { cupti!(cuptiPCSamplingSetConfigurationAttribute(&mut set)) }
     }
 
-    /// The first time, this reserves the GPU's counters.
+    /// Starts sampling. The first start reserves the GPU's counters.
     pub fn start(&mut self) -> Result<()> {
         let mut start =
             params!(CUpti_PCSamplingStartParams, size through ctx { ctx: self.context()?, });
@@ -158,7 +159,7 @@ impl Object {
         Ok(())
     }
 
-    /// Returns whether there may be more.
+    /// Adds one buffer's worth to `samples`, and returns whether there may be more.
     fn fetch(&self, buffer: &Buffer, samples: &mut Samples) -> Result<bool> {
         let mut get = params!(CUpti_PCSamplingGetDataParams, size through pcSamplingData {
             ctx: self.context()?,
@@ -183,8 +184,8 @@ impl Object {
         for (instruction, counts) in instructions {
             let address = Address {
                 cubin: CubinCrc(instruction.cubinCrc),
-                // SAFETY: it is a string that CUPTI shares among its records, which is
-                // why it is not freed.
+                // SAFETY: the name is a string that CUPTI shares among its records, which is why it
+                // is not freed.
                 function: unsafe { ffi::string(instruction.functionName) },
                 offset: instruction.pcOffset,
             };
@@ -212,7 +213,7 @@ impl Close for Object {
         // SAFETY: the context is live.
         let disabled = unsafe { cupti!(cuptiPCSamplingDisable(&mut disable)) };
         if disabled.is_err() {
-            mem::forget(self.staging.take()); // CUPTI may still have it.
+            mem::forget(self.staging.take()); // CUPTI may still have the buffer.
         }
         stopped.and(disabled)
     }

@@ -1,4 +1,4 @@
-//! Starting, pausing and finishing a PC sampler.
+//! Starts, pauses and finishes a PC sampler.
 
 use std::mem;
 
@@ -16,11 +16,11 @@ use crate::{Context, Error, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
-    /// They run as they would with no profiler.
+    /// Kernels run as they would with no profiler.
     #[default]
     Continuous,
-    /// They run one at a time, so none is slowed by another. Launching a graph is
-    /// then an error, and kernels that wait for each other never end.
+    /// Kernels run one at a time, so none is slowed by another. Launching a graph is then an error,
+    /// and kernels that wait for each other never end.
     Serialized,
 }
 
@@ -34,14 +34,14 @@ pub struct PcSamplerBuilder {
 }
 
 impl PcSamplerBuilder {
-    /// Continuous, by default, or serialized.
+    /// Sets the mode, which is continuous by default.
     pub fn mode(mut self, mode: Mode) -> Self {
         self.mode = mode;
         self
     }
 
-    /// The cycles between an SM's samples: a power of two, and at least 32. By
-    /// default, CUPTI chooses one to suit the GPU.
+    /// Sets the cycles between an SM's samples: a power of two, and at least 32. By default, CUPTI
+    /// chooses one to suit the GPU.
     pub fn period_cycles(mut self, cycles: u32) -> Self {
         self.period = Some(cycles);
         self
@@ -99,7 +99,7 @@ pub struct PcSampler {
     object: Attached<Object>,
     monitor: LaunchMonitor,
     is_paused: bool,
-    /// Or has said why not.
+    /// Whether a sample has been returned, or an error has explained why there was none.
     has_sampled: bool,
 }
 
@@ -121,19 +121,19 @@ impl PcSampler {
         self.collect()?.unless_empty()
     }
 
-    /// Samples again. Unless it is paused, this does nothing.
+    /// Samples again. Unless the sampler is paused, this method does nothing.
     #[doc(alias = "cuptiPCSamplingStart")]
     pub fn resume(&mut self) -> Result<()> {
         if self.is_paused {
-            self.monitor.take(); // What happened meanwhile does no harm.
+            self.monitor.take(); // Launches during the pause do no harm.
             self.object.with(Object::start)?;
             self.is_paused = false;
         }
         Ok(())
     }
 
-    /// Gives the counters back, and returns the samples that `pause` has not. If it
-    /// never sampled an instruction, the error says why.
+    /// Gives the counters back, and returns the samples that `pause` has not. If the sampler never
+    /// sampled an instruction, the error says why.
     #[doc(alias = "cuptiPCSamplingDisable")]
     pub fn finish(mut self) -> Result<Samples> {
         let samples = self.collect()?;

@@ -18,30 +18,30 @@ pub struct Samples {
 }
 
 impl Samples {
-    /// Each instruction that has samples, in order of address.
+    /// Returns each instruction that has samples, in order of address.
     pub fn instructions(&self) -> impl ExactSizeIterator<Item = (&Address, &Stalls)> {
         self.instructions.iter()
     }
 
-    /// How many samples the GPU took.
+    /// Returns how many samples the GPU took.
     pub fn total(&self) -> u64 {
         self.total
     }
 
-    /// How many it could not write down in time. A longer
+    /// Returns how many samples the GPU could not write down in time. A longer
     /// [period](super::PcSamplerBuilder::period_cycles) cures that.
     pub fn dropped(&self) -> u64 {
         self.dropped
     }
 
-    /// How many have no known instruction. They are in the driver's own kernels, or
+    /// Returns how many samples have no known instruction. They are in the driver's own kernels, or
     /// CUPTI gave them to a module that was unloaded, and whose place another may have taken.
     #[doc(alias = "nonUsrKernelsTotalSamples")]
     pub fn unattributed(&self) -> u64 {
         self.unattributed
     }
 
-    /// Counts the samples of those cubins as unattributed.
+    /// Counts the samples of stale cubins as unattributed.
     pub(super) fn without(mut self, is_stale: impl Fn(CubinCrc) -> bool) -> Self {
         for (address, stalls) in mem::take(&mut self.instructions) {
             if is_stale(address.cubin) {

@@ -1,7 +1,7 @@
 //! Cubins whose samples cannot be believed.
 //!
-//! When a module takes the place in memory of one that was unloaded, CUPTI often
-//! goes on giving its samples to the old one, even in later sessions.
+//! When a module takes the place in memory of one that was unloaded, `cuptiPCSamplingGetData` often
+//! goes on giving the new module's samples to the old one, even in later sessions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
@@ -14,7 +14,7 @@ use crate::{CubinCrc, ModuleId, Result, cubin, ffi};
 struct History {
     loaded: BTreeMap<ModuleId, CubinCrc>,
     unloaded: BTreeSet<CubinCrc>,
-    /// Unloaded, and another has been loaded since.
+    /// These cubins were unloaded, and another has been loaded since.
     stale: BTreeSet<CubinCrc>,
 }
 

@@ -5,27 +5,27 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::AddAssign;
 
-/// What a warp was waiting for, or that it was running. It prints as its name.
+/// What a warp was waiting for, or that it was running. A reason prints as its name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[doc(alias = "cuptiPCSamplingGetStallReasons")]
 #[doc(alias = "cuptiPCSamplingGetNumStallReasons")]
 pub struct StallReason(String);
 
 impl StallReason {
-    /// `None` for the entries of CUPTI's list that would count a sample again: the
-    /// totals, and each reason's part from cycles in which no warp ran.
+    /// Reads an entry of CUPTI's list. Returns `None` for the entries of CUPTI's list that would
+    /// count a sample again: the totals, and each reason's part from cycles in which no warp ran.
     pub(super) fn from_metric(name: &str) -> Option<Self> {
         let name = name.strip_prefix("smsp__pcsamp_warps_issue_stalled_")?;
         (!name.ends_with("_not_issued")).then(|| Self(name.to_owned()))
     }
 
-    /// NVIDIA's name for it, such as `long_scoreboard`.
+    /// Returns NVIDIA's name for the reason, such as `long_scoreboard`.
     pub fn name(&self) -> &str {
         &self.0
     }
 
-    /// The same in plain words, such as `waits for memory`. For one that is newer
-    /// than this crate, it is the name.
+    /// Returns the reason in plain words, such as `waits for memory`. Returns the name for a reason
+    /// that is newer than this crate.
     pub fn meaning(&self) -> &str {
         match self.name() {
             "barrier" => "waits for the rest of its block",
@@ -70,12 +70,12 @@ impl Stalls {
         }
     }
 
-    /// The samples of all reasons together.
+    /// Returns the samples of all reasons together.
     pub fn total(&self) -> u64 {
         self.0.values().sum()
     }
 
-    /// Each reason that has samples, the commonest first.
+    /// Returns each reason that has samples, the commonest first.
     pub fn by_reason(&self) -> Vec<(&StallReason, u64)> {
         let mut reasons: Vec<_> = self
             .0

@@ -15,20 +15,20 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// The samples, oldest first.
+    /// Returns the samples, oldest first.
     pub fn samples(&self) -> &[Sample] {
         &self.samples
     }
 
-    /// The times whose samples were lost, because they overflowed the sampler's
-    /// memory before they were read. Read more often, sample less often, or raise
-    /// the [limit](super::PmSamplerBuilder::memory_limit).
+    /// Returns the times whose samples were lost, because they overflowed the sampler's memory
+    /// before they were read. Read more often, sample less often, or raise the
+    /// [limit](super::PmSamplerBuilder::memory_limit).
     #[doc(alias = "overflow")]
     pub fn gaps(&self) -> &[Range<Timestamp>] {
         &self.gaps
     }
 
-    /// How long the gaps are in all.
+    /// Returns how long the gaps are in all.
     pub fn lost_time(&self) -> Duration {
         let length = |gap: &Range<Timestamp>| gap.end.duration_since(gap.start);
         self.gaps.iter().filter_map(length).sum()
@@ -52,17 +52,17 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// When the interval began, on the clock that a trace's records use too.
+    /// Returns when the interval began, on the clock that a trace's records use too.
     pub fn start(&self) -> Timestamp {
         self.time.start
     }
 
-    /// When it ended.
+    /// Returns when the interval ended.
     pub fn end(&self) -> Timestamp {
         self.time.end
     }
 
-    /// Its values.
+    /// Returns the sample's values.
     pub fn readings(&self) -> &Readings {
         &self.readings
     }

@@ -1,4 +1,4 @@
-//! Choosing what is sampled, and how often.
+//! Chooses what is sampled, and how often.
 
 use std::time::Duration;
 
@@ -43,31 +43,31 @@ impl PmSamplerBuilder {
         self
     }
 
-    /// Whether to go on without the metrics that cannot be sampled, which the
+    /// Sets whether to go on without the metrics that cannot be sampled, which the
     /// [plan](crate::metrics::Plan::skipped) then lists. By default they are an error.
     pub fn skip_refused(mut self, skip: bool) -> Self {
         self.request.skips_refused = skip;
         self
     }
 
-    /// The time between samples: from 1 µs to 1 s, and 1 ms by default.
+    /// Sets the time between samples: from 1 µs to 1 s, and 1 ms by default.
     ///
-    /// Turing GPUs and the A100 count it in cycles of a clock that varies, so there
-    /// it is a rough guide. Each sample has its true times.
+    /// Turing GPUs and the A100 count the interval in cycles of a clock that varies, so there it is
+    /// a rough guide. Each sample has its true times.
     pub fn interval(mut self, interval: Duration) -> Self {
         self.interval = interval;
         self
     }
 
-    /// How much memory holds the samples that have not been read: 64 MiB by default,
-    /// and no more than 2 GiB is used. A sample takes some kilobytes of it for each metric.
+    /// Sets how much memory holds the samples that have not been read: 64 MiB by default, and no
+    /// more than 2 GiB is used. A sample takes some kilobytes of it for each metric.
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.memory_limit = bytes.min(MOST_BYTES);
         self
     }
 
-    /// Starts sampling. It takes at least one interval, and the samples cover
-    /// everything from its return on.
+    /// Starts sampling. The call takes at least one interval, and the samples cover everything from
+    /// its return on.
     #[doc(alias = "cuptiPmSamplingEnable", alias = "cuptiPmSamplingSetConfig")]
     #[doc(alias = "cuptiPmSamplingStart")]
     #[doc(alias = "cuptiPmSamplingGetCounterAvailability")]

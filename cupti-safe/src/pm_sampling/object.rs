@@ -14,7 +14,7 @@ use crate::{Error, Result, Timestamp, ffi};
 pub(super) struct Settings {
     pub device: usize,
     pub trigger: CUpti_PmSampling_TriggerMode,
-    /// Nanoseconds or cycles, as the trigger has it.
+    /// The interval is in nanoseconds or in cycles, depending on the trigger.
     pub interval: u64,
     pub memory_limit: usize,
 }
@@ -22,7 +22,7 @@ pub(super) struct Settings {
 /// The least memory that a sampler is given.
 const MINIMUM_BYTES: usize = 1 << 20;
 
-/// Which counters the GPU has. Asked for others, it delivers no sample at all.
+/// Returns which counters the GPU has. Asked for others, the GPU delivers no sample at all.
 pub(super) fn availability(device: usize) -> Result<Image> {
     let _api_lock = lock_counter_api();
     let mut query = params!(CUpti_PmSampling_GetCounterAvailability_Params through pCounterAvailabilityImage {
@@ -40,7 +40,7 @@ pub(super) fn availability(device: usize) -> Result<Image> {
 
 pub(super) struct Decoded {
     pub samples: Vec<Sample>,
-    /// CUPTI drops the samples that it has no room to decode.
+    /// Whether CUPTI dropped samples that it had no room to decode.
     pub is_cut_short: bool,
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Decoded {
 #[derive(Debug)]
 pub(super) struct Object {
     handle: *mut CUpti_PmSampling_Object,
-    /// CUPTI keeps a pointer to its config image.
+    /// CUPTI keeps a pointer to the plan's config image.
     plan: Plan,
     counts: Image,
 }
@@ -91,8 +91,9 @@ impl Object {
         Ok(object)
     }
 
-    /// A third of the memory is for decoded samples, and the rest is for the GPU to
-    /// write to. Overflowing the first loses only the excess, and the second, everything.
+    /// Returns the size of the image for decoded samples. A third of the memory is for decoded
+    /// samples, and the rest is for the GPU to write to. Overflowing the first loses only the
+    /// excess, and the second, everything.
     fn image_size(&self, memory_limit: usize) -> Result<usize> {
         let size_for = |samples: usize| {
             let mut size = params!(CUpti_PmSampling_GetCounterDataSize_Params through counterDataSize {
@@ -125,8 +126,8 @@ impl Object {
         unsafe { cupti!(cuptiPmSamplingCounterDataImageInitialize(&mut image)) }
     }
 
-    /// The samples since the last call. `None` if the GPU's buffer has overflowed,
-    /// after which this object never delivers another.
+    /// Returns the samples since the last call, or `None` if the GPU's buffer has overflowed, after
+    /// which this object never delivers another.
     ///
     /// Decoding usually stops for the reason "other" while the GPU is still writing.
     /// That is no fault, and the samples are good.
@@ -174,7 +175,7 @@ impl Object {
             counterDataImageSize: self.counts.len(),
             sampleIndex: index,
         });
-        // SAFETY: the caller's promise, and the object is live.
+        // SAFETY: the caller keeps the contract above, and the object is live.
         let readings = unsafe {
             cupti!(cuptiPmSamplingCounterDataGetSampleInfo(&mut info))?;
             Readings::evaluate(&self.plan, &self.counts, index)?

@@ -19,18 +19,19 @@ const CLOCK_JITTER: Duration = Duration::from_micros(20);
 /// What the next sample will be.
 #[derive(Debug)]
 enum Next {
-    /// An object's first, which has no true start, and so wrong rates. It is dropped.
+    /// The sample is an object's first, which has no true start, and so wrong rates. That sample is
+    /// dropped.
     First,
     AfterLoss,
     Adjacent,
 }
 
-/// Samples one GPU's counters. It runs for as long as you like, provided that you
+/// Samples one GPU's counters. A sampler runs for as long as you like, provided that you
 /// [`read`](Self::read) it now and then.
 #[derive(Debug)]
 #[must_use = "dropping it stops the sampling"]
 pub struct PmSampler {
-    /// `None` after an overflow, until a new one has started.
+    /// This is `None` after an overflow, until a new one has started.
     object: Option<Object>,
     plan: Plan,
     settings: Settings,
@@ -39,7 +40,7 @@ pub struct PmSampler {
     /// Where the last sample or gap ends.
     covered_until: Timestamp,
     unread: Batch,
-    /// It is dropped after the object.
+    /// The claim is dropped after the object.
     _claim: Claim,
 }
 
@@ -66,12 +67,12 @@ impl PmSampler {
         Ok(sampler)
     }
 
-    /// What it measures.
+    /// Returns what the sampler measures.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
 
-    /// What has been sampled since the last read. It does not wait for more, but
+    /// Returns what has been sampled since the last read. This method does not wait for more, but
     /// after an overflow it takes a moment to set the GPU sampling again.
     #[doc(alias = "cuptiPmSamplingDecodeData")]
     #[doc(alias = "cuptiPmSamplingGetCounterDataInfo")]
@@ -97,7 +98,7 @@ impl PmSampler {
     fn collect_past(&mut self, moment: Timestamp) -> Result<()> {
         let deadline = Instant::now() + 4 * self.interval + SAMPLE_TIMEOUT;
         loop {
-            // Judged beforehand, so that a slow decoding is not taken for silence.
+            // The deadline is checked beforehand, so that a slow decoding is not taken for silence.
             let is_last_try = Instant::now() > deadline;
             self.collect()?;
             if self.covered_until > moment {

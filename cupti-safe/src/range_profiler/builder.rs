@@ -1,4 +1,4 @@
-//! Choosing what a range profiler measures.
+//! Chooses what a range profiler measures.
 
 use std::time::Duration;
 
@@ -47,15 +47,15 @@ impl RangeProfilerBuilder {
         self
     }
 
-    /// Whether to go on without the metrics that cannot be measured, which the
+    /// Sets whether to go on without the metrics that cannot be measured, which the
     /// [plan](crate::metrics::Plan::skipped) then lists. By default they are an error.
     pub fn skip_refused(mut self, skip: bool) -> Self {
         self.request.skips_refused = skip;
         self
     }
 
-    /// How many ranges there is room for at a time: 64 by default, and 1024 at most.
-    /// Each takes memory, from a few kilobytes up to a megabyte for many metrics.
+    /// Sets how many ranges there is room for at a time: 64 by default, and 1024 at most. Each
+    /// takes memory, from a few kilobytes up to a megabyte for many metrics.
     #[doc(alias = "cuptiRangeProfilerGetCounterDataSize")]
     #[doc(alias = "cuptiRangeProfilerCounterDataImageInitialize")]
     pub fn max_ranges(mut self, count: usize) -> Self {
@@ -63,16 +63,16 @@ impl RangeProfilerBuilder {
         self
     }
 
-    /// How many levels of named ranges are measured: 1 by default, and 16 at most.
-    /// Each takes passes of its own. A range below them counts only toward those
-    /// that it is inside.
+    /// Sets how many levels of named ranges are measured: 1 by default, and 16 at most. Each takes
+    /// passes of its own. A range below them counts only toward those that it is inside.
     pub fn depth(mut self, levels: usize) -> Self {
         self.depth = levels;
         self
     }
 
-    /// How long a measured launch waits for another thread's copy or unload, and how long those
-    /// wait for it: five minutes by default. Then the call goes on, and the profiler gives an error.
+    /// Sets how long a measured launch waits for another thread's copy or unload, and how long
+    /// those wait for it: five minutes by default. Then the call goes on, and the profiler gives an
+    /// error.
     pub fn replay_timeout(mut self, timeout: Duration) -> Self {
         self.replay_timeout = timeout;
         self

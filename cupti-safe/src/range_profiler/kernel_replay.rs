@@ -33,12 +33,12 @@ impl RangeProfiler {
         })
     }
 
-    /// What it measures, and in how many passes.
+    /// Returns what the profiler measures, and in how many passes.
     pub fn plan(&self) -> &Plan {
         &self.session.plan
     }
 
-    /// The context that it measures.
+    /// Returns the context that the profiler measures.
     pub fn context_id(&self) -> ContextId {
         self.session.context_id
     }
@@ -47,7 +47,7 @@ impl RangeProfiler {
     /// [`resume`](Self::resume), when they have ended. If there are none, the
     /// error says so, and the profiler is paused all the same.
     ///
-    /// It keeps the GPU's counters, which makes resuming far quicker than starting.
+    /// A paused profiler keeps the GPU's counters, which makes resuming far quicker than starting.
     #[doc(
         alias = "cuptiRangeProfilerStop",
         alias = "cuptiRangeProfilerDecodeData"
@@ -57,12 +57,13 @@ impl RangeProfiler {
         self.collect()?.unless_empty()
     }
 
-    /// Measures again, with room for as many kernels as at the start. Unless it is
-    /// paused, this does nothing. Once a call to CUPTI has failed, it gives that error:
-    /// start a new profiler.
+    /// Measures again, with room for as many kernels as at the start. Unless the profiler is
+    /// paused, this method does nothing. Once a call to CUPTI has failed, this method returns that
+    /// error: start a new profiler.
     ///
-    /// With a `sass` metric, it starts afresh if the context has [unloaded a module](super)
-    /// since it last began. That is slow, and fails if another tool takes the counters meanwhile.
+    /// With a `sass` metric, the profiler starts afresh if the context has [unloaded a
+    /// module](super) since it last began. That is slow, and fails if another tool takes the
+    /// counters meanwhile.
     #[doc(alias = "cuptiRangeProfilerStart")]
     pub fn resume(&mut self) -> Result<()> {
         if self.is_paused {
@@ -75,8 +76,8 @@ impl RangeProfiler {
         Ok(())
     }
 
-    /// Gives the counters back, and returns the kernels that `pause` has not. If it
-    /// never measured a kernel, the error says so.
+    /// Gives the counters back, and returns the kernels that `pause` has not. If the profiler never
+    /// measured a kernel, the error says so.
     #[doc(alias = "cuptiRangeProfilerDisable")]
     pub fn finish(mut self) -> Result<Profile> {
         let profile = self.collect()?;

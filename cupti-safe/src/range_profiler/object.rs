@@ -39,10 +39,10 @@ pub(super) struct Object {
     is_stuck: bool,
     settings: Settings,
     is_running: bool,
-    /// Held during a pass that has a `sass` metric.
+    /// The profiler holds this during a pass that has a `sass` metric.
     serial: Option<SerialKernels>,
     open_ranges: usize,
-    /// CUPTI keeps pointers to this, and to the plan's config image.
+    /// CUPTI keeps pointers to this image, and to the plan's config image.
     counts: Image,
     plan: Plan,
 }
@@ -77,7 +77,7 @@ impl Object {
             counts: Image::default(),
             plan,
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         unsafe { object.enable(claim) }?;
         Ok(object)
     }
@@ -85,7 +85,8 @@ impl Object {
     /// Puts a new one of CUPTI's profilers in the place of this one, between passes.
     pub fn renew(&mut self) -> Result<()> {
         let (handle, claim) = self.open.take().ok_or(Error::NoContext)?;
-        // SAFETY: it was open, so it and its context are live. The handle is not used again.
+        // SAFETY: the profiler was open, so it and its context are live. The handle is not used
+        // again.
         unsafe {
             self.disable(handle)?;
             self.enable(claim)
@@ -100,7 +101,8 @@ impl Object {
             ctx: self.context,
         });
         let api_lock = lock_counter_api();
-        // SAFETY: the caller's promise. With the claim, the context has no other profiler.
+        // SAFETY: the caller keeps the contract above. With the claim, the context has no other
+        // profiler.
         unsafe { cupti!(cuptiRangeProfilerEnable(&mut enable)) }?;
         drop(api_lock);
         self.open = Some((enable.pRangeProfilerObject, claim));
@@ -109,13 +111,13 @@ impl Object {
 
     /// # Safety
     ///
-    /// The profiler and its context are live, and it is not used again.
+    /// The profiler and its context are live, and the profiler is not used again.
     unsafe fn disable(&mut self, handle: *mut CUpti_RangeProfiler_Object) -> Result<()> {
         let mut disable = params!(CUpti_RangeProfiler_Disable_Params through pRangeProfilerObject {
             pRangeProfilerObject: handle,
         });
         let _api_lock = lock_counter_api();
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         let disabled = unsafe { cupti!(cuptiRangeProfilerDisable(&mut disable)) };
         if disabled.is_err() {
             self.is_stuck = true;
@@ -126,7 +128,8 @@ impl Object {
 
     fn configure(&mut self) -> Result<()> {
         let settings = self.settings;
-        // CUPTI drops what does not fit, and does not count it. A spare slot shows that.
+        // `cuptiRangeProfilerDecodeData` drops the ranges that do not fit, and does not count them.
+        // A spare slot shows whether any were dropped.
         let slots = settings.max_ranges + 1;
         let mut size = params!(CUpti_RangeProfiler_GetCounterDataSize_Params through counterDataSize {
             pRangeProfilerObject: self.handle()?,
@@ -177,7 +180,7 @@ impl Object {
         unsafe { cupti!(cuptiRangeProfilerCounterDataImageInitialize(&mut image)) }
     }
 
-    /// Begins a pass. The first time, this reserves the GPU's counters.
+    /// Begins a pass. The first pass reserves the GPU's counters.
     pub fn start(&mut self) -> Result<()> {
         let mut start = params!(CUpti_RangeProfiler_Start_Params through pRangeProfilerObject {
             pRangeProfilerObject: self.handle()?,
@@ -211,7 +214,7 @@ impl Object {
         unsafe { cupti!(cuptiRangeProfilerPopRange(&mut pop)) }
     }
 
-    /// Ends the pass, if one is running. After the last, it waits for the GPU and
+    /// Ends the pass, if one is running. After the last pass, this method waits for the GPU and
     /// decodes the counts.
     pub fn stop(&mut self) -> Result<()> {
         if !mem::take(&mut self.is_running) {
@@ -237,7 +240,7 @@ impl Object {
         Ok(())
     }
 
-    /// CUPTI's name for each decoded range, with its values. It needs no context.
+    /// Returns CUPTI's name for each decoded range, with its values. This method needs no context.
     pub fn ranges(&self) -> Result<Vec<(String, Readings)>> {
         let mut info = params!(CUpti_RangeProfiler_GetCounterDataInfo_Params through numTotalRanges {
             pCounterDataImage: self.counts.as_ptr(),
@@ -268,13 +271,13 @@ impl Object {
 }
 
 impl Close for Object {
-    /// Gives the counters back. The ranges of a pass that this completes are kept.
+    /// Gives the counters back. The ranges of a pass that closing completes are kept.
     fn close(&mut self) -> Result<()> {
         let stopped = self.stop();
         let Some((handle, _claim)) = self.open.take() else {
             return stopped;
         };
-        // SAFETY: the object and its context are live, and it is not used again.
+        // SAFETY: the object and its context are live, and the object is not used again.
         stopped.and(unsafe { self.disable(handle) })
     }
 }

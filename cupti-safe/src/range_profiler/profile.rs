@@ -28,18 +28,18 @@ impl Profile {
         }
     }
 
-    /// What was measured, and in how many passes.
+    /// Returns what was measured, and in how many passes.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
 
-    /// Kernels are in the order of their launches. Named ranges are in the order in
-    /// which they were first opened, each followed by those inside it.
+    /// Returns the ranges. Kernels are in the order of their launches. Named ranges are in the
+    /// order in which they were first opened, each followed by those inside it.
     pub fn ranges(&self) -> &[Range] {
         &self.ranges
     }
 
-    /// How many later ranges are missing, for lack of
+    /// Returns how many later ranges are missing, for lack of
     /// [room](super::RangeProfilerBuilder::max_ranges).
     pub fn dropped_ranges(&self) -> usize {
         self.dropped
@@ -63,19 +63,20 @@ impl Range {
         }
     }
 
-    /// The name that you gave it. A kernel has only its place in the profile, counted
-    /// from 0: its own name is known to a [launch's callback](crate::callback::LaunchArguments::name).
+    /// Returns the name that you gave the range. A kernel has only its place in the profile,
+    /// counted from 0: its own name is known to a [launch's
+    /// callback](crate::callback::LaunchArguments::name).
     #[doc(alias = "cuptiProfilerHostGetRangeName")]
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// How many ranges it is inside.
+    /// Returns how many ranges the range is inside.
     pub fn level(&self) -> usize {
         self.level
     }
 
-    /// Its values. A named range's include those of the ranges inside it.
+    /// Returns the range's values. A named range's include those of the ranges inside it.
     pub fn readings(&self) -> &Readings {
         &self.readings
     }

@@ -22,7 +22,7 @@ pub(super) struct Session {
     pub object: Arc<Attached<Object>>,
     monitor: LaunchMonitor,
     unloads: UnloadGuard,
-    /// `None` unless CUPTI repeats kernels.
+    /// This is `None` unless CUPTI repeats kernels.
     barrier: Option<LaunchBarrier>,
     replay: Arc<Replay>,
 }
@@ -81,8 +81,8 @@ impl Session {
         }
     }
 
-    /// Begins a pass in which each kernel is a range. CUPTI 12 records those only
-    /// inside a pushed range, and says nothing if there is none.
+    /// Begins a pass in which each kernel is a range. `Fault::KernelsNeedRange`: CUPTI 12 records
+    /// kernels only after `cuptiRangeProfilerPushRange`, and reports no error otherwise.
     pub fn start_for_kernels(&self) -> Result<()> {
         self.monitor.take(); // What happened between passes does no harm.
         self.object.with(|object| {
@@ -91,7 +91,8 @@ impl Session {
         })
     }
 
-    /// Ends a pass. Where each kernel is a range, it returns how many were launched.
+    /// Ends a pass. Where each kernel is a range, this method returns how many kernels were
+    /// launched.
     pub fn stop(&self) -> Result<usize> {
         let stopped = self.object.with(Object::stop);
         let launches = self.monitor.take().without_graphs()?.kernels;
@@ -111,7 +112,8 @@ impl Session {
     }
 }
 
-/// The guard may hold the object on another thread, and the counters must be free at once.
+/// Dropping closes the object. A guard may still hold the object on another thread, and the
+/// counters must be free at once.
 impl Drop for Session {
     fn drop(&mut self) {
         let _ = self.object.with(Object::close);

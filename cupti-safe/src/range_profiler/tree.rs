@@ -1,7 +1,7 @@
 //! The named ranges of a user replay, and whether its passes agree on them.
 
-/// A range's names stay here, and CUPTI knows it by its index. So a name can be
-/// any text, whatever CUPTI would make of slashes or zero bytes.
+/// The named ranges. A range's name stays here, and CUPTI knows the range by its index. So a name
+/// can be any text, whatever CUPTI would make of slashes or zero bytes.
 #[derive(Debug, Default)]
 pub(super) struct Tree {
     nodes: Vec<Node>,
@@ -14,7 +14,7 @@ pub(super) struct Tree {
 #[derive(Debug, PartialEq)]
 pub(super) struct Node {
     pub name: String,
-    /// The ranges that it is inside, outermost first.
+    /// The ranges that this range is inside, outermost first.
     pub ancestors: Vec<usize>,
 }
 
@@ -27,7 +27,7 @@ impl Tree {
         self.this_pass.len()
     }
 
-    /// Returns the range's index, which a repeat in the same place shares.
+    /// Opens a range, and returns its index, which a repeat in the same place shares.
     pub fn enter(&mut self, name: &str) -> usize {
         let node = Node {
             name: name.to_owned(),
@@ -47,13 +47,13 @@ impl Tree {
         self.open.pop();
     }
 
-    /// Returns whether this pass opened what the first did.
+    /// Ends a pass, and returns whether it opened the same ranges as the first.
     pub fn end_pass(&mut self) -> bool {
         let this_pass = std::mem::take(&mut self.this_pass);
         *self.first_pass.get_or_insert_with(|| this_pass.clone()) == this_pass
     }
 
-    /// Each range and its index, followed by the ranges inside it.
+    /// Returns each range and its index, followed by the ranges inside it.
     pub fn in_order(&self) -> Vec<(usize, &Node)> {
         let mut nodes: Vec<_> = self.nodes.iter().enumerate().collect();
         nodes.sort_by_cached_key(|(index, node)| [&node.ancestors[..], &[*index]].concat());

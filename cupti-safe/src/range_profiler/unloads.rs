@@ -1,9 +1,9 @@
 //! Keeps CUPTI from crashing on a module that has been unloaded.
 //!
-//! To count a metric with `sass` in its name, CUPTI changes each kernel's code. It
-//! remembers those kernels until the profiler is disabled, even if their module goes,
-//! and can read their freed memory at any later launch that it measures. So launches and
-//! unloads take turns, and the profiler ends before a launch that follows an unload.
+//! `Fault::UnloadedModuleCrash`: to count a metric with `sass` in its name, CUPTI changes each
+//! kernel's code. Every release remembers those kernels until `cuptiRangeProfilerDisable`, even if
+//! their module goes, and can read their freed memory at any later launch that it measures. So
+//! launches and unloads take turns, and the profiler ends before a launch that follows an unload.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
@@ -19,14 +19,15 @@ pub(super) fn is_unload(function: &str) -> bool {
     matches!(function, "cuModuleUnload" | "cuLibraryUnload")
 }
 
-/// The guard needs callbacks only if the plan has a `sass` metric.
+/// Makes one profiler's launches and unloads take turns. The guard needs callbacks only if the plan
+/// has a `sass` metric.
 #[derive(Debug, Default)]
 pub(super) struct UnloadGuard(Option<(Arc<Guard>, ModuleWatch, Callbacks)>);
 
 #[derive(Debug)]
 struct Guard {
     object: Weak<Attached<Object>>,
-    /// What the profiler ends with.
+    /// The error that the profiler ends with.
     error: Error,
     /// How long a launch or an unload waits for the other.
     timeout: Duration,
@@ -40,11 +41,12 @@ struct State {
     launches: Vec<Thread>,
     unloads: Vec<Thread>,
     has_unloaded: bool,
-    /// Set once the exits of calls will no longer be seen.
+    /// This is set once the exits of calls will no longer be seen.
     is_closed: bool,
 }
 
-/// A call cannot wait for one that its own thread is inside.
+/// Returns whether another thread made one of `calls`. A call cannot wait for one that its own
+/// thread is inside.
 fn has_another_thread(calls: &[Thread]) -> bool {
     calls.iter().any(|&thread| thread != Thread::current())
 }
@@ -89,8 +91,8 @@ impl UnloadGuard {
         Ok(Self(Some((guard, modules, callbacks))))
     }
 
-    /// Whether a module has been unloaded since the last call. If so, the object
-    /// has to be renewed before it runs again.
+    /// Returns whether a module has been unloaded since the last call. If so, the object has to be
+    /// renewed before it runs again.
     pub fn take(&self) -> bool {
         let Some((guard, ..)) = &self.0 else {
             return false;
@@ -147,7 +149,8 @@ impl Guard {
         object.is_some_and(|object| object.with(|open| Ok(open.is_running())).unwrap_or(false))
     }
 
-    /// A failure closes the object, and is kept for its owner.
+    /// Ends the profiler by making it fail. A failure closes the object, and is kept for the
+    /// object's owner.
     fn end_profiler_if_running(&self) {
         if let Some(object) = self.object.upgrade() {
             let _ = object.with(|open| {

@@ -16,11 +16,11 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RangeMode {
-    /// Each kernel. It suits those that CUPTI cannot repeat by itself, because the
-    /// host takes part in their work. Under CUPTI 12.6, a kernel that the driver
-    /// launches itself, as for a large memset, is a range too.
+    /// Each kernel is a range. This mode suits kernels that CUPTI cannot repeat by itself, because
+    /// the host takes part in their work. Under CUPTI 12.6, a kernel that the driver launches
+    /// itself, as for a large memset, is a range too.
     Kernels,
-    /// Those that you open with [`Pass::range`], down to the builder's
+    /// The ranges are those that you open with [`Pass::range`], down to the builder's
     /// [`depth`](super::RangeProfilerBuilder::depth).
     #[doc(alias = "CUPTI_UserRange")]
     Named,
@@ -58,7 +58,7 @@ pub struct UserReplay {
     passes_begun: usize,
     is_in_pass: bool,
     tree: RefCell<Tree>,
-    /// The first thing that went wrong. The values would be wrong after it.
+    /// The first thing that went wrong. The values would be wrong after a failure.
     failure: RefCell<Option<Error>>,
 }
 
@@ -76,17 +76,17 @@ impl UserReplay {
         }
     }
 
-    /// What it measures.
+    /// Returns what the profiler measures.
     pub fn plan(&self) -> &Plan {
         &self.session.plan
     }
 
-    /// How many times the work has to run: the plan's passes, for each level of ranges.
+    /// Returns how many times the work has to run: the plan's passes, for each level of ranges.
     pub fn pass_count(&self) -> usize {
         self.plan().pass_count() * self.depth
     }
 
-    /// Ends the pass under way, and begins the next. `None` when all have run.
+    /// Ends the pass under way, and begins the next. Returns `None` when all have run.
     #[doc(alias = "cuptiRangeProfilerStart", alias = "cuptiRangeProfilerStop")]
     pub fn next_pass(&mut self) -> Result<Option<Pass<'_>>> {
         self.end_pass()?;
@@ -137,7 +137,7 @@ impl UserReplay {
         self.check(ended)
     }
 
-    /// Fails if `result` has, or anything before it.
+    /// Fails if `result` is an error, or if an earlier result was.
     fn check(&self, result: Result<()>) -> Result<()> {
         let mut failure = self.failure.borrow_mut();
         *failure = failure.take().or(result.err());
@@ -179,13 +179,13 @@ impl UserReplay {
 pub struct Pass<'a>(&'a UserReplay);
 
 impl Pass<'_> {
-    /// Which pass it is, counted from 1.
+    /// Returns the number of this pass, counted from 1.
     pub fn number(&self) -> usize {
         self.0.passes_begun
     }
 
-    /// Runs `work` inside a range. That takes in what any thread gives the context
-    /// to do meanwhile: kernels, graphs, copies and memsets.
+    /// Runs `work` inside a range. The range takes in what any thread gives the context to do
+    /// meanwhile: kernels, graphs, copies and memsets.
     ///
     /// Ranges of one name, inside the same range, are added up as one. With
     /// [`RangeMode::Kernels`], this only runs `work`.

@@ -16,12 +16,12 @@ pub struct SassMetric {
 }
 
 impl SassMetric {
-    /// Its name, such as `smsp__sass_inst_executed`.
+    /// Returns the metric's name, such as `smsp__sass_inst_executed`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// CUPTI's description.
+    /// Returns CUPTI's description of the metric.
     pub fn description(&self) -> &str {
         &self.description
     }
@@ -31,7 +31,7 @@ impl SassMetric {
     }
 }
 
-/// The metrics that a GPU has.
+/// Returns the metrics that a GPU has.
 #[doc(
     alias = "cuptiSassMetricsGetMetrics",
     alias = "cuptiSassMetricsGetNumOfMetrics"
@@ -63,7 +63,7 @@ pub fn metrics(device: &Device) -> Result<Vec<SassMetric>> {
     }
 }
 
-/// The metric that each of `names` stands for.
+/// Returns the metric that each of `names` stands for.
 pub(super) fn find(device: &Device, names: &[String]) -> Result<Vec<SassMetric>> {
     let all = metrics(device)?;
     let find = |typed: &String| {

@@ -12,8 +12,8 @@ use crate::counter_access::{Claim, lock_counter_api};
 use crate::cubin::Address;
 use crate::{CubinCrc, DeviceId, Error, Result, ffi};
 
-/// CUPTI refuses a second configuration, even after the first is unset, and calls
-/// that being out of memory.
+/// `cuptiSassMetricsSetConfig` refuses a second configuration, even after the first is unset, and
+/// reports that as being out of memory.
 static HAS_BEEN_CONFIGURED: AtomicBool = AtomicBool::new(false);
 
 /// Counting that is enabled in one context, until it is closed.
@@ -23,7 +23,7 @@ pub(super) struct Object {
     is_enabled: bool,
     device: DeviceId,
     metric_ids: Vec<u64>,
-    /// A count for each of the ids. It is filled as the object is closed.
+    /// Each instruction has a count for each metric. The map is filled as the object is closed.
     pub counts: BTreeMap<Address, Vec<u64>>,
 }
 
@@ -56,7 +56,7 @@ impl Object {
         if HAS_BEEN_CONFIGURED.load(Ordering::Relaxed) {
             return Err(Error::SassMetricsUsedUp);
         }
-        // SAFETY: the caller's promise, and CUPTI copies the configs.
+        // SAFETY: the caller keeps the contract above, and CUPTI copies the configs.
         unsafe { in_context(context, || cupti!(cuptiSassMetricsSetConfig(&mut set))) }?;
         HAS_BEEN_CONFIGURED.store(true, Ordering::Relaxed);
         drop(api_lock);
@@ -72,13 +72,14 @@ impl Object {
             ctx: context,
             enableLazyPatching: 1,
         });
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         unsafe { in_context(context, || cupti!(cuptiSassMetricsEnable(&mut enable))) }?;
         object.is_enabled = true;
         Ok(object)
     }
 
-    /// It is done only once, since CUPTI 13.0 counts nothing more afterwards.
+    /// Reads the counts. This is done only once, since CUPTI 13.0 counts nothing more after
+    /// `cuptiSassMetricsFlushData`.
     ///
     /// # Safety
     ///
@@ -87,7 +88,7 @@ impl Object {
         let mut sizes = params!(CUpti_SassMetricsGetDataProperties_Params through numOfInstances {
             ctx: context,
         });
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         unsafe { cupti!(cuptiSassMetricsGetDataProperties(&mut sizes)) }?;
         let (count, instances) = (sizes.numOfPatchedInstructionRecords, sizes.numOfInstances);
         if count == 0 || instances == 0 {
@@ -106,13 +107,14 @@ impl Object {
             numOfInstances: instances,
             pMetricsData: records.as_mut_ptr(),
         });
-        // SAFETY: the caller's promise, and there is a place for each record and value.
+        // SAFETY: the caller keeps the contract above, and there is a place for each record and
+        // value.
         unsafe { cupti!(cuptiSassMetricsFlushData(&mut flush)) }?;
 
         for (record, values) in records.iter().zip(values.chunks(instances)) {
             let address = Address {
                 cubin: CubinCrc(record.cubinCrc.into()),
-                // SAFETY: it is a string of CUPTI's. Nothing says that we may free it.
+                // SAFETY: the name is a string of CUPTI's. Nothing says that we may free it.
                 function: unsafe { ffi::string(record.functionName) },
                 offset: record.pcOffset.into(),
             };

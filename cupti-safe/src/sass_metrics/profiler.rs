@@ -1,4 +1,4 @@
-//! Starting and finishing the counting.
+//! Starts and finishes the counting.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -72,8 +72,8 @@ impl SassProfiler {
         }
     }
 
-    /// Waits for the GPU, and returns the counts of all launches together. If there
-    /// are none, the error says so. Call it while the modules are still loaded.
+    /// Waits for the GPU, and returns the counts of all launches together. If there are none, the
+    /// error says so. Call this method while the modules are still loaded.
     #[doc(alias = "cuptiSassMetricsFlushData", alias = "cuptiSassMetricsDisable")]
     #[doc(alias = "cuptiSassMetricsGetDataProperties")]
     #[doc(alias = "cuptiSassMetricsUnsetConfig")]
@@ -103,19 +103,20 @@ pub struct SassCounts {
 }
 
 impl SassCounts {
-    /// The metrics, in the order in which they were asked for.
+    /// Returns the metrics, in the order in which they were asked for.
     pub fn metrics(&self) -> &[SassMetric] {
         &self.metrics
     }
 
-    /// Each instruction that was watched, in order of address, with a count for each metric.
+    /// Returns each instruction that was watched, in order of address, with a count for each
+    /// metric.
     pub fn instructions(&self) -> impl ExactSizeIterator<Item = (&Address, &[u64])> {
         self.instructions
             .iter()
             .map(|(address, counts)| (address, &counts[..]))
     }
 
-    /// How many modules were unloaded meanwhile. Their counts went with them.
+    /// Returns how many modules were unloaded meanwhile. Their counts went with them.
     pub fn unloaded_modules(&self) -> usize {
         self.unloaded_modules
     }

@@ -21,7 +21,7 @@ use crate::{Context, Result};
 ///
 /// # Panics
 ///
-/// A measurement has no way to return an error. So the benchmark panics with it, as when
+/// A measurement has no way to return an error. So the benchmark panics with the error, as when
 /// there is no kernel or one has no time.
 #[derive(Debug)]
 pub struct GpuTime(Context);

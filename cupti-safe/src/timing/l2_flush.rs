@@ -1,4 +1,4 @@
-//! Pushing a program's data out of the L2 cache.
+//! Pushes a program's data out of the L2 cache.
 
 use cupti_sys::{CUcontext, CUdeviceptr};
 
@@ -12,7 +12,7 @@ use crate::{Context, Error, Result};
 pub struct L2Flush(Attached<Scratch>);
 
 impl L2Flush {
-    /// Allocates that memory in `context`, until this is dropped.
+    /// Allocates the memory to fill in `context`. Dropping the result frees that memory.
     pub fn new(context: impl Into<Context>) -> Result<Self> {
         let context = context.into();
         let bytes = 2 * context.device()?.l2_cache_bytes()? as usize;
@@ -38,7 +38,7 @@ impl L2Flush {
 #[derive(Debug)]
 struct Scratch {
     context: CUcontext,
-    /// `None` once it has been freed.
+    /// This is `None` once the memory has been freed.
     address: Option<CUdeviceptr>,
     bytes: usize,
 }

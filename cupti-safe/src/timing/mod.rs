@@ -10,10 +10,10 @@
 //! # }
 //! ```
 //!
-//! A run's time is the sum of its kernels' durations, so two that overlap both count in
-//! full. It leaves out launching, the gaps between kernels, copies, memsets and whatever
-//! the host does. It comes from a [trace](crate::activity), so no other trace can be running.
-//! If a kernel has no time, that is an error: no other clock ever stands in.
+//! A run's time is the sum of its kernels' durations, so two that overlap both count in full. The
+//! time leaves out launching, the gaps between kernels, copies, memsets and whatever the host does.
+//! The time comes from a [trace](crate::activity), so no other trace can be running. If a kernel
+//! has no time, that is an error: no other clock ever stands in.
 
 #[cfg(feature = "criterion")]
 mod gpu_time;

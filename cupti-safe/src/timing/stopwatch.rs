@@ -1,11 +1,12 @@
-//! Adding up the kernels of one context.
+//! Adds up the kernels of one context.
 
 use std::time::Duration;
 
 use crate::activity::{self, Kind, Record, Trace};
 use crate::{Context, ContextId, Error, Result};
 
-/// It is public only as criterion's `Intermediate`, and cannot be named.
+/// A running measurement. The type is public only as criterion's `Intermediate`, and cannot be
+/// named.
 #[derive(Debug)]
 pub struct Stopwatch {
     trace: Trace,

@@ -1,4 +1,4 @@
-//! Running some work several times, and timing each run.
+//! Runs some work several times, and times each run.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ pub struct Timer {
 }
 
 impl Timer {
-    /// A timer that warms up with 3 runs, and then times 20.
+    /// Returns a timer that warms up with 3 runs, and then times 20.
     pub fn new(context: impl Into<Context>) -> Self {
         Self {
             context: context.into(),
@@ -27,19 +27,19 @@ impl Timer {
         }
     }
 
-    /// How many runs come first and are not timed. They load the code and fill the caches.
+    /// Sets how many runs come first and are not timed. They load the code and fill the caches.
     pub fn warm_up(mut self, runs: usize) -> Self {
         self.warm_up = runs;
         self
     }
 
-    /// How many runs are timed.
+    /// Sets how many runs are timed.
     pub fn runs(mut self, runs: usize) -> Self {
         self.runs = runs;
         self
     }
 
-    /// Whether each run starts with none of its data in the L2 cache. By default, it finds
+    /// Sets whether each run starts with none of its data in the L2 cache. By default, a run finds
     /// there what the last run left.
     pub fn flush_l2(mut self, flush: bool) -> Self {
         self.flush_l2 = flush;
@@ -49,7 +49,7 @@ impl Timer {
     /// Calls `work` once for each run, and waits for the GPU after each. Every kernel in the
     /// context counts, whichever thread, stream, API or graph launches it.
     ///
-    /// It stops at the first error, be it ours or that of `work`.
+    /// The timer stops at the first error, be it ours or that of `work`.
     pub fn measure<E: From<Error>>(
         &self,
         mut work: impl FnMut() -> Result<(), E>,
@@ -89,29 +89,29 @@ pub struct Times {
 }
 
 impl Times {
-    /// Each run's time, in the order in which they ran.
+    /// Returns each run's time, in the order in which they ran.
     pub fn runs(&self) -> &[Duration] {
         &self.runs
     }
 
-    /// How many kernels those runs had between them.
+    /// Returns how many kernels those runs had between them.
     pub fn kernel_count(&self) -> usize {
         self.kernel_count
     }
 
-    /// The middle time, which a few disturbed runs do not move.
+    /// Returns the middle time, which a few disturbed runs do not move.
     pub fn median(&self) -> Duration {
         let mut sorted = self.runs.clone();
         sorted.sort();
         (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2
     }
 
-    /// The shortest time.
+    /// Returns the shortest time.
     pub fn min(&self) -> Duration {
         self.runs.iter().copied().min().unwrap_or_default()
     }
 
-    /// The longest time.
+    /// Returns the longest time.
     pub fn max(&self) -> Duration {
         self.runs.iter().copied().max().unwrap_or_default()
     }

@@ -9,8 +9,8 @@ use object::{Architecture, Object, ObjectSymbol};
 
 use crate::{CUPTI_SUCCESS, CUptiResult, Version};
 
-/// From this release on, CUPTI needs the driver even to tell its version: 13.2
-/// crashes without one, and later ones return an error.
+/// From this release on, `cuptiGetVersion` needs the driver: 13.2 crashes without one, and later
+/// ones return an error.
 const NEEDS_DRIVER: Version = Version::new(13, 2);
 
 /// A function that each of these releases was the first to export.
@@ -66,7 +66,7 @@ pub(super) fn load_if_usable(
     match verdict {
         Ok(()) => Ok((library, version)),
         Err(refusal) => {
-            // Having been called, it may have hooked itself into the driver.
+            // The library has been called, so it may have hooked itself into the driver.
             std::mem::forget(library);
             Err(refusal)
         }

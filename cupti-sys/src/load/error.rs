@@ -26,7 +26,7 @@ impl LoadError {
         Self { attempts, driver }
     }
 
-    /// The Python package whose newest CUPTI works with this driver, or with none.
+    /// Returns the Python package whose newest CUPTI works with this driver, or with none.
     fn package(&self) -> &'static str {
         if self.driver >= Some(Version::new(13, 0)) {
             "'nvidia-cuda-cupti<14'"

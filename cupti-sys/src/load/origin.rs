@@ -25,13 +25,13 @@ const LIBRARY_FOLDERS: [&str; 7] = [
     "nvidia/cuda_cupti/lib",
 ];
 
-/// A step in the search for CUPTI. They are taken in this order.
+/// A step in the search for CUPTI. The steps are taken in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Origin {
-    /// The process has one already, as it does once it has imported PyTorch.
+    /// The process has a CUPTI already, as it does once it has imported PyTorch.
     AlreadyLoaded,
-    /// The process is Python, and its environment has one that it may load later, as JAX does.
+    /// The process is Python, and its environment has a CUPTI that it may load later, as JAX does.
     ThisPython,
     /// `$CUPTI_PATH`, which names the library or a folder.
     CuptiPath,
@@ -52,7 +52,7 @@ pub enum Origin {
 
 /// What one step found.
 pub(super) struct Place {
-    /// Where it looked, if that is one place that the user could check.
+    /// Where the step looked, if that is one place that the user could check.
     pub folder: Option<PathBuf>,
     pub libraries: Vec<PathBuf>,
 }
@@ -70,7 +70,8 @@ impl Origin {
         Self::UserFolder,
     ];
 
-    /// `None` if this step depends on a variable that is not set.
+    /// Takes this step of the search. Returns `None` if this step depends on a variable that is not
+    /// set.
     pub(super) fn look(self) -> Option<Place> {
         let folder = match self {
             Self::CuptiPath => Some(variable("CUPTI_PATH")?),
@@ -127,7 +128,7 @@ fn usr_local_toolkits() -> Vec<PathBuf> {
     [vec!["/usr/local/cuda".into()], versioned].concat()
 }
 
-/// Where the system loader would look. Asking it would load the file unjudged.
+/// Returns where the system loader would look. Asking the loader would load the file unjudged.
 fn loader_paths() -> Vec<PathBuf> {
     let listed = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let folders = env::split_paths(&listed).filter(|folder| folder.is_absolute());
@@ -163,7 +164,7 @@ fn already_loaded() -> Vec<PathBuf> {
     SONAMES.iter().filter_map(file_of).collect()
 }
 
-/// `root` itself if it is a file, or else the CUPTIs in its usual folders.
+/// Returns `root` itself if it is a file, or else the CUPTIs in its usual folders.
 fn libraries_at(root: &Path) -> Vec<PathBuf> {
     if root.is_file() {
         return vec![root.to_owned()];

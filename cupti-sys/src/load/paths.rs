@@ -6,13 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-/// An empty variable counts as unset.
+/// Returns the path in a variable. An empty variable counts as unset.
 pub(super) fn variable(name: &str) -> Option<PathBuf> {
     let value = env::var_os(name).filter(|value| !value.is_empty())?;
     Some(value.into())
 }
 
-/// What `folder` holds whose name starts with `prefix`, highest version first.
+/// Returns what `folder` holds whose name starts with `prefix`, highest version first.
 pub(super) fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();

@@ -12,7 +12,8 @@ use crate::functions::address_in;
 
 const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
 
-/// Those of the environments that the shell has activated, then those of `pip install --user`.
+/// Returns the folders of the environments that the shell has activated, and then those of
+/// `pip install --user`.
 pub(super) fn active_folders() -> Vec<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let in_path = env::split_paths(&path).find(|folder| folder.join("python3").is_file());
@@ -34,14 +35,16 @@ pub(super) fn active_folders() -> Vec<PathBuf> {
     folders
 }
 
-/// Those of this process, if it is Python. Its environment need not be an activated one.
+/// Returns the folders of this process, if it is Python. Its environment need not be an activated
+/// one.
 pub(super) fn own_folders() -> Vec<PathBuf> {
     // Python exports its functions for its extensions, whatever the process calls itself.
     if address_in(&Library::this(), "Py_IsInitialized").is_none() {
         return Vec::new();
     }
 
-    // Where it has loaded extensions from. In each line, the path is what follows the numbers.
+    // The memory map shows where Python has loaded extensions from. In each line, the path is what
+    // follows the numbers.
     let maps = fs::read("/proc/self/maps").unwrap_or_default();
     let mapped = maps.split(|&byte| byte == b'\n').filter_map(|line| {
         let path = &line[line.iter().position(|&byte| byte == b'/')?..];

@@ -11,7 +11,7 @@ struct Struct {
     name: &'static str,
     size: usize,
     alignment: usize,
-    /// Name, offset and size.
+    /// Each field's name, offset and size.
     fields: &'static [(&'static str, usize, usize)],
 }
 
@@ -29,7 +29,7 @@ macro_rules! structs {
             fields: &[$((
                 stringify!($field),
                 offset_of!($name, $field),
-                // SAFETY: it takes an address, and is never called.
+                // SAFETY: the call takes an address, and is never called.
                 size_of_field(|value: &$name| unsafe { &raw const value.$field }),
             )),*],
         }),*];
@@ -44,7 +44,7 @@ macro_rules! constants {
 
 include!("generated.rs");
 
-/// What we say about each thing that `headers` has too. A struct that has gained
+/// Returns what the bindings say about each thing that `headers` has too. A struct that has gained
 /// a field since is compared field by field, but not by its size.
 fn checks(headers: &Headers) -> Vec<(String, i64)> {
     let mut checks = Vec::new();
@@ -83,14 +83,14 @@ fn the_bindings_match_the_newest_headers_in_everything() -> Result<()> {
     Ok(())
 }
 
-/// Whether a check is of something that is known to change, and that no reader of
-/// a supported release's data depends on.
+/// Returns whether a check is of something that is known to change, and that no reader of a
+/// supported release's data depends on.
 fn may_differ(expression: &str) -> bool {
-    // These count an enum's values.
+    // These constants count an enum's values.
     let is_count = ["_SIZE", "_COUNT", "_MAX"].map(|end| expression.ends_with(end));
     // 13.0 took a byte of the copy and memset records' padding for a new field.
     let is_padding = expression.ends_with("pad2)");
-    // 13.2 shrank these, which no supported release writes.
+    // 13.2 shrank these structs, which no supported release writes.
     let is_obsolete = ["NvLink2", "NvLink3"].map(|name| expression.contains(name));
     is_count.contains(&true) || is_padding || is_obsolete.contains(&true)
 }

@@ -1,9 +1,10 @@
 //! Keeps each call's correlation id its own from one trace to the next.
 //!
-//! If tracing stops while a thread is in a call, CUPTI 13.0 never sees that call return. It takes
-//! all the thread's later calls to be inside it, and gives them and their work its id. A callback
-//! on the function lets CUPTI see the return. So the guard's callbacks outlive the trace, until the
-//! calls that are under way have returned.
+//! `Fault::StuckCorrelationId`: if `cuptiActivityDisable` runs while a thread is in a call, CUPTI
+//! 13.0 never sees that call return. CUPTI takes all the thread's later calls to be inside that
+//! call, and gives them and their work that call's id. A callback on the function lets CUPTI see
+//! the return. So the guard's callbacks outlive the trace, until the calls that are under way have
+//! returned.
 //!
 //! Only a thread that starts or stops a trace ends those callbacks, and never the thread whose call
 //! returns. Under 13.0, ending them from that call's exit crashes the process while other threads
@@ -23,7 +24,7 @@ use crate::{Api, Functions, ffi};
 /// How long a guard that ends waits for the calls that are under way.
 const RETURN_TIMEOUT: Duration = Duration::from_millis(20);
 
-/// The latest guard, which another user shares if it has all of that user's functions.
+/// The latest guard, which another user shares if the guard has all of that user's functions.
 static CURRENT: Mutex<Weak<CorrelationGuard>> = Mutex::new(Weak::new());
 /// The guards that cannot end, such as those that started too late to see a call begin.
 static KEPT: Mutex<Vec<Arc<CorrelationGuard>>> = Mutex::new(Vec::new());
@@ -33,7 +34,7 @@ static LINGERING: Mutex<Vec<CallWatch>> = Mutex::new(Vec::new());
 #[derive(Debug)]
 pub struct CorrelationGuard {
     functions: BTreeSet<(Api, u32)>,
-    /// `None` only while the guard is dropped.
+    /// This is `None` only while the guard is dropped.
     watch: Option<CallWatch>,
 }
 

@@ -1,7 +1,8 @@
 //! Keeps graphs from being launched while the tracing of kernels is switched off.
 //!
-//! `cuGraphLaunch` takes a lock of the driver's and then one of CUPTI's. Before 13.0 Update 1,
-//! `cuptiActivityDisable` takes the two in the other order, and the program can hang for good.
+//! `Fault::GraphLaunchDeadlock`: `cuGraphLaunch` takes a lock of the driver's and then one of
+//! CUPTI's. Before 13.0 Update 1, `cuptiActivityDisable` takes the two in the other order, and the
+//! program can hang for good.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
@@ -42,7 +43,8 @@ struct Counts {
 }
 
 impl GraphBarrier {
-    /// Returns `None` if no barrier is needed, or if there can be none now.
+    /// Starts a barrier, or shares the current one. Returns `None` if no barrier is needed, or if
+    /// there can be none now.
     pub fn start() -> Option<Arc<Self>> {
         if !Fault::GraphLaunchDeadlock.is_present() {
             return None;
@@ -76,7 +78,8 @@ impl GraphBarrier {
         Ok(hold)
     }
 
-    /// A new barrier holds back launches for `unseen_launch_time` before it is returned.
+    /// Returns the current barrier, or a new one. A new barrier holds back launches for
+    /// `unseen_launch_time` before it is returned.
     fn current_or_new(unseen_launch_time: Duration) -> Result<Arc<Self>> {
         let mut current = ffi::lock(&CURRENT);
         if let Some(barrier) = current.upgrade() {

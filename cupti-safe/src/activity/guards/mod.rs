@@ -1,4 +1,4 @@
-//! What makes it safe to stop a trace while other threads are in CUDA.
+//! The guards that make it safe to stop a trace while other threads are in CUDA.
 //!
 //! Each guard works around a fault of some CUPTI releases, and does nothing under the others.
 //! The guards need callbacks. A trace runs without them if another tool has the subscription.
@@ -40,7 +40,8 @@ impl TraceGuards {
     }
 
     /// Starts only the guard against a deadlock with a graph's launch, which costs nothing at other
-    /// calls. It makes a trace [until exit](super::TraceBuilder::until_exit) safe to stop early.
+    /// calls. That guard makes a trace [until exit](super::TraceBuilder::until_exit) safe to stop
+    /// early.
     pub fn for_graph_launches() -> Self {
         Self {
             _cupti: InUse::by("the guards of traces"),

@@ -10,21 +10,21 @@ view! {
     /// its kernel has run.
     #[doc(alias = "CUpti_ActivityAPI")]
     pub struct ApiCall: CUpti_ActivityAPI + timed {
-        /// The function, as a program's source spells it: `cuMemAlloc`, where the
-        /// symbol is `cuMemAlloc_v2`. `None` if this CUPTI does not know it.
+        /// Returns the function, as a program's source spells it: `cuMemAlloc`, where the symbol is
+        /// `cuMemAlloc_v2`, or `None` if this CUPTI does not know it.
         #[doc(alias = "cuptiGetCallbackName")]
         pub fn name(kind, cbid) -> Option<&'static str> { api_of(kind).function_name(cbid) }
-        /// Which of CUDA's two APIs it belongs to.
+        /// Returns which of CUDA's two APIs the call belongs to.
         pub fn api(kind) -> Api { api_of(kind) }
-        /// CUPTI's number for the function, within its API.
+        /// Returns CUPTI's number for the function, within its API.
         pub fn callback_id(cbid) -> u32 { cbid }
-        /// The id that the GPU work started by this call has too.
+        /// Returns the id that the GPU work started by this call has too.
         pub fn correlation_id(correlationId) -> CorrelationId { CorrelationId(correlationId) }
-        /// The process that made the call.
+        /// Returns the process that made the call.
         pub fn process_id(processId) -> u32 { processId }
-        /// The thread that made the call.
+        /// Returns the thread that made the call.
         pub fn thread_id(threadId) -> ThreadId { ThreadId(threadId) }
-        /// The `CUresult` or `cudaError_t` that it returned. 0 is success.
+        /// Returns the `CUresult` or `cudaError_t` that the call returned. 0 is success.
         pub fn return_code(returnValue) -> u32 { returnValue }
     }
 }
@@ -39,9 +39,9 @@ fn api_of(kind: CUpti_ActivityKind) -> Api {
 view! {
     /// A launch that the driver made for its own purposes, such as a 2D memset's.
     pub struct InternalLaunch: CUpti_ActivityAPI + timed {
-        /// What ties it to its GPU work.
+        /// Returns the id that the launch's GPU work has too.
         pub fn correlation_id(correlationId) -> CorrelationId { CorrelationId(correlationId) }
-        /// The thread that made the launch.
+        /// Returns the thread that made the launch.
         pub fn thread_id(threadId) -> ThreadId { ThreadId(threadId) }
     }
 }
@@ -51,11 +51,11 @@ view! {
     /// in which it was made.
     #[doc(alias = "CUpti_ActivityExternalCorrelation")]
     pub struct ExternalCorrelation: CUpti_ActivityExternalCorrelation {
-        /// Whose id it is.
+        /// Returns the slot that the external id belongs to.
         pub fn slot(externalKind) -> ExternalSlot { ExternalSlot(externalKind) }
-        /// The scope's id.
+        /// Returns the scope's id.
         pub fn external_id(externalId) -> u64 { externalId }
-        /// The call, and so the GPU work that it started.
+        /// Returns the id of the call, and so of the GPU work that the call started.
         pub fn correlation_id(correlationId) -> CorrelationId { CorrelationId(correlationId) }
     }
 }

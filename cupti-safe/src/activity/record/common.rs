@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::{CorrelationId, StreamId, Timestamp};
 
-/// Answers for the views that lack an accessor. A view's own method of the same
-/// name comes first, so no list has to say which view has which.
+/// Default answers for the views that lack an accessor. A view's own method of the same name comes
+/// first, so no list has to say which view has which.
 pub(super) trait DefaultAccessors {
     fn start(&self) -> Option<Timestamp> {
         None
@@ -32,9 +32,10 @@ macro_rules! accessors {
     ($($view:ident)*) => {
         $(impl common::DefaultAccessors for $view<'_> {})*
 
-        /// What many kinds of record have in common. Each is `None` for the others.
+        /// These methods read what many kinds of record have in common. Each returns `None` for the
+        /// other kinds.
         impl Record<'_> {
-            /// When it started, or when it happened if it takes no time.
+            /// Returns when the activity started, or when it happened if it takes no time.
             pub fn start(&self) -> Option<$crate::Timestamp> {
                 use common::DefaultAccessors;
                 match self {
@@ -43,27 +44,28 @@ macro_rules! accessors {
                 }
             }
 
-            /// When it ended.
+            /// Returns when the activity ended.
             pub fn end(&self) -> Option<$crate::Timestamp> {
                 common::accessors!(@forward self.end() to $($view)*)
             }
 
-            /// How long it took.
+            /// Returns how long the activity took.
             pub fn duration(&self) -> Option<::std::time::Duration> {
                 self.end()?.duration_since(self.start()?)
             }
 
-            /// The API call that it is, or that it came of.
+            /// Returns the id of the API call that the record describes, or that caused the
+            /// activity.
             pub fn correlation_id(&self) -> Option<$crate::CorrelationId> {
                 common::accessors!(@forward self.correlation_id() to $($view)*)
             }
 
-            /// The stream that it concerns.
+            /// Returns the stream that the record concerns.
             pub fn stream_id(&self) -> Option<$crate::StreamId> {
                 common::accessors!(@forward self.stream_id() to $($view)*)
             }
 
-            /// Whether it should have a duration, and has none.
+            /// Returns whether the record should have a duration, and has none.
             #[inline]
             pub(super) fn is_untimed(&self) -> bool {
                 use common::DefaultAccessors;

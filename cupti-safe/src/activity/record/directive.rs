@@ -9,25 +9,25 @@ macro_rules! open_acc_view {
         view! {
             $(#[$attribute])*
             pub struct $view: $layout + timed {
-                /// What the runtime did.
+                /// Returns what the runtime did.
                 pub fn action(eventKind) -> OpenAccAction { OpenAccAction(eventKind) }
                 $($own)*
-                /// The directive's source file, if the compiler recorded it.
+                /// Returns the directive's source file, if the compiler recorded it.
                 pub fn file(srcFile) -> Option<Name<'a>> { srcFile.if_any() }
-                /// The function that the directive is in.
+                /// Returns the function that the directive is in.
                 pub fn function(funcName) -> Option<Name<'a>> { funcName.if_any() }
-                /// The directive's line.
+                /// Returns the directive's line.
                 pub fn line(lineNo) -> Option<u32> { if_known(lineNo) }
-                /// Whether the compiler added it, with no directive of its own.
+                /// Returns whether the compiler added the action, with no directive of its own.
                 pub fn is_implicit(implicit) -> bool { implicit != 0 }
-                /// The id that the CUDA calls made for it have in the slot
+                /// Returns the id that the CUDA calls made for the action have in the slot
                 /// [`OPEN_ACC`](crate::activity::ExternalSlot::OPEN_ACC).
                 pub fn external_id(externalId) -> u64 { externalId.into() }
-                /// The GPU.
+                /// Returns the GPU.
                 pub fn device_id(cuDeviceId) -> DeviceId { DeviceId(cuDeviceId) }
-                /// The stream.
+                /// Returns the stream.
                 pub fn stream_id(cuStreamId) -> Option<StreamId> { if_known(cuStreamId).map(StreamId) }
-                /// The thread that met the directive.
+                /// Returns the thread that met the directive.
                 pub fn thread_id(cuThreadId) -> ThreadId { ThreadId(cuThreadId) }
             }
         }
@@ -38,9 +38,9 @@ open_acc_view! {
     /// OpenACC allocated, freed or moved a variable.
     #[doc(alias = "CUpti_ActivityOpenAccData")]
     pub struct OpenAccData: CUpti_ActivityOpenAccData {
-        /// The variable's name.
+        /// Returns the variable's name.
         pub fn variable(varName) -> Option<Name<'a>> { varName.if_any() }
-        /// Its size.
+        /// Returns the variable's size.
         pub fn bytes(bytes) -> u64 { bytes }
     }
 }
@@ -49,13 +49,13 @@ open_acc_view! {
     /// OpenACC launched a kernel.
     #[doc(alias = "CUpti_ActivityOpenAccLaunch")]
     pub struct OpenAccLaunch: CUpti_ActivityOpenAccLaunch {
-        /// The kernel's name.
+        /// Returns the kernel's name.
         pub fn kernel(kernelName) -> Option<Name<'a>> { kernelName.if_any() }
-        /// How many gangs it has.
+        /// Returns how many gangs the kernel has.
         pub fn gang_count(numGangs) -> u64 { numGangs }
-        /// How many workers each gang has.
+        /// Returns how many workers each gang has.
         pub fn worker_count(numWorkers) -> u64 { numWorkers }
-        /// How many lanes each worker has.
+        /// Returns how many lanes each worker has.
         pub fn vector_length(vectorLength) -> u64 { vectorLength }
     }
 }
@@ -93,9 +93,9 @@ view! {
     /// Something that the OpenMP runtime did on the host.
     #[doc(alias = "CUpti_ActivityOpenMp")]
     pub struct OpenMp: CUpti_ActivityOpenMp + timed {
-        /// What it did.
+        /// Returns what the runtime did.
         pub fn action(eventKind) -> OpenMpAction { OpenMpAction(eventKind) }
-        /// The thread that did it.
+        /// Returns the thread that the runtime did it on.
         pub fn thread_id(cuThreadId) -> ThreadId { ThreadId(cuThreadId) }
     }
 }

@@ -41,7 +41,7 @@ impl Field {
         self.offset + self.size
     }
 
-    /// The size of the shortest record that has all of `fields`.
+    /// Returns the size of the shortest record that has all of `fields`.
     pub const fn end_of_all(mut fields: &[Self]) -> usize {
         let mut end = 0;
         while let [field, rest @ ..] = fields {
@@ -53,7 +53,7 @@ impl Field {
         end
     }
 
-    /// The offsets of the strings among `fields`, then zeroes.
+    /// Returns the offsets of the strings among `fields`, then zeroes.
     pub const fn strings_among(mut fields: &[Self]) -> [usize; MAX_STRINGS] {
         let (mut offsets, mut count) = ([0; MAX_STRINGS], 0);
         while let [field, rest @ ..] = fields {
@@ -83,7 +83,7 @@ pub(crate) unsafe trait FieldType: Copy {
 
     /// # Safety
     ///
-    /// If it is a string, it is null or lives for `'a`.
+    /// If the value is a string, the string is null or lives for `'a`.
     unsafe fn value<'a>(self) -> Self::Value<'a>;
 }
 
@@ -93,15 +93,15 @@ unsafe impl FieldType for *const c_char {
     const IS_STRING: bool = true;
 
     unsafe fn value<'a>(self) -> Name<'a> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         unsafe { Name::from_ptr(self) }
     }
 }
 
-/// Each type after the `:` is read as the one before it, which has the same size.
+/// Each type after the `:` is read as the one before the `:`, which has the same size.
 macro_rules! field_types {
     ($($value:ty: $($type:ty),+;)*) => {$($(
-        // SAFETY: it is made of integers and raw pointers.
+        // SAFETY: the type is made of integers and raw pointers.
         unsafe impl FieldType for $type {
             type Value<'a> = $value;
 
@@ -122,7 +122,7 @@ field_types! {
     u64: u64, usize, CUpti_MetricValue;
     CUpti_ActivityKind: CUpti_ActivityKind;
 
-    // Enums.
+    // Enums are read as their numbers.
     u32: u32,
         CUpti_ActivityEnvironmentKind,
         CUpti_ActivityFlag,
@@ -148,14 +148,14 @@ field_types! {
         CUpti_PcieDeviceType,
         CUpti_ActivityPcie__bindgen_ty_1;
 
-    // Unions and inner structs, which accessors take apart by position.
+    // Accessors take unions and inner structs apart by position.
     [u32; 3]: CUpti_ActivityObjectKindId;
     [u32; 5]: CUpti_ActivityEnvironment__bindgen_ty_1;
     [u64; 5]: CUpti_ActivityMemory4__bindgen_ty_1;
     [u8; 16]: CUuuid, CUpti_ActivityNvLink4__bindgen_ty_1, CUpti_ActivityNvLink4__bindgen_ty_2;
     [u8; 144]: CUpti_ActivityPcie__bindgen_ty_2;
 
-    // Whole records, for `RawRecord::whole`.
+    // `RawRecord::whole` reads these whole records.
     CUpti_ActivityNvLink4: CUpti_ActivityNvLink4;
     CUpti_ActivityNvLink5: CUpti_ActivityNvLink5;
     CUpti_ActivityOverhead3: CUpti_ActivityOverhead3;

@@ -7,7 +7,7 @@ view! {
     /// One run of a whole graph, from its first node to its last.
     #[doc(alias = "CUpti_ActivityGraphTrace")]
     pub struct Graph: CUpti_ActivityGraphTrace2 + on_stream {
-        /// The graph.
+        /// Returns the graph's id.
         pub fn graph_id(graphId) -> GraphId { GraphId(graphId) }
     }
 }
@@ -16,13 +16,13 @@ view! {
     /// One run of a graph that a kernel launched.
     #[doc(alias = "CUpti_ActivityDeviceGraphTrace")]
     pub struct DeviceGraph: CUpti_ActivityDeviceGraphTrace + timed {
-        /// The graph.
+        /// Returns the graph's id.
         pub fn graph_id(graphId) -> GraphId { GraphId(graphId) }
-        /// The graph that launched it, if CUPTI knows.
+        /// Returns the graph that launched this graph, if CUPTI knows.
         pub fn launcher_id(launcherGraphId) -> Option<GraphId> { if_known(launcherGraphId).map(GraphId) }
-        /// The GPU that it ran on.
+        /// Returns the GPU that the graph ran on.
         pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
-        /// The context that it ran in.
+        /// Returns the context that the graph ran in.
         pub fn context_id(contextId) -> ContextId { ContextId(contextId) }
     }
 }
@@ -31,11 +31,11 @@ view! {
     /// One run of a graph's node that calls a host function.
     #[doc(alias = "CUpti_ActivityGraphHostNode")]
     pub struct GraphHostNode: CUpti_ActivityGraphHostNode + on_stream {
-        /// The graph.
+        /// Returns the graph's id.
         pub fn graph_id(graphId) -> GraphId { GraphId(graphId) }
-        /// The node.
+        /// Returns the node's id.
         pub fn graph_node_id(graphNodeId) -> GraphNodeId { GraphNodeId(graphNodeId) }
-        /// The driver's thread that ran the function.
+        /// Returns the driver's thread that ran the function.
         pub fn thread_id(threadId) -> ThreadId { ThreadId(threadId) }
     }
 }
@@ -44,7 +44,7 @@ view! {
     /// One run of a host function queued with `cuLaunchHostFunc`.
     #[doc(alias = "CUpti_ActivityHostLaunch")]
     pub struct HostFunction: CUpti_ActivityHostLaunch + on_stream {
-        /// The driver's thread that ran the function.
+        /// Returns the driver's thread that ran the function.
         pub fn thread_id(threadId) -> ThreadId { ThreadId(threadId) }
     }
 }

@@ -8,9 +8,9 @@ view! {
     /// One reading of a GPU's sensors.
     #[doc(alias = "CUpti_ActivityEnvironment")]
     pub struct Environment: CUpti_ActivityEnvironment + instant {
-        /// The GPU.
+        /// Returns the GPU.
         pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
-        /// What was read. `None` for a sensor that has no variant here.
+        /// Returns what was read, or `None` for a sensor that has no variant here.
         pub fn reading(environmentKind, data) -> Option<SensorReading> {
             Some(match (CUpti_ActivityEnvironmentKind(environmentKind), data) {
                 (CUPTI_ACTIVITY_ENVIRONMENT_SPEED, [sm_mhz, memory_mhz, _, _, throttle_reasons]) => {
@@ -40,27 +40,27 @@ pub enum SensorReading {
         sm_mhz: u32,
         /// The memory's clock.
         memory_mhz: u32,
-        /// Why they are not faster: the `CUPTI_CLOCKS_THROTTLE_REASON_*` bits.
+        /// The reasons why the clocks are not faster, as the `CUPTI_CLOCKS_THROTTLE_REASON_*` bits.
         throttle_reasons: u32,
     },
     /// The chip's temperature.
     #[non_exhaustive]
     Temperature {
-        /// In degrees.
+        /// The temperature, in degrees.
         celsius: u32,
     },
     /// The board's power.
     #[non_exhaustive]
     Power {
-        /// What it draws.
+        /// The power that the board draws.
         milliwatts: u32,
-        /// What it may draw.
+        /// The power that the board may draw.
         limit_milliwatts: u32,
     },
     /// The fan's speed.
     #[non_exhaustive]
     Fan {
-        /// Of its greatest.
+        /// The speed, as a percentage of the greatest.
         percent: u32,
     },
 }
@@ -69,13 +69,13 @@ view! {
     /// A block was set aside or resumed, so that a kernel could wait for its children.
     #[doc(alias = "CUpti_ActivityPreemption")]
     pub struct Preemption: CUpti_ActivityPreemption + instant {
-        /// Whether it was resumed, not set aside.
+        /// Returns whether the block was resumed, not set aside.
         pub fn is_resumed(preemptionKind) -> bool {
             preemptionKind == CUPTI_ACTIVITY_PREEMPTION_KIND_RESTORE.0
         }
-        /// The driver's number for the block's grid.
+        /// Returns the driver's number for the block's grid.
         pub fn grid_id(gridId) -> i64 { gridId }
-        /// The block's index in that grid.
+        /// Returns the block's index in that grid.
         pub fn block_index(blockX, blockY, blockZ) -> [u32; 3] { [blockX, blockY, blockZ] }
     }
 }
@@ -84,9 +84,9 @@ view! {
     /// A GPU that is shared by time began or ceased to run a context.
     #[doc(alias = "CUpti_ActivityComputeEngineCtxSwitch")]
     pub struct ContextSwitch: CUpti_ActivityComputeEngineCtxSwitch + instant {
-        /// The context.
+        /// Returns the context.
         pub fn context_id(contextId) -> ContextId { ContextId(contextId) }
-        /// Whether its turn began, not ended.
+        /// Returns whether the context's turn began, not ended.
         pub fn is_switched_in(operationType) -> bool {
             operationType == CUPTI_COMPUTE_ENGINE_CTX_SWITCH_OPERATION_START.0
         }
@@ -97,13 +97,13 @@ view! {
     /// Under confidential computing, a channel paused for its keys to be changed.
     #[doc(alias = "CUpti_ActivityConfidentialComputeRotation")]
     pub struct KeyRotation: CUpti_ActivityConfidentialComputeRotation + instant {
-        /// How far the change had come.
+        /// Returns how far the change had come.
         pub fn step(eventType) -> RotationStep { RotationStep(eventType) }
-        /// The GPU.
+        /// Returns the GPU.
         pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
-        /// The channel's context.
+        /// Returns the channel's context.
         pub fn context_id(contextId) -> ContextId { ContextId(contextId) }
-        /// The hardware channel.
+        /// Returns the hardware channel.
         pub fn channel_id(channelId) -> u32 { channelId }
     }
 }

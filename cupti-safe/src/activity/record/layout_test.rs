@@ -14,7 +14,8 @@ fn every_field_is_where_each_release_puts_it() -> anyhow::Result<()> {
         let version = Version::new(release.major, release.minor);
         let mut checks = Vec::new();
         for (layout, fields) in Record::LAYOUTS {
-            // Memory2 and on are not its later versions, but another kind's struct.
+            // `CUpti_ActivityMemory2` and on are not later versions of this struct, but another
+            // kind's.
             let written = match *layout {
                 "CUpti_ActivityMemory" => layout.to_string(),
                 _ => headers.newest_of(layout),

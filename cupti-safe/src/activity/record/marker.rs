@@ -8,15 +8,15 @@ view! {
     /// An NVTX mark, or one end of a range.
     #[doc(alias = "CUpti_ActivityMarker")]
     pub struct Marker: CUpti_ActivityMarker2 + instant {
-        /// A mark, a start or an end.
+        /// Returns whether the marker is a mark, a range's start or a range's end.
         pub fn edge(flags) -> MarkerEdge { MarkerEdge(flags & 0b111) }
-        /// What ties a range's end to its start.
+        /// Returns the id that ties a range's end to its start.
         pub fn id(id) -> MarkerId { MarkerId(id) }
-        /// The message. An end has none.
+        /// Returns the message. An end has none.
         pub fn name(name) -> Option<Name<'a>> { name.if_any() }
-        /// The domain. `None` for the default one.
+        /// Returns the domain, or `None` for the default one.
         pub fn domain(domain) -> Option<Name<'a>> { domain.if_any() }
-        /// The thread that made it.
+        /// Returns the thread that made the marker.
         pub fn object(objectKind, objectId) -> Option<Object> { Object::new(objectKind, objectId) }
     }
 }
@@ -34,15 +34,15 @@ view! {
     /// What a mark or range has besides its message.
     #[doc(alias = "CUpti_ActivityMarkerData")]
     pub struct MarkerData: CUpti_ActivityMarkerData2 {
-        /// The [`Marker`] that it belongs to.
+        /// Returns the [`Marker`] that this data belongs to.
         pub fn id(id) -> MarkerId { MarkerId(id) }
-        /// Its colour as `0xAARRGGBB`, if it has one.
+        /// Returns the marker's colour as `0xAARRGGBB`, if it has one.
         pub fn color(flags, color) -> Option<u32> {
             (flags & CUPTI_ACTIVITY_FLAG_MARKER_COLOR_ARGB.0 != 0).then_some(color)
         }
-        /// Its category. 0 is none.
+        /// Returns the marker's category. 0 is none.
         pub fn category(category) -> u32 { category }
-        /// The number attached to it. CUPTI gives 0 if there was none, and a
+        /// Returns the number attached to the marker. CUPTI gives 0 if there was none, and a
         /// structured payload is `None`.
         pub fn payload(payloadKind, payload) -> Option<MarkerPayload> {
             match CUpti_MetricValueKind(payloadKind) {
@@ -71,9 +71,9 @@ view! {
     /// A thread, GPU, context or stream was given a name through NVTX.
     #[doc(alias = "CUpti_ActivityName")]
     pub struct ObjectName: CUpti_ActivityName {
-        /// What was named.
+        /// Returns what was named.
         pub fn object(objectKind, objectId) -> Option<Object> { Object::new(objectKind, objectId) }
-        /// Its name.
+        /// Returns the object's name.
         pub fn name(name) -> Name<'a> { name }
     }
 }
@@ -96,7 +96,8 @@ pub enum Object {
 }
 
 impl Object {
-    /// The ids are a process and a thread, or a GPU, a context and a stream.
+    /// Picks the object's id from `ids`, which are a process and a thread, or a GPU, a context and
+    /// a stream.
     pub(super) fn new(kind: u32, ids: [u32; 3]) -> Option<Self> {
         Some(match CUpti_ActivityObjectKind(kind) {
             CUPTI_ACTIVITY_OBJECT_PROCESS => Self::Process(ids[0]),

@@ -68,7 +68,7 @@ macro_rules! records {
             const LAYOUTS: &'static [(&'static str, &'static [Field])] =
                 &[$(($view::LAYOUT, $view::FIELDS)),*];
 
-            // Inlined, it is reduced to the kinds that the caller looks at.
+            // Once inlined, this function is reduced to the kinds that the caller looks at.
             #[inline(always)]
             pub(super) fn decode(raw: RawRecord<'a>) -> Self {
                 let typed = match raw.kind() {
@@ -158,19 +158,19 @@ records! {
     /// OpenMP did something.
     OpenMp = CUPTI_ACTIVITY_KIND_OPENMP,
 
-    /// Describes a GPU.
+    /// The record describes a GPU.
     DeviceInfo = CUPTI_ACTIVITY_KIND_DEVICE,
-    /// Describes a context.
+    /// The record describes a context.
     ContextInfo = CUPTI_ACTIVITY_KIND_CONTEXT,
-    /// Describes a green context.
+    /// The record describes a green context.
     GreenContextInfo = CUPTI_ACTIVITY_KIND_GREEN_CONTEXT,
-    /// Describes a stream.
+    /// The record describes a stream.
     StreamInfo = CUPTI_ACTIVITY_KIND_STREAM,
-    /// Describes a function on the GPU.
+    /// The record describes a function on the GPU.
     FunctionInfo = CUPTI_ACTIVITY_KIND_FUNCTION,
-    /// Describes an NVLink connection.
+    /// The record describes an NVLink connection.
     NvLink = CUPTI_ACTIVITY_KIND_NVLINK,
-    /// Describes a device on the PCI Express bus.
+    /// The record describes a device on the PCI Express bus.
     Pcie = CUPTI_ACTIVITY_KIND_PCIE,
 
     /// A GPU's sensors were read.
@@ -188,13 +188,13 @@ records! {
 pub struct Unknown<'a>(RawRecord<'a>);
 
 impl<'a> Unknown<'a> {
-    /// Its `CUpti_ActivityKind`, as a number.
+    /// Returns the record's `CUpti_ActivityKind`, as a number.
     pub fn raw_kind(&self) -> u32 {
         self.0.kind().0
     }
 
-    /// The whole record, to be read with a struct from [`sys`](crate::sys).
-    /// Any pointers in it are CUPTI's, and may no longer be valid.
+    /// Returns the whole record, to be read with a struct from [`sys`](crate::sys). Any pointers in
+    /// it are CUPTI's, and may no longer be valid.
     pub fn bytes(&self) -> &'a [u8] {
         self.0.bytes()
     }

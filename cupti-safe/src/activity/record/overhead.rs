@@ -8,11 +8,11 @@ view! {
     /// Time that the driver or CUPTI took from the program.
     #[doc(alias = "CUpti_ActivityOverhead")]
     pub struct Overhead: CUpti_ActivityOverhead3 + timed {
-        /// What it went on.
+        /// Returns what the time went on.
         pub fn cause(overheadKind) -> OverheadCause { OverheadCause(overheadKind) }
-        /// Whose time it was.
+        /// Returns the thread or other object whose time was taken.
         pub fn object(objectKind, objectId) -> Option<Object> { Object::new(objectKind, objectId) }
-        /// The API call that it delayed, if any.
+        /// Returns the API call that the overhead delayed, if any.
         pub fn correlation_id(correlationId) -> Option<CorrelationId> {
             if_known(correlationId).map(CorrelationId)
         }
@@ -41,21 +41,21 @@ view! {
     /// The driver compiled a module as it loaded it, or used its cache of them.
     #[doc(alias = "CUpti_ActivityJit")]
     pub struct Jit: CUpti_ActivityJit2 + timed {
-        /// Which of those.
+        /// Returns whether the driver compiled the module, or used its cache.
         pub fn action(jitOperationType) -> JitAction { JitAction(jitOperationType) }
-        /// What was being turned into what.
+        /// Returns the stage of the compiler.
         pub fn stage(jitEntryType) -> JitStage { JitStage(jitEntryType) }
-        /// What ties a compilation to its loads and stores.
+        /// Returns the id that ties a compilation to its loads and stores.
         pub fn compilation_id(jitOperationCorrelationId) -> u64 { jitOperationCorrelationId }
-        /// The file in the cache, if any.
+        /// Returns the file in the cache, if any.
         pub fn cache_path(cachePath) -> Option<Name<'a>> { cachePath.if_any() }
-        /// The size of the cache.
+        /// Returns the size of the cache.
         pub fn cache_bytes(cacheSize) -> u64 { cacheSize }
-        /// The GPU that it was for.
+        /// Returns the GPU that the compilation was for.
         pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
-        /// The thread that did it.
+        /// Returns the thread that did the work.
         pub fn thread_id(threadId) -> ThreadId { ThreadId(threadId) }
-        /// The API call that needed it.
+        /// Returns the API call that needed the compilation.
         pub fn correlation_id(correlationId) -> CorrelationId { CorrelationId(correlationId) }
     }
 }

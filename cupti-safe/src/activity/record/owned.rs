@@ -23,7 +23,7 @@ pub struct OwnedRecord {
 }
 
 impl OwnedRecord {
-    /// The record, to be read as any other.
+    /// Returns the record, to be read as any other.
     pub fn record(&self) -> Record<'_> {
         // SAFETY: the bytes are a record of this version, and point into
         // `_strings`.
@@ -35,8 +35,8 @@ impl From<Record<'_>> for OwnedRecord {
     fn from(record: Record<'_>) -> Self {
         let raw = record.raw();
         let (mut bytes, mut strings) = (raw.bytes().to_vec(), OwnedStrings::default());
-        // SAFETY: the bytes are those of a live record. What that points to is its
-        // owner's, so nothing is ours to free.
+        // SAFETY: the bytes are those of a live record. What that record points to is its owner's,
+        // so nothing is ours to free.
         unsafe { strings.copy_for(&mut bytes, raw.version(), |_| {}) };
         Self {
             bytes,

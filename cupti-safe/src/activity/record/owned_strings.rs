@@ -1,8 +1,8 @@
-//! What records point to.
+//! Copies of the strings and arrays that records point to.
 //!
-//! Most strings are CUPTI's, and any code in the process can make it free them, as
-//! PyTorch's profiler may when it stops. A few things are the reader's to free. So
-//! each record is made to point at copies of ours as CUPTI returns it.
+//! Most strings are CUPTI's, and any code in the process can make CUPTI free them, as PyTorch's
+//! profiler may when it stops. A few things are the reader's to free. So each record is made to
+//! point at copies of ours as CUPTI returns it.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::offset_of;
@@ -20,23 +20,24 @@ const PORTS: [usize; 2] = [
     offset_of!(CUpti_ActivityNvLink5, portDev1),
 ];
 
-/// Our copies. Their contents never move or change.
+/// The copies for some records. The contents of a copy never move or change.
 #[derive(Debug, Default)]
 pub(crate) struct OwnedStrings {
-    /// By the original's address: thousands of kernel records share one name.
+    /// The strings are keyed by the original's address, since thousands of kernel records share one
+    /// name.
     strings: FxHashMap<usize, Vec<u8>>,
     ports: Vec<Vec<u32>>,
 }
 
 impl OwnedStrings {
-    /// Makes `record` point at copies that live as long as `self`. Gives `owe` each
-    /// pointer that CUPTI leaves to the reader to `free`.
+    /// Makes `record` point at copies that live as long as `self`. Gives `free_later` each pointer
+    /// that CUPTI leaves to the reader to `free`.
     ///
     /// # Safety
     ///
-    /// `record` is fit for [`RawRecord::new`], and nothing that the records given
-    /// to `self` point to is changed or freed between the first call and the last,
-    /// other than what `owe` was given in an earlier call.
+    /// `record` is fit for [`RawRecord::new`], and nothing that the records given to `self` point
+    /// to is changed or freed between the first call and the last, other than what `free_later` was
+    /// given in an earlier call.
     #[inline]
     pub unsafe fn copy_for(
         &mut self,
@@ -44,7 +45,7 @@ impl OwnedStrings {
         version: Version,
         free_later: impl FnMut(*mut c_void),
     ) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         let decoded = Record::decode(unsafe { RawRecord::new(record, version) });
         let strings = decoded.string_offsets();
         let mut port_count = None;
@@ -73,7 +74,7 @@ impl OwnedStrings {
             let original = pointer_at(record, offset).cast::<c_char>();
             if !original.is_null() {
                 let copy = || {
-                    // SAFETY: the caller's promise.
+                    // SAFETY: the caller keeps the contract above.
                     let text = unsafe { CStr::from_ptr(original) };
                     text.to_bytes_with_nul().to_vec()
                 };
@@ -87,7 +88,7 @@ impl OwnedStrings {
                 .zip(to_free)
                 .filter(|(_, ports)| !ports.is_null())
             {
-                // SAFETY: the caller's promise.
+                // SAFETY: the caller keeps the contract above.
                 let copy = unsafe { ports_at(original.cast(), count) }.to_vec();
                 point(record, offset, copy.as_ptr());
                 self.ports.push(copy);

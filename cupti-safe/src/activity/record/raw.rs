@@ -36,15 +36,15 @@ impl<'a> RawRecord<'a> {
         self.version
     }
 
-    /// Every record starts with its kind. 0 is the invalid one.
+    /// Returns the kind, with which every record starts. 0 is the invalid kind.
     #[inline]
     pub fn kind(self) -> CUpti_ActivityKind {
         let first_word = self.bytes.first_chunk().copied().unwrap_or_default();
         CUpti_ActivityKind(u32::from_ne_bytes(first_word))
     }
 
-    /// Whether this record has `field`. The version counts as well as the size,
-    /// since some fields took the place of padding.
+    /// Returns whether this record has `field`. The version counts as well as the size, since some
+    /// fields took the place of padding.
     #[inline]
     pub fn has(self, field: &Field) -> bool {
         self.version >= field.since && field.end() <= self.bytes.len()
@@ -56,12 +56,12 @@ impl<'a> RawRecord<'a> {
     ///
     /// This record [`has`](Self::has) a field of that type there.
     pub unsafe fn read<S, T: FieldType>(self, offset: usize, _: fn(&S) -> T) -> T::Value<'a> {
-        // SAFETY: the field is in bounds, any bytes are a valid `T`, and `new` has
-        // the promise about strings.
+        // SAFETY: the field is in bounds, any bytes are a valid `T`, and the caller of `new` has
+        // vouched for the strings.
         unsafe { (self.bytes.as_ptr().add(offset).cast::<T>().read_unaligned()).value() }
     }
 
-    /// A copy of the whole record as the C struct `S`, if it is long enough.
+    /// Returns a copy of the whole record as the C struct `S`, if it is long enough.
     pub fn whole<S: FieldType>(self) -> Option<S> {
         let bytes = self.bytes.get(..size_of::<S>())?;
         // SAFETY: there are enough bytes, and any are a valid `S`.

@@ -7,19 +7,19 @@ view! {
     /// A call that waits, or that makes a stream wait. The times are the host's.
     #[doc(alias = "CUpti_ActivitySynchronization")]
     pub struct Synchronization: CUpti_ActivitySynchronization2 + timed {
-        /// Who waited for what.
+        /// Returns who waited for what.
         pub fn wait(type_) -> WaitKind { WaitKind(type_) }
-        /// The context concerned.
+        /// Returns the context concerned.
         pub fn context_id(contextId) -> ContextId { ContextId(contextId) }
-        /// The stream that was waited for, or was made to wait.
+        /// Returns the stream that was waited for, or was made to wait.
         pub fn stream_id(streamId) -> Option<StreamId> { if_known(streamId).map(StreamId) }
-        /// The event that was waited for.
+        /// Returns the event that was waited for.
         pub fn event_id(cudaEventId) -> Option<EventId> { if_known(cudaEventId).map(EventId) }
-        /// The API call.
+        /// Returns the id of the API call that waited.
         pub fn correlation_id(correlationId) -> CorrelationId { CorrelationId(correlationId) }
     }
     since (12, 8) {
-        /// For a wait on an event, the [`CudaEvent::recording_id`] that was waited for.
+        /// Returns the [`CudaEvent::recording_id`] that a wait on an event was for.
         pub fn recording_id(cudaEventSyncId) -> u64 { cudaEventSyncId }
     }
 }
@@ -39,22 +39,22 @@ view! {
     /// A CUDA event was recorded in a stream.
     #[doc(alias = "CUpti_ActivityCudaEvent")]
     pub struct CudaEvent: CUpti_ActivityCudaEvent3 {
-        /// The event.
+        /// Returns the event's id.
         pub fn event_id(eventId) -> EventId { EventId(eventId) }
-        /// The stream's context.
+        /// Returns the stream's context.
         pub fn context_id(contextId) -> ContextId { ContextId(contextId) }
-        /// The stream.
+        /// Returns the stream that the event was recorded in.
         pub fn stream_id(streamId) -> StreamId { StreamId(streamId) }
-        /// The API call that recorded it.
+        /// Returns the API call that recorded the event.
         pub fn correlation_id(correlationId) -> CorrelationId { CorrelationId(correlationId) }
     }
     since (12, 8) {
-        /// The stream's GPU.
+        /// Returns the stream's GPU.
         pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
-        /// When the GPU reached it: `Some(None)` without
+        /// Returns when the GPU reached the event. That is `Some(None)` without
         /// [`Setting::EventTimes`](crate::activity::Setting::EventTimes).
         pub fn reached(deviceTimestamp) -> Option<Timestamp> { Timestamp::if_known(deviceTimestamp) }
-        /// What tells this recording from others of the same event.
+        /// Returns the id that tells this recording from others of the same event.
         pub fn recording_id(cudaEventSyncId) -> u64 { cudaEventSyncId }
     }
 }

@@ -8,24 +8,24 @@ view! {
     /// One copy to, from or within a GPU.
     #[doc(alias = "CUpti_ActivityMemcpy")]
     pub struct Memcpy: CUpti_ActivityMemcpy7 + gpu_work {
-        /// How much was copied.
+        /// Returns how much was copied.
         pub fn bytes(bytes) -> u64 { bytes }
-        /// Which way it went.
+        /// Returns which way the copy went.
         pub fn direction(copyKind) -> CopyDirection { CopyDirection(copyKind.into()) }
-        /// The kind of memory that was read.
+        /// Returns the kind of memory that was read.
         pub fn source_kind(srcKind) -> MemoryKind { MemoryKind(srcKind.into()) }
-        /// The kind of memory that was written.
+        /// Returns the kind of memory that was written.
         pub fn destination_kind(dstKind) -> MemoryKind { MemoryKind(dstKind.into()) }
-        /// Whether an `Async` function started it. With pageable memory, the call
-        /// may have blocked all the same.
+        /// Returns whether an `Async` function started the copy. With pageable memory, the call may
+        /// have blocked all the same.
         pub fn is_async(flags) -> bool { u32::from(flags) & CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC.0 != 0 }
     }
     since (12, 8) {
-        /// How many copies of a batch this one record stands for.
+        /// Returns how many copies of a batch this one record stands for.
         pub fn copy_count(copyCount) -> u64 { copyCount }
     }
     since (13, 0) {
-        /// Whether it is part of a graph that the GPU launched itself.
+        /// Returns whether the copy is part of a graph that the GPU launched itself.
         pub fn is_device_launched(isDeviceLaunched) -> bool { isDeviceLaunched != 0 }
     }
 }
@@ -34,17 +34,17 @@ view! {
     /// One filling of memory with a value.
     #[doc(alias = "CUpti_ActivityMemset")]
     pub struct Memset: CUpti_ActivityMemset5 + gpu_work {
-        /// How much was filled.
+        /// Returns how much was filled.
         pub fn bytes(bytes) -> u64 { bytes }
-        /// What it was filled with.
+        /// Returns what the memory was filled with.
         pub fn value(value) -> u32 { value }
-        /// The kind of memory that was filled.
+        /// Returns the kind of memory that was filled.
         pub fn memory_kind(memoryKind) -> MemoryKind { MemoryKind(memoryKind.into()) }
-        /// Whether an `Async` function started it.
+        /// Returns whether an `Async` function started the memset.
         pub fn is_async(flags) -> bool { u32::from(flags) & CUPTI_ACTIVITY_FLAG_MEMSET_ASYNC.0 != 0 }
     }
     since (13, 0) {
-        /// Whether it is part of a graph that the GPU launched itself.
+        /// Returns whether the memset is part of a graph that the GPU launched itself.
         pub fn is_device_launched(isDeviceLaunched) -> bool { isDeviceLaunched != 0 }
     }
 }
@@ -53,11 +53,11 @@ view! {
     /// One copy from one GPU to another, which has peer access to it.
     #[doc(alias = "CUpti_ActivityMemcpyPtoP")]
     pub struct PeerCopy: CUpti_ActivityMemcpyPtoP5 + gpu_work {
-        /// How much was copied.
+        /// Returns how much was copied.
         pub fn bytes(bytes) -> u64 { bytes }
-        /// The GPU that was read.
+        /// Returns the GPU that was read.
         pub fn source_device_id(srcDeviceId) -> DeviceId { DeviceId(srcDeviceId) }
-        /// The GPU that was written.
+        /// Returns the GPU that was written.
         pub fn destination_device_id(dstDeviceId) -> DeviceId { DeviceId(dstDeviceId) }
     }
 }
@@ -66,9 +66,9 @@ view! {
     /// One batch of work for a GPU's decompression engine, which Blackwell has.
     #[doc(alias = "CUpti_ActivityMemDecompress")]
     pub struct Decompression: CUpti_ActivityMemDecompress + on_stream {
-        /// How many buffers were decompressed.
+        /// Returns how many buffers were decompressed.
         pub fn operation_count(numberOfOperations) -> u32 { numberOfOperations }
-        /// How much compressed data was read.
+        /// Returns how much compressed data was read.
         pub fn source_bytes(sourceBytes) -> u64 { sourceBytes }
     }
 }

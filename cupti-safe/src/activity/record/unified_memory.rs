@@ -7,41 +7,41 @@ view! {
     /// different things for different events, so each is `None` where it has no meaning.
     #[doc(alias = "CUpti_ActivityUnifiedMemoryCounter")]
     pub struct UnifiedMemory: CUpti_ActivityUnifiedMemoryCounter3 {
-        /// What happened.
+        /// Returns what happened.
         pub fn event(counterKind) -> PageEvent { PageEvent(counterKind) }
-        /// The first page concerned.
+        /// Returns the first page concerned.
         pub fn address(address) -> u64 { address }
-        /// How much was moved, mapped or fought over.
+        /// Returns how much was moved, mapped or fought over.
         pub fn bytes(counterKind, value) -> Option<u64> {
             let event = PageEvent(counterKind);
             let is_region = matches!(event, PageEvent::THRASHING | PageEvent::REMOTE_MAP);
             (event.is_migration() || is_region).then_some(value)
         }
-        /// Why pages were moved.
+        /// Returns why pages were moved.
         pub fn cause(counterKind, flags) -> Option<MigrationCause> {
             PageEvent(counterKind).is_migration().then_some(MigrationCause(flags))
         }
-        /// How many groups of faults the GPU raised. It handles them in batches.
+        /// Returns how many groups of faults the GPU raised. The GPU handles faults in batches.
         pub fn fault_group_count(counterKind, value) -> Option<u64> {
             (PageEvent(counterKind) == PageEvent::GPU_FAULT).then_some(value)
         }
-        /// What the GPU was trying to do when it faulted.
+        /// Returns what the GPU was trying to do when it faulted.
         pub fn access(counterKind, flags) -> Option<PageAccess> {
             (PageEvent(counterKind) == PageEvent::GPU_FAULT).then_some(PageAccess(flags))
         }
-        /// The GPU that faulted, or that pages left.
+        /// Returns the GPU that faulted, or that pages left.
         pub fn source_device_id(counterKind, srcId) -> Option<DeviceId> {
             let events = [PageEvent::GPU_FAULT, PageEvent::TO_HOST, PageEvent::BETWEEN_DEVICES];
             events.contains(&PageEvent(counterKind)).then_some(DeviceId(srcId))
         }
-        /// The GPU that pages went to.
+        /// Returns the GPU that pages went to.
         pub fn destination_device_id(counterKind, dstId) -> Option<DeviceId> {
             let events = [PageEvent::TO_DEVICE, PageEvent::BETWEEN_DEVICES];
             events.contains(&PageEvent(counterKind)).then_some(DeviceId(dstId))
         }
-        /// When it started.
+        /// Returns when the event started.
         pub fn start(start) -> Option<Timestamp> { Timestamp::if_known(start) }
-        /// When it ended, for a migration, a GPU's fault or throttling.
+        /// Returns when the event ended, for a migration, a GPU's fault or throttling.
         pub fn end(counterKind, end) -> Option<Timestamp> {
             let event = PageEvent(counterKind);
             let lasts = matches!(event, PageEvent::GPU_FAULT | PageEvent::THROTTLING);
@@ -97,13 +97,13 @@ open_enum! {
         UNKNOWN = CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_UNKNOWN => "unknown",
         /// The program asked, as with `cuMemPrefetchAsync`.
         REQUEST = CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_USER => "request",
-        /// Something touched them.
+        /// Something touched the pages.
         FAULT = CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_COHERENCE => "fault",
-        /// The driver expected them to be touched next.
+        /// The driver expected the pages to be touched next.
         SPECULATION = CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_PREFETCH => "speculation",
         /// The GPU needed the room.
         EVICTION = CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_EVICTION => "eviction",
-        /// They were often reached from afar.
+        /// The pages were often reached from afar.
         ACCESS_COUNTERS = CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_ACCESS_COUNTERS => "access counters",
     }
 }

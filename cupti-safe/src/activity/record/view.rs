@@ -23,7 +23,7 @@ macro_rules! view {
             $(#[$attribute])*
             pub struct $view: $layout + on_stream {
                 $($own)*
-                /// The graph that the work is part of, if any.
+                /// Returns the graph that the work is part of, if any.
                 pub fn graph_id(graphId) -> Option<$crate::GraphId> {
                     (graphId != 0).then_some($crate::GraphId(graphId))
                 }
@@ -40,14 +40,14 @@ macro_rules! view {
             $(#[$attribute])*
             pub struct $view: $layout + timed {
                 $($own)*
-                /// The GPU that the stream belongs to.
+                /// Returns the GPU that the stream belongs to.
                 pub fn device_id(deviceId) -> $crate::DeviceId { $crate::DeviceId(deviceId) }
-                /// The context that the stream belongs to.
+                /// Returns the context that the stream belongs to.
                 pub fn context_id(contextId) -> $crate::ContextId { $crate::ContextId(contextId) }
-                /// The stream that the work was queued on.
+                /// Returns the stream that the work was queued on.
                 pub fn stream_id(streamId) -> $crate::StreamId { $crate::StreamId(streamId) }
-                /// The API call that started the work. A graph's work shares the
-                /// id of the graph's launch.
+                /// Returns the API call that started the work. A graph's work shares the id of the
+                /// graph's launch.
                 pub fn correlation_id(correlationId) -> $crate::CorrelationId {
                     $crate::CorrelationId(correlationId)
                 }
@@ -64,7 +64,7 @@ macro_rules! view {
             $(#[$attribute])*
             pub struct $view: $layout {
                 $($own)*
-                /// When it happened. `None` if CUPTI does not know.
+                /// Returns when the activity happened, or `None` if CUPTI does not know.
                 pub fn timestamp(timestamp) -> Option<$crate::Timestamp> {
                     $crate::Timestamp::if_known(timestamp)
                 }
@@ -81,15 +81,16 @@ macro_rules! view {
             $(#[$attribute])*
             pub struct $view: $layout {
                 $($own)*
-                /// When it started. `None` if CUPTI does not know.
+                /// Returns when the activity started, or `None` if CUPTI does not know.
                 pub fn start(start) -> Option<$crate::Timestamp> {
                     $crate::Timestamp::if_known(start)
                 }
-                /// When it ended. `None` if it had not when the trace did.
+                /// Returns when the activity ended, or `None` if it had not when the trace did.
                 pub fn end(end) -> Option<$crate::Timestamp> {
                     $crate::Timestamp::if_known(end)
                 }
-                /// How long it took. `None` if a time is missing, or they are reversed.
+                /// Returns how long the activity took, or `None` if a time is missing, or they are
+                /// reversed.
                 pub fn duration(start, end) -> Option<::std::time::Duration> {
                     let known = $crate::Timestamp::if_known;
                     known(end)?.duration_since(known(start)?)
@@ -127,7 +128,8 @@ macro_rules! view {
                 $($($(view!(@field $layout.$later_field, $crate::Version::new($major, $minor)),)+)*)*
             ];
 
-            /// `None` if the record is too short for the fields that every release has.
+            /// Wraps a record. Returns `None` if the record is too short for the fields that every
+            /// release has.
             ///
             /// # Safety
             ///
@@ -162,7 +164,7 @@ macro_rules! view {
                         if !self.0.has(&view!(@field $layout.$later_field, since)) {
                             return None;
                         }
-                        // SAFETY: that was the check.
+                        // SAFETY: `has` has just found the field.
                         let $later_field = unsafe { view!(@read self.0, $layout.$later_field) };
                     )+
                     Some($later_body)

@@ -19,8 +19,8 @@ use crate::callback::Call;
 use crate::{Api, DeviceId, Dim3, Name};
 
 impl<'a> Call<'a> {
-    /// The arguments of a kernel's launch, a plain copy, an allocation, a free, or a call that
-    /// manages virtual memory. `None` for any other function.
+    /// Returns the arguments of a kernel's launch, a plain copy, an allocation, a free, or a call
+    /// that manages virtual memory, or `None` for any other function.
     pub fn arguments(&self) -> Option<Arguments<'a>> {
         match self.api() {
             Api::Driver => {
@@ -42,8 +42,8 @@ impl fmt::Debug for Call<'_> {
     }
 }
 
-/// A `match` on the function's id in which `$p` is its argument struct. Its variant
-/// for per-thread default streams has the same arguments.
+/// A `match` on the function's id in which `$p` is its argument struct. A function's variant for
+/// per-thread default streams has the same arguments.
 macro_rules! by_function {
     ($id:expr, $p:ident of $call:ident; $($($function:ident)|+: $params:ident => $arguments:expr,)*) => {
         match $id {
@@ -141,8 +141,7 @@ fn driver<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
     }
 }
 
-/// CUDA 13's `<<<...>>>` calls `__cudaLaunchKernel`, which has no argument struct,
-/// but CUPTI reports it as `cudaLaunchKernel`.
+/// Decodes the driver's calls that manage virtual memory.
 fn virtual_memory(call: &Call) -> Option<VirtualMemory> {
     by_function! { CUpti_driver_api_trace_cbid(call.callback_id()), p of call;
         CUPTI_DRIVER_TRACE_CBID_cuMemCreate: cuMemCreate_params =>
@@ -172,6 +171,8 @@ fn device(location: CUmemLocation) -> Option<DeviceId> {
     }
 }
 
+/// Decodes the runtime's calls. CUDA 13's `<<<...>>>` calls `__cudaLaunchKernel`, which has no
+/// argument struct, but CUPTI reports that call as `cudaLaunchKernel`.
 fn runtime<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
     by_function! { CUpti_runtime_api_trace_cbid(call.callback_id()), p of call;
         CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000
@@ -227,7 +228,7 @@ fn direction(kind: cudaMemcpyKind) -> Direction {
     }
 }
 
-/// The tables above give these nothing but the call's own arguments.
+/// The tables above give these methods nothing but the call's own arguments.
 impl<'a> Call<'a> {
     /// # Safety
     ///
@@ -240,7 +241,7 @@ impl<'a> Call<'a> {
         stream: CUstream,
     ) -> Arguments<'a> {
         Arguments::Launch(LaunchArguments {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the contract above.
             name: unsafe { Name::from_ptr(self.data.symbolName) },
             grid,
             block,

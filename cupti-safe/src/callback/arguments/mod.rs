@@ -14,15 +14,15 @@ use crate::{DeviceId, Dim3, Name, StreamId, handles};
 #[doc(alias = "functionParams")]
 #[non_exhaustive]
 pub enum Arguments<'a> {
-    /// It launches a kernel.
+    /// The call launches a kernel.
     Launch(LaunchArguments<'a>),
-    /// It copies one run of bytes.
+    /// The call copies one run of bytes.
     Memcpy(MemcpyArguments<'a>),
-    /// It allocates one run of bytes.
+    /// The call allocates one run of bytes.
     Allocate(AllocateArguments<'a>),
-    /// It frees memory.
+    /// The call frees memory.
     Free(FreeArguments<'a>),
-    /// It creates, maps or releases physical memory.
+    /// The call creates, maps or releases physical memory.
     VirtualMemory(VirtualMemoryArguments),
 }
 
@@ -35,23 +35,23 @@ pub enum Arguments<'a> {
 pub enum VirtualMemoryArguments {
     /// `cuMemCreate` takes physical memory.
     Create {
-        /// `None` until the call has returned, and if it failed.
+        /// This is `None` until the call has returned, and if it failed.
         handle: Option<u64>,
-        /// How much is asked for.
+        /// The size that is asked for.
         bytes: u64,
-        /// The GPU that it is on, or `None` for the host.
+        /// The GPU that the memory is on, or `None` for the host.
         device: Option<DeviceId>,
     },
     /// `cuMemRetainAllocationHandle` gives the handle of a mapping, which then needs one more release.
     Retain {
-        /// `None` until the call has returned, and if it failed.
+        /// This is `None` until the call has returned, and if it failed.
         handle: Option<u64>,
         /// An address in the mapping.
         address: u64,
     },
     /// `cuMemRelease` gives up a handle.
     Release {
-        /// The handle.
+        /// The handle that is given up.
         handle: u64,
     },
     /// `cuMemMap` maps physical memory.
@@ -60,14 +60,14 @@ pub enum VirtualMemoryArguments {
         handle: u64,
         /// Where the mapping starts.
         address: u64,
-        /// How long it is.
+        /// How long the mapping is.
         bytes: u64,
     },
     /// `cuMemUnmap` removes each mapping in a range of addresses.
     Unmap {
         /// Where the range starts.
         address: u64,
-        /// How long it is.
+        /// How long the range is.
         bytes: u64,
     },
 }
@@ -102,28 +102,28 @@ pub struct LaunchArguments<'a> {
 }
 
 impl<'a> LaunchArguments<'a> {
-    /// The kernel's name. Empty if CUPTI does not know it.
+    /// Returns the kernel's name. The name is empty if CUPTI does not know it.
     #[doc(alias = "symbolName")]
     pub fn name(&self) -> Name<'a> {
         self.name
     }
 
-    /// The size of the grid, in blocks.
+    /// Returns the size of the grid, in blocks.
     pub fn grid(&self) -> Dim3 {
         self.grid
     }
 
-    /// The size of a block, in threads.
+    /// Returns the size of a block, in threads.
     pub fn block(&self) -> Dim3 {
         self.block
     }
 
-    /// The shared memory asked for, for each block.
+    /// Returns the shared memory asked for, for each block.
     pub fn dynamic_shared_bytes(&self) -> u64 {
         self.dynamic_shared_bytes
     }
 
-    /// The stream. `None` if the thread has no context yet.
+    /// Returns the stream, or `None` if the thread has no context yet.
     pub fn stream_id(&self) -> Option<StreamId> {
         self.stream.id()
     }
@@ -144,27 +144,28 @@ pub struct MemcpyArguments<'a> {
 }
 
 impl MemcpyArguments<'_> {
-    /// The address that is read.
+    /// Returns the address that is read.
     pub fn source_address(&self) -> u64 {
         self.source
     }
 
-    /// The address that is written.
+    /// Returns the address that is written.
     pub fn destination_address(&self) -> u64 {
         self.destination
     }
 
-    /// How much is copied.
+    /// Returns how much is copied.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// Which way. It is `UNKNOWN` where the call leaves that to the driver.
+    /// Returns which way the copy goes. That is `UNKNOWN` where the call leaves the direction to
+    /// the driver.
     pub fn direction(&self) -> CopyDirection {
         self.direction
     }
 
-    /// The stream, for an `Async` function.
+    /// Returns the stream, for an `Async` function.
     pub fn stream_id(&self) -> Option<StreamId> {
         self.stream?.id()
     }
@@ -180,22 +181,22 @@ pub struct AllocateArguments<'a> {
 }
 
 impl AllocateArguments<'_> {
-    /// How much is asked for.
+    /// Returns how much is asked for.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// Device, pinned or managed.
+    /// Returns whether the memory is device, pinned or managed memory.
     pub fn memory_kind(&self) -> MemoryKind {
         self.memory_kind
     }
 
-    /// Where the memory is. `None` until the call has returned, and if it failed.
+    /// Returns where the memory is, or `None` until the call has returned, and if it failed.
     pub fn address(&self) -> Option<u64> {
         self.address
     }
 
-    /// The stream, for an `Async` function.
+    /// Returns the stream, for an `Async` function.
     pub fn stream_id(&self) -> Option<StreamId> {
         self.stream?.id()
     }
@@ -209,12 +210,12 @@ pub struct FreeArguments<'a> {
 }
 
 impl FreeArguments<'_> {
-    /// Where the memory is.
+    /// Returns where the memory is.
     pub fn address(&self) -> u64 {
         self.address
     }
 
-    /// The stream, for an `Async` function.
+    /// Returns the stream, for an `Async` function.
     pub fn stream_id(&self) -> Option<StreamId> {
         self.stream?.id()
     }

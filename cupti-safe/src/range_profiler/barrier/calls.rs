@@ -36,23 +36,23 @@ struct RunningReplay {
     was_overrun: AtomicBool,
 }
 
-/// A replay is running while this lives.
+/// A replay is running while a value of this type lives.
 #[derive(Debug)]
 pub struct Replaying(Arc<RunningReplay>);
 
 impl Replaying {
-    /// Whether a call gave up waiting for one of the replay's launches.
+    /// Returns whether a call gave up waiting for one of the replay's launches.
     pub fn was_overrun(&self) -> bool {
         self.0.was_overrun.load(Ordering::SeqCst)
     }
 }
 
-/// While this lives, other threads' launches in its context wait, and so do their copies,
-/// memsets, unloads and graph captures. After five minutes they go on.
+/// While a value of this type lives, other threads' launches in its context wait, and so do their
+/// copies, memsets, unloads and graph captures. After five minutes they go on.
 #[derive(Debug)]
 #[must_use = "dropping it lets the other threads go on"]
 pub struct ExclusiveAccess {
-    /// `None` if the thread had exclusive access already.
+    /// This is `None` if the thread had exclusive access already.
     ticket: Option<Ticket>,
 }
 
@@ -154,7 +154,8 @@ impl Calls {
         } else if name.contains("Kernel") {
             self.enter_launch(call.context_id()?)
         } else if name == "cuGraphLaunch" {
-            // Holding it back on other GPUs could stall a collective that the measurement awaits.
+            // Holding a graph's launch back on other GPUs could stall a collective that the
+            // measurement awaits.
             self.enter_shared(Access::Context(call.context_id()?))
         } else {
             self.enter_shared(Access::AnyContext)
@@ -172,7 +173,8 @@ impl Calls {
         }
     }
 
-    /// The runtime's functions call the driver's, which must not wait for their own caller.
+    /// Enters the queue, unless this thread is in it already. The runtime's functions call the
+    /// driver's, which must not wait for their own caller.
     fn enter_shared(&self, access: Access) -> Option<Ticket> {
         if self.queue.has_this_thread(|_| true) {
             return None;

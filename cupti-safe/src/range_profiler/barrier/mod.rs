@@ -22,7 +22,8 @@ use crate::{Context, Result, ffi};
 
 /// How long a measured launch may hold back other calls, or wait for them, by default.
 pub(super) const REPLAY_TIMEOUT: Duration = Duration::from_secs(300);
-/// A call that is under way for longer may be waiting for the very kernel that is to be measured.
+/// How long a launch waits for exclusive access. A call that is under way for longer may be waiting
+/// for the very kernel that is to be measured.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The process has one barrier at a time, which its users share.
@@ -41,7 +42,8 @@ pub struct LaunchBarrier(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     calls: Arc<Calls>,
-    /// Each halves the next wait, so that all of them together take only seconds.
+    /// Each failure to get exclusive access halves the next wait, so that all of them together take
+    /// only seconds.
     failed_drains: AtomicU32,
     _callbacks: Callbacks,
 }
@@ -66,9 +68,9 @@ impl LaunchBarrier {
     /// Gives this thread `context` to itself, so that no other thread's kernel is counted with its
     /// own. Call this method as a launch is entered, and drop the result as the launch returns.
     ///
-    /// It returns `None` if the launch should not be measured: a graph is being captured, which
-    /// waiting for the GPU would spoil, or another thread's call has not returned within 2 s. It
-    /// also does in a forked child.
+    /// This method returns `None` if the launch should not be measured: a graph is being captured,
+    /// which waiting for the GPU would spoil, or another thread's call has not returned within 2 s.
+    /// It also returns `None` in a forked child.
     pub fn try_exclusive(&self, context: &Context) -> Result<Option<ExclusiveAccess>> {
         let calls = &self.0.calls;
         if calls.is_in_forked_child() || self.is_capturing() {
@@ -84,7 +86,7 @@ impl LaunchBarrier {
         Ok(exclusive.filter(|_| !self.is_capturing()))
     }
 
-    /// Whether any thread is capturing a graph.
+    /// Returns whether any thread is capturing a graph.
     pub fn is_capturing(&self) -> bool {
         self.0.calls.is_capturing()
     }

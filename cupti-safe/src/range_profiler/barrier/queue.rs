@@ -43,7 +43,7 @@ struct Entry {
     number: u64,
     thread: Thread,
     access: Access,
-    /// `None` while it is held back.
+    /// This is `None` while the call is held back.
     admitted: Option<Instant>,
     /// How long after its admission an exclusive entry holds others back.
     timeout: Duration,
@@ -56,7 +56,7 @@ impl Entry {
             && other.access.conflicts_with(self.access)
     }
 
-    /// Whether others wait for this entry with no time limit of their own.
+    /// Returns whether others wait for this entry with no time limit of their own.
     fn has_priority(&self) -> bool {
         match self.admitted {
             None => true,
@@ -97,8 +97,8 @@ impl Queue {
         ticket
     }
 
-    /// Returns `None` if the calls under way do not return within `drain_timeout`. Later calls are
-    /// held back for `hold_timeout` at most.
+    /// Waits for exclusive access. Returns `None` if the calls under way do not return within
+    /// `drain_timeout`. Later calls are held back for `hold_timeout` at most.
     pub fn enter_exclusive(
         self: &Arc<Self>,
         access: Access,
@@ -118,7 +118,7 @@ impl Queue {
         Some(ticket)
     }
 
-    /// Whether this thread has an entry with such access.
+    /// Returns whether this thread has an entry with such access.
     pub fn has_this_thread(&self, is_wanted: impl Fn(Access) -> bool) -> bool {
         let is_own = |entry: &Entry| entry.thread == Thread::current() && is_wanted(entry.access);
         ffi::lock(&self.state).entries.iter().any(is_own)
