@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use cupti_safe::activity::{Kind, StreamingTrace, Trace, TraceBuilder};
-use cupti_safe::sys::{CUPTI_ACTIVITY_KIND_DRIVER, CUpti_ActivityAPI};
+use cupti_safe::sys::{CUPTI_ACTIVITY_KIND_DRIVER, CUcontext, CUpti_ActivityAPI, Cupti};
 use cupti_safe::{Error, Functions};
 use fixtures::{Fake, Release, cases};
 
@@ -31,6 +31,8 @@ fn main() -> ExitCode {
             a_trace_that_is_never_finished_stops_flushing_at_exit,
             winding_down_waits_for_the_buffers_that_were_out,
             functions_that_are_on_one_by_one_leave_their_api_off,
+            finishing_finds_a_takeover_that_left_no_buffer,
+            finishing_while_exiting_takes_the_callbacks_back_first,
             a_panic_is_reported_by_finish,
             dropping_delivers_and_then_drops_the_handler,
             too_small_a_limit_is_refused,
@@ -247,6 +249,52 @@ fn a_trace_that_is_never_finished_stops_flushing_at_exit() -> Result<()> {
     static RUNNING: OnceLock<StreamingTrace> = OnceLock::new();
     let trace = builder().flush_period(Duration::ZERO).stream(|_| {})?;
     RUNNING.set(trace).unwrap();
+    Ok(())
+}
+
+fn finishing_finds_a_takeover_that_left_no_buffer() -> Result<()> {
+    let (fake, mut trace) = (Fake::controls()?, builder().stream(|_| {})?);
+    fake.call("fakeTakeOver");
+    emit(&fake, 0..3);
+    // The other profiler gets its buffer back here.
+    trace.flush()?;
+    let taken = trace.finish()?;
+    assert_eq!(
+        (taken.was_taken_over(), taken.loss().dropped()),
+        (true, None)
+    );
+
+    let idle = builder().stream(|_| {})?.finish()?;
+    assert_eq!(
+        (idle.was_taken_over(), idle.loss().is_nothing()),
+        (false, true)
+    );
+    Ok(())
+}
+
+fn finishing_while_exiting_takes_the_callbacks_back_first() -> Result<()> {
+    unsafe extern "C" fn requested(buffer: *mut *mut u8, size: *mut usize, _: *mut usize) {
+        static mut WORDS: [u64; 64] = [0; 64];
+        // SAFETY: CUPTI passes places for the answer, and asks for only one buffer.
+        unsafe { (*buffer, *size) = ((&raw mut WORDS).cast(), size_of::<[u64; 64]>()) };
+    }
+    extern "C" fn completed(_: CUcontext, _: u32, _: *mut u8, _: usize, _: usize) {
+        panic!("the other profiler was called");
+    }
+
+    let fake = Fake::controls()?;
+    let trace = builder().flush_period(Duration::MAX).stream(|_| {})?;
+    emit(&fake, 0..3);
+    // SAFETY: both callbacks can run on any thread.
+    unsafe { Cupti::load()?.cuptiActivityRegisterCallbacks(Some(requested), Some(completed)) }?;
+    // A new thread's records go to a buffer of the other profiler's.
+    emit_from_threads(&fake, 1, 5);
+    let summary = trace.finish_while_exiting()?;
+    assert_eq!(
+        (summary.was_taken_over(), summary.loss().dropped()),
+        (true, None)
+    );
+    assert_eq!(summary.record_count(), 3);
     Ok(())
 }
 

@@ -74,7 +74,7 @@ pub(super) struct Session {
     /// Whether records can come after the start. Kinds that list what exists give theirs at once.
     has_later_records: bool,
     /// Whether another tool had CUPTI's buffer callbacks when the trace stopped.
-    was_taken_over: bool,
+    pub was_taken_over: bool,
     applied: Vec<Applied>,
     /// Whether the process is about to end.
     pub is_exiting: bool,
@@ -259,6 +259,16 @@ impl Session {
         }
         self.graph_barrier = GraphBarrier::start_late();
         GraphBarrier::hold().ok()
+    }
+
+    /// Registers this crate's buffer callbacks again, in case another tool has replaced them. A
+    /// buffer of that tool's that CUPTI then completes shows the takeover. Its records are lost.
+    pub fn reclaim_callbacks(&mut self) -> Result<()> {
+        let foreign_before = buffer_callbacks::foreign_buffers();
+        buffer_callbacks::register()?;
+        flush::now(Flush::Finished)?;
+        self.was_taken_over |= buffer_callbacks::foreign_buffers() > foreign_before;
+        Ok(())
     }
 
     /// Ends the recording.

@@ -17,8 +17,8 @@ const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 const DRAIN_POLL_PERIOD: Duration = Duration::from_millis(2);
 
 /// A running trace that hands its records to a handler, on a thread of its own.
-/// Dropping it does what [`finish`](Self::finish) does, without the result; but
-/// if its own handler drops it, the records not yet handed over are discarded.
+/// Dropping the trace stops it and waits for the handler, as [`finish`](Self::finish) does. If the
+/// handler itself drops the trace, the records not yet handed over are discarded.
 ///
 /// ```no_run
 /// use cupti_safe::activity::{Kind, Trace};
@@ -71,13 +71,22 @@ impl StreamingTrace {
     /// been dropped. So do not hold a lock that the handler takes. What
     /// [`Trace::finish`](super::Trace::finish) says of synchronizing holds here too.
     ///
-    /// If the handler panicked, the error says so.
+    /// If the handler panicked, the error says so. If another profiler has taken the records over,
+    /// the [summary](Summary::was_taken_over) says so, and this method takes CUPTI's buffer
+    /// callbacks back from that profiler.
+    ///
+    /// Finding that out calls the other profiler. So in a process that is exiting, call
+    /// [`finish_while_exiting`](Self::finish_while_exiting) instead.
     ///
     /// # Panics
     ///
     /// This method panics if the handler itself calls it.
     pub fn finish(mut self) -> Result<Summary> {
-        let stopped = self.session.stop();
+        let mut stopped = self.session.stop();
+        // Taking the callbacks back any earlier would hide the takeover from the check in `stop`.
+        if self.session.was_taken_over && !self.session.is_exiting {
+            stopped = stopped.and(self.session.reclaim_callbacks());
+        }
         let thread = self
             .thread
             .take()
@@ -87,16 +96,22 @@ impl StreamingTrace {
         let (pool, loss) = self.session.take_pool();
         summary.loss = summary.loss.and(loss);
         summary.peak_bytes = pool.peak_bytes();
+        summary.was_taken_over = self.session.was_taken_over;
         Ok(summary)
     }
 
     /// Does what [`finish`](Self::finish) does, in a process that is about to end.
+    ///
+    /// This method first takes CUPTI's buffer callbacks back from any other profiler.
+    /// Finishing makes CUPTI return buffers, and PyTorch's profiler corrupts the heap if it is
+    /// called after its destructors have run.
     ///
     /// This method starts no [guard](super#stopping-while-other-threads-run), and waits for no
     /// other thread's launch, which a signal may have stopped half way. Where switching kernels off
     /// could deadlock, it leaves them on. Records that are unfinished get 200 ms to be finished.
     pub fn finish_while_exiting(mut self) -> Result<Summary> {
         self.session.is_exiting = true;
+        self.session.reclaim_callbacks()?;
         // A buffer that is forced back while a thread writes to it ends in a damaged record.
         let start = Instant::now();
         while !self.wind_down()? && start.elapsed() < DRAIN_TIMEOUT {
@@ -153,18 +168,6 @@ impl StreamingTrace {
         ))
     }
 
-    /// Has CUPTI give its records to this trace again, if another profiler in the process has
-    /// taken them over. Says whether CUPTI held buffers of that one, whose records are lost.
-    ///
-    /// Call it before finishing while the process exits. Finishing makes CUPTI return buffers,
-    /// and PyTorch's profiler corrupts the heap if it is called after its destructors have run.
-    pub fn reclaim(&self) -> Result<bool> {
-        let before = buffer_callbacks::foreign_buffers();
-        buffer_callbacks::register()?;
-        flush::now(Flush::Finished)?;
-        Ok(buffer_callbacks::foreign_buffers() > before)
-    }
-
     /// Lets the trace run until the process exits, and then gives `then` the result of
     /// [`finish`](Self::finish). This is for a library that does not own `main`.
     ///
@@ -173,7 +176,7 @@ impl StreamingTrace {
     /// thread that exits must not hold a lock that the handler takes.
     pub fn finish_at_exit(mut self, then: impl FnOnce(Result<Summary>) + Send + 'static) {
         self.session.end_guards();
-        exit::defer(move || then(self.reclaim().and_then(|_| self.finish_while_exiting())));
+        exit::defer(move || then(self.finish_while_exiting()));
     }
 }
 
@@ -194,6 +197,7 @@ fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Res
         records: 0,
         loss: Loss::NOTHING,
         peak_bytes: 0,
+        was_taken_over: false,
     });
     let (mut last_flush, mut has_just_flushed) = (Instant::now(), false);
     loop {
@@ -231,6 +235,7 @@ pub struct Summary {
     records: u64,
     loss: Loss,
     peak_bytes: usize,
+    was_taken_over: bool,
 }
 
 impl Summary {
@@ -242,6 +247,15 @@ impl Summary {
     /// Returns what the handler did not get. Check the loss before trusting a total.
     pub fn loss(&self) -> Loss {
         self.loss
+    }
+
+    /// Returns whether another profiler in the process was found to have taken CUPTI's records
+    /// over. The number of [dropped](Loss::dropped) records is then unknown.
+    ///
+    /// A trace that [finishes while the process exits](StreamingTrace::finish_while_exiting) can
+    /// tell only if CUPTI still holds a buffer of that profiler's.
+    pub fn was_taken_over(&self) -> bool {
+        self.was_taken_over
     }
 
     /// Returns the most memory that buffers took at once.

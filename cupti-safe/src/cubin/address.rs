@@ -16,7 +16,7 @@ impl Address {
         self.cubin
     }
 
-    /// Returns the symbol of the instruction's function, which is mangled unless it is `extern "C"`.
+    /// Returns the function's symbol, which is mangled unless it is `extern "C"`.
     pub fn function(&self) -> &str {
         &self.function
     }

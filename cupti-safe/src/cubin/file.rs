@@ -53,7 +53,7 @@ impl Cubin {
     /// Returns the line that the instruction `offset` bytes into `function` was compiled from, or
     /// `None` if the instruction has no line, or if the function has no instruction there.
     ///
-    /// It is an error if the cubin was built without line information. The answer is that of
+    /// This method fails if the cubin was built without line information. The answer is that of
     /// `cuptiGetSassToSourceCorrelation`, which is not called, since it crashes on a damaged cubin.
     #[doc(alias = "cuptiGetSassToSourceCorrelation")]
     pub fn source_line(&self, function: &str, offset: u64) -> Result<Option<SourceLine>> {
