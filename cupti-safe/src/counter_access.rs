@@ -6,15 +6,16 @@ use std::sync::{Mutex, MutexGuard};
 
 use cupti_sys::*;
 
-use crate::detach::InUse;
+use crate::faults::Fault;
+use crate::in_use::InUse;
 use crate::metrics::Image;
-use crate::{Device, DeviceId, Error, Library, Result, Version, ffi};
+use crate::{DeviceId, Error, Result, ffi};
 
 /// The GPUs whose counters a session of ours has.
 static CLAIMED: Mutex<BTreeSet<DeviceId>> = Mutex::new(BTreeSet::new());
 
-/// A GPU has one set of counters, for one session. CUPTI would let a second one on
-/// the same context take over the first's.
+/// The right to use one GPU's counters. A GPU has one set of counters, for one session. CUPTI would
+/// let a second one on the same context take over the first's.
 #[derive(Debug)]
 pub(crate) struct Claim {
     device: DeviceId,
@@ -37,24 +38,25 @@ impl Drop for Claim {
     }
 }
 
-/// CUPTI does not promise that its counter libraries can be called from two
-/// threads at once, so every caller waits its turn.
-pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    ffi::lock(&TURN)
+/// Takes the lock that every call to CUPTI's counter libraries needs. CUPTI does not promise that
+/// they can be called from two threads at once.
+pub(crate) fn lock_counter_api() -> MutexGuard<'static, ()> {
+    static COUNTER_API: Mutex<()> = Mutex::new(());
+    ffi::lock(&COUNTER_API)
 }
 
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
-/// Starts the part of CUPTI that reads counters. It may be repeated.
+/// Starts the part of CUPTI that reads counters. The call may be repeated.
 pub(crate) fn initialize() -> Result<()> {
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     let mut start = params!(CUpti_Profiler_Initialize_Params through pPriv {});
     // SAFETY: the struct holds no pointers.
     let started = unsafe { cupti!(cuptiProfilerInitialize(&mut start)) };
     let had_started = HAS_STARTED.fetch_or(started.is_ok(), Ordering::Relaxed);
     match started {
-        // A trace of PCI Express links has this effect, and counters go on working.
+        // A trace of PCI Express links makes a repeated `cuptiProfilerInitialize` fail in this way,
+        // and counters go on working.
         Err(error) if had_started && error.is(CUPTI_ERROR_OLD_PROFILER_API_INITIALIZED) => Ok(()),
         other => other,
     }
@@ -62,7 +64,7 @@ pub(crate) fn initialize() -> Result<()> {
 
 /// Undoes [`initialize`]. No session may be running.
 pub(crate) fn deinitialize() -> Result<()> {
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     if !HAS_STARTED.swap(false, Ordering::Relaxed) {
         return Ok(());
     }
@@ -77,11 +79,12 @@ pub(crate) fn deinitialize() -> Result<()> {
 ///
 /// `context` is live.
 pub(crate) unsafe fn check_free(context: CUcontext) -> Result<()> {
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     let mut query = params!(CUpti_Profiler_GetCounterAvailability_Params through pCounterAvailabilityImage {
         ctx: context,
     });
-    // SAFETY: the caller's promise. The first call says how large an image the second fills.
+    // SAFETY: the caller keeps the contract above. The first call says how large an image the
+    // second fills.
     let asked = unsafe {
         cupti!(cuptiProfilerGetCounterAvailability(&mut query)).and_then(|()| {
             let mut image = Image::new(query.counterAvailabilityImageSize);
@@ -95,62 +98,14 @@ pub(crate) unsafe fn check_free(context: CUcontext) -> Result<()> {
     }
 }
 
-/// For the calls that reserve the counters. When another process has them, CUPTI
-/// 12.6 says only "unknown error".
+/// Explains the error of a call that reserves the counters, such as `cuptiRangeProfilerStart`. When
+/// another process has the counters, CUPTI before 12.9 says only "unknown error".
 pub(crate) fn blame_other_tool(error: Error) -> Error {
-    let is_vague = Library::load().is_ok_and(|cupti| cupti.version() < Version::new(12, 9));
+    let is_vague = Fault::BusyCountersUnexplained.is_present();
     match error {
         Error::Cupti(call) if is_vague && call.code() == CUPTI_ERROR_UNKNOWN.0 => {
             Error::CountersBusy(call.with_remedy_of(CUPTI_ERROR_HARDWARE_BUSY))
         }
         other => other,
-    }
-}
-
-/// Replaces a vague failure to start `api` with what rules it out on this GPU, if
-/// CUPTI knows of anything.
-pub(crate) fn blame_gpu(error: Error, device: &Device, api: CUpti_Profiler_API) -> Error {
-    if !matches!(error, Error::Cupti(_) | Error::UnknownChip { .. }) {
-        return error;
-    }
-    let mut support = params!(CUpti_Profiler_DeviceSupported_Params through api {
-        cuDevice: device.handle(),
-        api,
-    });
-    let _turn = take_turn();
-    // SAFETY: the struct holds no pointers.
-    if unsafe { cupti!(cuptiProfilerDeviceSupported(&mut support)) }.is_err() {
-        return error;
-    }
-    let obstacles = [
-        (
-            support.architecture,
-            "this CUPTI does not support them on its architecture",
-        ),
-        (support.sli, "SLI is on"),
-        (
-            support.vGpu,
-            "it is a virtual GPU, and its host does not allow profiling",
-        ),
-        (support.confidentialCompute, "confidential computing is on"),
-        (support.cmp, "it is a mining card"),
-        (
-            support.wsl,
-            "this driver does not allow profiling under WSL",
-        ),
-    ];
-    let rules_out = [
-        CUPTI_PROFILER_CONFIGURATION_UNSUPPORTED,
-        CUPTI_PROFILER_CONFIGURATION_DISABLED,
-    ];
-    match obstacles
-        .iter()
-        .find(|(level, _)| rules_out.contains(level))
-    {
-        Some(&(_, reason)) => Error::CountersUnsupported {
-            gpu: device.name().to_owned(),
-            reason: reason.to_owned(),
-        },
-        None => error,
     }
 }

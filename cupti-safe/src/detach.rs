@@ -1,48 +1,19 @@
-//! Taking CUPTI out of a running program.
+//! Takes CUPTI out of a running program.
 
-use std::collections::BTreeMap;
-use std::mem;
-use std::sync::Mutex;
-
-use crate::{Error, Library, Result, Version, activity, callback, counter_access, ffi, settings};
-
-/// How many there are of each thing that relies on CUPTI's state.
-static USERS: Mutex<BTreeMap<&str, usize>> = Mutex::new(BTreeMap::new());
-
-/// While it lives, CUPTI is not detached.
-#[derive(Debug)]
-pub(crate) struct InUse(&'static str);
-
-impl InUse {
-    /// `user` completes the sentence "it is in use by ...".
-    pub fn by(user: &'static str) -> Self {
-        *ffi::lock(&USERS).entry(user).or_default() += 1;
-        Self(user)
-    }
-
-    /// For what leaves hooks behind that cannot be taken out again.
-    pub fn for_good(user: &'static str) {
-        mem::forget(Self::by(user));
-    }
-}
-
-impl Drop for InUse {
-    fn drop(&mut self) {
-        *ffi::lock(&USERS).entry(self.0).or_insert(1) -= 1;
-    }
-}
+use crate::faults::Fault;
+use crate::{Error, Library, Result, activity, callback, counter_access, in_use, settings};
 
 impl Library {
-    /// Takes CUPTI's hooks out of the driver, and frees its memory on the host and the
-    /// GPU. The next session attaches it again. It needs CUPTI 12.8.
+    /// Takes CUPTI's hooks out of the driver, and frees its memory on the host and the GPU. The
+    /// next session attaches it again. Detaching needs CUPTI 12.8.
     ///
     /// Ids that records used mean nothing afterwards, and the clock and the kind of
     /// thread id are the defaults again. [NVTX](crate::nvtx) ranges and domains carry on.
     ///
-    /// It fails with [`Error::InUse`] while a session or a
+    /// Detaching fails with [`Error::InUse`] while a session or a
     /// [`TraceLog`](crate::activity::TraceLog) lives. To keep records, make
-    /// [`OwnedRecord`](crate::activity::OwnedRecord)s of them. It fails for good once the
-    /// process has traced whole graphs, sampled PCs, or had NVIDIA's OpenACC runtime traced.
+    /// [`OwnedRecord`](crate::activity::OwnedRecord)s of them. It fails for good once the process
+    /// has traced whole graphs, sampled PCs, or had NVIDIA's OpenACC runtime traced.
     ///
     /// # Safety
     ///
@@ -57,26 +28,26 @@ impl Library {
     /// Under CUPTI 12, that last rule also holds while the next session starts.
     ///
     /// NVIDIA asks for more: that the GPU is idle, and no thread launches. Under CUPTI 13.0 and
-    /// 13.5 it is tested with kernels running and being launched, but wait and pause if you can.
+    /// 13.5 detaching is tested with kernels running and being launched, but wait and pause if you
+    /// can.
     #[doc(alias = "cuptiFinalize", alias = "cuptiProfilerDeInitialize")]
     pub unsafe fn detach(&self) -> Result<()> {
         activity::release_guards()?;
-        // It is held to the end, so a session that starts meanwhile waits.
-        let users = ffi::lock(&USERS);
-        let in_handler = callback::is_in_handler().then_some("the running handler");
-        let users_left = users.iter().filter(|&(_, &count)| count > 0);
-        let by = Vec::from_iter(users_left.map(|(&user, _)| user).chain(in_handler));
-        if !by.is_empty() {
-            return Err(Error::InUse { by });
-        }
-        // Once it is attached again, 12.6 crashes under launches from several threads.
-        self.require(Version::new(12, 8), || "detaching".into())?;
-        counter_access::deinitialize()?;
-        // NVIDIA suggests calling this from a callback. Done that way, it often crashed
-        // threads that were launching, under 13.0 too.
-        // SAFETY: nothing of ours relies on CUPTI's state, and the caller answers for the rest.
-        unsafe { cupti!(cuptiFinalize()) }?;
-        settings::unfreeze();
-        Ok(())
+        in_use::with_users(|mut users| {
+            users.extend(callback::is_in_handler().then_some("the running handler"));
+            if !users.is_empty() {
+                return Err(Error::InUse { by: users });
+            }
+            if let Some(fixed) = Fault::ReattachCrash.fixed_in() {
+                self.require(fixed, || "detaching".into())?;
+            }
+            counter_access::deinitialize()?;
+            // NVIDIA suggests calling `cuptiFinalize` from a callback. Done that way, it often
+            // crashed threads that were launching, under 12.6 and 13.0.
+            // SAFETY: nothing of ours relies on CUPTI's state, and the caller answers for the rest.
+            unsafe { cupti!(cuptiFinalize()) }?;
+            settings::unfreeze();
+            Ok(())
+        })
     }
 }

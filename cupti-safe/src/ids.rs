@@ -1,9 +1,6 @@
 //! The numbers by which records refer to things.
 
-use std::ffi::c_void;
 use std::fmt;
-
-use crate::Result;
 
 macro_rules! ids {
     ($($(#[$attribute:meta])* $name:ident($integer:ty);)*) => {$(
@@ -12,7 +9,7 @@ macro_rules! ids {
         pub struct $name(pub(crate) $integer);
 
         impl $name {
-            /// The number itself.
+            /// Returns the number itself.
             pub const fn get(self) -> $integer {
                 self.0
             }
@@ -44,7 +41,7 @@ ids! {
     EventId(u32);
     /// A loaded module, which holds kernels.
     ModuleId(u32);
-    /// A cubin, by CUPTI's checksum of it. It is the same in every run.
+    /// A cubin, by CUPTI's checksum of it. The checksum is the same in every run.
     CubinCrc(u64);
     /// An NVTX mark or range. A range's start, end and data have the same id.
     MarkerId(u32);
@@ -57,59 +54,7 @@ ids! {
     ThreadId(u32);
 }
 
-impl GraphId {
-    /// How records refer to the launches of a graph.
-    #[cfg(feature = "cudarc")]
-    #[doc(alias = "cuptiGetGraphExecId")]
-    pub fn of(graph: &cudarc::driver::CudaGraph) -> Result<Self> {
-        // SAFETY: cudarc keeps the graph alive while it is borrowed.
-        unsafe { Self::of_raw_exec(graph.cu_graph_exec().cast()) }
-    }
-
-    /// How records refer to the launches of a `CUgraphExec`.
-    ///
-    /// # Safety
-    ///
-    /// `graph` is a live `CUgraphExec`.
-    #[doc(alias = "cuptiGetGraphExecId")]
-    pub unsafe fn of_raw_exec(graph: *mut c_void) -> Result<Self> {
-        let mut id = 0;
-        // SAFETY: the caller's promise, and `id` is a place for the answer.
-        unsafe { cupti!(cuptiGetGraphExecId(graph.cast(), &mut id)) }?;
-        Ok(Self(id))
-    }
-
-    /// The id of a `CUgraph`. Records have that of its instance instead.
-    ///
-    /// # Safety
-    ///
-    /// `graph` is a live `CUgraph`.
-    #[doc(alias = "cuptiGetGraphId")]
-    pub unsafe fn of_raw(graph: *mut c_void) -> Result<Self> {
-        let mut id = 0;
-        // SAFETY: the caller's promise, and `id` is a place for the answer.
-        unsafe { cupti!(cuptiGetGraphId(graph.cast(), &mut id)) }?;
-        Ok(Self(id))
-    }
-}
-
-impl GraphNodeId {
-    /// The id of a `CUgraphNode`. Records have that of its copy in the graph's instance: see
-    /// [`ResourceEvent::original_graph_node_id`](crate::callback::ResourceEvent::original_graph_node_id).
-    ///
-    /// # Safety
-    ///
-    /// `node` is a live `CUgraphNode`.
-    #[doc(alias = "cuptiGetGraphNodeId")]
-    pub unsafe fn of_raw(node: *mut c_void) -> Result<Self> {
-        let mut id = 0;
-        // SAFETY: the caller's promise, and `id` is a place for the answer.
-        unsafe { cupti!(cuptiGetGraphNodeId(node.cast(), &mut id)) }?;
-        Ok(Self(id))
-    }
-}
-
-/// An id that a record may lack. CUPTI then writes all zeroes or all ones,
+/// Returns `None` for an id that a record lacks. CUPTI then writes all zeroes or all ones,
 /// depending on the field and the release.
 pub(crate) fn if_known(id: u32) -> Option<u32> {
     (id != 0 && id != u32::MAX).then_some(id)

@@ -23,14 +23,14 @@ impl Library {
         Ok(Self(Cupti::load()?))
     }
 
-    /// The library's release.
+    /// Returns the library's release.
     #[doc(alias = "cuptiGetVersion")]
     pub fn version(&self) -> Version {
         self.0.version()
     }
 
-    /// CUPTI's own number for its version, which also tells a release's updates apart: 27 is
-    /// 12.9, and 130001 is 13.0 Update 1.
+    /// Returns CUPTI's own number for its version, which also tells a release's updates apart: 27
+    /// is 12.9, and 130001 is 13.0 Update 1.
     #[doc(alias = "CUPTI_API_VERSION")]
     pub fn api_version(&self) -> Result<u32> {
         let mut number = 0;
@@ -38,31 +38,14 @@ impl Library {
         unsafe { cupti!(cuptiGetVersion(&mut number)) }.map(|()| number)
     }
 
-    /// The library's file.
+    /// Returns the library's file.
     pub fn path(&self) -> &'static Path {
         self.0.path()
     }
 
-    /// The step of the search that found it.
+    /// Returns the step of the search that found the library.
     pub fn origin(&self) -> Origin {
         self.0.origin()
-    }
-
-    /// Whether another tool in the process is tracing, or is about to. A trace that starts then
-    /// takes that tool's records away. This is meant for an injected tool, as CUDA starts.
-    ///
-    /// It finds a tool that has registered buffer callbacks, and that tool may get one marker from
-    /// this call. It also finds one that has only enabled concurrent kernels or, from CUPTI 13.3,
-    /// any kind of record.
-    ///
-    /// # Safety
-    ///
-    /// This crate has started no trace, and the process has no context yet. Otherwise CUPTI can
-    /// deadlock with the launch of a graph.
-    #[doc(alias = "cuptiActivityGetEnabledKinds")]
-    pub unsafe fn has_other_tracer(&self) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe { crate::activity::has_other_tracer(self.version()) }
     }
 
     /// Fails unless this is release `needed` or later.
@@ -79,7 +62,7 @@ impl Library {
     }
 }
 
-/// The newest CUDA that the driver supports, or `None` if there is no driver.
+/// Returns the newest CUDA that the driver supports, or `None` if there is no driver.
 #[doc(alias = "cuDriverGetVersion")]
 pub fn driver_version() -> Option<Version> {
     Driver::load().map(Driver::version)

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use cupti_safe::activity::{Kind, StreamingTrace, Trace, TraceBuilder};
-use cupti_safe::sys::{CUPTI_ACTIVITY_KIND_DRIVER, CUpti_ActivityAPI};
+use cupti_safe::sys::{CUPTI_ACTIVITY_KIND_DRIVER, CUcontext, CUpti_ActivityAPI, Cupti};
 use cupti_safe::{Error, Functions};
 use fixtures::{Fake, Release, cases};
 
 const LIMIT: usize = 64 << 10;
 /// How many of our records fit in one of the four buffers of that limit.
 const PER_BUFFER: u32 = (16 << 10) / 40;
-const PATIENCE: Duration = Duration::from_secs(60);
+const RECEIVE_TIMEOUT: Duration = Duration::from_secs(60);
 
 fn main() -> ExitCode {
     let current = Fake::cases(Release::DEFAULT, || {
@@ -31,6 +31,8 @@ fn main() -> ExitCode {
             a_trace_that_is_never_finished_stops_flushing_at_exit,
             winding_down_waits_for_the_buffers_that_were_out,
             functions_that_are_on_one_by_one_leave_their_api_off,
+            finishing_finds_a_takeover_that_left_no_buffer,
+            finishing_while_exiting_takes_the_callbacks_back_first,
             a_panic_is_reported_by_finish,
             dropping_delivers_and_then_drops_the_handler,
             too_small_a_limit_is_refused,
@@ -76,7 +78,9 @@ fn many_threads_deliver_each_record_once() -> Result<()> {
     let (fake, (sender, ids)) = (Fake::controls()?, mpsc::channel());
     let trace = builder().memory_limit(8 << 20).stream(move |batch| {
         let ids = batch.records().filter_map(|record| record.correlation_id());
-        sender.send(Vec::from_iter(ids.map(|id| id.get()))).unwrap();
+        sender
+            .send(ids.map(|id| id.get()).collect::<Vec<_>>())
+            .unwrap();
     })?;
     emit_from_threads(&fake, 100, 500);
     let summary = trace.finish()?;
@@ -86,7 +90,9 @@ fn many_threads_deliver_each_record_once() -> Result<()> {
         (50_000, true)
     );
     assert!(
-        BTreeSet::from_iter(ids.iter().flatten())
+        ids.iter()
+            .flatten()
+            .collect::<BTreeSet<_>>()
             .into_iter()
             .eq(0..50_000)
     );
@@ -104,7 +110,8 @@ fn winding_down_waits_for_the_buffers_that_were_out() -> Result<()> {
     assert!(fake.enabled_kinds().is_empty());
     assert!(!trace.wind_down()?);
 
-    // It comes back full, and is lent again. CUPTI always has one, but not since before the end.
+    // The buffer comes back full, and is requested again. CUPTI always has a buffer, but none from
+    // before the end.
     for _ in 0..20 {
         emit(&fake, 0..PER_BUFFER);
         thread::sleep(Duration::from_millis(1));
@@ -199,7 +206,7 @@ fn records_arrive_while_the_program_is_idle() -> Result<()> {
     let trace = builder.stream(move |batch| sender.send(batch.len()).unwrap())?;
     for _ in 0..3 {
         emit(&fake, [7]);
-        assert_eq!(counts.recv_timeout(PATIENCE)?, 1);
+        assert_eq!(counts.recv_timeout(RECEIVE_TIMEOUT)?, 1);
     }
     assert_eq!(trace.finish()?.record_count(), 3);
     Ok(())
@@ -223,7 +230,7 @@ fn a_backlog_does_not_put_off_the_flush() -> Result<()> {
             }
         })?;
     emit(&fake, (0..3 * PER_BUFFER).chain([QUIET]));
-    arrived.recv_timeout(PATIENCE)?;
+    arrived.recv_timeout(RECEIVE_TIMEOUT)?;
     trace.finish()?;
     Ok(())
 }
@@ -233,7 +240,7 @@ fn a_pool_that_runs_low_is_flushed_early() -> Result<()> {
     let builder = builder().memory_limit(LIMIT).flush_period(Duration::MAX);
     let _trace = builder.stream(move |batch| _ = sender.send(batch.len()))?;
     emit_from_threads(&fake, 4, 1);
-    assert_eq!(counts.recv_timeout(PATIENCE)?, 1);
+    assert_eq!(counts.recv_timeout(RECEIVE_TIMEOUT)?, 1);
     Ok(())
 }
 
@@ -242,6 +249,52 @@ fn a_trace_that_is_never_finished_stops_flushing_at_exit() -> Result<()> {
     static RUNNING: OnceLock<StreamingTrace> = OnceLock::new();
     let trace = builder().flush_period(Duration::ZERO).stream(|_| {})?;
     RUNNING.set(trace).unwrap();
+    Ok(())
+}
+
+fn finishing_finds_a_takeover_that_left_no_buffer() -> Result<()> {
+    let (fake, mut trace) = (Fake::controls()?, builder().stream(|_| {})?);
+    fake.call("fakeTakeOver");
+    emit(&fake, 0..3);
+    // The other profiler gets its buffer back here.
+    trace.flush()?;
+    let taken = trace.finish()?;
+    assert_eq!(
+        (taken.was_taken_over(), taken.loss().dropped()),
+        (true, None)
+    );
+
+    let idle = builder().stream(|_| {})?.finish()?;
+    assert_eq!(
+        (idle.was_taken_over(), idle.loss().is_nothing()),
+        (false, true)
+    );
+    Ok(())
+}
+
+fn finishing_while_exiting_takes_the_callbacks_back_first() -> Result<()> {
+    unsafe extern "C" fn requested(buffer: *mut *mut u8, size: *mut usize, _: *mut usize) {
+        static mut WORDS: [u64; 64] = [0; 64];
+        // SAFETY: CUPTI passes places for the answer, and asks for only one buffer.
+        unsafe { (*buffer, *size) = ((&raw mut WORDS).cast(), size_of::<[u64; 64]>()) };
+    }
+    extern "C" fn completed(_: CUcontext, _: u32, _: *mut u8, _: usize, _: usize) {
+        panic!("the other profiler was called");
+    }
+
+    let fake = Fake::controls()?;
+    let trace = builder().flush_period(Duration::MAX).stream(|_| {})?;
+    emit(&fake, 0..3);
+    // SAFETY: both callbacks can run on any thread.
+    unsafe { Cupti::load()?.cuptiActivityRegisterCallbacks(Some(requested), Some(completed)) }?;
+    // A new thread's records go to a buffer of the other profiler's.
+    emit_from_threads(&fake, 1, 5);
+    let summary = trace.finish_while_exiting()?;
+    assert_eq!(
+        (summary.was_taken_over(), summary.loss().dropped()),
+        (true, None)
+    );
+    assert_eq!(summary.record_count(), 3);
     Ok(())
 }
 

@@ -140,7 +140,8 @@ fn an_unknown_kind_is_kept() -> Result<()> {
         fake.emit(&[200u64, 7]);
         fake.emit(&call(1, 2));
     })?;
-    let [Record::Unknown(unknown), Record::ApiCall(_)] = Vec::from_iter(log.records())[..] else {
+    let [Record::Unknown(unknown), Record::ApiCall(_)] = log.records().collect::<Vec<_>>()[..]
+    else {
         panic!("{log:?}");
     };
     assert_eq!((unknown.raw_kind(), unknown.bytes().len()), (200, 16));
@@ -200,12 +201,15 @@ fn a_late_buffer_gives_only_the_new_traces_records() -> Result<()> {
         fake.hold_buffers(false);
     })?;
     let starts = second.records().filter_map(|record| record.start());
-    assert_eq!(Vec::from_iter(starts.map(Timestamp::as_nanos)), [40, 25]);
+    assert_eq!(
+        starts.map(Timestamp::as_nanos).collect::<Vec<_>>(),
+        [40, 25]
+    );
     assert!(second.loss().is_nothing());
     Ok(())
 }
 
-/// It is valgrind that sees a leak, or a read after the free.
+/// Only valgrind sees a leak here, or a read after the free.
 fn what_cupti_allocates_for_records_is_freed() -> Result<()> {
     let fake = Fake::controls()?;
     let emit = || {
@@ -224,7 +228,7 @@ fn what_cupti_allocates_for_records_is_freed() -> Result<()> {
         });
     };
     let log = traced(emit)?;
-    let owned = Vec::from_iter(log.records().map(OwnedRecord::from));
+    let owned: Vec<_> = log.records().map(OwnedRecord::from).collect();
     drop(log);
     assert_contains(&format!("{owned:?}"), "name: \"H100\"");
 
@@ -242,7 +246,7 @@ fn strings_are_copied_as_their_buffer_returns() -> Result<()> {
             name: name.as_ptr().cast(),
             ..Default::default()
         });
-        // These fill that buffer. Then the name is spoilt, as by `cuptiFinalize`.
+        // These records fill that buffer. Then the name is spoilt, as by `cuptiFinalize`.
         (0..10_000).for_each(|_| fake.emit(&call(1, 2)));
         name.copy_from_slice(b"freed\0");
     })?;
@@ -253,7 +257,7 @@ fn strings_are_copied_as_their_buffer_returns() -> Result<()> {
 /// The loader holds its lock while a constructor runs, and that may be waiting for CUPTI's.
 fn a_buffer_returns_while_a_library_is_being_loaded() -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let [library, loading] = ["slow.so", "loading"].map(|it| scratch.path().join(it));
+    let [library, loading] = ["slow.so", "loading"].map(|name| scratch.path().join(name));
     let source = "#include <fcntl.h>
         #include <stdlib.h>
         #include <unistd.h>
@@ -262,12 +266,12 @@ fn a_buffer_returns_while_a_library_is_being_loaded() -> Result<()> {
             for (int tries = 3000; !access(LOADING, F_OK); usleep(10'000)) if (!tries--) abort();
         }";
     fixtures::compile_library(source, &[format!("-DLOADING={loading:?}")], &library)?;
-    // This one has no buffer, and looks up the functions that `finish` itself calls.
+    // This trace has no buffer, and looks up the functions that `finish` itself calls.
     start()?.finish()?;
 
     let trace = start()?;
     Fake::controls()?.emit(&call(1, 2));
-    // SAFETY: its constructor only waits.
+    // SAFETY: the library's constructor only waits.
     let loader = thread::spawn(|| unsafe { libloading::Library::new(library) });
     while !loading.exists() && !loader.is_finished() {
         thread::sleep(Duration::from_millis(10));
@@ -300,7 +304,7 @@ fn only_the_chosen_functions_are_left_on() -> Result<()> {
 
 fn a_forgotten_trace_stays_sound() -> Result<()> {
     let fake = Fake::controls()?;
-    // Leaked, but where valgrind can still reach it.
+    // The trace is leaked, but where valgrind can still reach it.
     static FORGOTTEN: OnceLock<Trace> = OnceLock::new();
     FORGOTTEN.set(start()?).unwrap();
     (0..30_000).for_each(|_| fake.emit(&call(1, 2)));
@@ -333,7 +337,7 @@ fn what_this_release_lacks_fails_alone() -> Result<()> {
 fn without_a_driver() -> Result<()> {
     let error = start().unwrap_err();
     assert!(matches!(error, Error::NoDriver), "{error}");
-    // These have nobody to tell, and must do no harm.
+    // These calls have nobody to tell, and must do no harm.
     let _range = nvtx::range("range");
     nvtx::Domain::new("domain").mark("mark");
     nvtx::name_thread("thread");

@@ -15,7 +15,8 @@ use crate::{LoadError, MissingFunction, Origin, Version};
 /// CUPTI asks the system loader for these when counters are first used. In a
 /// wheel the loader does not find them, unless they are loaded already.
 const COUNTER_LIBRARIES: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
-/// Those take 200 MiB, so they are loaded for the first function that starts with none of these.
+/// The counter libraries take 200 MiB, so they are loaded for the first function that has none of
+/// these prefixes.
 const TRACING_FUNCTIONS: [&str; 16] = [
     "InitializeInjectionNvtx",
     "cuptiActivity",
@@ -68,21 +69,21 @@ impl Cupti {
             return Ok(cupti);
         }
         let found = load::search()?;
-        Ok(CUPTI.get_or_init(|| Self::adopt(found)))
+        Ok(CUPTI.get_or_init(|| Self::new(found)))
     }
 
-    /// The library's release.
+    /// Returns the library's release.
     #[doc(alias = "cuptiGetVersion")]
     pub fn version(&self) -> Version {
         self.version
     }
 
-    /// The library's file, with symbolic links resolved.
+    /// Returns the library's file, with symbolic links resolved.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The step of the search that found the library.
+    /// Returns the step of the search that found the library.
     pub fn origin(&self) -> Origin {
         self.origin
     }
@@ -105,7 +106,7 @@ impl Cupti {
         (address.map(std::ptr::with_exposed_provenance_mut)).or_else(|| address_in(library, name))
     }
 
-    fn adopt(found: Found) -> Self {
+    fn new(found: Found) -> Self {
         let cupti = Self {
             library: found.library,
             path: found.path,
@@ -133,11 +134,13 @@ impl Cupti {
     }
 
     pub(crate) fn address(&self, name: &'static str) -> Result<*mut c_void, MissingFunction> {
-        let is_for_tracing = TRACING_FUNCTIONS.iter().any(|it| name.starts_with(it));
-        // That one traces with the counters' hardware.
+        let is_for_tracing = TRACING_FUNCTIONS
+            .iter()
+            .any(|prefix| name.starts_with(prefix));
+        // `cuptiActivityEnableHWTrace` traces with the counters' hardware.
         if !is_for_tracing || name == "cuptiActivityEnableHWTrace" {
-            // A function that needs them reports their absence.
-            let open = || std::mem::forget(COUNTER_LIBRARIES.map(|it| self.open_sibling(it)));
+            // A function that needs the libraries reports their absence.
+            let open = || std::mem::forget(COUNTER_LIBRARIES.map(|file| self.open_sibling(file)));
             self.counter_libraries.call_once(open);
         }
         let library = if name.starts_with("cuptiCheckpoint") {

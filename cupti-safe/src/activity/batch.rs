@@ -1,4 +1,4 @@
-//! A returned buffer, with its records found and made ours.
+//! A completed buffer, with an index of its records and copies of their strings.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,25 +7,26 @@ use std::ops::Range;
 use cupti_sys::Cupti;
 
 use super::buffer::Buffer;
-use super::record::{Pointees, RawRecord, Record};
+use super::loss::Loss;
+use super::record::{OwnedStrings, RawRecord, Record};
 use super::stepping::for_each_record;
 use crate::{Timestamp, Version};
 
-/// A little under the mean of a kernel and its call.
+/// This is a little under the mean size of a kernel's record and its call's.
 const USUAL_RECORD_BYTES: usize = 120;
 
 /// One buffer's worth of records, as a [`StreamingTrace`](super::StreamingTrace)
 /// hands them over.
 pub struct Batch {
     buffer: Buffer,
-    /// Where each record lies.
+    /// Each range says where a record lies in the buffer.
     bounds: Vec<Range<usize>>,
     version: Version,
-    _pointees: Pointees,
-    /// How many records should have a duration, and have none.
-    pub(super) untimed: u64,
-    /// False if CUPTI met something that it could not step over.
-    pub(super) is_whole: bool,
+    _strings: OwnedStrings,
+    /// This many records should have a duration, and have none.
+    untimed: u64,
+    /// This is false if CUPTI met bytes that it could not step over.
+    is_whole: bool,
 }
 
 impl Batch {
@@ -35,72 +36,78 @@ impl Batch {
     pub(super) unsafe fn new(cupti: &Cupti, mut buffer: Buffer) -> Self {
         let version = cupti.version();
         let mut bounds = Vec::with_capacity(buffer.bytes().len() / USUAL_RECORD_BYTES);
-        let mut pointees = Pointees::default();
-        let (mut owed, mut untimed) = (BTreeSet::new(), 0);
+        let mut strings = OwnedStrings::default();
+        let (mut to_free, mut untimed) = (BTreeSet::new(), 0);
         // SAFETY: each `record` is one record of this CUPTI, and the caller has promised the rest.
         let is_whole = unsafe {
             for_each_record(cupti, buffer.bytes_mut(), |record, place| {
                 bounds.push(place);
                 untimed += u64::from(Record::decode(RawRecord::new(record, version)).is_untimed());
-                pointees.adopt(record, version, |pointer| owed.extend([pointer]));
+                strings.copy_for(record, version, |pointer| to_free.extend([pointer]));
             })
         };
-        for pointer in owed {
-            // SAFETY: CUPTI got it from `malloc` and left it to us. No view reads it now.
+        for pointer in to_free {
+            // SAFETY: CUPTI got the pointer from `malloc` and left it to us. No view reads it now.
             unsafe { libc::free(pointer) };
         }
         Self {
             buffer,
             bounds,
             version,
-            _pointees: pointees,
+            _strings: strings,
             untimed,
             is_whole,
         }
     }
 
-    /// The records, in the order that CUPTI stored them, which is not that of their times.
+    /// Returns the records, in the order that CUPTI stored them, which is not that of their times.
     #[doc(alias = "cuptiActivityGetNextRecord")]
     #[inline]
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> + Clone {
         self.bounds.iter().map(|bounds| {
             let bytes = &self.buffer.bytes()[bounds.clone()];
-            // SAFETY: these bytes are one record of this version, and point into `_pointees`.
+            // SAFETY: these bytes are one record of this version, and point into `_strings`.
             Record::decode(unsafe { RawRecord::new(bytes, self.version) })
         })
     }
 
-    /// How many records there are.
+    /// Returns how many records the batch has.
     pub fn len(&self) -> usize {
         self.bounds.len()
     }
 
-    /// Whether there are none.
+    /// Returns whether the batch has no record.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// Forgets the records that were over before `time`. One that has no time goes
-    /// with its neighbours: CUPTI only appends, so it is old unless it follows a new one.
+    /// Forgets the records that were over before `time`. A record that has no time goes with its
+    /// neighbours: CUPTI only appends, so such a record is old unless it follows a new one.
     pub(super) fn forget_records_before(&mut self, time: Timestamp) {
         let mut has_seen_new = false;
-        let is_new = |record: Record| {
-            let is_new =
-                (record.end().or(record.start())).map_or(has_seen_new, |last| last >= time);
+        let mut verdicts = Vec::with_capacity(self.len());
+        for record in self.records() {
+            let last_time = record.end().or(record.start());
+            let is_new = last_time.map_or(has_seen_new, |last| last >= time);
             has_seen_new |= is_new;
-            is_new
-        };
-        let mut verdicts = Vec::from_iter(self.records().map(is_new)).into_iter();
+            verdicts.push(is_new);
+        }
+        let mut verdicts = verdicts.into_iter();
         self.bounds.retain(|_| verdicts.next() == Some(true));
         self.untimed = self.records().filter(Record::is_untimed).count() as u64;
     }
 
-    /// The number of the trace that lent its buffer.
+    /// Returns what is missing from this batch's records.
+    pub(super) fn loss(&self) -> Loss {
+        Loss::of_buffer(self.untimed, !self.is_whole)
+    }
+
+    /// Returns the number of the trace that allocated the buffer.
     pub(super) fn trace(&self) -> u64 {
         self.buffer.trace
     }
 
-    /// Discards the records, and returns the buffer ready to be lent again.
+    /// Discards the records, and returns the buffer ready to be given to CUPTI again.
     pub(super) fn into_buffer(mut self) -> Buffer {
         self.buffer.clear();
         self.buffer

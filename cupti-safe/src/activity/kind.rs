@@ -1,16 +1,12 @@
-//! What a trace can be asked for, and switching it on and off.
-
-use std::sync::atomic::{AtomicBool, Ordering};
+//! The kinds of activity that a trace can be asked for.
 
 use cupti_sys::*;
 
-use super::PageEvent;
-use crate::detach::InUse;
-use crate::{Device, Library, Result, Version, counter_access};
+use crate::Version;
 
 macro_rules! kinds {
     ($($(#[$doc:meta])* $kind:ident = $raw:ident $(since ($major:literal, $minor:literal))?,)*) => {
-        /// A kind of activity to record. Unless it says otherwise, each gives the
+        /// A kind of activity to record. Unless its description says otherwise, each kind gives the
         /// [`Record`](super::Record) of the same name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[doc(alias = "CUpti_ActivityKind")]
@@ -25,7 +21,7 @@ macro_rules! kinds {
             /// Every kind. Some exclude each other, so this is no list to enable.
             pub const ALL: &[Self] = &[$(Self::$kind),*];
 
-            /// The first CUPTI that has this kind.
+            /// Returns the first CUPTI that has this kind.
             pub fn since(self) -> Version {
                 match self {
                     $(Self::$kind => Version::OLDEST$(.max(Version::new($major, $minor)))?,)*
@@ -55,10 +51,11 @@ kinds! {
     PeerCopy = CUPTI_ACTIVITY_KIND_MEMCPY2,
     /// Work for the decompression engine.
     Decompression = CUPTI_ACTIVITY_KIND_MEM_DECOMPRESS since (12, 8),
-    /// Whole graphs, in place of their nodes, which is far cheaper. The trace has to start
-    /// while the process has no context. After it, CUPTI 13.5 gives no records of nodes.
+    /// Whole graphs, in place of their nodes, which is far cheaper. The trace has to start while
+    /// the process has no context. After that trace, CUPTI 13.5 gives no records of nodes.
     Graph = CUPTI_ACTIVITY_KIND_GRAPH_TRACE,
-    /// Graphs that kernels launch. Start it with [`Kind::Graph`], before CUDA is initialized.
+    /// Graphs that kernels launch. Start this kind with [`Kind::Graph`], before CUDA is
+    /// initialized.
     #[doc(alias = "cuptiActivityEnableDeviceGraph")]
     DeviceGraph = CUPTI_ACTIVITY_KIND_DEVICE_GRAPH_TRACE since (12, 8),
     /// Graph nodes that call the host. A driver for CUDA 13.0 gives none.
@@ -77,7 +74,7 @@ kinds! {
     ExternalCorrelation = CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION,
     /// Waits for events, streams and contexts.
     Synchronization = CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
-    /// Recordings of CUDA events. CUPTI 12.6 and 12.8 may refuse it.
+    /// Recordings of CUDA events. CUPTI 12.6 and 12.8 may refuse this kind.
     CudaEvent = CUPTI_ACTIVITY_KIND_CUDA_EVENT,
     /// Time that the driver and CUPTI take.
     Overhead = CUPTI_ACTIVITY_KIND_OVERHEAD,
@@ -88,25 +85,25 @@ kinds! {
     MemoryOperation = CUPTI_ACTIVITY_KIND_MEMORY2,
     /// Each allocation, once it has been freed.
     MemoryLifetime = CUPTI_ACTIVITY_KIND_MEMORY,
-    /// Changes to memory pools. It gives nothing without [`Kind::MemoryOperation`].
+    /// Changes to memory pools. This kind gives nothing without [`Kind::MemoryOperation`].
     MemoryPool = CUPTI_ACTIVITY_KIND_MEMORY_POOL,
-    /// Unified memory's faults and migrations. Starting it initializes CUDA.
+    /// Unified memory's faults and migrations. Starting this kind initializes CUDA.
     #[doc(alias = "cuptiActivityConfigureUnifiedMemoryCounter")]
     UnifiedMemory = CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER,
 
     /// [NVTX](crate::nvtx) marks and ranges.
     Marker = CUPTI_ACTIVITY_KIND_MARKER,
-    /// Their colours, categories and payloads.
+    /// The colours, categories and payloads of NVTX marks and ranges.
     MarkerData = CUPTI_ACTIVITY_KIND_MARKER_DATA,
     /// Names given through NVTX.
     ObjectName = CUPTI_ACTIVITY_KIND_NAME,
     /// OpenACC's handling of data, once its runtime has been attached to CUPTI.
     OpenAccData = CUPTI_ACTIVITY_KIND_OPENACC_DATA,
-    /// OpenACC's launches, likewise.
+    /// OpenACC's launches, once its runtime has been attached to CUPTI.
     OpenAccLaunch = CUPTI_ACTIVITY_KIND_OPENACC_LAUNCH,
-    /// OpenACC's regions and waits, likewise.
+    /// OpenACC's regions and waits, once its runtime has been attached to CUPTI.
     OpenAccOther = CUPTI_ACTIVITY_KIND_OPENACC_OTHER,
-    /// OpenMP's regions and tasks, likewise.
+    /// OpenMP's regions and tasks, once its runtime has been attached to CUPTI.
     OpenMp = CUPTI_ACTIVITY_KIND_OPENMP,
 
     /// The GPUs.
@@ -133,73 +130,4 @@ kinds! {
     ContextSwitch = CUPTI_ACTIVITY_KIND_COMPUTE_ENGINE_CTX_SWITCH since (13, 1),
     /// Changes of key under confidential computing.
     KeyRotation = CUPTI_ACTIVITY_KIND_CONFIDENTIAL_COMPUTE_ROTATION since (12, 9),
-}
-
-static HAS_TRACED_GRAPHS: AtomicBool = AtomicBool::new(false);
-
-/// Whether the kernels of graphs may have no records. That was seen in CUPTI 13.5, and not in 13.0.
-pub(crate) fn hides_nodes() -> Result<bool> {
-    let is_affected = Library::load()?.version() > Version::new(13, 0);
-    Ok(is_affected && HAS_TRACED_GRAPHS.load(Ordering::Relaxed))
-}
-
-impl Kind {
-    pub(super) fn enable(self) -> Result<()> {
-        Library::load()?.require(self.since(), || format!("Kind::{self:?}"))?;
-        match self {
-            Self::UnifiedMemory => configure_unified_memory()?,
-            // The graphs go on writing to CUPTI's memory after the trace.
-            Self::Graph if !HAS_TRACED_GRAPHS.swap(true, Ordering::Relaxed) => {
-                InUse::for_good("an earlier trace of whole graphs");
-            }
-            _ => {}
-        }
-        // SAFETY: none of these takes a pointer.
-        unsafe {
-            match self {
-                Self::Kernel => super::serial::trace_kernels(true),
-                Self::DeviceGraph => cupti!(cuptiActivityEnableDeviceGraph(1)),
-                _ if self.lists_what_exists() => cupti!(cuptiActivityEnableAndDump(self.raw())),
-                Self::NvLink | Self::Pcie => {
-                    // This can start CUPTI's old counter API, after which the new one
-                    // works only if it was started first.
-                    let _ = counter_access::initialize();
-                    cupti!(cuptiActivityEnableAndDump(self.raw()))
-                }
-                _ => cupti!(cuptiActivityEnable(self.raw())),
-            }
-        }
-    }
-
-    pub(super) fn lists_what_exists(self) -> bool {
-        matches!(
-            self,
-            Self::DeviceInfo | Self::ContextInfo | Self::StreamInfo
-        )
-    }
-
-    pub(super) fn disable(self) -> Result<()> {
-        // SAFETY: neither takes a pointer.
-        unsafe {
-            match self {
-                Self::Kernel => super::serial::trace_kernels(false),
-                Self::DeviceGraph => cupti!(cuptiActivityEnableDeviceGraph(0)),
-                _ => cupti!(cuptiActivityDisable(self.raw())),
-            }
-        }
-    }
-}
-
-/// CUPTI has to be told which events to record, and only after `cuInit`.
-fn configure_unified_memory() -> Result<()> {
-    Device::get(0)?;
-    let mut events = PageEvent::ALL.map(|event| CUpti_ActivityUnifiedMemoryCounterConfig {
-        scope: CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_ALL_DEVICES,
-        kind: CUpti_ActivityUnifiedMemoryCounterKind(event.get()),
-        deviceId: 0,
-        enable: 1,
-    });
-    let (events, count) = (events.as_mut_ptr(), events.len() as u32);
-    // SAFETY: the array has that many elements.
-    unsafe { cupti!(cuptiActivityConfigureUnifiedMemoryCounter(events, count)) }
 }

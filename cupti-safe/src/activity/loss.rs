@@ -1,8 +1,6 @@
 //! What a trace lacks.
 
-use std::{fmt, ptr};
-
-use super::Batch;
+use std::fmt;
 
 /// What a trace failed to record. `Display` says it in words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,10 +24,13 @@ impl Loss {
         }
     }
 
-    /// Adds what is wrong with `batch`.
-    pub(super) fn count(&mut self, batch: &Batch) {
-        self.untimed += batch.untimed;
-        self.damaged_buffers += u64::from(!batch.is_whole);
+    /// Returns the loss within one buffer.
+    pub(super) fn of_buffer(untimed: u64, is_damaged: bool) -> Self {
+        Self {
+            untimed,
+            damaged_buffers: is_damaged.into(),
+            ..Self::NOTHING
+        }
     }
 
     pub(super) fn and(self, other: Self) -> Self {
@@ -41,37 +42,37 @@ impl Loss {
         }
     }
 
-    /// Whether every count is known, and is zero.
+    /// Returns whether every count is known, and is zero.
     pub fn is_nothing(&self) -> bool {
         *self == Self::NOTHING
     }
 
-    /// Records that there was no room for. `None` if CUPTI would not say, or if another
-    /// profiler in the process has taken the records over.
+    /// Returns how many records there was no room for, or `None` if CUPTI would not say, or if
+    /// another profiler in the process has taken the records over.
     #[doc(alias = "cuptiActivityGetNumDroppedRecords")]
     pub fn dropped(&self) -> Option<u64> {
         self.dropped
     }
 
-    /// Records that are there, but have no duration. Usually the work had not
-    /// finished when the trace did.
+    /// Returns how many records are there, but have no duration. Usually the work had not finished
+    /// when the trace did.
     pub fn untimed(&self) -> u64 {
         self.untimed
     }
 
-    /// Buffers that could not be read to their end. The records up to the damage
-    /// are there.
+    /// Returns how many buffers could not be read to their end. The records up to the damage are
+    /// there.
     pub fn damaged_buffers(&self) -> u64 {
         self.damaged_buffers
     }
 
-    /// Buffers that CUPTI did not give back. Either another profiler in the
-    /// process took them, or a thread was in a CUDA call as the trace finished.
+    /// Returns how many buffers CUPTI did not give back. Either another profiler in the process
+    /// took them, or a thread was in a CUDA call as the trace finished.
     pub fn unreturned_buffers(&self) -> u64 {
         self.unreturned_buffers
     }
 
-    /// Each of those with its name, such as `dropped_records`, for a log or for JSON.
+    /// Returns each count with its name, such as `dropped_records`, for a log or for JSON.
     pub fn counts(&self) -> impl Iterator<Item = (&'static str, Option<u64>)> + use<> {
         [
             ("dropped_records", self.dropped),
@@ -101,18 +102,4 @@ impl fmt::Display for Loss {
         });
         f.pad(&parts.collect::<Vec<_>>().join(", "))
     }
-}
-
-/// How many records CUPTI has dropped since it was last asked.
-pub(super) fn take_dropped_count() -> Option<u64> {
-    let (whole_process, mut count) = (ptr::null_mut(), 0);
-    // SAFETY: `count` is a place for the answer.
-    let asked = unsafe {
-        cupti!(cuptiActivityGetNumDroppedRecords(
-            whole_process,
-            0,
-            &mut count
-        ))
-    };
-    asked.ok().map(|()| count as u64)
 }

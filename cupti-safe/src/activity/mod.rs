@@ -19,8 +19,8 @@
 //! # Ok::<(), cupti_safe::Error>(())
 //! ```
 //!
-//! CUPTI writes records into buffers that we lend it. A [`Record`] is a view into
-//! one: reading it copies and allocates nothing.
+//! CUPTI writes records into buffers that we give it. A [`Record`] is a view into one: reading a
+//! record copies and allocates nothing.
 //!
 //! A [`Trace`] keeps every buffer until it finishes. For a long run, a
 //! [`StreamingTrace`] hands each to your code as it fills, in bounded memory.
@@ -41,13 +41,14 @@
 
 mod batch;
 mod buffer;
+mod buffer_callbacks;
 mod builder;
+mod enabling;
 mod exit;
 mod external;
 mod flush;
 mod guards;
 mod kind;
-mod lending;
 mod loss;
 mod other_tools;
 mod pool;
@@ -61,11 +62,11 @@ mod trace;
 
 pub use batch::Batch;
 pub use builder::TraceBuilder;
+pub(crate) use enabling::hides_graph_nodes;
 pub use external::{ExternalScope, ExternalSlot};
 pub use guards::TraceGuards;
 pub(crate) use guards::release_guards;
 pub use kind::Kind;
-pub(crate) use kind::hides_nodes;
 pub use loss::Loss;
 pub(crate) use other_tools::has_other_tracer;
 pub use record::*;

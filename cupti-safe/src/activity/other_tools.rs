@@ -1,26 +1,29 @@
-//! Finding out whether another tool in the process gets CUPTI's records.
+//! Finds out whether another tool in the process gets CUPTI's records.
 //!
-//! CUPTI has one pair of buffer callbacks, and no function says whose they are. So these
-//! functions have it write one marker, and see where that goes.
+//! CUPTI has one pair of buffer callbacks, and no function says whose they are. So these functions
+//! have CUPTI write one marker, and see where the marker goes.
 
 use std::ptr;
 
 use cupti_sys::{CUPTI_ACTIVITY_KIND_KERNEL, CUPTI_ERROR_NOT_COMPATIBLE};
 
 use super::flush::{self, Flush};
-use super::loss::take_dropped_count;
-use super::{Kind, lending};
+use super::{Kind, buffer_callbacks};
+use crate::faults::Fault;
 use crate::{Version, callback, nvtx};
+
+/// The first release that has `cuptiActivityGetEnabledKinds`.
+const ENABLED_KINDS_SINCE: Version = Version::new(13, 2);
 
 /// # Safety
 ///
-/// As for [`Library::has_other_tracer`](crate::Library::has_other_tracer).
+/// The caller keeps the contract of
+/// [`Library::has_other_tracer`](crate::Library::has_other_tracer).
 pub(crate) unsafe fn has_other_tracer(cupti: Version) -> bool {
-    // `cuptiActivityGetEnabledKinds` is new in 13.2, and crashes there.
-    if cupti >= Version::new(13, 3) {
+    if cupti >= ENABLED_KINDS_SINCE && !Fault::EnabledKindsCrash.affects(cupti) {
         return has_enabled_kinds() || has_buffer_callbacks();
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the contract above.
     has_buffer_callbacks() || unsafe { has_concurrent_kernels() }
 }
 
@@ -38,16 +41,18 @@ fn has_enabled_kinds() -> bool {
     asked.is_ok() && count > 0
 }
 
-/// With no buffer callbacks, CUPTI counts a marker as dropped.
+/// Returns whether another tool has registered buffer callbacks. With no buffer callbacks, CUPTI
+/// counts a marker as dropped.
 fn has_buffer_callbacks() -> bool {
-    does_marker_reach_another_tool(|| take_dropped_count() == Some(0))
+    does_marker_reach_another_tool(|| buffer_callbacks::take_dropped_count() == Some(0))
 }
 
-/// CUPTI refuses to trace kernels one at a time while it traces them side by side.
+/// Returns whether another tool has enabled concurrent kernels. CUPTI refuses to trace kernels one
+/// at a time while it traces them side by side.
 ///
 /// # Safety
 ///
-/// As for [`has_other_tracer`].
+/// The caller keeps the contract of [`has_other_tracer`].
 unsafe fn has_concurrent_kernels() -> bool {
     // SAFETY: neither call takes a pointer, and the caller answers for the rest.
     unsafe {
@@ -62,9 +67,9 @@ unsafe fn has_concurrent_kernels() -> bool {
 /// Returns whether another tool has replaced this crate's buffer callbacks. The trace's pool must
 /// be closed, so that the marker is no part of the trace.
 pub(super) fn has_replaced_callbacks() -> bool {
-    let calls_before = lending::callback_count();
+    let calls_before = buffer_callbacks::callback_count();
     does_marker_reach_another_tool(|| {
-        flush::now(Flush::Everything).is_ok() && lending::callback_count() == calls_before
+        flush::now(Flush::Everything).is_ok() && buffer_callbacks::callback_count() == calls_before
     })
 }
 

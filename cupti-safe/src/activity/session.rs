@@ -1,4 +1,4 @@
-//! What both kinds of trace do: own CUPTI's activity state from start to finish.
+//! The part of every trace that owns CUPTI's activity state from start to finish.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -7,17 +7,17 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::flush::{self, Flush};
 use super::guards::{self, CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
-use super::loss::take_dropped_count;
 use super::pool::{Pool, SMALLEST_LIMIT};
 use super::setting::Applied;
-use super::{Kind, Loss, Setting, lending, other_tools};
-use crate::detach::InUse;
+use super::{Kind, Loss, Setting, buffer_callbacks, other_tools};
+use crate::faults::Fault;
+use crate::in_use::InUse;
 use crate::{Api, Error, Functions, Library, Result, Timestamp, functions, settings};
 
 /// CUPTI has one set of enabled kinds for the whole process.
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 
-/// Numbers the traces from 1.
+/// The number of the latest trace. Traces are numbered from 1.
 static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
 
 /// What a trace is to record.
@@ -35,7 +35,8 @@ impl Request {
         !(chosen.is_empty() && self.kinds.iter().all(|kind| kind.lists_what_exists()))
     }
 
-    /// The functions whose calls are recorded, or `None` if the trace follows no call at all.
+    /// Returns the functions whose calls are recorded, or `None` if the trace follows no call at
+    /// all.
     fn traced_calls(&self, chosen: &BTreeSet<Function>) -> Option<BTreeSet<Function>> {
         if !self.has_later_records(chosen) {
             return None;
@@ -69,11 +70,11 @@ pub(super) struct Session {
     enabled_kinds: BTreeSet<Kind>,
     enabled_functions: Vec<Function>,
     /// Whether CUPTI may hold records of ours.
-    is_owed_records: bool,
+    needs_last_flush: bool,
     /// Whether records can come after the start. Kinds that list what exists give theirs at once.
     has_later_records: bool,
     /// Whether another tool had CUPTI's buffer callbacks when the trace stopped.
-    was_taken_over: bool,
+    pub was_taken_over: bool,
     applied: Vec<Applied>,
     /// Whether the process is about to end.
     pub is_exiting: bool,
@@ -107,7 +108,7 @@ impl Session {
         // From here on, an early return drops `session`, which undoes what was done.
         let mut session = Self {
             number: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1,
-            is_owed_records: !left_on.kinds.is_empty(),
+            needs_last_flush: !left_on.kinds.is_empty(),
             enabled_kinds: left_on.kinds,
             enabled_functions: Vec::new(),
             has_later_records: false,
@@ -125,21 +126,22 @@ impl Session {
         for setting in &request.settings {
             session.applied.push(setting.apply()?);
         }
-        lending::register()?;
+        buffer_callbacks::register()?;
         if request.is_one_by_one {
-            // CUPTI 13.5 records no function until some kind has been on.
+            // `Fault::FunctionNeedsKind`: in CUPTI 13.5, `cuptiActivityEnableDriverApi` has no
+            // effect until some kind has been on.
             session.enable(Kind::Marker)?;
             Kind::Marker.disable()?;
             session.enabled_kinds.remove(&Kind::Marker);
         }
-        // What CUPTI still holds from an earlier trace is not this one's.
+        // What CUPTI still holds from an earlier trace is not this trace's.
         flush::now(Flush::Everything)?;
-        take_dropped_count();
+        buffer_callbacks::take_dropped_count();
 
-        lending::open(Pool::new(session.number, started, limit, cupti));
+        buffer_callbacks::open(Pool::new(session.number, started, limit, cupti));
         // Listing the GPUs can take 40 ms, in which other threads launch, so that comes first.
         // Calls come next: then work has its call, and no kind has started CUDA before them.
-        for &kind in request.kinds.iter().filter(|it| it.lists_what_exists()) {
+        for &kind in request.kinds.iter().filter(|kind| kind.lists_what_exists()) {
             session.enable(kind)?;
         }
         session.enable_calls(request, functions)?;
@@ -151,7 +153,8 @@ impl Session {
         Ok(session)
     }
 
-    /// The guards start before anything is enabled, so that they see each traced call begin.
+    /// Starts the guards. The guards start before anything is enabled, so that they see each traced
+    /// call begin.
     fn start_guards(&mut self, request: &Request, functions: &BTreeSet<Function>) {
         let calls = request.traced_calls(functions);
         if request.is_until_exit {
@@ -171,16 +174,20 @@ impl Session {
 
     fn enable_calls(&mut self, request: &Request, functions: &BTreeSet<Function>) -> Result<()> {
         for (api, kind) in API_KINDS {
-            let mut chosen = functions.iter().filter(|it| it.0 == api).peekable();
+            let mut chosen = functions
+                .iter()
+                .filter(|&&(owner, _)| owner == api)
+                .peekable();
             if request.kinds.contains(&kind) {
                 self.enable(kind)?;
             } else if request.is_one_by_one {
                 chosen.try_for_each(|&function| self.enable_function(function))?;
             } else if chosen.peek().is_some() {
-                // This way works after CUDA has started too: enable all, and take the others away.
+                // `Fault::LateFunctionIgnored`: up to 13.0, `cuptiActivityEnableDriverApi` cannot
+                // add a function once CUDA has started. It can still take one away.
                 self.enable(kind)?;
                 let all = api.functions().map(|(id, _)| (api, id));
-                all.filter(|it| !functions.contains(it))
+                all.filter(|function| !functions.contains(function))
                     .try_for_each(|other| switch(other, false))?;
             }
         }
@@ -190,19 +197,19 @@ impl Session {
     fn enable(&mut self, kind: Kind) -> Result<()> {
         kind.enable()?;
         self.enabled_kinds.insert(kind);
-        self.is_owed_records = true;
+        self.needs_last_flush = true;
         Ok(())
     }
 
     fn enable_function(&mut self, function: Function) -> Result<()> {
         switch(function, true)?;
         self.enabled_functions.push(function);
-        self.is_owed_records = true;
+        self.needs_last_flush = true;
         Ok(())
     }
 
-    /// Has CUPTI begin no more records. Like `stop`, it takes every step even if one fails, and
-    /// returns the first error.
+    /// Has CUPTI begin no more records. Like `stop`, this method takes every step even if one
+    /// fails, and returns the first error.
     pub fn switch_off(&mut self) -> Result<()> {
         if let Some(calls) = self.unguarded_calls.take()
             && !self.is_exiting
@@ -216,14 +223,15 @@ impl Session {
         }
         let mut result = Ok(());
         if !self.enabled_kinds.is_empty() {
-            // Disabling unified memory's kind discards the events that CUPTI has not
-            // yet fetched from the driver. A flush fetches them.
+            // `Fault::UnifiedMemoryEventsLost`: up to 13.0, `cuptiActivityDisable` discards the
+            // events that CUPTI has not yet fetched from the driver. A flush fetches them.
             result = flush::now(Flush::Finished);
         }
         result.and(self.disable_all())
     }
 
-    /// The kinds of kernels stay in `enabled_kinds` if switching them off could deadlock.
+    /// Switches off each kind and function. The kinds of kernels stay in `enabled_kinds` if
+    /// switching them off could deadlock.
     fn disable_all(&mut self) -> Result<()> {
         let mut result = Ok(());
         let hold = self.hold_graph_launches();
@@ -242,19 +250,30 @@ impl Session {
         result
     }
 
-    /// Returns `None` if no kernels are traced, or if it is not safe to switch them off now.
+    /// Holds back graph launches. Returns `None` if no kernels are traced, or if it is not safe to
+    /// switch them off now.
     fn hold_graph_launches(&mut self) -> Option<Hold> {
         let has_kernels = self.enabled_kinds.iter().any(|&kind| is_of_kernels(kind));
-        if !has_kernels || self.is_exiting && GraphBarrier::is_needed() {
+        if !has_kernels || self.is_exiting && Fault::GraphLaunchDeadlock.is_present() {
             return None;
         }
         self.graph_barrier = GraphBarrier::start_late();
         GraphBarrier::hold().ok()
     }
 
+    /// Registers this crate's buffer callbacks again, in case another tool has replaced them. A
+    /// buffer of that tool's that CUPTI then completes shows the takeover. Its records are lost.
+    pub fn reclaim_callbacks(&mut self) -> Result<()> {
+        let foreign_before = buffer_callbacks::foreign_buffers();
+        buffer_callbacks::register()?;
+        flush::now(Flush::Finished)?;
+        self.was_taken_over |= buffer_callbacks::foreign_buffers() > foreign_before;
+        Ok(())
+    }
+
     /// Ends the recording.
     pub fn stop(&mut self) -> Result<()> {
-        let calls_before = lending::callback_count();
+        let calls_before = buffer_callbacks::callback_count();
         let mut result = self.switch_off();
         if !self.enabled_kinds.is_empty() {
             let (kinds, barrier) = (
@@ -263,26 +282,26 @@ impl Session {
             );
             KindsLeftOn { kinds, barrier }.store();
         }
-        if mem::take(&mut self.is_owed_records) {
+        if mem::take(&mut self.needs_last_flush) {
             result = result.and(flush::now(Flush::Everything));
         }
         for setting in self.applied.drain(..).rev() {
             result = result.and(setting.undo());
         }
-        lending::close();
+        buffer_callbacks::close();
         // The other tool's callbacks may have been destroyed if the process is exiting.
         let needs_check = mem::take(&mut self.has_later_records) && !self.is_exiting;
-        if needs_check && result.is_ok() && lending::callback_count() == calls_before {
+        if needs_check && result.is_ok() && buffer_callbacks::callback_count() == calls_before {
             self.was_taken_over = other_tools::has_replaced_callbacks();
         }
         result
     }
 
-    /// After `stop`: the pool, and the records lost on their way into it.
+    /// Returns the pool, and the loss of records on their way into it. Call `stop` first.
     pub fn take_pool(&mut self) -> (Pool, Loss) {
-        let mut pool = lending::take_pool().expect("a session has a pool until it ends");
-        let dropped = pool.count_dropped(take_dropped_count());
-        let loss = Loss::new(dropped.filter(|_| !self.was_taken_over), pool.lent);
+        let mut pool = buffer_callbacks::take_pool().expect("a session has a pool until it ends");
+        let dropped = pool.count_dropped(buffer_callbacks::take_dropped_count());
+        let loss = Loss::new(dropped.filter(|_| !self.was_taken_over), pool.in_flight);
         (pool, loss)
     }
 }
@@ -290,7 +309,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         let _ = self.stop();
-        lending::take_pool();
+        buffer_callbacks::take_pool();
         IS_RUNNING.store(false, Ordering::Release);
     }
 }
@@ -300,8 +319,8 @@ fn is_of_kernels(kind: Kind) -> bool {
 }
 
 fn switch((api, id): Function, is_on: bool) -> Result<()> {
-    // SAFETY: neither takes a pointer.
-    functions::if_the_driver_has_it(unsafe {
+    // SAFETY: neither call takes a pointer.
+    functions::ignore_unknown_function(unsafe {
         match api {
             Api::Driver => cupti!(cuptiActivityEnableDriverApi(id, is_on.into())),
             Api::Runtime => cupti!(cuptiActivityEnableRuntimeApi(id, is_on.into())),

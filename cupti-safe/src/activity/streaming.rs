@@ -5,8 +5,8 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::buffer_callbacks::{self, Task};
 use super::flush::{self, Flush};
-use super::lending::{self, Task};
 use super::session::Session;
 use super::{Batch, Loss, exit};
 use crate::{Error, Result};
@@ -17,8 +17,8 @@ const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 const DRAIN_POLL_PERIOD: Duration = Duration::from_millis(2);
 
 /// A running trace that hands its records to a handler, on a thread of its own.
-/// Dropping it does what [`finish`](Self::finish) does, without the result; but
-/// if its own handler drops it, the records not yet handed over are discarded.
+/// Dropping the trace stops it and waits for the handler, as [`finish`](Self::finish) does. If the
+/// handler itself drops the trace, the records not yet handed over are discarded.
 ///
 /// ```no_run
 /// use cupti_safe::activity::{Kind, Trace};
@@ -38,8 +38,8 @@ const DRAIN_POLL_PERIOD: Duration = Duration::from_millis(2);
 pub struct StreamingTrace {
     thread: Option<JoinHandle<Result<Summary>>>,
     session: Session,
-    /// How many buffers had been lent when it began to wind down.
-    last_loans: Option<u64>,
+    /// CUPTI had been given this many buffers when the trace began to wind down.
+    requests_before_stop: Option<u64>,
 }
 
 impl StreamingTrace {
@@ -63,7 +63,7 @@ impl StreamingTrace {
         Ok(Self {
             thread,
             session,
-            last_loans: None,
+            requests_before_stop: None,
         })
     }
 
@@ -71,13 +71,22 @@ impl StreamingTrace {
     /// been dropped. So do not hold a lock that the handler takes. What
     /// [`Trace::finish`](super::Trace::finish) says of synchronizing holds here too.
     ///
-    /// If the handler panicked, the error says so.
+    /// If the handler panicked, the error says so. If another profiler has taken the records over,
+    /// the [summary](Summary::was_taken_over) says so, and this method takes CUPTI's buffer
+    /// callbacks back from that profiler.
+    ///
+    /// Finding that out calls the other profiler. So in a process that is exiting, call
+    /// [`finish_while_exiting`](Self::finish_while_exiting) instead.
     ///
     /// # Panics
     ///
-    /// If the handler itself calls it.
+    /// This method panics if the handler itself calls it.
     pub fn finish(mut self) -> Result<Summary> {
-        let stopped = self.session.stop();
+        let mut stopped = self.session.stop();
+        // Taking the callbacks back any earlier would hide the takeover from the check in `stop`.
+        if self.session.was_taken_over && !self.session.is_exiting {
+            stopped = stopped.and(self.session.reclaim_callbacks());
+        }
         let thread = self
             .thread
             .take()
@@ -87,16 +96,22 @@ impl StreamingTrace {
         let (pool, loss) = self.session.take_pool();
         summary.loss = summary.loss.and(loss);
         summary.peak_bytes = pool.peak_bytes();
+        summary.was_taken_over = self.session.was_taken_over;
         Ok(summary)
     }
 
     /// Does what [`finish`](Self::finish) does, in a process that is about to end.
     ///
-    /// It starts no [guard](super#stopping-while-other-threads-run), and waits for no other
-    /// thread's launch, which a signal may have stopped half way. Where switching kernels off
+    /// This method first takes CUPTI's buffer callbacks back from any other profiler.
+    /// Finishing makes CUPTI return buffers, and PyTorch's profiler corrupts the heap if it is
+    /// called after its destructors have run.
+    ///
+    /// This method starts no [guard](super#stopping-while-other-threads-run), and waits for no
+    /// other thread's launch, which a signal may have stopped half way. Where switching kernels off
     /// could deadlock, it leaves them on. Records that are unfinished get 200 ms to be finished.
     pub fn finish_while_exiting(mut self) -> Result<Summary> {
         self.session.is_exiting = true;
+        self.session.reclaim_callbacks()?;
         // A buffer that is forced back while a thread writes to it ends in a damaged record.
         let start = Instant::now();
         while !self.wind_down()? && start.elapsed() < DRAIN_TIMEOUT {
@@ -115,9 +130,13 @@ impl StreamingTrace {
         if (self.thread.as_ref()).is_some_and(|handler| handler.thread().id() == own_id) {
             return Err(Error::FlushInHandler);
         }
-        let (trace, loans, start) = (self.session.number, lending::loans(), Instant::now());
+        let (trace, request_count, start) = (
+            self.session.number,
+            buffer_callbacks::request_count(),
+            Instant::now(),
+        );
         flush::now(Flush::Finished)?;
-        while lending::is_owed(trace, loans) {
+        while buffer_callbacks::has_in_flight(trace, request_count) {
             if start.elapsed() >= DRAIN_TIMEOUT {
                 flush::now(Flush::Everything)?;
                 break;
@@ -125,35 +144,28 @@ impl StreamingTrace {
             thread::sleep(DRAIN_POLL_PERIOD);
             flush::now(Flush::Finished)?;
         }
-        Ok(lending::await_reader(trace).unwrap_or(Loss::UNKNOWN))
+        Ok(buffer_callbacks::await_reader(trace).unwrap_or(Loss::UNKNOWN))
     }
 
-    /// Stops recording new activity, and says whether the work that has been recorded is over.
+    /// Stops recording new activity, and returns whether the work that has been recorded is over.
     ///
-    /// This ends a trace without making the program wait for the GPU: ask again from time to
-    /// time, and [`finish`](Self::finish) once it says yes. Give up at some point, since a kernel
-    /// may run for ever.
+    /// This ends a trace without making the program wait for the GPU: ask again from time to time,
+    /// and [`finish`](Self::finish) once the answer is `true`. Give up at some point, since a
+    /// kernel may run for ever.
     ///
-    /// A graph that was made during the trace may give records until it finishes. They have the
-    /// correlation id of the last call that was traced.
+    /// A graph that was made during the trace may give records until the trace finishes. Those
+    /// records have the correlation id of the last call that was traced.
     pub fn wind_down(&mut self) -> Result<bool> {
         self.session.switch_off()?;
         // Later buffers do not count: a graph that was made during the trace may go on filling them.
-        let loans = *self.last_loans.get_or_insert_with(lending::loans);
+        let request_count = *self
+            .requests_before_stop
+            .get_or_insert_with(buffer_callbacks::request_count);
         flush::now(Flush::Finished)?;
-        Ok(!lending::is_owed(self.session.number, loans))
-    }
-
-    /// Has CUPTI give its records to this trace again, if another profiler in the process has
-    /// taken them over. Says whether CUPTI held buffers of that one, whose records are lost.
-    ///
-    /// Call it before finishing while the process exits. Finishing makes CUPTI return buffers,
-    /// and PyTorch's profiler corrupts the heap if it is called after its destructors have run.
-    pub fn reclaim(&self) -> Result<bool> {
-        let before = lending::foreign_buffers();
-        lending::register()?;
-        flush::now(Flush::Finished)?;
-        Ok(lending::foreign_buffers() > before)
+        Ok(!buffer_callbacks::has_in_flight(
+            self.session.number,
+            request_count,
+        ))
     }
 
     /// Lets the trace run until the process exits, and then gives `then` the result of
@@ -164,7 +176,7 @@ impl StreamingTrace {
     /// thread that exits must not hold a lock that the handler takes.
     pub fn finish_at_exit(mut self, then: impl FnOnce(Result<Summary>) + Send + 'static) {
         self.session.end_guards();
-        exit::defer(move || then(self.reclaim().and_then(|_| self.finish_while_exiting())));
+        exit::defer(move || then(self.finish_while_exiting()));
     }
 }
 
@@ -178,17 +190,18 @@ impl Drop for StreamingTrace {
     }
 }
 
-/// The thread's work. After a panic it goes on emptying buffers, so that the
-/// program being traced notices nothing.
+/// Gives each batch to `handler`, on the trace's thread. After a panic the thread goes on emptying
+/// buffers, so that the traced program notices nothing.
 fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Result<Summary> {
     let mut outcome = Ok(Summary {
         records: 0,
         loss: Loss::NOTHING,
         peak_bytes: 0,
+        was_taken_over: false,
     });
     let (mut last_flush, mut has_just_flushed) = (Instant::now(), false);
     loop {
-        let task = lending::next_task(trace, last_flush, period, has_just_flushed);
+        let task = buffer_callbacks::next_task(trace, last_flush, period, has_just_flushed);
         has_just_flushed = matches!(task, Task::Flush);
         match task {
             Task::Stop => return outcome,
@@ -202,7 +215,7 @@ fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Res
             Task::Read(batch) => {
                 if let Ok(summary) = &mut outcome {
                     summary.records += batch.len() as u64;
-                    summary.loss.count(&batch);
+                    summary.loss = summary.loss.and(batch.loss());
                 }
                 if outcome.is_ok()
                     && !batch.is_empty()
@@ -210,7 +223,7 @@ fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Res
                 {
                     outcome = Err(Error::from_panic(panic));
                 }
-                lending::recycle(batch);
+                buffer_callbacks::recycle(batch);
             }
         }
     }
@@ -222,20 +235,30 @@ pub struct Summary {
     records: u64,
     loss: Loss,
     peak_bytes: usize,
+    was_taken_over: bool,
 }
 
 impl Summary {
-    /// How many records the handler got.
+    /// Returns how many records the handler got.
     pub fn record_count(&self) -> u64 {
         self.records
     }
 
-    /// What it did not get. Check it before trusting a total.
+    /// Returns what the handler did not get. Check the loss before trusting a total.
     pub fn loss(&self) -> Loss {
         self.loss
     }
 
-    /// The most memory that buffers took at once.
+    /// Returns whether another profiler in the process was found to have taken CUPTI's records
+    /// over. The number of [dropped](Loss::dropped) records is then unknown.
+    ///
+    /// A trace that [finishes while the process exits](StreamingTrace::finish_while_exiting) can
+    /// tell only if CUPTI still holds a buffer of that profiler's.
+    pub fn was_taken_over(&self) -> bool {
+        self.was_taken_over
+    }
+
+    /// Returns the most memory that buffers took at once.
     pub fn peak_bytes(&self) -> usize {
         self.peak_bytes
     }

@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::flush::{self, Flush};
 use super::session::Session;
-use super::{Batch, Loss, Record, TraceBuilder, lending};
+use super::{Batch, Loss, Record, buffer_callbacks};
 use crate::Result;
-use crate::detach::InUse;
+use crate::in_use::InUse;
 
 /// A running trace that keeps its records in memory until [`finish`](Trace::finish).
 /// Dropping it stops the trace and discards them.
@@ -15,17 +15,12 @@ use crate::detach::InUse;
 pub struct Trace(pub(super) Session);
 
 impl Trace {
-    /// Begins to describe a trace, of this kind or a streaming one.
-    pub fn builder() -> TraceBuilder {
-        TraceBuilder::default()
-    }
-
     /// Stops recording and returns the records.
     ///
     /// Synchronize first. CUPTI 12.6 waits for running kernels, but 13.0 does not:
     /// they then have no end time, and are counted in [`TraceLog::loss`].
     ///
-    /// If it fails, the trace has stopped all the same, and its records are gone.
+    /// If this method fails, the trace has stopped all the same, and its records are gone.
     #[doc(alias = "cuptiActivityDisable", alias = "cuptiActivityFlushAll")]
     pub fn finish(mut self) -> Result<TraceLog> {
         self.0.stop()?;
@@ -33,10 +28,14 @@ impl Trace {
         Ok(TraceLog::new(pool.unread.into(), loss))
     }
 
-    /// The records so far, while the trace goes on. What was dropped is known only at the end.
+    /// Returns the records so far, while the trace goes on. What was dropped is known only at the
+    /// end.
     pub(crate) fn drain(&mut self) -> Result<TraceLog> {
         flush::now(Flush::Everything)?;
-        Ok(TraceLog::new(lending::take_unread(), Loss::NOTHING))
+        Ok(TraceLog::new(
+            buffer_callbacks::take_unread(),
+            Loss::NOTHING,
+        ))
     }
 }
 
@@ -49,8 +48,8 @@ pub struct TraceLog {
 }
 
 impl TraceLog {
-    fn new(batches: Vec<Batch>, mut loss: Loss) -> Self {
-        batches.iter().for_each(|batch| loss.count(batch));
+    fn new(batches: Vec<Batch>, loss: Loss) -> Self {
+        let loss = batches.iter().map(Batch::loss).fold(loss, Loss::and);
         let _cupti = InUse::by("the records of a trace");
         Self {
             batches,
@@ -59,23 +58,23 @@ impl TraceLog {
         }
     }
 
-    /// The records, in the order that CUPTI stored them. That is not the order of
-    /// their times: sort by [`Record::start`] for a timeline.
+    /// Returns the records, in the order that CUPTI stored them. That is not the order of their
+    /// times: sort by [`Record::start`] for a timeline.
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> + Clone {
         self.batches.iter().flat_map(Batch::records)
     }
 
-    /// How many records there are.
+    /// Returns how many records the log has.
     pub fn len(&self) -> usize {
         self.batches.iter().map(Batch::len).sum()
     }
 
-    /// Whether there are none.
+    /// Returns whether the log has no record.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// What is missing from the records. Check it before trusting a total.
+    /// Returns what is missing from the records. Check the loss before trusting a total.
     pub fn loss(&self) -> Loss {
         self.loss
     }

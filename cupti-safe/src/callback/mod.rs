@@ -19,10 +19,9 @@
 //! # Ok::<(), cupti_safe::Error>(())
 //! ```
 //!
-//! A handler runs on the thread that made the call, and holds that thread up. It
-//! runs under no lock of ours, but under any that the program holds around the
-//! call, so it must not take one of those. CUDA and NVTX calls that a handler makes
-//! reach no handler.
+//! A handler runs on the thread that made the call, and holds that thread up. The handler runs
+//! under no lock of ours, but under any that the program holds around the call, so it must not take
+//! one of those. CUDA and NVTX calls that a handler makes reach no handler.
 //!
 //! CUPTI allows a process one subscriber. We are that one, and pass each event to
 //! every running [`Callbacks`], so any number of those can run at once.
@@ -30,13 +29,16 @@
 mod arguments;
 mod call;
 mod dispatch;
+mod handlers;
 mod module;
+mod nesting;
 mod notice;
 mod nvtx_event;
 mod resource;
 mod session;
 mod subscription;
 mod synchronized;
+mod tracker;
 mod watch;
 
 pub use arguments::{
@@ -44,11 +46,12 @@ pub use arguments::{
     VirtualMemoryArguments,
 };
 pub use call::Call;
-pub(crate) use dispatch::{forbids_flushing, is_in_handler, unobserved};
 pub use module::Module;
+pub(crate) use nesting::{forbids_flushing, is_in_handler, unobserved};
 pub use notice::{Notice, Severity};
 pub use nvtx_event::{NvtxAction, NvtxEvent};
 pub use resource::{NodeType, ResourceAction, ResourceEvent};
 pub use session::{Callbacks, CallbacksBuilder};
 pub use synchronized::Synchronized;
-pub(crate) use watch::{Dependant, Watch};
+pub(crate) use tracker::{Dependant, ModuleChange, TrackedContext};
+pub(crate) use watch::ModuleWatch;

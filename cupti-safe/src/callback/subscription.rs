@@ -7,21 +7,12 @@ use std::sync::{Arc, Mutex, Weak};
 use cupti_sys::{CUPTI_CB_DOMAIN_RESOURCE, CUpti_CallbackDomain, CUpti_SubscriberHandle};
 
 use super::dispatch;
-use super::session::Handlers;
-use crate::functions::if_the_driver_has_it;
-use crate::{Api, Error, Library, Result, Version, ffi};
-
-/// Something that CUPTI can be asked to call us for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Switch {
-    Domain(u32),
-    Function(Api, u32),
-    /// One event of the resource domain.
-    Resource(u32),
-}
+use super::handlers::{Handlers, Switch};
+use crate::functions::ignore_unknown_function;
+use crate::{Error, Library, Result, Version, ffi};
 
 struct Subscription {
-    /// Null while there is no session, so that another tool can subscribe.
+    /// The handle is null while there is no session, so that another tool can subscribe.
     handle: CUpti_SubscriberHandle,
     sessions: Vec<(Weak<Handlers>, BTreeSet<Switch>)>,
     enabled: BTreeSet<Switch>,
@@ -56,7 +47,7 @@ impl Subscription {
     fn update(&mut self) -> Result<()> {
         let (sessions, switches): (Vec<_>, Vec<_>) = self.sessions.iter().cloned().unzip();
         dispatch::set_sessions(sessions);
-        let mut wanted = BTreeSet::from_iter(switches.into_iter().flatten());
+        let mut wanted: BTreeSet<Switch> = switches.into_iter().flatten().collect();
 
         if self.handle.is_null() && !wanted.is_empty() {
             self.handle = subscribe()?;
@@ -96,7 +87,7 @@ impl Subscription {
                     CUPTI_CB_DOMAIN_RESOURCE,
                     id
                 )),
-                Switch::Function(api, id) => if_the_driver_has_it(cupti!(cuptiEnableCallback(
+                Switch::Function(api, id) => ignore_unknown_function(cupti!(cuptiEnableCallback(
                     enable,
                     handle,
                     api.domain(),
@@ -125,20 +116,22 @@ fn subscribe() -> Result<CUpti_SubscriberHandle> {
     // SAFETY: the callback can run on any thread at any time. CUPTI is not told of the
     // last byte of `other`, which stays zero.
     let (subscribed, other) = unsafe {
-        let subscribed = match Library::load()?.version() < Version::new(13, 0) {
-            true => cupti!(cuptiSubscribe(&mut handle, callback, no_data)),
-            false => cupti!(cuptiSubscribe_v2(
+        let subscribed = if Library::load()?.version() < Version::new(13, 0) {
+            cupti!(cuptiSubscribe(&mut handle, callback, no_data))
+        } else {
+            cupti!(cuptiSubscribe_v2(
                 &mut handle,
                 callback,
                 no_data,
                 &mut names
-            )),
+            ))
         };
         (subscribed, ffi::string(other.as_ptr()))
     };
     match subscribed {
         Err(Error::ForeignSubscriber { .. }) => {
-            let name = Some(other).filter(|it| !it.is_empty() && !it.ends_with("<not provided>"));
+            let name =
+                Some(other).filter(|name| !name.is_empty() && !name.ends_with("<not provided>"));
             Err(Error::ForeignSubscriber { name })
         }
         subscribed => subscribed.map(|()| handle),

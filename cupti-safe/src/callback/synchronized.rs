@@ -2,7 +2,7 @@
 
 use cupti_sys::{CUPTI_CBID_SYNCHRONIZE_STREAM_SYNCHRONIZED, CUpti_SynchronizeData};
 
-use crate::{ContextId, StreamId, context};
+use crate::{ContextId, StreamId, handles};
 
 /// A wait for a stream or for a whole context has ended.
 #[derive(Debug)]
@@ -21,18 +21,18 @@ impl<'a> Synchronized<'a> {
         Self { is_stream, data }
     }
 
-    /// The context.
+    /// Returns the context.
     pub fn context_id(&self) -> Option<ContextId> {
         // SAFETY: the context lives through the callback.
-        unsafe { context::context_id(self.data.context) }.ok()
+        unsafe { handles::context_id(self.data.context) }.ok()
     }
 
-    /// The stream. `None` if the wait was for the whole context.
+    /// Returns the stream, or `None` if the wait was for the whole context.
     pub fn stream_id(&self) -> Option<StreamId> {
         if !self.is_stream {
             return None;
         }
         // SAFETY: the context and the stream live through the callback.
-        unsafe { context::stream_id(self.data.context, self.data.stream, false) }.ok()
+        unsafe { handles::stream_id(self.data.context, self.data.stream, false) }.ok()
     }
 }

@@ -1,21 +1,21 @@
-//! Keeping the cubins that a program loads.
+//! Keeps the cubins that a program loads.
 
 use std::sync::{Arc, Mutex};
 
 use super::{Address, Cubin, SourceLine};
-use crate::callback::{Callbacks, ResourceAction, ResourceEvent};
+use crate::callback::{ModuleChange, ModuleWatch};
 use crate::{Error, Result, ffi};
 
 /// Copies each module's cubin as the driver loads it. For PTX, that is the only
 /// way to get at the machine code.
 ///
-/// Start it before the program loads its modules. CUPTI cannot list those that are
-/// there already.
+/// Start the capture before the program loads its modules. CUPTI cannot list those that are there
+/// already.
 #[derive(Debug)]
 #[must_use = "dropping it stops the capture"]
 #[doc(alias = "CUPTI_CBID_RESOURCE_MODULE_LOADED")]
 pub struct ModuleCapture {
-    callbacks: Callbacks,
+    watch: ModuleWatch,
     found: Arc<Mutex<Cubins>>,
 }
 
@@ -27,30 +27,28 @@ impl ModuleCapture {
             failures: Vec::new(),
         }));
         let shared = found.clone();
-        let on_resource = move |event: &ResourceEvent| {
-            if let (ResourceAction::MODULE_LOADED, Some(module)) = (event.action(), event.module())
-            {
+        let watch = ModuleWatch::changes(move |change, module| {
+            if change == ModuleChange::Loaded {
                 let cubin = Cubin::new(module.cubin());
                 ffi::lock(&shared).add(cubin);
             }
-        };
-        let callbacks = Callbacks::builder().on_resource(on_resource).start()?;
-        Ok(Self { callbacks, found })
+        })?;
+        Ok(Self { watch, found })
     }
 
-    /// The cubins so far, also those that have been unloaded since.
+    /// Returns the cubins so far, also those that have been unloaded since.
     pub fn cubins(&self) -> Cubins {
         ffi::lock(&self.found).clone()
     }
 
     /// Stops copying, and returns the cubins.
     pub fn finish(self) -> Result<Cubins> {
-        self.callbacks.finish()?;
+        self.watch.finish()?;
         Ok(ffi::lock(&self.found).clone())
     }
 }
 
-/// The cubins that a program loaded. One that it loaded twice is here once.
+/// The cubins that a program loaded. A cubin that was loaded twice is here once.
 #[derive(Clone, Debug)]
 pub struct Cubins {
     cubins: Vec<Cubin>,
@@ -66,25 +64,26 @@ impl Cubins {
         }
     }
 
-    /// Each of them, in the order in which they were loaded.
+    /// Returns the cubins, in the order in which they were loaded.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Cubin> {
         self.cubins.iter()
     }
 
-    /// Why others could not be kept, one error for each.
+    /// Returns why other cubins could not be kept, one error for each.
     pub fn failures(&self) -> &[Error] {
         &self.failures
     }
 
-    /// The one that an instruction is in. It is an error if two could be meant: builds
-    /// of one kernel that hardly differ can have the same CRC.
+    /// Returns the cubin that an instruction is in. It is an error if two could be meant: builds of
+    /// one kernel that hardly differ can have the same CRC.
     pub fn get(&self, address: &Address) -> Result<&Cubin> {
         let could_be_meant = |cubin: &&Cubin| {
             let mut functions = cubin.functions().iter();
-            cubin.crc() == address.cubin && functions.any(|it| it.name() == address.function)
+            cubin.crc() == address.cubin
+                && functions.any(|function| function.name() == address.function)
         };
         let function = || address.function.clone();
-        match Vec::from_iter(self.iter().filter(could_be_meant))[..] {
+        match self.iter().filter(could_be_meant).collect::<Vec<_>>()[..] {
             [cubin] => Ok(cubin),
             [] => Err(Error::CubinNotCaptured {
                 function: function(),
@@ -95,7 +94,7 @@ impl Cubins {
         }
     }
 
-    /// Finds the instruction's cubin, and [its line](Cubin::source_line) in that.
+    /// Finds the instruction's cubin, and [its line](Cubin::source_line) in that cubin.
     pub fn source_line(&self, address: &Address) -> Result<Option<SourceLine>> {
         self.get(address)?
             .source_line(&address.function, address.offset)

@@ -1,11 +1,10 @@
 //! One cubin.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Function;
 use super::elf::Contents;
+use super::{Function, SourceLine};
 use crate::metrics::Image;
 use crate::{CubinCrc, Error, Result, spelling};
 
@@ -13,7 +12,12 @@ use crate::{CubinCrc, Error, Result, spelling};
 #[derive(Clone)]
 pub struct Cubin {
     crc: CubinCrc,
-    shared: Arc<(Image, Contents)>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    image: Image,
+    contents: Contents,
 }
 
 impl Cubin {
@@ -25,32 +29,32 @@ impl Cubin {
             Contents::read(image.bytes()).map_err(|reason| Error::BadCubin { reason })?;
         Ok(Self {
             crc: crc_of(image.bytes())?,
-            shared: Arc::new((image, contents)),
+            shared: Arc::new(Shared { image, contents }),
         })
     }
 
-    /// The file, which `nvdisasm` can turn into text.
+    /// Returns the file, which `nvdisasm` can turn into text.
     pub fn bytes(&self) -> &[u8] {
-        self.shared.0.bytes()
+        self.shared.image.bytes()
     }
 
-    /// The checksum by which an [`Address`](super::Address) refers to it. CUPTI makes it
-    /// from the size and a few dozen of the bytes, so a small change may not show in it.
+    /// Returns the checksum by which an [`Address`](super::Address) refers to the cubin. CUPTI
+    /// makes it from the size and a few dozen of the bytes, so a small change may not show in it.
     #[doc(alias = "cuptiGetCubinCrc")]
     pub fn crc(&self) -> CubinCrc {
         self.crc
     }
 
-    /// Its functions, in order of name.
+    /// Returns the cubin's functions, in order of name.
     pub fn functions(&self) -> &[Function] {
-        &self.shared.1.functions
+        &self.shared.contents.functions
     }
 
-    /// The line that the instruction `offset` bytes into `function` was compiled from.
-    /// `None` if it has none, or if the function has no instruction there.
+    /// Returns the line that the instruction `offset` bytes into `function` was compiled from, or
+    /// `None` if the instruction has no line, or if the function has no instruction there.
     ///
-    /// It is an error if the cubin was built without line information. The answer is that of
-    /// CUPTI's function, which is not called, since it crashes on a damaged cubin.
+    /// This method fails if the cubin was built without line information. The answer is that of
+    /// `cuptiGetSassToSourceCorrelation`, which is not called, since it crashes on a damaged cubin.
     #[doc(alias = "cuptiGetSassToSourceCorrelation")]
     pub fn source_line(&self, function: &str, offset: u64) -> Result<Option<SourceLine>> {
         let Some(found) = self
@@ -63,7 +67,7 @@ impl Cubin {
                 nearest: spelling::nearest(function, self.functions().iter().map(Function::name)),
             });
         };
-        let Some(line_table) = &self.shared.1.line_table else {
+        let Some(line_table) = &self.shared.contents.line_table else {
             return Err(Error::NoLineInfo {
                 function: function.to_owned(),
             });
@@ -87,26 +91,7 @@ pub(crate) fn crc_of(bytes: &[u8]) -> Result<CubinCrc> {
         cubin: bytes.as_ptr().cast(),
         cubinSize: bytes.len(),
     });
-    // SAFETY: it only reads some of the bytes, whatever they are, and refuses a size of 0.
+    // SAFETY: the call only reads some of the bytes, whatever they are, and refuses a size of 0.
     unsafe { cupti!(cuptiGetCubinCrc(&mut query)) }?;
     Ok(CubinCrc(query.cubinCrc))
-}
-
-/// A line of a source file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SourceLine {
-    pub(super) path: PathBuf,
-    pub(super) number: u32,
-}
-
-impl SourceLine {
-    /// Where the file was when it was compiled. It need not be there now.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// Which line it is, counted from 1.
-    pub fn number(&self) -> u32 {
-        self.number
-    }
 }

@@ -4,7 +4,7 @@ use std::{fmt, ptr};
 
 use cupti_sys::*;
 
-use crate::ffi;
+use crate::Name;
 
 /// A C function returned an error.
 #[doc(alias = "cuptiGetResultString")]
@@ -22,7 +22,7 @@ impl CallError {
         // SAFETY: `name` stays null or becomes a static string.
         let name = unsafe {
             let _ = cupti.cuptiGetResultString(status, &mut name);
-            ffi::string(name)
+            Name::from_ptr(name).text().into_owned()
         };
         Self {
             function,
@@ -37,7 +37,7 @@ impl CallError {
         // SAFETY: `name` stays null or becomes a static string.
         let name = unsafe {
             let _ = driver.cuGetErrorName(status, &mut name);
-            ffi::string(name)
+            Name::from_ptr(name).text().into_owned()
         };
         Self {
             function,
@@ -47,23 +47,23 @@ impl CallError {
         }
     }
 
-    /// For a vague code that is known to stand for `status`.
+    /// Gives a vague error the remedy of `status`, which the error is known to stand for.
     pub(crate) fn with_remedy_of(self, status: CUptiResult) -> Self {
         let remedy = cupti_remedy(status);
         Self { remedy, ..self }
     }
 
-    /// The function's C name.
+    /// Returns the function's C name.
     pub fn function(&self) -> &'static str {
         self.function
     }
 
-    /// The `CUptiResult` or `CUresult`, as a number.
+    /// Returns the `CUptiResult` or `CUresult`, as a number.
     pub fn code(&self) -> u32 {
         self.code
     }
 
-    /// CUPTI's own words for the code, which may be no more than its name. `None` for an
+    /// Returns CUPTI's own words for the code, which may be no more than its name, or `None` for an
     /// error of the driver's.
     #[doc(alias = "cuptiGetErrorMessage")]
     pub fn description(&self) -> Option<String> {
@@ -74,12 +74,12 @@ impl CallError {
         // SAFETY: `text` stays null or becomes a static string.
         let text = unsafe {
             let _ = cupti.cuptiGetErrorMessage(CUptiResult(self.code), &mut text);
-            ffi::string(text)
+            Name::from_ptr(text).text().into_owned()
         };
         Some(text).filter(|text| !text.is_empty())
     }
 
-    /// What to do about it, if the code tells.
+    /// Returns what to do about the error, if the code tells.
     pub fn remedy(&self) -> Option<&str> {
         self.remedy
     }

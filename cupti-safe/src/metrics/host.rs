@@ -6,12 +6,12 @@ use std::ptr;
 use cupti_sys::{CUpti_MetricType, CUpti_Profiler_Host_Object, CUpti_ProfilerType};
 
 use super::{Image, MetricKind};
-use crate::counter_access::take_turn;
+use crate::counter_access::lock_counter_api;
 use crate::{Result, ffi};
 
-/// The chips that CUPTI lists. It refuses some of them all the same.
+/// Returns the chips that CUPTI lists. CUPTI refuses some of them all the same.
 pub(super) fn listed_chips() -> Result<Vec<String>> {
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     let mut list = params!(CUpti_Profiler_Host_GetSupportedChips_Params through ppChipNames {});
     // SAFETY: on success the struct describes an array of CUPTI's own.
     unsafe {
@@ -43,12 +43,12 @@ pub(super) struct Host {
 
 // SAFETY: the object is not tied to a thread, and is used only during a turn.
 unsafe impl Send for Host {}
-// SAFETY: as for `Send`.
+// SAFETY: the reasons for `Send` hold here too.
 unsafe impl Sync for Host {}
 
 impl Host {
     pub fn new(target: &Target) -> Result<Self> {
-        let (_turn, chip) = (take_turn(), c_string(&target.chip));
+        let (_api_lock, chip) = (lock_counter_api(), c_string(&target.chip));
         let availability = target.availability.as_ref();
         let mut host = params!(CUpti_Profiler_Host_Initialize_Params through pHostObject {
             profilerType: target.profiler,
@@ -63,7 +63,7 @@ impl Host {
     }
 
     pub fn metric_names(&self, kind: MetricKind) -> Result<Vec<String>> {
-        let _turn = take_turn();
+        let _api_lock = lock_counter_api();
         let mut list = params!(CUpti_Profiler_Host_GetBaseMetrics_Params through numMetrics {
             pHostObject: self.object,
             metricType: CUpti_MetricType(kind.get()),
@@ -75,10 +75,11 @@ impl Host {
         }
     }
 
-    /// The suffixes of the metric that `sub_metric` belongs to. CUPTI 12 refuses
-    /// a metric's bare name, here and in `properties`.
+    /// Returns the suffixes of the metric that `sub_metric` belongs to. In CUPTI 12,
+    /// `cuptiProfilerHostGetSubMetrics` and `cuptiProfilerHostGetMetricProperties` refuse a
+    /// metric's bare name (`Fault::BareMetricNameRefused`).
     pub fn suffixes(&self, kind: MetricKind, sub_metric: &str) -> Result<Vec<String>> {
-        let (_turn, name) = (take_turn(), c_string(sub_metric));
+        let (_api_lock, name) = (lock_counter_api(), c_string(sub_metric));
         let mut list = params!(CUpti_Profiler_Host_GetSubMetrics_Params through ppSubMetrics {
             pHostObject: self.object,
             metricType: CUpti_MetricType(kind.get()),
@@ -93,7 +94,7 @@ impl Host {
     }
 
     pub fn properties(&self, sub_metric: &str) -> Result<Properties> {
-        let (_turn, name) = (take_turn(), c_string(sub_metric));
+        let (_api_lock, name) = (lock_counter_api(), c_string(sub_metric));
         let mut query = params!(CUpti_Profiler_Host_GetMetricProperties_Params through metricType {
             pHostObject: self.object,
             pMetricName: name.as_ptr(),
@@ -113,7 +114,7 @@ impl Host {
     /// Makes the config image that schedules the counters behind `names`, and counts
     /// its passes. The object remembers the names, so each schedule needs a new one.
     pub fn schedule(&mut self, names: &Names) -> Result<(Image, usize)> {
-        let _turn = take_turn();
+        let _api_lock = lock_counter_api();
         let mut add = params!(CUpti_Profiler_Host_ConfigAddMetrics_Params through numMetrics {
             pHostObject: self.object,
             ppMetricNames: names.as_ptr(),
@@ -152,7 +153,7 @@ impl Host {
     ///
     /// CUPTI has decoded a range or a sample with this `index` into `counts`.
     pub unsafe fn evaluate(&self, names: &Names, counts: &Image, index: usize) -> Result<Vec<f64>> {
-        let (_turn, mut values) = (take_turn(), vec![f64::NAN; names.len()]);
+        let (_api_lock, mut values) = (lock_counter_api(), vec![f64::NAN; names.len()]);
         let mut query = params!(CUpti_Profiler_Host_EvaluateToGpuValues_Params through pMetricValues {
             pHostObject: self.object,
             pCounterDataImage: counts.as_ptr(),
@@ -162,7 +163,7 @@ impl Host {
             numMetrics: names.len(),
             pMetricValues: values.as_mut_ptr(),
         });
-        // SAFETY: the caller's promise, and there is a place for each value.
+        // SAFETY: the caller keeps the contract above, and there is a place for each value.
         unsafe { cupti!(cuptiProfilerHostEvaluateToGpuValues(&mut query)) }?;
         Ok(values)
     }
@@ -170,7 +171,7 @@ impl Host {
 
 impl Drop for Host {
     fn drop(&mut self) {
-        let _turn = take_turn();
+        let _api_lock = lock_counter_api();
         let mut host = params!(CUpti_Profiler_Host_Deinitialize_Params through pHostObject {
             pHostObject: self.object,
         });
@@ -188,17 +189,20 @@ pub(crate) struct Names {
 
 // SAFETY: the pointers lead only to the texts, which never change.
 unsafe impl Send for Names {}
-// SAFETY: as for `Send`.
+// SAFETY: the reasons for `Send` hold here too.
 unsafe impl Sync for Names {}
 
 impl Names {
     pub(super) fn new(names: &[String]) -> Self {
-        let _texts = Vec::from_iter(names.iter().map(|name| c_string(name)));
-        let pointers = _texts.iter().map(|text| text.as_ptr()).collect();
-        Self { pointers, _texts }
+        let texts: Vec<_> = names.iter().map(|name| c_string(name)).collect();
+        let pointers = texts.iter().map(|text| text.as_ptr()).collect();
+        Self {
+            pointers,
+            _texts: texts,
+        }
     }
 
-    /// The headers leave out a `const`: CUPTI only reads the array.
+    /// Returns the array of names. The headers leave out a `const`: CUPTI only reads the array.
     pub fn as_ptr(&self) -> *mut *const c_char {
         self.pointers.as_ptr().cast_mut()
     }
@@ -208,7 +212,8 @@ impl Names {
     }
 }
 
-/// Callers match what the user typed against CUPTI's lists, and pass on CUPTI's spelling.
+/// Converts one of CUPTI's own names. Callers match what the user typed against CUPTI's lists, and
+/// pass on CUPTI's spelling.
 fn c_string(name: &str) -> CString {
     CString::new(name).expect("a name from CUPTI has no zero byte")
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::host::{Host, Names, Target};
-use super::{Image, Quantity, Readings, Refusal};
+use super::{Image, Quantity, Refusal};
 use crate::Result;
 
 /// What a profiler measures, and in how many passes. A profiler's builder makes
@@ -31,31 +31,31 @@ impl Plan {
         }))
     }
 
-    /// What is measured, in the order in which it was asked for.
+    /// Returns what is measured, in the order in which it was asked for.
     pub fn quantities(&self) -> &[Quantity] {
         &self.0.quantities
     }
 
-    /// What was asked for and is not measured, each with its reason.
+    /// Returns what was asked for and is not measured, each with its reason.
     pub fn skipped(&self) -> &[Refusal] {
         &self.0.skipped
     }
 
-    /// How many times the work has to run. A chip has far fewer counting circuits
-    /// than things to count.
+    /// Returns how many times the work has to run. A chip has far fewer counting circuits than
+    /// things to count.
     #[doc(alias = "cuptiProfilerHostGetNumOfPasses")]
     pub fn pass_count(&self) -> usize {
         self.0.schedule.passes
     }
 
-    /// CUPTI's schedule of which counter is read in which pass. Its format is private.
+    /// Returns CUPTI's schedule of which counter is read in which pass. Its format is private.
     #[doc(alias = "cuptiProfilerHostGetConfigImage")]
     #[doc(alias = "cuptiProfilerHostGetConfigImageSize")]
     pub fn config_image(&self) -> &[u8] {
         self.0.schedule.image.bytes()
     }
 
-    /// The first quantity that CUPTI counts by changing a kernel's code.
+    /// Returns the first quantity that CUPTI counts by changing a kernel's code.
     pub(crate) fn counted_in_code(&self) -> Option<&Quantity> {
         let is_sass = |(_, name): &(f64, String)| name.contains("sass");
         (self.quantities().iter()).find(|quantity| quantity.terms.iter().any(is_sass))
@@ -65,27 +65,28 @@ impl Plan {
         &self.0.schedule.names
     }
 
+    /// Returns the value of each quantity.
+    ///
     /// # Safety
     ///
     /// CUPTI has decoded a range or a sample with this `index` into `counts`, which
     /// was made for this plan.
-    pub(crate) unsafe fn evaluate(&self, counts: &Image, index: usize) -> Result<Readings> {
+    pub(super) unsafe fn evaluate(&self, counts: &Image, index: usize) -> Result<Box<[f64]>> {
         let schedule = &self.0.schedule;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the contract above.
         let values = unsafe { schedule.host.evaluate(&schedule.names, counts, index) }?;
         let term = |(factor, name): &(f64, String)| {
             let at = schedule.sub_metrics.binary_search(name);
             factor * values[at.expect("every term was scheduled")]
         };
         let value = |quantity: &Quantity| quantity.terms.iter().map(term).sum();
-        let values = self.quantities().iter().map(value).collect();
-        Ok(Readings::new(self.clone(), values))
+        Ok(self.quantities().iter().map(value).collect())
     }
 }
 
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = Vec::from_iter(self.quantities().iter().map(Quantity::name));
+        let names: Vec<_> = self.quantities().iter().map(Quantity::name).collect();
         (f.debug_struct("Plan"))
             .field("quantities", &names)
             .field("skipped", &self.skipped())
@@ -98,11 +99,11 @@ impl fmt::Debug for Plan {
 pub(super) struct Schedule {
     pub passes: usize,
     image: Image,
-    /// Sorted, and the same as `names`.
+    /// The sub-metrics are sorted, and are the same as `names`.
     sub_metrics: Vec<String>,
     names: Names,
     host: Host,
-    /// It is dropped after the host, which may refer to it.
+    /// The target is dropped after the host, which may refer to it.
     _target: Target,
 }
 
@@ -112,7 +113,7 @@ impl Schedule {
         quantities: impl IntoIterator<Item = &'a Quantity>,
     ) -> Result<Self> {
         let terms = quantities.into_iter().flat_map(|quantity| &quantity.terms);
-        let mut sub_metrics = Vec::from_iter(terms.map(|(_, name)| name.clone()));
+        let mut sub_metrics: Vec<_> = terms.map(|(_, name)| name.clone()).collect();
         sub_metrics.sort();
         sub_metrics.dedup();
 

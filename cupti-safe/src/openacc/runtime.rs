@@ -1,11 +1,11 @@
-//! Finding the OpenACC runtime that the process has loaded.
+//! Finds the OpenACC runtime that the process has loaded.
 
 use std::ffi::{CStr, c_void};
 use std::sync::Mutex;
 use std::{fmt, mem, ptr};
 
 use super::acc_prof;
-use crate::detach::InUse;
+use crate::in_use::InUse;
 use crate::{Error, Result, ffi};
 
 /// Whose OpenACC runtime a program uses.
@@ -14,7 +14,7 @@ use crate::{Error, Result, ffi};
 pub enum Runtime {
     /// GCC's libgomp.
     Gcc,
-    /// That of `nvc`, `nvc++` and `nvfortran`.
+    /// The runtime of `nvc`, `nvc++` and `nvfortran`.
     Nvidia,
 }
 
@@ -46,17 +46,17 @@ pub(super) fn attach() -> Result<Runtime> {
         );
         // SAFETY: each is the standard's function of that name, or null, which is an error.
         unsafe { cupti!(cuptiOpenACCInitialize(register, unregister, lookup)) }?;
-        InUse::for_good("NVIDIA's OpenACC runtime");
+        InUse::forever("NVIDIA's OpenACC runtime");
         Runtime::Nvidia
     } else {
-        // SAFETY: it is the standard's function of that name.
+        // SAFETY: `register` is the standard's function of that name.
         unsafe { acc_prof::listen(mem::transmute::<*mut c_void, acc_prof::Register>(register)) };
         Runtime::Gcc
     };
     Ok(*attached.insert(runtime))
 }
 
-/// A handle of the library that defines `symbol`, which keeps it loaded.
+/// Returns a handle of the library that defines `symbol`, which keeps it loaded.
 fn pin_library_with(symbol: &CStr) -> Option<*mut c_void> {
     // SAFETY: these look at what is loaded, and load nothing. All zeroes is a `Dl_info`.
     unsafe {
@@ -72,6 +72,6 @@ fn pin_library_with(symbol: &CStr) -> Option<*mut c_void> {
         let handles = [place.dli_fname, ptr::null()].into_iter().map(open);
         handles
             .into_iter()
-            .find(|&it| !it.is_null() && libc::dlsym(it, symbol.as_ptr()) == address)
+            .find(|&handle| !handle.is_null() && libc::dlsym(handle, symbol.as_ptr()) == address)
     }
 }

@@ -1,4 +1,4 @@
-//! Starting, pausing and finishing a PC sampler.
+//! Starts, pauses and finishes a PC sampler.
 
 use std::mem;
 
@@ -7,19 +7,20 @@ use cupti_sys::*;
 use super::object::Object;
 use super::{Samples, stale};
 use crate::attached::{Attached, Close};
-use crate::counter_access::{self, Claim, blame_gpu};
-use crate::lookout::Lookout;
+use crate::counter_access::{self, Claim};
+use crate::counter_support::blame_gpu;
+use crate::launch_monitor::LaunchMonitor;
 use crate::{Context, Error, Result};
 
 /// Whether kernels may run side by side while they are sampled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
-    /// They run as they would with no profiler.
+    /// Kernels run as they would with no profiler.
     #[default]
     Continuous,
-    /// They run one at a time, so none is slowed by another. Launching a graph is
-    /// then an error, and kernels that wait for each other never end.
+    /// Kernels run one at a time, so none is slowed by another. Launching a graph is then an error,
+    /// and kernels that wait for each other never end.
     Serialized,
 }
 
@@ -33,14 +34,14 @@ pub struct PcSamplerBuilder {
 }
 
 impl PcSamplerBuilder {
-    /// Continuous, by default, or serialized.
+    /// Sets the mode, which is continuous by default.
     pub fn mode(mut self, mode: Mode) -> Self {
         self.mode = mode;
         self
     }
 
-    /// The cycles between an SM's samples: a power of two, and at least 32. By
-    /// default, CUPTI chooses one to suit the GPU.
+    /// Sets the cycles between an SM's samples: a power of two, and at least 32. By default, CUPTI
+    /// chooses one to suit the GPU.
     pub fn period_cycles(mut self, cycles: u32) -> Self {
         self.period = Some(cycles);
         self
@@ -66,14 +67,14 @@ impl PcSamplerBuilder {
             counter_access::initialize()?;
             stale::watch()?;
             let claim = Claim::new(device.id())?;
-            let (mode, lookout) = match self.mode {
+            let (mode, monitor) = match self.mode {
                 Mode::Continuous => (
                     CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS,
-                    Lookout::default(),
+                    LaunchMonitor::default(),
                 ),
                 Mode::Serialized => (
                     CUPTI_PC_SAMPLING_COLLECTION_MODE_KERNEL_SERIALIZED,
-                    Lookout::on(self.context.id()?)?,
+                    LaunchMonitor::on(self.context.id()?)?,
                 ),
             };
             // SAFETY: an attached object is closed before its context goes.
@@ -81,7 +82,7 @@ impl PcSamplerBuilder {
                 |handle| unsafe { Object::new(handle, claim, mode, self.period.map(u32::ilog2)) };
             let mut sampler = PcSampler {
                 object: Attached::new(self.context, open)?,
-                lookout,
+                monitor,
                 is_paused: true,
                 has_sampled: false,
             };
@@ -96,9 +97,9 @@ impl PcSamplerBuilder {
 #[must_use = "dropping it stops the sampling"]
 pub struct PcSampler {
     object: Attached<Object>,
-    lookout: Lookout,
+    monitor: LaunchMonitor,
     is_paused: bool,
-    /// Or has said why not.
+    /// Whether a sample has been returned, or an error has explained why there was none.
     has_sampled: bool,
 }
 
@@ -120,26 +121,27 @@ impl PcSampler {
         self.collect()?.unless_empty()
     }
 
-    /// Samples again. Unless it is paused, this does nothing.
+    /// Samples again. Unless the sampler is paused, this method does nothing.
     #[doc(alias = "cuptiPCSamplingStart")]
     pub fn resume(&mut self) -> Result<()> {
         if self.is_paused {
-            self.lookout.take(); // What happened meanwhile does no harm.
+            self.monitor.take(); // Launches during the pause do no harm.
             self.object.with(Object::start)?;
             self.is_paused = false;
         }
         Ok(())
     }
 
-    /// Gives the counters back, and returns the samples that `pause` has not. If it
-    /// never sampled an instruction, the error says why.
+    /// Gives the counters back, and returns the samples that `pause` has not. If the sampler never
+    /// sampled an instruction, the error says why.
     #[doc(alias = "cuptiPCSamplingDisable")]
     pub fn finish(mut self) -> Result<Samples> {
         let samples = self.collect()?;
         self.object.with(Object::close)?;
-        match self.has_sampled {
-            true => Ok(samples),
-            false => samples.unless_empty(),
+        if self.has_sampled {
+            Ok(samples)
+        } else {
+            samples.unless_empty()
         }
     }
 
@@ -151,9 +153,9 @@ impl PcSampler {
         let samples = self
             .object
             .with(|object| object.stop().map(|()| mem::take(&mut object.samples)))?;
-        let sightings = self.lookout.take().without_graphs();
-        self.has_sampled |= !samples.instructions.is_empty() || sightings.is_err();
-        sightings?;
+        let counts = self.monitor.take().without_graphs();
+        self.has_sampled |= !samples.instructions.is_empty() || counts.is_err();
+        counts?;
         Ok(samples)
     }
 }

@@ -6,15 +6,15 @@ use cupti_sys::*;
 
 use super::Sample;
 use crate::callback::unobserved;
-use crate::counter_access::{blame_other_tool, take_turn};
-use crate::metrics::{Image, Plan};
+use crate::counter_access::{blame_other_tool, lock_counter_api};
+use crate::metrics::{Image, Plan, Readings};
 use crate::{Error, Result, Timestamp, ffi};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
     pub device: usize,
     pub trigger: CUpti_PmSampling_TriggerMode,
-    /// Nanoseconds or cycles, as the trigger has it.
+    /// The interval is in nanoseconds or in cycles, depending on the trigger.
     pub interval: u64,
     pub memory_limit: usize,
 }
@@ -22,9 +22,9 @@ pub(super) struct Settings {
 /// The least memory that a sampler is given.
 const MINIMUM_BYTES: usize = 1 << 20;
 
-/// Which counters the GPU has. Asked for others, it delivers no sample at all.
+/// Returns which counters the GPU has. Asked for others, the GPU delivers no sample at all.
 pub(super) fn availability(device: usize) -> Result<Image> {
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     let mut query = params!(CUpti_PmSampling_GetCounterAvailability_Params through pCounterAvailabilityImage {
         deviceIndex: device,
     });
@@ -40,7 +40,7 @@ pub(super) fn availability(device: usize) -> Result<Image> {
 
 pub(super) struct Decoded {
     pub samples: Vec<Sample>,
-    /// CUPTI drops the samples that it has no room to decode.
+    /// Whether CUPTI dropped samples that it had no room to decode.
     pub is_cut_short: bool,
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Decoded {
 #[derive(Debug)]
 pub(super) struct Object {
     handle: *mut CUpti_PmSampling_Object,
-    /// CUPTI keeps a pointer to its config image.
+    /// CUPTI keeps a pointer to the plan's config image.
     plan: Plan,
     counts: Image,
 }
@@ -61,10 +61,10 @@ impl Object {
         let mut enable = params!(CUpti_PmSampling_Enable_Params through pPmSamplingObject {
             deviceIndex: settings.device,
         });
-        let turn = take_turn();
+        let api_lock = lock_counter_api();
         // SAFETY: the struct holds no pointers of ours.
         unsafe { cupti!(cuptiPmSamplingEnable(&mut enable)) }?;
-        drop(turn);
+        drop(api_lock);
         let mut object = Self {
             handle: enable.pPmSamplingObject,
             plan,
@@ -91,8 +91,9 @@ impl Object {
         Ok(object)
     }
 
-    /// A third of the memory is for decoded samples, and the rest is for the GPU to
-    /// write to. Overflowing the first loses only the excess, and the second, everything.
+    /// Returns the size of the image for decoded samples. A third of the memory is for decoded
+    /// samples, and the rest is for the GPU to write to. Overflowing the first loses only the
+    /// excess, and the second, everything.
     fn image_size(&self, memory_limit: usize) -> Result<usize> {
         let size_for = |samples: usize| {
             let mut size = params!(CUpti_PmSampling_GetCounterDataSize_Params through counterDataSize {
@@ -125,8 +126,8 @@ impl Object {
         unsafe { cupti!(cuptiPmSamplingCounterDataImageInitialize(&mut image)) }
     }
 
-    /// The samples since the last call. `None` if the GPU's buffer has overflowed,
-    /// after which this object never delivers another.
+    /// Returns the samples since the last call, or `None` if the GPU's buffer has overflowed, after
+    /// which this object never delivers another.
     ///
     /// Decoding usually stops for the reason "other" while the GPU is still writing.
     /// That is no fault, and the samples are good.
@@ -174,10 +175,10 @@ impl Object {
             counterDataImageSize: self.counts.len(),
             sampleIndex: index,
         });
-        // SAFETY: the caller's promise, and the object is live.
+        // SAFETY: the caller keeps the contract above, and the object is live.
         let readings = unsafe {
             cupti!(cuptiPmSamplingCounterDataGetSampleInfo(&mut info))?;
-            self.plan.evaluate(&self.counts, index)?
+            Readings::evaluate(&self.plan, &self.counts, index)?
         };
         let time = Timestamp(info.startTimestamp)..Timestamp(info.endTimestamp);
         Ok(Sample { time, readings })
@@ -192,7 +193,7 @@ impl Drop for Object {
         let mut disable = params!(CUpti_PmSampling_Disable_Params through pPmSamplingObject {
             pPmSamplingObject: self.handle,
         });
-        let _turn = take_turn();
+        let _api_lock = lock_counter_api();
         // SAFETY: the object is live, and is not used again. Stopping one that was
         // never started is only an error.
         let disabled = unobserved(|| unsafe {
@@ -200,7 +201,7 @@ impl Drop for Object {
             cupti!(cuptiPmSamplingDisable(&mut disable))
         });
         if disabled.is_err() {
-            ffi::leave_to_cupti((mem::take(&mut self.counts), self.plan.clone()));
+            ffi::leak_for_cupti((mem::take(&mut self.counts), self.plan.clone()));
         }
     }
 }

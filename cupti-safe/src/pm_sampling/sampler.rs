@@ -3,15 +3,15 @@
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
+use super::Batch;
 use super::object::{Object, Settings};
-use super::{Batch, PmSamplerBuilder};
 use crate::callback::unobserved;
 use crate::counter_access::Claim;
 use crate::metrics::Plan;
-use crate::{Device, Error, Result, Timestamp};
+use crate::{Error, Result, Timestamp};
 
 /// How long a sample may be late, beyond its interval, before we give up on it.
-const PATIENCE: Duration = Duration::from_secs(2);
+const SAMPLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Between two decodings, CUPTI may set its clock by a little. That is no gap.
 const CLOCK_JITTER: Duration = Duration::from_micros(20);
@@ -19,18 +19,19 @@ const CLOCK_JITTER: Duration = Duration::from_micros(20);
 /// What the next sample will be.
 #[derive(Debug)]
 enum Next {
-    /// An object's first, which has no true start, and so wrong rates. It is dropped.
+    /// The sample is an object's first, which has no true start, and so wrong rates. That sample is
+    /// dropped.
     First,
     AfterLoss,
     Adjacent,
 }
 
-/// Samples one GPU's counters. It runs for as long as you like, provided that you
+/// Samples one GPU's counters. A sampler runs for as long as you like, provided that you
 /// [`read`](Self::read) it now and then.
 #[derive(Debug)]
 #[must_use = "dropping it stops the sampling"]
 pub struct PmSampler {
-    /// `None` after an overflow, until a new one has started.
+    /// This is `None` after an overflow, until a new one has started.
     object: Option<Object>,
     plan: Plan,
     settings: Settings,
@@ -39,16 +40,11 @@ pub struct PmSampler {
     /// Where the last sample or gap ends.
     covered_until: Timestamp,
     unread: Batch,
-    /// It is dropped after the object.
+    /// The claim is dropped after the object.
     _claim: Claim,
 }
 
 impl PmSampler {
-    /// Begins to choose what to sample on `device`. It needs no context.
-    pub fn builder(device: &Device) -> PmSamplerBuilder {
-        PmSamplerBuilder::new(device.clone())
-    }
-
     pub(super) fn start(
         claim: Claim,
         plan: Plan,
@@ -71,12 +67,12 @@ impl PmSampler {
         Ok(sampler)
     }
 
-    /// What it measures.
+    /// Returns what the sampler measures.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
 
-    /// What has been sampled since the last read. It does not wait for more, but
+    /// Returns what has been sampled since the last read. This method does not wait for more, but
     /// after an overflow it takes a moment to set the GPU sampling again.
     #[doc(alias = "cuptiPmSamplingDecodeData")]
     #[doc(alias = "cuptiPmSamplingGetCounterDataInfo")]
@@ -100,9 +96,9 @@ impl PmSampler {
     }
 
     fn collect_past(&mut self, moment: Timestamp) -> Result<()> {
-        let deadline = Instant::now() + 4 * self.interval + PATIENCE;
+        let deadline = Instant::now() + 4 * self.interval + SAMPLE_TIMEOUT;
         loop {
-            // Judged beforehand, so that a slow decoding is not taken for silence.
+            // The deadline is checked beforehand, so that a slow decoding is not taken for silence.
             let is_last_try = Instant::now() > deadline;
             self.collect()?;
             if self.covered_until > moment {

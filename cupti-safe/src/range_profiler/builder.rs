@@ -1,4 +1,4 @@
-//! Choosing what a range profiler measures.
+//! Chooses what a range profiler measures.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use super::barrier::REPLAY_TIMEOUT;
 use super::object::Settings;
 use super::session::Session;
 use super::{RangeMode, RangeProfiler, UserReplay};
-use crate::counter_access::blame_gpu;
+use crate::counter_support::blame_gpu;
 use crate::metrics::{Catalogue, Request};
 use crate::{Context, Error, Result};
 
@@ -27,32 +27,35 @@ pub struct RangeProfilerBuilder {
     replay_timeout: Duration,
 }
 
-impl RangeProfilerBuilder {
-    pub(super) fn new(context: Context) -> Self {
-        Self {
-            context,
+impl RangeProfiler {
+    /// Begins to choose what to measure in `context`.
+    pub fn builder(context: impl Into<Context>) -> RangeProfilerBuilder {
+        RangeProfilerBuilder {
+            context: context.into(),
             request: Request::default(),
             max_ranges: DEFAULT_MAX_RANGES,
             depth: 1,
             replay_timeout: REPLAY_TIMEOUT,
         }
     }
+}
 
+impl RangeProfilerBuilder {
     /// Adds metrics, [named](crate::metrics#naming-what-to-measure) in any of several ways.
     pub fn metrics(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.request.add(names);
         self
     }
 
-    /// Whether to go on without the metrics that cannot be measured, which the
+    /// Sets whether to go on without the metrics that cannot be measured, which the
     /// [plan](crate::metrics::Plan::skipped) then lists. By default they are an error.
     pub fn skip_refused(mut self, skip: bool) -> Self {
         self.request.skips_refused = skip;
         self
     }
 
-    /// How many ranges there is room for at a time: 64 by default, and 1024 at most.
-    /// Each takes memory, from a few kilobytes up to a megabyte for many metrics.
+    /// Sets how many ranges there is room for at a time: 64 by default, and 1024 at most. Each
+    /// takes memory, from a few kilobytes up to a megabyte for many metrics.
     #[doc(alias = "cuptiRangeProfilerGetCounterDataSize")]
     #[doc(alias = "cuptiRangeProfilerCounterDataImageInitialize")]
     pub fn max_ranges(mut self, count: usize) -> Self {
@@ -60,16 +63,16 @@ impl RangeProfilerBuilder {
         self
     }
 
-    /// How many levels of named ranges are measured: 1 by default, and 16 at most.
-    /// Each takes passes of its own. A range below them counts only toward those
-    /// that it is inside.
+    /// Sets how many levels of named ranges are measured: 1 by default, and 16 at most. Each takes
+    /// passes of its own. A range below them counts only toward those that it is inside.
     pub fn depth(mut self, levels: usize) -> Self {
         self.depth = levels;
         self
     }
 
-    /// How long a measured launch waits for another thread's copy or unload, and how long those
-    /// wait for it: five minutes by default. Then the call goes on, and the profiler gives an error.
+    /// Sets how long a measured launch waits for another thread's copy or unload, and how long
+    /// those wait for it: five minutes by default. Then the call goes on, and the profiler gives an
+    /// error.
     pub fn replay_timeout(mut self, timeout: Duration) -> Self {
         self.replay_timeout = timeout;
         self

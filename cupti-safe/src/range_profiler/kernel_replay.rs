@@ -2,13 +2,13 @@
 
 use std::mem;
 
+use super::Profile;
 use super::barrier::Replaying;
 use super::object::Object;
 use super::session::Session;
-use super::{Profile, RangeProfilerBuilder};
 use crate::attached::Close;
 use crate::metrics::Plan;
-use crate::{Context, ContextId, Error, Result};
+use crate::{ContextId, Error, Result};
 
 /// Measures each kernel of one context. Within the launch call, CUPTI runs the
 /// kernel once for each pass, and restores the GPU's memory in between, so the
@@ -24,11 +24,6 @@ pub struct RangeProfiler {
 }
 
 impl RangeProfiler {
-    /// Begins to choose what to measure in `context`.
-    pub fn builder(context: impl Into<Context>) -> RangeProfilerBuilder {
-        RangeProfilerBuilder::new(context.into())
-    }
-
     pub(super) fn start(session: Session) -> Result<Self> {
         Ok(Self {
             replaying: session.guard_replay(|| session.start_for_kernels())?,
@@ -38,12 +33,12 @@ impl RangeProfiler {
         })
     }
 
-    /// What it measures, and in how many passes.
+    /// Returns what the profiler measures, and in how many passes.
     pub fn plan(&self) -> &Plan {
         &self.session.plan
     }
 
-    /// The context that it measures.
+    /// Returns the context that the profiler measures.
     pub fn context_id(&self) -> ContextId {
         self.session.context_id
     }
@@ -52,7 +47,7 @@ impl RangeProfiler {
     /// [`resume`](Self::resume), when they have ended. If there are none, the
     /// error says so, and the profiler is paused all the same.
     ///
-    /// It keeps the GPU's counters, which makes resuming far quicker than starting.
+    /// A paused profiler keeps the GPU's counters, which makes resuming far quicker than starting.
     #[doc(
         alias = "cuptiRangeProfilerStop",
         alias = "cuptiRangeProfilerDecodeData"
@@ -62,12 +57,13 @@ impl RangeProfiler {
         self.collect()?.unless_empty()
     }
 
-    /// Measures again, with room for as many kernels as at the start. Unless it is
-    /// paused, this does nothing. Once a call to CUPTI has failed, it gives that error:
-    /// start a new profiler.
+    /// Measures again, with room for as many kernels as at the start. Unless the profiler is
+    /// paused, this method does nothing. Once a call to CUPTI has failed, this method returns that
+    /// error: start a new profiler.
     ///
-    /// With a `sass` metric, it starts afresh if the context has [unloaded a module](super)
-    /// since it last began. That is slow, and fails if another tool takes the counters meanwhile.
+    /// With a `sass` metric, the profiler starts afresh if the context has [unloaded a
+    /// module](super) since it last began. That is slow, and fails if another tool takes the
+    /// counters meanwhile.
     #[doc(alias = "cuptiRangeProfilerStart")]
     pub fn resume(&mut self) -> Result<()> {
         if self.is_paused {
@@ -80,15 +76,16 @@ impl RangeProfiler {
         Ok(())
     }
 
-    /// Gives the counters back, and returns the kernels that `pause` has not. If it
-    /// never measured a kernel, the error says so.
+    /// Gives the counters back, and returns the kernels that `pause` has not. If the profiler never
+    /// measured a kernel, the error says so.
     #[doc(alias = "cuptiRangeProfilerDisable")]
     pub fn finish(mut self) -> Result<Profile> {
         let profile = self.collect()?;
         self.session.object.with(Object::close)?;
-        match self.has_recorded {
-            true => Ok(profile),
-            false => profile.unless_empty(),
+        if self.has_recorded {
+            Ok(profile)
+        } else {
+            profile.unless_empty()
         }
     }
 

@@ -1,16 +1,16 @@
 //! Keeps CUPTI from crashing on a module that has been unloaded.
 //!
-//! To count a metric with `sass` in its name, CUPTI changes each kernel's code. It
-//! remembers those kernels until the profiler is disabled, even if their module goes,
-//! and can read their freed memory at any later launch that it measures. So launches and
-//! unloads take turns, and the profiler ends before a launch that follows an unload.
+//! `Fault::UnloadedModuleCrash`: to count a metric with `sass` in its name, CUPTI changes each
+//! kernel's code. Every release remembers those kernels until `cuptiRangeProfilerDisable`, even if
+//! their module goes, and can read their freed memory at any later launch that it measures. So
+//! launches and unloads take turns, and the profiler ends before a launch that follows an unload.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use super::object::Object;
 use crate::attached::Attached;
-use crate::callback::{Call, Callbacks, ResourceAction, ResourceEvent};
+use crate::callback::{Call, Callbacks, ModuleWatch};
 use crate::ffi::{self, Thread};
 use crate::metrics::Plan;
 use crate::{Api, ContextId, Error, Functions, Result};
@@ -19,14 +19,15 @@ pub(super) fn is_unload(function: &str) -> bool {
     matches!(function, "cuModuleUnload" | "cuLibraryUnload")
 }
 
-/// The guard needs callbacks only if the plan has a `sass` metric.
+/// Makes one profiler's launches and unloads take turns. The guard needs callbacks only if the plan
+/// has a `sass` metric.
 #[derive(Debug, Default)]
-pub(super) struct UnloadGuard(Option<(Arc<Guard>, Callbacks)>);
+pub(super) struct UnloadGuard(Option<(Arc<Guard>, ModuleWatch, Callbacks)>);
 
 #[derive(Debug)]
 struct Guard {
     object: Weak<Attached<Object>>,
-    /// What the profiler ends with.
+    /// The error that the profiler ends with.
     error: Error,
     /// How long a launch or an unload waits for the other.
     timeout: Duration,
@@ -40,11 +41,12 @@ struct State {
     launches: Vec<Thread>,
     unloads: Vec<Thread>,
     has_unloaded: bool,
-    /// Set once the exits of calls will no longer be seen.
+    /// This is set once the exits of calls will no longer be seen.
     is_closed: bool,
 }
 
-/// A call cannot wait for one that its own thread is inside.
+/// Returns whether another thread made one of `calls`. A call cannot wait for one that its own
+/// thread is inside.
 fn has_another_thread(calls: &[Thread]) -> bool {
     calls.iter().any(|&thread| thread != Thread::current())
 }
@@ -77,28 +79,22 @@ impl UnloadGuard {
                 (call.context_id() == Some(context)).then(|| for_calls.begin_launch())
             }
         };
-        let on_resource = move |event: &ResourceEvent| {
-            if event.action() == ResourceAction::MODULE_UNLOADING
-                && event.context_id() == Some(context)
-            {
-                ffi::lock(&for_modules.state).has_unloaded = true;
-            }
-        };
+        let on_unload = move || ffi::lock(&for_modules.state).has_unloaded = true;
+        let modules = ModuleWatch::unloads(context, on_unload)?;
         let launches = Functions::launches();
         let is_followed = |api, name: &str| {
             api == Api::Driver && (is_unload(name) || launches.contains(api, name))
         };
         let callbacks = Callbacks::builder()
             .on_call_where(is_followed, on_entry, |_, _| {})
-            .on_resource(on_resource)
             .start_guard()?;
-        Ok(Self(Some((guard, callbacks))))
+        Ok(Self(Some((guard, modules, callbacks))))
     }
 
-    /// Whether a module has been unloaded since the last call. If so, the object
-    /// has to be renewed before it runs again.
+    /// Returns whether a module has been unloaded since the last call. If so, the object has to be
+    /// renewed before it runs again.
     pub fn take(&self) -> bool {
-        let Some((guard, _)) = &self.0 else {
+        let Some((guard, ..)) = &self.0 else {
             return false;
         };
         // An unload that is under way may not have freed its module yet.
@@ -111,7 +107,7 @@ impl UnloadGuard {
 
 impl Drop for UnloadGuard {
     fn drop(&mut self) {
-        if let Some((guard, _)) = &self.0 {
+        if let Some((guard, ..)) = &self.0 {
             ffi::lock(&guard.state).is_closed = true;
             guard.changed.notify_all();
         }
@@ -153,7 +149,8 @@ impl Guard {
         object.is_some_and(|object| object.with(|open| Ok(open.is_running())).unwrap_or(false))
     }
 
-    /// A failure closes the object, and is kept for its owner.
+    /// Ends the profiler by making it fail. A failure closes the object, and is kept for the
+    /// object's owner.
     fn end_profiler_if_running(&self) {
         if let Some(object) = self.object.upgrade() {
             let _ = object.with(|open| {

@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use cupti_sys::CUpti_SassMetrics_MetricDetails;
 
-use crate::counter_access::take_turn;
+use crate::counter_access::lock_counter_api;
 use crate::{Device, Error, Result, ffi, spelling};
 
 /// Something that can be counted for each instruction.
@@ -16,12 +16,12 @@ pub struct SassMetric {
 }
 
 impl SassMetric {
-    /// Its name, such as `smsp__sass_inst_executed`.
+    /// Returns the metric's name, such as `smsp__sass_inst_executed`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// CUPTI's description.
+    /// Returns CUPTI's description of the metric.
     pub fn description(&self) -> &str {
         &self.description
     }
@@ -31,14 +31,14 @@ impl SassMetric {
     }
 }
 
-/// The metrics that a GPU has.
+/// Returns the metrics that a GPU has.
 #[doc(
     alias = "cuptiSassMetricsGetMetrics",
     alias = "cuptiSassMetricsGetNumOfMetrics"
 )]
 pub fn metrics(device: &Device) -> Result<Vec<SassMetric>> {
     let chip = CString::new(device.chip()?).expect("a name from CUPTI has no zero byte");
-    let _turn = take_turn();
+    let _api_lock = lock_counter_api();
     let mut count = params!(CUpti_SassMetrics_GetNumOfMetrics_Params through numOfMetrics {
         pChipName: chip.as_ptr(),
     });
@@ -63,7 +63,7 @@ pub fn metrics(device: &Device) -> Result<Vec<SassMetric>> {
     }
 }
 
-/// The metric that each of `names` stands for.
+/// Returns the metric that each of `names` stands for.
 pub(super) fn find(device: &Device, names: &[String]) -> Result<Vec<SassMetric>> {
     let all = metrics(device)?;
     let find = |typed: &String| {
@@ -79,7 +79,8 @@ pub(super) fn find(device: &Device, names: &[String]) -> Result<Vec<SassMetric>>
                 chip: device.chip()?,
                 nearest: spelling::nearest(
                     typed,
-                    all.iter().flat_map(|it| [it.name(), it.short_name()]),
+                    all.iter()
+                        .flat_map(|metric| [metric.name(), metric.short_name()]),
                 ),
             }),
         }

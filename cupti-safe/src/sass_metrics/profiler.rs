@@ -1,4 +1,4 @@
-//! Starting and finishing the counting.
+//! Starts and finishes the counting.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -8,9 +8,9 @@ use cupti_sys::CUPTI_PROFILER_SASS_METRICS;
 use super::object::Object;
 use super::{SassMetric, catalogue};
 use crate::attached::{Attached, Close};
-use crate::counter_access::blame_gpu;
+use crate::counter_support::blame_gpu;
 use crate::cubin::Address;
-use crate::lookout::Lookout;
+use crate::launch_monitor::LaunchMonitor;
 use crate::{Context, Error, Result, spelling};
 
 /// The settings of a [`SassProfiler`].
@@ -39,7 +39,7 @@ impl SassProfilerBuilder {
         let device = self.context.device()?;
         let start = || {
             let metrics = catalogue::find(&device, &self.names)?;
-            let lookout = Lookout::on(self.context.id()?)?;
+            let monitor = LaunchMonitor::on(self.context.id()?)?;
             let ids = metrics.iter().map(|metric| metric.id).collect();
             // SAFETY: an attached object is closed before its context goes.
             let open = |handle| unsafe { Object::new(handle, device.id(), ids) };
@@ -47,7 +47,7 @@ impl SassProfilerBuilder {
             Ok(SassProfiler {
                 object,
                 metrics,
-                lookout,
+                monitor,
             })
         };
         start().map_err(|error| blame_gpu(error, &device, CUPTI_PROFILER_SASS_METRICS))
@@ -60,7 +60,7 @@ impl SassProfilerBuilder {
 pub struct SassProfiler {
     object: Attached<Object>,
     metrics: Vec<SassMetric>,
-    lookout: Lookout,
+    monitor: LaunchMonitor,
 }
 
 impl SassProfiler {
@@ -72,8 +72,8 @@ impl SassProfiler {
         }
     }
 
-    /// Waits for the GPU, and returns the counts of all launches together. If there
-    /// are none, the error says so. Call it while the modules are still loaded.
+    /// Waits for the GPU, and returns the counts of all launches together. If there are none, the
+    /// error says so. Call this method while the modules are still loaded.
     #[doc(alias = "cuptiSassMetricsFlushData", alias = "cuptiSassMetricsDisable")]
     #[doc(alias = "cuptiSassMetricsGetDataProperties")]
     #[doc(alias = "cuptiSassMetricsUnsetConfig")]
@@ -82,7 +82,7 @@ impl SassProfiler {
             object.close()?;
             Ok(mem::take(&mut object.counts))
         })?;
-        let unloaded_modules = self.lookout.take().without_graphs()?.unloaded_modules;
+        let unloaded_modules = self.monitor.take().without_graphs()?.unloaded_modules;
         if instructions.is_empty() {
             return Err(Error::NoSassCounts);
         }
@@ -103,19 +103,20 @@ pub struct SassCounts {
 }
 
 impl SassCounts {
-    /// The metrics, in the order in which they were asked for.
+    /// Returns the metrics, in the order in which they were asked for.
     pub fn metrics(&self) -> &[SassMetric] {
         &self.metrics
     }
 
-    /// Each instruction that was watched, in order of address, with a count for each metric.
+    /// Returns each instruction that was watched, in order of address, with a count for each
+    /// metric.
     pub fn instructions(&self) -> impl ExactSizeIterator<Item = (&Address, &[u64])> {
         self.instructions
             .iter()
             .map(|(address, counts)| (address, &counts[..]))
     }
 
-    /// How many modules were unloaded meanwhile. Their counts went with them.
+    /// Returns how many modules were unloaded meanwhile. Their counts went with them.
     pub fn unloaded_modules(&self) -> usize {
         self.unloaded_modules
     }

@@ -1,6 +1,5 @@
 //! The places where CUPTI may be.
 
-use std::cmp::Reverse;
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -8,6 +7,7 @@ use std::{env, fmt, fs};
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 
+use super::paths::{entries, variable};
 use super::python;
 use crate::functions::address_in;
 
@@ -25,13 +25,13 @@ const LIBRARY_FOLDERS: [&str; 7] = [
     "nvidia/cuda_cupti/lib",
 ];
 
-/// A step in the search for CUPTI. They are taken in this order.
+/// A step in the search for CUPTI. The steps are taken in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Origin {
-    /// The process has one already, as it does once it has imported PyTorch.
+    /// The process has a CUPTI already, as it does once it has imported PyTorch.
     AlreadyLoaded,
-    /// The process is Python, and its environment has one that it may load later, as JAX does.
+    /// The process is Python, and its environment has a CUPTI that it may load later, as JAX does.
     ThisPython,
     /// `$CUPTI_PATH`, which names the library or a folder.
     CuptiPath,
@@ -52,7 +52,7 @@ pub enum Origin {
 
 /// What one step found.
 pub(super) struct Place {
-    /// Where it looked, if that is one place that the user could check.
+    /// Where the step looked, if that is one place that the user could check.
     pub folder: Option<PathBuf>,
     pub libraries: Vec<PathBuf>,
 }
@@ -70,7 +70,8 @@ impl Origin {
         Self::UserFolder,
     ];
 
-    /// `None` if this step depends on a variable that is not set.
+    /// Takes this step of the search. Returns `None` if this step depends on a variable that is not
+    /// set.
     pub(super) fn look(self) -> Option<Place> {
         let folder = match self {
             Self::CuptiPath => Some(variable("CUPTI_PATH")?),
@@ -116,12 +117,6 @@ impl fmt::Display for Origin {
     }
 }
 
-/// An empty variable counts as unset.
-pub(super) fn variable(name: &str) -> Option<PathBuf> {
-    let value = env::var_os(name).filter(|value| !value.is_empty())?;
-    Some(value.into())
-}
-
 fn user_folder() -> Option<PathBuf> {
     let in_home = || Some(variable("HOME")?.join(".local/share"));
     let data = variable("XDG_DATA_HOME").or_else(in_home)?;
@@ -133,7 +128,7 @@ fn usr_local_toolkits() -> Vec<PathBuf> {
     [vec!["/usr/local/cuda".into()], versioned].concat()
 }
 
-/// Where the system loader would look. Asking it would load the file unjudged.
+/// Returns where the system loader would look. Asking the loader would load the file unjudged.
 fn loader_paths() -> Vec<PathBuf> {
     let listed = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let folders = env::split_paths(&listed).filter(|folder| folder.is_absolute());
@@ -169,42 +164,11 @@ fn already_loaded() -> Vec<PathBuf> {
     SONAMES.iter().filter_map(file_of).collect()
 }
 
-/// `root` itself if it is a file, or else the CUPTIs in its usual folders.
+/// Returns `root` itself if it is a file, or else the CUPTIs in its usual folders.
 fn libraries_at(root: &Path) -> Vec<PathBuf> {
     if root.is_file() {
         return vec![root.to_owned()];
     }
     let in_folder = |folder: &&str| entries(&root.join(folder), "libcupti.so");
     LIBRARY_FOLDERS.iter().flat_map(in_folder).collect()
-}
-
-/// What `folder` holds whose name starts with `prefix`, highest version first.
-pub(super) fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
-    names.retain(|name| name.as_bytes().starts_with(prefix.as_bytes()));
-    names.sort_by_cached_key(|name| (Reverse(numbers_in(name)), name.clone()));
-    names.iter().map(|name| folder.join(name)).collect()
-}
-
-fn numbers_in(name: &OsStr) -> Vec<u64> {
-    let name = name.to_string_lossy();
-    let runs = name.split(|c: char| !c.is_ascii_digit());
-    runs.filter_map(|digits| digits.parse().ok()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn versions_sort_by_number_not_by_letter() -> std::io::Result<()> {
-        let folder = tempfile::tempdir()?;
-        for name in ["cuda-9.2", "cuda-13.10", "cuda-13.9", "bin"] {
-            fs::create_dir(folder.path().join(name))?;
-        }
-        let expected = ["cuda-13.10", "cuda-13.9", "cuda-9.2"].map(|name| folder.path().join(name));
-        assert_eq!(entries(folder.path(), "cuda-"), expected);
-        Ok(())
-    }
 }

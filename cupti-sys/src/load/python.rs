@@ -7,12 +7,13 @@ use std::{env, fs};
 
 use libloading::os::unix::Library;
 
-use super::origin::{entries, variable};
+use super::paths::{entries, variable};
 use crate::functions::address_in;
 
 const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
 
-/// Those of the environments that the shell has activated, then those of `pip install --user`.
+/// Returns the folders of the environments that the shell has activated, and then those of
+/// `pip install --user`.
 pub(super) fn active_folders() -> Vec<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let in_path = env::split_paths(&path).find(|folder| folder.join("python3").is_file());
@@ -34,22 +35,25 @@ pub(super) fn active_folders() -> Vec<PathBuf> {
     folders
 }
 
-/// Those of this process, if it is Python. Its environment need not be an activated one.
+/// Returns the folders of this process, if it is Python. Its environment need not be an activated
+/// one.
 pub(super) fn own_folders() -> Vec<PathBuf> {
     // Python exports its functions for its extensions, whatever the process calls itself.
     if address_in(&Library::this(), "Py_IsInitialized").is_none() {
         return Vec::new();
     }
 
-    // Where it has loaded extensions from. In each line, the path is what follows the numbers.
+    // The memory map shows where Python has loaded extensions from. In each line, the path is what
+    // follows the numbers.
     let maps = fs::read("/proc/self/maps").unwrap_or_default();
     let mapped = maps.split(|&byte| byte == b'\n').filter_map(|line| {
         let path = &line[line.iter().position(|&byte| byte == b'/')?..];
-        let is_packages = |folder: &&Path| PACKAGE_FOLDERS.iter().any(|it| folder.ends_with(it));
+        let is_packages =
+            |folder: &&Path| PACKAGE_FOLDERS.iter().any(|name| folder.ends_with(name));
         let mut folders = Path::new(OsStr::from_bytes(path)).ancestors();
         folders.find(is_packages).map(Path::to_owned)
     });
-    let mut folders = Vec::from_iter(mapped);
+    let mut folders: Vec<_> = mapped.collect();
     folders.dedup();
 
     // A virtual environment's `bin/python` is a link, which only the command line names.

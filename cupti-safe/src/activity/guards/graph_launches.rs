@@ -1,17 +1,17 @@
 //! Keeps graphs from being launched while the tracing of kernels is switched off.
 //!
-//! `cuGraphLaunch` takes a lock of the driver's and then one of CUPTI's. Before 13.0 Update 1,
-//! `cuptiActivityDisable` takes the two in the other order, and the program can hang for good.
+//! `Fault::GraphLaunchDeadlock`: `cuGraphLaunch` takes a lock of the driver's and then one of
+//! CUPTI's. Before 13.0 Update 1, `cuptiActivityDisable` takes the two in the other order, and the
+//! program can hang for good.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
 use crate::callback::{Call, Callbacks};
-use crate::{Error, Functions, Library, Result, ffi};
+use crate::faults::Fault;
+use crate::{Error, Functions, Result, ffi};
 
-/// The API version of CUPTI 13.0 Update 1.
-const FIRST_FIXED_API_VERSION: u32 = 130_001;
 /// How long a stop waits for the launches that are under way.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a launch waits for a stop. CUPTI 12 waits for the queued kernels as it stops, and one
@@ -43,15 +43,10 @@ struct Counts {
 }
 
 impl GraphBarrier {
-    /// Returns whether the loaded CUPTI has the deadlock.
-    pub fn is_needed() -> bool {
-        let version = Library::load().and_then(|cupti| cupti.api_version());
-        version.is_ok_and(|version| version < FIRST_FIXED_API_VERSION)
-    }
-
-    /// Returns `None` if no barrier is needed, or if there can be none now.
+    /// Starts a barrier, or shares the current one. Returns `None` if no barrier is needed, or if
+    /// there can be none now.
     pub fn start() -> Option<Arc<Self>> {
-        if !Self::is_needed() {
+        if !Fault::GraphLaunchDeadlock.is_present() {
             return None;
         }
         Self::current_or_new(Duration::ZERO).ok()
@@ -59,7 +54,7 @@ impl GraphBarrier {
 
     /// Does what `start` does, for a trace that may have run without a barrier so far.
     pub fn start_late() -> Option<Arc<Self>> {
-        if !Self::is_needed() {
+        if !Fault::GraphLaunchDeadlock.is_present() {
             return None;
         }
         Self::current_or_new(UNSEEN_LAUNCH_TIME).ok()
@@ -67,7 +62,7 @@ impl GraphBarrier {
 
     /// Waits until no graph is being launched. New launches wait until the result is dropped.
     pub fn hold() -> Result<Hold> {
-        if !Self::is_needed() {
+        if !Fault::GraphLaunchDeadlock.is_present() {
             return Ok(Hold(None));
         }
         let barrier = Self::current_or_new(UNSEEN_LAUNCH_TIME)?;
@@ -83,7 +78,8 @@ impl GraphBarrier {
         Ok(hold)
     }
 
-    /// A new barrier holds back launches for `unseen_launch_time` before it is returned.
+    /// Returns the current barrier, or a new one. A new barrier holds back launches for
+    /// `unseen_launch_time` before it is returned.
     fn current_or_new(unseen_launch_time: Duration) -> Result<Arc<Self>> {
         let mut current = ffi::lock(&CURRENT);
         if let Some(barrier) = current.upgrade() {
