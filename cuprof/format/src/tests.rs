@@ -43,6 +43,9 @@ fn any_events_come_back_and_in_order() -> Result<()> {
     assert_eq!((recording.damaged_bytes, faults), (0, Faults::default()));
     assert!(sorted(&events) == sorted(&blocks.concat()));
 
+    let ahead = recording.events(&recording.processes[&1]).read_ahead();
+    assert!(ahead.eq(events.clone()));
+
     let (work, others): (Vec<_>, Vec<_>) = events
         .iter()
         .partition(|event| matches!(event.kind, EventKind::Gpu(_)));

@@ -94,3 +94,29 @@ fn ranges_that_nest_too_deeply_are_mentioned() -> Result<()> {
     assert_contains(&warnings(&report), "counts only for the innermost");
     Ok(())
 }
+
+/// With the larger count, the explanation has left the history by the time that the gap ends.
+#[test]
+fn a_gap_is_explained_however_much_happens_in_it() -> Result<()> {
+    for count in [10, 20_000] {
+        let (mut story, end) = (Story::default(), 400_000);
+        story.kernel("a", (0, 10));
+        story.call(MAIN, "cudaMalloc", Role::Allocate, (20, 90));
+        story.range(MAIN, "step", (15, 2 * end));
+        story.range(MAIN, "load", (95, end / 2 + 100));
+        for start in (0..count).map(|number| end / 2 + 200 + 5 * number) {
+            story.call(MAIN, "cudaGetDevice", Role::Other, (start, start + 1));
+            story.range(MAIN, "tiny", (start + 2, start + 3));
+        }
+        let report = story
+            .kernel("a", (end, end + 1))
+            .report(&Filter::default())?;
+        let gap = &report.rows("gaps")[0];
+        assert_eq!(
+            [&gap["call"], &gap["range"]],
+            ["cudaMalloc", "load"],
+            "{count}"
+        );
+    }
+    Ok(())
+}
