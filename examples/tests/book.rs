@@ -1,7 +1,7 @@
 //! The book and the code agree. mdBook would leave a missing listing empty, and go on.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use fixtures::{example_names, files_below, workspace};
@@ -35,7 +35,10 @@ fn each_example_has_its_chapter_and_its_test() -> Result<()> {
         for (file, part) in [
             ("examples/Cargo.toml", format!("path = \"{name}.rs\"")),
             (&test, format!("cases![\"{name}\":")),
-            ("examples/tests/gpu/main.rs", format!(" {name}::EXAMPLE,")),
+            (
+                "examples/tests/gpu/programs.rs",
+                format!(" {name}::EXAMPLE,"),
+            ),
             (&chapter, format!("#include ../../examples/{name}.rs:")),
             (&chapter, format!("#include output/cupti-13/{name}.txt")),
             (&chapter, "\n## Experiments\n".into()),
@@ -97,7 +100,11 @@ fn troubleshooting_quotes_real_messages() -> Result<()> {
     let mut sources = vec![workspace().join("examples/activity_trace.rs")];
     sources.extend(files_below("cupti-sys/src", "rs")?);
     sources.extend(files_below("cupti-safe/src", "rs")?);
-    sources.extend(files_below("cuprof/src", "rs")?);
+    let is_source = |path: &PathBuf| {
+        path.strip_prefix(workspace())
+            .is_ok_and(|path| path.iter().any(|part| part == "src"))
+    };
+    sources.extend(files_below("cuprof", "rs")?.into_iter().filter(is_source));
     let code: String = sources.into_iter().map(read).collect::<Result<_>>()?;
     for message in find_all(r"(?m)^### `(.*)`$", &read("book/src/troubleshooting.md")?)? {
         ensure!(code.contains(&message), "nothing prints {message:?}");

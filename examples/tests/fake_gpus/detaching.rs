@@ -11,7 +11,8 @@ use cupti_safe::range_profiler::RangeProfiler;
 use cupti_safe::{Device, Error, Functions, Library};
 use fixtures::{Case, Release, assert_contains, cases};
 
-use crate::{BLOCKS, launch, on_fake};
+use crate::fake::on_fake;
+use crate::work::{BLOCKS, launch};
 
 pub fn cases() -> Vec<Case> {
     on_fake(Release::DEFAULT, &[], || {

@@ -12,7 +12,8 @@ use cupti_safe::sys::CUPTI_ERROR_UNKNOWN;
 use cupti_safe::{Device, Error};
 use fixtures::{Case, Release, assert_contains, cases};
 
-use crate::{BLOCKS, fake, launch, on_fake};
+use crate::fake::{fake, on_fake};
+use crate::work::{BLOCKS, launch};
 
 pub fn cases() -> Vec<Case> {
     on_fake(Release::DEFAULT, &[], || {

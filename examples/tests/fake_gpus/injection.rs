@@ -9,7 +9,7 @@ use cudarc::driver::CudaContext;
 use fixtures::{Case, Fake, Release, cases, no_loss};
 use serde_json::{Value, json};
 
-use crate::launch;
+use crate::work::launch;
 
 /// Makes this program the one that is traced.
 pub const PROGRAM_FLAG: &str = "--injected";

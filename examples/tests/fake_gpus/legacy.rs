@@ -14,7 +14,8 @@ use fixtures::{Case, Release, assert_contains, cases, error_of, stdout_of, works
 use serde_json::json;
 
 use crate::examples::{example, json_of};
-use crate::{fake, launch, on_fake};
+use crate::fake::{fake, on_fake};
+use crate::work::launch;
 
 const VOLTA: &[(&str, &str)] = &[("FAKE_VOLTA", "1")];
 const CUPTI_12: Release = Release::new(12, 6);

@@ -5,7 +5,7 @@ use cupti_safe::pc_sampling::{Mode, PcSampler, Samples, Stalls};
 use cupti_safe::sys::CUPTI_ERROR_UNKNOWN;
 use fixtures::{Case, Release, assert_contains, cases};
 
-use crate::{fake, on_fake};
+use crate::fake::{fake, on_fake};
 
 pub fn cases() -> Vec<Case> {
     let usual = || {

@@ -12,7 +12,8 @@ use cupti_safe::sys::*;
 use cupti_safe::{Context, Error, Functions};
 use fixtures::{Case, Release, assert_contains, cases};
 
-use crate::{BLOCKS, fake, launch, on_fake};
+use crate::fake::{fake, on_fake};
+use crate::work::{BLOCKS, launch};
 
 pub fn cases() -> Vec<Case> {
     let usual = || {

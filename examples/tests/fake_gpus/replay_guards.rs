@@ -13,7 +13,8 @@ use cupti_safe::range_profiler::{LaunchBarrier, RangeMode, RangeProfiler, RangeP
 use cupti_safe::{Context, Error, Functions};
 use fixtures::{Case, Release, cases};
 
-use crate::{BLOCKS, CallUnderWay, fake, launch, launch_graph, launch_only, on_fake};
+use crate::fake::{fake, on_fake};
+use crate::work::{BLOCKS, CallUnderWay, launch, launch_graph, launch_only};
 
 const SHORT_TIMEOUT: Duration = Duration::from_millis(50);
 

@@ -6,7 +6,8 @@ use cupti_safe::sys::{CUPTI_ERROR_HARDWARE_BUSY, CUPTI_ERROR_UNKNOWN};
 use cupti_safe::{Device, Error, Timestamp};
 use fixtures::{Case, Release, assert_contains, cases};
 
-use crate::{BLOCKS, fake, on_fake};
+use crate::fake::{fake, on_fake};
+use crate::work::BLOCKS;
 
 pub fn cases() -> Vec<Case> {
     let usual = || {

@@ -7,7 +7,8 @@ use cupti_safe::activity::{Kind, Trace};
 use cupti_safe::timing::Timer;
 use fixtures::{Case, Release, cases};
 
-use crate::{fake, launch, on_fake};
+use crate::fake::{fake, on_fake};
+use crate::work::launch;
 
 pub fn cases() -> Vec<Case> {
     let mut cases = on_fake(Release::DEFAULT, &[], || {

@@ -13,7 +13,8 @@ use cupti_safe::sys::{CUPTI_SUCCESS, CUpti_CallbackDomain, CUpti_SubscriberHandl
 use cupti_safe::{Functions, Library};
 use fixtures::{Case, Release, cases};
 
-use crate::{CallUnderWay, fake, launch_graph, launch_only, on_fake};
+use crate::fake::{fake, on_fake};
+use crate::work::{CallUnderWay, launch_graph, launch_only};
 
 pub fn cases() -> Vec<Case> {
     let with_deadlock = on_fake(Release::new(12, 9), &[], || {

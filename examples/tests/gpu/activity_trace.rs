@@ -2,7 +2,8 @@ use anyhow::Result;
 use fixtures::{Case, assert_contains, no_loss};
 use serde_json::{Value, json};
 
-use crate::{CLOCK_TOLERANCE, Example, run, run_json};
+use crate::example::{Example, run, run_json};
+use crate::tolerance::CLOCK_TOLERANCE;
 
 pub const EXAMPLE: Example = Example {
     name: "activity_trace",
@@ -16,8 +17,8 @@ pub const EXAMPLE: Example = Example {
 fn cases() -> Vec<Case> {
     fixtures::cases!["activity_trace":
         every_piece_of_work_is_there_with_its_call,
-        each_job_runs_in_order_on_its_own_stream,
-        on_one_stream_nothing_overlaps,
+        #[shared] each_job_runs_in_order_on_its_own_stream,
+        #[shared] on_one_stream_nothing_overlaps,
         the_picture_has_a_lane_for_each_stream,
     ]
 }

@@ -2,7 +2,8 @@ use anyhow::Result;
 use fixtures::{Case, assert_contains};
 use serde_json::json;
 
-use crate::{Example, assert_near, error_of, run, run_json};
+use crate::example::{Example, error_of, run, run_json};
+use crate::tolerance::assert_near;
 
 const NAME: &str = "autorange_profiling";
 

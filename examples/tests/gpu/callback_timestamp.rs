@@ -2,7 +2,7 @@ use anyhow::Result;
 use fixtures::{Case, no_loss};
 use serde_json::{Value, json};
 
-use crate::{Example, run_json};
+use crate::example::{Example, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "callback_timestamp",
@@ -12,7 +12,7 @@ pub const EXAMPLE: Example = Example {
 
 fn cases() -> Vec<Case> {
     fixtures::cases!["callback_timestamp":
-        every_entry_has_its_exit,
+        #[shared] every_entry_has_its_exit,
         a_kernel_that_spins_10_ms_reads_10_ms,
     ]
 }

@@ -4,7 +4,8 @@
 use anyhow::Result;
 use fixtures::{Case, assert_contains};
 
-use crate::{Example, assert_near, run};
+use crate::example::{Example, run};
+use crate::tolerance::assert_near;
 
 const NAME: &str = "case_study";
 
@@ -30,14 +31,16 @@ pub const PROGRAM: Example = Example {
     ],
 };
 
+// ANCHOR: cases
 fn cases() -> Vec<Case> {
     fixtures::cases!["case_study":
-        every_version_reads_what_the_host_works_out,
-        the_trace_finds_the_copies,
+        #[shared, slow] every_version_reads_what_the_host_works_out,
+        #[shared] the_trace_finds_the_copies,
         the_counters_find_the_stride_and_the_doubles,
         the_samples_find_the_code_behind_the_closing_brace,
     ]
 }
+// ANCHOR_END: cases
 
 fn look(how: &str, fixes: &str) -> Result<String> {
     run(NAME, &["--look", how, "--fixes", fixes])

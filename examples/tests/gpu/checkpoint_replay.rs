@@ -1,7 +1,7 @@
 use anyhow::Result;
 use fixtures::Case;
 
-use crate::{Example, run_json};
+use crate::example::{Example, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "checkpoint_replay",

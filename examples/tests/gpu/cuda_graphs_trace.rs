@@ -2,7 +2,8 @@ use anyhow::Result;
 use fixtures::Case;
 use serde_json::json;
 
-use crate::{Example, assert_spun_for, run_json};
+use crate::example::{Example, run_json};
+use crate::tolerance::assert_spun_for;
 
 pub const EXAMPLE: Example = Example {
     name: "cuda_graphs_trace",

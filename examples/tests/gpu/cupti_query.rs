@@ -3,7 +3,7 @@ use cudarc::driver::CudaContext;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
 use fixtures::{Case, NotRun, assert_contains};
 
-use crate::{Example, run, run_json};
+use crate::example::{Example, run, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "cupti_query",

@@ -2,7 +2,8 @@ use anyhow::Result;
 use cupti_safe::Device;
 use fixtures::{Case, NotRun};
 
-use crate::{Example, gpu, run_json};
+use crate::device::gpu;
+use crate::example::{Example, run_json};
 
 const NAME: &str = "event_multi_gpu";
 

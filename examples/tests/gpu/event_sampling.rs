@@ -4,7 +4,9 @@ use cupti_safe::metrics::Catalogue;
 use fixtures::{Case, NotRun, assert_contains};
 use serde_json::Value;
 
-use crate::{Example, assert_near, error_of, gpu, run, run_json};
+use crate::device::gpu;
+use crate::example::{Example, error_of, run, run_json};
+use crate::tolerance::assert_near;
 
 const NAME: &str = "event_sampling";
 /// CUPTI 12.6 can sample these too.

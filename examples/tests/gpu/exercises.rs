@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use crate::{Example, run};
+use crate::example::{Example, run};
 
 macro_rules! solution {
-    ($name:literal $(: $test:ident)?) => {
+    ($name:literal $(: $($test:tt)+)?) => {
         Example {
             name: $name,
-            cases: || fixtures::cases!["exercises": $($test)?],
+            cases: || fixtures::cases!["exercises": $($($test)+)?],
             captures: &[($name, &[])],
         }
     };
@@ -18,8 +18,8 @@ pub const PROGRAMS: &[Example] = &[
     solution!("which_chips"),
     solution!("single_passes"),
     solution!("longest_line"),
-    solution!("pinned_copies": each_copy_names_its_memory),
-    solution!("find_leak": the_planted_leak_is_found),
+    solution!("pinned_copies": #[shared] each_copy_names_its_memory),
+    solution!("find_leak": #[shared] the_planted_leak_is_found),
     solution!("partial_warps": warps_and_their_threads_are_exact),
 ];
 

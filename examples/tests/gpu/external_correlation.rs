@@ -2,7 +2,7 @@ use anyhow::Result;
 use fixtures::Case;
 use serde_json::{Value, json};
 
-use crate::{Example, run_json};
+use crate::example::{Example, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "external_correlation",
@@ -12,7 +12,7 @@ pub const EXAMPLE: Example = Example {
 
 fn cases() -> Vec<Case> {
     fixtures::cases!["external_correlation":
-        every_kernel_has_the_id_of_its_innermost_operation,
+        #[shared] every_kernel_has_the_id_of_its_innermost_operation,
     ]
 }
 

@@ -4,7 +4,9 @@ use anyhow::Result;
 use fixtures::{Case, NotRun, stdout_of};
 use regex_lite::Regex;
 
-use crate::{Example, assert_spun_for, gpu, run_json};
+use crate::device::gpu;
+use crate::example::{Example, run_json};
+use crate::tolerance::assert_spun_for;
 
 pub const EXAMPLE: Example = Example {
     name: "kernel_timing",

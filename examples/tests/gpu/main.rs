@@ -2,6 +2,9 @@
 //!
 //! This program takes `cargo test`'s arguments. After `--bundle`, it is the GPU
 //! bundle's `run.sh`, and takes those of [`bundle`].
+//!
+//! The bundle runs the tests that are marked `#[shared]` side by side. Every other test has the
+//! GPU to itself. [`fixtures::Case::shared`] says which tests may share.
 
 mod activity_trace;
 mod activity_trace_async;
@@ -16,8 +19,10 @@ mod checkpoint_replay;
 mod cuda_graphs_trace;
 mod cuprof;
 mod cupti_query;
+mod device;
 mod event_multi_gpu;
 mod event_sampling;
+mod example;
 mod exercises;
 mod external_correlation;
 mod kernel_timing;
@@ -29,61 +34,22 @@ mod nvtx_ranges;
 mod openacc_trace;
 mod pc_sampling;
 mod porting;
+mod programs;
 mod sass_source_map;
+mod tolerance;
 mod trace_injection;
 mod unified_memory;
 mod userrange_profiling;
 
 use std::env;
-use std::process::{Command, ExitCode};
-use std::sync::Arc;
-use std::time::Duration;
+use std::process::ExitCode;
 
 use anyhow::Result;
-use cudarc::driver::CudaContext;
-use cupti_safe::{Device, Error};
-use fixtures::{Case, NotRun};
+
 use library::counter_access;
-use serde_json::Value;
-
-/// What an example's module supplies.
-struct Example {
-    name: &'static str,
-    cases: fn() -> Vec<Case>,
-    /// The runs that its chapter shows: the file's name, and the arguments.
-    captures: &'static [(&'static str, &'static [&'static str])],
-}
-
-const EXAMPLES: &[Example] = &[
-    cupti_query::EXAMPLE,
-    activity_trace::EXAMPLE,
-    activity_trace_async::EXAMPLE,
-    callback_timestamp::EXAMPLE,
-    unified_memory::EXAMPLE,
-    autorange_profiling::EXAMPLE,
-    userrange_profiling::EXAMPLE,
-    callback_event::EXAMPLE,
-    callback_metric::EXAMPLE,
-    event_sampling::EXAMPLE,
-    event_multi_gpu::EXAMPLE,
-    nvlink_bandwidth::EXAMPLE,
-    pc_sampling::EXAMPLE,
-    sass_source_map::EXAMPLE,
-    openacc_trace::EXAMPLE,
-    cuda_graphs_trace::EXAMPLE,
-    nvtx_ranges::EXAMPLE,
-    external_correlation::EXAMPLE,
-    memory_trace::EXAMPLE,
-    checkpoint_replay::EXAMPLE,
-    kernel_timing::EXAMPLE,
-    trace_injection::EXAMPLE,
-];
+use programs::programs;
 
 const TIME_LIMIT_SECONDS: u32 = 120;
-
-/// CUPTI matches the GPU's clock to the host's only so well, so work can seem to
-/// start a little before its call does.
-const CLOCK_TOLERANCE: Duration = Duration::from_micros(20);
 
 fn main() -> Result<ExitCode> {
     let gpu_cases = || {
@@ -108,63 +74,4 @@ fn main() -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// The examples, and the book's other programs.
-fn programs() -> impl Iterator<Item = &'static Example> {
-    let others = [
-        &case_study::PROGRAM,
-        &porting::PROGRAM,
-        &kernel_timing::BENCHMARK,
-    ]
-    .into_iter()
-    .chain(exercises::PROGRAMS);
-    EXAMPLES.iter().chain(others)
-}
-
-/// The first GPU. A test that finds none is not run; any other error fails it.
-fn gpu() -> Result<Device> {
-    Device::get(0).map_err(|error| match error {
-        Error::NoDriver | Error::NoGpu => NotRun::because(error),
-        other => other.into(),
-    })
-}
-
-/// That GPU's primary context.
-fn primary_context() -> Result<Arc<CudaContext>> {
-    Ok(CudaContext::new(gpu()?.ordinal())?)
-}
-
-/// Runs an example on the GPU, and returns what it printed.
-fn run(example: &str, arguments: &[&str]) -> Result<String> {
-    gpu()?;
-    fixtures::stdout_of(Command::new(fixtures::example(example)?).args(arguments))
-}
-
-/// Runs an example that has to fail, and returns its error.
-fn error_of(example: &str, arguments: &[&str]) -> Result<String> {
-    gpu()?;
-    let mut command = Command::new(fixtures::example(example)?);
-    fixtures::error_of(command.args(arguments).env("RUST_BACKTRACE", "0"))
-}
-
-fn run_json(example: &str, arguments: &[&str]) -> Result<Value> {
-    let output = run(example, &[arguments, &["--json"]].concat())?;
-    Ok(serde_json::from_str(&output)?)
-}
-
-#[track_caller]
-fn assert_near(value: f64, expected: f64, percent: f64) {
-    let is_near = (value - expected).abs() <= expected * percent / 100.0;
-    assert!(is_near, "{value} is not within {percent}% of {expected}");
-}
-
-/// For a kernel that spins for `us` by the GPU's clock. Starting and ending it take a little more.
-#[track_caller]
-fn assert_spun_for(measured_us: f64, us: f64) {
-    let is_right = (us - 0.1..us + 2.0).contains(&measured_us);
-    assert!(
-        is_right,
-        "{measured_us} µs is not the time of a {us} µs kernel"
-    );
 }

@@ -2,7 +2,7 @@ use anyhow::Result;
 use fixtures::Case;
 use serde_json::json;
 
-use crate::{Example, run_json};
+use crate::example::{Example, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "memory_trace",
@@ -12,8 +12,8 @@ pub const EXAMPLE: Example = Example {
 
 fn cases() -> Vec<Case> {
     fixtures::cases!["memory_trace":
-        the_peak_and_the_leak_are_exact,
-        with_the_leak_mended_nothing_is_left,
+        #[shared] the_peak_and_the_leak_are_exact,
+        #[shared] with_the_leak_mended_nothing_is_left,
     ]
 }
 

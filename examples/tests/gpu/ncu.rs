@@ -9,7 +9,7 @@ use cudarc::driver::{LaunchConfig, PushKernelArg};
 use cupti_safe::range_profiler::RangeProfiler;
 use fixtures::{Case, NotRun, stdout_of};
 
-use crate::primary_context;
+use crate::device::primary_context;
 
 /// Makes this program launch the kernels, for ncu to measure.
 pub const LAUNCH_FLAG: &str = "--launch-for-ncu";

@@ -5,7 +5,9 @@ use cupti_safe::Device;
 use fixtures::{Case, NotRun};
 use serde_json::Value;
 
-use crate::{Example, assert_near, gpu, run_json};
+use crate::device::gpu;
+use crate::example::{Example, run_json};
+use crate::tolerance::assert_near;
 
 const NAME: &str = "nvlink_bandwidth";
 const BYTES: u64 = 256 << 20;

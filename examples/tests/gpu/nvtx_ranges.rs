@@ -2,7 +2,8 @@ use anyhow::Result;
 use fixtures::Case;
 use serde_json::json;
 
-use crate::{Example, assert_near, run_json};
+use crate::example::{Example, run_json};
+use crate::tolerance::assert_near;
 
 pub const EXAMPLE: Example = Example {
     name: "nvtx_ranges",

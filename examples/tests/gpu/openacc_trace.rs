@@ -4,7 +4,8 @@ use anyhow::Result;
 use fixtures::{Case, NotRun, assert_contains, no_loss};
 use serde_json::{Value, json};
 
-use crate::{Example, gpu, run_json};
+use crate::device::gpu;
+use crate::example::{Example, run_json};
 
 const NAME: &str = "openacc_trace";
 
@@ -16,8 +17,8 @@ pub const EXAMPLE: Example = Example {
 
 fn cases() -> Vec<Case> {
     fixtures::cases!["openacc_trace":
-        each_region_has_its_own_copies_and_kernel,
-        falling_back_to_the_host_is_reported,
+        #[shared] each_region_has_its_own_copies_and_kernel,
+        #[shared] falling_back_to_the_host_is_reported,
     ]
 }
 

@@ -6,7 +6,8 @@ use fixtures::{Case, assert_contains};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::{Example, error_of, gpu, run_json};
+use crate::device::gpu;
+use crate::example::{Example, error_of, run_json};
 
 const NAME: &str = "pc_sampling";
 const PTX: &str = include_str!("../../../kernels/pc_sampling.ptx");

@@ -5,7 +5,8 @@ use cupti_safe::range_profiler::RangeProfiler;
 use cupti_safe::{ComputeCapability, Error, legacy};
 use fixtures::{Case, NotRun, assert_contains};
 
-use crate::{Example, error_of, gpu, run};
+use crate::device::gpu;
+use crate::example::{Example, error_of, run};
 
 pub const PROGRAM: Example = Example {
     name: "port_after",

@@ -5,8 +5,9 @@ use anyhow::{Result, ensure};
 use fixtures::{Case, assert_contains, no_loss};
 use serde_json::Value;
 
+use crate::device::gpu;
+use crate::example::Example;
 use crate::library::Launcher;
-use crate::{Example, gpu};
 
 pub const EXAMPLE: Example = Example {
     name: "trace_injection",
@@ -17,8 +18,8 @@ pub const EXAMPLE: Example = Example {
 fn cases() -> Vec<Case> {
     fixtures::cases!["trace_injection":
         an_unchanged_programs_launches_are_counted,
-        a_program_may_exit_with_its_context_alive_and_busy,
-        with_no_cupti_it_says_so_and_the_program_runs_on,
+        #[shared] a_program_may_exit_with_its_context_alive_and_busy,
+        #[shared, slow] with_no_cupti_it_says_so_and_the_program_runs_on,
     ]
 }
 

@@ -2,7 +2,7 @@ use anyhow::Result;
 use fixtures::{Case, no_loss};
 use serde_json::{Value, json};
 
-use crate::{Example, run_json};
+use crate::example::{Example, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "unified_memory",

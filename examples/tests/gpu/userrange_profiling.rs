@@ -2,7 +2,7 @@ use anyhow::Result;
 use fixtures::Case;
 use serde_json::{Value, json};
 
-use crate::{Example, run_json};
+use crate::example::{Example, run_json};
 
 const NAME: &str = "userrange_profiling";
 

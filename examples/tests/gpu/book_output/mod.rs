@@ -9,14 +9,39 @@ use anyhow::{Context, Result, bail};
 use cupti_safe::{Device, Library, Version};
 use fixtures::{Case, NotRun, workspace};
 
+use crate::device::gpu;
+use crate::example::{error_of, run};
 use crate::kernel_timing::{self, BENCHMARK};
-use crate::{error_of, gpu, openacc_trace, programs, run, trace_injection};
+use crate::programs::programs;
+use crate::{openacc_trace, trace_injection};
 use shape::Shape;
 
 /// The chapters show this error, and no others.
 const REFUSED: &str = "Error: some metrics cannot be measured";
 /// These print other lines where there are several GPUs.
 const FOR_ONE_GPU: [&str; 2] = ["event_multi_gpu", "nvlink_bandwidth"];
+/// These runs use no counters, and a slower GPU changes only their numbers, so they share the GPU.
+const SHARED: [&str; 19] = [
+    "activity_trace",
+    "activity_trace-one-stream",
+    "callback_timestamp",
+    "case_study",
+    "case_study-trace",
+    "cuda_graphs_trace",
+    "cupti_query-chips",
+    "cupti_query-metric",
+    "cupti_query-search",
+    "external_correlation",
+    "find_leak",
+    "kernel_timing",
+    "longest_line",
+    "memory_trace",
+    "nvtx_ranges",
+    "openacc_trace",
+    "pinned_copies",
+    "single_passes",
+    "which_chips",
+];
 
 /// One run that the book shows.
 #[derive(Clone, Copy)]
@@ -39,7 +64,12 @@ pub fn captures() -> impl Iterator<Item = Capture> {
 pub fn cases() -> Vec<Case> {
     let case = |capture: Capture| {
         let name = format!("book_output::{}", capture.name);
-        Case::new(name, move || capture.has_the_shape_that_the_book_shows())
+        let case = Case::new(name, move || capture.has_the_shape_that_the_book_shows());
+        if SHARED.contains(&capture.name) {
+            case.shared()
+        } else {
+            case
+        }
     };
     captures().map(case).collect()
 }

@@ -9,8 +9,10 @@ use cupti_safe::Library;
 use fixtures::NotRun;
 
 use super::place::Place;
-use super::{check_writable, run_sh};
-use crate::{book_output, gpu, ncu};
+use super::run_sh::run_sh;
+use super::writable::check_writable;
+use crate::device::gpu;
+use crate::{book_output, ncu};
 
 /// Captures under the CUPTI of each of `folders`, or under the usual one if there are none.
 pub fn write_archive(path: &Path, folders: &[PathBuf]) -> Result<()> {

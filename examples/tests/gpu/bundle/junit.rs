@@ -8,7 +8,7 @@ use fixtures::Outcome;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite, XmlString};
 
 use super::place::Place;
-use super::report::{Results, Test};
+use super::results::{Results, Test};
 
 pub fn write(runs: &[Results], path: &Path) -> Result<()> {
     let mut report = Report::new("GPU tests");

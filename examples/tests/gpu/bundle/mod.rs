@@ -6,24 +6,29 @@ mod junit;
 mod matrix;
 mod place;
 mod report;
+mod results;
+mod run_sh;
+mod schedule;
 mod table;
 pub mod tests;
+mod writable;
 
 use std::env;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
 use fixtures::Case;
 
-use crate::{gpu, ncu};
+use crate::device::gpu;
+use crate::ncu;
 use filter::Filter;
 use place::Place;
-use report::Results;
+use results::Results;
+pub use run_sh::FLAG;
 
-pub const FLAG: &str = "--bundle";
 const MATRIX_JUNIT: &str = "gpu-matrix.xml";
 
 /// Runs the GPU tests. It fails if one fails, or if none could run.
@@ -34,6 +39,9 @@ const MATRIX_JUNIT: &str = "gpu-matrix.xml";
 struct Args {
     #[command(flatten)]
     filter: Filter,
+    /// How many of the tests that share the GPU run at once; the default is half the cores
+    #[arg(long, value_name = "COUNT", default_value_t = schedule::default_jobs())]
+    jobs: NonZeroUsize,
     /// Run under the CUPTI of each folder in turn, and print a table of the verdicts
     #[arg(long, value_name = "FOLDER", num_args = 1..)]
     matrix: Vec<PathBuf>,
@@ -70,40 +78,23 @@ pub fn main(cases: &[Case]) -> Result<ExitCode> {
         capture::write_files(folder)?;
     } else if let Some(archive) = &args.capture {
         capture::write_archive(archive, &args.matrix)?;
-    } else if !report::is_success(&results(&args, cases)?) {
+    } else if !results::is_success(&run_or_read(&args, cases)?) {
         return Ok(ExitCode::FAILURE);
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Runs the tests or reads their results, and prints the verdicts.
-fn results(args: &Args, cases: &[Case]) -> Result<Vec<Results>> {
-    let groups = report::select(cases, &args.filter)?;
+fn run_or_read(args: &Args, cases: &[Case]) -> Result<Vec<Results>> {
+    let cases = report::select(cases, &args.filter)?;
     let runs = if !args.table.is_empty() {
-        report::joined(junit::read(&args.table)?)
+        results::joined(junit::read(&args.table)?)
     } else if !args.matrix.is_empty() {
         let file = args.junit.as_deref().unwrap_or(MATRIX_JUNIT.as_ref());
-        matrix::run(&args.matrix, &args.filter, file)?
+        matrix::run(&args.matrix, &args.filter, args.jobs, file)?
     } else {
-        return Ok(vec![report::run(&groups, args.junit.as_deref())?]);
+        return Ok(vec![report::run(&cases, args.jobs, args.junit.as_deref())?]);
     };
     print!("{}", table::of(&runs));
     Ok(runs)
-}
-
-/// This program again, as `run.sh`. A process can load only one CUPTI.
-fn run_sh(cupti: Option<&Path>) -> Result<Command> {
-    let mut command = Command::new(env::current_exe()?);
-    command.arg(FLAG);
-    command.envs(cupti.map(|folder| ("CUPTI_PATH", folder)));
-    Ok(command)
-}
-
-/// For a check before a run, which takes minutes. It leaves things as they were.
-fn check_writable(path: &Path) -> Result<()> {
-    let attempt = match path.exists() {
-        true => File::options().append(true).open(path).map(drop),
-        false => File::create_new(path).and_then(|_| fs::remove_file(path)),
-    };
-    attempt.with_context(|| format!("cannot write {path:?}"))
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use cupti_safe::{Device, Error, Library};
 use serde::{Deserialize, Serialize};
 
-use super::run_sh;
+use super::run_sh::run_sh;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {

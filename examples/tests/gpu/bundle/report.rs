@@ -1,81 +1,43 @@
-//! Runs the tests under one CUPTI, and prints a verdict for each group of them.
+//! Runs the tests under one CUPTI, and prints each test's time and each group's verdict.
 
+use std::num::NonZeroUsize;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use fixtures::{Case, Outcome};
 
 use super::filter::Filter;
 use super::place::{self, Place};
-use super::{check_writable, junit};
-use crate::EXAMPLES;
+use super::results::{Results, Test, group, grouped};
+use super::writable::check_writable;
+use super::{junit, schedule};
+use crate::programs::is_example;
 
-/// The tests of one run.
-#[derive(Debug, PartialEq)]
-pub struct Results {
-    pub place: Place,
-    pub tests: Vec<Test>,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Test {
-    /// `group::test`
-    pub name: String,
-    pub outcome: Outcome,
-    pub time: Duration,
-}
-
-impl Results {
-    pub fn verdicts(&self) -> impl Iterator<Item = (&str, Outcome)> {
-        let groups = grouped(&self.tests, |test| &test.name).into_iter();
-        groups.map(|tests| (group(&tests[0].name), verdict(tests)))
-    }
-}
-
-/// Runs in the same place become one. A test that failed in any of them has failed.
-pub fn joined(runs: Vec<Results>) -> Vec<Results> {
-    let mut joined: Vec<Results> = Vec::new();
-    for run in runs {
-        match joined.iter_mut().find(|it| it.place == run.place) {
-            Some(earlier) => earlier.tests.extend(run.tests),
-            None => joined.push(run),
-        }
-    }
-    joined
-}
-
-/// Whether something passed and nothing failed.
-pub fn is_success(runs: &[Results]) -> bool {
-    let outcomes = || runs.iter().flat_map(|run| &run.tests).map(|it| &it.outcome);
-    outcomes().any(|outcome| *outcome == Outcome::Passed)
-        && !outcomes().any(|outcome| matches!(outcome, Outcome::Failed(_)))
-}
-
-pub fn select<'a>(cases: &'a [Case], filter: &Filter) -> Result<Vec<Vec<&'a Case>>> {
+/// Returns the cases of the groups that `filter` wants, group by group.
+pub fn select<'a>(cases: &'a [Case], filter: &Filter) -> Result<Vec<&'a Case>> {
     let mut groups = grouped(cases, Case::name);
-    let names = Vec::from_iter(groups.iter().map(|cases| group(cases[0].name())));
+    let names: Vec<_> = groups.iter().map(|cases| group(cases[0].name())).collect();
     filter.check(&names)?;
     groups.retain(|cases| filter.wants(group(cases[0].name())));
-    Ok(groups)
+    Ok(groups.concat())
 }
 
-pub fn run(groups: &[Vec<&Case>], junit_file: Option<&Path>) -> Result<Results> {
-    let (place, tests) = (Place::here()?, Vec::new());
+pub fn run(cases: &[&Case], jobs: NonZeroUsize, junit_file: Option<&Path>) -> Result<Results> {
+    let place = Place::here()?;
     junit_file.map(check_writable).transpose()?;
     println!("{place}");
-    let mut results = Results { place, tests };
-    let is_too_new = place::is_too_new();
-    for cases in groups {
-        let tests = Vec::from_iter(cases.iter().map(|case| run_one(case, is_too_new)));
-        let name = group(cases[0].name());
-        match verdict(&tests) {
-            Outcome::Passed => println!("{name}: passed"),
-            Outcome::Failed(why) => println!("{name}: failed\n    {}", why.replace('\n', "\n    ")),
-            Outcome::NotRun(reason) => println!("{name}: not run: {reason}"),
-        }
-        results.tests.extend(tests);
-    }
+    let (start, is_too_new) = (Instant::now(), place::is_too_new());
+    let tests = schedule::run(cases, jobs, |case| run_one(case, is_too_new));
+
+    let times = cases.iter().zip(&tests);
+    let alone = times.filter(|(case, _)| !case.shares_gpu());
+    let alone: f64 = alone.map(|(_, test)| test.time.as_secs_f64()).sum();
+    let total = start.elapsed().as_secs_f64();
+    println!("{total:6.1} s  in all, of which {alone:.1} s for tests that ran alone\n");
+
+    let results = Results { place, tests };
+    print_verdicts(&results);
     print_totals(&results);
     if let Some(file) = junit_file {
         junit::write(std::slice::from_ref(&results), file)?;
@@ -83,15 +45,36 @@ pub fn run(groups: &[Vec<&Case>], junit_file: Option<&Path>) -> Result<Results> 
     Ok(results)
 }
 
+/// Runs a case, and prints a line with its time.
 fn run_one(case: &Case, is_too_new: bool) -> Test {
     let start = Instant::now();
+    let outcome = if is_too_new {
+        Outcome::NotRun("this CUPTI needs a newer driver".into())
+    } else {
+        case.run()
+    };
+    let (name, time) = (case.name().to_owned(), start.elapsed());
+    let mode = if case.shares_gpu() { "shared" } else { "alone" };
+    let ending = match outcome {
+        Outcome::Passed => "",
+        Outcome::Failed(_) => " (failed)",
+        Outcome::NotRun(_) => " (not run)",
+    };
+    println!("{:6.1} s  {mode:<6}  {name}{ending}", time.as_secs_f64());
     Test {
-        name: case.name().to_owned(),
-        outcome: match is_too_new {
-            true => Outcome::NotRun("this CUPTI needs a newer driver".into()),
-            false => case.run(),
-        },
-        time: start.elapsed(),
+        name,
+        outcome,
+        time,
+    }
+}
+
+fn print_verdicts(results: &Results) {
+    for (name, verdict) in results.verdicts() {
+        match verdict {
+            Outcome::Passed => println!("{name}: passed"),
+            Outcome::Failed(why) => println!("{name}: failed\n    {}", why.replace('\n', "\n    ")),
+            Outcome::NotRun(reason) => println!("{name}: not run: {reason}"),
+        }
     }
 }
 
@@ -110,44 +93,5 @@ fn print_totals(results: &Results) {
     println!("\n{passed} passed, {failed} failed, {not_run} not run");
     if examples > 0 {
         println!("{examples_passed} of {examples} examples passed");
-    }
-}
-
-pub fn is_example(group: &str) -> bool {
-    EXAMPLES.iter().any(|example| example.name == group)
-}
-
-fn group(test: &str) -> &str {
-    test.split("::").next().unwrap_or_default()
-}
-
-/// In the order in which each group first comes. Several modules may add to one.
-fn grouped<T>(tests: &[T], name: fn(&T) -> &str) -> Vec<Vec<&T>> {
-    let mut groups: Vec<Vec<&T>> = Vec::new();
-    for test in tests {
-        let own = group(name(test));
-        match groups.iter_mut().find(|it| group(name(it[0])) == own) {
-            Some(tests) => tests.push(test),
-            None => groups.push(vec![test]),
-        }
-    }
-    groups
-}
-
-/// A group has passed only if every test of it has.
-fn verdict<'a>(tests: impl IntoIterator<Item = &'a Test>) -> Outcome {
-    let mut failures = Vec::new();
-    let mut otherwise = Outcome::Passed;
-    for Test { name, outcome, .. } in tests {
-        match outcome {
-            Outcome::Passed => {}
-            Outcome::Failed(output) => failures.push(format!("{name}\n{output}")),
-            Outcome::NotRun(reason) => otherwise = Outcome::NotRun(reason.clone()),
-        }
-    }
-    if failures.is_empty() {
-        otherwise
-    } else {
-        Outcome::Failed(failures.join("\n"))
     }
 }

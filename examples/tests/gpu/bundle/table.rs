@@ -2,7 +2,8 @@
 
 use fixtures::Outcome;
 
-use super::report::{Results, is_example};
+use super::results::Results;
+use crate::programs::is_example;
 
 pub fn of(runs: &[Results]) -> String {
     let machine = |run: &Results| (run.place.gpu.clone(), run.place.driver.clone());

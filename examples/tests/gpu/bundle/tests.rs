@@ -1,21 +1,27 @@
 //! Tests of `run.sh` itself. They need no GPU, and are no part of the bundle's run.
 
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Condvar, Mutex};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
 use fixtures::{Case, Fake, Libcuda, Outcome, Release, assert_contains, error_of, stdout_of};
 
 use super::place::Place;
-use super::report::{self, Results, Test};
-use super::{capture, junit, run_sh, table};
+use super::results::{self, Results, Test};
+use super::run_sh::run_sh;
+use super::{capture, junit, schedule, table};
 use crate::book_output::shape::Shape;
 use crate::book_output::{self, Capture};
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["bundle":
+        only_shared_cases_overlap,
+        slow_cases_start_first_and_results_keep_their_order,
         runs_under_two_cuptis_make_one_table,
         a_group_has_one_verdict_wherever_its_tests_are,
         an_exact_name_leaves_out_longer_ones,
@@ -26,6 +32,63 @@ pub fn cases() -> Vec<Case> {
         two_captured_runs_have_one_shape,
         a_changed_format_is_another_shape,
     ]
+}
+
+fn empty_case(name: &str) -> Case {
+    Case::new(name, || Ok(()))
+}
+
+fn only_shared_cases_overlap() -> Result<()> {
+    const JOBS: usize = 3;
+    #[derive(Default)]
+    struct Load {
+        running: usize,
+        peak: usize,
+    }
+
+    let shared = || empty_case("shared").shared();
+    let alone = || empty_case("alone");
+    let cases = [
+        alone(),
+        shared(),
+        shared(),
+        alone(),
+        shared(),
+        shared(),
+        shared(),
+    ];
+    let (load, changed) = (Mutex::new(Load::default()), Condvar::new());
+    schedule::run(&cases.each_ref(), JOBS.try_into()?, |case| {
+        let mut now = load.lock().unwrap();
+        now.running += 1;
+        now.peak = now.peak.max(now.running);
+        assert!(case.shares_gpu() || now.running == 1);
+        changed.notify_all();
+        // The first cases wait for each other, however slowly their threads start.
+        let timeout = Duration::from_secs(30);
+        drop(changed.wait_timeout_while(now, timeout, |now| now.peak < JOBS));
+        thread::sleep(Duration::from_millis(20));
+        load.lock().unwrap().running -= 1;
+    });
+    assert_eq!(load.lock().unwrap().peak, JOBS);
+    Ok(())
+}
+
+fn slow_cases_start_first_and_results_keep_their_order() -> Result<()> {
+    fn alone() -> Result<()> {
+        Ok(())
+    }
+    let (quick, slow) = (alone, alone);
+    let cases = fixtures::cases!["a": alone, #[shared] quick, #[shared, slow] slow];
+    let cases: Vec<_> = cases.iter().collect();
+    let started = Mutex::new(Vec::new());
+    let results = schedule::run(&cases, NonZeroUsize::MIN, |case| {
+        started.lock().unwrap().push(case.name().to_owned());
+        case.name().to_owned()
+    });
+    assert_eq!(started.into_inner()?, ["a::slow", "a::quick", "a::alone"]);
+    assert_eq!(results, ["a::alone", "a::quick", "a::slow"]);
+    Ok(())
 }
 
 /// `run.sh` on a fake GPU, and the folder of its CUPTI.
@@ -43,10 +106,14 @@ fn runs_under_two_cuptis_make_one_table() -> Result<()> {
         scratch.path().join("gpu-matrix.xml"),
         scratch.path().join("bad.xml"),
     );
-    let names = ["event_multi_gpu", "two_gpus", "--matrix"];
+    let names = ["event_multi_gpu", "two_gpus", "--jobs=2", "--matrix"];
 
     let (mut command, folder) = on_fake(Release::DEFAULT)?;
     let output = stdout_of(command.current_dir(&scratch).args(names).arg(folder))?;
+    assert_contains(
+        &output,
+        " s  alone   event_multi_gpu::each_gpu_counts_its_own_work\n",
+    );
     assert_contains(&output, "event_multi_gpu: passed\n");
     assert_contains(&output, "\n1 of 1 examples passed\n");
     assert_contains(&output, "| event_multi_gpu | passed |\n");
@@ -88,7 +155,7 @@ fn a_group_has_one_verdict_wherever_its_tests_are() -> Result<()> {
             time: Duration::ZERO,
         }],
     };
-    let table = table::of(&report::joined(vec![
+    let table = table::of(&results::joined(vec![
         run("13.0", "a::first", Outcome::Passed),
         run("13.5", "a::first", Outcome::Passed),
         run("13.0", "b::other", Outcome::Passed),

@@ -21,7 +21,7 @@ int main(int count, char **words) {
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof":
-        exec_loses_nothing_whether_it_succeeds_or_fails,
+        #[shared] exec_loses_nothing_whether_it_succeeds_or_fails,
         a_brief_process_with_no_environment_is_named,
         nvidia_smi_is_not_taken_for_a_missing_process,
     ]

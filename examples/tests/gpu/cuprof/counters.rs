@@ -7,9 +7,11 @@ use anyhow::{Context, Result};
 use fixtures::{Case, Cuprof, Report, assert_contains, stdout_of};
 use serde_json::{Value, json};
 
+use super::json::number;
 use super::python::PYTORCH;
-use super::{number, nvcc, python};
-use crate::{assert_near, gpu};
+use super::{nvcc, python};
+use crate::device::gpu;
+use crate::tolerance::assert_near;
 
 const BOUNDS: &str = include_str!("../../../../cuprof/samples/bounds.py");
 

@@ -4,8 +4,9 @@ use anyhow::Result;
 use fixtures::{Case, stdout_of};
 use serde_json::json;
 
-use super::{number, nvcc, python};
-use crate::assert_near;
+use super::json::number;
+use super::{nvcc, python};
+use crate::tolerance::assert_near;
 
 pub fn cases() -> Vec<Case> {
     let of_nvcc = fixtures::cases!["cuprof_diff": a_planted_slowdown_fails_and_a_second_run_passes];

@@ -10,8 +10,8 @@ const SOURCE: &str = include_str!("../../../../cuprof/tests/programs/memory.cu")
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof":
-        the_peak_is_what_the_program_held,
-        slow_calls_are_recorded_by_default,
+        #[shared, slow] the_peak_is_what_the_program_held,
+        #[shared] slow_calls_are_recorded_by_default,
     ]
 }
 

@@ -3,6 +3,7 @@
 mod absences;
 mod counters;
 mod diff;
+mod json;
 mod memory;
 mod nvcc;
 mod own_profiler;
@@ -11,9 +12,7 @@ mod signals;
 mod unusual;
 mod windows;
 
-use anyhow::{Context, Result};
 use fixtures::Case;
-use serde_json::Value;
 
 pub fn cases() -> Vec<Case> {
     [
@@ -31,10 +30,4 @@ pub fn cases() -> Vec<Case> {
     .into_iter()
     .flatten()
     .collect()
-}
-
-fn number(value: &Value) -> Result<f64> {
-    value
-        .as_f64()
-        .with_context(|| format!("{value} is no number"))
 }

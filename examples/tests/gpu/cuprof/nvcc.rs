@@ -9,24 +9,25 @@ use std::{env, fs};
 
 use anyhow::Result;
 use cupti_safe::{Library, Version};
-use fixtures::{Case, Cuprof, NotRun, assert_contains, send_signal, stdout_of};
+use fixtures::{Case, Cuprof, NotRun, assert_contains, build_once, send_signal, stdout_of};
 use serde_json::json;
 
-use super::number;
-use crate::{assert_near, gpu};
+use super::json::number;
+use crate::device::gpu;
+use crate::tolerance::assert_near;
 
 const SOURCE: &str = include_str!("../../../../cuprof/tests/programs/known.cu");
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof":
         the_report_has_what_the_program_did,
-        the_choice_of_calls_changes_only_the_calls,
+        #[shared, slow] the_choice_of_calls_changes_only_the_calls,
         each_fault_is_found_in_its_range_and_nowhere_else,
-        occupancy_is_the_drivers,
+        #[shared] occupancy_is_the_drivers,
         millions_of_a_graphs_kernels_are_tied_to_their_launches,
         whole_graphs_have_a_time_and_no_kernels,
-        each_of_a_family_is_recorded_however_it_ends,
-        a_killed_program_loses_at_most_a_second,
+        #[shared] each_of_a_family_is_recorded_however_it_ends,
+        #[shared] a_killed_program_loses_at_most_a_second,
         a_stuck_program_loses_at_most_a_buffer,
         a_process_that_injection_missed_is_named,
         the_doctor_finds_that_recording_works,
@@ -41,10 +42,10 @@ pub fn program() -> Result<PathBuf> {
 pub fn compile(source: &str, flags: &[&str]) -> Result<PathBuf> {
     let capability = gpu()?.compute_capability();
     let architecture = format!("-arch=sm_{}{}", capability.major(), capability.minor());
-    let mut hasher = DefaultHasher::new();
-    (source, flags, &architecture).hash(&mut hasher);
+    let (inputs, mut hasher) = ((source, flags, &architecture), DefaultHasher::new());
+    inputs.hash(&mut hasher);
     let path = env::current_exe()?.with_file_name(format!("known-{:x}", hasher.finish()));
-    if !path.exists() {
+    build_once(&path, inputs, |output| {
         if Command::new("nvcc").arg("--version").output().is_err() {
             return Err(NotRun::because("needs nvcc"));
         }
@@ -52,8 +53,8 @@ pub fn compile(source: &str, flags: &[&str]) -> Result<PathBuf> {
         fs::write(&source_path, source)?;
         let mut nvcc = Command::new("nvcc");
         nvcc.args([&architecture, "-std=c++17", "-cudart=static", "-ldl", "-o"]);
-        stdout_of(nvcc.args([&path, &source_path]).args(flags))?;
-    }
+        stdout_of(nvcc.arg(output).arg(source_path).args(flags)).map(drop)
+    })?;
     Ok(path)
 }
 

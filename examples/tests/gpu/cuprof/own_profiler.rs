@@ -8,7 +8,7 @@ use anyhow::Result;
 use cupti_safe::{Library, Version};
 use fixtures::{Case, Cuprof, NotRun, stdout_of};
 
-use crate::gpu;
+use crate::device::gpu;
 
 const SOURCE: &str = include_str!("../../../../cuprof/tests/programs/own_profiler.c");
 /// This is `CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED`, as the program prints it.
@@ -16,9 +16,9 @@ const REFUSED: &str = "39\n";
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof":
-        the_programs_profiler_works_and_is_given_as_the_reason,
-        looking_for_a_profiler_leaves_kernels_side_by_side,
-        a_second_copy_of_cupti_is_refused_and_named,
+        #[shared, slow] the_programs_profiler_works_and_is_given_as_the_reason,
+        #[shared] looking_for_a_profiler_leaves_kernels_side_by_side,
+        #[shared] a_second_copy_of_cupti_is_refused_and_named,
     ]
 }
 

@@ -11,8 +11,9 @@ use cupti_safe::Library;
 use fixtures::{Case, Cuprof, NotRun, Report, stdout_of};
 use serde_json::json;
 
-use super::number;
-use crate::{assert_near, gpu};
+use super::json::number;
+use crate::device::gpu;
+use crate::tolerance::assert_near;
 
 pub const PYTORCH: &str = include_str!("../../../../cuprof/tests/programs/pytorch_work.py");
 const JAX: &str = include_str!("../../../../cuprof/tests/programs/jax_work.py");
@@ -22,20 +23,20 @@ const TRITON: &str = include_str!("../../../../cuprof/tests/programs/triton_work
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof_python":
         pytorchs_kernels_are_those_that_its_own_profiler_sees,
-        torch_compile,
-        pytorchs_graphs,
-        data_loader_workers_are_left_alone,
-        a_launchers_workers_have_their_ranks,
-        multiprocessings_workers_lose_nothing,
-        pytorchs_profiler_sees_all_that_it_would_alone,
-        tritons_profiler_runs,
-        ranges_around_nccl_get_their_own_work,
+        #[shared, slow] torch_compile,
+        #[shared, slow] pytorchs_graphs,
+        #[shared, slow] data_loader_workers_are_left_alone,
+        #[shared, slow] a_launchers_workers_have_their_ranks,
+        #[shared, slow] multiprocessings_workers_lose_nothing,
+        #[shared, slow] pytorchs_profiler_sees_all_that_it_would_alone,
+        #[shared, slow] tritons_profiler_runs,
+        #[shared, slow] ranges_around_nccl_get_their_own_work,
         two_trainers_ranges_get_what_they_would_in_turn,
-        jax,
-        jaxs_profiler_sees_its_kernels,
-        cupy,
-        triton,
-        a_keyboard_interrupt_loses_nothing,
+        #[shared, slow] jax,
+        #[shared, slow] jaxs_profiler_sees_its_kernels,
+        #[shared, slow] cupy,
+        #[shared, slow] triton,
+        #[shared, slow] a_keyboard_interrupt_loses_nothing,
     ]
 }
 
@@ -71,12 +72,18 @@ pub fn prepare(module: &str, source: &str) -> Result<Cuprof> {
     Ok(cuprof)
 }
 
+/// Returns a command that records `python3`, and lacks only Python's arguments.
+fn python_under(cuprof: &Cuprof, flags: &[&str]) -> Result<Command> {
+    let mut command = cuprof.record(flags)?;
+    // JAX would take most of the GPU's memory, which other tests share.
+    command.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
+    command.arg("python3");
+    Ok(command)
+}
+
 fn record(module: &str, source: &str, arguments: &[&str]) -> Result<Cuprof> {
     let cuprof = prepare(module, source)?;
-    let mut command = cuprof.record(&[])?;
-    // JAX would take most of the GPU's memory.
-    command.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
-    stdout_of(command.arg("python3").args(arguments))?;
+    stdout_of(python_under(&cuprof, &[])?.args(arguments))?;
     Ok(cuprof)
 }
 
@@ -215,7 +222,7 @@ fn multiprocessings_workers_lose_nothing() -> Result<()> {
 /// Runs a function that launches five additions and then profiles itself. Returns what it printed.
 fn record_until_it_profiles_itself(flags: &[&str], function: &str) -> Result<String> {
     let cuprof = prepare("torch", PYTORCH)?;
-    let printed = stdout_of(cuprof.record(flags)?.args(["python3", "work.py", function]))?;
+    let printed = stdout_of(python_under(&cuprof, flags)?.args(["work.py", function]))?;
     let report = cuprof.report(&[])?;
     report.assert_incomplete("the program started a profiler of its own");
     if flags.is_empty() {
@@ -304,10 +311,8 @@ fn jax() -> Result<()> {
 
 fn jaxs_profiler_sees_its_kernels() -> Result<()> {
     let cuprof = prepare("jax", JAX)?;
-    let mut command = cuprof.record(&[])?;
-    command.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
     assert_eq!(
-        stdout_of(command.args(["python3", "work.py", "profile"]))?,
+        stdout_of(python_under(&cuprof, &[])?.args(["work.py", "profile"]))?,
         "7\n"
     );
     let report = cuprof.report(&[])?;
@@ -333,7 +338,7 @@ fn triton() -> Result<()> {
 fn a_keyboard_interrupt_loses_nothing() -> Result<()> {
     const SIGINT: i32 = 2;
     let cuprof = prepare("cupy", &format!("{CUPY}raise KeyboardInterrupt"))?;
-    let output = cuprof.record(&[])?.args(["python3", "work.py"]).output()?;
+    let output = python_under(&cuprof, &[])?.arg("work.py").output()?;
     assert_eq!(output.status.signal(), Some(SIGINT), "{output:?}");
     let report = cuprof.report(&[])?;
     assert_eq!(report.row("kernels", "add_one")?["count"], 25, "{report}");

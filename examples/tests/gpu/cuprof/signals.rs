@@ -25,7 +25,9 @@ for number in (signal.SIGTERM, signal.SIGRTMIN):
 "#;
 
 pub fn cases() -> Vec<Case> {
-    fixtures::cases!["cuprof_signals": a_signal_to_cuprof_or_to_its_group_arrives_once]
+    fixtures::cases!["cuprof_signals":
+        #[shared, slow] a_signal_to_cuprof_or_to_its_group_arrives_once,
+    ]
 }
 
 fn a_signal_to_cuprof_or_to_its_group_arrives_once() -> Result<()> {

@@ -9,17 +9,17 @@ use anyhow::Result;
 use fixtures::{Case, Cuprof, assert_contains, send_signal, stdout_of};
 use serde_json::json;
 
-use super::number;
+use super::json::number;
 use super::nvcc::compile;
 
 const SOURCE: &str = include_str!("../../../../cuprof/tests/programs/unusual.cu");
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof":
-        work_that_has_no_records_is_named,
+        #[shared, slow] work_that_has_no_records_is_named,
         exit_handlers_and_destructors_are_recorded,
-        ctrl_c_loses_no_launch,
-        a_streams_name_is_kept,
+        #[shared, slow] ctrl_c_loses_no_launch,
+        #[shared] a_streams_name_is_kept,
     ]
 }
 

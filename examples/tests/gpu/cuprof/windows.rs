@@ -11,9 +11,9 @@ use cupti_safe::Library;
 use fixtures::{Case, Cuprof, Report, send_signal};
 use serde_json::json;
 
-use super::number;
+use super::json::number;
 use super::nvcc::{program, record};
-use crate::assert_near;
+use crate::tolerance::assert_near;
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof_windows":
@@ -22,9 +22,9 @@ pub fn cases() -> Vec<Case> {
         work_that_runs_on_after_a_pause_keeps_its_time,
         a_pause_during_a_wait_leaves_later_calls_their_ids,
         a_graph_that_was_made_in_a_window_ends_with_it,
-        windows_end_while_another_thread_launches_graphs,
+        #[shared] windows_end_while_another_thread_launches_graphs,
         a_duty_estimates_the_totals,
-        a_duty_gives_no_estimate_for_a_short_job,
+        #[shared] a_duty_gives_no_estimate_for_a_short_job,
     ]
 }
 

@@ -11,16 +11,16 @@ use cupti_safe::{Dim3, Error, Functions};
 use fixtures::Case;
 
 use super::Launcher;
-use crate::gpu;
+use crate::device::gpu;
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["callbacks":
-        a_launch_has_the_arguments_and_ids_of_its_record,
-        copies_and_allocations_have_their_addresses,
-        resources_and_waits_are_named,
-        two_sessions_share_the_subscription,
-        a_handler_can_start_a_trace_and_finish_its_session,
-        a_foreign_subscriber_is_left_alone,
+        #[shared] a_launch_has_the_arguments_and_ids_of_its_record,
+        #[shared] copies_and_allocations_have_their_addresses,
+        #[shared] resources_and_waits_are_named,
+        #[shared] two_sessions_share_the_subscription,
+        #[shared] a_handler_can_start_a_trace_and_finish_its_session,
+        #[shared] a_foreign_subscriber_is_left_alone,
     ]
 }
 

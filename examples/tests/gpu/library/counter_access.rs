@@ -11,7 +11,7 @@ use cupti_safe::range_profiler::RangeProfiler;
 use fixtures::{Case, assert_contains};
 
 use super::Launcher;
-use crate::gpu;
+use crate::device::gpu;
 
 /// Makes this program sample until its input ends.
 pub const HOLD_FLAG: &str = "--hold-counters";

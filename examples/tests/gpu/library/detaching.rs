@@ -12,9 +12,10 @@ use cupti_safe::range_profiler::RangeProfiler;
 use cupti_safe::{Error, Functions, Library, Version, nvtx};
 use fixtures::Case;
 
+use super::Launcher;
 use super::callbacks::exits;
 use super::graphs::capture;
-use super::{Launcher, require_cupti};
+use crate::device::require_cupti;
 
 pub fn cases() -> Vec<Case> {
     let mut cases = fixtures::cases!["detaching":

@@ -14,14 +14,18 @@ use cupti_safe::callback::{Callbacks, ResourceAction};
 use cupti_safe::{Error, Functions, GraphId};
 use fixtures::{Case, NotRun};
 
-use super::{Launcher, require_cupti};
-use crate::gpu;
+use super::Launcher;
+use crate::device::{gpu, require_cupti};
 
 pub fn cases() -> Vec<Case> {
     let groups = [
-        fixtures::cases!["records_of_graphs": a_graph_is_traced_by_node, a_graph_is_traced_whole, an_older_graph_cannot_meet_such_a_trace],
-        fixtures::cases!["records_of_device_graphs": a_kernel_launches_a_graph],
-        fixtures::cases!["records_of_host_functions": in_a_stream_and_in_a_graph],
+        fixtures::cases!["records_of_graphs":
+            #[shared] a_graph_is_traced_by_node,
+            #[shared] a_graph_is_traced_whole,
+            #[shared] an_older_graph_cannot_meet_such_a_trace,
+        ],
+        fixtures::cases!["records_of_device_graphs": #[shared] a_kernel_launches_a_graph],
+        fixtures::cases!["records_of_host_functions": #[shared] in_a_stream_and_in_a_graph],
     ];
     groups.into_iter().flatten().collect()
 }

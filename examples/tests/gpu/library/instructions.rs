@@ -12,7 +12,8 @@ use cupti_safe::range_profiler::RangeProfiler;
 use cupti_safe::sass_metrics::SassProfiler;
 use fixtures::{Case, NotRun, assert_contains};
 
-use crate::{assert_near, primary_context};
+use crate::device::primary_context;
+use crate::tolerance::assert_near;
 
 const PTX: &str = include_str!("../../../../kernels/with_a_call.ptx");
 const SOURCE: &str = include_str!("../../../../kernels/with_a_call.cu");

@@ -9,7 +9,10 @@ use cudarc::driver::{
 use cupti_safe::activity::{Kind, Trace, TraceBuilder, TraceLog};
 use cupti_safe::{Context, ContextId, StreamId};
 
-use crate::primary_context;
+use crate::device::primary_context;
+
+/// The metric whose value a test knows from its launches.
+pub const BLOCKS: &str = "sm_cta_launched";
 
 /// The kernel of `activity_trace`, over one element.
 pub struct Launcher {

@@ -10,18 +10,20 @@ use cupti_safe::activity::*;
 use cupti_safe::{Context, Error, Library, Version};
 use fixtures::Case;
 
-use super::{Launcher, require_cupti};
-use crate::gpu;
+use super::Launcher;
+use crate::device::{gpu, require_cupti};
 
 pub fn cases() -> Vec<Case> {
     let always = fixtures::cases!["records_of_the_machine":
-        the_device_matches_the_driver,
-        old_and_new_contexts_and_streams_are_described,
+        #[shared] the_device_matches_the_driver,
+        #[shared] old_and_new_contexts_and_streams_are_described,
         sensors_agree_with_the_driver,
         the_gpu_is_on_the_bus,
         every_kind_starts_or_says_why_not,
     ];
-    let newer = fixtures::cases!["records_of_green_contexts": a_green_context_has_its_share];
+    let newer = fixtures::cases!["records_of_green_contexts":
+        #[shared] a_green_context_has_its_share,
+    ];
     let switches = fixtures::cases!["records_of_context_switches": two_contexts_take_turns];
     always.into_iter().chain(newer).chain(switches).collect()
 }

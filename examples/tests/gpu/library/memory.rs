@@ -11,8 +11,8 @@ use super::Launcher;
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["records_of_memory":
-        an_allocation_is_seen_both_ways,
-        a_pool_and_its_allocations_name_each_other,
+        #[shared] an_allocation_is_seen_both_ways,
+        #[shared] a_pool_and_its_allocations_name_each_other,
     ]
 }
 

@@ -24,6 +24,7 @@ mod callbacks;
 mod checkpoints;
 pub mod counter_access;
 mod detaching;
+mod driver_sys;
 mod graphs;
 mod instructions;
 mod launcher;
@@ -40,17 +41,9 @@ mod timing;
 mod unloading;
 mod work;
 
-use std::process::Command;
+use fixtures::Case;
 
-use anyhow::Result;
-use cupti_safe::{Library, Version};
-use fixtures::{Case, NotRun, assert_contains, stdout_of};
-
-use crate::gpu;
 pub use launcher::Launcher;
-
-/// The metric whose value a test knows from its launches.
-const BLOCKS: &str = "sm_cta_launched";
 
 pub fn cases() -> Vec<Case> {
     let groups = [
@@ -72,28 +65,7 @@ pub fn cases() -> Vec<Case> {
         unloading::cases(),
         other_threads::cases(),
         counter_access::cases(),
-        fixtures::cases!["cuda_driver_sys": its_handles_are_taken],
+        driver_sys::cases(),
     ];
     groups.into_iter().flatten().collect()
-}
-
-/// A test that needs a newer CUPTI is not run.
-fn require_cupti(needed: Version) -> Result<()> {
-    gpu()?;
-    if Library::load()?.version() < needed {
-        return Err(NotRun::because(format!("needs CUPTI {needed}")));
-    }
-    Ok(())
-}
-
-/// That test is a program of its own, since it cannot start without libcuda.
-fn its_handles_are_taken() -> Result<()> {
-    gpu()?;
-    let program = std::env::current_exe()?.with_file_name("cuda_driver_sys");
-    if !program.is_file() {
-        return Err(NotRun::because("is built only for the GPU bundle"));
-    }
-    let output = stdout_of(&mut Command::new(program))?;
-    assert_contains(&output, "2 passed; 0 failed; 0 ignored");
-    Ok(())
 }

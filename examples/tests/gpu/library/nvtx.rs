@@ -13,9 +13,9 @@ use super::Launcher;
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["nvtx":
-        ranges_become_records,
-        ranges_become_callbacks,
-        naming_a_thread_before_cuda_starts_is_harmless,
+        #[shared] ranges_become_records,
+        #[shared] ranges_become_callbacks,
+        #[shared] naming_a_thread_before_cuda_starts_is_harmless,
     ]
 }
 

@@ -17,7 +17,7 @@ use fixtures::Case;
 use super::Launcher;
 use super::graphs::capture;
 use super::range_profiler::mixture;
-use crate::primary_context;
+use crate::device::primary_context;
 
 pub fn cases() -> Vec<Case> {
     let cases = fixtures::cases!["other_threads":

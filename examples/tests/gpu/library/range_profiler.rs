@@ -12,8 +12,11 @@ use cupti_safe::range_profiler::{Profile, RangeMode, RangeProfiler, RangeProfile
 use cupti_safe::{Context, Error, Functions, Library, Version};
 use fixtures::Case;
 
-use super::{BLOCKS, Launcher};
-use crate::{assert_near, gpu, primary_context};
+use super::Launcher;
+use super::launcher::BLOCKS;
+use crate::device::{gpu, primary_context};
+use crate::tolerance::assert_near;
+use crate::tolerance::assert_spun_for;
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["range_profiler":
@@ -314,7 +317,7 @@ fn a_trace_alongside_does_not_spoil_a_sass_metric() -> Result<()> {
     let kernels = all!(Kernel in log);
     let spin = kernels.iter().find(|it| it.name().demangled() == "spin");
     let time = spin.and_then(|it| it.duration()).unwrap_or_default();
-    crate::assert_spun_for(time.as_secs_f64() * 1e6, 50.0);
+    assert_spun_for(time.as_secs_f64() * 1e6, 50.0);
     Ok(())
 }
 

@@ -15,7 +15,7 @@ use super::Launcher;
 use super::callbacks::exits;
 
 pub fn cases() -> Vec<Case> {
-    fixtures::cases!["runtime_api": calls_are_traced_and_their_arguments_decoded]
+    fixtures::cases!["runtime_api": #[shared] calls_are_traced_and_their_arguments_decoded]
 }
 
 type Pointer = *mut c_void;

@@ -8,8 +8,9 @@ use cupti_safe::activity::Kind;
 use cupti_safe::pm_sampling::{Batch, PmSampler, PmSamplerBuilder};
 use fixtures::Case;
 
-use super::{BLOCKS, Launcher};
-use crate::gpu;
+use super::Launcher;
+use super::launcher::BLOCKS;
+use crate::device::gpu;
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["sampler":

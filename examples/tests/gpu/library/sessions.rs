@@ -14,24 +14,24 @@ use cupti_safe::{Functions, Library};
 use fixtures::{Case, assert_contains};
 
 use super::Launcher;
-use crate::CLOCK_TOLERANCE;
+use crate::tolerance::CLOCK_TOLERANCE;
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["sessions":
-        records_span_many_buffers,
-        each_trace_holds_only_its_own_records,
-        functions_one_by_one_need_no_kind,
+        #[shared] records_span_many_buffers,
+        #[shared] each_trace_holds_only_its_own_records,
+        #[shared] functions_one_by_one_need_no_kind,
         many_traces_with_idle_time_keep_their_clocks,
-        an_unfinished_kernel_is_counted,
-        stopping_while_other_threads_launch,
-        an_idle_programs_records_are_streamed,
+        #[shared, slow] an_unfinished_kernel_is_counted,
+        #[shared] stopping_while_other_threads_launch,
+        #[shared] an_idle_programs_records_are_streamed,
         a_flush_hands_everything_over_and_tracing_goes_on,
-        a_full_collecting_trace_counts_the_rest,
-        a_starved_pool_counts_what_it_drops,
-        a_trace_that_is_taken_over_says_so,
-        names_outlive_even_cupti,
-        cuda_works_after_everything_is_dropped,
-        a_forgotten_streaming_trace_lets_the_process_exit,
+        #[shared] a_full_collecting_trace_counts_the_rest,
+        #[shared] a_starved_pool_counts_what_it_drops,
+        #[shared] a_trace_that_is_taken_over_says_so,
+        #[shared] names_outlive_even_cupti,
+        #[shared] cuda_works_after_everything_is_dropped,
+        #[shared] a_forgotten_streaming_trace_lets_the_process_exit,
     ]
 }
 

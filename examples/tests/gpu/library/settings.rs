@@ -11,13 +11,14 @@ use cupti_safe::sys::*;
 use cupti_safe::{Error, Functions, Library, ThreadId, Timestamp, Version};
 use fixtures::{Case, NotRun};
 
-use super::{Launcher, require_cupti};
-use crate::{CLOCK_TOLERANCE, gpu};
+use super::Launcher;
+use crate::device::{gpu, require_cupti};
+use crate::tolerance::CLOCK_TOLERANCE;
 
 pub fn cases() -> Vec<Case> {
     let mut cases = fixtures::cases!["settings":
         kernels_and_allocations_say_more_until_the_trace_ends,
-        the_gpus_buffers_are_set_and_put_back,
+        #[shared] the_gpus_buffers_are_set_and_put_back,
         the_clock_and_the_thread_ids_are_the_systems,
         hardware_times_are_refused_before_blackwell,
     ];

@@ -15,7 +15,7 @@ use fixtures::Case;
 use super::Launcher;
 use super::graphs::capture;
 use super::runtime_api::{Launch, load_runtime};
-use crate::{assert_near, assert_spun_for};
+use crate::tolerance::{assert_near, assert_spun_for};
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["timing":

@@ -9,9 +9,9 @@ use cupti_safe::range_profiler::{Range, RangeMode, RangeProfiler, RangeProfilerB
 use cupti_safe::sass_metrics::SassProfiler;
 use fixtures::Case;
 
-use super::BLOCKS;
+use super::launcher::BLOCKS;
 use super::range_profiler::mixture;
-use crate::primary_context;
+use crate::device::primary_context;
 
 /// To count these, CUPTI changes a kernel's code.
 const FMAS: &str = "flop_count_sp_fma";

@@ -6,27 +6,27 @@ use cupti_safe::activity::*;
 use cupti_safe::{Api, Context, Device, Dim3, Error, Functions, ThreadId, Timestamp, Version};
 use fixtures::Case;
 
-use super::{Launcher, require_cupti};
-use crate::gpu;
+use super::Launcher;
+use crate::device::{gpu, require_cupti};
 
 pub fn cases() -> Vec<Case> {
     let always = fixtures::cases!["records_of_work":
-        a_kernel_record_matches_its_launch,
+        #[shared] a_kernel_record_matches_its_launch,
         serial_kernels_do_not_overlap,
-        copy_and_memset_records_match_their_calls,
-        an_api_record_matches_its_call,
-        only_the_chosen_functions_are_traced,
-        external_ids_reach_their_kernels,
-        functions_can_be_chosen_before_cuda_starts,
-        waits_name_what_they_waited_for,
-        compiling_ptx_is_recorded,
+        #[shared] copy_and_memset_records_match_their_calls,
+        #[shared] an_api_record_matches_its_call,
+        #[shared] only_the_chosen_functions_are_traced,
+        #[shared] external_ids_reach_their_kernels,
+        #[shared] functions_can_be_chosen_before_cuda_starts,
+        #[shared] waits_name_what_they_waited_for,
+        #[shared] compiling_ptx_is_recorded,
         overhead_names_the_call_that_it_delayed,
-        a_2d_memset_is_an_internal_launch,
-        a_loaded_module_lists_its_functions,
-        a_raw_handle_gives_the_same_ids_as_cudarc,
-        a_missing_gpu_is_named,
+        #[shared] a_2d_memset_is_an_internal_launch,
+        #[shared] a_loaded_module_lists_its_functions,
+        #[shared] a_raw_handle_gives_the_same_ids_as_cudarc,
+        #[shared] a_missing_gpu_is_named,
     ];
-    let newer = fixtures::cases!["records_of_events": a_wait_names_its_event];
+    let newer = fixtures::cases!["records_of_events": #[shared] a_wait_names_its_event];
     always.into_iter().chain(newer).collect()
 }
 
