@@ -8,11 +8,9 @@ use cupti_safe::Library;
 use tempfile::TempDir;
 
 use crate::setup::Setup;
-use crate::tool::Tool;
-use crate::workload::Workload;
 
 /// Nsight Compute brings an nsys that can record, and keeps it off the `PATH`.
-const NSIGHT_COMPUTE: &str = "/opt/nvidia/nsight-compute";
+pub const NSIGHT_COMPUTE: &str = "/opt/nvidia/nsight-compute";
 
 #[derive(Debug)]
 pub struct Kit {
@@ -49,19 +47,6 @@ impl Kit {
     /// For programs and traces. It is removed at the end.
     pub fn folder(&self) -> &Path {
         self.scratch.path()
-    }
-
-    /// Those of the workload's tools that are here and among `chosen`. Choosing none means all.
-    pub fn tools_for(&self, workload: Workload, chosen: &[Tool]) -> Result<Vec<Tool>> {
-        let (mut tools, name) = (workload.tools(), workload.name());
-        tools.retain(|tool| chosen.is_empty() || chosen.contains(tool));
-        tools.retain(|&tool| tool != Tool::OtherCuprof || self.other_cuprof.is_some());
-        if tools.contains(&Tool::Nsys) && self.nsys.is_none() {
-            eprintln!("{name}: nsys is not run: it is not on the PATH, nor in {NSIGHT_COMPUTE}");
-            tools.retain(|&tool| tool != Tool::Nsys);
-        }
-        ensure!(!tools.is_empty(), "none of those tools can run {name}");
-        Ok(tools)
     }
 }
 

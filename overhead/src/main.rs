@@ -11,6 +11,7 @@ mod setup;
 mod summary;
 mod targets;
 mod tool;
+mod value_name;
 mod workload;
 
 use std::io::{self, Write};
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::{Parser, ValueEnum};
+use clap::Parser;
 
 use kit::Kit;
 use results::Results;
@@ -77,7 +78,7 @@ fn main() -> Result<()> {
         let timeout = args.timeout.map_or(workload.timeout(), NonZeroU32::get);
         plans.push(Plan {
             workload,
-            tools: kit.tools_for(workload, &args.tools)?,
+            tools: workload.runnable_tools(&kit, &args.tools)?,
             program: workload.prepare(&kit)?,
             time: Duration::from_secs(args.seconds.get().into()),
             timeout: Duration::from_secs(timeout.into()),
@@ -93,12 +94,6 @@ fn main() -> Result<()> {
     print_tables(&[args.results])?;
     ensure!(is_whole, "some runs failed: their messages are above");
     Ok(())
-}
-
-/// As it is typed.
-fn name_of(value: impl ValueEnum) -> String {
-    let value = value.to_possible_value().expect("none is skipped");
-    value.get_name().to_owned()
 }
 
 fn print_tables(files: &[PathBuf]) -> Result<()> {

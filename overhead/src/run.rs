@@ -52,7 +52,7 @@ impl Run {
         let scratch = tempfile::tempdir_in(kit.folder())?;
         let (folder, log) = (scratch.path(), scratch.path().join("log"));
         fs::create_dir(folder.join(OUTPUT))?;
-        let (mut command, messages) = (tool.command(kit, program)?, File::create(&log)?);
+        let (mut command, messages) = (tool.command(kit, &program.words)?, File::create(&log)?);
         command.current_dir(folder).stdin(Stdio::null());
         let child = command
             .stdout(messages.try_clone()?)

@@ -1,5 +1,6 @@
 //! What a workload runs under.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
@@ -8,7 +9,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::kit::Kit;
-use crate::workload::Program;
+use crate::value_name::name_of;
 
 /// Where a tool leaves its trace, within the folder of the run.
 pub const OUTPUT: &str = "trace";
@@ -46,7 +47,7 @@ pub enum Tool {
 
 impl Tool {
     pub fn name(self) -> String {
-        crate::name_of(self)
+        name_of(self)
     }
 
     pub fn writes_a_trace(self) -> bool {
@@ -74,7 +75,7 @@ impl Tool {
     }
 
     /// The program under this tool, both pinned to the kit's cores.
-    pub fn command(self, kit: &Kit, program: &Program) -> Result<Command> {
+    pub fn command(self, kit: &Kit, program: &[OsString]) -> Result<Command> {
         let mut command = Command::new("taskset");
         command.args(["--cpu-list", &kit.setup.cores]);
         command.env_remove("CUDA_INJECTION64_PATH");
@@ -101,7 +102,7 @@ impl Tool {
             }
         };
 
-        command.args(&program.words);
+        command.args(program);
         match self {
             Self::UntracedWaiting | Self::CuprofStopped => {
                 command.arg((STOP_SECONDS + 0.5).to_string())

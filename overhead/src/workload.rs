@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use crate::kit::Kit;
+use crate::kit::{Kit, NSIGHT_COMPUTE};
 use crate::process::stdout_of;
 use crate::tool::Tool;
+use crate::value_name::name_of;
 
 pub const KERNELS_IN_GRAPH: u32 = 100;
 
@@ -54,7 +55,7 @@ impl Workload {
     ];
 
     pub fn name(self) -> String {
-        crate::name_of(self)
+        name_of(self)
     }
 
     /// How to show the time that each of its parts takes: the unit, and how many make a second.
@@ -91,6 +92,19 @@ impl Workload {
             Self::LongTraining => vec![Untraced, Cuprof, CuprofDuty],
             Self::TwentyMillion => vec![Cuprof],
         }
+    }
+
+    /// Returns the workload's tools that are installed and among `chosen`. Choosing none means all.
+    pub fn runnable_tools(self, kit: &Kit, chosen: &[Tool]) -> Result<Vec<Tool>> {
+        let (mut tools, name) = (self.tools(), self.name());
+        tools.retain(|tool| chosen.is_empty() || chosen.contains(tool));
+        tools.retain(|&tool| tool != Tool::OtherCuprof || kit.other_cuprof.is_some());
+        if tools.contains(&Tool::Nsys) && kit.nsys.is_none() {
+            eprintln!("{name}: nsys is not run: it is not on the PATH, nor in {NSIGHT_COMPUTE}");
+            tools.retain(|&tool| tool != Tool::Nsys);
+        }
+        ensure!(!tools.is_empty(), "none of those tools can run {name}");
+        Ok(tools)
     }
 
     pub fn prepare(self, kit: &Kit) -> Result<Program> {

@@ -11,7 +11,7 @@ use fixtures::{Release, files_below, workspace};
 use regex_lite::Regex;
 
 use crate::generated::Generated;
-use source::Source;
+use source::{Counterparts, Source};
 
 /// Each paragraph is some names, a line that holds only `--`, and their reason.
 const REASONS: &str = include_str!("reasons.txt");
@@ -19,8 +19,6 @@ const KIND_PREFIX: &str = "CUPTI_ACTIVITY_KIND_";
 
 /// A name of CUPTI's, and the first release that has it.
 type Declared = BTreeMap<String, Release>;
-/// For each name, the items of `cupti-safe` that stand for it.
-type Counterparts = BTreeMap<String, Vec<String>>;
 type Reasons<'a> = Vec<(Vec<&'a str>, String)>;
 
 pub fn generate() -> Result<Vec<Generated>> {

@@ -1,14 +1,15 @@
 //! What the source of `cupti-safe` says that it wraps. It is read as rustfmt lays it out,
 //! since a parser would not see into its macros.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use anyhow::Result;
 use fixtures::{files_below, workspace};
 use regex_lite::Regex;
 
-use super::Counterparts;
+/// Maps a name of CUPTI's to the items of `cupti-safe` that stand for it.
+pub type Counterparts = BTreeMap<String, Vec<String>>;
 
 #[derive(Debug, Default)]
 pub struct Source {
