@@ -8,8 +8,7 @@ export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 .PHONY: all demo new test test-all test-exports gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
 
 all: ## Build the crates, every example and cuprof
-	cargo build --lib --examples
-	cargo build --package cuprof
+	cargo build --lib --bins --examples
 
 demo: cupti ## Run cupti_query, then activity_trace, or with no GPU report on a recording
 	cargo run --quiet --example cupti_query
@@ -19,8 +18,8 @@ demo: cupti ## Run cupti_query, then activity_trace, or with no GPU report on a 
 	    cargo run --quiet --example activity_trace; \
 	else \
 	    echo 'There is no GPU to trace, so this is a recording of PyTorch on an H100:'; \
-	    echo 'cargo run --quiet --package cuprof -- $(DEMO_REPORT)'; \
-	    cargo run --quiet --package cuprof -- $(DEMO_REPORT); \
+	    echo 'cargo run --quiet --bin cuprof -- $(DEMO_REPORT)'; \
+	    cargo run --quiet --bin cuprof -- $(DEMO_REPORT); \
 	fi
 
 $(filter-out trace_injection,$(EXAMPLES)): cupti

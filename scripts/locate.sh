@@ -20,5 +20,6 @@ if ! command -v cargo >/dev/null; then
     echo "cargo is not in PATH. Install Rust first, with rustup." >&2
     exit 2
 fi
-# Ask the search that the examples use, so that the two cannot disagree.
-exec cargo run --quiet --manifest-path "$root/Cargo.toml" --package cupti-sys --example locate
+# Ask the search that the examples use, so that the two cannot disagree. With no --package,
+# cargo builds the dependencies with the features that the examples will need.
+exec cargo run --quiet --manifest-path "$root/Cargo.toml" --example locate

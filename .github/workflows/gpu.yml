@@ -26,7 +26,7 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: gpu-bundle
-          path: target/gpu-bundle.tar.gz
+          path: target/gpu-bundle.tar.xz
 
   test:
     needs: bundle
@@ -43,7 +43,7 @@ jobs:
         with:
           name: gpu-bundle
           path: target
-      - run: tar -xzf target/gpu-bundle.tar.gz -C target
+      - run: tar -xf target/gpu-bundle.tar.xz -C target
       - run: scripts/with-cuptis.sh "$CUPTI" target/gpu-bundle/run.sh --junit target/junit.xml --matrix
         env:
           CUPTI: ${{ matrix.cupti }}
@@ -59,5 +59,5 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/download-artifact@v5
-      - run: tar -xzf gpu-bundle/gpu-bundle.tar.gz
+      - run: tar -xf gpu-bundle/gpu-bundle.tar.xz
       - run: gpu-bundle/run.sh --table junit-*/junit.xml >>"$GITHUB_STEP_SUMMARY"

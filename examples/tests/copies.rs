@@ -5,7 +5,10 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use fixtures::{Case, Release, assert_contains, cargo, example_names, stdout_of, workspace};
+use fixtures::{
+    Case, Release, assert_contains, cargo, cargo_outside, example_names, outside_target, stdout_of,
+    workspace,
+};
 
 fn main() -> ExitCode {
     let slow = fixtures::cases![every_example_builds_outside_the_workspace];
@@ -35,9 +38,7 @@ fn every_example_builds_outside_the_workspace() -> Result<()> {
         stdout_of(cargo("fmt").current_dir(&copy).arg("--check"))?;
 
         let is_library = name == "trace_injection";
-        let mut run = cargo(if is_library { "build" } else { "run" });
-        let target = workspace().join("target/copied");
-        run.env("CARGO_TARGET_DIR", &target);
+        let mut run = cargo_outside(if is_library { "build" } else { "run" });
         Release::DEFAULT.select(run.current_dir(&copy).arg("--quiet"))?;
         let output = run.output()?;
         let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
@@ -46,7 +47,7 @@ fn every_example_builds_outside_the_workspace() -> Result<()> {
         } else if is_library {
             assert_eq!((printed.as_str(), output.status.success()), ("", true));
             let library = "debug/libtrace_injection.so";
-            assert!(target.join(library).is_file());
+            assert!(outside_target().join(library).is_file());
             assert_contains(&fs::read_to_string(copy.join("src/lib.rs"))?, library);
         } else {
             let error = "Error: this needs an NVIDIA GPU; see sample-output.txt\n";

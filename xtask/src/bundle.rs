@@ -10,6 +10,9 @@ use serde_json::Value;
 
 use crate::{driver_sys, openacc};
 
+const ARCHIVE: &str = "gpu-bundle.tar.xz";
+/// The programs have much of their code in common. A dictionary that spans them stores it once.
+const COMPRESSOR: &str = "xz --lzma2=preset=2,dict=64MiB";
 const SIZE_LIMIT_MIB: f64 = 30.0;
 
 pub fn build() -> Result<()> {
@@ -19,15 +22,14 @@ pub fn build() -> Result<()> {
         fs::remove_dir_all(&bundle)?;
     }
 
-    let (mut examples, mut interop) = (cargo("build"), cargo("build"));
-    examples.args(["--package=cupti-examples", "--features=criterion"]);
-    examples.args(["--examples", "--test=gpu", "--bench=gpu_time"]);
-    driver_sys::select(&mut interop)?;
+    let (mut programs, mut driver_sys_test) = (build_with_examples(), build_with_examples());
+    programs.args(["--bins", "--examples", "--test=gpu", "--bench=gpu_time"]);
+    // This test's feature links libcuda, which the other programs must not need.
+    driver_sys::select(driver_sys_test.arg("--package=cupti-safe"))?;
     // Built with the others, cuprof would get their features, and differ from an installed one.
-    let (mut cuprof, mut overhead) = (cargo("build"), cargo("build"));
+    let mut cuprof = cargo("build");
     cuprof.arg("--package=cuprof");
-    overhead.args(["--package=overhead", "--bins", "--examples"]);
-    for mut cargo in [examples, interop, cuprof, overhead] {
+    for mut cargo in [programs, driver_sys_test, cuprof] {
         cargo.args([
             "--profile=bundle",
             "--message-format=json-render-diagnostics",
@@ -53,12 +55,11 @@ pub fn build() -> Result<()> {
     )?;
 
     let mut tar = Command::new("tar");
-    stdout_of(
-        tar.current_dir(&target)
-            .args(["-czf", "gpu-bundle.tar.gz", "gpu-bundle"]),
-    )?;
-    let mib = fs::metadata(target.join("gpu-bundle.tar.gz"))?.len() as f64 / f64::from(1 << 20);
-    println!("wrote target/gpu-bundle/ and target/gpu-bundle.tar.gz ({mib:.1} MiB)");
+    tar.current_dir(&target)
+        .args(["--use-compress-program", COMPRESSOR]);
+    stdout_of(tar.args(["-cf", ARCHIVE, "gpu-bundle"]))?;
+    let mib = fs::metadata(target.join(ARCHIVE))?.len() as f64 / f64::from(1 << 20);
+    println!("wrote target/gpu-bundle/ and target/{ARCHIVE} ({mib:.1} MiB)");
     ensure!(
         mib < SIZE_LIMIT_MIB,
         "the bundle must stay under {SIZE_LIMIT_MIB} MiB"
@@ -66,8 +67,17 @@ pub fn build() -> Result<()> {
     Ok(())
 }
 
-/// If one of cargo's messages is about a program that the bundle needs: its file,
-/// and where it goes.
+/// Returns a `cargo build` with the packages and features of the bundle's examples. Builds that
+/// select the same ones share their dependencies.
+fn build_with_examples() -> Command {
+    let mut build = cargo("build");
+    build.args(["--package=cupti-examples", "--package=overhead"]);
+    build.arg("--features=cupti-examples/criterion");
+    build
+}
+
+/// Returns a program's file and its place in the bundle, if cargo's message is about a program
+/// that the bundle needs.
 fn place_in_bundle(message: &Value) -> Option<(&str, String)> {
     let name = message["target"]["name"].as_str()?;
     let place = match (message["target"]["kind"][0].as_str()?, name) {

@@ -8,7 +8,8 @@ use fixtures::{Libcuda, cargo, workspace};
 
 const STUB: Libcuda = Libcuda::Stub(13000);
 
-/// Makes a `cargo test` command build that test, linked against a stub.
+/// Makes a cargo command build the test, linked against a stub. The command has to select
+/// `cupti-safe` among its packages.
 pub fn select(cargo: &mut Command) -> Result<()> {
     // cuda-driver-sys looks in lib64 under each folder of CUDA_LIBRARY_PATH.
     let toolkit = workspace().join("target/fixtures/toolkit");
@@ -18,15 +19,18 @@ pub fn select(cargo: &mut Command) -> Result<()> {
         toolkit.join("lib64/libcuda.so"),
     )?;
     cargo.env("CUDA_LIBRARY_PATH", toolkit);
-    cargo.args(["--package", "cupti-safe", "--features", "cuda-driver-sys"]);
-    cargo.args(["--test", "cuda_driver_sys"]);
+    cargo.args([
+        "--features=cupti-safe/cuda-driver-sys",
+        "--test=cuda_driver_sys",
+    ]);
     Ok(())
 }
 
-/// Runs it with the stub too. The GPU bundle runs it with the real driver.
+/// Runs the test with the stub. The GPU bundle runs it with the real driver.
 pub fn test() -> Result<()> {
     let mut cargo = cargo("test");
-    select(&mut cargo)?;
+    // With the packages of `make test`, the dependencies have the same features, and are reused.
+    select(cargo.arg("--workspace"))?;
     STUB.select(&mut cargo)?;
     ensure!(cargo.status()?.success(), "the test failed");
     Ok(())

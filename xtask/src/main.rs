@@ -6,6 +6,7 @@ mod captures;
 mod coverage;
 mod driver_sys;
 mod generated;
+mod metadata;
 mod new;
 mod openacc;
 mod packages;
@@ -41,7 +42,7 @@ enum Task {
     },
     /// Test the cuda-driver-sys feature, which needs a libcuda to link against
     TestDriverSys,
-    /// Package the libraries and cuprof, and use them from their packages and from git
+    /// Package every published crate, and use them from their packages and from git
     TestPackages,
 }
 

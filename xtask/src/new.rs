@@ -5,9 +5,11 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use fixtures::{cargo, example_names, stdout_of, workspace};
+use fixtures::{example_names, stdout_of, workspace};
 use serde_json::Value;
 use toml_edit::{Array, InlineTable};
+
+use crate::metadata;
 
 const SAMPLE_OUTPUT: &str = "sample-output.txt";
 
@@ -132,9 +134,9 @@ fn without_anchors(code: &[u8]) -> Result<String> {
 
 /// Of the examples' dependencies, it has those that `code` names.
 fn manifest(example: &str, code: &str, source: &Source) -> Result<String> {
-    let metadata = stdout_of(cargo("metadata").args(["--no-deps", "--format-version=1"]))?;
-    let metadata: Value = serde_json::from_str(&metadata)?;
-    let package = (list(&metadata["packages"]).find(|it| it["name"] == "cupti-examples"))
+    let mut members = metadata::members()?.into_iter();
+    let package = members
+        .find(|member| member["name"] == "cupti-examples")
         .context("the workspace has no examples")?;
 
     let (edition, rust) = (&package["edition"], &package["rust_version"]);

@@ -1,14 +1,14 @@
 //! Tests that the libraries and `cuprof` work where users get them: as packages, and from git.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
-use fixtures::{Libcuda, Machine, Release, cargo, stdout_of, workspace};
+use anyhow::{Context, Result, ensure};
+use fixtures::{Libcuda, Machine, Release, cargo_outside, stdout_of, workspace};
 
+use crate::metadata;
 use crate::new::{Source, write_crate};
-
-const PACKAGES: [&str; 3] = ["cupti-sys", "cupti-safe", "cuprof"];
 
 pub fn test() -> Result<()> {
     let scratch = tempfile::tempdir()?;
@@ -19,37 +19,54 @@ pub fn test() -> Result<()> {
     Ok(())
 }
 
-fn from_packages(scratch: &Path) -> Result<()> {
-    let (target, mut package) = (scratch.join("target"), cargo("package"));
-    package.args(PACKAGES.map(|name| format!("--package={name}")));
-    package.args(["--locked", "--allow-dirty", "--target-dir"]);
-    ensure!(package.arg(&target).status()?.success(), "packaging failed");
-
-    let [sys, safe, cuprof] = PACKAGES.map(|name| format!("{name}-{}", env!("CARGO_PKG_VERSION")));
-    for name in [&sys, &safe, &cuprof] {
-        let (archive, mut tar) = (format!("target/package/{name}.crate"), Command::new("tar"));
-        stdout_of(tar.current_dir(scratch).args(["-xzf", &archive]))?;
-        for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
-            let is_there = scratch.join(name).join(file).is_file();
-            ensure!(is_there, "{name} has no {file}");
+/// Returns the version of each member of the workspace that may be published, by its name.
+fn published_versions() -> Result<BTreeMap<String, String>> {
+    let mut versions = BTreeMap::new();
+    for member in metadata::members()? {
+        if member["publish"].is_null() {
+            let text = |field| member[field].as_str().context(field).map(str::to_owned);
+            versions.insert(text("name")?, text("version")?);
         }
     }
-    // Each package asks the registry for the one before it.
-    let patch = |name: &str, folder: &str| {
-        format!(
-            "--config=patch.crates-io.{name}.path={:?}",
-            scratch.join(folder)
-        )
-    };
-    let patches = [patch("cupti-sys", &sys), patch("cupti-safe", &safe)];
-    let source = Source::Path(scratch.join(safe));
-    use_from_a_new_crate(&scratch.join("from-packages"), &source, &[&patches[0]])?;
-    install_cuprof(
-        cargo("install")
-            .args(patches)
-            .arg("--path")
-            .arg(scratch.join(cuprof)),
-    )
+    Ok(versions)
+}
+
+/// Returns a cargo command that builds in `scratch`. Packaging and both installs of cuprof share
+/// that folder. It has to be new for each run: cargo takes the packages for a registry's, and
+/// would not rebuild one that has changed and kept its version.
+fn cargo_in(scratch: &Path, subcommand: &str) -> Command {
+    let mut cargo = cargo_outside(subcommand);
+    cargo.env("CARGO_TARGET_DIR", scratch.join("target"));
+    cargo
+}
+
+fn from_packages(scratch: &Path) -> Result<()> {
+    let versions = published_versions()?;
+    let mut package = cargo_in(scratch, "package");
+    package.args(versions.keys().map(|name| format!("--package={name}")));
+    package.args(["--locked", "--allow-dirty"]);
+    ensure!(package.status()?.success(), "packaging failed");
+
+    // The packages would ask the registry for each other, so each is patched in.
+    let mut patches = Vec::new();
+    let folder_of = |name: &str| scratch.join(format!("{name}-{}", versions[name]));
+    for (name, version) in &versions {
+        let archive = format!("target/package/{name}-{version}.crate");
+        stdout_of(
+            Command::new("tar")
+                .current_dir(scratch)
+                .args(["-xzf", &archive]),
+        )?;
+        let folder = folder_of(name);
+        for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
+            ensure!(folder.join(file).is_file(), "{name} has no {file}");
+        }
+        patches.push(format!("--config=patch.crates-io.{name}.path={folder:?}"));
+    }
+    let source = Source::Path(folder_of("cupti-safe"));
+    use_from_a_new_crate(&scratch.join("from-packages"), &source, &patches)?;
+    let mut install = cargo_in(scratch, "install");
+    install_cuprof(install.args(patches).arg("--path").arg(folder_of("cuprof")))
 }
 
 /// The repository is made for the purpose, so that it has what is not yet committed.
@@ -65,7 +82,7 @@ fn from_git(scratch: &Path) -> Result<()> {
     git("--work-tree=. add --all")?;
     git("--work-tree=. commit --no-gpg-sign --no-verify --message=Test")?;
     let url = format!("file://{}", repository.display());
-    install_cuprof(cargo("install").args(["--git", &url, "cuprof"]))?;
+    install_cuprof(cargo_in(scratch, "install").args(["--git", &url, "cuprof"]))?;
     let rev = git("rev-parse HEAD")?.trim_end().to_owned();
     use_from_a_new_crate(&scratch.join("from-git"), &Source::Git { url, rev }, &[])
 }
@@ -78,7 +95,7 @@ fn install_cuprof(install: &mut Command) -> Result<()> {
         .arg("--debug")
         .arg("--root")
         .arg(machine.home());
-    stdout_of(install.env("CARGO_TARGET_DIR", workspace().join("target/copied")))?;
+    stdout_of(install)?;
 
     let cuprof = || machine.command(machine.home().join("bin/cuprof"));
     let checks = String::from_utf8(cuprof()?.arg("doctor").output()?.stdout)?;
@@ -89,11 +106,10 @@ fn install_cuprof(install: &mut Command) -> Result<()> {
     Ok(())
 }
 
-fn use_from_a_new_crate(folder: &Path, source: &Source, flags: &[&str]) -> Result<()> {
+fn use_from_a_new_crate(folder: &Path, source: &Source, flags: &[String]) -> Result<()> {
     write_crate("cupti_query", folder, source)?;
-    let mut run = cargo("run");
+    let mut run = cargo_outside("run");
     run.current_dir(folder).args(flags);
-    run.env("CARGO_TARGET_DIR", workspace().join("target/copied"));
     Release::DEFAULT.select(&mut run)?;
     let output = stdout_of(&mut run)?;
     ensure!(output.contains("GH100 has 3650 metrics"), "{output}");
