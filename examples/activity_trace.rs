@@ -56,7 +56,7 @@ fn main() -> Result<()> {
     jobs.iter().try_for_each(Job::check)?;
     let (rows, loss) = (timeline(&log), log.loss());
     if args.json {
-        let loss = Value::from_iter(loss.counts());
+        let loss: Value = loss.counts().collect();
         writeln!(stdout(), "{:#}", json!({"timeline": rows, "loss": loss}))?;
     } else {
         print_table(&rows)?;
@@ -67,7 +67,7 @@ fn main() -> Result<()> {
 }
 
 // ANCHOR: timeline
-/// 4. Pairs each piece of GPU work with its call: they share a correlation id.
+/// 4. Pairs each piece of GPU work with the call that has the same correlation id.
 fn timeline(log: &TraceLog) -> Vec<Row> {
     let mut calls = HashMap::new();
     for record in log.records() {
@@ -96,14 +96,14 @@ fn timeline(log: &TraceLog) -> Vec<Row> {
             work: describe(work)?,
         })
     };
-    let mut rows = Vec::from_iter(gpu_work().filter_map(row));
+    let mut rows: Vec<_> = gpu_work().filter_map(row).collect();
     rows.sort_by_key(|row| row.correlation_id); // Records come in no useful order.
     rows
 }
 // ANCHOR_END: timeline
 
 // ANCHOR: describe
-/// 5. Each kind of record has fields of its own.
+/// 5. Describes the work. Each kind of record has fields of its own.
 fn describe(record: Record) -> Option<Work> {
     match record {
         Record::Memset(memset) => Some(Work::MemsetBytes(memset.bytes())),
@@ -133,7 +133,7 @@ struct Row {
     work: Work,
 }
 
-/// Times count from the first call.
+/// A start and an end, counted from the start of the first call.
 #[derive(Serialize)]
 struct Span {
     start_ns: i64,
@@ -181,7 +181,10 @@ fn print_table(rows: &[Row]) -> Result<()> {
     )?;
     for row in rows {
         let micros = |ns: i64| format!("{:>7.1}", ns as f64 / 1e3);
-        let times = |it: &Span| [it.start_ns, it.end_ns - it.start_ns].map(micros).join(" ");
+        let times = |span: &Span| {
+            let took = span.end_ns - span.start_ns;
+            format!("{} {}", micros(span.start_ns), micros(took))
+        };
         let (host, gpu) = (times(&row.on_host), times(&row.on_gpu));
         let (id, call, stream) = (row.correlation_id, row.call, row.stream);
         let (symbol, text) = row.work.symbol_and_text();
@@ -204,12 +207,12 @@ fn print_picture(rows: &[Row]) -> Result<()> {
         let stream = format!("stream {}", row.stream);
         for (name, span) in [("host".into(), &row.on_host), (stream, &row.on_gpu)] {
             let lane = lanes.entry(name).or_insert(['.'; WIDTH]);
-            (column(span.start_ns)..=column(span.end_ns)).for_each(|at| lane[at] = symbol);
+            lane[column(span.start_ns)..=column(span.end_ns)].fill(symbol);
         }
     }
     writeln!(stdout(), "\n{:10} 0{:>2$.0} µs", "", end / 1e3, WIDTH - 4)?;
     for (name, lane) in lanes {
-        writeln!(stdout(), "{name:<10} {}", String::from_iter(lane))?;
+        writeln!(stdout(), "{name:<10} {}", lane.iter().collect::<String>())?;
     }
     Ok(())
 }
@@ -260,7 +263,7 @@ impl Job {
         let mut launch = self.stream.launch_builder(&self.kernel);
         launch.arg(&self.input).arg(&mut self.sums);
         launch.arg(&count).arg(&Self::ROUNDS);
-        // SAFETY: the arguments match the kernel's, and it stays below `count`.
+        // SAFETY: the arguments match the kernel's, and the kernel stays below `count`.
         unsafe { launch.launch(cuda::LaunchConfig::for_num_elems(count)) }?;
         Ok(self.stream.memcpy_dtoh(&self.sums, &mut self.host)?)
     }

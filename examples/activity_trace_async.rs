@@ -62,7 +62,7 @@ fn main() -> Result<()> {
             thread::sleep(stall);
         })?;
 
-    // 2. Run the program. The totals can be read while it does.
+    // 2. Run the program. The totals can be read while the program runs.
     run_and_wait(&context, &args, |elapsed| {
         if !args.json {
             let so_far = count_in(&totals.lock().unwrap());
@@ -75,7 +75,7 @@ fn main() -> Result<()> {
         Ok(())
     })?;
 
-    // 3. Stop. When this returns, the handler has had the last record.
+    // 3. Stop. When `finish` returns, the handler has had the last record.
     let summary = trace.finish()?;
     // ANCHOR_END: stream
 
@@ -92,9 +92,9 @@ struct Total {
     gpu_ns: u64,
 }
 
-/// The handler keeps sums, not records: the buffer is lent out again when it returns.
+/// Keeps sums, not records, since CUPTI gets the buffer again when the handler returns.
 fn add_up(batch: &Batch, totals: &mut Totals) {
-    // A `Name` is cheap to compare and dear to demangle, so group by it first.
+    // A `Name` is cheap to compare and slow to demangle, so group by `Name` first.
     let mut in_batch = BTreeMap::<_, Total>::new();
     for record in batch.records() {
         if let Record::Kernel(kernel) = record {
@@ -118,13 +118,14 @@ fn count_in(totals: &Totals) -> u64 {
 fn report(totals: &Totals, summary: Summary, args: &Args) -> Result<()> {
     let loss = summary.loss();
     if args.json {
-        let kernels = (totals.iter())
-            .map(|(name, it)| json!({"name": name, "count": it.count, "gpu_ns": it.gpu_ns}));
+        let kernels = totals.iter().map(|(name, Total { count, gpu_ns })| {
+            json!({"name": name, "count": count, "gpu_ns": gpu_ns})
+        });
         let report = json!({
-            "kernels": Value::from_iter(kernels),
+            "kernels": kernels.collect::<Value>(),
             "launches": args.launches,
             "records": summary.record_count(),
-            "loss": Value::from_iter(loss.counts()),
+            "loss": loss.counts().collect::<Value>(),
             "peak_buffer_bytes": summary.peak_bytes(),
         });
         return Ok(writeln!(stdout(), "{report:#}")?);
@@ -151,7 +152,7 @@ fn report(totals: &Totals, summary: Summary, args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// The program under observation. It calls `on_progress` twice a second.
+/// Runs the program under observation, and calls `on_progress` twice a second.
 fn run_and_wait(
     context: &Arc<CudaContext>,
     args: &Args,
@@ -167,7 +168,7 @@ fn run_and_wait(
                 .count()
         };
         let spawn = |first| scope.spawn(move || launch_many(context, module, share(first)));
-        let workers = Vec::from_iter((0..args.threads).map(spawn));
+        let workers: Vec<_> = (0..args.threads).map(spawn).collect();
 
         let (started, mut next) = (Instant::now(), PERIOD);
         while !workers.iter().all(ScopedJoinHandle::is_finished) {

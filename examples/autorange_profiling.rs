@@ -1,5 +1,5 @@
 //! What did the hardware do for each kernel? Reads counters with every kernel as
-//! a range. CUPTI runs each as many times as the metrics need.
+//! a range. CUPTI runs each kernel as many times as the metrics need.
 //!
 //! ```text
 //! cargo run --example autorange_profiling
@@ -47,7 +47,7 @@ fn main() -> Result<()> {
     let program = Program::new(&context)?;
 
     // ANCHOR: profile
-    // 1. Name the metrics. They are checked, and scheduled into passes, here.
+    // 1. Name the metrics. `start` checks them, and schedules them into passes.
     let profiler = RangeProfiler::builder(&context)
         .metrics([&args.metrics])
         .skip_refused(args.skip_refused)
@@ -59,7 +59,7 @@ fn main() -> Result<()> {
     // 2. Launch as usual. Each launch returns when all of its passes have run.
     program.run()?;
 
-    // 3. There is a range for each launch, in their order.
+    // 3. The profile has a range for each launch, in the order of the launches.
     let profile = profiler.finish()?;
     ensure!(
         profile.ranges().len() == KERNELS.len(),
@@ -96,7 +96,7 @@ fn print_table(profile: &Profile) -> Result<()> {
         write!(stdout(), "{:<width$}", quantity.name())?;
         let ranges = profile.ranges().iter();
         for reading in ranges.filter_map(|range| range.readings().get(quantity.name())) {
-            write!(stdout(), " {reading:>17}")?; // A number, or "not available".
+            write!(stdout(), " {reading:>17}")?; // This prints a number, or "not available".
         }
         writeln!(stdout(), "  {}", quantity.unit().unwrap_or("-"))?;
     }
@@ -106,15 +106,17 @@ fn print_table(profile: &Profile) -> Result<()> {
 
 fn print_json(profile: &Profile, elements: usize, wrong: usize) -> Result<()> {
     let kernels = KERNELS.iter().zip(profile.ranges()).map(|(name, range)| {
-        let values = range.readings().iter().map(|r| (r.name(), r.value()));
-        json!({"name": name, "values": Value::from_iter(values)})
+        let readings = range.readings().iter();
+        let values = readings.map(|reading| (reading.name(), reading.value()));
+        json!({"name": name, "values": values.collect::<Value>()})
     });
     let plan = profile.plan();
-    let units = plan.quantities().iter().map(|q| (q.name(), q.unit()));
+    let quantities = plan.quantities().iter();
+    let units = quantities.map(|quantity| (quantity.name(), quantity.unit()));
     let report = json!({
-        "kernels": Value::from_iter(kernels),
-        "units": Value::from_iter(units),
-        "skipped": Value::from_iter(plan.skipped().iter().map(|refusal| refusal.name())),
+        "kernels": kernels.collect::<Value>(),
+        "units": units.collect::<Value>(),
+        "skipped": plan.skipped().iter().map(|refusal| refusal.name()).collect::<Value>(),
         "passes": plan.pass_count(),
         "elements": elements,
         "wrong_results": wrong,
@@ -135,7 +137,7 @@ impl Program {
     const BLOCK: u32 = 256;
 
     fn new(context: &Arc<CudaContext>) -> Result<Self> {
-        // Far more than the L2 cache holds, so that all of it has to come from DRAM.
+        // The arrays are far larger than the L2 cache, so that they have to come from DRAM.
         let bytes = 4 * context.attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize;
         let ones = vec![1.0; bytes.next_power_of_two() / size_of::<f32>()];
         let (module, stream) = (context.load_module(PTX.into())?, context.default_stream());

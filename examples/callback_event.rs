@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 const PTX: &str = include_str!("../kernels/callback_event.ptx");
 const CAPTURED: &str = "book/src/output/cupti-13/callback_event.txt";
 const METRICS: &str = "sm_cta_launched, warps_launched, global_store, inst_executed";
-/// The runtime's launches come through these as well.
+/// The runtime API's launches come through these driver functions as well.
 const LAUNCH_FUNCTIONS: [&str; 3] = [
     "cuLaunchKernel",
     "cuLaunchKernelEx",
@@ -40,40 +40,47 @@ struct Args {
     json: bool,
 }
 
-/// A launch with its counts, or a context's coming or going.
+/// A launch with its counts, or the creation or destruction of a context.
 struct Event {
     context: Option<ContextId>,
-    what: What,
+    kind: EventKind,
     readings: Option<Readings>,
 }
 
-enum What {
-    /// The kernel's name, its grid and its block.
-    Launch(String, Dim3, Dim3),
+enum EventKind {
+    Launch {
+        name: String,
+        grid: Dim3,
+        block: Dim3,
+    },
     Context(ResourceAction),
 }
 
 // ANCHOR: state
 /// A GPU's counters serve one context at a time: that of the latest launch.
 static PROFILER: Mutex<Option<RangeProfiler>> = Mutex::new(None);
-/// Set at the end, so that no further launch starts a profiler.
+/// `main` sets this flag at the end, so that no further launch starts a profiler.
 static IS_DONE: AtomicBool = AtomicBool::new(false);
 
-/// It is held from a launch's entry to its exit, so other threads' launches wait.
-type Turn = MutexGuard<'static, Option<RangeProfiler>>;
+/// This lock is held from a launch's entry to its exit, so other threads' launches wait.
+type ProfilerGuard = MutexGuard<'static, Option<RangeProfiler>>;
 // ANCHOR_END: state
 
 // ANCHOR: entry
-fn on_entry(call: &Call, metrics: &str) -> Result<(Option<Turn>, What)> {
+fn on_entry(call: &Call, metrics: &str) -> Result<(Option<ProfilerGuard>, EventKind)> {
     let Some(Arguments::Launch(launch)) = call.arguments() else {
         bail!("{} launches no kernel", call.name());
     };
-    let what = What::Launch(launch.name().to_string(), launch.grid(), launch.block());
-    let mut turn = PROFILER.lock().expect("no handler runs after a panic");
+    let kind = EventKind::Launch {
+        name: launch.name().to_string(),
+        grid: launch.grid(),
+        block: launch.block(),
+    };
+    let mut guard = PROFILER.lock().expect("no handler runs after a panic");
     if IS_DONE.load(Ordering::Relaxed) {
-        return Ok((None, what));
+        return Ok((None, kind));
     }
-    match &mut *turn {
+    match &mut *guard {
         Some(profiler) if Some(profiler.context_id()) == call.context_id() => profiler.resume()?,
         other => {
             *other = None; // The old context gives the counters up, if it still exists.
@@ -81,21 +88,21 @@ fn on_entry(call: &Call, metrics: &str) -> Result<(Option<Turn>, What)> {
             *other = Some(builder.metrics([metrics]).max_ranges(1).start()?);
         }
     }
-    Ok((Some(turn), what))
+    Ok((Some(guard), kind))
 }
 // ANCHOR_END: entry
 
 // ANCHOR: exit
-fn on_exit(call: &Call, (mut turn, what): (Option<Turn>, What)) -> Result<Event> {
-    let profiler = turn.as_mut().and_then(|turn| turn.as_mut());
+fn on_exit(call: &Call, (mut guard, kind): (Option<ProfilerGuard>, EventKind)) -> Result<Event> {
+    let profiler = guard.as_mut().and_then(|guard| guard.as_mut());
     let readings = match profiler.map(RangeProfiler::pause) {
-        None | Some(Err(Error::NoRanges)) => None, // It was not measured, or did not run.
+        None | Some(Err(Error::NoRanges)) => None, // The kernel was not measured, or did not run.
         Some(profile) => Some(profile?.ranges()[0].readings().clone()),
     };
     let context = call.context_id();
     Ok(Event {
         context,
-        what,
+        kind,
         readings,
     })
 }
@@ -121,7 +128,9 @@ fn main() -> Result<()> {
         .on_call(
             Functions::named(LAUNCH_FUNCTIONS),
             move |call| on_entry(call, &args.metrics),
-            move |call, entered| drop(launches.send(entered.and_then(|it| on_exit(call, it)))),
+            move |call, entered| {
+                let _ = launches.send(entered.and_then(|state| on_exit(call, state)));
+            },
         )
         .on_resource(move |event| {
             if let ResourceAction::CONTEXT_CREATED | ResourceAction::CONTEXT_DESTROYING =
@@ -129,7 +138,7 @@ fn main() -> Result<()> {
             {
                 let _ = contexts.send(Ok(Event {
                     context: event.context_id(),
-                    what: What::Context(event.action()),
+                    kind: EventKind::Context(event.action()),
                     readings: None,
                 }));
             }
@@ -138,7 +147,7 @@ fn main() -> Result<()> {
 
     run_program(&first_context)?;
 
-    // 3. Wait for a launch that has the turn, give the counters back, and stop.
+    // 3. Wait for a launch that holds the lock, give the counters back, and stop.
     IS_DONE.store(true, Ordering::Relaxed);
     drop(PROFILER.lock().map(|mut profiler| profiler.take()));
     callbacks.finish()?;
@@ -157,22 +166,23 @@ fn print_table(plan: &Plan, events: &[Event]) -> Result<()> {
     let names = plan
         .quantities()
         .iter()
-        .map(|q| format!("  {:>13}", q.name()));
+        .map(|quantity| format!("  {:>13}", quantity.name()));
     writeln!(
         stdout(),
         "context  {:<22}{}",
         "event",
-        String::from_iter(names)
+        names.collect::<String>()
     )?;
     for event in events {
         let context = event.context.map_or("?".into(), |id| id.to_string());
-        let what = match &event.what {
-            What::Launch(name, grid, block) => format!("{name}<<<{grid}, {block}>>>"),
-            What::Context(action) => action.to_string(),
+        let text = match &event.kind {
+            EventKind::Launch { name, grid, block } => format!("{name}<<<{grid}, {block}>>>"),
+            EventKind::Context(action) => action.to_string(),
         };
         let readings = event.readings.iter().flat_map(Readings::iter);
-        let cells = readings.map(|r| format!("  {r:>0$}", r.name().len().max(13)));
-        let line = format!("{context:>7}  {what:<22}{}", String::from_iter(cells));
+        let cells =
+            readings.map(|reading| format!("  {reading:>0$}", reading.name().len().max(13)));
+        let line = format!("{context:>7}  {text:<22}{}", cells.collect::<String>());
         writeln!(stdout(), "{}", line.trim_end())?;
     }
     Ok(())
@@ -180,27 +190,34 @@ fn print_table(plan: &Plan, events: &[Event]) -> Result<()> {
 
 fn print_json(plan: &Plan, events: &[Event]) -> Result<()> {
     let events = events.iter().map(|event| {
-        let values = (event.readings.as_ref())
-            .map(|readings| Value::from_iter(readings.iter().map(|r| (r.name(), r.value()))));
-        let (kind, kernel) = match &event.what {
-            What::Launch(name, grid, block) => {
+        let values = event.readings.as_ref().map(values_json);
+        let (kind, kernel) = match &event.kind {
+            EventKind::Launch { name, grid, block } => {
                 let kernel =
                     json!({"name": name, "blocks": grid.count(), "threads": block.count()});
                 ("launch".into(), kernel)
             }
-            What::Context(action) => (action.to_string(), Value::Null),
+            EventKind::Context(action) => (action.to_string(), Value::Null),
         };
         let context = event.context.map(ContextId::get);
         json!({"context": context, "kind": kind, "kernel": kernel, "values": values})
     });
-    let units = plan.quantities().iter().map(|q| (q.name(), q.unit()));
-    let report = json!({"events": Value::from_iter(events), "units": Value::from_iter(units)});
+    let quantities = plan.quantities().iter();
+    let units = quantities.map(|quantity| (quantity.name(), quantity.unit()));
+    let report = json!({"events": events.collect::<Value>(), "units": units.collect::<Value>()});
     writeln!(stdout(), "{report:#}")?;
     Ok(())
 }
 
+fn values_json(readings: &Readings) -> Value {
+    let readings = readings.iter();
+    readings
+        .map(|reading| (reading.name(), reading.value()))
+        .collect()
+}
+
 // ANCHOR: program
-/// The program under observation.
+/// Runs the program under observation.
 fn run_program(first: &Arc<CudaContext>) -> Result<()> {
     launch(first, 100)?;
     launch(first, 200)?;
@@ -208,7 +225,7 @@ fn run_program(first: &Arc<CudaContext>) -> Result<()> {
     launch(&second, 30)?;
     launch(first, 400)?;
     launch(&second, 50)?;
-    drop(second); // Destroyed while it has the counters.
+    drop(second); // This context is destroyed while it has the counters.
     launch(first, 600)
 }
 // ANCHOR_END: program

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/callback_metric.ptx");
 const CAPTURED: &str = "book/src/output/cupti-13/callback_metric.txt";
-/// The runtime's launches come through these as well.
+/// The runtime API's launches come through these driver functions as well.
 const LAUNCH_FUNCTIONS: [&str; 3] = [
     "cuLaunchKernel",
     "cuLaunchKernelEx",
@@ -64,7 +64,7 @@ fn main() -> Result<()> {
         .start()?;
 
     // 2. The profiler knows the values, and the callback knows the kernel's name.
-    //    Emptying the profiler after each launch lets it run for ever.
+    //    Emptying the profiler after each launch lets the profiler run for ever.
     let profiler = Mutex::new(profiler);
     let measure = move |call: &Call| {
         let Some(Arguments::Launch(launch)) = call.arguments() else {
@@ -114,13 +114,13 @@ impl Launches {
         self.0.iter().map(|launch| launch.value(name)).sum()
     }
 
-    /// The ratio of the sums, in which a launch weighs as much as it has requests.
+    /// Returns the ratio of the sums, in which a launch weighs as much as it has requests.
     fn sectors_per_request(&self) -> cupti_safe::Result<f64> {
         Ok(self.sum(SECTORS)? / self.sum(REQUESTS)?)
     }
 
-    /// Counts are added up. For the rest, a launch weighs as much as it took time.
-    /// `None` if a value is not available.
+    /// Adds up a count, and averages any other quantity, weighted by each launch's time.
+    /// Returns `None` if a value is not available.
     fn combine(&self, quantity: &Quantity) -> Option<f64> {
         if quantity.is_additive() {
             return self.sum(quantity.name()).ok();
@@ -159,9 +159,10 @@ fn print_table(kernels: &BTreeMap<String, Launches>, extra: &[Quantity]) -> Resu
         )?;
     }
     for quantity in extra {
-        let how = match quantity.is_additive() {
-            true => "added up",
-            false => "weighted by time",
+        let how = if quantity.is_additive() {
+            "added up"
+        } else {
+            "weighted by time"
         };
         let unit = quantity.unit().unwrap_or("no unit");
         writeln!(stdout(), "\n{} ({unit}), {how}", quantity.name())?;
@@ -177,7 +178,9 @@ fn print_table(kernels: &BTreeMap<String, Launches>, extra: &[Quantity]) -> Resu
 fn print_json(kernels: &BTreeMap<String, Launches>, extra: &[Quantity]) -> Result<()> {
     let mut rows = Vec::new();
     for (name, launches) in kernels {
-        let values = extra.iter().map(|q| (q.name(), launches.combine(q)));
+        let values = extra
+            .iter()
+            .map(|quantity| (quantity.name(), launches.combine(quantity)));
         let ratio = launches.sectors_per_request()?;
         rows.push(json!({
             "name": name,
@@ -186,29 +189,40 @@ fn print_json(kernels: &BTreeMap<String, Launches>, extra: &[Quantity]) -> Resul
             "sectors": launches.sum(SECTORS)?,
             "sectors_per_request": ratio,
             "verdict": verdict(ratio),
-            "values": Value::from_iter(values),
+            "values": values.collect::<Value>(),
         }));
     }
-    let units = Value::from_iter(extra.iter().map(|q| (q.name(), q.unit())));
+    let units: Value = extra
+        .iter()
+        .map(|quantity| (quantity.name(), quantity.unit()))
+        .collect();
     writeln!(stdout(), "{:#}", json!({"kernels": rows, "units": units}))?;
     Ok(())
 }
 
 // ANCHOR: program
-/// The program under observation: each launch's kernel, blocks and stride.
-const LAUNCHES: [(&str, u32, u32); 6] = [
-    ("copy_row", 8192, 1),
-    ("copy_row", 8192, 1),
-    ("copy_column", 8192, 8),
-    ("copy_column", 8192, 8),
-    ("copy_either", 15360, 1),
-    ("copy_either", 1024, 8),
+/// The program under observation makes these launches.
+#[rustfmt::skip]
+const LAUNCHES: [Launch; 6] = [
+    Launch { name: "copy_row", blocks: 8192, stride: 1 },
+    Launch { name: "copy_row", blocks: 8192, stride: 1 },
+    Launch { name: "copy_column", blocks: 8192, stride: 8 },
+    Launch { name: "copy_column", blocks: 8192, stride: 8 },
+    Launch { name: "copy_either", blocks: 15360, stride: 1 },
+    Launch { name: "copy_either", blocks: 1024, stride: 8 },
 ];
 // ANCHOR_END: program
 
+struct Launch {
+    name: &'static str,
+    blocks: u32,
+    stride: u32,
+}
+
 fn run_program(context: &Arc<CudaContext>) -> Result<()> {
     let (module, stream) = (context.load_module(PTX.into())?, context.default_stream());
-    for (name, blocks, stride) in LAUNCHES {
+    for planned in LAUNCHES {
+        let (name, blocks, stride) = (planned.name, planned.blocks, planned.stride);
         let config = LaunchConfig {
             grid_dim: (blocks, 1, 1),
             block_dim: (256, 1, 1),
@@ -220,7 +234,7 @@ fn run_program(context: &Arc<CudaContext>) -> Result<()> {
         let kernel = module.load_function(name)?;
         let mut launch = stream.launch_builder(&kernel);
         launch.arg(&mut output).arg(&input).arg(&stride);
-        // SAFETY: the arguments match the kernel's, and are as long as it reads and writes.
+        // SAFETY: the arguments match the kernel's, which stays inside both buffers.
         unsafe { launch.launch(config) }?;
     }
     Ok(stream.synchronize()?)

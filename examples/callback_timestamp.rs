@@ -1,5 +1,5 @@
-//! Where does the host's time go? Times each CUDA call from inside it, with
-//! callbacks, and sets that beside the GPU time of the work that it started.
+//! Where does the host's time go? Times each CUDA call with callbacks, and shows
+//! that time beside the GPU time of the work that the call started.
 //!
 //! ```text
 //! cargo run --example callback_timestamp
@@ -38,9 +38,15 @@ struct Args {
 struct Row {
     id: CorrelationId,
     name: &'static str,
-    /// As text for the table, and as fields for JSON.
-    arguments: (String, Value),
+    arguments: Description,
     in_call: Duration,
+}
+
+/// A call's arguments, as text for the table and as fields for JSON.
+#[derive(Default)]
+struct Description {
+    text: String,
+    fields: Value,
 }
 
 fn main() -> Result<()> {
@@ -52,7 +58,7 @@ fn main() -> Result<()> {
     };
     let stream = context.default_stream();
     let kernel = context.load_module(PTX.into())?.load_function("spin")?;
-    run_and_wait(&stream, &kernel, 0)?; // The first of each call is slow.
+    run_and_wait(&stream, &kernel, 0)?; // The first call of each function is slow.
 
     // ANCHOR: callbacks
     // 1. Choose the functions to be called back for.
@@ -101,7 +107,8 @@ fn main() -> Result<()> {
     }
     // ANCHOR_END: join
 
-    let (rows, entries) = (Vec::from_iter(rows), ENTRIES.load(Ordering::Relaxed));
+    let rows: Vec<Row> = rows.into_iter().collect();
+    let entries = ENTRIES.load(Ordering::Relaxed);
     if args.json {
         print_json(&rows, &on_gpu, entries, log.loss())?;
     } else {
@@ -117,26 +124,28 @@ fn main() -> Result<()> {
 }
 
 // ANCHOR: describe
-/// The arguments are the caller's, and are gone when the handler returns.
-/// This copies them, as text for the table and as fields for JSON.
-fn describe(arguments: Option<Arguments>) -> (String, Value) {
+/// Copies the arguments, which belong to the caller and are gone when the handler returns.
+fn describe(arguments: Option<Arguments>) -> Description {
     match arguments {
         Some(Arguments::Launch(launch)) => {
             let (name, grid, block) = (launch.name().to_string(), launch.grid(), launch.block());
             let fields = json!({"name": name, "blocks": grid.count(), "threads": block.count()});
-            (format!("{name}<<<{grid}, {block}>>>"), fields)
+            let text = format!("{name}<<<{grid}, {block}>>>");
+            Description { text, fields }
         }
         Some(Arguments::Memcpy(copy)) => {
             let (bytes, direction) = (copy.bytes(), copy.direction().to_string());
             let fields = json!({"bytes": bytes, "direction": direction});
-            (format!("{} MiB, {direction}", bytes >> 20), fields)
+            let text = format!("{} MiB, {direction}", bytes >> 20);
+            Description { text, fields }
         }
         Some(Arguments::Allocate(memory)) => {
             let (bytes, kind) = (memory.bytes(), memory.memory_kind().to_string());
             let fields = json!({"bytes": bytes, "memory_kind": kind});
-            (format!("{} MiB, {kind}", bytes >> 20), fields)
+            let text = format!("{} MiB, {kind}", bytes >> 20);
+            Description { text, fields }
         }
-        _ => (String::new(), Value::Null),
+        _ => Description::default(),
     }
 }
 // ANCHOR_END: describe
@@ -152,7 +161,7 @@ fn print_table(rows: &[Row], on_gpu: &HashMap<CorrelationId, Duration>) -> Resul
             micros(&row.in_call),
             on_gpu.get(&row.id).map_or("-".into(), micros),
         );
-        let (name, (arguments, _)) = (row.name, &row.arguments);
+        let (name, arguments) = (row.name, &row.arguments.text);
         let line = format!("{name:<20} {host:>12} {gpu:>12}  {arguments}");
         writeln!(stdout(), "{}", line.trim_end())?;
     }
@@ -168,19 +177,19 @@ fn print_json(
     let calls = rows.iter().map(|row| {
         json!({
             "name": row.name,
-            "arguments": row.arguments.1,
+            "arguments": row.arguments.fields,
             "host_ns": row.in_call.as_nanos(),
             "gpu_ns": on_gpu.get(&row.id).map(Duration::as_nanos),
         })
     });
-    let (calls, loss) = (Value::from_iter(calls), Value::from_iter(loss.counts()));
+    let (calls, loss) = (calls.collect::<Value>(), loss.counts().collect::<Value>());
     let report = json!({"calls": calls, "entries": entries, "loss": loss});
     writeln!(stdout(), "{report:#}")?;
     Ok(())
 }
 
 // ANCHOR: workload
-/// The program under observation. Its host memory is an ordinary `Vec`.
+/// Runs the program under observation, whose host memory is an ordinary `Vec`.
 fn run_and_wait(stream: &Arc<CudaStream>, spin: &CudaFunction, milliseconds: u64) -> Result<()> {
     let mut host = vec![1u8; 16 << 20];
     let mut device = stream.alloc_zeros(host.len())?;
@@ -188,7 +197,7 @@ fn run_and_wait(stream: &Arc<CudaStream>, spin: &CudaFunction, milliseconds: u64
 
     let nanoseconds = milliseconds * 1_000_000;
     let mut launch = stream.launch_builder(spin);
-    // SAFETY: the argument matches the kernel's, and it touches no memory.
+    // SAFETY: the argument matches the kernel's, which touches no memory.
     unsafe {
         launch
             .arg(&nanoseconds)

@@ -42,13 +42,13 @@ fn main() -> Result<()> {
     let timer = Timer::new(&context).warm_up(0).runs(args.replays.into());
 
     // ANCHOR: checkpoint
-    // 1. Save all of the context's memory, once the input is in it.
+    // 1. Save all of the context's memory, once the input has been uploaded.
     let checkpoint = Checkpoint::save(&context)?;
 
-    // 2. Left to itself, each run starts from what the last one left.
+    // 2. With no restore, each run starts from what the last run left.
     let plain = replay(&timer, || program.run())?;
 
-    // 3. Restored first, each starts from the input.
+    // 3. After a restore, each run starts from the input.
     let restored = replay(&timer, || {
         // SAFETY: the program has freed nothing, has no other thread and no pinned memory.
         unsafe { checkpoint.restore() }?;
@@ -77,7 +77,10 @@ struct Run {
 
 fn replay(timer: &Timer, mut run: impl FnMut() -> Result<u64>) -> Result<Vec<Run>> {
     let mut results = Vec::new();
-    let times = timer.measure(|| run().map(|steps| results.push(steps)))?;
+    let times = timer.measure(|| {
+        results.push(run()?);
+        anyhow::Ok(())
+    })?;
     let nanos = times.runs().iter().map(|time| time.as_nanos());
     let runs = results.into_iter().zip(nanos);
     Ok(runs.map(|(steps, gpu_ns)| Run { steps, gpu_ns }).collect())
@@ -92,9 +95,9 @@ fn print_table(plain: &[Run], restored: &[Run]) -> Result<()> {
         stdout(),
         "run          steps   took (µs)          steps   took (µs)"
     )?;
-    for (number, runs) in (1..).zip(plain.iter().zip(restored)) {
+    for (number, (plain, restored)) in (1..).zip(plain.iter().zip(restored)) {
         let cells = |run: &Run| format!("{:>14} {:>11.1}", run.steps, run.gpu_ns as f64 / 1e3);
-        writeln!(stdout(), "{number:>3} {} {}", cells(runs.0), cells(runs.1))?;
+        writeln!(stdout(), "{number:>3} {} {}", cells(plain), cells(restored))?;
     }
     Ok(())
 }
@@ -111,7 +114,7 @@ impl Program {
 
     fn new(context: &Arc<CudaContext>) -> Result<Self> {
         let (module, stream) = (context.load_module(PTX.into())?, context.default_stream());
-        let numbers = Vec::from_iter(1..=u64::from(Self::COUNT));
+        let numbers: Vec<_> = (1..=u64::from(Self::COUNT)).collect();
         Ok(Self {
             kernel: module.load_function("collatz")?,
             numbers: stream.clone_htod(&numbers)?,
@@ -119,7 +122,7 @@ impl Program {
         })
     }
 
-    /// Returns how many steps the numbers took between them.
+    /// Returns how many steps all the numbers took together.
     fn run(&mut self) -> Result<u64> {
         let stream = self.numbers.stream().clone();
         let mut launch = stream.launch_builder(&self.kernel);

@@ -56,11 +56,11 @@ fn main() -> Result<()> {
     let untraced = run()?;
 
     // ANCHOR: by_node
-    // 1. Hear of each node as it is made, and as it is cloned into the graph's instance.
+    // 1. Get a callback as each node is created, and as it is cloned into the graph's instance.
     let (sender, events) = mpsc::channel();
     let callbacks = Callbacks::builder().on_resource(move |event| {
         if let ResourceAction::NODE_CREATED | ResourceAction::NODE_CLONED = event.action() {
-            let layer = *LAYER.lock().expect("nothing panics with it");
+            let layer = *LAYER.lock().expect("nothing panics with the lock");
             let _ = sender.send((event.graph_node_id(), event.original_graph_node_id(), layer));
         }
     });
@@ -81,7 +81,7 @@ fn main() -> Result<()> {
     // ANCHOR_END: by_node
 
     // ANCHOR: whole
-    // 5. Or ask for one record for each launch. That has to start before there is a context.
+    // 5. Or ask for one record for each launch. This trace has to start before there is a context.
     let trace = Trace::builder().kinds([Kind::Graph]).start()?;
     let whole = run()?;
     let graphs = trace.finish()?;
@@ -102,7 +102,8 @@ fn main() -> Result<()> {
 }
 
 // ANCHOR: launches
-/// 4. The kernels of one launch share its correlation id. Those of one node share its id.
+/// 4. Groups the kernels. Those of one launch share a correlation id, and those of one node
+///    share a node id.
 fn launches(log: &TraceLog, names: &HashMap<GraphNodeId, &'static str>) -> Result<Launches> {
     let mut launches = Launches::new();
     for record in log.records() {
@@ -119,7 +120,7 @@ fn launches(log: &TraceLog, names: &HashMap<GraphNodeId, &'static str>) -> Resul
 }
 // ANCHOR_END: launches
 
-/// By the launch's correlation id and the node's name: how many nanoseconds it took.
+/// The nanoseconds of each kernel, by its launch's correlation id and then its node's name.
 type Launches = BTreeMap<u32, BTreeMap<&'static str, u128>>;
 
 /// What one way of tracing gave, and what it cost.
@@ -148,7 +149,7 @@ fn print_json(launches: &Launches, ways: &[Way]) -> Result<()> {
         let kernel = move |(node, ns)| json!({"correlation_id": id, "node": node, "gpu_ns": ns});
         nodes.iter().map(kernel)
     });
-    let kernels = Value::from_iter(kernels);
+    let kernels: Value = kernels.collect();
     writeln!(stdout(), "{:#}", json!({"kernels": kernels, "ways": ways}))?;
     Ok(())
 }
@@ -167,7 +168,7 @@ fn print_tables(launches: &Launches, ways: &[Way]) -> Result<()> {
         writeln!(
             stdout(),
             "{id:>9}{}",
-            LAYERS.map(|it| format!("{:>9}", cell(it))).concat()
+            LAYERS.map(|layer| format!("{:>9}", cell(layer))).concat()
         )?;
     }
     if launches.len() > SHOWN {
@@ -189,7 +190,7 @@ fn print_tables(launches: &Launches, ways: &[Way]) -> Result<()> {
     Ok(())
 }
 
-/// The program under observation, with a context of its own. It captures a graph and
+/// Runs the program under observation, in a context of its own. It captures a graph and
 /// launches it over and over. Returns the time for each launch, by the host's clock.
 fn run_program(gpu: &Device, launches: u32) -> Result<Duration> {
     let context = CudaContext::new(gpu.ordinal())?;
@@ -199,7 +200,7 @@ fn run_program(gpu: &Device, launches: u32) -> Result<Duration> {
     // ANCHOR: capture
     stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
     for (name, nanoseconds) in LAYERS {
-        *LAYER.lock().expect("nothing panics with it") = name;
+        *LAYER.lock().expect("nothing panics with the lock") = name;
         let mut launch = stream.launch_builder(&kernel);
         launch.arg(&nanoseconds);
         // SAFETY: the argument matches the kernel's, which touches no memory.

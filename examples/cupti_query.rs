@@ -65,10 +65,13 @@ fn main() -> Result<()> {
     }
 
     // 2. Metrics belong to a chip, so ask which one the GPU has.
-    let chip = args.chip.map_or_else(|| Device::get(0)?.chip(), Ok);
+    let chip = match args.chip {
+        Some(chip) => Ok(chip),
+        None => Device::get(0).and_then(|gpu| gpu.chip()),
+    };
     let chip = chip.unwrap_or_else(|error| {
         // An error's first line says what is wrong, and the others what to do.
-        let reason = String::from_iter(error.to_string().lines().take(1));
+        let reason: String = error.to_string().lines().take(1).collect();
         eprintln!("Showing {DEFAULT_CHIP}'s metrics: {reason}.");
         DEFAULT_CHIP.to_owned()
     });
@@ -76,10 +79,11 @@ fn main() -> Result<()> {
         show_machine(cupti)?;
     }
 
-    // 3. Read its catalogue. That is part of CUPTI: no GPU is involved.
-    let catalogue = match args.sampling {
-        true => Catalogue::for_sampling(&chip)?,
-        false => Catalogue::for_chip(&chip)?,
+    // 3. Read the chip's catalogue, which is part of CUPTI and needs no GPU.
+    let catalogue = if args.sampling {
+        Catalogue::for_sampling(&chip)?
+    } else {
+        Catalogue::for_chip(&chip)?
     };
     match (args.search, args.metric) {
         (Some(text), _) => show_matches(&catalogue, &text, args.json),
@@ -89,7 +93,7 @@ fn main() -> Result<()> {
 }
 // ANCHOR_END: main
 
-/// The only sure way to learn whether something works is to try it.
+/// Tries a feature, which is the only sure test, and returns the error if it fails.
 fn obstacle(feature: &str) -> Option<String> {
     let attempt = || {
         let gpu = Device::get(0)?;
@@ -112,19 +116,20 @@ fn obstacle(feature: &str) -> Option<String> {
 
 fn show_metric(catalogue: &Catalogue, name: &str, json: bool) -> Result<()> {
     // ANCHOR: metric
-    let metric = catalogue.metric(name)?; // The family: dram__bytes_read
-    let chosen = catalogue.sub_metric(name)?; // One value: dram__bytes_read.sum
+    let metric = catalogue.metric(name)?; // This is a family: dram__bytes_read.
+    let chosen = catalogue.sub_metric(name)?; // This is one value: dram__bytes_read.sum.
     let sub_metrics = catalogue.sub_metrics(metric)?;
-    let passes = catalogue.plan([name]).ok().map(|plan| plan.pass_count()); // A few have no plan.
+    // A few metrics have no plan.
+    let passes = catalogue.plan([name]).ok().map(|plan| plan.pass_count());
     // ANCHOR_END: metric
 
     if json {
-        let entry = |s: &SubMetric| json!({"name": s.name(), "unit": s.unit()});
+        let entry = |sub: &SubMetric| json!({"name": sub.name(), "unit": sub.unit()});
         return print_json(json!({
             "chip": catalogue.chip(),
             "metric": metric_json(metric),
             "chosen": {"name": chosen.name(), "unit": chosen.unit(), "passes": passes},
-            "sub_metrics": Value::from_iter(sub_metrics.iter().map(entry)),
+            "sub_metrics": sub_metrics.iter().map(entry).collect::<Value>(),
         }));
     }
     writeln!(stdout(), "{} on {}", chosen.name(), catalogue.chip())?;
@@ -149,7 +154,7 @@ fn show_metric(catalogue: &Catalogue, name: &str, json: bool) -> Result<()> {
 fn show_matches(catalogue: &Catalogue, text: &str, json: bool) -> Result<()> {
     let (chip, matches) = (catalogue.chip(), catalogue.search(text));
     if json {
-        let matches = Value::from_iter(matches.into_iter().map(metric_json));
+        let matches: Value = matches.into_iter().map(metric_json).collect();
         return print_json(json!({"chip": chip, "metrics": matches}));
     }
     writeln!(
@@ -168,7 +173,7 @@ fn show_chips(chips: &[String], json: bool) -> Result<()> {
     if json {
         return print_json(json!({"chips": chips}));
     }
-    // The first two letters are the architecture's.
+    // The first two letters of a chip's name stand for its architecture.
     for family in chips.chunk_by(|a, b| a.get(..2) == b.get(..2)) {
         writeln!(stdout(), "{}", family.join("  "))?;
     }
@@ -182,7 +187,7 @@ fn show_legacy(catalogue: &legacy::Catalogue, json: bool) -> Result<()> {
         let about = format!("{counted} of its {all} instances are counted");
         rows.push(("domain", domain.name(), about));
         let events = domain.events().iter();
-        rows.extend(events.map(|it| ("event", it.name(), it.description().into())));
+        rows.extend(events.map(|event| ("event", event.name(), event.description().into())));
     }
     for metric in catalogue.metrics() {
         let about = format!("{} ({})", metric.description(), metric.kind());
@@ -190,7 +195,7 @@ fn show_legacy(catalogue: &legacy::Catalogue, json: bool) -> Result<()> {
     }
     if json {
         let row = |(kind, name, about)| json!({"kind": kind, "name": name, "description": about});
-        return print_json(json!({"legacy": Value::from_iter(rows.into_iter().map(row))}));
+        return print_json(json!({"legacy": rows.into_iter().map(row).collect::<Value>()}));
     }
     for (kind, name, about) in rows {
         writeln!(stdout(), "{kind:<7} {name:<36} {about}")?;
@@ -232,7 +237,7 @@ fn show_units(cupti: Library, catalogue: &Catalogue, json: bool) -> Result<()> {
     for metric in catalogue.metrics() {
         *counts.entry(metric.hardware_unit()).or_insert(0) += 1;
     }
-    let mut units = Vec::from_iter(counts);
+    let mut units: Vec<_> = counts.into_iter().collect();
     units.sort_by_key(|&(_, count)| Reverse(count));
 
     let (chip, total) = (catalogue.chip(), catalogue.metrics().len());
@@ -240,7 +245,7 @@ fn show_units(cupti: Library, catalogue: &Catalogue, json: bool) -> Result<()> {
         let units = units.iter().map(|(unit, count)| {
             json!({"name": unit.name(), "description": unit.description(), "metrics": count})
         });
-        let (machine, units) = (machine_json(cupti), Value::from_iter(units));
+        let (machine, units) = (machine_json(cupti), units.collect::<Value>());
         return print_json(json!({"machine": machine, "chip": chip, "hardware_units": units}));
     }
     writeln!(stdout(), "\n{chip} has {total} metrics. By hardware unit:")?;
@@ -249,7 +254,7 @@ fn show_units(cupti: Library, catalogue: &Catalogue, json: bool) -> Result<()> {
             let description = unit.description().unwrap_or("");
             format!("{count:>6} {unit:<6} {description:<24}")
         });
-        writeln!(stdout(), "{}", String::from_iter(cells).trim_end())?;
+        writeln!(stdout(), "{}", cells.collect::<String>().trim_end())?;
     }
     writeln!(
         stdout(),
@@ -272,7 +277,7 @@ fn machine_json(cupti: Library) -> Value {
     let mut machine = json!({
         "cupti": {"version": version, "path": cupti.path().to_string_lossy(), "origin": origin},
         "driver": cupti_safe::driver_version().map(|version| version.to_string()),
-        "gpus": Value::from_iter(gpus),
+        "gpus": gpus.collect::<Value>(),
     });
     for (name, error) in FEATURES.map(|name| (name, obstacle(name))) {
         machine[name.to_lowercase()] = json!({"works": error.is_none(), "error": error});

@@ -41,8 +41,8 @@ fn main() -> Result<()> {
     };
 
     // ANCHOR: sessions
-    // 1. Each GPU has counters of its own, and perhaps another chip. So each gets
-    //    a profiler, and all of them are running before any work is.
+    // 1. Each GPU has counters of its own, and perhaps another chip. So each GPU gets
+    //    a profiler, and every profiler starts before any work does.
     let mut sessions = Vec::new();
     for gpu in &gpus {
         let context = CudaContext::new(gpu.ordinal())?;
@@ -52,7 +52,7 @@ fn main() -> Result<()> {
     }
 
     // 2. A launch waits while CUPTI replays its kernel, so each GPU needs a thread
-    //    if they are to work at once. Its profiler moves there with it.
+    //    if the GPUs are to work at once. The GPU's profiler moves to that thread.
     let profiles: Result<Vec<Profile>> = thread::scope(|scope| {
         let threads = sessions.into_iter().map(|(gpu, context, profiler)| {
             scope.spawn(move || {
@@ -60,13 +60,13 @@ fn main() -> Result<()> {
                 profiler.finish().with_context(|| on(gpu))
             })
         });
-        let threads = Vec::from_iter(threads); // Start them all, and then wait.
+        let threads: Vec<_> = threads.collect(); // This starts every thread before any is joined.
         let join = |thread: thread::ScopedJoinHandle<_>| thread.join().expect("no thread panics");
         threads.into_iter().map(join).collect()
     });
     // ANCHOR_END: sessions
 
-    let results = Vec::from_iter(gpus.iter().zip(profiles?));
+    let results: Vec<_> = gpus.iter().zip(profiles?).collect();
     if args.json {
         print_json(&results)?;
     } else {
@@ -99,21 +99,23 @@ fn print_table(results: &[(&Device, Profile)]) -> Result<()> {
 
 fn print_json(results: &[(&Device, Profile)]) -> Result<()> {
     let gpus = results.iter().map(|(gpu, profile)| {
-        let readings = profile.ranges()[0].readings();
+        let readings = || profile.ranges()[0].readings().iter();
+        let values = readings().map(|reading| (reading.name(), reading.value()));
+        let units = readings().map(|reading| (reading.name(), reading.unit()));
         json!({
             "ordinal": gpu.ordinal(),
             "name": gpu.name(),
             "blocks": blocks_for(gpu),
-            "values": Value::from_iter(readings.iter().map(|r| (r.name(), r.value()))),
-            "units": Value::from_iter(readings.iter().map(|r| (r.name(), r.unit()))),
+            "values": values.collect::<Value>(),
+            "units": units.collect::<Value>(),
         })
     });
-    writeln!(stdout(), "{:#}", json!({"gpus": Value::from_iter(gpus)}))?;
+    writeln!(stdout(), "{:#}", json!({"gpus": gpus.collect::<Value>()}))?;
     Ok(())
 }
 
 // ANCHOR: work
-/// No two GPUs get the same, so that counts from the wrong one would show.
+/// Gives each GPU a different number of blocks, so that counts from the wrong GPU would show.
 fn blocks_for(gpu: &Device) -> u32 {
     1000 * (gpu.ordinal() as u32 + 1)
 }

@@ -43,7 +43,7 @@ struct Args {
     json: bool,
 }
 
-/// A stretch of the program's run, and how much it read from memory.
+/// A part of the program's run, and how many bytes the GPU read in that part.
 struct Phase {
     name: &'static str,
     start: Timestamp,
@@ -69,7 +69,7 @@ fn main() -> Result<()> {
         .start()?;
     let plan = sampler.plan().clone();
 
-    // 2. The GPU writes samples to a buffer. Empty it while the program runs.
+    // 2. The GPU writes samples to a buffer. Empty the buffer while the program runs.
     let running = thread::spawn(move || program.run());
     let mut batches = Vec::new();
     while !running.is_finished() {
@@ -79,7 +79,7 @@ fn main() -> Result<()> {
     batches.push(sampler.finish()?);
 
     // 3. If the buffer overflowed, the batches say for how long.
-    let samples = Vec::from_iter(batches.iter().flat_map(Batch::samples));
+    let samples: Vec<_> = batches.iter().flat_map(Batch::samples).collect();
     let lost: Duration = batches.iter().map(Batch::lost_time).sum();
     // ANCHOR_END: sample
 
@@ -110,7 +110,9 @@ fn draw(plan: &Plan, samples: &[&Sample], phases: &[Phase]) -> Result<()> {
     for sample in samples {
         let (first, last) = (column_of(sample.start()), column_of(sample.end()));
         let covered = columns.iter_mut().take(last.max(first + 1)).skip(first);
-        covered.for_each(|column| column.push(*sample));
+        for column in covered {
+            column.push(*sample);
+        }
     }
     for quantity in plan.quantities() {
         draw_row(quantity, samples, &columns)?;
@@ -128,55 +130,62 @@ fn draw(plan: &Plan, samples: &[&Sample], phases: &[Phase]) -> Result<()> {
     Ok(())
 }
 
-/// A column's height is the mean of its samples. `?` marks one that has none.
+/// Draws each column as high as the mean of its samples. `?` marks a column with no samples.
 fn draw_row(quantity: &Quantity, samples: &[&Sample], columns: &[Vec<&Sample>]) -> Result<()> {
     let value = |sample: &&Sample| sample.readings().value(quantity.name()).ok();
     let readings = samples.iter().flat_map(|sample| sample.readings().iter());
-    let readings = readings.filter(|r| r.quantity() == quantity && r.value().is_some());
+    let readings =
+        readings.filter(|reading| reading.quantity() == quantity && reading.value().is_some());
     let height = |reading: &Reading| reading.value().unwrap_or(0.0);
     let (name, unit) = (quantity.name(), quantity.unit().unwrap_or(""));
     let Some(peak) = readings.max_by(|a, b| height(a).total_cmp(&height(b))) else {
         return Ok(writeln!(stdout(), "{name}: not available")?);
     };
     let bars = columns.iter().map(|column| {
-        let values = Vec::from_iter(column.iter().filter_map(value));
+        let values: Vec<_> = column.iter().filter_map(value).collect();
         let mean = values.iter().sum::<f64>() / values.len() as f64;
         let eighths = (8.0 * mean / height(&peak)).round() as usize;
         let bar = " ▁▂▃▄▅▆▇█".chars().nth(eighths);
         bar.filter(|_| !values.is_empty()).unwrap_or('?')
     });
     writeln!(stdout(), "{name}: at most {peak} {unit} in a sample")?;
-    writeln!(stdout(), "  {}", String::from_iter(bars).trim_end())?;
+    writeln!(stdout(), "  {}", bars.collect::<String>().trim_end())?;
     Ok(())
 }
 
 /// A value that is not available leaves its cell empty.
 fn print_csv(plan: &Plan, samples: &[&Sample]) -> Result<()> {
-    let names = plan.quantities().iter().map(|q| format!(",{}", q.name()));
-    writeln!(stdout(), "start_ns,end_ns{}", String::from_iter(names))?;
+    let names = plan
+        .quantities()
+        .iter()
+        .map(|quantity| format!(",{}", quantity.name()));
+    writeln!(stdout(), "start_ns,end_ns{}", names.collect::<String>())?;
     for sample in samples {
         let values = sample.readings().iter().map(|reading| reading.value());
         let cells = values.map(|value| value.map_or(",".into(), |value| format!(",{value}")));
         let (start, end) = (sample.start().as_nanos(), sample.end().as_nanos());
-        writeln!(stdout(), "{start},{end}{}", String::from_iter(cells))?;
+        writeln!(stdout(), "{start},{end}{}", cells.collect::<String>())?;
     }
     Ok(())
 }
 
 fn print_json(plan: &Plan, samples: &[&Sample], phases: &[Phase], lost: Duration) -> Result<()> {
     let samples = samples.iter().map(|sample| {
-        let values = sample.readings().iter().map(|r| (r.name(), r.value()));
+        let readings = sample.readings().iter();
+        let values = readings.map(|reading| (reading.name(), reading.value()));
         let (start, end) = (sample.start().as_nanos(), sample.end().as_nanos());
-        json!({"start_ns": start, "end_ns": end, "values": Value::from_iter(values)})
+        json!({"start_ns": start, "end_ns": end, "values": values.collect::<Value>()})
     });
     let phases = phases.iter().map(|phase| {
         let (start, end) = (phase.start.as_nanos(), phase.end.as_nanos());
         json!({"name": phase.name, "start_ns": start, "end_ns": end, "bytes": phase.bytes})
     });
+    let quantities = plan.quantities().iter();
+    let units = quantities.map(|quantity| (quantity.name(), quantity.unit()));
     let report = json!({
-        "samples": Value::from_iter(samples),
-        "units": Value::from_iter(plan.quantities().iter().map(|q| (q.name(), q.unit()))),
-        "phases": Value::from_iter(phases),
+        "samples": samples.collect::<Value>(),
+        "units": units.collect::<Value>(),
+        "phases": phases.collect::<Value>(),
         "lost_ns": lost.as_nanos(),
     });
     writeln!(stdout(), "{report:#}")?;
@@ -191,7 +200,7 @@ struct Program {
 
 impl Program {
     fn new(context: &Arc<CudaContext>) -> Result<Self> {
-        // Far more than the L2 cache holds, so that all of it has to come from DRAM.
+        // The array is far larger than the L2 cache, so that it has to come from DRAM.
         let bytes = 4 * context.attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize;
         let elements = bytes.next_power_of_two() / size_of::<f32>();
         let program = Self {
@@ -213,7 +222,7 @@ impl Program {
                     None => thread::sleep(Duration::from_millis(1)),
                 }
             }
-            let end = Timestamp::now()?; // The samples' clock.
+            let end = Timestamp::now()?; // The samples use this clock too.
             phases.push(Phase {
                 name,
                 start,
@@ -225,7 +234,7 @@ impl Program {
     }
     // ANCHOR_END: phases
 
-    /// Returns how many bytes it has read.
+    /// Returns how many bytes the kernel has read.
     fn launch(&self, rounds: u32) -> Result<usize> {
         let config = LaunchConfig::for_num_elems(self.values.len() as u32 / 4);
         let mut launch = self.values.stream().launch_builder(&self.kernel);

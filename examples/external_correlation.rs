@@ -19,7 +19,7 @@ use serde::Serialize;
 
 const PTX: &str = include_str!("../kernels/external_correlation.ptx");
 const CAPTURED: &str = "book/src/output/cupti-13/external_correlation.txt";
-/// PyTorch's profiler uses the first two, so this one stays out of its way.
+/// PyTorch's profiler uses the first two custom slots, so this example uses the third.
 const SLOT: ExternalSlot = ExternalSlot::CUSTOM_2;
 
 /// Shows the operation that each kernel was launched for, in a small framework.
@@ -63,7 +63,8 @@ fn main() -> Result<()> {
 }
 
 // ANCHOR: join
-/// 3. A tag's record has our id and the call's. A kernel's record has the call's.
+/// 3. Joins kernels to operations. A tag's record has our id and the call's correlation id,
+///    which the kernel's record has too.
 fn join(log: &TraceLog) -> Result<Vec<Row>> {
     let mut operations = HashMap::new();
     for record in log.records() {
@@ -169,7 +170,7 @@ const LOSS: Operation = Operation {
 fn name_of(id: u64) -> Option<&'static str> {
     let operation = [ATTENTION, SOFTMAX, LOSS]
         .into_iter()
-        .find(|it| it.id == id);
+        .find(|operation| operation.id == id);
     operation.map(|operation| operation.name)
 }
 
@@ -189,15 +190,15 @@ impl Executor {
 
     // ANCHOR: execute
     fn execute(&self, operation: &Operation) -> Result<()> {
-        // 1. Until this is dropped, this thread's calls are tagged with the operation's id.
+        // 1. Until `_scope` is dropped, this thread's calls are tagged with the operation's id.
         let _scope = ExternalScope::enter(SLOT, operation.id)?;
         operation.steps.iter().try_for_each(|step| match step {
-            // As many blocks as the id, so that you can check the table.
+            // The number of blocks is the id, so that you can check the table.
             Step::Kernel(name) => self.launch(name, operation.id as u32),
             Step::Inner(inner) => self.execute(inner),
             Step::OnAnotherThread(name) => thread::scope(|threads| {
                 let launching = threads.spawn(|| self.launch(name, 1));
-                launching.join().expect("it does not panic")
+                launching.join().expect("the thread does not panic")
             }),
         })
     }

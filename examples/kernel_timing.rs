@@ -37,7 +37,7 @@ struct Args {
 #[derive(Serialize)]
 struct Row {
     name: &'static str,
-    /// By CUPTI.
+    /// This is the time by CUPTI.
     gpu_ns: u128,
     events_ns: u128,
     host_ns: u128,
@@ -54,23 +54,23 @@ fn main() -> Result<()> {
 
     let row = |name, flush_l2, work: &dyn Fn() -> Result<()>| {
         // ANCHOR: timer
-        // 1. Say how to run it, and hand over a closure that launches it.
+        // 1. Say how to run the work, and hand over a closure that launches it.
         let timer = Timer::new(&context).runs(runs).flush_l2(flush_l2);
         let times = timer.measure(work)?;
         let gpu_ns = times.median().as_nanos();
         // ANCHOR_END: timer
 
-        let (events_ns, host_ns) = by_other_clocks(&context, runs, flush_l2, work)?;
+        let others = by_other_clocks(&context, runs, flush_l2, work)?;
         anyhow::Ok(Row {
             name,
             gpu_ns,
-            events_ns,
-            host_ns,
+            events_ns: others.events_ns,
+            host_ns: others.host_ns,
         })
     };
     // ANCHOR: work
     let slow_host = || {
-        dawdle(Duration::from_micros(200));
+        busy_wait(Duration::from_micros(200));
         program.spin(5_000)
     };
     let rows = [
@@ -102,15 +102,20 @@ fn main() -> Result<()> {
     Ok(())
 }
 
+struct OtherClocks {
+    events_ns: u128,
+    host_ns: u128,
+}
+
 // ANCHOR: others
-/// 2. The usual ways, with no trace running: an event before and after, or the host's
-///    clock and a wait.
+/// 2. Times the work in the usual ways, with no trace running: by an event before and
+///    after, and by the host's clock and a wait.
 fn by_other_clocks(
     context: &Arc<cuda::CudaContext>,
     runs: usize,
     flush_l2: bool,
     work: &dyn Fn() -> Result<()>,
-) -> Result<(u128, u128)> {
+) -> Result<OtherClocks> {
     let stream = context.default_stream();
     let event = || context.new_event(Some(CU_EVENT_DEFAULT));
     let (before, after) = (event()?, event()?);
@@ -138,11 +143,14 @@ fn by_other_clocks(
         times.sort();
         anyhow::Ok(times[runs / 2])
     };
-    Ok((median(&by_events)?, median(&by_host)?))
+    Ok(OtherClocks {
+        events_ns: median(&by_events)?,
+        host_ns: median(&by_host)?,
+    })
 }
 
 /// Stands for what a framework does before a launch. A sleep would be less exact.
-fn dawdle(time: Duration) {
+fn busy_wait(time: Duration) {
     let start = Instant::now();
     while start.elapsed() < time {
         hint::spin_loop();
@@ -182,7 +190,7 @@ impl Program {
         let fours = self.values.len() as u32 / 4;
         let mut launch = self.stream.launch_builder(&self.search);
         launch.arg(&self.values).arg(&fours).arg(&self.found);
-        // SAFETY: the arguments match the kernel's, and it stays below `fours`.
+        // SAFETY: the arguments match the kernel's, and the kernel stays below `fours`.
         unsafe { launch.launch(cuda::LaunchConfig::for_num_elems(fours / 4)) }?;
         Ok(())
     }

@@ -41,12 +41,12 @@ fn main() -> Result<()> {
     };
 
     // ANCHOR: trace
-    // 1. Start before the first allocation: the trace knows nothing of older ones.
+    // 1. Start before the first allocation: the trace knows nothing of older allocations.
     let trace = Trace::builder()
         .kinds([Kind::MemoryOperation, Kind::MemoryPool])
         .start()?;
     run_program(&context.default_stream(), !args.no_leak)?;
-    // 2. Finish while the context lives. Destroying it frees everything, leaked or not.
+    // 2. Finish while the context lives. Destroying a context frees everything, leaked or not.
     context.synchronize()?;
     let log = trace.finish()?;
     // ANCHOR_END: trace
@@ -64,29 +64,29 @@ fn main() -> Result<()> {
 }
 
 // ANCHOR: replay
-/// 3. Goes through the records in order of time, and keeps the books.
+/// 3. Goes through the records in order of time, and keeps running totals.
 fn replay(log: &TraceLog) -> Result<Report> {
-    let mut records = Vec::from_iter(log.records());
+    let mut records: Vec<_> = log.records().collect();
     records.sort_by_key(Record::start);
     let zero = records.first().and_then(Record::start);
     let nanos = |time: Option<Timestamp>| Some(time?.duration_since(zero?)?.as_nanos());
 
-    // Both go by address.
+    // Live allocations and pools are both found by their address.
     let (mut live, mut pools) = (BTreeMap::new(), BTreeMap::new());
     let (mut events, mut in_use) = (Vec::new(), 0);
     for record in records {
         let at_ns = nanos(record.start()).context("a record has no time")?;
         let (kind, bytes) = match record {
-            Record::MemoryOperation(it) if it.memory_kind() == MemoryKind::DEVICE => {
-                pools.extend(it.pool_address().zip(it.pool_bytes()));
-                let (address, bytes) = (it.address(), it.bytes());
-                if it.action() == MemoryAction::ALLOCATE {
+            Record::MemoryOperation(operation) if operation.memory_kind() == MemoryKind::DEVICE => {
+                pools.extend(operation.pool_address().zip(operation.pool_bytes()));
+                let (address, bytes) = (operation.address(), operation.bytes());
+                if operation.action() == MemoryAction::ALLOCATE {
                     live.insert(address, Leak { bytes, at_ns });
                     in_use += bytes;
                 } else if let Some(allocation) = live.remove(&address) {
                     in_use -= allocation.bytes;
                 }
-                (it.action().to_string(), Some(bytes))
+                (operation.action().to_string(), Some(bytes))
             }
             Record::MemoryPool(pool) => {
                 match pool.action() {
@@ -105,8 +105,9 @@ fn replay(log: &TraceLog) -> Result<Report> {
             pooled_bytes: pools.values().sum(),
         });
     }
+    let peak = events.iter().map(|event| event.in_use_bytes).max();
     Ok(Report {
-        peak_bytes: events.iter().map(|it| it.in_use_bytes).max().unwrap_or(0),
+        peak_bytes: peak.unwrap_or(0),
         leaks: live.into_values().collect(),
         events,
     })
@@ -142,7 +143,7 @@ fn print_report(report: &Report) -> Result<()> {
     let most = report
         .events
         .iter()
-        .map(|it| it.pooled_bytes.max(it.in_use_bytes))
+        .map(|event| event.pooled_bytes.max(event.in_use_bytes))
         .max();
     let width = |bytes: u64| (bytes * WIDTH).div_ceil(most.unwrap_or(0).max(1)) as usize;
     let ms = |ns: u128| ns as f64 / 1e6;
@@ -182,7 +183,7 @@ fn print_report(report: &Report) -> Result<()> {
 }
 
 // ANCHOR: program
-/// The program under observation: two steps of training, the second on a larger batch.
+/// Runs the program under observation: two steps of training, the second on a larger batch.
 fn run_program(stream: &Arc<CudaStream>, leaks: bool) -> Result<()> {
     let _weights = stream.alloc_zeros::<u8>(40 * MIB)?;
     for batch in [1, 2] {
@@ -190,9 +191,10 @@ fn run_program(stream: &Arc<CudaStream>, leaks: bool) -> Result<()> {
         let statistics = stream.alloc_zeros::<u8>(3_000_000 + batch)?;
         let gradients = stream.alloc_zeros::<u8>(40 * MIB)?;
         drop((activations, gradients));
-        match leaks && batch == 1 {
-            true => mem::forget(statistics),
-            false => drop(statistics),
+        if leaks && batch == 1 {
+            mem::forget(statistics);
+        } else {
+            drop(statistics);
         }
         stream.synchronize()?;
     }

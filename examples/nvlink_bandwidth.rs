@@ -40,9 +40,21 @@ struct Args {
 
 /// One end of a copy: a GPU, or `None` for the host.
 type Place = Option<usize>;
-type Route = (Place, Place);
 type Values = BTreeMap<String, Option<f64>>;
-type Counted = (Values, Vec<String>);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Route {
+    from: Place,
+    to: Place,
+}
+
+struct Topology {
+    /// Each link has a line for the table, and an entry in `links` for JSON.
+    lines: Vec<String>,
+    links: Vec<Value>,
+    /// A copy can take each of these routes over one link.
+    routes: BTreeSet<Route>,
+}
 
 #[derive(Serialize)]
 struct Measurement {
@@ -63,9 +75,9 @@ fn main() -> Result<()> {
         gpus => gpus?,
     };
     let machine = Machine::new(gpus.len(), usize::from(args.mib) << 20)?;
-    let (lines, links, routes) = read_topology(gpus.len())?;
+    let topology = read_topology(gpus.len())?;
     let mut copies = Vec::new();
-    for route in routes {
+    for route in topology.routes {
         let mut copy = trace_copy(&machine, route)?;
         match count_copy(&machine, route, args.metrics.as_deref()) {
             Err(error) if args.metrics.is_none() && is_denied(error.downcast_ref()) => {
@@ -75,17 +87,21 @@ fn main() -> Result<()> {
         }
         copies.push(copy);
     }
-    match args.json {
-        true => writeln!(stdout(), "{:#}", json!({"links": links, "copies": copies}))?,
-        false => print_tables(&lines, &copies, gpus.len())?,
+    if args.json {
+        writeln!(
+            stdout(),
+            "{:#}",
+            json!({"links": topology.links, "copies": copies})
+        )?;
+    } else {
+        print_tables(&topology.lines, &copies, gpus.len())?;
     }
     Ok(())
 }
 
 // ANCHOR: topology
-/// Each link as a line and as JSON, and each route that a copy can take over one.
-fn read_topology(gpus: usize) -> Result<(Vec<String>, Vec<Value>, BTreeSet<Route>)> {
-    // 1. These records describe what is there, so nothing has to run.
+fn read_topology(gpus: usize) -> Result<Topology> {
+    // 1. These records describe the machine, so nothing has to run.
     let kinds = [Kind::DeviceInfo, Kind::Pcie, Kind::NvLink];
     let log = Trace::builder().kinds(kinds).start()?.finish()?;
     let gpu_with = |uuid| {
@@ -106,7 +122,7 @@ fn read_topology(gpus: usize) -> Result<(Vec<String>, Vec<Value>, BTreeSet<Route
                 "kind": "PCIe", "gpu": gpu.get(), "generation": generation, "lanes": lanes,
             }));
         } else if let Record::NvLink(link) = record {
-            // 2. An NVLink's ends are UUIDs. One may be a switch's, or a hidden GPU's.
+            // 2. An NVLink's ends are UUIDs. An end may be a switch, or a hidden GPU.
             let [a, b] = link.device_uuids().map(gpu_with);
             let Some(gpu) = a.or(b) else { continue };
             let other = if let (Some(a), Some(b)) = (a, b) {
@@ -130,7 +146,13 @@ fn read_topology(gpus: usize) -> Result<(Vec<String>, Vec<Value>, BTreeSet<Route
     }
     pairs.extend((0..gpus).map(|gpu| (None, Some(gpu))));
     let routes = pairs.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]);
-    Ok((lines, links, routes.filter(|(a, b)| a != b).collect()))
+    let routes = routes.map(|(from, to)| Route { from, to });
+    let routes = routes.filter(|route| route.from != route.to).collect();
+    Ok(Topology {
+        lines,
+        links,
+        routes,
+    })
 }
 // ANCHOR_END: topology
 
@@ -143,21 +165,21 @@ fn nvlink_json(link: NvLink, gpu: usize, peer_gpu: Option<usize>) -> Value {
 }
 
 // ANCHOR: measure
-/// 3. A copy's record has its bytes, and its time on the link.
+/// 3. Traces a copy, whose record has its bytes and its time on the link.
 fn trace_copy(machine: &Machine, route: Route) -> Result<Measurement> {
     let kinds = [Kind::Memcpy, Kind::PeerCopy];
     let trace = Trace::builder().kinds(kinds).start()?;
-    machine.copy(route)?; // The first is slow to start.
+    machine.copy(route)?; // The first copy is slow to start.
     let seconds_by_events = machine.copy(route)?;
     let log = trace.finish()?;
-    let (bytes, time) = match Vec::from_iter(log.records())[..] {
+    let (bytes, time) = match log.records().collect::<Vec<_>>()[..] {
         [_, Record::Memcpy(copy)] => (copy.bytes(), copy.duration()),
         [_, Record::PeerCopy(copy)] => (copy.bytes(), copy.duration()),
-        _ => bail!("a copy to {} did not leave one record", name(route.1)),
+        _ => bail!("a copy to {} did not leave one record", name(route.to)),
     };
     Ok(Measurement {
-        from_gpu: route.0,
-        to_gpu: route.1,
+        from_gpu: route.from,
+        to_gpu: route.to,
         bytes,
         bytes_per_second: bytes as f64 / time.context("a copy has no time")?.as_secs_f64(),
         bytes_per_second_by_events: machine.bytes as f64 / seconds_by_events,
@@ -166,8 +188,13 @@ fn trace_copy(machine: &Machine, route: Route) -> Result<Measurement> {
     })
 }
 
-/// 4. A copy is no kernel, so only a named range can count it.
-fn count_copy(machine: &Machine, route: Route, list: Option<&str>) -> Result<Counted> {
+/// 4. Reads counters over a copy, and returns their values and any warnings. A copy is no
+///    kernel, so only a named range can count it.
+fn count_copy(
+    machine: &Machine,
+    route: Route,
+    list: Option<&str>,
+) -> Result<(Values, Vec<String>)> {
     let mut replay = RangeProfiler::builder(machine.copier(route))
         .metrics([list.unwrap_or(METRICS)])
         .skip_refused(list.is_none()) // Many chips have no NVLink counters.
@@ -177,7 +204,9 @@ fn count_copy(machine: &Machine, route: Route, list: Option<&str>) -> Result<Cou
     }
     let profile = replay.finish()?;
     let readings = profile.ranges()[0].readings().iter();
-    let values = readings.map(|r| (r.name().into(), r.value())).collect();
+    let values = readings
+        .map(|reading| (reading.name().into(), reading.value()))
+        .collect();
     let skipped = profile.plan().skipped().iter();
     Ok((values, skipped.map(|why| format!("No {why}")).collect()))
 }
@@ -193,16 +222,21 @@ fn name(place: Place) -> String {
 }
 
 fn print_tables(topology: &[String], copies: &[Measurement], gpus: usize) -> Result<()> {
-    let places = Vec::from_iter([None].into_iter().chain((0..gpus).map(Some)));
-    let heads = String::from_iter(places.iter().map(|&to| format!("{:>9}", name(to))));
+    let places: Vec<_> = [None].into_iter().chain((0..gpus).map(Some)).collect();
+    let heads: String = places
+        .iter()
+        .map(|&to| format!("{:>9}", name(to)))
+        .collect();
     writeln!(stdout(), "{}\n\nGB/s from/to{heads}", topology.join("\n"))?;
     for &from in &places {
         let cells = places.iter().map(|&to| {
-            let copy = copies.iter().find(|c| (c.from_gpu, c.to_gpu) == (from, to));
-            let rate = copy.map(|c| format!("{:.1}", c.bytes_per_second / 1e9));
+            let copy = copies
+                .iter()
+                .find(|copy| (copy.from_gpu, copy.to_gpu) == (from, to));
+            let rate = copy.map(|copy| format!("{:.1}", copy.bytes_per_second / 1e9));
             format!("{:>9}", rate.as_deref().unwrap_or("-"))
         });
-        writeln!(stdout(), "{:<12}{}", name(from), String::from_iter(cells))?;
+        writeln!(stdout(), "{:<12}{}", name(from), cells.collect::<String>())?;
     }
     for copy in copies {
         let (from, to) = (name(copy.from_gpu), name(copy.to_gpu));
@@ -237,11 +271,12 @@ impl Machine {
         let mut addresses = BTreeMap::from([(None, host as u64)]);
         for context in &contexts {
             context.bind_to_thread()?;
-            // SAFETY: as above. Peer access does not cover cudarc's own, pooled memory.
+            // SAFETY: this memory too is only copied. Peer access does not cover cudarc's own,
+            // pooled memory.
             let address = unsafe { result::malloc_sync(bytes) }?;
             addresses.insert(Some(context.ordinal()), address);
             for peer in contexts.iter().filter(|&peer| peer != context) {
-                // SAFETY: both contexts are live. It fails where there is no link to use.
+                // SAFETY: both contexts are live. The call fails where there is no link to use.
                 let _ = unsafe { sys::cuCtxEnablePeerAccess(peer.cu_ctx(), 0) };
             }
         }
@@ -252,17 +287,17 @@ impl Machine {
         })
     }
 
-    /// The context that does the copy: the source's, unless that is the host.
-    fn copier(&self, (from, to): Route) -> &Arc<CudaContext> {
+    /// Returns the context that does the copy: the source's, unless the source is the host.
+    fn copier(&self, Route { from, to }: Route) -> &Arc<CudaContext> {
         &self.contexts[from.or(to).expect("one end is a GPU")]
     }
 
     /// Copies, waits, and returns the seconds between CUDA events around the copy.
     fn copy(&self, route: Route) -> Result<f64> {
         let stream = self.copier(route).default_stream();
-        let (from, to) = (self.addresses[&route.0], self.addresses[&route.1]);
+        let (from, to) = (self.addresses[&route.from], self.addresses[&route.to]);
         let start = stream.record_event(Some(CU_EVENT_DEFAULT))?;
-        // SAFETY: both buffers have that size, and nothing else uses them.
+        // SAFETY: both buffers have `self.bytes` bytes, and nothing else uses them.
         unsafe { sys::cuMemcpyAsync(to, from, self.bytes, stream.cu_stream()) }.result()?;
         let end = stream.record_event(Some(CU_EVENT_DEFAULT))?;
         Ok(f64::from(start.elapsed_ms(&end)?) / 1e3)

@@ -49,7 +49,7 @@ fn main() -> Result<()> {
     thread::scope(|scope| {
         let loading = scope.spawn(|| loader.load());
         trainer.train()?;
-        loading.join().expect("it does not panic")
+        loading.join().expect("the thread does not panic")
     })?;
     context.synchronize()?;
     let log = trace.finish()?;
@@ -70,7 +70,7 @@ fn main() -> Result<()> {
 struct Range<'a> {
     start: Marker<'a>,
     end: Option<Timestamp>,
-    /// The names of the ranges around it, and then its own.
+    /// The path has the names of the enclosing ranges, and then the name of this range.
     path: Vec<String>,
     kernels: Vec<Kernel<'a>>,
 }
@@ -78,14 +78,14 @@ struct Range<'a> {
 /// 3. Replays what the host did. A kernel belongs to the ranges that were open on its
 ///    thread when it was *launched*.
 fn ranges(log: &TraceLog) -> Vec<Range<'_>> {
-    let mut kernels = HashMap::<_, Vec<_>>::new(); // A graph's launch has many.
+    let mut kernels = HashMap::<_, Vec<_>>::new(); // A graph's launch has many kernels.
     for record in log.records() {
         if let Record::Kernel(kernel) = record {
             let launch = kernel.correlation_id();
             kernels.entry(launch).or_default().push(kernel);
         }
     }
-    let mut records = Vec::from_iter(log.records());
+    let mut records: Vec<_> = log.records().collect();
     records.sort_by_key(Record::start);
 
     let (mut open, mut closed) = (Vec::<Range>::new(), Vec::new());
@@ -94,8 +94,12 @@ fn ranges(log: &TraceLog) -> Vec<Range<'_>> {
             Record::Marker(start) if start.edge() == MarkerEdge::START => {
                 // Each thread has a stack of ranges for each domain.
                 let stack = (start.object(), start.domain());
-                let is_below = |it: &&Range| (it.start.object(), it.start.domain()) == stack;
-                let below = open.iter().filter(is_below).map(|it| text(it.start.name()));
+                let is_below =
+                    |range: &&Range| (range.start.object(), range.start.domain()) == stack;
+                let below = open
+                    .iter()
+                    .filter(is_below)
+                    .map(|range| text(range.start.name()));
                 let path = below.chain([text(start.name())]).collect();
                 open.push(Range {
                     start,
@@ -113,8 +117,10 @@ fn ranges(log: &TraceLog) -> Vec<Range<'_>> {
             Record::ApiCall(launch) => {
                 let thread = Some(Object::Thread(launch.thread_id()));
                 let launched = kernels.remove(&launch.correlation_id()).unwrap_or_default();
-                for range in open.iter_mut().filter(|it| it.start.object() == thread) {
-                    range.kernels.extend(&launched);
+                for range in &mut open {
+                    if range.start.object() == thread {
+                        range.kernels.extend(&launched);
+                    }
                 }
             }
             _ => {}
@@ -135,26 +141,34 @@ struct Row {
     host_ns: u128,
     gpu_ns: u128,
     kernels: Vec<String>,
-    /// How many of those started after their range had ended.
+    /// This many of the kernels started after their range had ended.
     late: usize,
 }
 
 fn rows(log: &TraceLog, ranges: &[Range]) -> Result<Vec<Row>> {
-    let threads = HashMap::<_, _>::from_iter(log.records().filter_map(|record| match record {
-        Record::ObjectName(named) => Some((named.object(), named.name())),
-        _ => None,
-    }));
-    let mut rows = Vec::<(_, Row)>::new();
+    let mut threads = HashMap::new();
+    for record in log.records() {
+        if let Record::ObjectName(named) = record {
+            threads.insert(named.object(), named.name());
+        }
+    }
+    let mut rows = Vec::<Row>::new();
     for range in ranges {
         let thread = threads.get(&range.start.object()).map(Name::to_string);
         let domain = range.start.domain().map(|name| name.to_string());
-        let key = (thread, domain, range.path.clone());
-        let at = rows.iter().position(|row| row.0 == key).unwrap_or_else(|| {
-            rows.push((key.clone(), Row::default()));
-            rows.len() - 1
-        });
-        let row = &mut rows[at].1;
-        (row.thread, row.domain, row.path) = key;
+        let is_its_row =
+            |row: &Row| row.thread == thread && row.domain == domain && row.path == range.path;
+        let at = rows.iter().position(is_its_row).unwrap_or(rows.len());
+        if at == rows.len() {
+            let path = range.path.clone();
+            rows.push(Row {
+                thread,
+                domain,
+                path,
+                ..Row::default()
+            });
+        }
+        let row = &mut rows[at];
 
         let on_host = || range.end?.duration_since(range.start.timestamp()?);
         row.count += 1;
@@ -166,8 +180,8 @@ fn rows(log: &TraceLog, ranges: &[Range]) -> Result<Vec<Row>> {
             row.late += usize::from(kernel.start() > range.end);
         }
     }
-    rows.sort_by_key(|(_, row)| (row.thread.clone(), row.domain.clone()));
-    Ok(rows.into_iter().map(|(_, row)| row).collect())
+    rows.sort_by_key(|row| (row.thread.clone(), row.domain.clone()));
+    Ok(rows)
 }
 
 fn text(name: Option<Name>) -> String {
@@ -182,7 +196,8 @@ fn print_table(rows: &[Row]) -> Result<()> {
     for row in rows {
         let (depth, kernels) = (row.path.len() - 1, row.kernels.len());
         let name = "  ".repeat(depth) + &row.path[depth];
-        let [thread, domain] = [&row.thread, &row.domain].map(|it| it.as_deref().unwrap_or("-"));
+        let [thread, domain] =
+            [&row.thread, &row.domain].map(|name| name.as_deref().unwrap_or("-"));
         let [host, gpu] = [row.host_ns, row.gpu_ns].map(|ns| ns as f64 / 1e3);
         write!(
             stdout(),

@@ -42,8 +42,21 @@ struct Args {
     json: bool,
 }
 
-/// A region and its work. The last has no event, and has the work of no region.
-type Region<'a> = (Option<&'a Event>, Vec<Record<'a>>);
+/// A directive's event and its GPU work.
+struct Region<'a> {
+    /// This is `None` for the work that belongs to no directive.
+    event: Option<&'a Event>,
+    work: Vec<Record<'a>>,
+}
+
+/// What the table and the JSON show of a kernel, a copy or a memset.
+#[derive(Default)]
+struct Description {
+    kind: String,
+    name: Option<String>,
+    bytes: Option<u64>,
+}
+
 type Main = unsafe extern "C" fn(c_int, *const *const c_char) -> c_int;
 
 fn main() -> Result<()> {
@@ -64,15 +77,15 @@ fn main() -> Result<()> {
     let trace = OpenAccTrace::start(Trace::builder().kinds(kinds).functions(calls))?;
     let runtime = trace.runtime();
 
-    // SAFETY: it is a C program's `main`, and is given one argument.
+    // SAFETY: `program` is a C program's `main`, and is given one argument.
     let status = unsafe { program(1, [c"program".as_ptr(), ptr::null()].as_ptr()) };
     let log = trace.finish()?;
     // ANCHOR_END: trace
 
     let (regions, loss) = (regions(&log), log.trace().loss());
     if args.json {
-        let regions = Value::from_iter(regions.iter().map(to_json));
-        let (runtime, loss) = (runtime.to_string(), Value::from_iter(loss.counts()));
+        let regions: Value = regions.iter().map(to_json).collect();
+        let (runtime, loss) = (runtime.to_string(), loss.counts().collect::<Value>());
         let report = json!({"runtime": runtime, "regions": regions, "loss": loss});
         writeln!(stdout(), "{report:#}")?;
     } else {
@@ -86,10 +99,13 @@ fn main() -> Result<()> {
 
 // ANCHOR: join
 fn regions(log: &OpenAccLog) -> Vec<Region<'_>> {
-    // 3. A region is an event of a directive's own, not one inside another.
+    // 3. A region is a directive's outermost event. A last region has the work outside them.
     let outermost = log.events().iter().filter(|event| event.level() == 0);
-    let mut regions = Vec::from_iter(outermost.map(|event| (Some(event), Vec::new())));
-    regions.push((None, Vec::new()));
+    let mut regions = Vec::new();
+    for event in outermost.map(Some).chain([None]) {
+        let work = Vec::new();
+        regions.push(Region { event, work });
+    }
 
     // 4. Work may run long after its region, but the call that queued it was inside.
     let mut region_of = HashMap::new();
@@ -97,33 +113,36 @@ fn regions(log: &OpenAccLog) -> Vec<Region<'_>> {
         if let Record::ApiCall(call) = record
             && let Some(start) = call.start()
         {
-            let has_call =
-                |(event, _): &Region| event.is_some_and(|it| it.covers(call.thread_id(), start));
-            let begun = regions
-                .partition_point(|(event, _)| event.is_some_and(|it| it.start() <= Some(start)));
-            region_of.insert(
-                record.correlation_id(),
-                regions[..begun].iter().rposition(has_call),
-            );
+            let has_begun = |event: &Event| event.start() <= Some(start);
+            let has_call = |event: &Event| event.covers(call.thread_id(), start);
+            let begun = regions.partition_point(|region| region.event.is_some_and(has_begun));
+            let at = regions[..begun]
+                .iter()
+                .rposition(|region| region.event.is_some_and(has_call));
+            region_of.insert(record.correlation_id(), at);
         }
     }
-    let mut work = Vec::from_iter(log.trace().records().filter(|it| describe(it).is_some()));
+    let mut work: Vec<_> = log
+        .trace()
+        .records()
+        .filter(|record| describe(record).is_some())
+        .collect();
     work.sort_by_key(Record::start);
     for record in work {
         let at = region_of.get(&record.correlation_id()).copied().flatten();
         let at = at.unwrap_or(regions.len() - 1);
-        regions[at].1.push(record);
+        regions[at].work.push(record);
     }
-    regions.retain(|(event, work)| event.is_some() || !work.is_empty());
+    regions.retain(|region| region.event.is_some() || !region.work.is_empty());
     regions
 }
 // ANCHOR_END: join
 
-/// With no GPU that it can use, OpenACC runs on the host, and does not complain.
+/// Fails if a region ran on the host, which OpenACC does silently when it has no usable GPU.
 fn check_offloading(regions: &[Region]) -> Result<()> {
-    let fell_back = |(event, work): &&Region| {
-        event.is_some_and(|it| {
-            it.is_on_host() || it.action() == OpenAccAction::COMPUTE && work.is_empty()
+    let fell_back = |Region { event, work }: &&Region| {
+        event.is_some_and(|event| {
+            event.is_on_host() || event.action() == OpenAccAction::COMPUTE && work.is_empty()
         })
     };
     let on_host = regions.iter().filter(fell_back).count();
@@ -135,19 +154,22 @@ fn check_offloading(regions: &[Region]) -> Result<()> {
     Ok(())
 }
 
-/// What a piece of GPU work is, and its kernel's name or its bytes.
-fn describe(record: &Record) -> Option<(String, Option<String>, Option<u64>)> {
-    Some(match record {
+/// Returns `None` for a record that is not GPU work.
+fn describe(record: &Record) -> Option<Description> {
+    let (kind, name, bytes) = match record {
         Record::Kernel(kernel) => ("kernel".into(), Some(kernel.name().to_string()), None),
         Record::Memcpy(copy) => (copy.direction().to_string(), None, Some(copy.bytes())),
         Record::Memset(memset) => ("memset".into(), None, Some(memset.bytes())),
         _ => return None,
-    })
+    };
+    Some(Description { kind, name, bytes })
 }
 
 fn print_table(regions: &[Region]) -> Result<()> {
     let micros = |time: Option<Duration>| {
-        time.map_or("-".into(), |it| format!("{:.1}", it.as_secs_f64() * 1e6))
+        time.map_or("-".into(), |time| {
+            format!("{:.1}", time.as_secs_f64() * 1e6)
+        })
     };
     writeln!(
         stdout(),
@@ -155,8 +177,10 @@ fn print_table(regions: &[Region]) -> Result<()> {
         "on host (µs)",
         "on GPU (µs)"
     )?;
-    for (event, work) in regions {
-        let kind = event.map_or("outside any region".into(), |it| it.action().to_string());
+    for Region { event, work } in regions {
+        let kind = event.map_or("outside any region".into(), |event| {
+            event.action().to_string()
+        });
         let line = event
             .and_then(Event::line)
             .map(|line| format!(", line {line}"));
@@ -168,13 +192,13 @@ fn print_table(regions: &[Region]) -> Result<()> {
             line.unwrap_or_default()
         )?;
         for record in work {
-            let (what, name, bytes) = describe(record).unwrap_or_default();
+            let Description { kind, name, bytes } = describe(record).unwrap_or_default();
             let detail = name
                 .or(bytes.map(|bytes| format!("{bytes} bytes")))
                 .unwrap_or_default();
             writeln!(
                 stdout(),
-                "{:>26}    {what}: {detail}",
+                "{:>26}    {kind}: {detail}",
                 micros(record.duration())
             )?;
         }
@@ -182,21 +206,22 @@ fn print_table(regions: &[Region]) -> Result<()> {
     Ok(())
 }
 
-fn to_json((event, work): &Region) -> Value {
+fn to_json(Region { event, work }: &Region) -> Value {
     let work = work.iter().map(|record| {
-        let (what, name, bytes) = describe(record).unwrap_or_default();
+        let Description { kind, name, bytes } = describe(record).unwrap_or_default();
         let time = record.duration().map(|time| time.as_nanos());
-        json!({"kind": what, "name": name, "bytes": bytes, "gpu_ns": time})
+        json!({"kind": kind, "name": name, "bytes": bytes, "gpu_ns": time})
     });
     json!({
         "kind": event.map(|event| event.action().to_string()),
         "line": event.and_then(Event::line),
         "host_ns": event.and_then(Event::duration).map(|time| time.as_nanos()),
-        "work": Value::from_iter(work),
+        "work": work.collect::<Value>(),
     })
 }
 
-/// The program's `main`. A build that lies beside this executable saves making one.
+/// Loads the program and returns its `main`. A build that lies beside this executable is used
+/// in place of a new one.
 fn load(args: &Args) -> Result<Main> {
     let (folder, beside) = (
         tempfile::tempdir()?,
@@ -212,7 +237,7 @@ fn load(args: &Args) -> Result<Main> {
             build(&source, folder.path())?
         }
     };
-    // SAFETY: running this code is what the user asked for. It is never unloaded.
+    // SAFETY: running this code is what the user asked for. The library is never unloaded.
     unsafe {
         let library = Library::open(Some(&path), RTLD_NOW | RTLD_GLOBAL);
         let library =

@@ -1,6 +1,6 @@
 //! Which line makes this kernel slow, and why? Samples where its warps are, and
 //! writes each line's share and its main reason for waiting beside the source.
-//! Then it does the same for the kernel with that line fixed.
+//! It then does the same for the kernel with that line fixed.
 //!
 //! ```text
 //! cargo run --example pc_sampling
@@ -24,7 +24,8 @@ use cupti_safe::{Device, Error};
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/pc_sampling.ptx");
-const SOURCE: (&str, &str) = ("pc_sampling.cu", include_str!("../kernels/pc_sampling.cu"));
+const SOURCE_NAME: &str = "pc_sampling.cu";
+const SOURCE: &str = include_str!("../kernels/pc_sampling.cu");
 const CAPTURED: &str = "book/src/output/cupti-13/pc_sampling.txt";
 
 /// Shows which source lines a kernel spends its time at, and why.
@@ -64,14 +65,15 @@ fn main() -> Result<()> {
     };
 
     // ANCHOR: sample
-    // 1. The line table is in the machine code, so keep that as the driver loads it.
+    // 1. The line table is in the machine code, so keep each module as the driver loads it.
     let modules = ModuleCapture::start()?;
     let program = Program::new(&context, args.module.as_deref())?;
 
     // 2. Start sampling.
-    let mode = match args.serialized {
-        true => Mode::Serialized,
-        false => Mode::Continuous,
+    let mode = if args.serialized {
+        Mode::Serialized
+    } else {
+        Mode::Continuous
     };
     let builder = PcSampler::builder(&context).mode(mode);
     let mut sampler = builder.period_cycles(args.period_cycles).start()?;
@@ -93,19 +95,17 @@ fn main() -> Result<()> {
     sampler.finish()?;
     // ANCHOR_END: sample
 
-    match args.json {
-        true => writeln!(
-            stdout(),
-            "{:#}",
-            json!({"kernels": Value::from_iter(reports.iter().map(to_json))})
-        )?,
-        false => reports.iter().try_for_each(print_report)?,
+    if args.json {
+        let kernels: Value = reports.iter().map(to_json).collect();
+        writeln!(stdout(), "{:#}", json!({"kernels": kernels}))?;
+    } else {
+        reports.iter().try_for_each(print_report)?;
     }
     Ok(())
 }
 
 // ANCHOR: lines
-/// 4. Each sample is at an instruction. Add up those of each line of each file.
+/// 4. Adds up the samples, each of which is at an instruction, by file and line.
 fn by_line(samples: &Samples, cubins: &Cubins) -> Result<BTreeMap<PathBuf, BTreeMap<u32, Stalls>>> {
     let mut files = BTreeMap::<_, BTreeMap<_, Stalls>>::new();
     let mut failure = None;
@@ -115,7 +115,7 @@ fn by_line(samples: &Samples, cubins: &Cubins) -> Result<BTreeMap<PathBuf, BTree
                 let lines = files.entry(line.path().to_owned()).or_default();
                 *lines.entry(line.number()).or_default() += stalls;
             }
-            // Libraries' kernels have no lines. That is an error only if nothing has.
+            // Libraries' kernels have no lines. That is an error only if no kernel has lines.
             other => failure = failure.or(other.err()),
         }
     }
@@ -126,10 +126,11 @@ fn by_line(samples: &Samples, cubins: &Cubins) -> Result<BTreeMap<PathBuf, BTree
 }
 // ANCHOR_END: lines
 
-/// The file's lines. Ours is built in, so that it is found wherever this runs.
+/// Returns a source file's lines. The example's own kernel is built in, so that it is found
+/// wherever the example runs.
 fn read_source(path: &Path) -> Vec<String> {
     let text = match fs::read(path) {
-        Err(_) if path.ends_with(SOURCE.0) => Ok(SOURCE.1.into()),
+        Err(_) if path.ends_with(SOURCE_NAME) => Ok(SOURCE.into()),
         on_disk => on_disk,
     };
     let text = text.unwrap_or_else(|error| {
@@ -137,7 +138,9 @@ fn read_source(path: &Path) -> Vec<String> {
         Vec::new()
     });
     let text = String::from_utf8_lossy(&text);
-    Vec::from_iter(text.lines().map(|line| line.replace(char::is_control, " ")))
+    text.lines()
+        .map(|line| line.replace(char::is_control, " "))
+        .collect()
 }
 
 fn print_report(report: &Report) -> Result<()> {
@@ -186,7 +189,7 @@ fn to_json(report: &Report) -> Value {
                 "line": number,
                 "source": source.get(number as usize - 1),
                 "samples": stalls.total(),
-                "stalls": Value::from_iter(reasons.map(|(reason, count)| (reason.name(), count))),
+                "stalls": reasons.map(|(reason, count)| (reason.name(), count)).collect::<Value>(),
             })
         }));
     }
@@ -226,12 +229,12 @@ impl Program {
         let stream = context.default_stream();
         Ok(Self {
             module,
-            next: stream.clone_htod(&Vec::from_iter((0..=Self::MASK).map(hop)))?,
+            next: stream.clone_htod(&(0..=Self::MASK).map(hop).collect::<Vec<_>>())?,
             ends: stream.alloc_zeros(Self::THREADS as usize)?,
         })
     }
 
-    /// Returns the milliseconds that it took.
+    /// Runs a kernel, and returns the milliseconds that it took.
     fn run(&self, name: &str, steps: u32) -> Result<f32> {
         let kernel = self.module.load_function(name);
         let kernel = kernel.with_context(|| format!("the module has no kernel called {name}"))?;
@@ -240,7 +243,7 @@ impl Program {
         launch.arg(&self.ends).arg(&self.next);
         launch.arg(&Self::MASK).arg(&steps);
         let start = stream.record_event(Some(CU_EVENT_DEFAULT))?;
-        // SAFETY: the arguments match the kernel's, and the mask keeps it inside the table.
+        // SAFETY: the arguments match the kernel's, and the mask keeps the kernel inside the table.
         unsafe { launch.launch(LaunchConfig::for_num_elems(Self::THREADS)) }?;
         Ok(start.elapsed_ms(&stream.record_event(Some(CU_EVENT_DEFAULT))?)?)
     }

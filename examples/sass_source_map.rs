@@ -24,10 +24,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/sass_source_map.ptx");
-const SOURCE: (&str, &str) = (
-    "sass_source_map.cu",
-    include_str!("../kernels/sass_source_map.cu"),
-);
+const SOURCE_NAME: &str = "sass_source_map.cu";
+const SOURCE: &str = include_str!("../kernels/sass_source_map.cu");
 const CAPTURED: &str = "book/src/output/cupti-13/sass_source_map.txt";
 
 /// Shows source lines beside their machine code, and how often that ran.
@@ -44,8 +42,14 @@ struct Args {
     json: bool,
 }
 
-/// Something for each instruction, by its function and offset.
+/// A value for each instruction, by the name of its function and its offset there.
 type ByPlace<T> = HashMap<(String, u64), T>;
+
+/// How many warps ran an instruction, and in how many of their threads it did something.
+struct Counts {
+    warps: u64,
+    threads: u64,
+}
 
 #[derive(Serialize)]
 struct Instruction {
@@ -54,9 +58,9 @@ struct Instruction {
     file: Option<String>,
     line: Option<u32>,
     source: Option<String>,
-    /// How many times a warp ran it.
+    /// How many times a warp ran the instruction.
     executed: Option<u64>,
-    /// For how many of a warp's 32 threads it did something, on average.
+    /// For how many of a warp's 32 threads the instruction did something, on average.
     threads: Option<f64>,
 }
 
@@ -73,7 +77,7 @@ fn main() -> Result<()> {
     let functions = map(&cubin, &counts)?;
     if args.json {
         let function = |(name, code)| json!({"name": name, "instructions": code});
-        let functions = Value::from_iter(functions.iter().map(function));
+        let functions: Value = functions.iter().map(function).collect();
         writeln!(stdout(), "{:#}", json!({"functions": functions}))?;
     } else {
         print_listing(&functions)?;
@@ -81,14 +85,14 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Runs the kernel, and returns its cubin and each instruction's warps and threads.
-fn count(trips: u32) -> Result<(Cubin, ByPlace<(u64, u64)>)> {
+/// Runs the kernel, and returns its cubin and each instruction's counts.
+fn count(trips: u32) -> Result<(Cubin, ByPlace<Counts>)> {
     let context = match Device::get(0) {
         Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
     // ANCHOR: count
-    // 1. The driver makes the machine code from the PTX. Keep it as it is loaded.
+    // 1. The driver makes the machine code from the PTX. Keep the module as it is loaded.
     let modules = ModuleCapture::start()?;
     let kernel = context.load_module(PTX.into())?.load_function("smooth")?;
 
@@ -103,13 +107,14 @@ fn count(trips: u32) -> Result<(Cubin, ByPlace<(u64, u64)>)> {
     let cubin = cubins.get(first)?.clone();
     let by_place = counts.instructions().map(|(address, counts)| {
         let place = (address.function().to_owned(), address.offset());
-        (place, (counts[0], counts[1]))
+        let (warps, threads) = (counts[0], counts[1]);
+        (place, Counts { warps, threads })
     });
     // ANCHOR_END: count
     Ok((cubin, by_place.collect()))
 }
 
-fn map(cubin: &Cubin, counts: &ByPlace<(u64, u64)>) -> Result<BTreeMap<String, Vec<Instruction>>> {
+fn map(cubin: &Cubin, counts: &ByPlace<Counts>) -> Result<BTreeMap<String, Vec<Instruction>>> {
     let mut sass = disassemble(cubin).unwrap_or_else(|error| {
         eprintln!("Showing offsets without instructions: {error:#}");
         ByPlace::new()
@@ -120,30 +125,28 @@ fn map(cubin: &Cubin, counts: &ByPlace<(u64, u64)>) -> Result<BTreeMap<String, V
     for function in cubin.functions() {
         for offset in function.offsets() {
             let line = cubin.source_line(function.name(), offset)?;
-            let source = line.as_ref().and_then(|line| {
-                let lines = files
-                    .entry(line.path().to_owned())
-                    .or_insert_with(|| read_source(line.path()));
-                lines.get(line.number() as usize - 1).cloned()
-            });
+            let mut source = None;
+            if let Some(line) = &line {
+                let file = files.entry(line.path().to_owned());
+                let lines = file.or_insert_with(|| read_source(line.path()));
+                source = lines.get(line.number() as usize - 1).cloned();
+            }
             let place = (function.name().to_owned(), offset);
-            let (warps, threads) = counts.get(&place).copied().unzip();
-            functions
-                .entry(place.0.clone())
-                .or_default()
-                .push(Instruction {
-                    offset,
-                    sass: sass.remove(&place),
-                    file: line
-                        .as_ref()
-                        .map(|line| line.path().to_string_lossy().into()),
-                    line: line.map(|line| line.number()),
-                    source,
-                    executed: warps,
-                    threads: threads
-                        .zip(warps.filter(|&n| n > 0))
-                        .map(|(t, w)| t as f64 / w as f64),
-                });
+            let counts = counts.get(&place);
+            let ran = counts.filter(|counts| counts.warps > 0);
+            let instruction = Instruction {
+                offset,
+                sass: sass.remove(&place),
+                file: line
+                    .as_ref()
+                    .map(|line| line.path().to_string_lossy().into()),
+                line: line.map(|line| line.number()),
+                source,
+                executed: counts.map(|counts| counts.warps),
+                threads: ran.map(|counts| counts.threads as f64 / counts.warps as f64),
+            };
+            let name = function.name().to_owned();
+            functions.entry(name).or_default().push(instruction);
         }
     }
     // ANCHOR_END: map
@@ -151,20 +154,25 @@ fn map(cubin: &Cubin, counts: &ByPlace<(u64, u64)>) -> Result<BTreeMap<String, V
     Ok(functions)
 }
 
-/// The file's lines. Ours is built in, so that it is found wherever this runs.
+/// Returns a source file's lines. The example's own kernel is built in, so that it is found
+/// wherever the example runs.
 fn read_source(path: &Path) -> Vec<String> {
     let text = match fs::read(path) {
-        Err(_) if path.ends_with(SOURCE.0) => Ok(SOURCE.1.into()),
+        Err(_) if path.ends_with(SOURCE_NAME) => Ok(SOURCE.into()),
         on_disk => on_disk,
     };
     let text = text.unwrap_or_else(|error| {
         eprintln!("Cannot read {path:?}, so only line numbers are shown: {error}");
         Vec::new()
     });
-    Vec::from_iter(String::from_utf8_lossy(&text).lines().map(str::to_owned))
+    String::from_utf8_lossy(&text)
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }
 
-/// CUPTI has no disassembler. The CUDA toolkit has, and so has the nvidia-cuda-nvdisasm wheel.
+/// Runs nvdisasm, since CUPTI has no disassembler. The CUDA toolkit has nvdisasm, and so has
+/// the nvidia-cuda-nvdisasm wheel.
 fn disassemble(cubin: &Cubin) -> Result<ByPlace<String>> {
     let file = tempfile::NamedTempFile::new()?;
     fs::write(&file, cubin.bytes())?;
@@ -205,19 +213,29 @@ fn print_listing(functions: &BTreeMap<String, Vec<Instruction>>) -> Result<()> {
     for (name, instructions) in functions {
         print(format!("{name}:"))?;
         print("    executed  threads  offset".into())?;
-        let is_padding = |it: &&Instruction| it.sass.as_deref() == Some("NOP");
+        let is_padding = |instruction: &&Instruction| instruction.sass.as_deref() == Some("NOP");
         let padding = instructions.iter().rev().take_while(is_padding).count();
-        let mut code = Vec::from_iter(&instructions[..instructions.len() - padding]);
-        code.sort_by_key(|it| (&it.file, it.line)); // The compiler interleaves lines.
+        let mut code: Vec<_> = instructions[..instructions.len() - padding]
+            .iter()
+            .collect();
+        // The compiler interleaves lines.
+        code.sort_by_key(|instruction| (&instruction.file, instruction.line));
         for run in code.chunk_by(|a, b| (&a.file, a.line) == (&b.file, b.line)) {
             let (file, source) = (run[0].file.as_deref(), run[0].source.as_deref());
             let file = file.and_then(|file| file.rsplit('/').next()).unwrap_or("?");
             let line = run[0].line.map_or("?".into(), |line| line.to_string());
             print(format!("{file}:{line}  {}", source.unwrap_or("").trim()))?;
-            for it in run {
-                let executed = it.executed.map_or("-".into(), |count| count.to_string());
-                let threads = it.threads.map_or("-".into(), |count| format!("{count:.1}"));
-                let (offset, sass) = (it.offset, it.sass.as_deref().unwrap_or(""));
+            for instruction in run {
+                let executed = instruction
+                    .executed
+                    .map_or("-".into(), |count| count.to_string());
+                let threads = instruction
+                    .threads
+                    .map_or("-".into(), |count| format!("{count:.1}"));
+                let (offset, sass) = (
+                    instruction.offset,
+                    instruction.sass.as_deref().unwrap_or(""),
+                );
                 print(format!(
                     "{executed:>12} {threads:>8}  {offset:#06x}  {sass}"
                 ))?;
@@ -227,7 +245,7 @@ fn print_listing(functions: &BTreeMap<String, Vec<Instruction>>) -> Result<()> {
     Ok(())
 }
 
-/// The program under observation: 4 blocks of 64 threads, and so 8 warps.
+/// Runs the program under observation: 4 blocks of 64 threads, and so 8 warps.
 fn launch(context: &Arc<CudaContext>, kernel: &CudaFunction, trips: u32) -> Result<()> {
     let stream = context.default_stream();
     let (values, squares) = (
@@ -240,7 +258,7 @@ fn launch(context: &Arc<CudaContext>, kernel: &CudaFunction, trips: u32) -> Resu
         shared_mem_bytes: 0,
     };
     let mut launch = stream.launch_builder(kernel);
-    // SAFETY: the arguments match the kernel's, and are as long as it reads and writes.
+    // SAFETY: the arguments match the kernel's, which stays inside both buffers.
     unsafe { launch.arg(&values).arg(&squares).arg(&trips).launch(config) }?;
     Ok(stream.synchronize()?)
 }

@@ -1,12 +1,13 @@
 //! How do you trace a program that knows nothing of CUPTI? This is a library, which the
-//! CUDA driver loads into any program. As the program exits, it prints the kernels that ran.
+//! CUDA driver loads into any program. As the program exits, the library prints the
+//! kernels that ran.
 //!
 //! ```text
 //! cargo build --example trace_injection
 //! CUDA_INJECTION64_PATH=$PWD/target/debug/examples/libtrace_injection.so PROGRAM
 //! ```
 //!
-//! The arguments are the program's, so set `TRACE_INJECTION_JSON=1` for JSON.
+//! The command line belongs to the program, so set `TRACE_INJECTION_JSON=1` for JSON.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -42,7 +43,7 @@ fn start() -> cupti_safe::Result<()> {
         .kinds([Kind::Kernel])
         .stream(move |batch| add(&mut so_far.lock().expect("nothing panicked"), batch))?;
 
-    // 3. `main` is not ours, so there is no line at which to finish.
+    // 3. `main` belongs to the program, so finish the trace as the process exits.
     trace.finish_at_exit(move |summary| match summary {
         Ok(summary) => say(&report(
             &totals.lock().expect("nothing panicked"),
@@ -53,46 +54,54 @@ fn start() -> cupti_safe::Result<()> {
     Ok(())
 }
 
-/// For each kernel's name: how often it ran, and for how long.
-type Totals = BTreeMap<String, (u64, Duration)>;
+/// The total of each kernel, by its name.
+type Totals = BTreeMap<String, Total>;
+
+#[derive(Default)]
+struct Total {
+    count: u64,
+    time: Duration,
+}
 
 fn add(totals: &mut Totals, batch: &Batch) {
     for record in batch.records() {
         if let Record::Kernel(kernel) = record {
-            let (count, time) = totals.entry(kernel.name().to_string()).or_default();
-            *count += 1;
-            *time += kernel.duration().unwrap_or_default(); // The loss counts those with none.
+            let total = totals.entry(kernel.name().to_string()).or_default();
+            total.count += 1;
+            // A kernel with no duration is counted in the trace's loss.
+            total.time += kernel.duration().unwrap_or_default();
         }
     }
 }
 // ANCHOR_END: start
 
 fn report(totals: &Totals, loss: Loss) -> String {
-    let mut kernels = Vec::from_iter(totals);
-    kernels.sort_by_key(|(_, (_, time))| Reverse(*time));
-    let launches: u64 = totals.values().map(|(count, _)| count).sum();
+    let mut kernels: Vec<_> = totals.iter().collect();
+    kernels.sort_by_key(|(_, total)| Reverse(total.time));
+    let launches: u64 = totals.values().map(|total| total.count).sum();
     let (pid, ms) = (process::id(), |time: &Duration| time.as_secs_f64() * 1e3);
 
     if env::var_os("TRACE_INJECTION_JSON").is_some_and(|value| value == "1") {
         let mut rows = Vec::new();
-        for (name, (count, time)) in kernels {
+        for (name, Total { count, time }) in kernels {
             rows.push(json!({"name": name, "count": count, "gpu_ns": time.as_nanos()}));
         }
-        let loss = Value::from_iter(loss.counts());
+        let loss: Value = loss.counts().collect();
         return json!({"pid": pid, "launches": launches, "loss": loss, "kernels": rows})
             .to_string();
     }
     let mut text =
         format!("\ntrace_injection: process {pid} ran {launches} kernels. Lost: {loss}.");
     text += "\n  count   total (ms)   kernel";
-    for (name, (count, time)) in kernels {
+    for (name, Total { count, time }) in kernels {
         text += &format!("\n{count:>7} {:>12.1}   {name}", ms(time));
     }
     text
 }
 
 // ANCHOR: say
-/// Standard output is the program's. And `eprintln!` would panic if it had closed stderr.
+/// Prints to stderr, since stdout belongs to the program. `eprintln!` would panic if the
+/// program had closed stderr.
 fn say(text: &str) {
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }

@@ -34,7 +34,7 @@ struct Args {
     json: bool,
 }
 
-/// What the program tells the driver. Each does what the one before does, and more.
+/// What the program tells the driver. Each hint includes the hints before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Hints {
     None,
@@ -66,7 +66,7 @@ fn main() -> Result<()> {
 
     let (phases, loss) = (phases(&log), log.loss());
     if args.json {
-        let loss = Value::from_iter(loss.counts());
+        let loss: Value = loss.counts().collect();
         writeln!(stdout(), "{:#}", json!({"phases": phases, "loss": loss}))?;
     } else {
         print_table(&phases)?;
@@ -76,7 +76,7 @@ fn main() -> Result<()> {
 }
 
 // ANCHOR: phases
-/// 3. Paging belongs to no API call, so it is assigned to phases by its time.
+/// 3. Paging belongs to no API call, so this assigns each record to a phase by its time.
 fn phases(log: &TraceLog) -> Vec<Phase> {
     let mut starts = HashMap::new();
     let mut phases = Vec::new();
@@ -94,7 +94,9 @@ fn phases(log: &TraceLog) -> Vec<Phase> {
             let records = log
                 .records()
                 .filter(|record| during.contains(&record.start()));
-            records.for_each(|record| phase.add(record));
+            for record in records {
+                phase.add(record);
+            }
             phases.push(phase);
         }
     }
@@ -200,7 +202,7 @@ impl Workload {
         values.as_mut_slice()?.fill(1);
 
         // ANCHOR: workload
-        let _phase = nvtx::range(name); // It ends with this function.
+        let _phase = nvtx::range(name); // The range ends with this function.
         if hints >= Hints::Advice {
             advise_read_mostly(&values, stream)?;
         }
@@ -209,7 +211,7 @@ impl Workload {
         }
         let mut launch = stream.launch_builder(&self.kernel);
         launch.arg(&values).arg(&length).arg(&mut count);
-        // SAFETY: the arguments match the kernel's, and it stays below `length`.
+        // SAFETY: the arguments match the kernel's, and the kernel stays below `length`.
         unsafe { launch.launch(cuda::LaunchConfig::for_num_elems(length)) }?;
 
         let on_gpu = stream.clone_dtoh(&count)?[0];

@@ -53,7 +53,7 @@ fn main() -> Result<()> {
 
     // 2. Do the same work in every pass, from the same input.
     while let Some(pass) = replay.next_pass()? {
-        solver.reset()?; // It is in no range, so it is not counted.
+        solver.reset()?; // The reset is in no range, so it is not counted.
         step(pass, &solver)?;
     }
 
@@ -75,7 +75,7 @@ fn main() -> Result<()> {
 }
 
 // ANCHOR: ranges
-/// One step of a solver. Each phase is a launch of so many blocks and rounds.
+/// Runs one step of a solver. The numbers are the blocks and the rounds of each launch.
 fn step(pass: Pass, solver: &Solver) -> Result<()> {
     pass.range("step", || {
         pass.range("prepare", || solver.launch(4096, 1))?;
@@ -91,17 +91,20 @@ fn step(pass: Pass, solver: &Solver) -> Result<()> {
 
 fn print_table(profile: &Profile) -> Result<()> {
     let quantities = profile.plan().quantities();
-    let widths = Vec::from_iter(quantities.iter().map(|q| q.name().len().max(14)));
+    let widths: Vec<_> = quantities
+        .iter()
+        .map(|quantity| quantity.name().len().max(14))
+        .collect();
     let print_row = |head: &str, cells: Vec<String>| {
         let cells = cells.iter().zip(&widths);
         let cells = cells.map(|(cell, &width)| format!("  {cell:>width$}"));
-        writeln!(stdout(), "{head:<12}{}", String::from_iter(cells))
+        writeln!(stdout(), "{head:<12}{}", cells.collect::<String>())
     };
 
-    let names = quantities.iter().map(|q| q.name().to_owned());
+    let names = quantities.iter().map(|quantity| quantity.name().to_owned());
     let units = quantities
         .iter()
-        .map(|q| q.unit().unwrap_or("-").to_owned());
+        .map(|quantity| quantity.unit().unwrap_or("-").to_owned());
     print_row("range", names.collect())?;
     print_row("", units.collect())?;
     for range in profile.ranges() {
@@ -114,13 +117,15 @@ fn print_table(profile: &Profile) -> Result<()> {
 
 fn print_json(profile: &Profile, passes: usize) -> Result<()> {
     let ranges = profile.ranges().iter().map(|range| {
-        let values = range.readings().iter().map(|r| (r.name(), r.value()));
-        json!({"name": range.name(), "level": range.level(), "values": Value::from_iter(values)})
+        let readings = range.readings().iter();
+        let values = readings.map(|reading| (reading.name(), reading.value()));
+        json!({"name": range.name(), "level": range.level(), "values": values.collect::<Value>()})
     });
     let quantities = profile.plan().quantities().iter();
+    let units = quantities.map(|quantity| (quantity.name(), quantity.unit()));
     let report = json!({
-        "ranges": Value::from_iter(ranges),
-        "units": Value::from_iter(quantities.map(|q| (q.name(), q.unit()))),
+        "ranges": ranges.collect::<Value>(),
+        "units": units.collect::<Value>(),
         "passes": passes,
     });
     writeln!(stdout(), "{report:#}")?;

@@ -16,7 +16,7 @@ use cupti_sys::*;
 use libloading::os::unix::{Library, RTLD_LAZY};
 use nix::libc::RTLD_NOLOAD;
 
-/// As in `cuprof/src/guest/window.rs`. A test compares the two.
+/// cuprof's agent enables the same kinds. A test compares the two lists.
 const KINDS: [CUpti_ActivityKind; 9] = [
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
     CUPTI_ACTIVITY_KIND_MEMCPY,
@@ -28,7 +28,7 @@ const KINDS: [CUpti_ActivityKind; 9] = [
     CUPTI_ACTIVITY_KIND_NAME,
     CUPTI_ACTIVITY_KIND_DEVICE,
 ];
-/// 4 MiB, aligned to the 8 bytes that CUPTI needs.
+/// A buffer has 4 MiB, aligned to the 8 bytes that CUPTI needs.
 const BUFFER: Layout = Layout::new::<[u64; 1 << 19]>();
 
 static LIBRARY: OnceLock<Library> = OnceLock::new();
@@ -52,7 +52,7 @@ extern "C" fn InitializeInjection() -> c_int {
     start().inspect_err(complain).is_ok().into()
 }
 
-/// The one that the program has loaded, as cuprof would choose, or else `CUPTI_PATH`.
+/// Opens the CUPTI that the program has loaded, as cuprof would, or else `CUPTI_PATH`.
 fn open() -> Result<Library> {
     // SAFETY: with this flag nothing is loaded.
     let loaded = |name| unsafe { Library::open(Some(name), RTLD_LAZY | RTLD_NOLOAD) };
@@ -80,7 +80,7 @@ fn start() -> Result<()> {
             CUpti_BuffersCallbackRequestFunc,
             CUpti_BuffersCallbackCompleteFunc
         ));
-        check(register(Some(lend), Some(take_back)))?;
+        check(register(Some(buffer_requested), Some(buffer_completed)))?;
         for kind in KINDS {
             check(find!(cuptiActivityEnable(CUpti_ActivityKind))(kind))?;
         }
@@ -91,7 +91,7 @@ fn start() -> Result<()> {
     Ok(())
 }
 
-/// One by one, which CUPTI allows until CUDA has started.
+/// Enables the API functions one by one, which CUPTI allows until CUDA has started.
 fn enable_functions(api: Api) -> Result<()> {
     let wanted = Functions::launches()
         | Functions::copies()
@@ -131,21 +131,31 @@ fn enable_functions(api: Api) -> Result<()> {
     Ok(())
 }
 
-unsafe extern "C" fn lend(address: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
-    let spare = SPARE.lock().ok().and_then(|mut it| it.pop());
+unsafe extern "C" fn buffer_requested(
+    address: *mut *mut u8,
+    size: *mut usize,
+    max_records: *mut usize,
+) {
+    let spare = SPARE.lock().ok().and_then(|mut spares| spares.pop());
     // SAFETY: the layout is not empty, and CUPTI passes three places for our answer.
     unsafe {
-        *address = spare.map_or_else(|| alloc::alloc_zeroed(BUFFER), |it| it as *mut u8);
+        *address = spare.map_or_else(|| alloc::alloc_zeroed(BUFFER), |spare| spare as *mut u8);
         (*size, *max_records) = (BUFFER.size(), 0);
     }
 }
 
-unsafe extern "C" fn take_back(_: CUcontext, _: u32, address: *mut u8, _: usize, used: usize) {
+unsafe extern "C" fn buffer_completed(
+    _: CUcontext,
+    _: u32,
+    address: *mut u8,
+    _: usize,
+    used: usize,
+) {
     if address.is_null() {
         return;
     }
-    // SAFETY: the workloads have no other client of CUPTI, so the buffer is one of `lend`'s, and
-    // CUPTI has written `used` bytes of records to it.
+    // SAFETY: the workloads have no other client of CUPTI, so the buffer is from
+    // `buffer_requested`, and CUPTI has written `used` bytes of records to it.
     unsafe {
         let _ = count(address, used).inspect_err(complain);
         address.write_bytes(0, used);
@@ -189,7 +199,7 @@ extern "C" fn at_exit() {
 fn finish() -> Result<()> {
     // SAFETY: the parameter is as in the bindings.
     check(unsafe { find!(cuptiActivityFlushAll(u32))(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED.0) })?;
-    let [kernels, calls, dropped] = [&KERNELS, &CALLS, &DROPPED].map(|it| it.load(Relaxed));
+    let [kernels, calls, dropped] = [&KERNELS, &CALLS, &DROPPED].map(|count| count.load(Relaxed));
     let counts = serde_json::json!({ "kernels": kernels, "calls": calls, "dropped": dropped });
     Ok(fs::write("counts.json", counts.to_string())?)
 }

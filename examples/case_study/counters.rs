@@ -1,5 +1,5 @@
-//! What holds the kernel back? The steps of `autorange_profiling`, with the two
-//! counts of `callback_metric`.
+//! What holds the kernel back? This has the steps of `autorange_profiling`, with
+//! the two counts of `callback_metric`.
 
 use std::io::{Write, stdout};
 use std::sync::Arc;

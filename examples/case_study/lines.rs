@@ -1,5 +1,5 @@
-//! Which lines of the kernel take the time? The steps of `pc_sampling`, with the
-//! hottest lines in place of a whole listing.
+//! Which lines of the kernel take the time? This has the steps of `pc_sampling`, with
+//! the hottest lines in place of a whole listing.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -30,7 +30,7 @@ pub fn look_at(version: Version, context: &Arc<CudaContext>) -> Result<()> {
     }
     // ANCHOR_END: lines
 
-    let mut lines = Vec::from_iter(lines);
+    let mut lines: Vec<_> = lines.into_iter().collect();
     lines.sort_by_key(|(_, stalls)| Reverse(stalls.total()));
     writeln!(stdout(), " share  a warp here mostly                 line")?;
     for (line, stalls) in lines.iter().take(3) {

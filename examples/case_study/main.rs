@@ -64,8 +64,8 @@ fn main() -> Result<()> {
     }
 }
 
-/// By the host's clock, with no profiler. The versions take turns, so that a change
-/// in the machine's load falls on all of them.
+/// Times each version by the host's clock, with no profiler. The versions take turns, so
+/// that a change in the machine's load falls on all of them.
 fn time_every_version(context: &Arc<CudaContext>) -> Result<()> {
     let mut results = VERSIONS.map(|_| (Vec::new(), Vec::new()));
     for _ in 0..ROUNDS {

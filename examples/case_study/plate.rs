@@ -1,5 +1,5 @@
 //! The program under observation: a plate with a hot patch cools down, and a
-//! thermometer on it is read now and then. It knows nothing of CUPTI.
+//! thermometer on it is read now and then. The program knows nothing of CUPTI.
 
 use std::mem;
 use std::sync::Arc;

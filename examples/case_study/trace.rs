@@ -1,5 +1,5 @@
-//! What does the GPU spend its time on? The steps of `activity_trace`, with a sum
-//! for each kind of work in place of a timeline.
+//! What does the GPU spend its time on? This has the steps of `activity_trace`, with
+//! a sum for each kind of work in place of a timeline.
 
 use std::collections::BTreeMap;
 use std::io::{Write, stdout};

@@ -6,28 +6,30 @@
 //! ```
 
 use std::io::{self, Write, stdout};
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
 // ANCHOR: solution
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
-    // The start and the end on the GPU, from each row of the table.
+    // Read the start and the end on the GPU from each row of the table.
     let mut spans = Vec::new();
     for line in io::read_to_string(io::stdin())?.lines() {
-        if let [_, call, _, _, _, start, took, ..] = Vec::from_iter(line.split_whitespace())[..]
+        let words: Vec<_> = line.split_whitespace().collect();
+        if let [_, call, _, _, _, start, took, ..] = words[..]
             && call.starts_with("cu")
         {
             let (start, took): (f64, f64) = (start.parse()?, took.parse()?);
-            spans.push((start, start + took));
+            spans.push(start..start + took);
         }
     }
     ensure!(!spans.is_empty(), "the input has no rows of activity_trace");
 
-    // In order of their starts, each adds only what lies beyond those before it.
-    spans.sort_by(|a, b| a.0.total_cmp(&b.0));
+    // In order of their starts, each span adds only what lies beyond the earlier spans.
+    spans.sort_by(|a, b| a.start.total_cmp(&b.start));
     let (mut work, mut busy, mut reached) = (0.0, 0.0, 0.0f64);
-    for (start, end) in spans {
+    for Range { start, end } in spans {
         work += end - start;
         busy += (end - start.max(reached)).max(0.0);
         reached = reached.max(end);

@@ -14,7 +14,9 @@ fn main() -> Result<()> {
     for chip in metrics::chips()? {
         let catalogue = Catalogue::for_chip(&chip)?;
         let found = catalogue.search("dram__bytes read");
-        let name = found.first().map_or("no such counter", |it| it.name());
+        let name = found
+            .first()
+            .map_or("no such counter", |metric| metric.name());
         chips_by_name.entry(name.into()).or_default().push(chip);
     }
     for (name, chips) in chips_by_name {

@@ -15,15 +15,15 @@ const NAMES: [&str; 2] = ["sm__ctas_launched.sum", "smsp__warps_launched.sum"];
 
 /// A GPU's counters serve one context at a time: that of the latest launch.
 static PROFILER: Mutex<Option<RangeProfiler>> = Mutex::new(None);
-/// It is held from a launch's entry to its exit, so other threads' launches wait.
-type Turn = MutexGuard<'static, Option<RangeProfiler>>;
+/// This lock is held from a launch's entry to its exit, so other threads' launches wait.
+type ProfilerGuard = MutexGuard<'static, Option<RangeProfiler>>;
 
-fn on_entry(call: &Call) -> Result<Turn> {
+fn on_entry(call: &Call) -> Result<ProfilerGuard> {
     let (Some(Arguments::Launch(launch)), Some(id)) = (call.arguments(), call.context_id()) else {
         bail!("{} launches no kernel", call.name());
     };
-    let mut turn = PROFILER.lock().expect("no handler runs after a panic");
-    match &mut *turn {
+    let mut guard = PROFILER.lock().expect("no handler runs after a panic");
+    match &mut *guard {
         Some(profiler) if profiler.context_id() == id => profiler.resume()?,
         other => {
             *other = None;
@@ -35,12 +35,12 @@ fn on_entry(call: &Call) -> Result<Turn> {
             );
         }
     }
-    Ok(turn)
+    Ok(guard)
 }
 
-fn on_exit(call: &Call, mut turn: Turn) -> Result<String> {
+fn on_exit(call: &Call, mut guard: ProfilerGuard) -> Result<String> {
     let id = call.context_id().context("the launch has no context")?;
-    let profile = turn.as_mut().context("there is no profiler")?.pause()?;
+    let profile = guard.as_mut().context("there is no profiler")?.pause()?;
     let mut line = format!("context {id}:");
     for name in NAMES {
         // `.sum` is over all of the hardware's instances already.
@@ -57,8 +57,8 @@ fn main() -> Result<()> {
         .on_call(
             Functions::named(["cuLaunchKernel"]),
             on_entry,
-            move |call, turn| {
-                let _ = sender.send(turn.and_then(|turn| on_exit(call, turn)));
+            move |call, guard| {
+                let _ = sender.send(guard.and_then(|guard| on_exit(call, guard)));
             },
         )
         .start()?;

@@ -1,5 +1,5 @@
 //! A small tool on the Event API, for Volta and older GPUs: it counts each launch's blocks
-//! and warps. `after.rs` is the same tool for newer ones. Not verified on hardware.
+//! and warps. `after.rs` is the same tool for newer ones. It has not been verified on hardware.
 
 mod program;
 
@@ -17,10 +17,10 @@ const NAMES: [&str; 2] = ["sm_cta_launched", "warps_launched"];
 
 /// Event groups belong to a context, so each context has its own.
 static GROUPS: Mutex<BTreeMap<ContextId, Counters>> = Mutex::new(BTreeMap::new());
-/// It is held from a launch's entry to its exit, so other threads' launches wait.
-type Turn = MutexGuard<'static, BTreeMap<ContextId, Counters>>;
+/// This lock is held from a launch's entry to its exit, so other threads' launches wait.
+type GroupsGuard = MutexGuard<'static, BTreeMap<ContextId, Counters>>;
 
-fn on_entry(call: &Call) -> Result<Turn> {
+fn on_entry(call: &Call) -> Result<GroupsGuard> {
     let (Some(Arguments::Launch(launch)), Some(id)) = (call.arguments(), call.context_id()) else {
         bail!("{} launches no kernel", call.name());
     };
@@ -40,23 +40,23 @@ fn on_entry(call: &Call) -> Result<Turn> {
         }
     };
     if let Err(error) = counters.start() {
-        groups.remove(&id); // The failure has closed them. The next launch tries afresh.
+        groups.remove(&id); // The failure has closed the groups. The next launch tries afresh.
         return Err(error.into());
     }
     Ok(groups)
 }
 
-fn on_exit(call: &Call, mut groups: Turn) -> Result<String> {
+fn on_exit(call: &Call, mut groups: GroupsGuard) -> Result<String> {
     let id = call.context_id().context("the launch has no context")?;
     let counters = groups.get_mut(&id).context("the context has no groups")?;
     let counts = counters.stop()?.context("there are more passes")?;
     let mut line = format!("context {id}:");
     for name in NAMES {
-        // Only some of the hardware's instances may have counted, so scale up to all.
+        // Only some of the hardware's instances may have counted, so scale up to all of them.
         let value = counts.event(name).ok().and_then(|count| count.normalized());
         line += &format!(
             "  {name} {}",
-            value.map_or("unknown".into(), |it| it.to_string())
+            value.map_or("unknown".into(), |count| count.to_string())
         );
     }
     Ok(line)
@@ -70,8 +70,8 @@ fn main() -> Result<()> {
         .on_call(
             Functions::named(["cuLaunchKernel"]),
             on_entry,
-            move |call, turn| {
-                let _ = sender.send(turn.and_then(|turn| on_exit(call, turn)));
+            move |call, guard| {
+                let _ = sender.send(guard.and_then(|guard| on_exit(call, guard)));
             },
         )
         .start()?;

@@ -8,7 +8,7 @@ use cupti_safe::{Device, Error};
 
 const PTX: &str = include_str!("../../kernels/external_correlation.ptx");
 
-/// `captured` is the file that shows what the tool prints.
+/// Returns the first GPU's context. With no GPU, the error names `captured`, the tool's output.
 pub fn first_context(captured: &str) -> Result<Arc<CudaContext>> {
     match Device::get(0) {
         Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {captured}"),

@@ -12,10 +12,13 @@ fn read(path: impl AsRef<Path>) -> Result<String> {
     fs::read_to_string(&path).with_context(|| format!("cannot read {path:?}"))
 }
 
-/// The first group of each match, of which there has to be one at least.
+/// Returns the first group of each match, and fails if nothing matches.
 fn find_all(pattern: &str, text: &str) -> Result<Vec<String>> {
     let regex = Regex::new(pattern)?;
-    let found = Vec::from_iter(regex.captures_iter(text).map(|it| it[1].to_owned()));
+    let found: Vec<_> = regex
+        .captures_iter(text)
+        .map(|found| found[1].to_owned())
+        .collect();
     ensure!(!found.is_empty(), "nothing matches {pattern}");
     Ok(found)
 }
@@ -119,7 +122,11 @@ fn each_public_module_has_an_example() -> Result<()> {
         "cupti-safe/src/lib.rs".into(),
     ];
     let names = find_all(r"(?m)^pub mod (\w+);", &read("cupti-safe/src/lib.rs")?)?;
-    modules.extend(names.iter().map(|it| format!("cupti-safe/src/{it}/mod.rs")));
+    modules.extend(
+        names
+            .iter()
+            .map(|name| format!("cupti-safe/src/{name}/mod.rs")),
+    );
     for module in modules {
         let has_example = read(&module)?.contains("//! ```no_run\n");
         ensure!(has_example, "{module} has no example");

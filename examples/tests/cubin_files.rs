@@ -19,7 +19,7 @@ fn main() -> ExitCode {
     ])
 }
 
-/// The example, on a machine with no nvdisasm. The file lives as long as its handle.
+/// Returns a command that maps `bytes` on a machine with no nvdisasm, and the file that it reads.
 fn mapping(bytes: &[u8]) -> Result<(Command, NamedTempFile)> {
     let file = NamedTempFile::new()?;
     fs::write(&file, bytes)?;
@@ -33,9 +33,12 @@ fn mapping(bytes: &[u8]) -> Result<(Command, NamedTempFile)> {
     Ok((command, file))
 }
 
-/// The cubin, with the first `old` replaced by `new`, which is as long.
+/// Returns the cubin, with the first `old` replaced by `new`, which is as long.
 fn edited(old: &[u8], new: &[u8]) -> Vec<u8> {
-    let at = CUBIN.windows(old.len()).position(|it| it == old).unwrap();
+    let at = CUBIN
+        .windows(old.len())
+        .position(|bytes| bytes == old)
+        .unwrap();
     [&CUBIN[..at], new, &CUBIN[at + old.len()..]].concat()
 }
 

@@ -79,10 +79,10 @@ fn search_lists_real_metrics() -> Result<()> {
         .as_array()
         .unwrap()
         .iter()
-        .map(|m| &m["name"]);
+        .map(|metric| &metric["name"]);
     assert!(names.eq(&["dram__bytes", "dram__bytes_read", "dram__bytes_write"]));
 
-    // Blackwell spells it differently.
+    // Blackwell spells the name differently.
     let listing = stdout_of(&mut query(&["--chip", "gb202", "--search", "dram__bytes"])?)?;
     assert_contains(&listing, "dram__bytes_op_read");
 
@@ -113,7 +113,7 @@ fn chips_are_listed() -> Result<()> {
     assert_contains(&text, "\nGH100\nAD102  AD103");
     assert_eq!(
         query_json(&["--chips"])?["chips"],
-        Value::from_iter(text.split_whitespace())
+        text.split_whitespace().collect::<Value>()
     );
     Ok(())
 }
@@ -140,7 +140,7 @@ fn with_no_cupti_the_error_names_the_installer() -> Result<()> {
 
 fn a_closed_pipe_ends_quietly() -> Result<()> {
     const SIGPIPE: i32 = 13;
-    // Far more output than a pipe holds.
+    // This prints far more than a pipe holds.
     let mut command = query(&["--chip", "GH100", "--search", "_"])?;
     let output = fixtures::output_into_closed_pipe(&mut command)?;
     assert_eq!(String::from_utf8(output.stderr)?, "");
@@ -181,7 +181,7 @@ fn no_example_prints_with_a_macro_that_panics() -> Result<()> {
 
 fn an_example_that_needs_a_gpu_names_its_captured_output() -> Result<()> {
     let examples = fixtures::example_names()?;
-    // The one needs no GPU, and the other is a library.
+    // cupti_query needs no GPU, and trace_injection is a library.
     let examples = (examples.iter())
         .filter(|name| !["cupti_query", "trace_injection"].contains(&name.as_str()));
     let others = [
@@ -210,11 +210,13 @@ fn the_exercises_that_need_no_gpu_are_solved() -> Result<()> {
     let chips = "dram__bytes_op_read\n  GB202 GB203 GB205 GB206 GB207\ndram__bytes_read\n";
     assert_contains(&solve("which_chips")?, chips);
     let groups = solve("single_passes")?;
-    let passes = groups.lines().filter_map(|it| it.strip_prefix("passes: "));
+    let passes = groups
+        .lines()
+        .filter_map(|line| line.strip_prefix("passes: "));
     assert!(passes.eq(["1", "1", "8"]), "{groups}");
     assert_contains(&solve("longest_line")?, "  6      for (unsigned trip");
 
-    // From 0 to 30 with a part of it twice, a gap, and then 5 more.
+    // The work covers 0 to 30, part of that twice, and then 5 more after a gap.
     let table = tempfile::NamedTempFile::new()?;
     let rows = "1 cuA 0 1 7 50 5 x\n2 cuB 0 1 8 0 20 x\n3 cuC 0 1 7 12 18 x\n4 cuD 0 1 9 13 2 x\n";
     fs::write(&table, rows)?;

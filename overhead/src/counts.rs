@@ -16,7 +16,7 @@ use crate::process::stdout_of;
 use crate::tool::{OUTPUT, RECORDING, Tool};
 use crate::workload::KERNELS_IN_GRAPH;
 
-/// `None` is unknown.
+/// What a tool counted. `None` means that a count is unknown.
 #[derive(Debug, Default, Deserialize)]
 pub struct Counts {
     pub kernels: u64,
@@ -26,7 +26,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// From the folder of a run. nsys has none, since its format is not published.
+    /// Reads the counts from a run's folder. nsys gives none, since its format is not published.
     pub fn of(tool: Tool, folder: &Path, kit: &Kit) -> Result<Option<Self>> {
         let output = folder.join(OUTPUT);
         let counts = match (tool, tool.cuprof(kit)) {
@@ -56,7 +56,7 @@ impl Counts {
         let dropped = report["loss"]["dropped_records"].as_u64();
         // Records that were dropped are a result. Anything else that is missing spoils the run.
         ensure!(
-            report["complete"] == true || dropped.is_some_and(|it| it > 0),
+            report["complete"] == true || dropped.is_some_and(|count| count > 0),
             "the recording is incomplete: {}",
             report["warnings"]
         );
@@ -85,7 +85,9 @@ impl Counts {
         let trace: Trace = read_json(file).context("cannot read its trace")?;
         let count = |categories: &[&str]| {
             let events = trace.trace_events.iter();
-            events.filter(|it| categories.contains(&&*it.cat)).count() as u64
+            events
+                .filter(|event| categories.contains(&&*event.cat))
+                .count() as u64
         };
         Ok(Self {
             kernels: count(&["kernel"]),
@@ -94,7 +96,7 @@ impl Counts {
         })
     }
 
-    /// The file is a list that starts with a tree, whose leaves are the kernels' totals.
+    /// Reads Proton's file: a list that starts with a tree, whose leaves are the kernels' totals.
     fn of_proton(file: &Path) -> Result<Self> {
         fn launches(node: &Value) -> u64 {
             match node["children"].as_array() {

@@ -6,24 +6,25 @@ use statrs::statistics::Statistics;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
     pub value: f64,
-    /// `None` after one round, or while the divisor cannot be told from 0.
+    /// The interval is `None` after one round, or while the divisor cannot be told from 0.
     pub interval: Option<(f64, f64)>,
 }
 
 impl Estimate {
-    /// A count, which has no noise.
+    /// Returns the estimate of a count, which has no noise.
     pub fn exact(value: f64) -> Self {
         let interval = Some((value, value));
         Self { value, interval }
     }
 
-    /// With Student's interval. `None` if there are no values.
+    /// Returns the mean with Student's interval, or `None` if there are no values.
     pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<Self> {
         Self::ratio(values.into_iter().map(|value| (value, 1.0)))
     }
 
-    /// The mean of the first values over that of the second, with Fieller's interval. What
-    /// disturbs both values of a pair alike does not widen it. `None` if there are no pairs.
+    /// Returns the mean of the first values over that of the second, with Fieller's interval, or
+    /// `None` if there are no pairs. What disturbs both values of a pair alike does not widen
+    /// the interval.
     pub fn ratio(pairs: impl IntoIterator<Item = (f64, f64)>) -> Option<Self> {
         let (above, below): (Vec<f64>, Vec<f64>) = pairs.into_iter().unzip();
         (!above.is_empty()).then(|| Self {
@@ -43,8 +44,8 @@ impl Estimate {
     }
 }
 
-/// The ratios r for which a t-test cannot tell the mean of `above - r * below` from 0. They lie
-/// between the roots of a quadratic.
+/// Returns the ratios r for which a t-test cannot tell the mean of `above - r * below` from 0.
+/// They lie between the roots of a quadratic.
 fn fieller(above: &[f64], below: &[f64]) -> Option<(f64, f64)> {
     let count = above.len() as f64;
     let t = StudentsT::new(0.0, 1.0, count - 1.0)

@@ -44,7 +44,7 @@ impl Kit {
         })
     }
 
-    /// For programs and traces. It is removed at the end.
+    /// Returns the folder for programs and traces, which is removed at the end.
     pub fn folder(&self) -> &Path {
         self.scratch.path()
     }
@@ -62,8 +62,10 @@ fn beside_us(name: &str) -> Result<PathBuf> {
 fn find_nsys() -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let releases = fs::read_dir(NSIGHT_COMPUTE).into_iter().flatten().flatten();
-    let newest = releases.map(|it| it.path().join("host/target-linux-x64"));
+    let newest = releases.map(|release| release.path().join("host/target-linux-x64"));
     let folders = env::split_paths(&path).chain(newest.max());
-    let nsys = folders.map(|it| it.join("nsys")).find(|it| it.is_file())?;
+    let nsys = folders
+        .map(|folder| folder.join("nsys"))
+        .find(|file| file.is_file())?;
     std::path::absolute(nsys).ok()
 }

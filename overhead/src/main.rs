@@ -89,7 +89,7 @@ fn main() -> Result<()> {
 
     let mut is_whole = true;
     for plan in plans {
-        is_whole &= plan.carry_out(&kit, &mut results)?;
+        is_whole &= plan.run(&kit, &mut results)?;
     }
     print_tables(&[args.results])?;
     ensure!(is_whole, "some runs failed: their messages are above");

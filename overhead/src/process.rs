@@ -10,13 +10,13 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-/// This is how exactly the end of a process is timed.
+/// The end of a process is timed to within this period.
 const POLLING_PERIOD: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
 pub struct Ending {
     pub status: ExitStatus,
-    /// The most memory that it was seen to have had, without its children's.
+    /// The most memory that the process was seen to have, without its children's.
     pub peak_kib: Option<u64>,
 }
 
@@ -52,27 +52,29 @@ pub fn watch(mut child: Child, limit: Duration) -> Result<Ending> {
 
 fn with_descendants(id: u32) -> Result<Vec<u32>> {
     let entries = fs::read_dir("/proc")?.flatten();
-    let ids = entries.filter_map(|it| it.file_name().to_str()?.parse().ok());
-    let parents = Vec::from_iter(ids.map(|id| (id, number_of(id, "PPid"))));
+    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let parents: Vec<_> = ids.map(|id| (id, number_of(id, "PPid"))).collect();
     let (mut family, mut next) = (vec![id], 0);
     while let Some(&parent) = family.get(next) {
-        let children = parents.iter().filter(|it| it.1 == Some(parent.into()));
-        family.extend(children.map(|it| it.0));
+        let children = parents
+            .iter()
+            .filter(|(_, its_parent)| *its_parent == Some(parent.into()));
+        family.extend(children.map(|(child, _)| child));
         next += 1;
     }
     Ok(family)
 }
 
-/// From the status of the process with this id.
+/// Reads a number from the status of the process with this id.
 fn number_of(id: u32, name: &str) -> Option<u64> {
     let field = field_of(format!("/proc/{id}/status"), name)?;
     field.trim_end_matches(" kB").parse().ok()
 }
 
-/// From one of the kernel's files of `name: value` lines.
+/// Reads a field from one of the kernel's files of `name: value` lines.
 pub fn field_of(file: impl AsRef<Path>, name: &str) -> Option<String> {
     let text = fs::read_to_string(file).ok()?;
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
-    let (_, value) = fields.find(|field| field.0.trim() == name)?;
+    let (_, value) = fields.find(|(key, _)| key.trim() == name)?;
     Some(value.trim().to_owned())
 }

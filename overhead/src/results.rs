@@ -25,7 +25,8 @@ pub struct Round {
 }
 
 impl Round {
-    /// PyTorch does not say how many kernels it launched, but the count-only client does.
+    /// Returns how many records a tool lost. PyTorch does not say how many kernels it launched, so
+    /// the count-only client is the reference.
     pub fn lost_by(&self, tool: Tool) -> Option<u64> {
         let kernels = |tool| self.runs.get(&tool)?.kernels;
         let lost = self.runs.get(&tool)?.lost?;
@@ -44,7 +45,7 @@ pub struct Results {
 }
 
 impl Results {
-    /// A file that holds anything but rounds is refused, and left as it is.
+    /// Opens the file to add to. One that holds anything but rounds is refused, and left as it is.
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::options().create(true).append(true).open(path);
         let mut file = file.with_context(|| format!("cannot write {path:?}"))?;

@@ -18,14 +18,14 @@ pub struct Plan {
     pub program: Program,
     pub tools: Vec<Tool>,
     pub time: Duration,
-    /// For a single run.
+    /// The time limit of a single run.
     pub timeout: Duration,
     pub rounds: u32,
 }
 
 impl Plan {
-    /// Says whether every run worked. A tool that fails is left out from then on.
-    pub fn carry_out(mut self, kit: &Kit, results: &mut Results) -> Result<bool> {
+    /// Runs the rounds, and returns whether every run worked. A tool that fails is then left out.
+    pub fn run(mut self, kit: &Kit, results: &mut Results) -> Result<bool> {
         let (start, tools) = (Instant::now(), self.tools.len());
         for number in 1..=self.rounds {
             let round_start = Instant::now();

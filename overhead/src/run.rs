@@ -17,18 +17,18 @@ use crate::workload::Program;
 /// How many of a failed run's last lines are shown.
 const LOG_LINES: usize = 15;
 
-/// `None` is unknown.
+/// The figures of one run. `None` means that a figure is unknown.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Run {
-    /// For each kernel or step, as a mean: a median would hide a profiler's flushes.
+    /// The mean time of a kernel or a step. A median would hide a profiler's flushes.
     pub seconds_each: f64,
-    /// From the end of the work until the program and its profiler have ended.
+    /// The time from the end of the work until the program and its profiler have ended.
     pub seconds_after: f64,
-    /// The program's and its profiler's, added up.
+    /// The peak memory of the program and that of its profiler, added up.
     pub peak_kib: Option<u64>,
     pub trace_bytes: Option<u64>,
     pub kernels: Option<u64>,
-    /// How long those took together.
+    /// The total time of the kernels.
     pub kernel_ns: Option<u64>,
     pub calls: Option<u64>,
     /// Kernels that the trace lacks, or records that were dropped, whichever is more.
@@ -39,9 +39,9 @@ pub struct Run {
 #[derive(Deserialize)]
 struct Timing {
     seconds_each: f64,
-    /// In seconds since 1970.
+    /// When the work ended, in seconds since 1970.
     ended: f64,
-    /// 0 if the system does not say.
+    /// The peak memory, or 0 if the system does not say.
     peak_kib: u64,
     launched: Option<u64>,
     launched_before_pause: Option<u64>,
@@ -63,7 +63,7 @@ impl Run {
             .map_err(|error| anyhow!("{error:#}{}", last_lines(&log)))
     }
 
-    /// Call it as soon as the run has ended.
+    /// Reads a run's figures. This reads the clock, so call it as soon as the run has ended.
     fn read(folder: &Path, ending: &Ending, tool: Tool, kit: &Kit) -> Result<Self> {
         let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64();
         // Nsight Compute's nsys fails to make a report, after a recording that is whole.
@@ -74,13 +74,13 @@ impl Run {
         let mut run = Self {
             seconds_each: timing.seconds_each,
             seconds_after: now - timing.ended,
-            peak_kib: Some(timing.peak_kib).filter(|&it| it > 0),
+            peak_kib: Some(timing.peak_kib).filter(|&kib| kib > 0),
             ..Self::default()
         };
         if tool.cuprof(kit).is_some() {
             run.peak_kib = run.peak_kib.zip(ending.peak_kib).map(|(a, b)| a + b);
         } else if tool == Tool::Nsys {
-            // It has processes that are not its children.
+            // nsys has processes that are not its children.
             run.peak_kib = None;
         }
 
@@ -98,7 +98,7 @@ impl Run {
                     "its {STOP_SECONDS} s of tracing did not end in the workload's pause"
                 );
             }
-            let missing = launched.map(|it| it.saturating_sub(counts.kernels));
+            let missing = launched.map(|launched| launched.saturating_sub(counts.kernels));
             run.lost = missing.max(counts.dropped);
             (run.kernels, run.calls) = (Some(counts.kernels), counts.calls);
             run.kernel_ns = counts.kernel_ns;
@@ -112,7 +112,7 @@ fn bytes_in(folder: &Path) -> Result<u64> {
     sizes.sum()
 }
 
-/// Each on a line of its own.
+/// Returns the last lines of the log, each indented on a line of its own.
 fn last_lines(log: &Path) -> String {
     let text = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
     let skipped = text.lines().count().saturating_sub(LOG_LINES);

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::process::{field_of, stdout_of};
 
-/// Four launching threads, and two for a profiler.
+/// Four cores are for launching threads, and two for a profiler.
 const CORES: usize = 6;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -67,24 +67,32 @@ fn peers(nsys: Option<&Path>) -> Vec<String> {
         let code = format!("from importlib.metadata import version; print(version('{name}'))");
         release(name, Command::new("python3").args(["-c", &code]))
     };
-    let nsys = nsys.and_then(|it| release("nsys", Command::new(it).arg("--version")));
+    let nsys = nsys.and_then(|nsys| release("nsys", Command::new(nsys).arg("--version")));
     let peers = [nsys, of_package("torch"), of_package("triton")];
     peers.into_iter().flatten().collect()
 }
 
-/// The first cores take most of the system's own work.
+/// Returns the last cores that we may use, since the first take most of the system's own work.
 fn last_cores() -> Result<String> {
     let allowed = sched_getaffinity(Pid::this())?;
-    let cores = Vec::from_iter((0..CpuSet::count()).filter(|&it| allowed.is_set(it) == Ok(true)));
+    let cores: Vec<_> = (0..CpuSet::count())
+        .filter(|&core| allowed.is_set(core) == Ok(true))
+        .collect();
     let last = &cores[cores.len().saturating_sub(CORES)..];
-    Ok(Vec::from_iter(last.iter().map(usize::to_string)).join(","))
+    Ok(last
+        .iter()
+        .map(usize::to_string)
+        .collect::<Vec<_>>()
+        .join(","))
 }
 
 impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (gpu, cupti, driver) = (&self.gpu, &self.cupti, &self.driver);
         write!(f, "{gpu}, CUPTI {cupti}, driver for CUDA {driver}")?;
-        self.peers.iter().try_for_each(|it| write!(f, ", {it}"))?;
+        self.peers
+            .iter()
+            .try_for_each(|peer| write!(f, ", {peer}"))?;
         let (cpu, cores, build) = (&self.cpu, &self.cores, &self.build);
         write!(f, "; cores {cores} of {cpu}; build {build}")?;
         match self.shorten {

@@ -15,7 +15,7 @@ use crate::workload::Workload;
 
 type ByWorkload<'a> = BTreeMap<Workload, Vec<&'a Round>>;
 
-/// Each setup has tables of its own.
+/// Returns the tables of the rounds. Each setup has tables of its own.
 pub fn of(rounds: &[Round]) -> String {
     let mut setups = BTreeMap::<&Setup, ByWorkload>::new();
     for round in rounds {
@@ -24,9 +24,13 @@ pub fn of(rounds: &[Round]) -> String {
     }
     let mut parts = Vec::new();
     for (setup, workloads) in setups {
-        // It comes from a file. Indented and on one line, it is not read as markup.
+        // The setup comes from a file. Indented and on one line, it is not read as markup.
         parts.push(format!("    {}", setup.to_string().escape_debug()));
-        parts.extend(workloads.iter().map(|(&it, rounds)| tools(it, rounds)));
+        parts.extend(
+            workloads
+                .iter()
+                .map(|(&workload, rounds)| tools(workload, rounds)),
+        );
         parts.push(verdicts(&workloads));
     }
     parts.join("\n\n") + "\n"
@@ -48,9 +52,12 @@ fn tools(workload: Workload, rounds: &[&Round]) -> String {
     ]);
     let tried = rounds
         .iter()
-        .flat_map(|it| it.runs.keys().chain(&it.failed));
-    for &tool in BTreeSet::from_iter(tried) {
-        let runs = Vec::from_iter(rounds.iter().filter_map(|it| it.runs.get(&tool)));
+        .flat_map(|round| round.runs.keys().chain(&round.failed));
+    for &tool in tried.collect::<BTreeSet<_>>() {
+        let runs: Vec<_> = rounds
+            .iter()
+            .filter_map(|round| round.runs.get(&tool))
+            .collect();
         let mean = |decimals: usize, value: &dyn Fn(&Run) -> Option<f64>| {
             value_of(
                 Estimate::mean(runs.iter().copied().filter_map(value)),
@@ -58,11 +65,15 @@ fn tools(workload: Workload, rounds: &[&Round]) -> String {
             )
         };
         let ratio = Figure::Time(tool, Tool::Untraced).estimate(rounds);
-        let count = match rounds.iter().filter(|it| it.failed.contains(&tool)).count() {
+        let count = match rounds
+            .iter()
+            .filter(|round| round.failed.contains(&tool))
+            .count()
+        {
             0 => runs.len().to_string(),
             failed => format!("{}, {failed} failed", runs.len()),
         };
-        let lost = rounds.iter().filter_map(|it| it.lost_by(tool)).max();
+        let lost = rounds.iter().filter_map(|round| round.lost_by(tool)).max();
         table.add_row([
             tool.name(),
             count,
@@ -73,7 +84,7 @@ fn tools(workload: Workload, rounds: &[&Round]) -> String {
             mean(0, &|run| Some(run.kernels? as f64)),
             mean(0, &|run| Some(run.calls? as f64)),
             value_of(Figure::BytesPerKernel(tool).estimate(rounds), 1),
-            lost.map_or("-".into(), |it| it.to_string()),
+            lost.map_or("-".into(), |count| count.to_string()),
         ]);
     }
     table.to_string()
@@ -102,9 +113,12 @@ fn table(header: &[&str]) -> Table {
 }
 
 fn value_of(estimate: Option<Estimate>, decimals: usize) -> String {
-    with_interval(estimate.map(|it| Estimate::exact(it.value)), decimals)
+    with_interval(
+        estimate.map(|estimate| Estimate::exact(estimate.value)),
+        decimals,
+    )
 }
 
 fn with_interval(estimate: Option<Estimate>, decimals: usize) -> String {
-    estimate.map_or("-".into(), |it| it.show(decimals))
+    estimate.map_or("-".into(), |estimate| estimate.show(decimals))
 }

@@ -13,7 +13,7 @@ pub enum Figure {
     Time(Tool, Tool),
     /// The time that cuprof adds to an untraced run, over what this tool adds.
     AddedTime(Tool),
-    /// The same, for the time after the work.
+    /// The ratio of `AddedTime`, for the time after the work.
     AddedWait(Tool),
     /// cuprof's MiB, less the count-only client's.
     ExtraMemory,
@@ -21,11 +21,11 @@ pub enum Figure {
     Lost,
     /// How many percent `--duty` is off the full trace, in the count of kernels.
     CountError,
-    /// The same, in their time.
+    /// How many percent `--duty` is off the full trace, in the kernels' time.
     TimeError,
 }
 
-/// Each figure, with the most that it may be.
+/// Returns each figure of a workload, with the most that it may be.
 pub fn of(workload: Workload, rounds: &[&Round]) -> Vec<(Figure, f64)> {
     use Figure::*;
     let mut targets = match workload {
@@ -56,7 +56,10 @@ pub fn of(workload: Workload, rounds: &[&Round]) -> Vec<(Figure, f64)> {
         targets.insert(0, (Time(Cuprof, CountOnly), 1.03));
         targets.push((ExtraMemory, 64.0));
     }
-    if rounds.iter().any(|it| it.runs.contains_key(&OtherCuprof)) {
+    if rounds
+        .iter()
+        .any(|round| round.runs.contains_key(&OtherCuprof))
+    {
         targets.push((Time(Cuprof, OtherCuprof), 1.0));
     }
     targets.push((Lost, 0.0));
@@ -68,7 +71,7 @@ impl Figure {
         if let Some(flaw) = rounds.iter().find_map(|round| self.flaw(round)) {
             return flaw;
         }
-        match self.estimate(rounds).map(|it| it.interval) {
+        match self.estimate(rounds).map(|estimate| estimate.interval) {
             None => "not measured",
             Some(None) => "needs more rounds",
             Some(Some((_, high))) if high <= limit => "met",
@@ -77,7 +80,8 @@ impl Figure {
         }
     }
 
-    /// Why a round leaves the figure without a verdict. A tool that loses records does less work.
+    /// Returns why a round leaves the figure without a verdict. A tool that loses records does
+    /// less work.
     fn flaw(self, round: &Round) -> Option<&'static str> {
         let tools = match self {
             Self::Lost => return round.failed.contains(&Cuprof).then_some("a run failed"),
@@ -87,25 +91,25 @@ impl Figure {
             Self::BytesPerKernel(tool) => [tool; 2],
             Self::CountError | Self::TimeError => [Cuprof, CuprofDuty],
         };
-        let has_lost = |tool| round.lost_by(tool).is_some_and(|it| it > 0);
+        let has_lost = |tool| round.lost_by(tool).is_some_and(|count| count > 0);
         tools
             .into_iter()
             .any(has_lost)
             .then_some("records were lost")
     }
 
-    /// From those of the rounds that have the runs that it needs.
+    /// Estimates the figure from the rounds that have the runs that it needs.
     pub fn estimate(self, rounds: &[&Round]) -> Option<Estimate> {
         let pairs = rounds.iter().filter_map(|round| self.pair(round));
         match self {
             Self::Lost | Self::CountError | Self::TimeError => {
-                (pairs.map(|pair| pair.0).reduce(f64::max)).map(Estimate::exact)
+                (pairs.map(|(value, _)| value).reduce(f64::max)).map(Estimate::exact)
             }
             _ => Estimate::ratio(pairs),
         }
     }
 
-    /// What one round adds above the line, and below it.
+    /// Returns the numerator and the denominator that one round gives.
     fn pair(self, round: &Round) -> Option<(f64, f64)> {
         let run = |tool| round.runs.get(&tool);
         let added = |peer, seconds: fn(&Run) -> f64| {

@@ -61,7 +61,7 @@ impl Tool {
         !matches!(self, Self::CuprofDuty | Self::CuprofStopped)
     }
 
-    /// The build of cuprof that it runs, if any.
+    /// Returns the build of cuprof that the tool runs, if any.
     pub fn cuprof(self, kit: &Kit) -> Option<&Path> {
         match self {
             Self::Cuprof
@@ -74,7 +74,7 @@ impl Tool {
         }
     }
 
-    /// The program under this tool, both pinned to the kit's cores.
+    /// Returns a command that runs the program under this tool, both pinned to the kit's cores.
     pub fn command(self, kit: &Kit, program: &[OsString]) -> Result<Command> {
         let mut command = Command::new("taskset");
         command.args(["--cpu-list", &kit.setup.cores]);

@@ -58,7 +58,7 @@ impl Workload {
         name_of(self)
     }
 
-    /// How to show the time that each of its parts takes: the unit, and how many make a second.
+    /// Returns the unit for the time of a kernel or a step, and how many of it make a second.
     pub fn unit(self) -> (&'static str, f64) {
         match self {
             Self::LaunchBound | Self::GpuBound | Self::LongTraining => ("ms a step", 1e3),
@@ -66,7 +66,7 @@ impl Workload {
         }
     }
 
-    /// The seconds after which a run is taken to hang.
+    /// Returns the seconds after which a run is taken to hang.
     pub fn timeout(self) -> u32 {
         match self {
             Self::TwentyMillion => 240,
@@ -150,7 +150,7 @@ fn training(kit: &Kit, numbers: [u32; 4]) -> Result<Program> {
 impl Program {
     fn of(start: impl Into<Vec<OsString>>, numbers: impl IntoIterator<Item = u32>) -> Self {
         let mut words = start.into();
-        words.extend(numbers.into_iter().map(|it| it.to_string().into()));
+        words.extend(numbers.into_iter().map(|number| number.to_string().into()));
         Self { words }
     }
 }

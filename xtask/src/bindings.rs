@@ -136,7 +136,8 @@ fn inventory(items: &[Item]) -> String {
     format!("structs! {{\n{structs}}}\n\nconstants! {{\n{constants}}}\n")
 }
 
-/// Empty for what has no name in C: enums, opaque types and bindgen's own.
+/// Returns a struct's entry, or nothing for enums, opaque types and bindgen's own, which have
+/// no name in C.
 fn struct_entry<'a>(name: &Ident, fields: impl IntoIterator<Item = &'a Field>) -> String {
     let is_invented = |name: &str| {
         name.starts_with('_') || name.contains("bindgen") || name.ends_with("_payload_t")

@@ -43,9 +43,9 @@ fn read_one(archive: impl Read) -> Result<Vec<Generated>> {
     Ok(files)
 }
 
-/// `cupti-MAJOR/NAME.txt`, and so nowhere outside the book's folder.
+/// Returns whether the path is `cupti-MAJOR/NAME.txt`, and so stays inside the book's folder.
 fn is_capture(path: &Path) -> bool {
-    match Vec::from_iter(path.components())[..] {
+    match path.components().collect::<Vec<_>>()[..] {
         [Component::Normal(folder), Component::Normal(file)] => {
             folder.as_encoded_bytes().starts_with(b"cupti-")
                 && file.as_encoded_bytes().ends_with(b".txt")

@@ -52,9 +52,10 @@ pub fn run(request: Request) -> Result<()> {
         _ => request.folder,
     };
     write_crate(&request.example, &folder, &source)?;
-    let next = match folder.join("src/lib.rs").exists() {
-        true => "read the top of src/lib.rs",
-        false => "try `cargo run -- --help`",
+    let next = if folder.join("src/lib.rs").exists() {
+        "read the top of src/lib.rs"
+    } else {
+        "try `cargo run -- --help`"
     };
     println!("Wrote {folder:?}. Go there, and {next}.");
     Ok(())
@@ -70,11 +71,11 @@ fn head() -> Result<String> {
 pub fn write_crate(example: &str, folder: &Path, source: &Source) -> Result<()> {
     let names = example_names()?;
     if !names.contains(example) {
-        let names = Vec::from_iter(names).join(", ");
+        let names = names.into_iter().collect::<Vec<_>>().join(", ");
         bail!("there is no example called {example:?}\n  There are {names}.");
     }
     let files = files(example, source)?;
-    // Made first, since `missing/../mine` is no folder until `missing` is one.
+    // The folder is made first, since `missing/../mine` is no folder until `missing` is one.
     let mut entries = (fs::create_dir_all(folder).and_then(|()| fs::read_dir(folder)))
         .with_context(|| format!("cannot use {folder:?} as a folder"))?;
     ensure!(
@@ -106,13 +107,13 @@ fn files(example: &str, source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
             "Cargo.toml".into(),
             manifest(example, &code, source)?.into(),
         ),
-        // The versions that the example is tested with. Cargo drops those that it does not need.
+        // The lock file has the tested versions. Cargo drops those that it does not need.
         ("Cargo.lock".into(), read("Cargo.lock")?),
         (".gitignore".into(), "/target/\n".into()),
         (SAMPLE_OUTPUT.into(), read(&captured)?),
         (format!("src/{root}.rs"), code.into()),
     ];
-    // These stay as they are, since the PTX refers to its source's lines by number.
+    // The kernels stay as they are, since the PTX refers to its source's lines by number.
     for ending in ["cu", "ptx", "cubin", "c"] {
         let name = format!("kernels/{example}.{ending}");
         if workspace().join(&name).exists() {
@@ -132,7 +133,7 @@ fn without_anchors(code: &[u8]) -> Result<String> {
     Ok(lines.filter(|line| !line.contains("// ANCHOR")).collect())
 }
 
-/// Of the examples' dependencies, it has those that `code` names.
+/// Returns a manifest with those of the examples' dependencies that `code` names.
 fn manifest(example: &str, code: &str, source: &Source) -> Result<String> {
     let mut members = metadata::members()?.into_iter();
     let package = members
@@ -140,9 +141,10 @@ fn manifest(example: &str, code: &str, source: &Source) -> Result<String> {
         .context("the workspace has no examples")?;
 
     let (edition, rust) = (&package["edition"], &package["rust_version"]);
-    let library = match is_library(code) {
-        true => "[lib]\ncrate-type = [\"cdylib\"]\n\n",
-        false => "",
+    let library = if is_library(code) {
+        "[lib]\ncrate-type = [\"cdylib\"]\n\n"
+    } else {
+        ""
     };
     let mut manifest = format!(
         "[package]\nname = \"{example}\"\nversion = \"0.1.0\"\nedition = {edition}\n\
@@ -150,12 +152,14 @@ fn manifest(example: &str, code: &str, source: &Source) -> Result<String> {
          # This keeps it out of any workspace in the folders above.\n[workspace]\n\n[dependencies]\n"
     );
     let is_used = |name: &str| code.contains(&format!("{}::", name.replace('-', "_")));
-    for dependency in list(&package["dependencies"]).filter(|it| it["kind"].is_null()) {
+    for dependency in
+        list(&package["dependencies"]).filter(|dependency| dependency["kind"].is_null())
+    {
         let name = dependency["name"].as_str().unwrap_or_default();
         if is_used(name) {
             // Each feature of ours is named after the crate or the module that needs it.
             let features = list(&dependency["features"]).filter_map(Value::as_str);
-            let features = features.filter(|it| name != "cupti-safe" || is_used(it));
+            let features = features.filter(|feature| name != "cupti-safe" || is_used(feature));
             let requirement = requirement(dependency, features.collect(), source)?;
             manifest += &format!("{name} = {requirement}\n");
         }

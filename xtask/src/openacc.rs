@@ -7,7 +7,8 @@ use std::process::Command;
 use anyhow::Result;
 use fixtures::{has_gcc_offloading, stdout_of, workspace};
 
-/// The example's own flags. The last lets libgomp find its plug-in beside the program.
+/// These are the example's own flags, but for the last, which lets libgomp find its plug-in
+/// beside the program.
 const FLAGS: &str = "-fopenacc -O2 -shared -fPIC -fcf-protection=none -fno-stack-protector \
     -foffload=nvptx-none -foffload-options=nvptx-none=-misa=sm_75 \
     -Wl,-Bsymbolic -Wl,--disable-new-dtags,-rpath,$ORIGIN";

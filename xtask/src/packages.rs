@@ -69,7 +69,7 @@ fn from_packages(scratch: &Path) -> Result<()> {
     install_cuprof(install.args(patches).arg("--path").arg(folder_of("cuprof")))
 }
 
-/// The repository is made for the purpose, so that it has what is not yet committed.
+/// Uses a repository that is made for the purpose, so that it has what is not yet committed.
 fn from_git(scratch: &Path) -> Result<()> {
     let repository = scratch.join("repository.git");
     let git = |arguments: &str| {
@@ -87,7 +87,7 @@ fn from_git(scratch: &Path) -> Result<()> {
     use_from_a_new_crate(&scratch.join("from-git"), &Source::Git { url, rev }, &[])
 }
 
-/// The installed file has to load as a library, and to report where there is no CUDA.
+/// Installs cuprof, and checks that it loads as a library and reports where there is no CUDA.
 fn install_cuprof(install: &mut Command) -> Result<()> {
     let machine = Machine::new(Libcuda::Absent)?;
     install

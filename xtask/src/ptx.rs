@@ -9,9 +9,9 @@ use fixtures::{Nvrtc, files_below, workspace};
 
 use crate::generated::Generated;
 
-/// Pascal. The driver compiles this PTX for any later GPU as it loads it.
+/// The PTX is for Pascal. The driver compiles it for any later GPU as it loads the module.
 const PTX_OPTIONS: &[&CStr] = &[c"--gpu-architecture=compute_60", c"--generate-line-info"];
-/// Machine code, for readers and tests that have no GPU to make it.
+/// This source is compiled to machine code too, for readers and tests that have no GPU.
 const CUBIN_SOURCE: &str = "kernels/sass_source_map.cu";
 const CUBIN_OPTIONS: &[&CStr] = &[c"--gpu-architecture=sm_90", c"--generate-line-info"];
 

@@ -18,8 +18,12 @@ pub fn with_current_output() -> Result<Generated> {
     let readme = fill_in(&fs::read_to_string(&path)?, "activity_trace", table)?;
 
     let report = fs::read_to_string(workspace().join("book/src/output/cuprof/train.txt"))?;
-    let is_shown = |text: &&str| OF_THE_REPORT.iter().any(|it| text.starts_with(it));
-    let report = Vec::from_iter(report.split("\n\n").filter(is_shown)).join("\n\n");
+    let is_shown = |text: &&str| OF_THE_REPORT.iter().any(|start| text.starts_with(start));
+    let report = report
+        .split("\n\n")
+        .filter(is_shown)
+        .collect::<Vec<_>>()
+        .join("\n\n");
     let contents = fill_in(&readme, "cuprof", &report)?.into();
     Ok(Generated { path, contents })
 }

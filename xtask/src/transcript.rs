@@ -22,7 +22,7 @@ impl Transcript {
         Ok(Self { place, text })
     }
 
-    /// What the command printed.
+    /// Returns what the command printed.
     pub fn output(&self) -> &str {
         self.text.splitn(3, '\n').nth(2).unwrap_or_default()
     }

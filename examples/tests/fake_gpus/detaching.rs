@@ -74,9 +74,12 @@ fn each_kind_of_session_holds_it_off_until_it_is_dropped() -> Result<()> {
 
     let trace = kernels().start()?;
     launch(&context, 7)?;
-    let kept = Vec::from_iter(trace.finish()?.records().map(OwnedRecord::from));
+    let kept: Vec<_> = trace.finish()?.records().map(OwnedRecord::from).collect();
     detach()?;
-    assert_eq!(kept[0].record().duration().map(|it| it.as_nanos()), Some(7));
+    assert_eq!(
+        kept[0].record().duration().map(|time| time.as_nanos()),
+        Some(7)
+    );
     Ok(())
 }
 

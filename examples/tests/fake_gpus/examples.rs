@@ -41,11 +41,11 @@ fn every_gpu_counts_its_own_work_with_all_sessions_running() -> Result<()> {
         .map(|gpu| gpu["values"].clone());
     let expected = [1000.0, 2000.0, 3000.0]
         .map(|blocks| json!({"sm_cta_launched": blocks, "fake__profilers_started.sum": 3.0}));
-    assert_eq!(Vec::from_iter(values), expected);
+    assert_eq!(values.collect::<Vec<_>>(), expected);
     Ok(())
 }
 
-/// What `nvlink_bandwidth` prints, which is the same for both layouts of the record.
+/// Returns what `nvlink_bandwidth` prints, which is the same for both layouts of the record.
 fn bandwidth(gpus: &str, nvlink: &str) -> Result<String> {
     let variables = [("FAKE_GPUS", gpus), ("FAKE_NVLINK", nvlink)];
     let output = |release| stdout_of(&mut example("nvlink_bandwidth", release, &variables)?);
@@ -103,7 +103,9 @@ fn links_and_routes_are_fields_in_json() -> Result<()> {
         );
 
         let copies = report["copies"].as_array().unwrap().iter();
-        let routes = Value::from_iter(copies.map(|it| json!([it["from_gpu"], it["to_gpu"]])));
+        let routes: Value = copies
+            .map(|copy| json!([copy["from_gpu"], copy["to_gpu"]]))
+            .collect();
         let expected = json!([[null, 0], [null, 1], [0, null], [0, 1], [1, null], [1, 0]]);
         assert_eq!(routes, expected);
     }
@@ -111,7 +113,7 @@ fn links_and_routes_are_fields_in_json() -> Result<()> {
 }
 
 fn gpus_with_no_nvlink_are_measured_against_the_host() -> Result<()> {
-    // In the last two, the links lead to no other GPU that can be seen.
+    // In the last two cases, the links lead to no other GPU that can be seen.
     for (gpus, nvlink, copies) in [("2", "", 4), ("1", "pair", 2), ("1", "switch", 2)] {
         let output = bandwidth(gpus, nvlink)?;
         assert_contains(&output, "GPU 0 - host: PCIe 4 x16\n");
@@ -131,7 +133,7 @@ fn without_permission_the_bandwidth_is_still_measured() -> Result<()> {
     assert_eq!(copy["values"], json!({}));
     assert_contains(&copy["warnings"].to_string(), "No counters: no permission");
 
-    // Any other failure is one.
+    // Any other failure is an error.
     let failure = [("FAKE_FAIL", "cuptiRangeProfilerDecodeData 999")];
     let error = error_of(&mut example(
         "nvlink_bandwidth",

@@ -19,7 +19,7 @@ pub fn on_fake(
     cases().into_iter().chain(checked).map(prepare).collect()
 }
 
-/// The fake's controls.
+/// Returns the fake's controls.
 pub fn fake() -> Result<Fake> {
     cupti_safe::Library::load()?;
     Fake::controls()

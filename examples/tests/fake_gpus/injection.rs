@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::work::launch;
 
-/// Makes this program the one that is traced.
+/// This flag makes this program the one that is traced.
 pub const PROGRAM_FLAG: &str = "--injected";
 
 pub fn cases() -> Vec<Case> {

@@ -113,7 +113,7 @@ fn metrics_have_values_of_each_kind() -> Result<()> {
         ("blocks_of_an_sm", Value::Unsigned(10), "10"),
     ];
     let context = CudaContext::new(0)?;
-    let builder = Counters::builder(&context).metrics(expected.map(|it| it.0));
+    let builder = Counters::builder(&context).metrics(expected.map(|(name, ..)| name));
     let mut counters = builder.events(["warps_launched"]).open()?;
     assert_eq!(counters.pass_count(), 2);
     let counts = count(&context, &mut counters, 80)?;
@@ -190,7 +190,7 @@ fn wrong_names_are_refused() -> Result<()> {
     Ok(())
 }
 
-/// The fake aborts if a group is touched after that.
+/// The fake aborts if a group is touched after its context has gone.
 fn groups_go_before_their_context() -> Result<()> {
     let (sender, opened) = std::sync::mpsc::channel();
     let open = move |call: &Call| {

@@ -85,12 +85,14 @@ fn gccs_runtime_reports_its_regions_and_the_host_is_blamed() -> Result<()> {
         "exit data",
     ];
     assert_eq!(
-        Vec::from_iter(kinds.filter(|&kind| kind != "device init")),
+        kinds
+            .filter(|&kind| kind != "device init")
+            .collect::<Vec<_>>(),
         expected
     );
 
     let source = tempfile::NamedTempFile::with_suffix(" it's.c")?;
-    // It has only data, and a function whose name libc has too.
+    // This program has only data, and a function whose name libc has too.
     let program = "int ran; void sync(void) { ran = 1; }\n\
         int main(void) { sync();\n#pragma acc enter data copyin(ran)\n return !ran; }";
     fs::write(&source, program)?;

@@ -43,7 +43,7 @@ fn samples_are_counted_once_however_many_buffers_they_fill() -> Result<()> {
     let reasons = all
         .by_reason()
         .into_iter()
-        .map(|(it, count)| (it.name(), it.meaning(), count));
+        .map(|(reason, count)| (reason.name(), reason.meaning(), count));
     assert!(reasons.eq([
         ("long_scoreboard", "waits for memory", 7500),
         ("selected", "runs", 2500)

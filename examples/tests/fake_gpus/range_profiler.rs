@@ -144,7 +144,7 @@ fn a_failure_at_any_step_leaves_nothing_behind() -> Result<()> {
 
 fn wrong_settings_are_refused_before_anything_runs() -> Result<()> {
     let context = CudaContext::new(0)?;
-    // Were it reached, this would be the error.
+    // If `cuptiRangeProfilerEnable` were reached, this would be the error.
     fake()?.fail(c"cuptiRangeProfilerEnable", CUPTI_ERROR_UNKNOWN.0, 0);
     let error = |builder: RangeProfilerBuilder| builder.start().unwrap_err().to_string();
     assert_contains(
@@ -346,7 +346,7 @@ fn named_ranges_are_listed_as_a_tree() -> Result<()> {
 
 fn passes_that_go_wrong_give_no_values() -> Result<()> {
     let context = CudaContext::new(0)?;
-    // It goes on after an error, as a careless program would.
+    // This goes on after an error, as a careless program would.
     let error_with = |passes: &[&[&str]]| {
         let mut replay = two_levels(&context).unwrap();
         for names in passes {

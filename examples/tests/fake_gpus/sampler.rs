@@ -30,7 +30,7 @@ pub fn cases() -> Vec<Case> {
     groups.into_iter().flatten().collect()
 }
 
-/// The fake then has room to decode 340 samples, and its GPU has room for 683.
+/// Returns a builder with which the fake can decode 340 samples, and its GPU holds 683.
 fn builder() -> Result<PmSamplerBuilder> {
     Ok(PmSampler::builder(&Device::get(0)?)
         .metrics([BLOCKS])
@@ -42,7 +42,7 @@ fn wait(milliseconds: u64) -> Result<()> {
     Ok(())
 }
 
-/// How many samples it has, and how many milliseconds of gaps.
+/// Returns how many samples the batch has, and how many milliseconds of gaps.
 fn summary(batch: Batch) -> (usize, u128) {
     for sample in batch.samples() {
         assert_eq!(

@@ -54,8 +54,9 @@ fn no_other_clock_stands_in_for_a_missing_time() -> Result<()> {
             .unwrap()
     };
     let mut only_once = [7].into_iter();
-    let error = error_of(&timer, &mut || {
-        only_once.next().map_or(Ok(()), |it| launch(&context, it))
+    let error = error_of(&timer, &mut || match only_once.next() {
+        Some(blocks) => launch(&context, blocks),
+        None => Ok(()),
     });
     assert!(matches!(error, Error::NoKernels), "{error}");
 

@@ -25,7 +25,7 @@ pub fn launch(context: &Arc<CudaContext>, blocks: u32) -> Result<()> {
     Ok(())
 }
 
-/// Unlike `launch`, this unloads no module.
+/// Launches a kernel and, unlike `launch`, unloads no module.
 pub fn launch_only(context: &Arc<CudaContext>) -> Result<()> {
     context.bind_to_thread()?;
     let (function, stream, none) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());

@@ -56,7 +56,10 @@ fn every_piece_of_work_is_there_with_its_call() -> Result<()> {
         ]
     };
     let rows = timeline(&[])?;
-    let found: Vec<Value> = rows.iter().map(|r| json!([r["call"], r["work"]])).collect();
+    let found: Vec<Value> = rows
+        .iter()
+        .map(|row| json!([row["call"], row["work"]]))
+        .collect();
     assert_eq!(found, [job(8 << 20), job(6 << 20)].concat());
 
     for row in &rows {
@@ -96,7 +99,7 @@ fn the_picture_has_a_lane_for_each_stream() -> Result<()> {
     assert_contains(&output, "# accumulate 8192x1024");
     let lanes: Vec<&str> = output
         .lines()
-        .filter(|l| l.starts_with("stream "))
+        .filter(|line| line.starts_with("stream "))
         .collect();
     assert_eq!(lanes.len(), 2, "{output}");
     for lane in lanes {

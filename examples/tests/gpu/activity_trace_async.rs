@@ -28,7 +28,9 @@ fn a_million_launches_give_a_million_records() -> Result<()> {
     assert_eq!(report["loss"], no_loss(), "{report:#}");
     assert_eq!(report["records"], 1_000_000);
     let kernels = report["kernels"].as_array().unwrap().iter();
-    let counts = Value::from_iter(kernels.map(|it| json!([it["name"], it["count"]])));
+    let counts: Value = kernels
+        .map(|kernel| json!([kernel["name"], kernel["count"]]))
+        .collect();
     assert_eq!(counts, json!([["tick", 750_000], ["tock", 250_000]]));
     assert!(
         report["peak_buffer_bytes"].as_u64().unwrap() <= 16 << 20,

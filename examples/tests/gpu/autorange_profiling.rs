@@ -61,7 +61,7 @@ fn metrics_at_fault_are_named_and_can_be_skipped() -> Result<()> {
     );
 
     let table = run(NAME, &["--metrics", "gld_transactions_per_request"])?;
-    let row = Vec::from_iter(table.lines().nth(1).unwrap().split_whitespace());
+    let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
     assert_eq!(
         row,
         ["gld_transactions_per_request", "4", "4", "sector/request"]

@@ -14,7 +14,10 @@ pub const EXAMPLE: Example = Example {
 
 fn cases() -> Vec<Case> {
     let cases = fixtures::cases!["callback_event": each_launch_has_its_own_counts_in_two_contexts];
-    Vec::from_iter(cases.into_iter().map(Case::with_freed_memory_spoiled))
+    cases
+        .into_iter()
+        .map(Case::with_freed_memory_spoiled)
+        .collect()
 }
 
 fn each_launch_has_its_own_counts_in_two_contexts() -> Result<()> {

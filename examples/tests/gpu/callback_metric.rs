@@ -43,7 +43,7 @@ fn sectors_per_request_are_4_coalesced_and_32_strided() -> Result<()> {
         ["copy_either", 2, 5.75, "partly strided"],
         ["copy_row", 2, 4.0, "coalesced"],
     ]);
-    assert_eq!(Value::from_iter(kernels), expected);
+    assert_eq!(kernels.collect::<Value>(), expected);
     // The coalesced launch takes the longer, so it weighs more by time too.
     let by_time = report["kernels"][1]["values"]["gld_transactions_per_request"].as_f64();
     assert!((5.0..16.0).contains(&by_time.unwrap()), "{by_time:?}");

@@ -30,7 +30,7 @@ fn every_entry_has_its_exit() -> Result<()> {
         ["cuMemFreeAsync", null, false],
         ["cuStreamSynchronize", null, false],
     ]);
-    assert_eq!(Value::from_iter(calls), expected);
+    assert_eq!(calls.collect::<Value>(), expected);
     assert_eq!(report["entries"], 7);
     assert_eq!(report["loss"], no_loss());
     Ok(())

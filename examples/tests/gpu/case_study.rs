@@ -46,7 +46,7 @@ fn look(how: &str, fixes: &str) -> Result<String> {
     run(NAME, &["--look", how, "--fixes", fixes])
 }
 
-/// The first number after `label`.
+/// Returns the first number after `label`.
 fn number_after(label: &str, output: &str) -> f64 {
     let (_, rest) = output.split_once(label).expect(output);
     rest.split_whitespace().next().unwrap().parse().unwrap()

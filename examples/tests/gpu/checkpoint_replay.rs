@@ -32,7 +32,8 @@ fn every_replay_gives_the_first_result() -> Result<()> {
     let report = run_json("checkpoint_replay", &["--replays", "5"])?;
     let steps = |way: &str| {
         let runs = report[way].as_array().unwrap().iter();
-        Vec::from_iter(runs.map(|run| run["steps"].as_u64().unwrap()))
+        runs.map(|run| run["steps"].as_u64().unwrap())
+            .collect::<Vec<_>>()
     };
     let total = (1..=1 << 20).map(collatz_steps).sum();
     assert_eq!(steps("plain"), [total, 0, 0, 0, 0]);

@@ -26,8 +26,9 @@ fn each_launch_has_each_node_once_under_its_own_name() -> Result<()> {
     );
 
     let kernels = report["kernels"].as_array().unwrap();
-    let launches =
-        Vec::from_iter(kernels.chunk_by(|a, b| a["correlation_id"] == b["correlation_id"]));
+    let launches: Vec<_> = kernels
+        .chunk_by(|a, b| a["correlation_id"] == b["correlation_id"])
+        .collect();
     assert_eq!(launches.len(), 250);
     assert!(launches.iter().all(|nodes| nodes.len() == 4));
     // All four run one kernel, so only its time shows that a node has the right name.
@@ -37,8 +38,10 @@ fn each_launch_has_each_node_once_under_its_own_name() -> Result<()> {
         ("mix", 8.0),
         ("score", 4.0),
     ] {
-        let of_node = kernels.iter().filter(|it| it["node"] == node);
-        let mut times = Vec::from_iter(of_node.map(|it| it["gpu_ns"].as_f64().unwrap() / 1e3));
+        let of_node = kernels.iter().filter(|kernel| kernel["node"] == node);
+        let mut times: Vec<_> = of_node
+            .map(|kernel| kernel["gpu_ns"].as_f64().unwrap() / 1e3)
+            .collect();
         assert_eq!(times.len(), 250);
         times.sort_by(f64::total_cmp);
         assert_spun_for(times[125], us);

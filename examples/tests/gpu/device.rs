@@ -7,7 +7,7 @@ use cudarc::driver::CudaContext;
 use cupti_safe::{Device, Error, Library, Version};
 use fixtures::NotRun;
 
-/// The first GPU. A test that finds none is not run; any other error fails it.
+/// Returns the first GPU. A test that finds none is not run; any other error fails it.
 pub fn gpu() -> Result<Device> {
     Device::get(0).map_err(|error| match error {
         Error::NoDriver | Error::NoGpu => NotRun::because(error),
@@ -15,7 +15,7 @@ pub fn gpu() -> Result<Device> {
     })
 }
 
-/// That GPU's primary context.
+/// Returns the first GPU's primary context.
 pub fn primary_context() -> Result<Arc<CudaContext>> {
     Ok(CudaContext::new(gpu()?.ordinal())?)
 }

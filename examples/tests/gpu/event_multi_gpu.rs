@@ -31,7 +31,8 @@ fn each_gpu_counts_its_own_work() -> Result<()> {
     Ok(())
 }
 
-/// It has a verdict of its own, so that a pass with one GPU is not taken for this.
+/// This test has a verdict of its own, so that a pass with one GPU is not taken for a pass
+/// with two.
 fn both_count_their_own_work() -> Result<()> {
     gpu()?;
     if Device::all()?.len() < 2 {

@@ -9,7 +9,7 @@ use crate::example::{Example, error_of, run, run_json};
 use crate::tolerance::assert_near;
 
 const NAME: &str = "event_sampling";
-/// CUPTI 12.6 can sample these too.
+/// CUPTI 12.6 can sample these metrics too.
 const PERCENTAGES: [&str; 2] = ["--metrics", "dram__read_throughput,compute"];
 const FOR_THE_PICTURE: &[&str] = &[
     PERCENTAGES[0],
@@ -36,7 +36,7 @@ fn cases() -> Vec<Case> {
     ]
 }
 
-/// The values of `metric` in the samples that lie wholly in a phase.
+/// Returns the values of `metric` in the samples that lie wholly in a phase.
 fn values_in(report: &Value, phase: usize, metric: &str) -> Vec<f64> {
     let (phase, samples) = (
         &report["phases"][phase],
@@ -119,7 +119,7 @@ fn dram_bytes_add_up() -> Result<()> {
 
 fn the_drawing_and_the_csv_show_the_samples() -> Result<()> {
     let drawing = run(NAME, &["--metrics", "sm_efficiency"])?;
-    let [_, bars, labels, ..] = Vec::from_iter(drawing.lines())[..] else {
+    let [_, bars, labels, ..] = drawing.lines().collect::<Vec<_>>()[..] else {
         panic!("{drawing}");
     };
     let bar_in = |phase| bars.chars().nth(labels.find(phase).unwrap() + 8).unwrap();

@@ -25,8 +25,12 @@ pub const PROGRAMS: &[Example] = &[
 
 fn words(program: &str, columns: &[usize]) -> Result<Vec<String>> {
     let pick = |line: &str| {
-        let words = Vec::from_iter(line.split_whitespace());
-        Vec::from_iter(columns.iter().map(|&at| words[at])).join(" ")
+        let words: Vec<_> = line.split_whitespace().collect();
+        columns
+            .iter()
+            .map(|&at| words[at])
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     Ok(run(program, &[])?.lines().map(pick).collect())
 }

@@ -19,12 +19,12 @@ fn cases() -> Vec<Case> {
 fn every_kernel_has_the_id_of_its_innermost_operation() -> Result<()> {
     let report = run_json("external_correlation", &[])?;
     let kernels = report["kernels"].as_array().unwrap().iter();
-    let found = kernels.map(|it| {
+    let found = kernels.map(|kernel| {
         json!([
-            it["operation_id"],
-            it["operation"],
-            it["name"],
-            it["blocks"]
+            kernel["operation_id"],
+            kernel["operation"],
+            kernel["name"],
+            kernel["blocks"]
         ])
     });
     let expected = json!([
@@ -36,6 +36,6 @@ fn every_kernel_has_the_id_of_its_innermost_operation() -> Result<()> {
         [200, "loss", "elementwise", 200],
         [200, "loss", "reduce", 200],
     ]);
-    assert_eq!(Value::from_iter(found), expected);
+    assert_eq!(found.collect::<Value>(), expected);
     Ok(())
 }

@@ -56,7 +56,7 @@ fn only_the_gpus_time_counts() -> Result<()> {
 fn the_benchmark_reports_the_gpus_time() -> Result<()> {
     let output = run_benchmark()?;
     let estimate = Regex::new(r"spin/(\d+) +time: +\[\S+ µs (\S+) µs")?;
-    let estimates = Vec::from_iter(estimate.captures_iter(&output));
+    let estimates: Vec<_> = estimate.captures_iter(&output).collect();
     assert_eq!(estimates.len(), 2, "{output}");
     for found in estimates {
         assert_spun_for(found[2].parse()?, found[1].parse()?);

@@ -64,7 +64,7 @@ fn main() -> Result<ExitCode> {
             .map(|case| case.time_limit_seconds(TIME_LIMIT_SECONDS))
     };
     match env::args_os().nth(1).unwrap_or_default().to_str() {
-        Some(bundle::FLAG) => return bundle::main(&Vec::from_iter(gpu_cases())),
+        Some(bundle::FLAG) => return bundle::main(&gpu_cases().collect::<Vec<_>>()),
         Some(ncu::LAUNCH_FLAG) => ncu::launch()?,
         Some(trace_injection::EXIT_FLAG) => trace_injection::exit_abruptly()?,
         Some(counter_access::HOLD_FLAG) => counter_access::hold()?,

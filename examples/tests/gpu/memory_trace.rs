@@ -36,7 +36,7 @@ fn the_peak_and_the_leak_are_exact() -> Result<()> {
     assert!(
         events
             .iter()
-            .all(|it| it["pooled_bytes"].as_u64() >= it["in_use_bytes"].as_u64()),
+            .all(|event| event["pooled_bytes"].as_u64() >= event["in_use_bytes"].as_u64()),
         "{report:#}"
     );
     Ok(())

@@ -11,7 +11,7 @@ use fixtures::{Case, NotRun, stdout_of};
 
 use crate::device::primary_context;
 
-/// Makes this program launch the kernels, for ncu to measure.
+/// This flag makes this program launch the kernels, for ncu to measure.
 pub const LAUNCH_FLAG: &str = "--launch-for-ncu";
 const KERNELS: [&str; 2] = ["saxpy", "horner"];
 
@@ -37,7 +37,7 @@ fn ten_metrics_agree() -> Result<()> {
     compare().map(drop)
 }
 
-/// The table of both sets of values. If they disagree, it is in the error.
+/// Returns the table of both sets of values. If they disagree, the table is in the error.
 pub fn compare() -> Result<String> {
     let (context, theirs) = (primary_context()?, ask_ncu()?);
     let profiler = RangeProfiler::builder(&context)
@@ -73,7 +73,7 @@ pub fn compare() -> Result<String> {
     Ok(table)
 }
 
-/// The value of each "KERNEL METRIC".
+/// Returns the value of each "KERNEL METRIC".
 fn ask_ncu() -> Result<HashMap<String, f64>> {
     if Command::new("ncu").arg("--version").output().is_err() {
         return Err(NotRun::because("needs Nsight Compute's ncu on the PATH"));
@@ -97,7 +97,7 @@ fn ask_ncu() -> Result<HashMap<String, f64>> {
 
     // Every cell is quoted, and the other lines are ncu's messages.
     let lines = output.lines().filter(|line| line.starts_with('"'));
-    let mut rows = lines.map(|line| Vec::from_iter(line.trim_matches('"').split("\",\"")));
+    let mut rows = lines.map(|line| line.trim_matches('"').split("\",\"").collect::<Vec<_>>());
     let header = rows.next().with_context(|| output.clone())?;
     let column = |name| header.iter().position(|cell| *cell == name).context(name);
     let (kernel, name, value) = (
@@ -114,7 +114,7 @@ fn ask_ncu() -> Result<HashMap<String, f64>> {
     .collect()
 }
 
-/// The kernels of `autorange_profiling`.
+/// Launches the kernels of `autorange_profiling`.
 pub fn launch() -> Result<()> {
     let context = primary_context()?;
     let ptx = include_str!("../../../kernels/autorange_profiling.ptx");

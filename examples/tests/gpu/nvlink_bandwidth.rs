@@ -49,7 +49,7 @@ fn copies_to_and_from_the_host_are_measured() -> Result<()> {
         ("to_gpu", "pcie__write_bytes.sum"),
     ] {
         let copies = report["copies"].as_array().unwrap().iter();
-        let copies = Vec::from_iter(copies.filter(|copy| copy[end].is_null()));
+        let copies: Vec<_> = copies.filter(|copy| copy[end].is_null()).collect();
         assert_eq!(copies.len(), Device::all()?.len());
         copies.iter().for_each(|copy| check(copy, counter));
     }
@@ -67,8 +67,9 @@ fn copies_between_gpus_are_measured() -> Result<()> {
     }
     let report = run_json(NAME, &[])?;
     let copies = report["copies"].as_array().unwrap().iter();
-    let copies =
-        Vec::from_iter(copies.filter(|copy| copy["from_gpu"].is_u64() && copy["to_gpu"].is_u64()));
+    let copies: Vec<_> = copies
+        .filter(|copy| copy["from_gpu"].is_u64() && copy["to_gpu"].is_u64())
+        .collect();
     assert!(copies.len() >= 2);
     copies
         .iter()

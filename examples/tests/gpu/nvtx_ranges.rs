@@ -32,8 +32,8 @@ fn each_kernel_is_in_its_ranges_though_they_have_ended() -> Result<()> {
     assert_eq!(rows.len(), expected.len(), "{report:#}");
     for (row, (thread, domain, path, kernels, us)) in rows.iter().zip(expected) {
         let (path, kernels) = (
-            Vec::from_iter(path.split('/')),
-            Vec::from_iter(kernels.split(' ')),
+            path.split('/').collect::<Vec<_>>(),
+            kernels.split(' ').collect::<Vec<_>>(),
         );
         assert_eq!(
             json!([row["thread"], row["domain"], row["path"], row["kernels"]]),

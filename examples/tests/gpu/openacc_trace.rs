@@ -2,7 +2,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use fixtures::{Case, NotRun, assert_contains, no_loss};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::device::gpu;
 use crate::example::{Example, run_json};
@@ -22,7 +22,7 @@ fn cases() -> Vec<Case> {
     ]
 }
 
-/// The example, if it has a program to run or a compiler to build one.
+/// Returns the example, if it has a program to run or a compiler to build one.
 pub fn example() -> Result<Command> {
     gpu()?;
     let example = fixtures::example(NAME)?;
@@ -30,7 +30,7 @@ pub fn example() -> Result<Command> {
         Command::new(compiler)
             .arg(flag)
             .output()
-            .is_ok_and(|it| it.status.success())
+            .is_ok_and(|output| output.status.success())
     };
     if !(example.with_extension("so").exists()
         || has("nvc", "--version")
@@ -47,20 +47,19 @@ fn each_region_has_its_own_copies_and_kernel() -> Result<()> {
     example()?;
     let report = run_json(NAME, &[])?;
     assert_eq!(report["loss"], no_loss());
-    let mut kernels = Vec::new();
-    let regions = report["regions"].as_array().unwrap().iter();
-    let regions = regions
-        .filter(|region| region["kind"] != "device init")
-        .map(|region| {
+    let (mut regions, mut kernels) = (Vec::new(), Vec::new());
+    let reported = report["regions"].as_array().unwrap().iter();
+    for region in reported.filter(|region| region["kind"] != "device init") {
+        let mut pieces = Vec::new();
+        for work in region["work"].as_array().unwrap() {
             // GCC sends each kernel its arguments in a copy of a few bytes.
-            let work = region["work"].as_array().unwrap().iter();
-            let work = work.filter(|it| it["bytes"].as_u64().is_none_or(|bytes| bytes > 64));
-            let work = work.inspect(|it| kernels.extend(it["name"].as_str()));
-            json!([
-                region["kind"],
-                Value::from_iter(work.map(|it| json!([it["kind"], it["bytes"]])))
-            ])
-        });
+            if work["bytes"].as_u64().is_none_or(|bytes| bytes > 64) {
+                kernels.extend(work["name"].as_str());
+                pieces.push(json!([work["kind"], work["bytes"]]));
+            }
+        }
+        regions.push(json!([region["kind"], pieces]));
+    }
     let compute = json!(["compute region", [["kernel", null]]]);
     let expected = json!([
         ["enter data", [["host to device", 4 << 20]]],
@@ -73,7 +72,7 @@ fn each_region_has_its_own_copies_and_kernel() -> Result<()> {
         compute,
         ["exit data", [["device to host", 4 << 20]]],
     ]);
-    assert_eq!(Value::from_iter(regions), expected);
+    assert_eq!(json!(regions), expected);
     // The two loops take turns.
     assert_ne!(kernels[0], kernels[1]);
     assert_eq!(kernels, kernels[..2].repeat(3));

@@ -27,8 +27,8 @@ fn cases() -> Vec<Case> {
     ]
 }
 
-/// The hottest line's text, its share of the samples, and the share of those in
-/// which it waits for memory.
+/// Returns the hottest line's text, its share of the samples, and the share of those in
+/// which the line waits for memory.
 fn hottest(kernel: &Value) -> (&str, f64, f64) {
     let lines = kernel["lines"].as_array().unwrap().iter();
     let line = lines.max_by_key(|line| line["samples"].as_u64()).unwrap();
@@ -76,9 +76,17 @@ fn module_of(ptx: &str) -> Result<NamedTempFile> {
 }
 
 fn no_line_information_names_the_flag() -> Result<()> {
-    let is_about_lines = |line: &&str| ["\t.loc", "\t.file"].iter().any(|it| line.starts_with(it));
-    let file =
-        module_of(&Vec::from_iter(PTX.lines().filter(|line| !is_about_lines(line))).join("\n"))?;
+    let is_about_lines = |line: &&str| {
+        ["\t.loc", "\t.file"]
+            .iter()
+            .any(|directive| line.starts_with(directive))
+    };
+    let file = module_of(
+        &PTX.lines()
+            .filter(|line| !is_about_lines(line))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )?;
     assert_contains(
         &error_of(NAME, &["--module", file.path().to_str().unwrap()])?,
         "-lineinfo",

@@ -34,7 +34,7 @@ pub const EXAMPLES: &[Example] = &[
     trace_injection::EXAMPLE,
 ];
 
-/// The examples, and the book's other programs.
+/// Returns the examples, and the book's other programs.
 pub fn programs() -> impl Iterator<Item = &'static Example> {
     let others = [
         &case_study::PROGRAM,

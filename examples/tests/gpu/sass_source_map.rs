@@ -24,13 +24,19 @@ fn the_loop_runs_trips_times_warps_and_odd_lanes_are_half() -> Result<()> {
         assert_eq!(function["name"], "smooth");
         let on_line = |text: &str| {
             let all = function["instructions"].as_array().unwrap().iter();
-            Vec::from_iter(all.filter(|it| it["source"].as_str().map(str::trim) == Some(text)))
+            all.filter(|instruction| instruction["source"].as_str().map(str::trim) == Some(text))
+                .collect::<Vec<_>>()
         };
-        let counts = |it: &&Value| (it["executed"].as_u64(), it["threads"].as_f64());
+        let counts = |instruction: &&Value| {
+            (
+                instruction["executed"].as_u64(),
+                instruction["threads"].as_f64(),
+            )
+        };
         let busiest = on_line("value = fmaf(value, 0.5f, 1.0f);")
             .iter()
             .map(counts)
-            .max_by_key(|it| it.0);
+            .max_by_key(|(executed, _)| *executed);
         assert_eq!(busiest, Some((Some(trips * WARPS), Some(32.0))));
 
         // The last instruction of each line is its store.

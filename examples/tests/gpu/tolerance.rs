@@ -12,7 +12,8 @@ pub fn assert_near(value: f64, expected: f64, percent: f64) {
     assert!(is_near, "{value} is not within {percent}% of {expected}");
 }
 
-/// For a kernel that spins for `us` by the GPU's clock. Starting and ending it take a little more.
+/// Asserts the time of a kernel that spins for `us` by the GPU's clock. Starting and ending the
+/// kernel take a little more.
 #[track_caller]
 pub fn assert_spun_for(measured_us: f64, us: f64) {
     let is_right = (us - 0.1..us + 2.0).contains(&measured_us);

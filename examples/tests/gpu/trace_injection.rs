@@ -69,7 +69,7 @@ fn an_unchanged_programs_launches_are_counted() -> Result<()> {
     Ok(())
 }
 
-/// Makes this program launch ten kernels, and exit with no cleaning up, as PyTorch does.
+/// This flag makes this program launch ten kernels and exit with no cleaning up, as PyTorch does.
 pub const EXIT_FLAG: &str = "--exit-abruptly";
 
 pub fn exit_abruptly() -> Result<()> {

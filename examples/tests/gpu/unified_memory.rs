@@ -32,7 +32,7 @@ fn migrations_match_the_buffer_and_hints_remove_faults() -> Result<()> {
             ["prefetched", bytes, bytes, [false, true]],
             ["read-mostly", bytes, 0, [false, false]],
         ]);
-        assert_eq!(Value::from_iter(phases), expected, "{report:#}");
+        assert_eq!(phases.collect::<Value>(), expected, "{report:#}");
         assert_eq!(report["loss"], no_loss());
     }
     Ok(())

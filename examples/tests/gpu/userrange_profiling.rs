@@ -19,7 +19,7 @@ fn cases() -> Vec<Case> {
     ]
 }
 
-/// A range's name, level, blocks, warps and multiply-adds.
+/// Returns a range's name, level, blocks, warps and multiply-adds.
 fn row(name: &str, level: u32, launches: &[(u32, u32)]) -> Value {
     let blocks: u32 = launches.iter().map(|(blocks, _)| blocks).sum();
     let rounds: u32 = launches
@@ -38,17 +38,19 @@ fn row(name: &str, level: u32, launches: &[(u32, u32)]) -> Value {
 fn rows(arguments: &[&str]) -> Result<Vec<Value>> {
     let report = run_json(NAME, arguments)?;
     let ranges = report["ranges"].as_array().unwrap().iter();
-    Ok(Vec::from_iter(ranges.map(|range| {
-        let value = |name| &range["values"][name];
-        let (blocks, warps) = (value("sm_cta_launched"), value("warps_launched"));
-        json!([
-            range["name"],
-            range["level"],
-            blocks,
-            warps,
-            value("flop_count_sp_fma")
-        ])
-    })))
+    Ok(ranges
+        .map(|range| {
+            let value = |name| &range["values"][name];
+            let (blocks, warps) = (value("sm_cta_launched"), value("warps_launched"));
+            json!([
+                range["name"],
+                range["level"],
+                blocks,
+                warps,
+                value("flop_count_sp_fma")
+            ])
+        })
+        .collect::<Vec<_>>())
 }
 
 const PREPARE: (u32, u32) = (4096, 1);

@@ -15,11 +15,19 @@ fn overhead(folder: &TempDir, arguments: &str) -> Command {
     command
 }
 
-/// The cells after `first` in each row of the tables that starts with those.
+/// Returns the cells after `first` in each row of the tables that starts with `first`.
 fn rows<'a>(tables: &'a str, first: &[&str]) -> Vec<Vec<&'a str>> {
-    let cells = |line: &'a str| Vec::from_iter(line.trim_matches('|').split('|').map(str::trim));
-    let rows = tables.lines().map(cells).filter(|it| it.starts_with(first));
-    rows.map(|it| it[first.len()..].to_vec()).collect()
+    let cells = |line: &'a str| {
+        line.trim_matches('|')
+            .split('|')
+            .map(str::trim)
+            .collect::<Vec<_>>()
+    };
+    let rows = tables
+        .lines()
+        .map(cells)
+        .filter(|row| row.starts_with(first));
+    rows.map(|row| row[first.len()..].to_vec()).collect()
 }
 
 #[track_caller]

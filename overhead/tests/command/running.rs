@@ -33,7 +33,7 @@ fn on_the_fake(folder: &TempDir, arguments: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// The tables and the messages of a command in which some run has to fail.
+/// Returns the tables and the messages of a command in which some run has to fail.
 fn failure_of(command: &mut Command) -> Result<(String, String)> {
     let output = command.output()?;
     assert_eq!(output.status.code(), Some(1), "{output:?}");
@@ -66,7 +66,10 @@ fn the_other_workloads_launch_what_they_should() -> Result<()> {
     let arguments =
         "threads graph long-launches twenty-million --tools cuprof --shorten 1000 --rounds 1";
     let tables = stdout_of(&mut on_the_fake(&tempdir()?, arguments)?)?;
-    let kernels = Vec::from_iter(rows(&tables, &["cuprof"]).iter().map(|it| it[KERNELS]));
+    let kernels: Vec<_> = rows(&tables, &["cuprof"])
+        .iter()
+        .map(|row| row[KERNELS])
+        .collect();
     assert_eq!(kernels, ["480", "1200", "4800", "24000"]);
     Ok(())
 }
@@ -172,7 +175,7 @@ fn the_count_only_client_asks_for_cuprofs_kinds() -> Result<()> {
     let arguments = "threads --tools cuprof,count-only --shorten 1000 --rounds 1";
     stdout_of(on_the_fake(&folder, arguments)?.env("FAKE_KINDS", &file))?;
     let kinds = |line: &str| line.parse::<u64>().unwrap();
-    let kinds = Vec::from_iter(fs::read_to_string(file)?.lines().map(kinds));
+    let kinds: Vec<_> = fs::read_to_string(file)?.lines().map(kinds).collect();
     assert!(matches!(kinds[..], [a, b] if a == b && a != 0), "{kinds:?}");
     Ok(())
 }
@@ -184,7 +187,7 @@ fn rounds_add_up_across_runs_of_one_setup() -> Result<()> {
         let arguments = format!("threads --tools untraced {more}");
         let tables = stdout_of(&mut on_the_fake(&folder, &arguments)?)?;
         let rows = rows(&tables, &["untraced"]);
-        Ok(rows.iter().map(|it| it[ROUNDS].to_owned()).collect())
+        Ok(rows.iter().map(|row| row[ROUNDS].to_owned()).collect())
     };
     assert_eq!(rounds_after("--rounds 2")?, ["2"]);
     // An editor may take the last line's end away.

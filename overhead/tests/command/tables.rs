@@ -46,7 +46,7 @@ fn tables_of(files: &[&[Value]]) -> Result<String> {
     let folder = tempdir()?;
     let mut command = overhead(&folder, "--table");
     for (number, rounds) in files.iter().enumerate() {
-        let lines = Vec::from_iter(rounds.iter().map(Value::to_string));
+        let lines: Vec<_> = rounds.iter().map(Value::to_string).collect();
         fs::write(folder.path().join(number.to_string()), lines.join("\n"))?;
         command.arg(number.to_string());
     }
@@ -111,7 +111,7 @@ fn an_estimate_is_judged_by_its_worst_run_on_either_side() -> Result<()> {
         }
         round(id, "long-training", runs)
     };
-    let rounds = Vec::from_iter((0..).zip([(103, 1120), (95, 990)]).map(round));
+    let rounds: Vec<_> = (0..).zip([(103, 1120), (95, 990)]).map(round).collect();
     let tables = tables_of(&[&rounds])?;
     let target = |what| {
         let name = format!("% off in {what}, cuprof-duty's worst run");

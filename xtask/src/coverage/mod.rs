@@ -34,16 +34,17 @@ pub fn generate() -> Result<Vec<Generated>> {
          GPU's buffers are wrapped.\n",
     );
     for (title, of_kinds) in [("Functions", false), ("Kinds of activity", true)] {
-        let is_of_it = |name: &&str| name.starts_with(KIND_PREFIX) == of_kinds;
-        let names = || declared.keys().map(String::as_str).filter(is_of_it);
+        let is_in_section = |name: &&str| name.starts_with(KIND_PREFIX) == of_kinds;
+        let names = || declared.keys().map(String::as_str).filter(is_in_section);
         let show = |name: &str| match declared[name] {
             since if Release::all().min() == Some(since) => {
                 format!("`{}`", name.trim_start_matches(KIND_PREFIX))
             }
             since => format!("`{}` ({since})", name.trim_start_matches(KIND_PREFIX)),
         };
-        let wrapped =
-            Vec::from_iter(names().filter_map(|name| source.counterparts.get_key_value(name)));
+        let wrapped: Vec<_> = names()
+            .filter_map(|name| source.counterparts.get_key_value(name))
+            .collect();
         page += &format!(
             "\n## {title}\n\n{} of {} have a counterpart.\n\n",
             wrapped.len(),
@@ -54,8 +55,8 @@ pub fn generate() -> Result<Vec<Generated>> {
             page += &format!("| {} | `{}` |\n", show(name), items.join("`, `"));
         }
         page += "\n| With none | Why |\n| --- | --- |\n";
-        for (names, reason) in reasons.iter().filter(|(names, _)| is_of_it(&names[0])) {
-            let names = Vec::from_iter(names.iter().map(|name| show(name)));
+        for (names, reason) in reasons.iter().filter(|(names, _)| is_in_section(&names[0])) {
+            let names: Vec<_> = names.iter().map(|name| show(name)).collect();
             page += &format!("| {} | {reason} |\n", names.join("<br>"));
         }
     }
@@ -69,13 +70,14 @@ pub fn generate() -> Result<Vec<Generated>> {
 fn declared() -> Result<Declared> {
     let comment = Regex::new(r"(?s)/\*.*?\*/|//[^\n]*")?;
     let name = Regex::new(r"\b([cC]upti[A-Z]\w*)\s*\(|\b(CUPTI_ACTIVITY_KIND_\w+)\s*[=,]")?;
-    let is_no_kind = ["INVALID", "COUNT", "FORCE_INT"].map(|it| format!("{KIND_PREFIX}{it}"));
+    let is_no_kind =
+        ["INVALID", "COUNT", "FORCE_INT"].map(|suffix| format!("{KIND_PREFIX}{suffix}"));
     let mut declared = Declared::new();
     for release in Release::all() {
         for header in files_below(release.folder()?.join("include"), "h")? {
             if !header
                 .file_name()
-                .is_some_and(|it| it.as_encoded_bytes().starts_with(b"cupti"))
+                .is_some_and(|file| file.as_encoded_bytes().starts_with(b"cupti"))
             {
                 continue;
             }
@@ -103,17 +105,21 @@ fn reasons(text: &str) -> Result<Reasons<'_>> {
     paragraphs.collect()
 }
 
-/// Each name has counterparts or one reason, and each that we call has a counterpart.
+/// Checks that each name has counterparts or one reason, and that each function that
+/// `cupti-safe` calls has a counterpart.
 fn check(
     declared: &Declared,
     counterparts: &Counterparts,
     calls: &BTreeSet<String>,
     reasons: &Reasons,
 ) -> Result<()> {
-    let excused = Vec::from_iter(reasons.iter().flat_map(|(names, _)| names.iter().copied()));
+    let excused: Vec<_> = reasons
+        .iter()
+        .flat_map(|(names, _)| names.iter().copied())
+        .collect();
     let mut faults = Vec::new();
     for name in declared.keys() {
-        let reasons = excused.iter().filter(|it| *it == name).count();
+        let reasons = excused.iter().filter(|excused| *excused == name).count();
         match (counterparts.contains_key(name), reasons) {
             (false, _) if calls.contains(name) => faults.push(format!(
                 "{name} is called, but is no public item's doc alias"

@@ -13,9 +13,9 @@ pub type Counterparts = BTreeMap<String, Vec<String>>;
 
 #[derive(Debug, Default)]
 pub struct Source {
-    /// From the doc aliases of public items, and from the list of kinds.
+    /// These come from the doc aliases of public items, and from the list of kinds.
     pub counterparts: Counterparts,
-    /// The functions that it calls.
+    /// The C functions that the source calls.
     pub calls: BTreeSet<String>,
 }
 
@@ -26,9 +26,10 @@ impl Source {
         for file in files_below(&root, "rs")? {
             let top = file.strip_prefix(&root)?.iter().next().unwrap_or_default();
             let top = top.to_string_lossy();
-            let module = match lib.contains(&format!("pub mod {top};")) {
-                true => format!("{top}::"),
-                false => String::new(),
+            let module = if lib.contains(&format!("pub mod {top};")) {
+                format!("{top}::")
+            } else {
+                String::new()
             };
             source.add(&module, &fs::read_to_string(&file)?)?;
         }
@@ -37,7 +38,7 @@ impl Source {
 
     fn add(&mut self, module: &str, code: &str) -> Result<()> {
         let call = Regex::new(r"\b(cupti[A-Z]\w*)\(")?;
-        (self.calls).extend(call.captures_iter(code).map(|it| it[1].to_owned()));
+        (self.calls).extend(call.captures_iter(code).map(|found| found[1].to_owned()));
 
         let alias = Regex::new(r#"alias = "(cupti[A-Z]\w*)""#)?;
         let of_type = Regex::new(r"^(?:impl(?:<.*?>)?| *pub (?:struct|enum)) (\w+)")?;
@@ -45,17 +46,22 @@ impl Source {
         let of_kind = Regex::new(r"^ {4}\w+ = (CUPTI_ACTIVITY_KIND_\w+)")?;
         let (mut owner, mut names) = ("", Vec::new());
         for line in code.lines() {
-            names.extend(alias.captures_iter(line).map(|it| it[1].to_owned()));
+            names.extend(alias.captures_iter(line).map(|found| found[1].to_owned()));
             if line == "kinds! {" {
                 owner = "Kind";
             } else if owner == "Kind" {
-                names.extend(of_kind.captures(line).map(|it| it[1].to_owned()));
+                names.extend(of_kind.captures(line).map(|found| found[1].to_owned()));
             }
-            let item = if let Some(name) = of_type.captures(line).and_then(|it| it.get(1)) {
+            let item = if let Some(name) = of_type.captures(line).and_then(|found| found.get(1)) {
                 owner = name.as_str();
                 format!("{module}{owner}")
             } else if let Some(member) = of_member.captures(line) {
-                match Vec::from_iter(member.iter().flatten().map(|it| it.as_str()))[..] {
+                match member
+                    .iter()
+                    .flatten()
+                    .map(|group| group.as_str())
+                    .collect::<Vec<_>>()[..]
+                {
                     [_, "", name] => format!("{module}{name}"),
                     [.., name] => format!("{module}{owner}::{name}"),
                     [] => continue,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use svg::node::element::{Polygon, Rectangle, Style, Text, Title};
 use svg::{Document, Node};
 
-/// Narrow enough for the text to be legible on a phone.
+/// This width is narrow enough for the text to be legible on a phone.
 pub const WIDTH: f64 = 520.0;
 pub const LINE: f64 = 20.0;
 
@@ -31,7 +31,7 @@ pub struct Canvas {
 }
 
 impl Canvas {
-    /// `title` is for those who cannot see it.
+    /// Starts a picture. `title` is for those who cannot see the picture.
     pub fn new(title: &str) -> Self {
         let document = Document::new().set("class", "picture").set("role", "img");
         let document = document.add(Title::new(title)).add(Style::new(STYLE));
@@ -45,7 +45,7 @@ impl Canvas {
         self.document.append(text);
     }
 
-    /// A bar on that line, wide enough to be seen.
+    /// Draws a bar on the current line, wide enough to be seen.
     pub fn bar(&mut self, x: Range<f64>, colour: &str, opacity: f64) {
         let bar = Rectangle::new().set("fill", colour).set("opacity", opacity);
         let bar = bar.set("width", round((x.end - x.start).max(1.0)));
@@ -56,7 +56,7 @@ impl Canvas {
     pub fn area(&mut self, corners: impl Iterator<Item = (f64, f64)>, colour: &str, opacity: f64) {
         let corners = corners.map(|(x, y)| format!("{},{}", round(x), round(y)));
         let area = Polygon::new().set("fill", colour).set("opacity", opacity);
-        let points = Vec::from_iter(corners).join(" ");
+        let points = corners.collect::<Vec<_>>().join(" ");
         self.document.append(area.set("points", points));
     }
 
@@ -79,7 +79,7 @@ impl Canvas {
         self.y += LINE;
     }
 
-    /// The file, with `place` as its last line.
+    /// Returns the file, with `place` as its last line.
     pub fn finish(mut self, place: &str) -> String {
         self.y += 6.0;
         self.text(WIDTH - 10.0, "small end", place);

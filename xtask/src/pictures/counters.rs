@@ -15,7 +15,7 @@ pub fn draw(output: &str) -> Result<Canvas> {
     let list = |name: &str| report[name].as_array().filter(|list| !list.is_empty());
     let samples = list("samples").context("there are no samples")?;
     let units = report["units"].as_object().context("there are no units")?;
-    ensure!(units.values().all(|it| it == "percent"), "{units:?}");
+    ensure!(units.values().all(|unit| unit == "percent"), "{units:?}");
 
     let nanos = |item: &Value, edge: &str| item[edge].as_i64().unwrap_or_default();
     let millis = |item, edge| (nanos(item, edge) - nanos(&samples[0], "start_ns")) as f64 / 1e6;

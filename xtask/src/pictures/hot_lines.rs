@@ -13,7 +13,11 @@ const COLUMNS: [usize; 3] = [7, 42, 48];
 
 pub fn draw(output: &str) -> Result<Canvas> {
     let mut canvas = Canvas::new("A kernel's source, with each line's share of the samples");
-    let rows = Vec::from_iter(output.lines().skip(2).take_while(|line| !line.is_empty()));
+    let rows: Vec<_> = output
+        .lines()
+        .skip(2)
+        .take_while(|line| !line.is_empty())
+        .collect();
     ensure!(!rows.is_empty(), "the output has no listing");
     for row in rows {
         let column = |range: Range<usize>| row.get(range).context("a row is cut short");
@@ -41,12 +45,12 @@ pub fn draw(output: &str) -> Result<Canvas> {
 }
 
 fn cut(text: &str, room: usize) -> String {
-    match text.chars().count() > room {
-        true => text
-            .chars()
+    if text.chars().count() > room {
+        text.chars()
             .take(room.saturating_sub(1))
             .chain(['…'])
-            .collect(),
-        false => text.to_owned(),
+            .collect()
+    } else {
+        text.to_owned()
     }
 }

@@ -33,7 +33,8 @@ pub fn draw() -> Result<Vec<Generated>> {
         Ok(picture(name, canvas, &transcript.place))
     };
     let results = fs::read_to_string(workspace().join("book/src/output/overhead.jsonl"))?;
-    let overhead = overhead::draw(&results).map(|(it, place)| picture("overhead", it, &place));
+    let overhead =
+        overhead::draw(&results).map(|(canvas, place)| picture("overhead", canvas, &place));
     PICTURES
         .into_iter()
         .map(draw_one)

@@ -27,7 +27,7 @@ const GROUPS: [(&str, &str, &[&str]); 3] = [
     ),
 ];
 
-/// With where the first round ran.
+/// Returns the picture, and where the first round ran.
 pub fn draw(results: &str) -> Result<(Canvas, String)> {
     let rounds: Vec<Value> =
         (results.lines().map(serde_json::from_str)).collect::<Result<_, _>>()?;
@@ -36,7 +36,8 @@ pub fn draw(results: &str) -> Result<(Canvas, String)> {
         let bar = |&tool| Ok((tool, added_percent(&rounds, workload, tool)?));
         groups.push((heading, tools.iter().map(bar).collect::<Result<Vec<_>>>()?));
     }
-    let most = (groups.iter().flat_map(|it| &it.1)).fold(1.0, |most, it| it.1.max(most));
+    let most = (groups.iter().flat_map(|(_, bars)| bars))
+        .fold(1.0, |most, (_, percent)| percent.max(most));
 
     let mut canvas = Canvas::new("The time that each profiler adds to an untraced run");
     for (heading, bars) in groups {
@@ -63,11 +64,11 @@ pub fn draw(results: &str) -> Result<(Canvas, String)> {
     ))
 }
 
-/// A ratio of means, over the rounds that have both runs.
+/// Returns the time that a tool adds, as a ratio of means over the rounds that have both runs.
 fn added_percent(rounds: &[Value], workload: &str, tool: &str) -> Result<f64> {
-    let own = rounds.iter().filter(|it| it["workload"] == workload);
+    let own = rounds.iter().filter(|round| round["workload"] == workload);
     let time = |round: &Value, tool| round["runs"][tool]["seconds_each"].as_f64();
-    let pairs = own.filter_map(|it| time(it, tool).zip(time(it, "untraced")));
+    let pairs = own.filter_map(|round| time(round, tool).zip(time(round, "untraced")));
     let sums = pairs.reduce(|a, b| (a.0 + b.0, a.1 + b.1));
     let (traced, untraced) = sums.with_context(|| format!("no round of {workload} has {tool}"))?;
     Ok(100.0 * (traced / untraced - 1.0))

@@ -42,7 +42,7 @@ pub fn draw(output: &str) -> Result<Canvas> {
 fn read(output: &str) -> Result<BTreeMap<String, Vec<Bar<'_>>>> {
     let mut lanes = BTreeMap::<_, Vec<_>>::new();
     for line in output.lines() {
-        let words = Vec::from_iter(line.split_whitespace());
+        let words: Vec<_> = line.split_whitespace().collect();
         let [
             _,
             call,

@@ -10,13 +10,14 @@ const LONGEST: f64 = WIDTH - LEFT - 80.0;
 pub fn draw(output: &str) -> Result<Canvas> {
     let mut versions = Vec::new();
     for line in output.lines().skip(1) {
-        let [name @ .., median, _, _, _, _] = &Vec::from_iter(line.split_whitespace())[..] else {
+        let [name @ .., median, _, _, _, _] = &line.split_whitespace().collect::<Vec<_>>()[..]
+        else {
             bail!("{line:?} is not a row");
         };
         versions.push((name.join(" "), median.parse::<f64>()?));
     }
     ensure!(!versions.is_empty(), "the output has no rows");
-    let slowest = versions.iter().map(|it| it.1).fold(0.0, f64::max);
+    let slowest = versions.iter().map(|(_, time)| *time).fold(0.0, f64::max);
 
     let mut canvas = Canvas::new("The run time of the program as written, and after each fix");
     for (name, millis) in versions {

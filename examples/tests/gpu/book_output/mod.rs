@@ -18,7 +18,7 @@ use shape::Shape;
 
 /// The chapters show this error, and no others.
 const REFUSED: &str = "Error: some metrics cannot be measured";
-/// These print other lines where there are several GPUs.
+/// These programs print other lines where there are several GPUs.
 const FOR_ONE_GPU: [&str; 2] = ["event_multi_gpu", "nvlink_bandwidth"];
 /// These runs use no counters, and a slower GPU changes only their numbers, so they share the GPU.
 const SHARED: [&str; 19] = [
@@ -75,7 +75,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 impl Capture {
-    /// As a reader types it.
+    /// Returns the command as a reader types it.
     pub fn command(&self) -> String {
         match self.arguments {
             _ if self.program == trace_injection::EXAMPLE.name => trace_injection::COMMAND.into(),
@@ -99,7 +99,7 @@ impl Capture {
         })
     }
 
-    /// What the book has for CUPTI 13 and for 12: the GPU's name, and the output.
+    /// Returns what the book has for CUPTI 13 and for 12: the GPU's name, and the output.
     pub fn in_the_book(&self) -> Result<Vec<(String, String)>> {
         let read = |folder: &str| {
             let path = output_folder()?.join(format!("{folder}/{}.txt", self.name));
@@ -127,7 +127,10 @@ impl Capture {
             shown.truncate(1);
         }
         let found = shape(gpu.name(), &output);
-        let shown = Vec::from_iter(shown.iter().map(|(gpu, output)| shape(gpu, output)));
+        let shown: Vec<_> = shown
+            .iter()
+            .map(|(gpu, output)| shape(gpu, output))
+            .collect();
         if !shown.contains(&found) {
             let (command, difference) = (self.command(), shown[0].difference(&found));
             bail!(
@@ -138,11 +141,12 @@ impl Capture {
     }
 }
 
-/// The bundle carries a copy of the book's.
+/// Returns the folder of the book's output, of which the bundle carries a copy.
 fn output_folder() -> Result<PathBuf> {
     let in_bundle = env::current_exe()?.with_file_name("../output");
-    Ok(match in_bundle.is_dir() {
-        true => in_bundle,
-        false => workspace().join("book/src/output"),
+    Ok(if in_bundle.is_dir() {
+        in_bundle
+    } else {
+        workspace().join("book/src/output")
     })
 }

@@ -51,7 +51,7 @@ impl Shape {
         let masks = MASKS.map(|(pattern, mask)| (regex(pattern), mask));
         let patterns = |table: &[(&str, &'static str)]| {
             let rows = table.iter().filter(|(name, _)| capture.starts_with(name));
-            Vec::from_iter(rows.map(|(_, pattern)| regex(pattern)))
+            rows.map(|(_, pattern)| regex(pattern)).collect::<Vec<_>>()
         };
         let (rows, optional) = (patterns(&ROWS), patterns(&OPTIONAL_ROWS));
 
@@ -72,11 +72,13 @@ impl Shape {
         Self(lines)
     }
 
-    /// The lines that `new` lacks, and those that it adds.
+    /// Returns the lines that `new` lacks, and those that it adds.
     pub fn difference(&self, new: &Self) -> String {
         let only_in = |sign: &str, one: &Self, other: &Self| {
             let lines = one.0.iter().filter(|line| !other.0.contains(line));
-            String::from_iter(lines.map(|line| format!("  {sign} {line}\n")))
+            lines
+                .map(|line| format!("  {sign} {line}\n"))
+                .collect::<String>()
         };
         match only_in("gone:", self, new) + &only_in("new: ", new, self) {
             none if none.is_empty() => "  the lines come in another order\n".into(),

@@ -37,7 +37,9 @@ pub fn archive_of(folder: &Path) -> Result<Vec<u8>> {
 
 fn write_files_under_each(cuptis: &[PathBuf], folder: &Path) -> Result<()> {
     let places = Place::of_each(cuptis)?;
-    let majors = places.iter().map(|(_, it)| it.cupti.split('.').next());
+    let majors = places
+        .iter()
+        .map(|(_, place)| place.cupti.split('.').next());
     ensure!(
         majors.collect::<HashSet<_>>().len() == places.len(),
         "the book has room for one CUPTI of each major version"

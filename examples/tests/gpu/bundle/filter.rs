@@ -29,16 +29,17 @@ impl Filter {
         self.names.is_empty() || self.names.iter().any(|name| self.matches(name, group))
     }
 
-    /// As the last arguments of another `run.sh`.
+    /// Adds the filter as the last arguments of another `run.sh`.
     pub fn pass_to(&self, run_sh: &mut Command) {
         run_sh.args(self.exact.then_some("--exact"));
         run_sh.arg("--").args(&self.names);
     }
 
     fn matches(&self, name: &str, group: &str) -> bool {
-        match self.exact {
-            true => group == name,
-            false => group.contains(name),
+        if self.exact {
+            group == name
+        } else {
+            group.contains(name)
         }
     }
 }

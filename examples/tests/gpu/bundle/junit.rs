@@ -59,7 +59,10 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Results>> {
 
 fn from_suite(suite: &TestSuite) -> Result<Results> {
     let property = |name: &str| {
-        let property = suite.properties.iter().find(|it| it.name.as_str() == name);
+        let property = suite
+            .properties
+            .iter()
+            .find(|property| property.name.as_str() == name);
         let property = property.with_context(|| format!("a suite does not name its {name}"))?;
         anyhow::Ok(property.value.as_str().to_owned())
     };

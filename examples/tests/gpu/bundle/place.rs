@@ -19,7 +19,7 @@ pub struct Place {
 impl Place {
     pub fn here() -> Result<Self> {
         let cupti = match env::var_os("CUPTI_PATH") {
-            // It cannot be asked for its version, so its folder's name has to do.
+            // This CUPTI cannot be asked for its version, so its folder's name has to do.
             Some(path) if is_too_new() => {
                 let name = Path::new(&path).file_name().unwrap_or(&path);
                 name.to_string_lossy().replace("cupti-", "")
@@ -30,7 +30,8 @@ impl Place {
             Err(Error::NoDriver | Error::NoGpu) => "no GPU".to_owned(),
             gpu => gpu?.name().to_owned(),
         };
-        let driver = cupti_safe::driver_version().map_or("none".into(), |it| it.to_string());
+        let driver =
+            cupti_safe::driver_version().map_or("none".into(), |version| version.to_string());
         Ok(Self { gpu, cupti, driver })
     }
 
@@ -53,7 +54,7 @@ impl Place {
     }
 }
 
-/// Whether the CUPTI that was chosen needs a newer driver.
+/// Returns whether the CUPTI that was chosen needs a newer driver.
 pub fn is_too_new() -> bool {
     Library::load().is_err_and(|error| error.to_string().contains("too new for a driver"))
 }

@@ -15,7 +15,7 @@ pub struct Results {
 
 #[derive(Debug, PartialEq)]
 pub struct Test {
-    /// `group::test`
+    /// The name has the form `group::test`.
     pub name: String,
     pub outcome: Outcome,
     pub time: Duration,
@@ -28,11 +28,11 @@ impl Results {
     }
 }
 
-/// Runs in the same place become one. A test that failed in any of them has failed.
+/// Joins the runs that have the same place. A test that failed in any of them has failed.
 pub fn joined(runs: Vec<Results>) -> Vec<Results> {
     let mut joined: Vec<Results> = Vec::new();
     for run in runs {
-        match joined.iter_mut().find(|it| it.place == run.place) {
+        match joined.iter_mut().find(|earlier| earlier.place == run.place) {
             Some(earlier) => earlier.tests.extend(run.tests),
             None => joined.push(run),
         }
@@ -40,9 +40,13 @@ pub fn joined(runs: Vec<Results>) -> Vec<Results> {
     joined
 }
 
-/// Whether something passed and nothing failed.
+/// Returns whether something passed and nothing failed.
 pub fn is_success(runs: &[Results]) -> bool {
-    let outcomes = || runs.iter().flat_map(|run| &run.tests).map(|it| &it.outcome);
+    let outcomes = || {
+        runs.iter()
+            .flat_map(|run| &run.tests)
+            .map(|test| &test.outcome)
+    };
     outcomes().any(|outcome| *outcome == Outcome::Passed)
         && !outcomes().any(|outcome| matches!(outcome, Outcome::Failed(_)))
 }
@@ -51,12 +55,15 @@ pub fn group(test: &str) -> &str {
     test.split("::").next().unwrap_or_default()
 }
 
-/// In the order in which each group first comes. Several modules may add to one.
+/// Returns the groups in the order in which each first comes. Several modules may add to a group.
 pub fn grouped<T>(tests: &[T], name: fn(&T) -> &str) -> Vec<Vec<&T>> {
     let mut groups: Vec<Vec<&T>> = Vec::new();
     for test in tests {
         let own = group(name(test));
-        match groups.iter_mut().find(|it| group(name(it[0])) == own) {
+        match groups
+            .iter_mut()
+            .find(|members| group(name(members[0])) == own)
+        {
             Some(tests) => tests.push(test),
             None => groups.push(vec![test]),
         }

@@ -9,12 +9,14 @@ pub fn of(runs: &[Results]) -> String {
     let machine = |run: &Results| (run.place.gpu.clone(), run.place.driver.clone());
     let release = |run: &Results| {
         let parts = run.place.cupti.split('.');
-        Vec::from_iter(parts.map(|part| part.parse::<u32>().ok()))
+        parts
+            .map(|part| part.parse::<u32>().ok())
+            .collect::<Vec<_>>()
     };
-    let mut runs = Vec::from_iter(runs);
+    let mut runs: Vec<_> = runs.iter().collect();
     runs.sort_by_key(|run| (machine(run), release(run)));
     let machines = runs.chunk_by(|a, b| machine(a) == machine(b));
-    Vec::from_iter(machines.map(of_one_machine)).join("\n")
+    machines.map(of_one_machine).collect::<Vec<_>>().join("\n")
 }
 
 fn of_one_machine(runs: &[&Results]) -> String {
@@ -24,7 +26,7 @@ fn of_one_machine(runs: &[&Results]) -> String {
             groups.push(group);
         }
     }
-    let (examples, others): (Vec<_>, _) = groups.into_iter().partition(|it| is_example(it));
+    let (examples, others): (Vec<_>, _) = groups.into_iter().partition(|group| is_example(group));
 
     let place = &runs[0].place;
     let (gpu, driver) = (as_text(&place.gpu), as_text(&place.driver));
@@ -35,9 +37,12 @@ fn of_one_machine(runs: &[&Results]) -> String {
             continue;
         }
         let releases = runs.iter().map(|run| as_text(&run.place.cupti));
-        let mut rows = vec![Vec::from_iter(
-            [title.to_owned()].into_iter().chain(releases),
-        )];
+        let mut rows = vec![
+            [title.to_owned()]
+                .into_iter()
+                .chain(releases)
+                .collect::<Vec<_>>(),
+        ];
         for group in groups {
             let cells = runs.iter().map(|run| cell(run, group, &mut reasons));
             rows.push([as_text(group)].into_iter().chain(cells).collect());
@@ -53,7 +58,7 @@ fn of_one_machine(runs: &[&Results]) -> String {
     text
 }
 
-/// A cell refers to its reason by number.
+/// Returns a group's cell, which refers to its reason by number.
 fn cell(run: &Results, group: &str, reasons: &mut Vec<String>) -> String {
     match run.verdicts().find(|(name, _)| *name == group) {
         None => "not run".into(),
@@ -68,15 +73,15 @@ fn cell(run: &Results, group: &str, reasons: &mut Vec<String>) -> String {
     }
 }
 
-/// The first row is the header.
+/// Returns an aligned table, whose header is the first row.
 fn aligned(mut rows: Vec<Vec<String>>) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths = Vec::from_iter((0..rows[0].len()).filter_map(width));
+    let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
     rows.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths);
         let cells = cells.map(|(cell, &width)| format!("| {cell:<width$} "));
-        String::from_iter(cells) + "|\n"
+        cells.collect::<String>() + "|\n"
     };
     rows.iter().map(line).collect()
 }

@@ -91,7 +91,7 @@ fn slow_cases_start_first_and_results_keep_their_order() -> Result<()> {
     Ok(())
 }
 
-/// `run.sh` on a fake GPU, and the folder of its CUPTI.
+/// Returns `run.sh` on a fake GPU, and the folder of its CUPTI.
 fn on_fake(release: Release) -> Result<(Command, PathBuf)> {
     let mut command = run_sh(None)?;
     Fake::select_with_gpus(release, &mut command)?;
@@ -283,10 +283,12 @@ fn an_archive_has_the_names_that_the_import_takes() -> Result<()> {
 
 fn shapes(capture: Capture) -> Result<Vec<Shape>> {
     let shown = capture.in_the_book()?.into_iter();
-    Ok(shown.map(|(_, it)| Shape::of(capture.name, &it)).collect())
+    Ok(shown
+        .map(|(_, output)| Shape::of(capture.name, &output))
+        .collect())
 }
 
-/// It also fails if the book lacks a capture, or has one of another command.
+/// This also fails if the book lacks a capture, or has one of another command.
 fn two_captured_runs_have_one_shape() -> Result<()> {
     let mut different = Vec::new();
     for capture in book_output::captures() {
@@ -306,7 +308,10 @@ fn a_changed_format_is_another_shape() -> Result<()> {
             String::new(),
             format!("{output}A new line\n"),
             format!("New: {first}\n{rest}"),
-            String::from_iter(output.lines().map(|line| format!("| {line}\n"))),
+            output
+                .lines()
+                .map(|line| format!("| {line}\n"))
+                .collect::<String>(),
         ];
         for changed in changes {
             let shapes = [&output, &changed].map(|text| Shape::of(capture.name, text));
@@ -327,7 +332,7 @@ fn a_changed_format_is_another_shape() -> Result<()> {
         assert_ne!(Shape::of(name, whole), Shape::of(name, cut), "{cut}");
     }
     let counts = ["not available  nvltx__bytes.sum", "512  nvltx__bytes.sum"];
-    let [down, up] = counts.map(|it| Shape::of("nvlink_bandwidth", it));
+    let [down, up] = counts.map(|output| Shape::of("nvlink_bandwidth", output));
     assert_eq!(down, up);
 
     let (old, new) = ("id took\n1 2.5 ms\n", "id took bytes\n7 900 µs 1,024\n");

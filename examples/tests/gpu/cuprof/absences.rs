@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::nvcc::compile;
 
-/// It runs ten kernels, and then becomes the program that its arguments name. If that fails, it
+/// This program runs ten kernels, and then calls `execv` with its arguments. If that fails, it
 /// runs five more.
 const BRIEF: &str = r#"
 #include <unistd.h>

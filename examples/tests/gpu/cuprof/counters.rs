@@ -32,7 +32,7 @@ pub fn cases() -> Vec<Case> {
     of_nvcc.into_iter().chain(of_python).collect()
 }
 
-/// The mean of one of a row's metrics.
+/// Returns the mean of one of a row's metrics.
 fn mean(measurement: &Value, metric: &str) -> Result<f64> {
     number(&Report(measurement.clone()).row("metrics", metric)?["mean"])
 }
@@ -60,7 +60,7 @@ fn fmas_are_exact_and_the_program_computes_the_same() -> Result<()> {
     Ok(())
 }
 
-/// They are still running when the next measurement starts.
+/// The other kernels are still running when the next measurement starts.
 fn kernels_that_are_not_chosen_keep_their_records() -> Result<()> {
     let flags = ["--metrics", "flop_count_sp", "--kernel", "spin"];
     let report = nvcc::record(&flags, &["pair", "100"])?.0.report(&[])?;
@@ -89,7 +89,7 @@ fn other_threads_are_not_harmed_and_not_counted() -> Result<()> {
     assert_eq!(wrong.trim(), "0");
     let report = cuprof.report(&[])?;
     report.assert_whole();
-    // One that meets a capture just as it begins is not measured.
+    // A launch that meets a capture just as it begins is not measured.
     assert!(report.rows("measurements").len() >= 6, "{report}");
     for row in report.rows("measurements") {
         assert_eq!(mean(row, "sm_cta_launched")?, number(&row["grid"][0])?);
@@ -97,7 +97,7 @@ fn other_threads_are_not_harmed_and_not_counted() -> Result<()> {
     Ok(())
 }
 
-/// Measured, its kernel would wait for ever for the next.
+/// If it were measured, the collective's kernel would wait for ever for the next kernel.
 fn a_collective_is_skipped_and_so_ends() -> Result<()> {
     let flags = ["--metrics", "sm_cta_launched", "--launch-limit", "1"];
     let report = nvcc::record(&flags, &["collective"])?.0.report(&[])?;
@@ -117,7 +117,7 @@ fn samples_add_up_to_the_blocks_that_were_launched() -> Result<()> {
     Ok(())
 }
 
-/// Which of the two happens is the driver's setting.
+/// The driver's setting decides whether a user who is not root may read counters.
 fn without_root_it_works_or_says_so_first() -> Result<()> {
     gpu()?;
     let cuprof = Cuprof::new()?;
@@ -168,7 +168,7 @@ fn samples_tell_a_product_from_an_addition() -> Result<()> {
     let field = |report: &Report, metric, name| number(&report.row("samples", metric)?[name]);
     let read = field(&addition, "dram", "mean")? * field(&addition, "dram", "count")?;
     assert_near(read, 120.0 * f64::from(1 << 30), 3.0);
-    let [busy, idle] = [&product, &addition].map(|it| field(it, "inst_executed", "mean"));
+    let [busy, idle] = [&product, &addition].map(|report| field(report, "inst_executed", "mean"));
     assert!(busy? > 3.0 * idle?, "{product}{addition}");
     Ok(())
 }

@@ -15,7 +15,8 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn a_planted_slowdown_fails_and_a_second_run_passes() -> Result<()> {
-    let record = |microseconds| nvcc::record(&[], &["pair", microseconds]).map(|it| it.0);
+    let record =
+        |microseconds| nvcc::record(&[], &["pair", microseconds]).map(|(cuprof, _)| cuprof);
     let (before, check) = (record("100")?, ["--fail-above", "5"]);
     let (same, status) = before.diff(&record("100")?, &check)?;
     assert_eq!(status, Some(0), "{same}");

@@ -38,7 +38,7 @@ pub fn program() -> Result<PathBuf> {
     compile(SOURCE, &[])
 }
 
-/// A program is compiled once, and kept beside the test.
+/// Compiles a program once for all tests, and keeps it beside the test.
 pub fn compile(source: &str, flags: &[&str]) -> Result<PathBuf> {
     let capability = gpu()?.compute_capability();
     let architecture = format!("-arch=sm_{}{}", capability.major(), capability.minor());
@@ -58,14 +58,14 @@ pub fn compile(source: &str, flags: &[&str]) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// With what the program printed.
+/// Records the program. Returns the recording, and what the program printed.
 pub fn record(flags: &[&str], arguments: &[&str]) -> Result<(Cuprof, String)> {
     let (program, cuprof) = (program()?, Cuprof::new()?);
     let stdout = stdout_of(cuprof.record(flags)?.arg(program).args(arguments))?;
     Ok((cuprof, stdout))
 }
 
-/// It names its thread and starts a range before its first CUDA call.
+/// The program names its thread and starts a range before its first CUDA call.
 fn the_report_has_what_the_program_did() -> Result<()> {
     let (cuprof, _) = record(&[], &["tour"])?;
     let report = cuprof.report(&[])?;
@@ -189,7 +189,7 @@ fn millions_of_a_graphs_kernels_are_tied_to_their_launches() -> Result<()> {
             "{report}"
         );
     }
-    // CUPTI may leave some without times. Those are shown, and spoil no statistic.
+    // CUPTI may leave some kernels without times. Those are shown, and spoil no statistic.
     let tick = report.row("kernels", "tick")?;
     assert_eq!(tick["untimed"], report.0["loss"]["untimed_records"]);
     assert_eq!(tick["untimed"] == 0, report.rows("warnings").is_empty());
@@ -211,7 +211,7 @@ fn whole_graphs_have_a_time_and_no_kernels() -> Result<()> {
     );
     let time = &report.0["graphs"][0]["gpu_ns"];
     assert_eq!(&report.row("ranges", "replay")?["gpu_ns"], time);
-    // Six empty kernels.
+    // That is the time of six empty kernels.
     assert!((3e3..3e5).contains(&number(time)?), "{report}");
     Ok(())
 }

@@ -40,21 +40,21 @@ pub fn cases() -> Vec<Case> {
     ]
 }
 
-/// A folder with `source` as `work.py`, if Python has `module`.
+/// Returns a folder with `source` as `work.py`, if Python has `module`.
 pub fn prepare(module: &str, source: &str) -> Result<Cuprof> {
     gpu()?;
     let ask = |code: &str| stdout_of(Command::new("python3").args(["-c", code]));
     if ask(&format!(
-        "import importlib.util as it; assert it.find_spec('{module}')"
+        "import importlib.util as util; assert util.find_spec('{module}')"
     ))
     .is_err()
     {
         return Err(NotRun::because(format!("needs Python's {module}")));
     }
-    // CUPTI_PATH has no say here, so a matrix runs these in the one column that is true.
-    let version_of = |it| {
+    // CUPTI_PATH has no say here, so a matrix runs these tests in the one column that is true.
+    let version_of = |package| {
         ask(&format!(
-            "import importlib.metadata as it; print(it.version('{it}'))"
+            "from importlib.metadata import version; print(version('{package}'))"
         ))
     };
     if let Ok(own) =
@@ -87,7 +87,7 @@ fn record(module: &str, source: &str, arguments: &[&str]) -> Result<Cuprof> {
     Ok(cuprof)
 }
 
-/// The range `measured` of one of the PyTorch program's functions.
+/// Reports on the range `measured` of one of the PyTorch program's functions.
 fn measured(function: &str) -> Result<Report> {
     let cuprof = record("torch", PYTORCH, &["work.py", function])?;
     cuprof.report(&[])?.assert_whole();
@@ -152,9 +152,10 @@ fn demangled_as_pytorch_does(name: &str) -> Result<String> {
             ptr::null_mut(),
             &mut status,
         );
-        Ok(match text.is_null() {
-            true => name.to_owned(),
-            false => CStr::from_ptr(text).to_str()?.to_owned(),
+        Ok(if text.is_null() {
+            name.to_owned()
+        } else {
+            CStr::from_ptr(text).to_str()?.to_owned()
         })
     }
 }

@@ -7,7 +7,8 @@ use fixtures::{Case, stdout_of};
 
 use super::python::prepare;
 
-/// It has a child send each signal, as cuprof does not pass on what the program itself sends.
+/// This program has a child send each signal, as cuprof does not pass on what the program
+/// itself sends.
 const COUNT_SIGNALS: &str = r#"
 import os, signal, time, torch
 torch.ones(1, device="cuda").item()

@@ -53,7 +53,7 @@ fn a_window_is_summed_up_while_the_program_runs_on() -> Result<()> {
         .stderr(Stdio::piped())
         .spawn()?;
     let mut lines = BufReader::new(running.stderr.take().unwrap()).lines();
-    assert!(lines.any(|line| line.is_ok_and(|it| it.ends_with("still running"))));
+    assert!(lines.any(|line| line.is_ok_and(|line| line.ends_with("still running"))));
 
     let report = cuprof.report(&[])?;
     assert_eq!(report.0["complete"], true, "{report}");
@@ -112,7 +112,7 @@ fn a_pause_during_a_wait_leaves_later_calls_their_ids() -> Result<()> {
     let mut command = cuprof.record(&[])?;
     command.arg(program).args(["steady", "4", "1000"]);
     let mut running = command.stdout(Stdio::null()).spawn()?;
-    cuprof.await_report(|it| !it.rows("kernels").is_empty())?;
+    cuprof.await_report(|report| !report.rows("kernels").is_empty())?;
     let closed = cuprof.pause_fully()?;
     cuprof.resume(2)?;
     assert!(running.wait()?.success());
@@ -131,7 +131,7 @@ fn a_graph_that_was_made_in_a_window_ends_with_it() -> Result<()> {
         .arg(program)
         .args(["steady", "4", "50", "graph"])
         .spawn()?;
-    cuprof.await_report(|it| !it.rows("graphs").is_empty())?;
+    cuprof.await_report(|report| !report.rows("graphs").is_empty())?;
     cuprof.pause()?;
     thread::sleep(Duration::from_millis(500));
     cuprof.resume(2)?;
@@ -141,7 +141,7 @@ fn a_graph_that_was_made_in_a_window_ends_with_it() -> Result<()> {
     let report = cuprof.report(&[])?;
     let graph = &report.0["graphs"][0];
     let runs = number(&graph["kernels"])? / 100.0;
-    // One may come between switching kernels and calls, at each edge of a window.
+    // A launch may come between switching kernels and calls, at each edge of a window.
     for launches in [
         &graph["launches"],
         &report.row("calls", "cudaGraphLaunch")?["count"],
@@ -151,7 +151,8 @@ fn a_graph_that_was_made_in_a_window_ends_with_it() -> Result<()> {
     Ok(())
 }
 
-/// The guard runs here. The deadlock is too rare to count on, so a test with the fake forces it.
+/// This runs the guard against a deadlock with `cuGraphLaunch`. The deadlock is too rare to count
+/// on, so a test with the fake forces it.
 fn windows_end_while_another_thread_launches_graphs() -> Result<()> {
     let (cuprof, _) = record(&["--profiler-api"], &["windows-under-graphs", "100"])?;
     let report = cuprof.report(&[])?;
@@ -180,7 +181,7 @@ fn a_duty_estimates_the_totals() -> Result<()> {
         assert_eq!(report.0["estimated"], true, "{report}");
         assert_near(count("kernels", "spin")?, 100.0 * steps, 20.0);
         assert_near(count("ranges", "step")?, steps, 25.0);
-        // That takes each launch's own id.
+        // Counting a range's kernels takes each launch's own correlation id.
         let in_steps = number(&report.row("ranges", "step")?["kernels"])?;
         assert_near(in_steps, count("kernels", "spin")?, 5.0);
         if let [graph] = report.rows("graphs") {

@@ -24,7 +24,7 @@ pub fn cases() -> Vec<Case> {
     ]
 }
 
-/// What `see` makes of each call of `functions` in `work`, at its exit.
+/// Returns what `see` makes of each call of `functions` in `work`, at its exit.
 pub fn exits<T: Send + 'static>(
     functions: Functions,
     see: fn(&Call) -> T,
@@ -37,7 +37,7 @@ pub fn exits<T: Send + 'static>(
         .start()?;
     work()?;
     callbacks.finish()?;
-    Ok(Vec::from_iter(seen))
+    Ok(seen.into_iter().collect())
 }
 
 fn a_launch_has_the_arguments_and_ids_of_its_record() -> Result<()> {
@@ -78,7 +78,7 @@ fn a_launch_has_the_arguments_and_ids_of_its_record() -> Result<()> {
         );
         (kernel.name().to_string(), shape, ids, Some(0))
     });
-    assert_eq!((seen.len(), seen), (2, Vec::from_iter(expected)));
+    assert_eq!((seen.len(), seen), (2, expected.collect::<Vec<_>>()));
     Ok(())
 }
 
@@ -154,7 +154,7 @@ fn resources_and_waits_are_named() -> Result<()> {
     drop(launcher);
     callbacks.finish()?;
 
-    let resources = Vec::from_iter(resources);
+    let resources: Vec<_> = resources.into_iter().collect();
     for expected in [
         (ResourceAction::CONTEXT_CREATED, context, None, None),
         (ResourceAction::MODULE_LOADED, context, None, Some(true)),
@@ -168,7 +168,7 @@ fn resources_and_waits_are_named() -> Result<()> {
             "no {expected:?} in {resources:?}"
         );
     }
-    let waits = Vec::from_iter(waits);
+    let waits: Vec<_> = waits.into_iter().collect();
     assert!(
         waits.contains(&(context, None)) && waits.contains(&(context, stream)),
         "{waits:?}"

@@ -32,7 +32,7 @@ fn the_gpus_memory_its_pools_and_pinned_memory_are_restored() -> Result<()> {
     unsafe { checkpoint.restore() }?;
     let (old, new) = (stream.clone_dtoh(&old)?, stream.clone_dtoh(&new)?);
     assert_eq!([old[0], pinned.as_slice()?[0]], [1, 2]);
-    // It is from the same pool as the old one, which was saved whole.
+    // The new memory is from the same pool as the old, which was saved whole.
     assert_ne!(new[0], 3);
     Ok(())
 }

@@ -13,7 +13,7 @@ use fixtures::{Case, assert_contains};
 use super::Launcher;
 use crate::device::gpu;
 
-/// Makes this program sample until its input ends.
+/// This flag makes this program sample until its input ends.
 pub const HOLD_FLAG: &str = "--hold-counters";
 const METRICS: [&str; 1] = ["sm_cta_launched"];
 const COUNTING_EXAMPLES: [&str; 7] = [
@@ -97,7 +97,7 @@ fn a_second_session_of_ours_is_refused_and_harms_nothing() -> Result<()> {
     count_one_block(&launcher, first)
 }
 
-/// Which of the two happens is the driver's setting.
+/// The driver's setting decides whether a user who is not root may read counters.
 fn each_example_works_or_names_the_remedies() -> Result<()> {
     gpu()?;
     let is_for_everyone = fixtures::are_counters_for_everyone()?;

@@ -34,7 +34,7 @@ fn detach() -> cupti_safe::Result<()> {
 }
 // ANCHOR_END: detach
 
-/// Where detaching is refused, that is checked, and the test is not run.
+/// Under a CUPTI that cannot detach, checks the refusal and has the test count as not run.
 fn launcher_if_it_can_detach() -> Result<Launcher> {
     let launcher = Launcher::new()?;
     require_cupti(Version::new(12, 8)).inspect_err(|_| {
@@ -99,7 +99,7 @@ fn it_waits_for_the_last_record_and_spares_running_kernels() -> Result<()> {
     assert!(is_refused());
     drop(scope);
 
-    // An older CUPTI may wait for these as the trace ends, so another follows.
+    // An older CUPTI may wait for these kernels as the trace ends, so another follows.
     let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
     (0..10).try_for_each(|_| spin(30_000))?;
     drop(trace);
@@ -107,7 +107,7 @@ fn it_waits_for_the_last_record_and_spares_running_kernels() -> Result<()> {
     assert!(!launcher.stream.record_event(None)?.is_complete());
     detach()?;
     launcher.stream.synchronize()?;
-    assert!(matches!(kept.record(), Record::Kernel(it) if it.name().short() == "spin"));
+    assert!(matches!(kept.record(), Record::Kernel(kernel) if kernel.name().short() == "spin"));
     Ok(())
 }
 
@@ -143,10 +143,15 @@ fn attach_and_detach_beside_four_threads(with_a_pause: bool) -> Result<()> {
         anyhow::Ok(detach().map(|()| kernels)?)
     };
     let counts: Result<Vec<usize>> = thread::scope(|scope| {
-        let threads = Vec::from_iter(launchers.iter().map(|it| scope.spawn(|| launch(it))));
+        let threads: Vec<_> = launchers
+            .iter()
+            .map(|launcher| scope.spawn(|| launch(launcher)))
+            .collect();
         let counts = (0..50).map(|_| trace_and_detach()).collect();
         is_done.store(true, Ordering::Relaxed);
-        threads.into_iter().try_for_each(|it| it.join().unwrap())?;
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap())?;
         counts
     });
     let counts = counts?;

@@ -85,8 +85,11 @@ fn a_graph_is_traced_by_node() -> Result<()> {
     drop(graph);
     callbacks.finish()?;
 
-    let events = Vec::from_iter(events);
-    let ids_of = |action| Vec::from_iter(events.iter().filter(|it| it.0 == action).map(|it| it.1));
+    let events: Vec<_> = events.into_iter().collect();
+    let ids_of = |wanted| {
+        let found = events.iter().filter(|(action, _)| *action == wanted);
+        found.map(|(_, ids)| *ids).collect::<Vec<_>>()
+    };
     let created = ids_of(ResourceAction::NODE_CREATED);
     assert!(
         ids_of(ResourceAction::GRAPH_DESTROYING).contains(&(Some(original), None, None)),
@@ -126,7 +129,7 @@ fn a_graph_is_traced_whole() -> Result<()> {
     Ok(())
 }
 
-/// CUPTI 13.0 and earlier would crash in the launch.
+/// CUPTI 13.0 and earlier would crash in `cuGraphLaunch`.
 fn an_older_graph_cannot_meet_such_a_trace() -> Result<()> {
     let launcher = Launcher::new()?;
     let graph = of_two_kernels(&launcher)?;
@@ -145,7 +148,7 @@ fn a_kernel_launches_a_graph() -> Result<()> {
     // This has to come before CUDA is initialized, and so before we know of a GPU.
     let trace = Trace::builder()
         .kinds([Kind::Graph, Kind::DeviceGraph])
-        // These are switched on first, and must not initialize it.
+        // These kinds are switched on first, and must not initialize CUDA.
         .kinds([Kind::DeviceInfo, Kind::ContextInfo, Kind::StreamInfo])
         .start();
     require_cupti(Kind::DeviceGraph.since())?;

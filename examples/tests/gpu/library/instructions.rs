@@ -99,7 +99,9 @@ fn every_sample_is_accounted_for_and_has_a_line() -> Result<()> {
             in_callee += stalls.total() * u64::from(text.contains("// Hot."));
             let reasons = stalls.by_reason();
             assert!(
-                reasons.iter().all(|(it, _)| it.meaning() != it.name()),
+                reasons
+                    .iter()
+                    .all(|(reason, _)| reason.meaning() != reason.name()),
                 "{reasons:?}"
             );
         }
@@ -231,14 +233,14 @@ fn an_unloaded_module_is_not_taken_for_an_idle_one() -> Result<()> {
 fn builds_that_share_a_crc_are_not_confused() -> Result<()> {
     let (context, modules) = (primary_context()?, ModuleCapture::start()?);
     let caller = Caller::new(&context)?;
-    // The same kernel, from a file whose name differs in one letter.
+    // This is the same kernel, from a file whose name differs in one letter.
     let other = context.load_module(PTX.replace("with_a_call.cu", "with_b_call.cu").into())?;
     other.load_function("caller")?;
     let sampler = PcSampler::builder(&context).start()?;
     caller.launch(20_000)?;
     let (samples, cubins) = (sampler.finish()?, modules.finish()?);
 
-    let crcs = Vec::from_iter(cubins.iter().map(|cubin| cubin.crc()));
+    let crcs: Vec<_> = cubins.iter().map(|cubin| cubin.crc()).collect();
     if crcs[0] != crcs[1] {
         return Err(NotRun::because(
             "needs a CUPTI whose CRC overlooks that letter",
@@ -255,11 +257,11 @@ fn builds_that_share_a_crc_are_not_confused() -> Result<()> {
 fn samples_of(function: &str, samples: &Samples) -> u64 {
     let own = samples
         .instructions()
-        .filter(|(it, _)| it.function() == function);
+        .filter(|(address, _)| address.function() == function);
     own.map(|(_, stalls)| stalls.total()).sum()
 }
 
-/// Serialized, these are more records than one buffer holds.
+/// In serialized mode, these launches give more records than one buffer holds.
 fn many_launches_keep_their_samples() -> Result<()> {
     let context = primary_context()?;
     let (first, second) = (
@@ -292,7 +294,7 @@ fn a_module_does_not_get_the_samples_of_its_successor() -> Result<()> {
         anyhow::Ok(sampler.finish())
     };
     assert!(samples_of("first", &sample("first")??) > 1000);
-    // Whether the second takes the first one's place is up to the driver.
+    // Whether the second module takes the first one's address is up to the driver.
     match sample("second")? {
         Ok(samples) => assert_eq!(samples_of("second", &samples), at_instructions(&samples)),
         Err(error) => assert!(

@@ -61,7 +61,7 @@ impl Launcher {
         self.launch(Self::ONE_THREAD, 1)
     }
 
-    /// Launches a kernel that takes `microseconds`.
+    /// Returns a function that launches a kernel that takes `microseconds`.
     pub fn spinner(&self) -> Result<impl Fn(u32) -> Result<()>> {
         let (kernel, stream) = (self.spin_kernel()?, self.stream.clone());
         Ok(move |microseconds: u32| {
@@ -94,7 +94,7 @@ impl Launcher {
         self.trace_with(Trace::builder().kinds(kinds.iter().copied()), work)
     }
 
-    /// Nothing may be lost.
+    /// Traces `work`, and asserts that nothing was lost.
     pub fn trace_with(
         &self,
         builder: TraceBuilder,

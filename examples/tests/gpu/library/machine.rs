@@ -43,7 +43,7 @@ fn the_device_matches_the_driver() -> Result<()> {
         let devices = all!(DeviceInfo in log);
         let device = devices
             .iter()
-            .find(|d| d.is_visible() && d.id() == gpu.id());
+            .find(|device| device.is_visible() && device.id() == gpu.id());
         let device = device.unwrap_or_else(|| panic!("{devices:#?}"));
         assert_eq!(device.name().to_string(), gpu.name());
         assert_eq!(
@@ -86,8 +86,8 @@ fn old_and_new_contexts_and_streams_are_described() -> Result<()> {
     let find = |id| {
         streams
             .iter()
-            .find(|s| s.id() == id)
-            .map(|s| (s.mode(), s.priority()))
+            .find(|stream| stream.id() == id)
+            .map(|stream| (stream.mode(), stream.priority()))
     };
     assert_eq!(
         find(launcher.stream_id()?),
@@ -112,11 +112,10 @@ fn sensors_agree_with_the_driver() -> Result<()> {
     launcher.stream.synchronize()?;
     let log = trace.finish()?;
 
-    let readings = Vec::from_iter(
-        all!(Environment in log)
-            .iter()
-            .filter_map(Environment::reading),
-    );
+    let readings: Vec<_> = all!(Environment in log)
+        .iter()
+        .filter_map(Environment::reading)
+        .collect();
     let memory_khz = launcher
         .context()
         .attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)? as u32;

@@ -3,10 +3,12 @@
 /// The records of one type in a log.
 macro_rules! all {
     ($type:ident in $log:expr) => {
-        Vec::from_iter($log.records().filter_map(|record| match record {
-            cupti_safe::activity::Record::$type(view) => Some(view),
-            _ => None,
-        }))
+        $log.records()
+            .filter_map(|record| match record {
+                cupti_safe::activity::Record::$type(view) => Some(view),
+                _ => None,
+            })
+            .collect::<Vec<_>>()
     };
 }
 
@@ -15,7 +17,7 @@ macro_rules! all {
 macro_rules! let_all {
     ($pattern:pat = $type:ident in $log:expr) => {
         let $pattern = all!($type in $log)[..] else {
-            panic!("{:#?}", Vec::from_iter($log.records()));
+            panic!("{:#?}", $log.records().collect::<Vec<_>>());
         };
     };
 }

@@ -40,9 +40,14 @@ fn ranges_become_records() -> Result<()> {
     markers.sort_by_key(Marker::timestamp);
     let text =
         |name: Option<cupti_safe::Name>| name.map(|name| name.to_string()).unwrap_or_default();
-    let seen = markers
-        .iter()
-        .map(|m| format!("{} {}/{}", m.edge(), text(m.domain()), text(m.name())));
+    let seen = markers.iter().map(|marker| {
+        format!(
+            "{} {}/{}",
+            marker.edge(),
+            text(marker.domain()),
+            text(marker.name())
+        )
+    });
     let expected = [
         "start /outer \u{fffd} é",
         "mark library/moment",
@@ -50,7 +55,7 @@ fn ranges_become_records() -> Result<()> {
         "end /",
         "end library/",
     ];
-    assert_eq!(Vec::from_iter(seen), expected);
+    assert_eq!(seen.collect::<Vec<_>>(), expected);
     assert_eq!(
         [markers[3].id(), markers[4].id()],
         [markers[0].id(), markers[2].id()]
@@ -85,7 +90,7 @@ fn ranges_become_callbacks() -> Result<()> {
     let domain = annotate().id();
     callbacks.finish()?;
 
-    let seen = Vec::from_iter(seen);
+    let seen: Vec<_> = seen.into_iter().collect();
     let range = seen.get(3).and_then(|start| start.3);
     let expected = [
         (NvtxAction::CreateDomain, "library", domain, None),

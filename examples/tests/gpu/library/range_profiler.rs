@@ -122,7 +122,7 @@ fn every_name_of_nvprof_and_every_set_has_a_value() -> Result<()> {
             "{name}: {readings:#?}"
         );
     }
-    // nvprof gave these for a whole SM, and occupancy as a fraction.
+    // nvprof gave these metrics for a whole SM, and occupancy as a fraction.
     assert_near(
         value("ipc"),
         value("inst_executed") / value("active_cycles"),
@@ -159,7 +159,7 @@ fn pausing_leaves_kernels_out_and_makes_room() -> Result<()> {
 fn the_kernel_of_a_memset_counts_where_the_book_says() -> Result<()> {
     let launcher = Launcher::new()?;
     let work = || {
-        // The driver fills this with one block of a kernel of its own.
+        // The driver fills this memory with one block of a kernel of its own.
         (launcher.context().default_stream()).alloc_zeros::<u8>(8192)?;
         launcher.launch_blocks(5)
     };
@@ -174,9 +174,10 @@ fn the_kernel_of_a_memset_counts_where_the_book_says() -> Result<()> {
     work()?;
     assert_eq!(blocks(&profiler.finish()?), [5]);
     assert_eq!(replay(RangeMode::Named)?, [6]);
-    match Library::load()?.version() < Version::new(12, 8) {
-        true => assert_eq!(replay(RangeMode::Kernels)?, [1, 5]),
-        false => assert_eq!(replay(RangeMode::Kernels)?, [5]),
+    if Library::load()?.version() < Version::new(12, 8) {
+        assert_eq!(replay(RangeMode::Kernels)?, [1, 5]);
+    } else {
+        assert_eq!(replay(RangeMode::Kernels)?, [5]);
     }
     Ok(())
 }
@@ -293,7 +294,9 @@ fn a_trace_alongside_counts_the_times_that_it_loses() -> Result<()> {
     let kernels = all!(Kernel in log);
     let untimed = kernels.iter().filter(|kernel| kernel.duration().is_none());
     assert!(
-        kernels.iter().any(|it| it.grid().to_string() == "7"),
+        kernels
+            .iter()
+            .any(|kernel| kernel.grid().to_string() == "7"),
         "{kernels:?}"
     );
     assert_eq!(log.loss().untimed(), untimed.count() as u64);
@@ -315,13 +318,17 @@ fn a_trace_alongside_does_not_spoil_a_sass_metric() -> Result<()> {
     launcher.stream.synchronize()?;
     let log = trace.finish()?;
     let kernels = all!(Kernel in log);
-    let spin = kernels.iter().find(|it| it.name().demangled() == "spin");
-    let time = spin.and_then(|it| it.duration()).unwrap_or_default();
+    let spin = kernels
+        .iter()
+        .find(|kernel| kernel.name().demangled() == "spin");
+    let time = spin
+        .and_then(|kernel| kernel.duration())
+        .unwrap_or_default();
     assert_spun_for(time.as_secs_f64() * 1e6, 50.0);
     Ok(())
 }
 
-/// The context of a launch, as a callback hands it out.
+/// Returns the context of a launch, as a callback hands it out.
 fn borrow(context: &Arc<CudaContext>) -> Result<Context> {
     let (found, thread) = (Arc::new(Mutex::new(None)), thread::current().id());
     let place = found.clone();
@@ -344,9 +351,10 @@ fn a_context_can_be_destroyed_under_a_running_profiler() -> Result<()> {
     let ordinal = gpu()?.ordinal();
     // The primary context comes back with the same handle.
     for is_primary in [false, true, true] {
-        let context = match is_primary {
-            true => CudaContext::new(ordinal)?,
-            false => CudaContext::new_non_primary(ordinal, 0)?,
+        let context = if is_primary {
+            CudaContext::new(ordinal)?
+        } else {
+            CudaContext::new_non_primary(ordinal, 0)?
         };
         let borrowed = borrow(&context)?;
         let builder = RangeProfiler::builder(&borrowed).metrics([BLOCKS]);

@@ -79,7 +79,7 @@ fn an_overflow_leaves_a_gap_and_sampling_goes_on() -> Result<()> {
     let launcher = Launcher::new()?;
     let mut sampler = every(1000)?.memory_limit(4 << 20).start()?;
     let (start, mut batches) = (Timestamp::now()?, Vec::new());
-    // First too many samples to decode, and then too many for the GPU's buffer.
+    // The first wait gives too many samples to decode, and the third too many for the GPU's buffer.
     for milliseconds in [300, 10, 3000, 10, 10] {
         thread::sleep(Duration::from_millis(milliseconds));
         batches.push(sampler.read()?);
@@ -99,7 +99,9 @@ fn an_overflow_leaves_a_gap_and_sampling_goes_on() -> Result<()> {
         .iter()
         .flat_map(Batch::samples)
         .map(|sample| sample.start()..sample.end());
-    let mut all = Vec::from_iter(samples.chain(batches.iter().flat_map(Batch::gaps).cloned()));
+    let mut all: Vec<_> = samples
+        .chain(batches.iter().flat_map(Batch::gaps).cloned())
+        .collect();
     all.sort_by_key(|time| time.start);
     assert!(all[0].start <= start && end <= all[all.len() - 1].end);
     assert!(
@@ -126,7 +128,7 @@ fn a_long_run_takes_no_more_memory_than_a_short_one() -> Result<()> {
         (count, resident_bytes())
     };
     let ((_, before), (count, after)) = (run_for(1), run_for(5));
-    // A few hundred bytes for each sample would show.
+    // A leak of a few hundred bytes for each sample would show.
     assert!(
         count > 5000 && after < before + (1 << 20),
         "{count}: {before} {after}"

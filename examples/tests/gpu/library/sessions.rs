@@ -37,7 +37,10 @@ pub fn cases() -> Vec<Case> {
 
 fn records_span_many_buffers() -> Result<()> {
     let log = Launcher::new()?.trace_launches(50_000)?;
-    let ids = std::collections::HashSet::<_>::from_iter(log.records().map(|r| r.correlation_id()));
+    let ids: std::collections::HashSet<_> = log
+        .records()
+        .map(|record| record.correlation_id())
+        .collect();
     assert_eq!((log.len(), ids.len()), (50_000, 50_000));
     Ok(())
 }
@@ -70,11 +73,11 @@ fn an_unfinished_kernel_is_counted() -> Result<()> {
     let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
     launcher.launch_one()?;
     launcher.stream.synchronize()?;
-    launcher.launch(Launcher::ONE_THREAD, 1 << 30)?; // Seconds long.
+    launcher.launch(Launcher::ONE_THREAD, 1 << 30)?; // This kernel runs for seconds.
     let log = trace.finish()?;
     launcher.stream.synchronize()?;
 
-    let durations = Vec::from_iter(log.records().map(|record| record.duration()));
+    let durations: Vec<_> = log.records().map(|record| record.duration()).collect();
     match durations[..] {
         [Some(_), None] => assert_eq!(log.loss().to_string(), "untimed records: 1"),
         // CUPTI 12 waits for the kernel.
@@ -98,8 +101,9 @@ fn many_traces_with_idle_time_keep_their_clocks() -> Result<()> {
             launcher.trace_with(builder, || (0..10).try_for_each(|_| launcher.launch_one()))?;
 
         let calls = all!(ApiCall in log).into_iter();
-        let called =
-            HashMap::<_, _>::from_iter(calls.map(|call| (call.correlation_id(), call.start())));
+        let called: HashMap<_, _> = calls
+            .map(|call| (call.correlation_id(), call.start()))
+            .collect();
         let kernels = all!(Kernel in log);
         assert_eq!((kernels.len(), called.len()), (10, 10));
         for kernel in kernels {
@@ -126,7 +130,11 @@ fn stopping_while_other_threads_launch() -> Result<()> {
         );
         builder
             .clone()
-            .stream(|batch| batch.records().for_each(|r| drop(format!("{r:?}"))))?
+            .stream(|batch| {
+                batch
+                    .records()
+                    .for_each(|record| drop(format!("{record:?}")))
+            })?
             .finish()?;
 
         let trace = builder.start()?;
@@ -137,7 +145,7 @@ fn stopping_while_other_threads_launch() -> Result<()> {
         assert_eq!(
             all!(Kernel in log)
                 .iter()
-                .filter(|k| k.stream_id() == ours)
+                .filter(|kernel| kernel.stream_id() == ours)
                 .count(),
             1,
             "{log:?}"
@@ -258,8 +266,8 @@ fn names_outlive_even_cupti() -> Result<()> {
     let log = Launcher::new()?.trace_launches(1)?;
     // SAFETY: no CUDA work is left, and no other thread uses CUDA.
     unsafe { cupti_safe::sys::Cupti::load()?.cuptiFinalize() }?;
-    // These would take the place of the name if it had been freed.
-    let _litter = Vec::from_iter((0..100_000).map(|size| vec![b'x'; size % 100]));
+    // These allocations would take the place of the name if it had been freed.
+    let _litter: Vec<_> = (0..100_000).map(|size| vec![b'x'; size % 100]).collect();
     assert_contains(
         &format!("{:?}", log.records().next()),
         "name: \"accumulate(float const*",

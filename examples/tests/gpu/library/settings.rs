@@ -31,7 +31,7 @@ fn kernels_and_allocations_say_more_until_the_trace_ends() -> Result<()> {
     let spin = launcher.spinner()?;
     let builder = Trace::builder().kinds([Kind::Kernel, Kind::MemoryOperation]);
     let work = || {
-        // CUPTI 13.0 and earlier name no file for this first one.
+        // CUPTI 13.0 and earlier name no file for this first allocation.
         let _first = launcher.stream.alloc_zeros::<u8>(100)?;
         // SAFETY: the memory is freed once, and never used.
         unsafe { result::free_sync(result::malloc_sync(100)?) }?;
@@ -41,7 +41,7 @@ fn kernels_and_allocations_say_more_until_the_trace_ends() -> Result<()> {
     let settings = [Setting::QueueTimes, Setting::AllocatingLibrary];
     let log = launcher.trace_with(builder.clone().settings(settings), work)?;
     let_all!([first, second] = Kernel in log);
-    // The second was queued while the first ran, and came up when that had ended.
+    // The second kernel was queued while the first ran, and submitted when the first had ended.
     let times = [
         second.queued(),
         first.end(),
@@ -91,7 +91,7 @@ fn events_have_times_and_busy_queries_go() -> Result<()> {
         .unwrap()
         .duration_since(kernel.end().unwrap());
     assert!(
-        after.is_some_and(|it| it < Duration::from_micros(100)),
+        after.is_some_and(|delay| delay < Duration::from_micros(100)),
         "{after:?}"
     );
     let_all!([event] = CudaEvent in without);

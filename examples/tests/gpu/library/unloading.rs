@@ -13,7 +13,7 @@ use super::launcher::BLOCKS;
 use super::range_profiler::mixture;
 use crate::device::primary_context;
 
-/// To count these, CUPTI changes a kernel's code.
+/// To count this metric, CUPTI changes a kernel's code.
 const FMAS: &str = "flop_count_sp_fma";
 const FMAS_PER_BLOCK: u32 = 256 * 13;
 
@@ -25,7 +25,10 @@ pub fn cases() -> Vec<Case> {
         a_sass_metric_survives_the_drivers_own_kernels,
         the_sass_profiler_keeps_the_counts_of_the_last_module,
     ];
-    Vec::from_iter(cases.into_iter().map(Case::with_freed_memory_spoiled))
+    cases
+        .into_iter()
+        .map(Case::with_freed_memory_spoiled)
+        .collect()
 }
 
 /// Launches 1, 2, ... 10 blocks, each from a module that is then unloaded.
@@ -35,9 +38,11 @@ fn come_and_go(context: &Arc<CudaContext>) -> Result<()> {
 
 #[track_caller]
 fn assert_counts_grow(ranges: &[Range], metric: &str, per_block: u32) {
-    let counts = ranges.iter().map(|it| it.readings().value(metric).unwrap());
+    let counts = ranges
+        .iter()
+        .map(|range| range.readings().value(metric).unwrap());
     let expected = (1..=10).map(|blocks| f64::from(blocks * per_block));
-    assert_eq!(Vec::from_iter(counts), Vec::from_iter(expected));
+    assert_eq!(counts.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
 }
 
 fn replay(

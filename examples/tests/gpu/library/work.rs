@@ -38,7 +38,7 @@ fn a_kernel_record_matches_its_launch() -> Result<()> {
         shared_mem_bytes: 4096,
     };
     let log = launcher.trace(&[Kind::Kernel], || launcher.launch(config, 1))?;
-    let [Record::Kernel(kernel)] = Vec::from_iter(log.records())[..] else {
+    let [Record::Kernel(kernel)] = log.records().collect::<Vec<_>>()[..] else {
         panic!("{log:?}");
     };
     let name = "accumulate(float const*, float*, unsigned int, unsigned int)";
@@ -76,7 +76,7 @@ fn copy_and_memset_records_match_their_calls() -> Result<()> {
         Ok(())
     })?;
 
-    let mut records = Vec::from_iter(log.records());
+    let mut records: Vec<_> = log.records().collect();
     records.sort_by_key(Record::start);
     let [
         Record::Memset(memset),
@@ -123,7 +123,7 @@ fn an_api_record_matches_its_call() -> Result<()> {
         Record::ApiCall(call) if call.name() == Some("cuLaunchKernel") => Some(call),
         _ => None,
     });
-    let [call] = Vec::from_iter(launches)[..] else {
+    let [call] = launches.collect::<Vec<_>>()[..] else {
         panic!("{log:?}");
     };
     assert_eq!(
@@ -191,9 +191,12 @@ fn only_the_chosen_functions_are_traced() -> Result<()> {
     let launcher = Launcher::new()?;
     let calls = |builder| {
         let log = launcher.trace_with(builder, || launcher.launch_one())?;
-        anyhow::Ok(Vec::from_iter(
-            all!(ApiCall in log).iter().filter_map(ApiCall::name),
-        ))
+        anyhow::Ok(
+            all!(ApiCall in log)
+                .iter()
+                .filter_map(ApiCall::name)
+                .collect::<Vec<_>>(),
+        )
     };
     // Each trace has to leave nothing switched on for the next.
     assert!(calls(Trace::builder().kinds([Kind::DriverApi]))?.contains(&"cuCtxGetCurrent"));
@@ -231,7 +234,7 @@ fn external_ids_reach_their_kernels() -> Result<()> {
     };
     let expected = [Some(7), Some(u64::MAX), None].map(|id| Some((ExternalSlot::CUSTOM_2, id?)));
     assert_eq!(
-        Vec::from_iter(all!(Kernel in log).iter().map(tag_of)),
+        all!(Kernel in log).iter().map(tag_of).collect::<Vec<_>>(),
         expected
     );
     Ok(())
@@ -285,7 +288,7 @@ fn a_wait_names_its_event() -> Result<()> {
     Ok(())
 }
 
-/// PTX that the driver's cache has never seen.
+/// Returns PTX that the driver's cache has never seen.
 fn fresh_ptx() -> Result<String> {
     let ptx = include_str!("../../../../kernels/activity_trace_async.ptx");
     Ok(ptx.replace("tock", &format!("tock{}", Timestamp::now()?.as_nanos())))
@@ -320,14 +323,14 @@ fn overhead_names_the_call_that_it_delayed() -> Result<()> {
     let launcher = Launcher::new()?;
     let builder = Trace::builder().kinds([Kind::Overhead, Kind::Kernel]);
     let log = launcher.trace_with(builder.functions(Functions::launches()), || {
-        // More launches than the queue holds, behind a long one.
+        // These are more launches than the queue holds, behind a long one.
         launcher.launch(Launcher::ONE_THREAD, 1 << 26)?;
         (0..5000).try_for_each(|_| launcher.launch_one())
     })?;
     let overheads = all!(Overhead in log);
     let full = overheads
         .iter()
-        .find(|o| o.cause() == OverheadCause::COMMAND_BUFFER_FULL);
+        .find(|overhead| overhead.cause() == OverheadCause::COMMAND_BUFFER_FULL);
     let full = full.unwrap_or_else(|| panic!("{overheads:#?}"));
     assert_eq!(full.object(), Some(Object::Thread(ThreadId::current())));
     let calls = all!(ApiCall in log);
@@ -380,7 +383,7 @@ fn functions_can_be_chosen_before_cuda_starts() -> Result<()> {
     let trace = Trace::builder().functions(Functions::launches()).start();
     Launcher::new()?.launch_one()?;
     let log = trace?.finish()?;
-    let names = Vec::from_iter(all!(ApiCall in log).iter().map(ApiCall::name));
+    let names: Vec<_> = all!(ApiCall in log).iter().map(ApiCall::name).collect();
     assert_eq!(names, [Some("cuLaunchKernel")]);
     Ok(())
 }
