@@ -31,7 +31,8 @@ pub fn cases() -> Vec<Case> {
         #[shared, slow] pytorchs_profiler_sees_all_that_it_would_alone,
         #[shared, slow] tritons_profiler_runs,
         #[shared, slow] ranges_around_nccl_get_their_own_work,
-        two_trainers_ranges_get_what_they_would_in_turn,
+        #[shared, slow] two_trainers_ranges_get_what_they_would_in_turn,
+        most_of_two_trainers_gpu_time_is_the_autograd_threads,
         #[shared, slow] jax,
         #[shared, slow] jaxs_profiler_sees_its_kernels,
         #[shared, slow] cupy,
@@ -270,10 +271,12 @@ fn ranges_around_nccl_get_their_own_work() -> Result<()> {
     Ok(())
 }
 
+fn two_trainers(order: &str) -> Result<Report> {
+    record("torch", PYTORCH, &["work.py", "two_trainers", order])?.report(&[])
+}
+
 fn two_trainers_ranges_get_what_they_would_in_turn() -> Result<()> {
-    let report_of =
-        |order| record("torch", PYTORCH, &["work.py", "two_trainers", order])?.report(&[]);
-    let (in_turn, at_once) = (report_of("in_turn")?, report_of("at_once")?);
+    let (in_turn, at_once) = (two_trainers("in_turn")?, two_trainers("at_once")?);
     let kernels = |report: &Report, range| number(&report.row("ranges", range)?["kernels"]);
     in_turn.assert_whole();
     at_once.assert_whole();
@@ -284,6 +287,13 @@ fn two_trainers_ranges_get_what_they_would_in_turn() -> Result<()> {
             kernels(&in_turn, range)?,
             "{at_once}"
         );
+    }
+    Ok(())
+}
+
+fn most_of_two_trainers_gpu_time_is_the_autograd_threads() -> Result<()> {
+    let at_once = two_trainers("at_once")?;
+    for range in ["shallow", "deep"] {
         let row = at_once.row("ranges", range)?;
         let share = number(&row["worker_gpu_ns"])? / number(&row["gpu_ns"])?;
         assert!(share > 0.5, "{at_once}");
