@@ -1,7 +1,7 @@
 //! The book and the code agree. mdBook would leave a missing listing empty, and go on.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use fixtures::{example_names, files_below, workspace};
@@ -12,10 +12,13 @@ fn read(path: impl AsRef<Path>) -> Result<String> {
     fs::read_to_string(&path).with_context(|| format!("cannot read {path:?}"))
 }
 
-/// The first group of each match, of which there has to be one at least.
+/// Returns the first group of each match, and fails if nothing matches.
 fn find_all(pattern: &str, text: &str) -> Result<Vec<String>> {
     let regex = Regex::new(pattern)?;
-    let found = Vec::from_iter(regex.captures_iter(text).map(|it| it[1].to_owned()));
+    let found: Vec<_> = regex
+        .captures_iter(text)
+        .map(|found| found[1].to_owned())
+        .collect();
     ensure!(!found.is_empty(), "nothing matches {pattern}");
     Ok(found)
 }
@@ -35,7 +38,10 @@ fn each_example_has_its_chapter_and_its_test() -> Result<()> {
         for (file, part) in [
             ("examples/Cargo.toml", format!("path = \"{name}.rs\"")),
             (&test, format!("cases![\"{name}\":")),
-            ("examples/tests/gpu/main.rs", format!(" {name}::EXAMPLE,")),
+            (
+                "examples/tests/gpu/programs.rs",
+                format!(" {name}::EXAMPLE,"),
+            ),
             (&chapter, format!("#include ../../examples/{name}.rs:")),
             (&chapter, format!("#include output/cupti-13/{name}.txt")),
             (&chapter, "\n## Experiments\n".into()),
@@ -97,7 +103,11 @@ fn troubleshooting_quotes_real_messages() -> Result<()> {
     let mut sources = vec![workspace().join("examples/activity_trace.rs")];
     sources.extend(files_below("cupti-sys/src", "rs")?);
     sources.extend(files_below("cupti-safe/src", "rs")?);
-    sources.extend(files_below("cuprof/src", "rs")?);
+    let is_source = |path: &PathBuf| {
+        path.strip_prefix(workspace())
+            .is_ok_and(|path| path.iter().any(|part| part == "src"))
+    };
+    sources.extend(files_below("cuprof", "rs")?.into_iter().filter(is_source));
     let code: String = sources.into_iter().map(read).collect::<Result<_>>()?;
     for message in find_all(r"(?m)^### `(.*)`$", &read("book/src/troubleshooting.md")?)? {
         ensure!(code.contains(&message), "nothing prints {message:?}");
@@ -112,7 +122,11 @@ fn each_public_module_has_an_example() -> Result<()> {
         "cupti-safe/src/lib.rs".into(),
     ];
     let names = find_all(r"(?m)^pub mod (\w+);", &read("cupti-safe/src/lib.rs")?)?;
-    modules.extend(names.iter().map(|it| format!("cupti-safe/src/{it}/mod.rs")));
+    modules.extend(
+        names
+            .iter()
+            .map(|name| format!("cupti-safe/src/{name}/mod.rs")),
+    );
     for module in modules {
         let has_example = read(&module)?.contains("//! ```no_run\n");
         ensure!(has_example, "{module} has no example");

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use crate::kit::Kit;
+use crate::kit::{Kit, NSIGHT_COMPUTE};
 use crate::process::stdout_of;
 use crate::tool::Tool;
+use crate::value_name::name_of;
 
 pub const KERNELS_IN_GRAPH: u32 = 100;
 
@@ -54,10 +55,10 @@ impl Workload {
     ];
 
     pub fn name(self) -> String {
-        crate::name_of(self)
+        name_of(self)
     }
 
-    /// How to show the time that each of its parts takes: the unit, and how many make a second.
+    /// Returns the unit for the time of a kernel or a step, and how many of it make a second.
     pub fn unit(self) -> (&'static str, f64) {
         match self {
             Self::LaunchBound | Self::GpuBound | Self::LongTraining => ("ms a step", 1e3),
@@ -65,7 +66,7 @@ impl Workload {
         }
     }
 
-    /// The seconds after which a run is taken to hang.
+    /// Returns the seconds after which a run is taken to hang.
     pub fn timeout(self) -> u32 {
         match self {
             Self::TwentyMillion => 240,
@@ -91,6 +92,19 @@ impl Workload {
             Self::LongTraining => vec![Untraced, Cuprof, CuprofDuty],
             Self::TwentyMillion => vec![Cuprof],
         }
+    }
+
+    /// Returns the workload's tools that are installed and among `chosen`. Choosing none means all.
+    pub fn runnable_tools(self, kit: &Kit, chosen: &[Tool]) -> Result<Vec<Tool>> {
+        let (mut tools, name) = (self.tools(), self.name());
+        tools.retain(|tool| chosen.is_empty() || chosen.contains(tool));
+        tools.retain(|&tool| tool != Tool::OtherCuprof || kit.other_cuprof.is_some());
+        if tools.contains(&Tool::Nsys) && kit.nsys.is_none() {
+            eprintln!("{name}: nsys is not run: it is not on the PATH, nor in {NSIGHT_COMPUTE}");
+            tools.retain(|&tool| tool != Tool::Nsys);
+        }
+        ensure!(!tools.is_empty(), "none of those tools can run {name}");
+        Ok(tools)
     }
 
     pub fn prepare(self, kit: &Kit) -> Result<Program> {
@@ -136,7 +150,7 @@ fn training(kit: &Kit, numbers: [u32; 4]) -> Result<Program> {
 impl Program {
     fn of(start: impl Into<Vec<OsString>>, numbers: impl IntoIterator<Item = u32>) -> Self {
         let mut words = start.into();
-        words.extend(numbers.into_iter().map(|it| it.to_string().into()));
+        words.extend(numbers.into_iter().map(|number| number.to_string().into()));
         Self { words }
     }
 }

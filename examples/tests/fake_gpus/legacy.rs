@@ -14,7 +14,8 @@ use fixtures::{Case, Release, assert_contains, cases, error_of, stdout_of, works
 use serde_json::json;
 
 use crate::examples::{example, json_of};
-use crate::{fake, launch, on_fake};
+use crate::fake::{fake, on_fake};
+use crate::work::launch;
 
 const VOLTA: &[(&str, &str)] = &[("FAKE_VOLTA", "1")];
 const CUPTI_12: Release = Release::new(12, 6);
@@ -112,7 +113,7 @@ fn metrics_have_values_of_each_kind() -> Result<()> {
         ("blocks_of_an_sm", Value::Unsigned(10), "10"),
     ];
     let context = CudaContext::new(0)?;
-    let builder = Counters::builder(&context).metrics(expected.map(|it| it.0));
+    let builder = Counters::builder(&context).metrics(expected.map(|(name, ..)| name));
     let mut counters = builder.events(["warps_launched"]).open()?;
     assert_eq!(counters.pass_count(), 2);
     let counts = count(&context, &mut counters, 80)?;
@@ -189,7 +190,7 @@ fn wrong_names_are_refused() -> Result<()> {
     Ok(())
 }
 
-/// The fake aborts if a group is touched after that.
+/// The fake aborts if a group is touched after its context has gone.
 fn groups_go_before_their_context() -> Result<()> {
     let (sender, opened) = std::sync::mpsc::channel();
     let open = move |call: &Call| {

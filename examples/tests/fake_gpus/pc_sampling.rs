@@ -5,7 +5,7 @@ use cupti_safe::pc_sampling::{Mode, PcSampler, Samples, Stalls};
 use cupti_safe::sys::CUPTI_ERROR_UNKNOWN;
 use fixtures::{Case, Release, assert_contains, cases};
 
-use crate::{fake, on_fake};
+use crate::fake::{fake, on_fake};
 
 pub fn cases() -> Vec<Case> {
     let usual = || {
@@ -43,7 +43,7 @@ fn samples_are_counted_once_however_many_buffers_they_fill() -> Result<()> {
     let reasons = all
         .by_reason()
         .into_iter()
-        .map(|(it, count)| (it.name(), it.meaning(), count));
+        .map(|(reason, count)| (reason.name(), reason.meaning(), count));
     assert!(reasons.eq([
         ("long_scoreboard", "waits for memory", 7500),
         ("selected", "runs", 2500)

@@ -6,7 +6,8 @@ use cupti_safe::sys::{CUPTI_ERROR_HARDWARE_BUSY, CUPTI_ERROR_UNKNOWN};
 use cupti_safe::{Device, Error, Timestamp};
 use fixtures::{Case, Release, assert_contains, cases};
 
-use crate::{BLOCKS, fake, on_fake};
+use crate::fake::{fake, on_fake};
+use crate::work::BLOCKS;
 
 pub fn cases() -> Vec<Case> {
     let usual = || {
@@ -29,7 +30,7 @@ pub fn cases() -> Vec<Case> {
     groups.into_iter().flatten().collect()
 }
 
-/// The fake then has room to decode 340 samples, and its GPU has room for 683.
+/// Returns a builder with which the fake can decode 340 samples, and its GPU holds 683.
 fn builder() -> Result<PmSamplerBuilder> {
     Ok(PmSampler::builder(&Device::get(0)?)
         .metrics([BLOCKS])
@@ -41,7 +42,7 @@ fn wait(milliseconds: u64) -> Result<()> {
     Ok(())
 }
 
-/// How many samples it has, and how many milliseconds of gaps.
+/// Returns how many samples the batch has, and how many milliseconds of gaps.
 fn summary(batch: Batch) -> (usize, u128) {
     for sample in batch.samples() {
         assert_eq!(

@@ -2,7 +2,8 @@ use anyhow::Result;
 use fixtures::{Case, assert_contains, no_loss};
 use serde_json::{Value, json};
 
-use crate::{CLOCK_TOLERANCE, Example, run, run_json};
+use crate::example::{Example, run, run_json};
+use crate::tolerance::CLOCK_TOLERANCE;
 
 pub const EXAMPLE: Example = Example {
     name: "activity_trace",
@@ -16,8 +17,8 @@ pub const EXAMPLE: Example = Example {
 fn cases() -> Vec<Case> {
     fixtures::cases!["activity_trace":
         every_piece_of_work_is_there_with_its_call,
-        each_job_runs_in_order_on_its_own_stream,
-        on_one_stream_nothing_overlaps,
+        #[shared] each_job_runs_in_order_on_its_own_stream,
+        #[shared] on_one_stream_nothing_overlaps,
         the_picture_has_a_lane_for_each_stream,
     ]
 }
@@ -55,7 +56,10 @@ fn every_piece_of_work_is_there_with_its_call() -> Result<()> {
         ]
     };
     let rows = timeline(&[])?;
-    let found: Vec<Value> = rows.iter().map(|r| json!([r["call"], r["work"]])).collect();
+    let found: Vec<Value> = rows
+        .iter()
+        .map(|row| json!([row["call"], row["work"]]))
+        .collect();
     assert_eq!(found, [job(8 << 20), job(6 << 20)].concat());
 
     for row in &rows {
@@ -95,7 +99,7 @@ fn the_picture_has_a_lane_for_each_stream() -> Result<()> {
     assert_contains(&output, "# accumulate 8192x1024");
     let lanes: Vec<&str> = output
         .lines()
-        .filter(|l| l.starts_with("stream "))
+        .filter(|line| line.starts_with("stream "))
         .collect();
     assert_eq!(lanes.len(), 2, "{output}");
     for lane in lanes {

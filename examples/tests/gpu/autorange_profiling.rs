@@ -2,7 +2,8 @@ use anyhow::Result;
 use fixtures::{Case, assert_contains};
 use serde_json::json;
 
-use crate::{Example, assert_near, error_of, run, run_json};
+use crate::example::{Example, error_of, run, run_json};
+use crate::tolerance::assert_near;
 
 const NAME: &str = "autorange_profiling";
 
@@ -60,7 +61,7 @@ fn metrics_at_fault_are_named_and_can_be_skipped() -> Result<()> {
     );
 
     let table = run(NAME, &["--metrics", "gld_transactions_per_request"])?;
-    let row = Vec::from_iter(table.lines().nth(1).unwrap().split_whitespace());
+    let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
     assert_eq!(
         row,
         ["gld_transactions_per_request", "4", "4", "sector/request"]

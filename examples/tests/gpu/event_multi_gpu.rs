@@ -2,7 +2,8 @@ use anyhow::Result;
 use cupti_safe::Device;
 use fixtures::{Case, NotRun};
 
-use crate::{Example, gpu, run_json};
+use crate::device::gpu;
+use crate::example::{Example, run_json};
 
 const NAME: &str = "event_multi_gpu";
 
@@ -30,7 +31,8 @@ fn each_gpu_counts_its_own_work() -> Result<()> {
     Ok(())
 }
 
-/// It has a verdict of its own, so that a pass with one GPU is not taken for this.
+/// This test has a verdict of its own, so that a pass with one GPU is not taken for a pass
+/// with two.
 fn both_count_their_own_work() -> Result<()> {
     gpu()?;
     if Device::all()?.len() < 2 {

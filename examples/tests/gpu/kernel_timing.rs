@@ -4,7 +4,9 @@ use anyhow::Result;
 use fixtures::{Case, NotRun, stdout_of};
 use regex_lite::Regex;
 
-use crate::{Example, assert_spun_for, gpu, run_json};
+use crate::device::gpu;
+use crate::example::{Example, run_json};
+use crate::tolerance::assert_spun_for;
 
 pub const EXAMPLE: Example = Example {
     name: "kernel_timing",
@@ -54,7 +56,7 @@ fn only_the_gpus_time_counts() -> Result<()> {
 fn the_benchmark_reports_the_gpus_time() -> Result<()> {
     let output = run_benchmark()?;
     let estimate = Regex::new(r"spin/(\d+) +time: +\[\S+ µs (\S+) µs")?;
-    let estimates = Vec::from_iter(estimate.captures_iter(&output));
+    let estimates: Vec<_> = estimate.captures_iter(&output).collect();
     assert_eq!(estimates.len(), 2, "{output}");
     for found in estimates {
         assert_spun_for(found[2].parse()?, found[1].parse()?);

@@ -5,7 +5,9 @@ use cupti_safe::Device;
 use fixtures::{Case, NotRun};
 use serde_json::Value;
 
-use crate::{Example, assert_near, gpu, run_json};
+use crate::device::gpu;
+use crate::example::{Example, run_json};
+use crate::tolerance::assert_near;
 
 const NAME: &str = "nvlink_bandwidth";
 const BYTES: u64 = 256 << 20;
@@ -47,7 +49,7 @@ fn copies_to_and_from_the_host_are_measured() -> Result<()> {
         ("to_gpu", "pcie__write_bytes.sum"),
     ] {
         let copies = report["copies"].as_array().unwrap().iter();
-        let copies = Vec::from_iter(copies.filter(|copy| copy[end].is_null()));
+        let copies: Vec<_> = copies.filter(|copy| copy[end].is_null()).collect();
         assert_eq!(copies.len(), Device::all()?.len());
         copies.iter().for_each(|copy| check(copy, counter));
     }
@@ -65,8 +67,9 @@ fn copies_between_gpus_are_measured() -> Result<()> {
     }
     let report = run_json(NAME, &[])?;
     let copies = report["copies"].as_array().unwrap().iter();
-    let copies =
-        Vec::from_iter(copies.filter(|copy| copy["from_gpu"].is_u64() && copy["to_gpu"].is_u64()));
+    let copies: Vec<_> = copies
+        .filter(|copy| copy["from_gpu"].is_u64() && copy["to_gpu"].is_u64())
+        .collect();
     assert!(copies.len() >= 2);
     copies
         .iter()

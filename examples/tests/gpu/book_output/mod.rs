@@ -9,14 +9,39 @@ use anyhow::{Context, Result, bail};
 use cupti_safe::{Device, Library, Version};
 use fixtures::{Case, NotRun, workspace};
 
+use crate::device::gpu;
+use crate::example::{error_of, run};
 use crate::kernel_timing::{self, BENCHMARK};
-use crate::{error_of, gpu, openacc_trace, programs, run, trace_injection};
+use crate::programs::programs;
+use crate::{openacc_trace, trace_injection};
 use shape::Shape;
 
 /// The chapters show this error, and no others.
 const REFUSED: &str = "Error: some metrics cannot be measured";
-/// These print other lines where there are several GPUs.
+/// These programs print other lines where there are several GPUs.
 const FOR_ONE_GPU: [&str; 2] = ["event_multi_gpu", "nvlink_bandwidth"];
+/// These runs use no counters, and a slower GPU changes only their numbers, so they share the GPU.
+const SHARED: [&str; 19] = [
+    "activity_trace",
+    "activity_trace-one-stream",
+    "callback_timestamp",
+    "case_study",
+    "case_study-trace",
+    "cuda_graphs_trace",
+    "cupti_query-chips",
+    "cupti_query-metric",
+    "cupti_query-search",
+    "external_correlation",
+    "find_leak",
+    "kernel_timing",
+    "longest_line",
+    "memory_trace",
+    "nvtx_ranges",
+    "openacc_trace",
+    "pinned_copies",
+    "single_passes",
+    "which_chips",
+];
 
 /// One run that the book shows.
 #[derive(Clone, Copy)]
@@ -39,13 +64,18 @@ pub fn captures() -> impl Iterator<Item = Capture> {
 pub fn cases() -> Vec<Case> {
     let case = |capture: Capture| {
         let name = format!("book_output::{}", capture.name);
-        Case::new(name, move || capture.has_the_shape_that_the_book_shows())
+        let case = Case::new(name, move || capture.has_the_shape_that_the_book_shows());
+        if SHARED.contains(&capture.name) {
+            case.shared()
+        } else {
+            case
+        }
     };
     captures().map(case).collect()
 }
 
 impl Capture {
-    /// As a reader types it.
+    /// Returns the command as a reader types it.
     pub fn command(&self) -> String {
         match self.arguments {
             _ if self.program == trace_injection::EXAMPLE.name => trace_injection::COMMAND.into(),
@@ -69,7 +99,7 @@ impl Capture {
         })
     }
 
-    /// What the book has for CUPTI 13 and for 12: the GPU's name, and the output.
+    /// Returns what the book has for CUPTI 13 and for 12: the GPU's name, and the output.
     pub fn in_the_book(&self) -> Result<Vec<(String, String)>> {
         let read = |folder: &str| {
             let path = output_folder()?.join(format!("{folder}/{}.txt", self.name));
@@ -97,7 +127,10 @@ impl Capture {
             shown.truncate(1);
         }
         let found = shape(gpu.name(), &output);
-        let shown = Vec::from_iter(shown.iter().map(|(gpu, output)| shape(gpu, output)));
+        let shown: Vec<_> = shown
+            .iter()
+            .map(|(gpu, output)| shape(gpu, output))
+            .collect();
         if !shown.contains(&found) {
             let (command, difference) = (self.command(), shown[0].difference(&found));
             bail!(
@@ -108,11 +141,12 @@ impl Capture {
     }
 }
 
-/// The bundle carries a copy of the book's.
+/// Returns the folder of the book's output, of which the bundle carries a copy.
 fn output_folder() -> Result<PathBuf> {
     let in_bundle = env::current_exe()?.with_file_name("../output");
-    Ok(match in_bundle.is_dir() {
-        true => in_bundle,
-        false => workspace().join("book/src/output"),
+    Ok(if in_bundle.is_dir() {
+        in_bundle
+    } else {
+        workspace().join("book/src/output")
     })
 }

@@ -9,8 +9,10 @@ use cupti_safe::Library;
 use fixtures::NotRun;
 
 use super::place::Place;
-use super::{check_writable, run_sh};
-use crate::{book_output, gpu, ncu};
+use super::run_sh::run_sh;
+use super::writable::check_writable;
+use crate::device::gpu;
+use crate::{book_output, ncu};
 
 /// Captures under the CUPTI of each of `folders`, or under the usual one if there are none.
 pub fn write_archive(path: &Path, folders: &[PathBuf]) -> Result<()> {
@@ -35,7 +37,9 @@ pub fn archive_of(folder: &Path) -> Result<Vec<u8>> {
 
 fn write_files_under_each(cuptis: &[PathBuf], folder: &Path) -> Result<()> {
     let places = Place::of_each(cuptis)?;
-    let majors = places.iter().map(|(_, it)| it.cupti.split('.').next());
+    let majors = places
+        .iter()
+        .map(|(_, place)| place.cupti.split('.').next());
     ensure!(
         majors.collect::<HashSet<_>>().len() == places.len(),
         "the book has room for one CUPTI of each major version"

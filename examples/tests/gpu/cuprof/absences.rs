@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::nvcc::compile;
 
-/// It runs ten kernels, and then becomes the program that its arguments name. If that fails, it
+/// This program runs ten kernels, and then calls `execv` with its arguments. If that fails, it
 /// runs five more.
 const BRIEF: &str = r#"
 #include <unistd.h>
@@ -21,7 +21,7 @@ int main(int count, char **words) {
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof":
-        exec_loses_nothing_whether_it_succeeds_or_fails,
+        #[shared] exec_loses_nothing_whether_it_succeeds_or_fails,
         a_brief_process_with_no_environment_is_named,
         nvidia_smi_is_not_taken_for_a_missing_process,
     ]

@@ -4,8 +4,9 @@ use anyhow::Result;
 use fixtures::{Case, stdout_of};
 use serde_json::json;
 
-use super::{number, nvcc, python};
-use crate::assert_near;
+use super::json::number;
+use super::{nvcc, python};
+use crate::tolerance::assert_near;
 
 pub fn cases() -> Vec<Case> {
     let of_nvcc = fixtures::cases!["cuprof_diff": a_planted_slowdown_fails_and_a_second_run_passes];
@@ -14,7 +15,8 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn a_planted_slowdown_fails_and_a_second_run_passes() -> Result<()> {
-    let record = |microseconds| nvcc::record(&[], &["pair", microseconds]).map(|it| it.0);
+    let record =
+        |microseconds| nvcc::record(&[], &["pair", microseconds]).map(|(cuprof, _)| cuprof);
     let (before, check) = (record("100")?, ["--fail-above", "5"]);
     let (same, status) = before.diff(&record("100")?, &check)?;
     assert_eq!(status, Some(0), "{same}");

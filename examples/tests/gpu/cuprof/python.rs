@@ -11,8 +11,9 @@ use cupti_safe::Library;
 use fixtures::{Case, Cuprof, NotRun, Report, stdout_of};
 use serde_json::json;
 
-use super::number;
-use crate::{assert_near, gpu};
+use super::json::number;
+use crate::device::gpu;
+use crate::tolerance::assert_near;
 
 pub const PYTORCH: &str = include_str!("../../../../cuprof/tests/programs/pytorch_work.py");
 const JAX: &str = include_str!("../../../../cuprof/tests/programs/jax_work.py");
@@ -22,38 +23,39 @@ const TRITON: &str = include_str!("../../../../cuprof/tests/programs/triton_work
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof_python":
         pytorchs_kernels_are_those_that_its_own_profiler_sees,
-        torch_compile,
-        pytorchs_graphs,
-        data_loader_workers_are_left_alone,
-        a_launchers_workers_have_their_ranks,
-        multiprocessings_workers_lose_nothing,
-        pytorchs_profiler_sees_all_that_it_would_alone,
-        tritons_profiler_runs,
-        ranges_around_nccl_get_their_own_work,
-        two_trainers_ranges_get_what_they_would_in_turn,
-        jax,
-        jaxs_profiler_sees_its_kernels,
-        cupy,
-        triton,
-        a_keyboard_interrupt_loses_nothing,
+        #[shared, slow] torch_compile,
+        #[shared, slow] pytorchs_graphs,
+        #[shared, slow] data_loader_workers_are_left_alone,
+        #[shared, slow] a_launchers_workers_have_their_ranks,
+        #[shared, slow] multiprocessings_workers_lose_nothing,
+        #[shared, slow] pytorchs_profiler_sees_all_that_it_would_alone,
+        #[shared, slow] tritons_profiler_runs,
+        #[shared, slow] ranges_around_nccl_get_their_own_work,
+        #[shared, slow] two_trainers_ranges_get_what_they_would_in_turn,
+        most_of_two_trainers_gpu_time_is_the_autograd_threads,
+        #[shared, slow] jax,
+        #[shared, slow] jaxs_profiler_sees_its_kernels,
+        #[shared, slow] cupy,
+        #[shared, slow] triton,
+        #[shared, slow] a_keyboard_interrupt_loses_nothing,
     ]
 }
 
-/// A folder with `source` as `work.py`, if Python has `module`.
+/// Returns a folder with `source` as `work.py`, if Python has `module`.
 pub fn prepare(module: &str, source: &str) -> Result<Cuprof> {
     gpu()?;
     let ask = |code: &str| stdout_of(Command::new("python3").args(["-c", code]));
     if ask(&format!(
-        "import importlib.util as it; assert it.find_spec('{module}')"
+        "import importlib.util as util; assert util.find_spec('{module}')"
     ))
     .is_err()
     {
         return Err(NotRun::because(format!("needs Python's {module}")));
     }
-    // CUPTI_PATH has no say here, so a matrix runs these in the one column that is true.
-    let version_of = |it| {
+    // CUPTI_PATH has no say here, so a matrix runs these tests in the one column that is true.
+    let version_of = |package| {
         ask(&format!(
-            "import importlib.metadata as it; print(it.version('{it}'))"
+            "from importlib.metadata import version; print(version('{package}'))"
         ))
     };
     if let Ok(own) =
@@ -71,16 +73,22 @@ pub fn prepare(module: &str, source: &str) -> Result<Cuprof> {
     Ok(cuprof)
 }
 
+/// Returns a command that records `python3`, and lacks only Python's arguments.
+fn python_under(cuprof: &Cuprof, flags: &[&str]) -> Result<Command> {
+    let mut command = cuprof.record(flags)?;
+    // JAX would take most of the GPU's memory, which other tests share.
+    command.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
+    command.arg("python3");
+    Ok(command)
+}
+
 fn record(module: &str, source: &str, arguments: &[&str]) -> Result<Cuprof> {
     let cuprof = prepare(module, source)?;
-    let mut command = cuprof.record(&[])?;
-    // JAX would take most of the GPU's memory.
-    command.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
-    stdout_of(command.arg("python3").args(arguments))?;
+    stdout_of(python_under(&cuprof, &[])?.args(arguments))?;
     Ok(cuprof)
 }
 
-/// The range `measured` of one of the PyTorch program's functions.
+/// Reports on the range `measured` of one of the PyTorch program's functions.
 fn measured(function: &str) -> Result<Report> {
     let cuprof = record("torch", PYTORCH, &["work.py", function])?;
     cuprof.report(&[])?.assert_whole();
@@ -145,9 +153,10 @@ fn demangled_as_pytorch_does(name: &str) -> Result<String> {
             ptr::null_mut(),
             &mut status,
         );
-        Ok(match text.is_null() {
-            true => name.to_owned(),
-            false => CStr::from_ptr(text).to_str()?.to_owned(),
+        Ok(if text.is_null() {
+            name.to_owned()
+        } else {
+            CStr::from_ptr(text).to_str()?.to_owned()
         })
     }
 }
@@ -215,7 +224,7 @@ fn multiprocessings_workers_lose_nothing() -> Result<()> {
 /// Runs a function that launches five additions and then profiles itself. Returns what it printed.
 fn record_until_it_profiles_itself(flags: &[&str], function: &str) -> Result<String> {
     let cuprof = prepare("torch", PYTORCH)?;
-    let printed = stdout_of(cuprof.record(flags)?.args(["python3", "work.py", function]))?;
+    let printed = stdout_of(python_under(&cuprof, flags)?.args(["work.py", function]))?;
     let report = cuprof.report(&[])?;
     report.assert_incomplete("the program started a profiler of its own");
     if flags.is_empty() {
@@ -262,10 +271,12 @@ fn ranges_around_nccl_get_their_own_work() -> Result<()> {
     Ok(())
 }
 
+fn two_trainers(order: &str) -> Result<Report> {
+    record("torch", PYTORCH, &["work.py", "two_trainers", order])?.report(&[])
+}
+
 fn two_trainers_ranges_get_what_they_would_in_turn() -> Result<()> {
-    let report_of =
-        |order| record("torch", PYTORCH, &["work.py", "two_trainers", order])?.report(&[]);
-    let (in_turn, at_once) = (report_of("in_turn")?, report_of("at_once")?);
+    let (in_turn, at_once) = (two_trainers("in_turn")?, two_trainers("at_once")?);
     let kernels = |report: &Report, range| number(&report.row("ranges", range)?["kernels"]);
     in_turn.assert_whole();
     at_once.assert_whole();
@@ -276,6 +287,13 @@ fn two_trainers_ranges_get_what_they_would_in_turn() -> Result<()> {
             kernels(&in_turn, range)?,
             "{at_once}"
         );
+    }
+    Ok(())
+}
+
+fn most_of_two_trainers_gpu_time_is_the_autograd_threads() -> Result<()> {
+    let at_once = two_trainers("at_once")?;
+    for range in ["shallow", "deep"] {
         let row = at_once.row("ranges", range)?;
         let share = number(&row["worker_gpu_ns"])? / number(&row["gpu_ns"])?;
         assert!(share > 0.5, "{at_once}");
@@ -304,10 +322,8 @@ fn jax() -> Result<()> {
 
 fn jaxs_profiler_sees_its_kernels() -> Result<()> {
     let cuprof = prepare("jax", JAX)?;
-    let mut command = cuprof.record(&[])?;
-    command.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
     assert_eq!(
-        stdout_of(command.args(["python3", "work.py", "profile"]))?,
+        stdout_of(python_under(&cuprof, &[])?.args(["work.py", "profile"]))?,
         "7\n"
     );
     let report = cuprof.report(&[])?;
@@ -333,7 +349,7 @@ fn triton() -> Result<()> {
 fn a_keyboard_interrupt_loses_nothing() -> Result<()> {
     const SIGINT: i32 = 2;
     let cuprof = prepare("cupy", &format!("{CUPY}raise KeyboardInterrupt"))?;
-    let output = cuprof.record(&[])?.args(["python3", "work.py"]).output()?;
+    let output = python_under(&cuprof, &[])?.arg("work.py").output()?;
     assert_eq!(output.status.signal(), Some(SIGINT), "{output:?}");
     let report = cuprof.report(&[])?;
     assert_eq!(report.row("kernels", "add_one")?["count"], 25, "{report}");

@@ -7,7 +7,8 @@ use fixtures::{Case, stdout_of};
 
 use super::python::prepare;
 
-/// It has a child send each signal, as cuprof does not pass on what the program itself sends.
+/// This program has a child send each signal, as cuprof does not pass on what the program
+/// itself sends.
 const COUNT_SIGNALS: &str = r#"
 import os, signal, time, torch
 torch.ones(1, device="cuda").item()
@@ -25,7 +26,9 @@ for number in (signal.SIGTERM, signal.SIGRTMIN):
 "#;
 
 pub fn cases() -> Vec<Case> {
-    fixtures::cases!["cuprof_signals": a_signal_to_cuprof_or_to_its_group_arrives_once]
+    fixtures::cases!["cuprof_signals":
+        #[shared, slow] a_signal_to_cuprof_or_to_its_group_arrives_once,
+    ]
 }
 
 fn a_signal_to_cuprof_or_to_its_group_arrives_once() -> Result<()> {

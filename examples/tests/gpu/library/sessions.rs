@@ -14,30 +14,33 @@ use cupti_safe::{Functions, Library};
 use fixtures::{Case, assert_contains};
 
 use super::Launcher;
-use crate::CLOCK_TOLERANCE;
+use crate::tolerance::CLOCK_TOLERANCE;
 
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["sessions":
-        records_span_many_buffers,
-        each_trace_holds_only_its_own_records,
-        functions_one_by_one_need_no_kind,
+        #[shared] records_span_many_buffers,
+        #[shared] each_trace_holds_only_its_own_records,
+        #[shared] functions_one_by_one_need_no_kind,
         many_traces_with_idle_time_keep_their_clocks,
-        an_unfinished_kernel_is_counted,
-        stopping_while_other_threads_launch,
-        an_idle_programs_records_are_streamed,
+        #[shared, slow] an_unfinished_kernel_is_counted,
+        #[shared] stopping_while_other_threads_launch,
+        #[shared] an_idle_programs_records_are_streamed,
         a_flush_hands_everything_over_and_tracing_goes_on,
-        a_full_collecting_trace_counts_the_rest,
-        a_starved_pool_counts_what_it_drops,
-        a_trace_that_is_taken_over_says_so,
-        names_outlive_even_cupti,
-        cuda_works_after_everything_is_dropped,
-        a_forgotten_streaming_trace_lets_the_process_exit,
+        #[shared] a_full_collecting_trace_counts_the_rest,
+        #[shared] a_starved_pool_counts_what_it_drops,
+        #[shared] a_trace_that_is_taken_over_says_so,
+        #[shared] names_outlive_even_cupti,
+        #[shared] cuda_works_after_everything_is_dropped,
+        #[shared] a_forgotten_streaming_trace_lets_the_process_exit,
     ]
 }
 
 fn records_span_many_buffers() -> Result<()> {
     let log = Launcher::new()?.trace_launches(50_000)?;
-    let ids = std::collections::HashSet::<_>::from_iter(log.records().map(|r| r.correlation_id()));
+    let ids: std::collections::HashSet<_> = log
+        .records()
+        .map(|record| record.correlation_id())
+        .collect();
     assert_eq!((log.len(), ids.len()), (50_000, 50_000));
     Ok(())
 }
@@ -70,11 +73,11 @@ fn an_unfinished_kernel_is_counted() -> Result<()> {
     let trace = Trace::builder().kinds([Kind::Kernel]).start()?;
     launcher.launch_one()?;
     launcher.stream.synchronize()?;
-    launcher.launch(Launcher::ONE_THREAD, 1 << 30)?; // Seconds long.
+    launcher.launch(Launcher::ONE_THREAD, 1 << 30)?; // This kernel runs for seconds.
     let log = trace.finish()?;
     launcher.stream.synchronize()?;
 
-    let durations = Vec::from_iter(log.records().map(|record| record.duration()));
+    let durations: Vec<_> = log.records().map(|record| record.duration()).collect();
     match durations[..] {
         [Some(_), None] => assert_eq!(log.loss().to_string(), "untimed records: 1"),
         // CUPTI 12 waits for the kernel.
@@ -98,8 +101,9 @@ fn many_traces_with_idle_time_keep_their_clocks() -> Result<()> {
             launcher.trace_with(builder, || (0..10).try_for_each(|_| launcher.launch_one()))?;
 
         let calls = all!(ApiCall in log).into_iter();
-        let called =
-            HashMap::<_, _>::from_iter(calls.map(|call| (call.correlation_id(), call.start())));
+        let called: HashMap<_, _> = calls
+            .map(|call| (call.correlation_id(), call.start()))
+            .collect();
         let kernels = all!(Kernel in log);
         assert_eq!((kernels.len(), called.len()), (10, 10));
         for kernel in kernels {
@@ -126,7 +130,11 @@ fn stopping_while_other_threads_launch() -> Result<()> {
         );
         builder
             .clone()
-            .stream(|batch| batch.records().for_each(|r| drop(format!("{r:?}"))))?
+            .stream(|batch| {
+                batch
+                    .records()
+                    .for_each(|record| drop(format!("{record:?}")))
+            })?
             .finish()?;
 
         let trace = builder.start()?;
@@ -137,7 +145,7 @@ fn stopping_while_other_threads_launch() -> Result<()> {
         assert_eq!(
             all!(Kernel in log)
                 .iter()
-                .filter(|k| k.stream_id() == ours)
+                .filter(|kernel| kernel.stream_id() == ours)
                 .count(),
             1,
             "{log:?}"
@@ -258,8 +266,8 @@ fn names_outlive_even_cupti() -> Result<()> {
     let log = Launcher::new()?.trace_launches(1)?;
     // SAFETY: no CUDA work is left, and no other thread uses CUDA.
     unsafe { cupti_safe::sys::Cupti::load()?.cuptiFinalize() }?;
-    // These would take the place of the name if it had been freed.
-    let _litter = Vec::from_iter((0..100_000).map(|size| vec![b'x'; size % 100]));
+    // These allocations would take the place of the name if it had been freed.
+    let _litter: Vec<_> = (0..100_000).map(|size| vec![b'x'; size % 100]).collect();
     assert_contains(
         &format!("{:?}", log.records().next()),
         "name: \"accumulate(float const*",

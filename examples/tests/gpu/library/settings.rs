@@ -11,13 +11,14 @@ use cupti_safe::sys::*;
 use cupti_safe::{Error, Functions, Library, ThreadId, Timestamp, Version};
 use fixtures::{Case, NotRun};
 
-use super::{Launcher, require_cupti};
-use crate::{CLOCK_TOLERANCE, gpu};
+use super::Launcher;
+use crate::device::{gpu, require_cupti};
+use crate::tolerance::CLOCK_TOLERANCE;
 
 pub fn cases() -> Vec<Case> {
     let mut cases = fixtures::cases!["settings":
         kernels_and_allocations_say_more_until_the_trace_ends,
-        the_gpus_buffers_are_set_and_put_back,
+        #[shared] the_gpus_buffers_are_set_and_put_back,
         the_clock_and_the_thread_ids_are_the_systems,
         hardware_times_are_refused_before_blackwell,
     ];
@@ -30,7 +31,7 @@ fn kernels_and_allocations_say_more_until_the_trace_ends() -> Result<()> {
     let spin = launcher.spinner()?;
     let builder = Trace::builder().kinds([Kind::Kernel, Kind::MemoryOperation]);
     let work = || {
-        // CUPTI 13.0 and earlier name no file for this first one.
+        // CUPTI 13.0 and earlier name no file for this first allocation.
         let _first = launcher.stream.alloc_zeros::<u8>(100)?;
         // SAFETY: the memory is freed once, and never used.
         unsafe { result::free_sync(result::malloc_sync(100)?) }?;
@@ -40,7 +41,7 @@ fn kernels_and_allocations_say_more_until_the_trace_ends() -> Result<()> {
     let settings = [Setting::QueueTimes, Setting::AllocatingLibrary];
     let log = launcher.trace_with(builder.clone().settings(settings), work)?;
     let_all!([first, second] = Kernel in log);
-    // The second was queued while the first ran, and came up when that had ended.
+    // The second kernel was queued while the first ran, and submitted when the first had ended.
     let times = [
         second.queued(),
         first.end(),
@@ -90,7 +91,7 @@ fn events_have_times_and_busy_queries_go() -> Result<()> {
         .unwrap()
         .duration_since(kernel.end().unwrap());
     assert!(
-        after.is_some_and(|it| it < Duration::from_micros(100)),
+        after.is_some_and(|delay| delay < Duration::from_micros(100)),
         "{after:?}"
     );
     let_all!([event] = CudaEvent in without);
