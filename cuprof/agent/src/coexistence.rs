@@ -40,7 +40,7 @@ impl Coexistence {
             let subscription = Callbacks::builder().on_notice(|_| {}).start().map(drop);
             let has_subscriber = matches!(subscription, Err(Error::ForeignSubscriber { .. }));
             if has_subscriber || other_profilers::is_tracing(cupti) {
-                xla::give_up_annotations();
+                xla::disable_nvtx();
                 anyhow::bail!(WAS_RUNNING);
             }
         }

@@ -19,7 +19,7 @@ use crate::lock::lock;
 use crate::memory::Allocations;
 use crate::os::{autograd, shutdown, signals};
 use crate::protocol::{AgentCommand, Config};
-use crate::ranges::{self, Ranges};
+use crate::ranges;
 use crate::translator::{Translator, usual_functions};
 use crate::untraced::UntracedNotes;
 use crate::window::Window;
@@ -60,8 +60,8 @@ pub fn start(
     order: AgentCommand,
     coexistence: Coexistence,
 ) {
-    ranges::begin(config.clock);
-    ranges::with(Ranges::note_cuda);
+    ranges::set_up(config.clock);
+    ranges::on_cuda_start();
     let connection = Arc::new(connection);
     let observations = Arc::new(Observations {
         allocations: Mutex::new(Allocations::new(config.clock)),
@@ -253,7 +253,7 @@ impl Recorder {
             self.connection.complain(error);
         }
         if state.window.is_none() {
-            ranges::with(Ranges::skip_to_next_window);
+            ranges::skip_to_next_window();
         }
     }
 

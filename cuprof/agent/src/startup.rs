@@ -40,8 +40,11 @@ pub fn arrive() {
 
 /// The program is about to use NVTX, perhaps long before CUDA. Says whether we want to hear of it.
 pub fn expect_nvtx() -> bool {
-    let config = Config::inherited();
-    config.map(|it| ranges::begin(it.clock)).is_some()
+    let Some(config) = Config::inherited() else {
+        return false;
+    };
+    ranges::set_up(config.clock);
+    true
 }
 
 /// Gives CUPTI the clock and the thread ids that a recording has.

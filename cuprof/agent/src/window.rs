@@ -14,7 +14,7 @@ use crate::kernel_metrics::KernelMetrics;
 use crate::lock::lock;
 use crate::os::shutdown;
 use crate::protocol::Config;
-use crate::ranges::{self, Ranges, Unsent};
+use crate::ranges::{self, Unsent};
 use crate::translator::{OWN_DOMAIN, Translator};
 use cuprof_format::SECOND;
 use cuprof_format::{ApiDetail, Contents, GraphDetail, Metadata, WindowEnd};
@@ -103,7 +103,7 @@ impl Window {
         };
         // ANCHOR_END: open
         connection.note(Metadata::WindowStart { time: clock.now() });
-        ranges::with(Ranges::resume);
+        ranges::resume();
         lock(&observations.allocations).start_window();
         let window = Self {
             api: config.api,
@@ -115,7 +115,7 @@ impl Window {
             end: None,
         };
         // What came before CUDA's start may have filled the queue.
-        window.send_ranges(ranges::with(Ranges::take));
+        window.send_ranges(ranges::take());
         Ok(window)
     }
 
@@ -124,7 +124,7 @@ impl Window {
         if self.has_ended() {
             return;
         }
-        self.send_ranges(ranges::with(Ranges::take));
+        self.send_ranges(ranges::take());
         let allocations = lock(&self.observations.allocations).take_events();
         self.connection.send(Contents::Events(allocations));
 
@@ -153,7 +153,8 @@ impl Window {
         if let Some(end) = self.end {
             return end;
         }
-        let (unsent, ranges_dropped) = ranges::with(Ranges::pause);
+        let unsent = ranges::pause();
+        let ranges_dropped = unsent.dropped;
         self.send_ranges(unsent);
         let time = self.clock.now();
         *self.end.insert(End {
@@ -163,7 +164,7 @@ impl Window {
     }
 
     fn send_ranges(&self, unsent: Unsent) {
-        self.connection.send(Contents::Metadata(unsent.notes));
+        self.connection.send(Contents::Metadata(unsent.metadata));
         self.connection.send(Contents::Events(unsent.events));
     }
 
@@ -172,7 +173,7 @@ impl Window {
         self.tend();
         let end = self.end.unwrap_or_else(|| End {
             time: self.clock.now(),
-            ranges_dropped: ranges::with(|ranges| ranges.dropped()),
+            ranges_dropped: ranges::dropped(),
         });
         let loss = self.trace.flush().ok();
         send_held_events(&self.connection, &self.translator);

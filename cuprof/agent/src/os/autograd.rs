@@ -10,7 +10,6 @@ use std::sync::OnceLock;
 
 use nix::libc;
 
-use super::nvtx;
 use super::redirect::{self, Redirection};
 use crate::ranges;
 
@@ -38,7 +37,6 @@ pub fn watch() {
     if ORIGINALS.set(Originals { capture, apply }).is_err() {
         return;
     }
-    nvtx::guard_forks();
     let redirections = [
         Redirection {
             original: capture as _,
@@ -65,13 +63,13 @@ fn find(name: &CStr) -> Option<StateFunction> {
 }
 
 unsafe extern "C-unwind" fn instead_of_capture(state: *mut c_void) {
-    ranges::with(|ranges| ranges.on_state_captured(state.addr()));
+    ranges::on_state_captured(state.addr());
     // SAFETY: it is PyTorch's own call.
     unsafe { (ORIGINALS.wait().capture)(state) }
 }
 
 unsafe extern "C-unwind" fn instead_of_apply(state: *mut c_void) {
-    ranges::with(|ranges| ranges.on_state_applied(state.addr()));
+    ranges::on_state_applied(state.addr());
     // SAFETY: it is PyTorch's own call.
     unsafe { (ORIGINALS.wait().apply)(state) }
 }

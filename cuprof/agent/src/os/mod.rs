@@ -7,6 +7,7 @@ mod entry;
 mod nvtx;
 pub mod other_profilers;
 mod own_memory;
+pub mod pthread;
 mod redirect;
 pub mod shutdown;
 pub mod signals;

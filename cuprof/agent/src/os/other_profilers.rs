@@ -149,7 +149,7 @@ fn step_aside() {
         shutdown::dismiss_agent();
         TraceGuards::release_subscription();
         restore_defaults();
-        xla::give_up_annotations();
+        xla::disable_nvtx();
     });
 }
 

@@ -14,6 +14,7 @@ use nix::libc;
 use plt_rs::{DynamicLibrary, LoadedLibrary};
 
 use super::own_memory::OwnMemory;
+use super::pthread;
 
 /// The kinds of relocation that store a function's address: x86-64's `R_X86_64_64`,
 /// `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
@@ -166,10 +167,7 @@ fn without_forks<T>(work: impl FnOnce() -> T) -> T {
     extern "C" fn release() {
         IS_BUSY.store(false, Ordering::Release);
     }
-    ONCE.call_once(|| {
-        // SAFETY: the handlers only touch an atomic, and yield.
-        unsafe { libc::pthread_atfork(Some(acquire), Some(release), Some(release)) };
-    });
+    ONCE.call_once(|| pthread::at_fork(acquire, release, release));
     acquire();
     let result = work();
     release();

@@ -1,4 +1,4 @@
-//! Giving XLA's annotations back to `jax.profiler`.
+//! Gives XLA's annotations back to `jax.profiler`.
 //!
 //! XLA creates its NVTX domain once, and keeps the handle in a static variable. A null handle means
 //! that no NVTX tool is attached. Only then does XLA tell its own profiler which operation each
@@ -12,19 +12,19 @@ use crate::ranges;
 
 const DOMAIN: &str = "TSL";
 
-static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+static IS_DISABLED: AtomicBool = AtomicBool::new(false);
 
-/// From now on, XLA behaves as it does with no NVTX tool.
-pub fn give_up_annotations() {
-    HAS_GIVEN_UP.store(true, Ordering::SeqCst);
-    if let Some(handle) = ranges::with(|ranges| ranges.existing_handle(DOMAIN)) {
+/// Makes XLA behave from now on as it does with no NVTX tool.
+pub fn disable_nvtx() {
+    IS_DISABLED.store(true, Ordering::SeqCst);
+    if let Some(handle) = ranges::find_handle(DOMAIN) {
         clear_in_statics(handle);
     }
 }
 
 /// Returns whether a new domain of this name is to get the null handle.
-pub(super) fn is_given_up(domain: &str) -> bool {
-    domain == DOMAIN && HAS_GIVEN_UP.load(Ordering::SeqCst)
+pub(super) fn is_disabled(domain: &str) -> bool {
+    domain == DOMAIN && IS_DISABLED.load(Ordering::SeqCst)
 }
 
 /// Sets to zero each static variable that holds `value`, among those that began as zero.

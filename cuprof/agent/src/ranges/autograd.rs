@@ -1,65 +1,55 @@
-//! Marking which thread's backward pass each of PyTorch's autograd threads is running.
+//! Marks which thread's backward pass each of PyTorch's autograd threads is running.
 //!
-//! [`crate::os::autograd`] says where the calls come from.
+//! [`crate::os::autograd`] says where the calls come from. They come at every node, and take the
+//! registry's lock only when an autograd thread turns to another caller.
 
 use std::cell::Cell;
+use std::sync::Mutex;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{FIRST_ID, Ranges, this_thread};
-use cuprof_format::{EventKind, Label};
+use super::{current_thread, registry};
+use crate::lock::lock;
 
 /// With more states than this, nearly all have been destroyed, and all are forgotten.
 const MAX_STATES: usize = 65_536;
 
+/// The thread that each `at::ThreadLocalState` stands for, by the state's address.
+pub type CallersByState = FxHashMap<usize, u32>;
+
+pub static CALLERS_BY_STATE: Mutex<CallersByState> =
+    Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
+
 thread_local! {
     /// The thread whose node this autograd thread is running now.
     static CALLER: Cell<Option<u32>> = const { Cell::new(None) };
+    /// The caller in this autograd thread's latest mark.
+    static MARKED_CALLER: Cell<Option<u32>> = const { Cell::new(None) };
 }
 
-#[derive(Debug, Default)]
-pub(super) struct BackwardPasses {
-    /// The thread that each `at::ThreadLocalState` stands for, by the state's address.
-    callers_by_state: FxHashMap<usize, u32>,
-    /// The latest caller of each autograd thread.
-    latest_callers: FxHashMap<u32, u32>,
+/// Remembers whom `state` stands for. A backward pass can start another, as checkpointing does, and
+/// both passes then have the same caller.
+pub fn on_state_captured(state: usize) {
+    let caller = CALLER.get().unwrap_or_else(current_thread::id);
+    let mut callers = lock(&CALLERS_BY_STATE);
+    if callers.len() >= MAX_STATES {
+        callers.clear();
+    }
+    callers.insert(state, caller);
 }
 
-impl Ranges {
-    /// A backward pass can start another, as checkpointing does. Both have the same caller.
-    pub fn on_state_captured(&mut self, state: usize) {
-        let callers = &mut self.backward_passes.callers_by_state;
-        if callers.len() >= MAX_STATES {
-            callers.clear();
-        }
-        callers.insert(state, CALLER.get().unwrap_or_else(this_thread));
+/// Marks the caller that `state` stands for. After each node, an autograd thread applies the state
+/// that it had before the node, which stands for no caller.
+pub fn on_state_applied(state: usize) {
+    if !current_thread::is_autograd() {
+        return;
     }
-
-    /// After each node, an autograd thread applies the state that it had before the node.
-    pub fn on_state_applied(&mut self, state: usize) {
-        if !self.is_autograd_thread() {
-            return;
-        }
-        let (thread, passes) = (this_thread(), &mut self.backward_passes);
-        let Some(&caller) = passes.callers_by_state.get(&state) else {
-            return;
-        };
-        CALLER.set((caller != thread).then_some(caller));
-        if caller != thread && passes.latest_callers.insert(thread, caller) != Some(caller) {
-            self.mark_caller(thread, caller);
-        }
-    }
-
-    /// Marks each autograd thread's latest caller again, as a window opens.
-    pub(super) fn mark_latest_callers(&mut self) {
-        for (thread, caller) in self.backward_passes.latest_callers.clone() {
-            self.mark_caller(thread, caller);
-        }
-    }
-
-    /// There is always room for this mark, without which work would go to another thread's ranges.
-    fn mark_caller(&mut self, thread: u32, caller: u32) {
-        let mark = EventKind::Mark(Label::of_backward_pass(thread, caller));
-        self.queue(self.clock.now(), FIRST_ID, mark);
+    let Some(caller) = lock(&CALLERS_BY_STATE).get(&state).copied() else {
+        return;
+    };
+    let thread = current_thread::id();
+    CALLER.set((caller != thread).then_some(caller));
+    if caller != thread && MARKED_CALLER.replace(Some(caller)) != Some(caller) {
+        registry::with(|registry| registry.mark_backward_caller(thread, caller));
     }
 }

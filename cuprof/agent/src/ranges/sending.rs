@@ -1,103 +1,179 @@
-//! Handing the NVTX events and names to the recorder, window by window.
+//! Gathers the NVTX events and names for the recorder, window by window.
 
 use std::mem;
 
-use super::{FIRST_ID, Ranges};
 use cuprof_format::{Event, EventKind, Label, Metadata};
 
-/// This many handovers fit in one note.
-const HANDOVERS_PER_NOTE: usize = 10_000;
+use super::limits::QUEUED_EVENTS;
+use super::queue::{FIRST_ID, Moment, Queue, UnsortedEvent};
+use super::registry::{self, Registry, SharedLog};
+use crate::lock::lock;
 
-/// What is ready to be sent.
+/// One entry of metadata has room for this many handovers.
+const HANDOVERS_PER_ENTRY: usize = 10_000;
+
+/// What is ready to be sent. The metadata has to be sent first.
 #[derive(Debug, Default)]
 pub struct Unsent {
-    pub notes: Vec<Metadata>,
+    pub metadata: Vec<Metadata>,
     pub events: Vec<Event>,
+    /// How many events the window has dropped so far.
+    pub dropped: u64,
 }
 
-impl Ranges {
-    pub fn note_cuda(&mut self) {
-        self.has_cuda_started = true;
-    }
-
-    /// Ranges that are open seem to start now, unless their starts are still waiting.
-    pub fn resume(&mut self) {
-        if self.waiting.is_some() {
+/// Starts queueing events for a window. Ranges that are open seem to start now, unless their starts
+/// are still queued from before CUDA started.
+pub fn resume() {
+    registry::with(|registry| {
+        if registry.is_recording {
             return;
         }
-        (self.waiting, self.dropped) = (Some(Vec::new()), 0);
-        let now = self.clock.now();
-        for range in self.open.values_mut() {
-            (range.start, range.is_queued) = (now, false);
+        registry.flush_logs();
+        registry.is_recording = true;
+        registry.dropped = 0;
+        registry.window_start = registry.clock.now();
+
+        // A reader needs the names and the callers before any range.
+        let earliest = Moment::default();
+        queue_thread_names(registry, earliest);
+        for (thread, caller) in registry.backward_callers.clone() {
+            let mark = EventKind::Mark(Label::of_backward_pass(thread, caller));
+            registry.enqueue_at(earliest, FIRST_ID, mark);
         }
-        self.has_unqueued_starts = true;
-        self.queue_thread_names(now);
-        self.mark_latest_callers();
-        self.queue_open_ranges();
-    }
-
-    pub fn take(&mut self) -> Unsent {
-        if self.waiting.is_none() {
-            return Unsent::default();
+        for range in registry.started.values_mut() {
+            range.is_queued = false;
         }
-        self.queue_thread_names(self.clock.now());
-        self.queue_open_ranges();
-        let names = mem::take(&mut self.stream_names).into_iter();
-        let mut notes: Vec<Metadata> = names
-            .map(|(stream, text)| Metadata::StreamName { stream, text })
-            .collect();
-        notes.extend(
-            self.unsent_range_threads
-                .drain(..)
-                .map(Metadata::RangeThread),
-        );
-        for ranges in mem::take(&mut self.handovers).chunks(HANDOVERS_PER_NOTE) {
-            notes.push(Metadata::RangeHandovers {
-                ranges: ranges.to_vec(),
-            });
+        queue_started_ranges(registry);
+        for log in registry.logs.values() {
+            lock(log).resume();
         }
-        let events = self.waiting.replace(Vec::new()).unwrap_or_default();
-        Unsent { notes, events }
-    }
+    });
+}
 
-    /// Returns how many events the window has dropped so far.
-    pub fn dropped(&self) -> u64 {
-        self.dropped
-    }
+/// Returns what has been queued since the last call.
+pub fn take() -> Unsent {
+    registry::with(|registry| Taken::from(registry, false)).into_unsent()
+}
 
-    /// Queues no event until [`resume`](Self::resume). Returns what was waiting, and how many
-    /// events the window has dropped.
-    pub fn pause(&mut self) -> (Unsent, u64) {
-        let unsent = self.take();
-        self.waiting = None;
-        (unsent, self.dropped)
-    }
+/// Returns what has been queued, and queues no more events until [`resume`].
+pub fn pause() -> Unsent {
+    registry::with(|registry| Taken::from(registry, true)).into_unsent()
+}
 
-    /// Drops the events from before CUDA's start, if no window opens then. Names stay for a later one.
-    pub fn skip_to_next_window(&mut self) {
-        self.waiting = None;
-    }
-
-    fn queue_thread_names(&mut self, time: u64) {
-        for (thread, text) in mem::take(&mut self.thread_names) {
-            let label = Label::new(thread, "", text);
-            self.queue(time, FIRST_ID, EventKind::ThreadName(label));
+/// Discards the events from before CUDA's start, if no window opens then. Names stay for a later window.
+pub fn skip_to_next_window() {
+    registry::with(|registry| {
+        registry.is_recording = false;
+        take_queue(registry);
+        for log in registry.logs.values() {
+            lock(log).pause();
         }
-    }
+        registry.flush_logs();
+    });
+}
 
-    /// Queues the starts that had no room or no window, with their own times.
-    fn queue_open_ranges(&mut self) {
-        if let Some(waiting) = &mut self.waiting
-            && mem::take(&mut self.has_unqueued_starts)
-        {
-            for (&id, range) in self.open.iter_mut().filter(|(_, range)| !range.is_queued) {
-                waiting.push(Event::instant(
-                    range.start,
-                    id,
-                    EventKind::RangeStart(range.label.clone()),
-                ));
-                range.is_queued = true;
+/// Returns how many events the window has dropped so far.
+pub fn dropped() -> u64 {
+    registry::with(|registry| {
+        registry.flush_logs();
+        registry.dropped
+    })
+}
+
+/// What is taken under the locks. The slow work of making events is left until they are released.
+#[derive(Default)]
+struct Taken {
+    metadata: Vec<Metadata>,
+    registry_events: Vec<UnsortedEvent>,
+    thread_queues: Vec<ThreadQueue>,
+    window_start: u64,
+    dropped: u64,
+}
+
+struct ThreadQueue {
+    thread: u32,
+    log: SharedLog,
+    queue: Queue,
+}
+
+impl Taken {
+    fn from(registry: &mut Registry, should_pause: bool) -> Self {
+        let mut taken = Self::default();
+        if registry.is_recording {
+            queue_thread_names(registry, Moment::in_registry(registry.clock));
+            queue_started_ranges(registry);
+            taken.metadata = take_metadata(registry);
+            taken.registry_events = take_queue(registry);
+            for (&thread, log) in &registry.logs {
+                let mut locked = lock(log);
+                let queue = locked.take_queue();
+                if should_pause {
+                    locked.pause();
+                }
+                // An empty queue is not given back, so a thread that is idle keeps no memory.
+                if !queue.is_empty() {
+                    let log = log.clone();
+                    taken.thread_queues.push(ThreadQueue { thread, log, queue });
+                }
             }
+            registry.is_recording = !should_pause;
+        }
+        registry.flush_logs();
+        taken.window_start = registry.window_start;
+        taken.dropped = registry.dropped;
+        taken
+    }
+
+    fn into_unsent(self) -> Unsent {
+        let mut events = self.registry_events;
+        for mut taken in self.thread_queues {
+            taken.queue.drain_into(taken.thread, &mut events);
+            lock(&taken.log).reuse(taken.queue);
+        }
+        // The sort is stable, so a thread's events with equal times keep their order.
+        events.sort_by_key(|event| event.moment);
+        let events = (events.into_iter()).map(|event| event.into_event(self.window_start));
+        Unsent {
+            metadata: self.metadata,
+            events: events.collect(),
+            dropped: self.dropped,
         }
     }
+}
+
+fn take_queue(registry: &mut Registry) -> Vec<UnsortedEvent> {
+    QUEUED_EVENTS.add(-(registry.queue.len() as isize));
+    mem::take(&mut registry.queue)
+}
+
+fn take_metadata(registry: &mut Registry) -> Vec<Metadata> {
+    let mut metadata = Vec::new();
+    for (stream, name) in mem::take(&mut registry.stream_names) {
+        let text = name.to_string();
+        metadata.push(Metadata::StreamName { stream, text });
+    }
+    let range_threads = registry.unsent_range_threads.drain(..);
+    metadata.extend(range_threads.map(Metadata::RangeThread));
+    for handovers in mem::take(&mut registry.handovers).chunks(HANDOVERS_PER_ENTRY) {
+        let ranges = handovers.to_vec();
+        metadata.push(Metadata::RangeHandovers { ranges });
+    }
+    metadata
+}
+
+fn queue_thread_names(registry: &mut Registry, moment: Moment) {
+    for (thread, name) in mem::take(&mut registry.thread_names) {
+        let label = Label::new(thread, "", name);
+        registry.enqueue_at(moment, FIRST_ID, EventKind::ThreadName(label));
+    }
+}
+
+/// Queues the starts that had no room or no window, with their own times.
+fn queue_started_ranges(registry: &mut Registry) {
+    let mut started = mem::take(&mut registry.started);
+    for (&id, range) in started.iter_mut().filter(|(_, range)| !range.is_queued) {
+        range.is_queued = true;
+        registry.enqueue_at(range.start, id, EventKind::RangeStart(range.label.clone()));
+    }
+    registry.started = started;
 }

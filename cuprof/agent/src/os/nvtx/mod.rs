@@ -1,5 +1,5 @@
 //! The tool's side of NVTX 3. Each copy of NVTX in a program has tables of function pointers,
-//! and lets the tool fill them in. Those that we leave alone do nothing.
+//! and lets the tool fill them in. The functions that cuprof leaves alone do nothing.
 //!
 //! # Safety
 //!
@@ -7,19 +7,20 @@
 
 mod message;
 pub(super) mod payload;
+mod schemas;
 
 use std::ffi::{c_int, c_uint, c_void};
-use std::sync::Once;
 use std::{mem, ptr};
 
 use cupti_safe::StreamId;
 use cupti_safe::sys::*;
-use nix::libc;
 
 use super::{shutdown, xla};
-use crate::ranges::{self, Handle};
+use crate::ranges::{self, DEFAULT_DOMAIN, Handle, Text};
 use message::{Attributes, Message, Narrow, Wide};
 
+/// Fills in NVTX's functions for ranges, marks, domains and names.
+///
 /// # Safety
 ///
 /// `tables` is what NVTX gave to `InitializeInjectionNvtx2`, which has not returned yet.
@@ -76,9 +77,8 @@ pub(super) unsafe fn fill_in(tables: NvtxGetExportTableFunc_t) -> Option<()> {
         ),
         (NVTX_CBID_CUDART_NameCudaStreamW, name_stream::<Wide> as _),
     ];
-    guard_forks();
     // SAFETY: the caller's promise. Each function has the type that NVTX gives its slot,
-    // with a handle as the integer that it is to us.
+    // with a handle as the integer that it is to cuprof.
     unsafe {
         fill(
             tables,
@@ -103,9 +103,11 @@ pub(super) unsafe fn fill_in(tables: NvtxGetExportTableFunc_t) -> Option<()> {
     }
 }
 
+/// Fills in one module's table.
+///
 /// # Safety
 ///
-/// As for `fill_in`, and each function is of its slot's type.
+/// `tables` is as [`fill_in`] needs it, and each function is of its slot's type.
 unsafe fn fill(
     tables: NvtxGetExportTableFunc_t,
     module: NvtxCallbackModule,
@@ -128,42 +130,38 @@ unsafe fn fill(
     Some(())
 }
 
-/// Keeps a forked child from inheriting the lock on the ranges.
-pub(super) fn guard_forks() {
-    extern "C" fn before() {
-        ranges::before_fork();
-    }
-    extern "C" fn after<const IS_CHILD: bool>() {
-        ranges::after_fork(IS_CHILD);
-    }
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        // SAFETY: the child's handler only frees memory, which glibc has made safe by then.
-        unsafe { libc::pthread_atfork(Some(before), Some(after::<false>), Some(after::<true>)) };
-    });
-}
-
 /// Defines a function that takes a message last, and gives its body the text.
 macro_rules! with_text {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? = |$ranges:ident, $text:ident| $body:expr;)*) => {$(
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? = |$text:ident| $body:expr;)*) => {$(
         unsafe extern "C" fn $name<M: Message>($($argument: $type,)* message: M) $(-> $result)? {
             // SAFETY: see the top of the file.
             let $text = unsafe { message.text() };
-            ranges::with(|$ranges| $body)
+            $body
         }
     )*};
 }
 
 with_text! {
-    fn mark() = |ranges, text| ranges.mark(0, text);
-    fn mark_in(domain: Handle) = |ranges, text| ranges.mark(domain, text);
-    fn start() -> u64 = |ranges, text| ranges.start(0, text).into();
-    fn start_in(domain: Handle) -> u64 = |ranges, text| ranges.start(domain, text).into();
-    fn push() -> c_int = |ranges, text| ranges.push(0, text);
-    fn push_in(domain: Handle) -> c_int = |ranges, text| ranges.push(domain, text);
-    fn name_thread(thread: u32) = |ranges, text| ranges.name_thread(thread, text);
-    fn create_domain() -> Handle = |ranges, text| if xla::is_given_up(&text) { 0 } else { ranges.handle_for(text) };
-    fn register(_domain: Handle) -> Handle = |ranges, text| ranges.handle_for(text);
+    fn mark() = |text| ranges::mark(DEFAULT_DOMAIN, text);
+    fn mark_in(domain: Handle) = |text| ranges::mark(domain, text);
+    fn start() -> u64 = |text| ranges::start(DEFAULT_DOMAIN, text).into();
+    fn start_in(domain: Handle) -> u64 = |text| ranges::start(domain, text).into();
+    fn push() -> c_int = |text| ranges::push(DEFAULT_DOMAIN, text);
+    fn push_in(domain: Handle) -> c_int = |text| ranges::push(domain, text);
+    fn name_thread(thread: u32) = |text| ranges::name_thread(thread, text);
+    fn create_domain() -> Handle = |text| domain_named(text);
+    fn register(_domain: Handle) -> Handle = |text| ranges::register(text.decode());
+}
+
+fn domain_named(name: Text) -> Handle {
+    let name = name.decode();
+    let handle = ranges::register(name.clone());
+    // This check comes second, so that `xla::disable_nvtx` either finds the handle or is seen here.
+    if xla::is_disabled(&name) {
+        DEFAULT_DOMAIN
+    } else {
+        handle
+    }
 }
 
 /// Records know a stream by CUPTI's id for it, which can be asked for only while the stream lives.
@@ -174,12 +172,12 @@ unsafe extern "C" fn name_stream<M: Message>(stream: *mut c_void, message: M) {
     // SAFETY: see the top of the file.
     let (id, text) = unsafe { (StreamId::of_raw(stream), message.text()) };
     if let Ok(id) = id {
-        ranges::with(|ranges| ranges.name_stream(id.get(), text));
+        ranges::name_stream(id.get(), text);
     }
 }
 
 extern "C" fn end(id: u64) {
-    ranges::with(|ranges| ranges.end(id as u32));
+    ranges::end(id as u32);
 }
 
 extern "C" fn end_in(_domain: Handle, id: u64) {
@@ -187,9 +185,9 @@ extern "C" fn end_in(_domain: Handle, id: u64) {
 }
 
 extern "C" fn pop() -> c_int {
-    pop_in(0)
+    ranges::pop(DEFAULT_DOMAIN)
 }
 
 extern "C" fn pop_in(domain: Handle) -> c_int {
-    ranges::with(|ranges| ranges.pop(domain))
+    ranges::pop(domain)
 }
