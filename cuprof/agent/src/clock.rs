@@ -19,7 +19,7 @@ impl Clock {
         monotonic().saturating_sub(self.zero)
     }
 
-    /// `None` for a moment before the start.
+    /// Converts one of CUPTI's timestamps. Returns `None` for a moment before the start.
     pub fn time_of(self, timestamp: cupti_safe::Timestamp) -> Option<u64> {
         timestamp.as_nanos().checked_sub(self.zero)
     }

@@ -18,14 +18,14 @@ const HAS_STARTED: &str = "the program started a profiler of its own, so cuprof 
 
 #[derive(Debug)]
 pub struct Coexistence {
-    /// Whether the program had loaded a CUPTI before the agent came.
+    /// Whether the program had loaded a CUPTI before the agent started.
     was_cupti_loaded: bool,
     /// The copies of CUPTI that were loaded once the agent had its own, or have been reported.
     known_cuptis: Mutex<BTreeSet<String>>,
 }
 
 impl Coexistence {
-    /// Notes which copies of CUPTI the program has loaded. The agent must not have loaded one yet.
+    /// Finds which copies of CUPTI the program has loaded. The agent must not have loaded one yet.
     pub fn new() -> Self {
         let known_cuptis = other_profilers::loaded_cuptis();
         Self {
@@ -48,16 +48,17 @@ impl Coexistence {
         Ok(())
     }
 
-    /// From now on, the agent leaves before a profiler of the program's reaches CUPTI.
-    pub fn watch(&self, is_subscribed: bool) {
-        other_profilers::watch(self.was_cupti_loaded && is_subscribed);
+    pub fn was_cupti_loaded(&self) -> bool {
+        self.was_cupti_loaded
     }
 
     /// Returns what the recording has to say before it ends. Each second CUPTI is named once.
     pub fn take_problems(&self) -> Vec<String> {
-        let mut loaded = other_profilers::loaded_cuptis();
-        loaded.retain(|path| lock(&self.known_cuptis).insert(path.clone()));
-        let second_copies = loaded.iter().map(|path| {
+        let loaded = other_profilers::loaded_cuptis();
+        let mut known = lock(&self.known_cuptis);
+        let new = &loaded - &*known;
+        known.extend(loaded);
+        let second_copies = new.iter().map(|path| {
             format!(
                 "the program loaded a second CUPTI, {path:?}, which fails with error 39 while cuprof's is in the process\n\
                  Turn off the program's own profiler, or set CUPTI_PATH to that file, so that both use it."

@@ -1,4 +1,4 @@
-//! From CUPTI's metrics to a recording's.
+//! Converts CUPTI's metrics to a recording's.
 
 use cuprof_format::{Counts, Metric, Metrics};
 use cupti_safe::metrics::{Plan, Readings};

@@ -1,18 +1,22 @@
-//! Which launches `--metrics` measures.
+//! Chooses the launches that `--metrics` measures.
 
 use std::collections::HashMap;
 use std::ffi::CString;
 
 use anyhow::Result;
+use cuprof_format::symbol;
 use cupti_safe::ContextId;
 use cupti_safe::callback::LaunchArguments;
 use regex_lite::Regex;
 
 use crate::protocol::Measuring;
-use cuprof_format::symbol;
 
-/// A context, a grid and a block.
-type Size = (ContextId, [u32; 3], [u32; 3]);
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct LaunchShape {
+    context: ContextId,
+    grid: [u32; 3],
+    block: [u32; 3],
+}
 
 #[derive(Debug)]
 pub struct KernelFilter {
@@ -20,44 +24,58 @@ pub struct KernelFilter {
     unwanted: Option<Regex>,
     takes_collectives: bool,
     limit: u32,
-    /// How often each kernel may still be measured at each size. `None` for one that is not wanted.
-    kernels: HashMap<CString, Option<HashMap<Size, u32>>>,
+    /// How often each kernel may still be measured in each shape. A kernel that is not wanted has `None`.
+    kernels: HashMap<CString, Option<HashMap<LaunchShape, u32>>>,
 }
 
 impl KernelFilter {
-    pub fn new(wishes: &Measuring) -> Result<Self> {
+    pub fn new(options: &Measuring) -> Result<Self> {
         Ok(Self {
-            wanted: wishes.kernel.as_deref().map(Regex::new).transpose()?,
-            unwanted: wishes.skip.as_deref().map(Regex::new).transpose()?,
-            takes_collectives: wishes.collectives,
-            limit: wishes.launch_limit,
+            wanted: options.kernel.as_deref().map(Regex::new).transpose()?,
+            unwanted: options.skip.as_deref().map(Regex::new).transpose()?,
+            takes_collectives: options.collectives,
+            limit: options.launch_limit,
             kernels: HashMap::new(),
         })
     }
 
+    /// Returns whether the launch is to be measured.
     pub fn wants(&mut self, context: ContextId, launch: &LaunchArguments) -> bool {
-        self.turns_left(context, launch).is_some()
+        self.remaining_launches(context, launch).is_some()
     }
 
-    /// The same, and the launch counts toward the limit.
-    pub fn takes(&mut self, context: ContextId, launch: &LaunchArguments) -> bool {
-        let turns = self.turns_left(context, launch);
-        turns.map(|it| *it -= 1).is_some()
+    /// Returns whether the launch is to be measured, and if so counts it toward the limit.
+    pub fn claim(&mut self, context: ContextId, launch: &LaunchArguments) -> bool {
+        let Some(remaining) = self.remaining_launches(context, launch) else {
+            return false;
+        };
+        *remaining -= 1;
+        true
     }
 
-    /// One kernel often serves tiny tensors and huge ones, so each size has a limit of its own.
-    fn turns_left(&mut self, context: ContextId, launch: &LaunchArguments) -> Option<&mut u32> {
+    /// Returns how many more such launches may be measured, unless that is none. One kernel often
+    /// serves tiny tensors and huge ones, so each shape has a limit of its own.
+    fn remaining_launches(
+        &mut self,
+        context: ContextId,
+        launch: &LaunchArguments,
+    ) -> Option<&mut u32> {
         let name = launch.name().mangled();
         if !self.kernels.contains_key(name) {
-            let sizes = self.matches(&name.to_string_lossy()).then(HashMap::new);
-            self.kernels.insert(name.into(), sizes);
+            let shapes = self.matches(&name.to_string_lossy()).then(HashMap::new);
+            self.kernels.insert(name.into(), shapes);
         }
-        let sizes = self.kernels.get_mut(name)?.as_mut()?;
-        let size = (context, launch.grid().into(), launch.block().into());
-        Some(sizes.entry(size).or_insert(self.limit)).filter(|turns| **turns > 0)
+        let shapes = self.kernels.get_mut(name)?.as_mut()?;
+        let shape = LaunchShape {
+            context,
+            grid: launch.grid().into(),
+            block: launch.block().into(),
+        };
+        Some(shapes.entry(shape).or_insert(self.limit)).filter(|remaining| **remaining > 0)
     }
 
-    /// A pattern may have been written for any form of the name that the report shows.
+    /// Returns whether the kernel is wanted. A pattern may have been written for any form of the name
+    /// that the report shows.
     fn matches(&self, symbol: &str) -> bool {
         let name = symbol::Demangled::of(symbol);
         let is_match =

@@ -1,62 +1,55 @@
-//! `--metrics`: reads counters around the launches that the user chose.
+//! Reads counters around the launches that the user chose, for `--metrics`.
 //!
 //! CUPTI runs such a kernel alone, and once for each pass, inside its launch call. Between those
 //! launches the profiler is paused, and the program is traced as usual.
 
 use std::collections::{HashMap, HashSet};
+use std::mem;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{mem, process};
 
 use anyhow::{Result, ensure};
-use cupti_safe::callback::{Arguments, Call, Callbacks, LaunchArguments};
+use cuprof_format::{Contents, Counts, Event, EventKind, Metadata};
+use cupti_safe::callback::{Arguments, Call, LaunchArguments};
 use cupti_safe::range_profiler::{ExclusiveAccess, LaunchBarrier, RangeProfiler};
-use cupti_safe::{Context, ContextId, Error, Functions};
+use cupti_safe::{Context, ContextId, Error};
 
 use crate::clock::Clock;
 use crate::connection::Connection;
 use crate::counters;
+use crate::device::ordinal;
 use crate::kernel_filter::KernelFilter;
 use crate::lock::lock;
 use crate::os::signals;
 use crate::protocol::Measuring;
-use crate::translator::{Translator, ordinal};
-use cuprof_format::{Contents, Counts, Event, EventKind, Metadata};
+use crate::translator::Translator;
 
-/// The runtime's launches come through these as well.
-const LAUNCHES: [&str; 3] = [
-    "cuLaunchKernel",
-    "cuLaunchKernelEx",
-    "cuLaunchCooperativeKernel",
-];
 /// How long the edge of a window waits for the measurements that are under way.
 const MEASUREMENT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct KernelMetrics {
-    /// A forked child measures nothing, and may have a copy of a lock that is held.
-    pid: u32,
     metrics: Vec<String>,
     clock: Clock,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
     state: Mutex<State>,
-    callbacks: Mutex<Option<Callbacks>>,
 }
 
 #[derive(Debug)]
 struct State {
     is_on: bool,
-    /// `None` once the meter has stopped for good.
+    /// This is `None` once measuring has stopped for good.
     barrier: Option<LaunchBarrier>,
-    chooser: KernelFilter,
-    /// Each GPU's, between its measurements.
+    filter: KernelFilter,
+    /// Each GPU's profiler, between its measurements.
     paused: HashMap<u8, RangeProfiler>,
+    /// The GPUs on which a measurement has failed.
     failed: HashSet<u8>,
 }
 
 /// A launch that is being measured.
-struct Measurement {
+pub struct Measurement {
     device: u8,
     profiler: RangeProfiler,
     _exclusive: ExclusiveAccess,
@@ -69,69 +62,49 @@ impl State {
 }
 
 impl KernelMetrics {
-    /// The meter starts switched off.
-    pub fn start(
-        wishes: &Measuring,
+    /// Starts the launch barrier. Measuring is switched off at first, and needs the
+    /// [API hook](crate::api_hook).
+    pub fn new(
+        options: &Measuring,
         clock: Clock,
         connection: Arc<Connection>,
         translator: Arc<Mutex<Translator>>,
-    ) -> Result<&'static Self> {
-        let meter: &'static Self = Box::leak(Box::new(Self {
-            pid: process::id(),
-            metrics: wishes.metrics.clone(),
+    ) -> Result<Self> {
+        Ok(Self {
+            metrics: options.metrics.clone(),
             clock,
             connection,
             translator,
-            callbacks: Mutex::default(),
             state: Mutex::new(State {
                 is_on: false,
                 barrier: Some(LaunchBarrier::start()?),
-                chooser: KernelFilter::new(wishes)?,
+                filter: KernelFilter::new(options)?,
                 paused: HashMap::new(),
                 failed: HashSet::new(),
             }),
-        }));
-        let callbacks = Callbacks::builder()
-            .on_call(
-                Functions::named(LAUNCHES),
-                |call| meter.on_entry(call),
-                |call, measurement| {
-                    if let Some(measurement) = measurement {
-                        meter.on_exit(call, measurement);
-                    }
-                },
-            )
-            .on_call(
-                Functions::named(["cuStreamEndCapture"]),
-                |_| {},
-                |_, ()| meter.release_if_off(),
-            );
-        *lock(&meter.callbacks) = Some(callbacks.start()?);
-        Ok(meter)
+        })
     }
 
-    /// A trace cannot start while a kernel is measured, so this takes the starting of one.
+    /// Runs `start_trace`, and then switches measuring on. A trace cannot start while a kernel is
+    /// being measured, so this method first waits for that.
     pub fn switch_on_after<T>(&self, start_trace: impl FnOnce() -> Result<T>) -> Result<T> {
         self.await_measurements();
-        start_trace().inspect(|_| lock(&self.state).is_on = true)
+        let trace = start_trace()?;
+        lock(&self.state).is_on = true;
+        Ok(trace)
     }
 
-    /// A launch that is under way may never return, so it is left to give its counters back itself.
+    /// Switches measuring off. A launch that is under way may never return, so it is left to release
+    /// its counters itself.
     pub fn switch_off(&self) {
         lock(&self.state).is_on = false;
-        self.release_if_off();
+        self.release_counters_if_off();
     }
 
-    /// Ends the measuring for good, and gives up the callbacks unless a launch still needs its exit.
-    pub fn stop(&self) {
-        self.switch_off();
-        if self.await_measurements() {
-            let (callbacks, barrier) = (
-                lock(&self.callbacks).take(),
-                lock(&self.state).barrier.take(),
-            );
-            drop((callbacks, barrier));
-        }
+    /// Stops the launch barrier, after which no kernel is measured.
+    pub fn stop_barrier(&self) {
+        let barrier = lock(&self.state).barrier.take();
+        drop(barrier);
     }
 
     /// Gives the measurements that are under way some time to end, and returns whether they have.
@@ -140,27 +113,28 @@ impl KernelMetrics {
         barrier.is_none_or(|barrier| barrier.wait_until_idle(MEASUREMENT_TIMEOUT))
     }
 
-    fn release_if_off(&self) {
+    /// Ends the paused profilers, unless measuring is on or a stream is being captured.
+    pub fn release_counters_if_off(&self) {
         let mut state = lock(&self.state);
         let released =
             (!state.is_on && !state.is_capturing()).then(|| mem::take(&mut state.paused));
-        // Ending a profiler takes CUPTI's locks, which a launch may hold while it waits for ours.
+        // Ending a profiler takes CUPTI's locks, which a launch may hold while it waits for the state.
         drop(state);
         drop(released);
     }
 
     // ANCHOR: measure
-    fn on_entry(&self, call: &Call) -> Option<Measurement> {
-        let id = call.context_id().filter(|_| process::id() == self.pid)?;
+    pub fn on_launch_entry(&self, call: &Call) -> Option<Measurement> {
+        let id = call.context_id()?;
         let Arguments::Launch(launch) = call.arguments()? else {
             return None;
         };
         let (context, device) = self.choose(id, &launch)?;
         let exclusive = self.try_exclusive(&context)?;
-        if !self.take_turn(id, &launch) {
+        if !self.claim_launch(id, &launch) {
             return None;
         }
-        let profiler = self.or_give_up(device, self.resume(context, device))?;
+        let profiler = self.ok_or_report(device, self.resume(context, device))?;
         (lock(&self.translator).replays).expect(call.correlation_id().get());
         Some(Measurement {
             device,
@@ -169,11 +143,11 @@ impl KernelMetrics {
         })
     }
 
-    fn on_exit(&self, call: &Call, mut measurement: Measurement) {
-        let counts = self.or_give_up(measurement.device, measurement.pause(call));
+    pub fn on_launch_exit(&self, call: &Call, mut measurement: Measurement) {
+        let counts = self.ok_or_report(measurement.device, measurement.pause(call));
         if counts.is_some() {
             (lock(&self.state).paused).insert(measurement.device, measurement.profiler);
-            self.release_if_off();
+            self.release_counters_if_off();
         }
         self.send(call.correlation_id().get(), counts.flatten());
     }
@@ -184,11 +158,11 @@ impl KernelMetrics {
         barrier.try_exclusive(context).ok()?
     }
 
-    /// The context and the GPU of a launch that is to be measured.
+    /// Returns the context and the GPU of a launch that is to be measured.
     fn choose(&self, id: ContextId, launch: &LaunchArguments) -> Option<(Context, u8)> {
         let mut state = lock(&self.state);
         let may_measure = state.is_on && !state.is_capturing();
-        if !(may_measure && state.chooser.wants(id, launch)) {
+        if !(may_measure && state.filter.wants(id, launch)) {
             return None;
         }
         drop(state);
@@ -197,30 +171,32 @@ impl KernelMetrics {
         (!lock(&self.state).failed.contains(&device)).then_some((context, device))
     }
 
-    /// During the wait for exclusive access, the window may have closed, or another thread taken the turn.
-    fn take_turn(&self, id: ContextId, launch: &LaunchArguments) -> bool {
+    /// Returns whether the launch is still to be measured. During the wait for exclusive access, the
+    /// window may have closed, or another thread may have reached the kernel's limit.
+    fn claim_launch(&self, id: ContextId, launch: &LaunchArguments) -> bool {
         let mut state = lock(&self.state);
-        state.is_on && state.chooser.takes(id, launch)
+        state.is_on && state.filter.claim(id, launch)
     }
 
-    /// A GPU's counters serve one context at a time.
+    /// Resumes the GPU's profiler, or starts a new one. A GPU's counters serve one context at a time.
     fn resume(&self, context: Context, device: u8) -> Result<RangeProfiler> {
         let (id, paused) = (context.id()?, lock(&self.state).paused.remove(&device));
-        if let Some(mut profiler) = paused.filter(|it| it.context_id() == id) {
+        if let Some(mut profiler) = paused.filter(|profiler| profiler.context_id() == id) {
             profiler.resume()?;
             return Ok(profiler);
         }
         let builder = RangeProfiler::builder(context).metrics(&self.metrics);
         let profiler = signals::blocked_during(|| builder.max_ranges(1).start())?;
         let metrics = counters::metrics_of(device, profiler.plan());
-        self.connection.note(Metadata::Metrics(metrics));
+        self.connection.send_metadata(Metadata::Metrics(metrics));
         Ok(profiler)
     }
 
-    /// The kernel seems to have run once, at the end of its launch call.
+    /// Sends the measurement. The kernel seems to have run once, at the end of its launch call.
     fn send(&self, id: u32, counts: Option<Counts>) {
-        let time = counts.as_ref().map(|it| it.values[0]); // See `bound::METRICS`.
-        let duration = time.filter(|it| it.is_finite()).map(|it| it as u64);
+        // `cuprof record` always asks for the kernel's duration as the first metric.
+        let time = counts.as_ref().map(|counts| counts.values[0]);
+        let duration = time.filter(|time| time.is_finite()).map(|time| time as u64);
         let start = self.clock.now().saturating_sub(duration.unwrap_or(0));
         let kernel = lock(&self.translator).replays.measured(id, start, duration);
         let measurement =
@@ -229,19 +205,20 @@ impl KernelMetrics {
         self.connection.send(Contents::Events(events));
     }
 
-    fn or_give_up<T>(&self, device: u8, result: Result<T>) -> Option<T> {
+    /// Returns the value. After an error, which is reported once, the GPU is no longer measured.
+    fn ok_or_report<T>(&self, device: u8, result: Result<T>) -> Option<T> {
         if let Err(error) = &result
             && lock(&self.state).failed.insert(device)
         {
             let problem = format!("GPU {device} is not measured from here on: {error}");
-            self.connection.complain(problem);
+            self.connection.send_problem(problem);
         }
         result.ok()
     }
 }
 
 impl Measurement {
-    /// `None` if the launch failed, and so ran no kernel.
+    /// Returns the counts, or `None` if the launch failed and so ran no kernel.
     fn pause(&mut self, call: &Call) -> Result<Option<Counts>> {
         let profile = match self.profiler.pause() {
             Err(Error::NoRanges) if call.return_code() != Some(0) => return Ok(None),

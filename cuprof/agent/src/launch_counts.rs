@@ -1,27 +1,28 @@
-//! Counting the launches that were not traced.
+//! Counts the launches that were not traced.
 //!
 //! The driver numbers each context's launches, traced or not. So the gaps in the numbers say what
 //! share of the work the windows hold. Their share of the time would not, as tracing slows a program.
 
+use std::ops::RangeInclusive;
+
+use cuprof_format::LaunchCounts;
 use cupti_safe::ContextId;
 use cupti_safe::activity::Kernel;
 use rustc_hash::FxHashMap;
 
-use cuprof_format::LaunchCounts;
-
 #[derive(Clone, Debug, Default)]
 pub struct LaunchCounter {
-    contexts: FxHashMap<ContextId, Numbers>,
+    contexts: FxHashMap<ContextId, LaunchNumbers>,
     in_graphs: u64,
 }
 
-/// One context's.
+/// The numbers of one context's launches.
 #[derive(Clone, Debug, Default)]
-struct Numbers {
-    /// The highest of an earlier window.
+struct LaunchNumbers {
+    /// The highest number in an earlier window.
     earlier: Option<u64>,
-    /// The lowest and the highest of this one.
-    window: Option<(u64, u64)>,
+    /// The numbers in this window.
+    window: Option<RangeInclusive<u64>>,
 }
 
 impl LaunchCounter {
@@ -35,30 +36,36 @@ impl LaunchCounter {
     }
 
     pub fn end_window(&mut self) -> LaunchCounts {
-        let mut tally = LaunchCounts {
+        let mut counts = LaunchCounts {
             in_graphs: std::mem::take(&mut self.in_graphs),
             ..LaunchCounts::default()
         };
-        for (traced, skipped) in self.contexts.values_mut().filter_map(Numbers::end_window) {
-            tally.traced = tally.traced.saturating_add(traced);
-            tally.skipped = tally.skipped.saturating_add(skipped);
+        for numbers in self.contexts.values_mut() {
+            let context = numbers.end_window();
+            counts.traced = counts.traced.saturating_add(context.traced);
+            counts.skipped = counts.skipped.saturating_add(context.skipped);
         }
-        tally
+        counts
     }
 }
 
-impl Numbers {
+impl LaunchNumbers {
     fn add(&mut self, number: u64) {
-        let (lowest, highest) = self.window.unwrap_or((number, number));
-        self.window = Some((lowest.min(number), highest.max(number)));
+        let window = self.window.get_or_insert(number..=number);
+        *window = number.min(*window.start())..=number.max(*window.end());
     }
 
-    /// How many launches it had, and how many came between it and the one before.
-    fn end_window(&mut self) -> Option<(u64, u64)> {
-        let (lowest, highest) = self.window.take()?;
-        let earlier = self.earlier.replace(highest);
-        let skipped = earlier.map_or(0, |it| lowest.saturating_sub(it).saturating_sub(1));
-        Some(((highest - lowest).saturating_add(1), skipped))
+    /// Returns how many launches the window had, and how many came between the previous window and it.
+    fn end_window(&mut self) -> LaunchCounts {
+        let mut counts = LaunchCounts::default();
+        if let Some(window) = self.window.take() {
+            let (lowest, highest) = window.into_inner();
+            counts.traced = (highest - lowest).saturating_add(1);
+            if let Some(earlier) = self.earlier.replace(highest) {
+                counts.skipped = lowest.saturating_sub(earlier).saturating_sub(1);
+            }
+        }
+        counts
     }
 }
 
@@ -68,14 +75,15 @@ mod tests {
 
     #[test]
     fn the_gaps_between_windows_are_counted_in_any_order() {
-        let mut numbers = Numbers::default();
+        let mut numbers = LaunchNumbers::default();
         let mut window = |launches: &[u64]| {
-            launches.iter().for_each(|&it| numbers.add(it));
-            numbers.end_window()
+            launches.iter().for_each(|&number| numbers.add(number));
+            let counts = numbers.end_window();
+            (counts.traced, counts.skipped)
         };
-        assert_eq!(window(&[12, 10, 11]), Some((3, 0)));
-        assert_eq!(window(&[]), None);
-        assert_eq!(window(&[101, 100]), Some((2, 87)));
-        assert_eq!(window(&[102]), Some((1, 0)));
+        assert_eq!(window(&[12, 10, 11]), (3, 0));
+        assert_eq!(window(&[]), (0, 0));
+        assert_eq!(window(&[101, 100]), (2, 87));
+        assert_eq!(window(&[102]), (1, 0));
     }
 }

@@ -6,18 +6,22 @@
 
 #![deny(unsafe_code)]
 
+mod api_hook;
+mod api_roles;
 mod api_warm_up;
-mod callbacks;
 pub mod clock;
 mod coexistence;
 pub mod command_line;
 mod connection;
 pub mod counters;
+mod device;
+mod fork;
 mod kernel_filter;
 mod kernel_metrics;
 mod launch_counts;
 mod lock;
 mod memory;
+mod observations;
 #[allow(unsafe_code)]
 mod os;
 pub mod process;

@@ -1,180 +1,175 @@
-//! Decides when the process is traced: while `cuprof record` orders it, and the program agrees.
+//! Decides when the process is traced: while both `cuprof record` and the program want that.
 
-use std::cell::Cell;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
-use std::{mem, process, thread};
+use std::{io, thread};
 
+use cuprof_format::{ApiDetail, Metadata};
 use cupti_safe::activity::TraceGuards;
-use cupti_safe::callback::{Call, Callbacks};
+use cupti_safe::callback::Callbacks;
 use cupti_safe::{Context, Functions};
-use nix::unistd::{getpid, gettid};
 
 use crate::api_warm_up::ApiWarmUp;
-use crate::callbacks::{self, Observations};
 use crate::coexistence::Coexistence;
 use crate::connection::Connection;
 use crate::kernel_metrics::KernelMetrics;
 use crate::lock::lock;
-use crate::memory::Allocations;
-use crate::os::{autograd, shutdown, signals};
+use crate::observations::Observations;
+use crate::os::{interpose, shutdown, signals};
 use crate::protocol::{AgentCommand, Config};
-use crate::ranges;
-use crate::translator::{Translator, usual_functions};
-use crate::untraced::UntracedNotes;
+use crate::translator::Translator;
 use crate::window::Window;
-use cuprof_format::{ApiDetail, Metadata};
+use crate::{api_hook, api_roles, ranges};
 
-const TENDING_PERIOD: Duration = Duration::from_millis(100);
+/// The agent's thread sends what is queued whenever no command has come for this long.
+const SEND_PERIOD: Duration = Duration::from_millis(100);
 const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 struct Recorder {
-    /// A forked child has a copy of the recorder, and none of its threads.
-    pid: u32,
     config: Config,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
-    meter: Option<&'static KernelMetrics>,
+    metrics: Option<KernelMetrics>,
+    observations: Arc<Observations>,
     coexistence: Coexistence,
-    callbacks: Mutex<Vec<Callbacks>>,
+    api_hook: Mutex<Option<Callbacks>>,
     state: Mutex<State>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct State {
-    is_ordered: bool,
-    /// Always, unless it is for `cudaProfilerStart` to say.
-    program_agrees: bool,
+    /// Whether the latest command was to trace.
+    command_wants_trace: bool,
+    /// This is always true, unless `--profiler-api` leaves it to `cudaProfilerStart`.
+    program_wants_trace: bool,
     has_failed: bool,
     is_leaving: bool,
     window: Option<Window>,
-    hooks: ApiWarmUp,
+    warm_up: ApiWarmUp,
     /// A run with several windows keeps the guards of its traces from one to the next.
     guards: Option<TraceGuards>,
 }
 
+/// Carries out the first command, and starts the agent's thread for the later ones.
 pub fn start(
     config: Config,
     connection: Connection,
-    order: AgentCommand,
+    command: AgentCommand,
     coexistence: Coexistence,
 ) {
     ranges::set_up(config.clock);
     ranges::on_cuda_start();
-    let connection = Arc::new(connection);
-    let observations = Arc::new(Observations {
-        allocations: Mutex::new(Allocations::new(config.clock)),
-        untraced: UntracedNotes::new(connection.clone()),
-        may_have_loops: false.into(),
-    });
-    let mut translator = Translator::new(config.clock, connection.clone(), observations.clone());
-    translator.is_measuring = config.measuring.is_some();
-    let translator = Arc::new(Mutex::new(translator));
-    let meter = config.measuring.as_ref().and_then(|wishes| {
-        let meter =
-            KernelMetrics::start(wishes, config.clock, connection.clone(), translator.clone());
-        let complain = |error| connection.complain(format!("no kernel is measured: {error}"));
-        meter.map_err(complain).ok()
-    });
-    // It lives as long as the process.
-    let recorder: &'static Recorder = Box::leak(Box::new(Recorder {
-        state: Mutex::new(State {
-            is_ordered: false,
-            program_agrees: !config.profiler_api,
-            has_failed: false,
-            is_leaving: false,
-            window: None,
-            hooks: ApiWarmUp::default(),
-            guards: None,
-        }),
-        pid: process::id(),
-        coexistence,
-        callbacks: Mutex::default(),
-        translator,
-        meter,
-        config,
-        connection,
-    }));
+    // The recorder lives as long as the process.
+    let recorder: &Recorder = Box::leak(Box::new(Recorder::new(config, connection, coexistence)));
+    let config = &recorder.config;
+    let is_traced_at_once = command == AgentCommand::Trace && !config.profiler_api;
+    let has_later_windows = !is_traced_at_once || config.has_duty;
 
-    match callbacks::start(&observations) {
-        Ok(callbacks) => lock(&recorder.callbacks).push(callbacks),
-        Err(error) => recorder.connection.complain(error),
-    }
-    if recorder.config.profiler_api
-        && let Err(error) = recorder.watch_profiler_calls()
-    {
-        recorder.connection.complain(error);
-    }
-    let is_due = order == AgentCommand::Trace && !recorder.config.profiler_api;
-    let has_later_windows = !is_due || recorder.config.has_duty;
-    if has_later_windows {
-        let functions = match recorder.config.api {
-            ApiDetail::All => Functions::all(),
-            _ => usual_functions(),
-        };
-        // If this fails, each window still guards itself.
-        lock(&recorder.state).guards = TraceGuards::start(functions).ok();
-        if recorder.config.api == ApiDetail::Launch {
-            lock(&recorder.state).hooks.prime();
-        }
-    } else {
-        // `cuprof pause`, or a profiler of the program's, can stop the one window at any time.
-        lock(&recorder.state).guards = Some(TraceGuards::for_graph_launches());
+    recorder.start_guards(has_later_windows);
+    recorder.start_api_hook();
+    if has_later_windows && config.api == ApiDetail::Launch {
+        lock(&recorder.state).warm_up.start();
     }
     // The program's first kernel may follow at once.
-    recorder.obey(order);
-    let thread = thread::Builder::new().name("cuprof".into());
-    let (has_started, start) = mpsc::sync_channel(1);
-    let run = move || {
-        let _ = has_started.send(());
-        recorder.follow_orders();
-    };
-    match thread.spawn(run) {
-        Ok(_) => {
-            // A thread needs the loader's lock to start, and the program may hold that lock
-            // when it next waits for the agent.
-            let _ = start.recv_timeout(THREAD_START_TIMEOUT);
-            shutdown::arrange(&recorder.connection);
-            autograd::watch();
-            let is_subscribed = !lock(&recorder.callbacks).is_empty();
-            recorder.coexistence.watch(is_subscribed);
-            if meter.is_some() && gettid() == getpid() {
-                AT_EXIT.with(|at_exit| at_exit.0.set(Some(recorder)));
-            }
+    recorder.on_command(command);
+    match recorder.start_thread() {
+        Ok(()) => {
+            let is_subscribed = lock(&recorder.api_hook).is_some();
+            let needs_detours = is_subscribed && recorder.coexistence.was_cupti_loaded();
+            interpose::install(recorder, needs_detours);
         }
         Err(error) => {
             let problem = format!("cannot start a thread: {error}");
-            recorder.connection.complain(problem);
+            recorder.connection.send_problem(problem);
             recorder.leave();
         }
     }
 }
 
-/// Stops the measuring as the main thread calls `exit`, which destroys that thread's locals before
-/// all else. The libraries that read counters are destroyed before the agent's exit handler runs.
-struct StopMeasuring(Cell<Option<&'static Recorder>>);
-
-thread_local!(static AT_EXIT: StopMeasuring = const { StopMeasuring(Cell::new(None)) });
-
-impl Drop for StopMeasuring {
-    fn drop(&mut self) {
-        let recorder = self
-            .0
-            .get()
-            .filter(|recorder| recorder.pid == process::id());
-        if let Some(meter) = recorder.and_then(|recorder| recorder.meter) {
-            meter.switch_off();
+impl Recorder {
+    fn new(config: Config, connection: Connection, coexistence: Coexistence) -> Self {
+        let connection = Arc::new(connection);
+        let observations = Arc::new(Observations::new(config.clock, connection.clone()));
+        let translator = Translator::new(&config, connection.clone(), observations.clone());
+        let translator = Arc::new(Mutex::new(translator));
+        let mut metrics = None;
+        if let Some(options) = &config.measuring {
+            match KernelMetrics::new(
+                options,
+                config.clock,
+                connection.clone(),
+                translator.clone(),
+            ) {
+                Ok(started) => metrics = Some(started),
+                Err(error) => connection.send_problem(format!("no kernel is measured: {error}")),
+            }
+        }
+        Self {
+            state: Mutex::new(State {
+                program_wants_trace: !config.profiler_api,
+                ..State::default()
+            }),
+            api_hook: Mutex::default(),
+            config,
+            connection,
+            translator,
+            metrics,
+            observations,
+            coexistence,
         }
     }
-}
 
-impl Recorder {
-    fn follow_orders(&self) {
+    fn start_guards(&self, has_later_windows: bool) {
+        let guards = if has_later_windows {
+            let functions = match self.config.api {
+                ApiDetail::All => Functions::all(),
+                _ => api_roles::default_functions(),
+            };
+            // If this fails, each window still guards itself.
+            TraceGuards::start(functions).ok()
+        } else {
+            // `cuprof pause`, or a profiler of the program's, can stop the one window at any time.
+            Some(TraceGuards::for_graph_launches())
+        };
+        lock(&self.state).guards = guards;
+    }
+
+    fn start_api_hook(&'static self) {
+        let on_profiler_call = |wants_trace| self.on_profiler_call(wants_trace);
+        let on_profiler_call = self.config.profiler_api.then_some(on_profiler_call);
+        match api_hook::start(&self.observations, self.metrics.as_ref(), on_profiler_call) {
+            Ok(hook) => *lock(&self.api_hook) = Some(hook),
+            Err(error) => {
+                if let Some(metrics) = &self.metrics {
+                    metrics.stop_barrier();
+                    (self.connection).send_problem(format!("no kernel is measured: {error}"));
+                }
+                self.connection.send_problem(error);
+            }
+        }
+    }
+
+    fn start_thread(&'static self) -> io::Result<()> {
+        let (sender, has_started) = mpsc::sync_channel(1);
+        thread::Builder::new()
+            .name("cuprof".into())
+            .spawn(move || {
+                let _ = sender.send(());
+                self.run();
+            })?;
+        // A thread needs the loader's lock to start, and the program may hold that lock when it
+        // next waits for the agent.
+        let _ = has_started.recv_timeout(THREAD_START_TIMEOUT);
+        Ok(())
+    }
+
+    /// Is the agent's thread. Its commands end when `cuprof record` or [`shutdown`] ends them.
+    fn run(&self) {
         loop {
-            match self.connection.next_order(TENDING_PERIOD) {
-                Ok(Some(order)) => self.obey(order),
-                Ok(None) => self.change(|state| state.window.iter().for_each(Window::tend)),
+            match self.connection.next_command(SEND_PERIOD) {
+                Ok(Some(command)) => self.on_command(command),
+                Ok(None) => self.update(|state| state.window.iter().for_each(Window::send_queued)),
                 Err(_) => break,
             }
             if shutdown::exec::is_pending() {
@@ -184,110 +179,122 @@ impl Recorder {
         self.leave();
     }
 
-    fn obey(&self, order: AgentCommand) {
-        self.change(|state| state.is_ordered = order == AgentCommand::Trace);
+    fn on_command(&self, command: AgentCommand) {
+        self.update(|state| state.command_wants_trace = command == AgentCommand::Trace);
+    }
+
+    fn on_profiler_call(&self, wants_trace: bool) {
+        if !wants_trace && lock(&self.state).window.is_some() {
+            // Work that is still running would have no times.
+            let _ = Context::synchronize_current();
+        }
+        signals::blocked_during(|| self.update(|state| state.program_wants_trace = wants_trace));
     }
 
     /// Sends what would be the process's last records if `exec` succeeds, and leaves the window open.
     fn flush_for_exec(&self) {
         let window_end = lock(&self.state).window.as_mut().map(Window::flush);
         self.report_other_profilers();
-        self.connection.note(Metadata::Exec { window_end });
-        shutdown::exec::proceed(|| self.connection.note(Metadata::ExecFailed));
+        self.connection.send_metadata(Metadata::Exec { window_end });
+        shutdown::exec::proceed(|| self.connection.send_metadata(Metadata::ExecFailed));
     }
 
     fn report_other_profilers(&self) {
         for problem in self.coexistence.take_problems() {
-            self.connection.complain(problem);
+            self.connection.send_problem(problem);
         }
     }
 
+    /// Sends the last records, and stops recording for good.
     fn leave(&self) {
-        self.change(|state| {
-            (state.is_ordered, state.is_leaving) = (false, true);
-            state.hooks.end_primer();
+        self.update(|state| {
+            state.command_wants_trace = false;
+            state.is_leaving = true;
+            state.warm_up.stop();
         });
-        if !shutdown::are_due() {
+        if !shutdown::is_exiting() {
             self.release_cupti();
         }
         self.report_other_profilers();
         self.connection.close();
-        shutdown::said();
+        shutdown::on_agent_left();
     }
 
     /// Gives up the subscription and the counters, for a program that runs on.
     fn release_cupti(&self) {
         lock(&self.state).guards = None;
-        let callbacks = mem::take(&mut *lock(&self.callbacks));
-        drop(callbacks);
-        if let Some(meter) = self.meter {
-            meter.stop();
+        if let Some(metrics) = &self.metrics {
+            metrics.switch_off();
+            if !metrics.await_measurements() {
+                // The hook stays, since a launch that is being measured needs its exit callback.
+                return;
+            }
+        }
+        let api_hook = lock(&self.api_hook).take();
+        drop(api_hook);
+        if let Some(metrics) = &self.metrics {
+            metrics.stop_barrier();
         }
     }
 
-    /// The runtime's `cudaProfilerStart` and `cudaProfilerStop` call these.
-    fn watch_profiler_calls(&'static self) -> cupti_safe::Result<()> {
-        let on_exit = |call: &Call, ()| {
-            if process::id() != self.pid {
-                return;
-            }
-            let agrees = call.name() == "cuProfilerStart";
-            if !agrees && lock(&self.state).window.is_some() {
-                // Work that is still running would have no times.
-                let _ = Context::synchronize_current();
-            }
-            signals::blocked_during(|| self.change(|state| state.program_agrees = agrees));
-        };
-        let functions = Functions::named(["cuProfilerStart", "cuProfilerStop"]);
-        let callbacks = Callbacks::builder().on_call(functions, |_| {}, on_exit);
-        lock(&self.callbacks).push(callbacks.start()?);
-        Ok(())
-    }
-
-    /// Then opens or closes the window to match.
-    fn change(&self, change: impl FnOnce(&mut State)) {
+    /// Changes the state, and then opens or closes the window to match.
+    fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
         change(&mut state);
-        if let Err(error) = self.settle(&mut state) {
+        if let Err(error) = self.update_window(&mut state) {
             state.has_failed = true;
-            self.connection.complain(error);
+            self.connection.send_problem(error);
         }
         if state.window.is_none() {
             ranges::skip_to_next_window();
         }
     }
 
-    fn settle(&self, state: &mut State) -> anyhow::Result<()> {
-        let is_too_early = state.hooks.tend_primer() && self.config.has_duty;
-        let is_wanted = state.is_ordered && state.program_agrees && !state.has_failed;
-        if let Some(window) = state.window.take_if(|it| !is_wanted || it.has_ended()) {
-            state.window = self.close(window, state)?;
+    fn update_window(&self, state: &mut State) -> anyhow::Result<()> {
+        state.warm_up.stop_if_done();
+        let is_too_early = state.warm_up.is_running() && self.config.has_duty;
+        let is_wanted = state.command_wants_trace && state.program_wants_trace && !state.has_failed;
+        if let Some(window) = (state.window).take_if(|window| !is_wanted || window.has_ended()) {
+            state.window = self.close_window(window, state)?;
         }
         if state.window.is_none() && is_wanted && !is_too_early {
-            state.window = Some(self.open(&mut state.hooks)?);
+            state.window = Some(Window::open(
+                &self.config,
+                self.connection.clone(),
+                self.translator.clone(),
+                self.metrics.as_ref(),
+                &mut state.warm_up,
+            )?);
         }
         Ok(())
     }
 
-    fn open(&self, hooks: &mut ApiWarmUp) -> anyhow::Result<Window> {
-        let (connection, translator) = (self.connection.clone(), self.translator.clone());
-        Window::open(&self.config, connection, translator, self.meter, hooks)
-    }
-
-    /// Gives the window back if it still waits for its work.
-    fn close(&self, mut window: Window, state: &mut State) -> anyhow::Result<Option<Window>> {
-        if let Some(meter) = self.meter {
-            meter.switch_off();
+    /// Closes the window, or returns it if it still waits for its work.
+    fn close_window(&self, mut window: Window, state: &State) -> anyhow::Result<Option<Window>> {
+        if let Some(metrics) = &self.metrics {
+            metrics.switch_off();
             // A process that ends has no time, and its signal may have stopped the measuring thread.
             if !state.is_leaving {
-                meter.await_measurements();
+                metrics.await_measurements();
             }
         }
-        // A program that stops the profiler, or ends, is waiting for us.
-        let has_time = state.program_agrees && !state.is_leaving;
+        // A program that stops the profiler, or ends, is waiting for the agent.
+        let has_time = state.program_wants_trace && !state.is_leaving;
         if has_time && !window.wind_down()? {
             return Ok(Some(window));
         }
         window.close().map(|()| None)
+    }
+}
+
+impl shutdown::Agent for Recorder {
+    fn stop_measuring(&self) {
+        if let Some(metrics) = &self.metrics {
+            metrics.switch_off();
+        }
+    }
+
+    fn request_leave(&self) {
+        self.connection.end_commands();
     }
 }

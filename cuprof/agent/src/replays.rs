@@ -1,7 +1,7 @@
-//! Giving a measured kernel its true time.
+//! Gives a measured kernel its true time.
 //!
-//! Its record has none, or that of one of its passes. The counters have the true one. Either the
-//! record or the counters may come first, and each waits here for the other.
+//! The kernel's record has no time, or that of one of its passes. The counters have the true time.
+//! Either the record or the counters may come first, and each waits here for the other.
 
 use std::collections::HashMap;
 
@@ -11,11 +11,10 @@ use cuprof_format::{Event, EventKind, GpuActivity, Task};
 enum Replay {
     Expected,
     Traced(Event),
-    /// Its start and its duration.
-    Measured(u64, Option<u64>),
+    Measured { start: u64, duration: Option<u64> },
 }
 
-/// By the id of their launch.
+/// The kernels that are being measured, by the correlation ids of their launches.
 #[derive(Debug, Default)]
 pub struct Replays(HashMap<u32, Replay>);
 
@@ -24,7 +23,7 @@ impl Replays {
         self.0.insert(id, Replay::Expected);
     }
 
-    /// Takes each event of the trace, and gives it back unless it has to wait.
+    /// Takes each event of the trace, and returns it unless it has to wait.
     pub fn traced(&mut self, event: Event) -> Option<Event> {
         let is_kernel = matches!(
             event.kind,
@@ -33,34 +32,33 @@ impl Replays {
                 ..
             })
         );
-        match (is_kernel && !self.0.is_empty()).then(|| self.0.get_mut(&event.correlation_id)) {
-            Some(Some(replay @ Replay::Expected)) => {
+        if !is_kernel || self.0.is_empty() {
+            return Some(event);
+        }
+        let id = event.correlation_id;
+        match self.0.get_mut(&id) {
+            Some(replay @ Replay::Expected) => {
                 *replay = Replay::Traced(event);
                 None
             }
-            Some(Some(&mut Replay::Measured(start, duration))) => {
-                self.0.remove(&event.correlation_id);
-                Some(Event::new(
-                    start,
-                    duration,
-                    event.correlation_id,
-                    event.kind,
-                ))
+            Some(&mut Replay::Measured { start, duration }) => {
+                self.0.remove(&id);
+                Some(Event::new(start, duration, id, event.kind))
             }
             _ => Some(event),
         }
     }
 
-    /// Gives the kernel's event, if that was waiting.
+    /// Takes a kernel's true time. Returns the kernel's event, if that was waiting.
     pub fn measured(&mut self, id: u32, start: u64, duration: Option<u64>) -> Option<Event> {
-        match self.0.insert(id, Replay::Measured(start, duration)) {
+        match self.0.insert(id, Replay::Measured { start, duration }) {
             Some(Replay::Traced(event)) => self.traced(event),
             _ => None,
         }
     }
 
-    /// The kernels that are still being measured as the trace ends.
-    pub fn give_up(&mut self) -> Vec<Event> {
+    /// Returns the kernels that are still being measured as the trace ends, with no durations.
+    pub fn take_unmeasured(&mut self) -> Vec<Event> {
         let waiting = self.0.drain().filter_map(|(_, replay)| match replay {
             Replay::Traced(event) => Some(Event::new(
                 event.start,
@@ -107,6 +105,6 @@ mod tests {
 
         replays.expect(4);
         assert_eq!(replays.traced(kernel(4, 5, Some(999))), None);
-        assert_eq!(replays.give_up(), [kernel(4, 5, None)]);
+        assert_eq!(replays.take_unmeasured(), [kernel(4, 5, None)]);
     }
 }

@@ -1,12 +1,12 @@
-//! Telling the runs of a graph that came after their window.
+//! Finds the runs of a graph that came after their window.
 //!
-//! CUPTI can go on recording a graph that was made while it traced. It no longer sees the
-//! launches, so all later runs get the id of the last. A node that comes twice gives them away.
-//! A loop inside a graph looks the same, so only what starts after the window, or has no time by then, is judged.
+//! After `cuptiActivityDisable`, CUPTI can go on recording a graph that was made while it traced.
+//! CUPTI no longer sees the launches, so all later runs get the id of the last launch. A node that
+//! comes twice shows such a run. A loop inside a graph looks the same, so a record is judged only
+//! if it starts after the window, or has no time by then.
 
 use cupti_safe::GraphNodeId;
 use cupti_safe::activity::Record;
-
 use rustc_hash::FxHashMap;
 
 /// With more graphs than this, most have been destroyed, and the older half is forgotten.
@@ -17,9 +17,9 @@ pub const LOOP_IS_CUT: &str = "a graph ran on after a window had ended. If it wa
 
 #[derive(Debug, Default)]
 pub struct StaleGraphRecords {
-    /// Of a window that waits for its work while the program runs on.
+    /// The end of a window that waits for its work while the program runs on.
     pub window_end: Option<u64>,
-    /// By the graph's id.
+    /// Each graph's latest run, by the graph's id.
     latest: FxHashMap<u32, Run>,
 }
 
@@ -31,35 +31,36 @@ struct Run {
 }
 
 impl StaleGraphRecords {
-    /// Ask for each record in turn.
-    pub fn has(&mut self, record: Record, start: Option<u64>) -> bool {
+    /// Takes each record in turn, and returns whether it is from a run after the window.
+    pub fn is_stale(&mut self, record: Record, start: Option<u64>) -> bool {
         let (graph, node) = match record {
-            Record::Kernel(it) => (it.graph_id(), it.graph_node_id()),
-            Record::Memcpy(it) => (it.graph_id(), None),
-            Record::Memset(it) => (it.graph_id(), None),
-            Record::PeerCopy(it) => (it.graph_id(), None),
+            Record::Kernel(kernel) => (kernel.graph_id(), kernel.graph_node_id()),
+            Record::Memcpy(copy) => (copy.graph_id(), None),
+            Record::Memset(memset) => (memset.graph_id(), None),
+            Record::PeerCopy(copy) => (copy.graph_id(), None),
             _ => return false,
         };
-        let run = graph.and_then(|graph| Some((graph.get(), record.correlation_id()?.get())));
-        let node = node.map(GraphNodeId::get);
-        run.is_some_and(|(graph, launch)| self.has_node(graph, launch, node, start))
+        let (Some(graph), Some(launch)) = (graph, record.correlation_id()) else {
+            return false;
+        };
+        self.is_node_stale(graph.get(), launch.get(), node.map(GraphNodeId::get), start)
     }
 
-    fn has_node(
+    fn is_node_stale(
         &mut self,
         graph: u32,
         launch: u32,
         kernel: Option<u64>,
         start: Option<u64>,
     ) -> bool {
-        let known = self.latest.get(&graph).filter(|it| it.launch == launch);
-        let first = known.and_then(|it| it.first_kernel);
-        let is_late = (self.window_end).is_some_and(|end| start.is_none_or(|it| it > end));
+        let known = self.latest.get(&graph).filter(|run| run.launch == launch);
+        let first = known.and_then(|run| run.first_kernel);
+        let is_late = (self.window_end).is_some_and(|end| start.is_none_or(|start| start > end));
         let is_again = is_late && first.is_some() && first == kernel;
         let run = Run {
             launch,
             first_kernel: first.or(kernel),
-            is_over: is_again || known.is_some_and(|it| it.is_over),
+            is_over: is_again || known.is_some_and(|run| run.is_over),
         };
         if known != Some(&run) {
             self.latest.insert(graph, run);
@@ -70,7 +71,7 @@ impl StaleGraphRecords {
         run.is_over
     }
 
-    /// Correlation ids count up, so the oldest launches have the lowest.
+    /// Forgets the graphs whose launches have the lowest correlation ids, and so are the oldest.
     fn forget_older_half(&mut self) {
         let mut runs: Vec<(u32, Run)> = self.latest.drain().collect();
         runs.sort_unstable_by_key(|(_, run)| run.launch);
@@ -83,17 +84,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_second_run_of_one_launch_after_the_window_is_left_over() {
-        let mut leftovers = StaleGraphRecords::default();
+    fn only_a_second_run_of_one_launch_after_the_window_is_stale() {
+        let mut records = StaleGraphRecords::default();
         let mut run = |window_end, launch, start| {
-            leftovers.window_end = window_end;
-            [Some(7), None, Some(8)].map(|node| leftovers.has_node(1, launch, node, start))
+            records.window_end = window_end;
+            [Some(7), None, Some(8)].map(|node| records.is_node_stale(1, launch, node, start))
         };
-        // A loop, whose records come before the window's end, and after it.
+        // A loop's records come before the window's end, and after it.
         for (window_end, start) in [(None, Some(1)), (None, None), (Some(5), Some(3))] {
             assert_eq!(run(window_end, 1, start), [false; 3]);
         }
-        // It was queued in the window.
+        // This launch was queued in the window.
         assert_eq!(run(Some(5), 2, Some(6)), [false; 3]);
         assert_eq!(run(Some(5), 2, Some(7)), [true; 3]);
         // The next window is open.

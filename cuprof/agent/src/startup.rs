@@ -3,6 +3,7 @@
 use std::env;
 use std::sync::Once;
 
+use cuprof_format::{Identity, Metadata};
 use cupti_safe::Library;
 
 use crate::coexistence::Coexistence;
@@ -10,27 +11,27 @@ use crate::command_line::command_line;
 use crate::connection::Connection;
 use crate::process::own_identity;
 use crate::protocol::Config;
-use crate::{ranges, recorder};
-use cuprof_format::{Identity, Metadata};
+use crate::{fork, ranges, recorder};
 
 // ANCHOR: arrive
-/// CUDA is starting. This must not call it.
-pub fn arrive() {
+/// Starts the agent. CUDA is still starting, so this function must not call CUDA.
+pub fn on_cuda_start() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         let Some(config) = Config::inherited() else {
             return;
         };
-        let Some((connection, order)) = Connection::open(&config) else {
+        let Some((connection, command)) = Connection::open(&config) else {
             return;
         };
+        fork::set_agent_process();
         let mut coexistence = Coexistence::new();
         let cupti = Library::load();
-        connection.note(Metadata::Process(identity(cupti.as_ref().ok())));
+        connection.send_metadata(Metadata::Process(identity(cupti.as_ref().ok())));
         match prepare(cupti, &mut coexistence) {
-            Ok(()) => recorder::start(config, connection, order, coexistence),
+            Ok(()) => recorder::start(config, connection, command, coexistence),
             Err(error) => {
-                connection.complain(error);
+                connection.send_problem(error);
                 connection.close();
             }
         }
@@ -38,8 +39,9 @@ pub fn arrive() {
 }
 // ANCHOR_END: arrive
 
-/// The program is about to use NVTX, perhaps long before CUDA. Says whether we want to hear of it.
-pub fn expect_nvtx() -> bool {
+/// Prepares for the program's NVTX calls, which may come long before CUDA starts. Returns whether the
+/// process is being recorded.
+pub fn on_nvtx_start() -> bool {
     let Some(config) = Config::inherited() else {
         return false;
     };

@@ -14,15 +14,15 @@ pub const STUCK: &str = "CUPTI gave many calls one id, so work is not tied to it
     It does so if tracing stops in the middle of a call. Use CUPTI 13.5, or record one window.";
 
 #[derive(Debug, Default)]
-pub struct IdWatch {
+pub struct StuckIdDetector {
     id: u32,
     launches: u32,
-    has_told: bool,
+    has_reported: bool,
 }
 
-impl IdWatch {
-    /// Says yes once, at the event that shows it.
-    pub fn is_stuck(&mut self, event: &Event) -> bool {
+impl StuckIdDetector {
+    /// Takes each event in turn. Returns true once, at the event which shows that the id is stuck.
+    pub fn check(&mut self, event: &Event) -> bool {
         if matches!(event.kind, EventKind::Call(call) if call.role.starts_work()) {
             let is_same = mem::replace(&mut self.id, event.correlation_id) == event.correlation_id;
             self.launches = if is_same {
@@ -31,6 +31,6 @@ impl IdWatch {
                 1
             };
         }
-        self.launches >= TOO_MANY_LAUNCHES && !mem::replace(&mut self.has_told, true)
+        self.launches >= TOO_MANY_LAUNCHES && !mem::replace(&mut self.has_reported, true)
     }
 }

@@ -1,9 +1,8 @@
-//! Telling CUPTI's wrong times from its right ones.
+//! Tells CUPTI's wrong times from its right ones.
 
 use std::collections::VecDeque;
 
-use cuprof_format::MILLISECOND;
-use cuprof_format::{Event, EventKind};
+use cuprof_format::{Event, EventKind, MILLISECOND};
 
 /// The GPU's clock and the host's disagree by far less than this.
 const TOLERANCE: u64 = 100 * MILLISECOND;
@@ -21,7 +20,7 @@ struct CallStart {
 /// What the events so far say about the next one's time.
 #[derive(Debug)]
 pub struct Times {
-    /// The latest start. It stands in for a missing one.
+    /// The latest start, which stands in for a missing one.
     latest: u64,
     latest_of_work: u64,
     /// A sample of the latest calls, in the order of both their ids and their times.
@@ -37,7 +36,8 @@ impl Times {
         }
     }
 
-    /// A call or work with a time that is missing, reversed or stale gets no duration.
+    /// Returns the event. A call or a GPU activity whose time is missing, reversed or stale gets no
+    /// duration.
     pub fn event(
         &mut self,
         id: u32,
@@ -58,7 +58,9 @@ impl Times {
         Event::new(
             start.unwrap_or(self.latest),
             match kind {
-                EventKind::Call(_) | EventKind::Gpu(_) => start.and_then(|it| end?.checked_sub(it)),
+                EventKind::Call(_) | EventKind::Gpu(_) => {
+                    start.and_then(|start| end?.checked_sub(start))
+                }
                 _ => Some(0),
             },
             id,
@@ -77,7 +79,8 @@ impl Times {
         }
     }
 
-    /// CUPTI 12.9 can give a graph's kernels the times of others that ran long before. Work
+    /// Returns whether `start` is too early to be true. In its `CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL`
+    /// records, CUPTI 12.9 can give a graph's kernels the times of others that ran long before. Work
     /// cannot start before an earlier call than its own, and ids go up from call to call.
     fn is_stale(&self, id: u32, start: u64) -> bool {
         // If the GPU's clock is merely behind, all work is early, and none is stale.

@@ -1,49 +1,38 @@
-//! From CUPTI's records to a recording's events and notes.
+//! Translates CUPTI's records into a recording's events and metadata.
 
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use cuprof_format::{
+    Call, Contents, Direction, Event, EventKind, GpuActivity, Kernel, Label, LaunchCounts,
+    MAX_LABEL_BYTES, MAX_NAME_BYTES, Metadata, Role, SECOND, Task, UntracedWork, text_within,
+};
 use cupti_safe::activity::{self, Batch, CopyDirection, MarkerEdge, MemoryKind, Object, Record};
 use cupti_safe::{Api, DeviceId, Functions, GraphId, Name, StreamId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::callbacks::Observations;
 use crate::clock::Clock;
 use crate::connection::Connection;
+use crate::device::{self, ordinal};
 use crate::launch_counts::LaunchCounter;
 use crate::lock::lock;
-use crate::memory;
+use crate::observations::Observations;
+use crate::protocol::Config;
 use crate::replays::Replays;
 use crate::stale_graph_records::{self, StaleGraphRecords};
-use crate::stuck_ids::{self, IdWatch};
+use crate::stuck_ids::{self, StuckIdDetector};
 use crate::times::Times;
-use cuprof_format::SECOND;
-use cuprof_format::{
-    Call, Contents, Device, Direction, Event, EventKind, GpuActivity, Kernel, Label, LaunchCounts,
-    MAX_LABEL_BYTES, MAX_NAME_BYTES, Metadata, Role, Task, UntracedWork, text_within,
-};
+use crate::{api_roles, memory};
 
-/// cuprof's own NVTX marks, which are not recorded.
-pub const OWN_DOMAIN: &str = "cuprof's echo";
+/// The NVTX domain of the marks with which a window checks that it still gets CUPTI's records.
+/// These probes are not recorded.
+pub const PROBE_DOMAIN: &str = "cuprof's echo";
 
-/// The calls that are recorded by default.
-fn roles() -> [(Role, Functions); 5] {
-    [
-        (Role::Launch, Functions::launches()),
-        (Role::Copy, Functions::copies() | Functions::memsets()),
-        (Role::Allocate, Functions::allocations()),
-        (Role::Wait, Functions::waits()),
-        (
-            Role::Other,
-            Functions::preparations() | Functions::host_functions(),
-        ),
-    ]
-}
-
-pub fn usual_functions() -> Functions {
-    let functions = roles().into_iter().map(|(_, functions)| functions);
-    functions.fold(Functions::default(), |all, more| all | more)
+#[derive(Clone, Copy, Debug)]
+struct Function {
+    name: u32,
+    role: Role,
 }
 
 #[derive(Debug)]
@@ -52,46 +41,51 @@ pub struct Translator {
     connection: Arc<Connection>,
     pub observations: Arc<Observations>,
     names: FxHashMap<Box<[u8]>, u32>,
-    functions: FxHashMap<(Api, u32), (u32, Role)>,
-    /// Each window describes the GPUs again.
+    /// The functions by their APIs and callback ids.
+    functions: FxHashMap<(Api, u32), Function>,
+    /// The GPUs that have been described. CUPTI describes them again in each window.
     devices: FxHashSet<DeviceId>,
-    /// Those not sent yet.
-    notes: Vec<Metadata>,
+    unsent_metadata: Vec<Metadata>,
     times: Times,
-    ids: IdWatch,
+    stuck_ids: StuckIdDetector,
     pub replays: Replays,
     launches: LaunchCounter,
-    pub leftovers: StaleGraphRecords,
-    has_told_of_loop: bool,
+    pub stale_graph_records: StaleGraphRecords,
+    has_reported_loop: bool,
     /// Whether `--metrics` was given.
-    pub is_measuring: bool,
-    /// In this window.
+    is_measuring: bool,
+    /// Whether this window has had a call.
     has_seen_call: bool,
-    launches_without_calls: u64,
-    /// Whether a mark of [`OWN_DOMAIN`] has been made, and has not come yet.
-    pub awaits_echo: bool,
+    /// How many launches there have been since the last window that had a call.
+    pub launches_without_calls: u64,
+    /// Whether a mark of [`PROBE_DOMAIN`] has been made, and has not come yet.
+    pub is_probe_pending: bool,
 }
 
 impl Translator {
-    pub fn new(clock: Clock, connection: Arc<Connection>, observations: Arc<Observations>) -> Self {
+    pub fn new(
+        config: &Config,
+        connection: Arc<Connection>,
+        observations: Arc<Observations>,
+    ) -> Self {
         Self {
-            clock,
+            clock: config.clock,
             connection,
             observations,
             names: FxHashMap::default(),
             functions: FxHashMap::default(),
             devices: FxHashSet::default(),
-            notes: Vec::new(),
-            times: Times::since(clock.now()),
-            ids: IdWatch::default(),
+            unsent_metadata: Vec::new(),
+            times: Times::since(config.clock.now()),
+            stuck_ids: StuckIdDetector::default(),
             replays: Replays::default(),
             launches: LaunchCounter::default(),
-            leftovers: StaleGraphRecords::default(),
-            has_told_of_loop: false,
-            is_measuring: false,
+            stale_graph_records: StaleGraphRecords::default(),
+            has_reported_loop: false,
+            is_measuring: config.measuring.is_some(),
             has_seen_call: false,
             launches_without_calls: 0,
-            awaits_echo: false,
+            is_probe_pending: false,
         }
     }
 
@@ -100,10 +94,10 @@ impl Translator {
         let horizon = self.clock.now() + SECOND;
         let events = batch
             .records()
-            .filter_map(|record| self.event(record, horizon))
+            .filter_map(|record| self.translate(record, horizon))
             .collect();
         self.connection
-            .send(Contents::Metadata(mem::take(&mut self.notes)));
+            .send(Contents::Metadata(mem::take(&mut self.unsent_metadata)));
         self.connection.send(Contents::Events(events));
     }
     // ANCHOR_END: send
@@ -112,25 +106,28 @@ impl Translator {
         self.launches.clone().end_window()
     }
 
-    /// With how many launches there have been since the last window that had a call.
-    pub fn end_window(&mut self) -> (LaunchCounts, u64) {
+    /// Returns the counts of the window that has ended.
+    pub fn end_window(&mut self) -> LaunchCounts {
         let launches = self.launches.end_window();
-        self.launches_without_calls = match mem::take(&mut self.has_seen_call) {
-            true => 0,
-            false => self.launches_without_calls.saturating_add(launches.traced),
+        self.launches_without_calls = if mem::take(&mut self.has_seen_call) {
+            0
+        } else {
+            self.launches_without_calls.saturating_add(launches.traced)
         };
-        (launches, self.launches_without_calls)
+        launches
     }
 
-    /// A time before the recording or beyond `horizon` is wrong, and counts as missing.
-    fn event(&mut self, record: Record, horizon: u64) -> Option<Event> {
-        let time = |timestamp| self.clock.time_of(timestamp).filter(|&it| it < horizon);
+    /// Returns the record's event, if it has one. A time before the recording or beyond `horizon` is
+    /// wrong, and counts as missing.
+    fn translate(&mut self, record: Record, horizon: u64) -> Option<Event> {
+        let time = |timestamp| self.clock.time_of(timestamp).filter(|&time| time < horizon);
         let (start, end) = (record.start().and_then(time), record.end().and_then(time));
-        if self.leftovers.has(record, start) {
+        if self.stale_graph_records.is_stale(record, start) {
             if self.observations.may_have_loops.load(Ordering::Relaxed)
-                && !mem::replace(&mut self.has_told_of_loop, true)
+                && !mem::replace(&mut self.has_reported_loop, true)
             {
-                self.connection.complain(stale_graph_records::LOOP_IS_CUT);
+                self.connection
+                    .send_problem(stale_graph_records::LOOP_IS_CUT);
             }
             return None;
         }
@@ -140,8 +137,8 @@ impl Translator {
             _ => record.correlation_id().map_or(0, |id| id.get()),
         };
         let event = self.times.event(id, kind, start, end);
-        if self.ids.is_stuck(&event) {
-            self.connection.complain(stuck_ids::STUCK);
+        if self.stuck_ids.check(&event) {
+            self.connection.send_problem(stuck_ids::STUCK);
         }
         self.replays.traced(event)
     }
@@ -150,36 +147,47 @@ impl Translator {
         match record {
             Record::ApiCall(call) => Some(self.call(call)),
             Record::Kernel(kernel) if self.is_measuring && is_cuptis_own(kernel) => None,
-            Record::Kernel(it) => work(
-                it.device_id(),
-                it.stream_id(),
-                it.graph_id(),
-                self.kernel(it),
-            ),
-            Record::Memcpy(it) => work(it.device_id(), it.stream_id(), it.graph_id(), copy(it)),
-            Record::PeerCopy(it) => {
+            Record::Kernel(kernel) => {
+                let task = self.kernel(kernel);
+                gpu_activity(
+                    kernel.device_id(),
+                    kernel.stream_id(),
+                    kernel.graph_id(),
+                    task,
+                )
+            }
+            Record::Memcpy(copy) => {
+                let task = copy_task(copy);
+                gpu_activity(copy.device_id(), copy.stream_id(), copy.graph_id(), task)
+            }
+            Record::PeerCopy(copy) => {
                 let task = Task::Copy {
                     direction: Direction::PeerToPeer,
                     is_pageable: false,
-                    bytes: it.bytes(),
+                    bytes: copy.bytes(),
                 };
-                work(it.device_id(), it.stream_id(), it.graph_id(), task)
+                gpu_activity(copy.device_id(), copy.stream_id(), copy.graph_id(), task)
             }
-            Record::Memset(it) => {
-                let task = Task::Memset { bytes: it.bytes() };
-                work(it.device_id(), it.stream_id(), it.graph_id(), task)
+            Record::Memset(memset) => {
+                let task = Task::Memset {
+                    bytes: memset.bytes(),
+                };
+                gpu_activity(
+                    memset.device_id(),
+                    memset.stream_id(),
+                    memset.graph_id(),
+                    task,
+                )
             }
-            Record::Graph(it) => work(
-                it.device_id(),
-                it.stream_id(),
-                Some(it.graph_id()),
-                Task::Graph,
-            ),
+            Record::Graph(graph) => {
+                let id = Some(graph.graph_id());
+                gpu_activity(graph.device_id(), graph.stream_id(), id, Task::Graph)
+            }
             Record::MemoryOperation(operation) => {
                 if operation.memory_kind() == MemoryKind::MANAGED {
                     self.observations
                         .untraced
-                        .send(UntracedWork::PageMigrations);
+                        .report(UntracedWork::PageMigrations);
                 }
                 lock(&self.observations.allocations).translate(operation)
             }
@@ -188,15 +196,18 @@ impl Translator {
             Record::ObjectName(named) => {
                 if let Some(Object::Stream(stream)) = named.object() {
                     let text = text_within(named.name().mangled().to_bytes(), MAX_LABEL_BYTES);
-                    self.notes.push(Metadata::StreamName {
+                    self.unsent_metadata.push(Metadata::StreamName {
                         stream: stream.get(),
                         text,
                     });
                 }
                 label(named.object(), None, Some(named.name())).map(EventKind::ThreadName)
             }
-            Record::DeviceInfo(info) if info.is_visible() && self.devices.insert(info.id()) => {
-                self.notes.extend(device(info).map(Metadata::Device));
+            Record::DeviceInfo(info) if info.is_visible() => {
+                if self.devices.insert(info.id()) {
+                    self.unsent_metadata
+                        .extend(device::describe(info).map(Metadata::Device));
+                }
                 None
             }
             _ => None,
@@ -205,29 +216,38 @@ impl Translator {
 
     fn call(&mut self, call: activity::ApiCall) -> EventKind {
         self.has_seen_call = true;
-        let function = (call.api(), call.callback_id());
-        let (name, role) = self.functions.get(&function).copied().unwrap_or_else(|| {
-            let name = call.name().unwrap_or("(unknown function)");
-            if Functions::host_functions().contains(call.api(), name) {
-                self.observations.untraced.send(UntracedWork::HostFunctions);
-            }
-            let role = roles()
-                .into_iter()
-                .find(|(_, it)| it.contains(call.api(), name));
-            let known = (
-                self.name(name.as_bytes()),
-                role.map_or(Role::Other, |it| it.0),
-            );
-            *self.functions.entry(function).or_insert(known)
-        });
-        let thread = call.thread_id().get();
-        EventKind::Call(Call::new(name, role, thread))
+        let key = (call.api(), call.callback_id());
+        let function = match self.functions.get(&key) {
+            Some(&function) => function,
+            None => self.add_function(call),
+        };
+        EventKind::Call(Call::new(
+            function.name,
+            function.role,
+            call.thread_id().get(),
+        ))
+    }
+
+    fn add_function(&mut self, call: activity::ApiCall) -> Function {
+        let name = call.name().unwrap_or("(unknown function)");
+        if Functions::host_functions().contains(call.api(), name) {
+            self.observations
+                .untraced
+                .report(UntracedWork::HostFunctions);
+        }
+        let function = Function {
+            name: self.name_id(name.as_bytes()),
+            role: api_roles::role_of(call.api(), name),
+        };
+        self.functions
+            .insert((call.api(), call.callback_id()), function);
+        function
     }
 
     fn kernel(&mut self, kernel: activity::Kernel) -> Task {
         self.launches.add(kernel);
         let mut launch = Kernel::default();
-        launch.name = self.name(kernel.name().mangled().to_bytes());
+        launch.name = self.name_id(kernel.name().mangled().to_bytes());
         launch.grid = kernel.grid().into();
         launch.block = kernel.block().into();
         launch.registers = kernel.registers_per_thread();
@@ -238,8 +258,10 @@ impl Translator {
     }
 
     fn marker(&mut self, marker: activity::Marker) -> Option<EventKind> {
-        if (marker.domain()).is_some_and(|it| it.mangled().to_bytes() == OWN_DOMAIN.as_bytes()) {
-            self.awaits_echo = false;
+        if (marker.domain())
+            .is_some_and(|domain| domain.mangled().to_bytes() == PROBE_DOMAIN.as_bytes())
+        {
+            self.is_probe_pending = false;
             return None;
         }
         let label = || label(marker.object(), marker.domain(), marker.name());
@@ -250,25 +272,27 @@ impl Translator {
         }
     }
 
-    /// Its id. A new one gets a note.
-    fn name(&mut self, name: &[u8]) -> u32 {
-        self.names.get(name).copied().unwrap_or_else(|| {
-            let (id, text) = (self.names.len() as u32, text_within(name, MAX_NAME_BYTES));
-            self.names.insert(name.into(), id);
-            self.notes.push(Metadata::Name { id, text });
-            id
-        })
+    /// Returns the name's id. A new name is added to the unsent metadata.
+    fn name_id(&mut self, name: &[u8]) -> u32 {
+        if let Some(&id) = self.names.get(name) {
+            return id;
+        }
+        let (id, text) = (self.names.len() as u32, text_within(name, MAX_NAME_BYTES));
+        self.names.insert(name.into(), id);
+        self.unsent_metadata.push(Metadata::Name { id, text });
+        id
     }
 }
 
-/// CUPTI 13.5 runs a kernel of its own when a range profiler starts, and traces it as the program's.
+/// Returns whether CUPTI launched the kernel. CUPTI 13.5 runs a kernel of its own when a range
+/// profiler starts, and traces that as the program's.
 fn is_cuptis_own(kernel: activity::Kernel) -> bool {
     const NAME: &str = "WaitNs";
     let mangled = kernel.name().mangled().to_string_lossy();
     mangled.contains(NAME) && cuprof_format::symbol::Demangled::of(&mangled).short == NAME
 }
 
-/// `None` unless `object` is a thread.
+/// Returns `None` unless `object` is a thread.
 fn label(object: Option<Object>, domain: Option<Name>, name: Option<Name>) -> Option<Label> {
     let Some(Object::Thread(thread)) = object else {
         return None;
@@ -281,7 +305,7 @@ fn label(object: Option<Object>, domain: Option<Name>, name: Option<Name>) -> Op
     ))
 }
 
-fn work(
+fn gpu_activity(
     device: DeviceId,
     stream: StreamId,
     graph: Option<GraphId>,
@@ -295,12 +319,8 @@ fn work(
     )))
 }
 
-pub fn ordinal(device: DeviceId) -> u8 {
-    device.get().try_into().unwrap_or(u8::MAX)
-}
-
-/// A CUDA array is on the device.
-fn copy(copy: activity::Memcpy) -> Task {
+/// Returns the task of a copy. A CUDA array counts as device memory.
+fn copy_task(copy: activity::Memcpy) -> Task {
     use CopyDirection as From;
     Task::Copy {
         direction: match copy.direction() {
@@ -315,21 +335,4 @@ fn copy(copy: activity::Memcpy) -> Task {
         is_pageable: [copy.source_kind(), copy.destination_kind()].contains(&MemoryKind::PAGEABLE),
         bytes: copy.bytes(),
     }
-}
-
-fn device(info: activity::DeviceInfo) -> Option<Device> {
-    let capability = info.compute_capability();
-    let mut device = Device::default();
-    device.id = info.id().get().try_into().ok()?;
-    device.name = text_within(info.name().mangled().to_bytes(), MAX_LABEL_BYTES);
-    device.uuid = format!("{:032x}", u128::from_be_bytes(info.uuid()));
-    device.compute_capability = [capability.major(), capability.minor()];
-    device.memory_bytes = info.memory_bytes();
-    device.memory_bytes_per_second = info.memory_bytes_per_second();
-    device.sms = info.multiprocessor_count();
-    device.warps_per_sm = info.max_warps_per_multiprocessor();
-    device.blocks_per_sm = info.max_blocks_per_multiprocessor();
-    device.registers_per_sm = info.registers_per_multiprocessor();
-    device.shared_bytes_per_sm = info.shared_bytes_per_multiprocessor();
-    Some(device)
 }

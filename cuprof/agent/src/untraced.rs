@@ -1,19 +1,20 @@
-//! Saying that the process does work of which CUPTI gives cuprof no record.
+//! Reports that the process does work of which CUPTI gives cuprof no record.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use crate::connection::Connection;
-use crate::lock::lock;
 use cuprof_format::{Metadata, UntracedWork};
 
+use crate::connection::Connection;
+use crate::lock::lock;
+
 #[derive(Debug)]
-pub struct UntracedNotes {
+pub struct UntracedReporter {
     connection: Arc<Connection>,
     sent: Mutex<BTreeSet<UntracedWork>>,
 }
 
-impl UntracedNotes {
+impl UntracedReporter {
     pub fn new(connection: Arc<Connection>) -> Self {
         Self {
             connection,
@@ -21,10 +22,10 @@ impl UntracedNotes {
         }
     }
 
-    /// Sends the note for this kind of work, unless it has been sent.
-    pub fn send(&self, work: UntracedWork) {
+    /// Sends the metadata for this kind of work, unless that has been sent.
+    pub fn report(&self, work: UntracedWork) {
         if lock(&self.sent).insert(work) {
-            self.connection.note(Metadata::Untraced { work });
+            self.connection.send_metadata(Metadata::Untraced { work });
         }
     }
 }

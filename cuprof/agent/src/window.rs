@@ -1,23 +1,22 @@
-//! One stretch of tracing.
+//! A window, which is one period of tracing.
 
 use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::{Result, ensure};
+use cuprof_format::{ApiDetail, Contents, GraphDetail, Metadata, SECOND, WindowEnd};
 use cupti_safe::activity::{Batch, Kind, Loss, StreamingTrace, Trace};
 use cupti_safe::nvtx::Domain;
 
 use crate::api_warm_up::ApiWarmUp;
-use crate::callbacks::Observations;
 use crate::clock::Clock;
 use crate::connection::Connection;
 use crate::kernel_metrics::KernelMetrics;
 use crate::lock::lock;
+use crate::observations::Observations;
 use crate::os::shutdown;
 use crate::protocol::Config;
 use crate::ranges::{self, Unsent};
-use crate::translator::{OWN_DOMAIN, Translator};
-use cuprof_format::SECOND;
-use cuprof_format::{ApiDetail, Contents, GraphDetail, Metadata, WindowEnd};
+use crate::translator::{PROBE_DOMAIN, Translator};
 
 /// A graph's work comes node by node, in records of these kinds. The markers are those of
 /// `cupti_safe::nvtx`, which goes straight to CUPTI.
@@ -33,18 +32,18 @@ const KINDS: [Kind; 9] = [
     Kind::DeviceInfo,
 ];
 
-/// For buffers. It takes a stalled disk to come near it.
+/// The most memory that the trace's buffers may take. Only a stalled disk brings them near this limit.
 const MEMORY_LIMIT: usize = 256 << 20;
 /// How long a window that has ended waits for its work to finish.
-const PATIENCE: u64 = 5 * SECOND;
+const DRAIN_TIMEOUT: u64 = 5 * SECOND;
 
-const TAKEN: &str = "another profiler in the program took CUPTI's records, and cuprof got none \
+const RECORDS_TAKEN: &str = "another profiler in the program took CUPTI's records, and cuprof got none \
                      after that\nTurn off the program's own, such as torch.profiler or jax.profiler.";
 
 const NO_CALLS: &str = "CUPTI recorded kernels and none of their calls, as it does once another profiler \
                         in the program has run\nTurn off the program's own, or give --api none.";
 /// A launch that is under way as a window opens may have a kernel and no call.
-const LAUNCHES_WITHOUT_CALLS: u64 = 1000;
+const MAX_LAUNCHES_WITHOUT_CALLS: u64 = 1000;
 
 #[derive(Debug)]
 pub struct Window {
@@ -76,10 +75,10 @@ impl Window {
         config: &Config,
         connection: Arc<Connection>,
         translator: Arc<Mutex<Translator>>,
-        meter: Option<&KernelMetrics>,
-        hooks: &mut ApiWarmUp,
+        metrics: Option<&KernelMetrics>,
+        warm_up: &mut ApiWarmUp,
     ) -> Result<Self> {
-        lock(&translator).leftovers.window_end = None;
+        lock(&translator).stale_graph_records.window_end = None;
         let observations = lock(&translator).observations.clone();
         // ANCHOR: open
         let builder = Trace::builder().kinds(KINDS).memory_limit(MEMORY_LIMIT);
@@ -94,15 +93,15 @@ impl Window {
             Ok(match config.api {
                 ApiDetail::None => builder.stream(send),
                 ApiDetail::All => (builder.kinds([Kind::DriverApi, Kind::RuntimeApi])).stream(send),
-                _ => hooks.stream(builder, send),
+                _ => warm_up.stream(builder, send),
             }?)
         };
-        let trace = match meter {
-            Some(meter) => meter.switch_on_after(start)?,
+        let trace = match metrics {
+            Some(metrics) => metrics.switch_on_after(start)?,
             None => start()?,
         };
         // ANCHOR_END: open
-        connection.note(Metadata::WindowStart { time: clock.now() });
+        connection.send_metadata(Metadata::WindowStart { time: clock.now() });
         ranges::resume();
         lock(&observations.allocations).start_window();
         let window = Self {
@@ -119,8 +118,8 @@ impl Window {
         Ok(window)
     }
 
-    /// What has to be done several times a second.
-    pub fn tend(&self) {
+    /// Sends the events that do not come from CUPTI. Call this method several times a second.
+    pub fn send_queued(&self) {
         if self.has_ended() {
             return;
         }
@@ -128,10 +127,11 @@ impl Window {
         let allocations = lock(&self.observations.allocations).take_events();
         self.connection.send(Contents::Events(allocations));
 
-        // CUPTI gives its records to whoever asked last, and tells nobody. So one of our own
-        // is always on its way. If it never arrives, another profiler has it.
-        static DOMAIN: LazyLock<Domain> = LazyLock::new(|| Domain::new(OWN_DOMAIN));
-        if !std::mem::replace(&mut lock(&self.translator).awaits_echo, true) {
+        // Every CUPTI release gives its records to whoever called `cuptiActivityRegisterCallbacks` last,
+        // and tells nobody. So a probe, which is a mark of the agent's own, is always on its way. If
+        // the probe never arrives, another profiler has the records.
+        static DOMAIN: LazyLock<Domain> = LazyLock::new(|| Domain::new(PROBE_DOMAIN));
+        if !std::mem::replace(&mut lock(&self.translator).is_probe_pending, true) {
             DOMAIN.mark("echo");
         }
     }
@@ -140,13 +140,14 @@ impl Window {
         self.end.is_some()
     }
 
-    /// Ends it, and says whether it is time to close it. Until then, its work is still on the GPU.
+    /// Ends the window, and returns whether it is time to close it. Until then, the window's work is
+    /// still on the GPU.
     pub fn wind_down(&mut self) -> Result<bool> {
-        // A short window has had no echo yet.
-        self.tend();
+        // A short window has had no probe yet.
+        self.send_queued();
         let end = self.end();
-        lock(&self.translator).leftovers.window_end = Some(end.time);
-        Ok(self.trace.wind_down()? || self.clock.now() > end.time + PATIENCE)
+        lock(&self.translator).stale_graph_records.window_end = Some(end.time);
+        Ok(self.trace.wind_down()? || self.clock.now() > end.time + DRAIN_TIMEOUT)
     }
 
     fn end(&mut self) -> End {
@@ -170,7 +171,7 @@ impl Window {
 
     /// Sends all that the window has recorded so far, and returns the end that it would have now.
     pub fn flush(&mut self) -> WindowEnd {
-        self.tend();
+        self.send_queued();
         let end = self.end.unwrap_or_else(|| End {
             time: self.clock.now(),
             ranges_dropped: ranges::dropped(),
@@ -178,7 +179,7 @@ impl Window {
         let loss = self.trace.flush().ok();
         send_held_events(&self.connection, &self.translator);
         let translator = lock(&self.translator);
-        let is_taken = translator.awaits_echo;
+        let is_taken = translator.is_probe_pending;
         WindowEnd {
             time: end.time,
             dropped: loss
@@ -191,7 +192,7 @@ impl Window {
     pub fn close(mut self) -> Result<()> {
         let end = self.end();
         let was_taken = self.trace.reclaim()?;
-        let summary = if shutdown::are_due() {
+        let summary = if shutdown::is_exiting() {
             self.trace.finish_while_exiting()
         } else {
             self.trace.finish()
@@ -200,17 +201,19 @@ impl Window {
         send_held_events(&self.connection, &self.translator);
         let allocations = lock(&self.observations.allocations).end_window();
         self.connection.send(Contents::Events(allocations));
-        let is_echo_lost = std::mem::take(&mut lock(&self.translator).awaits_echo);
-        let was_taken = was_taken || is_echo_lost && loss.dropped() == Some(0);
+        let is_probe_lost = std::mem::take(&mut lock(&self.translator).is_probe_pending);
+        let was_taken = was_taken || is_probe_lost && loss.dropped() == Some(0);
 
-        let (launches, without_calls) = lock(&self.translator).end_window();
-        self.connection.note(Metadata::WindowEnd(WindowEnd {
-            time: end.time,
-            dropped: end.dropped(loss).filter(|_| !was_taken),
-            launches,
-        }));
-        ensure!(!was_taken, TAKEN);
-        let has_calls = without_calls <= LAUNCHES_WITHOUT_CALLS;
+        let launches = lock(&self.translator).end_window();
+        let without_calls = lock(&self.translator).launches_without_calls;
+        self.connection
+            .send_metadata(Metadata::WindowEnd(WindowEnd {
+                time: end.time,
+                dropped: end.dropped(loss).filter(|_| !was_taken),
+                launches,
+            }));
+        ensure!(!was_taken, RECORDS_TAKEN);
+        let has_calls = without_calls <= MAX_LAUNCHES_WITHOUT_CALLS;
         ensure!(has_calls || self.api == ApiDetail::None, NO_CALLS);
         Ok(())
     }
@@ -219,7 +222,7 @@ impl Window {
 /// Sends the events that wait until all of a trace's records have come.
 fn send_held_events(connection: &Connection, translator: &Mutex<Translator>) {
     let mut translator = lock(translator);
-    let mut events = translator.replays.give_up();
+    let mut events = translator.replays.take_unmeasured();
     events.extend(lock(&translator.observations.allocations).take_frees_of_destroyed_contexts());
     connection.send(Contents::Events(events));
 }

@@ -4,9 +4,12 @@ mod names;
 mod secrets;
 #[cfg(test)]
 mod tests;
+mod words;
 
 use std::ffi::OsStr;
 use std::path::Path;
+
+use words::{file_name, joined, quoted};
 
 const MAX_COMMAND_CHARACTERS: usize = 4096;
 
@@ -87,23 +90,4 @@ fn is_script(word: &str) -> bool {
     let extension = Path::new(word).extension().and_then(OsStr::to_str);
     !word.contains(char::is_whitespace)
         && extension.is_some_and(|extension| SCRIPT_EXTENSIONS.contains(&extension))
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-fn joined(words: &[String]) -> String {
-    let words: Vec<String> = words.iter().map(|word| quoted(word)).collect();
-    words.join(" ")
-}
-
-fn quoted(word: &str) -> String {
-    let is_plain =
-        |character: char| character.is_alphanumeric() || "-_./=:,+@%".contains(character);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
 }

@@ -38,7 +38,7 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     } else if has(SOMETIMES_SECRET, last) {
         has(SECRET_QUALIFIERS, qualifier) && !is_count(value) || looks_random(value)
     } else {
-        // As in `HF_TOKEN_PROD`.
+        // An earlier word can show a secret, as in `HF_TOKEN_PROD`.
         let is_telling = |word: &String| has_secret_ending(word) || has("key token", word);
         earlier.iter().any(is_telling) && looks_random(value)
     }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::{Captures, Regex};
 
 use super::names::{is_secret, looks_random, may_be_secret};
-use super::{file_name, quoted};
+use super::words::{file_name, quoted};
 
 const MASK: &str = "REDACTED";
 /// How deep to follow commands inside commands, as in `sh -c "ssh host 'train'"`.
@@ -29,11 +29,11 @@ const PASSWORD_OPTIONS: [(&str, &str); 10] = [
 /// The group of each of these patterns is a secret, wherever it stands.
 static SHAPES: LazyLock<[Regex; 10]> = LazyLock::new(|| {
     [
-        // The password in a URL.
+        // This is the password in a URL.
         r#"://[^\s/:"']*:([^\s/"']+)@"#,
-        // The same with a slash in it, which cannot be taken for a port and a path.
+        // This is such a password with a slash in it, if it cannot be taken for a port and a path.
         r#"://[^\s/:"']*:([^\s\d/@"'][^\s@"']*)@"#,
-        // The signature of Azure's shared URLs.
+        // This is the signature of Azure's shared URLs.
         r#"[?&]sig=([^\s&"']+)"#,
         r#"\blogin\(\s*(?:key\s*=\s*)?["']([^"']+)"#,
         r#"\b(?:echo|printf)\s+(?:-n\s+)?["']?([^\s|"'$]+)["']?\s*\|[^|;&]*--password-stdin"#,
@@ -102,7 +102,7 @@ fn start_of_secret(earlier: &[String], word: &str) -> Option<usize> {
     if (is_option(previous) || is_setting && word != "=") && is_value && is_secret(previous, word) {
         return Some(0);
     }
-    // `wandb login KEY`
+    // A bare key follows `login`, as in `wandb login KEY`.
     if earlier.iter().rev().take(3).any(|word| word == "login") && is_bare_key(word) {
         return Some(0);
     }

@@ -1,8 +1,8 @@
-//! Turning each way that memory comes and goes into allocations and frees.
+//! Turns each way that memory comes and goes into allocations and frees.
 //!
 //! CUPTI's memory records are not enough for that. They show mappings as if they were memory, and
-//! nothing of what a destroyed context, a destroyed pool or an unloaded module gives back. Callbacks
-//! supply the rest.
+//! nothing of what a destroyed context, a destroyed pool or an unloaded module gives back. The
+//! [API hook](crate::api_hook) supplies the rest.
 
 mod physical;
 
@@ -10,33 +10,15 @@ use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 use std::mem;
 
+use cuprof_format::{Allocation, Event, EventKind, Place, Pool};
 use cupti_safe::activity::{MemoryAction, MemoryKind, MemoryOperation, MemoryPool, PoolAction};
 use cupti_safe::callback::{Arguments, Call, Module};
 use cupti_safe::{ContextId, CorrelationId, DeviceId, ModuleId};
 use rustc_hash::FxHashMap;
 
 use crate::clock::Clock;
-use crate::translator::ordinal;
-use cuprof_format::{Allocation, Event, EventKind, Place, Pool};
+use crate::device::ordinal;
 use physical::PhysicalMemory;
-
-/// The calls whose memory records are of mappings: of physical memory, which counts from its
-/// creation, or of another process's.
-pub const MAPPING_CALLS: [&str; 4] = [
-    "cuMemSetAccess",
-    "cuMemUnmap",
-    "cuIpcOpenMemHandle",
-    "cuIpcCloseMemHandle",
-];
-pub const PHYSICAL_MEMORY_CALLS: [&str; 5] = [
-    "cuMemCreate",
-    "cuMemRetainAllocationHandle",
-    "cuMemRelease",
-    "cuMemMap",
-    "cuMemUnmap",
-];
-/// The calls that can free a pool's memory.
-pub const FREE_CALLS: [&str; 2] = ["cuMemFree", "cuMemFreeAsync"];
 
 /// A call's record comes within a second or so, and no program maps this often meanwhile.
 const MAX_MAPPING_CALLS: usize = 1 << 18;
@@ -48,7 +30,7 @@ const FIRST_MADE_UP_ADDRESS: u64 = 1 << 63;
 #[derive(Debug)]
 pub struct Allocations {
     clock: Clock,
-    /// The events of callbacks that have not been sent. `None` between windows.
+    /// The events of callbacks that have not been sent. This is `None` between windows.
     unsent: Option<Vec<Event>>,
     /// The correlation ids of the latest mapping calls.
     mapping_calls: BTreeSet<u32>,
@@ -65,7 +47,8 @@ pub struct Allocations {
 #[derive(Debug)]
 struct Owned {
     allocation: Allocation,
-    /// Allocations less frees. Records of different threads come in any order, so it can be negative.
+    /// The allocations less the frees. Records of different threads come in any order, so the balance
+    /// can be negative.
     balance: i32,
 }
 
@@ -92,8 +75,8 @@ impl Allocations {
         self.unsent.as_mut().map(mem::take).unwrap_or_default()
     }
 
-    /// Call this method once all records so far have come. Only then is it known what each destroyed
-    /// context still had.
+    /// Returns a free for all that each destroyed context still had. That is known only once all
+    /// records so far have come.
     pub fn take_frees_of_destroyed_contexts(&mut self) -> Vec<Event> {
         let destroyed = mem::take(&mut self.destroyed);
         (self.owned)
@@ -162,6 +145,8 @@ impl Allocations {
         }
     }
 
+    /// Has the call's memory records ignored. They are of mappings: of physical memory, which counts
+    /// from its creation, or of another process's memory.
     pub fn on_mapping_call(&mut self, id: CorrelationId) {
         if self.mapping_calls.len() >= MAX_MAPPING_CALLS {
             self.mapping_calls.pop_first();
@@ -169,7 +154,7 @@ impl Allocations {
         self.mapping_calls.insert(id.get());
     }
 
-    /// Call this method as one of [`PHYSICAL_MEMORY_CALLS`] returns.
+    /// Follows a call that has created, mapped, unmapped, retained or released physical memory.
     pub fn on_physical_memory_call(&mut self, call: &Call) {
         if let Some(Arguments::VirtualMemory(arguments)) = call.arguments()
             && call.return_code() == Some(0)
@@ -185,8 +170,9 @@ impl Allocations {
         self.has_destroyed_pool = true;
     }
 
-    /// CUPTI has no record of a free from a pool that has been destroyed. So once a pool has been,
-    /// the address of every free is recorded, and the reader looks it up.
+    /// Records a free that may be a destroyed pool's. CUPTI has no record of a free from a pool after
+    /// `cuMemPoolDestroy`. So from then on, the address of every free is recorded, and the reader
+    /// looks it up.
     pub fn on_free(&mut self, call: &Call) {
         if self.has_destroyed_pool
             && let Some(Arguments::Free(arguments)) = call.arguments()
@@ -238,8 +224,8 @@ impl Allocations {
     }
 }
 
-/// A pool gives memory back when a stream synchronizes, when it is trimmed and when it is destroyed.
-/// A recording has the pool's new size as a free of no bytes.
+/// Returns a pool's new size, as a free of no bytes. A pool gives memory back when a stream
+/// synchronizes, when the pool is trimmed and when it is destroyed.
 pub fn translate_pool(record: MemoryPool) -> Option<EventKind> {
     let bytes = match record.action() {
         PoolAction::TRIM if !record.is_imported() => record.bytes(),
@@ -255,7 +241,8 @@ pub fn translate_pool(record: MemoryPool) -> Option<EventKind> {
     }))
 }
 
-/// `cudaFree` of a pool's memory trims the pool at once, and no record gives the new size.
+/// Returns the pool as the operation leaves it. `cudaFree` of a pool's memory trims the pool at once,
+/// and no record gives the new size.
 fn pool_after(operation: MemoryOperation) -> Option<Pool> {
     let (address, mut bytes) = operation.pool_address().zip(operation.pool_bytes())?;
     if operation.action() == MemoryAction::FREE && operation.stream_id().is_none() {

@@ -1,20 +1,20 @@
-//! The physical memory that `cuMemCreate` takes. It is given back with its last handle or mapping.
+//! Follows the physical memory of `cuMemCreate`, which is freed with its last handle or mapping.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use cuprof_format::{Allocation, EventKind, Place};
 use cupti_safe::callback::VirtualMemoryArguments;
 use rustc_hash::FxHashMap;
 
-use crate::translator::ordinal;
-use cuprof_format::{Allocation, EventKind, Place};
+use crate::device::ordinal;
 
 #[derive(Debug, Default)]
 pub struct PhysicalMemory {
     /// A handle has an entry for each release that it still needs, the oldest first. The driver
     /// can reuse a handle before the callback of its release has run on another thread.
     handles: FxHashMap<u64, VecDeque<Arc<Allocation>>>,
-    /// By the address at which each starts.
+    /// The mappings, by the address at which each starts.
     mappings: BTreeMap<u64, Mapping>,
 }
 

@@ -1,4 +1,4 @@
-//! Finding out which thread called the `backward` that PyTorch's autograd thread is running.
+//! Finds out which thread called the `backward` that PyTorch's autograd thread is running.
 //!
 //! `backward` captures its caller's settings in an `at::ThreadLocalState`. The autograd thread
 //! applies that same object before each node of the pass. So these two functions are redirected,
@@ -10,13 +10,13 @@ use std::sync::OnceLock;
 
 use nix::libc;
 
-use super::redirect::{self, Redirection};
+use super::redirect::{Redirection, Redirections};
 use crate::ranges;
 
 const LIBRARY: &CStr = c"libtorch_cpu.so";
-/// `at::ThreadLocalState::ThreadLocalState()`
+/// This symbol is `at::ThreadLocalState::ThreadLocalState()`.
 const CAPTURE: &CStr = c"_ZN2at16ThreadLocalStateC1Ev";
-/// `at::ThreadLocalState::setThreadLocalState(const at::ThreadLocalState&)`
+/// This symbol is `at::ThreadLocalState::setThreadLocalState(const at::ThreadLocalState&)`.
 const APPLY: &CStr = c"_ZN2at16ThreadLocalState19setThreadLocalStateERKS0_";
 
 /// Each function takes the object's address, and may throw.
@@ -29,15 +29,15 @@ struct Originals {
 
 static ORIGINALS: OnceLock<Originals> = OnceLock::new();
 
-/// Starts following backward passes, if the program has loaded PyTorch.
-pub fn watch() {
+/// Adds the functions that show backward passes, if the program has loaded PyTorch.
+pub fn watch(redirections: &mut Redirections) {
     let (Some(capture), Some(apply)) = (find(CAPTURE), find(APPLY)) else {
         return;
     };
     if ORIGINALS.set(Originals { capture, apply }).is_err() {
         return;
     }
-    let redirections = [
+    let functions = [
         Redirection {
             original: capture as _,
             replacement: instead_of_capture as _,
@@ -48,7 +48,7 @@ pub fn watch() {
         },
     ];
     // SAFETY: `find` keeps the library loaded, and the replacements are `StateFunction`s.
-    unsafe { redirect::everywhere(&redirections) };
+    unsafe { redirections.add(functions) };
 }
 
 /// Looks up [`CAPTURE`] or [`APPLY`].
@@ -64,12 +64,12 @@ fn find(name: &CStr) -> Option<StateFunction> {
 
 unsafe extern "C-unwind" fn instead_of_capture(state: *mut c_void) {
     ranges::on_state_captured(state.addr());
-    // SAFETY: it is PyTorch's own call.
+    // SAFETY: this is PyTorch's own call.
     unsafe { (ORIGINALS.wait().capture)(state) }
 }
 
 unsafe extern "C-unwind" fn instead_of_apply(state: *mut c_void) {
     ranges::on_state_applied(state.addr());
-    // SAFETY: it is PyTorch's own call.
+    // SAFETY: this is PyTorch's own call.
     unsafe { (ORIGINALS.wait().apply)(state) }
 }

@@ -56,7 +56,8 @@ impl Detour {
         *self.removal.get_or_init(|| self.write(&self.original_code))
     }
 
-    /// A thread that enters the function meanwhile spins at its start, and so runs no half-written code.
+    /// Overwrites the function's start. A thread that enters the function meanwhile spins at its first
+    /// instruction, and so runs no half-written code.
     fn write(&self, code: &[u8]) -> nix::Result<()> {
         let (start, rest) = code.split_at(size_of_val(&JUMP_TO_ITSELF));
         let function = ptr::with_exposed_provenance_mut::<u8>(self.address);
@@ -75,7 +76,8 @@ impl Detour {
         Ok(())
     }
 
-    /// Unlike a write to `/proc/self/mem`, this still works after `setuid`, or with no descriptor left.
+    /// Sets the access to the function's pages. Unlike a write to `/proc/self/mem`, `mprotect` still
+    /// works after `setuid`, or with no descriptor left.
     fn protect(&self, more_access: c_int) -> nix::Result<()> {
         let page = self.address / PAGE_BYTES * PAGE_BYTES;
         let (bytes, access) = (

@@ -1,9 +1,10 @@
 //! All of the agent's `unsafe`: the functions that the driver and NVTX call, and what it takes to
 //! see a process end.
 
-pub mod autograd;
+mod autograd;
 mod detour;
 mod entry;
+pub mod interpose;
 mod nvtx;
 pub mod other_profilers;
 mod own_memory;

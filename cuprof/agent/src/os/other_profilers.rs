@@ -1,4 +1,4 @@
-//! Stepping aside when the program starts a profiler of its own.
+//! Has the agent step aside when the program starts a profiler of its own.
 //!
 //! CUPTI serves one tool: it has one subscriber, and gives its records to whoever asked last. So
 //! the functions with which a profiler begins are redirected. The first such call has the agent
@@ -23,10 +23,10 @@ use cupti_safe::sys::*;
 use nix::libc;
 
 use super::detour::Detour;
-use super::redirect::{self, Redirection};
+use super::redirect::{self, Redirection, Redirections};
 use super::{shutdown, xla};
 
-/// The agent may call these for the first time as it leaves. Looking one up takes the loader's
+/// The agent may call these functions for the first time as it leaves. Looking one up takes the loader's
 /// lock, which a profiler that starts in a library's constructor holds while it waits for the agent.
 const FUNCTIONS_FOR_LEAVING: [&str; 8] = [
     "InitializeInjectionNvtx2",
@@ -54,7 +54,7 @@ macro_rules! redirections {
             if DETOURS.wait().iter().try_for_each(Detour::remove).is_err() {
                 return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
             }
-            // SAFETY: it is the program's own call, of a function that has this type.
+            // SAFETY: this is the program's own call, of a function that has this type.
             unsafe { mem::transmute::<*mut c_void, Function>(ORIGINAL.load(Ordering::Acquire))($($argument),*) }
         }
         $cupti.pin_function(stringify!($name)).map(|original| {
@@ -64,12 +64,12 @@ macro_rules! redirections {
     }),*]};
 }
 
-/// From now on, the agent leaves before a profiler of the program's reaches CUPTI.
+/// Adds the functions that make the agent leave before a profiler of the program's reaches CUPTI.
 ///
 /// A program that opened CUPTI before CUDA started, as JAX does, may have stored the address of
 /// `cuptiSubscribe`. `needs_detours` catches its calls too. It would also catch the agent's, so the
 /// agent must already hold the subscription, and must keep it until it leaves.
-pub fn watch(needs_detours: bool) {
+pub fn watch(needs_detours: bool, redirections: &mut Redirections) {
     let Ok(cupti) = Cupti::load() else {
         return;
     };
@@ -99,10 +99,8 @@ pub fn watch(needs_detours: bool) {
     // was subscribing a moment ago, when the agent did.
     let detours = detoured.filter_map(|function| unsafe { Detour::install(function) });
     DETOURS.get_or_init(|| detours.collect());
-    let redirections: Vec<Redirection> =
-        subscriptions.into_iter().chain(others).flatten().collect();
     // SAFETY: CUPTI is never unloaded, and the types above are those of its headers.
-    unsafe { redirect::everywhere(&redirections) };
+    unsafe { redirections.add(subscriptions.into_iter().chain(others).flatten()) };
 
     if let Ok(path) = CString::new(cupti.path().as_os_str().as_bytes()) {
         ATTACHED_CUPTI.get_or_init(|| path);
@@ -116,9 +114,9 @@ pub fn has_started() -> bool {
     HAS_STARTED.load(Ordering::Acquire)
 }
 
-/// Returns whether another tool is tracing. Call this function only as the agent arrives.
+/// Returns whether another tool is tracing. Call this function only as the agent starts.
 pub fn is_tracing(cupti: Library) -> bool {
-    // SAFETY: the agent arrives inside `cuInit`, before any context or trace of its own.
+    // SAFETY: the agent starts inside `cuInit`, before any context or trace of its own.
     unsafe { cupti.has_other_tracer() }
 }
 
@@ -153,7 +151,8 @@ fn step_aside() {
     });
 }
 
-/// The agent has set CUPTI's clock and its kind of thread id, which hold for every tool.
+/// Restores CUPTI's defaults. The agent has set the clock and the kind of thread id, which hold
+/// for every tool.
 fn restore_defaults() {
     /// CUPTI has no way to unset its clock. This is the one that it has by default.
     extern "C" fn time_of_day() -> u64 {
@@ -169,13 +168,14 @@ fn restore_defaults() {
     }
 }
 
-/// Python looks up an extension module's entry point just after it has loaded the module.
+/// Catches a later import of Proton. Python looks up an extension module's entry point just after
+/// it has loaded the module.
 fn watch_python_imports() {
     unsafe extern "C" fn instead_of_dlsym(
         library: *mut c_void,
         name: *const c_char,
     ) -> *mut c_void {
-        // SAFETY: it is Python's own call, with a name that is a C string.
+        // SAFETY: this is Python's own call, with a name that is a C string.
         unsafe {
             if CStr::from_ptr(name) == c"PyInit_libproton" {
                 share_cupti_with_proton();
@@ -197,10 +197,11 @@ fn watch_python_imports() {
     unsafe { redirect::in_modules(is_python, "dlsym", redirection) };
 }
 
-/// Proton works with any supported CUPTI, as its variable `TRITON_CUPTI_LIB_PATH` allows.
+/// Makes Proton open the CUPTI that is attached. Proton works with any supported CUPTI, as its
+/// variable `TRITON_CUPTI_LIB_PATH` allows.
 fn share_cupti_with_proton() {
     unsafe extern "C" fn instead_of_dlopen(path: *const c_char, flags: c_int) -> *mut c_void {
-        // SAFETY: it is Proton's own call, with a path that is null or a C string.
+        // SAFETY: this is Proton's own call, with a path that is null or a C string.
         unsafe {
             let is_cupti = !path.is_null()
                 && has_file_name(&CStr::from_ptr(path).to_string_lossy(), "libcupti");

@@ -1,4 +1,4 @@
-//! Reading and writing the process's memory through a file, so that no access can fault.
+//! Reads and writes the process's memory through a file, so that no access can fault.
 
 use std::fs::File;
 use std::io;

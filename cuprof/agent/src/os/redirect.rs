@@ -19,7 +19,7 @@ use super::pthread;
 /// The kinds of relocation that store a function's address: x86-64's `R_X86_64_64`,
 /// `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
 const SLOT_RELOCATIONS: [u32; 3] = [1, 6, 7];
-/// This has `dladdr1` give the symbol's entry in its table.
+/// This flag has `dladdr1` give the symbol's entry in its table.
 const RTLD_DL_SYMENT: c_int = 1;
 
 #[derive(Clone, Copy, Debug)]
@@ -28,47 +28,57 @@ pub struct Redirection {
     pub replacement: *const (),
 }
 
-/// Redirects the calls of every module but cuprof, also of those that are loaded later, and
-/// later lookups with `dlsym`. An address that the program has copied stays as it is, and needs a
-/// [detour](super::detour).
-///
-/// # Safety
-///
-/// Each original is a function of a library that is never unloaded. Its replacement has the same
-/// type, and can run wherever the original can.
-pub unsafe fn everywhere(redirections: &[Redirection]) {
-    let Ok(memory) = OwnMemory::open() else {
-        return;
-    };
-    // The symbols come first, since the loader may fill a slot at any moment.
-    for redirection in redirections {
-        // SAFETY: the caller's promise.
-        let _ = unsafe { redirect_symbols(&memory, redirection) };
+/// Redirections for all modules. They are gathered first, since each pass reads every relocation.
+#[derive(Debug, Default)]
+pub struct Redirections(Vec<Redirection>);
+
+impl Redirections {
+    /// # Safety
+    ///
+    /// Each original is a function of a library that is never unloaded. Its replacement has the same
+    /// type, and can run wherever the original can.
+    pub unsafe fn add(&mut self, redirections: impl IntoIterator<Item = Redirection>) {
+        self.0.extend(redirections);
     }
-    for_each_module(&mut |module| {
-        if contains(module.library(), everywhere as *const ()) {
+
+    /// Redirects the calls of every module but cuprof, also of those that are loaded later, and
+    /// later lookups with `dlsym`. An address that the program has copied stays as it is, and needs a
+    /// [detour](super::detour).
+    pub fn apply(self) {
+        let Ok(memory) = OwnMemory::open() else {
             return;
+        };
+        // The symbols come first, since the loader may fill a slot at any moment.
+        for redirection in &self.0 {
+            // SAFETY: the caller of `add` has promised what this needs.
+            let _ = unsafe { redirect_symbols(&memory, redirection) };
         }
-        let tables = [module.plt_rela(), module.addend_relocs()];
-        let relocations = tables
-            .into_iter()
-            .flatten()
-            .flat_map(|table| table.entries());
-        for relocation in
-            relocations.filter(|relocation| SLOT_RELOCATIONS.contains(&relocation.symbol_type()))
-        {
-            let slot = module.base_addr() + relocation.r_offset as usize;
-            // SAFETY: the relocation names a slot of the module, which is loaded.
-            let target =
-                unsafe { ptr::with_exposed_provenance::<*const ()>(slot).read_unaligned() };
-            if let Some(redirection) = redirections
-                .iter()
-                .find(|redirection| redirection.original == target)
-            {
-                let _ = memory.write(slot, redirection.replacement.addr());
+        for_each_module(&mut |module| {
+            if contains(module.library(), Self::apply as *const ()) {
+                return;
             }
-        }
-    });
+            let tables = [module.plt_rela(), module.addend_relocs()];
+            let relocations = tables
+                .into_iter()
+                .flatten()
+                .flat_map(|table| table.entries());
+            for relocation in relocations
+                .filter(|relocation| SLOT_RELOCATIONS.contains(&relocation.symbol_type()))
+            {
+                let slot = module.base_addr() + relocation.r_offset as usize;
+                // SAFETY: the relocation names a slot of the module, which is loaded.
+                let target =
+                    unsafe { ptr::with_exposed_provenance::<*const ()>(slot).read_unaligned() };
+                if let Some(redirection) = self
+                    .0
+                    .iter()
+                    .find(|redirection| redirection.original == target)
+                {
+                    let _ = memory.write(slot, redirection.replacement.addr());
+                }
+            }
+        });
+    }
 }
 
 /// Redirects the calls of `function` by the loaded modules whose paths `is_chosen` accepts. The
@@ -102,7 +112,7 @@ pub unsafe fn in_modules(
 ///
 /// # Safety
 ///
-/// As for [`everywhere`].
+/// The redirection is as [`Redirections::add`] needs it.
 unsafe fn redirect_symbols(memory: &OwnMemory, redirection: &Redirection) -> io::Result<()> {
     /// No function that cuprof redirects has more names.
     const MAX_ALIASES: usize = 8;

@@ -1,11 +1,12 @@
-//! Keeping signals for those that they are meant for.
+//! Blocks, inspects and sends signals, for both the agent and `cuprof record`.
 
 use std::ffi::c_int;
 
 use nix::libc;
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-/// Threads that `work` starts inherit the mask, and so never take the program's signals.
+/// Runs `work` with all signals blocked. Threads that `work` starts inherit the mask, and so never
+/// take the program's signals.
 pub fn blocked_during<T>(work: impl FnOnce() -> T) -> T {
     struct Restore(SigSet);
     impl Drop for Restore {
@@ -20,7 +21,7 @@ pub fn blocked_during<T>(work: impl FnOnce() -> T) -> T {
 }
 
 pub fn handler_of(signal: c_int) -> libc::sighandler_t {
-    // SAFETY: it changes nothing, and fills in a struct for which zeroes are valid.
+    // SAFETY: the call changes nothing, and fills in a struct for which zeroes are valid.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(signal, std::ptr::null(), &mut action);
@@ -32,7 +33,7 @@ pub fn is_ignored(signal: c_int) -> bool {
     handler_of(signal) == libc::SIG_IGN
 }
 
-/// Ends this process as `signal` does when nobody handles it. A handler may call this.
+/// Ends this process as `signal` does when nobody handles it. A signal handler may call this function.
 pub fn die_of(signal: c_int) {
     // SAFETY: no handler is installed, and the set is initialized before it is read.
     unsafe {

@@ -9,23 +9,23 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::SocketAddr;
 use std::{env, fs, io};
 
+use cuprof_format::{ApiDetail, GraphDetail};
 use nix::libc::SIGURG;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Clock;
 use crate::os::signals;
-use cuprof_format::{ApiDetail, GraphDetail};
 
 /// The signal, and its value, by which an agent says that it cannot connect. A signal needs no
 /// descriptor and no network, and a process ignores this one unless it has asked for it.
 pub const CANNOT_CONNECT: (i32, u64) = (SIGURG, u64::from_le_bytes(*b"cuprof!\0"));
 
-/// What an agent has to know. The program's processes inherit it in a variable.
+/// What an agent has to know. The program's processes inherit this in a variable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Config {
-    /// Names the socket. Every user of the machine can see it and connect.
+    /// This number names the socket. Every user of the machine can see the name, and connect.
     pub socket: u64,
-    /// They cannot see this.
+    /// An agent proves itself with this number, which other users cannot see.
     pub secret: u64,
     /// The process id of `cuprof record`.
     pub recorder: u32,
@@ -34,7 +34,7 @@ pub struct Config {
     pub graphs: GraphDetail,
     /// Whether any window will do, so that an agent may skip those that would cost more.
     pub has_duty: bool,
-    /// Whether the orders may end long before the program does.
+    /// Whether tracing may end long before the program does.
     pub has_duration: bool,
     /// Whether to trace only between `cudaProfilerStart` and `cudaProfilerStop`.
     pub profiler_api: bool,
@@ -58,14 +58,15 @@ impl Config {
         serde_json::from_str(&env::var(Self::VARIABLE).ok()?).ok()
     }
 
-    /// An abstract socket has no file, so it works on a full disk and leaves nothing behind.
+    /// Returns the socket's address. An abstract socket has no file, so it works on a full disk and
+    /// leaves nothing behind.
     pub fn address(&self) -> io::Result<SocketAddr> {
         SocketAddr::from_abstract_name(format!("cuprof-{:016x}", self.socket))
     }
 
     /// Tells `cuprof record`, if it is still running, that this process goes untraced.
     pub fn report_failure_to_connect(&self) {
-        // The id may be another process's by now, or in this namespace.
+        // The pid may be another process's by now, or in this process's pid namespace.
         let executable = fs::read_link(format!("/proc/{}/exe", self.recorder));
         let own_file = env::var_os("CUDA_INJECTION64_PATH");
         if executable.is_ok_and(|path| Some(path.into_os_string()) == own_file) {
@@ -75,8 +76,8 @@ impl Config {
     }
 }
 
-/// One byte from `cuprof record`. An agent waits for the first. The end of the stream
-/// means: send what you have, and stop for good.
+/// One byte from `cuprof record`. An agent waits for the first command. At the end of the stream,
+/// the agent sends what it has and stops for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AgentCommand {
     Wait,
@@ -85,9 +86,10 @@ pub enum AgentCommand {
 
 impl From<u8> for AgentCommand {
     fn from(byte: u8) -> Self {
-        match byte == Self::Trace as u8 {
-            true => Self::Trace,
-            false => Self::Wait,
+        if byte == Self::Trace as u8 {
+            Self::Trace
+        } else {
+            Self::Wait
         }
     }
 }

@@ -164,9 +164,10 @@ fn domain_named(name: Text) -> Handle {
     }
 }
 
-/// Records know a stream by CUPTI's id for it, which can be asked for only while the stream lives.
+/// Names a stream. Records know a stream by CUPTI's id, which can be asked for only while the stream
+/// lives.
 unsafe extern "C" fn name_stream<M: Message>(stream: *mut c_void, message: M) {
-    if !shutdown::is_recording_process() {
+    if !shutdown::is_recording() {
         return;
     }
     // SAFETY: see the top of the file.

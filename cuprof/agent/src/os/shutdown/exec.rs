@@ -14,10 +14,11 @@ use nix::libc;
 use nix::sys::stat::stat;
 use nix::unistd::{AccessFlags, eaccess};
 
-use super::{ABRUPT_EXIT_TIMEOUT, are_due, is_recording_process, poll_until};
+use super::state::{is_exiting, is_recording, poll_until};
+use super::steps::ABRUPT_EXIT_TIMEOUT;
 use crate::os::redirect::Redirection;
 
-/// A signal's handler may have little stack. A longer path is assumed to name a program.
+/// A signal handler may have little stack. A longer path is assumed to name a program.
 const MAX_PATH_BYTES: usize = 512;
 /// glibc searches these folders if `PATH` is not set.
 const DEFAULT_PATH: &CStr = c"/bin:/usr/bin";
@@ -30,8 +31,9 @@ static IS_FLUSHED: AtomicBool = AtomicBool::new(false);
 /// A list of C strings that ends with null.
 type Strings = *const *const c_char;
 
-/// glibc's functions of this family call each other directly, so each needs its own redirection.
-pub fn redirections() -> impl Iterator<Item = Redirection> {
+/// Returns a redirection for each function of the `exec` family, since those call each other
+/// directly inside glibc.
+pub(super) fn redirections() -> impl Iterator<Item = Redirection> {
     // SAFETY: the name is a C string. glibc has this function from 2.34 on.
     let libcs_execveat = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"execveat".as_ptr()) };
     let functions: [(*const (), *const ()); 9] = [
@@ -62,7 +64,7 @@ pub fn is_pending() -> bool {
 /// before the program goes on.
 pub fn proceed(on_failure: impl FnOnce()) {
     IS_FLUSHED.store(true, Ordering::SeqCst);
-    while is_pending() && !are_due() {
+    while is_pending() && !is_exiting() {
         thread::sleep(Duration::from_millis(1));
     }
     on_failure();
@@ -72,17 +74,15 @@ pub fn proceed(on_failure: impl FnOnce()) {
 /// Runs `exec`, and first waits for the agent's records if `can_succeed` says so. Python tries each
 /// folder of `PATH` in turn, and a missing file is not worth the wait.
 ///
-/// The child of `vfork` and a signal's handler may call this function, so it takes no lock and
+/// The child of `vfork` and a signal handler may call this function, so it takes no lock and
 /// allocates nothing.
 fn flush_before(can_succeed: impl FnOnce() -> bool, exec: impl FnOnce() -> c_int) -> c_int {
-    if !(is_recording_process() && can_succeed()) {
+    if !(is_recording() && can_succeed()) {
         return exec();
     }
     let is_flushed = || IS_FLUSHED.load(Ordering::SeqCst);
     CALLERS.fetch_add(1, Ordering::SeqCst);
-    poll_until(ABRUPT_EXIT_TIMEOUT, || {
-        is_flushed() || !is_recording_process()
-    });
+    poll_until(ABRUPT_EXIT_TIMEOUT, || is_flushed() || !is_recording());
     let status = exec();
     let error = Errno::last();
     CALLERS.fetch_sub(1, Ordering::SeqCst);
@@ -132,12 +132,12 @@ unsafe fn is_on_path(file: *const c_char) -> bool {
 }
 
 unsafe extern "C" fn execv(path: *const c_char, arguments: Strings) -> c_int {
-    // SAFETY: it is the program's own call. cuprof's calls are not redirected.
+    // SAFETY: this is the program's own call. cuprof's calls are not redirected.
     unsafe { flush_before(|| is_executable(path), || libc::execv(path, arguments)) }
 }
 
 unsafe extern "C" fn execve(path: *const c_char, arguments: Strings, variables: Strings) -> c_int {
-    // SAFETY: as in `execv`.
+    // SAFETY: the reasons in `execv` hold here too.
     unsafe {
         flush_before(
             || is_executable(path),
@@ -147,12 +147,12 @@ unsafe extern "C" fn execve(path: *const c_char, arguments: Strings, variables: 
 }
 
 unsafe extern "C" fn execvp(file: *const c_char, arguments: Strings) -> c_int {
-    // SAFETY: as in `execv`.
+    // SAFETY: the reasons in `execv` hold here too.
     unsafe { flush_before(|| is_on_path(file), || libc::execvp(file, arguments)) }
 }
 
 unsafe extern "C" fn execvpe(file: *const c_char, arguments: Strings, variables: Strings) -> c_int {
-    // SAFETY: as in `execv`.
+    // SAFETY: the reasons in `execv` hold here too.
     unsafe {
         flush_before(
             || is_on_path(file),
@@ -162,7 +162,7 @@ unsafe extern "C" fn execvpe(file: *const c_char, arguments: Strings, variables:
 }
 
 unsafe extern "C" fn fexecve(file: c_int, arguments: Strings, variables: Strings) -> c_int {
-    // SAFETY: as in `execv`.
+    // SAFETY: the reasons in `execv` hold here too.
     unsafe { flush_before(|| file >= 0, || libc::fexecve(file, arguments, variables)) }
 }
 
@@ -173,7 +173,7 @@ unsafe extern "C" fn execveat(
     variables: Strings,
     flags: c_int,
 ) -> c_int {
-    // SAFETY: it is the program's own call, and glibc's function makes only this system call.
+    // SAFETY: this is the program's own call, and glibc's function makes only this system call.
     let exec = || unsafe {
         libc::syscall(
             libc::SYS_execveat,

@@ -5,15 +5,16 @@
 //! none of their own. So `sigaction` and `signal` are redirected, and report the default.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 use std::{mem, ptr};
 
 use nix::errno::Errno;
 use nix::libc::{self, SIG_DFL, sighandler_t};
 
-use super::{ABRUPT_EXIT_TIMEOUT, ARE_DUE, has_agent_left_within, own_connection, wait};
-use crate::os::redirect::{self, Redirection};
+use super::state::{self, FATAL_SIGNAL};
+use super::steps::{self, Trigger};
+use crate::os::redirect::{self, Redirection, Redirections};
 use crate::os::signals::{self, handler_of};
 
 /// The signals that users, schedulers and pipelines send, and whose default action is to end the
@@ -36,16 +37,15 @@ const POSTPONEMENT: Duration = Duration::from_micros(100);
 const MAX_POSTPONEMENTS: u32 = 50;
 
 static POSTPONEMENTS: AtomicU32 = AtomicU32::new(0);
-/// The signal that would have ended the process by now, or 0.
-static FATAL_SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 unsafe extern "C" {
-    /// What `signal` stands for in strict ISO C.
+    /// In strict ISO C, `signal` stands for this function.
     fn sysv_signal(signal: c_int, handler: sighandler_t) -> sighandler_t;
 }
 
-/// Handles the signals that have their default action now, and those that get it back later.
-pub(super) fn handle() {
+/// Adds the functions through which the program would find cuprof's handler. Returns false if the
+/// handler cannot be hidden, and so must not be installed.
+pub(super) fn hide_handler(redirections: &mut Redirections) -> bool {
     let functions = [
         (
             c"sigaction",
@@ -59,31 +59,30 @@ pub(super) fn handle() {
             instead_of_sysv_signal as _,
         ),
     ];
-    // Calls of a function that is not libc's own, as under a sanitizer, would find our handler.
+    // Calls of a function that is not libc's own, as under a sanitizer, would find the handler.
     if !functions
         .iter()
         .all(|&(name, original, _)| redirect::is_libcs(name, original))
     {
-        return;
+        return false;
     }
-    let redirections = functions.map(|(_, original, replacement)| Redirection {
+    let functions = functions.map(|(_, original, replacement)| Redirection {
         original,
         replacement,
     });
-    // SAFETY: the types agree, and the replacements call only what a signal's handler may.
-    unsafe { redirect::everywhere(&redirections) };
+    // SAFETY: the types agree, and the replacements call only what a signal handler may.
+    unsafe { redirections.add(functions) };
+    true
+}
+
+/// Handles the signals that have their default action now. The redirected functions handle those
+/// that get it back later.
+pub(super) fn install_handler() {
     SIGNALS.into_iter().for_each(stand_in_for_default);
 }
 
-/// Ends the process if a signal has come whose handler was waiting for the last records.
-pub(super) fn die_if_signalled() {
-    if let signal @ 1.. = FATAL_SIGNAL.load(Ordering::Relaxed) {
-        signals::die_of(signal);
-    }
-}
-
 fn stand_in_for_default(signal: c_int) {
-    if SIGNALS.contains(&signal) && own_connection().is_some() && handler_of(signal) == SIG_DFL {
+    if SIGNALS.contains(&signal) && state::has_had_agent() && handler_of(signal) == SIG_DFL {
         // SAFETY: zeroes are a valid action, and the handler calls only what a handler may.
         unsafe {
             let mut action: libc::sigaction = mem::zeroed();
@@ -105,13 +104,12 @@ unsafe extern "C" fn on_signal(
         return;
     }
     // A child of `vfork` would be writing to its parent's memory.
-    if own_connection().is_some() {
+    if let Some(agent) = state::agent() {
         FATAL_SIGNAL.store(signal, Ordering::Relaxed);
-        ARE_DUE.store(true, Ordering::Release);
         let errno = Errno::last_raw();
         // SAFETY: the kernel has called this handler, which was installed with `SA_SIGINFO`.
         if unsafe { can_run_on(&*info, &*context) }
-            && !has_agent_left_within(WAIT_SLICE)
+            && !steps::try_run(agent, WAIT_SLICE)
             && POSTPONEMENTS.fetch_add(1, Ordering::Relaxed) < MAX_POSTPONEMENTS
             && send_at_exec(signal)
             && send_again_soon(signal)
@@ -119,7 +117,7 @@ unsafe extern "C" fn on_signal(
             return Errno::set_raw(errno);
         }
     }
-    wait(ABRUPT_EXIT_TIMEOUT);
+    steps::run(Trigger::AbruptExit);
     signals::die_of(signal);
 }
 
@@ -184,7 +182,7 @@ unsafe extern "C" fn instead_of_sigaction(
     old_action: *mut libc::sigaction,
 ) -> c_int {
     finish_if_signalled();
-    // SAFETY: it is the program's own call. If that succeeds, `old_action` is null or filled in.
+    // SAFETY: this is the program's own call. If that succeeds, `old_action` is null or filled in.
     unsafe {
         let status = libc::sigaction(signal, action, old_action);
         if status == 0 && !old_action.is_null() && (*old_action).sa_sigaction == own_handler() {
@@ -199,20 +197,20 @@ unsafe extern "C" fn instead_of_sigaction(
 
 unsafe extern "C" fn instead_of_signal(signal: c_int, handler: sighandler_t) -> sighandler_t {
     finish_if_signalled();
-    // SAFETY: it is the program's own call.
+    // SAFETY: this is the program's own call.
     after_change(signal, unsafe { libc::signal(signal, handler) })
 }
 
 unsafe extern "C" fn instead_of_sysv_signal(signal: c_int, handler: sighandler_t) -> sighandler_t {
     finish_if_signalled();
-    // SAFETY: it is the program's own call.
+    // SAFETY: this is the program's own call.
     after_change(signal, unsafe { sysv_signal(signal, handler) })
 }
 
 /// A signal that has been postponed must not meet an action that the program sets afterwards.
 fn finish_if_signalled() {
     if FATAL_SIGNAL.load(Ordering::Relaxed) != 0 {
-        wait(ABRUPT_EXIT_TIMEOUT);
+        steps::run(Trigger::AbruptExit);
     }
 }
 
