@@ -84,7 +84,7 @@ pub fn start(
                 |call| metrics.on_launch_entry(call),
                 |call, measurement| metrics.on_launch_exit(call, measurement),
             )
-            // The counters cannot be released while a stream is being captured.
+            // A window that closes while a stream is being captured keeps the counters until this call.
             .on_exit(Functions::named(["cuStreamEndCapture"]), |_| {
                 metrics.release_counters_if_off();
             });

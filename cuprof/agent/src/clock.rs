@@ -1,8 +1,8 @@
 //! A recording's time: nanoseconds since its command started.
 
-use cuprof_format::SECOND;
-use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+
+use crate::os::time::monotonic;
 
 /// Every process of a machine shares `CLOCK_MONOTONIC`, and the agent puts CUPTI on it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -15,6 +15,7 @@ impl Clock {
         Self { zero: monotonic() }
     }
 
+    #[inline]
     pub fn now(self) -> u64 {
         monotonic().saturating_sub(self.zero)
     }
@@ -23,9 +24,4 @@ impl Clock {
     pub fn time_of(self, timestamp: cupti_safe::Timestamp) -> Option<u64> {
         timestamp.as_nanos().checked_sub(self.zero)
     }
-}
-
-fn monotonic() -> u64 {
-    let time = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has this clock");
-    time.tv_sec() as u64 * SECOND + time.tv_nsec() as u64
 }

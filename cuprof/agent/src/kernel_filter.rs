@@ -24,7 +24,7 @@ pub struct KernelFilter {
     unwanted: Option<Regex>,
     takes_collectives: bool,
     limit: u32,
-    /// How often each kernel may still be measured in each shape. A kernel that is not wanted has `None`.
+    /// How often each kernel may still be measured in each shape. An unwanted kernel has `None`.
     kernels: HashMap<CString, Option<HashMap<LaunchShape, u32>>>,
 }
 

@@ -164,7 +164,7 @@ impl Recorder {
         Ok(())
     }
 
-    /// Is the agent's thread. Its commands end when `cuprof record` or [`shutdown`] ends them.
+    /// Runs the agent's thread, until `cuprof record` or [`shutdown`] ends its commands.
     fn run(&self) {
         loop {
             match self.connection.next_command(SEND_PERIOD) {

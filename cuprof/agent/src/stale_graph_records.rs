@@ -1,6 +1,6 @@
 //! Finds the runs of a graph that came after their window.
 //!
-//! After `cuptiActivityDisable`, CUPTI can go on recording a graph that was made while it traced.
+//! After `cuptiActivityDisable`, CUPTI 13.0 can go on recording a graph that was made in the trace.
 //! CUPTI no longer sees the launches, so all later runs get the id of the last launch. A node that
 //! comes twice shows such a run. A loop inside a graph looks the same, so a record is judged only
 //! if it starts after the window, or has no time by then.

@@ -1,7 +1,8 @@
 //! Notices that CUPTI gives many calls one correlation id.
 //!
-//! CUPTI 13.0 does so after tracing has stopped in the middle of a call. `cupti-safe` prevents
-//! that with callbacks, which it cannot have while another tool has CUPTI's one subscription.
+//! CUPTI 13.0 does so after `cuptiActivityDisable` has stopped a trace in the middle of a call.
+//! `cupti-safe` prevents that with callbacks, which it cannot have while another tool has CUPTI's
+//! one subscription.
 
 use std::mem;
 

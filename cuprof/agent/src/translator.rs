@@ -27,7 +27,7 @@ use crate::{api_roles, memory};
 
 /// The NVTX domain of the marks with which a window checks that it still gets CUPTI's records.
 /// These probes are not recorded.
-pub const PROBE_DOMAIN: &str = "cuprof's echo";
+pub const PROBE_DOMAIN: &str = "cuprof's probe";
 
 #[derive(Clone, Copy, Debug)]
 struct Function {

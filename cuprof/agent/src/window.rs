@@ -127,12 +127,12 @@ impl Window {
         let allocations = lock(&self.observations.allocations).take_events();
         self.connection.send(Contents::Events(allocations));
 
-        // Every CUPTI release gives its records to whoever called `cuptiActivityRegisterCallbacks` last,
+        // CUPTI gives its records to whoever called `cuptiActivityRegisterCallbacks` last,
         // and tells nobody. So a probe, which is a mark of the agent's own, is always on its way. If
         // the probe never arrives, another profiler has the records.
         static DOMAIN: LazyLock<Domain> = LazyLock::new(|| Domain::new(PROBE_DOMAIN));
         if !std::mem::replace(&mut lock(&self.translator).is_probe_pending, true) {
-            DOMAIN.mark("echo");
+            DOMAIN.mark("probe");
         }
     }
 

@@ -1,7 +1,7 @@
 //! All of the agent's `unsafe`: the functions that the driver and NVTX call, and what it takes to
 //! see a process end.
 
-mod autograd;
+pub mod autograd;
 mod detour;
 mod entry;
 pub mod interpose;
@@ -12,6 +12,7 @@ pub mod pthread;
 mod redirect;
 pub mod shutdown;
 pub mod signals;
+pub mod time;
 pub mod xla;
 
 pub use entry::check_loadable;

@@ -46,7 +46,7 @@ pub fn decode(bytes: &mut &[u8]) -> io::Result<Option<Contents>> {
     };
     let length = u32::from_le_bytes(length) as usize;
     if length > MAX_BYTES || ![METADATA, EVENTS].contains(&kind) {
-        return Err(io::Error::other("a frame's header is damaged"));
+        return Err(io::Error::other("a header is damaged"));
     }
     let Some((body, rest)) = rest.split_at_checked(length) else {
         return Ok(None);

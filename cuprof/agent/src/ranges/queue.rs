@@ -17,6 +17,7 @@ pub const FIRST_ID: u32 = 1 << 31;
 pub struct RangeIds(Range<u32>);
 
 impl RangeIds {
+    #[inline]
     pub fn next(&mut self) -> u32 {
         const BLOCK: u32 = 64;
         static RESERVED: AtomicU32 = AtomicU32::new(BLOCK);
@@ -41,6 +42,7 @@ pub struct Moment {
 static SEQUENCE: AtomicU32 = AtomicU32::new(0);
 
 impl Moment {
+    #[inline]
     pub fn in_thread_log(clock: Clock) -> Self {
         Self {
             time: clock.now(),

@@ -223,7 +223,8 @@ impl Registry {
     }
 }
 
-/// Flushes the log's counts. Returns whether the log is still needed, by its thread or for what it holds.
+/// Flushes the log's counts. Returns whether the log is still needed, by its thread or for what it
+/// holds.
 fn flush_log(log: &SharedLog, dropped: &mut u64) -> bool {
     let is_in_use = Arc::strong_count(log) > 1;
     let mut log = lock(log);

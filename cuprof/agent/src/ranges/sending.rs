@@ -52,12 +52,12 @@ pub fn resume() {
 
 /// Returns what has been queued since the last call.
 pub fn take() -> Unsent {
-    registry::with(|registry| Taken::from(registry, false)).into_unsent()
+    registry::with(|registry| Taken::new(registry, Then::Continue)).into_unsent()
 }
 
 /// Returns what has been queued, and queues no more events until [`resume`].
 pub fn pause() -> Unsent {
-    registry::with(|registry| Taken::from(registry, true)).into_unsent()
+    registry::with(|registry| Taken::new(registry, Then::Pause)).into_unsent()
 }
 
 /// Discards the events from before CUDA's start, if no window opens then. Names stay for a later window.
@@ -80,6 +80,13 @@ pub fn dropped() -> u64 {
     })
 }
 
+/// What the logs do once their events have been taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Then {
+    Continue,
+    Pause,
+}
+
 /// What is taken under the locks. The slow work of making events is left until they are released.
 #[derive(Default)]
 struct Taken {
@@ -97,7 +104,7 @@ struct ThreadQueue {
 }
 
 impl Taken {
-    fn from(registry: &mut Registry, should_pause: bool) -> Self {
+    fn new(registry: &mut Registry, then: Then) -> Self {
         let mut taken = Self::default();
         if registry.is_recording {
             queue_thread_names(registry, Moment::in_registry(registry.clock));
@@ -107,7 +114,7 @@ impl Taken {
             for (&thread, log) in &registry.logs {
                 let mut locked = lock(log);
                 let queue = locked.take_queue();
-                if should_pause {
+                if then == Then::Pause {
                     locked.pause();
                 }
                 // An empty queue is not given back, so a thread that is idle keeps no memory.
@@ -116,7 +123,7 @@ impl Taken {
                     taken.thread_queues.push(ThreadQueue { thread, log, queue });
                 }
             }
-            registry.is_recording = !should_pause;
+            registry.is_recording = then == Then::Continue;
         }
         registry.flush_logs();
         taken.window_start = registry.window_start;

@@ -27,7 +27,7 @@ pub struct ThreadLog {
     dropped: u64,
 }
 
-/// What the thread itself does.
+/// The thread itself calls these methods.
 impl ThreadLog {
     pub fn new(clock: Clock, is_recording: bool) -> Self {
         Self {
@@ -124,7 +124,7 @@ impl ThreadLog {
     }
 }
 
-/// What any thread does that holds the registry's lock.
+/// Any thread may call these methods, on behalf of the registry.
 impl ThreadLog {
     /// Brings the process's counts up to date. Returns how many events the log has dropped since
     /// the last call.
