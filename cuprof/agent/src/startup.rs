@@ -3,6 +3,7 @@
 use std::env;
 use std::sync::Once;
 
+use cuprof_format::{Identity, Metadata};
 use cupti_safe::Library;
 
 use crate::coexistence::Coexistence;
@@ -10,38 +11,42 @@ use crate::command_line::command_line;
 use crate::connection::Connection;
 use crate::process::own_identity;
 use crate::protocol::Config;
-use crate::{ranges, recorder};
-use cuprof_format::{Identity, Metadata};
+use crate::{fork, ranges, recorder};
 
-// ANCHOR: arrive
-/// CUDA is starting. This must not call it.
-pub fn arrive() {
+// ANCHOR: start
+/// Starts the agent. CUDA is still starting, so this function must not call CUDA.
+pub fn on_cuda_start() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         let Some(config) = Config::inherited() else {
             return;
         };
-        let Some((connection, order)) = Connection::open(&config) else {
+        let Some((connection, command)) = Connection::open(&config) else {
             return;
         };
+        fork::set_agent_process();
         let mut coexistence = Coexistence::new();
         let cupti = Library::load();
-        connection.note(Metadata::Process(identity(cupti.as_ref().ok())));
+        connection.send_metadata(Metadata::Process(identity(cupti.as_ref().ok())));
         match prepare(cupti, &mut coexistence) {
-            Ok(()) => recorder::start(config, connection, order, coexistence),
+            Ok(()) => recorder::start(config, connection, command, coexistence),
             Err(error) => {
-                connection.complain(error);
+                connection.send_problem(error);
                 connection.close();
             }
         }
     });
 }
-// ANCHOR_END: arrive
+// ANCHOR_END: start
 
-/// The program is about to use NVTX, perhaps long before CUDA. Says whether we want to hear of it.
-pub fn expect_nvtx() -> bool {
-    let config = Config::inherited();
-    config.map(|it| ranges::begin(it.clock)).is_some()
+/// Prepares for the program's NVTX calls, which may come long before CUDA starts. Returns whether the
+/// process is being recorded.
+pub fn on_nvtx_start() -> bool {
+    let Some(config) = Config::inherited() else {
+        return false;
+    };
+    ranges::set_up(config.clock);
+    true
 }
 
 /// Gives CUPTI the clock and the thread ids that a recording has.

@@ -18,7 +18,7 @@ const COMMANDS: [(&str, &[&str], &[&str]); 3] = [
         &[
             "ranks.cuprof tour.cuprof graph.cuprof measured.cuprof sampled.cuprof",
             "train.cuprof --from 1 --to 1h --range step",
-            "../tests/format-1.cuprof",
+            "../format/tests/format-1.cuprof",
             "duty.cuprof",
         ],
     ),
@@ -85,7 +85,8 @@ fn the_json_keeps_its_fields_and_the_book_names_them() -> Result<()> {
 #[test]
 fn a_table_keeps_its_columns_and_kinds() -> Result<()> {
     let export = |files| stdout_of(&mut cuprof(&format!("export --format csv -o - {files}"))?);
-    let csv = export("../tests/format-1.cuprof")? + &export("measured.cuprof sampled.cuprof")?;
+    let csv =
+        export("../format/tests/format-1.cuprof")? + &export("measured.cuprof sampled.cuprof")?;
     let header = csv.lines().next().unwrap();
     assert_eq!(
         header,
