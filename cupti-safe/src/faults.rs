@@ -182,6 +182,14 @@ faults! {
         fault: "SASS metrics read 0 while `Kernel` is traced",
         remedy: "traces `SerialKernel` in its place while it counts",
     }
+    FirstSubscriptionRace {
+        releases: All,
+        functions: [cuptiSubscribe],
+        fault: "CUPTI marks a process's first subscriber as active before it allocates that \
+            subscriber's tables. Another thread that loads a module or creates a stream in between \
+            crashes",
+        remedy: "always warms the allocator first, which shortens that moment but cannot remove it",
+    }
     UnloadedModuleCrash {
         releases: All,
         functions: [cuptiRangeProfilerStart],

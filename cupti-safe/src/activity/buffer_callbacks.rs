@@ -107,9 +107,15 @@ pub(super) fn request_count() -> u64 {
 /// Returns whether CUPTI still has a buffer of `trace` from one of its first `request_count`
 /// requests.
 pub(super) fn has_in_flight(trace: u64, request_count: u64) -> bool {
+    count_in_flight(trace, request_count) > 0
+}
+
+/// Returns how many buffers [`has_in_flight`] finds.
+pub(super) fn count_in_flight(trace: u64, request_count: u64) -> usize {
     let state = ffi::lock(&STATE);
     (state.in_flight.values())
-        .any(|buffer| buffer.trace == trace && buffer.request_number < request_count)
+        .filter(|buffer| buffer.trace == trace && buffer.request_number < request_count)
+        .count()
 }
 
 /// Discards the buffers that CUPTI completes from now on. The earlier ones can still be read.

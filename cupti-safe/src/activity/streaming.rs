@@ -144,7 +144,13 @@ impl StreamingTrace {
             thread::sleep(DRAIN_POLL_PERIOD);
             flush::now(Flush::Finished)?;
         }
-        Ok(buffer_callbacks::await_reader(trace).unwrap_or(Loss::UNKNOWN))
+        // A forced flush leaves buffers only if it has given them to another profiler.
+        let unreturned = Loss::new(
+            Some(0),
+            buffer_callbacks::count_in_flight(trace, request_count),
+        );
+        let loss = buffer_callbacks::await_reader(trace).unwrap_or(Loss::UNKNOWN);
+        Ok(loss.and(unreturned))
     }
 
     /// Stops recording new activity, and returns whether the work that has been recorded is over.

@@ -1,8 +1,8 @@
 //! The process's one subscription to CUPTI, shared by every session.
 
 use std::collections::BTreeSet;
-use std::ptr;
 use std::sync::{Arc, Mutex, Weak};
+use std::{hint, ptr};
 
 use cupti_sys::{CUPTI_CB_DOMAIN_RESOURCE, CUpti_CallbackDomain, CUpti_SubscriberHandle};
 
@@ -113,10 +113,12 @@ fn subscribe() -> Result<CUpti_SubscriberHandle> {
         oldSubscriberName: other.as_mut_ptr(),
         oldSubscriberSize: other.len() - 1,
     });
+    let has_no_names = Library::load()?.version() < Version::new(13, 0);
+    warm_allocator();
     // SAFETY: the callback can run on any thread at any time. CUPTI is not told of the
     // last byte of `other`, which stays zero.
     let (subscribed, other) = unsafe {
-        let subscribed = if Library::load()?.version() < Version::new(13, 0) {
+        let subscribed = if has_no_names {
             cupti!(cuptiSubscribe(&mut handle, callback, no_data))
         } else {
             cupti!(cuptiSubscribe_v2(
@@ -135,5 +137,19 @@ fn subscribe() -> Result<CUpti_SubscriberHandle> {
             Err(Error::ForeignSubscriber { name })
         }
         subscribed => subscribed.map(|()| handle),
+    }
+}
+
+/// `Fault::FirstSubscriptionRace`: other threads can crash while `cuptiSubscribe` calls `calloc`.
+/// That call needs no system call and no page fault if a larger block has just been used and freed.
+fn warm_allocator() {
+    const BYTES: usize = 32 << 10;
+    // SAFETY: the block is written within its size, and then freed.
+    unsafe {
+        let block = libc::malloc(BYTES);
+        if !block.is_null() {
+            block.write_bytes(1, BYTES);
+        }
+        libc::free(hint::black_box(block));
     }
 }
