@@ -8,7 +8,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 use cuprof_agent::protocol::AgentCommand;
 
-use crate::{diff, doctor, export, misuse, pause, record, report, terminal};
+use crate::{diff, doctor, export, misuse, os, pause, record, report, terminal};
 
 /// Profiles any CUDA program, unchanged and without root: cuprof -- python train.py
 #[derive(Parser)]
@@ -50,6 +50,7 @@ pub fn main() -> ExitCode {
     if record::witness::is_this_process() {
         return record::witness::main();
     }
+    os::allocator::fit_address_space();
     let result = match Cli::try_parse() {
         Ok(cli) => run(cli),
         Err(error) if error.use_stderr() => with_tips(error).exit(),

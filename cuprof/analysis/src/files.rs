@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use cuprof_format::{Duty, Process, Recording};
@@ -15,6 +14,7 @@ use crate::filter::Filter;
 use crate::join::Join;
 use crate::model::Report;
 use crate::process::{Adder, ProcessTotals};
+use crate::threads::has_threads;
 use crate::totals::Totals;
 use crate::totals::graphs::ProcessKey;
 use crate::totals::top_rows::MAX_TABLE_BYTES;
@@ -115,20 +115,12 @@ fn in_order<I: Send, T: Send>(
     merge: impl Fn(T, T) -> T + Send + Sync,
 ) -> Result<Option<T>> {
     let merge = |first: Result<T>, second: Result<T>| Ok(merge(first?, second?));
-    // Under a limit on memory or on processes, threads cannot start.
     let merged = if items.len() > 1 && has_threads() {
         items.into_par_iter().map(read).reduce_with(merge)
     } else {
         items.into_iter().map(read).reduce(merge)
     };
     merged.transpose()
-}
-
-/// Starts rayon's threads, and returns whether that has worked.
-pub fn has_threads() -> bool {
-    static HAS_THREADS: LazyLock<bool> =
-        LazyLock::new(|| rayon::ThreadPoolBuilder::new().build_global().is_ok());
-    *HAS_THREADS
 }
 
 fn check_add_up(summaries: &[Summary]) -> Result<()> {

@@ -28,10 +28,11 @@ mod process;
 mod recent;
 mod report;
 pub mod sums;
+mod threads;
 mod totals;
 pub mod units;
 
-pub use files::{has_threads, report, report_within};
+pub use files::{report, report_within};
 pub use filter::Filter;
 pub use gpu_names::GpuNames;
 pub use kernel_names::KernelNames;
@@ -39,6 +40,7 @@ pub use live::LiveReport;
 pub use name::Name;
 pub use recent::Recent;
 pub use report::warnings::signal_name;
+pub use threads::{has_threads, use_no_threads};
 pub use totals::graphs::OTHERS_ID;
 pub use totals::top_rows::OTHERS;
 

@@ -98,10 +98,15 @@ impl ProcessTotals {
             } => {
                 self.gaps.add_range(event, range, is_unended);
                 if is_selected {
-                    // A range that many windows cut is counted by the window that sees it end.
-                    let is_cut = self.has_duty && selection.windows.find(event.end()).is_none();
+                    // A range that windows cut counts once. A duty's count is scaled up, so there it
+                    // counts only in a window that sees it end.
+                    let counts = if self.has_duty {
+                        selection.windows.find(event.end()).is_some()
+                    } else {
+                        !range.is_continued
+                    };
                     let host_time = selection.times.overlap(event.start, event.end());
-                    (self.totals.ranges).add_range(&range.name, u64::from(!is_cut), host_time);
+                    (self.totals.ranges).add_range(&range.name, counts.into(), host_time);
                 }
             }
             Item::ThreadName(label) => self.thread_names.insert(label),

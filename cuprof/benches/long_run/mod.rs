@@ -88,7 +88,6 @@ impl LongRun {
         });
         writer.add(NO_PROCESS, Contents::Metadata(vec![end]))?;
         writer.flush()?;
-        file.into_inner()?;
         Ok(kernels_written)
     }
 

@@ -30,6 +30,7 @@
 //! A [`Recording`] has the [`Metadata`] of each [`Process`] in memory, and reads its [`Event`]s on
 //! demand. Times are nanoseconds since the recorded command started. A file that is cut or damaged
 //! still opens: check [`Recording::end`], [`Recording::damaged_bytes`] and [`Events::faults`].
+//! One that has a [`Recording::duty`] holds only a share of the events, which `cuprof report` scales up.
 //! [`Recording::refresh`] follows a file that is still being written, and a [`Writer`] makes one.
 //!
 //! The page "The recording format" of the book *CUPTI by Example* specifies the bytes. Every

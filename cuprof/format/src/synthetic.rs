@@ -47,6 +47,7 @@ pub fn file_of(contents: impl IntoIterator<Item = (u32, Contents)>) -> Vec<u8> {
         writer.add(process, contents).unwrap();
         writer.flush().unwrap();
     }
+    drop(writer);
     bytes
 }
 

@@ -64,6 +64,21 @@ fn long_texts_are_split_over_blocks() -> Result<()> {
 }
 
 #[test]
+fn the_writer_refuses_what_a_reader_would_leave_out() -> Result<()> {
+    let mut writer = Writer::new(std::io::sink(), Run::default())?;
+    let mark = Event::instant(1, 1, EventKind::Mark(Label::new(1, "", "x".repeat(5000))));
+    let text = "x".repeat(3 << 20);
+    for contents in [
+        Contents::Events(vec![mark]),
+        Contents::Metadata(vec![Metadata::Problem { text }]),
+    ] {
+        let error = writer.add(1, contents).unwrap_err();
+        fixtures::assert_contains(&error.to_string(), "over 4 KiB");
+    }
+    Ok(())
+}
+
+#[test]
 fn rows_come_back() -> Result<()> {
     let (events, mut bytes) = (any_events(&mut Rng::with_seed(5), 500), Vec::new());
     for event in &events {
@@ -81,7 +96,7 @@ fn an_attachment_can_be_larger_than_a_block_and_damage_to_it_is_an_error() -> Re
     let mut writer = Writer::new(&mut bytes, Run::default())?;
     writer.attach(1, "empty", b"")?;
     writer.attach(1, "kernels.cubin", &large)?;
-    writer.flush()?;
+    drop(writer);
     let attachments_of = |bytes: &[u8]| {
         let (recording, mut all) = (Recording::open(saved(bytes))?, Vec::new());
         for attachment in &recording.processes[&1].attachments {
@@ -315,7 +330,7 @@ fn the_writer_needs_few_bytes_for_a_real_kernel_and_its_call() -> Result<()> {
             writer.add(number, Contents::Events(vec![event]))?;
         }
     }
-    writer.flush()?;
+    drop(writer);
     assert!(
         kernels > 4000 && file.len() <= 12 * kernels,
         "{} bytes for {kernels}",

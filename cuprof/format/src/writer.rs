@@ -23,9 +23,42 @@ pub enum Contents {
 }
 
 /// Writes a recording. It gathers what comes in small pieces, since large blocks compress better,
-/// so call [`flush`](Self::flush) at the end.
+/// so call [`flush`](Self::flush) at the end. Dropping the writer flushes too, but hides any error.
+///
+/// This writes a whole recording of one kernel. A report calls a recording incomplete if it lacks
+/// any of this metadata.
+///
+/// ```
+/// use cuprof_format::*;
+///
+/// # let file = tempfile::NamedTempFile::new()?;
+/// let (process, mut writer) = (1, Writer::new(file.as_file(), Run::default())?);
+/// let mut identity = Identity::default();
+/// identity.pid = 4242;
+/// let first = vec![
+///     Metadata::Process(identity),
+///     Metadata::Name { id: 0, text: "scale".into() },
+///     Metadata::WindowStart { time: 0 },
+/// ];
+/// writer.add(process, Contents::Metadata(first))?;
+///
+/// let kernel = GpuActivity::new(0, 7, None, Task::Kernel(Kernel::default()));
+/// let event = Event::new(MILLISECOND, Some(20 * MICROSECOND), 1, EventKind::Gpu(kernel));
+/// writer.add(process, Contents::Events(vec![event]))?;
+///
+/// let window_end = WindowEnd { time: SECOND, dropped: Some(0), ..WindowEnd::default() };
+/// let last = vec![Metadata::WindowEnd(window_end), Metadata::Finished];
+/// writer.add(process, Contents::Metadata(last))?;
+/// writer.flush()?;
+/// let end = End { time: SECOND, status: Some(0), signal: None };
+/// writer.add(NO_PROCESS, Contents::Metadata(vec![Metadata::End(end)]))?;
+/// writer.flush()?;
+/// # let recording = Recording::open(&file)?;
+/// # assert_eq!(recording.events(&recording.processes[&1]).count(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
-pub struct Writer<W> {
+pub struct Writer<W: Write> {
     file: W,
     unwritten: BTreeMap<u32, Unwritten>,
     attachment_count: u64,
@@ -50,8 +83,13 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    /// Adds `contents` to the process with this number, or to [`NO_PROCESS`].
+    /// Adds `contents` to the process with this number, or to [`NO_PROCESS`]. If a label has over
+    /// 4 KiB, or any one item over 2 MiB, the error says so, and nothing of `contents` is added.
     pub fn add(&mut self, process: u32, contents: Contents) -> io::Result<()> {
+        if !fits(&contents) {
+            let message = "a label has over 4 KiB, or an event or metadata has over 2 MiB";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
         let unwritten = self.unwritten.entry(process).or_default();
         match contents {
             Contents::Metadata(metadata) => unwritten.metadata.extend(metadata),
@@ -87,6 +125,21 @@ impl<W: Write> Writer<W> {
             self.file.write_all(&unwritten.encode(process))?;
         }
         self.file.flush()
+    }
+}
+
+impl<W: Write> Drop for Writer<W> {
+    fn drop(&mut self) {
+        let _ = self.flush();
+    }
+}
+
+/// Returns whether a reader would take each item of `contents`.
+fn fits(contents: &Contents) -> bool {
+    match contents {
+        Contents::Events(events) => events.iter().all(|event| columns::fits(&event.kind)),
+        Contents::Metadata(metadata) => (metadata.iter())
+            .all(|entry| serde_json::to_vec(entry).is_ok_and(|json| json.len() <= SAFE_BYTES)),
     }
 }
 

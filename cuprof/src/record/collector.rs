@@ -302,7 +302,14 @@ impl<'a> Collector<'a> {
         {
             self.announce(text);
         }
-        self.writer.add(number, contents)
+        match self.writer.add(number, contents) {
+            // One process's oversized item must not end the others' recording.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                let text = format!("some of what it sent is left out: {error}");
+                self.writer.add(number, problem(text))
+            }
+            result => result,
+        }
     }
 
     /// Removes a child process's arguments. The user has seen only the command's own arguments, and

@@ -103,3 +103,24 @@ fn what_a_recording_lacks_is_said_and_a_name_that_is_not_utf_8_is_text() -> Resu
     }
     Ok(())
 }
+
+/// With an arena of glibc's for each thread, some of these limits would end it, though not the lowest.
+#[test]
+fn several_files_are_exported_under_any_limit_on_the_address_space() -> Result<()> {
+    let (cuprof, samples) = (Cuprof::new()?, fixtures::workspace().join("cuprof/samples"));
+    let program = cuprof.command()?.get_program().to_owned();
+    for mib in (100..=260).step_by(20) {
+        let script = format!(
+            r#"ulimit -v {}; exec "$0" export train.cuprof tour.cuprof --format parquet -o - >/dev/null"#,
+            mib << 10
+        );
+        let mut shell = std::process::Command::new("sh");
+        stdout_of(
+            shell
+                .args(["-c", &script])
+                .arg(&program)
+                .current_dir(&samples),
+        )?;
+    }
+    Ok(())
+}

@@ -297,3 +297,15 @@ fn flags_that_cannot_work_together_are_refused_before_the_start() -> Result<()> 
     }
     Ok(())
 }
+
+#[test]
+fn a_range_that_lasts_through_several_windows_counts_once() -> Result<()> {
+    let window = "start push inner launch 1 a 9 pop stop ";
+    let script = format!("init push outer {} pop", window.repeat(3));
+    let (_, report) = run(&["--profiler-api"], &script)?;
+    for (name, count) in [("outer", 1), ("inner", 3)] {
+        let range = report.row("ranges", name)?;
+        assert_eq!([&range["count"], &range["kernels"]], [count, 3], "{name}");
+    }
+    Ok(())
+}

@@ -72,6 +72,8 @@ pub struct Range {
     /// The range's number among those of its process, from 1.
     pub number: u64,
     pub start: u64,
+    /// Whether this is the rest of a range that the end of an earlier window cut.
+    pub is_continued: bool,
     pub name: Name,
     pub label: Label,
 }

@@ -15,7 +15,7 @@ pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
     let mut missing = Vec::new();
     match recording.end {
         None => missing
-            .push("it has no end: cuprof was killed or could not write, or the file is cut".into()),
+            .push("it has no end: it is still being written, cuprof was killed or could not write, or the file is cut".into()),
         Some(End {
             signal: Some(signal),
             ..

@@ -109,6 +109,23 @@ impl Recording {
 
     /// Reads what has been appended to the file since it was opened or last refreshed.
     /// [`Events::follow`] then takes the new events in.
+    ///
+    /// ```no_run
+    /// use cuprof_format::{Process, Recording};
+    ///
+    /// let mut recording = Recording::open("run.cuprof")?;
+    /// let (mut events, mut count) = (recording.events(&Process::default()), 0);
+    /// while recording.end.is_none() {
+    ///     std::thread::sleep(std::time::Duration::from_secs(1));
+    ///     recording.refresh()?;
+    ///     if let Some(first_process) = recording.processes.get(&1) {
+    ///         events.follow(first_process);
+    ///         count += events.by_ref().count();
+    ///     }
+    ///     println!("{count} events so far");
+    /// }
+    /// # Ok::<(), cuprof_format::Error>(())
+    /// ```
     pub fn refresh(&mut self) -> Result<(), Error> {
         self.read_new_blocks()
             .map_err(|cause| error_in(&self.path, cause))

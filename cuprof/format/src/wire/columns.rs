@@ -9,6 +9,7 @@ use std::mem;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::block::SAFE_BYTES;
 use super::kinds::Stored;
 use crate::event::{Event, EventKind, MAX_LABEL_BYTES};
 
@@ -53,6 +54,20 @@ impl Table {
     /// Returns about how much memory the table takes, besides its texts.
     pub fn bytes(&self) -> usize {
         size_of_val(&self.kinds[..]) + size_of_val(&self.rows[..])
+    }
+}
+
+/// Returns whether `kind` is within the format's limits.
+pub fn fits(kind: &EventKind) -> bool {
+    match kind {
+        // A text was cut before it became UTF-8, in which a character has up to four bytes.
+        EventKind::RangeStart(label) | EventKind::Mark(label) | EventKind::ThreadName(label) => {
+            label.text.len().max(label.domain.len()) <= 4 * MAX_LABEL_BYTES
+        }
+        EventKind::Measurement(counts) | EventKind::Sample(counts) => {
+            size_of_val(&*counts.values) <= SAFE_BYTES
+        }
+        _ => true,
     }
 }
 
@@ -188,13 +203,9 @@ pub fn decode_format_1(mut bytes: &[u8]) -> Option<Table> {
 }
 
 impl Table {
-    /// Returns the kind's index, or `None` if a text is too long. A text was cut before it became
-    /// UTF-8, in which a character has up to four bytes.
+    /// Returns the kind's index, or `None` if the kind is too large.
     fn add_kind(&mut self, kind: EventKind) -> Option<u16> {
-        if let EventKind::RangeStart(label) | EventKind::Mark(label) | EventKind::ThreadName(label) =
-            &kind
-            && label.text.len().max(label.domain.len()) > 4 * MAX_LABEL_BYTES
-        {
+        if !fits(&kind) {
             return None;
         }
         self.kinds.push(kind);

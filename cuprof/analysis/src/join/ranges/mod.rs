@@ -10,7 +10,7 @@ use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use cuprof_format::{Event, EventKind, Label, Process, Role};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::item::{Range, name_of};
 use employers::{Employers, NameHash, OwnRange};
@@ -49,6 +49,8 @@ pub struct OpenRanges {
     /// The ranges that each thread is in, from the outermost.
     by_thread: FxHashMap<u32, VecDeque<OpenRange>>,
     numbers_by_id: FxHashMap<u32, u64>,
+    /// The ids of the ranges that were still open as the last window ended.
+    cut_ids: FxHashSet<u32>,
     closed: VecDeque<ClosedRange>,
     threads: Threads,
     employers: Employers,
@@ -71,6 +73,7 @@ impl OpenRanges {
             open: BTreeMap::new(),
             by_thread: FxHashMap::default(),
             numbers_by_id: FxHashMap::default(),
+            cut_ids: FxHashSet::default(),
             closed: VecDeque::new(),
             threads: Threads::new(process),
             employers: Employers::default(),
@@ -101,6 +104,7 @@ impl OpenRanges {
         // An end that came between two windows was not recorded.
         while (process.windows.get(self.window + 1)).is_some_and(|&(start, _)| start <= event.start)
         {
+            self.cut_ids = self.numbers_by_id.keys().copied().collect();
             self.close_all(process);
             self.window += 1;
         }
@@ -217,6 +221,7 @@ impl OpenRanges {
             range: Rc::new(Range {
                 number: self.started,
                 start: event.start,
+                is_continued: self.cut_ids.remove(&event.correlation_id),
                 name: name_of(label),
                 label: label.clone(),
             }),
