@@ -1,10 +1,17 @@
 //! Tells the agent's process from its forked children.
 //!
 //! A child has a copy of the agent's memory, with locks that may be held for ever, and none of the
-//! agent's threads. So whatever the program can call in a child asks [`is_child`] first.
+//! agent's threads. So whatever the program can call in a child asks [`is_child`] first, or keeps
+//! its state in a [`PerProcess`].
+//!
+//! No lock is held across a fork. The program's own fork handlers can run between the agent's, and
+//! may call NVTX or wait for a thread that does.
 
 use std::process;
 use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::os::append_only::AppendOnlyList;
+use crate::os::pthread;
 
 /// This is 0 until an agent starts. A child that was forked before then can start its own.
 static AGENT_PID: AtomicU32 = AtomicU32::new(0);
@@ -21,4 +28,57 @@ pub fn set_agent_process() {
 pub fn is_child() -> bool {
     let agent = AGENT_PID.load(Ordering::Acquire);
     agent != 0 && agent != process::id()
+}
+
+/// This is the process's id, unless a fork is under way.
+static CACHED_PID: AtomicU32 = AtomicU32::new(0);
+static FORKS_UNDER_WAY: AtomicU32 = AtomicU32::new(0);
+
+/// Keeps [`process_id`] right from now on. Call this function once.
+pub fn watch() {
+    extern "C" fn before() {
+        FORKS_UNDER_WAY.fetch_add(1, Ordering::SeqCst);
+    }
+    extern "C" fn in_parent() {
+        FORKS_UNDER_WAY.fetch_sub(1, Ordering::SeqCst);
+    }
+    extern "C" fn in_child() {
+        CACHED_PID.store(process::id(), Ordering::Relaxed);
+        FORKS_UNDER_WAY.store(0, Ordering::Release);
+    }
+    CACHED_PID.store(process::id(), Ordering::Relaxed);
+    pthread::at_fork(Some(before), Some(in_parent), Some(in_child));
+}
+
+/// Returns the process's id, or 0 before [`watch`]. This function makes a system call only during a
+/// fork, when a handler of the program's may be running in the child ahead of the agent's.
+#[inline]
+pub fn process_id() -> u32 {
+    if FORKS_UNDER_WAY.load(Ordering::Acquire) == 0 {
+        CACHED_PID.load(Ordering::Relaxed)
+    } else {
+        process::id()
+    }
+}
+
+/// A value that a forked child does not inherit. The child leaks its parent's value, which may be
+/// locked or half changed, and starts from the default.
+pub struct PerProcess<T>(AppendOnlyList<(u32, T)>);
+
+impl<T: Default + Send> PerProcess<T> {
+    pub const fn new() -> Self {
+        Self(AppendOnlyList::new())
+    }
+
+    /// Returns this process's value. If two threads make one at once, both get the older.
+    pub fn get(&self) -> &T {
+        loop {
+            let process = process_id();
+            let own = self.0.iter().take_while(|(owner, _)| *owner == process);
+            match own.last() {
+                Some((_, value)) => return value,
+                None => self.0.push((process, T::default())),
+            }
+        }
+    }
 }

@@ -134,3 +134,12 @@ fn names_that_were_given_before_a_late_window_are_kept() -> Result<()> {
     assert_contains(&trace, "compute");
     Ok(())
 }
+
+#[test]
+fn the_programs_own_handlers_may_need_nvtx_during_a_fork() -> Result<()> {
+    for kind in ["lock", "prepare", "child", "signal"] {
+        let (output, _) = run(&[], &format!("fork-with-handler {kind} init"))?;
+        assert!(output.status.success(), "{kind}: {output:?}");
+    }
+    Ok(())
+}

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 #include <string>
 #include <thread>
 
@@ -15,6 +16,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -150,6 +152,45 @@ void forkUnderFire() {
     isDone = true, other.join();
 }
 
+// Runs `handler` after each few milliseconds of work, wherever the program is.
+void interruptWith(sighandler_t handler) {
+    itimerval timer{{0, 5000}, {0, 5000}};
+    signal(SIGPROF, handler), setitimer(ITIMER_PROF, &timer, nullptr);
+}
+
+void useRegistry() { nvtxRangeEnd(nvtxRangeStartA("busy")), nvtxDomainCreateA("busy"); }
+
+void forkAndWait() {
+    int status;
+    if (!fork()) _exit(0);
+    if (wait(&status) < 0 || status) abort();
+}
+
+// It forks while a handler of its own needs NVTX. Its fork handlers are older than cuprof's, so they run between those.
+void forkWithHandler(const std::string &kind) {
+    static std::mutex mutex;
+    static std::atomic<int> forks;
+    alarm(30);
+    if (kind == "lock") pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+    if (kind == "prepare") pthread_atfork(useRegistry, useRegistry, nullptr);
+    if (kind == "child") pthread_atfork(nullptr, nullptr, [] { alarm(30), useRegistry(), nvtxMarkA("child"); });
+    nvtxMarkA("first");
+    if (kind == "signal") {
+        interruptWith([](int) { forkAndWait(), forks++; });
+        while (forks < 20) useRegistry();
+        signal(SIGPROF, SIG_IGN);
+        return;
+    }
+    std::thread other([] {
+        for (; forks < 100; usleep(1)) {
+            std::lock_guard<std::mutex> guard(mutex);
+            for (int i = 0; i < 20; i++) useRegistry();
+        }
+    });
+    for (; forks < 100; forks++) forkAndWait();
+    other.join();
+}
+
 // Another thread goes from one launch of a graph straight into the next.
 std::atomic<bool> isReplaying;
 std::thread *replayer;
@@ -203,6 +244,7 @@ void follow(char **&words) {
         else if (word == "init-on-a-thread") std::thread(initialize).join();
         else if (word == "all-of-nvtx") allOfNvtx();
         else if (word == "fork-under-fire") forkUnderFire();
+        else if (word == "fork-with-handler") forkWithHandler(next());
         else if (word == "push") nvtxRangePushA(next());
         else if (word == "pop") nvtxRangePop();
         else if (word == "push-in") pushInDomain(words[1], words[2]), words += 2;

@@ -1,6 +1,7 @@
 //! All of the agent's `unsafe`: the functions that the driver and NVTX call, and what it takes to
 //! see a process end.
 
+pub mod append_only;
 pub mod autograd;
 mod detour;
 mod entry;

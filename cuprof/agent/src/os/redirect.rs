@@ -8,6 +8,7 @@ use std::mem::{self, MaybeUninit};
 use std::ptr::NonNull;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 use std::{io, ptr, thread};
 
 use nix::libc;
@@ -165,19 +166,24 @@ pub fn for_each_module(mut visit: &mut dyn FnMut(&DynamicLibrary)) {
 }
 
 /// A child that was forked while another thread held the lock on the list of modules would hang
-/// in its first `dlopen`. So forks wait until `work` is done.
+/// in its first `dlopen`. So forks wait until `work` is done, and `work` waits for a fork.
+///
+/// Both waits are bounded. A fork handler or a signal handler of the program's can run during
+/// either, and may be what the other side is waiting for.
 fn without_forks<T>(work: impl FnOnce() -> T) -> T {
+    const TURN_TIMEOUT: Duration = Duration::from_secs(1);
     static IS_BUSY: AtomicBool = AtomicBool::new(false);
     static ONCE: Once = Once::new();
     extern "C" fn acquire() {
-        while IS_BUSY.swap(true, Ordering::Acquire) {
+        let start = Instant::now();
+        while IS_BUSY.swap(true, Ordering::Acquire) && start.elapsed() < TURN_TIMEOUT {
             thread::yield_now();
         }
     }
     extern "C" fn release() {
         IS_BUSY.store(false, Ordering::Release);
     }
-    ONCE.call_once(|| pthread::at_fork(acquire, release, release));
+    ONCE.call_once(|| pthread::at_fork(Some(acquire), Some(release), Some(release)));
     acquire();
     let result = work();
     release();

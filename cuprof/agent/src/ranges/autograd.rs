@@ -6,19 +6,17 @@
 use std::cell::Cell;
 use std::sync::Mutex;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::{current_thread, registry};
+use crate::fork::PerProcess;
 use crate::lock::lock;
 
 /// With more states than this, nearly all have been destroyed, and all are forgotten.
 const MAX_STATES: usize = 65_536;
 
 /// The thread that each `at::ThreadLocalState` stands for, by the state's address.
-pub type CallersByState = FxHashMap<usize, u32>;
-
-pub static CALLERS_BY_STATE: Mutex<CallersByState> =
-    Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
+static CALLERS_BY_STATE: PerProcess<Mutex<FxHashMap<usize, u32>>> = PerProcess::new();
 
 thread_local! {
     /// The thread whose node this autograd thread is running now.
@@ -31,7 +29,7 @@ thread_local! {
 /// both passes then have the same caller.
 pub fn on_state_captured(state: usize) {
     let caller = CALLER.get().unwrap_or_else(current_thread::id);
-    let mut callers = lock(&CALLERS_BY_STATE);
+    let mut callers = lock(CALLERS_BY_STATE.get());
     if callers.len() >= MAX_STATES {
         callers.clear();
     }
@@ -44,7 +42,7 @@ pub fn on_state_applied(state: usize) {
     if !current_thread::is_autograd() {
         return;
     }
-    let Some(caller) = lock(&CALLERS_BY_STATE).get(&state).copied() else {
+    let Some(caller) = lock(CALLERS_BY_STATE.get()).get(&state).copied() else {
         return;
     };
     let thread = current_thread::id();

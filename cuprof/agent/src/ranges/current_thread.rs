@@ -1,11 +1,12 @@
 //! The calling thread's id, its log, and whether it is one of PyTorch's autograd threads.
 //!
-//! No thread-local here has a destructor, since the program's own destructors may call NVTX.
+//! No thread-local here has a destructor, since the program's own destructors may call NVTX. The id
+//! and the log are kept with their process's id, since a forked child needs new ones.
 
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use cuprof_format::AUTOGRAD_THREAD_PREFIX;
 use nix::sys::prctl;
@@ -13,19 +14,37 @@ use nix::unistd::gettid;
 
 use super::registry::{self, SharedLog};
 use super::thread_log::ThreadLog;
+use crate::fork;
 use crate::os::pthread::ThreadExitHandler;
 
+#[derive(Clone, Copy)]
+struct CachedId {
+    process: u32,
+    thread: u32,
+}
+
+struct CachedLog {
+    process: u32,
+    log: SharedLog,
+}
+
+static AT_EXIT: OnceLock<Option<ThreadExitHandler>> = OnceLock::new();
+
 thread_local! {
-    static ID: Cell<Option<u32>> = const { Cell::new(None) };
+    static ID: Cell<Option<CachedId>> = const { Cell::new(None) };
     static IS_AUTOGRAD: Cell<Option<bool>> = const { Cell::new(None) };
-    static LOG: ManuallyDrop<Cell<Option<SharedLog>>> = const { ManuallyDrop::new(Cell::new(None)) };
+    static LOG: ManuallyDrop<Cell<Option<CachedLog>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
 
 /// Returns the system's id for the thread. `gettid` is a system call, so each thread makes it once.
 pub fn id() -> u32 {
-    let id = ID.get().unwrap_or_else(|| gettid().as_raw() as u32);
-    ID.set(Some(id));
-    id
+    let process = fork::process_id();
+    if let Some(cached) = ID.get().filter(|cached| cached.process == process) {
+        return cached.thread;
+    }
+    let thread = gettid().as_raw() as u32;
+    ID.set(Some(CachedId { process, thread }));
+    thread
 }
 
 /// Returns whether the system's name for the thread is that of an autograd thread. If so, the first
@@ -48,9 +67,12 @@ pub fn is_autograd() -> bool {
 #[inline]
 pub fn with_log<T>(work: impl FnOnce(&Mutex<ThreadLog>) -> T) -> Option<T> {
     LOG.with(|slot| {
-        let log = slot.take().or_else(acquire_log)?;
-        let result = work(&log);
-        slot.set(Some(log));
+        let cached = match slot.take() {
+            Some(cached) if cached.process == fork::process_id() => cached,
+            _ => acquire_log()?,
+        };
+        let result = work(&cached.log);
+        slot.set(Some(cached));
         Some(result)
     })
 }
@@ -58,21 +80,25 @@ pub fn with_log<T>(work: impl FnOnce(&Mutex<ThreadLog>) -> T) -> Option<T> {
 /// Gets the thread's log from the registry, until the thread ends. A destructor that calls NVTX
 /// even later gets the log again, with the ranges that are still open.
 #[cold]
-fn acquire_log() -> Option<SharedLog> {
-    extern "C" fn release_log(_: *mut c_void) {
-        drop(LOG.with(|slot| slot.take()));
-        registry::with(|registry| registry.on_thread_exit(id()));
-    }
-    static AT_EXIT: ThreadExitHandler = ThreadExitHandler::new(release_log);
-    registry::with(|registry| {
-        // The registry's lock keeps a fork away from the handler's first use.
-        AT_EXIT.arm();
-        Some(registry.log_of(id()))
-    })
+fn acquire_log() -> Option<CachedLog> {
+    let process = fork::process_id();
+    let log = registry::with(|registry| Some(registry.log_of(id())))?;
+    arm_exit_handler();
+    Some(CachedLog { process, log })
 }
 
-/// Forgets the id and the log that a forked child has from its parent's thread.
-pub fn reset() {
-    ID.set(None);
+/// Has each thread that gets a log from now on release it as the thread ends.
+pub fn watch_exits() {
+    AT_EXIT.get_or_init(|| ThreadExitHandler::new(release_log));
+}
+
+fn arm_exit_handler() {
+    if let Some(Some(handler)) = AT_EXIT.get() {
+        handler.arm();
+    }
+}
+
+extern "C" fn release_log(_: *mut c_void) {
     drop(LOG.with(|slot| slot.take()));
+    registry::with(|registry| registry.on_thread_exit(id()));
 }

@@ -9,8 +9,9 @@
 //! agent's thread to make events. All else goes to the one [`registry`]: ranges that can end on
 //! another thread, names, and a thread's first push in each domain.
 //!
-//! The registry's lock is taken before a log's. No lock is taken under that of the [`strings`], or
-//! under that of [`autograd`]'s states, except by a fork.
+//! The registry's lock is taken before a log's. No lock is taken under that of [`autograd`]'s
+//! states, and the [`strings`] have none. A forked child gets a new registry and new logs, so that a
+//! [fork](crate::fork) needs no lock.
 
 mod autograd;
 mod calls;

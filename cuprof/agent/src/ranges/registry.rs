@@ -1,7 +1,8 @@
 //! What the threads share: the list of their logs, the ranges that any of them can end, and names.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use cuprof_format::{EventKind, Label, RangeHandover, RangeThread};
 
@@ -10,6 +11,7 @@ use super::queue::{FIRST_ID, Moment, RangeIds, UnsortedEvent};
 use super::strings::Handle;
 use super::thread_log::ThreadLog;
 use crate::clock::Clock;
+use crate::fork::PerProcess;
 use crate::lock::lock;
 
 pub type SharedLog = Arc<Mutex<ThreadLog>>;
@@ -17,7 +19,6 @@ pub type SharedLog = Arc<Mutex<ThreadLog>>;
 #[derive(Debug)]
 pub struct Registry {
     pub clock: Clock,
-    pub has_cuda_started: bool,
     /// Events are queued until CUDA starts, and in a window.
     pub is_recording: bool,
     /// When the window opened, or 0 if it opened as CUDA started.
@@ -49,19 +50,29 @@ pub struct StartedRange {
     pub is_queued: bool,
 }
 
-pub static REGISTRY: Mutex<Option<Registry>> = Mutex::new(None);
+pub static CLOCK: OnceLock<Clock> = OnceLock::new();
+/// Whether CUDA has started in this process, or in one that it was forked from.
+pub static HAS_CUDA_STARTED: AtomicBool = AtomicBool::new(false);
+/// Each process makes its registry at the first use. Handles stay valid across a fork, and the
+/// ranges' ids go on counting.
+static REGISTRY: PerProcess<Mutex<Option<Registry>>> = PerProcess::new();
 
 /// Runs `work` under the registry's lock. Does nothing before [`set_up`](super::set_up).
 pub fn with<T: Default>(work: impl FnOnce(&mut Registry) -> T) -> T {
-    lock(&REGISTRY).as_mut().map(work).unwrap_or_default()
+    let Some(&clock) = CLOCK.get() else {
+        return T::default();
+    };
+    work(lock(REGISTRY.get()).get_or_insert_with(|| Registry::new(clock)))
 }
 
 impl Registry {
-    pub fn new(clock: Clock, has_cuda_started: bool) -> Self {
+    /// Makes an empty registry, and clears the counts that a forked child has from its parent.
+    pub fn new(clock: Clock) -> Self {
+        OPEN_RANGES.reset();
+        QUEUED_EVENTS.reset();
         Self {
             clock,
-            has_cuda_started,
-            is_recording: !has_cuda_started,
+            is_recording: !HAS_CUDA_STARTED.load(Ordering::Relaxed),
             window_start: 0,
             dropped: 0,
             logs: BTreeMap::new(),

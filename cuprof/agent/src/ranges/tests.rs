@@ -14,7 +14,7 @@ fn fresh_registry() -> MutexGuard<'static, ()> {
     let turn = lock(&TURN);
     let stopped: Clock = serde_json::from_value(serde_json::json!({ "zero": u64::MAX })).unwrap();
     set_up(stopped);
-    registry::with(setup::reset);
+    registry::with(|registry| *registry = registry::Registry::new(stopped));
     turn
 }
 

@@ -1,11 +1,9 @@
 //! The schemas of NVTX payloads, which say where a payload has its message.
 
-use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering};
-
 use cupti_safe::sys::*;
 
 use super::message::bytes_of;
+use crate::os::append_only::AppendOnlyList;
 use crate::ranges::{Handle, Text};
 
 #[derive(Debug)]
@@ -16,40 +14,21 @@ pub struct Schema {
     pub message: Option<MessageField>,
 }
 
-/// The schemas are in a hash table of lists that only grow, so that a push can read them with no
-/// lock. Each list has its newest schema first, and no node is ever freed.
-static TABLE: [AtomicPtr<Node>; 1024] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
+/// The schemas are in a hash table of lists that only grow, so that a push can read them with no lock.
+static TABLE: [AppendOnlyList<Schema>; 1024] = [const { AppendOnlyList::new() }; _];
 
-struct Node {
-    schema: Schema,
-    older: *const Node,
-}
-
-fn list_of(id: u64) -> &'static AtomicPtr<Node> {
+fn list_of(id: u64) -> &'static AppendOnlyList<Schema> {
     &TABLE[id as usize % TABLE.len()]
 }
 
 /// Adds a schema, which hides any older one with its domain and id.
 pub fn add(schema: Schema) {
-    let (list, older) = (list_of(schema.id), ptr::null());
-    let node = Box::into_raw(Box::new(Node { schema, older }));
-    let _ = list.fetch_update(Ordering::AcqRel, Ordering::Acquire, |newest| {
-        // SAFETY: no other thread can reach the node before the update has succeeded.
-        unsafe { (*node).older = newest };
-        Some(node)
-    });
+    list_of(schema.id).push(schema);
 }
 
 pub fn find(domain: Handle, id: u64) -> Option<&'static Schema> {
-    let mut next = list_of(id).load(Ordering::Acquire).cast_const();
-    // SAFETY: a node that is in a list is never changed or freed.
-    while let Some(Node { schema, older }) = unsafe { next.as_ref() } {
-        if (schema.domain, schema.id) == (domain, id) {
-            return Some(schema);
-        }
-        next = *older;
-    }
-    None
+    let mut schemas = list_of(id).iter();
+    schemas.find(|schema| (schema.domain, schema.id) == (domain, id))
 }
 
 /// Where a payload has its message.
