@@ -143,3 +143,12 @@ fn the_programs_own_handlers_may_need_nvtx_during_a_fork() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn the_forking_threads_ranges_stay_open_in_the_child() -> Result<()> {
+    for child in ["init launch 5 a 9 pop", "thread init launch 5 a 9 join pop"] {
+        let script = format!("push pre fork {child} launch 2 a 9 exit 0 parent wait pop");
+        assert_kernels(&script, &[("pre", 5)])?;
+    }
+    Ok(())
+}

@@ -15,6 +15,7 @@ use nix::unistd::gettid;
 use super::registry::{self, SharedLog};
 use super::thread_log::ThreadLog;
 use crate::fork;
+use crate::lock::lock;
 use crate::os::pthread::ThreadExitHandler;
 
 #[derive(Clone, Copy)]
@@ -69,7 +70,8 @@ pub fn with_log<T>(work: impl FnOnce(&Mutex<ThreadLog>) -> T) -> Option<T> {
     LOG.with(|slot| {
         let cached = match slot.take() {
             Some(cached) if cached.process == fork::process_id() => cached,
-            _ => acquire_log()?,
+            Some(parents) => inherit_log(&parents.log)?,
+            None => acquire_log()?,
         };
         let result = work(&cached.log);
         slot.set(Some(cached));
@@ -85,6 +87,33 @@ fn acquire_log() -> Option<CachedLog> {
     let log = registry::with(|registry| Some(registry.log_of(id())))?;
     arm_exit_handler();
     Some(CachedLog { process, log })
+}
+
+/// Gets the forking thread's log in a child, and pushes the ranges that were open in the parent.
+/// A log that was locked at the fork stays locked for ever, so its ranges are left behind.
+#[cold]
+fn inherit_log(parents_log: &Mutex<ThreadLog>) -> Option<CachedLog> {
+    let cached = acquire_log()?;
+    if let Ok(mut parents_log) = parents_log.try_lock() {
+        for (domain, text) in parents_log.open_ranges() {
+            registry::with(|registry| registry.announce(domain, &text.to_label(id(), domain)));
+            lock(&cached.log).push(domain, text);
+        }
+    }
+    Some(cached)
+}
+
+/// Has the forking thread's open ranges start in the child now, and not at its next call of NVTX.
+/// With no such range this handler allocates nothing, since a signal handler may have forked.
+pub extern "C" fn after_fork_in_child() {
+    let Some(cached) = LOG.with(|slot| slot.take()) else {
+        return;
+    };
+    let has_ranges = (cached.log.try_lock()).is_ok_and(|log| log.oldest_start().is_some());
+    LOG.with(|slot| slot.set(Some(cached)));
+    if has_ranges {
+        with_log(|_| {});
+    }
 }
 
 /// Has each thread that gets a log from now on release it as the thread ends.

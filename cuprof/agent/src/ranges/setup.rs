@@ -6,11 +6,13 @@ use super::current_thread;
 use super::registry::{self, CLOCK, HAS_CUDA_STARTED};
 use crate::clock::Clock;
 use crate::fork;
+use crate::os::pthread;
 
 /// Starts recording NVTX's calls. Only the first call of this function does anything.
 pub fn set_up(clock: Clock) {
     CLOCK.get_or_init(|| {
         fork::watch();
+        pthread::at_fork(None, None, Some(current_thread::after_fork_in_child));
         current_thread::watch_exits();
         clock
     });

@@ -103,6 +103,17 @@ impl ThreadLog {
         }
     }
 
+    /// Returns the domain and the text of each open range, in the order of their pushes.
+    pub fn open_ranges(&mut self) -> impl Iterator<Item = (Handle, Text<'_>)> {
+        let mut open = Vec::new();
+        for stack in &mut self.stacks {
+            let domain = stack.domain;
+            open.extend(stack.ranges().map(|(range, text)| (*range, domain, text)));
+        }
+        open.sort_by_key(|(range, ..)| (range.start, range.id));
+        open.into_iter().map(|(_, domain, text)| (domain, text))
+    }
+
     /// There is always room for an end, without which a range would last for ever.
     #[inline]
     fn end(&mut self, range: PushedRange) {
