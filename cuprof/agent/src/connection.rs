@@ -1,5 +1,6 @@
 //! The agent's end of the [protocol](crate::protocol).
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Read};
 use std::net::Shutdown;
@@ -13,6 +14,7 @@ use nix::errno::Errno;
 use nix::sys::socket::{MsgFlags, send};
 use nix::sys::stat::fstat;
 
+use crate::lock::lock;
 use crate::protocol::{AgentCommand, Config, frame};
 
 /// If `cuprof record` is stuck for this long, the program goes on without it.
@@ -26,6 +28,7 @@ pub struct Connection {
     inode: u64,
     /// This lock keeps the frames of two threads apart.
     sending: Mutex<()>,
+    sent_problems: Mutex<HashSet<String>>,
 }
 
 impl Connection {
@@ -42,6 +45,7 @@ impl Connection {
             socket,
             inode,
             sending,
+            sent_problems: Mutex::default(),
         };
         connection.write(&config.secret.to_le_bytes());
         let command = connection.next_command(FIRST_COMMAND_TIMEOUT).ok()??;
@@ -72,9 +76,14 @@ impl Connection {
         self.send(Contents::Metadata(vec![metadata]));
     }
 
+    /// Sends a problem, unless it has been sent before. The checks before an `exec` that fails are
+    /// made again later.
     pub fn send_problem(&self, problem: impl Display) {
         let text = problem.to_string();
-        self.send_metadata(Metadata::Problem { text });
+        let is_new = lock(&self.sent_problems).insert(text.clone());
+        if is_new {
+            self.send_metadata(Metadata::Problem { text });
+        }
     }
 
     /// Tells `cuprof record` that nothing is left to send, and shuts the socket.
@@ -128,6 +137,7 @@ mod tests {
             inode: fstat(&socket)?.st_ino,
             socket,
             sending: Mutex::new(()),
+            sent_problems: Mutex::default(),
         };
         let next = || connection.next_command(Duration::from_millis(1));
         io::Write::write_all(

@@ -56,8 +56,8 @@ pub struct Translator {
     is_measuring: bool,
     /// Whether this window has had a call.
     has_seen_call: bool,
-    /// How many launches there have been since the last window that had a call.
-    pub launches_without_calls: u64,
+    /// How many launches the earlier windows have had since the last one that had a call.
+    earlier_launches_without_calls: u64,
     /// Whether a mark of [`PROBE_DOMAIN`] has been made, and has not come yet.
     pub is_probe_pending: bool,
 }
@@ -84,7 +84,7 @@ impl Translator {
             has_reported_loop: false,
             is_measuring: config.measuring.is_some(),
             has_seen_call: false,
-            launches_without_calls: 0,
+            earlier_launches_without_calls: 0,
             is_probe_pending: false,
         }
     }
@@ -106,15 +106,20 @@ impl Translator {
         self.launches.clone().end_window()
     }
 
-    /// Returns the counts of the window that has ended.
-    pub fn end_window(&mut self) -> LaunchCounts {
-        let launches = self.launches.end_window();
-        self.launches_without_calls = if mem::take(&mut self.has_seen_call) {
-            0
-        } else {
-            self.launches_without_calls.saturating_add(launches.traced)
-        };
-        launches
+    /// Returns how many launches there have been since the last window that had a call.
+    pub fn launches_without_calls(&self) -> u64 {
+        if self.has_seen_call {
+            return 0;
+        }
+        (self.earlier_launches_without_calls).saturating_add(self.launches_so_far().traced)
+    }
+
+    /// Starts the counts afresh for the next window.
+    pub fn end_window(&mut self) {
+        self.earlier_launches_without_calls = self.launches_without_calls();
+        self.launches.end_window();
+        self.has_seen_call = false;
+        self.is_probe_pending = false;
     }
 
     /// Returns the record's event, if it has one. A time before the recording or beyond `horizon` is

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use cuprof_format::{ApiDetail, Contents, GraphDetail, Metadata, SECOND, WindowEnd};
 use cupti_safe::activity::{Batch, Kind, Loss, StreamingTrace, Trace};
 use cupti_safe::nvtx::Domain;
@@ -169,7 +169,8 @@ impl Window {
         self.connection.send(Contents::Events(unsent.events));
     }
 
-    /// Sends all that the window has recorded so far, and returns the end that it would have now.
+    /// Sends all that the window has recorded so far, and the problem that closing it would find.
+    /// Returns the end that the window would have now.
     pub fn flush(&mut self) -> WindowEnd {
         self.send_queued();
         let end = self.end.unwrap_or_else(|| End {
@@ -178,15 +179,12 @@ impl Window {
         });
         let loss = self.trace.flush().ok();
         send_held_events(&self.connection, &self.translator);
-        let translator = lock(&self.translator);
-        let is_taken = translator.is_probe_pending;
-        WindowEnd {
-            time: end.time,
-            dropped: loss
-                .filter(|_| !is_taken)
-                .and_then(|loss| end.dropped(loss)),
-            launches: translator.launches_so_far(),
+        // Only a trace that finishes can tell by itself that it was taken over.
+        let outcome = Outcome::new(&lock(&self.translator), self.api, end, loss, false);
+        if let Some(problem) = outcome.problem {
+            self.connection.send_problem(problem);
         }
+        outcome.window_end
     }
 
     pub fn close(mut self) -> Result<()> {
@@ -196,25 +194,57 @@ impl Window {
         } else {
             self.trace.finish()
         }?;
-        let loss = summary.loss();
         send_held_events(&self.connection, &self.translator);
         let allocations = lock(&self.observations.allocations).end_window();
         self.connection.send(Contents::Events(allocations));
-        let is_probe_lost = std::mem::take(&mut lock(&self.translator).is_probe_pending);
-        let was_taken = summary.was_taken_over() || is_probe_lost && loss.dropped() == Some(0);
 
-        let launches = lock(&self.translator).end_window();
-        let without_calls = lock(&self.translator).launches_without_calls;
-        self.connection
-            .send_metadata(Metadata::WindowEnd(WindowEnd {
-                time: end.time,
-                dropped: end.dropped(loss).filter(|_| !was_taken),
-                launches,
-            }));
-        ensure!(!was_taken, RECORDS_TAKEN);
-        let has_calls = without_calls <= MAX_LAUNCHES_WITHOUT_CALLS;
-        ensure!(has_calls || self.api == ApiDetail::None, NO_CALLS);
+        let (loss, was_taken_over) = (Some(summary.loss()), summary.was_taken_over());
+        let outcome = Outcome::new(&lock(&self.translator), self.api, end, loss, was_taken_over);
+        lock(&self.translator).end_window();
+        (self.connection).send_metadata(Metadata::WindowEnd(outcome.window_end));
+        if let Some(problem) = outcome.problem {
+            bail!(problem);
+        }
         Ok(())
+    }
+}
+
+/// What the checks at a window's end have found.
+struct Outcome {
+    window_end: WindowEnd,
+    problem: Option<&'static str>,
+}
+
+impl Outcome {
+    /// Checks a window whose records have all been through `translator`.
+    fn new(
+        translator: &Translator,
+        api: ApiDetail,
+        end: End,
+        loss: Option<Loss>,
+        was_taken_over: bool,
+    ) -> Self {
+        let has_dropped_nothing = loss.is_some_and(|loss| loss.dropped() == Some(0));
+        let was_taken = was_taken_over || translator.is_probe_pending && has_dropped_nothing;
+        let lacks_calls = translator.launches_without_calls() > MAX_LAUNCHES_WITHOUT_CALLS;
+        let problem = if was_taken {
+            Some(RECORDS_TAKEN)
+        } else if lacks_calls && api != ApiDetail::None {
+            Some(NO_CALLS)
+        } else {
+            None
+        };
+        let window_end = WindowEnd {
+            time: end.time,
+            dropped: loss
+                .filter(|_| !was_taken)
+                .and_then(|loss| end.dropped(loss)),
+            launches: translator.launches_so_far(),
+        };
+        Self {
+            window_end,
+            problem,
+        }
     }
 }
 

@@ -155,3 +155,26 @@ fn the_doctor_still_has_its_output_after_it_has_tried_a_recording() -> Result<()
     assert_contains(text(&output.stdout), "the driver did not load cuprof");
     Ok(())
 }
+
+#[test]
+fn exec_makes_the_checks_of_a_windows_end_and_each_problem_is_given_once() -> Result<()> {
+    for (trouble, problem) in [
+        ("unhook launch 2000 a 9", "none of their calls"),
+        (
+            "take-over launch 3 a 9 sleep 600",
+            "another profiler in the program took",
+        ),
+    ] {
+        for ending in [
+            "exec",
+            "exec-with execveat missing exec",
+            "exec-with execveat missing",
+        ] {
+            let (_, report) = run(&[], &format!("init {trouble} {ending}"))?;
+            report.assert_incomplete(problem);
+            let warnings = report.0["warnings"].to_string();
+            assert_eq!(warnings.matches(problem).count(), 1, "{ending}: {warnings}");
+        }
+    }
+    Ok(())
+}
