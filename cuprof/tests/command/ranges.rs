@@ -152,3 +152,10 @@ fn the_forking_threads_ranges_stay_open_in_the_child() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_threads_ranges_end_with_it_but_after_its_destructors() -> Result<()> {
+    let thread = "push leaked push popped pop-at-thread-exit launch 1 a 9";
+    let script = format!("init thread {thread} join thread launch 5 a 9 join");
+    assert_kernels(&script, &[("leaked", 2), ("popped", 2)])
+}

@@ -191,6 +191,16 @@ void forkWithHandler(const std::string &kind) {
     other.join();
 }
 
+// As the thread ends, the destructor of a key launches a kernel and pops a range.
+void popAtThreadExit() {
+    pthread_key_t key;
+    pthread_key_create(&key, [](void *) {
+        launch("late", 9);
+        if (nvtxRangePop() < 0) abort();
+    });
+    pthread_setspecific(key, "");
+}
+
 // Another thread goes from one launch of a graph straight into the next.
 std::atomic<bool> isReplaying;
 std::thread *replayer;
@@ -245,6 +255,7 @@ void follow(char **&words) {
         else if (word == "all-of-nvtx") allOfNvtx();
         else if (word == "fork-under-fire") forkUnderFire();
         else if (word == "fork-with-handler") forkWithHandler(next());
+        else if (word == "pop-at-thread-exit") popAtThreadExit();
         else if (word == "push") nvtxRangePushA(next());
         else if (word == "pop") nvtxRangePop();
         else if (word == "push-in") pushInDomain(words[1], words[2]), words += 2;

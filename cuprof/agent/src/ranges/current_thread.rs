@@ -29,10 +29,18 @@ struct CachedLog {
     log: SharedLog,
 }
 
+/// glibc runs the destructors of a thread's keys in up to four rounds. A thread keeps its log for
+/// this many, so that the program's destructors can pop its ranges. One round is spare, for a
+/// thread that first calls NVTX from such a destructor.
+const ROUNDS_BEFORE_RELEASE: u32 = 3;
+
 static AT_EXIT: OnceLock<Option<ThreadExitHandler>> = OnceLock::new();
 
 thread_local! {
     static ID: Cell<Option<CachedId>> = const { Cell::new(None) };
+    static HAS_HAD_LOG: Cell<bool> = const { Cell::new(false) };
+    /// How often the thread's exit handler has run.
+    static EXIT_ROUNDS: Cell<u32> = const { Cell::new(0) };
     static IS_AUTOGRAD: Cell<Option<bool>> = const { Cell::new(None) };
     static LOG: ManuallyDrop<Cell<Option<CachedLog>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
@@ -80,11 +88,15 @@ pub fn with_log<T>(work: impl FnOnce(&Mutex<ThreadLog>) -> T) -> Option<T> {
 }
 
 /// Gets the thread's log from the registry, until the thread ends. A destructor that calls NVTX
-/// even later gets the log again, with the ranges that are still open.
+/// even later gets a log again.
 #[cold]
 fn acquire_log() -> Option<CachedLog> {
     let process = fork::process_id();
     let log = registry::with(|registry| Some(registry.log_of(id())))?;
+    if !HAS_HAD_LOG.replace(true) {
+        // Linux reuses thread ids, and an earlier thread may have pushed after its last exit handler.
+        lock(&log).end_open_ranges();
+    }
     arm_exit_handler();
     Some(CachedLog { process, log })
 }
@@ -128,6 +140,11 @@ fn arm_exit_handler() {
 }
 
 extern "C" fn release_log(_: *mut c_void) {
+    EXIT_ROUNDS.set(EXIT_ROUNDS.get() + 1);
+    if EXIT_ROUNDS.get() < ROUNDS_BEFORE_RELEASE {
+        return arm_exit_handler();
+    }
+    with_log(|log| lock(log).end_open_ranges());
     drop(LOG.with(|slot| slot.take()));
     registry::with(|registry| registry.on_thread_exit(id()));
 }

@@ -1,5 +1,5 @@
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Barrier, Mutex, MutexGuard};
 use std::thread;
 
 use cuprof_format::{Event, EventKind, Label, Metadata};
@@ -120,12 +120,22 @@ fn the_limit_on_queued_events_is_for_all_threads_together() {
 #[test]
 fn the_oldest_range_of_any_thread_ends_when_too_many_are_open() {
     let _turn = fresh_registry();
-    on_another_thread(|| assert_eq!(push(0, text("pushed")), 0));
+    static STEP: Barrier = Barrier::new(2);
+    let other = thread::spawn(|| {
+        push(0, text("pushed"));
+        STEP.wait();
+        STEP.wait();
+    });
+    STEP.wait();
+    // This call also adds the other thread's range to the process's count.
+    assert_eq!(dropped(), 0);
     start(0, text("started"));
     for depth in 0..65_537 {
         assert_eq!(push(0, text("leaked")), depth);
     }
     let unsent = take();
+    STEP.wait();
+    other.join().unwrap();
     let spelled = spell(&unsent.events);
     let mut ends: Vec<_> = (spelled.split(' ').filter(|word| word.starts_with('-'))).collect();
     ends.sort_unstable();
@@ -155,6 +165,17 @@ fn an_autograd_threads_name_comes_before_its_first_range() {
     let pushing = autograd.spawn(|| push(0, text("a")));
     pushing.unwrap().join().unwrap();
     let unsent = take();
-    assert_eq!(spell(&unsent.events), "=pt_autograd_0 +a");
+    assert_eq!(spell(&unsent.events), "=pt_autograd_0 +a -a");
     assert_eq!(unsent.metadata, []);
+}
+
+#[test]
+fn a_thread_with_a_reused_id_starts_with_no_ranges() {
+    let _turn = fresh_registry();
+    on_another_thread(|| {
+        let old_log = registry::with(|registry| Some(registry.log_of(current_thread::id())));
+        lock(&old_log.unwrap()).push(0, text("old"));
+        assert_eq!(push(0, text("new")), 0);
+    });
+    assert_eq!(spell(&take().events), "+old -old +new -new");
 }

@@ -103,6 +103,14 @@ impl ThreadLog {
         }
     }
 
+    /// Pops all ranges of a thread that is ending, and forgets its stacks.
+    pub fn end_open_ranges(&mut self) {
+        while let Some(domain) = self.stacks.last().map(|stack| stack.domain) {
+            while self.pop(domain).is_some() {}
+            self.stacks.pop();
+        }
+    }
+
     /// Returns the domain and the text of each open range, in the order of their pushes.
     pub fn open_ranges(&mut self) -> impl Iterator<Item = (Handle, Text<'_>)> {
         let mut open = Vec::new();
