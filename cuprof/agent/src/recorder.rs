@@ -25,6 +25,9 @@ use crate::{api_hook, api_roles, ranges};
 const SEND_PERIOD: Duration = Duration::from_millis(100);
 const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
 
+const NVTX_INTERRUPTED: &str = "some NVTX ranges and marks are missing, since a thread was interrupted \
+    inside an NVTX call\nHave the program's signal handler set a flag, and exit outside the handler.";
+
 #[derive(Debug)]
 struct Recorder {
     config: Config,
@@ -194,12 +197,15 @@ impl Recorder {
     /// Sends what would be the process's last records if `exec` succeeds, and leaves the window open.
     fn flush_for_exec(&self) {
         let window_end = lock(&self.state).window.as_mut().map(Window::flush);
-        self.report_other_profilers();
+        self.report_last_problems();
         self.connection.send_metadata(Metadata::Exec { window_end });
         shutdown::exec::proceed(|| self.connection.send_metadata(Metadata::ExecFailed));
     }
 
-    fn report_other_profilers(&self) {
+    fn report_last_problems(&self) {
+        if ranges::has_skipped_events() {
+            self.connection.send_problem(NVTX_INTERRUPTED);
+        }
         for problem in self.coexistence.take_problems() {
             self.connection.send_problem(problem);
         }
@@ -215,7 +221,7 @@ impl Recorder {
         if !shutdown::is_exiting() {
             self.release_cupti();
         }
-        self.report_other_profilers();
+        self.report_last_problems();
         self.connection.close();
         shutdown::on_agent_left();
     }

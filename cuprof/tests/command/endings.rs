@@ -339,3 +339,17 @@ fn a_killed_cuprof_leaves_a_file_and_a_running_program() -> Result<()> {
     assert_eq!(report.column("kernels", "count"), json!([7]));
     Ok(())
 }
+
+#[test]
+fn a_handler_that_ends_the_program_inside_an_nvtx_call_loses_no_kernel() -> Result<()> {
+    for function in ["push", "start"] {
+        for ending in ["_exit", "exit", "exec"] {
+            let script = format!("init launch 7 a 9 end-inside-nvtx {function} {ending}");
+            let (output, report) = run(&[], &script)?;
+            assert!(output.status.success(), "{script}: {output:?}");
+            assert_eq!(report.column("gpus", "kernels"), json!([7]), "{script}");
+            report.assert_incomplete("some NVTX ranges and marks are missing");
+        }
+    }
+    Ok(())
+}

@@ -201,6 +201,30 @@ void popAtThreadExit() {
     pthread_setspecific(key, "");
 }
 
+// A signal handler ends the program while an NVTX call holds its lock. cuprof allocates under the
+// lock as its queues grow, and the program's `realloc` raises the signal there.
+thread_local bool raisesInRealloc;
+extern "C" void *__libc_realloc(void *, size_t);
+extern "C" void *realloc(void *memory, size_t size) noexcept {
+    if (raisesInRealloc && size > 4096) raisesInRealloc = false, raise(SIGUSR1);
+    return __libc_realloc(memory, size);
+}
+
+void endInsideNvtx(const std::string &function, const char *how) {
+    static std::string ending = how;
+    alarm(30);
+    atexit([] { nvtxRangePop(), useRegistry(); });
+    signal(SIGUSR1, [](int) {
+        // The agent's thread has time to start waiting for the lock.
+        usleep(200'000);
+        if (ending == "exec") execlp("true", "true", nullptr);
+        ending == "exit" ? exit(0) : _exit(0);
+    });
+    for (raisesInRealloc = true;;)
+        if (function == "push") nvtxRangePushA("busy"), nvtxRangePop();
+        else useRegistry();
+}
+
 // Another thread goes from one launch of a graph straight into the next.
 std::atomic<bool> isReplaying;
 std::thread *replayer;
@@ -256,6 +280,7 @@ void follow(char **&words) {
         else if (word == "fork-under-fire") forkUnderFire();
         else if (word == "fork-with-handler") forkWithHandler(next());
         else if (word == "pop-at-thread-exit") popAtThreadExit();
+        else if (word == "end-inside-nvtx") endInsideNvtx(words[1], words[2]);
         else if (word == "push") nvtxRangePushA(next());
         else if (word == "pop") nvtxRangePop();
         else if (word == "push-in") pushInDomain(words[1], words[2]), words += 2;

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use cuprof_format::Label;
 
+use super::interruption::unless_reentered;
 use super::strings::Handle;
 use super::text::Text;
 use super::thread_log::ThreadLog;
@@ -13,9 +14,14 @@ use crate::lock::lock;
 /// NVTX's depth for a pop that has no range.
 const NO_RANGE: i32 = -1;
 
+#[inline]
+fn with_log<T>(work: impl FnOnce(&Mutex<ThreadLog>) -> T) -> Option<T> {
+    unless_reentered(|| current_thread::with_log(work)).flatten()
+}
+
 /// Returns the new range's depth, from 0.
 pub fn push(domain: Handle, text: Text) -> i32 {
-    let depth = current_thread::with_log(|log| {
+    let depth = with_log(|log| {
         let mut locked = lock(log);
         if locked.needs_registry(domain, text) {
             drop(locked);
@@ -46,31 +52,38 @@ fn announce(domain: Handle, label: &Label) -> bool {
 
 /// Returns the depth that the range had.
 pub fn pop(domain: Handle) -> i32 {
-    let depth = current_thread::with_log(|log| lock(log).pop(domain));
+    let depth = with_log(|log| lock(log).pop(domain));
     depth.flatten().map_or(NO_RANGE, |depth| depth as i32)
 }
 
 pub fn mark(domain: Handle, text: Text) {
-    current_thread::with_log(|log| lock(log).mark(domain, text));
+    with_log(|log| lock(log).mark(domain, text));
 }
 
 /// Returns the new range's id.
 pub fn start(domain: Handle, text: Text) -> u32 {
-    let label = text.to_label(current_thread::id(), domain);
-    announce(domain, &label);
-    registry::with(|registry| registry.start(label))
+    let id = unless_reentered(|| {
+        let label = text.to_label(current_thread::id(), domain);
+        announce(domain, &label);
+        registry::with(|registry| registry.start(label))
+    });
+    id.unwrap_or_default()
 }
 
 pub fn end(id: u32) {
-    registry::with(|registry| registry.end(id, current_thread::id()));
+    unless_reentered(|| registry::with(|registry| registry.end(id, current_thread::id())));
 }
 
 pub fn name_thread(thread: u32, text: Text) {
-    let name = text.decode();
-    registry::with(|registry| registry.name_thread(thread, name));
+    unless_reentered(|| {
+        let name = text.decode();
+        registry::with(|registry| registry.name_thread(thread, name));
+    });
 }
 
 pub fn name_stream(stream: u32, text: Text) {
-    let name = text.decode();
-    registry::with(|registry| registry.name_stream(stream, name));
+    unless_reentered(|| {
+        let name = text.decode();
+        registry::with(|registry| registry.name_stream(stream, name));
+    });
 }

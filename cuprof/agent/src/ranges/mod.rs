@@ -16,6 +16,7 @@
 mod autograd;
 mod calls;
 mod current_thread;
+mod interruption;
 mod limits;
 mod queue;
 mod registry;
@@ -30,6 +31,7 @@ mod thread_log;
 
 pub use autograd::{on_state_applied, on_state_captured};
 pub use calls::{end, mark, name_stream, name_thread, pop, push, start};
+pub use interruption::has_skipped_events;
 pub use sending::{Unsent, dropped, pause, resume, skip_to_next_window, take};
 pub use setup::{on_cuda_start, set_up};
 pub use strings::{DEFAULT_DOMAIN, Handle, find_handle, register};

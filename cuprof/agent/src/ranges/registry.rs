@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use cuprof_format::{EventKind, Label, RangeHandover, RangeThread};
 
+use super::interruption::lock_unless_stuck;
 use super::limits::{MAX_NAMES, MAX_RANGE_THREADS, OPEN_RANGES, QUEUED_EVENTS};
 use super::queue::{FIRST_ID, Moment, RangeIds, UnsortedEvent};
 use super::strings::Handle;
@@ -63,6 +64,14 @@ pub fn with<T: Default>(work: impl FnOnce(&mut Registry) -> T) -> T {
         return T::default();
     };
     work(lock(REGISTRY.get()).get_or_insert_with(|| Registry::new(clock)))
+}
+
+/// Does the same as [`with`] for the agent's thread, but does nothing if the process is ending and
+/// the registry stays locked.
+pub fn with_unless_stuck<T: Default>(work: impl FnOnce(&mut Registry) -> T) -> T {
+    let mut registry = lock_unless_stuck(REGISTRY.get());
+    let registry = registry.as_deref_mut().and_then(Option::as_mut);
+    registry.map(work).unwrap_or_default()
 }
 
 impl Registry {
@@ -238,7 +247,9 @@ impl Registry {
 /// holds.
 fn flush_log(log: &SharedLog, dropped: &mut u64) -> bool {
     let is_in_use = Arc::strong_count(log) > 1;
-    let mut log = lock(log);
+    let Some(mut log) = lock_unless_stuck(log) else {
+        return true;
+    };
     *dropped += log.flush_counts();
     is_in_use || !log.is_empty()
 }

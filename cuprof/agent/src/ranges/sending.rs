@@ -4,10 +4,10 @@ use std::mem;
 
 use cuprof_format::{Event, EventKind, Label, Metadata};
 
+use super::interruption::lock_unless_stuck;
 use super::limits::QUEUED_EVENTS;
 use super::queue::{FIRST_ID, Moment, Queue, UnsortedEvent};
 use super::registry::{self, Registry, SharedLog};
-use crate::lock::lock;
 
 /// One entry of metadata has room for this many handovers.
 const HANDOVERS_PER_ENTRY: usize = 10_000;
@@ -24,7 +24,7 @@ pub struct Unsent {
 /// Starts queueing events for a window. Ranges that are open seem to start now, unless their starts
 /// are still queued from before CUDA started.
 pub fn resume() {
-    registry::with(|registry| {
+    registry::with_unless_stuck(|registry| {
         if registry.is_recording {
             return;
         }
@@ -44,29 +44,37 @@ pub fn resume() {
             range.is_queued = false;
         }
         queue_started_ranges(registry);
-        for log in registry.logs.values() {
-            lock(log).resume();
+        for mut log in registry
+            .logs
+            .values()
+            .filter_map(|log| lock_unless_stuck(log))
+        {
+            log.resume();
         }
     });
 }
 
 /// Returns what has been queued since the last call.
 pub fn take() -> Unsent {
-    registry::with(|registry| Taken::new(registry, Then::Continue)).into_unsent()
+    registry::with_unless_stuck(|registry| Taken::new(registry, Then::Continue)).into_unsent()
 }
 
 /// Returns what has been queued, and queues no more events until [`resume`].
 pub fn pause() -> Unsent {
-    registry::with(|registry| Taken::new(registry, Then::Pause)).into_unsent()
+    registry::with_unless_stuck(|registry| Taken::new(registry, Then::Pause)).into_unsent()
 }
 
 /// Discards the events from before CUDA's start, if no window opens then. Names stay for a later window.
 pub fn skip_to_next_window() {
-    registry::with(|registry| {
+    registry::with_unless_stuck(|registry| {
         registry.is_recording = false;
         take_queue(registry);
-        for log in registry.logs.values() {
-            lock(log).pause();
+        for mut log in registry
+            .logs
+            .values()
+            .filter_map(|log| lock_unless_stuck(log))
+        {
+            log.pause();
         }
         registry.flush_logs();
     });
@@ -74,7 +82,7 @@ pub fn skip_to_next_window() {
 
 /// Returns how many events the window has dropped so far.
 pub fn dropped() -> u64 {
-    registry::with(|registry| {
+    registry::with_unless_stuck(|registry| {
         registry.flush_logs();
         registry.dropped
     })
@@ -112,7 +120,9 @@ impl Taken {
             taken.metadata = take_metadata(registry);
             taken.registry_events = take_queue(registry);
             for (&thread, log) in &registry.logs {
-                let mut locked = lock(log);
+                let Some(mut locked) = lock_unless_stuck(log) else {
+                    continue;
+                };
                 let queue = locked.take_queue();
                 if then == Then::Pause {
                     locked.pause();
@@ -135,7 +145,9 @@ impl Taken {
         let mut events = self.registry_events;
         for mut taken in self.thread_queues {
             taken.queue.drain_into(taken.thread, &mut events);
-            lock(&taken.log).reuse(taken.queue);
+            if let Some(mut log) = lock_unless_stuck(&taken.log) {
+                log.reuse(taken.queue);
+            }
         }
         // The sort is stable, so a thread's events with equal times keep their order.
         events.sort_by_key(|event| event.moment);
