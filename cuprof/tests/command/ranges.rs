@@ -57,6 +57,26 @@ fn a_payload_names_its_range() -> Result<()> {
 }
 
 #[test]
+fn a_payloads_string_is_read_in_the_form_that_its_entry_declares() -> Result<()> {
+    const OFFSET_FROM_BASE: u32 = 1 << 2;
+    const OFFSET_FROM_HERE: u32 = 1 << 3;
+    const ZERO_TERMINATED: u32 = 2 << 4;
+    const DEEP_COPY: u32 = 1 << 8;
+    for (flags, length, form, name) in [
+        (0, 0, "pointer", "text"),
+        (DEEP_COPY, 0, "pointer", "text"),
+        (DEEP_COPY, 2, "pointer", "te"),
+        (ZERO_TERMINATED, 0, "inline", "text"),
+        (OFFSET_FROM_BASE, 0, "offset", "schema"),
+        (OFFSET_FROM_HERE, 4, "offset", "schema"),
+    ] {
+        let script = format!("init payload-string {flags} {length} {form}");
+        assert_kernels(&script, &[(name, 1)])?;
+    }
+    Ok(())
+}
+
+#[test]
 fn a_main_thread_that_waits_gets_none_of_the_trainers_work() -> Result<()> {
     let trainer = "launch 3 set-up 9 push backward thread launch 10 a 9 join pop launch 1 a 9";
     let script = format!("init push waits thread {trainer} join pop");

@@ -225,6 +225,23 @@ void endInsideNvtx(const std::string &function, const char *how) {
         else useRegistry();
 }
 
+// A payload names a range that has one kernel. Its only entry is a string with these flags and this length.
+void payloadString(uint64_t flags, uint64_t length, const std::string &form) {
+    union {
+        char text[8];
+        const char *pointer;
+        size_t offset;
+    } payload{"text"};
+    if (form == "pointer") payload.pointer = "text";
+    if (form == "offset") payload.offset = 'A';
+    nvtxPayloadSchemaEntry_t entries[] = {{NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE | flags, NVTX_PAYLOAD_ENTRY_TYPE_CSTRING, "", "", length}, {}};
+    nvtxPayloadSchemaAttr_t schema{NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME | NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES, "schema"};
+    schema.fieldMask |= NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE;
+    schema.type = NVTX_PAYLOAD_SCHEMA_TYPE_DYNAMIC, schema.entries = entries;
+    nvtxPayloadData_t data{nvtxPayloadSchemaRegister(nullptr, &schema), sizeof payload, &payload};
+    nvtxRangePushPayload(nullptr, &data, 1), launch("a", 9), nvtxRangePop();
+}
+
 // Another thread goes from one launch of a graph straight into the next.
 std::atomic<bool> isReplaying;
 std::thread *replayer;
@@ -281,6 +298,7 @@ void follow(char **&words) {
         else if (word == "fork-with-handler") forkWithHandler(next());
         else if (word == "pop-at-thread-exit") popAtThreadExit();
         else if (word == "end-inside-nvtx") endInsideNvtx(words[1], words[2]);
+        else if (word == "payload-string") payloadString(atol(words[1]), atol(words[2]), words[3]), words += 3;
         else if (word == "push") nvtxRangePushA(next());
         else if (word == "pop") nvtxRangePop();
         else if (word == "push-in") pushInDomain(words[1], words[2]), words += 2;

@@ -53,23 +53,39 @@ pub fn message_field(index: usize, entry: &nvtxPayloadSchemaEntry_t) -> Option<M
     /// Of an entry's flags, these bits hold its meaning for the event, and these its kind of array.
     const MEANING: u32 = 0b11 << 10;
     const ARRAY: u32 = 0b111 << 4;
+    /// With `OFFSET_FROM_BASE` or `OFFSET_FROM_HERE`, the field holds an offset.
+    const OFFSET: u32 = 0b11 << 2;
+    const DEEP_COPY: u32 = 1 << 8;
     let flags = entry.flags as u32;
     let has_offset = index == 0 || entry.offset != 0;
     if flags & MEANING != NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE || !has_offset {
         return None;
     }
-    let length = match (flags & ARRAY, entry.arrayOrUnionDetail as usize) {
-        (0, 0) | (NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED, _) => usize::MAX,
-        (0 | NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE, length) => length,
-        _ => return None,
+    if flags & OFFSET != 0 {
+        return None;
+    }
+    let has_pointer_flag = flags & (NVTX_PAYLOAD_ENTRY_FLAG_POINTER | DEEP_COPY) != 0;
+    let string = |length| {
+        if has_pointer_flag {
+            MessageForm::Pointer(length)
+        } else {
+            MessageForm::Inline(length)
+        }
     };
+    let (array, length) = (flags & ARRAY, entry.arrayOrUnionDetail as usize);
     let form = match u32::try_from(entry.type_).ok()? {
-        NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE => MessageForm::Registered,
+        NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE
+            if array == 0 && !has_pointer_flag =>
+        {
+            MessageForm::Registered
+        }
         NVTX_PAYLOAD_ENTRY_TYPE_CSTRING | NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8 => {
-            if flags & NVTX_PAYLOAD_ENTRY_FLAG_POINTER == 0 {
-                MessageForm::Inline(length)
-            } else {
-                MessageForm::Pointer(length)
+            match (array, length) {
+                // NVTX's header says that a length of 0 "selects the pointer/null-terminated form".
+                (0, 0) => MessageForm::Pointer(usize::MAX),
+                (0 | NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE, 1..) => string(length),
+                (NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED, _) => string(usize::MAX),
+                _ => return None,
             }
         }
         _ => return None,
