@@ -57,6 +57,26 @@ fn a_payload_names_its_range() -> Result<()> {
 }
 
 #[test]
+fn a_payloads_string_is_read_in_the_form_that_its_entry_declares() -> Result<()> {
+    const OFFSET_FROM_BASE: u32 = 1 << 2;
+    const OFFSET_FROM_HERE: u32 = 1 << 3;
+    const ZERO_TERMINATED: u32 = 2 << 4;
+    const DEEP_COPY: u32 = 1 << 8;
+    for (flags, length, form, name) in [
+        (0, 0, "pointer", "text"),
+        (DEEP_COPY, 0, "pointer", "text"),
+        (DEEP_COPY, 2, "pointer", "te"),
+        (ZERO_TERMINATED, 0, "inline", "text"),
+        (OFFSET_FROM_BASE, 0, "offset", "schema"),
+        (OFFSET_FROM_HERE, 4, "offset", "schema"),
+    ] {
+        let script = format!("init payload-string {flags} {length} {form}");
+        assert_kernels(&script, &[(name, 1)])?;
+    }
+    Ok(())
+}
+
+#[test]
 fn a_main_thread_that_waits_gets_none_of_the_trainers_work() -> Result<()> {
     let trainer = "launch 3 set-up 9 push backward thread launch 10 a 9 join pop launch 1 a 9";
     let script = format!("init push waits thread {trainer} join pop");
@@ -133,4 +153,29 @@ fn names_that_were_given_before_a_late_window_are_kept() -> Result<()> {
     assert_contains(&trace, "trainer");
     assert_contains(&trace, "compute");
     Ok(())
+}
+
+#[test]
+fn the_programs_own_handlers_may_need_nvtx_during_a_fork() -> Result<()> {
+    for kind in ["lock", "prepare", "child", "signal"] {
+        let (output, _) = run(&[], &format!("fork-with-handler {kind} init"))?;
+        assert!(output.status.success(), "{kind}: {output:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_forking_threads_ranges_stay_open_in_the_child() -> Result<()> {
+    for child in ["init launch 5 a 9 pop", "thread init launch 5 a 9 join pop"] {
+        let script = format!("push pre fork {child} launch 2 a 9 exit 0 parent wait pop");
+        assert_kernels(&script, &[("pre", 5)])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_threads_ranges_end_with_it_but_after_its_destructors() -> Result<()> {
+    let thread = "push leaked push popped pop-at-thread-exit launch 1 a 9";
+    let script = format!("init thread {thread} join thread launch 5 a 9 join");
+    assert_kernels(&script, &[("leaked", 2), ("popped", 2)])
 }

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 #include <string>
 #include <thread>
 
@@ -15,6 +16,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -150,6 +152,96 @@ void forkUnderFire() {
     isDone = true, other.join();
 }
 
+// Runs `handler` after each few milliseconds of work, wherever the program is.
+void interruptWith(sighandler_t handler) {
+    itimerval timer{{0, 5000}, {0, 5000}};
+    signal(SIGPROF, handler), setitimer(ITIMER_PROF, &timer, nullptr);
+}
+
+void useRegistry() { nvtxRangeEnd(nvtxRangeStartA("busy")), nvtxDomainCreateA("busy"); }
+
+void forkAndWait() {
+    int status;
+    if (!fork()) _exit(0);
+    if (wait(&status) < 0 || status) abort();
+}
+
+// It forks while a handler of its own needs NVTX. Its fork handlers are older than cuprof's, so they run between those.
+void forkWithHandler(const std::string &kind) {
+    static std::mutex mutex;
+    static std::atomic<int> forks;
+    alarm(30);
+    if (kind == "lock") pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+    if (kind == "prepare") pthread_atfork(useRegistry, useRegistry, nullptr);
+    if (kind == "child") pthread_atfork(nullptr, nullptr, [] { alarm(30), useRegistry(), nvtxMarkA("child"); });
+    nvtxMarkA("first");
+    if (kind == "signal") {
+        interruptWith([](int) { forkAndWait(), forks++; });
+        while (forks < 20) useRegistry();
+        signal(SIGPROF, SIG_IGN);
+        return;
+    }
+    std::thread other([] {
+        for (; forks < 100; usleep(1)) {
+            std::lock_guard<std::mutex> guard(mutex);
+            for (int i = 0; i < 20; i++) useRegistry();
+        }
+    });
+    for (; forks < 100; forks++) forkAndWait();
+    other.join();
+}
+
+// As the thread ends, the destructor of a key launches a kernel and pops a range.
+void popAtThreadExit() {
+    pthread_key_t key;
+    pthread_key_create(&key, [](void *) {
+        launch("late", 9);
+        if (nvtxRangePop() < 0) abort();
+    });
+    pthread_setspecific(key, "");
+}
+
+// A signal handler ends the program while an NVTX call holds its lock. cuprof allocates under the
+// lock as its queues grow, and the program's `realloc` raises the signal there.
+thread_local bool raisesInRealloc;
+extern "C" void *__libc_realloc(void *, size_t);
+extern "C" void *realloc(void *memory, size_t size) noexcept {
+    if (raisesInRealloc && size > 4096) raisesInRealloc = false, raise(SIGUSR1);
+    return __libc_realloc(memory, size);
+}
+
+void endInsideNvtx(const std::string &function, const char *how) {
+    static std::string ending = how;
+    alarm(30);
+    atexit([] { nvtxRangePop(), useRegistry(); });
+    signal(SIGUSR1, [](int) {
+        // The agent's thread has time to start waiting for the lock.
+        usleep(200'000);
+        if (ending == "exec") execlp("true", "true", nullptr);
+        ending == "exit" ? exit(0) : _exit(0);
+    });
+    for (raisesInRealloc = true;;)
+        if (function == "push") nvtxRangePushA("busy"), nvtxRangePop();
+        else useRegistry();
+}
+
+// A payload names a range that has one kernel. Its only entry is a string with these flags and this length.
+void payloadString(uint64_t flags, uint64_t length, const std::string &form) {
+    union {
+        char text[8];
+        const char *pointer;
+        size_t offset;
+    } payload{"text"};
+    if (form == "pointer") payload.pointer = "text";
+    if (form == "offset") payload.offset = 'A';
+    nvtxPayloadSchemaEntry_t entries[] = {{NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE | flags, NVTX_PAYLOAD_ENTRY_TYPE_CSTRING, "", "", length}, {}};
+    nvtxPayloadSchemaAttr_t schema{NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME | NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES, "schema"};
+    schema.fieldMask |= NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE;
+    schema.type = NVTX_PAYLOAD_SCHEMA_TYPE_DYNAMIC, schema.entries = entries;
+    nvtxPayloadData_t data{nvtxPayloadSchemaRegister(nullptr, &schema), sizeof payload, &payload};
+    nvtxRangePushPayload(nullptr, &data, 1), launch("a", 9), nvtxRangePop();
+}
+
 // Another thread goes from one launch of a graph straight into the next.
 std::atomic<bool> isReplaying;
 std::thread *replayer;
@@ -203,6 +295,10 @@ void follow(char **&words) {
         else if (word == "init-on-a-thread") std::thread(initialize).join();
         else if (word == "all-of-nvtx") allOfNvtx();
         else if (word == "fork-under-fire") forkUnderFire();
+        else if (word == "fork-with-handler") forkWithHandler(next());
+        else if (word == "pop-at-thread-exit") popAtThreadExit();
+        else if (word == "end-inside-nvtx") endInsideNvtx(words[1], words[2]);
+        else if (word == "payload-string") payloadString(atol(words[1]), atol(words[2]), words[3]), words += 3;
         else if (word == "push") nvtxRangePushA(next());
         else if (word == "pop") nvtxRangePop();
         else if (word == "push-in") pushInDomain(words[1], words[2]), words += 2;

@@ -9,12 +9,14 @@
 //! agent's thread to make events. All else goes to the one [`registry`]: ranges that can end on
 //! another thread, names, and a thread's first push in each domain.
 //!
-//! The registry's lock is taken before a log's. No lock is taken under that of the [`strings`], or
-//! under that of [`autograd`]'s states, except by a fork.
+//! The registry's lock is taken before a log's. No lock is taken under that of [`autograd`]'s
+//! states, and the [`strings`] have none. A forked child gets a new registry and new logs, so that a
+//! [fork](crate::fork) needs no lock.
 
 mod autograd;
 mod calls;
 mod current_thread;
+mod interruption;
 mod limits;
 mod queue;
 mod registry;
@@ -29,6 +31,7 @@ mod thread_log;
 
 pub use autograd::{on_state_applied, on_state_captured};
 pub use calls::{end, mark, name_stream, name_thread, pop, push, start};
+pub use interruption::has_skipped_events;
 pub use sending::{Unsent, dropped, pause, resume, skip_to_next_window, take};
 pub use setup::{on_cuda_start, set_up};
 pub use strings::{DEFAULT_DOMAIN, Handle, find_handle, register};

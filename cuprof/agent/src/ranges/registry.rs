@@ -1,15 +1,18 @@
 //! What the threads share: the list of their logs, the ranges that any of them can end, and names.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use cuprof_format::{EventKind, Label, RangeHandover, RangeThread};
 
+use super::interruption::lock_unless_stuck;
 use super::limits::{MAX_NAMES, MAX_RANGE_THREADS, OPEN_RANGES, QUEUED_EVENTS};
 use super::queue::{FIRST_ID, Moment, RangeIds, UnsortedEvent};
 use super::strings::Handle;
 use super::thread_log::ThreadLog;
 use crate::clock::Clock;
+use crate::fork::PerProcess;
 use crate::lock::lock;
 
 pub type SharedLog = Arc<Mutex<ThreadLog>>;
@@ -17,7 +20,6 @@ pub type SharedLog = Arc<Mutex<ThreadLog>>;
 #[derive(Debug)]
 pub struct Registry {
     pub clock: Clock,
-    pub has_cuda_started: bool,
     /// Events are queued until CUDA starts, and in a window.
     pub is_recording: bool,
     /// When the window opened, or 0 if it opened as CUDA started.
@@ -49,19 +51,37 @@ pub struct StartedRange {
     pub is_queued: bool,
 }
 
-pub static REGISTRY: Mutex<Option<Registry>> = Mutex::new(None);
+pub static CLOCK: OnceLock<Clock> = OnceLock::new();
+/// Whether CUDA has started in this process, or in one that it was forked from.
+pub static HAS_CUDA_STARTED: AtomicBool = AtomicBool::new(false);
+/// Each process makes its registry at the first use. Handles stay valid across a fork, and the
+/// ranges' ids go on counting.
+static REGISTRY: PerProcess<Mutex<Option<Registry>>> = PerProcess::new();
 
 /// Runs `work` under the registry's lock. Does nothing before [`set_up`](super::set_up).
 pub fn with<T: Default>(work: impl FnOnce(&mut Registry) -> T) -> T {
-    lock(&REGISTRY).as_mut().map(work).unwrap_or_default()
+    let Some(&clock) = CLOCK.get() else {
+        return T::default();
+    };
+    work(lock(REGISTRY.get()).get_or_insert_with(|| Registry::new(clock)))
+}
+
+/// Does the same as [`with`] for the agent's thread, but does nothing if the process is ending and
+/// the registry stays locked.
+pub fn with_unless_stuck<T: Default>(work: impl FnOnce(&mut Registry) -> T) -> T {
+    let mut registry = lock_unless_stuck(REGISTRY.get());
+    let registry = registry.as_deref_mut().and_then(Option::as_mut);
+    registry.map(work).unwrap_or_default()
 }
 
 impl Registry {
-    pub fn new(clock: Clock, has_cuda_started: bool) -> Self {
+    /// Makes an empty registry, and clears the counts that a forked child has from its parent.
+    pub fn new(clock: Clock) -> Self {
+        OPEN_RANGES.reset();
+        QUEUED_EVENTS.reset();
         Self {
             clock,
-            has_cuda_started,
-            is_recording: !has_cuda_started,
+            is_recording: !HAS_CUDA_STARTED.load(Ordering::Relaxed),
             window_start: 0,
             dropped: 0,
             logs: BTreeMap::new(),
@@ -227,7 +247,9 @@ impl Registry {
 /// holds.
 fn flush_log(log: &SharedLog, dropped: &mut u64) -> bool {
     let is_in_use = Arc::strong_count(log) > 1;
-    let mut log = lock(log);
+    let Some(mut log) = lock_unless_stuck(log) else {
+        return true;
+    };
     *dropped += log.flush_counts();
     is_in_use || !log.is_empty()
 }
