@@ -56,14 +56,15 @@ fn main() -> Result<()> {
         );
         seconds_of(taskset)
     };
-    let duckdb = |sql| {
+    let python = |sql| {
         let mut python = Command::new(workspace().join("target/readers/bin/python"));
         python.arg(workspace().join("cuprof/benches/time_sql.py"));
-        let printed = stdout_of(python.arg(sql).current_dir(cuprof.folder()));
-        Ok(printed
-            .context("`make test-exports` installs DuckDB")?
-            .trim()
-            .parse()?)
+        python.arg(sql).current_dir(cuprof.folder());
+        python
+    };
+    let duckdb = |sql| {
+        let printed = stdout_of(&mut python(sql)).context("`make test-exports` installs DuckDB")?;
+        Ok(printed.trim().parse()?)
     };
 
     let cores = thread::available_parallelism()?;
@@ -73,7 +74,7 @@ fn main() -> Result<()> {
     println!("| cuprof | Its time | Its peer | The peer's time | Ratio |");
     println!("| --- | --- | --- | --- | --- |");
     let many = &*format!("`report` of {FILES} files");
-    let pairs: [[(&str, Side); 2]; 3] = [
+    let pairs: [[(&str, Side); 2]; 4] = [
         [
             ("`export` to Parquet", &export),
             ("DuckDB rewrites that file", &|| duckdb(REWRITING)),
@@ -81,6 +82,12 @@ fn main() -> Result<()> {
         [
             ("`report`", &report),
             ("DuckDB groups its kernels by name", &|| duckdb(GROUPING)),
+        ],
+        [
+            ("`report`", &report),
+            ("the same, with starting Python and DuckDB", &|| {
+                seconds_of(python(GROUPING))
+            }),
         ],
         [
             (many, &on_all_cores),

@@ -124,14 +124,14 @@ fn tracing_does_without_the_counter_libraries() -> Result<()> {
 }
 
 #[test]
-fn a_range_may_start_before_cuda_and_is_not_a_forked_childs() -> Result<()> {
+fn a_range_may_start_before_cuda_and_stays_open_in_a_forked_child() -> Result<()> {
     let script =
         "push early fork push own init launch 1 a 9 exit 0 parent wait init launch 2 a 9 pop";
     let (_, report) = run(&[], script)?;
     report.assert_whole();
     assert_eq!(report.column("ranges", "name"), json!(["early", "own"]));
-    assert_eq!(report.column("ranges", "count"), json!([1, 1]));
-    assert_eq!(report.column("ranges", "kernels"), json!([2, 1]));
+    assert_eq!(report.column("ranges", "count"), json!([2, 1]));
+    assert_eq!(report.column("ranges", "kernels"), json!([3, 1]));
 
     let (output, _) = run(&[], "push early pop")?;
     assert_contains(text(&output.stderr), "no process used CUDA");

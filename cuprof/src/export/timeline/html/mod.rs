@@ -27,7 +27,7 @@ const SCRIPTS: [&str; 5] = [
 ];
 /// About how many bytes a chunk has before it is compressed.
 const CHUNK_BYTES: usize = 2 << 20;
-const QUICK_COMPRESSION: u8 = 2;
+const QUICK_COMPRESSION: u8 = 1;
 /// A browser takes too long to show a table with more rows.
 const MAX_ROWS: usize = 10_000;
 
