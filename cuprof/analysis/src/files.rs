@@ -8,7 +8,6 @@ use anyhow::{Context, Result, bail, ensure};
 use cuprof_format::{Duty, Process, Recording};
 use rayon::prelude::*;
 
-use crate::Progress;
 use crate::analysis::Analysis;
 use crate::filter::Filter;
 use crate::join::Join;
@@ -18,6 +17,9 @@ use crate::threads::has_threads;
 use crate::totals::Totals;
 use crate::totals::graphs::ProcessKey;
 use crate::totals::top_rows::MAX_TABLE_BYTES;
+
+/// A function that is told how many more bytes of the recordings have been read.
+pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
 
 pub fn report(files: &[PathBuf], filter: &Filter, progress: Progress) -> Result<Report> {
     report_within(files, filter, progress, MAX_TABLE_BYTES)

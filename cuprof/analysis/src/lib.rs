@@ -32,7 +32,7 @@ mod threads;
 mod totals;
 pub mod units;
 
-pub use files::{report, report_within};
+pub use files::{Progress, report, report_within};
 pub use filter::Filter;
 pub use gpu_names::GpuNames;
 pub use kernel_names::KernelNames;
@@ -43,6 +43,3 @@ pub use report::warnings::signal_name;
 pub use threads::{has_threads, use_no_threads};
 pub use totals::graphs::OTHERS_ID;
 pub use totals::top_rows::OTHERS;
-
-/// A function that is told how many more bytes of the recordings have been read.
-pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);

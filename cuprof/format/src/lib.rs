@@ -50,6 +50,7 @@ pub mod symbol;
 pub mod synthetic;
 #[cfg(test)]
 mod tests;
+mod time;
 mod wire;
 mod writer;
 
@@ -67,12 +68,6 @@ pub use reader::{
     Events, Faults, MAX_NAME_BYTES, MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording,
     is_recording,
 };
+pub use time::{MICROSECOND, MILLISECOND, SECOND};
 pub use wire::rows;
 pub use writer::{Contents, NO_PROCESS, Writer};
-
-/// A microsecond, in a recording's unit of time.
-pub const MICROSECOND: u64 = 1000;
-/// A millisecond, in a recording's unit of time.
-pub const MILLISECOND: u64 = 1000 * MICROSECOND;
-/// A second, in a recording's unit of time.
-pub const SECOND: u64 = 1000 * MILLISECOND;

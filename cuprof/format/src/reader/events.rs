@@ -12,8 +12,8 @@ use std::sync::{Arc, Mutex};
 use std::{mem, thread};
 
 use super::process::{EventBlock, Process};
-use crate::MILLISECOND;
 use crate::event::Event;
+use crate::time::MILLISECOND;
 use crate::wire::block::{Block, EVENTS_OF_FORMAT_1};
 use crate::wire::columns::{self, Row, Table};
 
