@@ -224,8 +224,9 @@ fn each_of_a_family_is_recorded_however_it_ends() -> Result<()> {
     report.assert_whole();
     assert_eq!(report.column("gpus", "kernels"), json!([1, 2, 3, 8]));
     assert_eq!(report.rows("processes").len(), 4);
-    assert_eq!(report.column("ranges", "count"), json!([1]), "{report}");
-    assert_eq!(report.column("ranges", "kernels"), json!([8]), "{report}");
+    // The parent's range is open as each child is forked.
+    assert_eq!(report.column("ranges", "count"), json!([4]), "{report}");
+    assert_eq!(report.column("ranges", "kernels"), json!([14]), "{report}");
     Ok(())
 }
 
