@@ -34,7 +34,7 @@ pub fn is_child() -> bool {
 static CACHED_PID: AtomicU32 = AtomicU32::new(0);
 static FORKS_UNDER_WAY: AtomicU32 = AtomicU32::new(0);
 
-/// Keeps [`process_id`] right from now on. Call this function once.
+/// Keeps [`process_id`] right from now on. A second call only adds handlers that repeat the work.
 pub fn watch() {
     extern "C" fn before() {
         FORKS_UNDER_WAY.fetch_add(1, Ordering::SeqCst);

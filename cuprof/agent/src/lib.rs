@@ -1,8 +1,8 @@
 //! The part of cuprof that runs inside the profiled program. This crate has no stable API.
 //!
-//! The agent writes no file, and prints nothing of its own. Whatever goes wrong, it tells
-//! `cuprof record` if it can, and the program runs on. The public modules are those that
-//! `cuprof record` needs too.
+//! The agent writes no file, and prints only the warning for a CUPTI that is newer than it knows.
+//! Whatever goes wrong, it tells `cuprof record` if it can, and the program runs on. The public
+//! modules are those that `cuprof record` needs too.
 
 #![deny(unsafe_code)]
 

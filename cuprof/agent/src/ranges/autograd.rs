@@ -8,6 +8,7 @@ use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 
+use super::interruption::unless_reentered;
 use super::{current_thread, registry};
 use crate::fork::PerProcess;
 use crate::lock::lock;
@@ -39,6 +40,10 @@ pub fn on_state_captured(state: usize) {
 /// Marks the caller that `state` stands for. After each node, an autograd thread applies the state
 /// that it had before the node, which stands for no caller.
 pub fn on_state_applied(state: usize) {
+    unless_reentered(|| mark_caller(state));
+}
+
+fn mark_caller(state: usize) {
     if !current_thread::is_autograd() {
         return;
     }

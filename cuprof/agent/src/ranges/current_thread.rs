@@ -12,6 +12,7 @@ use cuprof_format::AUTOGRAD_THREAD_PREFIX;
 use nix::sys::prctl;
 use nix::unistd::gettid;
 
+use super::interruption::unless_reentered;
 use super::registry::{self, SharedLog};
 use super::thread_log::ThreadLog;
 use crate::fork;
@@ -144,7 +145,9 @@ extern "C" fn release_log(_: *mut c_void) {
     if EXIT_ROUNDS.get() < ROUNDS_BEFORE_RELEASE {
         return arm_exit_handler();
     }
-    with_log(|log| lock(log).end_open_ranges());
-    drop(LOG.with(|slot| slot.take()));
-    registry::with(|registry| registry.on_thread_exit(id()));
+    unless_reentered(|| {
+        with_log(|log| lock(log).end_open_ranges());
+        drop(LOG.with(|slot| slot.take()));
+        registry::with_unless_stuck(|registry| registry.on_thread_exit(id()));
+    });
 }

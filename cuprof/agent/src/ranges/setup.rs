@@ -8,14 +8,17 @@ use crate::clock::Clock;
 use crate::fork;
 use crate::os::pthread;
 
-/// Starts recording NVTX's calls. Only the first call of this function does anything.
+/// Starts recording NVTX's calls, unless that has happened already.
 pub fn set_up(clock: Clock) {
-    CLOCK.get_or_init(|| {
-        fork::watch();
-        pthread::at_fork(None, None, Some(current_thread::after_fork_in_child));
-        current_thread::watch_exits();
-        clock
-    });
+    if CLOCK.get().is_some() {
+        return;
+    }
+    // `pthread_atfork` waits for another thread's fork, whose child would inherit any lock that is
+    // held here. So there is none, and two threads may both register the handlers.
+    fork::watch();
+    pthread::at_fork(None, None, Some(current_thread::after_fork_in_child));
+    current_thread::watch_exits();
+    CLOCK.get_or_init(|| clock);
 }
 
 /// Tells the registry that a child which is forked from now on cannot use CUDA, and so needs no events.
