@@ -62,7 +62,7 @@ faults! {
         releases: Before(Version::new(12, 9)),
         functions: [cuptiActivityRegisterCallbacks],
         fault: "CUPTI can crash if it asks for a buffer and gets none",
-        remedy: "gives it one above the memory limit",
+        remedy: "gives CUPTI a buffer even at the memory limit",
     }
     GraphLaunchDeadlock {
         releases: Before13Update1,
@@ -124,7 +124,7 @@ faults! {
         functions: [cuptiActivityGetNextRecord],
         fault: "A kernel's record swaps the requested and the executed cache configuration, \
             against the headers",
-        remedy: "reads the other half of that byte",
+        remedy: "swaps the two configurations back",
     }
     StaleQueueTime {
         releases: Since(Version::new(13, 5)),
@@ -136,7 +136,7 @@ faults! {
         releases: Between(Version::new(13, 2), Version::new(13, 2)),
         functions: [cuptiActivityGetEnabledKinds],
         fault: "The function crashes",
-        remedy: "looks for another tracer without it",
+        remedy: "does not call the function when it looks for another tracer",
     }
     ReattachCrash {
         releases: Before(Version::new(12, 8)),

@@ -1,7 +1,7 @@
 //! CUDA's functions, and choosing some of them.
 
 use std::collections::BTreeSet;
-use std::ops::BitOr;
+use std::ops::{BitAnd, BitOr};
 use std::ptr;
 
 use cupti_sys::{
@@ -78,12 +78,16 @@ pub(crate) fn source_name(mut symbol: &str) -> &str {
     symbol
 }
 
-/// Some of CUDA's functions, to trace or to be called back for. `|` joins two sets.
+/// Some of CUDA's functions, to trace or to be called back for. `|` joins two sets, and `&` keeps
+/// the functions that both sets have.
 ///
 /// ```
-/// use cupti_safe::Functions;
+/// use cupti_safe::{Api, Functions};
 ///
 /// let functions = Functions::launches() | Functions::named(["cuStreamSynchronize"]);
+/// let runtime_copies = Functions::copies() & Functions::of(Api::Runtime);
+/// assert!(runtime_copies.contains(Api::Runtime, "cudaMemcpy"));
+/// assert!(!runtime_copies.contains(Api::Driver, "cuMemcpy"));
 /// ```
 ///
 /// Programs make many calls that only ask for something, so leaving those out is
@@ -96,6 +100,7 @@ enum Rule {
     Of(Api),
     Named(String),
     Where(fn(&str) -> bool),
+    Both(Functions, Functions),
 }
 
 impl Rule {
@@ -104,6 +109,7 @@ impl Rule {
             Self::Of(wanted) => api == *wanted,
             Self::Named(wanted) => name == wanted,
             Self::Where(test) => test(name),
+            Self::Both(left, right) => left.contains(api, name) && right.contains(api, name),
         }
     }
 }
@@ -131,6 +137,19 @@ impl Functions {
         Self(vec![Rule::Where(|name| {
             name.contains("Launch") && name.contains("Kernel") || name.ends_with("GraphLaunch")
         })])
+    }
+
+    /// Returns the driver's functions that launch one kernel. The runtime's launches call them too,
+    /// so a handler sees each launch once, and always gets
+    /// [`Arguments::Launch`](crate::callback::Arguments::Launch).
+    ///
+    /// For the launches of graphs as well, use `Functions::launches() & Functions::of(Api::Driver)`.
+    pub fn driver_launches() -> Self {
+        Self::named([
+            "cuLaunchKernel",
+            "cuLaunchKernelEx",
+            "cuLaunchCooperativeKernel",
+        ])
     }
 
     /// Returns the functions that copy memory.
@@ -255,21 +274,39 @@ impl Functions {
             .flat_map(with_api)
             .collect();
 
-        let mut chosen = BTreeSet::new();
-        for rule in &self.0 {
-            let matching = known
-                .iter()
-                .filter(|&&(api, _, name)| rule.matches(api, name));
-            if let Rule::Named(name) = rule
-                && matching.clone().next().is_none()
-            {
-                let nearest = spelling::nearest(name, known.iter().map(|&(_, _, name)| name));
-                let name = name.clone();
+        let known_names = || known.iter().map(|&(_, _, name)| name);
+        for name in self.names() {
+            if !known_names().any(|known| known == name) {
+                let nearest = spelling::nearest(name, known_names());
+                let name = name.to_owned();
                 return Err(Error::UnknownFunction { name, nearest });
             }
-            chosen.extend(matching.map(|&(api, id, _)| (api, id)));
         }
-        Ok(chosen)
+        let chosen = known
+            .iter()
+            .filter(|(api, _, name)| self.contains(*api, name));
+        Ok(chosen.map(|&(api, id, _)| (api, id)).collect())
+    }
+
+    /// Returns the functions that were given by name, also on either side of a `&`.
+    fn names(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for rule in &self.0 {
+            match rule {
+                Rule::Named(name) => names.push(name.as_str()),
+                Rule::Both(left, right) => names.extend([left.names(), right.names()].concat()),
+                Rule::Of(_) | Rule::Where(_) => {}
+            }
+        }
+        names
+    }
+}
+
+impl BitAnd for Functions {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(vec![Rule::Both(self, other)])
     }
 }
 

@@ -29,6 +29,7 @@
 //! | which source line an instruction is from | [`cubin`] |
 //! | what OpenACC's directives did | [`openacc`] |
 //! | what a kernel does from the same start, twice | [`checkpoint`] |
+//! | what a run gathered, later and with no GPU | [`capture`] |
 //!
 //! CUPTI is found and loaded when it is first needed, so one binary works with
 //! every release from 12.6 on. [`Origin`] lists where it is looked for.
@@ -56,6 +57,7 @@ mod open_enum;
 pub mod activity;
 mod attached;
 pub mod callback;
+pub mod capture;
 pub mod checkpoint;
 mod context;
 mod counter_access;

@@ -13,6 +13,7 @@ macro_rules! open_enum {
         ///
         /// A newer CUPTI may give a value that has no constant here.
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(::serde::Serialize, ::serde::Deserialize)]
         pub struct $name(pub(crate) u32);
 
         impl $name {

@@ -110,6 +110,7 @@ fn read(release: Release) -> Result<()> {
     let log = trace.finish()?;
     assert!(log.loss().is_nothing());
     check(release, &log.records().collect::<Vec<_>>());
+    check(release, &reloaded(&log)?.records().collect::<Vec<_>>());
 
     let owned: Vec<_> = log.records().map(OwnedRecord::from).collect();
     let clones = owned.clone();
@@ -125,14 +126,24 @@ fn read(release: Release) -> Result<()> {
         fake.call(function);
         trace.finish()
     };
-    check_unions(
-        &traced("emitUnions")?
-            .records()
-            .map(OwnedRecord::from)
-            .collect::<Vec<_>>(),
-    );
-    check_every_kind(release, &traced("emitEveryKind")?)?;
+    let unions = traced("emitUnions")?;
+    for log in [&unions, &reloaded(&unions)?] {
+        check_unions(&log.records().map(OwnedRecord::from).collect::<Vec<_>>());
+    }
+    let every_kind = traced("emitEveryKind")?;
+    for log in [&every_kind, &reloaded(&every_kind)?] {
+        check_every_kind(release, log)?;
+    }
     check_that_a_kind_has_one_size()
+}
+
+/// Returns the log as a capture gives it back, and checks that no accessor can tell them apart.
+fn reloaded(log: &TraceLog) -> Result<TraceLog> {
+    let loaded: TraceLog = serde_json::from_str(&serde_json::to_string(log)?)?;
+    let described = |log: &TraceLog| format!("{:#?}", log.records().collect::<Vec<_>>());
+    assert_eq!(described(&loaded), described(log));
+    assert_eq!(loaded.loss(), log.loss());
+    Ok(loaded)
 }
 
 /// `cupti-safe` relies on one size for each kind, once CUPTI has stepped over that kind.

@@ -74,13 +74,9 @@ pub fn start(
 
     if let Some(metrics) = metrics {
         hook = hook
-            // `--metrics` reads counters around a launch. The runtime's launches call these too.
+            // `--metrics` reads counters around a launch.
             .around(
-                Functions::named([
-                    "cuLaunchKernel",
-                    "cuLaunchKernelEx",
-                    "cuLaunchCooperativeKernel",
-                ]),
+                Functions::driver_launches(),
                 |call| metrics.on_launch_entry(call),
                 |call, measurement| metrics.on_launch_exit(call, measurement),
             )

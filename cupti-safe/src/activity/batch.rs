@@ -5,10 +5,11 @@ use std::fmt;
 use std::ops::Range;
 
 use cupti_sys::Cupti;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::buffer::Buffer;
 use super::loss::Loss;
-use super::record::{OwnedStrings, RawRecord, Record};
+use super::record::{OwnedRecord, OwnedStrings, RawRecord, Record};
 use super::stepping::for_each_record;
 use crate::{Timestamp, Version};
 
@@ -16,13 +17,16 @@ use crate::{Timestamp, Version};
 const USUAL_RECORD_BYTES: usize = 120;
 
 /// One buffer's worth of records, as a [`StreamingTrace`](super::StreamingTrace)
-/// hands them over.
+/// hands them over. For a test, `collect` makes a batch of records that were
+/// [made up](super::RecordBuilder) or [loaded](crate::capture).
 pub struct Batch {
     buffer: Buffer,
     /// Each range says where a record lies in the buffer.
     bounds: Vec<Range<usize>>,
     version: Version,
     _strings: OwnedStrings,
+    /// A batch that does not come from CUPTI has its records here, and none in the buffer.
+    collected: Vec<OwnedRecord>,
     /// This many records should have a duration, and have none.
     untimed: u64,
     /// This is false if CUPTI met bytes that it could not step over.
@@ -55,6 +59,7 @@ impl Batch {
             bounds,
             version,
             _strings: strings,
+            collected: Vec::new(),
             untimed,
             is_whole,
         }
@@ -64,16 +69,18 @@ impl Batch {
     #[doc(alias = "cuptiActivityGetNextRecord")]
     #[inline]
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> + Clone {
-        self.bounds.iter().map(|bounds| {
+        let in_buffer = self.bounds.iter().map(|bounds| {
             let bytes = &self.buffer.bytes()[bounds.clone()];
             // SAFETY: these bytes are one record of this version, and point into `_strings`.
-            Record::decode(unsafe { RawRecord::new(bytes, self.version) })
-        })
+            unsafe { RawRecord::new(bytes, self.version) }
+        });
+        let collected = self.collected.iter().map(OwnedRecord::raw);
+        in_buffer.chain(collected).map(Record::decode)
     }
 
     /// Returns how many records the batch has.
     pub fn len(&self) -> usize {
-        self.bounds.len()
+        self.bounds.len() + self.collected.len()
     }
 
     /// Returns whether the batch has no record.
@@ -111,6 +118,35 @@ impl Batch {
     pub(super) fn into_buffer(mut self) -> Buffer {
         self.buffer.clear();
         self.buffer
+    }
+}
+
+impl<R: Into<OwnedRecord>> FromIterator<R> for Batch {
+    fn from_iter<I: IntoIterator<Item = R>>(records: I) -> Self {
+        let collected: Vec<OwnedRecord> = records.into_iter().map(R::into).collect();
+        let records = collected.iter().map(OwnedRecord::record);
+        Self {
+            // The buffer stays empty. It has a byte, since `calloc` may refuse a size of 0.
+            buffer: Buffer::new(1, 0),
+            bounds: Vec::new(),
+            version: Version::NEWEST,
+            _strings: OwnedStrings::default(),
+            untimed: records.filter(Record::is_untimed).count() as u64,
+            collected,
+            is_whole: true,
+        }
+    }
+}
+
+impl Serialize for Batch {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.records())
+    }
+}
+
+impl<'de> Deserialize<'de> for Batch {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::<OwnedRecord>::deserialize(deserializer).map(Self::from_iter)
     }
 }
 

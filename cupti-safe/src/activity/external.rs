@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use cupti_sys::CUpti_ExternalCorrelationKind;
 
-use crate::Result;
 use crate::in_use::InUse;
+use crate::{Error, Result};
 
 open_enum! {
     /// The owner of some external ids. Each slot has its own stack of scopes in each thread, so
@@ -52,9 +52,14 @@ impl ExternalScope {
     /// Tags this thread's calls with `id` from now on.
     #[doc(alias = "cuptiActivityPushExternalCorrelationId")]
     pub fn enter(slot: ExternalSlot, id: u64) -> Result<Self> {
+        // A slot from a capture or from a made-up record can have any number.
+        if !(ExternalSlot::OPEN_ACC..=ExternalSlot::CUSTOM_2).contains(&slot) {
+            let (setting, allowed) = ("the slot", "one of `ExternalSlot`'s constants".to_owned());
+            return Err(Error::OutOfBounds { setting, allowed });
+        }
         let slot = CUpti_ExternalCorrelationKind(slot.get());
         let _cupti = InUse::by("an external scope");
-        // SAFETY: the call takes no pointers.
+        // SAFETY: the call takes no pointers, and the slot is within CUPTI's array of stacks.
         unsafe { cupti!(cuptiActivityPushExternalCorrelationId(slot, id)) }?;
         Ok(Self {
             slot,

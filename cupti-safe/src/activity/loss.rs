@@ -2,10 +2,14 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// What a trace failed to record. `Display` says it in words.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Loss {
+    #[serde(rename = "dropped_records")]
     dropped: Option<u64>,
+    #[serde(rename = "untimed_records")]
     untimed: u64,
     damaged_buffers: u64,
     unreturned_buffers: u64,

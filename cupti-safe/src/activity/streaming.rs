@@ -5,6 +5,8 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use super::buffer_callbacks::{self, Task};
 use super::flush::{self, Flush};
 use super::session::Session;
@@ -236,7 +238,7 @@ fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Res
 }
 
 /// How a [`StreamingTrace`] went.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
     records: u64,
     loss: Loss,

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::flush::{self, Flush};
 use super::session::Session;
-use super::{Batch, Loss, Record, buffer_callbacks};
+use super::{Batch, Loss, OwnedRecord, Record, buffer_callbacks};
 use crate::Result;
 use crate::in_use::InUse;
 
@@ -39,18 +41,19 @@ impl Trace {
     }
 }
 
-/// The records of a finished [`Trace`].
+/// The records of a finished [`Trace`]. For a test, `collect` makes a log of records that were
+/// [made up](super::RecordBuilder).
 pub struct TraceLog {
     batches: Vec<Batch>,
     loss: Loss,
-    /// An `Unknown` record may point into CUPTI's memory.
-    _cupti: InUse,
+    /// An `Unknown` record may point into CUPTI's memory, unless the log was loaded or made up.
+    _cupti: Option<InUse>,
 }
 
 impl TraceLog {
     fn new(batches: Vec<Batch>, loss: Loss) -> Self {
         let loss = batches.iter().map(Batch::loss).fold(loss, Loss::and);
-        let _cupti = InUse::by("the records of a trace");
+        let _cupti = Some(InUse::by("the records of a trace"));
         Self {
             batches,
             loss,
@@ -77,6 +80,45 @@ impl TraceLog {
     /// Returns what is missing from the records. Check the loss before trusting a total.
     pub fn loss(&self) -> Loss {
         self.loss
+    }
+}
+
+impl<R: Into<OwnedRecord>> FromIterator<R> for TraceLog {
+    fn from_iter<I: IntoIterator<Item = R>>(records: I) -> Self {
+        let records: Batch = records.into_iter().collect();
+        let loss = records.loss();
+        SavedLog { loss, records }.into_log()
+    }
+}
+
+/// A log in a capture, which does not tell the log's buffers apart.
+#[derive(Serialize, Deserialize)]
+#[serde(expecting = "the records of a trace")]
+struct SavedLog<R> {
+    loss: Loss,
+    records: R,
+}
+
+impl SavedLog<Batch> {
+    fn into_log(self) -> TraceLog {
+        TraceLog {
+            batches: vec![self.records],
+            loss: self.loss,
+            _cupti: None,
+        }
+    }
+}
+
+impl Serialize for TraceLog {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (loss, records) = (self.loss, self.records().collect::<Vec<_>>());
+        SavedLog { loss, records }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for TraceLog {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        SavedLog::deserialize(deserializer).map(SavedLog::into_log)
     }
 }
 

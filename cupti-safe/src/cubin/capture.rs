@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Address, Cubin, SourceLine};
 use crate::callback::{ModuleChange, ModuleWatch};
 use crate::{Error, Result, ffi};
@@ -49,7 +51,8 @@ impl ModuleCapture {
 }
 
 /// The cubins that a program loaded. A cubin that was loaded twice is here once.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "SavedCubins", from = "SavedCubins")]
 pub struct Cubins {
     cubins: Vec<Cubin>,
     failures: Vec<Error>,
@@ -98,5 +101,31 @@ impl Cubins {
     pub fn source_line(&self, address: &Address) -> Result<Option<SourceLine>> {
         self.get(address)?
             .source_line(&address.function, address.offset)
+    }
+}
+
+/// Cubins in a capture. Each failure is saved as text, and loads as an [`Error::BadCubin`].
+#[derive(Serialize, Deserialize)]
+struct SavedCubins {
+    cubins: Vec<Cubin>,
+    failures: Vec<String>,
+}
+
+impl From<Cubins> for SavedCubins {
+    fn from(Cubins { cubins, failures }: Cubins) -> Self {
+        let reason = |failure| match failure {
+            Error::BadCubin { reason } => reason,
+            other => other.to_string(),
+        };
+        let failures = failures.into_iter().map(reason).collect();
+        Self { cubins, failures }
+    }
+}
+
+impl From<SavedCubins> for Cubins {
+    fn from(SavedCubins { cubins, failures }: SavedCubins) -> Self {
+        let failure = |reason| Error::BadCubin { reason };
+        let failures = failures.into_iter().map(failure).collect();
+        Self { cubins, failures }
     }
 }

@@ -3,13 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::elf::Contents;
 use super::{Function, SourceLine};
 use crate::metrics::Image;
 use crate::{CubinCrc, Error, Result, spelling};
 
 /// A module's machine code, for Volta or a later GPU. Clones share their bytes.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "SavedCubin", try_from = "SavedCubin")]
 pub struct Cubin {
     crc: CubinCrc,
     shared: Arc<Shared>,
@@ -20,16 +23,23 @@ struct Shared {
     contents: Contents,
 }
 
+impl Shared {
+    fn read(bytes: &[u8]) -> Result<Arc<Self>> {
+        let image = Image::copy_of(bytes);
+        let contents =
+            Contents::read(image.bytes()).map_err(|reason| Error::BadCubin { reason })?;
+        Ok(Arc::new(Self { image, contents }))
+    }
+}
+
 impl Cubin {
     /// Takes what `nvcc --cubin` writes. A file that is cut short, or is no cubin at
     /// all, gets an error that says so.
     pub fn new(bytes: impl AsRef<[u8]>) -> Result<Self> {
-        let image = Image::copy_of(bytes.as_ref());
-        let contents =
-            Contents::read(image.bytes()).map_err(|reason| Error::BadCubin { reason })?;
+        let shared = Shared::read(bytes.as_ref())?;
         Ok(Self {
-            crc: crc_of(image.bytes())?,
-            shared: Arc::new(Shared { image, contents }),
+            crc: crc_of(shared.image.bytes())?,
+            shared,
         })
     }
 
@@ -83,6 +93,32 @@ impl fmt::Debug for Cubin {
             .field("crc", &self.crc)
             .field("functions", &self.functions())
             .finish_non_exhaustive()
+    }
+}
+
+/// A cubin in a capture. The checksum is saved too, since only CUPTI can work it out.
+#[derive(Serialize, Deserialize)]
+struct SavedCubin {
+    crc: CubinCrc,
+    #[serde(with = "hex")]
+    bytes: Vec<u8>,
+}
+
+impl From<Cubin> for SavedCubin {
+    fn from(cubin: Cubin) -> Self {
+        Self {
+            crc: cubin.crc,
+            bytes: cubin.bytes().to_vec(),
+        }
+    }
+}
+
+impl TryFrom<SavedCubin> for Cubin {
+    type Error = Error;
+
+    fn try_from(SavedCubin { crc, bytes }: SavedCubin) -> Result<Self> {
+        let shared = Shared::read(&bytes)?;
+        Ok(Self { crc, shared })
     }
 }
 

@@ -26,6 +26,7 @@ mod line_table;
 mod source_line;
 
 pub use address::Address;
+pub(crate) use address::as_pairs;
 pub use capture::{Cubins, ModuleCapture};
 pub use elf::Function;
 pub use file::Cubin;

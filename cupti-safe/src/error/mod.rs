@@ -493,6 +493,58 @@ pub enum Error {
         names: Vec<String>,
     },
 
+    /// A capture could not be loaded.
+    #[error("cannot load the capture {path:?}: {reason}")]
+    #[non_exhaustive]
+    BadCapture {
+        /// The capture's file.
+        path: PathBuf,
+        /// What is wrong with the file.
+        reason: String,
+    },
+
+    /// A capture could not be saved.
+    #[error("cannot save the capture {path:?}: {reason}")]
+    #[non_exhaustive]
+    CaptureNotSaved {
+        /// The capture's file.
+        path: PathBuf,
+        /// What went wrong.
+        reason: String,
+    },
+
+    /// A replay was given other options than the run that was captured.
+    #[error(
+        "the capture {path:?} is of a run with other options: {difference}\n  \
+         A replay cannot change what the GPU did. Use the capture's options, or run on a GPU."
+    )]
+    #[non_exhaustive]
+    OtherOptions {
+        /// The capture's file.
+        path: PathBuf,
+        /// The first option that differs, with both of its values.
+        difference: String,
+    },
+
+    /// The environment asks both for a capture and for a replay.
+    #[error("CUPTI_CAPTURE and CUPTI_REPLAY are both set\n  Unset one of them.")]
+    CaptureAndReplay,
+
+    /// A program tried to capture or to replay a second run.
+    #[error(
+        "a capture holds one run, and this program has begun a second\n  \
+         Gather all results in one call of `run_or_replay`, as a tuple or a struct."
+    )]
+    SecondCapture,
+
+    /// A record that was made up cannot exist.
+    #[error("cannot build the record: {reason}")]
+    #[non_exhaustive]
+    BadRecord {
+        /// What is wrong with the record.
+        reason: String,
+    },
+
     /// A CUPTI function failed.
     #[error(transparent)]
     Cupti(CallError),

@@ -47,6 +47,7 @@ pub use metric::{Metric, MetricKind, SubMetric};
 pub use plan::Plan;
 pub(crate) use planning::Request;
 pub use quantity::Quantity;
+pub(crate) use readings::SavedValues;
 pub use readings::{Reading, Readings};
 pub use refusal::{Refusal, RefusalKind};
 pub use shorthand::{nvprof_names, set_names};

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::host::{Host, Names, Target};
 use super::{Image, Quantity, Refusal};
 use crate::Result;
@@ -12,10 +14,14 @@ use crate::Result;
 #[derive(Clone)]
 pub struct Plan(Arc<Contents>);
 
+#[derive(Serialize, Deserialize)]
 struct Contents {
     quantities: Vec<Quantity>,
     skipped: Vec<Refusal>,
-    schedule: Schedule,
+    passes: usize,
+    /// A plan from a capture has no schedule, and no profiler is ever given such a plan.
+    #[serde(skip)]
+    schedule: Option<Schedule>,
 }
 
 impl Plan {
@@ -27,7 +33,8 @@ impl Plan {
         Self(Arc::new(Contents {
             quantities,
             skipped,
-            schedule,
+            passes: schedule.passes,
+            schedule: Some(schedule),
         }))
     }
 
@@ -45,14 +52,19 @@ impl Plan {
     /// things to count.
     #[doc(alias = "cuptiProfilerHostGetNumOfPasses")]
     pub fn pass_count(&self) -> usize {
-        self.0.schedule.passes
+        self.0.passes
     }
 
     /// Returns CUPTI's schedule of which counter is read in which pass. Its format is private.
+    /// The schedule is empty if the plan comes from a [capture](crate::capture).
     #[doc(alias = "cuptiProfilerHostGetConfigImage")]
     #[doc(alias = "cuptiProfilerHostGetConfigImageSize")]
     pub fn config_image(&self) -> &[u8] {
-        self.0.schedule.image.bytes()
+        (self.0.schedule.as_ref()).map_or(&[], |schedule| schedule.image.bytes())
+    }
+
+    fn schedule(&self) -> &Schedule {
+        (self.0.schedule.as_ref()).expect("a profiler makes its own plan")
     }
 
     /// Returns the first quantity that CUPTI counts by changing a kernel's code.
@@ -62,7 +74,7 @@ impl Plan {
     }
 
     pub(crate) fn names(&self) -> &Names {
-        &self.0.schedule.names
+        &self.schedule().names
     }
 
     /// Returns the value of each quantity.
@@ -72,7 +84,7 @@ impl Plan {
     /// CUPTI has decoded a range or a sample with this `index` into `counts`, which
     /// was made for this plan.
     pub(super) unsafe fn evaluate(&self, counts: &Image, index: usize) -> Result<Box<[f64]>> {
-        let schedule = &self.0.schedule;
+        let schedule = self.schedule();
         // SAFETY: the caller keeps the contract above.
         let values = unsafe { schedule.host.evaluate(&schedule.names, counts, index) }?;
         let term = |(factor, name): &(f64, String)| {
@@ -92,6 +104,18 @@ impl fmt::Debug for Plan {
             .field("skipped", &self.skipped())
             .field("passes", &self.pass_count())
             .finish()
+    }
+}
+
+impl Serialize for Plan {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Plan {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Contents::deserialize(deserializer).map(Arc::new).map(Self)
     }
 }
 

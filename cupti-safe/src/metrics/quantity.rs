@@ -1,11 +1,13 @@
 //! One thing to measure, from the name that a person gave it.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Catalogue, shorthand};
 use crate::{Error, Result};
 
 /// One value that a [`Plan`](super::Plan) measures: a sub-metric, or a metric of
 /// nvprof's, which is worked out from one or more.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quantity {
     name: String,
     /// The metric's bare name, if that name stands for this quantity.

@@ -2,11 +2,14 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Image, Plan, Quantity};
 use crate::{Error, Result};
 
 /// A value for each quantity of a [`Plan`].
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "SavedReadings", try_from = "SavedReadings")]
 #[doc(alias = "cuptiProfilerHostEvaluateToGpuValues")]
 pub struct Readings {
     plan: Plan,
@@ -26,6 +29,27 @@ impl Readings {
             values: unsafe { plan.evaluate(counts, index) }?,
             plan: plan.clone(),
         })
+    }
+
+    /// Takes the values that a capture has for a plan.
+    pub(crate) fn from_saved(plan: &Plan, values: SavedValues) -> Result<Self, String> {
+        let (found, expected) = (values.len(), plan.quantities().len());
+        if found != expected {
+            return Err(format!("there are {found} values for {expected} metrics"));
+        }
+        let values = values.into_iter().map(|value| value.unwrap_or(f64::NAN));
+        Ok(Self {
+            plan: plan.clone(),
+            values: values.collect(),
+        })
+    }
+
+    pub(crate) fn saved_values(&self) -> SavedValues {
+        self.iter().map(|reading| reading.value()).collect()
+    }
+
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.plan
     }
 
     /// Returns each reading, in the plan's order.
@@ -56,6 +80,33 @@ impl fmt::Debug for Readings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let entries = self.iter().map(|reading| (reading.name(), reading.value()));
         f.debug_map().entries(entries).finish()
+    }
+}
+
+/// The values of a range or a sample in a capture, in the plan's order. JSON has no NaN, so a value
+/// that is not available is `None`.
+pub(crate) type SavedValues = Vec<Option<f64>>;
+
+#[derive(Serialize, Deserialize)]
+struct SavedReadings {
+    plan: Plan,
+    values: SavedValues,
+}
+
+impl From<Readings> for SavedReadings {
+    fn from(readings: Readings) -> Self {
+        Self {
+            values: readings.saved_values(),
+            plan: readings.plan,
+        }
+    }
+}
+
+impl TryFrom<SavedReadings> for Readings {
+    type Error = String;
+
+    fn try_from(saved: SavedReadings) -> Result<Self, String> {
+        Self::from_saved(&saved.plan, saved.values)
     }
 }
 

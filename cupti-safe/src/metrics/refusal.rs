@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// A metric that cannot be measured. A refusal prints as the metric's name and the reason.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     pub(crate) name: String,
     pub(crate) kind: RefusalKind,
@@ -34,7 +36,7 @@ impl fmt::Display for Refusal {
 }
 
 /// What stands in a metric's way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum RefusalKind {
     /// This CUPTI has no such metric for the chip. The name may be misspelt.

@@ -5,12 +5,14 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::activity::{OpenAccAction, Record};
 use crate::{Name, ThreadId, Timestamp};
 
 /// One thing that the runtime did on the host, such as running a compute region, or
 /// queueing a copy within it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
     pub(super) action: OpenAccAction,
     pub(super) thread_id: ThreadId,

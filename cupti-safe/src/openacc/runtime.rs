@@ -4,12 +4,14 @@ use std::ffi::{CStr, c_void};
 use std::sync::Mutex;
 use std::{fmt, mem, ptr};
 
+use serde::{Deserialize, Serialize};
+
 use super::acc_prof;
 use crate::in_use::InUse;
 use crate::{Error, Result, ffi};
 
 /// Whose OpenACC runtime a program uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Runtime {
     /// GCC's libgomp.

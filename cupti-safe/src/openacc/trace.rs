@@ -1,5 +1,7 @@
 //! A trace that has OpenACC's events beside its records.
 
+use serde::{Deserialize, Serialize};
+
 use super::acc_prof::Recording;
 use super::{Event, Runtime, event, runtime};
 use crate::Result;
@@ -52,7 +54,7 @@ impl OpenAccTrace {
 }
 
 /// What an [`OpenAccTrace`] found.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct OpenAccLog {
     events: Vec<Event>,
     trace: TraceLog,

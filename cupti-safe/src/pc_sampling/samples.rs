@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use serde::{Deserialize, Serialize};
+
 use super::Stalls;
-use crate::cubin::Address;
+use crate::cubin::{Address, as_pairs};
 use crate::{CubinCrc, Error, Result};
 
 /// Samples, by instruction. Each is at an instruction, dropped or unattributed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[doc(alias = "CUpti_PCSamplingData")]
 pub struct Samples {
+    #[serde(with = "as_pairs")]
     pub(super) instructions: BTreeMap<Address, Stalls>,
     pub(super) total: u64,
     pub(super) dropped: u64,

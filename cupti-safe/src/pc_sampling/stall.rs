@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::AddAssign;
 
+use serde::{Deserialize, Serialize};
+
 /// What a warp was waiting for, or that it was running. A reason prints as its name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[doc(alias = "cuptiPCSamplingGetStallReasons")]
 #[doc(alias = "cuptiPCSamplingGetNumStallReasons")]
 pub struct StallReason(String);
@@ -60,19 +62,20 @@ impl fmt::Display for StallReason {
 
 /// How many samples there are for each reason. `+=` adds up those of several
 /// instructions, to get a line's or a function's.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stalls(BTreeMap<StallReason, u64>);
 
 impl Stalls {
     pub(super) fn add(&mut self, reason: &StallReason, samples: u64) {
         if samples > 0 {
-            *self.0.entry(reason.clone()).or_default() += samples;
+            let count = self.0.entry(reason.clone()).or_default();
+            *count = count.saturating_add(samples);
         }
     }
 
     /// Returns the samples of all reasons together.
     pub fn total(&self) -> u64 {
-        self.0.values().sum()
+        self.0.values().copied().fold(0, u64::saturating_add)
     }
 
     /// Returns each reason that has samples, the commonest first.

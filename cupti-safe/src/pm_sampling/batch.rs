@@ -3,12 +3,15 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Timestamp;
-use crate::metrics::Readings;
+use crate::metrics::{Plan, Readings, SavedValues};
 
 /// What a [`PmSampler`](super::PmSampler) has to show since it was last read. Each
 /// sample or gap begins where the one before it ends, in this batch or in the last.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(into = "SavedBatch", try_from = "SavedBatch")]
 pub struct Batch {
     pub(super) samples: Vec<Sample>,
     pub(super) gaps: Vec<Range<Timestamp>>,
@@ -65,5 +68,49 @@ impl Sample {
     /// Returns the sample's values.
     pub fn readings(&self) -> &Readings {
         &self.readings
+    }
+}
+
+/// A batch in a capture, which has the plan once for all samples. An empty batch has no plan.
+#[derive(Serialize, Deserialize)]
+struct SavedBatch {
+    plan: Option<Plan>,
+    gaps: Vec<Range<Timestamp>>,
+    samples: Vec<SavedSample>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedSample {
+    time: Range<Timestamp>,
+    values: SavedValues,
+}
+
+impl From<Batch> for SavedBatch {
+    fn from(Batch { samples, gaps }: Batch) -> Self {
+        let plan = samples.first().map(|first| first.readings.plan().clone());
+        let samples = samples.into_iter().map(|sample| SavedSample {
+            time: sample.time,
+            values: sample.readings.saved_values(),
+        });
+        Self {
+            plan,
+            gaps,
+            samples: samples.collect(),
+        }
+    }
+}
+
+impl TryFrom<SavedBatch> for Batch {
+    type Error = String;
+
+    fn try_from(saved: SavedBatch) -> Result<Self, String> {
+        let mut samples = Vec::new();
+        for SavedSample { time, values } in saved.samples {
+            let plan = saved.plan.as_ref().ok_or("there are samples and no plan")?;
+            let readings = Readings::from_saved(plan, values)?;
+            samples.push(Sample { time, readings });
+        }
+        let gaps = saved.gaps;
+        Ok(Self { samples, gaps })
     }
 }

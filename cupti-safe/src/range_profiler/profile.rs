@@ -1,10 +1,13 @@
 //! What a range profiler measured.
 
-use crate::metrics::{Plan, Readings};
+use serde::{Deserialize, Serialize};
+
+use crate::metrics::{Plan, Readings, SavedValues};
 use crate::{Error, Result};
 
 /// The ranges that were measured.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "SavedProfile", try_from = "SavedProfile")]
 pub struct Profile {
     plan: Plan,
     ranges: Vec<Range>,
@@ -79,5 +82,49 @@ impl Range {
     /// Returns the range's values. A named range's include those of the ranges inside it.
     pub fn readings(&self) -> &Readings {
         &self.readings
+    }
+}
+
+/// A profile in a capture, which has the plan once for all ranges.
+#[derive(Serialize, Deserialize)]
+struct SavedProfile {
+    plan: Plan,
+    dropped_ranges: usize,
+    ranges: Vec<SavedRange>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedRange {
+    name: String,
+    /// CUPTI's own count of levels has 16 bits.
+    level: u16,
+    values: SavedValues,
+}
+
+impl From<Profile> for SavedProfile {
+    fn from(profile: Profile) -> Self {
+        let ranges = profile.ranges.into_iter().map(|range| SavedRange {
+            name: range.name,
+            level: range.level as u16,
+            values: range.readings.saved_values(),
+        });
+        Self {
+            plan: profile.plan,
+            dropped_ranges: profile.dropped,
+            ranges: ranges.collect(),
+        }
+    }
+}
+
+impl TryFrom<SavedProfile> for Profile {
+    type Error = String;
+
+    fn try_from(saved: SavedProfile) -> Result<Self, String> {
+        let mut ranges = Vec::new();
+        for range in saved.ranges {
+            let readings = Readings::from_saved(&saved.plan, range.values)?;
+            ranges.push(Range::new(range.name, range.level.into(), readings));
+        }
+        Ok(Self::new(saved.plan, ranges, saved.dropped_ranges))
     }
 }

@@ -3,12 +3,13 @@
 use std::ffi::CString;
 
 use cupti_sys::CUpti_SassMetrics_MetricDetails;
+use serde::{Deserialize, Serialize};
 
 use crate::counter_access::lock_counter_api;
 use crate::{Device, Error, Result, ffi, spelling};
 
 /// Something that can be counted for each instruction.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SassMetric {
     pub(super) id: u64,
     name: String,

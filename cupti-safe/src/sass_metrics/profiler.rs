@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use cupti_sys::CUPTI_PROFILER_SASS_METRICS;
+use serde::{Deserialize, Serialize};
 
 use super::object::Object;
 use super::{SassMetric, catalogue};
 use crate::attached::{Attached, Close};
 use crate::counter_support::blame_gpu;
-use crate::cubin::Address;
+use crate::cubin::{Address, as_pairs};
 use crate::launch_monitor::LaunchMonitor;
 use crate::{Context, Error, Result, spelling};
 
@@ -95,9 +96,11 @@ impl SassProfiler {
 }
 
 /// What a [`SassProfiler`] counted.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "SavedCounts")]
 pub struct SassCounts {
     metrics: Vec<SassMetric>,
+    #[serde(serialize_with = "as_pairs::serialize")]
     instructions: BTreeMap<Address, Vec<u64>>,
     unloaded_modules: usize,
 }
@@ -119,5 +122,30 @@ impl SassCounts {
     /// Returns how many modules were unloaded meanwhile. Their counts went with them.
     pub fn unloaded_modules(&self) -> usize {
         self.unloaded_modules
+    }
+}
+
+/// The counts of a capture, before their lengths have been checked.
+#[derive(Deserialize)]
+struct SavedCounts {
+    metrics: Vec<SassMetric>,
+    #[serde(deserialize_with = "as_pairs::deserialize")]
+    instructions: BTreeMap<Address, Vec<u64>>,
+    unloaded_modules: usize,
+}
+
+impl TryFrom<SavedCounts> for SassCounts {
+    type Error = &'static str;
+
+    fn try_from(saved: SavedCounts) -> Result<Self, Self::Error> {
+        let mut rows = saved.instructions.values();
+        if rows.any(|counts| counts.len() != saved.metrics.len()) {
+            return Err("an instruction does not have one count for each metric");
+        }
+        Ok(Self {
+            metrics: saved.metrics,
+            instructions: saved.instructions,
+            unloaded_modules: saved.unloaded_modules,
+        })
     }
 }

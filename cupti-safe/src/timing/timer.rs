@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Deserializer, Serialize, de};
+
 use super::L2Flush;
 use super::stopwatch::{self, Stopwatch};
 use crate::{Context, Error};
@@ -82,10 +84,19 @@ impl Timer {
 }
 
 /// What a [`Timer`] measured. There is at least one run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Times {
+    #[serde(deserialize_with = "at_least_one")]
     runs: Vec<Duration>,
     kernel_count: usize,
+}
+
+fn at_least_one<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Duration>, D::Error> {
+    let runs = Vec::deserialize(deserializer)?;
+    if runs.is_empty() {
+        return Err(de::Error::invalid_length(0, &"at least one run"));
+    }
+    Ok(runs)
 }
 
 impl Times {
@@ -103,7 +114,8 @@ impl Times {
     pub fn median(&self) -> Duration {
         let mut sorted = self.runs.clone();
         sorted.sort();
-        (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2
+        let (low, high) = (sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2]);
+        low + (high - low) / 2
     }
 
     /// Returns the shortest time.

@@ -13,7 +13,10 @@ view! {
         /// Returns the function, as a program's source spells it: `cuMemAlloc`, where the symbol is
         /// `cuMemAlloc_v2`, or `None` if this CUPTI does not know it.
         #[doc(alias = "cuptiGetCallbackName")]
-        pub fn name(kind, cbid) -> Option<&'static str> { api_of(kind).function_name(cbid) }
+        pub fn name(kind, cbid; function) -> Option<&'static str> {
+            let name = function.or_else(|| api_of(kind).function_name(cbid));
+            name.filter(|name| !name.is_empty())
+        }
         /// Returns which of CUDA's two APIs the call belongs to.
         pub fn api(kind) -> Api { api_of(kind) }
         /// Returns CUPTI's number for the function, within its API.

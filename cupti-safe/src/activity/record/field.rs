@@ -13,7 +13,6 @@ pub(super) const MAX_STRINGS: usize = 3;
 /// Where a field that we read lies.
 #[derive(Debug)]
 pub(crate) struct Field {
-    #[cfg_attr(not(test), expect(dead_code, reason = "the layout test reads it"))]
     pub name: &'static str,
     pub offset: usize,
     pub size: usize,

@@ -1,13 +1,14 @@
 //! Typed views of CUPTI's records.
 //!
 //! To add a kind, describe its accessors with `view!`, and give it a line in
-//! `records!` below and a [`Kind`](super::Kind). The layout test, `Debug` and
-//! [`OwnedRecord`] follow from those.
+//! `records!` below and a [`Kind`](super::Kind). The layout test, `Debug`,
+//! [`OwnedRecord`] and the record's form in a capture follow from those.
 
 #[macro_use]
 mod view;
 
 mod api_call;
+mod builder;
 mod common;
 mod directive;
 mod field;
@@ -24,6 +25,7 @@ mod owned;
 mod owned_strings;
 mod raw;
 mod resource;
+mod saved;
 mod synchronization;
 mod transfer;
 mod unified_memory;
@@ -33,6 +35,7 @@ use std::fmt;
 use field::{Field, MAX_STRINGS};
 
 pub use api_call::*;
+pub use builder::RecordBuilder;
 pub use directive::*;
 pub use graph::*;
 pub use hardware::*;
@@ -67,6 +70,10 @@ macro_rules! records {
             #[cfg(test)]
             const LAYOUTS: &'static [(&'static str, &'static [Field])] =
                 &[$(($view::LAYOUT, $view::FIELDS)),*];
+
+            /// Each kind that has a view: its C name, its number, and the fields that are read.
+            const KINDS: &'static [(&'static str, cupti_sys::CUpti_ActivityKind, &'static [Field])] =
+                &[$($((stringify!($kind), cupti_sys::$kind, $view::FIELDS),)+)*];
 
             // Once inlined, this function is reduced to the kinds that the caller looks at.
             #[inline(always)]

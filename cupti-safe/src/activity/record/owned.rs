@@ -20,14 +20,18 @@ pub struct OwnedRecord {
     bytes: Vec<u8>,
     _strings: OwnedStrings,
     version: Version,
+    function: Option<&'static str>,
 }
 
 impl OwnedRecord {
     /// Returns the record, to be read as any other.
     pub fn record(&self) -> Record<'_> {
-        // SAFETY: the bytes are a record of this version, and point into
-        // `_strings`.
-        Record::decode(unsafe { RawRecord::new(&self.bytes, self.version) })
+        Record::decode(self.raw())
+    }
+
+    pub(in crate::activity) fn raw(&self) -> RawRecord<'_> {
+        // SAFETY: the bytes are a record of this version, and point into `_strings`.
+        unsafe { RawRecord::new(&self.bytes, self.version) }.with_function(self.function)
     }
 }
 
@@ -42,6 +46,7 @@ impl From<Record<'_>> for OwnedRecord {
             bytes,
             _strings: strings,
             version: raw.version(),
+            function: raw.function(),
         }
     }
 }

@@ -15,7 +15,7 @@ use super::link::{NvLinkLayout, ports_at};
 use super::{RawRecord, Record};
 use crate::Version;
 
-const PORTS: [usize; 2] = [
+pub(super) const PORTS: [usize; 2] = [
     offset_of!(CUpti_ActivityNvLink5, portDev0),
     offset_of!(CUpti_ActivityNvLink5, portDev1),
 ];
@@ -106,7 +106,7 @@ fn pointer_at(record: &[u8], offset: usize) -> *mut c_void {
     ptr::with_exposed_provenance_mut(usize::from_ne_bytes(bytes))
 }
 
-fn point<T>(record: &mut [u8], offset: usize, to: *const T) {
+pub(super) fn point<T>(record: &mut [u8], offset: usize, to: *const T) {
     let bytes = to.expose_provenance().to_ne_bytes();
     record[offset..][..bytes.len()].copy_from_slice(&bytes);
 }

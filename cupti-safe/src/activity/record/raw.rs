@@ -14,6 +14,9 @@ use crate::Version;
 pub(crate) struct RawRecord<'a> {
     bytes: &'a [u8],
     version: Version,
+    /// A call from a capture carries its function's name, since there may be no CUPTI to ask.
+    /// That name is empty if it is unknown.
+    function: Option<&'static str>,
 }
 
 impl<'a> RawRecord<'a> {
@@ -23,7 +26,21 @@ impl<'a> RawRecord<'a> {
     /// pointers that a view reads is null or lives for `'a`.
     #[inline]
     pub unsafe fn new(bytes: &'a [u8], version: Version) -> Self {
-        Self { bytes, version }
+        Self {
+            bytes,
+            version,
+            function: None,
+        }
+    }
+
+    #[inline]
+    pub fn with_function(self, function: Option<&'static str>) -> Self {
+        Self { function, ..self }
+    }
+
+    #[inline]
+    pub fn function(self) -> Option<&'static str> {
+        self.function
     }
 
     #[inline]

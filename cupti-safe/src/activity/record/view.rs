@@ -7,7 +7,8 @@
 /// pub fn grid(gridX, gridY, gridZ) -> Dim3 { Dim3::new(gridX, gridY, gridZ) }
 /// ```
 ///
-/// A name after a `;` there gets the version of the CUPTI that wrote the record.
+/// A name after a `;` there gets what the `RawRecord`'s method of that name returns, such as the
+/// `version` of the CUPTI that wrote the record.
 ///
 /// Under `since (13, 1) { ... }`, accessors return an `Option`. The names also make
 /// up the view's `FIELDS`, which a test checks against every release's headers.
@@ -104,7 +105,7 @@ macro_rules! view {
         $(#[$attribute:meta])*
         pub struct $view:ident: $layout:ident {$(
             $(#[$doc:meta])*
-            pub fn $method:ident($($field:ident),+ $(; $version:ident)?) -> $type:ty $body:block
+            pub fn $method:ident($($field:ident),+ $(; $extra:ident)?) -> $type:ty $body:block
         )*}
         $(since ($major:literal, $minor:literal) {$(
             $(#[$later_doc:meta])*
@@ -148,7 +149,7 @@ macro_rules! view {
                 pub fn $method(&self) -> $type {
                     // SAFETY: `new` has checked that the field is there.
                     $(let $field = unsafe { view!(@read self.0, $layout.$field) };)+
-                    $(let $version = self.0.version();)?
+                    $(let $extra = self.0.$extra();)?
                     $body
                 }
             )*
