@@ -1,11 +1,12 @@
 # Short names for cargo commands. `make help` lists them.
 
+REPLAYS := $(sort $(basename $(notdir $(wildcard captures/*.json))))
 EXAMPLES := $(basename $(notdir $(wildcard examples/*.rs)))
 DEMO_REPORT := report cuprof/samples/train.cuprof --range step --top 4
 MDBOOK_VERSION := 0.5.4
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 
-.PHONY: all demo new test test-all test-exports gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
+.PHONY: all demo replay new test test-all test-exports gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
 
 all: ## Build the crates, every example and cuprof
 	cargo build --lib --bins --examples
@@ -33,6 +34,14 @@ trace_injection: cupti
 
 # These reach the shell as they were typed, whatever is in them.
 unexport EXAMPLE DIR GIT REV
+replay: export NAME := $(value EXAMPLE)
+replay: ## Run EXAMPLE=NAME on its capture from an H100; needs no GPU, driver or CUPTI
+	@for name in $(REPLAYS); do [ "$$name" != "$$NAME" ] || exit 0; done; \
+	    { echo 'Usage: make replay EXAMPLE=NAME. These examples have a capture:'; \
+	      printf '  %s\n' $(REPLAYS); } >&2; exit 2
+	@CUPTI_REPLAY="captures/$$NAME.json" cargo run --quiet --example "$$NAME" -- \
+	    $$(cat "captures/$$NAME.args" 2>/dev/null) $(ARGS)
+
 new: export NEW_EXAMPLE := $(value EXAMPLE)
 new: export NEW_DIR := $(value DIR)
 new: export NEW_GIT := $(value GIT)
@@ -61,7 +70,7 @@ gpu-matrix: gpu-bundle ## Run them under every CUPTI, or those in CUPTI="12.6 13
 	scripts/with-cuptis.sh '$(CUPTI)' \
 	    target/gpu-bundle/run.sh $(ARGS) --junit target/gpu-matrix.xml --matrix
 
-captures: gpu-bundle ## Capture the examples' output again, and redraw the book's pictures; needs a GPU
+captures: gpu-bundle ## Capture the examples' output and results again, and redraw the book's pictures; needs a GPU
 	scripts/with-cuptis.sh '12.6 13.0' target/gpu-bundle/run.sh --capture target/captures.tar --matrix
 	cargo xtask import-captures target/captures.tar
 

@@ -14,29 +14,44 @@ use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use cudarc::driver::{self as cuda, PushKernelArg};
 use cupti_safe::activity::{CopyDirection, Kind, Record, Trace, TraceLog};
-use cupti_safe::{Device, Error, Timestamp};
+use cupti_safe::{Device, Error, Timestamp, capture};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/activity_trace.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/activity_trace.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=activity_trace`";
 
 /// Traces copies, memsets and kernels on two streams, and draws their overlap.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// Put both jobs on one stream, so that nothing overlaps
     #[arg(long)]
     one_stream: bool,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let log = capture::run_or_replay_with(&args, || record(&args))?;
+    let (rows, loss) = (timeline(&log), log.loss());
+    if args.json {
+        let loss: Value = loss.counts().collect();
+        writeln!(stdout(), "{:#}", json!({"timeline": rows, "loss": loss}))?;
+    } else {
+        print_table(&rows)?;
+        print_picture(&rows)?;
+        writeln!(stdout(), "\n{} records in all. Lost: {loss}.", log.len())?;
+    }
+    Ok(())
+}
+
+fn record(args: &Args) -> Result<TraceLog> {
     let mut jobs = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => Job::pair(&gpu?, args.one_stream)?,
     };
 
@@ -54,16 +69,7 @@ fn main() -> Result<()> {
     // ANCHOR_END: trace
 
     jobs.iter().try_for_each(Job::check)?;
-    let (rows, loss) = (timeline(&log), log.loss());
-    if args.json {
-        let loss: Value = loss.counts().collect();
-        writeln!(stdout(), "{:#}", json!({"timeline": rows, "loss": loss}))?;
-    } else {
-        print_table(&rows)?;
-        print_picture(&rows)?;
-        writeln!(stdout(), "\n{} records in all. Lost: {loss}.", log.len())?;
-    }
-    Ok(())
+    Ok(log)
 }
 
 // ANCHOR: timeline
@@ -75,28 +81,33 @@ fn timeline(log: &TraceLog) -> Vec<Row> {
             calls.insert(call.correlation_id(), call);
         }
     }
-    let call_of = |work: Record| calls.get(&work.correlation_id()?);
-    let gpu_work = || log.records().filter(|record| record.stream_id().is_some());
+    let mut pairs = Vec::new();
+    for work in log.records() {
+        if let Some(stream) = work.stream_id()
+            && let Some(id) = work.correlation_id()
+            && let Some(call) = calls.get(&id)
+        {
+            pairs.push((call, stream, work));
+        }
+    }
 
-    let zero = gpu_work().filter_map(|work| call_of(work)?.start()).min();
-    let nanos = |time: Option<Timestamp>| Some(time?.as_nanos() as i64);
-    let span = |start, end| {
-        let (start_ns, end_ns) = (nanos(start)? - nanos(zero)?, nanos(end)? - nanos(zero)?);
-        Some(Span { start_ns, end_ns })
-    };
-
-    let row = |work: Record| {
-        let call = call_of(work)?;
-        Some(Row {
-            correlation_id: call.correlation_id().get(),
-            call: call.name().unwrap_or("unknown"),
-            on_host: span(call.start(), call.end())?,
-            stream: work.stream_id()?.get(),
-            on_gpu: span(work.start(), work.end())?,
-            work: describe(work)?,
-        })
-    };
-    let mut rows: Vec<_> = gpu_work().filter_map(row).collect();
+    let zero = pairs.iter().filter_map(|(call, ..)| call.start()).min();
+    let mut rows = Vec::new();
+    for (call, stream, work) in pairs {
+        if let Some(on_host) = Span::since(zero, call.start(), call.end())
+            && let Some(on_gpu) = Span::since(zero, work.start(), work.end())
+            && let Some(work) = describe(work)
+        {
+            rows.push(Row {
+                correlation_id: call.correlation_id().get(),
+                call: call.name().unwrap_or("unknown"),
+                on_host,
+                stream: stream.get(),
+                on_gpu,
+                work,
+            });
+        }
+    }
     rows.sort_by_key(|row| row.correlation_id); // Records come in no useful order.
     rows
 }
@@ -138,6 +149,21 @@ struct Row {
 struct Span {
     start_ns: i64,
     end_ns: i64,
+}
+
+impl Span {
+    /// Returns `None` if a time is unknown.
+    fn since(
+        zero: Option<Timestamp>,
+        start: Option<Timestamp>,
+        end: Option<Timestamp>,
+    ) -> Option<Self> {
+        let zero = zero?.as_nanos() as i64;
+        Some(Self {
+            start_ns: start?.as_nanos() as i64 - zero,
+            end_ns: end?.as_nanos() as i64 - zero,
+        })
+    }
 }
 
 #[derive(Serialize)]

@@ -16,14 +16,15 @@ use anyhow::{Result, bail};
 use clap::{Parser, value_parser};
 use cudarc::driver::{CudaContext, CudaModule, LaunchConfig};
 use cupti_safe::activity::{Batch, Kind, Record, Summary, Trace};
-use cupti_safe::{Device, Error};
+use cupti_safe::{Device, Error, capture};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/activity_trace_async.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/activity_trace_async.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=activity_trace_async`";
 
 /// Streams the records of many launching threads to a handler, in bounded memory.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// How many kernels to launch in all
     #[arg(long, default_value_t = 1_000_000)]
@@ -39,48 +40,59 @@ struct Args {
     stall_ms: u64,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+
+    // ANCHOR: handler
+    // 1. Write a handler. It gets each buffer of records, on a thread of its own.
+    let totals = Arc::new(Mutex::new(Totals::new()));
+    let (shared, stall) = (totals.clone(), Duration::from_millis(args.stall_ms));
+    let handler = move |batch: &Batch| {
+        add_up(batch, &mut shared.lock().unwrap());
+        thread::sleep(stall);
+    };
+    // ANCHOR_END: handler
+
+    let summary =
+        capture::stream_or_replay(&args, handler, |handler| record(handler, &totals, &args))?;
+    report(&totals.lock().unwrap(), summary, &args)
+}
+
+fn record(
+    handler: impl FnMut(&Batch) + Send + 'static,
+    totals: &Mutex<Totals>,
+    args: &Args,
+) -> Result<Summary> {
     let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
 
     // ANCHOR: stream
-    // 1. Start a trace with a handler, which gets each buffer on a thread of its own.
-    let totals = Arc::new(Mutex::new(Totals::new()));
-    let (shared, stall) = (totals.clone(), Duration::from_millis(args.stall_ms));
+    // 2. Start a trace with that handler.
     let trace = Trace::builder()
         .kinds([Kind::Kernel])
         .memory_limit(usize::from(args.memory_mib) << 20)
-        .stream(move |batch| {
-            add_up(batch, &mut shared.lock().unwrap());
-            thread::sleep(stall);
-        })?;
+        .stream(handler)?;
 
-    // 2. Run the program. The totals can be read while the program runs.
-    run_and_wait(&context, &args, |elapsed| {
+    // 3. Run the program. The totals can be read while the program runs.
+    run_and_wait(&context, args, |elapsed| {
         if !args.json {
-            let so_far = count_in(&totals.lock().unwrap());
-            writeln!(
-                stdout(),
-                "{:>5.1} s {so_far:>9} kernels so far",
-                elapsed.as_secs_f64()
-            )?;
+            let (seconds, so_far) = (elapsed.as_secs_f64(), count_in(&totals.lock().unwrap()));
+            writeln!(stdout(), "{seconds:>5.1} s {so_far:>9} kernels so far")?;
         }
         Ok(())
     })?;
 
-    // 3. Stop. When `finish` returns, the handler has had the last record.
+    // 4. Stop. When `finish` returns, the handler has had the last record.
     let summary = trace.finish()?;
     // ANCHOR_END: stream
-
-    report(&totals.lock().unwrap(), summary, &args)?;
-    Ok(())
+    Ok(summary)
 }
 
 // ANCHOR: add_up

@@ -14,17 +14,18 @@ use clap::Parser;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE;
 use cudarc::driver::{CudaContext, CudaFunction, CudaSlice, LaunchConfig, PushKernelArg};
 use cupti_safe::range_profiler::{Profile, RangeProfiler};
-use cupti_safe::{Device, Error};
+use cupti_safe::{Device, Error, capture};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/autorange_profiling.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/autorange_profiling.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=autorange_profiling`";
 const KERNELS: [&str; 2] = ["saxpy", "horner"];
 const METRICS: &str = "sm__ctas_launched, smsp__warps_launched, flop_count_sp_fma, \
     dram_read_bytes, gpu__time_duration, dram__throughput, sm__throughput";
 
 /// Shows hardware counters for each kernel of a program.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// What to measure: metrics, nvprof's names, or the sets memory, compute and occupancy
     #[arg(long, value_name = "A,B", default_value = METRICS)]
@@ -34,14 +35,42 @@ struct Args {
     skip_refused: bool,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let run = capture::run_or_replay_with(&args, || measure(&args))?;
+    for refusal in run.profile.plan().skipped() {
+        eprintln!("Skipping {refusal}");
+    }
+    let (all, wrong) = (run.elements, run.wrong_results);
+    if args.json {
+        print_json(&run.profile, all, wrong)?;
+    } else {
+        print_table(&run.profile)?;
+        let passes = run.profile.plan().pass_count();
+        writeln!(
+            stdout(),
+            "\nPasses for each kernel: {passes}. Wrong results: {wrong} of {all}."
+        )?;
+    }
+    Ok(())
+}
+
+/// The counters, and whether the program's results survived their passes.
+#[derive(Serialize, Deserialize)]
+struct Run {
+    profile: Profile,
+    elements: usize,
+    wrong_results: usize,
+}
+
+fn measure(args: &Args) -> Result<Run> {
     let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
     let program = Program::new(&context)?;
@@ -52,9 +81,6 @@ fn main() -> Result<()> {
         .metrics([&args.metrics])
         .skip_refused(args.skip_refused)
         .start()?;
-    for refusal in profiler.plan().skipped() {
-        eprintln!("Skipping {refusal}");
-    }
 
     // 2. Launch as usual. Each launch returns when all of its passes have run.
     program.run()?;
@@ -67,18 +93,11 @@ fn main() -> Result<()> {
     );
     // ANCHOR_END: profile
 
-    let wrong = program.count_wrong_results()?;
-    if args.json {
-        print_json(&profile, program.y.len(), wrong)?;
-    } else {
-        print_table(&profile)?;
-        let (passes, all) = (profile.plan().pass_count(), program.y.len());
-        writeln!(
-            stdout(),
-            "\nPasses for each kernel: {passes}. Wrong results: {wrong} of {all}."
-        )?;
-    }
-    Ok(())
+    Ok(Run {
+        profile,
+        elements: program.y.len(),
+        wrong_results: program.count_wrong_results()?,
+    })
 }
 
 // ANCHOR: table

@@ -22,12 +22,6 @@ use serde_json::{Value, json};
 const PTX: &str = include_str!("../kernels/callback_event.ptx");
 const CAPTURED: &str = "book/src/output/cupti-13/callback_event.txt";
 const METRICS: &str = "sm_cta_launched, warps_launched, global_store, inst_executed";
-/// The runtime API's launches come through these driver functions as well.
-const LAUNCH_FUNCTIONS: [&str; 3] = [
-    "cuLaunchKernel",
-    "cuLaunchKernelEx",
-    "cuLaunchCooperativeKernel",
-];
 
 /// Shows raw counters for each launch of a program that has several contexts.
 #[derive(Parser)]
@@ -126,7 +120,7 @@ fn main() -> Result<()> {
     let contexts = launches.clone();
     let callbacks = Callbacks::builder()
         .on_call(
-            Functions::named(LAUNCH_FUNCTIONS),
+            Functions::driver_launches(),
             move |call| on_entry(call, &args.metrics),
             move |call, entered| {
                 let _ = launches.send(entered.and_then(|state| on_exit(call, state)));

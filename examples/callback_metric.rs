@@ -21,12 +21,6 @@ use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/callback_metric.ptx");
 const CAPTURED: &str = "book/src/output/cupti-13/callback_metric.txt";
-/// The runtime API's launches come through these driver functions as well.
-const LAUNCH_FUNCTIONS: [&str; 3] = [
-    "cuLaunchKernel",
-    "cuLaunchKernelEx",
-    "cuLaunchCooperativeKernel",
-];
 
 // ANCHOR: metrics
 /// A warp's load is one request, and is served in sectors of 32 bytes.
@@ -83,7 +77,7 @@ fn main() -> Result<()> {
     let (sender, launches) = mpsc::channel();
     let on_exit = move |call: &Call, ()| drop(sender.send(measure(call)));
     let callbacks = Callbacks::builder()
-        .on_call(Functions::named(LAUNCH_FUNCTIONS), |_| (), on_exit)
+        .on_call(Functions::driver_launches(), |_| (), on_exit)
         .start()?;
 
     run_program(&context)?;

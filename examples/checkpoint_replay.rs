@@ -14,28 +14,45 @@ use clap::{Parser, value_parser};
 use cudarc::driver::{CudaContext, CudaFunction, CudaSlice, LaunchConfig, PushKernelArg};
 use cupti_safe::checkpoint::Checkpoint;
 use cupti_safe::timing::Timer;
-use cupti_safe::{Device, Error};
-use serde::Serialize;
+use cupti_safe::{Device, Error, capture};
+use serde::{Deserialize, Serialize};
 
 const PTX: &str = include_str!("../kernels/checkpoint_replay.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/checkpoint_replay.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=checkpoint_replay`";
 
 /// Replays a kernel that changes its input, without a checkpoint and with one.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// How many times to run the kernel each way
     #[arg(long, default_value_t = 4, value_parser = value_parser!(u16).range(1..=1000))]
     replays: u16,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let (plain, restored) = capture::run_or_replay_with(&args, || measure(&args))?;
+
+    if args.json {
+        writeln!(
+            stdout(),
+            "{:#}",
+            serde_json::json!({"plain": plain, "restored": restored})
+        )?;
+    } else {
+        print_table(&plain, &restored)?;
+    }
+    Ok(())
+}
+
+/// Returns the runs without a checkpoint, and then those with one.
+fn measure(args: &Args) -> Result<(Vec<Run>, Vec<Run>)> {
     let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
     let mut program = Program::new(&context)?;
@@ -55,21 +72,11 @@ fn main() -> Result<()> {
         program.run()
     })?;
     // ANCHOR_END: checkpoint
-
-    if args.json {
-        writeln!(
-            stdout(),
-            "{:#}",
-            serde_json::json!({"plain": plain, "restored": restored})
-        )?;
-    } else {
-        print_table(&plain, &restored)?;
-    }
-    Ok(())
+    Ok((plain, restored))
 }
 
 /// What one run of the kernel worked out, and how long it took.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Run {
     steps: u64,
     gpu_ns: u128,

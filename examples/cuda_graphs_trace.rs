@@ -17,12 +17,12 @@ use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
 use cupti_safe::activity::{Kind, Record, Trace, TraceLog};
 use cupti_safe::callback::{Callbacks, ResourceAction};
-use cupti_safe::{Device, Error, GraphNodeId};
-use serde::Serialize;
+use cupti_safe::{Device, Error, GraphNodeId, capture};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/cuda_graphs_trace.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/cuda_graphs_trace.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=cuda_graphs_trace`";
 /// The graph's nodes: a name, and how many nanoseconds each takes.
 const LAYERS: [(&str, u32); 4] = [
     ("embed", 1000),
@@ -35,21 +35,50 @@ const LAYERS: [(&str, u32); 4] = [
 static LAYER: Mutex<&str> = Mutex::new("");
 
 /// Ties each kernel of a graph to its node and its launch, and compares two ways to trace it.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// How many times to launch the graph
     #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..=100_000))]
     launches: u32,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let runs = capture::run_or_replay_with(&args, || record(&args))?;
+
+    let launches = launches(&runs.kernels, &runs.names)?;
+    let ways = [
+        Way::new("not traced", runs.untraced, None)?,
+        Way::new("node by node", runs.by_node, Some(&runs.kernels))?,
+        Way::new("as a whole", runs.whole, Some(&runs.graphs))?,
+    ];
+    if args.json {
+        print_json(&launches, &ways)?;
+    } else {
+        print_tables(&launches, &ways)?;
+    }
+    Ok(())
+}
+
+/// Three runs of the program: the time for each launch in each, and what the traces found.
+#[derive(Serialize, Deserialize)]
+struct Runs {
+    untraced: Duration,
+    by_node: Duration,
+    whole: Duration,
+    names: HashMap<GraphNodeId, String>,
+    kernels: TraceLog,
+    graphs: TraceLog,
+}
+
+fn record(args: &Args) -> Result<Runs> {
     let gpu = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => gpu?,
     };
     let run = || run_program(&gpu, args.launches);
@@ -75,8 +104,9 @@ fn main() -> Result<()> {
     // 3. Records name the clones, so each clone takes its original's name.
     let mut names = HashMap::new();
     for (node, original, layer) in events {
-        let name = original.and_then(|original| names.get(&original)).copied();
-        names.insert(node.context("a node has no id")?, name.unwrap_or(layer));
+        let name = original.and_then(|original| names.get(&original)).cloned();
+        let node = node.context("a node has no id")?;
+        names.insert(node, name.unwrap_or(layer.to_owned()));
     }
     // ANCHOR_END: by_node
 
@@ -86,25 +116,20 @@ fn main() -> Result<()> {
     let whole = run()?;
     let graphs = trace.finish()?;
     // ANCHOR_END: whole
-
-    let launches = launches(&kernels, &names)?;
-    let ways = [
-        Way::new("not traced", untraced, None)?,
-        Way::new("node by node", by_node, Some(&kernels))?,
-        Way::new("as a whole", whole, Some(&graphs))?,
-    ];
-    if args.json {
-        print_json(&launches, &ways)?;
-    } else {
-        print_tables(&launches, &ways)?;
-    }
-    Ok(())
+    Ok(Runs {
+        untraced,
+        by_node,
+        whole,
+        names,
+        kernels,
+        graphs,
+    })
 }
 
 // ANCHOR: launches
 /// 4. Groups the kernels. Those of one launch share a correlation id, and those of one node
 ///    share a node id.
-fn launches(log: &TraceLog, names: &HashMap<GraphNodeId, &'static str>) -> Result<Launches> {
+fn launches(log: &TraceLog, names: &HashMap<GraphNodeId, String>) -> Result<Launches> {
     let mut launches = Launches::new();
     for record in log.records() {
         if let Record::Kernel(kernel) = record
@@ -113,7 +138,7 @@ fn launches(log: &TraceLog, names: &HashMap<GraphNodeId, &'static str>) -> Resul
             let name = names.get(&node).context("a node has no name")?;
             let took = kernel.duration().context("a kernel has no times")?;
             let launch = launches.entry(kernel.correlation_id().get()).or_default();
-            launch.insert(name, took.as_nanos());
+            launch.insert(name.clone(), took.as_nanos());
         }
     }
     Ok(launches)
@@ -121,7 +146,7 @@ fn launches(log: &TraceLog, names: &HashMap<GraphNodeId, &'static str>) -> Resul
 // ANCHOR_END: launches
 
 /// The nanoseconds of each kernel, by its launch's correlation id and then its node's name.
-type Launches = BTreeMap<u32, BTreeMap<&'static str, u128>>;
+type Launches = BTreeMap<u32, BTreeMap<String, u128>>;
 
 /// What one way of tracing gave, and what it cost.
 #[derive(Serialize)]

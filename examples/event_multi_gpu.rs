@@ -14,29 +14,50 @@ use anyhow::{Context, Result, bail};
 use clap::Parser;
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
 use cupti_safe::range_profiler::{Profile, RangeProfiler};
-use cupti_safe::{Device, Error};
+use cupti_safe::{Device, Error, capture};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/event_multi_gpu.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/event_multi_gpu.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=event_multi_gpu`";
 const METRICS: &str = "sm_cta_launched, warps_launched, inst_executed";
 
 /// Shows hardware counters for the work of every GPU.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// What to measure: metrics, nvprof's names, or the sets memory, compute and occupancy
     #[arg(long, value_name = "A,B", default_value = METRICS)]
     metrics: String,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let results = capture::run_or_replay_with(&args, || measure(&args))?;
+    if args.json {
+        print_json(&results)?;
+    } else {
+        print_table(&results)?;
+    }
+    Ok(())
+}
+
+/// What one GPU was given to do, and what it counted.
+#[derive(Serialize, Deserialize)]
+struct GpuResult {
+    ordinal: usize,
+    name: String,
+    blocks: u32,
+    profile: Profile,
+}
+
+fn measure(args: &Args) -> Result<Vec<GpuResult>> {
     let gpus = match Device::all() {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpus => gpus?,
     };
 
@@ -66,24 +87,24 @@ fn main() -> Result<()> {
     });
     // ANCHOR_END: sessions
 
-    let results: Vec<_> = gpus.iter().zip(profiles?).collect();
-    if args.json {
-        print_json(&results)?;
-    } else {
-        print_table(&results)?;
-    }
-    Ok(())
+    let results = gpus.iter().zip(profiles?).map(|(gpu, profile)| GpuResult {
+        ordinal: gpu.ordinal(),
+        name: gpu.name().to_owned(),
+        blocks: blocks_for(gpu),
+        profile,
+    });
+    Ok(results.collect())
 }
 
 fn on(gpu: &Device) -> String {
     format!("on GPU {}, {}", gpu.ordinal(), gpu.name())
 }
 
-fn print_table(results: &[(&Device, Profile)]) -> Result<()> {
-    for (gpu, profile) in results {
-        let (ordinal, name, blocks) = (gpu.ordinal(), gpu.name(), blocks_for(gpu));
+fn print_table(results: &[GpuResult]) -> Result<()> {
+    for gpu in results {
+        let (ordinal, name, blocks) = (gpu.ordinal, &gpu.name, gpu.blocks);
         writeln!(stdout(), "GPU {ordinal}, {name}, was given {blocks} blocks")?;
-        for reading in profile.ranges()[0].readings().iter() {
+        for reading in gpu.profile.ranges()[0].readings().iter() {
             let unit = reading.unit().unwrap_or("-");
             writeln!(stdout(), "  {reading:>17} {unit:<11} {}", reading.name())?;
         }
@@ -97,15 +118,15 @@ fn print_table(results: &[(&Device, Profile)]) -> Result<()> {
     Ok(())
 }
 
-fn print_json(results: &[(&Device, Profile)]) -> Result<()> {
-    let gpus = results.iter().map(|(gpu, profile)| {
-        let readings = || profile.ranges()[0].readings().iter();
+fn print_json(results: &[GpuResult]) -> Result<()> {
+    let gpus = results.iter().map(|gpu| {
+        let readings = || gpu.profile.ranges()[0].readings().iter();
         let values = readings().map(|reading| (reading.name(), reading.value()));
         let units = readings().map(|reading| (reading.name(), reading.unit()));
         json!({
-            "ordinal": gpu.ordinal(),
-            "name": gpu.name(),
-            "blocks": blocks_for(gpu),
+            "ordinal": gpu.ordinal,
+            "name": gpu.name,
+            "blocks": gpu.blocks,
             "values": values.collect::<Value>(),
             "units": units.collect::<Value>(),
         })

@@ -18,16 +18,17 @@ use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE;
 use cudarc::driver::{CudaContext, CudaFunction, CudaSlice, LaunchConfig, PushKernelArg};
 use cupti_safe::metrics::{Plan, Quantity, Reading};
 use cupti_safe::pm_sampling::{Batch, PmSampler, Sample};
-use cupti_safe::{Device, Error, Timestamp};
+use cupti_safe::{Device, Error, Timestamp, capture};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/event_sampling.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/event_sampling.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=event_sampling`";
 const METRICS: &str = "dram_read_bytes, dram_write_bytes, compute";
 const COLUMNS: usize = 72;
 
 /// Draws hardware counters over time.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// What to sample: metrics, nvprof's names, or the sets memory, compute and occupancy
     #[arg(long, value_name = "A,B", default_value = METRICS)]
@@ -37,15 +38,18 @@ struct Args {
     interval_us: u64,
     /// Print every sample as CSV
     #[arg(long, conflicts_with = "json")]
+    #[serde(skip)]
     csv: bool,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
 /// A part of the program's run, and how many bytes the GPU read in that part.
+#[derive(Serialize, Deserialize)]
 struct Phase {
-    name: &'static str,
+    name: String,
     start: Timestamp,
     end: Timestamp,
     bytes: usize,
@@ -54,8 +58,42 @@ struct Phase {
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let Run {
+        plan,
+        phases,
+        batches,
+    } = capture::run_or_replay_with(&args, || sample(&args))?;
+
+    // ANCHOR: lost
+    // 3. If the buffer overflowed, the batches say for how long.
+    let samples: Vec<_> = batches.iter().flat_map(Batch::samples).collect();
+    let lost: Duration = batches.iter().map(Batch::lost_time).sum();
+    // ANCHOR_END: lost
+    ensure!(
+        !samples.is_empty(),
+        "every sample was lost; use a longer interval"
+    );
+    if !lost.is_zero() {
+        eprintln!("Lost {lost:.1?} of samples; use a longer interval.");
+    }
+    match (args.csv, args.json) {
+        (true, _) => print_csv(&plan, &samples)?,
+        (_, true) => print_json(&plan, &samples, &phases, lost)?,
+        _ => draw(&plan, &samples, &phases)?,
+    }
+    Ok(())
+}
+
+#[derive(Serialize, Deserialize)]
+struct Run {
+    plan: Plan,
+    phases: Vec<Phase>,
+    batches: Vec<Batch>,
+}
+
+fn sample(args: &Args) -> Result<Run> {
     let gpu = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => gpu?,
     };
     let context = CudaContext::new(gpu.ordinal())?;
@@ -77,26 +115,14 @@ fn main() -> Result<()> {
         batches.push(sampler.read()?);
     }
     batches.push(sampler.finish()?);
-
-    // 3. If the buffer overflowed, the batches say for how long.
-    let samples: Vec<_> = batches.iter().flat_map(Batch::samples).collect();
-    let lost: Duration = batches.iter().map(Batch::lost_time).sum();
     // ANCHOR_END: sample
 
     let phases = running.join().expect("the program does not panic")?;
-    ensure!(
-        !samples.is_empty(),
-        "every sample was lost; use a longer interval"
-    );
-    if !lost.is_zero() {
-        eprintln!("Lost {lost:.1?} of samples; use a longer interval.");
-    }
-    match (args.csv, args.json) {
-        (true, _) => print_csv(&plan, &samples)?,
-        (_, true) => print_json(&plan, &samples, &phases, lost)?,
-        _ => draw(&plan, &samples, &phases)?,
-    }
-    Ok(())
+    Ok(Run {
+        plan,
+        phases,
+        batches,
+    })
 }
 
 fn draw(plan: &Plan, samples: &[&Sample], phases: &[Phase]) -> Result<()> {
@@ -224,7 +250,7 @@ impl Program {
             }
             let end = Timestamp::now()?; // The samples use this clock too.
             phases.push(Phase {
-                name,
+                name: name.to_owned(),
                 start,
                 end,
                 bytes,

@@ -14,11 +14,11 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use cudarc::driver::{CudaContext, CudaModule, CudaStream, LaunchConfig};
 use cupti_safe::activity::{ExternalScope, ExternalSlot, Kind, Record, Trace, TraceLog};
-use cupti_safe::{Device, Error, Functions};
+use cupti_safe::{Device, Error, Functions, capture};
 use serde::Serialize;
 
 const PTX: &str = include_str!("../kernels/external_correlation.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/external_correlation.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=external_correlation`";
 /// PyTorch's profiler uses the first two custom slots, so this example uses the third.
 const SLOT: ExternalSlot = ExternalSlot::CUSTOM_2;
 
@@ -33,8 +33,22 @@ struct Args {
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let log = capture::run_or_replay(record)?;
+
+    let lost = log.loss();
+    ensure!(lost.is_nothing(), "the trace is incomplete: {lost}");
+    let rows = join(&log)?;
+    if args.json {
+        writeln!(stdout(), "{:#}", serde_json::json!({"kernels": rows}))?;
+    } else {
+        print_table(&rows)?;
+    }
+    Ok(())
+}
+
+fn record() -> Result<TraceLog> {
     let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
     let executor = Executor::new(&context)?;
@@ -50,16 +64,7 @@ fn main() -> Result<()> {
     context.synchronize()?;
     let log = trace.finish()?;
     // ANCHOR_END: trace
-
-    let lost = log.loss();
-    ensure!(lost.is_nothing(), "the trace is incomplete: {lost}");
-    let rows = join(&log)?;
-    if args.json {
-        writeln!(stdout(), "{:#}", serde_json::json!({"kernels": rows}))?;
-    } else {
-        print_table(&rows)?;
-    }
-    Ok(())
+    Ok(log)
 }
 
 // ANCHOR: join

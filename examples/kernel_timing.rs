@@ -15,28 +15,29 @@ use anyhow::{Result, bail};
 use clap::{Parser, value_parser};
 use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use cudarc::driver::{self as cuda, PushKernelArg};
-use cupti_safe::timing::{L2Flush, Timer};
-use cupti_safe::{Device, Error};
-use serde::Serialize;
+use cupti_safe::timing::{L2Flush, Timer, Times};
+use cupti_safe::{Device, Error, capture};
+use serde::{Deserialize, Serialize};
 
 const PTX: &str = include_str!("../kernels/kernel_timing.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/kernel_timing.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=kernel_timing`";
 
 /// Compares three clocks on kernels that take microseconds.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// How many runs each median is taken from
     #[arg(long, default_value_t = 50, value_parser = value_parser!(u16).range(1..))]
     runs: u16,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
 /// The medians for one piece of work.
 #[derive(Serialize)]
 struct Row {
-    name: &'static str,
+    name: String,
     /// This is the time by CUPTI.
     gpu_ns: u128,
     events_ns: u128,
@@ -46,41 +47,13 @@ struct Row {
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
-    let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
-        gpu => cuda::CudaContext::new(gpu?.ordinal())?,
-    };
-    let (program, runs) = (Program::new(&context)?, usize::from(args.runs));
-
-    let row = |name, flush_l2, work: &dyn Fn() -> Result<()>| {
-        // ANCHOR: timer
-        // 1. Say how to run the work, and hand over a closure that launches it.
-        let timer = Timer::new(&context).runs(runs).flush_l2(flush_l2);
-        let times = timer.measure(work)?;
-        let gpu_ns = times.median().as_nanos();
-        // ANCHOR_END: timer
-
-        let others = by_other_clocks(&context, runs, flush_l2, work)?;
-        anyhow::Ok(Row {
-            name,
-            gpu_ns,
-            events_ns: others.events_ns,
-            host_ns: others.host_ns,
-        })
-    };
-    // ANCHOR: work
-    let slow_host = || {
-        busy_wait(Duration::from_micros(200));
-        program.spin(5_000)
-    };
-    let rows = [
-        row("spin for 5 µs", false, &|| program.spin(5_000))?,
-        row("the same, from a slow host", false, &slow_host)?,
-        row("spin for 500 µs", false, &|| program.spin(500_000))?,
-        row("read 16 MiB, L2 warm", false, &|| program.search())?,
-        row("read 16 MiB, L2 flushed", true, &|| program.search())?,
-    ];
-    // ANCHOR_END: work
+    let measurements = capture::run_or_replay_with(&args, || measure(&args))?;
+    let rows = measurements.map(|measurement| Row {
+        name: measurement.name,
+        gpu_ns: measurement.by_cupti.median().as_nanos(),
+        events_ns: median(measurement.others.events_ns),
+        host_ns: median(measurement.others.host_ns),
+    });
 
     if args.json {
         writeln!(stdout(), "{:#}", serde_json::json!({"rows": rows}))?;
@@ -102,9 +75,59 @@ fn main() -> Result<()> {
     Ok(())
 }
 
+fn median(mut times: Vec<u128>) -> u128 {
+    times.sort();
+    times[times.len() / 2]
+}
+
+/// Each run of one piece of work, by each clock.
+#[derive(Serialize, Deserialize)]
+struct Measurement {
+    name: String,
+    by_cupti: Times,
+    others: OtherClocks,
+}
+
+fn measure(args: &Args) -> Result<[Measurement; 5]> {
+    let context = match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
+        gpu => cuda::CudaContext::new(gpu?.ordinal())?,
+    };
+    let (program, runs) = (Program::new(&context)?, usize::from(args.runs));
+
+    let time = |name: &str, flush_l2, work: &dyn Fn() -> Result<()>| {
+        // ANCHOR: timer
+        // 1. Say how to run the work, and hand over a closure that launches it.
+        let timer = Timer::new(&context).runs(runs).flush_l2(flush_l2);
+        let times = timer.measure(work)?;
+        // ANCHOR_END: timer
+
+        anyhow::Ok(Measurement {
+            name: name.to_owned(),
+            by_cupti: times,
+            others: by_other_clocks(&context, runs, flush_l2, work)?,
+        })
+    };
+    // ANCHOR: work
+    let slow_host = || {
+        busy_wait(Duration::from_micros(200));
+        program.spin(5_000)
+    };
+    let measurements = [
+        time("spin for 5 µs", false, &|| program.spin(5_000))?,
+        time("the same, from a slow host", false, &slow_host)?,
+        time("spin for 500 µs", false, &|| program.spin(500_000))?,
+        time("read 16 MiB, L2 warm", false, &|| program.search())?,
+        time("read 16 MiB, L2 flushed", true, &|| program.search())?,
+    ];
+    // ANCHOR_END: work
+    Ok(measurements)
+}
+
+#[derive(Serialize, Deserialize)]
 struct OtherClocks {
-    events_ns: u128,
-    host_ns: u128,
+    events_ns: Vec<u128>,
+    host_ns: Vec<u128>,
 }
 
 // ANCHOR: others
@@ -134,18 +157,17 @@ fn by_other_clocks(
     // ANCHOR_END: others
 
     let flush = flush_l2.then(|| L2Flush::new(context)).transpose()?;
-    let median = |measure: &dyn Fn() -> Result<u128>| {
+    let repeat = |measure: &dyn Fn() -> Result<u128>| {
         let mut times = Vec::new();
         for _ in 0..runs {
             flush.iter().try_for_each(L2Flush::run)?;
             times.push(measure()?);
         }
-        times.sort();
-        anyhow::Ok(times[runs / 2])
+        anyhow::Ok(times)
     };
     Ok(OtherClocks {
-        events_ns: median(&by_events)?,
-        host_ns: median(&by_host)?,
+        events_ns: repeat(&by_events)?,
+        host_ns: repeat(&by_host)?,
     })
 }
 

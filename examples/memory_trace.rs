@@ -15,28 +15,46 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use cudarc::driver::{CudaContext, CudaStream};
 use cupti_safe::activity::{Kind, MemoryAction, MemoryKind, PoolAction, Record, Trace, TraceLog};
-use cupti_safe::{Device, Error, Timestamp};
+use cupti_safe::{Device, Error, Timestamp, capture};
 use serde::Serialize;
 
-const CAPTURED: &str = "book/src/output/cupti-13/memory_trace.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=memory_trace`";
 const MIB: usize = 1 << 20;
 
 /// Shows a program's GPU memory over time, its peak and its leaks.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// Run the program with its leak mended
     #[arg(long)]
     no_leak: bool,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    // ANCHOR: run_or_replay
+    let log = capture::run_or_replay_with(&args, || record(&args))?;
+    // ANCHOR_END: run_or_replay
+
+    // One lost free would look like a leak.
+    let loss = log.loss();
+    ensure!(loss.is_nothing(), "the trace is incomplete: {loss}");
+    let report = running_totals(&log)?;
+    if args.json {
+        writeln!(stdout(), "{:#}", serde_json::json!(report))?;
+    } else {
+        print_report(&report)?;
+    }
+    Ok(())
+}
+
+fn record(args: &Args) -> Result<TraceLog> {
     let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
 
@@ -50,22 +68,12 @@ fn main() -> Result<()> {
     context.synchronize()?;
     let log = trace.finish()?;
     // ANCHOR_END: trace
-
-    // One lost free would look like a leak.
-    let loss = log.loss();
-    ensure!(loss.is_nothing(), "the trace is incomplete: {loss}");
-    let report = replay(&log)?;
-    if args.json {
-        writeln!(stdout(), "{:#}", serde_json::json!(report))?;
-    } else {
-        print_report(&report)?;
-    }
-    Ok(())
+    Ok(log)
 }
 
-// ANCHOR: replay
+// ANCHOR: totals
 /// 3. Goes through the records in order of time, and keeps running totals.
-fn replay(log: &TraceLog) -> Result<Report> {
+fn running_totals(log: &TraceLog) -> Result<Report> {
     let mut records: Vec<_> = log.records().collect();
     records.sort_by_key(Record::start);
     let zero = records.first().and_then(Record::start);
@@ -112,7 +120,7 @@ fn replay(log: &TraceLog) -> Result<Report> {
         events,
     })
 }
-// ANCHOR_END: replay
+// ANCHOR_END: totals
 
 #[derive(Serialize)]
 struct Report {

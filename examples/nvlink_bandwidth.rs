@@ -15,17 +15,17 @@ use anyhow::{Context, Result, bail};
 use clap::{Parser, value_parser};
 use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use cudarc::driver::{CudaContext, DriverError, result, sys};
-use cupti_safe::activity::{Kind, NvLink, Record, Trace};
+use cupti_safe::activity::{Kind, NvLink, Record, Trace, TraceLog};
 use cupti_safe::range_profiler::{RangeMode, RangeProfiler};
-use cupti_safe::{Device, Error};
-use serde::Serialize;
+use cupti_safe::{Device, Error, capture};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-const CAPTURED: &str = "book/src/output/cupti-13/nvlink_bandwidth.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=nvlink_bandwidth`";
 const METRICS: &str = "pcie__read_bytes, pcie__write_bytes, nvltx__bytes";
 
 /// Shows how the GPUs are connected, and the bandwidth of each link.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// The size of each copy
     #[arg(long, default_value_t = 256, value_parser = value_parser!(u16).range(1..=4096))]
@@ -35,6 +35,7 @@ struct Args {
     metrics: Option<String>,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
@@ -56,7 +57,7 @@ struct Topology {
     routes: BTreeSet<Route>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Measurement {
     from_gpu: Place,
     to_gpu: Place,
@@ -70,14 +71,37 @@ struct Measurement {
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let Run { gpus, log, copies } = capture::run_or_replay_with(&args, || measure(&args))?;
+    let topology = read_topology(&log, gpus)?;
+    if args.json {
+        writeln!(
+            stdout(),
+            "{:#}",
+            json!({"links": topology.links, "copies": copies})
+        )?;
+    } else {
+        print_tables(&topology.lines, &copies, gpus)?;
+    }
+    Ok(())
+}
+
+/// The number of GPUs, the records of their links, and a copy over each link.
+#[derive(Serialize, Deserialize)]
+struct Run {
+    gpus: usize,
+    log: TraceLog,
+    copies: Vec<Measurement>,
+}
+
+fn measure(args: &Args) -> Result<Run> {
     let gpus = match Device::all() {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
-        gpus => gpus?,
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
+        gpus => gpus?.len(),
     };
-    let machine = Machine::new(gpus.len(), usize::from(args.mib) << 20)?;
-    let topology = read_topology(gpus.len())?;
+    let machine = Machine::new(gpus, usize::from(args.mib) << 20)?;
+    let log = trace_links()?;
     let mut copies = Vec::new();
-    for route in topology.routes {
+    for route in read_topology(&log, gpus)?.routes {
         let mut copy = trace_copy(&machine, route)?;
         match count_copy(&machine, route, args.metrics.as_deref()) {
             Err(error) if args.metrics.is_none() && is_denied(error.downcast_ref()) => {
@@ -87,23 +111,17 @@ fn main() -> Result<()> {
         }
         copies.push(copy);
     }
-    if args.json {
-        writeln!(
-            stdout(),
-            "{:#}",
-            json!({"links": topology.links, "copies": copies})
-        )?;
-    } else {
-        print_tables(&topology.lines, &copies, gpus.len())?;
-    }
-    Ok(())
+    Ok(Run { gpus, log, copies })
 }
 
 // ANCHOR: topology
-fn read_topology(gpus: usize) -> Result<Topology> {
-    // 1. These records describe the machine, so nothing has to run.
+/// 1. These records describe the machine, so nothing has to run.
+fn trace_links() -> Result<TraceLog> {
     let kinds = [Kind::DeviceInfo, Kind::Pcie, Kind::NvLink];
-    let log = Trace::builder().kinds(kinds).start()?.finish()?;
+    Ok(Trace::builder().kinds(kinds).start()?.finish()?)
+}
+
+fn read_topology(log: &TraceLog, gpus: usize) -> Result<Topology> {
     let gpu_with = |uuid| {
         log.records().find_map(|record| match record {
             Record::DeviceInfo(gpu) if Some(gpu.uuid()) == uuid => Some(gpu.id().get() as usize),

@@ -14,11 +14,11 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use cudarc::driver::{CudaContext, CudaModule, CudaStream, LaunchConfig, PushKernelArg};
 use cupti_safe::activity::{Kernel, Kind, Marker, MarkerEdge, Object, Record, Trace, TraceLog};
-use cupti_safe::{Device, Error, Functions, Library, Name, Timestamp, nvtx};
+use cupti_safe::{Device, Error, Functions, Library, Name, Timestamp, capture, nvtx};
 use serde::Serialize;
 
 const PTX: &str = include_str!("../kernels/nvtx_ranges.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/nvtx_ranges.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=nvtx_ranges`";
 
 /// Shows the GPU's time for each nested NVTX range, beside the host's.
 #[derive(Parser)]
@@ -31,8 +31,22 @@ struct Args {
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let log = capture::run_or_replay(record)?;
+
+    let loss = log.loss();
+    ensure!(loss.is_nothing(), "the trace is incomplete: {loss}");
+    let rows = rows(&log, &ranges(&log))?;
+    if args.json {
+        writeln!(stdout(), "{:#}", serde_json::json!({"ranges": rows}))?;
+    } else {
+        print_table(&rows)?;
+    }
+    Ok(())
+}
+
+fn record() -> Result<TraceLog> {
     let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
     let (trainer, loader) = (Worker::new(&context)?, Worker::new(&context)?);
@@ -54,16 +68,7 @@ fn main() -> Result<()> {
     context.synchronize()?;
     let log = trace.finish()?;
     // ANCHOR_END: trace
-
-    let loss = log.loss();
-    ensure!(loss.is_nothing(), "the trace is incomplete: {loss}");
-    let rows = rows(&log, &ranges(&log))?;
-    if args.json {
-        writeln!(stdout(), "{:#}", serde_json::json!({"ranges": rows}))?;
-    } else {
-        print_table(&rows)?;
-    }
-    Ok(())
+    Ok(log)
 }
 
 // ANCHOR: ranges

@@ -17,19 +17,20 @@ use std::{env, fs, mem, ptr};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use cupti_safe::activity::{Kind, Record, Trace};
-use cupti_safe::openacc::{Event, OpenAccAction, OpenAccLog, OpenAccTrace};
-use cupti_safe::{Device, Error, Functions};
+use cupti_safe::openacc::{Event, OpenAccAction, OpenAccLog, OpenAccTrace, Runtime};
+use cupti_safe::{Device, Error, Functions, capture};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const SOURCE: &str = include_str!("../kernels/openacc_trace.c");
-const CAPTURED: &str = "book/src/output/cupti-13/openacc_trace.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=openacc_trace`";
 const NVC_FLAGS: &str = "-acc=gpu -O2 -shared -fPIC";
 const GCC_FLAGS: &str = "-fopenacc -O2 -shared -fPIC -fcf-protection=none -fno-stack-protector \
     -foffload=nvptx-none -foffload-options=nvptx-none=-misa=sm_75";
 
 /// Shows the regions of an OpenACC program, with the GPU work that each caused.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// Build and run this C file, with nvc or GCC, instead of the one that is built in
     #[arg(long, value_name = "FILE", conflicts_with = "program")]
@@ -39,6 +40,7 @@ struct Args {
     program: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
@@ -62,25 +64,11 @@ type Main = unsafe extern "C" fn(c_int, *const *const c_char) -> c_int;
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
-    match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
-        gpu => gpu?,
-    };
-
-    // ANCHOR: trace
-    // 1. Load the program, and with it its OpenACC runtime.
-    let program = load(&args)?;
-
-    // 2. Follow that runtime, beside a trace of the GPU's work and the calls behind it.
-    let kinds = [Kind::Kernel, Kind::Memcpy, Kind::Memset];
-    let calls = Functions::launches() | Functions::copies() | Functions::memsets();
-    let trace = OpenAccTrace::start(Trace::builder().kinds(kinds).functions(calls))?;
-    let runtime = trace.runtime();
-
-    // SAFETY: `program` is a C program's `main`, and is given one argument.
-    let status = unsafe { program(1, [c"program".as_ptr(), ptr::null()].as_ptr()) };
-    let log = trace.finish()?;
-    // ANCHOR_END: trace
+    let Run {
+        runtime,
+        status,
+        log,
+    } = capture::run_or_replay_with(&args, || record(&args))?;
 
     let (regions, loss) = (regions(&log), log.trace().loss());
     if args.json {
@@ -95,6 +83,41 @@ fn main() -> Result<()> {
     ensure!(status == 0, "the program ended with status {status}");
     ensure!(loss.is_nothing(), "records were lost");
     check_offloading(&regions)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Run {
+    runtime: Runtime,
+    /// The program's `main` returned this.
+    status: c_int,
+    log: OpenAccLog,
+}
+
+fn record(args: &Args) -> Result<Run> {
+    match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
+        gpu => gpu?,
+    };
+
+    // ANCHOR: trace
+    // 1. Load the program, and with it its OpenACC runtime.
+    let program = load(args)?;
+
+    // 2. Follow that runtime, beside a trace of the GPU's work and the calls behind it.
+    let kinds = [Kind::Kernel, Kind::Memcpy, Kind::Memset];
+    let calls = Functions::launches() | Functions::copies() | Functions::memsets();
+    let trace = OpenAccTrace::start(Trace::builder().kinds(kinds).functions(calls))?;
+    let runtime = trace.runtime();
+
+    // SAFETY: `program` is a C program's `main`, and is given one argument.
+    let status = unsafe { program(1, [c"program".as_ptr(), ptr::null()].as_ptr()) };
+    let log = trace.finish()?;
+    // ANCHOR_END: trace
+    Ok(Run {
+        runtime,
+        status,
+        log,
+    })
 }
 
 // ANCHOR: join

@@ -20,16 +20,17 @@ use cudarc::driver::{CudaContext, CudaModule, CudaSlice, LaunchConfig, PushKerne
 use cudarc::nvrtc::Ptx;
 use cupti_safe::cubin::{Cubins, ModuleCapture};
 use cupti_safe::pc_sampling::{Mode, PcSampler, Samples, Stalls};
-use cupti_safe::{Device, Error};
+use cupti_safe::{Device, Error, capture};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/pc_sampling.ptx");
 const SOURCE_NAME: &str = "pc_sampling.cu";
 const SOURCE: &str = include_str!("../kernels/pc_sampling.cu");
-const CAPTURED: &str = "book/src/output/cupti-13/pc_sampling.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=pc_sampling`";
 
 /// Shows which source lines a kernel spends its time at, and why.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// How many steps each thread walks
     #[arg(long, default_value_t = 10_000)]
@@ -45,22 +46,46 @@ struct Args {
     module: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
-/// What was found for one kernel.
-struct Report {
-    kernel: &'static str,
+/// One kernel's time and samples.
+#[derive(Serialize, Deserialize)]
+struct Run {
+    kernel: String,
     milliseconds: f32,
     samples: Samples,
+}
+
+/// A run, with its samples added up by file and line.
+struct Report {
+    run: Run,
     files: BTreeMap<PathBuf, BTreeMap<u32, Stalls>>,
 }
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let (runs, cubins) = capture::run_or_replay_with(&args, || sample(&args))?;
+    let mut reports = Vec::new();
+    for run in runs {
+        let files = by_line(&run.samples, &cubins)?;
+        reports.push(Report { run, files });
+    }
+
+    if args.json {
+        let kernels: Value = reports.iter().map(to_json).collect();
+        writeln!(stdout(), "{:#}", json!({"kernels": kernels}))?;
+    } else {
+        reports.iter().try_for_each(print_report)?;
+    }
+    Ok(())
+}
+
+fn sample(args: &Args) -> Result<(Vec<Run>, Cubins)> {
     let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
 
@@ -79,29 +104,20 @@ fn main() -> Result<()> {
     let mut sampler = builder.period_cycles(args.period_cycles).start()?;
 
     // 3. Take the samples out after each kernel.
-    let mut reports = Vec::new();
+    let mut runs = Vec::new();
     for kernel in ["chase", "compute"] {
         sampler.resume()?;
         let milliseconds = program.run(kernel, args.steps)?;
-        let samples = sampler.pause()?;
-        let files = by_line(&samples, &modules.cubins())?;
-        reports.push(Report {
-            kernel,
+        runs.push(Run {
+            kernel: kernel.to_owned(),
             milliseconds,
-            samples,
-            files,
+            samples: sampler.pause()?,
         });
     }
     sampler.finish()?;
+    let cubins = modules.finish()?;
     // ANCHOR_END: sample
-
-    if args.json {
-        let kernels: Value = reports.iter().map(to_json).collect();
-        writeln!(stdout(), "{:#}", json!({"kernels": kernels}))?;
-    } else {
-        reports.iter().try_for_each(print_report)?;
-    }
-    Ok(())
+    Ok((runs, cubins))
 }
 
 // ANCHOR: lines
@@ -144,7 +160,11 @@ fn read_source(path: &Path) -> Vec<String> {
 }
 
 fn print_report(report: &Report) -> Result<()> {
-    let (kernel, time, samples) = (report.kernel, report.milliseconds, &report.samples);
+    let (kernel, time, samples) = (
+        &report.run.kernel,
+        report.run.milliseconds,
+        &report.run.samples,
+    );
     let (total, dropped) = (samples.total(), samples.dropped());
     let on_lines = report.files.values().flat_map(BTreeMap::values);
     let on_lines: u64 = on_lines.map(Stalls::total).sum();
@@ -194,10 +214,10 @@ fn to_json(report: &Report) -> Value {
         }));
     }
     json!({
-        "name": report.kernel,
-        "events_ns": (f64::from(report.milliseconds) * 1e6) as u64,
-        "samples": report.samples.total(),
-        "dropped_samples": report.samples.dropped(),
+        "name": report.run.kernel,
+        "events_ns": (f64::from(report.run.milliseconds) * 1e6) as u64,
+        "samples": report.run.samples.total(),
+        "dropped_samples": report.run.samples.dropped(),
         "lines": lines,
     })
 }

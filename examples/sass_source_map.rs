@@ -18,18 +18,18 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use cudarc::driver::{CudaContext, CudaFunction, LaunchConfig, PushKernelArg};
 use cupti_safe::cubin::{Cubin, ModuleCapture};
-use cupti_safe::sass_metrics::SassProfiler;
-use cupti_safe::{Device, Error};
+use cupti_safe::sass_metrics::{SassCounts, SassProfiler};
+use cupti_safe::{Device, Error, capture};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/sass_source_map.ptx");
 const SOURCE_NAME: &str = "sass_source_map.cu";
 const SOURCE: &str = include_str!("../kernels/sass_source_map.cu");
-const CAPTURED: &str = "book/src/output/cupti-13/sass_source_map.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=sass_source_map`";
 
 /// Shows source lines beside their machine code, and how often that ran.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// How many times the kernel goes round its loop
     #[arg(long, default_value_t = 100, conflicts_with = "cubin")]
@@ -39,6 +39,7 @@ struct Args {
     cubin: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
@@ -72,7 +73,10 @@ fn main() -> Result<()> {
             let bytes = fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
             (Cubin::new(bytes)?, ByPlace::new())
         }
-        None => count(args.trips)?,
+        None => {
+            let (cubin, counts) = capture::run_or_replay_with(&args, || count(args.trips))?;
+            (cubin, by_place(&counts))
+        }
     };
     let functions = map(&cubin, &counts)?;
     if args.json {
@@ -86,9 +90,9 @@ fn main() -> Result<()> {
 }
 
 /// Runs the kernel, and returns its cubin and each instruction's counts.
-fn count(trips: u32) -> Result<(Cubin, ByPlace<Counts>)> {
+fn count(trips: u32) -> Result<(Cubin, SassCounts)> {
     let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
     // ANCHOR: count
@@ -105,13 +109,18 @@ fn count(trips: u32) -> Result<(Cubin, ByPlace<Counts>)> {
     // 3. An address names its cubin by a checksum.
     let (first, _) = counts.instructions().next().context("nothing ran")?;
     let cubin = cubins.get(first)?.clone();
+    // ANCHOR_END: count
+    Ok((cubin, counts))
+}
+
+/// Each instruction has its counts in the order in which the metrics were asked for.
+fn by_place(counts: &SassCounts) -> ByPlace<Counts> {
     let by_place = counts.instructions().map(|(address, counts)| {
         let place = (address.function().to_owned(), address.offset());
         let (warps, threads) = (counts[0], counts[1]);
         (place, Counts { warps, threads })
     });
-    // ANCHOR_END: count
-    Ok((cubin, by_place.collect()))
+    by_place.collect()
 }
 
 fn map(cubin: &Cubin, counts: &ByPlace<Counts>) -> Result<BTreeMap<String, Vec<Instruction>>> {

@@ -16,21 +16,22 @@ use clap::{Parser, value_parser};
 use cudarc::driver::sys::{CUmem_advise, CUmemLocation, CUmemLocationType};
 use cudarc::driver::{self as cuda, DevicePtr, PushKernelArg};
 use cupti_safe::activity::{Kind, MarkerEdge, PageEvent, Record, Trace, TraceLog};
-use cupti_safe::{Device, Error, nvtx};
+use cupti_safe::{Device, Error, capture, nvtx};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/unified_memory.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/unified_memory.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=unified_memory`";
 
 /// Shows unified memory's page faults and migrations, and how to avoid them.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// The size of the buffer
     #[arg(long, default_value_t = 32, value_parser = value_parser!(u32).range(1..=64))]
     mib: u32,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
@@ -45,8 +46,22 @@ enum Hints {
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let log = capture::run_or_replay_with(&args, || record(&args))?;
+
+    let (phases, loss) = (phases(&log), log.loss());
+    if args.json {
+        let loss: Value = loss.counts().collect();
+        writeln!(stdout(), "{:#}", json!({"phases": phases, "loss": loss}))?;
+    } else {
+        print_table(&phases)?;
+        writeln!(stdout(), "\nThe buffer has {} MiB. Lost: {loss}.", args.mib)?;
+    }
+    Ok(())
+}
+
+fn record(args: &Args) -> Result<TraceLog> {
     let gpu = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => gpu?,
     };
 
@@ -63,16 +78,7 @@ fn main() -> Result<()> {
 
     let log = trace.finish()?;
     // ANCHOR_END: trace
-
-    let (phases, loss) = (phases(&log), log.loss());
-    if args.json {
-        let loss: Value = loss.counts().collect();
-        writeln!(stdout(), "{:#}", json!({"phases": phases, "loss": loss}))?;
-    } else {
-        print_table(&phases)?;
-        writeln!(stdout(), "\nThe buffer has {} MiB. Lost: {loss}.", args.mib)?;
-    }
-    Ok(())
+    Ok(log)
 }
 
 // ANCHOR: phases

@@ -13,15 +13,16 @@ use anyhow::{Result, bail};
 use clap::Parser;
 use cudarc::driver::{CudaContext, CudaFunction, CudaSlice, LaunchConfig, PushKernelArg};
 use cupti_safe::range_profiler::{Pass, Profile, RangeMode, RangeProfiler};
-use cupti_safe::{Device, Error};
+use cupti_safe::{Device, Error, capture};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/userrange_profiling.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/userrange_profiling.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=userrange_profiling`";
 const METRICS: &str = "sm_cta_launched, warps_launched, flop_count_sp_fma, sm_efficiency";
 
 /// Shows hardware counters for the named phases of a program.
-#[derive(Parser)]
+#[derive(Parser, Serialize)]
 struct Args {
     /// What to measure: metrics, nvprof's names, or the sets memory, compute and occupancy
     #[arg(long, value_name = "A,B", default_value = METRICS)]
@@ -31,14 +32,32 @@ struct Args {
     depth: usize,
     /// Print JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
+    let (profile, passes) = capture::run_or_replay_with(&args, || measure(&args))?;
+
+    if args.json {
+        print_json(&profile, passes)?;
+    } else {
+        print_table(&profile)?;
+        let (each, depth) = (profile.plan().pass_count(), args.depth);
+        writeln!(
+            stdout(),
+            "\nPasses: {passes} ({each} for the metrics, times {depth} for the levels)."
+        )?;
+    }
+    Ok(())
+}
+
+/// Returns the profile, and how many passes the program ran for it.
+fn measure(args: &Args) -> Result<(Profile, usize)> {
     let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
     let mut solver = Solver::new(&context)?;
@@ -60,18 +79,7 @@ fn main() -> Result<()> {
     // 3. Only now are the values known.
     let profile = replay.finish()?;
     // ANCHOR_END: replay
-
-    if args.json {
-        print_json(&profile, passes)?;
-    } else {
-        print_table(&profile)?;
-        let (each, depth) = (profile.plan().pass_count(), args.depth);
-        writeln!(
-            stdout(),
-            "\nPasses: {passes} ({each} for the metrics, times {depth} for the levels)."
-        )?;
-    }
-    Ok(())
+    Ok((profile, passes))
 }
 
 // ANCHOR: ranges

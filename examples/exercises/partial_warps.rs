@@ -20,7 +20,6 @@ fn main() -> Result<()> {
     };
     // ANCHOR: solution
     let block_sizes = [8, 40, 48, 64];
-    // ANCHOR: profile
     let profiler = RangeProfiler::builder(&context)
         .metrics(["warps_launched", "inst_executed", "thread_inst_executed"])
         .start()?;
@@ -28,7 +27,6 @@ fn main() -> Result<()> {
         launch_in_blocks_of(size, &context)?;
     }
     let profile = profiler.finish()?;
-    // ANCHOR_END: profile
 
     writeln!(stdout(), "block   warps   instructions   threads for each")?;
     for (size, range) in block_sizes.iter().zip(profile.ranges()) {

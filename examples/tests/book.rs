@@ -34,15 +34,23 @@ fn whole_book() -> Result<String> {
 fn each_example_has_its_chapter_and_its_test() -> Result<()> {
     for name in example_names()? {
         let chapter = format!("book/src/{name}.md");
-        let test = format!("examples/tests/gpu/{name}.rs");
+        // A first program is shown whole, and the three have their tests in one file.
+        let (module, listing, entry) = match name.strip_prefix("first_") {
+            Some(topic) => ("first_programs", "}}", topic.to_uppercase()),
+            None => (name.as_str(), ":", "EXAMPLE".into()),
+        };
+        let test = format!("examples/tests/gpu/{module}.rs");
         for (file, part) in [
             ("examples/Cargo.toml", format!("path = \"{name}.rs\"")),
             (&test, format!("cases![\"{name}\":")),
             (
                 "examples/tests/gpu/programs.rs",
-                format!(" {name}::EXAMPLE,"),
+                format!(" {module}::{entry},"),
             ),
-            (&chapter, format!("#include ../../examples/{name}.rs:")),
+            (
+                &chapter,
+                format!("#include ../../examples/{name}.rs{listing}"),
+            ),
             (&chapter, format!("#include output/cupti-13/{name}.txt")),
             (&chapter, "\n## Experiments\n".into()),
             (&chapter, "\n## Pitfalls\n".into()),

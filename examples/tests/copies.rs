@@ -1,6 +1,7 @@
 //! `make new`: each example as a crate of its own.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
@@ -11,7 +12,10 @@ use fixtures::{
 };
 
 fn main() -> ExitCode {
-    let slow = fixtures::cases![every_example_builds_outside_the_workspace];
+    let slow = fixtures::cases![
+        every_example_builds_outside_the_workspace,
+        the_first_programs_run_as_their_chapters_say
+    ];
     let mut cases = fixtures::cases![
         a_copy_has_only_what_it_needs,
         a_git_revision_is_named,
@@ -50,12 +54,54 @@ fn every_example_builds_outside_the_workspace() -> Result<()> {
             assert!(outside_target().join(library).is_file());
             assert_contains(&fs::read_to_string(copy.join("src/lib.rs"))?, library);
         } else {
-            let error = "Error: this needs an NVIDIA GPU; see sample-output.txt\n";
-            assert_eq!(printed, error, "{name}");
+            let advice = printed.strip_prefix("Error: this needs an NVIDIA GPU; ");
+            let advice = advice.and_then(|advice| advice.lines().next());
+            if copy.join("capture.json").exists() {
+                let command = advice.and_then(|advice| advice.split('`').nth(1));
+                let mut shell = shell_like(&run, command.expect(&printed));
+                assert_ne!(stdout_of(shell.current_dir(&copy))?, "", "{name}");
+            } else {
+                assert_eq!(advice, Some("see sample-output.txt"), "{name}");
+            }
             assert_contains(&fs::read_to_string(copy.join("sample-output.txt"))?, &name);
         }
     }
     Ok(())
+}
+
+/// Types the commands of the book's first chapters into one shell, and saves each program.
+fn the_first_programs_run_as_their_chapters_say() -> Result<()> {
+    let mut script = String::from("cd checkout\n");
+    for name in ["first_trace", "first_callback", "first_counter"] {
+        let chapter = fs::read_to_string(workspace().join(format!("book/src/{name}.md")))?;
+        for line in chapter.replace("\\\n", " ").lines() {
+            if let Some(command) = line.strip_prefix("$ ") {
+                script += &format!("{command}\n");
+            } else if line == format!("{{{{#include ../../examples/{name}.rs}}}}") {
+                script +=
+                    &format!("cp \"$CHECKOUT/examples/{name}.rs\" src/main.rs\ncargo build\n");
+            }
+        }
+    }
+    let scratch = tempfile::tempdir()?;
+    symlink(workspace(), scratch.path().join("checkout"))?;
+    let mut shell = shell_like(&cargo_outside("run"), &script);
+    let printed = stdout_of(shell.current_dir(&scratch))?;
+    assert_contains(&printed, "hello: 1000000 blocks took ");
+    assert_contains(&printed, "1000000 blocks had 32000000 warps");
+    Ok(())
+}
+
+/// Returns a shell that runs `script` with the variables that `cargo` was given.
+fn shell_like(cargo: &Command, script: &str) -> Command {
+    let mut shell = Command::new("bash");
+    shell.args(["-ec", script]);
+    shell.envs(
+        cargo
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    shell
 }
 
 fn a_copy_has_only_what_it_needs() -> Result<()> {

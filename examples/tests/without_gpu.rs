@@ -19,7 +19,7 @@ fn main() -> ExitCode {
         a_closed_pipe_ends_quietly,
         a_full_stdout_is_an_error_and_no_panic,
         no_example_prints_with_a_macro_that_panics,
-        an_example_that_needs_a_gpu_names_its_captured_output,
+        an_example_that_needs_a_gpu_names_its_replay_or_its_output,
         the_exercises_that_need_no_gpu_are_solved,
     ])
 }
@@ -179,7 +179,7 @@ fn no_example_prints_with_a_macro_that_panics() -> Result<()> {
     Ok(())
 }
 
-fn an_example_that_needs_a_gpu_names_its_captured_output() -> Result<()> {
+fn an_example_that_needs_a_gpu_names_its_replay_or_its_output() -> Result<()> {
     let examples = fixtures::example_names()?;
     // cupti_query needs no GPU, and trace_injection is a library.
     let examples = (examples.iter())
@@ -195,10 +195,13 @@ fn an_example_that_needs_a_gpu_names_its_captured_output() -> Result<()> {
         for libcuda in [Libcuda::Absent, Libcuda::Stub(13000)] {
             let error = error_of(&mut example(name, libcuda, &[])?)?;
             let captured = format!("book/src/output/cupti-13/{name}.txt");
-            assert_eq!(
-                error,
-                format!("Error: this needs an NVIDIA GPU; see {captured}\n")
-            );
+            let advice = if workspace().join(format!("captures/{name}.json")).exists() {
+                format!("try `make replay EXAMPLE={name}`")
+            } else {
+                format!("see {captured}")
+            };
+            let expected = format!("Error: this needs an NVIDIA GPU; {advice}");
+            assert_eq!(error.lines().next(), Some(expected.as_str()));
             assert!(workspace().join(captured).is_file());
         }
     }

@@ -28,12 +28,13 @@ fn read_one(archive: impl Read) -> Result<Vec<Generated>> {
             continue;
         }
         let name = entry.path()?.into_owned();
-        ensure!(is_capture(&name), "{name:?} is not a captured output");
+        let folder =
+            destination(&name).with_context(|| format!("{name:?} is not a captured output"))?;
 
         let mut text = String::new();
         entry.read_to_string(&mut text)?;
         ensure!(text.len() as u64 == entry.size(), "{name:?} is cut short");
-        let path = workspace().join("book/src/output").join(name);
+        let path = workspace().join(folder).join(name);
         files.push(Generated {
             path,
             contents: text.into(),
@@ -43,14 +44,18 @@ fn read_one(archive: impl Read) -> Result<Vec<Generated>> {
     Ok(files)
 }
 
-/// Returns whether the path is `cupti-MAJOR/NAME.txt`, and so stays inside the book's folder.
-fn is_capture(path: &Path) -> bool {
-    match path.components().collect::<Vec<_>>()[..] {
-        [Component::Normal(folder), Component::Normal(file)] => {
-            folder.as_encoded_bytes().starts_with(b"cupti-")
-                && file.as_encoded_bytes().ends_with(b".txt")
-        }
-        _ => false,
+/// Returns the workspace's folder for a file of the archive. The file has to be
+/// `cupti-MAJOR/NAME.txt`, `captures/NAME.json` or `captures/NAME.args`, and so stays inside it.
+fn destination(path: &Path) -> Option<&'static str> {
+    let [Component::Normal(folder), Component::Normal(_)] =
+        path.components().collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    match (folder.to_str()?, path.extension()?.to_str()?) {
+        (folder, "txt") if folder.starts_with("cupti-") => Some("book/src/output"),
+        ("captures", "json" | "args") => Some(""),
+        _ => None,
     }
 }
 
@@ -76,6 +81,9 @@ mod tests {
             workspace().join("book/src/output/cupti-13/a.txt")
         );
         assert_eq!((files.len(), &*files[0].contents), (1, &b"output"[..]));
+
+        let files = read_one(&archive_of("captures/a.json")[..])?;
+        assert_eq!(files[0].path, workspace().join("captures/a.json"));
         Ok(())
     }
 
@@ -90,8 +98,9 @@ mod tests {
             "/cupti-13/a.txt",
             "cupti-13/../a.txt",
             "cupti-13/a.rs",
+            "captures/a.txt",
         ] {
-            assert!(!is_capture(Path::new(path)), "{path}");
+            assert_eq!(destination(Path::new(path)), None, "{path}");
         }
     }
 }

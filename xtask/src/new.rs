@@ -12,6 +12,7 @@ use toml_edit::{Array, InlineTable};
 use crate::metadata;
 
 const SAMPLE_OUTPUT: &str = "sample-output.txt";
+const CAPTURE: &str = "capture.json";
 
 #[derive(clap::Args)]
 pub struct Request {
@@ -55,7 +56,7 @@ pub fn run(request: Request) -> Result<()> {
     let next = if folder.join("src/lib.rs").exists() {
         "read the top of src/lib.rs"
     } else {
-        "try `cargo run -- --help`"
+        "try `cargo run`"
     };
     println!("Wrote {folder:?}. Go there, and {next}.");
     Ok(())
@@ -99,7 +100,11 @@ fn files(example: &str, source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
         .replace(&format!("cargo run --example {example}"), "cargo run")
         .replace(&format!("cargo build --example {example}"), "cargo build")
         .replace("target/debug/examples/", "target/debug/")
-        .replace(&captured, SAMPLE_OUTPUT);
+        .replace(&captured, SAMPLE_OUTPUT)
+        .replace(
+            &format!("make replay EXAMPLE={example}"),
+            &replay_command(example),
+        );
     let root = if is_library(&code) { "lib" } else { "main" };
 
     let mut files = vec![
@@ -113,6 +118,9 @@ fn files(example: &str, source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
         (SAMPLE_OUTPUT.into(), read(&captured)?),
         (format!("src/{root}.rs"), code.into()),
     ];
+    if let Ok(capture) = read(&format!("captures/{example}.json")) {
+        files.push((CAPTURE.into(), capture));
+    }
     // The kernels stay as they are, since the PTX refers to its source's lines by number.
     for ending in ["cu", "ptx", "cubin", "c"] {
         let name = format!("kernels/{example}.{ending}");
@@ -121,6 +129,15 @@ fn files(example: &str, source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
         }
     }
     Ok(files)
+}
+
+/// Returns the command that does in the copy what `make replay` does in the workspace.
+fn replay_command(example: &str) -> String {
+    let command = format!("CUPTI_REPLAY={CAPTURE} cargo run");
+    match fs::read_to_string(workspace().join(format!("captures/{example}.args"))) {
+        Ok(arguments) => format!("{command} -- {}", arguments.trim_end()),
+        Err(_) => command,
+    }
 }
 
 fn is_library(code: &str) -> bool {

@@ -12,6 +12,7 @@ pub fn cases() -> Vec<Case> {
         nvlink_between_two_of_three_gpus_in_both_layouts,
         nvlink_through_a_switch_in_both_layouts,
         links_and_routes_are_fields_in_json,
+        a_replay_of_several_gpus_prints_what_the_run_printed,
         gpus_with_no_nvlink_are_measured_against_the_host,
         without_permission_the_bandwidth_is_still_measured,
         without_permission_the_query_says_why_and_the_others_fail,
@@ -108,6 +109,23 @@ fn links_and_routes_are_fields_in_json() -> Result<()> {
             .collect();
         let expected = json!([[null, 0], [null, 1], [0, null], [0, 1], [1, null], [1, 0]]);
         assert_eq!(routes, expected);
+    }
+    Ok(())
+}
+
+fn a_replay_of_several_gpus_prints_what_the_run_printed() -> Result<()> {
+    let capture = tempfile::NamedTempFile::new()?;
+    let variables = [("FAKE_GPUS", "3"), ("FAKE_NVLINK", "switch")];
+    for name in ["nvlink_bandwidth", "event_multi_gpu"] {
+        for release in [Release::DEFAULT, Release::newest()] {
+            let mut run = example(name, release, &variables)?;
+            let printed = json_of(run.env("CUPTI_CAPTURE", capture.path()))?;
+            let mut replay = Command::new(fixtures::example(name)?);
+            assert_eq!(
+                json_of(replay.env("CUPTI_REPLAY", capture.path()))?,
+                printed
+            );
+        }
     }
     Ok(())
 }

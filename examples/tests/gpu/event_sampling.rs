@@ -10,7 +10,7 @@ use crate::tolerance::assert_near;
 
 const NAME: &str = "event_sampling";
 /// CUPTI 12.6 can sample these metrics too.
-const PERCENTAGES: [&str; 2] = ["--metrics", "dram__read_throughput,compute"];
+pub const PERCENTAGES: [&str; 2] = ["--metrics", "dram__read_throughput,compute"];
 const FOR_THE_PICTURE: &[&str] = &[
     PERCENTAGES[0],
     PERCENTAGES[1],

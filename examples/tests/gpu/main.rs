@@ -25,6 +25,7 @@ mod event_sampling;
 mod example;
 mod exercises;
 mod external_correlation;
+mod first_programs;
 mod kernel_timing;
 mod library;
 mod memory_trace;
@@ -35,6 +36,7 @@ mod openacc_trace;
 mod pc_sampling;
 mod porting;
 mod programs;
+mod replay;
 mod sass_source_map;
 mod tolerance;
 mod trace_injection;
@@ -57,6 +59,7 @@ fn main() -> Result<ExitCode> {
         let others = [
             cuprof::cases(),
             book_output::cases(),
+            replay::cases(),
             library::cases(),
             ncu::cases(),
         ];

@@ -4,12 +4,15 @@ use crate::example::Example;
 use crate::{
     activity_trace, activity_trace_async, autorange_profiling, callback_event, callback_metric,
     callback_timestamp, case_study, checkpoint_replay, cuda_graphs_trace, cupti_query,
-    event_multi_gpu, event_sampling, exercises, external_correlation, kernel_timing, memory_trace,
-    nvlink_bandwidth, nvtx_ranges, openacc_trace, pc_sampling, porting, sass_source_map,
-    trace_injection, unified_memory, userrange_profiling,
+    event_multi_gpu, event_sampling, exercises, external_correlation, first_programs,
+    kernel_timing, memory_trace, nvlink_bandwidth, nvtx_ranges, openacc_trace, pc_sampling,
+    porting, sass_source_map, trace_injection, unified_memory, userrange_profiling,
 };
 
 pub const EXAMPLES: &[Example] = &[
+    first_programs::TRACE,
+    first_programs::CALLBACK,
+    first_programs::COUNTER,
     cupti_query::EXAMPLE,
     activity_trace::EXAMPLE,
     activity_trace_async::EXAMPLE,

@@ -8,20 +8,29 @@ use anyhow::{Context, Result, ensure};
 use cupti_safe::Library;
 use fixtures::NotRun;
 
+use super::filter::Filter;
 use super::place::Place;
 use super::run_sh::run_sh;
 use super::writable::check_writable;
 use crate::device::gpu;
-use crate::{book_output, ncu};
+use crate::{book_output, ncu, replay};
+
+const NCU: &str = "ncu";
+/// `make replay` shows the runs under this major version of CUPTI.
+const REPLAYED_MAJOR: u32 = 13;
 
 /// Captures under the CUPTI of each of `folders`, or under the usual one if there are none.
-pub fn write_archive(path: &Path, folders: &[PathBuf]) -> Result<()> {
+pub fn write_archive(path: &Path, folders: &[PathBuf], filter: &Filter) -> Result<()> {
+    let programs = book_output::captures().map(|capture| capture.program);
+    let mut names: Vec<_> = programs.chain([NCU, replay::GROUP]).collect();
+    names.dedup();
+    filter.check(&names)?;
     check_writable(path)?;
     let scratch = tempfile::tempdir()?;
     if folders.is_empty() {
-        write_files(scratch.path())?;
+        write_files(scratch.path(), filter)?;
     } else {
-        write_files_under_each(folders, scratch.path())?;
+        write_files_under_each(folders, scratch.path(), filter)?;
     }
     fs::write(path, archive_of(scratch.path())?)
         .with_context(|| format!("cannot write {path:?}"))?;
@@ -35,7 +44,7 @@ pub fn archive_of(folder: &Path) -> Result<Vec<u8>> {
     Ok(archive.into_inner()?)
 }
 
-fn write_files_under_each(cuptis: &[PathBuf], folder: &Path) -> Result<()> {
+fn write_files_under_each(cuptis: &[PathBuf], folder: &Path, filter: &Filter) -> Result<()> {
     let places = Place::of_each(cuptis)?;
     let majors = places
         .iter()
@@ -46,17 +55,22 @@ fn write_files_under_each(cuptis: &[PathBuf], folder: &Path) -> Result<()> {
     );
     for (cupti, _) in places {
         let mut command = run_sh(Some(cupti))?;
-        let status = command.arg("--capture-into").arg(folder).status()?;
+        filter.pass_to(command.arg("--capture-into").arg(folder));
+        let status = command.status()?;
         ensure!(status.success(), "cannot capture under {cupti:?}");
     }
     Ok(())
 }
 
 /// Writes `cupti-MAJOR/NAME.txt` for each capture: where it ran, the command, and its output.
-pub fn write_files(folder: &Path) -> Result<()> {
+/// Writes the files of `make replay` to `captures/`.
+pub fn write_files(folder: &Path, filter: &Filter) -> Result<()> {
     gpu()?;
     let (place, major) = (Place::here()?, Library::load()?.version().major());
     println!("{place}");
+    if major == REPLAYED_MAJOR && filter.wants(replay::GROUP) {
+        replay::write_captures(&folder.join("captures"))?;
+    }
     let folder = folder.join(format!("cupti-{major}"));
     fs::create_dir_all(&folder)?;
 
@@ -71,9 +85,15 @@ pub fn write_files(folder: &Path) -> Result<()> {
         }
         anyhow::Ok(())
     };
-    for capture in book_output::captures() {
+    for capture in book_output::captures().filter(|capture| filter.wants(capture.program)) {
         write(capture.name, &capture.command(), capture.run())?;
     }
-    let command = "target/gpu-bundle/run.sh --compare-ncu";
-    write("ncu", command, ncu::compare())
+    if filter.wants(NCU) {
+        write(
+            NCU,
+            "target/gpu-bundle/run.sh --compare-ncu",
+            ncu::compare(),
+        )?;
+    }
+    Ok(())
 }

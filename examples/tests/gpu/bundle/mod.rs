@@ -51,9 +51,10 @@ struct Args {
     /// Run nothing, and print one table from the JUnit files of earlier runs
     #[arg(long, value_name = "FILE", num_args = 1.., exclusive = true)]
     table: Vec<PathBuf>,
-    /// Run no tests, and write the output that the book shows to an archive
+    /// Run no tests, and write the book's output and the captures for `make replay` to an archive.
+    /// A NAME is then a program, or "replay"
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "captures.tar")]
-    #[arg(conflicts_with_all = ["names", "junit"])]
+    #[arg(conflicts_with = "junit")]
     capture: Option<PathBuf>,
     /// Run no tests, and show some metrics beside Nsight Compute's values
     #[arg(long, exclusive = true)]
@@ -62,7 +63,7 @@ struct Args {
     #[arg(long, exclusive = true, hide = true)]
     place: bool,
     /// Write the output that the book shows to a folder
-    #[arg(long, exclusive = true, hide = true)]
+    #[arg(long, hide = true)]
     capture_into: Option<PathBuf>,
 }
 
@@ -75,9 +76,9 @@ pub fn main(cases: &[Case]) -> Result<ExitCode> {
     } else if args.compare_ncu {
         print!("{}", ncu::compare()?);
     } else if let Some(folder) = &args.capture_into {
-        capture::write_files(folder)?;
+        capture::write_files(folder, &args.filter)?;
     } else if let Some(archive) = &args.capture {
-        capture::write_archive(archive, &args.matrix)?;
+        capture::write_archive(archive, &args.matrix, &args.filter)?;
     } else if !results::is_success(&run_or_read(&args, cases)?) {
         return Ok(ExitCode::FAILURE);
     }
