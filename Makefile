@@ -37,7 +37,8 @@ unexport EXAMPLE DIR GIT REV
 replay: export NAME := $(value EXAMPLE)
 replay: ## Run EXAMPLE=NAME on its capture from an H100; needs no GPU, driver or CUPTI
 	@for name in $(REPLAYS); do [ "$$name" != "$$NAME" ] || exit 0; done; \
-	    { echo 'Usage: make replay EXAMPLE=NAME. These examples have a capture:'; \
+	    { [ -z "$$NAME" ] || printf 'There is no capture of "%s".\n' "$$NAME"; \
+	      echo 'Usage: make replay EXAMPLE=NAME. These examples have a capture:'; \
 	      printf '  %s\n' $(REPLAYS); } >&2; exit 2
 	@CUPTI_REPLAY="captures/$$NAME.json" cargo run --quiet --example "$$NAME" -- \
 	    $$(cat "captures/$$NAME.args" 2>/dev/null) $(ARGS)

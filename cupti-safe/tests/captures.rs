@@ -168,6 +168,8 @@ fn a_capture_loads_as_editors_and_git_save_it() -> Result<()> {
         text.clone(),
         text.replace('\n', "\r\n"),
         format!("\u{feff}{text}"),
+        text.replace("step", "\\u0073tep"),
+        format!("{:#}", serde_json::from_str::<Value>(&text)?),
         text.trim_end().replace(",\"", ",\n\t\""),
     ] {
         assert_eq!(described(&load(variant)?), described(&sample_log()?));
@@ -197,9 +199,13 @@ fn a_damaged_capture_is_refused_with_the_cause() -> Result<()> {
     for length in 0..text.trim_end().len() {
         assert_contains(
             &load(&text[..length]).unwrap_err().to_string(),
-            "it is cut short",
+            "it is empty or cut short",
         );
     }
+    assert_contains(
+        &load([0x1f, 0x8b]).unwrap_err().to_string(),
+        "it is not UTF-8 text",
+    );
     let missing = capture::load::<TraceLog>("no-such-file.json").unwrap_err();
     assert_contains(&missing.to_string(), "\"no-such-file.json\": No such file");
     Ok(())

@@ -33,16 +33,31 @@ fn only_finished_kernels_count() -> cupti_safe::Result<()> {
 // ANCHOR_END: made_up
 
 // ANCHOR: loaded
+/// Change this to your folder of captures. The path is relative to the crate's `Cargo.toml`.
+const CAPTURES: &str = "../captures";
+
 #[test]
 fn a_real_run_has_15_ms_of_kernels() -> cupti_safe::Result<()> {
     use cupti_safe::activity::TraceLog;
     use cupti_safe::capture;
 
-    // The path is relative to the crate's folder.
-    let path = "../captures/nvtx_ranges.json";
+    let path = format!("{CAPTURES}/nvtx_ranges.json");
     let log: TraceLog = capture::load(path)?.into_results();
     let batch: Batch = log.records().collect();
     assert_eq!(kernel_time(&batch).as_millis(), 15);
     Ok(())
 }
 // ANCHOR_END: loaded
+
+// ANCHOR: streamed
+#[test]
+fn a_streamed_run_adds_up_over_its_batches() -> cupti_safe::Result<()> {
+    use cupti_safe::capture::{self, Stream};
+
+    let path = format!("{CAPTURES}/activity_trace_async.json");
+    let stream: Stream = capture::load(path)?.into_results();
+    let total: Duration = stream.batches().iter().map(kernel_time).sum();
+    assert_eq!(total.as_micros(), 359);
+    Ok(())
+}
+// ANCHOR_END: streamed

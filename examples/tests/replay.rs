@@ -83,14 +83,21 @@ fn a_replay_takes_flags_for_the_output_and_refuses_those_for_the_run() -> Result
     assert_eq!(report["leaks"][0]["bytes"], 3_000_001);
 
     let error = error_of(memory_trace()?.arg("--no-leak"))?;
-    assert_contains(&error, "other options: no_leak was false, and is now true");
+    assert_contains(&error, "memory_trace, no_leak was false, and is now true");
     Ok(())
 }
 
 #[test]
 fn a_capture_of_other_results_is_refused() -> Result<()> {
     let error = error_of(&mut replay("first_counter", &capture_of("first_trace"))?)?;
-    assert_contains(&error, "its results are not what this program reads");
+    assert_contains(
+        &error,
+        "its results, from first_trace, are not what this program reads",
+    );
+
+    // Both programs read a trace, and this one would find no leak in it.
+    let error = error_of(&mut replay("memory_trace", &capture_of("first_trace"))?)?;
+    assert_contains(&error, "other options: in that run of first_trace");
     Ok(())
 }
 

@@ -11,7 +11,8 @@ use cuprof_format::{Counts, Event, Process, Recording, Task};
 pub trait Sink {
     fn start_process(&mut self, origin: &Origin);
 
-    /// Calls and GPU activity come only if they are selected. `name` is the item's name in the report.
+    /// Calls and GPU activity come only if they are selected.
+    /// `name` is the item's name in the report.
     fn add(&mut self, origin: &Origin, event: &Event, item: Item, name: &str) -> Result<()>;
 
     fn add_sample(&mut self, origin: &Origin, event: &Event, counts: &Counts) -> Result<()>;

@@ -13,6 +13,8 @@ use super::provenance::Provenance;
 use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
+const CHANGED: &str = "its results are damaged, or were edited without deleting \"crc32\", \
+    or were rounded by a tool such as jq";
 
 /// The results of one run, as [`load`] returns them.
 #[derive(Clone, Debug)]
@@ -78,7 +80,7 @@ pub(super) fn save_with_options<T: Serialize + DeserializeOwned>(
             capture_format: FORMAT,
             provenance: Provenance::here(),
             options: serde_json::to_value(options)?,
-            crc32: Some(checksum(&results)),
+            crc32: Some(checksum(&results)?),
             results,
         };
         fs::write(path, serde_json::to_string_pretty(&contents)? + "\n")
@@ -100,18 +102,20 @@ pub(super) fn save_with_options<T: Serialize + DeserializeOwned>(
 /// ```
 pub fn load<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<Capture<T>> {
     let path = path.as_ref();
-    let text = fs::read_to_string(path).map_err(|error| error.to_string());
-    let contents = text.and_then(|text| parse(text.trim_start_matches('\u{feff}')));
+    let bytes = fs::read(path).map_err(|error| error.to_string());
+    let contents = bytes.and_then(|bytes| parse(&bytes));
     contents.map(Capture).map_err(|reason| Error::BadCapture {
         path: path.to_owned(),
         reason: reason.replace(char::is_control, " "),
     })
 }
 
-fn parse<T: DeserializeOwned>(text: &str) -> Result<Contents<T>, String> {
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<Contents<T>, String> {
+    let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text, as a capture has to be")?;
+    let text = text.trim_start_matches('\u{feff}');
     let damaged = |error: serde_json::Error| {
         if error.is_eof() {
-            "it is cut short".to_owned()
+            "it is empty or cut short".to_owned()
         } else {
             format!("it is damaged, or is no capture: {error}")
         }
@@ -123,29 +127,23 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<Contents<T>, String> {
         None => return Err("it is no capture, since it has no \"capture_format\"".into()),
     }
     let unread: Contents<&RawValue> = serde_json::from_str(text).map_err(damaged)?;
-    if unread
-        .crc32
-        .is_some_and(|saved| saved != checksum(unread.results))
+    if let Some(saved) = unread.crc32
+        && saved != checksum(unread.results).map_err(damaged)?
     {
-        return Err("its results are damaged, or were edited without deleting \"crc32\"".into());
+        return Err(CHANGED.into());
     }
-    serde_json::from_str(text)
-        .map_err(|error| format!("its results are not what this program reads: {error}"))
+    serde_json::from_str(text).map_err(|error| {
+        let program = unread.provenance.program();
+        format!("its results, from {program}, are not what this program reads: {error}")
+    })
 }
 
-/// Leaves out the white space between values, since git and editors change line endings and
-/// indentation.
-fn checksum(results: &RawValue) -> u32 {
-    let mut kept = Vec::with_capacity(results.get().len());
-    let (mut is_in_string, mut is_escaped) = (false, false);
-    for byte in results.get().bytes() {
-        if is_in_string || !byte.is_ascii_whitespace() {
-            kept.push(byte);
-        }
-        is_in_string ^= byte == b'"' && !is_escaped;
-        is_escaped = byte == b'\\' && !is_escaped;
-    }
-    crc32fast::hash(&kept)
+/// Hashes one canonical spelling of the results, since editors and formatters change white space,
+/// escapes and the order of keys.
+fn checksum(results: &RawValue) -> serde_json::Result<u32> {
+    let mut value: Value = serde_json::from_str(results.get())?;
+    value.sort_all_objects();
+    Ok(crc32fast::hash(value.to_string().as_bytes()))
 }
 
 fn to_lines(results: &impl Serialize) -> io::Result<String> {

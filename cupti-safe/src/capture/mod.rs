@@ -32,6 +32,7 @@
 //! | From | Types |
 //! | --- | --- |
 //! | a trace | [`TraceLog`], [`Batch`], [`OwnedRecord`], [`Summary`], [`OpenAccLog`] |
+//! | [`stream_or_replay`] | [`Stream`] |
 //! | counters | [`Profile`], [`Readings`], [`Plan`], [`SassCounts`] |
 //! | samplers | [`pm_sampling::Batch`], [`pc_sampling::Samples`] |
 //! | others | [`Cubin`], [`Cubins`], [`Times`], [`Timestamp`](crate::Timestamp), the ids |

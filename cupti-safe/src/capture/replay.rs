@@ -152,6 +152,8 @@ fn replay<T: DeserializeOwned>(path: &Path, options: &impl Serialize) -> Result<
         Err(error) => Some(format!("its options cannot be compared: {error}")),
     };
     if let Some(difference) = difference {
+        let program = capture.provenance().program();
+        let difference = format!("in that run of {program}, {difference}");
         let difference = difference.replace(char::is_control, " ");
         let path = path.to_owned();
         return Err(Error::OtherOptions { path, difference });
@@ -173,12 +175,10 @@ fn difference(saved: &Value, asked: &Value) -> Option<String> {
         None => Some(format!("{name} was {saved}, and is now absent")),
     };
     match (saved, asked) {
-        // The program has gained all of its options since the capture.
-        (Value::Null, Value::Object(_)) => None,
         (Value::Object(saved), Value::Object(asked)) => {
             (saved.iter()).find_map(|(name, saved)| describe(name, saved, asked.get(name)))
         }
-        _ => describe("the option", saved, Some(asked)),
+        _ => describe("the set of options", saved, Some(asked)),
     }
 }
 
@@ -192,7 +192,7 @@ mod tests {
     fn only_an_option_that_is_new_is_not_compared() {
         for (saved, asked, is_different) in [
             (json!({"a": 1}), json!({"a": 1, "b": 2}), false),
-            (json!(null), json!({"a": 1}), false),
+            (json!(null), json!({"a": 1}), true),
             (json!({"a": 1}), json!({"a": 2}), true),
             (json!({"Copy": {}}), json!({"Launch": {}}), true),
             (json!(null), json!(3), true),

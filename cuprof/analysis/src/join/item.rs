@@ -10,7 +10,8 @@ use crate::name::Name;
 /// An item that is not selected is outside the filter's part of the recording.
 #[derive(Clone, Copy, Debug)]
 pub enum Item<'a> {
-    /// A call is not selected either if it is inside another, as the driver's are inside the runtime's.
+    /// A call is not selected either if it is inside another, as the driver's calls are inside
+    /// the runtime's.
     Call {
         call: Call,
         is_selected: bool,
