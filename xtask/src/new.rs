@@ -105,6 +105,7 @@ fn files(example: &str, source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
             &format!("make replay EXAMPLE={example}"),
             &replay_command(example),
         );
+    let code = with_long_hint_wrapped(&code);
     let root = if is_library(&code) { "lib" } else { "main" };
 
     let mut files = vec![
@@ -137,6 +138,16 @@ fn replay_command(example: &str) -> String {
     match fs::read_to_string(workspace().join(format!("captures/{example}.args"))) {
         Ok(arguments) => format!("{command} -- {}", arguments.trim_end()),
         Err(_) => command,
+    }
+}
+
+/// Breaks the line of `NO_GPU` as rustfmt would, if the copy's command has made it too long.
+fn with_long_hint_wrapped(code: &str) -> String {
+    const RUSTFMT_WIDTH: usize = 100;
+    let is_too_long = |line: &&str| line.starts_with("const NO_GPU") && line.len() > RUSTFMT_WIDTH;
+    match code.lines().find(is_too_long) {
+        Some(line) => code.replace(line, &line.replacen(" = ", " =\n    ", 1)),
+        None => code.to_owned(),
     }
 }
 
