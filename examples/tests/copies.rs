@@ -54,15 +54,21 @@ fn every_example_builds_outside_the_workspace() -> Result<()> {
             assert!(outside_target().join(library).is_file());
             assert_contains(&fs::read_to_string(copy.join("src/lib.rs"))?, library);
         } else {
-            let advice = printed.strip_prefix("Error: this needs an NVIDIA GPU; ");
-            let advice = advice.and_then(|advice| advice.lines().next());
-            if copy.join("capture.json").exists() {
-                let command = advice.and_then(|advice| advice.split('`').nth(1));
-                let mut shell = shell_like(&run, command.expect(&printed));
-                assert_ne!(stdout_of(shell.current_dir(&copy))?, "", "{name}");
+            let advice = if copy.join("capture.json").exists() {
+                let arguments = match name.as_str() {
+                    "activity_trace_async" => " -- --launches 400",
+                    "cuda_graphs_trace" => " -- --launches 100",
+                    _ => "",
+                };
+                let command = format!("CUPTI_REPLAY=capture.json cargo run{arguments}");
+                let replayed = stdout_of(shell_like(&run, &command).current_dir(&copy))?;
+                assert_ne!(replayed, "", "{name}");
+                format!("try `{command}`")
             } else {
-                assert_eq!(advice, Some("see sample-output.txt"), "{name}");
-            }
+                "see sample-output.txt".into()
+            };
+            let error = format!("Error: this needs an NVIDIA GPU; {advice}\n");
+            assert_eq!(fixtures::without_cause(&name, &printed), error, "{name}");
             assert_contains(&fs::read_to_string(copy.join("sample-output.txt"))?, &name);
         }
     }

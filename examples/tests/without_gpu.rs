@@ -200,8 +200,10 @@ fn an_example_that_needs_a_gpu_names_its_replay_or_its_output() -> Result<()> {
             } else {
                 format!("see {captured}")
             };
-            let expected = format!("Error: this needs an NVIDIA GPU; {advice}");
-            assert_eq!(error.lines().next(), Some(expected.as_str()));
+            assert_eq!(
+                fixtures::without_cause(name, &error),
+                format!("Error: this needs an NVIDIA GPU; {advice}\n")
+            );
             assert!(workspace().join(captured).is_file());
         }
     }
