@@ -45,7 +45,8 @@ fn read_one(archive: impl Read) -> Result<Vec<Generated>> {
 }
 
 /// Returns the workspace's folder for a file of the archive. The file has to be
-/// `cupti-MAJOR/NAME.txt`, `captures/NAME.json` or `captures/NAME.args`, and so stays inside it.
+/// `cupti-MAJOR/NAME.txt`, `captures/NAME.json` or `captures/NAME.args`, and so cannot lead out
+/// of that folder.
 fn destination(path: &Path) -> Option<&'static str> {
     let [Component::Normal(folder), Component::Normal(_)] =
         path.components().collect::<Vec<_>>()[..]

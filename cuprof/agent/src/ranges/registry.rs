@@ -66,8 +66,8 @@ pub fn with<T: Default>(work: impl FnOnce(&mut Registry) -> T) -> T {
     work(lock(REGISTRY.get()).get_or_insert_with(|| Registry::new(clock)))
 }
 
-/// Does the same as [`with`] for a thread that others wait for, but does nothing if the process is ending and
-/// the registry stays locked.
+/// Does the same as [`with`] for a thread that others wait for, but does nothing if the process is
+/// ending and the registry stays locked.
 pub fn with_unless_stuck<T: Default>(work: impl FnOnce(&mut Registry) -> T) -> T {
     let mut registry = lock_unless_stuck(REGISTRY.get());
     let registry = registry.as_deref_mut().and_then(Option::as_mut);

@@ -14,7 +14,7 @@ pub fn set_up(clock: Clock) {
         return;
     }
     // `pthread_atfork` waits for another thread's fork, whose child would inherit any lock that is
-    // held here. So there is none, and two threads may both register the handlers.
+    // held here. So this function holds no lock, and two threads may both register the handlers.
     fork::watch();
     pthread::at_fork(None, None, Some(current_thread::after_fork_in_child));
     current_thread::watch_exits();

@@ -31,6 +31,12 @@ pub(super) fn layout_of(kind: u32) -> Option<(&'static str, &'static [Field])> {
     Some((name.trim_start_matches(KIND_PREFIX), fields))
 }
 
+/// Returns the size of the shortest record that a view takes, which has the oldest release's fields.
+fn shortest_size(fields: &[Field]) -> usize {
+    let oldest = fields.iter().filter(|field| field.since == Version::OLDEST);
+    oldest.map(Field::end).max().unwrap_or(0)
+}
+
 impl Serialize for Record<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(entries(*self))
@@ -122,8 +128,7 @@ pub(super) fn assemble(mut given: Fields) -> Result<OwnedRecord, String> {
     };
     let function = intern(take(&mut given, "function")?.unwrap_or_default());
 
-    let always_there = fields.iter().filter(|field| field.since == Version::OLDEST);
-    let mut bytes = vec![0; always_there.map(Field::end).max().unwrap_or(0)];
+    let mut bytes = vec![0; shortest_size(fields)];
     bytes[..4].copy_from_slice(&raw_kind.0.to_le_bytes());
     let mut strings = Vec::new();
     // "kind" has been taken out of `given`, so no field can change the record's layout.
@@ -179,17 +184,16 @@ fn assemble_link(given: &mut Fields, bytes: &mut Vec<u8>) -> Result<[Vec<u32>; 2
     Ok(ports)
 }
 
-/// Takes the bytes of a record that has no view, since nothing follows the pointers in those.
+/// Takes the bytes of a record that has no view, since no accessor follows such a record's
+/// pointers.
 fn unknown(text: &str, version: Version) -> Result<OwnedRecord, String> {
     let bytes =
         hex::decode(text).map_err(|error| format!("a record's bytes are wrong: {error}"))?;
     let kind = bytes.first_chunk().copied().map_or(0, u32::from_le_bytes);
-    if let Some((name, fields)) = layout_of(kind) {
-        let is_cut_off =
-            |field: &Field| field.since == Version::OLDEST && field.end() > bytes.len();
-        if !fields.iter().any(is_cut_off) {
-            return Err(format!("a record of {name} has to be given by its fields"));
-        }
+    if let Some((name, fields)) = layout_of(kind)
+        && bytes.len() >= shortest_size(fields)
+    {
+        return Err(format!("a record of {name} has to be given by its fields"));
     }
     // SAFETY: the kind has no view, or the bytes are too short for it. So no pointer is read.
     Ok(Record::decode(unsafe { RawRecord::new(&bytes, version) }).into())
