@@ -26,7 +26,10 @@
 
 #include <generated_nvtx_meta.h>
 
-// How NVTX attaches a tool. CUPTI exports it, and no header declares it.
+// CUPTI exports these functions, and no header declares them. The first two attach it to NVTX.
 extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t getExportTable);
+extern "C" int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t *module);
+extern "C" CUptiResult cuptiActivityGetNvtxExtPayloadAttr(uint32_t domainId, uint64_t schemaId,
+                                                          CUpti_NvtxExtPayloadAttr *attributes);
 
 using namespace NV::Cupti::Checkpoint;

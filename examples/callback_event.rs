@@ -7,16 +7,15 @@
 //! ```
 
 use std::io::{Write, stdout};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::sync::{Arc, mpsc};
 
 use anyhow::{Result, bail};
 use clap::Parser;
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
-use cupti_safe::callback::{Arguments, Call, Callbacks, ResourceAction};
+use cupti_safe::callback::{Callbacks, ResourceAction};
 use cupti_safe::metrics::{Catalogue, Plan, Readings};
-use cupti_safe::range_profiler::RangeProfiler;
-use cupti_safe::{ContextId, Device, Dim3, Error, Functions};
+use cupti_safe::range_profiler::LaunchProfiler;
+use cupti_safe::{ContextId, Device, Dim3, Error};
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/callback_event.ptx");
@@ -50,58 +49,6 @@ enum EventKind {
     Context(ResourceAction),
 }
 
-// ANCHOR: state
-/// A GPU's counters serve one context at a time: that of the latest launch.
-static PROFILER: Mutex<Option<RangeProfiler>> = Mutex::new(None);
-/// `main` sets this flag at the end, so that no further launch starts a profiler.
-static IS_DONE: AtomicBool = AtomicBool::new(false);
-
-/// This lock is held from a launch's entry to its exit, so other threads' launches wait.
-type ProfilerGuard = MutexGuard<'static, Option<RangeProfiler>>;
-// ANCHOR_END: state
-
-// ANCHOR: entry
-fn on_entry(call: &Call, metrics: &str) -> Result<(Option<ProfilerGuard>, EventKind)> {
-    let Some(Arguments::Launch(launch)) = call.arguments() else {
-        bail!("{} launches no kernel", call.name());
-    };
-    let kind = EventKind::Launch {
-        name: launch.name().to_string(),
-        grid: launch.grid(),
-        block: launch.block(),
-    };
-    let mut guard = PROFILER.lock().expect("no handler runs after a panic");
-    if IS_DONE.load(Ordering::Relaxed) {
-        return Ok((None, kind));
-    }
-    match &mut *guard {
-        Some(profiler) if Some(profiler.context_id()) == call.context_id() => profiler.resume()?,
-        other => {
-            *other = None; // The old context gives the counters up, if it still exists.
-            let builder = RangeProfiler::builder(launch.context()?);
-            *other = Some(builder.metrics([metrics]).max_ranges(1).start()?);
-        }
-    }
-    Ok((Some(guard), kind))
-}
-// ANCHOR_END: entry
-
-// ANCHOR: exit
-fn on_exit(call: &Call, (mut guard, kind): (Option<ProfilerGuard>, EventKind)) -> Result<Event> {
-    let profiler = guard.as_mut().and_then(|guard| guard.as_mut());
-    let readings = match profiler.map(RangeProfiler::pause) {
-        None | Some(Err(Error::NoRanges)) => None, // The kernel was not measured, or did not run.
-        Some(profile) => Some(profile?.ranges()[0].readings().clone()),
-    };
-    let context = call.context_id();
-    Ok(Event {
-        context,
-        kind,
-        readings,
-    })
-}
-// ANCHOR_END: exit
-
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let args = Args::parse();
@@ -111,42 +58,53 @@ fn main() -> Result<()> {
     };
     let first_context = CudaContext::new(gpu.ordinal())?;
 
-    // ANCHOR: callbacks
+    // ANCHOR: profiler
     // 1. Refuse a wrong name now, and not in the middle of the program.
     let plan = Catalogue::for_chip(&gpu.chip()?)?.plan([&args.metrics])?;
 
-    // 2. A handler cannot return an error to the program, so errors go down the channel too.
-    let (launches, events) = mpsc::channel();
-    let contexts = launches.clone();
-    let callbacks = Callbacks::builder()
-        .on_call(
-            Functions::driver_launches(),
-            move |call| on_entry(call, &args.metrics),
-            move |call, entered| {
-                let _ = launches.send(entered.and_then(|state| on_exit(call, state)));
-            },
-        )
-        .on_resource(move |event| {
-            if let ResourceAction::CONTEXT_CREATED | ResourceAction::CONTEXT_DESTROYING =
-                event.action()
-            {
-                let _ = contexts.send(Ok(Event {
-                    context: event.context_id(),
-                    kind: EventKind::Context(event.action()),
-                    readings: None,
+    // 2. The handler runs inside each launch. It cannot return an error to the program, so
+    //    errors go down the channel too.
+    let (sender, events) = mpsc::channel();
+    let launches = sender.clone();
+    let profiler =
+        LaunchProfiler::builder()
+            .metrics([&args.metrics])
+            .start(move |launch, readings| {
+                let _ = launches.send(readings.map(|readings| Event {
+                    context: Some(launch.context_id()),
+                    kind: EventKind::Launch {
+                        name: launch.name().to_string(),
+                        grid: launch.grid(),
+                        block: launch.block(),
+                    },
+                    readings: Some(readings),
                 }));
-            }
+            })?;
+    // ANCHOR_END: profiler
+
+    // ANCHOR: contexts
+    // 3. Callbacks of your own can run beside the profiler's.
+    let actions = [
+        ResourceAction::CONTEXT_CREATED,
+        ResourceAction::CONTEXT_DESTROYING,
+    ];
+    let callbacks = Callbacks::builder()
+        .on_resource_actions(actions, move |event| {
+            let _ = sender.send(Ok(Event {
+                context: event.context_id(),
+                kind: EventKind::Context(event.action()),
+                readings: None,
+            }));
         })
         .start()?;
 
     run_program(&first_context)?;
 
-    // 3. Wait for a launch that holds the lock, give the counters back, and stop.
-    IS_DONE.store(true, Ordering::Relaxed);
-    drop(PROFILER.lock().map(|mut profiler| profiler.take()));
+    // 4. Finishing drops the handlers, which closes the channel.
+    profiler.finish()?;
     callbacks.finish()?;
-    let events: Vec<Event> = events.into_iter().collect::<Result<_>>()?;
-    // ANCHOR_END: callbacks
+    let events: Vec<Event> = events.into_iter().collect::<Result<_, _>>()?;
+    // ANCHOR_END: contexts
 
     if args.json {
         print_json(&plan, &events)?;

@@ -8,15 +8,14 @@
 
 use std::collections::BTreeMap;
 use std::io::{Write, stdout};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::Parser;
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
-use cupti_safe::callback::{Arguments, Call, Callbacks};
 use cupti_safe::metrics::{Catalogue, Quantity, Readings};
-use cupti_safe::range_profiler::RangeProfiler;
-use cupti_safe::{Device, Error, Functions};
+use cupti_safe::range_profiler::LaunchProfiler;
+use cupti_safe::{Device, Error};
 use serde_json::{Value, json};
 
 const PTX: &str = include_str!("../kernels/callback_metric.ptx");
@@ -52,42 +51,19 @@ fn main() -> Result<()> {
 
     // ANCHOR: collect
     // 1. Ask for the two counts, not for their ratio.
-    let profiler = RangeProfiler::builder(&context)
-        .metrics([SECTORS, REQUESTS, TIME, &args.metrics])
-        .max_ranges(1)
-        .start()?;
-
-    // 2. The profiler knows the values, and the callback knows the kernel's name.
-    //    Emptying the profiler after each launch lets the profiler run for ever.
-    let profiler = Mutex::new(profiler);
-    let measure = move |call: &Call| {
-        let Some(Arguments::Launch(launch)) = call.arguments() else {
-            bail!("{} launches no kernel", call.name());
-        };
-        let mut profiler = profiler.lock().expect("no handler runs after a panic");
-        let profile = profiler.pause();
-        profiler.resume()?;
-        let (name, profile) = (launch.name().to_string(), profile?);
-        ensure!(
-            profile.dropped_ranges() == 0,
-            "{name} overlapped another launch"
-        );
-        Ok((name, profile.ranges()[0].readings().clone()))
-    };
     let (sender, launches) = mpsc::channel();
-    let on_exit = move |call: &Call, ()| drop(sender.send(measure(call)));
-    let callbacks = Callbacks::builder()
-        .on_call(Functions::driver_launches(), |_| (), on_exit)
-        .start()?;
-
+    let profiler = LaunchProfiler::builder()
+        .metrics([SECTORS, REQUESTS, TIME, &args.metrics])
+        .start(move |launch, readings| {
+            let _ = sender.send((launch.name().to_string(), readings));
+        })?;
     run_program(&context)?;
-    callbacks.finish()?; // This drops the handler, and with it the profiler.
+    profiler.finish()?; // This drops the handler, which closes the channel.
 
-    // 3. Group the launches by name.
+    // 2. Group the launches by name.
     let mut kernels = BTreeMap::<String, Launches>::new();
-    for launch in launches {
-        let (name, readings) = launch?;
-        kernels.entry(name).or_default().0.push(readings);
+    for (name, readings) in launches {
+        kernels.entry(name).or_default().0.push(readings?);
     }
     // ANCHOR_END: collect
 

@@ -1,5 +1,5 @@
 //! How do you trace a program that knows nothing of CUPTI? This is a library, which the
-//! CUDA driver loads into any program. As the program exits, the library prints the
+//! CUDA driver loads into any program. As the program ends, the library prints the
 //! kernels that ran.
 //!
 //! ```text
@@ -11,49 +11,46 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ffi::c_int;
-use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, process};
 
-use cupti_safe::activity::{Batch, Kind, Loss, Record, Trace};
+use cupti_safe::activity::{Batch, Kind, Loss, Record, StreamingTrace, Trace};
+use cupti_safe::injection::{self, Result, Tool};
 use serde_json::{Value, json};
 
 // ANCHOR: entry
-/// 1. The driver calls the function of this name from the program's first CUDA call.
-// SAFETY: nothing else in this library has the name.
-#[unsafe(no_mangle)]
-extern "C" fn InitializeInjection() -> c_int {
-    if let Err(error) = start() {
-        say(&format!(
-            "trace_injection: the program runs untraced: {error}"
-        ));
+// 1. This exports `InitializeInjection`, which the driver calls from the program's first CUDA call.
+cupti_safe::inject!(Tracer);
+
+struct Tracer {
+    trace: StreamingTrace,
+    totals: Arc<Mutex<Totals>>,
+}
+
+impl Tool for Tracer {
+    fn start() -> Result<Self> {
+        // 2. The program may run for days, so keep totals, and not records.
+        let totals = Arc::new(Mutex::new(Totals::new()));
+        let so_far = totals.clone();
+        let trace = Trace::builder()
+            .kinds([Kind::Kernel])
+            .until_exit()
+            .stream(move |batch| add(&mut so_far.lock().expect("nothing panicked"), batch))?;
+        Ok(Self { trace, totals })
     }
-    1 // Whatever happened, let the program go on.
+
+    /// 3. `main` belongs to the program, so this method runs as the process ends.
+    fn finish(self) -> Result {
+        let loss = self.trace.finish()?.loss();
+        let totals = self.totals.lock().expect("nothing panicked");
+        injection::report(report(&totals, loss));
+        Ok(())
+    }
 }
 // ANCHOR_END: entry
 
-// ANCHOR: start
-fn start() -> cupti_safe::Result<()> {
-    // 2. The program may run for days, so keep totals, and not records.
-    let totals = Arc::new(Mutex::new(Totals::new()));
-    let so_far = totals.clone();
-    let trace = Trace::builder()
-        .kinds([Kind::Kernel])
-        .stream(move |batch| add(&mut so_far.lock().expect("nothing panicked"), batch))?;
-
-    // 3. `main` belongs to the program, so finish the trace as the process exits.
-    trace.finish_at_exit(move |summary| match summary {
-        Ok(summary) => say(&report(
-            &totals.lock().expect("nothing panicked"),
-            summary.loss(),
-        )),
-        Err(error) => say(&format!("trace_injection: the trace failed: {error}")),
-    });
-    Ok(())
-}
-
+// ANCHOR: totals
 /// The total of each kernel, by its name.
 type Totals = BTreeMap<String, Total>;
 
@@ -73,7 +70,7 @@ fn add(totals: &mut Totals, batch: &Batch) {
         }
     }
 }
-// ANCHOR_END: start
+// ANCHOR_END: totals
 
 fn report(totals: &Totals, loss: Loss) -> String {
     let mut kernels: Vec<_> = totals.iter().collect();
@@ -98,11 +95,3 @@ fn report(totals: &Totals, loss: Loss) -> String {
     }
     text
 }
-
-// ANCHOR: say
-/// Prints to stderr, since stdout belongs to the program. `eprintln!` would panic if the
-/// program had closed stderr.
-fn say(text: &str) {
-    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
-}
-// ANCHOR_END: say

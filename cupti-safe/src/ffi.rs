@@ -92,6 +92,13 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Runs `work`, which C has called for. Returns `None` after a panic, which has been printed.
+#[inline]
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let caught = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+    caught.map_err(Error::from_panic).ok()
+}
+
 /// Keeps `memory` until the process ends, since CUPTI failed to let go of it.
 pub(crate) fn leak_for_cupti(memory: impl Send + 'static) {
     static LEFT: Mutex<Vec<Box<dyn Send>>> = Mutex::new(Vec::new());

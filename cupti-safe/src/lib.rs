@@ -21,6 +21,8 @@
 //! | how long a kernel takes, in one call | [`timing`] |
 //! | of each CUDA call as it happens | [`callback`] |
 //! | which part of your program did it | [`nvtx`] |
+//! | which call and which ranges each kernel came from | [`join`] |
+//! | what someone else's program does, with no change to it | [`injection`] |
 //! | what a chip can count | [`metrics`] |
 //! | what the hardware counted for a kernel or a phase | [`range_profiler`] |
 //! | how those counts change over time | [`pm_sampling`] |
@@ -72,6 +74,8 @@ mod functions;
 mod handles;
 mod ids;
 mod in_use;
+pub mod injection;
+pub mod join;
 mod launch_monitor;
 #[cfg(feature = "legacy")]
 pub mod legacy;
@@ -80,6 +84,8 @@ pub mod metrics;
 mod name;
 pub mod nvtx;
 pub mod openacc;
+#[doc(hidden)]
+pub mod os;
 mod other_tracer;
 pub mod pc_sampling;
 pub mod pm_sampling;

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use cupti_sys::{CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM};
 
+use crate::os::time;
 use crate::{Device, Error, Library, Result, ThreadId};
 
 /// Whether a trace or a sampler has run. CUPTI then keeps what it has learnt of the old clock and
@@ -36,7 +37,11 @@ impl Library {
     pub fn use_monotonic_clock(&self) -> Result<()> {
         check_not_frozen("the clock")?;
         // SAFETY: the function can run on any thread at any time.
-        unsafe { cupti!(cuptiActivityRegisterTimestampCallback(Some(monotonic_time))) }
+        unsafe {
+            cupti!(cuptiActivityRegisterTimestampCallback(Some(
+                time::monotonic
+            )))
+        }
     }
 
     /// Has the hardware time kernels, where CUPTI would add code to them. This needs Blackwell and
@@ -82,14 +87,4 @@ impl ThreadId {
             }
         })
     }
-}
-
-extern "C" fn monotonic_time() -> u64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `time` is a place for the answer.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

@@ -5,41 +5,50 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
-use cupti_safe::range_profiler::RangeProfiler;
-use cupti_safe::{Device, Error};
+use cupti_safe::metrics::Readings;
+use cupti_safe::range_profiler::{Profile, RangeProfiler};
+use cupti_safe::{Device, Error, capture};
 
 const PTX: &str = include_str!("../../kernels/callback_event.ptx");
-const CAPTURED: &str = "book/src/output/cupti-13/partial_warps.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=partial_warps`";
 const THREADS: u32 = 3840;
+const BLOCK_SIZES: [u32; 4] = [8, 40, 48, 64];
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
-    let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
-        gpu => CudaContext::new(gpu?.ordinal())?,
-    };
-    // ANCHOR: solution
-    let block_sizes = [8, 40, 48, 64];
-    let profiler = RangeProfiler::builder(&context)
-        .metrics(["warps_launched", "inst_executed", "thread_inst_executed"])
-        .start()?;
-    for size in block_sizes {
-        launch_in_blocks_of(size, &context)?;
-    }
-    let profile = profiler.finish()?;
-
+    let profile = capture::run_or_replay(count)?;
     writeln!(stdout(), "block   warps   instructions   threads for each")?;
-    for (size, range) in block_sizes.iter().zip(profile.ranges()) {
-        let warps = range.readings().value("warps_launched")?;
-        let instructions = range.readings().value("inst_executed")?;
-        let threads = range.readings().value("thread_inst_executed")? / instructions;
+    for (size, range) in BLOCK_SIZES.iter().zip(profile.ranges()) {
+        let (warps, instructions, threads) = row(range.readings())?;
         writeln!(
             stdout(),
             "{size:>5} {warps:>7} {instructions:>14} {threads:>18.1}"
         )?;
     }
-    // ANCHOR_END: solution
     Ok(())
+}
+
+/// Returns a launch's warps, its instructions, and how many threads take part in the average one.
+fn row(readings: &Readings) -> Result<(f64, f64, f64)> {
+    // ANCHOR: solution
+    let instructions = readings.value("inst_executed")?;
+    let threads = readings.value("thread_inst_executed")? / instructions;
+    Ok((readings.value("warps_launched")?, instructions, threads))
+    // ANCHOR_END: solution
+}
+
+fn count() -> Result<Profile> {
+    let context = match Device::get(0) {
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
+        gpu => CudaContext::new(gpu?.ordinal())?,
+    };
+    let profiler = RangeProfiler::builder(&context)
+        .metrics(["warps_launched", "inst_executed", "thread_inst_executed"])
+        .start()?;
+    for size in BLOCK_SIZES {
+        launch_in_blocks_of(size, &context)?;
+    }
+    Ok(profiler.finish()?)
 }
 
 fn launch_in_blocks_of(block_size: u32, context: &Arc<CudaContext>) -> Result<()> {

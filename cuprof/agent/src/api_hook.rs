@@ -1,14 +1,12 @@
 //! The agent's one hook on CUDA's API calls. [`start`] lists every call that the agent follows.
 //!
-//! Under the default flags, none of those calls is a kernel's launch or a copy. The guards of
-//! `cupti-safe` have callbacks of their own, and are started before the hook.
+//! None of those calls is a kernel's launch or a copy. The guards of `cupti-safe`, and its profiler
+//! for `--metrics`, have callbacks of their own.
 
 use cuprof_format::UntracedWork;
 use cupti_safe::Functions;
 use cupti_safe::callback::{Call, Callbacks, CallbacksBuilder, ResourceAction, ResourceEvent};
 
-use crate::fork;
-use crate::kernel_metrics::KernelMetrics;
 use crate::lock::lock;
 use crate::observations::Observations;
 
@@ -16,7 +14,6 @@ use crate::observations::Observations;
 /// wants to be traced.
 pub fn start(
     observations: &'static Observations,
-    metrics: Option<&'static KernelMetrics>,
     on_profiler_call: Option<impl Fn(bool) + Send + Sync + 'static>,
 ) -> cupti_safe::Result<Callbacks> {
     let allocations = || lock(&observations.allocations);
@@ -72,19 +69,6 @@ pub fn start(
             untraced.report(UntracedWork::HostFunctions);
         });
 
-    if let Some(metrics) = metrics {
-        hook = hook
-            // `--metrics` reads counters around a launch.
-            .around(
-                Functions::driver_launches(),
-                |call| metrics.on_launch_entry(call),
-                |call, measurement| metrics.on_launch_exit(call, measurement),
-            )
-            // A window that closes while a stream is being captured keeps the counters until this call.
-            .on_exit(Functions::named(["cuStreamEndCapture"]), |_| {
-                metrics.release_counters_if_off();
-            });
-    }
     if let Some(on_profiler_call) = on_profiler_call {
         // `--profiler-api` traces between `cudaProfilerStart` and `cudaProfilerStop`, which call these.
         hook = hook.on_exit(
@@ -95,7 +79,7 @@ pub fn start(
     hook.0.start()
 }
 
-/// Collects handlers, none of which runs in a forked child.
+/// Collects handlers that each need only a call's entry or its exit.
 #[derive(Default)]
 struct Hook(CallbacksBuilder);
 
@@ -105,11 +89,7 @@ impl Hook {
         actions: impl IntoIterator<Item = ResourceAction>,
         handler: impl Fn(&ResourceEvent) + Send + Sync + 'static,
     ) -> Self {
-        Self(self.0.on_resource_actions(actions, move |event| {
-            if !fork::is_child() {
-                handler(event);
-            }
-        }))
+        Self(self.0.on_resource_actions(actions, handler))
     }
 
     fn on_entry(
@@ -117,11 +97,7 @@ impl Hook {
         functions: Functions,
         handler: impl Fn(&Call) + Send + Sync + 'static,
     ) -> Self {
-        let on_entry = move |call: &Call| {
-            handler(call);
-            None
-        };
-        self.around(functions, on_entry, |_, ()| {})
+        Self(self.0.on_call(functions, handler, |_, ()| {}))
     }
 
     fn on_exit(
@@ -129,30 +105,9 @@ impl Hook {
         functions: Functions,
         handler: impl Fn(&Call) + Send + Sync + 'static,
     ) -> Self {
-        self.around(functions, |_| Some(()), move |call, ()| handler(call))
-    }
-
-    /// Adds a pair of handlers. `on_exit` runs only if `on_entry` has returned a value for it.
-    fn around<T: 'static>(
-        self,
-        functions: Functions,
-        on_entry: impl Fn(&Call) -> Option<T> + Send + Sync + 'static,
-        on_exit: impl Fn(&Call, T) + Send + Sync + 'static,
-    ) -> Self {
-        Self(self.0.on_call(
-            functions,
-            move |call| {
-                if fork::is_child() {
-                    None
-                } else {
-                    on_entry(call)
-                }
-            },
-            move |call, value| {
-                if let Some(value) = value {
-                    on_exit(call, value);
-                }
-            },
-        ))
+        Self(
+            self.0
+                .on_call(functions, |_| (), move |call, ()| handler(call)),
+        )
     }
 }

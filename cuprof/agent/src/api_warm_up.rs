@@ -11,11 +11,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use cupti_safe::Result;
 use cupti_safe::activity::{Batch, Record, StreamingTrace, Trace, TraceBuilder};
+use cupti_safe::{Result, injection};
 
 use crate::api_roles;
-use crate::os::shutdown;
 
 const WARM_UP_FLUSH_PERIOD: Duration = Duration::from_millis(50);
 
@@ -71,7 +70,7 @@ impl ApiWarmUp {
     pub fn stop(&mut self) {
         // Dropping the trace could call a profiler of the program's that `exit` has destroyed.
         if let Some(trace) = self.trace.take()
-            && shutdown::is_exiting()
+            && injection::is_exiting()
         {
             let _ = trace.finish_while_exiting();
         }

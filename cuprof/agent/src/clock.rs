@@ -1,8 +1,7 @@
 //! A recording's time: nanoseconds since its command started.
 
+use cupti_safe::os::time::monotonic;
 use serde::{Deserialize, Serialize};
-
-use crate::os::time::monotonic;
 
 /// Every process of a machine shares `CLOCK_MONOTONIC`, and the agent puts CUPTI on it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

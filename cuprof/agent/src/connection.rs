@@ -89,18 +89,12 @@ impl Connection {
     /// Tells `cuprof record` that nothing is left to send, and shuts the socket.
     pub fn close(&self) {
         self.send_metadata(Metadata::Finished);
-        self.shut(Shutdown::Both);
+        self.shut();
     }
 
-    /// Makes [`Self::next_command`] fail, which wakes a thread that waits there. A signal handler may
-    /// call this method.
-    pub fn end_commands(&self) {
-        self.shut(Shutdown::Read);
-    }
-
-    fn shut(&self, how: Shutdown) {
+    fn shut(&self) {
         if let Some(socket) = self.socket() {
-            let _ = socket.shutdown(how);
+            let _ = socket.shutdown(Shutdown::Both);
         }
     }
 
@@ -120,7 +114,7 @@ impl Connection {
             match send(socket.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL) {
                 Ok(count) => bytes = &bytes[count..],
                 Err(Errno::EINTR) => {}
-                Err(_) => return self.shut(Shutdown::Both),
+                Err(_) => return self.shut(),
             }
         }
     }

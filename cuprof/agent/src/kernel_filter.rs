@@ -1,31 +1,23 @@
-//! Chooses the launches that `--metrics` measures.
+//! Chooses the kernels that `--metrics` measures.
 
 use std::collections::HashMap;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use cuprof_format::symbol;
-use cupti_safe::ContextId;
-use cupti_safe::callback::LaunchArguments;
 use regex_lite::Regex;
 
+use crate::lock::lock;
 use crate::protocol::Measuring;
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct LaunchShape {
-    context: ContextId,
-    grid: [u32; 3],
-    block: [u32; 3],
-}
 
 #[derive(Debug)]
 pub struct KernelFilter {
     wanted: Option<Regex>,
     unwanted: Option<Regex>,
     takes_collectives: bool,
-    limit: u32,
-    /// How often each kernel may still be measured in each shape. An unwanted kernel has `None`.
-    kernels: HashMap<CString, Option<HashMap<LaunchShape, u32>>>,
+    /// Whether each kernel that has been launched is wanted.
+    verdicts: Mutex<HashMap<CString, bool>>,
 }
 
 impl KernelFilter {
@@ -34,44 +26,17 @@ impl KernelFilter {
             wanted: options.kernel.as_deref().map(Regex::new).transpose()?,
             unwanted: options.skip.as_deref().map(Regex::new).transpose()?,
             takes_collectives: options.collectives,
-            limit: options.launch_limit,
-            kernels: HashMap::new(),
+            verdicts: Mutex::default(),
         })
     }
 
-    /// Returns whether the launch is to be measured.
-    pub fn wants(&mut self, context: ContextId, launch: &LaunchArguments) -> bool {
-        self.remaining_launches(context, launch).is_some()
-    }
-
-    /// Returns whether the launch is to be measured, and if so counts it toward the limit.
-    pub fn claim(&mut self, context: ContextId, launch: &LaunchArguments) -> bool {
-        let Some(remaining) = self.remaining_launches(context, launch) else {
-            return false;
-        };
-        *remaining -= 1;
-        true
-    }
-
-    /// Returns how many more such launches may be measured, unless that is none. One kernel often
-    /// serves tiny tensors and huge ones, so each shape has a limit of its own.
-    fn remaining_launches(
-        &mut self,
-        context: ContextId,
-        launch: &LaunchArguments,
-    ) -> Option<&mut u32> {
-        let name = launch.name().mangled();
-        if !self.kernels.contains_key(name) {
-            let shapes = self.matches(&name.to_string_lossy()).then(HashMap::new);
-            self.kernels.insert(name.into(), shapes);
+    /// Returns whether the kernel with this symbol is to be measured.
+    pub fn wants(&self, symbol: &CStr) -> bool {
+        let mut verdicts = lock(&self.verdicts);
+        if !verdicts.contains_key(symbol) {
+            verdicts.insert(symbol.into(), self.matches(&symbol.to_string_lossy()));
         }
-        let shapes = self.kernels.get_mut(name)?.as_mut()?;
-        let shape = LaunchShape {
-            context,
-            grid: launch.grid().into(),
-            block: launch.block().into(),
-        };
-        Some(shapes.entry(shape).or_insert(self.limit)).filter(|remaining| **remaining > 0)
+        verdicts[symbol]
     }
 
     /// Returns whether the kernel is wanted. A pattern may have been written for any form of the name

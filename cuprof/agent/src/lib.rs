@@ -15,7 +15,6 @@ pub mod command_line;
 mod connection;
 pub mod counters;
 mod device;
-mod fork;
 mod kernel_filter;
 mod kernel_metrics;
 mod launch_counts;

@@ -1,21 +1,23 @@
 //! Decides when the process is traced: while both `cuprof record` and the program want that.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, Once, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
 use cuprof_format::{ApiDetail, Metadata};
 use cupti_safe::activity::TraceGuards;
 use cupti_safe::callback::Callbacks;
+use cupti_safe::injection::{self, ExecOutlook};
+use cupti_safe::range_profiler::LaunchProfiler;
 use cupti_safe::{Context, Functions};
 
 use crate::api_warm_up::ApiWarmUp;
 use crate::coexistence::Coexistence;
 use crate::connection::Connection;
-use crate::kernel_metrics::KernelMetrics;
+use crate::kernel_metrics::{self, MEASUREMENT_TIMEOUT};
 use crate::lock::lock;
 use crate::observations::Observations;
-use crate::os::{interpose, shutdown, signals};
+use crate::os::{self, signals};
 use crate::protocol::{AgentCommand, Config};
 use crate::translator::Translator;
 use crate::window::Window;
@@ -29,15 +31,15 @@ const NVTX_INTERRUPTED: &str = "some NVTX ranges and marks are missing, since a 
     inside an NVTX call\nHave the program's signal handler set a flag, and exit outside the handler.";
 
 #[derive(Debug)]
-struct Recorder {
+pub struct Recorder {
     config: Config,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
-    metrics: Option<KernelMetrics>,
     observations: Arc<Observations>,
     coexistence: Coexistence,
     api_hook: Mutex<Option<Callbacks>>,
     state: Mutex<State>,
+    leaving: Once,
 }
 
 #[derive(Debug, Default)]
@@ -48,78 +50,81 @@ struct State {
     program_wants_trace: bool,
     has_failed: bool,
     is_leaving: bool,
+    /// Nothing is sent or changed between the last records before `exec` and that call's failure.
+    is_in_exec: bool,
     window: Option<Window>,
     warm_up: ApiWarmUp,
+    /// The profiler of `--metrics`.
+    metrics: Option<LaunchProfiler>,
     /// A run with several windows keeps the guards of its traces from one to the next.
     guards: Option<TraceGuards>,
 }
 
-/// Carries out the first command, and starts the agent's thread for the later ones.
-pub fn start(
-    config: Config,
-    connection: Connection,
-    command: AgentCommand,
-    coexistence: Coexistence,
-) {
-    ranges::set_up(config.clock);
-    ranges::on_cuda_start();
-    // The recorder lives as long as the process.
-    let recorder: &Recorder = Box::leak(Box::new(Recorder::new(config, connection, coexistence)));
-    let config = &recorder.config;
-    let is_traced_at_once = command == AgentCommand::Trace && !config.profiler_api;
-    let has_later_windows = !is_traced_at_once || config.has_duty;
-
-    recorder.start_guards(has_later_windows);
-    recorder.start_api_hook();
-    if has_later_windows && config.api == ApiDetail::Launch {
-        lock(&recorder.state).warm_up.start();
-    }
-    // The program's first kernel may follow at once.
-    recorder.on_command(command);
-    match recorder.start_thread() {
-        Ok(()) => {
-            let is_subscribed = lock(&recorder.api_hook).is_some();
-            let needs_detours = is_subscribed && recorder.coexistence.was_cupti_loaded();
-            interpose::install(recorder, needs_detours);
-        }
-        Err(error) => {
-            let problem = format!("cannot start a thread: {error}");
-            recorder.connection.send_problem(problem);
-            recorder.leave();
-        }
-    }
-}
-
 impl Recorder {
+    /// Carries out the first command, and starts the agent's thread for the later ones. The recorder
+    /// lives as long as the process.
+    pub fn start(
+        config: Config,
+        connection: Connection,
+        command: AgentCommand,
+        coexistence: Coexistence,
+    ) -> &'static Self {
+        ranges::set_up(config.clock);
+        ranges::on_cuda_start();
+        let recorder: &Self = Box::leak(Box::new(Self::new(config, connection, coexistence)));
+        let config = &recorder.config;
+        let is_traced_at_once = command == AgentCommand::Trace && !config.profiler_api;
+        let has_later_windows = !is_traced_at_once || config.has_duty;
+
+        recorder.start_metrics();
+        recorder.start_guards(has_later_windows);
+        recorder.start_api_hook();
+        if has_later_windows && config.api == ApiDetail::Launch {
+            lock(&recorder.state).warm_up.start();
+        }
+        // The program's first kernel may follow at once.
+        recorder.on_command(command);
+        if let Err(error) = recorder.start_thread() {
+            recorder.send_problem(&format!("cannot start a thread: {error}"));
+            recorder.leave();
+        } else {
+            let is_subscribed = lock(&recorder.api_hook).is_some();
+            os::interpose(is_subscribed && recorder.coexistence.was_cupti_loaded());
+        }
+        recorder
+    }
+
     fn new(config: Config, connection: Connection, coexistence: Coexistence) -> Self {
         let connection = Arc::new(connection);
         let observations = Arc::new(Observations::new(config.clock, connection.clone()));
         let translator = Translator::new(&config, connection.clone(), observations.clone());
-        let translator = Arc::new(Mutex::new(translator));
-        let mut metrics = None;
-        if let Some(options) = &config.measuring {
-            match KernelMetrics::new(
-                options,
-                config.clock,
-                connection.clone(),
-                translator.clone(),
-            ) {
-                Ok(started) => metrics = Some(started),
-                Err(error) => connection.send_problem(format!("no kernel is measured: {error}")),
-            }
-        }
         Self {
             state: Mutex::new(State {
                 program_wants_trace: !config.profiler_api,
                 ..State::default()
             }),
             api_hook: Mutex::default(),
+            leaving: Once::new(),
+            translator: Arc::new(Mutex::new(translator)),
             config,
             connection,
-            translator,
-            metrics,
             observations,
             coexistence,
+        }
+    }
+
+    pub fn send_problem(&self, problem: &str) {
+        self.connection.send_problem(problem);
+    }
+
+    fn start_metrics(&self) {
+        let Some(options) = &self.config.measuring else {
+            return;
+        };
+        let (connection, translator) = (self.connection.clone(), self.translator.clone());
+        match kernel_metrics::start(options, self.config.clock, connection, translator) {
+            Ok(profiler) => lock(&self.state).metrics = Some(profiler),
+            Err(error) => self.send_problem(&format!("no kernel is measured: {error}")),
         }
     }
 
@@ -141,15 +146,9 @@ impl Recorder {
     fn start_api_hook(&'static self) {
         let on_profiler_call = |wants_trace| self.on_profiler_call(wants_trace);
         let on_profiler_call = self.config.profiler_api.then_some(on_profiler_call);
-        match api_hook::start(&self.observations, self.metrics.as_ref(), on_profiler_call) {
+        match api_hook::start(&self.observations, on_profiler_call) {
             Ok(hook) => *lock(&self.api_hook) = Some(hook),
-            Err(error) => {
-                if let Some(metrics) = &self.metrics {
-                    metrics.stop_barrier();
-                    (self.connection).send_problem(format!("no kernel is measured: {error}"));
-                }
-                self.connection.send_problem(error);
-            }
+            Err(error) => self.connection.send_problem(error),
         }
     }
 
@@ -167,19 +166,19 @@ impl Recorder {
         Ok(())
     }
 
-    /// Runs the agent's thread, until `cuprof record` or [`shutdown`] ends its commands.
+    /// Runs the agent's thread, until `cuprof record` or [`Self::leave`] ends the connection.
     fn run(&self) {
         loop {
             match self.connection.next_command(SEND_PERIOD) {
                 Ok(Some(command)) => self.on_command(command),
-                Ok(None) => self.update(|state| state.window.iter().for_each(Window::send_queued)),
-                Err(_) => break,
-            }
-            if shutdown::exec::is_pending() {
-                self.flush_for_exec();
+                Ok(None) => self.update(|state| {
+                    if let Some(window) = state.window.as_ref().filter(|_| !state.is_in_exec) {
+                        window.send_queued();
+                    }
+                }),
+                Err(_) => return self.leave(),
             }
         }
-        self.leave();
     }
 
     fn on_command(&self, command: AgentCommand) {
@@ -195,11 +194,17 @@ impl Recorder {
     }
 
     /// Sends what would be the process's last records if `exec` succeeds, and leaves the window open.
-    fn flush_for_exec(&self) {
-        let window_end = lock(&self.state).window.as_mut().map(Window::flush);
+    pub fn flush_for_exec(&self, outlook: ExecOutlook) {
+        let mut state = lock(&self.state);
+        state.is_in_exec = true;
+        let window_end = state.window.as_mut().map(|window| window.flush(outlook));
         self.report_last_problems();
         self.connection.send_metadata(Metadata::Exec { window_end });
-        shutdown::exec::proceed(|| self.connection.send_metadata(Metadata::ExecFailed));
+    }
+
+    pub fn resume_after_exec(&self) {
+        self.connection.send_metadata(Metadata::ExecFailed);
+        self.update(|state| state.is_in_exec = false);
     }
 
     fn report_last_problems(&self) {
@@ -212,41 +217,40 @@ impl Recorder {
     }
 
     /// Sends the last records, and stops recording for good.
-    fn leave(&self) {
-        self.update(|state| {
-            state.command_wants_trace = false;
-            state.is_leaving = true;
-            state.warm_up.stop();
+    pub fn leave(&self) {
+        self.leaving.call_once_force(|_| {
+            self.update(|state| {
+                (state.is_leaving, state.is_in_exec) = (true, false);
+                state.warm_up.stop();
+            });
+            if !injection::is_exiting() {
+                self.release_cupti();
+            }
+            self.report_last_problems();
+            self.connection.close();
         });
-        if !shutdown::is_exiting() {
-            self.release_cupti();
-        }
-        self.report_last_problems();
-        self.connection.close();
-        shutdown::on_agent_left();
     }
 
     /// Gives up the subscription and the counters, for a program that runs on.
     fn release_cupti(&self) {
-        lock(&self.state).guards = None;
-        if let Some(metrics) = &self.metrics {
-            metrics.switch_off();
-            if !metrics.await_measurements() {
-                // The hook stays, since a launch that is being measured needs its exit callback.
-                return;
-            }
-        }
-        let api_hook = lock(&self.api_hook).take();
-        drop(api_hook);
-        if let Some(metrics) = &self.metrics {
-            metrics.stop_barrier();
-        }
+        let mut state = lock(&self.state);
+        let sessions = (
+            state.guards.take(),
+            state.metrics.take(),
+            lock(&self.api_hook).take(),
+        );
+        // Ending callbacks waits for their handlers, one of which locks the state.
+        drop(state);
+        drop(sessions);
     }
 
     /// Changes the state, and then opens or closes the window to match.
     fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
         change(&mut state);
+        if state.is_in_exec {
+            return;
+        }
         if let Err(error) = self.update_window(&mut state) {
             state.has_failed = true;
             self.connection.send_problem(error);
@@ -259,7 +263,10 @@ impl Recorder {
     fn update_window(&self, state: &mut State) -> anyhow::Result<()> {
         state.warm_up.stop_if_done();
         let is_too_early = state.warm_up.is_running() && self.config.has_duty;
-        let is_wanted = state.command_wants_trace && state.program_wants_trace && !state.has_failed;
+        let is_wanted = state.command_wants_trace
+            && state.program_wants_trace
+            && !state.has_failed
+            && !state.is_leaving;
         if let Some(window) = (state.window).take_if(|window| !is_wanted || window.has_ended()) {
             state.window = self.close_window(window, state)?;
         }
@@ -268,7 +275,7 @@ impl Recorder {
                 &self.config,
                 self.connection.clone(),
                 self.translator.clone(),
-                self.metrics.as_ref(),
+                state.metrics.as_ref(),
                 &mut state.warm_up,
             )?);
         }
@@ -277,11 +284,11 @@ impl Recorder {
 
     /// Closes the window, or returns it if it still waits for its work.
     fn close_window(&self, mut window: Window, state: &State) -> anyhow::Result<Option<Window>> {
-        if let Some(metrics) = &self.metrics {
-            metrics.switch_off();
+        if let Some(metrics) = &state.metrics {
+            metrics.pause();
             // A process that ends has no time, and its signal may have stopped the measuring thread.
             if !state.is_leaving {
-                metrics.await_measurements();
+                metrics.wait_until_idle(MEASUREMENT_TIMEOUT);
             }
         }
         // A program that stops the profiler, or ends, is waiting for the agent.
@@ -290,17 +297,5 @@ impl Recorder {
             return Ok(Some(window));
         }
         window.close().map(|()| None)
-    }
-}
-
-impl shutdown::Agent for Recorder {
-    fn stop_measuring(&self) {
-        if let Some(metrics) = &self.metrics {
-            metrics.switch_off();
-        }
-    }
-
-    fn request_leave(&self) {
-        self.connection.end_commands();
     }
 }

@@ -49,8 +49,12 @@ impl Replays {
         }
     }
 
-    /// Takes a kernel's true time. Returns the kernel's event, if that was waiting.
+    /// Takes a kernel's true time. Returns the kernel's event, if that was waiting. A
+    /// kernel that was not expected keeps the times of its record.
     pub fn measured(&mut self, id: u32, start: u64, duration: Option<u64>) -> Option<Event> {
+        if !self.0.contains_key(&id) {
+            return None;
+        }
         match self.0.insert(id, Replay::Measured { start, duration }) {
             Some(Replay::Traced(event)) => self.traced(event),
             _ => None,

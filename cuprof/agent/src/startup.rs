@@ -1,52 +1,62 @@
-//! What the agent does as CUDA starts, or as the program first uses NVTX.
+//! The agent as a tool of `cupti-safe`: what it does as CUDA starts, and as the process ends.
 
 use std::env;
-use std::sync::Once;
+use std::sync::OnceLock;
 
 use cuprof_format::{Identity, Metadata};
 use cupti_safe::Library;
+use cupti_safe::injection::{self, ExecOutlook, Tool};
 
 use crate::coexistence::Coexistence;
 use crate::command_line::command_line;
 use crate::connection::Connection;
 use crate::process::own_identity;
 use crate::protocol::Config;
-use crate::{fork, ranges, recorder};
+use crate::recorder::Recorder;
 
-// ANCHOR: start
-/// Starts the agent. CUDA is still starting, so this function must not call CUDA.
-pub fn on_cuda_start() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        let Some(config) = Config::inherited() else {
-            return;
-        };
-        let Some((connection, command)) = Connection::open(&config) else {
-            return;
-        };
-        fork::set_agent_process();
+static RECORDER: OnceLock<&Recorder> = OnceLock::new();
+
+#[derive(Debug)]
+pub struct Agent(&'static Recorder);
+
+impl Tool for Agent {
+    // ANCHOR: start
+    fn start() -> injection::Result<Self> {
+        let config = Config::inherited().ok_or("cuprof did not start this process")?;
+        let (connection, command) = Connection::open(&config).ok_or("cuprof has ended")?;
         let mut coexistence = Coexistence::new();
         let cupti = Library::load();
         connection.send_metadata(Metadata::Process(identity(cupti.as_ref().ok())));
-        match prepare(cupti, &mut coexistence) {
-            Ok(()) => recorder::start(config, connection, command, coexistence),
-            Err(error) => {
-                connection.send_problem(error);
-                connection.close();
-            }
+        if let Err(error) = prepare(cupti, &mut coexistence) {
+            connection.send_problem(&error);
+            connection.close();
+            return Err(error.into());
         }
-    });
-}
-// ANCHOR_END: start
+        let recorder = Recorder::start(config, connection, command, coexistence);
+        Ok(Self(RECORDER.get_or_init(|| recorder)))
+    }
+    // ANCHOR_END: start
 
-/// Prepares for the program's NVTX calls, which may come long before CUDA starts. Returns whether the
-/// process is being recorded.
-pub fn on_nvtx_start() -> bool {
-    let Some(config) = Config::inherited() else {
-        return false;
-    };
-    ranges::set_up(config.clock);
-    true
+    fn finish(self) -> injection::Result {
+        self.0.leave();
+        Ok(())
+    }
+
+    fn save_before_exec(&mut self, outlook: ExecOutlook) -> bool {
+        self.0.flush_for_exec(outlook);
+        true
+    }
+
+    fn on_exec_failed(&mut self) {
+        self.0.resume_after_exec();
+    }
+
+    /// Tells `cuprof record`, if the agent is connected. The program's output is its own.
+    fn on_problem(message: &str) {
+        if let Some(recorder) = RECORDER.get() {
+            recorder.send_problem(message);
+        }
+    }
 }
 
 /// Gives CUPTI the clock and the thread ids that a recording has.

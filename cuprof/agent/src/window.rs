@@ -5,15 +5,16 @@ use std::sync::{Arc, LazyLock, Mutex};
 use anyhow::{Result, bail};
 use cuprof_format::{ApiDetail, Contents, GraphDetail, Metadata, SECOND, WindowEnd};
 use cupti_safe::activity::{Batch, Kind, Loss, StreamingTrace, Trace};
+use cupti_safe::injection::ExecOutlook;
 use cupti_safe::nvtx::Domain;
+use cupti_safe::range_profiler::LaunchProfiler;
 
 use crate::api_warm_up::ApiWarmUp;
 use crate::clock::Clock;
 use crate::connection::Connection;
-use crate::kernel_metrics::KernelMetrics;
+use crate::kernel_metrics::MEASUREMENT_TIMEOUT;
 use crate::lock::lock;
 use crate::observations::Observations;
-use crate::os::shutdown;
 use crate::protocol::Config;
 use crate::ranges::{self, Unsent};
 use crate::translator::{PROBE_DOMAIN, Translator};
@@ -75,11 +76,15 @@ impl Window {
         config: &Config,
         connection: Arc<Connection>,
         translator: Arc<Mutex<Translator>>,
-        metrics: Option<&KernelMetrics>,
+        metrics: Option<&LaunchProfiler>,
         warm_up: &mut ApiWarmUp,
     ) -> Result<Self> {
         lock(&translator).stale_graph_records.window_end = None;
         let observations = lock(&translator).observations.clone();
+        // A trace cannot start while a kernel is being measured.
+        if let Some(metrics) = metrics {
+            metrics.wait_until_idle(MEASUREMENT_TIMEOUT);
+        }
         // ANCHOR: open
         let builder = Trace::builder().kinds(KINDS).memory_limit(MEMORY_LIMIT);
         let mut builder =
@@ -89,18 +94,15 @@ impl Window {
         }
         let (clock, for_handler) = (config.clock, translator.clone());
         let send = move |batch: &Batch| lock(&for_handler).send(batch);
-        let start = || {
-            Ok(match config.api {
-                ApiDetail::None => builder.stream(send),
-                ApiDetail::All => (builder.kinds([Kind::DriverApi, Kind::RuntimeApi])).stream(send),
-                _ => warm_up.stream(builder, send),
-            }?)
-        };
-        let trace = match metrics {
-            Some(metrics) => metrics.switch_on_after(start)?,
-            None => start()?,
-        };
+        let trace = match config.api {
+            ApiDetail::None => builder.stream(send),
+            ApiDetail::All => (builder.kinds([Kind::DriverApi, Kind::RuntimeApi])).stream(send),
+            _ => warm_up.stream(builder, send),
+        }?;
         // ANCHOR_END: open
+        if let Some(metrics) = metrics {
+            metrics.resume();
+        }
         connection.send_metadata(Metadata::WindowStart { time: clock.now() });
         ranges::resume();
         lock(&observations.allocations).start_window();
@@ -171,13 +173,19 @@ impl Window {
 
     /// Sends all that the window has recorded so far, and the problem that closing it would find.
     /// Returns the end that the window would have now.
-    pub fn flush(&mut self) -> WindowEnd {
+    pub fn flush(&mut self, outlook: ExecOutlook) -> WindowEnd {
         self.send_queued();
         let end = self.end.unwrap_or_else(|| End {
             time: self.clock.now(),
             ranges_dropped: ranges::dropped(),
         });
-        let loss = self.trace.flush().ok();
+        let loss = match outlook {
+            ExecOutlook::Likely => self.trace.flush().ok(),
+            // The process will probably go on, so work that is running must still get its times.
+            ExecOutlook::Doubtful => {
+                (self.trace.flush_finished().ok()).filter(|loss| loss.unreturned_buffers() == 0)
+            }
+        };
         send_held_events(&self.connection, &self.translator);
         // Only a trace that finishes can tell by itself that it was taken over.
         let outcome = Outcome::new(&lock(&self.translator), self.api, end, loss, false);
@@ -189,11 +197,7 @@ impl Window {
 
     pub fn close(mut self) -> Result<()> {
         let end = self.end();
-        let summary = if shutdown::is_exiting() {
-            self.trace.finish_while_exiting()
-        } else {
-            self.trace.finish()
-        }?;
+        let summary = self.trace.finish()?;
         send_held_events(&self.connection, &self.translator);
         let allocations = lock(&self.observations.allocations).end_window();
         self.connection.send(Contents::Events(allocations));

@@ -1,11 +1,10 @@
 //! Finishes a trace as the process exits.
 
-use std::panic::{self, AssertUnwindSafe};
 use std::process;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::{Error, ffi};
+use crate::ffi;
 
 /// The closure owns the process's one trace, so there is never a second closure.
 static WORK: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
@@ -28,6 +27,6 @@ extern "C" fn run() {
     let work = ffi::lock(&WORK).take();
     if let Some(work) = work {
         // The panic has been printed, and must not change how the program ends.
-        let _ = panic::catch_unwind(AssertUnwindSafe(work)).map_err(Error::from_panic);
+        ffi::catch_panic(work);
     }
 }

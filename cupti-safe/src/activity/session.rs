@@ -9,9 +9,10 @@ use super::flush::{self, Flush};
 use super::guards::{self, CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
 use super::pool::{Pool, SMALLEST_LIMIT};
 use super::setting::Applied;
-use super::{Kind, Loss, Setting, buffer_callbacks, other_tools};
+use super::{Batch, Kind, Loss, Setting, buffer_callbacks, other_tools};
 use crate::faults::Fault;
 use crate::in_use::InUse;
+use crate::injection::nvtx::markers;
 use crate::{Api, Error, Functions, Library, Result, Timestamp, functions, settings};
 
 /// CUPTI has one set of enabled kinds for the whole process.
@@ -67,6 +68,8 @@ type Function = (Api, u32);
 #[derive(Debug)]
 pub(super) struct Session {
     pub number: u64,
+    /// The kinds that the trace was asked for.
+    pub kinds: BTreeSet<Kind>,
     enabled_kinds: BTreeSet<Kind>,
     enabled_functions: Vec<Function>,
     /// Whether CUPTI may hold records of ours.
@@ -108,6 +111,7 @@ impl Session {
         // From here on, an early return drops `session`, which undoes what was done.
         let mut session = Self {
             number: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1,
+            kinds: request.kinds.clone(),
             needs_last_flush: !left_on.kinds.is_empty(),
             enabled_kinds: left_on.kinds,
             enabled_functions: Vec::new(),
@@ -139,6 +143,7 @@ impl Session {
         buffer_callbacks::take_dropped_count();
 
         buffer_callbacks::open(Pool::new(session.number, started, limit, cupti));
+        markers::open(&request.kinds, limit);
         // Listing the GPUs can take 40 ms, in which other threads launch, so that comes first.
         // Calls come next: then work has its call, and no kind has started CUDA before them.
         for &kind in request.kinds.iter().filter(|kind| kind.lists_what_exists()) {
@@ -227,7 +232,9 @@ impl Session {
             // events that CUPTI has not yet fetched from the driver. A flush fetches them.
             result = flush::now(Flush::Finished);
         }
-        result.and(self.disable_all())
+        result = result.and(self.disable_all());
+        markers::close();
+        result
     }
 
     /// Switches off each kind and function. The kinds of kernels stay in `enabled_kinds` if
@@ -271,6 +278,12 @@ impl Session {
         Ok(())
     }
 
+    /// Has the trace end in the way that is safe in a process that is about to end.
+    pub fn prepare_for_exit(&mut self) -> Result<()> {
+        self.is_exiting = true;
+        self.reclaim_callbacks()
+    }
+
     /// Ends the recording.
     pub fn stop(&mut self) -> Result<()> {
         let calls_before = buffer_callbacks::callback_count();
@@ -304,6 +317,12 @@ impl Session {
         let loss = Loss::new(dropped.filter(|_| !self.was_taken_over), pool.in_flight);
         (pool, loss)
     }
+}
+
+/// Returns the NVTX calls that an injected tool has got since the last time, and the loss among them.
+pub(super) fn injected_markers(kinds: &BTreeSet<Kind>) -> (Batch, Loss) {
+    let (records, dropped) = markers::take(kinds);
+    (records.into_iter().collect(), Loss::new(Some(dropped), 0))
 }
 
 impl Drop for Session {

@@ -1,5 +1,6 @@
 //! A trace that hands its records over as they come.
 
+use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -9,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::buffer_callbacks::{self, Task};
 use super::flush::{self, Flush};
-use super::session::Session;
-use super::{Batch, Loss, exit};
-use crate::{Error, Result};
+use super::session::{Session, injected_markers};
+use super::{Batch, Kind, Loss, exit};
+use crate::{Error, Result, injection};
 
 const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
 /// Unfinished records get this long to be finished, before CUPTI is forced to return them.
@@ -52,10 +53,11 @@ impl StreamingTrace {
     ) -> Result<Self> {
         flush::guard_exit();
         let (trace, (has_started, start)) = (session.number, mpsc::sync_channel(1));
+        let kinds = session.kinds.clone();
         let thread = (thread::Builder::new().name("cupti-records".into()))
             .spawn(move || {
                 let _ = has_started.send(());
-                deliver(trace, flush_period, handler)
+                deliver(trace, &kinds, flush_period, handler)
             })
             .map_err(|error| Error::NoThread(error.kind()))?;
         // A thread needs the loader's lock to start. If the program took that lock first, and
@@ -78,12 +80,21 @@ impl StreamingTrace {
     /// callbacks back from that profiler.
     ///
     /// Finding that out calls the other profiler. So in a process that is exiting, call
-    /// [`finish_while_exiting`](Self::finish_while_exiting) instead.
+    /// [`finish_while_exiting`](Self::finish_while_exiting) instead. In an
+    /// [injected tool](crate::injection), this method does that by itself.
     ///
     /// # Panics
     ///
     /// This method panics if the handler itself calls it.
-    pub fn finish(mut self) -> Result<Summary> {
+    pub fn finish(self) -> Result<Summary> {
+        if injection::is_exiting() {
+            self.finish_while_exiting()
+        } else {
+            self.stop_and_join()
+        }
+    }
+
+    fn stop_and_join(mut self) -> Result<Summary> {
         let mut stopped = self.session.stop();
         // Taking the callbacks back any earlier would hide the takeover from the check in `stop`.
         if self.session.was_taken_over && !self.session.is_exiting {
@@ -112,14 +123,13 @@ impl StreamingTrace {
     /// other thread's launch, which a signal may have stopped half way. Where switching kernels off
     /// could deadlock, it leaves them on. Records that are unfinished get 200 ms to be finished.
     pub fn finish_while_exiting(mut self) -> Result<Summary> {
-        self.session.is_exiting = true;
-        self.session.reclaim_callbacks()?;
+        self.session.prepare_for_exit()?;
         // A buffer that is forced back while a thread writes to it ends in a damaged record.
         let start = Instant::now();
         while !self.wind_down()? && start.elapsed() < DRAIN_TIMEOUT {
             thread::sleep(DRAIN_POLL_PERIOD);
         }
-        self.finish()
+        self.stop_and_join()
     }
 
     /// Waits until the handler has had every record so far, and returns what has been lost until
@@ -128,6 +138,17 @@ impl StreamingTrace {
     /// Work that is still running 200 ms later is handed over with no times. Do not hold a lock
     /// that the handler takes. The handler itself gets an error.
     pub fn flush(&mut self) -> Result<Loss> {
+        self.flush_then(Flush::Everything)
+    }
+
+    /// Does what [`flush`](Self::flush) does, but leaves a buffer with CUPTI if its work is still
+    /// running, so that the work gets its times later. The result counts such buffers as unreturned.
+    pub fn flush_finished(&mut self) -> Result<Loss> {
+        self.flush_then(Flush::Finished)
+    }
+
+    /// Gives unfinished records some time, and ends with the `last` kind of flush if there still are any.
+    fn flush_then(&mut self, last: Flush) -> Result<Loss> {
         let own_id = thread::current().id();
         if (self.thread.as_ref()).is_some_and(|handler| handler.thread().id() == own_id) {
             return Err(Error::FlushInHandler);
@@ -140,13 +161,13 @@ impl StreamingTrace {
         flush::now(Flush::Finished)?;
         while buffer_callbacks::has_in_flight(trace, request_count) {
             if start.elapsed() >= DRAIN_TIMEOUT {
-                flush::now(Flush::Everything)?;
+                flush::now(last)?;
                 break;
             }
             thread::sleep(DRAIN_POLL_PERIOD);
             flush::now(Flush::Finished)?;
         }
-        // A forced flush leaves buffers only if it has given them to another profiler.
+        // A forced flush leaves buffers too, if it has given them to another profiler.
         let unreturned = Loss::new(
             Some(0),
             buffer_callbacks::count_in_flight(trace, request_count),
@@ -179,7 +200,7 @@ impl StreamingTrace {
     /// Lets the trace run until the process exits, and then gives `then` the result of
     /// [`finish`](Self::finish). This is for a library that does not own `main`.
     ///
-    /// `then` does not run if the process is killed or calls `_exit`, nor in a forked child.
+    /// [`Tool`](crate::injection::Tool) does more for such a library. `then` does not run if the process is killed or calls `_exit`, nor in a forked child.
     /// Work that is still running 200 ms later is counted in the loss. The
     /// thread that exits must not hold a lock that the handler takes.
     pub fn finish_at_exit(mut self, then: impl FnOnce(Result<Summary>) + Send + 'static) {
@@ -200,17 +221,35 @@ impl Drop for StreamingTrace {
 
 /// Gives each batch to `handler`, on the trace's thread. After a panic the thread goes on emptying
 /// buffers, so that the traced program notices nothing.
-fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Result<Summary> {
+fn deliver(
+    trace: u64,
+    kinds: &BTreeSet<Kind>,
+    period: Duration,
+    mut handler: impl FnMut(&Batch),
+) -> Result<Summary> {
     let mut outcome = Ok(Summary {
         records: 0,
         loss: Loss::NOTHING,
         peak_bytes: 0,
         was_taken_over: false,
     });
+    let mut hand_over = |outcome: &mut Result<Summary>, batch: &Batch, loss: Loss| {
+        let Ok(summary) = outcome else { return };
+        summary.records += batch.len() as u64;
+        summary.loss = summary.loss.and(loss);
+        if !batch.is_empty()
+            && let Err(panic) = panic::catch_unwind(AssertUnwindSafe(|| handler(batch)))
+        {
+            *outcome = Err(Error::from_panic(panic));
+        }
+    };
     let (mut last_flush, mut has_just_flushed) = (Instant::now(), false);
     loop {
         let task = buffer_callbacks::next_task(trace, last_flush, period, has_just_flushed);
         has_just_flushed = matches!(task, Task::Flush);
+        // Markers are taken after the batch and handed over before it, so they precede its calls.
+        let (markers, marker_loss) = injected_markers(kinds);
+        hand_over(&mut outcome, &markers, marker_loss);
         match task {
             Task::Stop => return outcome,
             Task::Flush => {
@@ -221,16 +260,7 @@ fn deliver(trace: u64, period: Duration, mut handler: impl FnMut(&Batch)) -> Res
                 let _ = waiter.send(outcome.as_ref().map_or(Loss::UNKNOWN, Summary::loss));
             }
             Task::Read(batch) => {
-                if let Ok(summary) = &mut outcome {
-                    summary.records += batch.len() as u64;
-                    summary.loss = summary.loss.and(batch.loss());
-                }
-                if outcome.is_ok()
-                    && !batch.is_empty()
-                    && let Err(panic) = panic::catch_unwind(AssertUnwindSafe(|| handler(&batch)))
-                {
-                    outcome = Err(Error::from_panic(panic));
-                }
+                hand_over(&mut outcome, &batch, batch.loss());
                 buffer_callbacks::recycle(batch);
             }
         }

@@ -5,10 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::flush::{self, Flush};
-use super::session::Session;
+use super::session::{Session, injected_markers};
 use super::{Batch, Loss, OwnedRecord, Record, buffer_callbacks};
-use crate::Result;
 use crate::in_use::InUse;
+use crate::{Result, injection};
 
 /// A running trace that keeps its records in memory until [`finish`](Trace::finish).
 /// Dropping it stops the trace and discards them.
@@ -25,9 +25,14 @@ impl Trace {
     /// If this method fails, the trace has stopped all the same, and its records are gone.
     #[doc(alias = "cuptiActivityDisable", alias = "cuptiActivityFlushAll")]
     pub fn finish(mut self) -> Result<TraceLog> {
+        if injection::is_exiting() {
+            self.0.prepare_for_exit()?;
+        }
         self.0.stop()?;
         let (pool, loss) = self.0.take_pool();
-        Ok(TraceLog::new(pool.unread.into(), loss))
+        let (markers, marker_loss) = injected_markers(&self.0.kinds);
+        let batches = [markers].into_iter().chain(pool.unread).collect();
+        Ok(TraceLog::new(batches, loss.and(marker_loss)))
     }
 
     /// Returns the records so far, while the trace goes on. What was dropped is known only at the

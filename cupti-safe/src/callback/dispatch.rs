@@ -11,6 +11,7 @@ use cupti_sys::*;
 use super::handlers::{Carried, Handlers};
 use super::nesting::{self, Cause};
 use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, tracker};
+use crate::os::fork;
 use crate::{Api, CorrelationId, Error};
 
 /// The lock is held only to replace or to clone the list, never around a handler.
@@ -86,7 +87,8 @@ pub(super) unsafe extern "C" fn dispatch(
     id: CUpti_CallbackId,
     data: *const c_void,
 ) {
-    if data.is_null() {
+    // A forked child of an injected tool's process may have inherited the tool's locks held.
+    if data.is_null() || fork::is_child() {
         return;
     }
     nesting::handle(domain, |cause| {

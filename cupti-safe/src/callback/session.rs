@@ -9,7 +9,7 @@ use super::handlers::{CallHandler, Handlers, Switch};
 use super::{Call, Notice, NvtxEvent, ResourceAction, ResourceEvent, Synchronized};
 use super::{nesting, subscription};
 use crate::in_use::InUse;
-use crate::{Api, Error, Functions, Result};
+use crate::{Api, Error, Functions, Result, ffi};
 
 /// Collects the handlers of a [`Callbacks`]. Each method can be called many times.
 #[derive(Debug, Default)]
@@ -185,6 +185,16 @@ impl Callbacks {
     #[doc(alias = "cuptiUnsubscribe")]
     pub fn finish(mut self) -> Result<()> {
         self.stop()
+    }
+
+    /// Lets the handlers run for as long as the process does. If one has panicked, the error says so.
+    pub(crate) fn keep(self) -> Result<()> {
+        let panic = self
+            .handlers
+            .as_ref()
+            .and_then(|handlers| handlers.panic.get().cloned());
+        ffi::leak_for_cupti(self);
+        panic.map_or(Ok(()), Err)
     }
 
     fn stop(&mut self) -> Result<()> {

@@ -545,6 +545,22 @@ pub enum Error {
         reason: String,
     },
 
+    /// An NVTX schema or payload cannot be sent.
+    #[error("cannot send the NVTX payload: {reason}")]
+    #[non_exhaustive]
+    BadPayload {
+        /// What is wrong with the schema or the values.
+        reason: String,
+    },
+
+    /// A launch that was to be measured has failed, and so ran no kernel.
+    #[error("the launch failed, so there was no kernel to measure")]
+    LaunchFailed,
+
+    /// A second kernel ran while a launch was being measured.
+    #[error("another kernel ran during a measurement")]
+    MeasurementDisturbed,
+
     /// A CUPTI function failed.
     #[error(transparent)]
     Cupti(CallError),

@@ -6,11 +6,16 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicIsize, AtomicPtr, Ordering};
 use std::{mem, ptr};
 
 use cupti_sys::*;
 
+/// This is `NVTX_PAYLOAD_TYPE_EXT`: the event's payload points to structured payloads.
+pub(crate) const PAYLOAD_TYPE_EXT: i32 = 0xDFBD_0009_u32 as i32;
+
+type RegisterSchema =
+    unsafe extern "C" fn(nvtxDomainHandle_t, *const nvtxPayloadSchemaAttr_t) -> u64;
 type CreateDomain = unsafe extern "C" fn(*const c_char) -> nvtxDomainHandle_t;
 pub(super) type Attributes = *const nvtxEventAttributes_t;
 
@@ -140,6 +145,56 @@ fn attach() -> Option<Tool> {
             create_domain: slot(NVTX_CB_MODULE_CORE2, NVTX_CBID_CORE2_DomainCreateA.0),
             name_thread: slot(NVTX_CB_MODULE_CORE, NVTX_CBID_CORE_NameOsThreadA.0),
         })
+    }
+}
+
+/// Attaches CUPTI to the payload extension, and returns its `nvtxPayloadSchemaRegister`.
+pub(super) fn schema_registration() -> Option<RegisterSchema> {
+    static FUNCTION: OnceLock<Option<RegisterSchema>> = OnceLock::new();
+    *FUNCTION.get_or_init(attach_payload_extension)
+}
+
+fn attach_payload_extension() -> Option<RegisterSchema> {
+    /// NVTX's headers give the extension this many functions.
+    static SLOTS: [AtomicIsize; 63] = [const { AtomicIsize::new(0) }; _];
+    /// This is NVTX's table of each C type's size and alignment, by the type's number. Its first
+    /// entry has its length. The two sizes for each type are the same on x86-64.
+    static TYPES: [[u16; 2]; 28] = {
+        let sizes = [
+            28, 1, 1, 2, 2, 4, 4, 8, 8, 8, 8, 1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 16, 8, 8, 4, 1, 2, 4,
+        ];
+        let (mut types, mut index) = ([[28, 0]; 28], 1);
+        while index < sizes.len() {
+            (types[index], index) = ([sizes[index]; 2], index + 1);
+        }
+        types
+    };
+    // An extension is attached after the core.
+    tool();
+    let mut segment = nvtxExtModuleSegment_t {
+        segmentId: 0,
+        slotCount: SLOTS.len(),
+        functionSlots: SLOTS.as_ptr().cast_mut().cast(),
+    };
+    let mut module = nvtxExtModuleInfo_t {
+        nvtxVer: NVTX_VERSION as u16,
+        structSize: size_of::<nvtxExtModuleInfo_t>() as u16,
+        moduleId: NVTX_EXT_PAYLOAD_MODULEID as u16,
+        compatId: NVTX_EXT_PAYLOAD_COMPATID as u16,
+        segmentsCount: 1,
+        segments: &mut segment,
+        getExportFunction: None,
+        extInfo: TYPES.as_ptr().cast(),
+    };
+    // SAFETY: NVTX's headers too keep only the slots and the table of types after this call. CUPTI
+    // fills each slot with a function of the type that NVTX defines for it, or leaves it 0.
+    unsafe {
+        Cupti::load()
+            .ok()?
+            .InitializeInjectionNvtxExtension(&mut module)
+            .ok()?;
+        let slot = &SLOTS[NVTX3EXT_CBID_nvtxPayloadSchemaRegister as usize];
+        mem::transmute::<isize, Option<RegisterSchema>>(slot.load(Ordering::Acquire))
     }
 }
 

@@ -24,6 +24,7 @@
 //! | Ranges | Who repeats the work | Use |
 //! | --- | --- | --- |
 //! | each kernel | CUPTI, which restores the GPU's memory in between | [`RangeProfiler`] |
+//! | chosen launches, in any context | CUPTI, in the same way | [`LaunchProfiler`] |
 //! | each kernel | you | [`UserReplay`] with [`RangeMode::Kernels`] |
 //! | named by you, and nested | you | [`UserReplay`] with [`RangeMode::Named`] |
 //!
@@ -53,6 +54,7 @@
 mod barrier;
 mod builder;
 mod kernel_replay;
+mod launches;
 mod object;
 mod profile;
 mod session;
@@ -63,5 +65,7 @@ mod user_replay;
 pub use barrier::{ExclusiveAccess, LaunchBarrier};
 pub use builder::RangeProfilerBuilder;
 pub use kernel_replay::RangeProfiler;
+pub(crate) use launches::stop_measuring_launches;
+pub use launches::{Launch, LaunchProfiler, LaunchProfilerBuilder};
 pub use profile::{Profile, Range};
 pub use user_replay::{Pass, RangeMode, UserReplay};

@@ -642,4 +642,11 @@ functions! {
     ) -> ::core::ffi::c_int;
     pub fn InitializeInjectionNvtx2(getExportTable: NvtxGetExportTableFunc_t)
     -> ::core::ffi::c_int;
+    pub fn InitializeInjectionNvtxExtension(module: *mut nvtxExtModuleInfo_t)
+    -> ::core::ffi::c_int;
+    pub fn cuptiActivityGetNvtxExtPayloadAttr(
+        domainId: u32,
+        schemaId: u64,
+        attributes: *mut CUpti_NvtxExtPayloadAttr,
+    ) -> CUptiResult;
 }

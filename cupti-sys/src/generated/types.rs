@@ -518,15 +518,66 @@ pub const NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED: u32 = 32;
 pub const NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX: u32 = 48;
 pub const NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX: u32 = 64;
 pub const NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE: u32 = 1024;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_INVALID: u32 = 0;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_CHAR: u32 = 1;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_UCHAR: u32 = 2;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_SHORT: u32 = 3;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_USHORT: u32 = 4;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_INT: u32 = 5;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_UINT: u32 = 6;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_LONG: u32 = 7;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_ULONG: u32 = 8;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_LONGLONG: u32 = 9;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_ULONGLONG: u32 = 10;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_INT8: u32 = 11;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_UINT8: u32 = 12;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_INT16: u32 = 13;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_UINT16: u32 = 14;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_INT32: u32 = 15;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_UINT32: u32 = 16;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_INT64: u32 = 17;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_UINT64: u32 = 18;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_FLOAT: u32 = 19;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_DOUBLE: u32 = 20;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_LONGDOUBLE: u32 = 21;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_SIZE: u32 = 22;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_ADDRESS: u32 = 23;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_WCHAR: u32 = 24;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_CHAR8: u32 = 25;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_CHAR16: u32 = 26;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_CHAR32: u32 = 27;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_INFO_ARRAY_SIZE: u32 = 28;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_BYTE: u32 = 32;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_INT128: u32 = 33;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_UINT128: u32 = 34;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_FLOAT16: u32 = 42;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_FLOAT32: u32 = 43;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_FLOAT64: u32 = 44;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_FLOAT128: u32 = 45;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_BF16: u32 = 50;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_TF32: u32 = 52;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_RANGE_ID: u32 = 67;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_CATEGORY: u32 = 68;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_COLOR_ARGB: u32 = 69;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_SCOPE_ID: u32 = 70;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_PID_UINT32: u32 = 71;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_PID_UINT64: u32 = 72;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT32: u32 = 73;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT64: u32 = 74;
 pub const NVTX_PAYLOAD_ENTRY_TYPE_CSTRING: u32 = 75;
 pub const NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8: u32 = 76;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF16: u32 = 77;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF32: u32 = 78;
 pub const NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE: u32 = 80;
+pub const NVTX_PAYLOAD_ENTRY_TYPE_UNION_SELECTOR: u32 = 100;
 pub const NVTX_PAYLOAD_SCHEMA_TYPE_STATIC: u32 = 1;
 pub const NVTX_PAYLOAD_SCHEMA_TYPE_DYNAMIC: u32 = 2;
 pub const NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME: u32 = 2;
 pub const NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE: u32 = 4;
 pub const NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES: u32 = 16;
 pub const NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES: u32 = 32;
+pub const NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_STATIC_SIZE: u32 = 64;
+pub const NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ALIGNMENT: u32 = 128;
 pub const NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID: u32 = 256;
 pub const NVTX3EXT_CBID_nvtxPayloadSchemaRegister: u32 = 0;
 pub const NVTX3EXT_CBID_nvtxMarkPayload: u32 = 2;
@@ -15342,6 +15393,11 @@ pub struct nvtxStringRegistration_st {
 }
 pub type nvtxStringRegistration = nvtxStringRegistration_st;
 pub type nvtxStringHandle_t = *mut nvtxStringRegistration;
+pub const NVTX_COLOR_UNKNOWN: nvtxColorType_t = nvtxColorType_t(0);
+pub const NVTX_COLOR_ARGB: nvtxColorType_t = nvtxColorType_t(1);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct nvtxColorType_t(pub ::core::ffi::c_uint);
 pub const NVTX_MESSAGE_UNKNOWN: nvtxMessageType_t = nvtxMessageType_t(0);
 pub const NVTX_MESSAGE_TYPE_ASCII: nvtxMessageType_t = nvtxMessageType_t(1);
 pub const NVTX_MESSAGE_TYPE_UNICODE: nvtxMessageType_t = nvtxMessageType_t(2);
@@ -15365,6 +15421,16 @@ impl Default for nvtxMessageValue_t {
         }
     }
 }
+pub const NVTX_PAYLOAD_UNKNOWN: nvtxPayloadType_t = nvtxPayloadType_t(0);
+pub const NVTX_PAYLOAD_TYPE_UNSIGNED_INT64: nvtxPayloadType_t = nvtxPayloadType_t(1);
+pub const NVTX_PAYLOAD_TYPE_INT64: nvtxPayloadType_t = nvtxPayloadType_t(2);
+pub const NVTX_PAYLOAD_TYPE_DOUBLE: nvtxPayloadType_t = nvtxPayloadType_t(3);
+pub const NVTX_PAYLOAD_TYPE_UNSIGNED_INT32: nvtxPayloadType_t = nvtxPayloadType_t(4);
+pub const NVTX_PAYLOAD_TYPE_INT32: nvtxPayloadType_t = nvtxPayloadType_t(5);
+pub const NVTX_PAYLOAD_TYPE_FLOAT: nvtxPayloadType_t = nvtxPayloadType_t(6);
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct nvtxPayloadType_t(pub ::core::ffi::c_uint);
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct nvtxEventAttributes_v2 {

@@ -8,9 +8,9 @@ use std::ffi::{CStr, c_void};
 use std::mem;
 use std::sync::OnceLock;
 
+use cupti_safe::os::redirect::{Redirection, Redirections};
 use nix::libc;
 
-use super::redirect::{Redirection, Redirections};
 use crate::ranges;
 
 const LIBRARY: &CStr = c"libtorch_cpu.so";
@@ -31,6 +31,9 @@ static ORIGINALS: OnceLock<Originals> = OnceLock::new();
 
 /// Adds the functions that show backward passes, if the program has loaded PyTorch.
 pub fn watch(redirections: &mut Redirections) {
+    if ORIGINALS.get().is_some() {
+        return;
+    }
     let (Some(capture), Some(apply)) = (find(CAPTURE), find(APPLY)) else {
         return;
     };

@@ -8,10 +8,9 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU16, Ordering};
 
+use cupti_safe::os::redirect::{Redirection, symbol_of};
 use nix::errno::Errno;
 use nix::libc;
-
-use super::redirect::{Redirection, symbol_of};
 
 const PAGE_BYTES: usize = 4096;
 /// This is x86-64's `jmp [rip]`, which the target's address follows.

@@ -1,19 +1,25 @@
-//! All of the agent's `unsafe`: the functions that the driver and NVTX call, and what it takes to
-//! see a process end.
+//! All of the agent's `unsafe`: what it changes in the program's memory, and the signals that it sends.
 
-pub mod append_only;
 pub mod autograd;
 mod detour;
 mod entry;
-pub mod interpose;
-mod nvtx;
 pub mod other_profilers;
-mod own_memory;
-pub mod pthread;
-mod redirect;
-pub mod shutdown;
+mod python_imports;
 pub mod signals;
-pub mod time;
 pub mod xla;
 
+use cupti_safe::os::redirect::Redirections;
+
 pub use entry::check_loadable;
+
+/// From now on, the agent follows PyTorch's backward passes, and leaves before another profiler
+/// reaches CUPTI. [`other_profilers::watch`] explains `needs_detours`.
+///
+/// Call this function once, while CUDA starts.
+pub fn interpose(needs_detours: bool) {
+    let mut redirections = Redirections::default();
+    autograd::watch(&mut redirections);
+    other_profilers::watch(needs_detours, &mut redirections);
+    redirections.apply();
+    python_imports::watch();
+}

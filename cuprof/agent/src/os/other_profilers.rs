@@ -17,14 +17,15 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Once, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use cupti_safe::Library;
 use cupti_safe::activity::TraceGuards;
+use cupti_safe::os::fork;
+use cupti_safe::os::redirect::{self, Redirection, Redirections};
 use cupti_safe::sys::*;
+use cupti_safe::{Library, injection};
 use nix::libc;
 
 use super::detour::Detour;
-use super::redirect::{self, Redirection, Redirections};
-use super::{shutdown, xla};
+use super::xla;
 
 /// The agent may call these functions for the first time as it leaves. Looking one up takes the loader's
 /// lock, which a profiler that starts in a library's constructor holds while it waits for the agent.
@@ -105,7 +106,6 @@ pub fn watch(needs_detours: bool, redirections: &mut Redirections) {
     if let Ok(path) = CString::new(cupti.path().as_os_str().as_bytes()) {
         ATTACHED_CUPTI.get_or_init(|| path);
         share_cupti_with_proton();
-        watch_python_imports();
     }
 }
 
@@ -132,19 +132,19 @@ pub fn loaded_cuptis() -> BTreeSet<String> {
     paths
 }
 
-fn has_file_name(path: &str, prefix: &str) -> bool {
+pub(super) fn has_file_name(path: &str, prefix: &str) -> bool {
     let name = Path::new(path).file_name().unwrap_or_default();
     name.as_bytes().starts_with(prefix.as_bytes())
 }
 
 fn step_aside() {
     static ONCE: Once = Once::new();
-    if !shutdown::has_had_agent() {
+    if !fork::is_tool_process() {
         return;
     }
     ONCE.call_once(|| {
         HAS_STARTED.store(true, Ordering::Release);
-        shutdown::dismiss_agent();
+        injection::finish_now();
         TraceGuards::release_subscription();
         restore_defaults();
         xla::disable_nvtx();
@@ -168,38 +168,9 @@ fn restore_defaults() {
     }
 }
 
-/// Catches a later import of Proton. Python looks up an extension module's entry point just after
-/// it has loaded the module.
-fn watch_python_imports() {
-    unsafe extern "C" fn instead_of_dlsym(
-        library: *mut c_void,
-        name: *const c_char,
-    ) -> *mut c_void {
-        // SAFETY: this is Python's own call, with a name that is a C string.
-        unsafe {
-            if CStr::from_ptr(name) == c"PyInit_libproton" {
-                share_cupti_with_proton();
-            }
-            libc::dlsym(library, name)
-        }
-    }
-    let program = std::env::current_exe().unwrap_or_default();
-    let is_python = |path: &str| {
-        let is_program = path.is_empty();
-        has_file_name(path, "libpython")
-            || is_program && has_file_name(&program.to_string_lossy(), "python")
-    };
-    let redirection = Redirection {
-        original: libc::dlsym as _,
-        replacement: instead_of_dlsym as _,
-    };
-    // SAFETY: the types agree. Only `RTLD_NEXT` depends on who calls, and Python does not use it.
-    unsafe { redirect::in_modules(is_python, "dlsym", redirection) };
-}
-
 /// Makes Proton open the CUPTI that is attached. Proton works with any supported CUPTI, as its
 /// variable `TRITON_CUPTI_LIB_PATH` allows.
-fn share_cupti_with_proton() {
+pub(super) fn share_cupti_with_proton() {
     unsafe extern "C" fn instead_of_dlopen(path: *const c_char, flags: c_int) -> *mut c_void {
         // SAFETY: this is Proton's own call, with a path that is null or a C string.
         unsafe {

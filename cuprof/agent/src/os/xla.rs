@@ -6,9 +6,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::own_memory::OwnMemory;
-use super::redirect::for_each_module;
-use crate::ranges;
+use cupti_safe::injection::nvtx;
+use cupti_safe::os::own_memory::OwnMemory;
+use cupti_safe::os::redirect::for_each_module;
 
 const DOMAIN: &str = "TSL";
 
@@ -17,13 +17,13 @@ static IS_DISABLED: AtomicBool = AtomicBool::new(false);
 /// Makes XLA behave from now on as it does with no NVTX tool.
 pub fn disable_nvtx() {
     IS_DISABLED.store(true, Ordering::SeqCst);
-    if let Some(handle) = ranges::find_handle(DOMAIN) {
+    if let Some(handle) = nvtx::find_handle(DOMAIN) {
         clear_in_statics(handle);
     }
 }
 
 /// Returns whether a new domain of this name is to get the null handle.
-pub(super) fn is_disabled(domain: &str) -> bool {
+pub fn is_disabled(domain: &str) -> bool {
     domain == DOMAIN && IS_DISABLED.load(Ordering::SeqCst)
 }
 
@@ -48,7 +48,8 @@ fn clear_in_statics(value: usize) {
                 }
                 for (index, word) in chunk.chunks_exact(WORD_BYTES).enumerate() {
                     if word == value.to_ne_bytes() {
-                        let _ = memory.write(address + index * WORD_BYTES, 0);
+                        // SAFETY: a handle looks like no other value, and null is a valid handle.
+                        let _ = unsafe { memory.write(address + index * WORD_BYTES, 0) };
                     }
                 }
             }

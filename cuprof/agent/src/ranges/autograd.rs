@@ -6,11 +6,11 @@
 use std::cell::Cell;
 use std::sync::Mutex;
 
+use cupti_safe::os::fork::PerProcess;
 use rustc_hash::FxHashMap;
 
 use super::interruption::unless_reentered;
 use super::{current_thread, registry};
-use crate::fork::PerProcess;
 use crate::lock::lock;
 
 /// With more states than this, nearly all have been destroyed, and all are forgotten.

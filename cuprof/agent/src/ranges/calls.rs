@@ -3,9 +3,9 @@
 use std::sync::Mutex;
 
 use cuprof_format::Label;
+use cupti_safe::injection::nvtx::Handle;
 
 use super::interruption::unless_reentered;
-use super::strings::Handle;
 use super::text::Text;
 use super::thread_log::ThreadLog;
 use super::{current_thread, registry};

@@ -9,15 +9,15 @@ use std::mem::ManuallyDrop;
 use std::sync::{Mutex, OnceLock};
 
 use cuprof_format::AUTOGRAD_THREAD_PREFIX;
+use cupti_safe::os::fork;
+use cupti_safe::os::pthread::ThreadExitHandler;
 use nix::sys::prctl;
 use nix::unistd::gettid;
 
 use super::interruption::unless_reentered;
 use super::registry::{self, SharedLog};
 use super::thread_log::ThreadLog;
-use crate::fork;
 use crate::lock::lock;
-use crate::os::pthread::ThreadExitHandler;
 
 #[derive(Clone, Copy)]
 struct CachedId {

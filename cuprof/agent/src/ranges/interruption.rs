@@ -9,8 +9,8 @@ use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::fork;
-use crate::os::shutdown;
+use cupti_safe::injection;
+use cupti_safe::os::fork;
 
 /// How long an ending process waits for one lock. Several such waits have to fit into the second
 /// that the agent gets at `_exit`.
@@ -45,7 +45,7 @@ pub fn lock_unless_stuck<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
             Err(TryLockError::Poisoned(error)) => return Some(error.into_inner()),
             Err(TryLockError::WouldBlock) => thread::sleep(LOCK_POLL_PERIOD),
         }
-        if shutdown::is_exiting() || shutdown::exec::is_pending() {
+        if injection::is_exiting() || injection::is_exec_pending() {
             let now = Instant::now();
             if now > *deadline.get_or_insert(now + LOCK_TIMEOUT) {
                 return skip();

@@ -10,12 +10,13 @@
 //! another thread, names, and a thread's first push in each domain.
 //!
 //! The registry's lock is taken before a log's. No lock is taken under that of [`autograd`]'s
-//! states, and the [`strings`] have none. A forked child gets a new registry and new logs, so that a
-//! [fork](crate::fork) needs no lock.
+//! states. A forked child gets a new registry and new logs, so that a
+//! fork needs no lock.
 
 mod autograd;
 mod calls;
 mod current_thread;
+mod handler;
 mod interruption;
 mod limits;
 mod queue;
@@ -23,16 +24,13 @@ mod registry;
 mod sending;
 mod setup;
 mod stack;
-mod strings;
 #[cfg(test)]
 mod tests;
 mod text;
 mod thread_log;
 
 pub use autograd::{on_state_applied, on_state_captured};
-pub use calls::{end, mark, name_stream, name_thread, pop, push, start};
+pub use handler::NvtxHandler;
 pub use interruption::has_skipped_events;
 pub use sending::{Unsent, dropped, pause, resume, skip_to_next_window, take};
 pub use setup::{on_cuda_start, set_up};
-pub use strings::{DEFAULT_DOMAIN, Handle, find_handle, register};
-pub use text::Text;

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use cuprof_format::{Event, EventKind};
+use cupti_safe::injection::nvtx::Handle;
 
-use super::strings::Handle;
 use super::text::{Encoding, Text};
 use crate::clock::Clock;
 

@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cuprof_format::{EventKind, Label, RangeHandover, RangeThread};
+use cupti_safe::injection::nvtx::Handle;
+use cupti_safe::os::fork::PerProcess;
 
 use super::interruption::lock_unless_stuck;
 use super::limits::{MAX_NAMES, MAX_RANGE_THREADS, OPEN_RANGES, QUEUED_EVENTS};
 use super::queue::{FIRST_ID, Moment, RangeIds, UnsortedEvent};
-use super::strings::Handle;
 use super::thread_log::ThreadLog;
 use crate::clock::Clock;
-use crate::fork::PerProcess;
 use crate::lock::lock;
 
 pub type SharedLog = Arc<Mutex<ThreadLog>>;

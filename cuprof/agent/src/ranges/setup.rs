@@ -2,11 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
+use cupti_safe::os::fork;
+use cupti_safe::os::pthread;
+
 use super::current_thread;
 use super::registry::{self, CLOCK, HAS_CUDA_STARTED};
 use crate::clock::Clock;
-use crate::fork;
-use crate::os::pthread;
 
 /// Starts recording NVTX's calls, unless that has happened already.
 pub fn set_up(clock: Clock) {

@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
+use cupti_safe::injection::nvtx::Handle;
+
 use super::queue::Moment;
-use super::strings::Handle;
 use super::text::{Encoding, Text};
 
 #[derive(Clone, Copy, Debug)]

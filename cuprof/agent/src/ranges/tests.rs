@@ -3,7 +3,10 @@ use std::sync::{Barrier, Mutex, MutexGuard};
 use std::thread;
 
 use cuprof_format::{Event, EventKind, Label, Metadata};
+use cupti_safe::injection::nvtx::register;
 
+use super::calls::*;
+use super::text::Text;
 use super::*;
 use crate::clock::Clock;
 use crate::lock::lock;

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use cuprof_format::{Label, MAX_LABEL_BYTES, text_within};
-
-use super::strings::{self, Handle};
+use cupti_safe::injection::nvtx::{self, Handle, Message};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Encoding {
@@ -22,18 +21,26 @@ pub struct Text<'a> {
     pub(super) bytes: &'a [u8],
 }
 
+impl<'a> From<Message<'a>> for Text<'a> {
+    #[inline]
+    fn from(message: Message<'a>) -> Self {
+        let (encoding, bytes, character_bytes) = match message {
+            Message::Narrow(bytes) => (Encoding::Narrow, bytes, 1),
+            Message::Wide(bytes) => (Encoding::Wide, bytes, size_of::<u32>()),
+            Message::Registered(handle) => return Self::registered(handle),
+        };
+        let bytes = &bytes[..bytes.len().min(Self::MAX_CHARACTERS * character_bytes)];
+        Self { encoding, bytes }
+    }
+}
+
 impl<'a> Text<'a> {
     pub const EMPTY: Self = Self::narrow(&[]);
-    /// No more characters need to be read from a message. The last one shows that the text is cut.
-    pub const MAX_CHARACTERS: usize = MAX_LABEL_BYTES + 1;
+    /// No more characters of a message are kept. The last one shows that the text is cut.
+    const MAX_CHARACTERS: usize = MAX_LABEL_BYTES + 1;
 
     pub const fn narrow(bytes: &'a [u8]) -> Self {
         let encoding = Encoding::Narrow;
-        Self { encoding, bytes }
-    }
-
-    pub fn wide(bytes: &'a [u8]) -> Self {
-        let encoding = Encoding::Wide;
         Self { encoding, bytes }
     }
 
@@ -46,22 +53,20 @@ impl<'a> Text<'a> {
 
     /// Returns the text as UTF-8. A long text is cut.
     pub fn decode(self) -> Arc<str> {
-        match self.encoding {
-            Encoding::Narrow => text_within(self.bytes, MAX_LABEL_BYTES).into(),
-            Encoding::Wide => {
-                let (codes, _) = self.bytes.as_chunks();
-                let text: String = (codes.iter())
-                    .map(|&code| char::from_u32(u32::from_ne_bytes(code)))
-                    .map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER))
-                    .collect();
-                text_within(text.as_bytes(), MAX_LABEL_BYTES).into()
-            }
-            Encoding::Registered(handle) => strings::text_of(handle),
+        let text = match self.encoding {
+            Encoding::Narrow => return text_within(self.bytes, MAX_LABEL_BYTES).into(),
+            Encoding::Wide => Message::Wide(self.bytes).to_text(),
+            Encoding::Registered(handle) => nvtx::text_of(handle),
+        };
+        if text.len() > MAX_LABEL_BYTES {
+            text_within(text.as_bytes(), MAX_LABEL_BYTES).into()
+        } else {
+            text
         }
     }
 
     pub(super) fn to_label(self, thread: u32, domain: Handle) -> Label {
-        Label::new(thread, strings::text_of(domain), self.decode())
+        Label::new(thread, Self::registered(domain).decode(), self.decode())
     }
 
     /// Returns whether the bytes show that PyTorch's `emit_nvtx` made this text. This is a quick

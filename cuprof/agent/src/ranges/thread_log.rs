@@ -2,10 +2,11 @@
 
 use std::mem;
 
+use cupti_safe::injection::nvtx::{DEFAULT_DOMAIN, Handle};
+
 use super::limits::{LocalCount, OPEN_RANGES, QUEUED_EVENTS};
 use super::queue::{Action, FIRST_ID, Moment, Queue, RangeIds};
 use super::stack::{PushedRange, Stack};
-use super::strings::{DEFAULT_DOMAIN, Handle};
 use super::text::Text;
 use crate::clock::Clock;
 

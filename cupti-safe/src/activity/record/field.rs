@@ -155,6 +155,7 @@ field_types! {
     [u8; 144]: CUpti_ActivityPcie__bindgen_ty_2;
 
     // `RawRecord::whole` reads these whole records.
+    CUpti_ActivityMarkerData2: CUpti_ActivityMarkerData2;
     CUpti_ActivityNvLink4: CUpti_ActivityNvLink4;
     CUpti_ActivityNvLink5: CUpti_ActivityNvLink5;
     CUpti_ActivityOverhead3: CUpti_ActivityOverhead3;

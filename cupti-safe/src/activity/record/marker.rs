@@ -1,8 +1,15 @@
 //! Records of NVTX's marks, ranges and names.
 
+use std::mem::offset_of;
+
 use cupti_sys::*;
 
+use crate::nvtx::Payload;
 use crate::{ContextId, DeviceId, MarkerId, Name, StreamId, ThreadId};
+
+/// As a buffer is completed, CUPTI's copy of a structured payload is read, and the record gets this
+/// kind of payload. The record then points to a [`Payload`] that lives as long as its strings.
+pub(super) const DECODED_PAYLOAD: CUpti_MetricValueKind = CUpti_MetricValueKind(0x7fff_0001);
 
 view! {
     /// An NVTX mark, or one end of a range.
@@ -43,7 +50,7 @@ view! {
         /// Returns the marker's category. 0 is none.
         pub fn category(category) -> u32 { category }
         /// Returns the number attached to the marker. CUPTI gives 0 if there was none, and a
-        /// structured payload is `None`.
+        /// [structured payload](Self::structured_payload) is `None`.
         pub fn payload(payloadKind, payload) -> Option<MarkerPayload> {
             match CUpti_MetricValueKind(payloadKind) {
                 CUPTI_METRIC_VALUE_KIND_UINT64 => Some(MarkerPayload::Unsigned(payload)),
@@ -51,6 +58,30 @@ view! {
                 CUPTI_METRIC_VALUE_KIND_DOUBLE => Some(MarkerPayload::Float(f64::from_bits(payload))),
                 _ => None,
             }
+        }
+    }
+}
+
+impl<'a> MarkerData<'a> {
+    /// Returns the named values that are attached to the marker. If the program has attached several
+    /// payloads, this is the first. CUPTI records them from 13.0 on.
+    pub fn structured_payload(&self) -> Option<&'a Payload> {
+        let (kind, address) = self.raw_payload();
+        // SAFETY: a record of this kind points to a payload that lives as long as its strings.
+        (kind == DECODED_PAYLOAD).then(|| unsafe { &*std::ptr::with_exposed_provenance(address) })
+    }
+
+    /// Returns the payload's kind, and its bits as an address.
+    pub(super) fn raw_payload(&self) -> (CUpti_MetricValueKind, usize) {
+        let kind = offset_of!(CUpti_ActivityMarkerData2, payloadKind);
+        let payload = offset_of!(CUpti_ActivityMarkerData2, payload);
+        // SAFETY: the view reads both fields, so the record has them.
+        unsafe {
+            let kind = self.0.read(kind, |kind: &u32| *kind);
+            (
+                CUpti_MetricValueKind(kind),
+                self.0.read(payload, |bits: &u64| *bits) as usize,
+            )
         }
     }
 }

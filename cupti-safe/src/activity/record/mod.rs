@@ -12,6 +12,7 @@ mod builder;
 mod common;
 mod directive;
 mod field;
+mod from_nvtx;
 mod graph;
 mod hardware;
 mod kernel;
@@ -37,6 +38,7 @@ use field::{Field, MAX_STRINGS};
 pub use api_call::*;
 pub use builder::RecordBuilder;
 pub use directive::*;
+pub(crate) use from_nvtx::{NvtxData, NvtxMarker};
 pub use graph::*;
 pub use hardware::*;
 pub use kernel::*;
@@ -188,6 +190,19 @@ records! {
     ContextSwitch = CUPTI_ACTIVITY_KIND_COMPUTE_ENGINE_CTX_SWITCH,
     /// A channel's keys were changed.
     KeyRotation = CUPTI_ACTIVITY_KIND_CONFIDENTIAL_COMPUTE_ROTATION,
+}
+
+impl<'a> Record<'a> {
+    /// Returns the release of CUPTI whose layout the record has.
+    pub fn cupti_version(&self) -> crate::Version {
+        self.raw().version()
+    }
+
+    /// Returns the record's C struct, for a field that no method reads. A record that was made up or
+    /// loaded ends with the last field that a method reads, and its other fields are zero.
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.raw().bytes()
+    }
 }
 
 /// A record that has no type here, or that is too short for its type.

@@ -7,13 +7,17 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::offset_of;
 use std::ptr;
+use std::sync::Arc;
 
-use cupti_sys::{CUpti_ActivityDevice6, CUpti_ActivityNvLink5, CUpti_ActivityOverhead3};
+use cupti_sys::*;
 use rustc_hash::FxHashMap;
 
 use super::link::{NvLinkLayout, ports_at};
-use super::{RawRecord, Record};
+use super::marker::DECODED_PAYLOAD;
+use super::{MarkerData, RawRecord, Record};
 use crate::Version;
+use crate::nvtx::Payload;
+use crate::nvtx::payload::from_cupti;
 
 pub(super) const PORTS: [usize; 2] = [
     offset_of!(CUpti_ActivityNvLink5, portDev0),
@@ -27,6 +31,7 @@ pub(crate) struct OwnedStrings {
     /// name.
     strings: FxHashMap<usize, Vec<u8>>,
     ports: Vec<Vec<u32>>,
+    payloads: Vec<Arc<Payload>>,
 }
 
 impl OwnedStrings {
@@ -67,6 +72,14 @@ impl OwnedStrings {
                 port_count = Some(link.link_count() as usize);
                 PORTS.map(|offset| pointer_at(record, offset))
             }
+            Record::MarkerData(data) => {
+                // SAFETY: the caller keeps the contract above.
+                let (payload, to_free) = unsafe { payload_of(data) };
+                if let Some(payload) = payload {
+                    self.payloads.push(set_payload(record, payload));
+                }
+                to_free
+            }
             _ => [ptr::null_mut(); 2],
         };
 
@@ -99,6 +112,41 @@ impl OwnedStrings {
             .filter(|pointer| !pointer.is_null())
             .for_each(free_later);
     }
+}
+
+/// Returns a copy of the record's structured payload, and what CUPTI leaves to the reader to free.
+///
+/// # Safety
+///
+/// If the record has CUPTI's copy of a payload, that copy has not been freed.
+unsafe fn payload_of(data: MarkerData) -> (Option<Payload>, [*mut c_void; 2]) {
+    let (kind, address) = data.raw_payload();
+    let copy = ptr::with_exposed_provenance_mut::<nvtxPayloadData_t>(address);
+    if kind != CUPTI_METRIC_VALUE_KIND_NVTX_EXTENDED_PAYLOAD || copy.is_null() {
+        return (data.structured_payload().cloned(), [ptr::null_mut(); 2]);
+    }
+    let whole = data.0.whole::<CUpti_ActivityMarkerData2>();
+    // SAFETY: the caller's promise.
+    unsafe {
+        let payload = whole.map(|whole| from_cupti::read(whole.cuptiDomainId, &*copy));
+        (
+            Some(payload.unwrap_or_default()),
+            [(*copy).payload.cast_mut(), copy.cast()],
+        )
+    }
+}
+
+/// Makes a `MarkerData` record point to `payload`, for as long as the result lives.
+pub(super) fn set_payload(record: &mut [u8], payload: Payload) -> Arc<Payload> {
+    let (payload, kind) = (Arc::new(payload), DECODED_PAYLOAD.0.to_ne_bytes());
+    record[offset_of!(CUpti_ActivityMarkerData2, payloadKind)..][..kind.len()]
+        .copy_from_slice(&kind);
+    point(
+        record,
+        offset_of!(CUpti_ActivityMarkerData2, payload),
+        Arc::as_ptr(&payload),
+    );
+    payload
 }
 
 fn pointer_at(record: &[u8], offset: usize) -> *mut c_void {

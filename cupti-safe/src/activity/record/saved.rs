@@ -6,16 +6,18 @@
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_char};
 use std::mem::offset_of;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use cupti_sys::{CUPTI_ACTIVITY_KIND_NVLINK, CUpti_ActivityNvLink5};
+use cupti_sys::*;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::field::Field;
-use super::owned_strings::{PORTS, point};
+use super::marker::DECODED_PAYLOAD;
+use super::owned_strings::{PORTS, point, set_payload};
 use super::{NvLink, OwnedRecord, RawRecord, Record};
+use crate::nvtx::Payload;
 use crate::{Version, ffi};
 
 const KIND_PREFIX: &str = "CUPTI_ACTIVITY_KIND_";
@@ -67,6 +69,14 @@ fn entries(record: Record) -> Vec<(&'static str, Value)> {
     match record {
         Record::ApiCall(call) => entries.extend(call.name().map(|name| ("function", name.into()))),
         Record::NvLink(link) => entries.extend(link_entries(link)),
+        Record::MarkerData(data) if data.raw_payload().0 == DECODED_PAYLOAD => entries.extend([
+            (
+                "payloadKind",
+                CUPTI_METRIC_VALUE_KIND_NVTX_EXTENDED_PAYLOAD.0.into(),
+            ),
+            ("payload", 0.into()),
+            ("structured_payload", json!(data.structured_payload())),
+        ]),
         _ => {}
     }
     for field in fields.iter().filter(|field| raw.has(field)) {
@@ -152,12 +162,16 @@ pub(super) fn assemble(mut given: Fields) -> Result<OwnedRecord, String> {
         _ports = assemble_link(&mut given, &mut bytes)?;
         version = version.max(Version::new(13, 2));
     }
+    let mut _payload = None;
+    if raw_kind == CUPTI_ACTIVITY_KIND_MARKER_DATA {
+        _payload = assemble_payload(&mut given, &mut bytes)?;
+    }
     if let Some(name) = given.keys().next() {
         let names: BTreeSet<_> = fields.iter().map(|field| field.name).collect();
         return Err(format!("{kind} has no field {name:?}, only {names:?}"));
     }
     // SAFETY: the bytes have the layout of their kind. Each pointer is null, or points into
-    // `strings` or `_ports`, which outlive the copy that `from` makes.
+    // `strings`, `_ports` or `_payload`, which outlive the copy that `from` makes.
     let raw = unsafe { RawRecord::new(&bytes, version) };
     Ok(Record::decode(raw.with_function(Some(function))).into())
 }
@@ -182,6 +196,23 @@ fn assemble_link(given: &mut Fields, bytes: &mut Vec<u8>) -> Result<[Vec<u32>; 2
         point(bytes, offset, ports.as_ptr());
     }
     Ok(ports)
+}
+
+/// Gives a `MarkerData` record its structured payload. An address from a file is never followed.
+fn assemble_payload(given: &mut Fields, bytes: &mut [u8]) -> Result<Option<Arc<Payload>>, String> {
+    let kind = number_in(&bytes[offset_of!(CUpti_ActivityMarkerData2, payloadKind)..][..4]) as u32;
+    let is_address = [
+        CUPTI_METRIC_VALUE_KIND_NVTX_EXTENDED_PAYLOAD.0,
+        DECODED_PAYLOAD.0,
+    ]
+    .contains(&kind);
+    match take(given, "structured_payload")? {
+        Some(payload) => Ok(Some(set_payload(bytes, payload))),
+        None if is_address => Err(format!(
+            "a \"payloadKind\" of {kind} needs a \"structured_payload\""
+        )),
+        None => Ok(None),
+    }
 }
 
 /// Takes the bytes of a record that has no view, since no accessor follows such a record's

@@ -32,9 +32,9 @@ static CURRENT: Mutex<Weak<Shared>> = Mutex::new(Weak::new());
 /// Follows the launches, copies, unloads and graph captures of all threads, and holds them back
 /// while a kernel is measured.
 ///
-/// A [`RangeProfiler`](super::RangeProfiler) that replays kernels does this by itself. A tool that
-/// measures chosen launches of someone else's program starts one earlier, and asks for
-/// [exclusive access](Self::try_exclusive) before it resumes its profiler.
+/// A [`RangeProfiler`](super::RangeProfiler) that replays kernels does this by itself. A
+/// [`LaunchProfiler`](super::LaunchProfiler) starts one earlier, and asks for
+/// [exclusive access](Self::try_exclusive) at each chosen launch.
 #[derive(Clone, Debug)]
 #[must_use = "dropping it stops the barrier"]
 pub struct LaunchBarrier(Arc<Shared>);
