@@ -18,6 +18,7 @@
 //! | --- | --- |
 //! | which CUPTI, driver and GPUs are here | [`Library`], [`driver_version`], [`Device`] |
 //! | what the GPU did, and when | [`activity`] |
+//! | the same, in records of only the fields that you choose | [`user_defined`] |
 //! | how long a kernel takes, in one call | [`timing`] |
 //! | of each CUDA call as it happens | [`callback`] |
 //! | which part of your program did it | [`nvtx`] |
@@ -55,6 +56,7 @@ mod ffi;
 mod open_enum;
 
 pub mod activity;
+mod activity_api;
 mod attached;
 pub mod callback;
 pub mod capture;
@@ -89,6 +91,7 @@ mod settings;
 mod spelling;
 mod timestamp;
 pub mod timing;
+pub mod user_defined;
 
 pub use context::{Context, ContextHandle, StreamHandle};
 pub use cupti_sys::{LoadError, MissingFunction, Origin, Version};

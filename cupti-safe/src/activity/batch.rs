@@ -83,6 +83,12 @@ impl Batch {
         self.bounds.len() + self.collected.len()
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        let in_buffer = self.bounds.iter().map(Range::len);
+        let collected = self.collected.iter().map(|owned| owned.raw().bytes().len());
+        in_buffer.chain(collected).sum()
+    }
+
     /// Returns whether the batch has no record.
     pub fn is_empty(&self) -> bool {
         self.len() == 0

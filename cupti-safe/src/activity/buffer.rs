@@ -7,7 +7,7 @@ use std::slice;
 /// Memory for CUPTI to write records in. The memory comes from `calloc`, not from Rust's allocator:
 /// a profiler that takes over the buffer callbacks gets our buffers, and calls `free` on them.
 #[derive(Debug)]
-pub(super) struct Buffer {
+pub(crate) struct Buffer {
     memory: NonNull<u8>,
     size: usize,
     /// This many bytes hold records. The rest are zeroes.

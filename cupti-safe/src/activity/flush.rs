@@ -15,14 +15,14 @@ static PROCESS: OnceLock<u32> = OnceLock::new();
 
 /// Which buffers CUPTI is to return.
 #[derive(Clone, Copy)]
-pub(super) enum Flush {
+pub(crate) enum Flush {
     /// CUPTI returns the buffers whose records are all finished.
     Finished,
     /// CUPTI returns the buffers with unfinished records too.
     Everything,
 }
 
-pub(super) fn now(flush: Flush) -> Result<()> {
+pub(crate) fn now(flush: Flush) -> Result<()> {
     if callback::forbids_flushing() {
         return Err(Error::FlushInHandler);
     }

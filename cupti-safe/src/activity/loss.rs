@@ -19,7 +19,7 @@ impl Loss {
     pub(super) const NOTHING: Self = Self::new(Some(0), 0);
     pub(super) const UNKNOWN: Self = Self::new(None, 0);
 
-    pub(super) const fn new(dropped: Option<u64>, unreturned_buffers: usize) -> Self {
+    pub(crate) const fn new(dropped: Option<u64>, unreturned_buffers: usize) -> Self {
         Self {
             dropped,
             untimed: 0,
@@ -34,6 +34,14 @@ impl Loss {
             untimed,
             damaged_buffers: is_damaged.into(),
             ..Self::NOTHING
+        }
+    }
+
+    pub(crate) fn with(self, untimed: u64, damaged_buffers: u64) -> Self {
+        Self {
+            untimed,
+            damaged_buffers,
+            ..self
         }
     }
 

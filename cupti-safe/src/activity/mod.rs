@@ -46,7 +46,7 @@ mod builder;
 mod enabling;
 mod exit;
 mod external;
-mod flush;
+pub(crate) mod flush;
 mod guards;
 mod kind;
 mod loss;
@@ -61,6 +61,7 @@ mod streaming;
 mod trace;
 
 pub use batch::Batch;
+pub(crate) use buffer::Buffer;
 pub use builder::TraceBuilder;
 pub(crate) use enabling::hides_graph_nodes;
 pub use external::{ExternalScope, ExternalSlot};

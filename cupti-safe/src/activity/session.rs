@@ -10,6 +10,7 @@ use super::guards::{self, CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
 use super::pool::{Pool, SMALLEST_LIMIT};
 use super::setting::Applied;
 use super::{Kind, Loss, Setting, buffer_callbacks, other_tools};
+use crate::activity_api::ActivityApi;
 use crate::faults::Fault;
 use crate::in_use::InUse;
 use crate::{Api, Error, Functions, Library, Result, Timestamp, functions, settings};
@@ -99,6 +100,7 @@ impl Session {
     }
 
     fn switch_on(request: &Request, functions: &BTreeSet<Function>, limit: usize) -> Result<Self> {
+        ActivityApi::V1.claim()?;
         let _cupti = InUse::by("a trace");
         let (cupti, started) = (Library::load()?.version(), Timestamp::now()?);
         if IS_RUNNING.swap(true, Ordering::Acquire) {

@@ -72,6 +72,11 @@ impl TraceLog {
         self.batches.iter().map(Batch::len).sum()
     }
 
+    /// Returns how many bytes the records take, without the strings that they point to.
+    pub fn bytes(&self) -> u64 {
+        self.batches.iter().map(Batch::bytes).sum::<usize>() as u64
+    }
+
     /// Returns whether the log has no record.
     pub fn is_empty(&self) -> bool {
         self.len() == 0

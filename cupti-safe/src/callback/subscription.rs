@@ -9,7 +9,7 @@ use cupti_sys::{CUPTI_CB_DOMAIN_RESOURCE, CUpti_CallbackDomain, CUpti_Subscriber
 use super::dispatch;
 use super::handlers::{Handlers, Switch};
 use crate::functions::ignore_unknown_function;
-use crate::{Error, Library, Result, Version, ffi};
+use crate::{Library, Result, Version, ffi};
 
 struct Subscription {
     /// The handle is null while there is no session, so that another tool can subscribe.
@@ -130,19 +130,13 @@ fn subscribe() -> Result<CUpti_SubscriberHandle> {
         };
         (subscribed, ffi::string(other.as_ptr()))
     };
-    match subscribed {
-        Err(Error::ForeignSubscriber { .. }) => {
-            let name =
-                Some(other).filter(|name| !name.is_empty() && !name.ends_with("<not provided>"));
-            Err(Error::ForeignSubscriber { name })
-        }
-        subscribed => subscribed.map(|()| handle),
-    }
+    subscribed.map_err(|error| error.with_subscriber_name(other))?;
+    Ok(handle)
 }
 
 /// `Fault::FirstSubscriptionRace`: other threads can crash while `cuptiSubscribe` calls `calloc`.
 /// That call needs no system call and no page fault if a larger block has just been used and freed.
-fn warm_allocator() {
+pub(crate) fn warm_allocator() {
     const BYTES: usize = 32 << 10;
     // SAFETY: the block is written within its size, and then freed.
     unsafe {

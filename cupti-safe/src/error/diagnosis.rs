@@ -54,6 +54,17 @@ impl Error {
         }
     }
 
+    /// Adds the name that `cuptiSubscribe_v2` gave for the subscriber that is in the way.
+    pub(crate) fn with_subscriber_name(self, name: String) -> Self {
+        let is_given = |name: &String| !name.is_empty() && !name.ends_with("<not provided>");
+        match self {
+            Self::ForeignSubscriber { .. } => Self::ForeignSubscriber {
+                name: Some(name).filter(is_given),
+            },
+            other => other,
+        }
+    }
+
     /// Returns whether this is a CUPTI function failing with `status`.
     pub(crate) fn is(&self, status: CUptiResult) -> bool {
         matches!(self, Self::Cupti(error) if error.code() == status.0)

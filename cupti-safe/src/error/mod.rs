@@ -361,6 +361,33 @@ pub enum Error {
         path: PathBuf,
     },
 
+    /// The driver is too old for this one feature.
+    #[error(
+        "{feature} needs a driver for CUDA {needed}, and this one is for {found}\n  \
+         Everything else still works. For this, update the driver."
+    )]
+    #[non_exhaustive]
+    DriverTooOld {
+        /// What was asked for.
+        feature: &'static str,
+        /// The first CUDA whose driver has the feature.
+        needed: Version,
+        /// The newest CUDA that the driver supports.
+        found: Version,
+    },
+
+    /// Traces of full records and of chosen fields were started in one process.
+    #[error(
+        "a process cannot use both CUPTI's first activity calls and their `_v2` versions\n  \
+         Run a `FieldTrace` in a process with no `Trace`, `Timer` or older profiler.{}",
+        call.as_ref().map(|call| format!("\n  {call}")).unwrap_or_default()
+    )]
+    #[non_exhaustive]
+    ActivityApisMixed {
+        /// The call that CUPTI refused, if it was CUPTI that noticed.
+        call: Option<CallError>,
+    },
+
     /// A session was started with nothing to do.
     #[error(
         "the session would observe nothing\n  Give its builder some kinds, functions, handlers or metrics."
