@@ -19,7 +19,7 @@ const WITHOUT_CAPTURE: [&str; 6] = [
 ];
 
 /// Each replay has to print this, which follows from the example's program.
-const KNOWN: [(&str, &str); 19] = [
+const KNOWN: [(&str, &str); 20] = [
     ("first_trace", "hello: 1000000 blocks took "),
     ("first_counter", "1000000 blocks had 32000000 warps\n"),
     ("activity_trace", " cuMemcpyHtoDAsync "),
@@ -28,6 +28,7 @@ const KNOWN: [(&str, &str); 19] = [
     ("external_correlation", "\n   101   softmax "),
     ("cuda_graphs_trace", "\nnode by node       400 "),
     ("memory_trace", "Never freed: 3000001 bytes"),
+    ("user_defined_records", "\nchosen fields     50000 "),
     ("unified_memory", "\nread-mostly       0     0       32.0 "),
     ("openacc_trace", "    host to device: "),
     ("kernel_timing", "\nspin for 500 µs                   50"),

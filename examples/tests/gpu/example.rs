@@ -3,10 +3,12 @@
 use std::process::Command;
 
 use anyhow::Result;
+use cupti_safe::Version;
 use fixtures::Case;
 use serde_json::Value;
 
-use crate::device::gpu;
+use crate::device::{gpu, require_cupti};
+use crate::user_defined_records;
 
 /// What an example's module supplies.
 pub struct Example {
@@ -16,9 +18,27 @@ pub struct Example {
     pub captures: &'static [(&'static str, &'static [&'static str])],
 }
 
+/// These examples do not run under the CUPTI releases that the book's other output comes from.
+const OLDEST_CUPTI: [(&str, Version); 1] = [(
+    user_defined_records::EXAMPLE.name,
+    user_defined_records::OLDEST_CUPTI,
+)];
+
+/// Returns the oldest CUPTI that an example runs under, or `None` if it runs under every one.
+pub fn oldest_cupti(example: &str) -> Option<Version> {
+    let found = OLDEST_CUPTI.iter().find(|(name, _)| *name == example);
+    found.map(|&(_, version)| version)
+}
+
+/// An example is not run with no GPU, or under a CUPTI that is too old for it.
+pub fn require_machine_for(example: &str) -> Result<()> {
+    gpu()?;
+    oldest_cupti(example).map_or(Ok(()), require_cupti)
+}
+
 /// Runs an example on the GPU, and returns what it printed.
 pub fn run(example: &str, arguments: &[&str]) -> Result<String> {
-    gpu()?;
+    require_machine_for(example)?;
     fixtures::stdout_of(Command::new(fixtures::example(example)?).args(arguments))
 }
 

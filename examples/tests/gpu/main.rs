@@ -41,6 +41,7 @@ mod sass_source_map;
 mod tolerance;
 mod trace_injection;
 mod unified_memory;
+mod user_defined_records;
 mod userrange_profiling;
 
 use std::env;

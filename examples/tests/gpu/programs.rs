@@ -6,7 +6,8 @@ use crate::{
     callback_timestamp, case_study, checkpoint_replay, cuda_graphs_trace, cupti_query,
     event_multi_gpu, event_sampling, exercises, external_correlation, first_programs,
     kernel_timing, memory_trace, nvlink_bandwidth, nvtx_ranges, openacc_trace, pc_sampling,
-    porting, sass_source_map, trace_injection, unified_memory, userrange_profiling,
+    porting, sass_source_map, trace_injection, unified_memory, user_defined_records,
+    userrange_profiling,
 };
 
 pub const EXAMPLES: &[Example] = &[
@@ -32,6 +33,7 @@ pub const EXAMPLES: &[Example] = &[
     nvtx_ranges::EXAMPLE,
     external_correlation::EXAMPLE,
     memory_trace::EXAMPLE,
+    user_defined_records::EXAMPLE,
     checkpoint_replay::EXAMPLE,
     kernel_timing::EXAMPLE,
     trace_injection::EXAMPLE,

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use fixtures::{Case, stdout_of};
+use fixtures::{Case, NotRun, stdout_of};
 
-use crate::device::gpu;
+use crate::example::require_machine_for;
 use crate::{event_sampling, openacc_trace};
 
 pub const GROUP: &str = "replay";
@@ -23,7 +23,7 @@ const TRACING: [(&str, &[&str]); 8] = [
     ("memory_trace", &[]),
     ("openacc_trace", &[]),
 ];
-const OTHERS: [(&str, &[&str]); 11] = [
+const OTHERS: [(&str, &[&str]); 12] = [
     ("first_counter", &[]),
     ("unified_memory", &[]),
     ("kernel_timing", &[]),
@@ -35,6 +35,7 @@ const OTHERS: [(&str, &[&str]); 11] = [
     ("nvlink_bandwidth", &[]),
     ("pc_sampling", &[]),
     ("sass_source_map", &[]),
+    ("user_defined_records", &[]),
 ];
 
 pub fn cases() -> Vec<Case> {
@@ -47,10 +48,20 @@ pub fn cases() -> Vec<Case> {
     shared.into_iter().chain(OTHERS.map(case)).collect()
 }
 
-/// Writes `NAME.json` for each example, and `NAME.args` if its run has arguments.
-pub fn write_captures(folder: &Path) -> Result<()> {
+/// Writes `NAME.json` for each wanted example, and `NAME.args` if its run has arguments.
+pub fn write_captures(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
     fs::create_dir_all(folder)?;
     for (name, arguments) in TRACING.into_iter().chain(OTHERS) {
+        if !is_wanted(name) {
+            continue;
+        }
+        if let Err(error) = require_machine_for(name) {
+            println!(
+                "{name}: not captured for replay: {}",
+                error.downcast::<NotRun>()?
+            );
+            continue;
+        }
         let path = folder.join(format!("{name}.json"));
         stdout_of(example(name, arguments)?.env("CUPTI_CAPTURE", &path))?;
         if !arguments.is_empty() {
@@ -62,7 +73,7 @@ pub fn write_captures(folder: &Path) -> Result<()> {
 }
 
 fn example(name: &str, arguments: &[&str]) -> Result<Command> {
-    gpu()?;
+    require_machine_for(name)?;
     if name == openacc_trace::EXAMPLE.name {
         openacc_trace::example()?;
     }

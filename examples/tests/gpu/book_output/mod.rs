@@ -3,14 +3,14 @@
 pub mod shape;
 
 use std::path::PathBuf;
-use std::{env, fs};
+use std::{env, fs, iter};
 
 use anyhow::{Context, Result, bail};
 use cupti_safe::{Device, Library, Version};
 use fixtures::{Case, NotRun, workspace};
 
 use crate::device::gpu;
-use crate::example::{error_of, run};
+use crate::example::{error_of, oldest_cupti, require_machine_for, run};
 use crate::kernel_timing::{self, BENCHMARK};
 use crate::programs::programs;
 use crate::{openacc_trace, trace_injection};
@@ -88,6 +88,7 @@ impl Capture {
     }
 
     pub fn run(&self) -> Result<String> {
+        require_machine_for(self.program)?;
         if self.program == openacc_trace::EXAMPLE.name {
             openacc_trace::example()?;
         } else if self.program == trace_injection::EXAMPLE.name {
@@ -101,7 +102,8 @@ impl Capture {
         })
     }
 
-    /// Returns what the book has for CUPTI 13 and for 12: the GPU's name, and the output.
+    /// Returns what the book has for CUPTI 13, and for 12 if the program runs under that: the GPU's
+    /// name, and the output.
     pub fn in_the_book(&self) -> Result<Vec<(String, String)>> {
         let read = |folder: &str| {
             let path = output_folder()?.join(format!("{folder}/{}.txt", self.name));
@@ -114,7 +116,9 @@ impl Capture {
             let gpu = place.trim_start_matches("# ").split(", CUPTI").next();
             Ok((gpu.unwrap_or_default().to_owned(), output.to_owned()))
         };
-        ["cupti-13", "cupti-12"].into_iter().map(read).collect()
+        let runs_under_12 = oldest_cupti(self.program).is_none_or(|oldest| oldest.major() <= 12);
+        let folders = iter::once("cupti-13").chain(runs_under_12.then_some("cupti-12"));
+        folders.map(read).collect()
     }
 
     fn has_the_shape_that_the_book_shows(&self) -> Result<()> {

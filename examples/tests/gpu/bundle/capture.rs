@@ -13,6 +13,7 @@ use super::place::Place;
 use super::run_sh::run_sh;
 use super::writable::check_writable;
 use crate::device::gpu;
+use crate::example::oldest_cupti;
 use crate::{book_output, ncu, replay};
 
 const NCU: &str = "ncu";
@@ -68,8 +69,12 @@ pub fn write_files(folder: &Path, filter: &Filter) -> Result<()> {
     gpu()?;
     let (place, major) = (Place::here()?, Library::load()?.version().major());
     println!("{place}");
-    if major == REPLAYED_MAJOR && filter.wants(replay::GROUP) {
-        replay::write_captures(&folder.join("captures"))?;
+    if major == REPLAYED_MAJOR {
+        // An example that needs a newer CUPTI is captured in a run of its own, by its name.
+        let is_wanted = |name: &str| {
+            filter.wants(replay::GROUP) || oldest_cupti(name).is_some() && filter.wants(name)
+        };
+        replay::write_captures(&folder.join("captures"), is_wanted)?;
     }
     let folder = folder.join(format!("cupti-{major}"));
     fs::create_dir_all(&folder)?;

@@ -293,7 +293,8 @@ fn two_captured_runs_have_one_shape() -> Result<()> {
     let mut different = Vec::new();
     for capture in book_output::captures() {
         let shapes = shapes(capture)?;
-        different.extend((shapes[0] != shapes[1]).then_some(capture.name));
+        let differs = shapes.iter().any(|shape| *shape != shapes[0]);
+        different.extend(differs.then_some(capture.name));
     }
     // CUPTI 12.6 refuses other metrics than 13.0 does.
     assert_eq!(different, ["autorange_profiling-refused", "event_sampling"]);
