@@ -62,6 +62,10 @@ fn main() -> Result<()> {
     })?;
 
     check(log.loss())?;
+    ensure!(
+        log.records().count() == 3,
+        "CUPTI did not record the three kernels"
+    );
     let kernels = read(&log).context("a kernel's record lacks a chosen field")?;
     if args.json {
         let report = serde_json::json!({"kernels": kernels, "costs": costs});
