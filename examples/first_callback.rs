@@ -7,7 +7,7 @@ use cudarc::driver::{CudaContext, LaunchConfig};
 use cupti_safe::callback::{Arguments, Call, Callbacks};
 use cupti_safe::{Device, Functions};
 
-const NO_GPU: &str = "this needs an NVIDIA GPU; see book/src/output/cupti-13/first_callback.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; run it under `cupti-host run`";
 /// This is the kernel `__global__ void hello() {}`, as the compiler would write it.
 const PTX: &str = ".version 8.0\n.target sm_60\n.address_size 64
     .visible .entry hello() { ret; }";

@@ -18,7 +18,7 @@ use cupti_safe::nvtx::{Domain, FieldType, Payload, Schema};
 use cupti_safe::{Device, Error, Functions, capture};
 use serde::Serialize;
 
-const PTX: &str = include_str!("../kernels/nvtx_ranges.ptx");
+const PTX: &str = include_str!("../kernels/nvtx_payloads.ptx");
 const NO_GPU: &str = "this needs an NVIDIA GPU; try `make replay EXAMPLE=nvtx_payloads`";
 
 /// Shows the values that a program has attached to its NVTX ranges and marks.
@@ -160,15 +160,11 @@ fn run_program(context: &Arc<CudaContext>) -> Result<()> {
 
 /// Launches a kernel that takes a microsecond for each token.
 fn launch_for(context: &Arc<CudaContext>, tokens: u32) -> Result<()> {
-    let kernel = context.load_module(PTX.into())?.load_function("gemm")?;
-    let (stream, nanoseconds) = (context.default_stream(), tokens * 1000);
+    let kernel = context.load_module(PTX.into())?.load_function("train")?;
+    let stream = context.default_stream();
     let mut launch = stream.launch_builder(&kernel);
     // SAFETY: the argument matches the kernel's, and the kernel touches no memory.
-    unsafe {
-        launch
-            .arg(&nanoseconds)
-            .launch(LaunchConfig::for_num_elems(1))
-    }?;
+    unsafe { launch.arg(&tokens).launch(LaunchConfig::for_num_elems(1)) }?;
     // The kernel's module is unloaded when this function returns.
     Ok(stream.synchronize()?)
 }

@@ -11,7 +11,7 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use fixtures::{Cuprof, Fake, compile, wheel};
+use fixtures::{Cuprof, Fake, scripted_program};
 
 const LAUNCHES_PER_BURST: usize = 10_000;
 
@@ -20,20 +20,14 @@ fn main() -> Result<()> {
     let is_timed = env::args().any(|argument| argument == "--bench");
     let bursts = if is_timed { 2000 } else { 2 };
     let cuprof = Cuprof::new()?;
-    let program = cuprof.folder().join("scripted");
-    let include = format!("-I{}/include", wheel("nvtx")?.display());
-    let flags = [include, "-ldl".into(), "-pthread".into()];
-    compile(
-        include_str!("../tests/programs/scripted.cpp"),
-        &flags,
-        &program,
-    )?;
 
     let burst = format!("push step launch {LAUNCHES_PER_BURST} kernel 100 pop sleep 10 ");
     let script = format!("init {} say ended", burst.repeat(bursts));
     let mut command = cuprof.record(&[])?;
     Fake::select_for_injection(&mut command)?;
-    command.arg(program).args(script.split_whitespace());
+    command
+        .arg(scripted_program())
+        .args(script.split_whitespace());
     let mut child = command
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

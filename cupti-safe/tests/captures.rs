@@ -130,6 +130,14 @@ fn a_file_cannot_supply_a_pointer() {
     let error = record_from(json!({"unknown": kernel_bytes})).unwrap_err();
     assert_contains(&error, "CONCURRENT_KERNEL has to be given by its fields");
 
+    for kind in [6, 0x7fff_0001] {
+        let data = json!({"kind": "MARKER_DATA", "payloadKind": kind, "payload": 4096});
+        assert_contains(
+            &record_from(data).unwrap_err(),
+            "needs a \"structured_payload\"",
+        );
+    }
+
     let link = json!({"kind": "NVLINK", "physicalNvLinkCount": u32::MAX});
     assert_contains(&record_from(link).unwrap_err(), "has 4294967295 links");
 

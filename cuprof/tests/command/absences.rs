@@ -11,7 +11,7 @@ use anyhow::Result;
 use fixtures::{Cuprof, Fake, Report, stdout_of};
 use serde_json::{Value, json};
 
-use crate::{SCRIPTED, start};
+use crate::{scripted_program, start};
 
 /// Runs `setup` in a shell, and then cuprof around the shell script `job`, whose `$0` is `scripted`.
 fn shell_job(cuprof: &Cuprof, setup: &str, job: &str) -> Result<Command> {
@@ -19,7 +19,7 @@ fn shell_job(cuprof: &Cuprof, setup: &str, job: &str) -> Result<Command> {
     Fake::select_for_injection(command.current_dir(cuprof.folder()))?;
     command.args(["-c", &format!("{setup}\nexec \"$@\""), "bash"]);
     command.arg(inner.get_program()).args(inner.get_args());
-    command.args(["sh", "-c", job]).arg(&*SCRIPTED);
+    command.args(["sh", "-c", job]).arg(scripted_program());
     Ok(command)
 }
 
@@ -170,7 +170,7 @@ fn a_process_that_lost_its_environment_is_reported_before_it_has_a_context() -> 
 fn a_launcher_that_cuprof_cannot_follow_is_reported() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let stand_in = cuprof.folder().join("srun");
-    symlink(fs::canonicalize(&*SCRIPTED)?, stand_in)?;
+    symlink(fs::canonicalize(scripted_program())?, stand_in)?;
     let job = r#""$0" init launch 1 a 9; ./srun sleep 5000"#;
     stdout_of(&mut shell_job(&cuprof, "", job)?)?;
     cuprof.report(&[])?.assert_incomplete("cannot follow srun");

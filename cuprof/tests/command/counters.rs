@@ -6,7 +6,7 @@ use anyhow::Result;
 use fixtures::{Cuprof, Fake, Release, Report, assert_contains, error_of};
 use serde_json::json;
 
-use crate::{SCRIPTED, recording_on_gpus, text};
+use crate::{recording_on_gpus, scripted_program, text};
 
 const BLOCKS: &str = "--metrics sm__ctas_launched";
 
@@ -21,7 +21,9 @@ fn command(cuprof: &Cuprof, variables: &[&str], flags: &str, script: &str) -> Re
             None => command.envs(variable.split_once('=')),
         };
     }
-    command.arg(&*SCRIPTED).args(script.split_whitespace());
+    command
+        .arg(scripted_program())
+        .args(script.split_whitespace());
     Ok(command)
 }
 

@@ -82,9 +82,7 @@ fn exec_loses_nothing_and_neither_does_one_of_a_missing_file() -> Result<()> {
 fn an_exec_that_fails_changes_nothing() -> Result<()> {
     let record = |ending: &str| {
         let cuprof = Cuprof::new()?;
-        let mut install = Command::new("install");
-        stdout_of(install.arg("/dev/null").arg(cuprof.folder().join("empty")))?;
-        let attempt = "launch 2 a 9 exec-with execl empty";
+        let attempt = "launch 2 a 9 exec-empty";
         let script = format!("init push step {attempt} {attempt} launch 1 a 9 {ending}");
         let output = scripted(&cuprof, &[], &script)?.output()?;
         assert_eq!(text(&output.stdout), "Exec format error\n".repeat(2));
@@ -101,8 +99,20 @@ fn an_exec_that_fails_changes_nothing() -> Result<()> {
 }
 
 #[test]
+fn an_exec_that_fails_leaves_running_work_with_cupti_and_one_that_succeeds_saves_it() -> Result<()>
+{
+    for ending in ["exec-empty expect-held", "exec"] {
+        let (output, report) = run(&[], &format!("init launch 2 a 9 hold {ending}"))?;
+        assert!(output.status.success(), "{ending}");
+        report.assert_whole();
+        assert_eq!(report.column("kernels", "count"), json!([2]), "{ending}");
+    }
+    Ok(())
+}
+
+#[test]
 fn records_that_were_dropped_before_an_exec_are_counted_once() -> Result<()> {
-    let failure = "exec-with execveat missing";
+    let failure = "exec-empty";
     for ending in ["exec", "exit 0"] {
         let (_, report) = run(&[], &format!("init drop 3 {failure} drop 4 {ending}"))?;
         assert_eq!(report.0["loss"]["dropped_records"], 7, "{ending}");

@@ -8,7 +8,7 @@ use anyhow::Result;
 use fixtures::{Cuprof, Fake, assert_contains, error_of, stdout_of};
 use serde_json::json;
 
-use crate::{SCRIPTED, scripted, start, text};
+use crate::{scripted, scripted_program, start, text};
 
 fn names(cuprof: &Cuprof) -> Result<Vec<String>> {
     let entries = fs::read_dir(cuprof.folder())?.flatten();
@@ -52,7 +52,7 @@ fn each_processs_rank_is_stored() -> Result<()> {
     let mut command = cuprof.record(&[])?;
     Fake::select_for_injection(command.env("SLURM_PROCID", "5"))?;
     let script = r#"RANK=0 "$0" init launch 1 a 9; RANK=1 "$0" init launch 1 a 99; "$0" init"#;
-    stdout_of(command.args(["sh", "-c", script]).arg(&*SCRIPTED))?;
+    stdout_of(command.args(["sh", "-c", script]).arg(scripted_program()))?;
     let report = cuprof.report(&[])?;
     assert_eq!(report.column("processes", "rank"), json!([0, 1, 5]));
     assert_eq!(report.0["slowest_rank"], 1);
@@ -184,7 +184,7 @@ fn a_recording_survives_what_the_job_does_to_its_folder() -> Result<()> {
         assert!(
             command
                 .args(["sh", "-ec", &job])
-                .arg(&*SCRIPTED)
+                .arg(scripted_program())
                 .status()?
                 .success()
         );

@@ -6,13 +6,15 @@ use anyhow::Result;
 use fixtures::{Cuprof, Release, stdout_of};
 use serde_json::json;
 
-use crate::{SCRIPTED, recording_on_gpus, start};
+use crate::{recording_on_gpus, scripted_program, start};
 
 const UNSAFE: Release = Release::new(12, 9);
 
 fn command(cuprof: &Cuprof, release: Release, flags: &str, script: &str) -> Result<Command> {
     let mut command = recording_on_gpus(cuprof, release, flags)?;
-    command.arg(&*SCRIPTED).args(script.split_whitespace());
+    command
+        .arg(scripted_program())
+        .args(script.split_whitespace());
     Ok(command)
 }
 

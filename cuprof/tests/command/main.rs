@@ -26,21 +26,13 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Result, bail};
-use fixtures::{Cuprof, Fake, Release, Report, wheel, workspace};
-
-static SCRIPTED: LazyLock<PathBuf> = LazyLock::new(|| {
-    let path = workspace().join("target/fixtures/scripted");
-    let include = format!("-I{}/include", wheel("nvtx").unwrap().display());
-    let source = include_str!("../programs/scripted.cpp");
-    fixtures::compile(source, &[include, "-ldl".into(), "-pthread".into()], &path).unwrap();
-    path
-});
+use fixtures::{Cuprof, Fake, Release, Report, scripted_program};
 
 /// The scripted program, under a name that makes cuprof take it for Python.
 static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
-    let path = SCRIPTED.with_file_name("python-scripted");
+    let path = scripted_program().with_file_name("python-scripted");
     let _ = fs::remove_file(&path);
-    fs::hard_link(&*SCRIPTED, &path).unwrap();
+    fs::hard_link(scripted_program(), &path).unwrap();
     path
 });
 
@@ -50,7 +42,9 @@ fn scripted(cuprof: &Cuprof, flags: &[&str], script: &str) -> Result<Command> {
     Fake::select_for_injection(&mut command)?;
     match script.strip_prefix("python ") {
         Some(script) => command.arg(&*PYTHON).args(script.split_whitespace()),
-        None => command.arg(&*SCRIPTED).args(script.split_whitespace()),
+        None => command
+            .arg(scripted_program())
+            .args(script.split_whitespace()),
     };
     Ok(command)
 }

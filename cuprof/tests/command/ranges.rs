@@ -99,12 +99,17 @@ fn each_node_of_a_backward_pass_belongs_to_the_thread_that_called_it() -> Result
     ];
     let source = include_str!("../programs/two_backward_passes.cpp");
     compile_library(source, &flags, &cuprof.folder().join("torch.so"))?;
-    let script = "load ./torch.so init call ./torch.so train";
-    stdout_of(&mut scripted(&cuprof, &[], script)?)?;
-    let report = cuprof.report(&[])?;
-    report.assert_whole();
-    assert_eq!(report.row("ranges", "A")?["kernels"], 10);
-    assert_eq!(report.row("ranges", "B")?["kernels"], 70);
+    // In the second script, PyTorch is imported after CUDA has started.
+    for script in [
+        "load ./torch.so init call ./torch.so train",
+        "python init call ./torch.so PyInit__C call ./torch.so train",
+    ] {
+        stdout_of(&mut scripted(&cuprof, &[], script)?)?;
+        let report = cuprof.report(&[])?;
+        report.assert_whole();
+        assert_eq!(report.row("ranges", "A")?["kernels"], 10, "{script}");
+        assert_eq!(report.row("ranges", "B")?["kernels"], 70, "{script}");
+    }
     Ok(())
 }
 

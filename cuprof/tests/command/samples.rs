@@ -9,7 +9,7 @@ use fixtures::{
 };
 use serde_json::json;
 
-use crate::SCRIPTED;
+use crate::scripted_program;
 
 /// Returns the command `cuprof ARGUMENTS`, to run in the folder of the samples.
 pub fn cuprof(arguments: &str) -> Result<Command> {
@@ -111,7 +111,7 @@ fn a_rank_is_read_from_lightnings_variables() -> Result<()> {
     // The shell becomes the first worker, which is the other's parent.
     let script = r#"LOCAL_RANK=1 NODE_RANK=1 WORLD_SIZE=4 "$0" init launch 1 a 9
         exec "$0" init launch 1 a 9"#;
-    stdout_of(command.args(["sh", "-c", script]).arg(&*SCRIPTED))?;
+    stdout_of(command.args(["sh", "-c", script]).arg(scripted_program()))?;
     let report = cuprof.report(&[])?;
     assert_eq!(report.column("processes", "rank"), json!([3, 2]));
     assert_contains(&report.0["warnings"].to_string(), "ranks 0 to 1 are absent");

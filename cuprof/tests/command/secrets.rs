@@ -4,12 +4,12 @@ use anyhow::Result;
 use fixtures::{Cuprof, Fake, stdout_of};
 use serde_json::json;
 
-use crate::{SCRIPTED, run};
+use crate::{run, scripted_program};
 
 #[test]
 fn the_commands_own_arguments_are_stored_with_their_secrets_masked() -> Result<()> {
     let (output, report) = run(&[], "init exit 0 --max-tokens 100 --token=sesame")?;
-    let program = SCRIPTED.display();
+    let program = scripted_program().display();
     let expected = json!([format!(
         "{program} init exit 0 --max-tokens 100 --token=REDACTED"
     )]);
@@ -28,9 +28,9 @@ fn a_childs_arguments_are_stored_only_if_asked_for() -> Result<()> {
         let cuprof = Cuprof::new()?;
         let mut command = cuprof.record(flags)?;
         Fake::select_for_injection(command.env("REST", "exit 0 --api-key sesame"))?;
-        stdout_of(command.args(["sh", "-c", job]).arg(&*SCRIPTED))?;
+        stdout_of(command.args(["sh", "-c", job]).arg(scripted_program()))?;
 
-        let program = SCRIPTED.display();
+        let program = scripted_program().display();
         let mut expected = children.map(|start| match flags {
             [] => program.to_string(),
             _ => format!("{program} {start} exit 0 --api-key REDACTED"),

@@ -165,11 +165,7 @@ fn exec_makes_the_checks_of_a_windows_end_and_each_problem_is_given_once() -> Re
             "another profiler in the program took",
         ),
     ] {
-        for ending in [
-            "exec",
-            "exec-with execveat missing exec",
-            "exec-with execveat missing",
-        ] {
+        for ending in ["exec", "exec-empty exec", "exec-empty"] {
             let (_, report) = run(&[], &format!("init {trouble} {ending}"))?;
             report.assert_incomplete(problem);
             let warnings = report.0["warnings"].to_string();

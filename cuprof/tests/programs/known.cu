@@ -91,6 +91,13 @@ void tour() {
     finish();
 }
 
+// An `exec` of a file that is no program fails while a kernel of one second is running.
+void failedExec(const char *file) {
+    spin<<<1, 32>>>(1'000'000);
+    execl(file, file, nullptr);
+    finish();
+}
+
 // Each range has one fault, but for the first.
 void faults() {
     char *device;
@@ -355,6 +362,7 @@ void family() {
 int main(int count, char **words) {
     std::string mode = count > 1 ? words[1] : "";
     if (mode == "tour") tour();
+    else if (mode == "failed-exec") failedExec(words[2]);
     else if (mode == "faults") faults();
     else if (mode == "graph") graph(atoi(words[2]), atoi(words[3]));
     else if (mode == "occupancy") occupancy();

@@ -29,6 +29,9 @@ template <class Node> static void run(const State &pass, Node node) {
     State::setThreadLocalState(pass), node(), State::setThreadLocalState(before);
 }
 
+// Python looks this function up as it imports `torch._C`.
+extern "C" void PyInit__C() {}
+
 // The range `A` gets 10 kernels, and `B` gets 70.
 extern "C" void train() {
     std::promise<const State *> passes[2];

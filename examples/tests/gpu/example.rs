@@ -8,7 +8,7 @@ use fixtures::Case;
 use serde_json::Value;
 
 use crate::device::{gpu, require_cupti};
-use crate::user_defined_records;
+use crate::{nvtx_payloads, user_defined_records};
 
 /// What an example's module supplies.
 pub struct Example {
@@ -18,11 +18,14 @@ pub struct Example {
     pub captures: &'static [(&'static str, &'static [&'static str])],
 }
 
-/// These examples do not run under the CUPTI releases that the book's other output comes from.
-const OLDEST_CUPTI: [(&str, Version); 1] = [(
-    user_defined_records::EXAMPLE.name,
-    user_defined_records::OLDEST_CUPTI,
-)];
+/// These examples do not run under every CUPTI release that the book's other output comes from.
+const OLDEST_CUPTI: [(&str, Version); 2] = [
+    (nvtx_payloads::EXAMPLE.name, nvtx_payloads::OLDEST_CUPTI),
+    (
+        user_defined_records::EXAMPLE.name,
+        user_defined_records::OLDEST_CUPTI,
+    ),
+];
 
 /// Returns the oldest CUPTI that an example runs under, or `None` if it runs under every one.
 pub fn oldest_cupti(example: &str) -> Option<Version> {

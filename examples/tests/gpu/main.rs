@@ -31,10 +31,12 @@ mod library;
 mod memory_trace;
 mod ncu;
 mod nvlink_bandwidth;
+mod nvtx_payloads;
 mod nvtx_ranges;
 mod openacc_trace;
 mod pc_sampling;
 mod porting;
+mod profiler_steps;
 mod programs;
 mod replay;
 mod sass_source_map;
@@ -58,6 +60,7 @@ fn main() -> Result<ExitCode> {
     let gpu_cases = || {
         let cases = programs().flat_map(|program| (program.cases)());
         let others = [
+            profiler_steps::cases(),
             cuprof::cases(),
             book_output::cases(),
             replay::cases(),

@@ -8,23 +8,26 @@ use anyhow::Result;
 use fixtures::{Case, NotRun, stdout_of};
 
 use crate::example::require_machine_for;
-use crate::{event_sampling, openacc_trace};
+use crate::{event_sampling, openacc_trace, profiler_steps};
 
 pub const GROUP: &str = "replay";
 
 /// These examples only trace, so they share the GPU. The arguments keep a capture small.
-const TRACING: [(&str, &[&str]); 8] = [
+const TRACING: [(&str, &[&str]); 10] = [
     ("first_trace", &[]),
     ("activity_trace", &[]),
     ("activity_trace_async", &["--launches", "400"]),
     ("nvtx_ranges", &[]),
+    ("nvtx_payloads", &[]),
+    ("pinned_copies", &[]),
     ("external_correlation", &[]),
     ("cuda_graphs_trace", &["--launches", "100"]),
     ("memory_trace", &[]),
     ("openacc_trace", &[]),
 ];
-const OTHERS: [(&str, &[&str]); 12] = [
+const OTHERS: [(&str, &[&str]); 13] = [
     ("first_counter", &[]),
+    ("partial_warps", &[]),
     ("unified_memory", &[]),
     ("kernel_timing", &[]),
     ("checkpoint_replay", &[]),
@@ -51,7 +54,12 @@ pub fn cases() -> Vec<Case> {
 /// Writes `NAME.json` for each wanted example, and `NAME.args` if its run has arguments.
 pub fn write_captures(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
     fs::create_dir_all(folder)?;
-    for (name, arguments) in TRACING.into_iter().chain(OTHERS) {
+    // The last program's capture is for `cupti-host`.
+    for (name, arguments) in TRACING
+        .into_iter()
+        .chain(OTHERS)
+        .chain([(profiler_steps::PROGRAM, &[][..])])
+    {
         if !is_wanted(name) {
             continue;
         }

@@ -21,7 +21,7 @@ const REFUSED: &str = "Error: some metrics cannot be measured";
 /// These programs print other lines where there are several GPUs.
 const FOR_ONE_GPU: [&str; 2] = ["event_multi_gpu", "nvlink_bandwidth"];
 /// These runs use no counters, and a slower GPU changes only their numbers, so they share the GPU.
-const SHARED: [&str; 21] = [
+const SHARED: [&str; 22] = [
     "activity_trace",
     "activity_trace-one-stream",
     "callback_timestamp",
@@ -38,6 +38,7 @@ const SHARED: [&str; 21] = [
     "kernel_timing",
     "longest_line",
     "memory_trace",
+    "nvtx_payloads",
     "nvtx_ranges",
     "openacc_trace",
     "pinned_copies",

@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -28,6 +29,7 @@ pub fn cases() -> Vec<Case> {
         whole_graphs_have_a_time_and_no_kernels,
         #[shared] each_of_a_family_is_recorded_however_it_ends,
         #[shared] a_killed_program_loses_at_most_a_second,
+        #[shared] a_kernel_that_outlasts_a_failed_exec_has_its_time,
         a_stuck_program_loses_at_most_a_buffer,
         a_process_that_injection_missed_is_named,
         the_doctor_finds_that_recording_works,
@@ -63,6 +65,23 @@ pub fn record(flags: &[&str], arguments: &[&str]) -> Result<(Cuprof, String)> {
     let (program, cuprof) = (program()?, Cuprof::new()?);
     let stdout = stdout_of(cuprof.record(flags)?.arg(program).args(arguments))?;
     Ok((cuprof, stdout))
+}
+
+fn a_kernel_that_outlasts_a_failed_exec_has_its_time() -> Result<()> {
+    let script = tempfile::Builder::new()
+        .permissions(fs::Permissions::from_mode(0o700))
+        .tempfile()?
+        .into_temp_path();
+    fs::write(&script, "#!/no/such/python\n")?;
+    let report = record(&[], &["failed-exec", &script.to_string_lossy()])?
+        .0
+        .report(&[])?;
+    report.assert_whole();
+    assert!(
+        number(&report.row("kernels", "spin")?["total_ns"])? >= 1e9,
+        "{report}"
+    );
+    Ok(())
 }
 
 /// The program names its thread and starts a range before its first CUDA call.

@@ -278,15 +278,20 @@ fn two_trainers(order: &str) -> Result<Report> {
 fn two_trainers_ranges_get_what_they_would_in_turn() -> Result<()> {
     let (in_turn, at_once) = (two_trainers("in_turn")?, two_trainers("at_once")?);
     let kernels = |report: &Report, range| number(&report.row("ranges", range)?["kernels"]);
+    let cuda_first = "import ctypes, runpy; ctypes.CDLL('libcuda.so.1').cuInit(0); runpy.run_path('work.py', run_name='__main__')";
+    let imported_late =
+        record("torch", PYTORCH, &["-c", cuda_first, "two_trainers"])?.report(&[])?;
     in_turn.assert_whole();
-    at_once.assert_whole();
-    assert_eq!(kernels(&at_once, "prepare")?, 10_000.0, "{at_once}");
-    for range in ["shallow", "deep"] {
-        assert_eq!(
-            kernels(&at_once, range)?,
-            kernels(&in_turn, range)?,
-            "{at_once}"
-        );
+    for report in [at_once, imported_late] {
+        report.assert_whole();
+        assert_eq!(kernels(&report, "prepare")?, 10_000.0, "{report}");
+        for range in ["shallow", "deep"] {
+            assert_eq!(
+                kernels(&report, range)?,
+                kernels(&in_turn, range)?,
+                "{report}"
+            );
+        }
     }
     Ok(())
 }
