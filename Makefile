@@ -1,6 +1,7 @@
 # Short names for cargo commands. `make help` lists them.
 
-REPLAYS := $(sort $(basename $(notdir $(wildcard captures/*.json))))
+# The capture of toy_training is for cupti-host.
+REPLAYS := $(filter-out toy_training,$(sort $(basename $(notdir $(wildcard captures/*.json)))))
 EXAMPLES := $(basename $(notdir $(wildcard examples/*.rs)))
 DEMO_REPORT := report cuprof/samples/train.cuprof --range step --top 4
 MDBOOK_VERSION := 0.5.4
@@ -8,7 +9,7 @@ export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 
 .PHONY: all demo replay new test test-all test-exports gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
 
-all: ## Build the crates, every example and cuprof
+all: ## Build the crates, every example, cuprof and cupti-host
 	cargo build --lib --bins --examples
 
 demo: cupti ## Run cupti_query, then activity_trace, or with no GPU report on a recording
@@ -35,7 +36,7 @@ trace_injection: cupti
 # These reach the shell as they were typed, whatever is in them.
 unexport EXAMPLE DIR GIT REV
 replay: export NAME := $(value EXAMPLE)
-replay: ## Run EXAMPLE=NAME on its capture from an H100; needs no GPU, driver or CUPTI
+replay: ## Run EXAMPLE=NAME on its capture from a real GPU; needs no GPU, driver or CUPTI
 	@for name in $(REPLAYS); do [ "$$name" != "$$NAME" ] || exit 0; done; \
 	    { [ -z "$$NAME" ] || printf 'There is no capture of "%s".\n' "$$NAME"; \
 	      echo 'Usage: make replay EXAMPLE=NAME. These examples have a capture:'; \

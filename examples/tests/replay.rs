@@ -19,12 +19,13 @@ const WITHOUT_CAPTURE: [&str; 6] = [
 ];
 
 /// Each replay has to print this, which follows from the example's program.
-const KNOWN: [(&str, &str); 20] = [
+const KNOWN: [(&str, &str); 21] = [
     ("first_trace", "hello: 1000000 blocks took "),
     ("first_counter", "1000000 blocks had 32000000 warps\n"),
     ("activity_trace", " cuMemcpyHtoDAsync "),
     ("activity_trace_async", "\ntock         100 "),
     ("nvtx_ranges", "\ntrainer   blas     multiply           6 "),
+    ("nvtx_payloads", " bytes=18446744073709551615 loss=0.30000000000000004\n"),
     ("external_correlation", "\n   101   softmax "),
     ("cuda_graphs_trace", "\nnode by node       400 "),
     ("memory_trace", "Never freed: 3000001 bytes"),
@@ -57,10 +58,10 @@ fn replay(name: &str, capture: &Path) -> Result<Command> {
 }
 
 #[test]
-fn every_example_that_reads_results_replays_a_run_of_an_h100() -> Result<()> {
+fn every_example_that_reads_results_replays_a_real_run() -> Result<()> {
     for (name, known) in KNOWN {
         let output = replay(name, &capture_of(name))?.output()?;
-        let notice = format!("a capture of {name} on NVIDIA H100");
+        let notice = format!("a capture of {name} on NVIDIA H");
         assert_contains(&String::from_utf8(output.stderr)?, &notice);
         assert!(output.status.success(), "{name}");
         assert_contains(&String::from_utf8(output.stdout)?, known);

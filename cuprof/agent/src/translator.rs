@@ -89,7 +89,6 @@ impl Translator {
         }
     }
 
-    // ANCHOR: send
     pub fn send(&mut self, batch: &Batch) {
         let horizon = self.clock.now() + SECOND;
         let events = batch
@@ -100,7 +99,6 @@ impl Translator {
             .send(Contents::Metadata(mem::take(&mut self.unsent_metadata)));
         self.connection.send(Contents::Events(events));
     }
-    // ANCHOR_END: send
 
     pub fn launches_so_far(&self) -> LaunchCounts {
         self.launches.clone().end_window()

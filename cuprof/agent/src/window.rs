@@ -85,7 +85,6 @@ impl Window {
         if let Some(metrics) = metrics {
             metrics.wait_until_idle(MEASUREMENT_TIMEOUT);
         }
-        // ANCHOR: open
         let builder = Trace::builder().kinds(KINDS).memory_limit(MEMORY_LIMIT);
         let mut builder =
             builder.kinds((config.graphs == GraphDetail::Whole).then_some(Kind::Graph));
@@ -99,7 +98,6 @@ impl Window {
             ApiDetail::All => (builder.kinds([Kind::DriverApi, Kind::RuntimeApi])).stream(send),
             _ => warm_up.stream(builder, send),
         }?;
-        // ANCHOR_END: open
         if let Some(metrics) = metrics {
             metrics.resume();
         }

@@ -6,7 +6,6 @@ use serde::Serialize;
 pub const METRICS: [&str; 3] = [TIME, COMPUTE, MEMORY];
 const TIME: &str = "gpu__time_duration.sum";
 
-// ANCHOR: bound
 /// The throughput of the busiest unit of the SMs, as a share of its peak.
 pub const COMPUTE: &str = "sm__throughput.avg.pct_of_peak_sustained_elapsed";
 /// The throughput of the busiest unit of the memory system, as a share of its peak.
@@ -34,4 +33,3 @@ impl Bound {
         }
     }
 }
-// ANCHOR_END: bound

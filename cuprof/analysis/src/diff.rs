@@ -93,7 +93,6 @@ impl Comparison {
 }
 
 impl Change {
-    // ANCHOR: check
     /// Compares one row. `whole` is the time of all kernels before. A new kernel has no percentage,
     /// since it often replaces one of another name. It still counts in the total and in its ranges.
     fn of(
@@ -119,7 +118,6 @@ impl Change {
             fails,
         }
     }
-    // ANCHOR_END: check
 
     fn growth(&self) -> i128 {
         let time = |side| i128::from(gpu_time(side).unwrap_or(0));

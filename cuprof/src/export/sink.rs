@@ -6,7 +6,6 @@ use cuprof_analysis::join::Item;
 use cuprof_analysis::model::ThreadNames;
 use cuprof_format::{Counts, Event, Process, Recording, Task};
 
-// ANCHOR: sink
 /// A format. It gets one process's items after another's, each in the order of time.
 pub trait Sink {
     fn start_process(&mut self, origin: &Origin);
@@ -23,7 +22,6 @@ pub trait Sink {
 
     fn finish(self) -> Result<()>;
 }
-// ANCHOR_END: sink
 
 /// The process that an item is from.
 #[derive(Clone, Copy, Debug)]

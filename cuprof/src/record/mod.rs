@@ -110,7 +110,6 @@ pub fn record(args: &Args, on_start: impl FnOnce()) -> Result<Recorded> {
         end: args.duration.map_or(u64::MAX, |duration| start + duration),
         duty: args.duty,
     };
-    // ANCHOR: start
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     os::descriptors::raise_limit_except_for(&mut command);
@@ -120,7 +119,6 @@ pub fn record(args: &Args, on_start: impl FnOnce()) -> Result<Recorded> {
     command.envs(INJECTION_VARIABLES.map(|name| (name, &own_file)));
     command.env(Config::VARIABLE, serde_json::to_string(&config)?);
     let program = Program::start(command, signals, server.waker())?;
-    // ANCHOR_END: start
     on_start();
 
     // From here on, no failure may keep cuprof from waiting for the program.

@@ -25,7 +25,6 @@ pub struct GpuSampler {
 }
 
 impl GpuSampler {
-    // ANCHOR: start
     /// Starts a sampler on each GPU.
     pub fn start_all(metrics: &[String], interval: Duration) -> Result<Vec<Self>> {
         let gpus = Device::all()?;
@@ -42,7 +41,6 @@ impl GpuSampler {
         };
         (0..=u8::MAX).zip(&gpus).map(start).collect()
     }
-    // ANCHOR_END: start
 
     /// Returns the new metadata, and the new samples that fall within the schedule.
     pub fn read(&mut self, schedule: Schedule) -> [Contents; 2] {

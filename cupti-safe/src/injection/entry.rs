@@ -12,7 +12,6 @@ use super::tool_thread::{self, attempt};
 use crate::ffi::catch_panic;
 use crate::os::{fork, signals};
 
-// ANCHOR: entry
 /// Starts the tool. The driver calls for this from the process's first CUDA call.
 pub fn on_cuda_start<T: Tool, H: Handler>() {
     static ONCE: Once = Once::new();
@@ -35,7 +34,6 @@ fn start<T: Tool, H: Handler>() {
         shutdown::on_tool_finished();
     }
 }
-// ANCHOR_END: entry
 
 /// Gives `H` the calls of one copy of NVTX. If this function returns `false`, that copy does nothing.
 ///

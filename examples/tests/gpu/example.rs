@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::Result;
-use cupti_safe::Version;
+use cupti_safe::{Library, Version};
 use fixtures::Case;
 use serde_json::Value;
 
@@ -37,6 +37,17 @@ pub fn oldest_cupti(example: &str) -> Option<Version> {
 pub fn require_machine_for(example: &str) -> Result<()> {
     gpu()?;
     oldest_cupti(example).map_or(Ok(()), require_cupti)
+}
+
+/// Checks the example's error if this CUPTI is too old for it. The calling test is then not run.
+pub fn expect_refusal_under_older_cupti(example: &str) -> Result<()> {
+    gpu()?;
+    if let Some(oldest) = oldest_cupti(example)
+        && Library::load()?.version() < oldest
+    {
+        fixtures::assert_contains(&error_of(example, &[])?, &format!("needs CUPTI {oldest}, and "));
+    }
+    require_machine_for(example)
 }
 
 /// Runs an example on the GPU, and returns what it printed.

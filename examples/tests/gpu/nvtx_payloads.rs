@@ -1,12 +1,9 @@
-use std::process::Command;
-
 use anyhow::Result;
-use cupti_safe::{Library, Version};
-use fixtures::{Case, NotRun, assert_contains};
+use cupti_safe::Version;
+use fixtures::Case;
 use serde_json::json;
 
-use crate::device::gpu;
-use crate::example::{Example, run_json};
+use crate::example::{Example, expect_refusal_under_older_cupti, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "nvtx_payloads",
@@ -20,14 +17,8 @@ fn cases() -> Vec<Case> {
     fixtures::cases!["nvtx_payloads": #[shared] each_value_is_read_back_exactly]
 }
 
-/// Under an older CUPTI, this test checks the error, and is then not run.
 fn each_value_is_read_back_exactly() -> Result<()> {
-    gpu()?;
-    if Library::load()?.version() < OLDEST_CUPTI {
-        let error = fixtures::error_of(&mut Command::new(fixtures::example(EXAMPLE.name)?))?;
-        assert_contains(&error, "an NVTX payload needs CUPTI 13.0");
-        return Err(NotRun::because("needs CUPTI 13.0"));
-    }
+    expect_refusal_under_older_cupti(EXAMPLE.name)?;
     let report = run_json(EXAMPLE.name, &[])?;
     let markers = report["markers"].as_array().unwrap();
     let batches = [

@@ -7,7 +7,7 @@ use fixtures::{Case, NotRun, assert_contains};
 use serde_json::{Value, json};
 
 use crate::device::{gpu, primary_context, require_cupti};
-use crate::example::{Example, error_of, run_json};
+use crate::example::{Example, expect_refusal_under_older_cupti, run_json};
 
 pub const EXAMPLE: Example = Example {
     name: "user_defined_records",
@@ -15,15 +15,13 @@ pub const EXAMPLE: Example = Example {
     captures: &[("user_defined_records", &[])],
 };
 
-/// CUPTI 13.2 has the calls, but does not say where a record's fields are.
-pub const OLDEST_CUPTI: Version = Version::new(13, 3);
+pub const OLDEST_CUPTI: Version = Version::new(13, 2);
 const SHARING_DRIVER: Version = Version::new(13, 3);
 const PTX: &str = include_str!("../../../kernels/external_correlation.ptx");
 
 fn cases() -> Vec<Case> {
     fixtures::cases!["user_defined_records":
         #[shared] chosen_fields_are_right_and_take_fewer_bytes,
-        #[shared] an_older_cupti_is_named,
         #[shared] kernels_copies_and_calls_have_their_fields_in_two_traces_in_a_row,
         #[shared] a_full_trace_is_refused_afterwards,
         #[shared] two_subscribers_share_or_the_driver_is_named,
@@ -31,6 +29,7 @@ fn cases() -> Vec<Case> {
 }
 
 fn chosen_fields_are_right_and_take_fewer_bytes() -> Result<()> {
+    expect_refusal_under_older_cupti(EXAMPLE.name)?;
     let report = run_json(EXAMPLE.name, &["--rounds", "200"])?;
     let columns = |table: &str, first: &str, second: &str| -> Value {
         let rows = report[table].as_array().unwrap().iter();
@@ -49,21 +48,6 @@ fn chosen_fields_are_right_and_take_fewer_bytes() -> Result<()> {
     // The kind and the four fields take 32 bytes, or 40 with the padding that their order needs.
     assert!(matches!(bytes(2), 32 | 40), "{report}");
     assert!((200..=300).contains(&bytes(1)), "{report}");
-    Ok(())
-}
-
-fn an_older_cupti_is_named() -> Result<()> {
-    gpu()?;
-    let cupti = Library::load()?.version();
-    let needed = [Version::new(13, 2), OLDEST_CUPTI]
-        .into_iter()
-        .find(|&needed| cupti < needed);
-    let needed =
-        needed.ok_or_else(|| NotRun::because(format!("needs a CUPTI before {OLDEST_CUPTI}")))?;
-    assert_contains(
-        &error_of(EXAMPLE.name, &[])?,
-        &format!("needs CUPTI {needed}, and "),
-    );
     Ok(())
 }
 

@@ -7,9 +7,7 @@ use anyhow::Result;
 use crate::ranges::NvtxHandler;
 use crate::startup::Agent;
 
-// ANCHOR: entry
 cupti_safe::inject!(Agent, nvtx = NvtxHandler);
-// ANCHOR_END: entry
 
 /// Does what the driver will do with cuprof's own file. The driver would fail silently.
 pub fn check_loadable(own_file: &Path) -> Result<()> {

@@ -6,7 +6,6 @@ use cuprof_format::{Call, Counts, GpuActivity, Label, Place};
 
 use crate::name::Name;
 
-// ANCHOR: item
 /// An item that is not selected is outside the filter's part of the recording.
 #[derive(Clone, Copy, Debug)]
 pub enum Item<'a> {
@@ -52,7 +51,6 @@ pub struct Activity<'a> {
     /// Whether this is the first work that the host launched after it had waited for the GPU.
     pub follows_wait: bool,
 }
-// ANCHOR_END: item
 
 /// A call that started GPU activity.
 #[derive(Clone, Debug)]

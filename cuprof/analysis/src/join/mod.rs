@@ -35,12 +35,10 @@ const MAX_MATCHED_RANGES: usize = 2_000_000;
 /// Progress is reported once in this many events.
 const EVENTS_PER_PROGRESS: usize = 1 << 16;
 
-// ANCHOR: consumer
 /// What a join gives its items to, in the order of time.
 pub trait Consumer {
     fn add(&mut self, selection: &Selection, event: &Event, item: Item) -> Result<()>;
 }
-// ANCHOR_END: consumer
 
 /// The join of one process's events.
 #[derive(Clone, Debug)]
@@ -178,7 +176,6 @@ impl Join {
         })
     }
 
-    // ANCHOR: join
     fn add_call(
         &mut self,
         process: &Process,
@@ -232,7 +229,6 @@ impl Join {
         }
         consumer.add(&self.selection, event, Item::Gpu(activity))
     }
-    // ANCHOR_END: join
 
     fn end_ranges(&mut self, is_unended: bool, consumer: &mut impl Consumer) -> Result<()> {
         while let Some(ClosedRange { range, end }) = self.open_ranges.next_closed() {

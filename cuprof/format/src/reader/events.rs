@@ -107,7 +107,6 @@ impl Events {
         self
     }
 
-    // ANCHOR: merge
     /// Returns the next event, unless that is due later than `time`.
     #[inline]
     pub fn next_until(&mut self, time: u64) -> Option<Event> {
@@ -129,7 +128,6 @@ impl Events {
         }
         event
     }
-    // ANCHOR_END: merge
 
     /// Returns what has gone wrong so far. Check this after the last event.
     pub fn faults(&self) -> Faults {

@@ -80,7 +80,6 @@ fn lane(kind: &EventKind) -> usize {
     }
 }
 
-// ANCHOR: encode
 pub fn encode(events: &[Event]) -> Vec<u8> {
     // Sorting makes the differences small.
     let mut sorted: Vec<&Event> = events.iter().collect();
@@ -106,7 +105,6 @@ pub fn encode(events: &[Event]) -> Vec<u8> {
     put_column(&mut bytes, DURATIONS, &durations);
     bytes
 }
-// ANCHOR_END: encode
 
 /// The different kinds of a block. Each has its length first, so a reader can skip an unknown one.
 #[derive(Default)]

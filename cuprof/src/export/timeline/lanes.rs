@@ -15,7 +15,6 @@ pub struct Lanes {
 }
 
 impl Lanes {
-    // ANCHOR: lanes
     /// Returns the lane for a span, counted from 0.
     pub fn place(&mut self, start: u64, end: u64) -> usize {
         if self.first_free_at <= start {
@@ -32,7 +31,6 @@ impl Lanes {
         self.others.push(Reverse((end, lane)));
         lane
     }
-    // ANCHOR_END: lanes
 }
 
 /// A thread's calls, inside its ranges. A range that another thread ends, or one of another

@@ -3,7 +3,6 @@
 use anyhow::Result;
 use serde::Serialize;
 
-// ANCHOR: trace_writer
 /// The spans of one track never cross: of two that overlap, one is inside the other.
 pub trait TraceWriter {
     /// A [`Label`], encoded once for all the spans that have it.
@@ -37,7 +36,6 @@ pub trait TraceWriter {
 
     fn finish(self) -> Result<()>;
 }
-// ANCHOR_END: trace_writer
 
 #[derive(Clone, Copy, Debug)]
 pub struct Track {

@@ -178,7 +178,6 @@ impl<W: TraceWriter> TrackBuilder<W> {
         }
     }
 
-    // ANCHOR: activity
     fn add_activity(
         &mut self,
         origin: &Origin,
@@ -211,7 +210,6 @@ impl<W: TraceWriter> TrackBuilder<W> {
         }
         self.draw(&span, event)
     }
-    // ANCHOR_END: activity
 
     fn label_activity(
         &mut self,

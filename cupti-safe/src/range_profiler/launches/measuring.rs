@@ -96,7 +96,6 @@ impl Measuring {
         mem::take(&mut ffi::lock(&self.state).paused)
     }
 
-    // ANCHOR: measure
     pub fn on_entry(&self, call: &Call) -> Option<Measurement> {
         let (context, device) = self.choose(call)?;
         let launch = launch_of(call, device)?;
@@ -139,7 +138,6 @@ impl Measuring {
             self.deliver(&launch, readings);
         }
     }
-    // ANCHOR_END: measure
 
     /// Returns the context and the GPU of a launch that is to be measured.
     fn choose(&self, call: &Call) -> Option<(Context, DeviceId)> {

@@ -23,6 +23,7 @@ pub fn cases() -> Vec<Case> {
     let cases = fixtures::cases!["other_threads":
         traces_stop_while_graphs_are_launched,
         traces_that_stop_during_a_wait_leave_later_calls_their_ids,
+        ids_do_not_stick_while_another_tool_has_the_subscription,
         a_replay_undoes_no_copy,
         an_unload_during_a_launch_is_no_crash,
         a_handlers_unload_or_launch_is_an_error,
@@ -105,6 +106,20 @@ fn traces_that_stop_during_a_wait_leave_later_calls_their_ids() -> Result<()> {
         ensure!(seen > 40, "only {seen} calls");
         Ok(())
     })
+}
+
+/// The traces then have no guard, since a guard needs callbacks.
+fn ids_do_not_stick_while_another_tool_has_the_subscription() -> Result<()> {
+    use cupti_safe::sys::{CUPTI_SUCCESS, CUpti_CallbackDomain, Cupti};
+    use std::ffi::c_void;
+
+    extern "C" fn ignore(_: *mut c_void, _: CUpti_CallbackDomain, _: u32, _: *const c_void) {}
+    primary_context()?;
+    let (mut handle, no_data) = (std::ptr::null_mut(), std::ptr::null_mut());
+    // SAFETY: `handle` is a place for the answer, and the callback does nothing.
+    let status = unsafe { Cupti::load()?.cuptiSubscribe(&mut handle, Some(ignore), no_data) }?;
+    assert_eq!(status, CUPTI_SUCCESS);
+    traces_that_stop_during_a_wait_leave_later_calls_their_ids()
 }
 
 fn a_replay_undoes_no_copy() -> Result<()> {
