@@ -1,16 +1,11 @@
 //! Exercise: for how long was the GPU busy in a captured run, and how much of its
-//! work overlapped?
-//!
-//! ```text
-//! cargo run --example busy_time < book/src/output/cupti-13/activity_trace.txt
-//! ```
+//! work overlapped? The program reads the table of `activity_trace` from standard input.
 
 use std::io::{self, Write, stdout};
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
-// ANCHOR: solution
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     // Read the start and the end on the GPU from each row of the table.
@@ -26,17 +21,27 @@ fn main() -> Result<()> {
     }
     ensure!(!spans.is_empty(), "the input has no rows of activity_trace");
 
-    // In order of their starts, each span adds only what lies beyond the earlier spans.
-    spans.sort_by(|a, b| a.start.total_cmp(&b.start));
-    let (mut work, mut busy, mut reached) = (0.0, 0.0, 0.0f64);
-    for Range { start, end } in spans {
-        work += end - start;
-        busy += (end - start.max(reached)).max(0.0);
-        reached = reached.max(end);
-    }
+    let work: f64 = spans.iter().map(|span| span.end - span.start).sum();
+    let busy = busy_time(spans);
     writeln!(stdout(), "work        {work:7.1} µs")?;
     writeln!(stdout(), "busy        {busy:7.1} µs")?;
     writeln!(stdout(), "overlapped  {:7.1} µs", (work - busy).abs())?;
     Ok(())
 }
-// ANCHOR_END: solution
+
+// ANCHOR: task
+/// Returns for how long at least one span was running. Each span is the start and the end of one
+/// piece of GPU work, in µs from the start of the run. The spans are in no particular order.
+fn busy_time(mut spans: Vec<Range<f64>>) -> f64 {
+    // ANCHOR_END: task
+    // ANCHOR: solution
+    // In order of their starts, each span adds only what lies beyond the earlier spans.
+    spans.sort_by(|a, b| a.start.total_cmp(&b.start));
+    let (mut busy, mut reached) = (0.0, 0.0f64);
+    for Range { start, end } in spans {
+        busy += (end - start.max(reached)).max(0.0);
+        reached = reached.max(end);
+    }
+    busy
+    // ANCHOR_END: solution
+}

@@ -9,14 +9,26 @@ use cudarc::driver::CudaContext;
 use cupti_safe::callback::{Arguments, Call, Callbacks};
 use cupti_safe::{Device, Error, Functions};
 
-const CAPTURED: &str = "book/src/output/cupti-13/find_leak.txt";
+const NO_GPU: &str = "this needs an NVIDIA GPU; \
+    try `cargo run -p cupti-host -- run cargo run --example find_leak`";
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let context = match Device::get(0) {
-        Err(Error::NoDriver | Error::NoGpu) => bail!("this needs an NVIDIA GPU; see {CAPTURED}"),
+        Err(Error::NoDriver | Error::NoGpu) => bail!(NO_GPU),
         gpu => CudaContext::new(gpu?.ordinal())?,
     };
+    for bytes in leaks(&context)? {
+        writeln!(stdout(), "{bytes} bytes were never freed")?;
+    }
+    Ok(())
+}
+
+// ANCHOR: task
+/// Calls `run_program` once, and returns the size in bytes of each allocation that it never frees.
+/// The sizes are in the order of the allocations' addresses.
+fn leaks(context: &Arc<CudaContext>) -> Result<Vec<u64>> {
+    // ANCHOR_END: task
     // ANCHOR: solution
     /// The size of each allocation that is still there, by its address.
     static LIVE: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
@@ -39,14 +51,10 @@ fn main() -> Result<()> {
     let callbacks = Callbacks::builder()
         .on_call(Functions::allocations(), on_entry, on_exit)
         .start()?;
-    run_program(&context)?;
+    run_program(context)?;
     callbacks.finish()?;
-
-    for bytes in live().values() {
-        writeln!(stdout(), "{bytes} bytes were never freed")?;
-    }
+    Ok(live().values().copied().collect())
     // ANCHOR_END: solution
-    Ok(())
 }
 
 // ANCHOR: program

@@ -6,22 +6,12 @@ use std::io::{Write, stdout};
 use anyhow::Result;
 use cupti_safe::cubin::Cubin;
 
-// ANCHOR: solution
 const CUBIN: &[u8] = include_bytes!("../../kernels/sass_source_map.cubin");
 const SOURCE: &str = include_str!("../../kernels/sass_source_map.cu");
 
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
-    let cubin = Cubin::new(CUBIN)?;
-
-    let mut instructions = BTreeMap::<u32, usize>::new();
-    for function in cubin.functions() {
-        for offset in function.offsets() {
-            if let Some(line) = cubin.source_line(function.name(), offset)? {
-                *instructions.entry(line.number()).or_default() += 1;
-            }
-        }
-    }
+    let instructions = instructions_by_line(&Cubin::new(CUBIN)?)?;
     for (number, text) in (1..).zip(SOURCE.lines()) {
         writeln!(
             stdout(),
@@ -31,4 +21,21 @@ fn main() -> Result<()> {
     }
     Ok(())
 }
-// ANCHOR_END: solution
+
+// ANCHOR: task
+/// Returns how many instructions each line of the source became, by the line's number. This covers
+/// all of the cubin's functions. An instruction that has no line is left out.
+fn instructions_by_line(cubin: &Cubin) -> Result<BTreeMap<u32, usize>> {
+    // ANCHOR_END: task
+    // ANCHOR: solution
+    let mut instructions = BTreeMap::new();
+    for function in cubin.functions() {
+        for offset in function.offsets() {
+            if let Some(line) = cubin.source_line(function.name(), offset)? {
+                *instructions.entry(line.number()).or_default() += 1;
+            }
+        }
+    }
+    Ok(instructions)
+    // ANCHOR_END: solution
+}

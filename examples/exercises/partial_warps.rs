@@ -28,8 +28,12 @@ fn main() -> Result<()> {
     Ok(())
 }
 
+// ANCHOR: task
 /// Returns a launch's warps, its instructions, and how many threads take part in the average one.
+/// The readings are `warps_launched`, `inst_executed` and `thread_inst_executed`. The second counts
+/// an instruction once for each warp that runs it, and the third once for each thread.
 fn row(readings: &Readings) -> Result<(f64, f64, f64)> {
+    // ANCHOR_END: task
     // ANCHOR: solution
     let instructions = readings.value("inst_executed")?;
     let threads = readings.value("thread_inst_executed")? / instructions;

@@ -20,8 +20,11 @@ fn main() -> Result<()> {
     Ok(())
 }
 
+// ANCHOR: task
 /// Returns each copy's bytes, its rate in GB/s, and the kind of memory that it reads.
+/// The copies are in the order of the log. A GB is 10⁹ bytes.
 fn rates(log: &TraceLog) -> Vec<(u64, f64, MemoryKind)> {
+    // ANCHOR_END: task
     // ANCHOR: solution
     let mut rates = Vec::new();
     for record in log.records() {

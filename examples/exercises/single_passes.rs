@@ -16,10 +16,24 @@ const WANTED: [&str; 6] = [
 ];
 // ANCHOR_END: wanted
 
-// ANCHOR: solution
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let catalogue = Catalogue::for_chip("GH100")?;
+    for group in groups(&catalogue) {
+        writeln!(stdout(), "passes: {}", catalogue.plan(&group)?.pass_count())?;
+        for name in group {
+            writeln!(stdout(), "  {name}")?;
+        }
+    }
+    Ok(())
+}
+
+// ANCHOR: task
+/// Splits `WANTED` into groups. Each metric in turn goes to the end of the first group with which
+/// it can be measured in one pass. If there is no such group, the metric starts a new last group.
+fn groups(catalogue: &Catalogue) -> Vec<Vec<&'static str>> {
+    // ANCHOR_END: task
+    // ANCHOR: solution
     let fit = |names: &[&str]| {
         catalogue
             .plan(names)
@@ -34,12 +48,6 @@ fn main() -> Result<()> {
             None => groups.push(vec![name]),
         }
     }
-    for group in groups {
-        writeln!(stdout(), "passes: {}", catalogue.plan(&group)?.pass_count())?;
-        for name in group {
-            writeln!(stdout(), "  {name}")?;
-        }
-    }
-    Ok(())
+    groups
+    // ANCHOR_END: solution
 }
-// ANCHOR_END: solution

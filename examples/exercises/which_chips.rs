@@ -7,16 +7,12 @@ use std::io::{Write, stdout};
 use anyhow::Result;
 use cupti_safe::metrics::{self, Catalogue};
 
-// ANCHOR: solution
 fn main() -> Result<()> {
     sigpipe::reset(); // End quietly under `| head`.
     let mut chips_by_name = BTreeMap::<String, Vec<String>>::new();
     for chip in metrics::chips()? {
         let catalogue = Catalogue::for_chip(&chip)?;
-        let found = catalogue.search("dram__bytes read");
-        let name = found
-            .first()
-            .map_or("no such counter", |metric| metric.name());
+        let name = read_counter(&catalogue).unwrap_or("no such counter");
         chips_by_name.entry(name.into()).or_default().push(chip);
     }
     for (name, chips) in chips_by_name {
@@ -27,4 +23,14 @@ fn main() -> Result<()> {
     }
     Ok(())
 }
-// ANCHOR_END: solution
+
+// ANCHOR: task
+/// Returns the name of this chip's counter of the bytes that are read from DRAM, or `None` if the
+/// chip has no such counter. On every chip, that name begins with `dram__bytes`.
+fn read_counter(catalogue: &Catalogue) -> Option<&str> {
+    // ANCHOR_END: task
+    // ANCHOR: solution
+    let found = catalogue.search("dram__bytes read");
+    found.first().map(|metric| metric.name())
+    // ANCHOR_END: solution
+}
