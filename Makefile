@@ -6,7 +6,7 @@ DEMO_REPORT := report cuprof/samples/train.cuprof --range step --top 4
 MDBOOK_VERSION := 0.5.4
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 
-.PHONY: all demo replay new test test-all test-exports gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
+.PHONY: all demo replay new exercise check test test-all test-exports gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
 
 all: ## Build the crates, every example and cuprof
 	cargo build --lib --bins --examples
@@ -53,6 +53,17 @@ new: ## Copy EXAMPLE=NAME to a crate of its own in DIR=PATH; GIT=URL and REV= pi
 	@cargo build --package xtask
 	@cargo xtask new $${NEW_GIT:+"--git=$$NEW_GIT"} $${NEW_REV:+"--rev=$$NEW_REV"} \
 	    -- "$$NEW_EXAMPLE" "$$NEW_DIR"
+
+# Some systems have a NAME in the environment, so only one on the command line counts.
+unexport NAME
+exercise check: export EXERCISE := $(if $(filter command,$(origin NAME)),$(value NAME))
+exercise: ## Write the starter of the book's exercise NAME=NAME into answers/
+	@cargo build --package xtask
+	@cargo xtask exercise -- "$$EXERCISE"
+
+check: ## Check your answer to the exercise NAME=NAME; needs no GPU
+	@cargo build --package xtask
+	@cargo xtask check -- "$$EXERCISE"
 
 test: cupti ## Run the everyday tests; with no GPU, those that need one are reported as not run
 	cargo test --workspace

@@ -5,6 +5,7 @@ mod bundle;
 mod captures;
 mod coverage;
 mod driver_sys;
+mod exercises;
 mod generated;
 mod metadata;
 mod new;
@@ -33,6 +34,10 @@ enum Task {
     Coverage(Regenerate),
     /// Write a crate of its own for one example
     New(new::Request),
+    /// Write the starter of one of the book's exercises into answers/
+    Exercise { name: Option<String> },
+    /// Check the answer to an exercise, with no GPU
+    Check { name: Option<String> },
     /// Build target/gpu-bundle, which runs the GPU tests where there is no Rust
     Bundle,
     /// Put the output that the bundle's `run.sh --capture` wrote into the book
@@ -70,6 +75,8 @@ fn main() -> Result<()> {
         Task::Figures(how) => how.apply(&figures()?),
         Task::Coverage(how) => how.apply(&coverage::generate()?),
         Task::New(request) => new::run(request),
+        Task::Exercise { name } => exercises::start(&name.unwrap_or_default()),
+        Task::Check { name } => exercises::check(&name.unwrap_or_default()),
         Task::Bundle => bundle::build(),
         Task::ImportCaptures { archives } => {
             generated::write(&captures::read(&archives)?)?;

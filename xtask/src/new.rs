@@ -156,30 +156,41 @@ fn is_library(code: &str) -> bool {
 }
 
 /// Leaves out the comments that mark the book's listings.
-fn without_anchors(code: &[u8]) -> Result<String> {
+pub fn without_anchors(code: &[u8]) -> Result<String> {
     let lines = str::from_utf8(code)?.split_inclusive('\n');
     Ok(lines.filter(|line| !line.contains("// ANCHOR")).collect())
 }
 
 /// Returns a manifest with those of the examples' dependencies that `code` names.
 fn manifest(example: &str, code: &str, source: &Source) -> Result<String> {
+    let library = if is_library(code) {
+        "[lib]\ncrate-type = [\"cdylib\"]\n\n"
+    } else {
+        ""
+    };
+    let is_used = |name: &str| code.contains(&format!("{}::", name.replace('-', "_")));
+    manifest_with(example, library, is_used, source)
+}
+
+/// Returns a manifest that has the given `tables`, and those of the examples' dependencies and of
+/// `cupti-safe`'s features that `is_used` accepts.
+pub fn manifest_with(
+    name: &str,
+    tables: &str,
+    is_used: impl Fn(&str) -> bool,
+    source: &Source,
+) -> Result<String> {
     let mut members = metadata::members()?.into_iter();
     let package = members
         .find(|member| member["name"] == "cupti-examples")
         .context("the workspace has no examples")?;
 
     let (edition, rust) = (&package["edition"], &package["rust_version"]);
-    let library = if is_library(code) {
-        "[lib]\ncrate-type = [\"cdylib\"]\n\n"
-    } else {
-        ""
-    };
     let mut manifest = format!(
-        "[package]\nname = \"{example}\"\nversion = \"0.1.0\"\nedition = {edition}\n\
-         rust-version = {rust}\n\n{library}\
+        "[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = {edition}\n\
+         rust-version = {rust}\n\n{tables}\
          # This keeps it out of any workspace in the folders above.\n[workspace]\n\n[dependencies]\n"
     );
-    let is_used = |name: &str| code.contains(&format!("{}::", name.replace('-', "_")));
     for dependency in
         list(&package["dependencies"]).filter(|dependency| dependency["kind"].is_null())
     {
