@@ -98,10 +98,14 @@ fn each_page_and_each_solution_is_in_the_book() -> Result<()> {
             manifest.contains(&format!("\"{path}\"")),
             "{path} is not built"
         );
-        ensure!(
-            exercises.contains(&format!("{path}:solution")),
-            "{path} is not shown"
-        );
+        let name = solution.file_stem().unwrap_or_default().display();
+        for part in [
+            format!("{path}:task"),
+            format!("{path}:solution"),
+            format!("\n$ make exercise NAME={name}\n$ make check NAME={name}\n"),
+        ] {
+            ensure!(exercises.contains(&part), "exercises.md lacks {part:?}");
+        }
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! The solutions of the book's exercises. `without_gpu.rs` checks those that need no GPU.
+//! The solutions of the book's exercises. `tests/without_gpu.rs` and `tests/exercises.rs` check
+//! those that need no GPU.
 
 use anyhow::Result;
 
