@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: test-exports.sh [PYTEST_ARGUMENT...]
 #
-# Has Perfetto, DuckDB, Chromium and LibreOffice read what cuprof exports. The first two are
+# Has Perfetto, DuckDB, Chromium and LibreOffice read what cuprof and the book's profiler export. The first two are
 # downloaded, and the others have to be installed.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -13,4 +13,6 @@ python=target/readers/bin/python
 
 # Some of the recordings are too long for a debug build.
 cargo build --package cuprof --profile bundle
+cargo build --example step5
+cargo build --package cupti-host
 CUPROF=$PWD/target/bundle/cuprof "$python" -B -m pytest -p no:cacheprovider --quiet "$tests" "$@"

@@ -53,7 +53,10 @@ fn made_up_records_reach_an_injected_library() -> Result<()> {
 
     let library = example("libstep3.so")?;
     let mut replay = host()?;
-    replay.args(["replay", "--inject"]).arg(library).arg(capture.path());
+    replay
+        .args(["replay", "--inject"])
+        .arg(library)
+        .arg(capture.path());
     let report = String::from_utf8(replay.output()?.stderr)?;
     assert!(
         report.ends_with("step\n     2.5µs     1 x saxpy\nlost: nothing\n"),

@@ -116,10 +116,19 @@ fn each_step_of_the_profiler_shows_what_has_changed() -> Result<()> {
     let step = |number: u8| format!("examples/profiler/step{number}.rs");
     for number in 2..=5 {
         let mut diff = Command::new("diff");
-        diff.current_dir(workspace()).args(["-U2", "--label", "src/lib.rs", "--label", "src/lib.rs"]);
+        diff.current_dir(workspace()).args([
+            "-U2",
+            "--label",
+            "src/lib.rs",
+            "--label",
+            "src/lib.rs",
+        ]);
         let changes = diff.args([step(number - 1), step(number)]).output()?.stdout;
         let shown = format!("book/src/output/host/step{number}.diff");
-        ensure!(read(&shown)?.as_bytes() == changes, "{shown} is not the output of {diff:?}");
+        ensure!(
+            read(&shown)?.as_bytes() == changes,
+            "{shown} is not the output of {diff:?}"
+        );
     }
     // The chapter of step 4 says so.
     assert!(read(step(4))?.lines().count() < 80);
@@ -149,7 +158,10 @@ fn each_public_module_has_an_example() -> Result<()> {
         "cupti-sys/src/lib.rs".into(),
         "cupti-safe/src/lib.rs".into(),
     ];
-    let names = find_all(r"(?m)^pub mod (\w+);", &read("cupti-safe/src/lib.rs")?.replace("#[doc(hidden)]\npub", ""))?;
+    let names = find_all(
+        r"(?m)^pub mod (\w+);",
+        &read("cupti-safe/src/lib.rs")?.replace("#[doc(hidden)]\npub", ""),
+    )?;
     modules.extend(
         names
             .iter()

@@ -1,11 +1,11 @@
 //! `make new`: each example as a crate of its own.
 
-use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fixtures::{
     Case, Release, assert_contains, cargo, cargo_outside, example_names, outside_target, stdout_of,
     workspace,
@@ -14,7 +14,8 @@ use fixtures::{
 fn main() -> ExitCode {
     let slow = fixtures::cases![
         every_example_builds_outside_the_workspace,
-        the_first_programs_run_as_their_chapters_say
+        the_first_programs_run_as_their_chapters_say,
+        the_profiler_grows_as_its_chapters_say
     ];
     let mut cases = fixtures::cases![
         a_copy_has_only_what_it_needs,
@@ -64,6 +65,8 @@ fn every_example_builds_outside_the_workspace() -> Result<()> {
                 let replayed = stdout_of(shell_like(&run, &command).current_dir(&copy))?;
                 assert_ne!(replayed, "", "{name}");
                 format!("try `{command}`")
+            } else if name == "first_callback" {
+                "run it under `cupti-host run`".into()
             } else {
                 "see sample-output.txt".into()
             };
@@ -75,27 +78,73 @@ fn every_example_builds_outside_the_workspace() -> Result<()> {
     Ok(())
 }
 
-/// Types the commands of the book's first chapters into one shell, and saves each program.
 fn the_first_programs_run_as_their_chapters_say() -> Result<()> {
-    let mut script = String::from("cd checkout\n");
-    for name in ["first_trace", "first_callback", "first_counter"] {
+    let printed = follow_chapters(
+        &["first_trace", "first_callback", "first_counter"],
+        |_| "src/main.rs",
+    )?;
+    assert_contains(&printed, "hello: 1000000 blocks took ");
+    assert_contains(&printed, "  in cuLaunchKernel: hello, 1000000 blocks\n");
+    assert_contains(&printed, "1000000 blocks had 32000000 warps");
+    Ok(())
+}
+
+fn the_profiler_grows_as_its_chapters_say() -> Result<()> {
+    let chapters = [
+        "build-injection",
+        "build-totals",
+        "build-ranges",
+        "build-counters",
+        "build-timeline",
+    ];
+    let place = |listing: &str| {
+        if listing.ends_with("timeline.rs") {
+            "src/timeline.rs"
+        } else {
+            "src/lib.rs"
+        }
+    };
+    let process_id = regex_lite::Regex::new(r"timeline-\d+")?;
+    let without_id = |text: &str| process_id.replace(text, "timeline").into_owned();
+    let printed = without_id(&follow_chapters(&chapters, place)?);
+    for step in 1..=chapters.len() {
+        let shown =
+            fs::read_to_string(workspace().join(format!("book/src/output/host/step{step}.txt")))?;
+        assert_contains(&printed, &without_id(&shown));
+    }
+    Ok(())
+}
+
+/// Types the commands of `chapters` into one shell, and saves each whole listing in the file that
+/// `place_of` names. Returns all that was printed.
+fn follow_chapters(chapters: &[&str], place_of: impl Fn(&str) -> &'static str) -> Result<String> {
+    let mut script = String::from("exec 2>&1\ncd checkout\n");
+    for name in chapters {
         let chapter = fs::read_to_string(workspace().join(format!("book/src/{name}.md")))?;
         for line in chapter.replace("\\\n", " ").lines() {
+            let listing = line
+                .strip_prefix("{{#include ../../")
+                .and_then(|rest| rest.strip_suffix("}}"));
             if let Some(command) = line.strip_prefix("$ ") {
                 script += &format!("{command}\n");
-            } else if line == format!("{{{{#include ../../examples/{name}.rs}}}}") {
-                script +=
-                    &format!("cp \"$CHECKOUT/examples/{name}.rs\" src/main.rs\ncargo build\n");
+            } else if let Some(listing) = listing.filter(|listing| listing.ends_with(".rs")) {
+                // The crate builds in a shared folder, which the reader knows as `target`.
+                script += &format!("cp \"$CHECKOUT/{listing}\" {}\n", place_of(listing));
+                script += "ln -sfn \"$CARGO_TARGET_DIR\" target\n";
             }
         }
     }
     let scratch = tempfile::tempdir()?;
     symlink(workspace(), scratch.path().join("checkout"))?;
+    let installed = scratch.path().join("installed");
+    let search_path = format!("{}/bin:{}", installed.display(), env::var("PATH")?);
     let mut shell = shell_like(&cargo_outside("run"), &script);
+    shell
+        .env("CARGO_INSTALL_ROOT", installed)
+        .env("PATH", search_path);
     let printed = stdout_of(shell.current_dir(&scratch))?;
-    assert_contains(&printed, "hello: 1000000 blocks took ");
-    assert_contains(&printed, "1000000 blocks had 32000000 warps");
-    Ok(())
+    ensure!(!printed.contains("\nwarning: unused"), "{printed}");
+    Ok(printed)
 }
 
 /// Returns a shell that runs `script` with the variables that `cargo` was given.

@@ -25,7 +25,10 @@ const KNOWN: [(&str, &str); 21] = [
     ("activity_trace", " cuMemcpyHtoDAsync "),
     ("activity_trace_async", "\ntock         100 "),
     ("nvtx_ranges", "\ntrainer   blas     multiply           6 "),
-    ("nvtx_payloads", " bytes=18446744073709551615 loss=0.30000000000000004\n"),
+    (
+        "nvtx_payloads",
+        " bytes=18446744073709551615 loss=0.30000000000000004\n",
+    ),
     ("external_correlation", "\n   101   softmax "),
     ("cuda_graphs_trace", "\nnode by node       400 "),
     ("memory_trace", "Never freed: 3000001 bytes"),

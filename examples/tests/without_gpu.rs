@@ -197,6 +197,8 @@ fn an_example_that_needs_a_gpu_names_its_replay_or_its_output() -> Result<()> {
             let captured = format!("book/src/output/cupti-13/{name}.txt");
             let advice = if workspace().join(format!("captures/{name}.json")).exists() {
                 format!("try `make replay EXAMPLE={name}`")
+            } else if name == "first_callback" {
+                "run it under `cupti-host run`".into()
             } else if name == "find_leak" {
                 "try `cargo run -p cupti-host -- run cargo run --example find_leak`".into()
             } else {

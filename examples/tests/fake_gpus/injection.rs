@@ -58,7 +58,7 @@ pub fn program() -> Result<()> {
 fn it_reports_once_at_exit_and_the_status_is_the_programs() -> Result<()> {
     let mut command = Command::new(env::current_exe()?);
     command.arg(PROGRAM_FLAG).env("TRACE_INJECTION_JSON", "1");
-    Fake::select_with_gpus(Release::DEFAULT, &mut command)?;
+    Fake::select_for_measuring(Release::DEFAULT, &mut command)?;
     let output = command.output()?;
     assert_eq!(
         (output.status.code(), output.stdout.len()),
@@ -76,7 +76,7 @@ fn it_reports_once_at_exit_and_the_status_is_the_programs() -> Result<()> {
 
 fn a_profiler_that_took_over_is_not_called_at_exit() -> Result<()> {
     let mut command = Command::new(env::current_exe()?);
-    Fake::select_with_gpus(Release::DEFAULT, &mut command)?;
+    Fake::select_for_measuring(Release::DEFAULT, &mut command)?;
     let output = command
         .args([PROGRAM_FLAG, "with another profiler"])
         .output()?;

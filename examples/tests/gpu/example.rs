@@ -45,7 +45,10 @@ pub fn expect_refusal_under_older_cupti(example: &str) -> Result<()> {
     if let Some(oldest) = oldest_cupti(example)
         && Library::load()?.version() < oldest
     {
-        fixtures::assert_contains(&error_of(example, &[])?, &format!("needs CUPTI {oldest}, and "));
+        fixtures::assert_contains(
+            &error_of(example, &[])?,
+            &format!("needs CUPTI {oldest}, and "),
+        );
     }
     require_machine_for(example)
 }

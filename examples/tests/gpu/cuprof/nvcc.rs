@@ -77,7 +77,11 @@ fn a_kernel_that_outlasts_a_failed_exec_has_its_time() -> Result<()> {
         .0
         .report(&[])?;
     report.assert_whole();
-    assert_near(number(&report.row("kernels", "spin")?["total_ns"])?, 1e9, 5.0);
+    assert_near(
+        number(&report.row("kernels", "spin")?["total_ns"])?,
+        1e9,
+        5.0,
+    );
     Ok(())
 }
 
