@@ -2,11 +2,11 @@ use anyhow::Result;
 use cudarc::driver::LaunchConfig;
 use cupti_safe::activity::{CopyDirection, Kind, MemoryKind, Trace};
 use cupti_safe::user_defined::{FieldLog, FieldTrace, RecordKind, driver_api, kernel, memcpy};
-use cupti_safe::{Error, Library, Version, driver_version};
-use fixtures::{Case, NotRun, assert_contains};
+use cupti_safe::{Error, Version, driver_version};
+use fixtures::{Case, assert_contains};
 use serde_json::{Value, json};
 
-use crate::device::{gpu, primary_context, require_cupti};
+use crate::device::{primary_context, require_cupti};
 use crate::example::{Example, expect_refusal_under_older_cupti, run_json};
 
 pub const EXAMPLE: Example = Example {

@@ -81,31 +81,20 @@ unsafe extern "C" fn register_schema(
 
 unsafe extern "C" fn mark<H: Handler>(domain: Handle, payloads: Payloads, count: usize) {
     // SAFETY: see the top of the file.
-    catch_panic(|| {
-        H::mark(domain, unsafe {
-            Annotation::of_payloads(domain, payloads, count)
-        })
-    });
+    let annotation = unsafe { Annotation::of_payloads(domain, payloads, count) };
+    catch_panic(|| H::mark(domain, annotation));
 }
 
 unsafe extern "C" fn push<H: Handler>(domain: Handle, payloads: Payloads, count: usize) -> c_int {
     // SAFETY: see the top of the file.
-    catch_panic(|| {
-        H::push(domain, unsafe {
-            Annotation::of_payloads(domain, payloads, count)
-        })
-    })
-    .unwrap_or(NO_RANGE)
+    let annotation = unsafe { Annotation::of_payloads(domain, payloads, count) };
+    catch_panic(|| H::push(domain, annotation)).unwrap_or(NO_RANGE)
 }
 
 unsafe extern "C" fn start<H: Handler>(domain: Handle, payloads: Payloads, count: usize) -> u64 {
     // SAFETY: see the top of the file.
-    catch_panic(|| {
-        H::start(domain, unsafe {
-            Annotation::of_payloads(domain, payloads, count)
-        })
-    })
-    .unwrap_or(0)
+    let annotation = unsafe { Annotation::of_payloads(domain, payloads, count) };
+    catch_panic(|| H::start(domain, annotation)).unwrap_or(0)
 }
 
 extern "C" fn pop<H: Handler>(domain: Handle, _: Payloads, _: usize) -> c_int {

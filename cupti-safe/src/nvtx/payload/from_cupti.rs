@@ -13,11 +13,10 @@ use crate::ffi;
 ///
 /// `payload` is CUPTI's copy, from a record of the domain with this id.
 pub unsafe fn read(domain_id: u32, payload: &nvtxPayloadData_t) -> Payload {
-    let layout = layout_of(domain_id, payload.schemaId);
     // SAFETY: the caller's promise.
-    layout.map_or_else(Payload::default, |layout| {
-        layout.read_copy(unsafe { bytes_in(payload) })
-    })
+    let bytes = unsafe { bytes_in(payload) };
+    let layout = layout_of(domain_id, payload.schemaId);
+    layout.map_or_else(Payload::default, |layout| layout.read_copy(bytes))
 }
 
 /// `cuptiActivityGetNvtxExtPayloadAttr` allocates a copy of the schema at each call, which nothing
