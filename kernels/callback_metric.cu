@@ -5,6 +5,12 @@ static __device__ void copy(float *out, const float *in, unsigned stride) {
 }
 
 // The same code under three names, which the program launches with different strides.
-extern "C" __global__ void copy_row(float *out, const float *in, unsigned stride) { copy(out, in, stride); }
-extern "C" __global__ void copy_column(float *out, const float *in, unsigned stride) { copy(out, in, stride); }
-extern "C" __global__ void copy_either(float *out, const float *in, unsigned stride) { copy(out, in, stride); }
+extern "C" __global__ void copy_row(float *out, const float *in, unsigned stride) {
+    copy(out, in, stride);
+}
+extern "C" __global__ void copy_column(float *out, const float *in, unsigned stride) {
+    copy(out, in, stride);
+}
+extern "C" __global__ void copy_either(float *out, const float *in, unsigned stride) {
+    copy(out, in, stride);
+}

@@ -9,7 +9,8 @@ int main(void) {
 #pragma acc data copy(heat) create(next)
     for (int step = 0; step < STEPS; step++) {
 #pragma acc parallel loop present(heat, next)
-        for (int i = 1; i < POINTS - 1; i++) next[i] = (heat[i - 1] + 2.0f * heat[i] + heat[i + 1]) / 4.0f;
+        for (int i = 1; i < POINTS - 1; i++)
+            next[i] = (heat[i - 1] + 2.0f * heat[i] + heat[i + 1]) / 4.0f;
 
 #pragma acc parallel loop present(heat, next)
         for (int i = 1; i < POINTS - 1; i++) heat[i] = next[i];

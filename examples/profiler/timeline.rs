@@ -26,7 +26,10 @@ impl Timeline {
     pub fn create(path: String) -> io::Result<Self> {
         let cannot_create = |error| io::Error::other(format!("cannot create {path}: {error}"));
         let mut file = BufWriter::new(File::create(&path).map_err(cannot_create)?);
-        let title = |pid: u32, name: &str| json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}});
+        let title = |pid: u32, name: &str| {
+            let args = json!({"name": name});
+            json!({"ph": "M", "name": "process_name", "pid": pid, "args": args})
+        };
         write!(file, "[{},\n{}", title(HOST, "host"), title(GPU, "GPU"))?;
         Ok(Self {
             path,
