@@ -1,11 +1,11 @@
 //! An injected tool, in the scripted program under the fake CUPTI.
 
-use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
+use std::{fs, io};
 
 use anyhow::Result;
-use fixtures::{Fake, assert_contains, reset_signals, scripted_program};
+use fixtures::{Fake, assert_contains, compile_library, reset_signals, scripted_program};
 
 fn injected(script: &str) -> Result<Command> {
     let tool = fixtures::example("libinjected_tool.so")?;
@@ -169,5 +169,75 @@ fn a_missing_nvtx_variable_is_named() -> Result<()> {
     let mut command = injected("init push step launch 1 a 9")?;
     let (_, _, printed) = run(command.env_remove("NVTX_INJECTION64_PATH"))?;
     assert_contains(&printed, "injected_tool: NVTX_INJECTION64_PATH is not set");
+    Ok(())
+}
+
+#[test]
+fn a_tool_that_runs_out_of_time_is_named() -> Result<()> {
+    for ending in ["_exit 0", "exec"] {
+        let (status, _, printed) =
+            run(injected(&format!("init {ending}"))?.env("HANG_IN", "finish"))?;
+        assert!(status.success(), "{ending}");
+        assert_contains(
+            &printed,
+            "injected_tool: the process is ending before the tool has finished",
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_signal_handler_may_end_the_program_inside_an_nvtx_call() -> Result<()> {
+    for ending in ["exit", "_exit", "exec"] {
+        let printed = printed(&format!("init launch 1 a 9 end-inside-nvtx push {ending}"))?;
+        assert_eq!(
+            printed, "kernel in (no range)\nlost: dropped records: unknown\n",
+            "{ending}"
+        );
+    }
+    Ok(())
+}
+
+/// The loader's lock is held while the constructor runs.
+#[test]
+fn a_librarys_constructor_may_end_the_program() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let library = folder.path().join("exits.so");
+    compile_library(
+        "#include <cstdlib>\nint never = (exit(0), 0);",
+        &[],
+        &library,
+    )?;
+    let script = format!("init launch 1 a 9 load {} exit 1", library.display());
+    assert_eq!(ranges_of_kernels(&script)?, ["(no range)"]);
+    Ok(())
+}
+
+#[test]
+fn the_tools_own_code_may_finish_the_tool() -> Result<()> {
+    // If `finish_now` waited for itself, `_exit` would give up on the tool, and say so.
+    for method in ["start", "handler", "finish"] {
+        let mut command = injected("init launch 1 a 9 _exit 0")?;
+        let (status, _, printed) = run(command.env("FINISH_IN", method))?;
+        assert!(status.success(), "{method}");
+        assert!(printed.ends_with("lost: nothing\n"), "{method}: {printed}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_report_stays_out_of_a_file_that_has_taken_stderrs_number() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (library, data) = (folder.path().join("opens.so"), folder.path().join("data"));
+    let source = r#"
+        #include <fcntl.h>
+        #include <unistd.h>
+        long written = (close(2), open("data", O_WRONLY | O_CREAT | O_CLOEXEC, 0600), write(2, "own", 3));"#;
+    compile_library(source, &[], &library)?;
+    let status = injected("init launch 1 a 9 load ./opens.so")?
+        .current_dir(&folder)
+        .status()?;
+    assert!(status.success());
+    assert_eq!(fs::read_to_string(data)?, "own");
     Ok(())
 }

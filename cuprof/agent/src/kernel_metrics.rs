@@ -68,6 +68,7 @@ impl MeasurementSender {
 
     /// Sends the measurement. The kernel seems to have run once, at the end of its launch call.
     fn send(&self, launch: &Launch, readings: cupti_safe::Result<Readings>) {
+        let end = self.clock.now();
         let (id, device) = (launch.correlation_id().get(), ordinal(launch.device_id()));
         let counts = match readings {
             Ok(readings) => Some(counters::counts_of(device, &readings)),
@@ -81,7 +82,7 @@ impl MeasurementSender {
         // `cuprof record` always asks for the kernel's duration as the first metric.
         let time = counts.as_ref().map(|counts| counts.values[0]);
         let duration = time.filter(|time| time.is_finite()).map(|time| time as u64);
-        let start = self.clock.now().saturating_sub(duration.unwrap_or(0));
+        let start = end.saturating_sub(duration.unwrap_or(0));
         let kernel = lock(&self.translator).replays.measured(id, start, duration);
         let measurement =
             counts.map(|counts| Event::new(start, Some(0), id, EventKind::Measurement(counts)));

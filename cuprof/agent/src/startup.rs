@@ -20,6 +20,9 @@ static RECORDER: OnceLock<&Recorder> = OnceLock::new();
 pub struct Agent(&'static Recorder);
 
 impl Tool for Agent {
+    /// `cuprof record` sees for itself that a process has ended early.
+    const REPORTS_TIMEOUT: bool = false;
+
     // ANCHOR: start
     fn start() -> injection::Result<Self> {
         let config = Config::inherited().ok_or("cuprof did not start this process")?;

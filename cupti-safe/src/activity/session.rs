@@ -235,7 +235,7 @@ impl Session {
             result = flush::now(Flush::Finished);
         }
         result = result.and(self.disable_all());
-        markers::close();
+        markers::close(&self.kinds);
         result
     }
 
@@ -324,7 +324,7 @@ impl Session {
 /// Returns the NVTX calls that an injected tool has got since the last time, and the loss among them.
 pub(super) fn injected_markers(kinds: &BTreeSet<Kind>) -> (Batch, Loss) {
     let (records, dropped) = markers::take(kinds);
-    (records.into_iter().collect(), Loss::new(Some(dropped), 0))
+    (records.into_iter().collect(), Loss::new(dropped, 0))
 }
 
 impl Drop for Session {

@@ -57,7 +57,7 @@ impl StreamingTrace {
         let thread = (thread::Builder::new().name("cupti-records".into()))
             .spawn(move || {
                 let _ = has_started.send(());
-                deliver(trace, &kinds, flush_period, handler)
+                injection::awaited_by_finish(|| deliver(trace, &kinds, flush_period, handler))
             })
             .map_err(|error| Error::NoThread(error.kind()))?;
         // A thread needs the loader's lock to start. If the program took that lock first, and

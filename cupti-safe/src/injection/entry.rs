@@ -3,14 +3,30 @@
 use std::mem::MaybeUninit;
 use std::sync::Once;
 
-use cupti_sys::{NvtxGetExportTableFunc_t, nvtxExtModuleInfo_t};
+use cupti_sys::{Cupti, NvtxGetExportTableFunc_t, nvtxExtModuleInfo_t};
 
 use super::nvtx::{self, Handler};
-use super::shutdown;
 use super::tool::Tool;
 use super::tool_thread::{self, attempt};
+use super::{shutdown, stderr};
 use crate::ffi::catch_panic;
 use crate::os::{fork, signals};
+
+/// A tool may call these functions for the first time as it finishes. Looking one up takes the
+/// loader's lock, which a program holds if it ends in a library's constructor.
+const FUNCTIONS_FOR_FINISHING: [&str; 11] = [
+    "cuptiActivityDisable",
+    "cuptiActivityEnableDriverApi",
+    "cuptiActivityEnableRuntimeApi",
+    "cuptiActivityFlushAll",
+    "cuptiActivityGetNumDroppedRecords",
+    "cuptiEnableCallback",
+    "cuptiEnableDomain",
+    "cuptiGetVersion",
+    "cuptiSubscribe",
+    "cuptiSubscribe_v2",
+    "cuptiUnsubscribe",
+];
 
 /// Starts the tool. The driver calls for this from the process's first CUDA call.
 pub fn on_cuda_start<T: Tool, H: Handler>() {
@@ -23,12 +39,20 @@ fn start<T: Tool, H: Handler>() {
     fork::set_tool_process();
     let started = attempt::<T, _>("the program runs untraced", || {
         H::on_cuda_start()?;
-        T::start()
+        shutdown::awaited_by_finish(T::start)
     });
     if let Some(problem) = nvtx::markers::missing_variable() {
         T::on_problem(problem);
     }
     if started.is_some_and(tool_thread::spawn) {
+        if T::REPORTS_TIMEOUT {
+            stderr::enable_timeout_report::<T>();
+        }
+        if let Ok(cupti) = Cupti::load() {
+            for name in FUNCTIONS_FOR_FINISHING {
+                cupti.pin_function(name);
+            }
+        }
         shutdown::install_triggers();
     } else {
         shutdown::on_tool_finished();

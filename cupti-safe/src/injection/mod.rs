@@ -37,6 +37,7 @@
 //! | the program returns from `main`, or calls `exit` | `finish` runs, after the exit handlers that can still use CUDA. It gets 10 s |
 //! | the program calls `_exit` or `exec` | `finish` runs first. It gets 1 s |
 //! | SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM or SIGPIPE would end the program | `finish` runs, for up to 2 s, and then the signal ends the program |
+//! | `finish` takes longer than it gets | a message goes to stderr, and the program ends |
 //! | the program forks after CUDA has started | neither `finish` nor any callback runs in the child, which cannot use CUDA |
 //! | the program forks before CUDA has started | each process that starts CUDA gets a tool of its own |
 //!
@@ -47,13 +48,16 @@
 mod entry;
 pub mod nvtx;
 mod shutdown;
+mod stderr;
 mod tool;
 mod tool_thread;
 
 #[doc(hidden)]
 pub use entry::{on_cuda_start, on_nvtx_extension_start, on_nvtx_start};
+pub(crate) use shutdown::awaited_by_finish;
 pub use shutdown::{ExecOutlook, finish_now, is_exec_pending, is_exiting};
-pub use tool::{Result, Tool, report};
+pub use stderr::report;
+pub use tool::{Result, Tool};
 
 /// Exports a [`Tool`](crate::injection::Tool) under the names that the CUDA driver and NVTX look
 /// for. A library uses this macro once.

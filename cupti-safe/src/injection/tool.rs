@@ -1,17 +1,17 @@
-//! What an injected tool implements, and how it prints.
-
-use std::any;
-use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+//! What an injected tool implements.
 
 use super::shutdown::ExecOutlook;
-use crate::os::signals;
+use super::stderr::{crate_name, report};
 
 /// The result of a [`Tool`]'s methods. `?` converts any error to it, including anyhow's.
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// A tool that lives in someone else's program, from the start of CUDA to the end of the process.
 pub trait Tool: Sized + Send + 'static {
+    /// Whether stderr is told when the process has to end before the tool has finished.
+    /// [`on_problem`](Self::on_problem) cannot run then.
+    const REPORTS_TIMEOUT: bool = true;
+
     /// Starts the tool's traces, callbacks and profilers.
     ///
     /// This function runs inside the program's first CUDA call, so it must not call CUDA itself.
@@ -38,22 +38,6 @@ pub trait Tool: Sized + Send + 'static {
     /// Tells the user of a problem, such as an error from `start`. By default the message goes to
     /// stderr, after the name of the tool's crate.
     fn on_problem(message: &str) {
-        let path = any::type_name::<Self>();
-        let crate_name = path.split("::").next().unwrap_or(path);
-        report(format_args!("{crate_name}: {message}"));
+        report(format_args!("{}: {message}", crate_name::<Self>()));
     }
-}
-
-/// Prints `text` and a line break to stderr, since stdout belongs to the program.
-///
-/// If stderr is closed or full, the text is lost, and the program is not harmed. `eprintln!` would
-/// panic there, or end the program with SIGPIPE.
-pub fn report(text: impl Display) {
-    let line = format!("{text}\n");
-    signals::blocked_during(|| {
-        let written = io::stderr().write_all(line.as_bytes());
-        if written.is_err_and(|error| error.kind() == ErrorKind::BrokenPipe) {
-            signals::discard_pending(libc::SIGPIPE);
-        }
-    });
 }

@@ -23,7 +23,7 @@ pub(super) fn spawn<T: Tool>(tool: T) -> bool {
         .name("cupti-tool".into())
         .spawn(move || {
             let _ = has_started.send(());
-            tools.into_iter().for_each(run::<T>);
+            shutdown::awaited_by_finish(|| tools.into_iter().for_each(run::<T>));
         });
     if let Err(error) = spawned {
         T::on_problem(&format!("cannot start a thread: {error}"));
@@ -41,7 +41,11 @@ fn run<T: Tool>(mut tool: T) {
         if catch_panic(|| tool.save_before_exec(outlook)) != Some(true) {
             shutdown::set_exiting();
             finish(tool);
-            exec::proceed(|| T::on_problem("exec has failed, and the program runs on untraced"));
+            exec::proceed(|| {
+                if !exec::is_exec_pending() {
+                    T::on_problem("exec has failed, and the program runs on untraced");
+                }
+            });
             return shutdown::on_tool_finished();
         }
         exec::proceed(|| tool.on_exec_failed());

@@ -1,10 +1,10 @@
 //! The tool that `injection.rs` injects. It prints each kernel's ranges, and NVTX's other records.
 
-use std::env;
+use std::{env, thread};
 
 use cupti_safe::Functions;
 use cupti_safe::activity::{Batch, Kind, OwnedRecord, Record, StreamingTrace, Trace};
-use cupti_safe::injection::{Result, Tool, report};
+use cupti_safe::injection::{Result, Tool, finish_now, report};
 use cupti_safe::join::Join;
 
 cupti_safe::inject!(Printer);
@@ -13,7 +13,7 @@ struct Printer(StreamingTrace);
 
 impl Tool for Printer {
     fn start() -> Result<Self> {
-        fail_if_asked("start")?;
+        do_as_asked("start")?;
         let mut join = Join::new(|work| report(format!("kernel in {}", work.range_path())));
         let builder = Trace::builder()
             .kinds([
@@ -26,12 +26,13 @@ impl Tool for Printer {
         Ok(Self(builder.stream(move |batch| {
             print_data_and_names(batch);
             join.add(batch.records());
+            do_as_asked("handler").unwrap();
         })?))
     }
 
     fn finish(self) -> Result {
         report(format!("lost: {}", self.0.finish()?.loss()));
-        fail_if_asked("finish")
+        do_as_asked("finish")
     }
 }
 
@@ -67,9 +68,15 @@ fn print_data_and_names(batch: &Batch) {
     }
 }
 
-fn fail_if_asked(method: &str) -> Result {
+fn do_as_asked(method: &str) -> Result {
     let is_asked = |variable| env::var(variable).is_ok_and(|value| value == method);
     assert!(!is_asked("PANIC_IN"), "as asked");
+    if is_asked("FINISH_IN") {
+        finish_now();
+    }
+    while is_asked("HANG_IN") {
+        thread::park();
+    }
     if is_asked("FAIL_IN") {
         Err("as asked".into())
     } else {

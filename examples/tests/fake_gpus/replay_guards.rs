@@ -1,15 +1,17 @@
 //! Other threads and handlers copy and unload while kernels are measured. The fake aborts at a
 //! measured launch that follows an unload.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{ptr, thread};
 
 use anyhow::Result;
 use cudarc::driver::{CudaContext, sys};
 use cupti_safe::callback::{Call, Callbacks};
-use cupti_safe::range_profiler::{LaunchBarrier, RangeMode, RangeProfiler, RangeProfilerBuilder};
+use cupti_safe::range_profiler::{
+    LaunchBarrier, LaunchProfiler, RangeMode, RangeProfiler, RangeProfilerBuilder,
+};
 use cupti_safe::{Context, Error, Functions};
 use fixtures::{Case, Release, cases};
 
@@ -34,6 +36,7 @@ pub fn cases() -> Vec<Case> {
             a_handler_that_unloads_or_launches_is_seen,
             an_unload_inside_a_launch_ends_the_profiler_first,
             a_handlers_graph_is_an_error,
+            a_launch_profilers_handler_may_wait_for_another_threads_launch,
         ]
     })
 }
@@ -278,5 +281,22 @@ fn a_handlers_graph_is_an_error() -> Result<()> {
     let _callbacks = in_handler("cuLaunchKernel", &context, launch_graph)?;
     launch_only(&context)?;
     assert!(matches!(profiler.finish(), Err(Error::GraphLaunched)));
+    Ok(())
+}
+
+/// The other thread stands for one that launches while it holds a lock that the handler needs.
+fn a_launch_profilers_handler_may_wait_for_another_threads_launch() -> Result<()> {
+    let (context, (sender, outcomes)) = (CudaContext::new(0)?, mpsc::channel());
+    let for_handler = context.clone();
+    let builder = LaunchProfiler::builder().metrics([BLOCKS]).limit(1);
+    let profiler = builder.start(move |_, readings| {
+        let (context, (has_launched, launched)) = (for_handler.clone(), mpsc::channel());
+        thread::spawn(move || has_launched.send(launch_only(&context).is_ok()));
+        let other_launch = launched.recv_timeout(Duration::from_secs(10));
+        sender.send((readings.is_ok(), other_launch)).unwrap();
+    })?;
+    launch_only(&context)?;
+    profiler.finish()?;
+    assert_eq!(outcomes.try_iter().collect::<Vec<_>>(), [(true, Ok(true))]);
     Ok(())
 }

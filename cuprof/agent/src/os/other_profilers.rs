@@ -27,19 +27,6 @@ use nix::libc;
 use super::detour::Detour;
 use super::xla;
 
-/// The agent may call these functions for the first time as it leaves. Looking one up takes the loader's
-/// lock, which a profiler that starts in a library's constructor holds while it waits for the agent.
-const FUNCTIONS_FOR_LEAVING: [&str; 8] = [
-    "InitializeInjectionNvtx2",
-    "cuptiActivityDisable",
-    "cuptiActivityFlushAll",
-    "cuptiActivityGetNumDroppedRecords",
-    "cuptiEnableCallback",
-    "cuptiEnableDomain",
-    "cuptiGetVersion",
-    "cuptiUnsubscribe",
-];
-
 static DETOURS: OnceLock<Vec<Detour>> = OnceLock::new();
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 /// The file of the CUPTI that cuprof has attached.
@@ -74,9 +61,9 @@ pub fn watch(needs_detours: bool, redirections: &mut Redirections) {
     let Ok(cupti) = Cupti::load() else {
         return;
     };
-    for name in FUNCTIONS_FOR_LEAVING {
-        cupti.pin_function(name);
-    }
+    // The agent first calls this function as it leaves. Looking it up then would take the loader's
+    // lock, which a profiler that starts in a library's constructor holds.
+    cupti.pin_function("InitializeInjectionNvtx2");
     let subscriptions = redirections! { cupti;
         fn cuptiSubscribe(handle: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, data: *mut c_void);
         fn cuptiSubscribe_v2(handle: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, data: *mut c_void, names: *mut CUpti_SubscriberParams);

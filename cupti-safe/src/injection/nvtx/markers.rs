@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
-use std::{env, mem};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::time::{Duration, Instant};
+use std::{env, mem, thread};
 
 use rustc_hash::FxHashMap;
 
@@ -14,6 +15,7 @@ use super::message::Message;
 use super::strings::{self, Handle};
 use super::tables::NO_RANGE;
 use crate::activity::{Kind, MarkerEdge, NvtxData, NvtxMarker, Object, OwnedRecord};
+use crate::injection::is_exiting;
 use crate::os::fork::{self, PerProcess};
 use crate::os::time;
 use crate::{Library, StreamId, ThreadId, ffi};
@@ -24,6 +26,10 @@ const ID_BIT: u32 = 1 << 31;
 const MAX_OPEN_RANGES: usize = 65_536;
 /// A queued marker takes about this much memory.
 const MARKER_BYTES: usize = 128;
+/// The kinds of record that come from the log.
+const KINDS: [Kind; 3] = [Kind::Marker, Kind::MarkerData, Kind::ObjectName];
+/// An ending process waits this long for the log's lock.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Whether this process has a tool that uses [`Markers`].
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
@@ -230,6 +236,28 @@ fn with_log<T>(work: impl FnOnce(&mut Log) -> T) -> Option<T> {
     Some(result)
 }
 
+/// Locks the log for a trace. Returns `None` if the process is ending and the lock does not come,
+/// since a signal handler may have called `exit` on the thread that holds the lock.
+fn lock_unless_stuck() -> Option<MutexGuard<'static, Log>> {
+    static IS_STUCK: AtomicBool = AtomicBool::new(false);
+    let start = Instant::now();
+    loop {
+        match LOG.get().try_lock() {
+            Ok(log) => return Some(log),
+            Err(TryLockError::Poisoned(log)) => return Some(log.into_inner()),
+            Err(TryLockError::WouldBlock) if !is_exiting() => {}
+            Err(_) if IS_STUCK.load(Ordering::Relaxed) => return None,
+            Err(_) => IS_STUCK.store(start.elapsed() > LOCK_TIMEOUT, Ordering::Relaxed),
+        }
+        thread::sleep(Duration::from_micros(10));
+    }
+}
+
+/// Returns whether a trace of `kinds` gets records from the log.
+fn serves(kinds: &BTreeSet<Kind>) -> bool {
+    IS_IN_USE.load(Ordering::Acquire) && KINDS.iter().any(|kind| kinds.contains(kind))
+}
+
 /// Returns the system's id for the calling thread, with a system call only at first and after a fork.
 fn current_thread() -> ThreadId {
     thread_local!(static IDS: Cell<(u32, u32)> = const { Cell::new((0, 0)) });
@@ -243,11 +271,10 @@ fn current_thread() -> ThreadId {
 
 /// Queues the program's NVTX calls for a trace, from the names and the open ranges on.
 pub(crate) fn open(kinds: &BTreeSet<Kind>, memory_limit: usize) {
-    let of_nvtx = BTreeSet::from([Kind::Marker, Kind::MarkerData, Kind::ObjectName]);
-    let kinds = kinds & &of_nvtx;
-    if kinds.is_empty() || !IS_IN_USE.load(Ordering::Acquire) {
+    if !serves(kinds) {
         return;
     }
+    let kinds = kinds & &BTreeSet::from(KINDS);
     with_log(|log| {
         (log.max_queued, log.has_had_reader) = (memory_limit / MARKER_BYTES, true);
         (log.kinds, log.queue, log.dropped) = (kinds, Vec::new(), 0);
@@ -265,22 +292,24 @@ pub(crate) fn open(kinds: &BTreeSet<Kind>, memory_limit: usize) {
 }
 
 /// Queues nothing more. What is queued can still be taken.
-pub(crate) fn close() {
-    if IS_IN_USE.load(Ordering::Acquire) {
-        with_log(|log| {
-            log.kinds.clear();
-            log.open
-                .values_mut()
-                .for_each(|range| range.is_traced = false);
-        });
+pub(crate) fn close(kinds: &BTreeSet<Kind>) {
+    if let Some(mut log) = serves(kinds).then(lock_unless_stuck).flatten() {
+        log.kinds.clear();
+        for range in log.open.values_mut() {
+            range.is_traced = false;
+        }
     }
 }
 
-/// Returns the queued calls as records of `kinds`, and how many calls have found no room.
-pub(crate) fn take(kinds: &BTreeSet<Kind>) -> (Vec<OwnedRecord>, u64) {
-    let take = |log: &mut Log| (mem::take(&mut log.queue), mem::take(&mut log.dropped));
-    let taken = IS_IN_USE.load(Ordering::Acquire).then(|| with_log(take));
-    let (entries, dropped) = taken.flatten().unwrap_or_default();
+/// Returns the queued calls as records of `kinds`, and how many calls are lost, if that is known.
+pub(crate) fn take(kinds: &BTreeSet<Kind>) -> (Vec<OwnedRecord>, Option<u64>) {
+    if !serves(kinds) {
+        return (Vec::new(), Some(0));
+    }
+    let take = |mut log: MutexGuard<Log>| (mem::take(&mut log.queue), mem::take(&mut log.dropped));
+    let Some((entries, dropped)) = lock_unless_stuck().map(take) else {
+        return (Vec::new(), None);
+    };
     let mut records = Vec::new();
     for entry in entries {
         match entry {
@@ -302,7 +331,7 @@ pub(crate) fn take(kinds: &BTreeSet<Kind>) -> (Vec<OwnedRecord>, u64) {
             }
         }
     }
-    (records, dropped)
+    (records, Some(dropped))
 }
 
 /// Returns a problem if a trace wants the program's NVTX calls, and NVTX has no way to find the tool.

@@ -12,6 +12,7 @@ use super::executable::{self, ExecOutlook, Strings};
 use super::state::{self, is_tool_running, poll_until};
 use super::steps::ABRUPT_EXIT_TIMEOUT;
 use crate::ffi::catch_panic;
+use crate::injection::stderr;
 use crate::os::redirect::Redirection;
 use crate::os::signals::keeping_errno;
 
@@ -19,6 +20,8 @@ use crate::os::signals::keeping_errno;
 static CALLERS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 /// Whether the tool has saved its results for those threads.
 static IS_SAVED: AtomicBool = AtomicBool::new(false);
+/// Whether the tool has saved its results, and has not yet resumed.
+static IS_SUSPENDED: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     static mut environ: Strings;
@@ -62,14 +65,16 @@ pub(super) fn pending_outlook() -> Option<ExecOutlook> {
 }
 
 /// Lets `exec` go ahead. If the process is still there afterwards, this function calls `on_failure`
-/// before the program goes on.
+/// before the program goes on. It does so too if another thread begins to end the process.
 pub(in crate::injection) fn proceed(on_failure: impl FnOnce()) {
+    IS_SUSPENDED.store(true, Ordering::SeqCst);
     IS_SAVED.store(true, Ordering::SeqCst);
     while is_exec_pending() && !state::is_finish_requested() {
         thread::sleep(Duration::from_millis(1));
     }
-    catch_panic(on_failure);
     IS_SAVED.store(false, Ordering::SeqCst);
+    catch_panic(on_failure);
+    IS_SUSPENDED.store(false, Ordering::SeqCst);
 }
 
 /// Runs `exec`, and first waits for the tool unless `judge` finds that the call has to fail. Python
@@ -94,10 +99,13 @@ unsafe fn save_before(
     let is_saved = || IS_SAVED.load(Ordering::SeqCst);
     callers.fetch_add(1, Ordering::SeqCst);
     state::wake_tool_thread();
-    poll_until(ABRUPT_EXIT_TIMEOUT, || is_saved() || !is_tool_running());
+    if !poll_until(ABRUPT_EXIT_TIMEOUT, || is_saved() || !is_tool_running()) {
+        stderr::report_timeout();
+    }
     let status = exec();
     callers.fetch_sub(1, Ordering::SeqCst);
-    keeping_errno(|| poll_until(ABRUPT_EXIT_TIMEOUT, || !is_saved() || is_exec_pending()));
+    let has_resumed = || !IS_SUSPENDED.load(Ordering::SeqCst);
+    keeping_errno(|| poll_until(ABRUPT_EXIT_TIMEOUT, || has_resumed() || is_exec_pending()));
     status
 }
 

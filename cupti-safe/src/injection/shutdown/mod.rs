@@ -14,6 +14,7 @@ pub use exec::is_exec_pending;
 pub use executable::ExecOutlook;
 pub use state::is_exiting;
 pub(super) use state::{is_tool_running, set_exiting};
+pub(crate) use steps::awaited_by_finish;
 pub use steps::finish_now;
 pub(super) use steps::on_tool_finished;
 pub(super) use triggers::install_triggers;

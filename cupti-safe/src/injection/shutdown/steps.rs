@@ -1,16 +1,20 @@
 //! What runs as the process ends, in order. [`run`] is the list.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::state::{self, FATAL_SIGNAL, HAS_TOOL_FINISHED, poll_until};
+use crate::injection::stderr;
 use crate::os::{fork, signals};
-use crate::range_profiler;
+use crate::{callback, range_profiler};
 
 /// At `exit`, the tool may have many buffers left to read.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 /// At `_exit`, `exec` or a signal, the ending thread may hold a lock that the tool needs.
 pub(super) const ABRUPT_EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+
+thread_local!(static IS_AWAITED_BY_FINISH: Cell<bool> = const { Cell::new(false) });
 
 /// How the tool learns that the process is ending. One ending can cause several of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +45,9 @@ pub(super) fn run(trigger: Trigger) {
     // 2. The process is marked as exiting before the tool wakes. A trace then finishes in the way
     //    that is safe at exit, and does not wait for callbacks that may never return.
     // 3. The tool's thread runs `Tool::finish`.
-    try_run(timeout);
+    if !try_run(timeout) {
+        stderr::report_timeout();
+    }
     // 4. The tool counts as finished even if it is stuck, so that a later trigger does not wait again.
     //    If a fatal signal has been held back, the process dies of it now.
     on_tool_finished();
@@ -56,11 +62,26 @@ pub(super) fn try_run(timeout: Duration) -> bool {
 
 /// Has the tool [finish](crate::injection::Tool::finish) while the program runs on, and waits up
 /// to 10 s for that. In a forked child, or where no tool is injected, this function does nothing.
+///
+/// In a handler, or in one of the tool's methods, this function returns at once, since the tool
+/// cannot finish until that code has returned.
 pub fn finish_now() {
     if fork::is_tool_process() {
-        finish_within(EXIT_TIMEOUT);
-        on_tool_finished();
+        let can_wait = !IS_AWAITED_BY_FINISH.get() && !callback::is_in_handler();
+        finish_within(if can_wait {
+            EXIT_TIMEOUT
+        } else {
+            Duration::ZERO
+        });
     }
+}
+
+/// Runs `work`, which has to return before the tool can finish.
+pub(crate) fn awaited_by_finish<T>(work: impl FnOnce() -> T) -> T {
+    let outer = IS_AWAITED_BY_FINISH.replace(true);
+    let result = work();
+    IS_AWAITED_BY_FINISH.set(outer);
+    result
 }
 
 /// Lets the process end. If a fatal signal has come, the process dies of that signal inside this call.

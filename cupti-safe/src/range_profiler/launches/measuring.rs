@@ -1,8 +1,9 @@
 //! Resumes a range profiler as a chosen launch is entered, and pauses it as the launch returns.
 
 use std::collections::{HashMap, HashSet};
-use std::mem;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use super::launch::Launch;
 use super::limit::Limit;
@@ -17,7 +18,7 @@ type IsChosen = dyn Fn(&LaunchArguments) -> bool + Send + Sync;
 type BeforeLaunch = dyn Fn(&Launch, &Plan) + Send + Sync;
 type AfterLaunch = dyn Fn(&Launch, Result<Readings>) + Send + Sync;
 
-/// The user's code, which runs under no lock of ours.
+/// The user's code. Only `before_launch` runs while other threads are held back.
 pub(super) struct Handlers {
     pub is_chosen: Box<IsChosen>,
     pub before_launch: Box<BeforeLaunch>,
@@ -39,6 +40,8 @@ pub(super) struct Measuring {
     metrics: Vec<String>,
     handlers: Handlers,
     state: Mutex<State>,
+    /// Each thread that is running `after_launch` holds a clone of this value.
+    deliveries: Arc<()>,
 }
 
 struct State {
@@ -54,7 +57,7 @@ struct State {
 pub(super) struct Measurement {
     device: DeviceId,
     profiler: RangeProfiler,
-    _exclusive: ExclusiveAccess,
+    exclusive: ExclusiveAccess,
 }
 
 impl Measuring {
@@ -72,6 +75,7 @@ impl Measuring {
             metrics,
             handlers,
             state,
+            deliveries: Arc::default(),
         })
     }
 
@@ -92,6 +96,17 @@ impl Measuring {
         drop(released);
     }
 
+    /// Returns whether each measurement has ended within `timeout`, and so has its handler.
+    pub fn wait_until_idle(&self, timeout: Duration) -> bool {
+        let start = Instant::now();
+        let is_delivering = || Arc::strong_count(&self.deliveries) > 1;
+        let has_measured = self.barrier.wait_until_idle(timeout);
+        while is_delivering() && start.elapsed() < timeout {
+            thread::sleep(Duration::from_millis(1));
+        }
+        has_measured && !is_delivering()
+    }
+
     pub fn take_profilers(&self) -> HashMap<DeviceId, RangeProfiler> {
         mem::take(&mut ffi::lock(&self.state).paused)
     }
@@ -99,8 +114,8 @@ impl Measuring {
     pub fn on_entry(&self, call: &Call) -> Option<Measurement> {
         let (context, device) = self.choose(call)?;
         let launch = launch_of(call, device)?;
-        // Other threads' launches and copies now wait until `_exclusive` is dropped.
-        let _exclusive = self.barrier.try_exclusive(&context).ok()??;
+        // Other threads' launches and copies now wait until `exclusive` is dropped.
+        let exclusive = self.barrier.try_exclusive(&context).ok()??;
         if !self.claim(&launch) {
             return None;
         }
@@ -110,11 +125,11 @@ impl Measuring {
                 Some(Measurement {
                     device,
                     profiler,
-                    _exclusive,
+                    exclusive,
                 })
             }
             Err(error) => {
-                self.deliver(&launch, Err(error));
+                self.deliver(&launch, Err(error), exclusive);
                 None
             }
         }
@@ -124,7 +139,7 @@ impl Measuring {
         let Some(Measurement {
             device,
             mut profiler,
-            _exclusive,
+            exclusive,
         }) = measurement
         else {
             return;
@@ -133,9 +148,11 @@ impl Measuring {
         if matches!(readings, Ok(_) | Err(Error::LaunchFailed)) {
             ffi::lock(&self.state).paused.insert(device, profiler);
             self.release_counters_if_off();
+        } else {
+            drop(profiler);
         }
         if let Some(launch) = launch_of(call, device) {
-            self.deliver(&launch, readings);
+            self.deliver(&launch, readings, exclusive);
         }
     }
 
@@ -181,10 +198,13 @@ impl Measuring {
         signals::blocked_during(|| builder.max_ranges(1).start())
     }
 
-    fn deliver(&self, launch: &Launch, readings: Result<Readings>) {
+    /// Lets the other threads go on, and then runs the handler, which may need a lock of theirs.
+    fn deliver(&self, launch: &Launch, readings: Result<Readings>, exclusive: ExclusiveAccess) {
         if !matches!(readings, Ok(_) | Err(Error::LaunchFailed)) {
             ffi::lock(&self.state).failed.insert(launch.device_id);
         }
+        let _delivery = self.deliveries.clone();
+        drop(exclusive);
         (self.handlers.after_launch)(launch, readings);
     }
 }

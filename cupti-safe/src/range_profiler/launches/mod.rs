@@ -85,6 +85,9 @@ impl LaunchProfilerBuilder {
     }
 
     /// Runs `handler` just before each kernel that is measured, with what will be measured.
+    ///
+    /// Other threads' launches are held back meanwhile, so `handler` must not wait for a lock that
+    /// those threads may hold, such as that of stdout.
     pub fn before_launch(
         mut self,
         handler: impl Fn(&Launch, &Plan) + Send + Sync + 'static,
@@ -165,7 +168,7 @@ impl LaunchProfiler {
     /// Waits until no launch is being measured. Returns `false` after `timeout`. A trace can start
     /// once the profiler is paused and idle.
     pub fn wait_until_idle(&self, timeout: Duration) -> bool {
-        self.measuring.barrier.wait_until_idle(timeout)
+        self.measuring.wait_until_idle(timeout)
     }
 
     /// Gives the counters back, and drops the handlers. If a handler panicked, the error says so.
