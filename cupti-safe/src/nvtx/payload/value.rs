@@ -7,10 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The named values of a mark or a range, as
 /// [`MarkerData::structured_payload`](crate::activity::MarkerData::structured_payload) gives them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[doc(
-    alias = "nvtxPayloadData_t",
-    alias = "cuptiActivityGetNvtxExtPayloadAttr"
-)]
+#[doc(alias = "nvtxPayloadData_t")]
 pub struct Payload {
     pub(super) schema: String,
     pub(super) fields: Vec<(String, Value)>,
