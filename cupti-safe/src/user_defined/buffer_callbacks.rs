@@ -63,19 +63,19 @@ impl Slot {
         CUpti_BuffersCallbackRequestFunc_v2,
         CUpti_BuffersCallbackCompleteFunc_v2,
     ) {
-        let requested: [_; SLOT_COUNT] = [
-            requested::<0>,
-            requested::<1>,
-            requested::<2>,
-            requested::<3>,
+        let requested: [CUpti_BuffersCallbackRequestFunc_v2; SLOT_COUNT] = [
+            Some(requested::<0>),
+            Some(requested::<1>),
+            Some(requested::<2>),
+            Some(requested::<3>),
         ];
-        let completed: [_; SLOT_COUNT] = [
-            completed::<0>,
-            completed::<1>,
-            completed::<2>,
-            completed::<3>,
+        let completed: [CUpti_BuffersCallbackCompleteFunc_v2; SLOT_COUNT] = [
+            Some(completed::<0>),
+            Some(completed::<1>),
+            Some(completed::<2>),
+            Some(completed::<3>),
         ];
-        (Some(requested[self.0]), Some(completed[self.0]))
+        (requested[self.0], completed[self.0])
     }
 
     /// Returns how many of this trace's buffers CUPTI has.
