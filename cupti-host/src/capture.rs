@@ -32,7 +32,7 @@ impl Capture {
             results if results.get("records").is_some() => {
                 (whole(capture::load(path)?.into_results()), None)
             }
-            results if results.get("batches").is_some() => {
+            results if results.get("batches").is_some() && results.get("summary").is_some() => {
                 let stream: Stream = capture::load(path)?.into_results();
                 let records = stream.batches().iter().flat_map(Batch::records);
                 ((records.collect(), stream.summary().loss()), None)
@@ -44,7 +44,8 @@ impl Capture {
                 (whole(log), Some(profile))
             }
             _ => bail!(
-                "the capture {path:?} is of {}, and holds no `TraceLog`, `Stream` or `(TraceLog, Profile)`",
+                "the capture {path:?} is of {}, and holds no `TraceLog`, `Stream` or `(TraceLog, Profile)`\n  \
+                 The capture of a trace alone works, such as captures/nvtx_ranges.json.",
                 provenance.program().escape_debug()
             ),
         };

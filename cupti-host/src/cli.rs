@@ -3,7 +3,6 @@
 use std::ffi::{CString, OsString, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
@@ -79,11 +78,9 @@ fn run(program: &mut Command, library: Option<&Path>) -> Result<ExitCode> {
             .env("CUDA_INJECTION64_PATH", &path)
             .env("NVTX_INJECTION64_PATH", &path);
     }
-    let status = program.status();
-    let status = status.with_context(|| format!("cannot run {:?}", program.get_program()))?;
-    // As in a shell, a signal's status is its number plus 128.
-    let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    Ok(ExitCode::from(code.unwrap_or(1) as u8))
+    let child = program.spawn();
+    let child = child.with_context(|| format!("cannot run {:?}", program.get_program()))?;
+    Ok(crate::child::wait(child)?)
 }
 
 /// Has the library play the capture. The command and the library are one file, but two copies of it

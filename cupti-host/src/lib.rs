@@ -23,6 +23,7 @@ macro_rules! export {
 }
 
 mod capture;
+mod child;
 mod cli;
 mod cupti;
 mod driver;

@@ -12,7 +12,7 @@ use cupti_safe::sys::*;
 
 use crate::capture::{CAPTURE, Capture, can_replay, launched_kernel};
 use crate::cupti::callbacks::{self, Call};
-use crate::cupti::{self, activity, range_profiler};
+use crate::cupti::{self, activity, catalogue, range_profiler};
 use crate::{injection, say};
 
 const PLAYED: c_int = 0;
@@ -64,6 +64,15 @@ fn replay(path: &Path) -> Result<()> {
             launch(kernel, number);
         }
         activity::emit(record);
+    }
+    if activity::is_empty_trace() {
+        say("this capture has no record of the kinds that the tool traces");
+    }
+    if let Some(names) = catalogue::unused_metrics() {
+        say(format_args!(
+            "this capture has only these metrics: {}",
+            names.escape_debug()
+        ));
     }
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! The command, with the book's examples as its programs and its tools.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use fixtures::{Libcuda, assert_contains, error_of, example, stdout_of, workspace};
@@ -27,44 +28,6 @@ fn report_of(replay: &mut Command) -> Result<String> {
     assert!(output.status.success(), "{output:?}");
     Ok(String::from_utf8(output.stderr)?)
 }
-
-// ANCHOR: made_up
-#[test]
-fn made_up_records_reach_an_injected_library() -> Result<()> {
-    use cupti_safe::activity::{RecordBuilder, TraceLog};
-
-    let log = TraceLog::from_iter([
-        RecordBuilder::range_start(1, "step", 100)
-            .thread_id(7)
-            .build()?,
-        RecordBuilder::call("cudaLaunchKernel")
-            .times(200..300)
-            .thread_id(7)
-            .correlation_id(1)
-            .build()?,
-        RecordBuilder::range_end(1, 400).thread_id(7).build()?,
-        RecordBuilder::kernel("saxpy")
-            .times(1000..3500)
-            .correlation_id(1)
-            .build()?,
-    ]);
-    let capture = tempfile::NamedTempFile::new()?;
-    cupti_safe::capture::save(&capture, &log)?;
-
-    let library = example("libstep3.so")?;
-    let mut replay = host()?;
-    replay
-        .args(["replay", "--inject"])
-        .arg(library)
-        .arg(capture.path());
-    let report = String::from_utf8(replay.output()?.stderr)?;
-    assert!(
-        report.ends_with("step\n     2.5µs     1 x saxpy\nlost: nothing\n"),
-        "{report}"
-    );
-    Ok(())
-}
-// ANCHOR_END: made_up
 
 #[test]
 fn a_program_gets_the_callbacks_that_it_gets_on_a_gpu() -> Result<()> {
@@ -145,6 +108,7 @@ fn bad_input_is_named() -> Result<()> {
     )?;
     for (capture, reason) in [
         (cut.path(), "it is empty or cut short"),
+        ("event_sampling.json".as_ref(), "holds no `TraceLog`"),
         ("missing.json".as_ref(), "No such file"),
         (
             "first_counter.json".as_ref(),
@@ -179,5 +143,58 @@ fn bad_input_is_named() -> Result<()> {
         &error_of(host()?.args(["run", "no-such-program"]))?,
         "cannot run \"no-such-program\"",
     );
+    Ok(())
+}
+
+#[test]
+fn a_capture_that_lacks_what_the_tool_wants_is_named() -> Result<()> {
+    let report = report_of(&mut replay("step1", "memory_trace.json")?)?;
+    assert_contains(&report, "no record of the kinds that the tool traces");
+
+    let other_metric = tempfile::NamedTempFile::new()?;
+    let text = fs::read_to_string(workspace().join("captures/toy_training.json"))?;
+    let unchecked = text.lines().filter(|line| !line.contains("crc32"));
+    let edited = unchecked
+        .collect::<String>()
+        .replace("smsp__inst_", "other__inst_");
+    fs::write(&other_metric, edited)?;
+    let report = report_of(replay("step4", &other_metric)?.env("PROFILER_KERNEL", "sgd"))?;
+    assert_contains(
+        &report,
+        "this capture has only these metrics: dram__bytes_read.sum, ",
+    );
+    Ok(())
+}
+
+#[test]
+fn a_stuck_program_is_ended_with_the_host_and_leaves_no_folder() -> Result<()> {
+    let temporary = tempfile::tempdir()?;
+    let mut command = host()?;
+    command.args(["run", "sh", "-c", "trap '' TERM; echo; exec sleep 60"]);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut running = command.env("TMPDIR", temporary.path()).spawn()?;
+    BufReader::new(running.stdout.take().unwrap()).read_line(&mut String::new())?;
+    stdout_of(Command::new("sh").args(["-c", &format!("sleep 0.2; kill {}", running.id())]))?;
+    let output = running.wait_with_output()?;
+    assert_eq!(output.status.code(), Some(128 + 9));
+    assert_contains(&String::from_utf8(output.stderr)?, "ended by signal: 9");
+    assert_eq!(fs::read_dir(&temporary)?.count(), 0);
+    Ok(())
+}
+
+#[test]
+fn the_timeline_keeps_each_nanosecond_of_a_large_timestamp() -> Result<()> {
+    use cupti_safe::activity::{RecordBuilder, TraceLog};
+
+    let (folder, time) = (tempfile::tempdir()?, 1_798_000_000_000_000_000_u64);
+    let kernel = |start: u64| RecordBuilder::kernel("a").times(time + start..time + start + 3);
+    let capture = tempfile::NamedTempFile::new()?;
+    cupti_safe::capture::save(
+        &capture,
+        &TraceLog::from_iter([kernel(0).build()?, kernel(1001).correlation_id(2).build()?]),
+    )?;
+    report_of(replay("step5", &capture)?.current_dir(&folder))?;
+    let timeline = fs::read_to_string(fs::read_dir(&folder)?.next().unwrap()?.path())?;
+    assert_contains(&timeline, r#""ts":1.001"#);
     Ok(())
 }

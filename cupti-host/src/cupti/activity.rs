@@ -22,6 +22,7 @@ static STATE: Mutex<State> = Mutex::new(State {
     kinds: BTreeSet::new(),
     functions: BTreeMap::new(),
     buffer: None,
+    has_written: false,
 });
 
 struct State {
@@ -31,6 +32,7 @@ struct State {
     /// The functions that have been switched on or off one by one, by their kind of record and their id.
     functions: BTreeMap<(u32, u32), bool>,
     buffer: Option<Buffer>,
+    has_written: bool,
 }
 
 /// A buffer of the tool's.
@@ -159,8 +161,15 @@ pub fn emit(record: Record<'static>) {
         _ => {}
     }
     if is_wanted {
+        state.has_written = true;
         state.write(&bytes);
     }
+}
+
+/// Returns whether the tool is tracing, and has got no record.
+pub fn is_empty_trace() -> bool {
+    let state = lock(&STATE);
+    !state.kinds.is_empty() && !state.has_written
 }
 
 fn switch_function(api: Api, id: u32, is_on: u8) {

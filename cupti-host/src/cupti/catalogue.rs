@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
 use std::slice;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use cupti_safe::sys::*;
 
@@ -14,6 +15,8 @@ use crate::driver::HANDLE;
 const CHIP: &CStr = c"CAPTURE";
 
 static METRICS: LazyLock<Vec<Metric>> = LazyLock::new(read_metrics);
+static HAS_GIVEN_VALUES: AtomicBool = AtomicBool::new(false);
+static HAS_BEEN_OPENED: AtomicBool = AtomicBool::new(false);
 
 struct Metric {
     /// The full name, such as `dram__bytes_read.sum`, and its two parts.
@@ -58,6 +61,14 @@ fn read_metrics() -> Vec<Metric> {
         metrics.insert(name, metric);
     }
     metrics.into_values().collect()
+}
+
+/// Returns the capture's metrics if the tool has looked for metrics, and has then read none.
+pub fn unused_metrics() -> Option<String> {
+    let is_unused =
+        HAS_BEEN_OPENED.load(Ordering::Relaxed) && !HAS_GIVEN_VALUES.load(Ordering::Relaxed);
+    let names = METRICS.iter().map(|metric| metric.name.to_string_lossy());
+    is_unused.then(|| names.collect::<Vec<_>>().join(", "))
 }
 
 /// Returns a list of distinct strings that lives for good, as CUPTI's lists do.
@@ -109,7 +120,10 @@ export! { CUPTI_SUCCESS: CUptiResult;
         let (names, count) = list([CHIP].into_iter());
         (query.ppChipNames, query.numChips) = (names, count);
     }
-    fn cuptiProfilerHostInitialize(query: &mut CUpti_Profiler_Host_Initialize_Params) { query.pHostObject = HANDLE.cast() }
+    fn cuptiProfilerHostInitialize(query: &mut CUpti_Profiler_Host_Initialize_Params) {
+        HAS_BEEN_OPENED.store(true, Ordering::Relaxed);
+        query.pHostObject = HANDLE.cast();
+    }
     fn cuptiProfilerHostDeinitialize() {}
     fn cuptiProfilerHostGetBaseMetrics(query: &mut CUpti_Profiler_Host_GetBaseMetrics_Params) {
         let counters = METRICS.iter().filter(|_| query.metricType == CUPTI_METRIC_TYPE_COUNTER);
@@ -140,6 +154,7 @@ export! { CUPTI_SUCCESS: CUptiResult;
     fn cuptiProfilerHostGetNumOfPasses(query: &mut CUpti_Profiler_Host_GetNumOfPasses_Params) { query.numOfPasses = 1 }
 
     fn cuptiProfilerHostEvaluateToGpuValues(query: &mut CUpti_Profiler_Host_EvaluateToGpuValues_Params) {
+        HAS_GIVEN_VALUES.store(true, Ordering::Relaxed);
         // SAFETY: the image is one of ours, and the two lists have `numMetrics` elements each.
         unsafe {
             let kernels = super::range_profiler::kernels_in(query.pCounterDataImage);

@@ -4,7 +4,7 @@
 
 pub mod activity;
 pub mod callbacks;
-mod catalogue;
+pub mod catalogue;
 pub mod range_profiler;
 
 use std::ffi::c_void;
@@ -33,7 +33,7 @@ fn refuse(what: &str) -> CUptiResult {
             "`run` runs no kernel, so it has no {what}; replay a capture instead"
         )),
     }
-    CUPTI_ERROR_NOT_SUPPORTED
+    CUPTI_ERROR_API_NOT_IMPLEMENTED
 }
 
 export! { CUPTI_SUCCESS: CUptiResult;

@@ -61,7 +61,10 @@ fn finish<T: Tool>(tool: T) {
 /// Runs one of the tool's methods. An error or a panic becomes a problem that begins with `context`.
 pub(super) fn attempt<T: Tool, R>(context: &str, method: impl FnOnce() -> Result<R>) -> Option<R> {
     let caught = panic::catch_unwind(AssertUnwindSafe(method));
-    let result = caught.unwrap_or_else(|panic| Err(Error::from_panic(panic).into()));
+    let result = caught.unwrap_or_else(|panic| match Error::from_panic(panic) {
+        Error::HandlerPanicked { message } => Err(format!("the tool panicked: {message}").into()),
+        other => Err(other.into()),
+    });
     let report = |error| catch_panic(|| T::on_problem(&format!("{context}: {error:#}")));
     result.map_err(report).ok()
 }

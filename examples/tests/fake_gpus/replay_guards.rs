@@ -291,12 +291,15 @@ fn a_launch_profilers_handler_may_wait_for_another_threads_launch() -> Result<()
     let builder = LaunchProfiler::builder().metrics([BLOCKS]).limit(1);
     let profiler = builder.start(move |_, readings| {
         let (context, (has_launched, launched)) = (for_handler.clone(), mpsc::channel());
-        thread::spawn(move || has_launched.send(launch_only(&context).is_ok()));
+        let other = thread::spawn(move || has_launched.send(launch_only(&context).is_ok()));
         let other_launch = launched.recv_timeout(Duration::from_secs(10));
-        sender.send((readings.is_ok(), other_launch)).unwrap();
+        sender
+            .send((readings.is_ok(), other_launch, other))
+            .unwrap();
     })?;
     launch_only(&context)?;
+    let (is_measured, other_launch, other) = outcomes.try_recv()?;
+    assert_eq!((is_measured, other_launch), (true, Ok(true)));
     profiler.finish()?;
-    assert_eq!(outcomes.try_iter().collect::<Vec<_>>(), [(true, Ok(true))]);
-    Ok(())
+    Ok(other.join().unwrap()?)
 }
