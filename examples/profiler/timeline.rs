@@ -16,6 +16,8 @@ const GPU: u32 = 2;
 pub struct Timeline {
     path: String,
     file: BufWriter<File>,
+    /// Times count from here, since an `f64` would round the 19 digits of a whole timestamp.
+    origin: Timestamp,
     /// The trace's handler cannot return an error, so the first one waits here.
     error: Option<io::Error>,
     /// The event of each range that has started, and when it did.
@@ -34,6 +36,7 @@ impl Timeline {
         Ok(Self {
             path,
             file,
+            origin: Timestamp::now().map_err(io::Error::other)?,
             error: None,
             open_ranges: HashMap::new(),
         })
@@ -80,10 +83,11 @@ impl Timeline {
 
     /// Writes a complete event, whose times are in microseconds.
     fn write(&mut self, mut event: Value, start: Timestamp, end: Timestamp) {
-        let nanoseconds = end.as_nanos().saturating_sub(start.as_nanos());
+        let origin = self.origin.as_nanos();
+        let [start, end] = [start, end].map(|time| time.as_nanos().saturating_sub(origin));
         event["ph"] = json!("X");
-        event["ts"] = json!(start.as_nanos() as f64 / 1e3);
-        event["dur"] = json!(nanoseconds as f64 / 1e3);
+        event["ts"] = json!(start as f64 / 1e3);
+        event["dur"] = json!(end.saturating_sub(start) as f64 / 1e3);
         if self.error.is_none() {
             self.error = write!(self.file, ",\n{event}").err();
         }
