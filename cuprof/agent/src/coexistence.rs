@@ -52,19 +52,17 @@ impl Coexistence {
         self.was_cupti_loaded
     }
 
-    /// Returns what the recording has to say before it ends. Each second CUPTI is named once.
-    pub fn take_problems(&self) -> Vec<String> {
+    /// Returns the copies of CUPTI that have been loaded since the last call.
+    pub fn take_second_cuptis(&self) -> BTreeSet<String> {
         let loaded = other_profilers::loaded_cuptis();
         let mut known = lock(&self.known_cuptis);
         let new = &loaded - &*known;
         known.extend(loaded);
-        let second_copies = new.iter().map(|path| {
-            format!(
-                "the program loaded a second CUPTI, {path:?}, which fails with error 39 while cuprof's is in the process\n\
-                 Turn off the program's own profiler, or set CUPTI_PATH to that file, so that both use it."
-            )
-        });
-        let stepped_aside = other_profilers::has_started().then(|| HAS_STARTED.to_owned());
-        second_copies.chain(stepped_aside).collect()
+        new
+    }
+
+    /// Returns why the recording ends early, if the program has started a profiler.
+    pub fn problem(&self) -> Option<&'static str> {
+        other_profilers::has_started().then_some(HAS_STARTED)
     }
 }

@@ -211,7 +211,11 @@ impl Recorder {
         if ranges::has_skipped_events() {
             self.connection.send_problem(NVTX_INTERRUPTED);
         }
-        for problem in self.coexistence.take_problems() {
+        for path in self.coexistence.take_second_cuptis() {
+            self.connection
+                .send_metadata(Metadata::SecondCupti { path });
+        }
+        if let Some(problem) = self.coexistence.problem() {
             self.connection.send_problem(problem);
         }
     }

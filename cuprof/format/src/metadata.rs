@@ -37,6 +37,9 @@ pub enum Metadata {
     WindowEnd(WindowEnd),
     /// This says why the process was not traced, or not to its end.
     Problem { text: String },
+    /// The process loaded another copy of CUPTI, which cannot work beside cuprof's. No event is
+    /// missing because of that.
+    SecondCupti { path: String },
     /// The name that the program gave a stream through NVTX. A later name replaces an earlier.
     StreamName { stream: u32, text: String },
     /// NVTX ranges that one thread started and another ended. A reader has to know the second

@@ -140,12 +140,16 @@ fn xla_finds_no_nvtx_tool_once_the_programs_profiler_runs() -> Result<()> {
 #[test]
 fn a_second_copy_of_cupti_is_named() -> Result<()> {
     let cuprof = Cuprof::new()?;
-    let mut command = scripted(&cuprof, &[], "init launch 1 a 9 load ./libcupti.so.12")?;
+    let mut command = scripted(
+        &cuprof,
+        &[],
+        "init launch 1 a 9 load ./libcupti.so.12 launch 2 a 9",
+    )?;
     fs::copy(fake_of(&command), cuprof.folder().join("libcupti.so.12"))?;
     stdout_of(&mut command)?;
-    cuprof
-        .report(&[])?
-        .assert_incomplete("loaded a second CUPTI");
+    let report = cuprof.report(&[])?;
+    report.assert_complete_with_warning("loaded a second CUPTI");
+    assert_eq!(report.column("kernels", "count"), json!([3]));
     Ok(())
 }
 

@@ -35,6 +35,15 @@ static int profile(const char *path) {
 
 static void startCuda(void) { ((int (*)(unsigned))dlsym(load("libcuda.so.1"), "cuInit"))(0); }
 
+static int clearMemory(void) {
+    void *driver = load("libcuda.so.1"), *context, *memory;
+    return ((int (*)(void **, int))dlsym(driver, "cuDevicePrimaryCtxRetain"))(&context, 0) ||
+           ((int (*)(void *))dlsym(driver, "cuCtxSetCurrent"))(context) ||
+           ((int (*)(void **, size_t))dlsym(driver, "cuMemAlloc_v2"))(&memory, 4096) ||
+           ((int (*)(void *, char, size_t))dlsym(driver, "cuMemsetD8_v2"))(memory, 0, 4096) ||
+           ((int (*)(void))dlsym(driver, "cuCtxSynchronize"))();
+}
+
 int main(int count, char **words) {
     int status;
     if (count == 4 && !strcmp(words[1], "two-copies")) {
@@ -66,6 +75,8 @@ int main(int count, char **words) {
     } else if (count == 3 && !strcmp(words[1], "after")) {
         startCuda();
         status = profile(words[2]);
+        // A program whose profiler is refused goes on with its work.
+        if (status && clearMemory()) return 3;
     } else if (count == 3 && !strcmp(words[1], "stored")) {
         void *handle;
         int (*stored)(void **, void (*)(void), void *) = dlsym(load(words[2]), "cuptiSubscribe");

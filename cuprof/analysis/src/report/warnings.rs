@@ -59,6 +59,7 @@ pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
     }
     report.warnings.extend(of_untraced(recording));
     add_for_untraced_work(recording, report);
+    report.warnings.extend(of_second_cuptis(recording));
     report.warnings.extend(of_ignored_metadata(recording));
     let is_explained =
         |process: &Process| !process.metrics.is_empty() || !process.problems.is_empty();
@@ -148,6 +149,23 @@ fn add_for_untraced_work(recording: &Recording, report: &mut Report) {
         report.untraced_work.insert(work);
         report.warnings.push(format!("in {file:?}, {who} {what}"));
     }
+}
+
+fn of_second_cuptis(recording: &Recording) -> impl Iterator<Item = String> {
+    let mut pids_by_path: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for process in recording.processes.values() {
+        for path in &process.second_cuptis {
+            let pid = process.identity.pid.to_string();
+            pids_by_path.entry(path).or_default().push(pid);
+        }
+    }
+    pids_by_path.into_iter().map(|(path, pids)| {
+        let (file, who) = (&recording.path, processes(&pids));
+        format!(
+            "in {file:?}, {who} loaded a second CUPTI, {path:?}, which fails with error 39 while cuprof's is in the process\n\
+             If the program has a profiler of its own, turn that off, or set CUPTI_PATH to that file, so that both use it."
+        )
+    })
 }
 
 fn describe(work: UntracedWork) -> &'static str {

@@ -28,6 +28,8 @@ pub struct Process {
     pub launches: Vec<LaunchCounts>,
     /// Why the process was not traced, or not to its end.
     pub problems: Vec<String>,
+    /// The files of the copies of CUPTI that the process loaded after cuprof's.
+    pub second_cuptis: BTreeSet<String>,
     /// The kinds of work that the process did, and that have no events.
     pub untraced_work: BTreeSet<UntracedWork>,
     /// The names that the program gave its streams.

@@ -269,6 +269,9 @@ impl Recording {
             Metadata::StreamName { stream, text } => self.name_stream(number, stream, text),
             Metadata::RangeHandovers { ranges } => self.add_handovers(number, &ranges),
             Metadata::RangeThread(thread) => self.process(number).range_threads.push(thread),
+            Metadata::SecondCupti { path } => {
+                self.process(number).second_cuptis.insert(path);
+            }
             Metadata::Untraced { work } => {
                 self.process(number).untraced_work.insert(work);
             }

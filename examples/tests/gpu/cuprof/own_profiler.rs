@@ -96,8 +96,8 @@ fn a_second_copy_of_cupti_is_refused_and_named() -> Result<()> {
 
     let printed = stdout_of(cuprof.record(&[])?.arg(&program).arg("after").arg(&copy))?;
     assert_eq!(printed, REFUSED);
-    cuprof
-        .report(&[])?
-        .assert_incomplete("loaded a second CUPTI");
+    let report = cuprof.report(&[])?;
+    report.assert_complete_with_warning("loaded a second CUPTI");
+    assert_eq!(report.rows("copies")[0]["bytes"], 4096, "{report}");
     Ok(())
 }

@@ -282,8 +282,10 @@ fn two_trainers_ranges_get_what_they_would_in_turn() -> Result<()> {
     let imported_late =
         record("torch", PYTORCH, &["-c", cuda_first, "two_trainers"])?.report(&[])?;
     in_turn.assert_whole();
+    at_once.assert_whole();
+    // PyTorch may bring a second CUPTI by then, of which the report warns.
+    assert_eq!(imported_late.0["complete"], true, "{imported_late}");
     for report in [at_once, imported_late] {
-        report.assert_whole();
         assert_eq!(kernels(&report, "prepare")?, 10_000.0, "{report}");
         for range in ["shallow", "deep"] {
             assert_eq!(
