@@ -2,7 +2,7 @@ use anyhow::Result;
 use cudarc::driver::LaunchConfig;
 use cupti_safe::activity::{CopyDirection, Kind, MemoryKind, Trace};
 use cupti_safe::user_defined::{FieldLog, FieldTrace, RecordKind, driver_api, kernel, memcpy};
-use cupti_safe::{Error, Version, driver_version};
+use cupti_safe::{Error, Library, Version, driver_version};
 use fixtures::{Case, assert_contains};
 use serde_json::{Value, json};
 
@@ -152,6 +152,10 @@ fn two_subscribers_share_or_the_driver_is_named() -> Result<()> {
             .start()
     };
     let first = start(kernel::GRID_X);
+    if Library::load()?.version() < Version::new(13, 3) {
+        assert_contains(&first.unwrap_err().to_string(), "needs CUPTI 13.3");
+        return Ok(());
+    }
     if driver_version() < Some(SHARING_DRIVER) {
         assert_contains(
             &first.unwrap_err().to_string(),
