@@ -89,7 +89,10 @@ fn the_chosen_kernels_counter_is_what_a_range_profiler_reads() -> Result<()> {
     use cupti_safe::range_profiler::Profile;
 
     let report = profile(4, toy_training()?.env("PROFILER_KERNEL", "matmul"))?;
-    assert_eq!(rows(&report), BY_RANGE);
+    // CUPTI 13.5 runs a kernel of its own when a range profiler starts.
+    let mut of_program = rows(&report);
+    of_program.retain(|row| !row.contains("WaitNs"));
+    assert_eq!(of_program, BY_RANGE);
     let capture = tempfile::NamedTempFile::new()?;
     fixtures::stdout_of(toy_training()?.env("CUPTI_CAPTURE", capture.path()))?;
     let (_, counts): (TraceLog, Profile) = cupti_safe::capture::load(&capture)?.into_results();
