@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use fixtures::{example_names, stdout_of, workspace};
+use regex_lite::Regex;
 use serde_json::Value;
 use toml_edit::{Array, InlineTable};
 
@@ -117,14 +118,17 @@ fn files(example: &str, source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
         ("Cargo.lock".into(), read("Cargo.lock")?),
         (".gitignore".into(), "/target/\n".into()),
         (SAMPLE_OUTPUT.into(), read(&captured)?),
-        (format!("src/{root}.rs"), code.into()),
+        (format!("src/{root}.rs"), code.as_str().into()),
     ];
     if let Ok(capture) = read(&format!("captures/{example}.json")) {
         files.push((CAPTURE.into(), capture));
     }
+    // An example may use the kernels of another.
+    let included = Regex::new(r#"include_str!\("\.\./kernels/(\w+)\.ptx"\)"#)?.captures(&code);
+    let kernels = included.as_ref().map_or(example, |found| &found[1]);
     // The kernels stay as they are, since the PTX refers to its source's lines by number.
     for ending in ["cu", "ptx", "cubin", "c"] {
-        let name = format!("kernels/{example}.{ending}");
+        let name = format!("kernels/{kernels}.{ending}");
         if workspace().join(&name).exists() {
             files.push((name.clone(), read(&name)?));
         }
