@@ -29,7 +29,9 @@
 // CUPTI exports these functions, and no header declares them. The first two attach it to NVTX.
 extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t getExportTable);
 extern "C" int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t *module);
+#if CUPTI_API_VERSION >= 130000
 extern "C" CUptiResult cuptiActivityGetNvtxExtPayloadAttr(uint32_t domainId, uint64_t schemaId,
                                                           CUpti_NvtxExtPayloadAttr *attributes);
+#endif
 
 using namespace NV::Cupti::Checkpoint;
