@@ -169,10 +169,11 @@ faults! {
         fault: "CUPTI measures kernels only inside a pushed range, and reports no error",
         remedy: "always pushes a range",
     }
-    SassRangeReadsZero {
+    TraceSpoilsRange {
         releases: Since(Version::new(13, 2)),
         functions: [cuptiRangeProfilerStart],
-        fault: "A range's `sass` metric reads 0 while `Kernel` is traced",
+        fault: "While `Kernel` is traced, a range's `sass` metric reads 0, and its counters \
+            include the instructions that the trace adds to a kernel",
         remedy: "traces `SerialKernel` in its place while it measures. That holds for every \
             GPU, and what another thread launches meanwhile can be missed",
     }

@@ -23,6 +23,7 @@
 //! | of each CUDA call as it happens | [`callback`] |
 //! | which part of your program did it | [`nvtx`] |
 //! | which call and which ranges each kernel came from | [`join`] |
+//! | which line of Python, C++ or Rust launched it | [`stacks`] |
 //! | what someone else's program does, with no change to it | [`injection`] |
 //! | what a chip can count | [`metrics`] |
 //! | what the hardware counted for a kernel or a phase | [`range_profiler`] |
@@ -95,6 +96,7 @@ pub mod range_profiler;
 pub mod sass_metrics;
 mod settings;
 mod spelling;
+pub mod stacks;
 mod timestamp;
 pub mod timing;
 pub mod user_defined;

@@ -1,7 +1,7 @@
 //! The agent's one hook on CUDA's API calls. [`start`] lists every call that the agent follows.
 //!
-//! None of those calls is a kernel's launch or a copy. The guards of `cupti-safe`, and its profiler
-//! for `--metrics`, have callbacks of their own.
+//! It follows launches and copies only in a process that has stacks. The guards of `cupti-safe`, and
+//! its profiler for `--metrics`, have callbacks of their own.
 
 use cuprof_format::UntracedWork;
 use cupti_safe::Functions;
@@ -9,6 +9,7 @@ use cupti_safe::callback::{Call, Callbacks, CallbacksBuilder, ResourceAction, Re
 
 use crate::lock::lock;
 use crate::observations::Observations;
+use crate::stacks;
 
 /// Starts the hook, which runs until it is dropped. `on_profiler_call` is told whether the program
 /// wants to be traced.
@@ -69,6 +70,11 @@ pub fn start(
             untraced.report(UntracedWork::HostFunctions);
         });
 
+    if stacks::are_on() {
+        hook = hook
+            .on_entry(stacks::functions(), stacks::on_call)
+            .on_resource(stacks::GRAPH_ACTIONS, stacks::on_resource);
+    }
     if let Some(on_profiler_call) = on_profiler_call {
         // `--profiler-api` traces between `cudaProfilerStart` and `cudaProfilerStop`, which call these.
         hook = hook.on_exit(

@@ -28,6 +28,7 @@ pub mod protocol;
 mod ranges;
 mod recorder;
 mod replays;
+mod stacks;
 mod stale_graph_records;
 mod startup;
 mod stuck_ids;

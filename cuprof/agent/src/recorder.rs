@@ -21,7 +21,7 @@ use crate::os::{self, signals};
 use crate::protocol::{AgentCommand, Config};
 use crate::translator::Translator;
 use crate::window::Window;
-use crate::{api_hook, api_roles, ranges};
+use crate::{api_hook, api_roles, ranges, stacks};
 
 /// The agent's thread sends what is queued whenever no command has come for this long.
 const SEND_PERIOD: Duration = Duration::from_millis(100);
@@ -76,6 +76,7 @@ impl Recorder {
         let is_traced_at_once = command == AgentCommand::Trace && !config.profiler_api;
         let has_later_windows = !is_traced_at_once || config.has_duty;
 
+        stacks::start(config.stacks, config.clock, &recorder.connection);
         recorder.start_metrics();
         recorder.start_guards(has_later_windows);
         recorder.start_api_hook();
@@ -227,6 +228,7 @@ impl Recorder {
                 (state.is_leaving, state.is_in_exec) = (true, false);
                 state.warm_up.stop();
             });
+            stacks::stop();
             if !injection::is_exiting() {
                 self.release_cupti();
             }
@@ -259,6 +261,7 @@ impl Recorder {
             state.has_failed = true;
             self.connection.send_problem(error);
         }
+        stacks::set_in_window(state.window.is_some());
         if state.window.is_none() {
             ranges::skip_to_next_window();
         }

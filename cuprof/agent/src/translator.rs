@@ -20,6 +20,7 @@ use crate::lock::lock;
 use crate::observations::Observations;
 use crate::protocol::Config;
 use crate::replays::Replays;
+use crate::stacks;
 use crate::stale_graph_records::{self, StaleGraphRecords};
 use crate::stuck_ids::{self, StuckIdDetector};
 use crate::times::Times;
@@ -46,6 +47,7 @@ pub struct Translator {
     /// The GPUs that have been described. CUPTI describes them again in each window.
     devices: FxHashSet<DeviceId>,
     unsent_metadata: Vec<Metadata>,
+    stacks: stacks::Exporter,
     times: Times,
     stuck_ids: StuckIdDetector,
     pub replays: Replays,
@@ -76,6 +78,7 @@ impl Translator {
             functions: FxHashMap::default(),
             devices: FxHashSet::default(),
             unsent_metadata: Vec::new(),
+            stacks: stacks::Exporter::new(config.stores_source),
             times: Times::since(config.clock.now()),
             stuck_ids: StuckIdDetector::default(),
             replays: Replays::default(),
@@ -95,6 +98,22 @@ impl Translator {
             .records()
             .filter_map(|record| self.translate(record, horizon))
             .collect();
+        self.send_with_metadata(events);
+    }
+
+    /// Sends events that have no record of CUPTI's, along with the samples and the peaks of tensors.
+    /// `is_last` says that the window is ending.
+    pub fn send_unrecorded(&mut self, mut events: Vec<Event>, is_last: bool) {
+        for event in &mut events {
+            self.stacks.add_to(event);
+        }
+        events.extend(self.stacks.take_samples());
+        self.stacks.add_tensor_peaks(is_last);
+        self.send_with_metadata(events);
+    }
+
+    fn send_with_metadata(&mut self, events: Vec<Event>) {
+        self.unsent_metadata.extend(self.stacks.take_metadata());
         self.connection
             .send(Contents::Metadata(mem::take(&mut self.unsent_metadata)));
         self.connection.send(Contents::Events(events));
@@ -139,7 +158,8 @@ impl Translator {
             Record::Marker(marker) => marker.id().get(),
             _ => record.correlation_id().map_or(0, |id| id.get()),
         };
-        let event = self.times.event(id, kind, start, end);
+        let mut event = self.times.event(id, kind, start, end);
+        self.stacks.add_to_record(&mut event, record);
         if self.stuck_ids.check(&event) {
             self.connection.send_problem(stuck_ids::STUCK);
         }

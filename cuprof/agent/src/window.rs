@@ -17,6 +17,7 @@ use crate::lock::lock;
 use crate::observations::Observations;
 use crate::protocol::Config;
 use crate::ranges::{self, Unsent};
+use crate::stacks;
 use crate::translator::{PROBE_DOMAIN, Translator};
 
 /// A graph's work comes node by node, in records of these kinds. The markers are those of
@@ -79,6 +80,7 @@ impl Window {
         metrics: Option<&LaunchProfiler>,
         warm_up: &mut ApiWarmUp,
     ) -> Result<Self> {
+        stacks::set_in_window(true);
         lock(&translator).stale_graph_records.window_end = None;
         let observations = lock(&translator).observations.clone();
         // A trace cannot start while a kernel is being measured.
@@ -125,7 +127,7 @@ impl Window {
         }
         self.send_ranges(ranges::take());
         let allocations = lock(&self.observations.allocations).take_events();
-        self.connection.send(Contents::Events(allocations));
+        lock(&self.translator).send_unrecorded(allocations, false);
 
         // CUPTI gives its records to whoever called `cuptiActivityRegisterCallbacks` last,
         // and tells nobody. So a probe, which is a mark of the agent's own, is always on its way. If
@@ -184,7 +186,7 @@ impl Window {
                 (self.trace.flush_finished().ok()).filter(|loss| loss.unreturned_buffers() == 0)
             }
         };
-        send_held_events(&self.connection, &self.translator);
+        send_held_events(&self.translator);
         // Only a trace that finishes can tell by itself that it was taken over.
         let outcome = Outcome::new(&lock(&self.translator), self.api, end, loss, false);
         if let Some(problem) = outcome.problem {
@@ -196,9 +198,9 @@ impl Window {
     pub fn close(mut self) -> Result<()> {
         let end = self.end();
         let summary = self.trace.finish()?;
-        send_held_events(&self.connection, &self.translator);
+        send_held_events(&self.translator);
         let allocations = lock(&self.observations.allocations).end_window();
-        self.connection.send(Contents::Events(allocations));
+        lock(&self.translator).send_unrecorded(allocations, true);
 
         let (loss, was_taken_over) = (Some(summary.loss()), summary.was_taken_over());
         let outcome = Outcome::new(&lock(&self.translator), self.api, end, loss, was_taken_over);
@@ -251,9 +253,9 @@ impl Outcome {
 }
 
 /// Sends the events that wait until all of a trace's records have come.
-fn send_held_events(connection: &Connection, translator: &Mutex<Translator>) {
+fn send_held_events(translator: &Mutex<Translator>) {
     let mut translator = lock(translator);
     let mut events = translator.replays.take_unmeasured();
     events.extend(lock(&translator.observations.allocations).take_frees_of_destroyed_contexts());
-    connection.send(Contents::Events(events));
+    translator.send_unrecorded(events, true);
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::counters::Counts;
+use crate::time::MILLISECOND;
 
 /// cuprof cuts an NVTX text that is longer than this.
 pub const MAX_LABEL_BYTES: usize = 1 << 10;
@@ -32,16 +33,21 @@ pub struct Event {
     pub correlation_id: u32,
     /// What happened.
     pub kind: EventKind,
+    /// The id of a stack in [`Process::stacks`](crate::Process::stacks). A call or an allocation has
+    /// the stack that made it, and a graph's node has the stack that captured it. Other GPU activity
+    /// has none of its own: take its call's.
+    pub stack: Option<u32>,
 }
 
 impl Event {
-    /// Returns an event with these fields.
+    /// Returns an event with these fields, and no stack.
     pub fn new(start: u64, duration: Option<u64>, correlation_id: u32, kind: EventKind) -> Self {
         Self {
             start,
             duration,
             correlation_id,
             kind,
+            stack: None,
         }
     }
 
@@ -81,6 +87,26 @@ pub enum EventKind {
     Measurement(Counts),
     /// `--sample` read these counts during the event.
     Sample(Counts),
+    /// Each sample of a thread, from the event's start to its end, found the event's stack.
+    StackSample(StackSample),
+}
+
+/// One or more samples of a thread's Python frames.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct StackSample {
+    /// The system's id for the sampled thread.
+    pub thread: u32,
+}
+
+impl StackSample {
+    /// The mean time from one sample to the next.
+    pub const PERIOD: u64 = 10 * MILLISECOND;
+
+    /// Returns a sample of this thread.
+    pub fn new(thread: u32) -> Self {
+        Self { thread }
+    }
 }
 
 /// A call of one of CUDA's functions.

@@ -43,7 +43,10 @@ mod counters;
 mod error;
 mod event;
 mod metadata;
+mod peak;
 mod reader;
+mod source;
+mod stack;
 pub mod symbol;
 #[cfg(any(test, feature = "synthetic"))]
 #[doc(hidden)]
@@ -58,16 +61,20 @@ pub use counters::{Counts, Metric, Metrics};
 pub use error::{Cause, Error};
 pub use event::{
     AUTOGRAD_THREAD_PREFIX, Allocation, Call, Direction, Event, EventKind, GpuActivity, Kernel,
-    Label, MAX_LABEL_BYTES, Place, Pool, Role, Task, text_within,
+    Label, MAX_LABEL_BYTES, Place, Pool, Role, StackSample, Task, text_within,
 };
 pub use metadata::{
     ApiDetail, Attachment, Device, Duty, End, GraphDetail, Identity, LaunchCounts, Metadata,
-    RangeHandover, RangeThread, Run, UntracedWork, WindowEnd,
+    RangeHandover, RangeThread, Run, StackNode, UntracedWork, WindowEnd,
 };
+#[doc(hidden)]
+pub use peak::PeakShares;
 pub use reader::{
-    Events, Faults, MAX_NAME_BYTES, MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording,
+    Events, MAX_STACK_BYTES, Stacks, Faults, MAX_NAME_BYTES, MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording,
     is_recording,
 };
+pub use source::SourceFiles;
+pub use stack::{Frame, FrameKind, Share, StackDetail, TensorPeak};
 pub use time::{MICROSECOND, MILLISECOND, SECOND};
 pub use wire::rows;
 pub use writer::{Contents, NO_PROCESS, Writer};

@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::counters::Metrics;
+use crate::stack::{Frame, StackDetail, TensorPeak};
 
 /// One fact about the run or about a process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,9 +53,30 @@ pub enum Metadata {
     Untraced { work: UntracedWork },
     /// The attachment blocks with this id hold a file.
     Attachment(Attachment),
+    /// This gives a frame an id.
+    Frame { id: u32, frame: Frame },
+    /// This gives a stack an id. It follows the stack's innermost frame, and its caller's stack.
+    Stack(StackNode),
+    /// This is the stack that instantiated a graph.
+    GraphStack { graph: u32, stack: u32 },
+    /// This says why the process's events lack stacks. No event is missing because of that.
+    StackProblem { text: String },
+    /// This replaces the earlier peak of the same GPU.
+    TensorPeak(TensorPeak),
     /// Only a later cuprof knows this kind of metadata.
     #[serde(other)]
     Unknown,
+}
+
+/// A stack, as its innermost frame and the stack that called that frame.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StackNode {
+    /// The stack's id, which is below `u32::MAX`.
+    pub id: u32,
+    /// The id of the stack without that frame, unless the frame is the outermost.
+    pub caller: Option<u32>,
+    /// The frame's id.
+    pub frame: u32,
 }
 
 /// An NVTX range that one thread started and another ended.
@@ -115,6 +137,9 @@ pub struct Run {
     pub delay: u64,
     /// The windows of `--duty`, if that was given.
     pub duty: Option<Duty>,
+    /// Which of the host's frames were recorded.
+    #[serde(default)]
+    pub stacks: StackDetail,
 }
 
 /// What is recorded of a CUDA graph's run.

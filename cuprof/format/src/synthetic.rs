@@ -111,7 +111,8 @@ pub fn any_event(random: &mut Rng) -> Event {
         device: c as u8,
         values,
     };
-    let kind = match random.u8(..14) {
+    let kind = match random.u8(..15) {
+        14 => EventKind::StackSample(StackSample::new(a as u32)),
         10 => EventKind::Measurement(counts),
         11 => EventKind::Sample(counts),
         12 => EventKind::Mark(label),
@@ -137,6 +138,7 @@ pub fn any_event(random: &mut Rng) -> Event {
         duration: (random.u8(..8) > 0).then_some(duration),
         correlation_id: id as u32,
         kind,
+        stack: random.bool().then(|| random.u32(..4)),
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use cuprof_format::{ApiDetail, Duty, GraphDetail};
+use cuprof_format::{ApiDetail, Duty, GraphDetail, StackDetail};
 
 use super::counters::CounterArgs;
 use super::schedule;
@@ -26,6 +26,13 @@ pub struct Args {
     /// What to record of CUDA graphs
     #[arg(long, value_enum, default_value_t)]
     pub(super) graphs: Graphs,
+    /// Which of the host's frames to record at each launch, copy, allocation and wait
+    /// [default: python, or none with --api none]
+    #[arg(long, value_enum)]
+    stacks: Option<Stacks>,
+    /// Store the text of your own lines in the recording, so that a report shows it on any machine
+    #[arg(long)]
+    pub(super) source: bool,
     /// Record short windows that make up this share of the time, 0.1% to 50%, and estimate the totals
     #[arg(long, value_name = "PERCENT", value_parser = schedule::parse_duty)]
     #[arg(conflicts_with_all = ["profiler_api", "metrics", "sample"])]
@@ -55,7 +62,7 @@ pub struct Args {
 /// The values of `--api`.
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum Api {
-    /// No call. It costs the least, but work cannot be tied to NVTX ranges
+    /// No call. It costs the least, but work cannot be tied to NVTX ranges or lines
     None,
     /// Those that launch, copy, allocate, wait or prepare work
     #[default]
@@ -72,6 +79,17 @@ pub enum Graphs {
     Nodes,
     /// Its start and its end, which costs almost nothing
     Whole,
+}
+
+/// The values of `--stacks`.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Stacks {
+    /// No frame
+    None,
+    /// Python's frames, in the processes that run Python
+    Python,
+    /// Those, and the frames of C, C++ and Rust. Compile with -g to get their lines
+    Native,
 }
 
 impl From<Api> for ApiDetail {
@@ -94,11 +112,24 @@ impl From<Graphs> for GraphDetail {
 }
 
 impl Args {
+    pub(super) fn stacks(&self) -> StackDetail {
+        match (self.stacks, self.api) {
+            (Some(Stacks::None), _) | (_, Api::None) => StackDetail::None,
+            (Some(Stacks::Native), _) => StackDetail::Native,
+            (Some(Stacks::Python) | None, _) => StackDetail::Python,
+        }
+    }
+
     /// Rejects the misuses that clap cannot see.
     pub(super) fn check(&self) -> Result<()> {
         ensure!(
             self.duration != Some(0),
             Misuse("--duration has to be more than 0".into())
+        );
+        let wants_stacks = self.source || self.stacks.is_some_and(|stacks| stacks != Stacks::None);
+        ensure!(
+            !wants_stacks || self.stacks() != StackDetail::None,
+            Misuse("stacks are recorded with calls, so --stacks and --source do not go with --api none, nor --source with --stacks none".into())
         );
         let starts_late = self.delay.is_some() || self.paused || self.profiler_api;
         ensure!(

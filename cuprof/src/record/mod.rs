@@ -161,6 +161,7 @@ fn describe_run(args: &Args, config: &Config, started: SystemTime) -> Run {
     run.api = config.api;
     run.measures = config.measuring.is_some();
     run.graphs = config.graphs;
+    run.stacks = config.stacks;
     run.delay = args.delay.unwrap_or(0);
     run.duty = args.duty;
     run
@@ -175,6 +176,8 @@ fn configure_agents(args: &Args, measuring: Option<Measuring>) -> Result<Config>
         clock: Clock::start(),
         api: args.api.into(),
         graphs: args.graphs.into(),
+        stacks: args.stacks(),
+        stores_source: args.source,
         has_duty: args.duty.is_some(),
         has_duration: args.duration.is_some(),
         profiler_api: args.profiler_api,

@@ -2,8 +2,10 @@
 //!
 //! What CUPTI counts by changing a kernel's code reads 0, with no error, while [`Kind::Kernel`] is
 //! on: after `cuptiSassMetricsEnable` in every release (`Fault::SassMetricsReadZero`), and after
-//! `cuptiRangeProfilerStart` from 13.2 on (`Fault::SassRangeReadsZero`). The counts are right under
-//! [`Kind::SerialKernel`], which gives the same records, and so stands in for `Kernel` meanwhile.
+//! `cuptiRangeProfilerStart` from 13.2 on (`Fault::TraceSpoilsRange`). In those releases, a range's
+//! hardware counters also count the instructions with which the trace times each kernel. The counts
+//! are right under [`Kind::SerialKernel`], which gives the same records, and so stands in for
+//! `Kernel` meanwhile.
 
 use std::sync::Mutex;
 

@@ -588,6 +588,17 @@ pub enum Error {
     #[error("another kernel ran during a measurement")]
     MeasurementDisturbed,
 
+    /// The process runs a Python whose frames cannot be read.
+    #[error(
+        "cannot read the stacks of Python {version}\n\
+         Stacks need CPython 3.9 to 3.14, in a build that has the GIL."
+    )]
+    #[non_exhaustive]
+    UnknownPython {
+        /// The interpreter's version.
+        version: String,
+    },
+
     /// A CUPTI function failed.
     #[error(transparent)]
     Cupti(CallError),

@@ -155,19 +155,28 @@ pub fn symbol_of(function: *const ()) -> Option<NonNull<libc::Elf64_Sym>> {
 
 /// Visits the loaded modules, none of which can be unloaded meanwhile. `visit` must not call
 /// `dlopen`, `dlsym` or `dladdr`, whose lock is taken before the one that is held here.
-pub fn for_each_module(mut visit: &mut dyn FnMut(&DynamicLibrary)) {
-    /// `dl_iterate_phdr` holds the lock on the list of modules, and calls this once.
-    extern "C" fn visit_all(_: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
-        // SAFETY: `for_each_module` has passed its own argument, and is waiting.
-        let visit = unsafe { &mut *visit.cast::<&mut dyn FnMut(&DynamicLibrary)>() };
+pub fn for_each_module(visit: &mut dyn FnMut(&DynamicLibrary)) {
+    while_modules_stay(&mut |_| {
         let modules = plt_rs::collect_modules().into_iter();
         modules
             .flat_map(DynamicLibrary::initialize)
             .for_each(|module| visit(&module));
+    });
+}
+
+/// Runs `work` under the loader's lock on the list of modules, with the same rules as
+/// [`for_each_module`]. `work` is told how many loads and unloads there have been.
+pub(crate) fn while_modules_stay(mut work: &mut dyn FnMut(u64)) {
+    /// `dl_iterate_phdr` holds the lock, and calls this once.
+    extern "C" fn run(first: *mut libc::dl_phdr_info, _: usize, work: *mut c_void) -> c_int {
+        // SAFETY: `while_modules_stay` has passed its own argument, and is waiting. The loader has
+        // passed the description of a module.
+        let (work, first) = unsafe { (&mut *work.cast::<&mut dyn FnMut(u64)>(), &*first) };
+        work(first.dlpi_adds + first.dlpi_subs);
         1
     }
     // SAFETY: the callback gets what it expects.
-    without_forks(|| unsafe { libc::dl_iterate_phdr(Some(visit_all), (&raw mut visit).cast()) });
+    without_forks(|| unsafe { libc::dl_iterate_phdr(Some(run), (&raw mut work).cast()) });
 }
 
 /// A child that was forked while another thread held the lock on the list of modules would hang

@@ -39,7 +39,7 @@ pub(super) struct Object {
     is_stuck: bool,
     settings: Settings,
     is_running: bool,
-    /// The profiler holds this during a pass that has a `sass` metric.
+    /// The profiler holds this during a pass, if a trace could spoil its counts.
     serial: Option<SerialKernels>,
     open_ranges: usize,
     /// CUPTI keeps pointers to this image, and to the plan's config image.
@@ -185,8 +185,7 @@ impl Object {
         let mut start = params!(CUpti_RangeProfiler_Start_Params through pRangeProfilerObject {
             pRangeProfilerObject: self.handle()?,
         });
-        let needs_serial_trace =
-            self.plan.counted_in_code().is_some() && Fault::SassRangeReadsZero.is_present();
+        let needs_serial_trace = Fault::TraceSpoilsRange.is_present();
         let serial = needs_serial_trace.then(SerialKernels::hold).transpose()?;
         // SAFETY: the object is live and configured.
         unsafe { cupti!(cuptiRangeProfilerStart(&mut start)) }.map_err(blame_other_tool)?;

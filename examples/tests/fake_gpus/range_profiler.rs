@@ -38,7 +38,7 @@ pub fn cases() -> Vec<Case> {
     };
     let old = || cases!["range_profiler": cupti_12_6_has_no_word_for_busy];
     let virtual_gpu = || cases!["range_profiler": a_vague_failure_is_explained];
-    let new = || cases!["range_profiler": a_trace_does_not_spoil_a_sass_metric];
+    let new = || cases!["range_profiler": a_trace_does_not_spoil_a_sass_metric, a_trace_does_not_spoil_a_hardware_counter];
     let groups = [
         on_fake(Release::newest(), &[], new),
         on_fake(Release::DEFAULT, &[], usual),
@@ -206,6 +206,20 @@ fn a_graph_is_an_error_unless_paused() -> Result<()> {
 
 fn changing_code(context: &Arc<CudaContext>) -> RangeProfilerBuilder {
     builder(context).metrics(["fake__sass_inst_executed"])
+}
+
+fn a_trace_does_not_spoil_a_hardware_counter() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    let _trace = Trace::builder().kinds([Kind::Kernel]).start()?;
+    let profiler = builder(&context).start()?;
+    launch(&context, 3)?;
+    assert_eq!(fake()?.enabled_kinds(), [CUPTI_ACTIVITY_KIND_KERNEL.0]);
+    profiler.finish()?;
+    assert_eq!(
+        fake()?.enabled_kinds(),
+        [CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL.0]
+    );
+    Ok(())
 }
 
 fn a_trace_does_not_spoil_a_sass_metric() -> Result<()> {

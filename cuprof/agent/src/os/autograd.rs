@@ -37,6 +37,8 @@ pub fn watch(redirections: &mut Redirections) {
     let (Some(capture), Some(apply)) = (find(CAPTURE), find(APPLY)) else {
         return;
     };
+    // SAFETY: a mangled name fixes its function's parameters, and neither function returns anything.
+    let [capture, apply] = [capture, apply].map(|function| unsafe { mem::transmute::<*const (), StateFunction>(function) });
     if ORIGINALS.set(Originals { capture, apply }).is_err() {
         return;
     }
@@ -54,15 +56,14 @@ pub fn watch(redirections: &mut Redirections) {
     unsafe { redirections.add(functions) };
 }
 
-/// Looks up [`CAPTURE`] or [`APPLY`].
-fn find(name: &CStr) -> Option<StateFunction> {
-    // SAFETY: no library is loaded, so no constructor runs. The handle is never closed. A mangled
-    // name fixes its function's parameters, and neither function returns anything.
-    unsafe {
+/// Looks up a function of PyTorch's, if the program has loaded PyTorch. That then stays loaded.
+pub fn find(name: &CStr) -> Option<*const ()> {
+    // SAFETY: no library is loaded, so no constructor runs. The handle is never closed.
+    let function = unsafe {
         let library = libc::dlopen(LIBRARY.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        let function = libc::dlsym(library.as_mut()?, name.as_ptr());
-        mem::transmute::<*mut c_void, Option<StateFunction>>(function)
-    }
+        libc::dlsym(library.as_mut()?, name.as_ptr())
+    };
+    (!function.is_null()).then_some(function.cast_const().cast())
 }
 
 unsafe extern "C-unwind" fn instead_of_capture(state: *mut c_void) {

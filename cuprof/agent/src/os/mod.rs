@@ -5,6 +5,7 @@ mod detour;
 mod entry;
 pub mod other_profilers;
 mod python_imports;
+mod pytorch;
 pub mod signals;
 pub mod xla;
 
@@ -12,13 +13,14 @@ use cupti_safe::os::redirect::Redirections;
 
 pub use entry::check_loadable;
 
-/// From now on, the agent follows PyTorch's backward passes, and leaves before another profiler
+/// From now on, the agent follows PyTorch's backward passes and tensors, and leaves before another profiler
 /// reaches CUPTI. [`other_profilers::watch`] explains `needs_detours`.
 ///
 /// Call this function once, while CUDA starts.
 pub fn interpose(needs_detours: bool) {
     let mut redirections = Redirections::default();
     autograd::watch(&mut redirections);
+    pytorch::watch(&mut redirections);
     other_profilers::watch(needs_detours, &mut redirections);
     redirections.apply();
     python_imports::watch();

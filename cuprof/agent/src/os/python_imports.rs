@@ -9,7 +9,7 @@ use cupti_safe::os::fork;
 use cupti_safe::os::redirect::{self, Redirection, Redirections};
 use nix::libc;
 
-use super::autograd;
+use super::{autograd, pytorch};
 use super::other_profilers::{self, has_file_name};
 
 pub fn watch() {
@@ -35,6 +35,7 @@ unsafe extern "C" fn instead_of_dlsym(library: *mut c_void, name: *const c_char)
         b"PyInit__C" if !fork::is_child() => {
             let mut redirections = Redirections::default();
             autograd::watch(&mut redirections);
+            pytorch::watch(&mut redirections);
             redirections.apply();
         }
         _ => {}

@@ -1,4 +1,4 @@
-//! Gives XLA's annotations back to `jax.profiler`.
+//! Finds XLA's NVTX domain, and gives XLA's annotations back to `jax.profiler`.
 //!
 //! XLA creates its NVTX domain once, and keeps the handle in a static variable. A null handle means
 //! that no NVTX tool is attached. Only then does XLA tell its own profiler which operation each
@@ -6,12 +6,13 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use cupti_safe::injection::nvtx;
+use cupti_safe::injection::nvtx::{self, Handle};
 use cupti_safe::os::own_memory::OwnMemory;
 use cupti_safe::os::redirect::for_each_module;
 
 const DOMAIN: &str = "TSL";
 
+static HAS_DOMAIN: AtomicBool = AtomicBool::new(false);
 static IS_DISABLED: AtomicBool = AtomicBool::new(false);
 
 /// Makes XLA behave from now on as it does with no NVTX tool.
@@ -22,8 +23,16 @@ pub fn disable_nvtx() {
     }
 }
 
-/// Returns whether a new domain of this name is to get the null handle.
-pub fn is_disabled(domain: &str) -> bool {
+/// Returns XLA's domain, if the program has created that.
+#[inline]
+pub fn domain() -> Option<Handle> {
+    let has_domain = HAS_DOMAIN.load(Ordering::Relaxed);
+    has_domain.then(|| nvtx::find_handle(DOMAIN))?
+}
+
+/// Takes the name of each new domain, and returns whether that is to get the null handle.
+pub fn on_domain_creation(domain: &str) -> bool {
+    HAS_DOMAIN.fetch_or(domain == DOMAIN, Ordering::Relaxed);
     domain == DOMAIN && IS_DISABLED.load(Ordering::SeqCst)
 }
 

@@ -9,7 +9,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::SocketAddr;
 use std::{env, fs, io};
 
-use cuprof_format::{ApiDetail, GraphDetail};
+use cuprof_format::{ApiDetail, GraphDetail, StackDetail};
 use nix::libc::SIGURG;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,9 @@ pub struct Config {
     pub clock: Clock,
     pub api: ApiDetail,
     pub graphs: GraphDetail,
+    pub stacks: StackDetail,
+    /// Whether the text of the user's lines goes into the recording.
+    pub stores_source: bool,
     /// Whether any window will do, so that an agent may skip those that would cost more.
     pub has_duty: bool,
     /// Whether tracing may end long before the program does.

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::interruption::unless_reentered;
 use super::{current_thread, registry};
 use crate::lock::lock;
+use crate::stacks;
 
 /// With more states than this, nearly all have been destroyed, and all are forgotten.
 const MAX_STATES: usize = 65_536;
@@ -26,10 +27,19 @@ thread_local! {
     static MARKED_CALLER: Cell<Option<u32>> = const { Cell::new(None) };
 }
 
+/// Returns the thread whose backward pass this autograd thread is running now.
+#[inline]
+pub fn backward_caller() -> Option<u32> {
+    CALLER.get()
+}
+
 /// Remembers whom `state` stands for. A backward pass can start another, as checkpointing does, and
 /// both passes then have the same caller.
 pub fn on_state_captured(state: usize) {
     let caller = CALLER.get().unwrap_or_else(current_thread::id);
+    if CALLER.get().is_none() {
+        stacks::on_backward_call(caller);
+    }
     let mut callers = lock(CALLERS_BY_STATE.get());
     if callers.len() >= MAX_STATES {
         callers.clear();

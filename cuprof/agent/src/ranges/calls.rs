@@ -15,7 +15,7 @@ use crate::lock::lock;
 const NO_RANGE: i32 = -1;
 
 #[inline]
-fn with_log<T>(work: impl FnOnce(&Mutex<ThreadLog>) -> T) -> Option<T> {
+pub(super) fn with_log<T>(work: impl FnOnce(&Mutex<ThreadLog>) -> T) -> Option<T> {
     unless_reentered(|| current_thread::with_log(work)).flatten()
 }
 

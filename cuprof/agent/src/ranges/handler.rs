@@ -51,6 +51,6 @@ impl Handler for NvtxHandler {
     }
 
     fn hides_from_domain(name: &str) -> bool {
-        xla::is_disabled(name)
+        xla::on_domain_creation(name)
     }
 }

@@ -28,9 +28,11 @@ mod stack;
 mod tests;
 mod text;
 mod thread_log;
+mod xla;
 
-pub use autograd::{on_state_applied, on_state_captured};
+pub use autograd::{backward_caller, on_state_applied, on_state_captured};
 pub use handler::NvtxHandler;
 pub use interruption::has_skipped_events;
 pub use sending::{Unsent, dropped, pause, resume, skip_to_next_window, take};
 pub use setup::{on_cuda_start, set_up};
+pub use xla::{XLA_LABEL_PREFIX, xla_operation};

@@ -5,9 +5,11 @@ mod names;
 mod process;
 mod recording;
 mod scan;
+mod stacks;
 
 pub use events::{Events, Faults};
 pub use names::MAX_NAME_BYTES;
 pub use process::Process;
 pub use recording::{MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Recording};
 pub use scan::is_recording;
+pub use stacks::{MAX_STACK_BYTES, Stacks};

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::stacks::Stacks;
 use crate::counters::{Counts, Metric};
 use crate::metadata::{
     Attachment, Device, Identity, LaunchCounts, RangeThread, UntracedWork, WindowEnd,
 };
+use crate::stack::TensorPeak;
 
 const LOST_NAME: &str = "(name lost)";
 
@@ -40,6 +42,12 @@ pub struct Process {
     pub range_threads: Vec<RangeThread>,
     /// [`Recording::copy_attachment`](crate::Recording::copy_attachment) reads these.
     pub attachments: Vec<Attachment>,
+    /// The host's call stacks.
+    pub stacks: Stacks,
+    /// Why the process's events lack stacks, or some of them do.
+    pub stack_problems: BTreeSet<String>,
+    /// The peak of PyTorch's tensors on each GPU.
+    pub tensor_peaks: BTreeMap<u8, TensorPeak>,
     /// Whether the process sent all that it had.
     pub is_finished: bool,
     pub(super) names: FxHashMap<u32, Arc<str>>,

@@ -12,6 +12,7 @@ use super::events::Events;
 use super::names::Names;
 use super::process::{EventBlock, Process};
 use super::scan::{self, Scanner};
+use super::stacks::{self, BYTES_PER_NODE, MAX_STACK_BYTES};
 use crate::error::{Cause, Error};
 use crate::metadata::{Attachment, Duty, End, Metadata, RangeHandover, Run};
 use crate::wire::PREAMBLE_BYTES;
@@ -63,6 +64,7 @@ pub struct Recording {
     metadata_bytes: usize,
     handovers: usize,
     stream_name_bytes: usize,
+    stack_bytes: usize,
 }
 
 impl Recording {
@@ -102,6 +104,7 @@ impl Recording {
             metadata_bytes: 0,
             handovers: 0,
             stream_name_bytes: 0,
+            stack_bytes: 0,
         };
         recording.refresh()?;
         Ok(recording)
@@ -186,6 +189,12 @@ impl Recording {
         self.names.is_full()
     }
 
+    /// Returns whether the file has over [`MAX_STACK_BYTES`] of stacks, so that the later ones have
+    /// no frames.
+    pub fn has_too_many_stacks(&self) -> bool {
+        self.stack_bytes > MAX_STACK_BYTES
+    }
+
     fn read_new_blocks(&mut self) -> Result<(), Cause> {
         let file = self.file.clone();
         // What looked like damage at the end may be a whole block by now.
@@ -243,6 +252,12 @@ impl Recording {
 
     fn add_metadata(&mut self, number: u32, metadata: Metadata) {
         self.metadata_bytes += counted_bytes(&metadata);
+        if let Some(bytes) = stack_bytes(&metadata) {
+            self.stack_bytes = self.stack_bytes.saturating_add(bytes);
+            if self.has_too_many_stacks() {
+                return;
+            }
+        }
         let has_duty = self.duty().is_some();
         match metadata {
             Metadata::Run(run) => self.run = Some(run),
@@ -276,6 +291,21 @@ impl Recording {
                 self.process(number).untraced_work.insert(work);
             }
             Metadata::Attachment(attachment) => self.process(number).attachments.push(attachment),
+            Metadata::Frame { id, frame } => {
+                self.process(number).stacks.frames.insert(id, frame);
+            }
+            Metadata::Stack(node) => {
+                self.process(number).stacks.nodes.insert(node.id, node);
+            }
+            Metadata::GraphStack { graph, stack } => {
+                self.process(number).stacks.graphs.insert(graph, stack);
+            }
+            Metadata::StackProblem { text } => {
+                self.process(number).stack_problems.insert(text);
+            }
+            Metadata::TensorPeak(peak) => {
+                self.process(number).tensor_peaks.insert(peak.device, peak);
+            }
             Metadata::Unknown => {}
         }
     }
@@ -324,9 +354,21 @@ fn counted_bytes(metadata: &Metadata) -> usize {
         | Metadata::Untraced { .. }
         | Metadata::Exec { .. }
         | Metadata::ExecFailed
+        | Metadata::Frame { .. }
+        | Metadata::Stack(_)
+        | Metadata::GraphStack { .. }
         | Metadata::WindowEnd(_) => 0,
         Metadata::WindowStart { .. } => WINDOW_BYTES,
         _ => serde_json::to_vec(metadata).map_or(0, |json| json.len()),
+    }
+}
+
+/// Returns what `metadata` counts for against [`MAX_STACK_BYTES`], if it is about stacks.
+fn stack_bytes(metadata: &Metadata) -> Option<usize> {
+    match metadata {
+        Metadata::Frame { frame, .. } => Some(stacks::bytes_of(frame)),
+        Metadata::Stack(_) | Metadata::GraphStack { .. } => Some(BYTES_PER_NODE),
+        _ => None,
     }
 }
 

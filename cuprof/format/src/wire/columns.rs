@@ -23,6 +23,7 @@ const STARTS: u32 = 3;
 const DURATIONS: u32 = 4;
 /// A reader may skip a column that it does not know if its tag is this or higher.
 const FIRST_OPTIONAL_TAG: u32 = 64;
+const STACKS: u32 = FIRST_OPTIONAL_TAG;
 
 /// A block's events.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +40,8 @@ pub struct Row {
     /// The duration plus 1, or 0 if the duration is unknown.
     stored_duration: u64,
     correlation_id: u32,
+    /// The id of the stack plus 1, or 0 if there is none.
+    stored_stack: u32,
     kind_index: u16,
     pub is_on_gpu: bool,
 }
@@ -47,8 +50,13 @@ impl Table {
     #[inline]
     pub fn event(&self, row: Row) -> Event {
         let kind = self.kinds[usize::from(row.kind_index)].clone();
-        let duration = row.stored_duration.checked_sub(1);
-        Event::new(row.start, duration, row.correlation_id, kind)
+        Event {
+            start: row.start,
+            duration: row.stored_duration.checked_sub(1),
+            correlation_id: row.correlation_id,
+            kind,
+            stack: row.stored_stack.checked_sub(1),
+        }
     }
 
     /// Returns about how much memory the table takes, besides its texts.
@@ -71,11 +79,12 @@ pub fn fits(kind: &EventKind) -> bool {
     }
 }
 
-/// The host, the GPU and NVTX each go at their own pace, so a block keeps them apart.
+/// The host, the GPU, NVTX and the samples of stacks each go at their own pace, so a block keeps them apart.
 fn lane(kind: &EventKind) -> usize {
     match kind {
         EventKind::Call(_) | EventKind::Allocate(_) | EventKind::Free(_) => 0,
         EventKind::Gpu(_) => 1,
+        EventKind::StackSample(_) => 3,
         _ => 2,
     }
 }
@@ -86,7 +95,7 @@ pub fn encode(events: &[Event]) -> Vec<u8> {
     sorted.sort_by_key(|event| (lane(&event.kind), event.start));
 
     let mut kinds = KindColumn::default();
-    let [mut indexes, mut ids, mut starts, mut durations] = [const { Vec::new() }; 4];
+    let [mut indexes, mut ids, mut starts, mut durations, mut stacks] = [const { Vec::new() }; 5];
     let (mut last_id, mut last_end) = (0, 0);
     for event in sorted {
         put(&mut indexes, kinds.index_of(&event.kind));
@@ -94,6 +103,7 @@ pub fn encode(events: &[Event]) -> Vec<u8> {
         put(&mut starts, event.start.wrapping_sub(last_end) as i64);
         let duration = event.duration.map(|time| time.saturating_add(1));
         put(&mut durations, duration.unwrap_or(0));
+        put(&mut stacks, event.stack.map_or(0, |id| id.wrapping_add(1)));
         (last_id, last_end) = (event.correlation_id, event.end());
     }
 
@@ -103,6 +113,9 @@ pub fn encode(events: &[Event]) -> Vec<u8> {
     put_column(&mut bytes, CORRELATION_IDS, &ids);
     put_column(&mut bytes, STARTS, &starts);
     put_column(&mut bytes, DURATIONS, &durations);
+    if events.iter().any(|event| event.stack.is_some()) {
+        put_column(&mut bytes, STACKS, &stacks);
+    }
     bytes
 }
 
@@ -135,11 +148,12 @@ pub fn put_column(bytes: &mut Vec<u8>, tag: u32, column: &[u8]) {
 
 /// Returns `None` if the bytes make no sense.
 pub fn decode(mut bytes: &[u8]) -> Option<Table> {
-    let (mut table, mut columns) = (Table::default(), [&[][..]; 5]);
+    let (mut table, mut columns, mut stacks) = (Table::default(), [&[][..]; 5], &[][..]);
     while !bytes.is_empty() {
         let (tag, column): (u32, &[u8]) = take(&mut bytes)?;
         match columns.get_mut(tag as usize) {
             Some(known) => *known = column,
+            None if tag == STACKS => stacks = column,
             None => table.needs_later_cuprof |= tag < FIRST_OPTIONAL_TAG,
         }
     }
@@ -167,6 +181,7 @@ pub fn decode(mut bytes: &[u8]) -> Option<Table> {
         &take_all(ids)?,
         &take_all(starts)?,
         &take_all(durations)?,
+        &take_all(stacks)?,
     )?;
     Some(table)
 }
@@ -196,7 +211,7 @@ pub fn decode_format_1(mut bytes: &[u8]) -> Option<Table> {
     let ids = take_several(&mut bytes, count)?;
     let starts = take_several(&mut bytes, count)?;
     let durations = take_several(&mut bytes, count)?;
-    table.add_rows(&indexes, &ids, &starts, &durations)?;
+    table.add_rows(&indexes, &ids, &starts, &durations, &[])?;
     Some(table)
 }
 
@@ -211,14 +226,17 @@ impl Table {
     }
 
     /// Leaves out the events that have no kind. Returns `None` if the columns differ in length.
+    /// `stacks` may be empty.
     fn add_rows(
         &mut self,
         kind_indexes: &[Option<u16>],
         ids: &[i32],
         starts: &[i64],
         durations: &[u64],
+        stacks: &[u32],
     ) -> Option<()> {
-        if [ids.len(), starts.len(), durations.len()] != [kind_indexes.len(); 3] {
+        if [ids.len(), starts.len(), durations.len()] != [kind_indexes.len(); 3]
+            || ![0, kind_indexes.len()].contains(&stacks.len()) {
             return None;
         }
         self.rows.reserve_exact(kind_indexes.len());
@@ -232,6 +250,7 @@ impl Table {
                     start,
                     stored_duration: durations[index],
                     correlation_id,
+                    stored_stack: stacks.get(index).copied().unwrap_or(0),
                     kind_index,
                     is_on_gpu: matches!(self.kinds[usize::from(kind_index)], EventKind::Gpu(_)),
                 });

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::counters::Counts;
 use crate::event::{
-    Allocation, Call, Direction, EventKind, GpuActivity, Kernel, Label, Place, Pool, Role, Task,
+    Allocation, Call, Direction, EventKind, GpuActivity, Kernel, Label, Place, Pool, Role, StackSample, Task,
 };
 
 /// An [`EventKind`] that can be encoded and decoded.
@@ -43,6 +43,7 @@ enum WireKind {
     ThreadName(#[serde(with = "WireLabel")] Label),
     Measurement(#[serde(with = "WireCounts")] Counts),
     Sample(#[serde(with = "WireCounts")] Counts),
+    StackSample(#[serde(with = "WireStackSample")] StackSample),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -145,6 +146,12 @@ struct WireLabel {
 struct WireCounts {
     device: u8,
     values: Arc<[f64]>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "StackSample")]
+struct WireStackSample {
+    thread: u32,
 }
 // ANCHOR_END: kinds
 

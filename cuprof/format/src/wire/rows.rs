@@ -11,7 +11,7 @@ use crate::event::Event;
 /// Appends the row of `event` to `bytes`.
 pub fn encode(event: &Event, bytes: &mut Vec<u8>) {
     let kind = Stored(Cow::Borrowed(&event.kind));
-    let row = (event.start, event.duration, event.correlation_id, kind);
+    let row = (event.start, event.duration, event.correlation_id, event.stack, kind);
     *bytes = postcard::to_extend(&row, mem::take(bytes)).expect("a vector has room");
 }
 
@@ -19,9 +19,10 @@ pub fn encode(event: &Event, bytes: &mut Vec<u8>) {
 pub fn decode(mut bytes: &[u8]) -> io::Result<Vec<Event>> {
     let mut events = Vec::new();
     while !bytes.is_empty() {
-        let ((start, duration, id, Stored(kind)), rest) =
+        let ((start, duration, id, stack, Stored(kind)), rest) =
             postcard::take_from_bytes(bytes).map_err(io::Error::other)?;
-        events.push(Event::new(start, duration, id, kind.into_owned()));
+        let event = Event::new(start, duration, id, kind.into_owned());
+        events.push(Event { stack, ..event });
         bytes = rest;
     }
     Ok(events)

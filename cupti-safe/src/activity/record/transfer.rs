@@ -2,7 +2,7 @@
 
 use cupti_sys::{CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC, CUPTI_ACTIVITY_FLAG_MEMSET_ASYNC};
 
-use crate::DeviceId;
+use crate::{DeviceId, GraphNodeId};
 
 view! {
     /// One copy to, from or within a GPU.
@@ -19,6 +19,10 @@ view! {
         /// Returns whether an `Async` function started the copy. With pageable memory, the call may
         /// have blocked all the same.
         pub fn is_async(flags) -> bool { u32::from(flags) & CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC.0 != 0 }
+        /// Returns the node of the graph that the copy ran as, if any.
+        pub fn graph_node_id(graphNodeId) -> Option<GraphNodeId> {
+            (graphNodeId != 0).then_some(GraphNodeId(graphNodeId))
+        }
     }
     since (12, 8) {
         /// Returns how many copies of a batch this one record stands for.
@@ -42,6 +46,10 @@ view! {
         pub fn memory_kind(memoryKind) -> MemoryKind { MemoryKind(memoryKind.into()) }
         /// Returns whether an `Async` function started the memset.
         pub fn is_async(flags) -> bool { u32::from(flags) & CUPTI_ACTIVITY_FLAG_MEMSET_ASYNC.0 != 0 }
+        /// Returns the node of the graph that the memset ran as, if any.
+        pub fn graph_node_id(graphNodeId) -> Option<GraphNodeId> {
+            (graphNodeId != 0).then_some(GraphNodeId(graphNodeId))
+        }
     }
     since (13, 0) {
         /// Returns whether the memset is part of a graph that the GPU launched itself.
@@ -59,6 +67,10 @@ view! {
         pub fn source_device_id(srcDeviceId) -> DeviceId { DeviceId(srcDeviceId) }
         /// Returns the GPU that was written.
         pub fn destination_device_id(dstDeviceId) -> DeviceId { DeviceId(dstDeviceId) }
+        /// Returns the node of the graph that the copy ran as, if any.
+        pub fn graph_node_id(graphNodeId) -> Option<GraphNodeId> {
+            (graphNodeId != 0).then_some(GraphNodeId(graphNodeId))
+        }
     }
 }
 

@@ -1,0 +1,107 @@
+//! Takes a stack as each node of a graph is created, since a graph's launch has only one for all.
+
+use std::hash::Hash;
+use std::mem;
+use std::sync::{LazyLock, Mutex};
+
+use cupti_safe::callback::{ResourceAction, ResourceEvent};
+use cupti_safe::stacks::Stack;
+use cupti_safe::{GraphId, GraphNodeId};
+use rustc_hash::FxHashMap;
+
+use crate::lock::lock;
+use crate::ranges;
+
+/// The events that [`on_resource`] is for.
+pub const ACTIONS: [ResourceAction; 3] = [
+    ResourceAction::NODE_CREATED,
+    ResourceAction::NODE_CLONED,
+    ResourceAction::GRAPH_INSTANTIATED,
+];
+
+/// At least this many of the nodes, and of the graphs, that were last created or run keep their stacks.
+const KEPT: usize = 400_000;
+
+static NODES: LazyLock<Mutex<Latest<GraphNodeId, NodeOrigin>>> = LazyLock::new(Mutex::default);
+static GRAPHS: LazyLock<Mutex<Latest<GraphId, Stack>>> = LazyLock::new(Mutex::default);
+
+/// Where a node comes from.
+#[derive(Clone, Copy, Debug)]
+pub enum NodeOrigin {
+    /// The program captured or added the node at this stack.
+    Captured(Stack),
+    /// XLA added the node for this operation. XLA makes graphs by itself, at whichever call is the
+    /// first, so the node belongs to the stack that launches it.
+    Operation(Stack),
+}
+
+pub fn on_resource(event: &ResourceEvent) {
+    if !super::are_on() {
+        return;
+    }
+    if let Some(node) = event.graph_node_id() {
+        let origin = match event.original_graph_node_id() {
+            Some(original) => origin_of(original),
+            None => Some(match ranges::xla_operation() {
+                Stack::EMPTY => NodeOrigin::Captured(super::of_cuda_call()),
+                operation => NodeOrigin::Operation(operation),
+            }),
+        };
+        if let Some(origin) = origin {
+            lock(&NODES).insert(node, origin);
+        }
+    } else if event.action() == ResourceAction::GRAPH_INSTANTIATED
+        && let Some(graph) = event.graph_id()
+    {
+        let stack = super::of_cuda_call();
+        lock(&GRAPHS).insert(graph, stack);
+    }
+}
+
+pub fn origin_of(node: GraphNodeId) -> Option<NodeOrigin> {
+    lock(&NODES).get(node)
+}
+
+/// Returns the stack that instantiated the graph, the first time that it is asked for.
+pub fn take_stack_of(graph: GraphId) -> Option<Stack> {
+    lock(&GRAPHS).remove(graph)
+}
+
+/// A map that forgets what has not been used for long. A node's records can arrive after it has been
+/// destroyed, so its destruction is no help.
+#[derive(Debug)]
+struct Latest<K, V> {
+    newer: FxHashMap<K, V>,
+    older: FxHashMap<K, V>,
+}
+
+impl<K, V> Default for Latest<K, V> {
+    fn default() -> Self {
+        Self {
+            newer: FxHashMap::default(),
+            older: FxHashMap::default(),
+        }
+    }
+}
+
+impl<K: Copy + Eq + Hash, V: Copy> Latest<K, V> {
+    fn insert(&mut self, key: K, value: V) {
+        if self.newer.len() >= KEPT {
+            self.older = mem::take(&mut self.newer);
+        }
+        self.newer.insert(key, value);
+    }
+
+    fn get(&mut self, key: K) -> Option<V> {
+        if let Some(&value) = self.newer.get(&key) {
+            return Some(value);
+        }
+        let value = self.older.remove(&key)?;
+        self.insert(key, value);
+        Some(value)
+    }
+
+    fn remove(&mut self, key: K) -> Option<V> {
+        self.newer.remove(&key).or_else(|| self.older.remove(&key))
+    }
+}

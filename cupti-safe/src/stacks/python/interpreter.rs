@@ -1,0 +1,173 @@
+//! Finds the process's Python, and checks that its layout is a known one.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::{self, MaybeUninit};
+use std::sync::LazyLock;
+
+use super::layout::{LAYOUTS, Layout, TYPE_BASIC_SIZE};
+use super::generations;
+use crate::stacks::memory::{Direct, Memory};
+use crate::{Error, Result, ffi};
+
+/// None of these functions needs the GIL, or an interpreter that has started.
+type GetVersion = extern "C" fn() -> *const c_char;
+type GetThreadState = extern "C" fn() -> *mut c_void;
+type IsFinalizing = extern "C" fn() -> c_int;
+
+static FOUND: LazyLock<Result<Option<Interpreter>>> = LazyLock::new(Interpreter::load);
+
+#[derive(Debug)]
+pub struct Interpreter {
+    pub version: String,
+    pub layout: &'static Layout,
+    /// The addresses of `PyCode_Type`, `PyUnicode_Type` and `PyBytes_Type`.
+    pub code_type: usize,
+    pub string_type: usize,
+    pub bytes_type: usize,
+    thread_state: GetThreadState,
+    is_finalizing: IsFinalizing,
+}
+
+impl Interpreter {
+    pub fn find() -> &'static Result<Option<Self>> {
+        &FOUND
+    }
+
+    /// Returns the interpreter, if the process has one that is known.
+    #[inline]
+    pub fn get() -> Option<&'static Self> {
+        FOUND.as_ref().ok()?.as_ref()
+    }
+
+    fn load() -> Result<Option<Self>> {
+        let Some(get_version) = symbol(c"Py_GetVersion") else {
+            return Ok(None);
+        };
+        // SAFETY: that is the function's type, and its result is a static string.
+        let description = unsafe {
+            let get_version = mem::transmute::<*mut c_void, GetVersion>(get_version);
+            ffi::string(get_version())
+        };
+        let mut version = description.split(' ').next().unwrap_or_default().to_owned();
+        if description.contains("free-threading") {
+            version += " (free-threaded)";
+        }
+        match Self::of_version(&version) {
+            Some(python) => Ok(Some(python)),
+            None => Err(Error::UnknownPython { version }),
+        }
+    }
+
+    fn of_version(version: &str) -> Option<Self> {
+        let layout = layout_of(version)?;
+        let address = |name| Some(symbol(name)?.expose_provenance());
+        let thread_state = symbol(c"PyGILState_GetThisThreadState")?;
+        let is_finalizing = symbol(c"Py_IsFinalizing").or(symbol(c"_Py_IsFinalizing"))?;
+        // SAFETY: those are the functions' types.
+        let python = unsafe {
+            Self {
+                version: version.into(),
+                layout,
+                code_type: address(c"PyCode_Type")?,
+                string_type: address(c"PyUnicode_Type")?,
+                bytes_type: address(c"PyBytes_Type")?,
+                thread_state: mem::transmute::<*mut c_void, GetThreadState>(thread_state),
+                is_finalizing: mem::transmute::<*mut c_void, IsFinalizing>(is_finalizing),
+            }
+        };
+        // A build with larger object headers, such as one that traces references, fails this check.
+        // SAFETY: a type object is far larger than this offset.
+        let basic_size = unsafe { Direct::new() }.word(python.code_type + TYPE_BASIC_SIZE)?;
+        if basic_size != layout.code.basic_size {
+            return None;
+        }
+        keep_loaded(thread_state);
+        keep_loaded(Self::load as *mut c_void);
+        // SAFETY: the layout has been checked, both libraries stay loaded, and `FOUND` is made once.
+        unsafe { generations::watch(python.code_type) };
+        Some(python)
+    }
+
+    #[inline]
+    pub fn is_finalizing(&self) -> bool {
+        (self.is_finalizing)() != 0
+    }
+
+    /// Returns the address of the calling thread's `PyThreadState`.
+    #[inline]
+    pub fn own_thread_state(&self) -> Option<usize> {
+        if self.is_finalizing() {
+            return None;
+        }
+        let state = (self.thread_state)();
+        (!state.is_null()).then(|| state.expose_provenance())
+    }
+
+    /// Returns the address of the calling thread's innermost frame.
+    #[inline]
+    pub fn own_top_frame(&self) -> Option<usize> {
+        let mut address = self.own_thread_state()?;
+        // As Python shuts down, it sets its flag and then frees the states of the threads that still
+        // run. It leaves their frames alone. So a pointer is good if the flag is clear after the read.
+        for offset in self.layout.top_frame {
+            // SAFETY: the flag was clear a moment ago. If the state has been freed since, its bytes
+            // are still in the heap, and what is read from them is thrown away.
+            address = unsafe { Direct::new() }.word(address + offset)?;
+            if address == 0 || self.is_finalizing() {
+                return None;
+            }
+        }
+        Some(address)
+    }
+}
+
+/// Returns the layout of a final release or a release candidate, such as `3.12.3` or `3.14.0rc1`.
+/// An alpha or a beta may have another.
+fn layout_of(version: &str) -> Option<&'static Layout> {
+    let (minor, patch) = version.strip_prefix("3.")?.split_once('.')?;
+    let suffix = patch.trim_start_matches(|digit: char| digit.is_ascii_digit());
+    let is_release = matches!(suffix, "" | "+") || suffix.starts_with("rc") && !suffix.contains(' ');
+    let minor: u32 = minor.parse().ok().filter(|_| is_release)?;
+    LAYOUTS.iter().find(|layout| layout.minor_version == minor)
+}
+
+fn symbol(name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: the lookup loads nothing.
+    let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+    (!address.is_null()).then_some(address)
+}
+
+/// Keeps the library that holds `function` from being unloaded. A program is never unloaded anyway.
+fn keep_loaded(function: *mut c_void) {
+    let mut place = MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: zeroes are a valid `Dl_info`. The library is loaded already, so no constructor runs.
+    unsafe {
+        if libc::dladdr(function, place.as_mut_ptr()) != 0 {
+            let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+            libc::dlopen(place.assume_init().dli_fname, flags);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_releases_with_a_known_layout_are_read() {
+        let minor_of = |version| layout_of(version).map(|layout| layout.minor_version);
+        let known = ["3.9.0", "3.12.3+", "3.14.0rc1"].map(minor_of);
+        assert_eq!(known, [Some(9), Some(12), Some(14)]);
+        for version in [
+            "3.8.18",
+            "3.15.1",
+            "3.14.0a7",
+            "3.13.1 (free-threaded)",
+            "3.14.0rc1 (free-threaded)",
+            "2.7.18",
+            "",
+        ] {
+            assert_eq!(minor_of(version), None, "{version}");
+        }
+    }
+}

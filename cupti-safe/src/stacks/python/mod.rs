@@ -1,0 +1,148 @@
+//! Python's frames, read from the interpreter's memory without the GIL.
+//!
+//! A thread that is inside a call of CUDA cannot change its own frames, so it reads them directly.
+//! Another thread's frames change and are freed at any moment, so those are read through the
+//! kernel, where a bad address is an error and not a crash.
+
+mod code;
+mod generations;
+mod interpreter;
+mod layout;
+mod line_table;
+mod walk;
+
+use std::sync::{LazyLock, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use super::cache::{self, Fingerprint, Source};
+use super::frame::OUTER_FRAMES;
+use super::tree::{self, Part};
+use super::{Frame, Stack};
+use crate::{Result, ffi};
+use interpreter::Interpreter;
+use super::memory::{Checked, Direct, Memory};
+use walk::{End, Instruction, RawFrame};
+
+/// With more instructions than this, most are of code that has been freed, and all are forgotten.
+const MAX_INSTRUCTIONS: usize = 50_000;
+
+/// The frame of each instruction that has been seen. A sample can misread a frame, so what samples
+/// have seen is kept apart. This lock is taken before the tree's.
+static KNOWN_FRAMES: LazyLock<Mutex<FxHashMap<(Source, Instruction), Part>>> =
+    LazyLock::new(Mutex::default);
+
+/// Returns the version of the Python that this process runs, such as `3.12.3`, or `None` if it has
+/// no Python. The answer of the first call stands for the rest of the process.
+///
+/// If the interpreter's frames cannot be read, the error is [`UnknownPython`](crate::Error::UnknownPython).
+pub fn python_version() -> Result<Option<&'static str>> {
+    match Interpreter::find() {
+        Ok(found) => Ok(found.as_ref().map(|python| &*python.version)),
+        Err(error) => Err(error.clone()),
+    }
+}
+
+/// Returns an address in the file that holds the interpreter.
+pub fn address_in_interpreter() -> Option<usize> {
+    Some(Interpreter::get()?.code_type)
+}
+
+pub fn own_stack() -> Stack {
+    let Some(python) = Interpreter::get() else {
+        return Stack::EMPTY;
+    };
+    // SAFETY: `own_top_frame` gives this thread's innermost frame. The thread is in this function,
+    // so its frames stay as they are, and they keep their code objects and `self` alive.
+    let memory = unsafe { Direct::new() };
+    let Some(top) = python.own_top_frame() else {
+        return Stack::EMPTY;
+    };
+    let mut fingerprint = Fingerprint::new(Source::OwnThread);
+    let end = walk::frames(python.layout, &memory, top, |frame| {
+        frame.instruction.add_to(&mut fingerprint);
+    });
+    fingerprint.add(end as u64, 0);
+    cache::get_or_insert_with(fingerprint, || {
+        let mut frames = Vec::new();
+        let end = walk::frames(python.layout, &memory, top, |frame| frames.push(frame));
+        look_up(python, &memory, Source::OwnThread, &frames, end).unwrap_or_default()
+    })
+}
+
+/// A thread that runs Python, for another thread to sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PythonThread {
+    /// The address of the thread's `PyThreadState`.
+    state: usize,
+    pthread: libc::pthread_t,
+}
+
+impl PythonThread {
+    /// Returns the calling thread, or `None` if Python does not know it.
+    pub fn current() -> Option<Self> {
+        Some(Self {
+            state: Interpreter::get()?.own_thread_state()?,
+            // SAFETY: the call has no preconditions.
+            pthread: unsafe { libc::pthread_self() },
+        })
+    }
+
+    /// Returns the thread's Python frames as they are now. The thread is not stopped, so a frame
+    /// that returns meanwhile can make a sample empty or, rarely, wrong.
+    ///
+    /// The stack is also empty once the thread has ended, and where a sandbox forbids
+    /// `process_vm_readv`.
+    pub fn sample(self) -> Stack {
+        self.try_sample().unwrap_or_default()
+    }
+
+    fn try_sample(self) -> Option<Stack> {
+        let (python, memory) = (Interpreter::get()?, Checked::new());
+        // A state that has been freed may be another thread's by now.
+        let owner = memory.word(self.state + python.layout.thread_id)?;
+        if python.is_finalizing() || owner != self.pthread as usize {
+            return None;
+        }
+        let top = walk::top_frame(python.layout, &memory, self.state)?;
+        let (mut frames, mut fingerprint) = (Vec::new(), Fingerprint::new(Source::OtherThread));
+        let end = walk::frames(python.layout, &memory, top, |frame| {
+            frame.instruction.add_to(&mut fingerprint);
+            frames.push(frame);
+        });
+        fingerprint.add(end as u64, 0);
+        Some(cache::get_or_insert_with(fingerprint, || {
+            look_up(python, &memory, Source::OtherThread, &frames, end).unwrap_or_default()
+        }))
+    }
+}
+
+/// Reads the names and lines of `frames`, which come from the innermost. Returns `None` if any of
+/// them makes no sense.
+#[cold]
+fn look_up(
+    python: &Interpreter,
+    memory: &impl Memory,
+    source: Source,
+    frames: &[RawFrame],
+    end: End,
+) -> Option<Stack> {
+    let mut parts = match end {
+        End::Outermost => Vec::new(),
+        End::TooDeep => vec![tree::lock().frame(Frame::label(OUTER_FRAMES))],
+        End::Unreadable => return None,
+    };
+    let mut known = ffi::lock(&KNOWN_FRAMES);
+    if known.len() > MAX_INSTRUCTIONS {
+        known.clear();
+    }
+    for frame in frames.iter().rev() {
+        let key = (source, frame.instruction);
+        if !known.contains_key(&key) {
+            let described = code::describe(python, memory, frame)?;
+            known.insert(key, tree::lock().frame(described));
+        }
+        parts.push(known[&key]);
+    }
+    Some(tree::lock().stack_of(parts))
+}
