@@ -36,9 +36,9 @@ enum Action {
     Resume(pause::Args),
     /// Say where the time went in recordings. It needs no GPU and no CUDA
     Report(report::Args),
-    /// Write recordings as a timeline, a page or a table
+    /// Write recordings as a timeline, a page, a table or stacks for a flame graph
     Export(export::Args),
-    /// Compare two recordings, by kernel and by NVTX range
+    /// Compare two recordings, by step, line, kernel and NVTX range
     Diff(diff::Args),
     /// Say what works on this machine
     Doctor(doctor::Args),

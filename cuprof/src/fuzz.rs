@@ -7,17 +7,17 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use fastrand::Rng;
 
-use crate::export::{Format, export};
+use crate::export::{Format, Time, export};
 use crate::report;
-use cuprof_analysis::Filter;
 use cuprof_analysis::bound;
+use cuprof_analysis::{Filter, Options};
 use cuprof_format::synthetic::{any_event, any_number, file_of, h100, mangled_events, saved};
 use cuprof_format::*;
 
 /// Returns how many rows of each kind the CSV export has.
 fn count_rows(paths: &[PathBuf], report: &cuprof_analysis::model::Report) -> HashMap<String, u64> {
     let (mut table, mut counts) = (Vec::new(), HashMap::new());
-    export(paths, report, Format::Csv, &mut table).unwrap();
+    export(paths, report, Format::Csv, Time::Busy, &mut table).unwrap();
     let mut reader = csv::Reader::from_reader(&table[..]);
     let kind = reader
         .headers()
@@ -30,6 +30,54 @@ fn count_rows(paths: &[PathBuf], report: &cuprof_analysis::model::Report) -> Has
             .or_default() += 1;
     }
     counts
+}
+
+/// Returns a frame and a stack. The stack can be its own caller.
+fn any_stack(random: &mut Rng, id: u32) -> [Metadata; 2] {
+    let kinds = [
+        FrameKind::Python,
+        FrameKind::Native,
+        FrameKind::Backward,
+        FrameKind::Operation,
+    ];
+    let functions = ["", "é.forward", "torch_dynamo_resume_in_f_at_9", "a;b\n"];
+    let files = [
+        "",
+        "/",
+        "/dev/stdin",
+        "/a/site-packages/torch/utils/data/é.py",
+        "<string>",
+    ];
+    let frame = with!(Frame::new(random.choice(kinds).unwrap(), random.choice(functions).unwrap());
+        file: random.choice(files).map(Into::into), line: Some(any_number(random) as u32), checksum: Some(0));
+    let caller = (random.u8(..50) == 0).then_some(id).or(id.checked_sub(1));
+    [
+        Metadata::Frame { id, frame },
+        Metadata::Stack(StackNode {
+            id,
+            caller,
+            frame: id,
+        }),
+    ]
+}
+
+/// Returns random events, or at times a few of them over and over, which makes a loop.
+fn any_events(random: &mut Rng) -> Vec<Event> {
+    let events: Vec<Event> = (0..random.usize(..150))
+        .map(|_| any_event(random))
+        .collect();
+    if random.u8(..4) > 0 {
+        return events;
+    }
+    let pace = any_number(random) / 100 + 1;
+    let looped = events[..events.len().min(12)]
+        .iter()
+        .cycle()
+        .take(100)
+        .zip(0..);
+    looped
+        .map(|(event, index)| with!(event.clone(); start: pace * index))
+        .collect()
 }
 
 /// The checksums are right, so the nonsense gets all the way to the output.
@@ -71,9 +119,10 @@ fn fuzzed_recordings_give_results_or_an_error() {
                 }),
             ]);
         }
-        let events: Vec<Event> = (0..random.usize(..150))
-            .map(|_| any_event(random))
-            .collect();
+        metadata.extend((0..4).flat_map(|id| any_stack(random, id)));
+        metadata.push(Metadata::TensorPeak(with!(TensorPeak::default();
+            bytes: a, shares: vec![Share { stack: Some(0), bytes: b }; 2])));
+        let events = any_events(random);
         let run = with!(Run::default(); duty: random.bool().then_some(Duty {
             window: e,
             period: f,
@@ -97,16 +146,24 @@ fn fuzzed_recordings_give_results_or_an_error() {
             1 => Filter {
                 from: Some(a),
                 to: Some(f),
-                range: None,
+                ..Filter::default()
+            },
+            2 if random.u8(..4) == 0 => Filter {
+                steps: "1..4".parse().ok(),
+                ..Filter::default()
             },
             _ => Filter::default(),
         };
         let files = [saved(&file), saved(&file)];
         let paths = files.each_ref().map(|file| file.path().into());
-        if let Ok(report) = report::read(&paths, &filter) {
+        let options = Options {
+            keeps_stack_times: true,
+            ..Options::default()
+        };
+        if let Ok(report) = report::read(&paths, &filter, options) {
             assert!(report::text::render(&report, 3).ends_with('\n'));
             let format = *random.choice(Format::value_variants()).unwrap();
-            export(&paths, &report, format, io::sink()).unwrap();
+            export(&paths, &report, format, Time::Idle, io::sink()).unwrap();
             if !report.estimated {
                 let rows = count_rows(&paths, &report);
                 let kernels: u64 = report.kernels.iter().map(|kernel| kernel.count).sum();

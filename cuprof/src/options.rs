@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use cuprof_analysis::Filter;
+use cuprof_analysis::steps::StepRange;
 use cuprof_format::{MICROSECOND, MILLISECOND, SECOND};
 
 use crate::misuse::Misuse;
@@ -17,6 +18,9 @@ pub struct FilterArgs {
     /// Keep only what was called or launched during NVTX ranges of this name
     #[arg(long, value_name = "NVTX_NAME")]
     range: Option<String>,
+    /// Keep only these steps of the program's loop, counted from 0: 10..20, 10.., 7 or steady
+    #[arg(long, value_name = "STEPS", conflicts_with_all = ["from", "to", "range"])]
+    steps: Option<StepRange>,
 }
 
 impl FilterArgs {
@@ -29,6 +33,7 @@ impl FilterArgs {
             from: self.from,
             to: self.to,
             range: self.range.clone(),
+            steps: self.steps,
         })
     }
 }

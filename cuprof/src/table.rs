@@ -51,6 +51,54 @@ impl Cell {
     }
 }
 
+/// Whether a table shows its totals as they are, or divided among so many steps.
+#[derive(Clone, Copy, Debug)]
+pub enum Per {
+    Run,
+    Step(u64),
+}
+
+impl Per {
+    fn divisor(self) -> u64 {
+        match self {
+            Self::Run => 1,
+            Self::Step(steps) => steps.max(1),
+        }
+    }
+
+    pub fn title(self, title: &str) -> String {
+        match self {
+            Self::Run => title.into(),
+            Self::Step(_) => format!("{title}, in each step"),
+        }
+    }
+
+    pub fn share_of(self, total: u64) -> u64 {
+        total / self.divisor()
+    }
+
+    pub fn time(self, nanoseconds: u64) -> Cell {
+        Cell::time(self.share_of(nanoseconds))
+    }
+
+    /// Shows a time, or a dash for none.
+    pub fn any_time(self, nanoseconds: u64) -> Cell {
+        Cell::of((nanoseconds > 0).then_some(nanoseconds), |time| {
+            self.time(time)
+        })
+    }
+
+    /// Shows a count. What happens in only some of the steps has decimals.
+    pub fn count(self, count: u64) -> Cell {
+        let mean = count as f64 / self.divisor() as f64;
+        if count.is_multiple_of(self.divisor()) {
+            Cell::count(self.share_of(count))
+        } else {
+            Cell::number(mean, units::reading(mean, None))
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Table {
     pub title: String,
@@ -114,7 +162,7 @@ impl Table {
         text.extend(
             self.footnote
                 .iter()
-                .map(|footnote| format!("  {footnote}\n")),
+                .map(|footnote| format!("  {}\n", escaped(footnote))),
         );
         text
     }

@@ -4,7 +4,7 @@ import argparse
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,8 +29,8 @@ def profiled(profiler: str | None, folder: Path) -> Iterator[None]:
         yield
 
 
-def train(width: int, sequences: int, tokens: int, steps: int) -> tuple[float, float]:
-    """The mean seconds of a step, and the time at which the last one ended."""
+def prepare(width: int, sequences: int, tokens: int) -> Callable[[int], float]:
+    """A function that runs so many steps, and returns the mean seconds of one."""
     torch.manual_seed(0)
     layer = torch.nn.TransformerEncoderLayer(
         width, nhead=width // 64, dim_feedforward=4 * width, batch_first=True
@@ -48,6 +48,12 @@ def train(width: int, sequences: int, tokens: int, steps: int) -> tuple[float, f
             torch.cuda.synchronize()
         return (time.perf_counter() - start) / count
 
+    return run
+
+
+def train(width: int, sequences: int, tokens: int, steps: int) -> tuple[float, float]:
+    """The mean seconds of a step, and the time at which the last one ended."""
+    run = prepare(width, sequences, tokens)
     run(min(max(steps // 5, 1), 20))
     return run(steps), time.time()
 

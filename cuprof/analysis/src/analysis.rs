@@ -1,14 +1,18 @@
 //! A report in the making. Those of processes merge into a recording's, and those into the whole.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, bail};
-use cuprof_format::{ApiDetail, Faults, Identity, Recording};
+use cuprof_format::{ApiDetail, Faults, Identity, Recording, SourceFiles};
 
 use crate::filter::Filter;
 use crate::gpu_names::GpuNames;
 use crate::join::SampledTimes;
 use crate::model::{self, Report};
 use crate::report::duty::Estimate;
-use crate::report::{findings, gpu_numbers, ranks, slowest, warnings};
+use crate::report::{findings, gpu_numbers, ranks, slowest, step_findings, warnings};
+use crate::steps::StepRange;
+use crate::sums::sum;
 use crate::totals::gaps::MAX_GAPS;
 use crate::totals::graphs::ProcessKey;
 use crate::totals::{Totals, samples};
@@ -19,8 +23,12 @@ pub struct Analysis {
     pub report: Report,
     pub totals: Totals,
     pub has_wanted_range: bool,
+    /// The analysis of the same processes in their steady steps alone.
+    pub steady: Option<Box<Analysis>>,
     /// These two fields gather what the processes of one recording say about that recording.
     pub sampled_times: SampledTimes,
+    /// Whether this is the analysis of the steady steps, whose findings are for each step.
+    is_steady: bool,
     faults: Faults,
     estimate: Option<Estimate>,
     /// The identity of each of the report's processes.
@@ -38,7 +46,9 @@ impl Analysis {
             report,
             totals,
             has_wanted_range: false,
+            steady: None,
             sampled_times: SampledTimes::default(),
+            is_steady: false,
             faults: Faults::default(),
             estimate: None,
             identities: Vec::new(),
@@ -59,6 +69,10 @@ impl Analysis {
         self.sampled_times.merge(&later.sampled_times);
         self.add_faults(later.faults);
         self.identities.extend(later.identities);
+        self.steady = match (self.steady.take(), later.steady) {
+            (Some(steady), Some(later)) => Some(Box::new(steady.merge(*later))),
+            (steady, later) => steady.or(later),
+        };
         match (&mut self.estimate, later.estimate) {
             (Some(estimate), Some(later)) => estimate.merge(later),
             (estimate, later) => *estimate = estimate.take().or(later),
@@ -68,21 +82,33 @@ impl Analysis {
 
     /// Adds what is of the recording as a whole, once all its processes have been merged.
     pub fn end_recording(&mut self, recording: &Recording, filter: &Filter) {
-        for process in recording.processes.values() {
-            self.identities.push(process.identity.clone());
-            for symbol in process.names() {
-                self.report.kernel_names.add(symbol);
-            }
+        for symbol in recording
+            .processes
+            .values()
+            .flat_map(|process| process.names())
+        {
+            self.report.kernel_names.add(symbol);
         }
         self.estimate = Estimate::of(recording, filter);
+        self.add_recording(recording);
+        warnings::add_for(recording, self.faults, &mut self.report);
+        if let Some(steady) = &mut self.steady {
+            steady.add_recording(recording);
+        }
+    }
 
+    fn add_recording(&mut self, recording: &Recording) {
+        let identities = recording
+            .processes
+            .values()
+            .map(|process| process.identity.clone());
+        self.identities.extend(identities);
         let sampled_times = std::mem::take(&mut self.sampled_times);
         let mut events = recording.events(&recording.sampler);
         let selected = events.by_ref().filter(|event| sampled_times.has(event));
         self.report.samples = samples::sum_up(&recording.sampler, selected);
         self.add_faults(events.faults());
 
-        warnings::add_for(recording, self.faults, &mut self.report);
         let (run, end) = (recording.run.as_ref(), recording.end);
         self.report.recordings.push(model::Recording {
             file: recording.path.to_string_lossy().into_owned(),
@@ -92,6 +118,7 @@ impl Analysis {
             start_unix_ns: run.map(|run| run.started),
             api: run.map(|run| run.api),
             graphs: run.map(|run| run.graphs),
+            stacks: run.map(|run| run.stacks),
             duration_ns: end.map(|end| end.time),
             exit_status: end.and_then(|end| end.status),
             signal: end.and_then(|end| end.signal),
@@ -99,10 +126,43 @@ impl Analysis {
         });
     }
 
-    pub fn finish(self, filter: &Filter) -> Result<Report> {
+    pub fn finish(mut self, filter: &Filter) -> Result<Report> {
         if let Some(wanted) = filter.range.as_ref().filter(|_| !self.has_wanted_range) {
             bail!(self.describe_missing_range(wanted));
         }
+        if let Some(wanted) = filter.steps.filter(|_| self.report.steps.is_empty()) {
+            bail!(self.describe_missing_steps(wanted));
+        }
+        let steady = self.steady.take().filter(|_| self.is_mostly_in_loops());
+        let mut report = self.into_report(filter);
+        let mut files = SourceFiles::default();
+        if let Some(mut steady) = steady {
+            steady.report.steps = report.steps.clone();
+            steady.report.kernel_names = report.kernel_names.clone();
+            steady.is_steady = true;
+            let mut steady = steady.into_report(filter);
+            steady.read_source_text(&mut files);
+            report.findings = std::mem::take(&mut steady.findings);
+            report.steady = Some(Box::new(steady));
+        }
+        report.read_source_text(&mut files);
+        Ok(report)
+    }
+
+    /// Returns whether the processes that have a loop did at least half of the work.
+    fn is_mostly_in_loops(&self) -> bool {
+        let Report { steps, gpus, .. } = &self.report;
+        let has_loop = |process| {
+            steps
+                .binary_search_by_key(&process, |row| row.process)
+                .is_ok()
+        };
+        let in_loops = gpus.iter().filter(|gpu| has_loop(gpu.process));
+        let all = sum(gpus.iter().map(|gpu| gpu.busy_ns));
+        !steps.is_empty() && sum(in_loops.map(|gpu| gpu.busy_ns)) >= all / 2
+    }
+
+    fn into_report(self, filter: &Filter) -> Report {
         let Self {
             mut report, totals, ..
         } = self;
@@ -125,7 +185,14 @@ impl Analysis {
         let small_grids;
         (report.kernels, small_grids) = totals.kernels.finish(&report.kernel_names);
 
-        report.findings = findings::of(&report, &totals.gap_causes, &small_grids);
+        totals.lines.fill(&mut report);
+        name_operations(&mut report);
+
+        report.findings = if self.is_steady {
+            step_findings::of(&report, &totals.lines, &small_grids)
+        } else {
+            findings::of(&report, &totals.lines, &totals.gap_causes, &small_grids)
+        };
         if let Some(estimate) = self.estimate {
             estimate.apply(&mut report);
             warnings::add_for_duty(&mut report, estimate.is_uneven());
@@ -136,7 +203,19 @@ impl Analysis {
         warnings::add_general(&mut report);
         report.warnings.extend(ranks::warning_of_absent(&report));
         report.warnings.extend(limits_met);
-        Ok(report)
+        report
+    }
+
+    fn describe_missing_steps(&self, wanted: StepRange) -> String {
+        let counts = self
+            .report
+            .processes
+            .iter()
+            .map(|process| process.steps.len());
+        match counts.max().unwrap_or(0) {
+            0 => "--steps needs a loop, and none was found. Recordings with --duty or --metrics never have one".into(),
+            count => format!("--steps {wanted} has no step. The loop has the steps 0..{count}"),
+        }
     }
 
     fn describe_missing_range(&self, wanted: &str) -> String {
@@ -150,5 +229,14 @@ impl Analysis {
         // The range may be in a part that was lost.
         let lines = [format!("no NVTX range is called {wanted:?}. {others}")];
         [&lines[..], &self.report.warnings].concat().join("\n")
+    }
+}
+
+/// Gives each kernel the operation that has most of its time.
+fn name_operations(report: &mut Report) {
+    let from_smallest = report.operations.iter().rev();
+    let largest: HashMap<_, _> = from_smallest.map(|row| (&row.kernel, &row.name)).collect();
+    for kernel in &mut report.kernels {
+        kernel.operation = largest.get(&kernel.name).map(|&name| name.clone());
     }
 }

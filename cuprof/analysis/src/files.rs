@@ -13,6 +13,7 @@ use crate::filter::Filter;
 use crate::join::Join;
 use crate::model::Report;
 use crate::process::{Adder, ProcessTotals};
+use crate::steady;
 use crate::threads::has_threads;
 use crate::totals::Totals;
 use crate::totals::graphs::ProcessKey;
@@ -21,26 +22,43 @@ use crate::totals::top_rows::MAX_TABLE_BYTES;
 /// A function that is told how many more bytes of the recordings have been read.
 pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
 
-pub fn report(files: &[PathBuf], filter: &Filter, progress: Progress) -> Result<Report> {
-    report_within(files, filter, progress, MAX_TABLE_BYTES)
+/// What a report is to have, besides what every report has.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Whether to read a program with a loop a second time, for the totals of its steady steps.
+    pub has_steady_state: bool,
+    /// Whether each process keeps its times by stack.
+    pub keeps_stack_times: bool,
+    /// The most memory that one table may take.
+    pub table_bytes: usize,
 }
 
-/// Makes a report in which no table takes more than `table_bytes` of memory.
-pub fn report_within(
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            has_steady_state: true,
+            keeps_stack_times: false,
+            table_bytes: MAX_TABLE_BYTES,
+        }
+    }
+}
+
+pub fn report(
     files: &[PathBuf],
     filter: &Filter,
+    options: Options,
     progress: Progress,
-    table_bytes: usize,
 ) -> Result<Report> {
     let read = |empty: &Totals| {
         let reading = Reading {
             filter,
+            options,
             empty,
             progress,
         };
         reading.files(files)
     };
-    let mut analysis = read(&Totals::new(table_bytes))?;
+    let mut analysis = read(&Totals::new(options.table_bytes))?;
     if analysis.totals.needs_second_reading() {
         analysis = read(&analysis.totals.for_second_reading())?;
     }
@@ -50,6 +68,7 @@ pub fn report_within(
 /// One reading of recordings, from start to end.
 pub(crate) struct Reading<'a> {
     pub filter: &'a Filter,
+    pub options: Options,
     /// Each process starts with a copy of these totals.
     pub empty: &'a Totals,
     pub progress: Progress<'a>,
@@ -96,7 +115,9 @@ impl Reading<'_> {
             };
             let join = Join::new(recording, process, self.filter)?;
             let (outcome, faults) = join.run(recording, process, adder, self.progress)?;
-            totals.finish(recording, process, outcome, faults)
+            let mut analysis = totals.finish(self, recording, process, outcome, faults)?;
+            steady::add_to(&mut analysis, None, self, recording, key)?;
+            Ok(analysis)
         };
         let merged = in_order(
             recording.processes.iter().collect(),

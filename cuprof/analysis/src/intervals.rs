@@ -28,6 +28,18 @@ impl IntervalSet {
         }
     }
 
+    /// Adds an interval after all the others. One that touches the last becomes a part of it.
+    pub fn push(&mut self, start: u64, end: u64) {
+        match self.bounds.last_mut() {
+            Some(last) if start <= last.1 => last.1 = last.1.max(end),
+            _ if start >= end => {}
+            _ => {
+                self.length_before.push(self.overlap(0, start));
+                self.bounds.push((start, end));
+            }
+        }
+    }
+
     pub fn bounds(&self) -> &[(u64, u64)] {
         &self.bounds
     }

@@ -11,6 +11,7 @@
 #![forbid(unsafe_code)]
 
 mod analysis;
+pub mod attribution;
 pub mod bound;
 pub mod clipping;
 pub mod diff;
@@ -20,6 +21,7 @@ mod gpu_names;
 mod intervals;
 pub mod join;
 mod kernel_names;
+mod kernel_symbols;
 mod live;
 pub mod model;
 mod name;
@@ -27,12 +29,14 @@ pub mod occupancy;
 mod process;
 mod recent;
 mod report;
+mod steady;
+pub mod steps;
 pub mod sums;
 mod threads;
 mod totals;
 pub mod units;
 
-pub use files::{Progress, report, report_within};
+pub use files::{Options, Progress, report};
 pub use filter::Filter;
 pub use gpu_names::GpuNames;
 pub use kernel_names::KernelNames;

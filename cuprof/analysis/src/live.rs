@@ -8,20 +8,28 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cuprof_format::{Events, MILLISECOND, Process, Recording};
+use cuprof_format::{Events, MILLISECOND, Recording};
 
 use crate::analysis::Analysis;
-use crate::files::Reading;
+use crate::files::{Options, Reading};
 use crate::filter::Filter;
 use crate::join::Join;
 use crate::model::Report;
 use crate::process::{Adder, ProcessTotals};
+use crate::steady::{self, SteadyReading};
 use crate::totals::Totals;
 use crate::totals::graphs::ProcessKey;
 use crate::totals::top_rows::MAX_TABLE_BYTES;
 
 /// An event is usually in the file within a second of its end.
 const FIRST_LAG: u64 = 1500 * MILLISECOND;
+
+static NO_FILTER: Filter = Filter {
+    from: None,
+    to: None,
+    range: None,
+    steps: None,
+};
 
 /// The totals of a recording that grows.
 #[derive(Debug)]
@@ -39,6 +47,8 @@ struct LiveProcess {
     /// How many GPUs the process was known to have when the join began.
     device_count: usize,
     state: State,
+    /// This starts once a long run's loop has been found.
+    steady: Option<SteadyReading>,
 }
 
 #[derive(Debug)]
@@ -74,7 +84,7 @@ impl LiveReport {
     /// Reads what has been appended to the file. `now` is the time on the recording's clock.
     pub fn update(&mut self, now: u64) -> Result<()> {
         self.recording.refresh()?;
-        let recording = &self.recording;
+        let (recording, empty) = (&self.recording, &Totals::new(MAX_TABLE_BYTES));
         for (&number, process) in &recording.processes {
             let live = match self.processes.remove(&number) {
                 Some(live) => live.update(recording, number, now)?,
@@ -86,31 +96,32 @@ impl LiveReport {
             } else {
                 now.saturating_sub(live.lag)
             };
-            (self.processes).insert(number, live.join_until(recording, process, time)?);
+            let live = live.join_until(&reading(empty), recording, number, time)?;
+            self.processes.insert(number, live);
         }
         Ok(())
     }
 
     /// Returns the report as of the latest [`update`](Self::update).
     pub fn report(&self) -> Result<Report> {
-        let (recording, filter) = (&self.recording, &Filter::default());
-        let mut analysis = Analysis::new(Totals::new(MAX_TABLE_BYTES));
-        for (live, process) in self.processes.values().zip(recording.processes.values()) {
+        let (recording, filter) = (&self.recording, &NO_FILTER);
+        let empty = &Totals::new(MAX_TABLE_BYTES);
+        let mut analysis = Analysis::new(empty.clone());
+        for (&number, live) in &self.processes {
             analysis = analysis.merge(match &live.state {
-                State::Running(running) => {
-                    running.clone().finish(recording, process, &live.events)?
-                }
+                State::Running(running) => (running.clone()).finish(
+                    &reading(empty),
+                    recording,
+                    number,
+                    &live.events,
+                    None,
+                )?,
                 State::Finished { analysis, .. } => (**analysis).clone(),
             });
         }
         analysis.end_recording(recording, filter);
         if analysis.totals.needs_second_reading() {
-            let reading = Reading {
-                filter,
-                empty: &analysis.totals.for_second_reading(),
-                progress: &|_| {},
-            };
-            analysis = reading.recording(0, recording)?;
+            analysis = reading(&analysis.totals.for_second_reading()).recording(0, recording)?;
         }
         analysis.finish(filter)
     }
@@ -119,18 +130,15 @@ impl LiveReport {
 impl LiveProcess {
     fn new(recording: &Recording, number: u32, lag: u64) -> Result<Self> {
         let process = &recording.processes[&number];
-        let key = ProcessKey {
-            recording: 0,
-            number,
-        };
-        let join = Join::new(recording, process, &Filter::default())?;
-        let totals = ProcessTotals::new(recording, key, &Totals::new(MAX_TABLE_BYTES));
+        let join = Join::new(recording, process, &NO_FILTER)?;
+        let totals = ProcessTotals::new(recording, key_of(number), &Totals::new(MAX_TABLE_BYTES));
         Ok(Self {
             events: recording.events(process),
             lag,
             joined_until: None,
             device_count: process.devices.len(),
             state: State::Running(Box::new(Running { join, totals })),
+            steady: None,
         })
     }
 
@@ -161,7 +169,14 @@ impl LiveProcess {
         Self::new(recording, number, lag)
     }
 
-    fn join_until(mut self, recording: &Recording, process: &Process, time: u64) -> Result<Self> {
+    fn join_until(
+        mut self,
+        reading: &Reading,
+        recording: &Recording,
+        number: u32,
+        time: u64,
+    ) -> Result<Self> {
+        let process = &recording.processes[&number];
         let State::Running(mut running) = self.state else {
             return Ok(self);
         };
@@ -172,11 +187,28 @@ impl LiveProcess {
             self.joined_until = Some(time);
         }
         self.state = if time == u64::MAX {
+            let steady = self.steady.take();
             State::Finished {
-                analysis: Box::new(running.finish(recording, process, &self.events)?),
+                analysis: Box::new(running.finish(
+                    reading,
+                    recording,
+                    number,
+                    &self.events,
+                    steady,
+                )?),
                 last_window: process.windows.last().copied(),
             }
         } else {
+            if let steps @ [_, ..] = running.totals.steps_so_far() {
+                let steady = SteadyReading::of(
+                    self.steady.take(),
+                    reading,
+                    recording,
+                    key_of(number),
+                    steps,
+                );
+                self.steady.insert(steady).catch_up(process)?;
+            }
             State::Running(running)
         };
         Ok(self)
@@ -186,12 +218,33 @@ impl LiveProcess {
 impl Running {
     fn finish(
         mut self,
+        reading: &Reading,
         recording: &Recording,
-        process: &Process,
+        number: u32,
         events: &Events,
+        steady: Option<SteadyReading>,
     ) -> Result<Analysis> {
-        let totals = &mut self.totals;
+        let (process, totals) = (&recording.processes[&number], &mut self.totals);
         let outcome = self.join.finish(process, &mut Adder { process, totals })?;
-        (self.totals).finish(recording, process, outcome, events.faults())
+        let mut analysis =
+            (self.totals).finish(reading, recording, process, outcome, events.faults())?;
+        steady::add_to(&mut analysis, steady, reading, recording, key_of(number))?;
+        Ok(analysis)
+    }
+}
+
+fn reading(empty: &Totals) -> Reading<'_> {
+    Reading {
+        filter: &NO_FILTER,
+        options: Options::default(),
+        empty,
+        progress: &|_| {},
+    }
+}
+
+fn key_of(number: u32) -> ProcessKey {
+    ProcessKey {
+        recording: 0,
+        number,
     }
 }

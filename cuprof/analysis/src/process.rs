@@ -6,17 +6,25 @@ use anyhow::Result;
 use cuprof_format::{Call, Event, Faults, Process, Recording, Task};
 
 use crate::analysis::Analysis;
+use crate::attribution::Attributions;
+use crate::files::Reading;
 use crate::gpu_names::GpuNames;
 use crate::join::{Activity, Consumer, Item, Outcome, Selection};
-use crate::model;
+use crate::kernel_symbols::KernelSymbols;
+use crate::model::{self, Source};
 use crate::name::Name;
 use crate::recent::Recent;
+use crate::report::memory;
+use crate::steps::{self, Step, StepFinder, Work};
 use crate::sums::sum;
 use crate::totals::Totals;
 use crate::totals::gap_causes::Cause;
 use crate::totals::gaps::Gaps;
-use crate::totals::gpus::{Gpu, KernelSymbol};
+use crate::totals::gpus::Gpu;
 use crate::totals::graphs::{GraphKey, ProcessKey};
+use crate::totals::idle::{IdleAccounts, NextWork};
+use crate::totals::kernels::KernelKey;
+use crate::totals::stack_times::{StackTimes, TimeUse};
 
 /// How many launches of graphs are remembered, to count each once.
 const MAX_GRAPH_LAUNCHES: usize = 100_000;
@@ -31,10 +39,15 @@ pub struct ProcessTotals {
     totals: Totals,
     gpus: BTreeMap<u8, Gpu>,
     gaps: Gaps,
+    idle: IdleAccounts,
+    stack_times: StackTimes,
+    /// This is `None` if no steps are looked for.
+    step_finder: Option<StepFinder>,
     thread_names: model::ThreadNames,
-    /// These two caches are by the id of the name.
+    /// The keys are the ids of the names.
     function_names: Recent<u32, Name>,
-    kernel_symbols: Recent<u32, KernelSymbol>,
+    kernel_symbols: KernelSymbols,
+    attributions: Attributions,
     /// Each key is the id of a graph, and that of a call which launched it.
     graph_launches: Recent<(u32, u32), bool, MAX_GRAPH_LAUNCHES>,
 }
@@ -63,17 +76,33 @@ impl ProcessTotals {
             totals: empty.clone(),
             gpus: BTreeMap::new(),
             gaps: Gaps::default(),
+            idle: IdleAccounts::default(),
+            stack_times: StackTimes::default(),
+            step_finder: steps::can_be_found(recording).then(StepFinder::default),
             thread_names: model::ThreadNames::default(),
             function_names: Recent::default(),
-            kernel_symbols: Recent::default(),
+            kernel_symbols: KernelSymbols::default(),
+            attributions: Attributions::default(),
             graph_launches: Recent::default(),
         }
+    }
+
+    pub fn without_step_finder(self) -> Self {
+        Self {
+            step_finder: None,
+            ..self
+        }
+    }
+
+    pub fn steps_so_far(&self) -> &[Step] {
+        (self.step_finder.as_ref()).map_or(&[], StepFinder::steps_so_far)
     }
 
     fn add(&mut self, process: &Process, selection: &Selection, event: &Event, item: Item) {
         match item {
             Item::Call { call, is_selected } => {
                 self.gaps.add_call(event, call.name);
+                self.idle.add_call(process, event, call);
                 if is_selected {
                     self.add_call(process, event, call);
                 }
@@ -83,11 +112,13 @@ impl ProcessTotals {
                     let symbol = Name::new(process.shared_name(kernel.name));
                     (self.totals.measurements).add(&symbol, &kernel, process.readings(counts));
                 }
+                let is_first_run = self.add_activity(process, event, activity);
                 if event.duration.is_some() {
-                    self.add_idle_time_before(selection, event, activity);
-                }
-                if activity.interval.is_some() {
-                    self.add_activity(process, event, activity);
+                    let next = NextWork {
+                        activity,
+                        is_first_run,
+                    };
+                    self.add_idle_time_before(process, selection, event, next);
                 }
             }
             Item::RangeStart(range) => self.totals.ranges.add_example(&range.name),
@@ -110,6 +141,7 @@ impl ProcessTotals {
                 }
             }
             Item::ThreadName(label) => self.thread_names.insert(label),
+            Item::StackSample(sample) => self.idle.samples.add(event, sample),
             Item::Mark(_) | Item::Memory { .. } | Item::MemoryLevel(..) => {}
         }
     }
@@ -121,22 +153,38 @@ impl ProcessTotals {
         self.totals.untimed += u64::from(event.duration.is_none());
     }
 
-    fn add_activity(&mut self, process: &Process, event: &Event, activity: Activity) {
+    /// Takes each activity, selected or not. Returns whether it is its kernel's first run.
+    fn add_activity(&mut self, process: &Process, event: &Event, activity: Activity) -> bool {
         let (task, device, totals) = (activity.gpu.task, activity.gpu.device, &mut self.totals);
+        let symbol = self.kernel_symbols.of_task(process, task);
+        let attribution = self.attributions.of(process, activity.stack);
+        if let Some(finder) = &mut self.step_finder {
+            finder.add(
+                event,
+                Work {
+                    activity,
+                    symbol,
+                    attribution,
+                },
+            );
+        }
+        let is_first_run = symbol.is_some_and(|symbol| symbol.uses == 1);
+        if activity.interval.is_none() {
+            return is_first_run;
+        }
+
         let gpu = self.gpus.entry(device).or_default();
         totals.untimed += u64::from(event.duration.is_none());
-        match task {
-            Task::Kernel(kernel) => {
-                let symbol = || KernelSymbol::of(process, kernel.name);
-                let known = self.kernel_symbols.get_or_insert_with(kernel.name, symbol);
+        match (task, symbol) {
+            (Task::Kernel(kernel), Some(known)) => {
                 gpu.add_kernel(event, known);
-                let device = process.devices.get(&device);
-                (totals.kernels).add(&known.symbol, kernel, event.duration, device);
+                let key = KernelKey::of(known, &kernel, attribution.is_in_triton);
+                (totals.kernels).add(&key, kernel, event.duration, process.devices.get(&device));
                 if self.is_measured {
                     (totals.measurements).add_launch(&known.symbol, &kernel, event.duration);
                 }
             }
-            Task::Graph => gpu.add_whole_graph(event),
+            (Task::Graph, _) => gpu.add_whole_graph(event),
             _ => {
                 gpu.add_transfer(event);
                 totals.transfers.add(task, event.duration);
@@ -144,6 +192,7 @@ impl ProcessTotals {
         }
 
         let duration = event.duration.unwrap_or(0);
+        (self.stack_times).add(activity.stack, TimeUse::of(task), duration);
         if let Some(launch) = activity.launch {
             (totals.ranges).add_activity(launch, matches!(task, Task::Kernel(_)), duration);
         }
@@ -156,37 +205,61 @@ impl ProcessTotals {
             let is_new_launch = std::mem::take(is_new);
             (totals.graphs).add(GraphKey { process, id }, task, duration, is_new_launch);
         }
+        is_first_run
     }
 
-    fn add_idle_time_before(&mut self, selection: &Selection, event: &Event, activity: Activity) {
+    fn add_idle_time_before(
+        &mut self,
+        process: &Process,
+        selection: &Selection,
+        event: &Event,
+        next: NextWork,
+    ) {
+        let activity = next.activity;
         let (device, interval) = (activity.gpu.device, activity.interval);
         let gpu = self.gpus.entry(device).or_default();
         let is_within_interval = interval.is_some() && gpu.last_interval == interval;
         gpu.last_interval = interval;
-        let Some(idle_since) = gpu.all.add(event.start, event.end()) else {
-            return;
-        };
-        let cause = Cause::of(activity, idle_since);
-        let mut add_gap = |(start, end): (u64, u64)| {
-            gpu.idle += end - start;
-            self.totals.gap_causes.add(end - start, cause);
-            self.gaps.add_gap(device, start, end);
-        };
-        for (start, end) in selection.windows.pieces(idle_since, event.start) {
-            // As a window starts, the GPU may be busy with work that was launched before it.
-            if self.has_duty && start != idle_since {
-                continue;
-            } else if is_within_interval {
-                add_gap((start, end));
-            } else {
-                selection.times.pieces(start, end).for_each(&mut add_gap);
+        if let Some(wait) = gpu
+            .history
+            .note_wait(activity)
+            .filter(|_| interval.is_some())
+        {
+            (self.stack_times).add(wait.stack, TimeUse::Wait, wait.duration);
+        }
+        if let Some(idle_since) = gpu.all.add(event.start, event.end()) {
+            let cause = Cause::of(activity, idle_since);
+            let mut add_gap = |(start, end): (u64, u64)| {
+                gpu.idle += end - start;
+                self.totals.gap_causes.add(end - start, cause);
+                self.gaps.add_gap(device, start, end);
+                let stacks = (process, &mut self.attributions);
+                (self.idle).charge(stacks, &mut gpu.history, (start, end), next, |charge| {
+                    (self.stack_times).add(
+                        charge.stack,
+                        TimeUse::Idle(charge.cause),
+                        charge.duration,
+                    );
+                });
+            };
+            for (start, end) in selection.windows.pieces(idle_since, event.start) {
+                // As a window starts, the GPU may be busy with work that was launched before it.
+                if self.has_duty && start != idle_since {
+                    continue;
+                } else if is_within_interval {
+                    add_gap((start, end));
+                } else {
+                    selection.times.pieces(start, end).for_each(&mut add_gap);
+                }
             }
         }
+        gpu.history.note_work(event, activity);
     }
 
     /// Returns the analysis of this one process.
     pub fn finish(
         mut self,
+        reading: &Reading,
         recording: &Recording,
         process: &Process,
         outcome: Outcome,
@@ -195,6 +268,22 @@ impl ProcessTotals {
         self.totals.limits_met.extend(outcome.limits_met);
         // A duty's report has no peaks of memory.
         (self.totals.limits_met).extend(outcome.memory_limit_met.filter(|_| !self.has_duty));
+        self.totals.limits_met.extend(self.stack_times.limit_met());
+        let stack_times = self.stack_times.finish();
+        self.totals.lines.add(process, &stack_times);
+        for (key, graph) in self.totals.graphs.rows.iter_mut() {
+            let attribution = self
+                .attributions
+                .of(process, process.stacks.of_graph(key.id));
+            graph.source = Source::of(attribution.frame.as_ref());
+        }
+        let steps = self.step_finder.map_or(Vec::new(), StepFinder::finish);
+        if steps.len() == steps::MAX_STEPS {
+            (self.totals.limits_met).insert(format!(
+                "a loop has over {} steps, and the later ones count as no step",
+                steps::MAX_STEPS
+            ));
+        }
         let mut analysis = Analysis::new(self.totals);
         analysis.has_wanted_range = outcome.has_wanted_range;
         analysis.sampled_times = outcome.sampled_times;
@@ -206,14 +295,15 @@ impl ProcessTotals {
         report.gpus = gpus
             .filter_map(|(device, gpu)| gpu.finish(process, device))
             .collect();
-        let peaks = outcome.memory_peaks.into_iter().map(|peak| model::Memory {
-            process: 0,
-            kind: peak.place.name(),
-            device: peak.place.device(),
-            allocations: peak.allocations,
-            peak_bytes: peak.bytes,
-        });
-        report.memory = peaks.collect();
+        report
+            .steps
+            .extend(steps::summarize(&steps, reading.filter));
+        report.memory = memory::rows(
+            process,
+            reading.filter,
+            &outcome.memory_peaks,
+            &outcome.memory_shares,
+        );
         let identity = process.identity.clone();
         report.processes.push(model::Process {
             recording: 0,
@@ -227,6 +317,12 @@ impl ProcessTotals {
             number: self.key.number,
             gpus: GpuNames::of(process),
             thread_names: self.thread_names,
+            steps: steps.into(),
+            stack_times: if reading.options.keeps_stack_times {
+                stack_times
+            } else {
+                Vec::new()
+            },
         });
         Ok(analysis)
     }

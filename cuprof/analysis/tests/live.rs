@@ -140,7 +140,12 @@ fn follow(mut arrivals: Vec<Arrival>) -> Result<[Report; 3]> {
             early = Some(live.report()?);
         }
     }
-    let whole = cuprof_analysis::report(&[file.path().into()], &Filter::default(), &|_| {})?;
+    let whole = cuprof_analysis::report(
+        &[file.path().into()],
+        &Filter::default(),
+        Default::default(),
+        &|_| {},
+    )?;
     Ok([early.unwrap(), live.report()?, whole])
 }
 

@@ -70,8 +70,8 @@ pub use metadata::{
 #[doc(hidden)]
 pub use peak::PeakShares;
 pub use reader::{
-    Events, MAX_STACK_BYTES, Stacks, Faults, MAX_NAME_BYTES, MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording,
-    is_recording,
+    Events, Faults, MAX_NAME_BYTES, MAX_RANGE_HANDOVERS, MAX_STACK_BYTES, MAX_STREAM_NAME_BYTES,
+    Process, Recording, Stacks, is_recording,
 };
 pub use source::SourceFiles;
 pub use stack::{Frame, FrameKind, Share, StackDetail, TensorPeak};

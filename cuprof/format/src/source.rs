@@ -33,7 +33,9 @@ impl SourceFiles {
         }
         let lines = read_lines(path).unwrap_or_default();
         let lengths = lines.iter().map(String::len).chain([path.len()]);
-        self.kept_bytes += lengths.map(|length| length + BYTES_PER_STRING).sum::<usize>();
+        self.kept_bytes += lengths
+            .map(|length| length + BYTES_PER_STRING)
+            .sum::<usize>();
         self.files.insert(path.into(), lines.clone());
         lines
     }

@@ -86,7 +86,11 @@ impl Frame {
         let Some(path) = self.file.as_deref().or(self.module.as_deref()) else {
             return true;
         };
-        let is_in = |path: &str| path.starts_with("/lib/") || path.starts_with("/lib64/") || LIBRARY_PATHS.iter().any(|part| path.contains(part));
+        let is_in = |path: &str| {
+            path.starts_with("/lib/")
+                || path.starts_with("/lib64/")
+                || LIBRARY_PATHS.iter().any(|part| path.contains(part))
+        };
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
         let is_command = folder.ends_with("/bin") && !name.contains('.');
         is_in(path)
@@ -98,7 +102,10 @@ impl Frame {
     /// Returns whether the frame is in a file that `torch.compile` wrote. Inductor names those `c`
     /// and a hash of 51 digits in base 32.
     pub fn is_from_inductor(&self) -> bool {
-        let name = self.file.as_deref().and_then(|path| path.rsplit('/').next());
+        let name = self
+            .file
+            .as_deref()
+            .and_then(|path| path.rsplit('/').next());
         let hash = name.and_then(|name| name.strip_prefix('c')?.strip_suffix(".py"));
         let is_digit = |digit| matches!(digit, b'a'..=b'z' | b'2'..=b'7');
         hash.is_some_and(|hash| hash.len() == 51 && hash.bytes().all(is_digit))
@@ -159,7 +166,12 @@ mod tests {
         ] {
             assert!(is_in_library(file), "{file}");
         }
-        for file in ["/home/me/lib/model.py", "/home/me/bin/train.py", "/library/a.py", "cfg.py"] {
+        for file in [
+            "/home/me/lib/model.py",
+            "/home/me/bin/train.py",
+            "/library/a.py",
+            "cfg.py",
+        ] {
             assert!(!is_in_library(file), "{file}");
         }
     }

@@ -9,7 +9,7 @@ use std::slice;
 use anyhow::{Context, Result, ensure};
 use cuprof_analysis::diff::{Check, Comparison};
 use cuprof_analysis::model::Report;
-use cuprof_analysis::units;
+use cuprof_analysis::{Options, units};
 
 use crate::options::FilterArgs;
 use crate::{report, terminal};
@@ -25,7 +25,8 @@ pub struct Args {
     after: PathBuf,
     #[command(flatten)]
     filter: FilterArgs,
-    /// End with status 3 if the GPU time of a kernel, of a range or of all kernels grew by more
+    /// End with status 3 if the GPU time of a kernel, of a range or of all kernels grew by more,
+    /// or if a step did, beyond its noise
     #[arg(long, value_name = "PERCENT", value_parser = units::parse_percent)]
     fail_above: Option<f64>,
     /// Let growth pass that is less than this share of all kernels' time, as noise
@@ -43,7 +44,7 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<ExitCode> {
     let filter = args.filter.filter()?;
     let read = |path: &PathBuf| -> Result<Report> {
-        let report = report::read(slice::from_ref(path), &filter);
+        let report = report::read(slice::from_ref(path), &filter, Options::default());
         let mut report = report.with_context(|| format!("cannot compare {path:?}"))?;
         ensure!(
             report.estimated || report.duty.is_none(),

@@ -1,9 +1,15 @@
 //! A comparison in a terminal.
 
-use cuprof_analysis::diff::{Change, Comparison, Side};
+use cuprof_analysis::diff::{
+    Change, Comparison, LineChange, LineTimes, MeanStep, Pair, Side, StepChange,
+};
+use cuprof_analysis::units::time;
 
+use crate::report::line_tables::describe_line;
 use crate::report::text::{describe, describe_filter, warnings};
-use crate::table::{Cell, Table};
+use crate::table::{Cell, Per, Table};
+
+const OVERVIEW_HEADINGS: [&str; 5] = ["before", "after", "change", "<", "<"];
 
 pub fn render(comparison: &Comparison, rows: usize) -> String {
     let sides = ["Before: ", "After:  "].iter().zip(&comparison.recordings);
@@ -11,6 +17,11 @@ pub fn render(comparison: &Comparison, rows: usize) -> String {
         .map(|(side, recording)| format!("{side}{}", describe(recording)))
         .collect();
     text += &describe_filter(&comparison.filter);
+    text += &match &comparison.step {
+        Some(step) => each_step(step).render(usize::MAX),
+        None => whole_run(comparison).render(usize::MAX),
+    };
+    text += &lines(comparison).render(rows);
 
     let kernels = [&comparison.total].into_iter().chain(&comparison.kernels);
     let headings = ["count", "before", "after", "change", "<", "<name"];
@@ -31,6 +42,94 @@ pub fn render(comparison: &Comparison, rows: usize) -> String {
     text + &warnings(&comparison.warnings) + &verdict(comparison).unwrap_or_default()
 }
 
+fn each_step(step: &StepChange) -> Table {
+    let sides = [step.before, step.after];
+    let times =
+        |name, time_of: fn(MeanStep) -> u64| overview_row(name, sides.map(time_of), Cell::time);
+    let mut total = times("the step", |side| side.mean_ns);
+    total[3] = Cell::text(if step.fails { "FAIL" } else { "" });
+    let waits = sides.map(|side| (side.waits * 100.0).round() as u64);
+    let rows = [
+        total,
+        times("the GPU is busy", |side| side.busy_ns),
+        times("the GPU is idle", |side| side.idle_ns),
+        overview_row("waits for the GPU", waits, |hundredths| {
+            Per::Step(100).count(hundredths)
+        }),
+        times("the host is blocked in those", |side| side.wait_ns),
+    ];
+    let title = format!(
+        "Each step, as the mean of {} and of {}",
+        step.before.count, step.after.count
+    );
+    Table {
+        footnote: Some(format!(
+            "The two steps could differ by {} by chance.",
+            time(step.noise_ns)
+        )),
+        ..Table::new(title, OVERVIEW_HEADINGS, rows.into_iter())
+    }
+}
+
+fn whole_run(comparison: &Comparison) -> Table {
+    let (idle, Pair { before, after }) = (comparison.idle_ns, comparison.waits);
+    let rows = [
+        overview_row("the GPU is idle", [idle.before, idle.after], Cell::time),
+        overview_row(
+            "waits for the GPU",
+            [before.count, after.count],
+            Cell::count,
+        ),
+        overview_row(
+            "the host is blocked in those",
+            [before.wait_ns, after.wait_ns],
+            Cell::time,
+        ),
+    ];
+    Table::new("In all", OVERVIEW_HEADINGS, rows.into_iter())
+}
+
+fn overview_row(name: &str, [before, after]: [u64; 2], show: fn(u64) -> Cell) -> [Cell; 5] {
+    let change = (before > 0).then(|| 100.0 * (after as f64 / before as f64 - 1.0));
+    [
+        show(before),
+        show(after),
+        Cell::of(change, change_cell),
+        Cell::text(""),
+        Cell::text(name),
+    ]
+}
+
+fn change_cell(percent: f64) -> Cell {
+    Cell::text(if percent.abs() < 0.05 {
+        "0.0%".into()
+    } else {
+        format!("{percent:+.1}%")
+    })
+}
+
+fn lines(comparison: &Comparison) -> Table {
+    let row = |line: &LineChange| {
+        let cell = |side: Option<LineTimes>, time_of: fn(LineTimes) -> u64| {
+            Cell::of(side.map(time_of), Cell::time)
+        };
+        [
+            cell(line.before, |times| times.gpu_ns),
+            cell(line.after, |times| times.gpu_ns),
+            cell(line.before, |times| times.idle_ns),
+            cell(line.after, |times| times.idle_ns),
+            Cell::text(describe_line(&line.source)),
+        ]
+    };
+    let title = if comparison.step.is_some() {
+        "Lines, in each step"
+    } else {
+        "Lines"
+    };
+    let headings = ["GPU before", "after", "idle before", "after", "<line"];
+    Table::new(title, headings, comparison.lines.iter().map(row))
+}
+
 fn kernel(row: &Change) -> [Cell; 6] {
     let count = |side: Option<Side>| side.map_or(0, |side| side.count);
     let [before, after] = times(row, |side| side.gpu_ns);
@@ -41,13 +140,11 @@ fn kernel(row: &Change) -> [Cell; 6] {
         }),
         before,
         after,
-        Cell::text(match (row.before, row.after, row.change_percent) {
-            (None, ..) => "new".into(),
-            (_, None, _) => "gone".into(),
-            (.., None) => "-".into(),
-            (.., Some(percent)) if percent.abs() < 0.05 => "0.0%".into(),
-            (.., Some(percent)) => format!("{percent:+.1}%"),
-        }),
+        match (row.before, row.after) {
+            (None, _) => Cell::text("new"),
+            (_, None) => Cell::text("gone"),
+            _ => Cell::of(row.change_percent, change_cell),
+        },
         Cell::text(if row.fails { "FAIL" } else { "" }),
         Cell::text(&row.name),
     ]
@@ -77,11 +174,12 @@ fn verdict(comparison: &Comparison) -> Option<String> {
     let (limit, floor) = (check.fail_above_percent, check.ignore_below_percent);
     let rows = comparison.kernels.iter().chain(&comparison.ranges);
     let failures = rows.chain([&comparison.total]).filter(|row| row.fails);
-    let outcome = match failures.count() {
-        0 => "Passed: no row".into(),
-        1 => "Failed: 1 row".into(),
-        count => format!("Failed: {count} rows"),
-    };
+    let outcome =
+        match failures.count() + usize::from(comparison.step.is_some_and(|step| step.fails)) {
+            0 => "Passed: no row".into(),
+            1 => "Failed: 1 row".into(),
+            count => format!("Failed: {count} rows"),
+        };
     Some(format!(
         "{outcome} grew by more than {limit}%. Growth of under {floor}% of all kernels' time is ignored.\n"
     ))

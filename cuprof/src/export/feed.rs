@@ -31,6 +31,7 @@ pub fn feed(paths: &[PathBuf], report: &Report, mut sink: impl Sink) -> Result<u
                 thread_names: reported.map_or(no_names, |reported| &reported.thread_names),
                 rank: reported.map_or(process.identity.rank, |reported| reported.rank),
                 gpus: reported.map_or(&own_gpus, |reported| &reported.gpus),
+                steps: reported.map_or(&[], |reported| &reported.steps),
             };
             if origin.thread_names.is_full {
                 say(format_args!(
@@ -59,6 +60,7 @@ pub fn feed(paths: &[PathBuf], report: &Report, mut sink: impl Sink) -> Result<u
             thread_names: no_names,
             rank: None,
             gpus: &report.recordings[index].gpus,
+            steps: &[],
         };
         count += feed_samples(&origin, &sampled_times, &mut sink)?;
     }
@@ -122,7 +124,9 @@ impl<S: Sink> Consumer for Feeder<'_, S> {
             Item::Mark(label) => (&join::name_of(label), 1),
             Item::Memory { place, .. } => (place.name(), 1),
             Item::MemoryLevel(place, _) => (place.name(), 0),
-            Item::Call { .. } | Item::Gpu(_) | Item::ThreadName(_) => return Ok(()),
+            Item::Call { .. } | Item::Gpu(_) | Item::ThreadName(_) | Item::StackSample(_) => {
+                return Ok(());
+            }
         };
         self.count += count;
         self.sink.add(&self.origin, event, item, name)

@@ -4,6 +4,7 @@
 //!                         table/    -> rows  -> CSV, Parquet
 //! events -> join -> items
 //!                         timeline/ -> spans -> Perfetto, Chrome's JSON, a page
+//!                         the report's times by stack -> stacks/ -> folded stacks, pprof
 //! ```
 //!
 //! Each step hands on what it gets, so a recording of any length takes about the same memory.
@@ -13,6 +14,7 @@ mod feed;
 mod memo;
 mod pipeline;
 mod sink;
+mod stacks;
 mod table;
 mod timeline;
 
@@ -27,9 +29,10 @@ use crate::options::FilterArgs;
 use crate::report;
 use crate::terminal::say;
 use cuprof_analysis::model::Report;
-use cuprof_analysis::units;
+use cuprof_analysis::{Options, units};
 use destination::Destination;
 use feed::feed;
+pub use stacks::Time;
 use table::{Csv, Parquet, Rows};
 use timeline::{Chrome, Html, Layout, Perfetto};
 
@@ -47,6 +50,9 @@ pub struct Args {
     /// What to write [default: by the ending of OUT]
     #[arg(long, value_enum)]
     format: Option<Format>,
+    /// Which of the GPU's time folded stacks add up, or pprof shows first [default: busy]
+    #[arg(long, value_enum)]
+    time: Option<Time>,
     #[command(flatten)]
     filter: FilterArgs,
 }
@@ -63,6 +69,10 @@ pub enum Format {
     Parquet,
     /// One offline page, with the report and a timeline (.html)
     Html,
+    /// The time of each stack, for flamegraph.pl or speedscope (.folded)
+    Folded,
+    /// The same, for pprof (.pprof or .pb.gz)
+    Pprof,
 }
 
 impl Format {
@@ -74,16 +84,32 @@ impl Format {
             "csv" => Some(Self::Csv),
             "parquet" => Some(Self::Parquet),
             "html" | "htm" => Some(Self::Html),
+            "folded" => Some(Self::Folded),
+            "pprof" => Some(Self::Pprof),
+            "gz" if Path::new(path.file_stem()?).extension()? == "pb" => Some(Self::Pprof),
             _ => None,
         }
     }
 
+    fn is_of_stacks(self) -> bool {
+        matches!(self, Self::Folded | Self::Pprof)
+    }
+
+    /// Returns what the format needs of the report. Only the page shows findings.
+    pub fn report_options(self) -> Options {
+        Options {
+            has_steady_state: self == Self::Html,
+            keeps_stack_times: self.is_of_stacks(),
+            ..Options::default()
+        }
+    }
+
     fn is_binary(self) -> bool {
-        matches!(self, Self::Perfetto | Self::Parquet)
+        matches!(self, Self::Perfetto | Self::Parquet | Self::Pprof)
     }
 
     fn is_timeline(self) -> bool {
-        !matches!(self, Self::Csv | Self::Parquet)
+        matches!(self, Self::Perfetto | Self::Chrome | Self::Html)
     }
 
     /// Returns how many events the format's usual reader can be trusted with, and what happens beyond that.
@@ -93,7 +119,7 @@ impl Format {
             Self::Chrome => Some((500_000, "chrome://tracing may not open it")),
             Self::Csv => Some((1_048_575, "a spreadsheet leaves out the rest")),
             Self::Html => Some((5_000_000, "the page may run out of memory")),
-            Self::Parquet => None,
+            Self::Parquet | Self::Folded | Self::Pprof => None,
         }
     }
 }
@@ -101,8 +127,12 @@ impl Format {
 pub fn main(args: &Args) -> Result<ExitCode> {
     let path = &args.output;
     let format = args.format.or(Format::of(path)).ok_or_else(|| {
-        Misuse(format!("{path:?} does not say what to write: give --format perfetto, chrome, csv, parquet or html"))
+        Misuse(format!("{path:?} does not say what to write: give --format perfetto, chrome, csv, parquet, html, folded or pprof"))
     })?;
+    ensure!(
+        args.time.is_none() || format.is_of_stacks(),
+        Misuse("--time is only for --format folded and pprof".into())
+    );
     ensure!(
         !(path == Path::new("-") && format.is_binary() && io::stdout().is_terminal()),
         "this format is not for a terminal: give -o a file, or a pipe to write to"
@@ -110,17 +140,29 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     let mut destination =
         Destination::open(path, args.force).with_context(|| format!("cannot create {path:?}"))?;
     // This finds what is wrong with the request before anything is written.
-    let report = report::read(&args.files, &args.filter.filter()?)?;
-    let events = match export(&args.files, &report, format, destination.writer()) {
+    let report = report::read(&args.files, &args.filter.filter()?, format.report_options())?;
+    let time = args.time.unwrap_or_default();
+    let events = match export(&args.files, &report, format, time, destination.writer()) {
         Err(error) if is_broken_pipe(&error) => return Ok(ExitCode::SUCCESS),
         events => events.with_context(|| format!("cannot write {path:?}"))?,
     };
     let kept = destination.keep();
     if let Some(bytes) = kept.with_context(|| format!("cannot create {path:?}"))? {
         let size = units::bytes(bytes);
-        say(format_args!("wrote {events} events to {path:?} ({size})"));
+        let things = if format.is_of_stacks() {
+            "stacks"
+        } else {
+            "events"
+        };
+        say(format_args!("wrote {events} {things} to {path:?} ({size})"));
     }
 
+    if format.is_of_stacks() && report.lines.is_empty() {
+        say(
+            "warning: no stacks were recorded, so each has only its kernel or its cause\n\
+             Record a Python program, or give --stacks native.",
+        );
+    }
     for warning in &report.warnings {
         say(format_args!("warning: {warning}"));
     }
@@ -141,11 +183,12 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Returns the number of events. `report` is of the same files.
+/// Returns the number of events or stacks. `report` is of the same files.
 pub fn export(
     files: &[PathBuf],
     report: &Report,
     format: Format,
+    time: Time,
     out: impl Write + Send,
 ) -> Result<u64> {
     let mut out = BufWriter::with_capacity(1 << 20, out);
@@ -159,6 +202,8 @@ pub fn export(
         ),
         Format::Csv => feed(files, report, Rows::new(Csv::new(&mut out)?)),
         Format::Parquet => feed(files, report, Rows::new(Parquet::new(&mut out)?)),
+        Format::Folded => stacks::write_folded(files, report, time, &mut out),
+        Format::Pprof => stacks::write_pprof(files, report, time, &mut out),
     }?;
     out.flush()?;
     Ok(events)

@@ -4,6 +4,7 @@ use anyhow::Result;
 use cuprof_analysis::GpuNames;
 use cuprof_analysis::join::Item;
 use cuprof_analysis::model::ThreadNames;
+use cuprof_analysis::steps::Step;
 use cuprof_format::{Counts, Event, Process, Recording, Task};
 
 /// A format. It gets one process's items after another's, each in the order of time.
@@ -33,6 +34,7 @@ pub struct Origin<'a> {
     /// The process's rank, as in the report.
     pub rank: Option<u32>,
     pub gpus: &'a GpuNames,
+    pub steps: &'a [Step],
 }
 
 impl Origin<'_> {

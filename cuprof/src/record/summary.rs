@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use cuprof_agent::clock::Clock;
 use cuprof_analysis::model::Report;
-use cuprof_analysis::{Filter, LiveReport};
+use cuprof_analysis::{Filter, LiveReport, Options};
 use cuprof_format::Recording;
 
 use crate::report;
@@ -56,9 +56,9 @@ fn follow(file: File, clock: Clock, finished: &Receiver<PathBuf>) -> Result<Repo
 pub fn print(path: &Path, follower: Option<Follower>) -> Result<()> {
     let report = match follower.and_then(|follower| follower.finish(path)) {
         Some(report) => report,
-        None => report::read(&[path.into()], &Filter::default())?,
+        None => report::read(&[path.into()], &Filter::default(), Options::default())?,
     };
-    let text = report::text::render(&report, report::DEFAULT_ROWS);
+    let text = report::text::summary(&report);
     crate::terminal::print_to_stderr(&format!("\n{text}"));
     Ok(())
 }

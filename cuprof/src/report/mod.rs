@@ -1,5 +1,7 @@
 //! `cuprof report`: where the time went.
 
+pub mod line_tables;
+mod step_tables;
 pub mod tables;
 #[cfg(test)]
 mod tests;
@@ -9,8 +11,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use cuprof_analysis::Filter;
 use cuprof_analysis::model::Report;
+use cuprof_analysis::{Filter, Options};
 
 use crate::options::FilterArgs;
 use crate::{progress, terminal};
@@ -24,6 +26,9 @@ pub struct Args {
     files: Vec<PathBuf>,
     #[command(flatten)]
     filter: FilterArgs,
+    /// Show totals and findings for the whole run, and not for each of a loop's steady steps
+    #[arg(long)]
+    whole_run: bool,
     /// How many rows each table has at most. JSON has them all, but only the ten longest gaps
     #[arg(long, value_name = "ROWS", default_value_t = DEFAULT_ROWS)]
     top: usize,
@@ -33,7 +38,11 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
-    let report = read(&args.files, &args.filter.filter()?)?;
+    let options = Options {
+        has_steady_state: !args.whole_run,
+        ..Options::default()
+    };
+    let report = read(&args.files, &args.filter.filter()?, options)?;
     if args.json {
         terminal::print_json(&report)?;
     } else {
@@ -43,6 +52,6 @@ pub fn main(args: &Args) -> Result<ExitCode> {
 }
 
 /// Makes the report of `files`, with a progress bar.
-pub fn read(files: &[PathBuf], filter: &Filter) -> Result<Report> {
-    cuprof_analysis::report(files, filter, &progress::bar("reading", files))
+pub fn read(files: &[PathBuf], filter: &Filter, options: Options) -> Result<Report> {
+    cuprof_analysis::report(files, filter, options, &progress::bar("reading", files))
 }

@@ -3,30 +3,46 @@
 use std::collections::BTreeSet;
 
 use cuprof_analysis::bound::{self, Bound};
-use cuprof_analysis::model::{Gpu, Limit, Measurement, Report};
+use cuprof_analysis::model::{Gpu, Kernel, Limit, Measurement, Report};
 use cuprof_analysis::sums::{percent, sum};
 use cuprof_analysis::units::{self, bandwidth, time};
 use cuprof_analysis::{OTHERS, OTHERS_ID};
 use cuprof_format::{MILLISECOND, Role};
 
-use crate::table::{Cell, Table};
+use super::line_tables;
+use crate::table::{Cell, Per, Table};
 
 const MAX_GAPS: usize = 5;
 /// How many metrics the table of counters shows. JSON and the exports have them all.
 const MAX_METRICS: usize = 200;
 
-/// Returns the report's tables that have rows.
+/// Returns the tables of the whole report that have rows.
 pub fn of(report: &Report) -> Vec<Table> {
-    let tables = [
-        gpus, ranks, gaps, kernels, bounds, counters, samples, graphs, copies, ranges, calls,
-        memory,
-    ];
-    let tables = tables.into_iter().map(|table| table(report));
-    tables.filter(|table| !table.rows.is_empty()).collect()
+    let mut tables = vec![gpus(report), ranks(report, Per::Run), gaps(report)];
+    if !report.lines.is_empty() {
+        tables.push(line_tables::idle(report, Per::Run));
+        tables.extend(line_tables::by_code(report, Per::Run));
+    }
+    tables.extend([kernels(report, Per::Run), bounds(report), counters(report)]);
+    tables.extend(details(report, Per::Run));
+    tables.extend([memory(report), line_tables::memory(report)]);
+    tables.retain(|table| !table.rows.is_empty());
+    tables
+}
+
+/// Returns the tables that follow those of the kernels.
+pub fn details(report: &Report, per: Per) -> [Table; 5] {
+    [
+        samples(report),
+        graphs(report, per),
+        copies(report, per),
+        ranges(report, per),
+        calls(report, per),
+    ]
 }
 
 /// Returns a cell with the process's id, and its rank if it has one.
-fn process(report: &Report, index: usize) -> Cell {
+pub fn process(report: &Report, index: usize) -> Cell {
     let process = &report.processes[index];
     let pid = process.pid.map_or("-".into(), |pid| pid.to_string());
     match process.rank {
@@ -66,28 +82,34 @@ fn gpus(report: &Report) -> Table {
     Table::new("GPU time, from the first work to the last", headings, rows)
 }
 
-fn ranks(report: &Report) -> Table {
+pub fn ranks(report: &Report, per: Per) -> Table {
     if report.ranks.len() < 2 {
         return Table::default();
     }
+    // Each rank has its own steps.
+    let per = match per {
+        Per::Step(steps) => Per::Step(steps / report.steps.len().max(1) as u64),
+        Per::Run => Per::Run,
+    };
     let mut ranks: Vec<_> = report.ranks.iter().collect();
     ranks.sort_by_key(|row| (Some(row.rank) != report.slowest_rank, row.collective_ns));
     let rows = ranks.iter().map(|rank| {
         [
             Cell::count(rank.rank),
-            Cell::time(rank.compute_ns),
-            Cell::time(rank.collective_ns),
-            Cell::time(rank.idle_ns),
+            per.time(rank.compute_ns),
+            per.time(rank.collective_ns),
+            per.time(rank.idle_ns),
         ]
     });
+    let subject = per.title("Ranks");
     let title = match report.slowest_rank {
-        Some(slowest) => format!("Ranks: the slowest is {slowest}"),
-        None => "Ranks: none stands out as the slowest".into(),
+        Some(slowest) => format!("{subject}: the slowest is {slowest}"),
+        None => format!("{subject}: none stands out as the slowest"),
     };
     Table::new(title, ["rank", "compute", "collectives", "idle"], rows)
 }
 
-fn gaps(report: &Report) -> Table {
+pub fn gaps(report: &Report) -> Table {
     let rows = report.gaps.iter().take(MAX_GAPS).map(|gap| {
         let call = gap.call.as_ref().zip(gap.call_ns);
         [
@@ -111,7 +133,10 @@ fn gaps(report: &Report) -> Table {
 /// Returns a hint if the longest gap may be start-up, which can dwarf the work and hide every
 /// finding.
 fn start_up_hint(report: &Report) -> Option<String> {
-    let gap = report.gaps.first().filter(|_| report.filter.keeps_all())?;
+    let gap = report
+        .gaps
+        .first()
+        .filter(|_| report.filter.keeps_all() && report.steps.is_empty())?;
     let has_gap = |gpu: &&Gpu| (gpu.process, gpu.device) == (gap.process, gap.device);
     let gpu = report.gpus.iter().find(has_gap)?;
     let share = percent(gap.duration_ns, sum([gpu.busy_ns, gpu.idle_ns]));
@@ -121,7 +146,7 @@ fn start_up_hint(report: &Report) -> Option<String> {
     })
 }
 
-fn kernels(report: &Report) -> Table {
+pub fn kernels(report: &Report, per: Per) -> Table {
     let limit = |limit| {
         Cell::text(match limit {
             Limit::Registers => "registers",
@@ -131,8 +156,8 @@ fn kernels(report: &Report) -> Table {
     };
     let rows = report.kernels.iter().map(|kernel| {
         [
-            Cell::count(kernel.count),
-            Cell::time(kernel.total_ns),
+            per.count(kernel.count),
+            per.time(kernel.total_ns),
             Cell::share(kernel.percent),
             Cell::of(kernel.median_ns, Cell::time),
             Cell::of(kernel.p99_ns, Cell::time),
@@ -141,13 +166,33 @@ fn kernels(report: &Report) -> Table {
                 kernel.occupancy.and_then(|occupancy| occupancy.limit),
                 limit,
             ),
-            Cell::text(&kernel.name),
+            Cell::text(describe_kernel(kernel)),
         ]
     });
     let headings = [
         "count", "total", "share", "median", "p99", "occ.", "<limit", "<name",
     ];
-    Table::new("Kernels, with their theoretical occupancy", headings, rows)
+    let title = per.title("Kernels") + ", with their theoretical occupancy";
+    Table::new(title, headings, rows)
+}
+
+/// Returns the kernel's name. The label comes first, if it is more than a short form of that.
+fn describe_kernel(kernel: &Kernel) -> String {
+    let operation = kernel.label.split('<').next().unwrap_or_default();
+    let mut text = kernel.name.clone();
+    if !kernel
+        .name
+        .split('<')
+        .next()
+        .unwrap_or_default()
+        .ends_with(operation)
+    {
+        text = format!("{}: {text}", kernel.label);
+    }
+    if let Some(variant) = &kernel.variant {
+        text += &format!(" ({variant})");
+    }
+    text
 }
 
 fn bounds(report: &Report) -> Table {
@@ -256,35 +301,38 @@ fn samples(report: &Report) -> Table {
     Table::new("Sampled counters", headings, rows)
 }
 
-fn graphs(report: &Report) -> Table {
+fn graphs(report: &Report, per: Per) -> Table {
     let rows = report.graphs.iter().map(|graph| {
         [
             process(report, graph.process),
+            per.count(graph.launches),
+            Cell::of(graph.kernels, |kernels| per.count(kernels)),
+            per.time(graph.gpu_ns),
             match graph.id {
                 OTHERS_ID => Cell::text(OTHERS),
+                _ if graph.source.is_known() => {
+                    Cell::text(line_tables::describe_line(&graph.source))
+                }
                 id => Cell::count(id),
             },
-            Cell::count(graph.launches),
-            Cell::of(graph.kernels, Cell::count),
-            Cell::time(graph.gpu_ns),
         ]
     });
-    let headings = ["process", "graph", "launches", "kernels", "GPU time"];
+    let headings = ["process", "launches", "kernels", "GPU time", "<graph"];
     let footnote = "Under --graphs whole, no table counts the kernels and copies inside a graph.";
     let has_whole = report.graphs.iter().any(|graph| graph.kernels.is_none());
     Table {
         footnote: has_whole.then(|| footnote.into()),
-        ..Table::new("Graphs", headings, rows)
+        ..Table::new(per.title("Graphs"), headings, rows)
     }
 }
 
-fn copies(report: &Report) -> Table {
+fn copies(report: &Report, per: Per) -> Table {
     let rows = report.copies.iter().map(|copies| {
         let memory = if copies.pageable { ", pageable" } else { "" };
         [
-            Cell::count(copies.count),
-            Cell::time(copies.total_ns),
-            Cell::bytes(copies.bytes),
+            per.count(copies.count),
+            per.time(copies.total_ns),
+            Cell::bytes(per.share_of(copies.bytes)),
             Cell::of(copies.bytes_per_second, |rate| {
                 Cell::number(rate, bandwidth(rate))
             }),
@@ -292,17 +340,17 @@ fn copies(report: &Report) -> Table {
         ]
     });
     let headings = ["count", "total", "size", "bandwidth", "<kind"];
-    Table::new("Copies", headings, rows)
+    Table::new(per.title("Copies"), headings, rows)
 }
 
-fn ranges(report: &Report) -> Table {
+fn ranges(report: &Report, per: Per) -> Table {
     let rows = report.ranges.iter().map(|range| {
         [
-            Cell::count(range.count),
-            Cell::time(range.host_ns),
-            Cell::of(range.gpu_ns, Cell::time),
-            Cell::of(range.worker_gpu_ns.filter(|&time| time > 0), Cell::time),
-            Cell::of(range.kernels, Cell::count),
+            per.count(range.count),
+            per.time(range.host_ns),
+            Cell::of(range.gpu_ns, |time| per.time(time)),
+            per.any_time(range.worker_gpu_ns.unwrap_or(0)),
+            Cell::of(range.kernels, |kernels| per.count(kernels)),
             Cell::text(&range.name),
         ]
     });
@@ -314,32 +362,33 @@ fn ranges(report: &Report) -> Table {
         "kernels",
         "<name",
     ];
-    let mut table = Table::new("NVTX ranges", headings, rows);
+    let mut table = Table::new(per.title("NVTX ranges"), headings, rows);
     if (report.ranges.iter()).all(|range| range.worker_gpu_ns.unwrap_or(0) == 0) {
         table.remove_column("by workers");
     }
     table
 }
 
-fn calls(report: &Report) -> Table {
+fn calls(report: &Report, per: Per) -> Table {
     let rows = report.calls.iter().map(|calls| {
         [
-            Cell::count(calls.count),
-            Cell::time(calls.total_ns),
+            per.count(calls.count),
+            per.time(calls.total_ns),
             Cell::time(calls.longest_ns),
             Cell::text(&calls.name),
         ]
     });
     let waits = report.calls.iter().filter(|calls| calls.role == Role::Wait);
     let title = format!(
-        "Blocked in CUDA's functions: {}, of which {} in waits",
-        time(sum(report.calls.iter().map(|calls| calls.total_ns))),
-        time(sum(waits.map(|calls| calls.total_ns)))
+        "{}: {}, of which {} in waits",
+        per.title("Blocked in CUDA's functions"),
+        time(per.share_of(sum(report.calls.iter().map(|calls| calls.total_ns)))),
+        time(per.share_of(sum(waits.map(|calls| calls.total_ns))))
     );
     Table::new(title, ["count", "total", "longest", "<function"], rows)
 }
 
-fn memory(report: &Report) -> Table {
+pub fn memory(report: &Report) -> Table {
     let rows = report.memory.iter().map(|memory| {
         let gpus = &report.processes[memory.process].gpus;
         let gpu = memory

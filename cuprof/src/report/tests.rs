@@ -9,13 +9,13 @@ mod ranks;
 mod waits;
 
 use anyhow::{Context, Result};
-use cuprof_analysis::Filter;
+use cuprof_analysis::{Filter, Options};
 use cuprof_format::synthetic::{file_of, h100, saved};
 use cuprof_format::*;
 use fixtures::assert_contains;
 use serde_json::json;
 
-use crate::export::{Format, export};
+use crate::export::{Format, Time, export};
 
 const MAIN: u32 = 100;
 
@@ -144,7 +144,7 @@ fn file_of_all(stories: &[Story]) -> Vec<u8> {
 fn report_of(files: &[Vec<u8>], filter: &Filter) -> Result<fixtures::Report> {
     let files: Vec<_> = files.iter().map(|bytes| saved(bytes)).collect();
     let paths: Vec<_> = files.iter().map(|file| file.path().into()).collect();
-    let report = super::read(&paths, filter)?;
+    let report = super::read(&paths, filter, Options::default())?;
     assert!(super::text::render(&report, 3).ends_with('\n'));
     Ok(fixtures::Report(serde_json::to_value(report)?))
 }
@@ -153,8 +153,11 @@ fn report_of(files: &[Vec<u8>], filter: &Filter) -> Result<fixtures::Report> {
 fn export_of(files: &[Vec<u8>], format: Format) -> Result<String> {
     let files: Vec<_> = files.iter().map(|bytes| saved(bytes)).collect();
     let paths: Vec<_> = files.iter().map(|file| file.path().into()).collect();
-    let (report, mut text) = (super::read(&paths, &Filter::default())?, Vec::new());
-    export(&paths, &report, format, &mut text)?;
+    let (report, mut text) = (
+        super::read(&paths, &Filter::default(), format.report_options())?,
+        Vec::new(),
+    );
+    export(&paths, &report, format, Time::Busy, &mut text)?;
     Ok(String::from_utf8(text)?)
 }
 
@@ -183,7 +186,7 @@ fn between(from: u64, to: u64) -> Filter {
     Filter {
         from: Some(from * MICROSECOND),
         to: Some(to * MICROSECOND),
-        range: None,
+        ..Filter::default()
     }
 }
 

@@ -2,18 +2,44 @@
 
 use cuprof_analysis::clipping::clipped;
 use cuprof_analysis::model::{Recording, Report};
+use cuprof_analysis::steps::StepRange;
 use cuprof_analysis::units::{bytes, time};
 use cuprof_analysis::{Filter, signal_name};
 
-use super::tables;
+use super::line_tables::describe_line;
+use super::{DEFAULT_ROWS, step_tables, tables};
+use crate::table::Table;
 use crate::terminal::{escaped, paragraph};
 
-/// Returns the report as text. A terminal shows the end, so what matters most comes last.
+/// A step's first screen has this many findings. JSON has them all.
+const MAX_STEP_FINDINGS: usize = 3;
+const SUMMARY_ROWS: usize = 5;
+
+/// Returns the report as text. That of a loop starts with its answers, and goes on to the details.
 pub fn render(report: &Report, rows: usize) -> String {
-    let tables = tables::of(report)
-        .into_iter()
-        .map(|table| table.render(rows));
-    heading(report, rows) + &tables.collect::<String>() + &ending(report)
+    let Some(steady) = &report.steady else {
+        return heading(report, rows) + &rendered(tables::of(report), rows) + &ending(report);
+    };
+    let details = rendered(step_tables::all_tables(report, steady), rows);
+    first_screen(report, steady, rows) + &details + &warnings(&report.warnings)
+}
+
+/// Returns what `cuprof record` prints. That of a loop is short, so that its start stays in view.
+pub fn summary(report: &Report) -> String {
+    let Some(steady) = &report.steady else {
+        return render(report, DEFAULT_ROWS);
+    };
+    let details = rendered(step_tables::main_tables(report, steady), SUMMARY_ROWS);
+    let hint = "\n`cuprof report FILE` has more rows and tables.\n";
+    first_screen(report, steady, SUMMARY_ROWS) + &details + hint + &warnings(&report.warnings)
+}
+
+fn first_screen(report: &Report, steady: &Report, rows: usize) -> String {
+    heading(report, rows) + &step_tables::overview(report, steady) + &findings(report)
+}
+
+fn rendered(tables: Vec<Table>, rows: usize) -> String {
+    tables.iter().map(|table| table.render(rows)).collect()
 }
 
 /// Returns the findings and the warnings.
@@ -62,6 +88,10 @@ pub fn heading(report: &Report, rows: usize) -> String {
 pub fn describe_filter(filter: &Filter) -> String {
     let limits = [
         (filter.range.as_ref()).map(|name| format!(" in the ranges {name:?}")),
+        filter.steps.map(|steps| match steps {
+            StepRange::Steady => " in the steady steps".into(),
+            numbers => format!(" in the steps {numbers}"),
+        }),
         filter.from.map(|from| format!(" from {}", time(from))),
         filter.to.map(|to| format!(" until {}", time(to))),
     ];
@@ -100,14 +130,32 @@ pub fn describe(recording: &Recording) -> String {
 }
 
 fn findings(report: &Report) -> String {
-    let lines = report
-        .findings
-        .iter()
-        .map(|finding| format!("  {}\n    {}\n", escaped(&finding.evidence), finding.advice));
-    if report.findings.is_empty() {
-        String::new()
+    let count = if report.steady.is_some() {
+        MAX_STEP_FINDINGS
     } else {
-        format!("\nFindings\n{}", lines.collect::<String>())
+        usize::MAX
+    };
+    let mut text = String::new();
+    for finding in report.findings.iter().take(count) {
+        text += &format!("  {}\n", escaped(&finding.evidence));
+        if finding.source.is_known() {
+            text += &format!(
+                "    At {}\n",
+                escaped(&clipped(&describe_line(&finding.source), 110))
+            );
+        }
+        text += &format!("    {}\n", finding.advice);
+        if let Some(saved) = finding.most_saved_ns {
+            text += &format!(
+                "    That could save at most {} of each step.\n",
+                time(saved)
+            );
+        }
+    }
+    if text.is_empty() {
+        text
+    } else {
+        format!("\nFindings\n{text}")
     }
 }
 

@@ -38,7 +38,8 @@ pub fn watch(redirections: &mut Redirections) {
         return;
     };
     // SAFETY: a mangled name fixes its function's parameters, and neither function returns anything.
-    let [capture, apply] = [capture, apply].map(|function| unsafe { mem::transmute::<*const (), StateFunction>(function) });
+    let [capture, apply] = [capture, apply]
+        .map(|function| unsafe { mem::transmute::<*const (), StateFunction>(function) });
     if ORIGINALS.set(Originals { capture, apply }).is_err() {
         return;
     }

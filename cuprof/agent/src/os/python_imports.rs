@@ -9,8 +9,8 @@ use cupti_safe::os::fork;
 use cupti_safe::os::redirect::{self, Redirection, Redirections};
 use nix::libc;
 
-use super::{autograd, pytorch};
 use super::other_profilers::{self, has_file_name};
+use super::{autograd, pytorch};
 
 pub fn watch() {
     let program = env::current_exe().unwrap_or_default();

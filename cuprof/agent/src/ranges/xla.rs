@@ -45,8 +45,14 @@ mod tests {
     #[test]
     fn an_operation_is_named_by_its_scope_or_else_by_its_hlo() {
         for (range, name) in [
-            ("Thunk:#name=jit(f)/up0/dot_general,hlo_op=gemm.1,id=1#", Some("jit(f)/up0/dot_general")),
-            ("Thunk:#name=jit(f),hlo_op=loop_add_fusion.3,id=2#", Some("jit(f)/loop_add_fusion.3")),
+            (
+                "Thunk:#name=jit(f)/up0/dot_general,hlo_op=gemm.1,id=1#",
+                Some("jit(f)/up0/dot_general"),
+            ),
+            (
+                "Thunk:#name=jit(f),hlo_op=loop_add_fusion.3,id=2#",
+                Some("jit(f)/loop_add_fusion.3"),
+            ),
             ("Thunk:#hlo_op=command_buffer_1#", Some("command_buffer_1")),
             ("XlaModule:#hlo_module=jit_step#", None),
         ] {

@@ -42,14 +42,20 @@ fn source_line(launch: &str, above: &[String]) -> Option<Frame> {
         Regex::new(r#"File "([^"]+)", line (\d+), in (\w+|<\w+>)"#).expect("it is valid")
     });
     let definition = format!("{} = async_compile.", launch.split_once(".run(")?.0);
-    let start = above.iter().position(|line| line.starts_with(&definition))?;
-    let text = above[start..].iter().take_while(|line| !line.starts_with("'''"));
+    let start = above
+        .iter()
+        .position(|line| line.starts_with(&definition))?;
+    let text = above[start..]
+        .iter()
+        .take_while(|line| !line.starts_with("'''"));
     let comments = text.filter(|line| line.starts_with("#pragma CMT"));
-    let frames = comments.flat_map(|line| PLACE.captures_iter(line)).map(|place| {
-        let mut frame = Frame::new(FrameKind::Python, &place[3]);
-        (frame.file, frame.line) = (Some(place[1].into()), place[2].parse().ok());
-        frame
-    });
+    let frames = comments
+        .flat_map(|line| PLACE.captures_iter(line))
+        .map(|place| {
+            let mut frame = Frame::new(FrameKind::Python, &place[3]);
+            (frame.file, frame.line) = (Some(place[1].into()), place[2].parse().ok());
+            frame
+        });
     frames.filter(|frame| !frame.is_in_library()).last()
 }
 
@@ -69,9 +75,14 @@ mod tests {
         let lines: Vec<String> = file.lines().map(|line| line.trim().into()).collect();
         let found = |line| -> Vec<_> {
             let frames = origin_of(&lines, line).into_iter();
-            frames.map(|frame| (frame.function.to_string(), frame.line)).collect()
+            frames
+                .map(|frame| (frame.function.to_string(), frame.line))
+                .collect()
         };
-        assert_eq!(found(6), [("forward".into(), Some(7)), ("gelu, add".into(), None)]);
+        assert_eq!(
+            found(6),
+            [("forward".into(), Some(7)), ("gelu, add".into(), None)]
+        );
         assert!([0, 5, 7, 99].map(found).iter().all(Vec::is_empty));
     }
 }

@@ -62,7 +62,9 @@ pub fn start(detail: StackDetail, clock: Clock, connection: &Connection) {
     if languages.has_python
         && let Err(error) = sampler::start(clock)
     {
-        send_problem(format!("cannot start the thread that samples stacks: {error}"));
+        send_problem(format!(
+            "cannot start the thread that samples stacks: {error}"
+        ));
     }
 }
 
@@ -83,7 +85,10 @@ pub fn are_on() -> bool {
 
 #[inline]
 pub fn are_on_for_python() -> bool {
-    are_on() && LANGUAGES.get().is_some_and(|languages| languages.has_python)
+    are_on()
+        && LANGUAGES
+            .get()
+            .is_some_and(|languages| languages.has_python)
 }
 
 #[inline]
@@ -95,7 +100,9 @@ fn is_in_window() -> bool {
 #[inline]
 fn of_cuda_call() -> Stack {
     let python = Stack::python();
-    let has_native = LANGUAGES.get().is_some_and(|languages| languages.has_native);
+    let has_native = LANGUAGES
+        .get()
+        .is_some_and(|languages| languages.has_native);
     in_context(python, if has_native { Stack::native() } else { python })
 }
 

@@ -129,7 +129,9 @@ fn sample(thread: &Thread, clock: Clock) {
     let has_room = unsent.len() < MAX_UNSENT;
     let latest = unsent.iter_mut().rfind(|run| run.thread == thread.id);
     match latest {
-        Some(run) if run.stack == stack && time - run.end < 2 * StackSample::PERIOD => run.end = time,
+        Some(run) if run.stack == stack && time - run.end < 2 * StackSample::PERIOD => {
+            run.end = time
+        }
         _ if has_room => unsent.push(Run {
             thread: thread.id,
             stack,

@@ -49,7 +49,10 @@ mod tests {
     fn a_key_that_was_replaced_has_no_stack() {
         let (table, [old, new]) = (StackTable::<8>::new(), ["old", "new"].map(Stack::label));
         table.insert(3, old);
-        assert_eq!([3, 4, 11].map(|key| table.get(key)), [old, Stack::EMPTY, Stack::EMPTY]);
+        assert_eq!(
+            [3, 4, 11].map(|key| table.get(key)),
+            [old, Stack::EMPTY, Stack::EMPTY]
+        );
         table.insert(11, new);
         assert_eq!([3, 11].map(|key| table.get(key)), [Stack::EMPTY, new]);
     }

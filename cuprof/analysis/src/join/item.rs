@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use cuprof_format::{Call, Counts, GpuActivity, Label, Place};
+use cuprof_format::{Call, Counts, GpuActivity, Label, Place, StackSample};
 
 use crate::name::Name;
 
@@ -36,6 +36,8 @@ pub enum Item<'a> {
     },
     /// What the process holds in a place, after changes that were not selected.
     MemoryLevel(Place, u64),
+    /// The event has the stack. A sample comes whether or not it is selected.
+    StackSample(StackSample),
 }
 
 /// A kernel, a copy, a memset or a whole graph.
@@ -48,8 +50,31 @@ pub struct Activity<'a> {
     pub counts: Option<&'a Counts>,
     /// The index of the selection's interval that the activity belongs to, if it is selected.
     pub interval: Option<usize>,
-    /// Whether this is the first work that the host launched after it had waited for the GPU.
-    pub follows_wait: bool,
+    /// The wait, if this is the first work that the host launched after it had waited for the GPU.
+    pub wait: Option<Wait>,
+    /// The stack that the activity is charged to: its launch's, or the one that captured it.
+    pub stack: Option<u32>,
+}
+
+/// One or more calls in a row in which the host waited for the GPU.
+#[derive(Clone, Copy, Debug)]
+pub struct Wait {
+    /// The stack of the longest of those calls.
+    pub stack: Option<u32>,
+    pub duration: u64,
+}
+
+impl Wait {
+    pub(super) fn and(self, other: Option<Self>) -> Self {
+        other.map_or(self, |other| Self {
+            stack: if other.duration > self.duration {
+                other.stack
+            } else {
+                self.stack
+            },
+            duration: self.duration.saturating_add(other.duration),
+        })
+    }
 }
 
 /// A call that started GPU activity.
@@ -58,6 +83,7 @@ pub struct Launch {
     pub start: u64,
     pub end: u64,
     pub thread: u32,
+    pub stack: Option<u32>,
     pub is_selected: bool,
     pub is_by_worker: bool,
     /// The ranges that the call's work belongs to, from the outermost. Launches in a row mostly

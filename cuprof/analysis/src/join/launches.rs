@@ -4,7 +4,7 @@ use std::mem;
 
 use cuprof_format::{Direction, GpuActivity, Task};
 
-use super::item::Launch;
+use super::item::{Launch, Wait};
 
 /// How many launches are remembered. CUDA queues only about a thousand for each stream.
 pub const MAX_LAUNCHES: usize = 1 << 17;
@@ -23,7 +23,8 @@ pub struct Launches {
     first_id: Option<u32>,
     /// A new launch mostly has a greater id than this, and so needs no lookup.
     greatest_id: u32,
-    has_waited: bool,
+    /// The waits since the latest launch.
+    wait: Option<Wait>,
     /// Whether activity came whose launch had been forgotten.
     has_forgotten: bool,
 }
@@ -36,8 +37,8 @@ struct Entry {
     older_in_bucket: u64,
     /// Whether the function has `Async` in its name.
     is_async: bool,
-    /// Whether the host called a function that waits between the launch before and this one.
-    follows_wait: bool,
+    /// The waits between the launch before and this one.
+    wait: Option<Wait>,
     /// Whether the call was a copy that returned only once the GPU had caught up. Only the copy's
     /// activity says where it went, so this is set when that comes.
     has_blocked: bool,
@@ -62,7 +63,7 @@ impl Launches {
             correlation_id,
             older_in_bucket: mem::replace(bucket, self.count),
             is_async,
-            follows_wait: mem::take(&mut self.has_waited),
+            wait: self.wait.take(),
             has_blocked: false,
             has_had_activity: false,
         };
@@ -73,29 +74,35 @@ impl Launches {
     }
 
     /// Notes that the host has called a function that waits for the GPU.
-    pub fn add_wait(&mut self) {
-        self.has_waited = true;
+    pub fn add_wait(&mut self, wait: Wait) {
+        self.wait = Some(wait.and(self.wait));
     }
 
-    /// Returns the launch of `activity`, and whether the activity is the first since the host waited.
+    /// Returns the launch of `activity`, and the wait if the activity is the first since one.
     /// Activity with no times comes out of its turn, so it says nothing about waits.
     pub fn join(
         &mut self,
         correlation_id: u32,
         activity: GpuActivity,
         is_timed: bool,
-    ) -> Option<(&Launch, bool)> {
+    ) -> Option<(&Launch, Option<Wait>)> {
         let Some(number) = self.number_of(correlation_id) else {
             self.has_forgotten |= is_timed && self.is_forgotten(correlation_id);
             return None;
         };
-        let follows_blocking_copy = self.entry(number - 1).is_some_and(|copy| copy.has_blocked);
+        let blocking_copy = self.entry(number - 1).filter(|copy| copy.has_blocked);
+        let blocking_copy = blocking_copy.map(|Entry { launch, .. }| Wait {
+            stack: launch.stack,
+            duration: launch.end - launch.start,
+        });
         let entry = &mut self.ring[index_of(number)];
         let is_first = is_timed && !mem::replace(&mut entry.has_had_activity, true);
         entry.has_blocked |=
             is_timed && activity.graph.is_none() && blocks_host(activity.task, entry.is_async);
-        let follows_wait = is_first && (entry.follows_wait || follows_blocking_copy);
-        Some((&entry.launch, follows_wait))
+        let wait = blocking_copy
+            .map(|copy| copy.and(entry.wait))
+            .or(entry.wait);
+        Some((&entry.launch, wait.filter(|_| is_first)))
     }
 
     pub fn limit_met(&self) -> Option<String> {
@@ -165,6 +172,7 @@ mod tests {
                 start: id.into(),
                 end: 0,
                 thread: 1,
+                stack: None,
                 is_selected: true,
                 is_by_worker: false,
                 ranges: [].into(),

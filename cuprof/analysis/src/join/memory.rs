@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use cuprof_format::{Allocation, Place, Pool};
 
 /// Beyond this many allocations at once, a new one is added and later taken off by its size alone.
-const MAX_LIVE: usize = 1 << 20;
+pub const MAX_LIVE: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default)]
 struct Level {

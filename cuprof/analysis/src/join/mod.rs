@@ -1,14 +1,15 @@
-//! The one join of GPU activity to its call, its NVTX ranges and its counters.
+//! The one join of GPU activity to its call, its stack, its NVTX ranges and its counters.
 //!
 //! The report and every export read the [`Item`]s of a [`Join`], so their counts agree.
 
 mod item;
 mod launches;
 mod memory;
+mod memory_owners;
 mod ranges;
 mod selection;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
@@ -20,11 +21,13 @@ use cuprof_format::{
 use crate::filter::Filter;
 use crate::intervals::IntervalSet;
 use crate::recent::Recent;
-pub use item::{Activity, Item, Launch, Range, name_of};
+use crate::steps;
+pub use item::{Activity, Item, Launch, Range, Wait, name_of};
 use launches::Launches;
 pub use launches::MAX_LAUNCHES;
 use memory::Memory;
 pub use memory::Peak;
+use memory_owners::MemoryOwners;
 use ranges::{ClosedRange, OpenRanges};
 pub use selection::{SampledTimes, Selection};
 
@@ -52,41 +55,72 @@ pub struct Join {
     are_async: Recent<u32, bool>,
     counts: Recent<u32, Counts, MAX_MEASUREMENTS>,
     memory: Memory,
+    memory_owners: MemoryOwners,
     /// The places whose latest change was not selected, and the time of that change.
     stale_levels: BTreeSet<Place>,
     stale_since: u64,
 }
 
 /// What is known of a process once all its events have been joined.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Outcome {
     pub has_wanted_range: bool,
     pub sampled_times: SampledTimes,
     pub memory_peaks: Vec<Peak>,
+    /// The stacks that held memory at each peak, with their bytes.
+    pub memory_shares: BTreeMap<Place, Vec<(u32, u64)>>,
     /// A sentence for each limit that has changed which range has which work.
     pub limits_met: Vec<String>,
     pub memory_limit_met: Option<String>,
 }
 
 impl Join {
-    /// With `--range`, this function reads the process's events to find those ranges.
+    /// With `--range` or `--steps`, this function reads the process's events to find those.
     pub fn new(recording: &Recording, process: &Process, filter: &Filter) -> Result<Self> {
         let ranges = match &filter.range {
             Some(wanted) => find_ranges(recording, process, wanted, &filter.times())?,
             None => IntervalSet::of(vec![(0, u64::MAX)]),
         };
-        let times = ranges.and(&filter.times());
+        let mut times = ranges.and(&filter.times());
+        if filter.steps.is_some() {
+            times = IntervalSet::default();
+            for (_, step) in filter.chosen_steps(&steps::find(recording, process)?, 0) {
+                times.push(step.start, step.end);
+            }
+        }
+        let selection = Selection::new(process, times, filter.range.is_some());
         Ok(Self {
-            selection: Selection::new(process, times, filter.range.is_some()),
             has_wanted_range: !ranges.is_empty(),
+            ..Self::of(process, selection)
+        })
+    }
+
+    /// Returns a join that selects only what [`Self::select`] is given.
+    pub(crate) fn of_nothing(process: &Process) -> Self {
+        Self::of(
+            process,
+            Selection::new(process, IntervalSet::default(), false),
+        )
+    }
+
+    /// Selects an interval that is later than all the others, and than the events so far.
+    pub(crate) fn select(&mut self, start: u64, end: u64) {
+        self.selection.extend(start, end);
+    }
+
+    fn of(process: &Process, selection: Selection) -> Self {
+        Self {
+            selection,
+            has_wanted_range: false,
             open_ranges: OpenRanges::new(process),
             launches: Launches::default(),
             are_async: Recent::default(),
             counts: Recent::default(),
             memory: Memory::default(),
+            memory_owners: MemoryOwners::default(),
             stale_levels: BTreeSet::new(),
             stale_since: 0,
-        })
+        }
     }
 
     /// Joins all of the process's events.
@@ -130,6 +164,7 @@ impl Join {
         }
         if self.selection.enters_later_window(event) {
             self.memory.forget_allocations();
+            self.memory_owners.forget_allocations();
         }
         if !self.stale_levels.is_empty() {
             self.renew_levels(event, consumer)?;
@@ -138,11 +173,16 @@ impl Join {
             EventKind::Call(call) => self.add_call(process, event, *call, consumer),
             EventKind::Gpu(activity) => self.add_activity(event, *activity, consumer),
             EventKind::Allocate(allocation) => {
-                (self.memory).allocate(*allocation, self.selection.has(event.start));
+                let is_selected = self.selection.has(event.start);
+                self.memory.allocate(*allocation, is_selected);
+                (self.memory_owners).allocate(*allocation, event.stack, is_selected);
                 self.add_memory(event, *allocation, consumer)
             }
             EventKind::Free(free) => match self.memory.free(*free) {
-                Some(freed) => self.add_memory(event, freed, consumer),
+                Some(freed) => {
+                    self.memory_owners.free(freed);
+                    self.add_memory(event, freed, consumer)
+                }
                 None => Ok(()),
             },
             EventKind::Mark(label) if self.selection.has(event.start) => {
@@ -154,6 +194,9 @@ impl Join {
             EventKind::Measurement(counts) => {
                 self.counts.insert(event.correlation_id, counts.clone());
                 Ok(())
+            }
+            EventKind::StackSample(sample) => {
+                consumer.add(&self.selection, event, Item::StackSample(*sample))
             }
             _ => Ok(()),
         }
@@ -172,6 +215,7 @@ impl Join {
             sampled_times: self.selection.sampled_times(),
             limits_met: limits_met.chain(self.open_ranges.limits_met()).collect(),
             memory_limit_met: self.memory.limit_met(),
+            memory_shares: self.memory_owners.shares(),
             memory_peaks: self.memory.peaks().collect(),
         })
     }
@@ -183,12 +227,14 @@ impl Join {
         call: Call,
         consumer: &mut impl Consumer,
     ) -> Result<()> {
-        let is_selected = self.selection.takes_call(event, call);
+        let is_inner = self.selection.is_inside_call(event, call);
+        let is_selected = !is_inner && self.selection.has(event.start);
         if call.role.starts_work() && !self.launches.contains(event.correlation_id) {
             let launch = Launch {
                 start: event.start,
                 end: event.end(),
                 thread: call.thread,
+                stack: event.stack,
                 is_selected,
                 is_by_worker: self.open_ranges.is_worker(call.thread),
                 ranges: self.open_ranges.around_latest_call(call.thread),
@@ -197,7 +243,14 @@ impl Join {
             let is_async = *self.are_async.get_or_insert_with(call.name, is_async);
             self.launches.add(event.correlation_id, launch, is_async);
         } else if call.role == Role::Wait {
-            self.launches.add_wait();
+            self.launches.add_wait(Wait {
+                stack: event.stack,
+                duration: if is_inner {
+                    0
+                } else {
+                    event.end() - event.start
+                },
+            });
         }
         if is_selected {
             self.memory.note_peaks();
@@ -212,7 +265,7 @@ impl Join {
         consumer: &mut impl Consumer,
     ) -> Result<()> {
         let id = event.correlation_id;
-        let (launch, follows_wait) = self
+        let (launch, wait) = self
             .launches
             .join(id, gpu, event.duration.is_some())
             .unzip();
@@ -222,7 +275,8 @@ impl Join {
             launch,
             counts: self.counts.get(&id).filter(|_| is_kernel),
             interval: (self.selection).takes_activity(event, launch.map(|launch| launch.start)),
-            follows_wait: follows_wait.unwrap_or(false),
+            wait: wait.flatten(),
+            stack: event.stack.or(launch.and_then(|launch| launch.stack)),
         };
         if activity.interval.is_some() {
             self.memory.note_peaks();

@@ -32,6 +32,12 @@ impl Selection {
         }
     }
 
+    /// Selects an interval that is later than all the others, and than the events so far.
+    pub(super) fn extend(&mut self, start: u64, end: u64) {
+        self.times.push(start, end);
+        self.activity_ends.resize(self.times.bounds().len(), 0);
+    }
+
     /// Takes the process's windows anew, and returns whether they are as they were until `time`.
     pub(super) fn update_windows(&mut self, process: &Process, time: u64) -> bool {
         let (windows, end) = (windows_of(process), time.saturating_add(1));
@@ -60,15 +66,15 @@ impl Selection {
         self.has(start) || self.times.overlap(start, end) > 0
     }
 
-    /// Returns whether the call is selected. Ask for each call in turn. The runtime's functions call
-    /// the driver's, whose time would count twice.
-    pub(super) fn takes_call(&mut self, event: &Event, call: Call) -> bool {
+    /// Returns whether the call is inside another. Ask for each call in turn. The runtime's functions
+    /// call the driver's, whose time would count twice.
+    pub(super) fn is_inside_call(&mut self, event: &Event, call: Call) -> bool {
         let last_end = self.call_ends.get_or_insert_with(call.thread, || 0);
-        if event.start < *last_end {
-            return false;
+        let is_inside = event.start < *last_end;
+        if !is_inside {
+            *last_end = event.end();
         }
-        *last_end = event.end();
-        self.has(event.start)
+        is_inside
     }
 
     /// Returns which interval of `times` the activity belongs to. A range's activity may run long

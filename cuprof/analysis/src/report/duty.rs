@@ -111,6 +111,29 @@ impl Estimate {
             multiply(gpu_totals.into_iter().flatten(), scale);
             range.count = range.count.max(1);
         }
+        for line in &mut report.lines {
+            multiply(line.totals_mut(), scale);
+        }
+        for module in &mut report.modules {
+            multiply(
+                [
+                    &mut module.kernels,
+                    &mut module.gpu_ns,
+                    &mut module.backward_ns,
+                ],
+                scale,
+            );
+        }
+        for operation in &mut report.operations {
+            multiply([&mut operation.kernels, &mut operation.gpu_ns], scale);
+        }
+        for kind in &mut report.kinds {
+            multiply([&mut kind.count, &mut kind.gpu_ns], scale);
+        }
+        for idle in &mut report.idle {
+            multiply([&mut idle.count, &mut idle.idle_ns], scale);
+        }
+        multiply([&mut report.waits.count, &mut report.waits.wait_ns], scale);
         for calls in &mut report.calls {
             multiply([&mut calls.count, &mut calls.total_ns], scale);
         }

@@ -3,6 +3,8 @@
 pub mod duty;
 pub mod findings;
 pub mod gpu_numbers;
+pub mod memory;
 pub mod ranks;
 pub mod slowest;
+pub mod step_findings;
 pub mod warnings;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use cuprof_format::{
-    End, Faults, MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Process, Recording, UntracedWork,
+    End, Faults, MAX_RANGE_HANDOVERS, MAX_STACK_BYTES, MAX_STREAM_NAME_BYTES, Process, Recording,
+    UntracedWork,
 };
 use nix::sys::signal::Signal;
 
@@ -60,6 +61,7 @@ pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
     report.warnings.extend(of_untraced(recording));
     add_for_untraced_work(recording, report);
     report.warnings.extend(of_second_cuptis(recording));
+    report.warnings.extend(of_missing_stacks(recording));
     report.warnings.extend(of_ignored_metadata(recording));
     let is_explained =
         |process: &Process| !process.metrics.is_empty() || !process.problems.is_empty();
@@ -96,17 +98,25 @@ fn of_ignored_metadata(recording: &Recording) -> Vec<String> {
 
 /// Returns a line for each problem, with the processes that had it.
 fn of_processes(recording: &Recording) -> impl Iterator<Item = String> {
-    let mut problems: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    let problems = who_has(recording, |process| {
+        problems_of(process, recording.end.is_some())
+    });
+    problems.map(|(problem, who)| format!("{who}: {problem}"))
+}
+
+/// Returns each distinct value that `values_of` gives, and the processes that it gives it for.
+fn who_has<'a, Values: IntoIterator<Item: Ord>>(
+    recording: &'a Recording,
+    values_of: impl Fn(&'a Process) -> Values,
+) -> impl Iterator<Item = (Values::Item, String)> {
+    let mut pids_by_value = BTreeMap::<_, Vec<String>>::new();
     for process in recording.processes.values() {
-        for problem in problems_of(process, recording.end.is_some()) {
-            problems
-                .entry(problem)
-                .or_default()
-                .push(process.identity.pid.to_string());
+        for value in values_of(process) {
+            let pid = process.identity.pid.to_string();
+            pids_by_value.entry(value).or_default().push(pid);
         }
     }
-    let line = |(problem, pids): (_, Vec<_>)| format!("{}: {problem}", processes(&pids));
-    problems.into_iter().map(line)
+    (pids_by_value.into_iter()).map(|(value, pids)| (value, processes(&pids)))
 }
 
 fn processes(pids: &[String]) -> String {
@@ -137,30 +147,26 @@ fn problems_of(process: &Process, has_file_ended: bool) -> Vec<String> {
 
 /// Adds a warning for each kind of work that has no events, with the processes that did it.
 fn add_for_untraced_work(recording: &Recording, report: &mut Report) {
-    let mut pids_by_work: BTreeMap<UntracedWork, Vec<String>> = BTreeMap::new();
-    for process in recording.processes.values() {
-        for &work in &process.untraced_work {
-            let pid = process.identity.pid.to_string();
-            pids_by_work.entry(work).or_default().push(pid);
-        }
-    }
-    for (work, pids) in pids_by_work {
-        let (file, who, what) = (&recording.path, processes(&pids), describe(work));
+    for (&work, who) in who_has(recording, |process| &process.untraced_work) {
+        let (file, what) = (&recording.path, describe(work));
         report.untraced_work.insert(work);
         report.warnings.push(format!("in {file:?}, {who} {what}"));
     }
 }
 
+fn of_missing_stacks(recording: &Recording) -> impl Iterator<Item = String> {
+    let file = &recording.path;
+    let too_many = recording.has_too_many_stacks().then(|| {
+        let limit = bytes(MAX_STACK_BYTES as u64);
+        format!("{file:?} has over {limit} of stacks, and the later ones are left out")
+    });
+    let problems = who_has(recording, |process| &process.stack_problems);
+    (problems.map(move |(problem, who)| format!("in {file:?}, {who}: {problem}"))).chain(too_many)
+}
+
 fn of_second_cuptis(recording: &Recording) -> impl Iterator<Item = String> {
-    let mut pids_by_path: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-    for process in recording.processes.values() {
-        for path in &process.second_cuptis {
-            let pid = process.identity.pid.to_string();
-            pids_by_path.entry(path).or_default().push(pid);
-        }
-    }
-    pids_by_path.into_iter().map(|(path, pids)| {
-        let (file, who) = (&recording.path, processes(&pids));
+    let file = &recording.path;
+    who_has(recording, |process| &process.second_cuptis).map(move |(path, who)| {
         format!(
             "in {file:?}, {who} loaded a second CUPTI, {path:?}, which fails with error 39 while cuprof's is in the process\n\
              If the program has a profiler of its own, turn that off, or set CUPTI_PATH to that file, so that both use it."

@@ -1,12 +1,8 @@
-//! Why the GPUs were idle.
+//! Counts the short gaps that the findings about a whole run rest on.
 
-use cuprof_format::{MICROSECOND, MILLISECOND};
-
+use super::idle::{LATENCY, LONGEST_GAP_AFTER_WAIT, LONGEST_LAUNCH_GAP};
 use crate::join::Activity;
 use crate::sums::add;
-
-/// Work takes up to this long to get from a call that has returned to an idle GPU.
-const LATENCY: u64 = 50 * MICROSECOND;
 
 /// Why a GPU had no work.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +17,7 @@ impl Cause {
     /// Returns why the GPU was idle from `idle_since` until `activity`. Only a launch can tell that.
     pub fn of(activity: Activity, idle_since: u64) -> Option<Self> {
         let was_queued = activity.launch?.end.saturating_add(LATENCY) < idle_since;
-        if activity.follows_wait {
+        if activity.wait.is_some() {
             Some(Self::Wait)
         } else {
             (!was_queued && activity.gpu.graph.is_none()).then_some(Self::Launch)
@@ -52,8 +48,8 @@ impl GapCauses {
     /// In a longer gap the host does something else, which removing a launch or a wait would not mend.
     pub fn add(&mut self, duration: u64, cause: Option<Cause>) {
         let gaps = match cause {
-            Some(Cause::Wait) if duration < 10 * MILLISECOND => &mut self.after_waits,
-            Some(Cause::Launch) if duration < 250 * MICROSECOND => &mut self.between_launches,
+            Some(Cause::Wait) if duration < LONGEST_GAP_AFTER_WAIT => &mut self.after_waits,
+            Some(Cause::Launch) if duration < LONGEST_LAUNCH_GAP => &mut self.between_launches,
             _ => return,
         };
         gaps.count += 1;

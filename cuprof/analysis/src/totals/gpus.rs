@@ -2,36 +2,19 @@
 
 use std::cmp::Reverse;
 
-use cuprof_format::{Event, Process, symbol};
+use cuprof_format::symbol::Kind;
+use cuprof_format::{Event, Process};
 use rustc_hash::FxHashMap;
 
 use super::coverage::Coverage;
+use super::idle::GpuHistory;
+use crate::kernel_symbols::KernelSymbol;
 use crate::model;
 use crate::name::Name;
 use crate::sums::add;
 
 /// How many of a GPU's kernels are compared with those of other ranks.
 const COMPARED_KERNELS: usize = 64;
-
-/// What a kernel's symbol says, worked out once.
-#[derive(Clone, Debug)]
-pub struct KernelSymbol {
-    pub symbol: Name,
-    is_collective: bool,
-    is_nccl: bool,
-}
-
-impl KernelSymbol {
-    pub fn of(process: &Process, name: u32) -> Self {
-        let symbol = Name::new(process.shared_name(name));
-        let is_collective = symbol::is_collective(&symbol);
-        Self {
-            is_collective,
-            is_nccl: is_collective && symbol::is_nccl(&symbol),
-            symbol,
-        }
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Gpu {
@@ -40,6 +23,7 @@ pub struct Gpu {
     pub idle: u64,
     /// Which interval of the selection the latest activity belongs to.
     pub last_interval: Option<usize>,
+    pub history: GpuHistory,
     busy: Coverage,
     compute: Coverage,
     collective: Coverage,
@@ -67,7 +51,7 @@ impl Gpu {
         if kernel.is_nccl {
             cover(&mut self.nccl, event);
         }
-        if kernel.is_collective {
+        if kernel.kind == Kind::Collective {
             self.collectives += 1;
             return cover(&mut self.collective, event);
         }

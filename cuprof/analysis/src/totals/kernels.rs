@@ -1,4 +1,4 @@
-//! Kernels, by their name.
+//! Kernels, by their name and variant.
 
 use std::cmp::Reverse;
 
@@ -6,16 +6,54 @@ use rustc_hash::FxHashMap;
 
 use super::top_rows::{self, TopRows};
 use crate::KernelNames;
+use crate::kernel_symbols::KernelSymbol;
 use crate::name::Name;
 use crate::sums::{add, percent, sum};
-use crate::{model, occupancy};
-use cuprof_format::symbol::Demangled;
+use crate::{model, occupancy, units};
+use cuprof_format::symbol::{self, Demangled, Kind};
 use cuprof_format::{Device, Kernel};
 
 /// How many digits durations are counted to.
 const DIGITS: u32 = 3;
 /// Each time that all kernels have this many more different durations, new durations lose a digit.
 const MAX_DURATIONS: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct KernelKey {
+    symbol: Name,
+    /// The registers, the threads of a block and the shared bytes, as far as they mark a variant.
+    variant: [u32; 3],
+}
+
+impl KernelKey {
+    /// Triton gives each variant of a function the same name, and fixes its block and its shared memory.
+    /// Another kernel's can change from launch to launch, and only its registers show other code.
+    #[inline]
+    pub fn of(symbol: &KernelSymbol, kernel: &Kernel, is_in_triton: bool) -> Self {
+        let variant = if !symbol.is_plain {
+            [0; 3]
+        } else if is_in_triton || symbol.symbol.starts_with("triton_") {
+            [kernel.registers, kernel.block[0], kernel.shared_bytes]
+        } else {
+            [kernel.registers, 0, 0]
+        };
+        let symbol = symbol.symbol.clone();
+        Self { symbol, variant }
+    }
+}
+
+impl From<Name> for KernelKey {
+    fn from(symbol: Name) -> Self {
+        let variant = [0; 3];
+        Self { symbol, variant }
+    }
+}
+
+impl top_rows::Key for KernelKey {
+    fn text_bytes(&self) -> usize {
+        self.symbol.len()
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Row {
@@ -78,7 +116,7 @@ impl SmallGrids {
 
 #[derive(Clone, Debug)]
 pub struct Kernels {
-    pub rows: TopRows<Name, Row>,
+    pub rows: TopRows<KernelKey, Row>,
     /// How many different durations all rows have.
     durations: usize,
     /// The fewest digits that a duration was counted to.
@@ -86,7 +124,7 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    pub fn new(rows: TopRows<Name, Row>) -> Self {
+    pub fn new(rows: TopRows<KernelKey, Row>) -> Self {
         Self {
             rows,
             durations: 0,
@@ -124,12 +162,12 @@ impl Kernels {
 
     pub fn add(
         &mut self,
-        symbol: &Name,
+        key: &KernelKey,
         kernel: Kernel,
         duration: Option<u64>,
         device: Option<&Device>,
     ) {
-        let row = self.rows.get_or_others(symbol);
+        let row = self.rows.get_or_others(key);
         row.count += 1;
         if row.is_longest(duration) {
             let occupancy = device.and_then(|device| occupancy::of(&kernel, device));
@@ -169,30 +207,40 @@ impl Kernels {
         let mut rows = self.rows.into_rows_and_others();
         rows.sort_by_key(|(_, row)| Reverse(row.total));
         let all = sum(rows.iter().map(|(_, row)| row.total));
-        let rows = rows.into_iter().filter_map(|(symbol, row)| {
-            let LongestLaunch {
-                kernel: longest,
-                occupancy,
-                ..
-            } = row.longest?;
-            let kernel = model::Kernel {
-                name: names.name(&symbol),
-                declaration: Demangled::of(&symbol).declaration,
-                symbol: symbol.to_string(),
-                count: row.count,
-                untimed: row.untimed,
-                total_ns: row.total,
-                percent: percent(row.total, all),
-                median_ns: row.percentile(50),
-                p99_ns: row.percentile(99),
-                grid: longest.grid,
-                block: longest.block,
-                registers: longest.registers,
-                shared_bytes: longest.shared_bytes,
-                occupancy,
-            };
-            Some((kernel, row.small_grids))
-        });
+        let mut variant_counts = FxHashMap::<Name, usize>::default();
+        for (key, _) in &rows {
+            *variant_counts.entry(key.symbol.clone()).or_default() += 1;
+        }
+        let rows = rows
+            .into_iter()
+            .filter_map(|(KernelKey { symbol, .. }, row)| {
+                let LongestLaunch {
+                    kernel: longest,
+                    occupancy,
+                    ..
+                } = row.longest?;
+                let kernel = model::Kernel {
+                    name: names.name(&symbol),
+                    label: symbol::label(&symbol),
+                    kind: Kind::of(&symbol),
+                    variant: (variant_counts[&symbol] > 1).then(|| describe_variant(&longest)),
+                    operation: None,
+                    declaration: Demangled::of(&symbol).declaration,
+                    symbol: symbol.to_string(),
+                    count: row.count,
+                    untimed: row.untimed,
+                    total_ns: row.total,
+                    percent: percent(row.total, all),
+                    median_ns: row.percentile(50),
+                    p99_ns: row.percentile(99),
+                    grid: longest.grid,
+                    block: longest.block,
+                    registers: longest.registers,
+                    shared_bytes: longest.shared_bytes,
+                    occupancy,
+                };
+                Some((kernel, row.small_grids))
+            });
         rows.unzip()
     }
 }
@@ -223,6 +271,15 @@ impl Row {
         }
         None
     }
+}
+
+fn describe_variant(kernel: &Kernel) -> String {
+    format!(
+        "{} warps, {} registers, {} shared",
+        occupancy::count(kernel.block).div_ceil(32),
+        kernel.registers,
+        units::bytes(kernel.shared_bytes.into())
+    )
 }
 
 fn rounded(number: u64, digits: u32) -> u64 {

@@ -1,15 +1,19 @@
 //! The tables that all processes add to. Each can be added to, merged, cloned and finished.
 
 pub mod calls;
-mod coverage;
+pub mod coverage;
 pub mod gap_causes;
 pub mod gaps;
 pub mod gpus;
 pub mod graphs;
+pub mod idle;
 pub mod kernels;
+pub mod lines;
 pub mod measurements;
 pub mod ranges;
 pub mod samples;
+mod stack_samples;
+pub mod stack_times;
 pub mod top_rows;
 pub mod transfers;
 
@@ -19,6 +23,7 @@ use calls::Calls;
 use gap_causes::GapCauses;
 use graphs::Graphs;
 use kernels::Kernels;
+use lines::Lines;
 use measurements::Measurements;
 use ranges::Ranges;
 use top_rows::{OTHERS, TopRows};
@@ -33,6 +38,7 @@ pub struct Totals {
     pub calls: Calls,
     pub ranges: Ranges,
     pub gap_causes: GapCauses,
+    pub lines: Lines,
     pub untimed: u64,
     /// A sentence for each limit that the join of a process met.
     pub limits_met: BTreeSet<String>,
@@ -50,6 +56,7 @@ impl Totals {
             calls: Calls::new(TopRows::new(table_bytes)),
             ranges: Ranges::new(TopRows::new(table_bytes)),
             gap_causes: GapCauses::default(),
+            lines: Lines::default(),
             untimed: 0,
             limits_met: BTreeSet::new(),
             table_bytes,
@@ -65,6 +72,7 @@ impl Totals {
         self.calls.rows.merge(later.calls.rows);
         self.ranges.merge(later.ranges);
         self.gap_causes.merge(later.gap_causes);
+        self.lines.merge(later.lines);
         self.untimed += later.untimed;
         self.limits_met.extend(later.limits_met);
     }

@@ -105,6 +105,11 @@ impl<K: Key, T: Row> TopRows<K, T> {
         rows.chain(&mut self.others)
     }
 
+    /// Returns the rows that have keys of their own.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&K, &mut T)> {
+        self.slots.iter_mut().map(|slot| (&slot.key, &mut slot.row))
+    }
+
     pub fn merge(&mut self, later: Self) {
         if let Some(missed) = later.dropped_weight {
             for slot in &mut self.slots {
@@ -189,10 +194,13 @@ impl<K: Key, T: Row> TopRows<K, T> {
     }
 }
 
-impl<T: Row> TopRows<Name, T> {
+impl<K: Key + From<Name>, T: Row> TopRows<K, T> {
     /// Returns the rows, and last the shared one.
-    pub fn into_rows_and_others(mut self) -> Vec<(Name, T)> {
-        let others = self.others.take().map(|row| (Name::new(OTHERS), row));
+    pub fn into_rows_and_others(mut self) -> Vec<(K, T)> {
+        let others = self
+            .others
+            .take()
+            .map(|row| (Name::new(OTHERS).into(), row));
         self.into_rows().into_iter().chain(others).collect()
     }
 }

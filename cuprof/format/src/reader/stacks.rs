@@ -43,6 +43,8 @@ impl Stacks {
 
 /// Returns about how much memory a frame takes.
 pub(super) fn bytes_of(frame: &Frame) -> usize {
-    let texts = [&frame.file, &frame.module, &frame.text].into_iter().flatten();
+    let texts = [&frame.file, &frame.module, &frame.text]
+        .into_iter()
+        .flatten();
     2 * size_of::<Frame>() + frame.function.len() + texts.map(|text| text.len()).sum::<usize>()
 }

@@ -1,6 +1,7 @@
 //! Recognizing the kernels that communicate with other GPUs, and so mostly wait for them.
 
 use super::demangled::Demangled;
+use super::words::{has_any, words_of};
 
 /// The words that mark NCCL's kernels.
 const NCCL: [&str; 2] = ["nccl", "one rank reduce"];
@@ -43,41 +44,21 @@ const OTHERS: [&str; 28] = [
 
 /// Returns whether the kernel is one of NCCL's.
 pub fn is_nccl(symbol: &str) -> bool {
-    has_any(symbol, &NCCL)
+    is_named(symbol, &NCCL)
 }
 
 /// Returns whether the kernel is a collective of NCCL's or of another known library.
 pub fn is_collective(symbol: &str) -> bool {
-    has_any(symbol, NCCL.iter().chain(&OTHERS))
+    is_named(symbol, NCCL.iter().chain(&OTHERS))
 }
 
-fn has_any<'a>(symbol: &str, phrases: impl IntoIterator<Item = &'a &'a str>) -> bool {
+fn is_named<'a>(symbol: &str, phrases: impl IntoIterator<Item = &'a &'a str>) -> bool {
     // A template's arguments can name anything.
     let qualified = Demangled::of(symbol).qualified;
     let words = words_of(qualified.split('<').next().unwrap_or_default());
     // Inductor names a kernel after the operations around it, collectives included.
     let is_inductors = words.starts_with(" triton ") && words.contains(" fused ");
-    let mut phrases = phrases.into_iter();
-    !is_inductors && phrases.any(|phrase| words.contains(&format!(" {phrase} ")))
-}
-
-/// Splits a name in snake case or camel case into lower-case words, each between spaces.
-fn words_of(name: &str) -> String {
-    let (mut words, mut previous) = (String::from(" "), ' ');
-    let mut characters = name.chars().peekable();
-    while let Some(character) = characters.next() {
-        let precedes_lower_case = characters.peek().is_some_and(|next| next.is_lowercase());
-        let starts_word = character.is_numeric() != previous.is_numeric()
-            || character.is_uppercase() && (!previous.is_uppercase() || precedes_lower_case);
-        if (starts_word || !character.is_alphanumeric()) && !words.ends_with(' ') {
-            words.push(' ');
-        }
-        if character.is_alphanumeric() {
-            words.push(character.to_ascii_lowercase());
-        }
-        previous = character;
-    }
-    words + " "
+    !is_inductors && has_any(&words, phrases)
 }
 
 #[cfg(test)]

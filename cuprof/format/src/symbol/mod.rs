@@ -2,6 +2,11 @@
 
 mod collectives;
 mod demangled;
+mod kind;
+mod label;
+mod words;
 
 pub use collectives::{is_collective, is_nccl};
 pub use demangled::Demangled;
+pub use kind::Kind;
+pub use label::label;

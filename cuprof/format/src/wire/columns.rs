@@ -236,7 +236,8 @@ impl Table {
         stacks: &[u32],
     ) -> Option<()> {
         if [ids.len(), starts.len(), durations.len()] != [kind_indexes.len(); 3]
-            || ![0, kind_indexes.len()].contains(&stacks.len()) {
+            || ![0, kind_indexes.len()].contains(&stacks.len())
+        {
             return None;
         }
         self.rows.reserve_exact(kind_indexes.len());

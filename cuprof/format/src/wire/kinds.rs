@@ -10,7 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::counters::Counts;
 use crate::event::{
-    Allocation, Call, Direction, EventKind, GpuActivity, Kernel, Label, Place, Pool, Role, StackSample, Task,
+    Allocation, Call, Direction, EventKind, GpuActivity, Kernel, Label, Place, Pool, Role,
+    StackSample, Task,
 };
 
 /// An [`EventKind`] that can be encoded and decoded.

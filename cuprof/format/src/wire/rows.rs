@@ -11,7 +11,13 @@ use crate::event::Event;
 /// Appends the row of `event` to `bytes`.
 pub fn encode(event: &Event, bytes: &mut Vec<u8>) {
     let kind = Stored(Cow::Borrowed(&event.kind));
-    let row = (event.start, event.duration, event.correlation_id, event.stack, kind);
+    let row = (
+        event.start,
+        event.duration,
+        event.correlation_id,
+        event.stack,
+        kind,
+    );
     *bytes = postcard::to_extend(&row, mem::take(bytes)).expect("a vector has room");
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use cuprof_analysis::GpuNames;
 use cuprof_analysis::join::Range;
-use cuprof_format::Kernel;
+use cuprof_format::{Frame, Kernel};
 
 /// A format of rows.
 pub trait Sheet {
@@ -40,6 +40,10 @@ pub struct Row<'a> {
     pub stream_name: Option<&'a str>,
     /// These say which GPU `device` is.
     pub gpus: Option<&'a GpuNames>,
+    /// The frame that the row's time is charged to.
+    pub frame: Option<&'a Frame>,
+    pub operation: Option<&'a str>,
+    pub step: Option<usize>,
 }
 
 /// A column's type, and how to read it from a row.
@@ -55,7 +59,7 @@ pub enum Column {
 
 use Column::*;
 
-pub const COLUMNS: [(&str, Column); 33] = [
+pub const COLUMNS: [(&str, Column); 38] = [
     ("file", Text(|row| Some(row.file))),
     ("host", Text(|row| row.host)),
     ("pid", Integer(|row| row.pid.map(u64::from))),
@@ -98,4 +102,9 @@ pub const COLUMNS: [(&str, Column); 33] = [
         Integer(|row| Some(row.gpus?.number(row.device?).into())),
     ),
     ("gpu_uuid", Text(|row| row.gpus?.uuid(row.device?))),
+    ("source_file", Text(|row| row.frame?.file.as_deref())),
+    ("line", Integer(|row| row.frame?.line.map(u64::from))),
+    ("function", Text(|row| Some(&row.frame?.function))),
+    ("step", Integer(|row| Some(row.step? as u64))),
+    ("operation", Text(|row| row.operation)),
 ];

@@ -10,8 +10,9 @@ pub use self::csv::Csv;
 pub use self::parquet::Parquet;
 use super::sink::{Origin, Sink, kind_of};
 use columns::{Row, Sheet};
+use cuprof_analysis::attribution::Attributions;
 use cuprof_analysis::join::{Activity, Item};
-use cuprof_analysis::occupancy;
+use cuprof_analysis::{occupancy, steps};
 use cuprof_format::{Counts, Event, Task};
 
 /// Makes rows of items.
@@ -20,23 +21,34 @@ pub struct Rows<S> {
     sheet: S,
     /// The path of the current recording.
     file: String,
+    attributions: Attributions,
 }
 
 impl<S> Rows<S> {
     pub fn new(sheet: S) -> Self {
-        let file = String::new();
-        Self { sheet, file }
+        Self {
+            sheet,
+            file: String::new(),
+            attributions: Attributions::default(),
+        }
     }
 }
 
 impl<S: Sheet> Sink for Rows<S> {
     fn start_process(&mut self, origin: &Origin) {
         self.file = origin.recording.path.to_string_lossy().into_owned();
+        self.attributions = Attributions::default();
     }
 
     fn add(&mut self, origin: &Origin, event: &Event, item: Item, name: &str) -> Result<()> {
         let mut row = common_row(&self.file, origin, event);
         row.name = name;
+        let stack = match item {
+            Item::Gpu(activity) => activity.stack,
+            _ => event.stack,
+        };
+        let attribution = self.attributions.of(origin.process, stack);
+        (row.frame, row.operation) = (attribution.frame.as_ref(), attribution.operation.as_deref());
         match item {
             Item::Call { call, .. } => {
                 row.kind = "call";
@@ -96,6 +108,7 @@ fn common_row<'a>(file: &'a str, origin: &'a Origin, event: &Event) -> Row<'a> {
         pid: Some(origin.process.identity.pid).filter(|&pid| pid != 0),
         rank: origin.rank,
         gpus: Some(origin.gpus),
+        step: start.and_then(|start| steps::number_at(origin.steps, start)),
         start,
         duration: event.duration,
         unix_start: times.map(|(start, started)| start.saturating_add(started)),

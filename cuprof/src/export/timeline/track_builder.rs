@@ -115,7 +115,7 @@ impl<W: TraceWriter> TrackBuilder<W> {
             Item::Memory { place, level, .. } | Item::MemoryLevel(place, level) => {
                 self.add_value(Kind::Memory(place), event.start, level as f64)?;
             }
-            Item::ThreadName(_) => {}
+            Item::ThreadName(_) | Item::StackSample(_) => {}
         }
         Ok(())
     }

@@ -5,7 +5,11 @@ use super::*;
 /// Returns a report whose tables have room for fewer than a hundred rows.
 fn with_small_tables(story: &Story, filter: &Filter) -> Result<fixtures::Report> {
     let file = saved(&story.file());
-    let report = cuprof_analysis::report_within(&[file.path().into()], filter, &|_| {}, 10_000)?;
+    let options = Options {
+        table_bytes: 10_000,
+        ..Options::default()
+    };
+    let report = cuprof_analysis::report(&[file.path().into()], filter, options, &|_| {})?;
     Ok(fixtures::Report(serde_json::to_value(report)?))
 }
 

@@ -94,7 +94,8 @@ impl State {
         let mut read = |address| memory.word(address).ok_or(());
         // SAFETY: the caller keeps the contract above.
         let unwinder = unsafe { self.modules.unwinder() };
-        let mut frames = unwinder.iter_frames(registers.ip(), registers, &mut self.rules, &mut read);
+        let mut frames =
+            unwinder.iter_frames(registers.ip(), registers, &mut self.rules, &mut read);
         // The first frame is that of the function which took the registers.
         let _ = frames.next();
         self.addresses.clear();

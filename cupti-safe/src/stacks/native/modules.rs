@@ -62,7 +62,11 @@ impl Modules {
     ///
     /// No module is unloaded during the call.
     pub unsafe fn update(&mut self, version: u64) {
-        unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+        unsafe extern "C" fn add(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            all: *mut c_void,
+        ) -> c_int {
             // SAFETY: `update` has passed itself, and the loader describes a module that is loaded.
             unsafe { (*all.cast::<Modules>()).add(&*info) };
             0
@@ -88,7 +92,11 @@ impl Modules {
             (ffi::string(info.dlpi_name), headers)
         };
         let bias = info.dlpi_addr;
-        let segments = || headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+        let segments = || {
+            headers
+                .iter()
+                .filter(|header| header.p_type == libc::PT_LOAD)
+        };
         let start = segments().map(|segment| addresses(segment).start).min();
         let end = segments().map(|segment| addresses(segment).end).max();
         let Some((start, end)) = start.zip(end) else {

@@ -24,7 +24,11 @@ impl StackMemory {
         let (start, end) = BOUNDS.get().unwrap_or_else(own_bounds);
         BOUNDS.set(Some((start, end)));
         let is_on_stack = (start..end).contains(&stack_pointer);
-        let in_use = if is_on_stack { stack_pointer..end } else { 0..0 };
+        let in_use = if is_on_stack {
+            stack_pointer..end
+        } else {
+            0..0
+        };
         Self { in_use }
     }
 

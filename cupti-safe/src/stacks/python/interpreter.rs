@@ -4,8 +4,8 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::{self, MaybeUninit};
 use std::sync::LazyLock;
 
-use super::layout::{LAYOUTS, Layout, TYPE_BASIC_SIZE};
 use super::generations;
+use super::layout::{LAYOUTS, Layout, TYPE_BASIC_SIZE};
 use crate::stacks::memory::{Direct, Memory};
 use crate::{Error, Result, ffi};
 
@@ -126,7 +126,8 @@ impl Interpreter {
 fn layout_of(version: &str) -> Option<&'static Layout> {
     let (minor, patch) = version.strip_prefix("3.")?.split_once('.')?;
     let suffix = patch.trim_start_matches(|digit: char| digit.is_ascii_digit());
-    let is_release = matches!(suffix, "" | "+") || suffix.starts_with("rc") && !suffix.contains(' ');
+    let is_release =
+        matches!(suffix, "" | "+") || suffix.starts_with("rc") && !suffix.contains(' ');
     let minor: u32 = minor.parse().ok().filter(|_| is_release)?;
     LAYOUTS.iter().find(|layout| layout.minor_version == minor)
 }

@@ -17,11 +17,11 @@ use rustc_hash::FxHashMap;
 
 use super::cache::{self, Fingerprint, Source};
 use super::frame::OUTER_FRAMES;
+use super::memory::{Checked, Direct, Memory};
 use super::tree::{self, Part};
 use super::{Frame, Stack};
 use crate::{Result, ffi};
 use interpreter::Interpreter;
-use super::memory::{Checked, Direct, Memory};
 use walk::{End, Instruction, RawFrame};
 
 /// With more instructions than this, most are of code that has been freed, and all are forgotten.

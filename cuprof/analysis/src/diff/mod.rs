@@ -1,14 +1,19 @@
 //! Two reports, side by side. The fields are those of `--json`: add, but never rename.
 
+mod lines;
+mod steps;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use cuprof_format::symbol;
 use serde::Serialize;
 
-use crate::model::{Recording, Report};
-use crate::sums::{add, percent};
+use crate::model::{Recording, Report, Waits};
+use crate::sums::{add, percent, sum};
 use crate::{Filter, KernelNames};
+pub use lines::{LineChange, LineTimes};
+pub use steps::{MeanStep, Pair, StepChange};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -23,6 +28,13 @@ pub struct Comparison {
     /// Whether either recording is scaled up from the windows of `--duty`.
     pub estimated: bool,
     pub warnings: Vec<String>,
+    /// The change in a step, if both programs have a loop.
+    pub step: Option<StepChange>,
+    /// The idle time and the waits of the whole selection.
+    pub idle_ns: Pair<u64>,
+    pub waits: Pair<Waits>,
+    /// The times are for one step if there is `step`.
+    pub lines: Vec<LineChange>,
     /// The change in all kernels together.
     pub total: Change,
     pub kernels: Vec<Change>,
@@ -73,8 +85,21 @@ impl Comparison {
         };
         let (kernels, ranges) = (rows(both_kernels), rows([&before, &after].map(ranges)));
         let total = compare("all kernels", Some(old_total), Some(new_total));
+        let step = StepChange::of([&before, &after], check);
+        let idle = |report: &Report| sum(report.gpus.iter().map(|gpu| gpu.idle_ns));
+        let has_failed_row = total.fails || kernels.iter().chain(&ranges).any(|row| row.fails);
         Self {
-            fails: total.fails || kernels.iter().chain(&ranges).any(|row| row.fails),
+            fails: has_failed_row || step.is_some_and(|step| step.fails),
+            idle_ns: Pair {
+                before: idle(&before),
+                after: idle(&after),
+            },
+            waits: Pair {
+                before: before.waits,
+                after: after.waits,
+            },
+            lines: lines::compare([&before, &after], step.is_some()),
+            step,
             complete: before.complete && after.complete,
             estimated: before.estimated || after.estimated,
             warnings: warnings(&before, &after),
@@ -228,6 +253,10 @@ fn warnings(before: &Report, after: &Report) -> Vec<String> {
         (
             before.recordings[0].graphs != after.recordings[0].graphs,
             "they were recorded with different --graphs, so only one has the kernels of graphs",
+        ),
+        (
+            before.steady.is_some() != after.steady.is_some(),
+            "a loop was found in only one of them, so their steps are not compared",
         ),
         (
             both.iter().any(|report| !report.measurements.is_empty()),

@@ -2,17 +2,27 @@
 //!
 //! `None` means unknown. A `process` or a `recording` is an index into the list of that name.
 
+mod lines;
+mod source;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use cuprof_format::{ApiDetail, GraphDetail, Label, Role, UntracedWork};
+use cuprof_format::symbol::Kind;
+use cuprof_format::{ApiDetail, GraphDetail, Label, Role, SourceFiles, StackDetail, UntracedWork};
 use serde::Serialize;
 
 use crate::KernelNames;
 use crate::bound::Bound;
 use crate::gpu_names::GpuNames;
 use crate::name::Name;
+use crate::steps::Step;
+use crate::sums::sum;
+pub use crate::totals::idle::IdleCause;
+pub use crate::totals::stack_times::{StackTime, TimeUse};
+pub use lines::{Idle, KindTotal, Line, MemoryLine, MemoryUse, Module, Operation, Steps, Waits};
+pub use source::Source;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
@@ -29,7 +39,14 @@ pub struct Report {
     pub recordings: Vec<Recording>,
     pub processes: Vec<Process>,
     pub gpus: Vec<Gpu>,
+    pub steps: Vec<Steps>,
     pub gaps: Vec<Gap>,
+    pub idle: Vec<Idle>,
+    pub waits: Waits,
+    pub lines: Vec<Line>,
+    pub modules: Vec<Module>,
+    pub operations: Vec<Operation>,
+    pub kinds: Vec<KindTotal>,
     pub kernels: Vec<Kernel>,
     pub measurements: Vec<Measurement>,
     pub samples: Vec<Samples>,
@@ -43,18 +60,52 @@ pub struct Report {
     pub world_size: Option<u32>,
     /// The rank that the others wait for, if one stands out.
     pub slowest_rank: Option<u32>,
+    /// These are about `steady`, if there is that.
     pub findings: Vec<Finding>,
+    /// The report of the steps in `steps` alone. Its totals are over all those steps.
+    #[serde(serialize_with = "lines::steady_tables")]
+    pub steady: Option<Box<Report>>,
     #[serde(skip)]
     pub kernel_names: KernelNames,
 }
 
 impl Report {
+    /// Returns how many steps all processes have together.
+    pub fn step_count(&self) -> u64 {
+        sum(self.steps.iter().map(|steps| steps.count))
+    }
+
+    /// Returns the mean time of those steps.
+    pub fn step_ns(&self) -> u64 {
+        let times = self
+            .steps
+            .iter()
+            .flat_map(|steps| [steps.busy_ns, steps.idle_ns]);
+        sum(times) / self.step_count().max(1)
+    }
+
+    /// Gives each row's line its text, where the file can be read and has not changed.
+    pub(crate) fn read_source_text(&mut self, files: &mut SourceFiles) {
+        let memory = self.memory.iter_mut().flat_map(|memory| &mut memory.lines);
+        let mut sources: Vec<&mut Source> = memory.map(|row| &mut row.source).collect();
+        sources.extend(self.lines.iter_mut().map(|row| &mut row.source));
+        sources.extend(self.idle.iter_mut().map(|row| &mut row.source));
+        sources.extend(self.graphs.iter_mut().map(|row| &mut row.source));
+        sources.extend(self.findings.iter_mut().map(|row| &mut row.source));
+        // In this order, each file is read once.
+        sources.sort();
+        sources
+            .into_iter()
+            .for_each(|source| source.read_text(files));
+    }
+
     /// Appends the rows of later processes or recordings, before the totals have been filled in.
     pub(crate) fn append(&mut self, mut later: Self) {
         let of_gpus = later.gpus.iter_mut().map(|row| &mut row.process);
         let of_gaps = later.gaps.iter_mut().map(|row| &mut row.process);
         let of_memory = later.memory.iter_mut().map(|row| &mut row.process);
-        for process in of_gpus.chain(of_gaps).chain(of_memory) {
+        let of_steps = later.steps.iter_mut().map(|row| &mut row.process);
+        for process in of_gpus.chain(of_gaps).chain(of_memory).chain(of_steps) {
             *process += self.processes.len();
         }
         let of_processes = later.processes.iter_mut().map(|row| &mut row.recording);
@@ -71,6 +122,7 @@ impl Report {
         self.recordings.extend(later.recordings);
         self.processes.extend(later.processes);
         self.gpus.extend(later.gpus);
+        self.steps.extend(later.steps);
         self.gaps.extend(later.gaps);
         self.gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
         self.samples.extend(later.samples);
@@ -114,6 +166,7 @@ pub struct Recording {
     pub start_unix_ns: Option<u64>,
     pub api: Option<ApiDetail>,
     pub graphs: Option<GraphDetail>,
+    pub stacks: Option<StackDetail>,
     pub duration_ns: Option<u64>,
     pub exit_status: Option<i32>,
     pub signal: Option<i32>,
@@ -140,6 +193,12 @@ pub struct Process {
     pub gpus: GpuNames,
     #[serde(skip)]
     pub thread_names: ThreadNames,
+    /// All the steps of the process's loop, by their numbers.
+    #[serde(skip)]
+    pub steps: Arc<[Step]>,
+    /// This is empty unless the report was asked to keep it.
+    #[serde(skip)]
+    pub stack_times: Vec<StackTime>,
 }
 
 /// The last name that each of a process's threads was given. A timeline needs it from the start.
@@ -210,6 +269,13 @@ pub struct Kernel {
     /// The name without return type, parameters and namespaces, unless another kernel would have
     /// the same name.
     pub name: String,
+    /// What a reader would call the kernel. Other kernels can have the same label.
+    pub label: String,
+    pub kind: Kind,
+    /// What tells the row from those of the other variants of a Triton kernel, if there are any.
+    pub variant: Option<String>,
+    /// The operation of XLA or Inductor that has most of the kernel's time.
+    pub operation: Option<String>,
     pub declaration: String,
     pub symbol: String,
     pub count: u64,
@@ -290,6 +356,9 @@ pub struct Graph {
     pub process: usize,
     /// The graph's id, or 0 for all the graphs of the process that have no row of their own.
     pub id: u32,
+    /// The line that captured the graph.
+    #[serde(flatten)]
+    pub source: Source,
     pub launches: u64,
     /// The number of kernels, which is unknown under `--graphs whole`.
     pub kernels: Option<u64>,
@@ -337,6 +406,9 @@ pub struct Memory {
     pub device: Option<u8>,
     pub allocations: u64,
     pub peak_bytes: u64,
+    /// The peak of PyTorch's tensors, which are within its allocator's memory.
+    pub tensor_bytes: Option<u64>,
+    pub lines: Vec<MemoryLine>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -350,8 +422,12 @@ pub struct Rank {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
-    /// The kind of finding: `launch_bound`, `pageable_copies`, `waits_in_a_loop` or `small_grid`.
+    /// The kind of finding, such as `launch_bound`. The book lists them.
     pub kind: &'static str,
+    #[serde(flatten)]
+    pub source: Source,
+    /// The most that a fix could take off each step.
+    pub most_saved_ns: Option<u64>,
     pub evidence: String,
     pub advice: &'static str,
 }
