@@ -13,8 +13,10 @@ const VERSIONS: [&str; 6] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"];
 /// What does not depend on the interpreter is tested with this one.
 const USUAL: &str = "3.12";
 
+type TestOfVersion = fn(&str) -> Result<()>;
+
 fn main() -> ExitCode {
-    let for_each_version: [(&str, fn(&str) -> Result<()>); 4] = [
+    let for_each_version: [(&str, TestOfVersion); 4] = [
         (
             "each_stack_is_the_one_that_python_gives",
             each_stack_is_the_one_that_python_gives,
@@ -40,7 +42,11 @@ fn main() -> ExitCode {
         native_frames_go_inside_pythons,
         stacks_can_be_turned_off,
     ];
-    all.extend(cases![endless_new_code_takes_bounded_memory].into_iter().map(Case::exhaustive));
+    all.extend(
+        cases![endless_new_code_takes_bounded_memory]
+            .into_iter()
+            .map(Case::exhaustive),
+    );
     for version in VERSIONS {
         for (name, test) in for_each_version {
             let case = Case::new(format!("{name} {version}"), move || test(version));
@@ -69,13 +75,7 @@ fn report_of(version: &str, flags: &[&str], arguments: &str) -> Result<Report> {
 }
 
 fn marked(name: &str) -> Value {
-    let mark = format!("# mark: {name}");
-    json!(
-        1 + PROGRAM
-            .lines()
-            .position(|line| line.ends_with(&mark))
-            .unwrap()
-    )
+    json!(fixtures::marked_line(PROGRAM, &format!("# mark: {name}")))
 }
 
 /// Returns each kernel's name, and the frames of its launch from the outermost.

@@ -9,12 +9,13 @@ use anyhow::Result;
 use fixtures::{Libcuda, assert_contains, error_of, example_names, stdout_of, workspace};
 
 /// These examples act inside a call, or need no GPU.
-const WITHOUT_CAPTURE: [&str; 6] = [
+const WITHOUT_CAPTURE: [&str; 7] = [
     "callback_event",
     "callback_metric",
     "callback_timestamp",
     "cupti_query",
     "first_callback",
+    "launch_stacks",
     "trace_injection",
 ];
 

@@ -13,6 +13,10 @@ use crate::{driver_sys, openacc};
 const ARCHIVE: &str = "gpu-bundle.tar.xz";
 /// The programs have much of their code in common. A dictionary that spans them stores it once.
 const COMPRESSOR: &str = "xz --lzma2=preset=2,dict=64MiB";
+const BUILD_FLAGS: [&str; 2] = [
+    "--profile=bundle",
+    "--message-format=json-render-diagnostics",
+];
 const SIZE_LIMIT_MIB: f64 = 30.0;
 
 pub fn build() -> Result<()> {
@@ -29,11 +33,10 @@ pub fn build() -> Result<()> {
     // Built with the others, cuprof would get their features, and differ from an installed one.
     let mut cuprof = cargo("build");
     cuprof.arg("--package=cuprof");
-    for mut cargo in [programs, driver_sys_test, cuprof] {
-        cargo.args([
-            "--profile=bundle",
-            "--message-format=json-render-diagnostics",
-        ]);
+    for build in [&mut programs, &mut driver_sys_test, &mut cuprof] {
+        build.args(BUILD_FLAGS);
+    }
+    for mut cargo in [programs, driver_sys_test, cuprof, build_with_lines()] {
         let output = cargo.stderr(Stdio::inherit()).output()?;
         ensure!(output.status.success(), "the build failed");
         for line in String::from_utf8(output.stdout)?.lines() {
@@ -73,6 +76,20 @@ fn build_with_examples() -> Command {
     let mut build = cargo("build");
     build.args(["--package=cupti-examples", "--package=overhead"]);
     build.arg("--features=cupti-examples/criterion");
+    build
+}
+
+/// Returns a second build of the one example that reads its own symbols and lines.
+fn build_with_lines() -> Command {
+    let mut build = cargo("rustc");
+    build.args([
+        "--package=cupti-examples",
+        "--features=criterion",
+        "--example=launch_stacks",
+    ]);
+    build
+        .args(BUILD_FLAGS)
+        .args(["--", "-Cdebuginfo=1", "-Cstrip=none"]);
     build
 }
 

@@ -35,6 +35,8 @@ pub struct Attribution {
     pub backward_call: Option<Frame>,
     /// The line at which `torch.compile` broke its graph, if the stack is in the rest of that function.
     pub graph_break: Option<Frame>,
+    /// Whether the innermost frame is in PyTorch's own code, on its way to a launch.
+    pub is_in_pytorch: bool,
     pub is_in_module: bool,
     pub is_in_optimizer: bool,
     pub is_in_data_loader: bool,
@@ -74,12 +76,15 @@ impl Attribution {
         Self {
             is_own: own.is_some(),
             module: (frames.iter().find_map(|frame| module_class(frame)))
-                .or_else(|| Some(frame.as_ref()?.function.clone())),
+                .or_else(|| Some(frame.as_ref()?.function.rsplit("<locals>.").next()?.into())),
             frame,
             operation: of_kind(FrameKind::Operation).map(|index| frames[index].function.clone()),
             is_backward: backward.is_some(),
             backward_call: backward.and_then(|index| call_in(&frames[index..])),
             graph_break: frames.iter().find_map(|frame| graph_break_before(frame)),
+            is_in_pytorch: frames
+                .first()
+                .is_some_and(|frame| is_on_way_to_launch(frame)),
             is_in_module: is_in("/nn/modules/module.py"),
             is_in_optimizer: is_in("/torch/optim/") && backward.is_none(),
             is_in_data_loader: is_in("/torch/utils/data/"),
@@ -175,6 +180,19 @@ fn graph_break_before(frame: &Frame) -> Option<Frame> {
     let mut place = Frame::new(FrameKind::Python, function);
     (place.file, place.line) = (frame.file.clone(), Some(line));
     Some(place)
+}
+
+fn is_on_way_to_launch(frame: &Frame) -> bool {
+    let folders = [
+        "autograd",
+        "optim",
+        "nn/modules",
+        "_dynamo",
+        "_functorch",
+        "_inductor",
+    ];
+    let in_torch = path_of(frame).rsplit_once("/torch/");
+    in_torch.is_some_and(|(_, path)| folders.iter().any(|folder| path.starts_with(folder)))
 }
 
 fn enters_compiled_function(frame: &Frame) -> bool {

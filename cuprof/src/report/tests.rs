@@ -242,6 +242,7 @@ fn overlapping_kernels_count_once_as_busy_and_a_gap_has_its_cause() -> Result<()
 
     let (from, to) = (Some(305 * MICROSECOND), Some(1000 * MICROSECOND));
     let selection = story.report(&Filter {
+        steps: None,
         from,
         to,
         range: None,

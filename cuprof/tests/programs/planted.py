@@ -1,7 +1,8 @@
 """Jobs with no NVTX, each with a planted fault. Usage: planted.py JOB [fixed]
 
-A comment that starts with "mark:" lets a test find its line. A job that has a loop prints the
-nanoseconds of a step by its own clock.
+A comment that starts with "mark:" lets a test find its line. A job that has a loop prints
+"ready" after its warm-up, and waits for a line of input. In the end it prints the nanoseconds of a
+step by its own clock.
 """
 
 import collections
@@ -26,11 +27,13 @@ class Clock:
         self.steps += 1
         if self.steps == 0:
             self.wait()
+            print("ready", flush=True)
+            sys.stdin.readline()
             self.start = time.perf_counter_ns()
 
     def stop(self):
         self.wait()
-        print((time.perf_counter_ns() - self.start) // self.steps)
+        print((time.perf_counter_ns() - self.start) // self.steps, flush=True)
 
 
 def make_model(width, depth):
@@ -70,7 +73,7 @@ def trainer(model, **options):
 def loader():
     class Rows(torch.utils.data.Dataset):
         def __len__(self):
-            return 90
+            return 130
 
         def __getitem__(self, index):
             time.sleep(0 if IS_FIXED else 0.12)
@@ -117,7 +120,7 @@ def generation():
         model = make_model(width, 12)
     token, text, clock = torch.zeros(1, dtype=torch.long).cuda(), [], Clock(10)
     for _ in range(210):
-        scores = model(embedding(token).expand(256, width))[-1] @ embedding.weight.T
+        scores = model(embedding(token).expand(1024, width))[-1] @ embedding.weight.T
         token = scores.argmax().view(1)
         text.append(token if IS_FIXED else token.item())  # mark: generation
         # This stands for turning the last token into text, and sending that.
@@ -129,7 +132,7 @@ def generation():
 def allocation():
     train, clock = trainer(make_model(1024, 4), fused=True), Clock(5)
     batch = make_batch(16384, 1024)
-    for _ in range(45):
+    for _ in range(65):
         train(batch)
         if not IS_FIXED:
             torch.cuda.empty_cache()  # mark: allocation
@@ -167,8 +170,8 @@ def jax_step():
         loss, gradients = jax.value_and_grad(loss_of)(weights, x)
         return [w - 0.01 * g for w, g in zip(weights, gradients)], loss
 
-    weights = [jax.numpy.full((2048, 2048), 1e-3) for _ in range(6)]
-    batch = np.ones((4096, 2048), np.float32)
+    weights = [jax.numpy.full((rows, 4096), 1e-4) for rows in [1024, 4096, 4096, 4096]]
+    batch = np.ones((4096, 1024), np.float32)
     batch = jax.device_put(batch) if IS_FIXED else batch
     clock = Clock(5, lambda: jax.block_until_ready(weights))
     for _ in range(105):
@@ -211,6 +214,8 @@ def eager_under_torch_profiler():
             with torch.profiler.record_function(f"line {frame.f_lineno}"):
                 return function(*args, **(kwargs or {}))
 
+    # torch.profiler would count the loading of each kernel as a kernel.
+    eager()
     with torch.profiler.profile() as profile, LineRanges():
         eager()
 
@@ -238,7 +243,7 @@ def eager_under_torch_profiler():
 
 
 def compiled_with_origins():
-    torch._inductor.config.comment_origin = not IS_FIXED
+    torch._inductor.config.comment_origin = True
 
     @torch.compile
     def activate(x):

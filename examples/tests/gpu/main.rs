@@ -27,6 +27,7 @@ mod exercises;
 mod external_correlation;
 mod first_programs;
 mod kernel_timing;
+mod launch_stacks;
 mod library;
 mod memory_trace;
 mod ncu;

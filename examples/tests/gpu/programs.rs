@@ -5,9 +5,9 @@ use crate::{
     activity_trace, activity_trace_async, autorange_profiling, callback_event, callback_metric,
     callback_timestamp, case_study, checkpoint_replay, cuda_graphs_trace, cupti_query,
     event_multi_gpu, event_sampling, exercises, external_correlation, first_programs,
-    kernel_timing, memory_trace, nvlink_bandwidth, nvtx_payloads, nvtx_ranges, openacc_trace,
-    pc_sampling, porting, sass_source_map, trace_injection, unified_memory, user_defined_records,
-    userrange_profiling,
+    kernel_timing, launch_stacks, memory_trace, nvlink_bandwidth, nvtx_payloads, nvtx_ranges,
+    openacc_trace, pc_sampling, porting, sass_source_map, trace_injection, unified_memory,
+    user_defined_records, userrange_profiling,
 };
 
 pub const EXAMPLES: &[Example] = &[
@@ -33,6 +33,7 @@ pub const EXAMPLES: &[Example] = &[
     nvtx_ranges::EXAMPLE,
     nvtx_payloads::EXAMPLE,
     external_correlation::EXAMPLE,
+    launch_stacks::EXAMPLE,
     memory_trace::EXAMPLE,
     user_defined_records::EXAMPLE,
     checkpoint_replay::EXAMPLE,

@@ -60,8 +60,9 @@ pub fn of(report: &Report, lines: &Lines, small_grids: &[SmallGrids]) -> Vec<Fin
     };
     let mut faults = steady.costly_faults();
     // Once the host is ahead of the GPU, the small gaps of every other cause close too.
-    let minor = FAULTS.iter().filter(|fault| !faults.contains(fault));
-    let minor = sum(minor.map(|fault| steady.idle(fault.causes())));
+    let idle_of = |fault: &Fault| steady.idle(fault.causes());
+    let major = sum(faults.iter().map(idle_of));
+    let minor = sum(FAULTS.iter().map(idle_of)).saturating_sub(major);
 
     // Each entry has what the fault costs, the most that its fix could save, and the finding.
     let mut found = Vec::new();
@@ -74,12 +75,11 @@ pub fn of(report: &Report, lines: &Lines, small_grids: &[SmallGrids]) -> Vec<Fin
         found.push(steady.graph_break_finding(source));
     }
     for fault in faults {
-        let cost = steady.idle(fault.causes());
-        found.push((
-            cost,
-            sum([cost, minor, steady.also_saved(fault)]),
-            steady.finding(fault),
-        ));
+        let cost = idle_of(&fault);
+        // So do some of the gaps of the other faults.
+        let shared = major.saturating_sub(cost).min(cost / 2);
+        let saved = sum([cost, minor, shared, steady.also_saved(fault)]);
+        found.push((cost, saved, steady.finding(fault)));
     }
     if let Some((finding, cost)) = findings::pageable_copies(report, span) {
         // The host waits in such a copy, so the gaps around it go too.
@@ -248,13 +248,14 @@ impl Steady<'_> {
     /// several graphs and Inductor's kernels is taken for one.
     fn graph_break(&self) -> Option<Source> {
         let (wait, at_wait) = self.worst_line(Fault::Waits);
-        if at_wait.in_compiled_function > at_wait.total.time / 2 {
+        let steps = self.report.step_count();
+        let waits_each_step = self.line(&wait).is_some_and(|line| line.waits > steps / 2);
+        if waits_each_step && at_wait.in_compiled_function > at_wait.total.time / 2 {
             return Some(wait);
         } else if self.report.lines.is_empty() {
             let graphs = sum(self.report.graphs.iter().map(|graph| graph.launches));
             let mut kernels = self.report.kernels.iter();
             let has_inductor = kernels.any(|kernel| kernel.symbol.starts_with("triton_"));
-            let steps = self.report.step_count();
             let has_waits = self.report.waits.count > steps / 2;
             return (has_inductor && has_waits && graphs > 2 * steps).then(Source::default);
         } else if self.idle(&[AfterWait]) > self.idle(Fault::SlowLaunches.causes()) {
@@ -271,15 +272,11 @@ impl Steady<'_> {
     }
 
     /// Returns the cost, the most that joining the graphs could save, and the finding. Besides the gaps,
-    /// that saves the check's own work, and the copies of each graph's inputs.
+    /// that saves the copies of each graph's inputs.
     fn graph_break_finding(&self, source: Source) -> (u64, u64, Finding) {
         let idle = self.idle(&[AfterWait, Launches, BetweenGraphs]);
-        let own_work = self
-            .line(&source)
-            .map_or(0, |line| line.gpu_ns)
-            .min(idle / 4);
         let copies = sum(self.report.copies.iter().map(|copies| copies.total_ns));
-        let saved = sum([idle, self.idle(&[Host]), own_work, copies]);
+        let saved = sum([idle, self.idle(&[Host, Queued]), copies]);
         let finding = Finding {
             kind: "graph_break",
             source,

@@ -10,6 +10,8 @@ const PAUSE_FACTOR: u64 = 5;
 const MIN_RECURRENCES: usize = 3;
 /// The warm-up is over once the steps from there on have the mean of the second half, within this share.
 const SETTLED_PERCENT: u64 = 4;
+/// The warm-up has at most a quarter of the steps. In a short run it can have this many, up to half.
+const MIN_WARM_UP_LIMIT: usize = 5;
 
 #[derive(Clone, Debug)]
 pub struct Tracker {
@@ -179,21 +181,39 @@ fn leave_out_pauses(steps: &mut [Step]) -> u64 {
 }
 
 /// Early steps can be slow, and they can be fast while they use up batches that were loaded meanwhile.
+/// If no early step is the first of a settled run, the machine's speed drifts, and all steps count.
 fn leave_out_warm_up(steps: &mut [Step]) {
+    let most = (steps.len() / 4).max(MIN_WARM_UP_LIMIT.min(steps.len() / 2));
+    // A program often stops once after its warm-up, to compile or to start its own clock.
+    let later_mean = mean(&steady_durations(&steps[most..]));
+    let is_pause =
+        |step: &Step| !step.is_steady && (step.end - step.start) / PAUSE_FACTOR > later_mean;
+    let after_pause = steps[..most]
+        .iter()
+        .rposition(is_pause)
+        .map_or(0, |index| index + 1);
+    let (early, steps) = steps.split_at_mut(after_pause);
+    early.iter_mut().for_each(|step| step.is_steady = false);
+
     let durations = steady_durations(steps);
-    let (first_half, second_half) = durations.split_at(durations.len() / 2);
+    let second_half = &durations[durations.len() / 2..];
     let (settled, longest) = (
         mean(second_half),
         second_half.iter().copied().max().unwrap_or(0),
     );
     let (mut total, mut count) = (sum(durations.iter().copied()), durations.len() as u64);
-    let steady = steps.iter_mut().filter(|step| step.is_steady);
-    for (step, &duration) in steady.zip(first_half) {
-        let has_settled = (total / count).abs_diff(settled) <= settled / 100 * SETTLED_PERCENT;
-        if has_settled && duration <= longest.saturating_add(longest / 4) {
-            break;
+    let (mut first_usual, mut first_settled) = (None, None);
+    for (index, &duration) in durations.iter().enumerate().take(most - after_pause + 1) {
+        if duration <= longest.saturating_add(longest / 4) {
+            first_usual.get_or_insert(index);
+            if (total / count).abs_diff(settled) <= settled / 100 * SETTLED_PERCENT {
+                first_settled.get_or_insert(index);
+            }
         }
-        step.is_steady = false;
         (total, count) = (total.saturating_sub(duration), count - 1);
+    }
+    let steady = steps.iter_mut().filter(|step| step.is_steady);
+    for step in steady.take(first_settled.or(first_usual).unwrap_or(0)) {
+        step.is_steady = false;
     }
 }

@@ -17,8 +17,10 @@ use crate::recent::Recent;
 pub const LATENCY: u64 = 50 * MICROSECOND;
 /// A host that only launches needs less than this from one launch to the next.
 pub const LONGEST_LAUNCH_GAP: u64 = 250 * MICROSECOND;
-/// A framework's own Python can take this long between two launches.
-const LONGEST_FRAMEWORK_GAP: u64 = MILLISECOND;
+/// Python often takes this long between two launches.
+const LONGEST_UNSAMPLED_LAUNCH_GAP: u64 = MILLISECOND;
+/// PyTorch can take this long, as it goes through a large model's parameters.
+const LONGEST_PYTORCH_GAP: u64 = 10 * MILLISECOND;
 /// A shorter gap is not worth a look at the samples.
 const SHORTEST_SAMPLED_GAP: u64 = 100 * MICROSECOND;
 /// In a longer gap the host does something else, which removing a wait would not mend.
@@ -265,11 +267,12 @@ impl IdleAccounts {
             if is_loading { 0 } else { in_launch },
         );
         let launches = [history.last_stack, launch.stack];
-        let is_elsewhere =
-            |&(stack, _): &(u32, f64)| is_apart(process, attributions, stack, launches);
-        if rest.saturating_sub(in_launch) < LONGEST_FRAMEWORK_GAP
-            && !sampled.first().is_some_and(is_elsewhere)
-        {
+        let longest_launch_gap = sampled
+            .first()
+            .map_or(LONGEST_UNSAMPLED_LAUNCH_GAP, |&(stack, _)| {
+                longest_launch_gap(process, attributions, stack, launches)
+            });
+        if rest.saturating_sub(in_launch) < longest_launch_gap {
             take(short_cause, launch.stack, u64::MAX);
             return;
         }
@@ -299,21 +302,24 @@ impl IdleAccounts {
     }
 }
 
-/// Returns whether a sample found the host at work of its own, and not on its way between two launches.
-fn is_apart(
+/// Returns how long a gap can be and still be the cost of launching, given where a sample found the host.
+fn longest_launch_gap(
     process: &Process,
     attributions: &mut Attributions,
     sample: u32,
     launches: [Option<u32>; 2],
-) -> bool {
+) -> u64 {
     let sampled = attributions.of(process, Some(sample)).clone();
-    let is_launchers = |stack| {
-        let launched = attributions.of(process, stack);
-        launched.frame == sampled.frame || launched.backward_call == sampled.frame
-    };
-    let is_in_framework =
-        sampled.is_in_module || sampled.is_in_optimizer || sampled.is_in_compiled_function;
-    sampled.is_in_data_loader || !is_in_framework && !launches.into_iter().any(is_launchers)
+    let is_launchers = |stack| attributions.of(process, stack).frame == sampled.frame;
+    if sampled.is_in_data_loader {
+        0
+    } else if sampled.is_in_pytorch {
+        LONGEST_PYTORCH_GAP
+    } else if sampled.is_in_module || launches.into_iter().any(is_launchers) {
+        LONGEST_UNSAMPLED_LAUNCH_GAP
+    } else {
+        0
+    }
 }
 
 /// Returns whether the work had reached the GPU when that fell idle. A graph's nodes are all there once

@@ -17,7 +17,11 @@ fn untraced_work_is_named_and_leaves_the_recording_complete() -> Result<()> {
             ..Story::default()
         };
         let file = saved(&story.kernel("a", (0, 10)).file());
-        let report = crate::report::read(&[file.path().into()], &Filter::default())?;
+        let report = crate::report::read(
+            &[file.path().into()],
+            &Filter::default(),
+            Options::default(),
+        )?;
         assert!(report.complete);
         assert_eq!(json!(report)["untraced_work"], json!([kind]));
         assert_eq!(report.warnings.len(), 1);

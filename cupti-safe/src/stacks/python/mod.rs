@@ -11,6 +11,7 @@ mod layout;
 mod line_table;
 mod walk;
 
+use std::collections::hash_map::Entry;
 use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -104,12 +105,24 @@ impl PythonThread {
         if python.is_finalizing() || owner != self.pthread as usize {
             return None;
         }
-        let top = walk::top_frame(python.layout, &memory, self.state)?;
-        let (mut frames, mut fingerprint) = (Vec::new(), Fingerprint::new(Source::OtherThread));
-        let end = walk::frames(python.layout, &memory, top, |frame| {
+        let walk = || {
+            let (top, mut frames) = (
+                walk::top_frame(python.layout, &memory, self.state)?,
+                Vec::new(),
+            );
+            let end = walk::frames(python.layout, &memory, top, |frame| frames.push(frame));
+            Some((frames, end))
+        };
+        // A generator that yields during a walk loses its caller, and would seem to be the outermost
+        // frame. That is unlikely to happen twice.
+        let ((earlier, _), (frames, end)) = (walk()?, walk()?);
+        if matches!(end, End::Outermost) && earlier.last()?.address != frames.last()?.address {
+            return None;
+        }
+        let mut fingerprint = Fingerprint::new(Source::OtherThread);
+        for frame in &frames {
             frame.instruction.add_to(&mut fingerprint);
-            frames.push(frame);
-        });
+        }
         fingerprint.add(end as u64, 0);
         Some(cache::get_or_insert_with(fingerprint, || {
             look_up(python, &memory, Source::OtherThread, &frames, end).unwrap_or_default()
@@ -137,12 +150,13 @@ fn look_up(
         known.clear();
     }
     for frame in frames.iter().rev() {
-        let key = (source, frame.instruction);
-        if !known.contains_key(&key) {
-            let described = code::describe(python, memory, frame)?;
-            known.insert(key, tree::lock().frame(described));
-        }
-        parts.push(known[&key]);
+        parts.push(match known.entry((source, frame.instruction)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                let described = code::describe(python, memory, frame)?;
+                *new.insert(tree::lock().frame(described))
+            }
+        });
     }
     Some(tree::lock().stack_of(parts))
 }

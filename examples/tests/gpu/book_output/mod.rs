@@ -21,7 +21,7 @@ const REFUSED: &str = "Error: some metrics cannot be measured";
 /// These programs print other lines where there are several GPUs.
 const FOR_ONE_GPU: [&str; 2] = ["event_multi_gpu", "nvlink_bandwidth"];
 /// These runs use no counters, and a slower GPU changes only their numbers, so they share the GPU.
-const SHARED: [&str; 22] = [
+const SHARED: [&str; 23] = [
     "activity_trace",
     "activity_trace-one-stream",
     "callback_timestamp",
@@ -33,6 +33,7 @@ const SHARED: [&str; 22] = [
     "cupti_query-search",
     "external_correlation",
     "find_leak",
+    "launch_stacks",
     "first_callback",
     "first_trace",
     "kernel_timing",

@@ -3,7 +3,9 @@
 mod absences;
 mod counters;
 mod diff;
+mod findings;
 mod json;
+mod lines;
 mod memory;
 pub mod nvcc;
 mod own_profiler;
@@ -23,6 +25,8 @@ pub fn cases() -> Vec<Case> {
         own_profiler::cases(),
         windows::cases(),
         python::cases(),
+        lines::cases(),
+        findings::cases(),
         signals::cases(),
         counters::cases(),
         diff::cases(),

@@ -74,7 +74,7 @@ pub fn prepare(module: &str, source: &str) -> Result<Cuprof> {
 }
 
 /// Returns a command that records `python3`, and lacks only Python's arguments.
-fn python_under(cuprof: &Cuprof, flags: &[&str]) -> Result<Command> {
+pub fn python_under(cuprof: &Cuprof, flags: &[&str]) -> Result<Command> {
     let mut command = cuprof.record(flags)?;
     // JAX would take most of the GPU's memory, which other tests share.
     command.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
