@@ -41,6 +41,7 @@ fn main() -> ExitCode {
         a_lines_text_is_shown_only_while_it_is_true,
         native_frames_go_inside_pythons,
         stacks_can_be_turned_off,
+        an_old_python_names_a_method_after_the_class_of_self,
     ];
     all.extend(
         cases![endless_new_code_takes_bounded_memory]
@@ -103,7 +104,7 @@ fn launches(cuprof: &Cuprof) -> Result<Vec<(String, Vec<cuprof_format::Frame>)>>
 
 fn each_stack_is_the_one_that_python_gives(version: &str) -> Result<()> {
     for (function, count) in [
-        ("kinds_of_code", 216),
+        ("kinds_of_code", 416),
         ("reused_code", 300),
         ("many_threads", 2000),
     ] {
@@ -131,6 +132,18 @@ fn each_stack_is_the_one_that_python_gives(version: &str) -> Result<()> {
                 ]
             );
         }
+    }
+    Ok(())
+}
+
+fn an_old_python_names_a_method_after_the_class_of_self() -> Result<()> {
+    for version in ["3.9", "3.10"] {
+        let launches = launches(&record(version, &[], "subclasses")?.0)?;
+        let methods: Vec<_> = launches
+            .iter()
+            .map(|(_, frames)| &*frames[2].function)
+            .collect();
+        assert_eq!(methods, ["First.forward", "Second.forward"]);
     }
     Ok(())
 }
@@ -186,7 +199,7 @@ fn an_unknown_python_gets_a_warning_and_no_stacks() -> Result<()> {
         let report = report_of(version, &[], "kinds_of_code")?;
         report.assert_complete_with_warning(name);
         assert!(report.rows("lines").is_empty());
-        assert_eq!(report.column("gpus", "kernels"), json!([216]));
+        assert_eq!(report.column("gpus", "kernels"), json!([416]));
     }
     Ok(())
 }

@@ -94,15 +94,18 @@ def graph_break():
     class Checked(nn.Module):
         def __init__(self):
             super().__init__()
-            self.first, self.second = make_model(1024, 2), make_model(1024, 2)
+            self.parts = nn.ModuleList(make_model(1024, depth) for depth in [1, 1, 2])
 
         def forward(self, x):
-            x = self.first(x)
+            x = self.parts[0](x)
             if not IS_FIXED and x.isnan().any():  # mark: graph_break
                 raise ValueError
-            return self.second(x)
+            x = self.parts[1](x)
+            if not IS_FIXED and x.isnan().any():  # mark: second_break
+                raise ValueError
+            return self.parts[2](x)
 
-    model, batch = Checked(), make_batch(4096, 1024)
+    model, batch = Checked(), make_batch(8192, 1024)
     compiled = torch.compile(model, mode="reduce-overhead")
     train, clock = trainer(model, fused=True), Clock(10)
     for _ in range(310):

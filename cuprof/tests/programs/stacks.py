@@ -31,6 +31,11 @@ class Block:
         launch()
 
 
+class Built:
+    def __init__(self):
+        launch()
+
+
 def generator():
     yield launch()
     yield from (launch() for _ in range(2))
@@ -57,9 +62,16 @@ def kinds_of_code():
             end="",
             flush=launch(),
         )
+        Built()
     for file in ["café.py", "模型.py", "🐍.py"]:
         far_apart = "for _ in 'ab':\n" + "\n" * 700 + " launch()\n" + " x = 1\n" * 400
         exec(compile(far_apart + "launch()", file, "exec"), globals())  # noqa: S102
+
+
+def subclasses():
+    """One method is called from one line, for two classes."""
+    for name in ["First", "Second"]:
+        type(name, (Block,), {})().forward()
 
 
 def reused_code():

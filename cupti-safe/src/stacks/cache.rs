@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Stack;
+use super::{Stack, forks};
 
 /// An entry has a stack's number in this many low bits, and a fingerprint's high bits above them.
 pub const NUMBER_BITS: u32 = 20;
@@ -61,6 +61,9 @@ pub fn get_or_insert_with(fingerprint: Fingerprint, look_up: impl FnOnce() -> St
         if entry & !NUMBER_MASK == tag {
             return Stack((entry & NUMBER_MASK) as u32);
         }
+    }
+    if forks::is_child() {
+        return Stack::EMPTY;
     }
     let stack = look_up();
     // The oldest entry is evicted. A race between threads only evicts another.

@@ -1,6 +1,9 @@
-//! Two ways to read the process's memory: a quick one, and one that cannot crash.
+//! Ways to read the process's memory: a quick one, and two that cannot crash.
 
+use std::cell::RefCell;
 use std::ptr;
+
+pub const PAGE_BYTES: usize = 4096;
 
 pub trait Memory {
     /// Fills `bytes` from `address`. Returns `None` if that memory cannot be read.
@@ -72,5 +75,40 @@ impl Memory for Checked {
         // SAFETY: the call writes only to `bytes`, and fails for a bad address.
         let count = unsafe { libc::process_vm_readv(self.process, &local, 1, &remote, 1, 0) };
         (count == bytes.len() as isize).then_some(())
+    }
+}
+
+/// Reads memory through the kernel a page at a time, and keeps each page as it first was. A thread's
+/// frames lie close together, so a walk needs only a few system calls.
+#[derive(Debug)]
+pub struct Snapshot {
+    memory: Checked,
+    /// Each page that has been read, with its address.
+    pages: RefCell<Vec<(usize, Box<[u8; PAGE_BYTES]>)>>,
+}
+
+impl Snapshot {
+    pub fn new() -> Self {
+        Self {
+            memory: Checked::new(),
+            pages: RefCell::default(),
+        }
+    }
+}
+
+impl Memory for Snapshot {
+    fn read(&self, address: usize, bytes: &mut [u8]) -> Option<()> {
+        let (start, offset) = (address / PAGE_BYTES * PAGE_BYTES, address % PAGE_BYTES);
+        let mut pages = self.pages.borrow_mut();
+        let index = match pages.iter().rposition(|(known, _)| *known == start) {
+            Some(index) => index,
+            None => {
+                pages.push((start, Box::new(self.memory.array(start)?)));
+                pages.len() - 1
+            }
+        };
+        // A field of a frame is aligned, so it never crosses the end of a page.
+        bytes.copy_from_slice(pages[index].1.get(offset..offset + bytes.len())?);
+        Some(())
     }
 }

@@ -40,8 +40,16 @@
 //!
 //! A stack has the innermost 512 Python frames and the innermost 256 native ones. Stacks are kept
 //! until the process ends, in about 50 MiB at most. [`is_full`] says when that memory has run out.
+//! The symbols of each library that [`Stack::frames`] has read come on top of that.
+//!
+//! - In a process that was forked after the first stack was taken, stacks have no frames.
+//! - A native function with no table for unwinding can hide its caller.
+//! - Until Python 3.11, a thread in a subinterpreter shows only its frames in the main one.
+//! - A program that embeds Python must not hand a thread's first `PyThreadState` to another thread,
+//!   as it must not with `PyGILState_Ensure`.
 
 mod cache;
+mod forks;
 mod frame;
 mod memory;
 mod native;
@@ -116,6 +124,9 @@ impl Stack {
     /// The first native frame of a library has that library's file read, which can take a second.
     /// So call this method outside a callback's handler.
     pub fn frames(self) -> Vec<Frame> {
+        if forks::is_child() {
+            return Vec::new();
+        }
         let places = tree::lock().places(self);
         let mut frames = Vec::new();
         for place in places {
@@ -181,6 +192,24 @@ mod tests {
         assert_eq!(stacks[1].0, stack);
         assert_ne!(take().0, stack);
         assert!(Stack::python().is_empty());
+    }
+
+    #[test]
+    fn a_forked_child_does_not_wait_for_its_parents_lock() {
+        let (stack, held) = (Stack::label("parent"), tree::lock());
+        // SAFETY: the child takes no lock, and ends without running the test's harness.
+        let status = unsafe {
+            let (child, mut status) = (libc::fork(), 0);
+            if child == 0 {
+                libc::alarm(10);
+                let stacks = [stack, Stack::native(), Stack::label("child")];
+                libc::_exit(stacks.map(|stack| stack.frames().len() as i32).iter().sum());
+            }
+            drop(held);
+            libc::waitpid(child, &mut status, 0);
+            status
+        };
+        assert_eq!(status, 0);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use super::cache::NUMBER_BITS;
+use super::native::ModuleFile;
 use super::{Frame, Stack};
 use crate::ffi;
 
@@ -50,7 +51,10 @@ pub enum Part {
 #[derive(Clone, Debug)]
 pub enum Place {
     Frame(Frame),
-    Address { module: Arc<str>, address: u64 },
+    Address {
+        module: Arc<ModuleFile>,
+        address: u64,
+    },
 }
 
 #[derive(Debug, Default)]
@@ -59,7 +63,7 @@ pub struct Tree {
     nodes: Interner<(Stack, Part)>,
     frames: Interner<Frame>,
     frame_bytes: usize,
-    modules: Interner<Arc<str>>,
+    modules: Interner<Arc<ModuleFile>>,
 }
 
 impl Tree {
@@ -75,7 +79,7 @@ impl Tree {
         Part::Frame(self.frames.index_of(frame))
     }
 
-    pub fn address(&mut self, module: &Arc<str>, address: u64) -> Part {
+    pub fn address(&mut self, module: &Arc<ModuleFile>, address: u64) -> Part {
         let module = self.modules.index_of(module.clone());
         Part::Address { module, address }
     }

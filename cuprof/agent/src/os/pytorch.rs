@@ -23,7 +23,8 @@ const REPORT_MEMORY: &CStr = c"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6Dev
 
 /// A node's number is its first field. That comes after its base class, which has 3 words while
 /// nodes are held by `shared_ptr`, and 2 once they are held by `intrusive_ptr`.
-const NUMBER_WORDS: [usize; 2] = [3, 2];
+const SHARED_BASE_WORDS: usize = 3;
+const INTRUSIVE_BASE_WORDS: usize = 2;
 /// The thread's number is this many words after the node's.
 const THREAD_WORDS: usize = 3;
 const CUDA_DEVICE_TYPE: i8 = 1;
@@ -124,16 +125,20 @@ unsafe extern "C-unwind" fn instead_of_run_node(
     inputs: Pointer,
     queue: Pointer,
 ) {
-    // Under the wrong layout one of the two words is a pointer, which no node has as a number.
     // SAFETY: the node is alive, and has far more than these 7 words.
-    let keys = NUMBER_WORDS.map(|words| unsafe {
-        NodeKey {
-            sequence_number: node.add(words).read_volatile(),
-            thread: node.add(words + THREAD_WORDS).read_volatile(),
-        }
-    });
+    let word = |index| unsafe { node.add(index).read_volatile() };
+    // The base class for `shared_ptr` points to the node itself, where the other has its counts.
+    let base_words = if word(1) == node.addr() as u64 {
+        SHARED_BASE_WORDS
+    } else {
+        INTRUSIVE_BASE_WORDS
+    };
+    let key = NodeKey {
+        sequence_number: word(base_words),
+        thread: word(base_words + THREAD_WORDS),
+    };
     // SAFETY: this is PyTorch's own call.
-    stacks::run_node(keys, || unsafe {
+    stacks::run_node(key, || unsafe {
         (NODES.wait().run)(engine, task, node, inputs, queue)
     });
 }

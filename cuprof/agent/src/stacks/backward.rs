@@ -56,8 +56,8 @@ pub fn on_node_created(node: NodeKey) {
     }
 }
 
-/// Runs `work`, which is a node's part of a backward pass. At most one of `keys` is the node's.
-pub fn run_node(keys: [NodeKey; 2], work: impl FnOnce()) {
+/// Runs `work`, which is a node's part of a backward pass.
+pub fn run_node(node: NodeKey, work: impl FnOnce()) {
     /// This also restores the outer node when `work` throws.
     struct Restore(Stack);
     impl Drop for Restore {
@@ -65,8 +65,7 @@ pub fn run_node(keys: [NodeKey; 2], work: impl FnOnce()) {
             FORWARD.set(self.0);
         }
     }
-    let stacks = keys.iter().flat_map(|key| key.packed());
-    let forward = stacks.map(|key| FORWARD_LINES.get(key)).max();
+    let forward = node.packed().map(|key| FORWARD_LINES.get(key));
     let _outer = Restore(FORWARD.replace(forward.unwrap_or_default()));
     work();
 }

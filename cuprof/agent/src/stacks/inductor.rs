@@ -48,7 +48,7 @@ fn source_line(launch: &str, above: &[String]) -> Option<Frame> {
     let text = above[start..]
         .iter()
         .take_while(|line| !line.starts_with("'''"));
-    let comments = text.filter(|line| line.starts_with("#pragma CMT"));
+    let comments = text.filter(|line| line.starts_with('#'));
     let frames = comments
         .flat_map(|line| PLACE.captures_iter(line))
         .map(|place| {
@@ -66,7 +66,7 @@ mod tests {
     #[test]
     fn only_a_launch_gets_the_comment_above_it() {
         let file = r#"fused_0 = async_compile.triton('fused_0', '''
-            #pragma CMT   File "/my/model.py", line 7, in forward\\  File "/x/site-packages/torch/a.py", line 9, in f
+            #   File "/my/model.py", line 7, in forward\\  File "/x/site-packages/torch/a.py", line 9, in f
             ''', device_str='cuda')
             # Topologically Sorted Source Nodes: [y], Original ATen: [aten.gelu, aten.add]
             stream0 = get_raw_stream(0)

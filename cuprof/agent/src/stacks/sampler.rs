@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{LazyLock, Mutex, OnceLock};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
@@ -23,8 +24,8 @@ const MAX_UNSENT: usize = 100_000;
 /// A thread with no Python reuses the main thread's stack for this long, since a sample is slow.
 const MAIN_STACK_LIFETIME: Duration = Duration::from_micros(500);
 
-/// The first Python thread that has used CUDA.
-static MAIN: OnceLock<Thread> = OnceLock::new();
+/// The first Python thread that has used CUDA. When it ends, the next one to use CUDA takes its place.
+static MAIN: Mutex<Option<Thread>> = Mutex::new(None);
 /// The other threads that are sampled, from the one that was active last.
 static ACTIVE: Mutex<Vec<Thread>> = Mutex::new(Vec::new());
 static SAMPLE_COUNT: AtomicU32 = AtomicU32::new(0);
@@ -73,9 +74,10 @@ fn move_to_front() {
     };
     let id = gettid().as_raw() as u32;
     let thread = Thread { id, python };
-    if MAIN.get_or_init(|| thread).python != python {
-        let mut active = lock(&ACTIVE);
-        active.retain(|other| other.id != id && other.python != python);
+    let main = *lock(&MAIN).get_or_insert(thread);
+    let mut active = lock(&ACTIVE);
+    active.retain(|other| other.id != id);
+    if main.python != python {
         active.insert(0, thread);
         active.truncate(MAX_THREADS);
     }
@@ -84,15 +86,16 @@ fn move_to_front() {
 /// Returns where the main thread is now, for work that a thread with no Python does on its behalf.
 /// JAX copies and launches on such threads.
 pub fn of_main_thread() -> Stack {
-    let Some(main) = MAIN.get() else {
+    if !super::are_on_for_python() {
         return Stack::EMPTY;
-    };
+    }
     if let Some((time, stack)) = MAIN_STACK.get()
         && time.elapsed() < MAIN_STACK_LIFETIME
     {
         return stack;
     }
-    let stack = match main.python.sample() {
+    let main = *lock(&MAIN);
+    let stack = match main.map_or(Stack::EMPTY, |main| main.python.sample()) {
         Stack::EMPTY => Stack::EMPTY,
         stack => stack.join(*OTHER_THREAD_LABEL),
     };
@@ -112,8 +115,9 @@ fn sample_until_stopped(clock: Clock) {
         let pause = StackSample::PERIOD / 2 + random.hash_one(count) % StackSample::PERIOD;
         thread::sleep(Duration::from_nanos(pause));
         if super::is_in_window() {
+            let main = *lock(&MAIN);
             let others = lock(&ACTIVE).clone();
-            for thread in MAIN.get().into_iter().chain(&others) {
+            for thread in main.iter().chain(&others) {
                 sample(thread, clock);
             }
         }
@@ -123,7 +127,7 @@ fn sample_until_stopped(clock: Clock) {
 fn sample(thread: &Thread, clock: Clock) {
     let (time, stack) = (clock.now(), thread.python.sample());
     if stack.is_empty() {
-        return;
+        return forget_if_ended(thread.id);
     }
     let mut unsent = lock(&UNSENT);
     let has_room = unsent.len() < MAX_UNSENT;
@@ -139,5 +143,12 @@ fn sample(thread: &Thread, clock: Clock) {
             end: time,
         }),
         _ => {}
+    }
+}
+
+fn forget_if_ended(id: u32) {
+    if !Path::new(&format!("/proc/self/task/{id}")).exists() {
+        lock(&MAIN).take_if(|main| main.id == id);
+        lock(&ACTIVE).retain(|thread| thread.id != id);
     }
 }

@@ -3,6 +3,7 @@
 //! Compilers leave frame pointers out, so unwinding needs each module's `.eh_frame` table. `framehop`
 //! caches the rule for each return address, where glibc's `backtrace` looks it up again at every frame.
 
+mod module_file;
 mod modules;
 mod stack_memory;
 mod symbols;
@@ -10,14 +11,15 @@ mod symbols;
 use std::arch::asm;
 use std::sync::{LazyLock, Mutex};
 
-use framehop::Unwinder;
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64};
+use framehop::{FrameAddress, Unwinder};
 
 use super::cache::{self, Fingerprint, Source};
 use super::frame::OUTER_FRAMES;
-use super::{Frame, Stack, tree};
+use super::{Frame, Stack, forks, tree};
 use crate::ffi;
 use crate::os::redirect::while_modules_stay;
+pub use module_file::ModuleFile;
 use modules::{Modules, Role};
 use stack_memory::StackMemory;
 pub use symbols::frames_at;
@@ -25,11 +27,13 @@ pub use symbols::frames_at;
 const MAX_DEPTH: usize = 256;
 /// A handler and CUPTI have fewer frames than this, which a stack leaves out.
 const MAX_HANDLER_DEPTH: usize = 128;
+/// One of `framehop`'s caches holds about 500 rules, and a PyTorch step passes thousands of addresses.
+const RULE_CACHES: usize = 32;
 
 #[derive(Default)]
 struct State {
     modules: Modules,
-    rules: CacheX86_64,
+    rules: [CacheX86_64; RULE_CACHES],
     /// The addresses of the latest stack, from the innermost. This is kept only for its memory.
     addresses: Vec<u64>,
 }
@@ -59,6 +63,9 @@ pub fn registers() -> UnwindRegsX86_64 {
 /// Returns the callers of the function that `registers` are from, which has not returned. The stack
 /// ends before the first frame in the module that holds the address `interpreter`.
 pub fn callers(registers: UnwindRegsX86_64, interpreter: Option<usize>) -> Stack {
+    if forks::is_child() {
+        return Stack::EMPTY;
+    }
     let memory = StackMemory::above(registers.sp());
     let state = &mut *ffi::lock(&STATE);
     let mut is_cut = false;
@@ -79,14 +86,15 @@ pub fn callers(registers: UnwindRegsX86_64, interpreter: Option<usize>) -> Stack
 }
 
 impl State {
-    /// Fills `addresses`, and returns whether the stack has more frames.
+    /// Fills `addresses`, and returns whether the stack has more frames, which are too many or
+    /// cannot be unwound.
     ///
     /// # Safety
     ///
     /// `modules` is up to date, and no module is unloaded meanwhile.
     unsafe fn unwind(
         &mut self,
-        registers: UnwindRegsX86_64,
+        mut registers: UnwindRegsX86_64,
         memory: &StackMemory,
         interpreter: Option<usize>,
     ) -> bool {
@@ -94,27 +102,35 @@ impl State {
         let mut read = |address| memory.word(address).ok_or(());
         // SAFETY: the caller keeps the contract above.
         let unwinder = unsafe { self.modules.unwinder() };
-        let mut frames =
-            unwinder.iter_frames(registers.ip(), registers, &mut self.rules, &mut read);
-        // The first frame is that of the function which took the registers.
-        let _ = frames.next();
+        // The first frame is that of the function which took the registers, and is left out.
+        let mut frame = FrameAddress::from_instruction_pointer(registers.ip());
         self.addresses.clear();
+        let mut is_whole = false;
         for _ in 0..MAX_HANDLER_DEPTH + MAX_DEPTH {
-            let Ok(Some(frame)) = frames.next() else {
+            let rules = &mut self.rules[frame.address() as usize % RULE_CACHES];
+            let caller = unwinder.unwind_frame(frame, &mut registers, rules, &mut read);
+            let Ok(Some(caller)) =
+                caller.map(|caller| caller.and_then(FrameAddress::from_return_address))
+            else {
+                is_whole = caller.is_ok();
                 break;
             };
+            frame = caller;
             let address = frame.address_for_lookup();
             let Some(module) = self.modules.containing(address) else {
                 break;
             };
+            if interpreter.is_some_and(|python| python.range == module.range) {
+                is_whole = true;
+                break;
+            }
             match module.role {
-                _ if interpreter.is_some_and(|python| python.range == module.range) => break,
                 Role::Cupti => self.addresses.clear(),
                 Role::Driver if self.addresses.is_empty() => {}
                 _ => self.addresses.push(address),
             }
         }
-        let is_cut = self.addresses.len() > MAX_DEPTH;
+        let is_cut = !is_whole || self.addresses.len() > MAX_DEPTH;
         self.addresses.truncate(MAX_DEPTH);
         is_cut
     }
@@ -127,7 +143,7 @@ impl State {
         }
         for &address in self.addresses.iter().rev() {
             if let Some(module) = self.modules.containing(address) {
-                parts.push(tree.address(&module.path, address.wrapping_sub(module.bias)));
+                parts.push(tree.address(&module.file, address.wrapping_sub(module.bias)));
             }
         }
         tree.stack_of(parts)

@@ -3,13 +3,15 @@
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::Arc;
-use std::{env, ptr, slice};
+use std::{fs, ptr, slice};
 
 use framehop::x86_64::UnwinderX86_64;
 use framehop::{ExplicitModuleSectionInfo, Unwinder};
 use gimli::{BaseAddresses, EhFrameHdr, NativeEndian};
 
+use super::ModuleFile;
 use crate::ffi;
+use crate::stacks::memory::PAGE_BYTES;
 
 /// A table in a module's memory. It is not really static, and is valid while the module is loaded.
 type Table = &'static [u8];
@@ -23,7 +25,7 @@ pub enum Role {
 
 #[derive(Debug)]
 pub struct Module {
-    pub path: Arc<str>,
+    pub file: Arc<ModuleFile>,
     pub role: Role,
     pub range: Range<u64>,
     /// An address in memory is the address in the file plus this.
@@ -67,8 +69,11 @@ impl Modules {
             _: usize,
             all: *mut c_void,
         ) -> c_int {
-            // SAFETY: `update` has passed itself, and the loader describes a module that is loaded.
-            unsafe { (*all.cast::<Modules>()).add(&*info) };
+            // SAFETY: `update` has passed this pair, and the loader describes a module that is loaded.
+            unsafe {
+                let (modules, maps) = &mut *all.cast::<(&mut Modules, &str)>();
+                modules.add(&*info, maps);
+            }
             0
         }
         if version != self.version {
@@ -76,8 +81,11 @@ impl Modules {
                 version,
                 ..Self::default()
             };
+            let maps = fs::read("/proc/self/maps").unwrap_or_default();
+            let maps = String::from_utf8_lossy(&maps);
+            let mut pair: (&mut Self, &str) = (self, &maps);
             // SAFETY: the callback gets what it expects.
-            unsafe { libc::dl_iterate_phdr(Some(add), ptr::from_mut(self).cast()) };
+            unsafe { libc::dl_iterate_phdr(Some(add), ptr::from_mut(&mut pair).cast()) };
             self.list.sort_by_key(|module| module.range.start);
         }
     }
@@ -85,7 +93,7 @@ impl Modules {
     /// # Safety
     ///
     /// `info` is from the loader, and its module is loaded.
-    unsafe fn add(&mut self, info: &libc::dl_phdr_info) {
+    unsafe fn add(&mut self, info: &libc::dl_phdr_info, maps: &str) {
         // SAFETY: the caller keeps the contract above.
         let (name, headers) = unsafe {
             let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
@@ -108,9 +116,10 @@ impl Modules {
             let module = framehop::Module::new(String::new(), range.clone(), bias, tables);
             self.unwinder.add_module(module);
         }
+        let file = ModuleFile::mapped_at(range.start & !(PAGE_BYTES as u64 - 1), maps);
         self.list.push(Module {
             role: role_of(&name),
-            path: path_of(name),
+            file: Arc::new(file.unwrap_or_else(|| ModuleFile::new(&name))),
             range,
             bias,
         });
@@ -162,15 +171,4 @@ fn role_of(path: &str) -> Role {
         file if file.starts_with("libcuda.so") => Role::Driver,
         _ => Role::Other,
     }
-}
-
-/// The loader gives the program itself no name. A relative path would go wrong if the program
-/// changed its directory.
-fn path_of(name: String) -> Arc<str> {
-    let path = if name.is_empty() {
-        env::current_exe()
-    } else {
-        std::path::absolute(name)
-    };
-    path.unwrap_or_default().to_string_lossy().into()
 }

@@ -6,25 +6,30 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use addr2line::Loader;
 
+use super::ModuleFile;
 use crate::stacks::frame::{Frame, Language, shortened};
 use crate::{Name, ffi};
 
 #[derive(Default)]
 struct Symbols {
     /// Each module's symbols and debug information, or `None` if its file cannot be read.
-    files: HashMap<Arc<str>, Option<Loader>>,
-    frames: HashMap<(Arc<str>, u64), Vec<Frame>>,
+    files: HashMap<Arc<ModuleFile>, Option<Loader>>,
+    frames: HashMap<(Arc<ModuleFile>, u64), Vec<Frame>>,
 }
 
 static SYMBOLS: LazyLock<Mutex<Symbols>> = LazyLock::new(Mutex::default);
 
 /// Returns the frames at an address in the module's file. All but the last were inlined.
-pub fn frames_at(module: &Arc<str>, address: u64) -> Vec<Frame> {
+pub fn frames_at(module: &Arc<ModuleFile>, address: u64) -> Vec<Frame> {
     let Symbols { files, frames } = &mut *ffi::lock(&SYMBOLS);
     let frames = frames.entry((module.clone(), address)).or_insert_with(|| {
+        // A loader maps its file. Reading one that has since been cut short would end the process.
+        if !module.is_unchanged() {
+            files.insert(module.clone(), None);
+        }
         let file = files.entry(module.clone());
-        let file = file.or_insert_with(|| Loader::new(&**module).ok());
-        look_up(file.as_ref(), module, address)
+        let file = file.or_insert_with(|| Loader::new(&*module.path).ok());
+        look_up(file.as_ref(), &module.path, address)
     });
     frames.clone()
 }

@@ -5,7 +5,10 @@
 use std::sync::Arc;
 
 use super::interpreter::Interpreter;
-use super::layout::{BYTES_DATA, OBJECT_LENGTH, OBJECT_TYPE, STRING_STATE, TYPE_NAME};
+use super::layout::{
+    BYTES_DATA, OBJECT_LENGTH, OBJECT_TYPE, OLD_CODE_VARIABLE_NAMES, STRING_STATE, TUPLE_ITEMS,
+    TYPE_NAME,
+};
 use super::line_table;
 use super::walk::RawFrame;
 use crate::stacks::frame::{Frame, Language, MAX_CHARACTERS};
@@ -43,21 +46,22 @@ pub fn describe(python: &Interpreter, memory: &impl Memory, frame: &RawFrame) ->
     })
 }
 
+/// Returns whether the frame is the one that Python 3.13 and later put outside a specialized call of
+/// `__init__`, and hide from the program.
+pub fn is_shim(frame: &Frame) -> bool {
+    frame.function() == "__init__" && frame.file() == Some("__init__")
+}
+
 fn check_type(memory: &impl Memory, object: usize, expected: usize) -> Option<()> {
     (memory.word(object.checked_add(OBJECT_TYPE)?)? == expected).then_some(())
 }
 
-/// Returns the name of the class of the frame's first variable, in versions whose code objects lack
-/// their class. That variable may not exist, so it is always read through the kernel.
+/// Returns the name of the class of `self`, in versions whose code objects lack their class.
 fn class_of_self(python: &Interpreter, frame: &RawFrame) -> Option<String> {
-    /// The offset of `co_argcount` in those versions.
-    const ARGUMENT_COUNT: usize = 16;
-    let (memory, first_local) = (Checked::new(), python.layout.frame.first_local?);
-    if memory.int(frame.instruction.code + ARGUMENT_COUNT)? == 0 {
-        return None;
-    }
-    let object = memory.word(frame.address + first_local)?;
-    let class = memory.word(object.checked_add(OBJECT_TYPE)?)?;
+    let (memory, class) = (Checked::new(), frame.instruction.class?);
+    let variables = memory.word(frame.instruction.code + OLD_CODE_VARIABLE_NAMES)?;
+    let first = memory.word(variables.checked_add(TUPLE_ITEMS)?)?;
+    string(python, &memory, first).filter(|name| name == "self")?;
     let name = memory.word(class.checked_add(TYPE_NAME)?)?;
     let bytes = (0..MAX_CHARACTERS).map_while(|index| {
         let [byte] = memory.array(name.checked_add(index)?)?;

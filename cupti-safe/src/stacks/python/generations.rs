@@ -34,21 +34,24 @@ pub fn of(code: usize) -> u32 {
 /// # Safety
 ///
 /// `code_type` is the address of `PyCode_Type`, in a build that has the GIL. Neither the interpreter
-/// nor this crate's library is ever unloaded. This function is called only once.
+/// nor this crate's library is ever unloaded.
 pub unsafe fn watch(code_type: usize) {
     let slot = ptr::with_exposed_provenance_mut::<*mut c_void>(code_type + TYPE_DEALLOC);
     // SAFETY: the type is static and writable, and its `tp_dealloc` is a `Destructor`. Another thread
     // reads either the old pointer or the new one, and both free the object.
     unsafe {
         let slot = AtomicPtr::from_ptr(slot);
-        let original = mem::transmute::<*mut c_void, Destructor>(slot.load(Ordering::Acquire));
-        ORIGINAL.get_or_init(|| original);
+        let original = || mem::transmute::<*mut c_void, Destructor>(slot.load(Ordering::Acquire));
+        ORIGINAL.get_or_init(original);
         slot.store(count_and_free as *mut c_void, Ordering::Release);
     }
 }
 
 unsafe extern "C-unwind" fn count_and_free(code: *mut c_void) {
+    // Python's destructor can let another thread take the address. A sample can also still read the
+    // old object meanwhile. So the count changes both before and after.
     counter(code.addr()).fetch_add(1, Ordering::Relaxed);
     // SAFETY: this is Python's own call.
-    unsafe { ORIGINAL.wait()(code) }
+    unsafe { ORIGINAL.wait()(code) };
+    counter(code.addr()).fetch_add(1, Ordering::Relaxed);
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::{self, MaybeUninit};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use super::generations;
 use super::layout::{LAYOUTS, Layout, TYPE_BASIC_SIZE};
@@ -14,7 +14,7 @@ type GetVersion = extern "C" fn() -> *const c_char;
 type GetThreadState = extern "C" fn() -> *mut c_void;
 type IsFinalizing = extern "C" fn() -> c_int;
 
-static FOUND: LazyLock<Result<Option<Interpreter>>> = LazyLock::new(Interpreter::load);
+static FOUND: OnceLock<Result<Option<Interpreter>>> = OnceLock::new();
 
 #[derive(Debug)]
 pub struct Interpreter {
@@ -29,16 +29,23 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
+    /// No thread waits while another looks. That one needs the loader's lock, which a thread in a
+    /// library's constructor holds.
+    #[inline]
     pub fn find() -> &'static Result<Option<Self>> {
-        &FOUND
+        FOUND.get().unwrap_or_else(|| {
+            let found = Self::load();
+            FOUND.get_or_init(|| found)
+        })
     }
 
     /// Returns the interpreter, if the process has one that is known.
     #[inline]
     pub fn get() -> Option<&'static Self> {
-        FOUND.as_ref().ok()?.as_ref()
+        Self::find().as_ref().ok()?.as_ref()
     }
 
+    #[cold]
     fn load() -> Result<Option<Self>> {
         let Some(get_version) = symbol(c"Py_GetVersion") else {
             return Ok(None);
@@ -83,7 +90,7 @@ impl Interpreter {
         }
         keep_loaded(thread_state);
         keep_loaded(Self::load as *mut c_void);
-        // SAFETY: the layout has been checked, both libraries stay loaded, and `FOUND` is made once.
+        // SAFETY: the layout has been checked, and both libraries stay loaded.
         unsafe { generations::watch(python.code_type) };
         Some(python)
     }
@@ -109,6 +116,7 @@ impl Interpreter {
         let mut address = self.own_thread_state()?;
         // As Python shuts down, it sets its flag and then frees the states of the threads that still
         // run. It leaves their frames alone. So a pointer is good if the flag is clear after the read.
+        // Before that, only the thread itself frees its state, as the module's limits require.
         for offset in self.layout.top_frame {
             // SAFETY: the flag was clear a moment ago. If the state has been freed since, its bytes
             // are still in the heap, and what is read from them is thrown away.

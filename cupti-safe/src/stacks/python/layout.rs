@@ -12,12 +12,17 @@ pub const STRING_STATE: usize = 32;
 pub const TYPE_NAME: usize = 24;
 pub const TYPE_BASIC_SIZE: usize = 32;
 pub const TYPE_DEALLOC: usize = 48;
+pub const TUPLE_ITEMS: usize = 24;
+
+/// These are the offsets of `co_argcount` and `co_varnames` until 3.10.
+pub const OLD_CODE_ARGUMENT_COUNT: usize = 16;
+pub const OLD_CODE_VARIABLE_NAMES: usize = 72;
 
 #[derive(Debug)]
 pub struct Layout {
     pub minor_version: u32,
-    /// The offset of `thread_id` in `PyThreadState`.
-    pub thread_id: usize,
+    /// The offset of `id` in `PyThreadState`, which no two states of an interpreter share.
+    pub state_id: usize,
     /// The offsets of the pointers that lead from a `PyThreadState` to its innermost frame.
     pub top_frame: &'static [usize],
     pub frame: FrameLayout,
@@ -102,7 +107,7 @@ const fn interpreter_frame(caller: usize, code: usize, owner: usize) -> FrameLay
 pub const LAYOUTS: [Layout; 6] = [
     Layout {
         minor_version: 9,
-        thread_id: 176,
+        state_id: 256,
         top_frame: &[24],
         frame: frame_object(104, 1, 360),
         code: OLD_CODE,
@@ -111,7 +116,7 @@ pub const LAYOUTS: [Layout; 6] = [
     },
     Layout {
         minor_version: 10,
-        thread_id: 176,
+        state_id: 256,
         top_frame: &[24],
         frame: frame_object(96, 2, 352),
         code: OLD_CODE,
@@ -120,7 +125,7 @@ pub const LAYOUTS: [Layout; 6] = [
     },
     Layout {
         minor_version: 11,
-        thread_id: 152,
+        state_id: 240,
         top_frame: &[56, 8],
         frame: interpreter_frame(48, 32, 69),
         code: code(184, 72),
@@ -129,7 +134,7 @@ pub const LAYOUTS: [Layout; 6] = [
     },
     Layout {
         minor_version: 12,
-        thread_id: 136,
+        state_id: 224,
         top_frame: &[56, 0],
         frame: interpreter_frame(8, 0, 70),
         code: code(192, 68),
@@ -138,7 +143,7 @@ pub const LAYOUTS: [Layout; 6] = [
     },
     Layout {
         minor_version: 13,
-        thread_id: 152,
+        state_id: 224,
         top_frame: &[72],
         frame: interpreter_frame(8, 0, 70),
         code: code(200, 68),
@@ -147,7 +152,7 @@ pub const LAYOUTS: [Layout; 6] = [
     },
     Layout {
         minor_version: 14,
-        thread_id: 152,
+        state_id: 224,
         top_frame: &[72],
         frame: interpreter_frame(8, 0, 74),
         code: code(208, 68),

@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use super::cache::{self, Fingerprint, Source};
 use super::frame::OUTER_FRAMES;
-use super::memory::{Checked, Direct, Memory};
+use super::memory::{Checked, Direct, Memory, Snapshot};
 use super::tree::{self, Part};
 use super::{Frame, Stack};
 use crate::{Result, ffi};
@@ -30,7 +30,7 @@ const MAX_INSTRUCTIONS: usize = 50_000;
 
 /// The frame of each instruction that has been seen. A sample can misread a frame, so what samples
 /// have seen is kept apart. This lock is taken before the tree's.
-static KNOWN_FRAMES: LazyLock<Mutex<FxHashMap<(Source, Instruction), Part>>> =
+static KNOWN_FRAMES: LazyLock<Mutex<FxHashMap<(Source, Instruction), Option<Part>>>> =
     LazyLock::new(Mutex::default);
 
 /// Returns the version of the Python that this process runs, such as `3.12.3`, or `None` if it has
@@ -76,17 +76,17 @@ pub fn own_stack() -> Stack {
 pub struct PythonThread {
     /// The address of the thread's `PyThreadState`.
     state: usize,
-    pthread: libc::pthread_t,
+    id: usize,
 }
 
 impl PythonThread {
     /// Returns the calling thread, or `None` if Python does not know it.
     pub fn current() -> Option<Self> {
-        Some(Self {
-            state: Interpreter::get()?.own_thread_state()?,
-            // SAFETY: the call has no preconditions.
-            pthread: unsafe { libc::pthread_self() },
-        })
+        let python = Interpreter::get()?;
+        let state = python.own_thread_state()?;
+        // SAFETY: the reason in `own_top_frame` holds here too.
+        let id = unsafe { Direct::new() }.word(state + python.layout.state_id)?;
+        Some(Self { state, id })
     }
 
     /// Returns the thread's Python frames as they are now. The thread is not stopped, so a frame
@@ -101,15 +101,13 @@ impl PythonThread {
     fn try_sample(self) -> Option<Stack> {
         let (python, memory) = (Interpreter::get()?, Checked::new());
         // A state that has been freed may be another thread's by now.
-        let owner = memory.word(self.state + python.layout.thread_id)?;
-        if python.is_finalizing() || owner != self.pthread as usize {
+        let id = memory.word(self.state + python.layout.state_id)?;
+        if python.is_finalizing() || id != self.id {
             return None;
         }
         let walk = || {
-            let (top, mut frames) = (
-                walk::top_frame(python.layout, &memory, self.state)?,
-                Vec::new(),
-            );
+            let (memory, mut frames) = (Snapshot::new(), Vec::new());
+            let top = walk::top_frame(python.layout, &memory, self.state)?;
             let end = walk::frames(python.layout, &memory, top, |frame| frames.push(frame));
             Some((frames, end))
         };
@@ -150,11 +148,12 @@ fn look_up(
         known.clear();
     }
     for frame in frames.iter().rev() {
-        parts.push(match known.entry((source, frame.instruction)) {
+        parts.extend(match known.entry((source, frame.instruction)) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => {
                 let described = code::describe(python, memory, frame)?;
-                *new.insert(tree::lock().frame(described))
+                let is_shown = !code::is_shim(&described);
+                *new.insert(is_shown.then(|| tree::lock().frame(described)))
             }
         });
     }

@@ -1,7 +1,7 @@
-//! Follows a thread's frames from the innermost outwards. A walk reads frames, and no code object.
+//! Follows a thread's frames from the innermost outwards. A walk reads no names and no lines.
 
 use super::generations;
-use super::layout::{Layout, Position};
+use super::layout::{Layout, OBJECT_TYPE, OLD_CODE_ARGUMENT_COUNT, Position};
 use crate::stacks::cache::Fingerprint;
 use crate::stacks::memory::Memory;
 
@@ -20,6 +20,8 @@ pub struct Instruction {
     generation: u32,
     /// The offset in bytes from the first instruction. It is negative before the frame has started.
     pub offset: i32,
+    /// The address of the first argument's class, in the versions whose code objects lack their class.
+    pub class: Option<usize>,
 }
 
 impl Instruction {
@@ -27,6 +29,9 @@ impl Instruction {
     pub fn add_to(self, fingerprint: &mut Fingerprint) {
         let rest = u64::from(self.generation) << 32 | u64::from(self.offset as u32);
         fingerprint.add(self.code as u64, rest);
+        if let Some(class) = self.class {
+            fingerprint.add(class as u64, 0);
+        }
     }
 }
 
@@ -108,7 +113,13 @@ fn read_frame(
             memory.word(field(offset))?.wrapping_sub(first) as i32
         }
     };
+    let class = layout.frame.first_local.and_then(|first_local| {
+        let argument_count = memory.int(code.wrapping_add(OLD_CODE_ARGUMENT_COUNT))?;
+        let argument = (argument_count > 0).then(|| memory.word(field(first_local)))??;
+        (argument != 0).then(|| memory.word(argument.wrapping_add(OBJECT_TYPE)))?
+    });
     let instruction = Instruction {
+        class,
         code,
         generation: generations::of(code),
         offset,
