@@ -3,7 +3,7 @@
 # The capture of toy_training is for cupti-host.
 REPLAYS := $(filter-out toy_training,$(sort $(basename $(notdir $(wildcard captures/*.json)))))
 EXAMPLES := $(basename $(notdir $(wildcard examples/*.rs)))
-DEMO_REPORT := report cuprof/samples/train.cuprof --range step --top 4
+DEMO_REPORT := report cuprof/samples/classifier/2-graph.cuprof --top 4
 MDBOOK_VERSION := 0.5.4
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 
@@ -19,7 +19,7 @@ demo: cupti ## Run cupti_query, then activity_trace, or with no GPU report on a 
 	    echo 'cargo run --quiet --example activity_trace'; \
 	    cargo run --quiet --example activity_trace; \
 	else \
-	    echo 'There is no GPU to trace, so this is a recording of PyTorch on an H100:'; \
+	    echo 'There is no GPU to trace, so this is a recording of PyTorch on an H200:'; \
 	    echo 'cargo run --quiet --bin cuprof -- $(DEMO_REPORT)'; \
 	    cargo run --quiet --bin cuprof -- $(DEMO_REPORT); \
 	fi

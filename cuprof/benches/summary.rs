@@ -1,5 +1,6 @@
 //! The time from a program's end to its summary, beside `cuprof report` of the same file. The program
-//! launches under the fake CUPTI, at about the pace of a real one.
+//! launches under the fake CUPTI, at about the pace of a real one. Its bursts are a loop's steps, so the
+//! summary adds up their steady state too.
 //!
 //! ```text
 //! cargo bench --package cuprof --bench summary
@@ -18,10 +19,13 @@ const LAUNCHES_PER_BURST: usize = 10_000;
 fn main() -> Result<()> {
     // `cargo test` leaves this flag out, and only wants to know that the benchmark runs.
     let is_timed = env::args().any(|argument| argument == "--bench");
-    let bursts = if is_timed { 2000 } else { 2 };
+    let bursts = if is_timed { 2000 } else { 8 };
     let cuprof = Cuprof::new()?;
 
-    let burst = format!("push step launch {LAUNCHES_PER_BURST} kernel 100 pop sleep 10 ");
+    let burst = format!(
+        "push step launch 1 first 100 launch {} kernel 100 pop sleep 10 ",
+        LAUNCHES_PER_BURST - 1
+    );
     let script = format!("init {} say ended", burst.repeat(bursts));
     let mut command = cuprof.record(&[])?;
     Fake::select_for_injection(&mut command)?;
@@ -42,7 +46,10 @@ fn main() -> Result<()> {
     let report = cuprof.report(&[])?;
     let report_seconds = start.elapsed().as_secs_f64();
     let launches = bursts * LAUNCHES_PER_BURST;
-    ensure!(summary.contains("Nothing was lost"), "{summary}");
+    ensure!(
+        summary.contains("Nothing was lost") && summary.contains("A step takes"),
+        "{summary}"
+    );
     ensure!(report.rows("gpus")[0]["kernels"] == launches, "{report}");
     println!(
         "After {launches} launches, the summary took {summary_seconds:.2} s, and a report {report_seconds:.2} s."

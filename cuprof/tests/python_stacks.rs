@@ -152,11 +152,13 @@ fn a_deep_stack_keeps_its_inner_frames(version: &str) -> Result<()> {
     let (cuprof, _) = record(version, &[], "deep_recursion")?;
     let report = cuprof.report(&[])?;
     report.assert_whole();
+    let launching = report
+        .rows("lines")
+        .iter()
+        .find(|line| line["kernels"] == 100);
     assert_eq!(
-        report.rows("lines")[0]["kernels"]
-            .as_u64()
-            .max(report.rows("lines")[1]["kernels"].as_u64()),
-        Some(10_000)
+        launching.context("no line launches")?["line"],
+        marked("enqueue")
     );
     let (_, deepest) = launches(&cuprof)?.pop().context("there is no launch")?;
     assert_eq!(

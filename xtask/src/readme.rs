@@ -9,7 +9,7 @@ use crate::generated::Generated;
 use crate::transcript::Transcript;
 
 /// How the paragraphs of cuprof's report start that the README has room for.
-const OF_THE_REPORT: [&str; 4] = ["$ cuprof", "GPU time", "Kernels", "Findings"];
+const OF_THE_REPORT: [&str; 4] = ["$ cuprof", "A step", "Findings", "Lines"];
 
 pub fn with_current_output() -> Result<Generated> {
     let path = workspace().join("README.md");
@@ -17,7 +17,8 @@ pub fn with_current_output() -> Result<Generated> {
     let table = trace.split("\n\n").next().unwrap_or_default();
     let readme = fill_in(&fs::read_to_string(&path)?, "activity_trace", table)?;
 
-    let report = fs::read_to_string(workspace().join("book/src/output/cuprof/train.txt"))?;
+    let report =
+        fs::read_to_string(workspace().join("book/src/output/cuprof/classifier-2-graph.txt"))?;
     let is_shown = |text: &&str| OF_THE_REPORT.iter().any(|start| text.starts_with(start));
     let report = report
         .split("\n\n")

@@ -170,3 +170,31 @@ fn totals_can_be_read_while_the_file_grows() -> Result<()> {
     assert_eq!((early.kernels[0].count, early.complete), (86, false));
     Ok(())
 }
+
+/// The loop is long enough to be found while the file grows.
+#[test]
+fn a_live_report_has_the_files_steady_state() -> Result<()> {
+    const LAUNCHES_IN_STEP: u32 = 100;
+    let mut arrivals = vec![metadata(0, 1, Metadata::WindowStart { time: 0 })];
+    for step in 0..1500 {
+        let start_of = |index: u32| u64::from(step) * STEP / 10 + u64::from(index) * 20_000;
+        let events = (0..LAUNCHES_IN_STEP).flat_map(|index| {
+            let task = Task::Kernel(with!(Kernel::default(); name: index));
+            let kernel = EventKind::Gpu(GpuActivity::new(0, 7, None, task));
+            let call = EventKind::Call(Call::new(0, Role::Launch, MAIN));
+            let (start, id) = (start_of(index), step * LAUNCHES_IN_STEP + index + 1);
+            [
+                Event::new(start, Some(5), id, call),
+                Event::new(start + 9, Some(9000), id, kernel),
+            ]
+        });
+        arrivals.push((start_of(0) + STEP, 1, Contents::Events(events.collect())));
+    }
+    let names = (0..LAUNCHES_IN_STEP).map(|id| (id, format!("kernel {id}")));
+    arrivals.extend(names.map(|(id, text)| metadata(0, 1, Metadata::Name { id, text })));
+    let [_, live, whole] = follow(arrivals)?;
+    assert_eq!(json!(live), json!(whole));
+    assert_eq!(whole.steps[0].median_ns, STEP / 10);
+    assert!(whole.steady.is_some());
+    Ok(())
+}

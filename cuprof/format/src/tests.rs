@@ -250,10 +250,10 @@ fn a_later_cuprof_has_room_for_more() -> Result<()> {
             false,
         ),
         (metadata(&run.replace("nodes", "edges")), true, false),
-        (block_of(OPTIONAL | 77, b"stacks"), false, false),
-        (block_of(77, b"stacks"), true, false),
-        (with_columns(&[(64, b"stacks")]), false, true),
-        (with_columns(&[(63, b"stacks")]), true, true),
+        (block_of(OPTIONAL | 77, b"new"), false, false),
+        (block_of(77, b"new"), true, false),
+        (with_columns(&[(65, b"new")]), false, true),
+        (with_columns(&[(63, b"new")]), true, true),
         (with_columns(&two_kinds), true, true),
     ] {
         let (recording, events, faults) = read(&[file_of([]), more].concat())?;

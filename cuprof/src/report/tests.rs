@@ -6,6 +6,7 @@ mod kernel_names;
 mod limits;
 mod metadata;
 mod ranks;
+mod steps;
 mod waits;
 
 use anyhow::{Context, Result};
@@ -327,7 +328,8 @@ fn a_graphs_kernels_are_tied_to_its_launch() -> Result<()> {
         }
     }
     let report = story.report(&Filter::default())?;
-    let graph = json!({"process": 0, "id": 4, "launches": 2, "kernels": 6, "gpu_ns": 12_000});
+    let graph = json!({"process": 0, "id": 4, "launches": 2, "kernels": 6, "gpu_ns": 12_000,
+        "file": null, "line": null, "function": null, "text": null});
     assert_eq!(report.rows("graphs"), [graph]);
     assert_eq!(report.column("ranges", "kernels"), json!([3]));
     Ok(())

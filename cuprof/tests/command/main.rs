@@ -7,6 +7,7 @@ mod endings;
 mod exporting;
 mod files;
 mod graph_launches;
+mod lines;
 mod memory;
 mod own_profiler;
 mod promises;

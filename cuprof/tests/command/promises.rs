@@ -14,18 +14,23 @@ use crate::text;
 const COMMANDS: [(&str, &[&str], &[&str]); 3] = [
     (
         "report",
-        &["report"],
+        &["report", "lines"],
         &[
             "ranks.cuprof tour.cuprof graph.cuprof measured.cuprof sampled.cuprof",
             "train.cuprof --from 1 --to 1h --range step",
             "../format/tests/format-1.cuprof",
             "duty.cuprof",
+            "classifier/2-graph.cuprof --steps 10..20",
+            "classifier/0-start.cuprof compiled.cuprof",
         ],
     ),
     (
         "diff",
-        &["report", "diff"],
-        &["before.cuprof after.cuprof --fail-above 50 --from 0 --to 1h --range step"],
+        &["report", "lines", "diff"],
+        &[
+            "before.cuprof after.cuprof --fail-above 50 --from 0 --to 1h --range step",
+            "classifier/2-graph.cuprof classifier/3-augment.cuprof",
+        ],
     ),
     ("doctor", &["commands"], &[""]),
 ];
@@ -92,7 +97,8 @@ fn a_table_keeps_its_columns_and_kinds() -> Result<()> {
         header,
         "file,host,pid,rank,kind,name,start_ns,duration_ns,start_unix_ns,id,thread,device,stream,graph,\
          inner_range,ranges,grid_x,grid_y,grid_z,block_x,block_y,block_z,registers,shared_bytes,\
-         occupancy_percent,bytes,pageable,value,unit,symbol,stream_name,gpu,gpu_uuid"
+         occupancy_percent,bytes,pageable,value,unit,symbol,stream_name,gpu,gpu_uuid,\
+         source_file,line,function,step,operation"
     );
     let rows = csv.lines().filter(|&line| line != header);
     let kinds: BTreeSet<_> = rows.filter_map(|row| row.split(',').nth(4)).collect();

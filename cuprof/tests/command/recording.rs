@@ -90,7 +90,8 @@ fn a_whole_graph_has_a_time_and_an_unknown_number_of_kernels() -> Result<()> {
     assert_contains(text(&output.stderr), "no table counts the kernels");
     let report = cuprof.report(&[])?;
     report.assert_whole();
-    let graph = json!({"process": 0, "id": 1, "launches": 2, "kernels": null, "gpu_ns": 2000});
+    let graph = json!({"process": 0, "id": 1, "launches": 2, "kernels": null, "gpu_ns": 2000,
+        "file": null, "line": null, "function": null, "text": null});
     assert_eq!(report.rows("graphs"), [graph]);
     assert_eq!(report.column("ranges", "gpu_ns"), json!([2000]));
     assert_eq!(report.column("gpus", "busy_ns"), json!([2000]));

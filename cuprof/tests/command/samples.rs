@@ -20,7 +20,7 @@ pub fn cuprof(arguments: &str) -> Result<Command> {
     Ok(command)
 }
 
-fn report(arguments: &str) -> Result<Report> {
+pub fn report(arguments: &str) -> Result<Report> {
     let json = stdout_of(&mut cuprof(&format!("report --json {arguments}"))?)?;
     Ok(Report(serde_json::from_str(&json)?))
 }

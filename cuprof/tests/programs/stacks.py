@@ -102,7 +102,8 @@ def many_threads():
 
 def deep_recursion():
     def recurse(depth):
-        enqueue("deep")
+        if depth % 100 == 0:
+            enqueue("deep")
         if depth:
             recurse(depth - 1)
         else:

@@ -1,5 +1,6 @@
 //! Takes a stack as each node of a graph is created, since a graph's launch has only one for all.
 
+use std::cell::RefCell;
 use std::hash::Hash;
 use std::mem;
 use std::sync::{LazyLock, Mutex};
@@ -9,6 +10,7 @@ use cupti_safe::stacks::Stack;
 use cupti_safe::{GraphId, GraphNodeId};
 use rustc_hash::FxHashMap;
 
+use super::child_graphs::NewNodes;
 use crate::lock::lock;
 use crate::ranges;
 
@@ -22,8 +24,12 @@ pub const ACTIONS: [ResourceAction; 3] = [
 /// At least this many of the nodes, and of the graphs, that were last created or run keep their stacks.
 const KEPT: usize = 400_000;
 
-static NODES: LazyLock<Mutex<Latest<GraphNodeId, NodeOrigin>>> = LazyLock::new(Mutex::default);
+static NODES: LazyLock<Mutex<Latest<u64, NodeOrigin>>> = LazyLock::new(Mutex::default);
 static GRAPHS: LazyLock<Mutex<Latest<GraphId, Stack>>> = LazyLock::new(Mutex::default);
+
+thread_local! {
+    static NEW_NODES: RefCell<NewNodes> = RefCell::default();
+}
 
 /// Where a node comes from.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +46,10 @@ pub fn on_resource(event: &ResourceEvent) {
         return;
     }
     if let Some(node) = event.graph_node_id() {
-        let origin = match event.original_graph_node_id() {
+        let original = event.original_graph_node_id();
+        // The list is gone only while the thread ends.
+        let _ = NEW_NODES.try_with(|nodes| nodes.borrow_mut().add(node.get(), original.is_some()));
+        let origin = match original {
             Some(original) => origin_of(original),
             None => Some(match ranges::xla_operation() {
                 Stack::EMPTY => NodeOrigin::Captured(super::of_cuda_call()),
@@ -48,18 +57,25 @@ pub fn on_resource(event: &ResourceEvent) {
             }),
         };
         if let Some(origin) = origin {
-            lock(&NODES).insert(node, origin);
+            lock(&NODES).insert(node.get(), origin);
         }
     } else if event.action() == ResourceAction::GRAPH_INSTANTIATED
         && let Some(graph) = event.graph_id()
     {
         let stack = super::of_cuda_call();
         lock(&GRAPHS).insert(graph, stack);
+        let new_nodes = NEW_NODES.try_with(RefCell::take).unwrap_or_default();
+        let mut origins = lock(&NODES);
+        for (old, new) in new_nodes.moved_into(graph.get()) {
+            if let Some(origin) = origins.remove(old) {
+                origins.insert(new, origin);
+            }
+        }
     }
 }
 
 pub fn origin_of(node: GraphNodeId) -> Option<NodeOrigin> {
-    lock(&NODES).get(node)
+    lock(&NODES).get(node.get())
 }
 
 /// Returns the stack that instantiated the graph, the first time that it is asked for.

@@ -6,6 +6,7 @@
 
 mod backward;
 mod calls;
+mod child_graphs;
 mod exporter;
 mod graphs;
 mod inductor;

@@ -230,8 +230,11 @@ impl Steady<'_> {
     /// Returns what the fault's fix could save besides the idle time that the host causes.
     fn also_saved(&self, fault: Fault) -> u64 {
         match fault {
-            // The copies that the host waited for go, or run beside other work.
-            Fault::Waits => sum(self.report.copies.iter().map(|copies| copies.total_ns)),
+            // The copies that the host waited for go, or run beside other work. A batch that is
+            // prepared on the GPU is smaller to upload.
+            Fault::Waits | Fault::Starved => {
+                sum(self.report.copies.iter().map(|copies| copies.total_ns))
+            }
             // A graph's kernels follow each other more closely than a stream's.
             Fault::SlowLaunches => self.idle(&[Queued]),
             // Code that is loaded in a loop has mostly just been compiled.

@@ -113,11 +113,15 @@ pub struct IdleAccounts {
 impl GpuHistory {
     /// Takes each piece of work before its gap is charged. Returns the wait that came before it.
     pub fn note_wait(&mut self, activity: Activity) -> Option<Wait> {
-        // JAX waits for a copy with no call of CUDA. That shows only in the next launch coming later.
+        // JAX waits for a copy with no call of CUDA. That shows only in a host that was well ahead of
+        // the GPU, and yet launched nothing until the copy had ended.
         let unseen = self
             .readback_end
             .zip(activity.launch)
-            .filter(|(end, launch)| launch.start >= *end);
+            .filter(|(end, launch)| {
+                launch.start >= *end
+                    && end.saturating_sub(self.last_launch_end) > LONGEST_LAUNCH_GAP
+            });
         let wait = activity.wait.or(unseen.map(|(end, _)| Wait {
             stack: self.last_stack,
             duration: end.saturating_sub(self.last_launch_end),

@@ -116,6 +116,7 @@ fn contents() -> [(u32, Contents); 4] {
             started: 1,
             api,
             measures: true,
+            stacks: StackDetail::default(),
             graphs,
             delay: 2,
             duty: Some(Duty {
@@ -138,6 +139,7 @@ fn contents() -> [(u32, Contents); 4] {
         start: 100 * u64::from(id),
         duration: (id % 4 > 0).then_some(u64::from(id)),
         correlation_id: id,
+        stack: None,
         kind,
     });
     [

@@ -155,3 +155,48 @@ impl Builder {
         id
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use cuprof_analysis::Filter;
+
+    use super::*;
+    use crate::export::Format;
+
+    #[test]
+    fn a_profile_has_the_reports_busy_and_idle_time() -> Result<()> {
+        let paths = [fixtures::workspace().join("cuprof/samples/compiled.cuprof")];
+        let options = Format::Pprof.report_options();
+        let report = crate::report::read(&paths, &Filter::default(), options)?;
+        let mut zipped = Vec::new();
+        write(&paths, &report, Time::Idle, &mut zipped)?;
+        let mut bytes = Vec::new();
+        flate2::read::GzDecoder::new(&zipped[..]).read_to_end(&mut bytes)?;
+        let profile = Profile::decode(&bytes[..])?;
+
+        let busy: u64 = report.kinds.iter().map(|kind| kind.gpu_ns).sum();
+        let total = |index: usize| {
+            profile
+                .samples
+                .iter()
+                .map(move |sample| sample.values[index] as u64)
+        };
+        assert_eq!(
+            [total(0).sum(), total(1).sum()],
+            [busy, report.gpus[0].idle_ns]
+        );
+        assert_eq!(
+            profile.strings[profile.default_sample_type as usize],
+            "idle"
+        );
+        assert!(
+            profile
+                .strings
+                .iter()
+                .any(|text| text.ends_with("planted.py"))
+        );
+        Ok(())
+    }
+}
