@@ -18,7 +18,7 @@ pub struct FilterArgs {
     /// Keep only what was called or launched during NVTX ranges of this name
     #[arg(long, value_name = "NVTX_NAME")]
     range: Option<String>,
-    /// Keep only these steps of the program's loop, counted from 0: 10..20, 10.., 7 or steady
+    /// Keep only these steps of the program's loop, counted from 0: 10..20, 10.., 7 or steady. It replaces the three flags above
     #[arg(long, value_name = "STEPS", conflicts_with_all = ["from", "to", "range"])]
     steps: Option<StepRange>,
 }

@@ -112,9 +112,14 @@ def main() -> None:
     medians = measure(args.cuprof, args.processes, args.rounds)
     step = statistics.mean(medians["untraced"])
     print(f"An untraced step takes {step * 1000:.1f} ms.\n")
-    print("| A step under | Against | Ratio, with its 95% interval |\n| --- | --- | --- |")
+    print(
+        "| A step under | Against | Ratio, with its 95% interval |\n| --- | --- | --- |"
+    )
     for first, second in RATIOS:
-        names = [t if t in (TOOLS[0], TOOLS[-1]) else f"`--stacks {t}`" for t in (first, second)]
+        names = [
+            t if t in (TOOLS[0], TOOLS[-1]) else f"`--stacks {t}`"
+            for t in (first, second)
+        ]
         ratio = ratio_with_interval(medians[first], medians[second])
         print(f"| {names[0]} | {names[1]} | {ratio} |")
 

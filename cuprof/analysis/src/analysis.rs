@@ -214,7 +214,7 @@ impl Analysis {
             .map(|process| process.steps.len());
         match counts.max().unwrap_or(0) {
             0 => "--steps needs a loop, and none was found. Recordings with --duty or --metrics never have one".into(),
-            count => format!("--steps {wanted} has no step. The loop has the steps 0..{count}"),
+            count => format!("--steps {wanted} has no step. The loop has {count} steps, counted from 0"),
         }
     }
 

@@ -48,23 +48,23 @@ fn each_step(step: &StepChange) -> Table {
         |name, time_of: fn(MeanStep) -> u64| overview_row(name, sides.map(time_of), Cell::time);
     let mut total = times("the step", |side| side.mean_ns);
     total[3] = Cell::text(if step.fails { "FAIL" } else { "" });
-    let waits = sides.map(|side| (side.waits * 100.0).round() as u64);
+    let waits = sides.map(|side| (side.waits * 1e6).round() as u64);
     let rows = [
         total,
         times("the GPU is busy", |side| side.busy_ns),
         times("the GPU is idle", |side| side.idle_ns),
-        overview_row("waits for the GPU", waits, |hundredths| {
-            Per::Step(100).count(hundredths)
+        overview_row("number of waits", waits, |millionths| {
+            Per::Step(1_000_000).count(millionths)
         }),
-        times("the host is blocked in those", |side| side.wait_ns),
+        times("the host waits", |side| side.wait_ns),
     ];
     let title = format!(
-        "Each step, as the mean of {} and of {}",
+        "The mean step, of {} steps before and {} after",
         step.before.count, step.after.count
     );
     Table {
         footnote: Some(format!(
-            "The two steps could differ by {} by chance.",
+            "The two runs' mean steps could differ by {} by chance.",
             time(step.noise_ns)
         )),
         ..Table::new(title, OVERVIEW_HEADINGS, rows.into_iter())
@@ -75,13 +75,9 @@ fn whole_run(comparison: &Comparison) -> Table {
     let (idle, Pair { before, after }) = (comparison.idle_ns, comparison.waits);
     let rows = [
         overview_row("the GPU is idle", [idle.before, idle.after], Cell::time),
+        overview_row("number of waits", [before.count, after.count], Cell::count),
         overview_row(
-            "waits for the GPU",
-            [before.count, after.count],
-            Cell::count,
-        ),
-        overview_row(
-            "the host is blocked in those",
+            "the host waits",
             [before.wait_ns, after.wait_ns],
             Cell::time,
         ),
@@ -180,7 +176,13 @@ fn verdict(comparison: &Comparison) -> Option<String> {
             1 => "Failed: 1 row".into(),
             count => format!("Failed: {count} rows"),
         };
+    let is_in_doubt = |step: StepChange| !step.fails && step.change_percent > limit;
+    let doubt = if comparison.step.is_some_and(is_in_doubt) {
+        "The step did grow by more, but is not counted, since that is within its noise. Record more steps to find out.\n"
+    } else {
+        ""
+    };
     Some(format!(
-        "{outcome} grew by more than {limit}%. Growth of under {floor}% of all kernels' time is ignored.\n"
+        "{outcome} grew by more than {limit}%. Growth of under {floor}% of all kernels' time is ignored.\n{doubt}"
     ))
 }

@@ -11,51 +11,53 @@ use crate::table::{Cell, Per, Table};
 /// A cause of idle time has a row in the overview if it takes this share of a step.
 const MIN_CAUSE_PERCENT: f64 = 1.0;
 const MAX_KINDS: usize = 3;
+/// Processes whose mean steps differ by this factor are unlikely to run the same loop.
+const UNLIKE_STEPS_FACTOR: u64 = 2;
 
-/// Returns the lines that open the report.
-pub fn overview(report: &Report, steady: &Report) -> String {
-    let Some(first) = report.steps.iter().min_by_key(|steps| steps.start_ns) else {
+/// Returns a line about the time that is in no steady step, unless the user has chosen the part.
+pub fn start_up(report: &Report) -> String {
+    let first = report.steps.iter().min_by_key(|steps| steps.start_ns);
+    let Some(first) = first.filter(|_| report.filter.keeps_all()) else {
         return String::new();
     };
-    let which = match &report.steps[..] {
-        [only] => format!(
-            "{} steps, with a median of {}",
-            only.count,
-            time(only.median_ns)
-        ),
-        several => format!(
-            "{} steps in {} processes",
-            report.step_count(),
-            several.len()
-        ),
+    let mut text = match first.first {
+        0 => "Start-up".into(),
+        count => format!("Start-up and {} of warm-up", count_of_steps(count)),
     };
-    let mut text = match (report.filter.steps, first.first) {
-        (Some(_), _) => String::new(),
-        (None, 0) => format!("Start-up took {}.", time(first.start_ns)),
-        (None, 1) => format!(
-            "Start-up and 1 step of warm-up took {}.",
-            time(first.start_ns)
-        ),
-        (None, steps) => format!(
-            "Start-up and {steps} steps of warm-up took {}.",
-            time(first.start_ns)
-        ),
-    };
+    text += &format!(" took {}.", time(first.start_ns));
     if let unusual @ 1.. = first.last + 1 - first.first - first.count {
-        let noun = if unusual == 1 { "step" } else { "steps" };
-        text += &format!(
-            " {unusual} later {noun} with a pause or other work took {}.",
-            time(first.left_out_ns)
-        );
+        let (steps, took) = (count_of_steps(unusual), time(first.left_out_ns));
+        text += &format!(" Later, {steps} with a pause or other work took {took}.");
     }
-    if report.filter.steps.is_none() {
-        text += " `cuprof report --whole-run` counts everything.\n";
-    }
+    text + " `cuprof report --whole-run` counts everything.\n"
+}
+
+fn count_of_steps(count: u64) -> String {
+    format!("{count} step{}", if count == 1 { "" } else { "s" })
+}
+
+/// Returns a step's time, and where that goes.
+pub fn overview(report: &Report, steady: &Report) -> Table {
+    let steps = count_of_steps(report.step_count());
+    let which = match &report.steps[..] {
+        [only] => format!("{steps}, with a median of {}", time(only.median_ns)),
+        several => format!("{steps} in {} processes", several.len()),
+    };
+    let step_ns = report.step_ns();
     let title = format!(
         "A step takes {}. That is the mean of {which}.",
-        time(report.step_ns())
+        time(step_ns)
     );
-    text + &where_it_goes(title, report.step_ns(), steady).render(usize::MAX)
+    let means = || report.steps.iter().map(|steps| steps.mean_ns);
+    let extremes = means().min().zip(means().max());
+    let unlike = extremes.filter(|&(least, most)| most / UNLIKE_STEPS_FACTOR > least);
+    Table {
+        footnote: unlike.map(|(least, most)| {
+            let (least, most) = (time(least), time(most));
+            format!("The processes' steps take from {least} to {most}, so these figures mix different loops.")
+        }),
+        ..where_it_goes(title, step_ns, steady)
+    }
 }
 
 /// With several GPUs, the shares are those of all their time together.

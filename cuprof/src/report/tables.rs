@@ -9,17 +9,26 @@ use cuprof_analysis::units::{self, bandwidth, time};
 use cuprof_analysis::{OTHERS, OTHERS_ID};
 use cuprof_format::{MILLISECOND, Role};
 
-use super::line_tables;
+use super::{line_tables, step_tables};
 use crate::table::{Cell, Per, Table};
 
 const MAX_GAPS: usize = 5;
 /// How many metrics the table of counters shows. JSON and the exports have them all.
 const MAX_METRICS: usize = 200;
 
-/// Returns the tables of the whole report that have rows.
+/// Returns the tables of the whole report that have rows. If it has steady steps, the lines are those
+/// of a step, as its findings are.
 pub fn of(report: &Report) -> Vec<Table> {
     let mut tables = vec![gpus(report), ranks(report, Per::Run), gaps(report)];
-    if !report.lines.is_empty() {
+    if let Some(steady) = &report.steady {
+        let lines = line_tables::by_code(steady, Per::Step(report.step_count()));
+        tables.splice(
+            ..0,
+            [step_tables::overview(report, steady)]
+                .into_iter()
+                .chain(lines),
+        );
+    } else if !report.lines.is_empty() {
         tables.push(line_tables::idle(report, Per::Run));
         tables.extend(line_tables::by_code(report, Per::Run));
     }

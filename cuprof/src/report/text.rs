@@ -35,7 +35,8 @@ pub fn summary(report: &Report) -> String {
 }
 
 fn first_screen(report: &Report, steady: &Report, rows: usize) -> String {
-    heading(report, rows) + &step_tables::overview(report, steady) + &findings(report)
+    let overview = step_tables::overview(report, steady).render(usize::MAX);
+    heading(report, rows) + &step_tables::start_up(report) + &overview + &findings(report)
 }
 
 fn rendered(tables: Vec<Table>, rows: usize) -> String {
@@ -90,7 +91,9 @@ pub fn describe_filter(filter: &Filter) -> String {
         (filter.range.as_ref()).map(|name| format!(" in the ranges {name:?}")),
         filter.steps.map(|steps| match steps {
             StepRange::Steady => " in the steady steps".into(),
-            numbers => format!(" in the steps {numbers}"),
+            StepRange::Numbers(first, None) => format!(" from step {first} on"),
+            StepRange::Numbers(first, Some(end)) if end == first + 1 => format!(" in step {first}"),
+            StepRange::Numbers(first, Some(end)) => format!(" in steps {first} to {}", end - 1),
         }),
         filter.from.map(|from| format!(" from {}", time(from))),
         filter.to.map(|to| format!(" until {}", time(to))),

@@ -153,10 +153,7 @@ fn a_compiled_kernel_has_its_operations_and_its_line() -> Result<()> {
 #[test]
 fn steps_that_do_not_exist_are_an_error() -> Result<()> {
     for (arguments, why) in [
-        (
-            "classifier/2-graph.cuprof --steps 900..",
-            "has the steps 0..220",
-        ),
+        ("classifier/2-graph.cuprof --steps 900..", "has 220 steps"),
         ("duty.cuprof --steps 1..3", "--duty"),
     ] {
         assert_contains(

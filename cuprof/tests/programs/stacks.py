@@ -77,7 +77,9 @@ def subclasses():
 def reused_code():
     """Each code object is freed at once, so the next gets its address."""
     for number in range(300):
-        code = compile("\n" * (number % 7) + "launch()", f"made{number % 50}.py", "exec")
+        code = compile(
+            "\n" * (number % 7) + "launch()", f"made{number % 50}.py", "exec"
+        )
         exec(code)  # noqa: S102
         del code
 

@@ -37,11 +37,15 @@ impl StepChange {
     /// Returns `None` unless both programs have a loop.
     pub fn of(reports: [&Report; 2], check: Option<Check>) -> Option<Self> {
         let (before, after) = (MeanStep::of(reports[0])?, MeanStep::of(reports[1])?);
-        let [old_noise, new_noise] = reports.map(|report| {
-            let noises = report.steps.iter().map(|steps| steps.noise_ns);
-            noises.max().unwrap_or(0) as f64
-        });
-        let noise_ns = old_noise.hypot(new_noise) as u64;
+        // Only the earlier run shows how the machine drifts. A drift in the later one may be the fault
+        // itself, as when a slow loader has used up its first batches.
+        let old_noise = reports[0].steps.iter().map(|steps| steps.noise_ns).max()?;
+        let new_noise = reports[1]
+            .steps
+            .iter()
+            .map(|steps| steps.scatter_ns)
+            .max()?;
+        let noise_ns = (old_noise as f64).hypot(new_noise as f64) as u64;
         let growth = after.mean_ns.saturating_sub(before.mean_ns);
         let is_over = |check: Check| percent(growth, before.mean_ns) > check.fail_above_percent;
         Some(Self {

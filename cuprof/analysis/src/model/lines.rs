@@ -19,6 +19,9 @@ pub struct Steps {
     pub idle_ns: u64,
     /// How far the mean of another run could be off by chance.
     pub noise_ns: u64,
+    /// That figure if the steps were independent, so that their speed did not drift.
+    #[serde(skip)]
+    pub scatter_ns: u64,
     /// The numbers of the first of these steps, and of the last.
     pub first: u64,
     pub last: u64,

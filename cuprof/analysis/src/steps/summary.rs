@@ -21,7 +21,7 @@ pub fn summarize(steps: &[Step], filter: &Filter) -> Option<model::Steps> {
         .collect();
     let (count, total) = (durations.len() as u64, sum(durations.iter().copied()));
     let busy = sum(chosen.iter().map(|(_, step)| step.busy));
-    let noise = noise(&durations);
+    let (scatter, drift) = scatter_and_drift(&durations);
     Some(model::Steps {
         process: 0,
         count,
@@ -29,7 +29,8 @@ pub fn summarize(steps: &[Step], filter: &Filter) -> Option<model::Steps> {
         median_ns: median(&mut durations),
         busy_ns: busy,
         idle_ns: total.saturating_sub(busy),
-        noise_ns: noise,
+        noise_ns: scatter.max(drift),
+        scatter_ns: scatter,
         first: first as u64,
         last: last as u64,
         start_ns: start.start,
@@ -41,14 +42,14 @@ fn median(numbers: &mut [u64]) -> u64 {
     *numbers.select_nth_unstable((numbers.len() - 1) / 2).1
 }
 
-/// Returns how far the mean of another run could be off by chance. The standard error alone would be
-/// too small, since it shrinks with the count while the drift stays.
-fn noise(durations: &[u64]) -> u64 {
+/// Returns two measures of how far the mean of another run could be off by chance. The standard error
+/// alone would be too small, since it shrinks with the count while the drift stays.
+fn scatter_and_drift(durations: &[u64]) -> (u64, u64) {
     let durations: Vec<f64> = durations.iter().map(|&duration| duration as f64).collect();
     let standard_error = deviation(&durations) / (durations.len() as f64).sqrt();
     let stretches = durations.chunks_exact((durations.len() / STRETCHES).max(1));
     let drift = deviation(&stretches.map(mean).collect::<Vec<_>>());
-    (2.0 * standard_error.max(drift)) as u64
+    ((2.0 * standard_error) as u64, (2.0 * drift) as u64)
 }
 
 fn mean(numbers: &[f64]) -> f64 {

@@ -51,7 +51,7 @@ impl IdleCause {
             Self::Host => "the host was busy outside CUDA",
             Self::Launches => "launches came too slowly",
             Self::AfterWait => "the host had just waited for the GPU",
-            Self::BetweenGraphs => "the host was between graphs",
+            Self::BetweenGraphs => "the host was between CUDA graphs, or launching one",
             Self::Allocation => "the host allocated or freed memory",
             Self::ModuleLoad => "the host loaded code or prepared a graph",
             Self::OtherRank => "the host waited for another rank",
@@ -155,6 +155,10 @@ impl GpuHistory {
                 ..
             }
         );
+        // A wait in the warm-up is no fault of the steady steps.
+        if activity.interval.is_none() {
+            self.lost_lead = None;
+        }
         self.readback_end = is_readback.then(|| event.end());
         if let Some(launch) = activity.launch {
             self.last_stack = launch.stack;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use cuprof_analysis::Recent;
-use cuprof_analysis::model::{Report, TimeUse};
+use cuprof_analysis::model::{self, Report, TimeUse};
 use cuprof_format::{Frame, FrameKind, Process, Recording, symbol};
 
 pub use folded::write as write_folded;
@@ -38,6 +38,8 @@ fn for_each_sample(
     report: &Report,
     mut visit: impl FnMut(Sample) -> Result<()>,
 ) -> Result<()> {
+    let has_times = |process: &&model::Process| !process.stack_times.is_empty();
+    let has_several_processes = report.processes.iter().filter(has_times).count() > 1;
     for processes in report
         .processes
         .chunk_by(|first, second| first.recording == second.recording)
@@ -65,7 +67,7 @@ fn for_each_sample(
                         .into_iter()
                         .flat_map(|stack| process.stacks.frames(stack)),
                 );
-                frames.extend((report.processes.len() > 1).then_some(&root));
+                frames.extend(has_several_processes.then_some(&root));
                 let nanoseconds = row.total;
                 visit(Sample {
                     frames,

@@ -184,7 +184,7 @@ mod tests {
                 .map(move |sample| sample.values[index] as u64)
         };
         assert_eq!(
-            [total(0).sum(), total(1).sum()],
+            [0, 1].map(|index| total(index).sum::<u64>()),
             [busy, report.gpus[0].idle_ns]
         );
         assert_eq!(

@@ -80,7 +80,7 @@ fn logging_and_one_checkpoint_leave_the_step_as_it_is() -> Result<()> {
     });
     let report = program.report()?;
     let [count, mean] = steady_steps(&report);
-    assert_eq!((count, mean / 10_000), (98, 505));
+    assert_eq!((count, mean / 10_000), (97, 505));
     assert_eq!(report.0["steps"][0]["left_out_ns"], 905_052_000);
     Ok(())
 }
@@ -95,6 +95,52 @@ fn a_loader_that_delivers_in_bursts_is_part_of_the_step() -> Result<()> {
     assert_eq!(report.column("findings", "kind"), json!(["starved"]));
     let bound = report.0["findings"][0]["most_saved_ns"].as_u64();
     assert!((Some(20_000_000)..Some(20_100_000)).contains(&bound));
+    Ok(())
+}
+
+#[test]
+fn a_wait_in_the_warm_up_explains_no_later_gap() -> Result<()> {
+    let program = Program::of_steps(21, |program, number| {
+        if number == 0 {
+            program.call("cudaDeviceSynchronize", Role::Wait, 500_000);
+        }
+        program.pause(3000);
+    });
+    assert_eq!(
+        program.report()?.column("findings", "kind"),
+        json!(["starved"])
+    );
+    Ok(())
+}
+
+/// The slow loader's first steps are quick, since their batches were loaded during the start-up.
+#[test]
+fn only_a_step_that_is_slower_beyond_its_noise_fails_the_check() -> Result<()> {
+    use cuprof_analysis::diff::{Check, Comparison};
+    let fails = |pauses: [fn(u64) -> u64; 2]| {
+        let [before, after] = pauses.map(|pause| {
+            let program = Program::of_steps(30, |program, number| {
+                program.pause(pause(number));
+            });
+            let file = saved(&program.story.file());
+            crate::report::read(
+                &[file.path().into()],
+                &Filter::default(),
+                Options::default(),
+            )
+        });
+        let check = Check {
+            fail_above_percent: 5.0,
+            ignore_below_percent: 1.0,
+        };
+        anyhow::Ok(Comparison::of(before?, after?, Some(check)).fails)
+    };
+    let starved = |number| if (9..26).contains(&number) { 12_000 } else { 0 };
+    assert!(fails([|_| 0, starved])?);
+    assert!(!fails([
+        |number| number % 2 * 9000,
+        |number| number % 2 * 11_000
+    ])?);
     Ok(())
 }
 

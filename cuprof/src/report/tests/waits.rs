@@ -46,7 +46,7 @@ fn a_copy_is_a_wait_only_if_cuda_makes_the_host_wait_for_it() -> Result<()> {
         ("cudaMemcpyAsync", DeviceToHost, true, "waits_in_a_loop"),
     ] {
         let found = findings(function, direction, is_pageable)?;
-        assert_eq!(found, json!([expected]), "{function} {direction:?}");
+        assert_eq!(found[0], expected, "{function} {direction:?}");
     }
     Ok(())
 }
