@@ -161,9 +161,10 @@ fn a_program_with_no_loop_has_no_steps() -> Result<()> {
 #[test]
 fn steps_can_be_selected() -> Result<()> {
     let story = Program::of_steps(40, |_, _| {}).story;
-    let report_of =
-        |steps: &str| story.report(&with!(Filter::default(); steps: steps.parse().ok()));
-    let report = report_of("10..20")?;
+    let report = story.report(&Filter {
+        steps: "10..20".parse().ok(),
+        ..Filter::default()
+    })?;
     assert_eq!(steady_steps(&report), [10, 5_052_000]);
     assert_eq!(report.row("kernels", "product")?["count"], 120);
     Ok(())

@@ -28,10 +28,12 @@ use walk::{End, Instruction, RawFrame};
 /// With more instructions than this, most are of code that has been freed, and all are forgotten.
 const MAX_INSTRUCTIONS: usize = 50_000;
 
+/// A frame that Python hides has no part.
+type KnownFrames = FxHashMap<(Source, Instruction), Option<Part>>;
+
 /// The frame of each instruction that has been seen. A sample can misread a frame, so what samples
 /// have seen is kept apart. This lock is taken before the tree's.
-static KNOWN_FRAMES: LazyLock<Mutex<FxHashMap<(Source, Instruction), Option<Part>>>> =
-    LazyLock::new(Mutex::default);
+static KNOWN_FRAMES: LazyLock<Mutex<KnownFrames>> = LazyLock::new(Mutex::default);
 
 /// Returns the version of the Python that this process runs, such as `3.12.3`, or `None` if it has
 /// no Python. The answer of the first call stands for the rest of the process.
