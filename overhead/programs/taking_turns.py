@@ -35,6 +35,9 @@ def work(tool: str) -> None:
     from training import prepare
 
     run = prepare(256, 8, 64)
+    # Cores differ in speed, so this thread and PyTorch's autograd thread get the same two in every
+    # process. cuprof's threads have started already, and run anywhere.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-2:])
     cuda_only = [torch.profiler.ProfilerActivity.CUDA]
     profiler = torch.profiler.profile(activities=cuda_only)
     with profiler if tool == "torch.profiler" else nullcontext():
@@ -102,8 +105,8 @@ def ratio_with_interval(first: list[float], second: list[float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cuprof", type=Path, default=Path("cuprof"))
-    parser.add_argument("--processes", type=int, default=6, help="for each tool")
-    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--processes", type=int, default=8, help="for each tool")
+    parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.worker:

@@ -24,7 +24,7 @@ impl Source {
         self.0.is_some()
     }
 
-    /// Returns the line's text, if the recording has that or [`Self::read_text`] has found it.
+    /// Returns the line's text, if the recording has that or the report has found it in the file.
     pub fn text(&self) -> Option<&str> {
         self.frame()?.text.as_deref()
     }

@@ -1,8 +1,8 @@
 //! Finds a process's main loop, and its steps, from the order of its work on the GPU.
 //!
 //! Some work runs exactly once in each step. One such piece is chosen as the loop's *anchor*, and each
-//! of its runs starts a step. [`search`] chooses the anchor from a stretch of work that is kept in
-//! memory. From then on a [`Tracker`] only compares each piece of work with the anchor, so a run of any
+//! of its runs starts a step. `search` chooses the anchor from a stretch of work that is kept in
+//! memory. From then on a `Tracker` only compares each piece of work with the anchor, so a run of any
 //! length takes bounded memory.
 
 mod range;
