@@ -75,7 +75,12 @@ fn each_listing_exists() -> Result<()> {
         let (file, anchor) = listing.split_once(':').unwrap_or((listing, ""));
         let text = read(Path::new("book/src").join(file))?;
         let has = |marker| text.contains(&format!("{marker}: {anchor}\n"));
-        let is_there = anchor.is_empty() || has("ANCHOR") && has("ANCHOR_END");
+        let is_there = match anchor.split_once(':') {
+            // A listing that stops early has to stop where a paragraph does.
+            Some(("", last)) => text.lines().nth(last.parse()?) == Some(""),
+            Some((first, "")) => text.lines().count() >= first.parse()?,
+            _ => anchor.is_empty() || has("ANCHOR") && has("ANCHOR_END"),
+        };
         ensure!(is_there, "{file} has no anchor {anchor:?}");
     }
     Ok(())

@@ -38,9 +38,6 @@ def work(tool: str) -> None:
     cuda_only = [torch.profiler.ProfilerActivity.CUDA]
     profiler = torch.profiler.profile(activities=cuda_only)
     with profiler if tool == "torch.profiler" else nullcontext():
-        # Cores differ in speed, so this thread and PyTorch's autograd thread get the same two in
-        # every process. The profilers' threads have started already, and run anywhere.
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-2:])
         run(10)
         for _ in sys.stdin:
             # The first step only brings the process back into the caches.
