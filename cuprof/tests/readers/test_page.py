@@ -82,7 +82,16 @@ def test_it_has_the_report_and_sorts_by_value(cuprof, visit):
     by_total = sorted(report["kernels"], key=lambda it: it["total_ns"])
     section.get_by_role("button", name="total").click()
     section.get_by_role("button", name="total").click()
-    expect(column(page, "Kernels", 8)[1]).to_have_text([it["name"] for it in by_total])
+    # A name can have a label before it.
+    names = [re.compile(f"(^|: ){re.escape(it['name'])}$") for it in by_total]
+    expect(column(page, "Kernels", 8)[1]).to_have_text(names)
+
+
+def test_a_loops_page_has_its_step_and_its_lines(cuprof, visit):
+    page = visit(cuprof.export("html", "classifier/2-graph.cuprof"))
+    expect(page.locator("h2").first).to_contain_text("A step takes 6.44 ms")
+    lines = column(page, "Lines, in each step", 6)[1]
+    expect(lines.first).to_contain_text("train.py:70  for step")
 
     tables = ["kernels", "copies", "calls", "ranges"]
     spans = sum(it["count"] for table in tables for it in report[table])
