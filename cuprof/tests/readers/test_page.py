@@ -86,17 +86,17 @@ def test_it_has_the_report_and_sorts_by_value(cuprof, visit):
     names = [re.compile(f"(^|: ){re.escape(it['name'])}$") for it in by_total]
     expect(column(page, "Kernels", 8)[1]).to_have_text(names)
 
+    tables = ["kernels", "copies", "calls", "ranges"]
+    spans = sum(it["count"] for table in tables for it in report[table])
+    on_gpu = sum(it["count"] for it in report["ranges"])
+    expect(page.locator("#status")).to_contain_text(f"{spans + on_gpu} spans")
+
 
 def test_a_loops_page_has_its_step_and_its_lines(cuprof, visit):
     page = visit(cuprof.export("html", "classifier/2-graph.cuprof"))
     expect(page.locator("h2").first).to_contain_text("A step takes 6.44 ms")
     lines = column(page, "Lines, in each step", 6)[1]
     expect(lines.first).to_contain_text("train.py:70  for step")
-
-    tables = ["kernels", "copies", "calls", "ranges"]
-    spans = sum(it["count"] for table in tables for it in report[table])
-    on_gpu = sum(it["count"] for it in report["ranges"])
-    expect(page.locator("#status")).to_contain_text(f"{spans + on_gpu} spans")
 
 
 def test_it_zooms_moves_and_describes(cuprof, visit):
