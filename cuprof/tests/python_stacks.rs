@@ -5,10 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use cuprof_format::{EventKind, Recording, Task};
-use fixtures::{Case, Cuprof, Fake, Report, assert_contains, cases, python, stdout_of};
+use fixtures::{
+    Case, Cuprof, Fake, Report, assert_contains, cases, compile_library, python, stdout_of,
+};
 use serde_json::{Value, json};
 
 const PROGRAM: &str = include_str!("programs/stacks.py");
+const EMBEDDING: &str = include_str!("programs/embedding.cpp");
 const VERSIONS: [&str; 6] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"];
 /// What does not depend on the interpreter is tested with this one.
 const USUAL: &str = "3.12";
@@ -16,7 +19,7 @@ const USUAL: &str = "3.12";
 type TestOfVersion = fn(&str) -> Result<()>;
 
 fn main() -> ExitCode {
-    let for_each_version: [(&str, TestOfVersion); 4] = [
+    let for_each_version: [(&str, TestOfVersion); 5] = [
         (
             "each_stack_is_the_one_that_python_gives",
             each_stack_is_the_one_that_python_gives,
@@ -30,6 +33,10 @@ fn main() -> ExitCode {
             python_shuts_down_as_it_would_alone,
         ),
         (
+            "a_thread_may_launch_after_its_state_was_deleted",
+            a_thread_may_launch_after_its_state_was_deleted,
+        ),
+        (
             "a_gap_is_charged_to_where_the_host_was",
             a_gap_is_charged_to_where_the_host_was,
         ),
@@ -39,6 +46,8 @@ fn main() -> ExitCode {
         a_node_is_charged_to_the_line_that_captured_it,
         memory_is_charged_to_the_lines_that_held_it_at_the_peak,
         a_lines_text_is_shown_only_while_it_is_true,
+        a_backward_kernel_is_charged_to_its_forward_line,
+        the_thread_that_started_cuda_may_end,
         native_frames_go_inside_pythons,
         stacks_can_be_turned_off,
         an_old_python_names_a_method_after_the_class_of_self,
@@ -60,6 +69,11 @@ fn main() -> ExitCode {
 /// Records one of the program's functions, and returns what it printed too.
 fn record(version: &str, flags: &[&str], arguments: &str) -> Result<(Cuprof, String)> {
     let cuprof = Cuprof::new()?;
+    let output = record_with(&cuprof, version, flags, arguments)?;
+    Ok((cuprof, output))
+}
+
+fn record_with(cuprof: &Cuprof, version: &str, flags: &[&str], arguments: &str) -> Result<String> {
     fs::write(cuprof.folder().join("stacks.py"), PROGRAM)?;
     let mut command = cuprof.record(flags)?;
     Fake::select_for_injection(&mut command)?;
@@ -67,8 +81,17 @@ fn record(version: &str, flags: &[&str], arguments: &str) -> Result<(Cuprof, Str
         .arg(python(version)?)
         .arg("stacks.py")
         .args(arguments.split(' '));
-    let output = stdout_of(&mut command)?;
-    Ok((cuprof, output))
+    stdout_of(&mut command)
+}
+
+/// Records a function that calls a library, which is compiled from `source`.
+fn report_with_library(version: &str, source: &str, arguments: &str) -> Result<Report> {
+    let cuprof = Cuprof::new()?;
+    // The agent knows PyTorch by this name.
+    let flags = ["-Wl,-soname,libtorch_cpu.so".into()];
+    compile_library(source, &flags, &cuprof.folder().join("library.so"))?;
+    record_with(&cuprof, version, &[], arguments)?;
+    cuprof.report(&[])
 }
 
 fn report_of(version: &str, flags: &[&str], arguments: &str) -> Result<Report> {
@@ -177,6 +200,34 @@ fn python_shuts_down_as_it_would_alone(version: &str) -> Result<()> {
     Ok(())
 }
 
+fn a_thread_may_launch_after_its_state_was_deleted(version: &str) -> Result<()> {
+    let report = report_with_library(version, EMBEDDING, "deleted_states")?;
+    assert_eq!(report.row("kernels", "stateless")?["count"], 4);
+    Ok(())
+}
+
+fn a_backward_kernel_is_charged_to_its_forward_line() -> Result<()> {
+    let source = include_str!("programs/autograd_nodes.cpp");
+    let report = report_with_library(USUAL, source, "backward_pass")?;
+    let field_at = |mark, field| {
+        let mut lines = report.rows("lines").iter();
+        let line = lines.find(|line| line["line"] == marked(mark));
+        line.and_then(|line| line[field].as_u64())
+    };
+    let kernels = ["shared node", "intrusive node"].map(|mark| field_at(mark, "backward_kernels"));
+    assert_eq!(kernels, [Some(1); 2], "{report}");
+    assert_eq!(field_at("backward", "backward_call_ns"), Some(2000));
+    Ok(())
+}
+
+fn the_thread_that_started_cuda_may_end() -> Result<()> {
+    let report = report_with_library(USUAL, EMBEDDING, "other_thread --start-on-a-thread")?;
+    let mut lines = report.rows("lines").iter();
+    let line = lines.find(|line| line["line"] == marked("join"));
+    assert_eq!(line.context("no line joins")?["kernels"], 1, "{report}");
+    Ok(())
+}
+
 fn a_gap_is_charged_to_where_the_host_was(version: &str) -> Result<()> {
     let report = report_of(version, &[], "training")?;
     let finding = &report.rows("findings")[0];
@@ -264,8 +315,13 @@ fn a_lines_text_is_shown_only_while_it_is_true() -> Result<()> {
     };
     let (cuprof, _) = record(USUAL, &[], "memory")?;
     let file = cuprof.folder().join("stacks.py");
-    fs::write(&file, format!("\u{feff}{}", PROGRAM.replace('\n', " \r\n")))?;
-    assert_eq!(text_in(&cuprof)?, text);
+    for line_end in [" \r\n", "\r"] {
+        fs::write(
+            &file,
+            format!("\u{feff}{}", PROGRAM.replace('\n', line_end)),
+        )?;
+        assert_eq!(text_in(&cuprof)?, text);
+    }
     fs::write(&file, format!("# This moves each line down.\n{PROGRAM}"))?;
     assert_eq!(text_in(&cuprof)?, Value::Null);
 

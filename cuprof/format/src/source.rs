@@ -70,8 +70,10 @@ fn read_lines(path: &str) -> Option<Arc<[String]>> {
         return None;
     }
     let bytes = fs::read(path).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    let lines = text.trim_start_matches('\u{feff}').lines();
+    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+    let lines = text
+        .trim_start_matches('\u{feff}')
+        .split_terminator(['\n', '\r']);
     let cut = |line: &str| text_within(line.trim().as_bytes(), MAX_LABEL_BYTES);
     Some(lines.map(cut).collect())
 }

@@ -13,6 +13,9 @@ import time
 
 fake = ctypes.CDLL(os.environ["CUPTI_PATH"])
 
+# A test may have compiled a library. Its functions are called with the GIL held.
+library = ctypes.PyDLL("./library.so") if os.path.exists("library.so") else None
+
 
 def enqueue(name, microseconds=1):
     fake.fakeEnqueue(name.encode(), 1000 * microseconds)  # mark: enqueue
@@ -144,6 +147,23 @@ def shutting_down():
     time.sleep(0.1)
 
 
+def deleted_states():
+    for overwritten_bytes in [0, 24, 100, 264]:
+        library.launchWithDeletedState(fake.fakeEnqueue, overwritten_bytes)
+
+
+def backward_pass():
+    library.createNode(True)  # mark: shared node
+    library.createNode(False)  # mark: intrusive node
+    library.backward()  # mark: backward
+
+
+def other_thread():
+    """A thread with no Python launches, while this one waits for it."""
+    enqueue("first")
+    library.launchOnAnotherThread(fake.fakeEnqueue)  # mark: join
+
+
 def training():
     for _ in range(30):
         time.sleep(0.03)  # mark: load
@@ -172,5 +192,12 @@ def memory():
     enqueue("work")
 
 
-ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).InitializeInjection()
+start_cuda = ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).InitializeInjection
+if "--start-on-a-thread" in sys.argv:
+    starter = threading.Thread(target=start_cuda)
+    starter.start()
+    starter.join()
+    time.sleep(0.2)
+else:
+    start_cuda()
 globals()[sys.argv[1]]()

@@ -9,9 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Stack, forks};
 
-/// An entry has a stack's number in this many low bits, and a fingerprint's high bits above them.
-pub const NUMBER_BITS: u32 = 20;
-const NUMBER_MASK: u64 = (1 << NUMBER_BITS) - 1;
+/// An entry has a stack's number in these low bits, and a fingerprint's high bits above them.
+const NUMBER_MASK: u64 = (1 << Stack::BITS) - 1;
 const SETS: usize = 1 << 14;
 const WAYS: usize = 4;
 

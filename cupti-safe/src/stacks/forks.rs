@@ -1,21 +1,17 @@
 //! Keeps a forked child away from this module's locks, which a thread that it lacks may hold.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::os::pthread;
+use crate::os::fork;
 
-static IS_WATCHING: AtomicBool = AtomicBool::new(false);
-static IS_CHILD: AtomicBool = AtomicBool::new(false);
+/// The id of the process that took the first stack, or 0 before that.
+static OWNER: AtomicU32 = AtomicU32::new(0);
 
 /// Returns whether the process was forked after the first call. Call this before taking a lock.
 pub fn is_child() -> bool {
-    extern "C" fn in_child() {
-        IS_CHILD.store(true, Ordering::Relaxed);
+    if OWNER.load(Ordering::Acquire) == 0 {
+        fork::watch();
+        OWNER.store(fork::process_id(), Ordering::Release);
     }
-    // Threads that race here only add the handler twice.
-    if !IS_WATCHING.load(Ordering::Acquire) {
-        pthread::at_fork(None, None, Some(in_child));
-        IS_WATCHING.store(true, Ordering::Release);
-    }
-    IS_CHILD.load(Ordering::Relaxed)
+    OWNER.load(Ordering::Acquire) != fork::process_id()
 }

@@ -45,8 +45,8 @@
 //! - In a process that was forked after the first stack was taken, stacks have no frames.
 //! - A native function with no table for unwinding can hide its caller.
 //! - Until Python 3.11, a thread in a subinterpreter shows only its frames in the main one.
-//! - A program that embeds Python must not hand a thread's first `PyThreadState` to another thread,
-//!   as it must not with `PyGILState_Ensure`.
+//! - In a program that embeds Python, no thread may run Python with another thread's first
+//!   `PyThreadState` while that other thread takes a stack. `PyGILState_Ensure` has the same rule.
 
 mod cache;
 mod forks;
@@ -70,6 +70,9 @@ pub struct Stack(u32);
 impl Stack {
     /// The stack that has no frames.
     pub const EMPTY: Self = Self(0);
+
+    /// How many bits a stack's [number](Self::get) needs at most.
+    pub const BITS: u32 = 20;
 
     /// Returns the calling thread's Python frames. The stack is empty if the thread runs no Python,
     /// or if the interpreter is unknown or is shutting down.
@@ -140,7 +143,7 @@ impl Stack {
         frames
     }
 
-    /// Returns the stack's number, which is below 2²⁰. It is 0 for the empty stack.
+    /// Returns the stack's number, which is 0 for the empty stack.
     pub const fn get(self) -> u32 {
         self.0
     }

@@ -6,13 +6,12 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use rustc_hash::FxHashMap;
 
-use super::cache::NUMBER_BITS;
 use super::native::ModuleFile;
 use super::{Frame, Stack};
 use crate::ffi;
 
 const MAX_NODES: usize = 400_000;
-const _: () = assert!(MAX_NODES < 1 << NUMBER_BITS);
+const _: () = assert!(MAX_NODES < 1 << Stack::BITS);
 const MAX_FRAME_BYTES: usize = 12 << 20;
 /// About what a frame takes besides its texts.
 const BYTES_PER_FRAME: usize = 256;

@@ -4,9 +4,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use cupti_safe::stacks::Stack;
 
-/// A stack's number has at most this many bits.
-const STACK_BITS: u32 = 20;
-
 /// Each key has one slot, and replaces the key that was there. So if keys count up, the table holds
 /// the latest `SLOTS` of them. Only the slots that are written take memory.
 #[derive(Debug)]
@@ -27,7 +24,7 @@ impl<const SLOTS: usize> StackTable<SLOTS> {
     #[inline]
     pub fn get(&self, key: u64) -> Stack {
         let number = self.0[key as usize % SLOTS].load(Ordering::Relaxed) ^ Self::tag(key);
-        if number >> STACK_BITS == 0 {
+        if number >> Stack::BITS == 0 {
             Stack::from_number(number as u32)
         } else {
             Stack::EMPTY
@@ -37,7 +34,7 @@ impl<const SLOTS: usize> StackTable<SLOTS> {
     /// Returns the part of the key that its slot does not give, above the bits of a stack.
     #[inline]
     fn tag(key: u64) -> u64 {
-        (key / SLOTS as u64) << STACK_BITS
+        (key / SLOTS as u64) << Stack::BITS
     }
 }
 

@@ -5,13 +5,13 @@ use std::mem::{self, MaybeUninit};
 use std::sync::OnceLock;
 
 use super::generations;
-use super::layout::{LAYOUTS, Layout, TYPE_BASIC_SIZE};
+use super::layout::{LAYOUTS, Layout, STATE_INTERPRETER, TYPE_BASIC_SIZE};
 use crate::stacks::memory::{Direct, Memory};
 use crate::{Error, Result, ffi};
 
 /// None of these functions needs the GIL, or an interpreter that has started.
 type GetVersion = extern "C" fn() -> *const c_char;
-type GetThreadState = extern "C" fn() -> *mut c_void;
+type GetState = extern "C" fn() -> *mut c_void;
 type IsFinalizing = extern "C" fn() -> c_int;
 
 static FOUND: OnceLock<Result<Option<Interpreter>>> = OnceLock::new();
@@ -24,7 +24,8 @@ pub struct Interpreter {
     pub code_type: usize,
     pub string_type: usize,
     pub bytes_type: usize,
-    thread_state: GetThreadState,
+    thread_state: GetState,
+    main_interpreter: GetState,
     is_finalizing: IsFinalizing,
 }
 
@@ -69,6 +70,7 @@ impl Interpreter {
         let layout = layout_of(version)?;
         let address = |name| Some(symbol(name)?.expose_provenance());
         let thread_state = symbol(c"PyGILState_GetThisThreadState")?;
+        let main_interpreter = symbol(c"PyInterpreterState_Main")?;
         let is_finalizing = symbol(c"Py_IsFinalizing").or(symbol(c"_Py_IsFinalizing"))?;
         // SAFETY: those are the functions' types.
         let python = unsafe {
@@ -78,7 +80,8 @@ impl Interpreter {
                 code_type: address(c"PyCode_Type")?,
                 string_type: address(c"PyUnicode_Type")?,
                 bytes_type: address(c"PyBytes_Type")?,
-                thread_state: mem::transmute::<*mut c_void, GetThreadState>(thread_state),
+                thread_state: mem::transmute::<*mut c_void, GetState>(thread_state),
+                main_interpreter: mem::transmute::<*mut c_void, GetState>(main_interpreter),
                 is_finalizing: mem::transmute::<*mut c_void, IsFinalizing>(is_finalizing),
             }
         };
@@ -100,7 +103,8 @@ impl Interpreter {
         (self.is_finalizing)() != 0
     }
 
-    /// Returns the address of the calling thread's `PyThreadState`.
+    /// Returns the address that Python has noted for the calling thread's `PyThreadState`. If another
+    /// thread has deleted that state, the address is of freed memory.
     #[inline]
     pub fn own_thread_state(&self) -> Option<usize> {
         if self.is_finalizing() {
@@ -110,13 +114,26 @@ impl Interpreter {
         (!state.is_null()).then(|| state.expose_provenance())
     }
 
-    /// Returns the address of the calling thread's innermost frame.
+    /// Returns whether the result of [`own_thread_state`](Self::own_thread_state) names the main
+    /// interpreter and the calling thread. Those two fields lie on either side of the pointer to the
+    /// frames, so a state whose memory has been reused fails. Deleting a state clears that pointer.
     #[inline]
-    pub fn own_top_frame(&self) -> Option<usize> {
-        let mut address = self.own_thread_state()?;
+    pub fn is_intact(&self, state: usize) -> bool {
+        // SAFETY: even if the state has been freed, its few bytes are still in the heap.
+        let field = |offset| unsafe { Direct::new() }.word(state + offset);
+        // SAFETY: the function has no preconditions.
+        let thread = unsafe { libc::pthread_self() } as usize;
+        field(STATE_INTERPRETER) == Some((self.main_interpreter)().addr())
+            && field(self.layout.state_thread) == Some(thread)
+    }
+
+    /// Returns the address of the innermost frame of `state`, which is the calling thread's and
+    /// [is intact](Self::is_intact).
+    #[inline]
+    pub fn own_top_frame(&self, state: usize) -> Option<usize> {
+        let mut address = state;
         // As Python shuts down, it sets its flag and then frees the states of the threads that still
         // run. It leaves their frames alone. So a pointer is good if the flag is clear after the read.
-        // Before that, only the thread itself frees its state, as the module's limits require.
         for offset in self.layout.top_frame {
             // SAFETY: the flag was clear a moment ago. If the state has been freed since, its bytes
             // are still in the heap, and what is read from them is thrown away.

@@ -13,6 +13,7 @@ pub const TYPE_NAME: usize = 24;
 pub const TYPE_BASIC_SIZE: usize = 32;
 pub const TYPE_DEALLOC: usize = 48;
 pub const TUPLE_ITEMS: usize = 24;
+pub const STATE_INTERPRETER: usize = 16;
 
 /// These are the offsets of `co_argcount` and `co_varnames` until 3.10.
 pub const OLD_CODE_ARGUMENT_COUNT: usize = 16;
@@ -23,6 +24,8 @@ pub struct Layout {
     pub minor_version: u32,
     /// The offset of `id` in `PyThreadState`, which no two states of an interpreter share.
     pub state_id: usize,
+    /// The offset of `thread_id`, which is the `pthread_t` of the thread that the state is for.
+    pub state_thread: usize,
     /// The offsets of the pointers that lead from a `PyThreadState` to its innermost frame.
     pub top_frame: &'static [usize],
     pub frame: FrameLayout,
@@ -108,6 +111,7 @@ pub const LAYOUTS: [Layout; 6] = [
     Layout {
         minor_version: 9,
         state_id: 256,
+        state_thread: 176,
         top_frame: &[24],
         frame: frame_object(104, 1, 360),
         code: OLD_CODE,
@@ -117,6 +121,7 @@ pub const LAYOUTS: [Layout; 6] = [
     Layout {
         minor_version: 10,
         state_id: 256,
+        state_thread: 176,
         top_frame: &[24],
         frame: frame_object(96, 2, 352),
         code: OLD_CODE,
@@ -126,6 +131,7 @@ pub const LAYOUTS: [Layout; 6] = [
     Layout {
         minor_version: 11,
         state_id: 240,
+        state_thread: 152,
         top_frame: &[56, 8],
         frame: interpreter_frame(48, 32, 69),
         code: code(184, 72),
@@ -135,6 +141,7 @@ pub const LAYOUTS: [Layout; 6] = [
     Layout {
         minor_version: 12,
         state_id: 224,
+        state_thread: 136,
         top_frame: &[56, 0],
         frame: interpreter_frame(8, 0, 70),
         code: code(192, 68),
@@ -144,6 +151,7 @@ pub const LAYOUTS: [Layout; 6] = [
     Layout {
         minor_version: 13,
         state_id: 224,
+        state_thread: 152,
         top_frame: &[72],
         frame: interpreter_frame(8, 0, 70),
         code: code(200, 68),
@@ -153,6 +161,7 @@ pub const LAYOUTS: [Layout; 6] = [
     Layout {
         minor_version: 14,
         state_id: 224,
+        state_thread: 152,
         top_frame: &[72],
         frame: interpreter_frame(8, 0, 74),
         code: code(208, 68),

@@ -52,25 +52,31 @@ pub fn address_in_interpreter() -> Option<usize> {
 }
 
 pub fn own_stack() -> Stack {
-    let Some(python) = Interpreter::get() else {
-        return Stack::EMPTY;
-    };
+    try_own_stack().unwrap_or_default()
+}
+
+#[inline]
+fn try_own_stack() -> Option<Stack> {
+    let python = Interpreter::get()?;
+    let state = python.own_thread_state()?;
+    if !python.is_intact(state) {
+        // The state is a subinterpreter's, or has been freed. A sample is safe in both cases.
+        return PythonThread::current()?.try_sample();
+    }
     // SAFETY: `own_top_frame` gives this thread's innermost frame. The thread is in this function,
     // so its frames stay as they are, and they keep their code objects and `self` alive.
     let memory = unsafe { Direct::new() };
-    let Some(top) = python.own_top_frame() else {
-        return Stack::EMPTY;
-    };
+    let top = python.own_top_frame(state)?;
     let mut fingerprint = Fingerprint::new(Source::OwnThread);
     let end = walk::frames(python.layout, &memory, top, |frame| {
         frame.instruction.add_to(&mut fingerprint);
     });
     fingerprint.add(end as u64, 0);
-    cache::get_or_insert_with(fingerprint, || {
+    Some(cache::get_or_insert_with(fingerprint, || {
         let mut frames = Vec::new();
         let end = walk::frames(python.layout, &memory, top, |frame| frames.push(frame));
         look_up(python, &memory, Source::OwnThread, &frames, end).unwrap_or_default()
-    })
+    }))
 }
 
 /// A thread that runs Python, for another thread to sample.
@@ -86,7 +92,7 @@ impl PythonThread {
     pub fn current() -> Option<Self> {
         let python = Interpreter::get()?;
         let state = python.own_thread_state()?;
-        // SAFETY: the reason in `own_top_frame` holds here too.
+        // SAFETY: the reason in `is_intact` holds here too.
         let id = unsafe { Direct::new() }.word(state + python.layout.state_id)?;
         Some(Self { state, id })
     }
