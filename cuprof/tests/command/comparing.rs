@@ -140,3 +140,24 @@ fn an_overload_that_gains_a_parameter_is_still_checked() -> Result<()> {
     assert_eq!((failures(&diff), status), (vec!["k(float*, int)"], Some(3)));
     Ok(())
 }
+
+#[test]
+fn compiled_kernels_are_matched_after_they_were_numbered_anew() -> Result<()> {
+    let compiled = |kernels: &str| recorded(&kernels.replace("gelu", "triton_poi_fused_gelu"));
+    let before = compiled("launch 10 gelu_0 9000 launch 10 gelu_2 1000")?;
+    for (kernels, expected) in [
+        ("launch 10 gelu_2 9000 launch 10 gelu_3 1000", &[][..]),
+        (
+            "launch 10 gelu_7 12000",
+            &["all kernels", "triton_poi_fused_gelu_*"],
+        ),
+        (
+            "launch 10 gelu_0 8000 launch 10 gelu_2 2000",
+            &["triton_poi_fused_gelu_2"],
+        ),
+    ] {
+        let (diff, _) = before.diff(&compiled(kernels)?, &["--fail-above", "5"])?;
+        assert_eq!(failures(&diff), expected, "{kernels}");
+    }
+    Ok(())
+}

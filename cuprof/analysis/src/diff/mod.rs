@@ -1,17 +1,17 @@
 //! Two reports, side by side. The fields are those of `--json`: add, but never rename.
 
+mod kernels;
 mod lines;
 mod steps;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use cuprof_format::symbol;
 use serde::Serialize;
 
+use crate::Filter;
 use crate::model::{Recording, Report, Waits};
 use crate::sums::{add, percent, sum};
-use crate::{Filter, KernelNames};
 pub use lines::{LineChange, LineTimes};
 pub use steps::{MeanStep, Pair, StepChange};
 
@@ -70,10 +70,9 @@ type Sides = BTreeMap<String, Side>;
 
 impl Comparison {
     pub fn of(before: Report, after: Report, check: Option<Check>) -> Self {
-        let names = KernelNames::for_both(&before.kernel_names, &after.kernel_names);
-        let mut both_kernels = [&before, &after].map(|report| kernels(report, &names));
-        pair_changed_overloads([&before, &after], &names, &mut both_kernels);
-        let [old_total, new_total] = both_kernels.each_ref().map(total);
+        let both_kernels = kernels::matched([&before, &after]);
+        let total_of = |kernels: &Sides| Side::total(kernels.values().copied());
+        let [old_total, new_total] = both_kernels.each_ref().map(total_of);
         let whole = old_total.gpu_ns.unwrap_or(0);
         let compare = |name: &str, before, after| Change::of(name, before, after, check, whole);
         let rows = |[old, new]: [Sides; 2]| {
@@ -155,56 +154,17 @@ fn gpu_time(side: Option<Side>) -> Option<u64> {
 }
 
 impl Side {
+    fn total(kernels: impl Iterator<Item = Self>) -> Self {
+        let mut total = Self::default();
+        for side in kernels {
+            total.add_kernels(side.count, side.gpu_ns.unwrap_or(0));
+        }
+        total
+    }
+
     fn add_kernels(&mut self, count: u64, time: u64) {
         add(&mut self.count, count);
         add(self.gpu_ns.get_or_insert(0), time);
-    }
-}
-
-fn total(kernels: &Sides) -> Side {
-    let mut total = Side::default();
-    for side in kernels.values() {
-        total.add_kernels(side.count, side.gpu_ns.unwrap_or(0));
-    }
-    total
-}
-
-/// Returns the totals of each kernel by name. A symbol would not do, since it changes with a
-/// kernel's parameters, and in an anonymous namespace with each build.
-fn kernels(report: &Report, names: &KernelNames) -> Sides {
-    let mut sides = Sides::new();
-    for kernel in &report.kernels {
-        let side = sides.entry(names.name(&kernel.symbol)).or_default();
-        side.add_kernels(kernel.count, kernel.total_ns);
-    }
-    // A graph's id need not be the same in the next run.
-    for graph in report.graphs.iter().filter(|graph| graph.kernels.is_none()) {
-        let side = sides.entry("(whole graphs)".into()).or_default();
-        side.add_kernels(graph.launches, graph.gpu_ns);
-    }
-    sides
-}
-
-/// Matches up overloads whose parameters, and so whose names, have changed. If just one overload of
-/// a kernel is gone and just one is new, they are the same kernel, and get the new name.
-fn pair_changed_overloads(reports: [&Report; 2], names: &KernelNames, sides: &mut [Sides; 2]) {
-    let mut unmatched: BTreeMap<String, [BTreeSet<String>; 2]> = BTreeMap::new();
-    for (side, report) in reports.into_iter().enumerate() {
-        for kernel in &report.kernels {
-            let name = names.name(&kernel.symbol);
-            if !sides[1 - side].contains_key(&name) {
-                let short_name = symbol::Demangled::of(&kernel.symbol).short;
-                unmatched.entry(short_name).or_default()[side].insert(name);
-            }
-        }
-    }
-    for [mut gone, mut new] in unmatched.into_values() {
-        if (gone.len(), new.len()) == (1, 1)
-            && let Some((old_name, new_name)) = gone.pop_first().zip(new.pop_first())
-            && let Some(side) = sides[0].remove(&old_name)
-        {
-            sides[0].insert(new_name, side);
-        }
     }
 }
 

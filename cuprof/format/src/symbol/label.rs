@@ -95,10 +95,15 @@ fn of_general_kernel(base: &str, arguments: &str) -> Option<String> {
     ))
 }
 
-/// Takes a name such as `triton_poi_fused_add_gelu_3`.
+/// Returns the name of a kernel of `torch.compile` without its number, or `None` for any other
+/// kernel. `triton_poi_fused_add_gelu_3` gives `triton_poi_fused_add_gelu_`.
+pub fn inductor_stem(name: &str) -> Option<&str> {
+    let is_inductors = name.starts_with("triton_") && name.contains("_fused_");
+    is_inductors.then(|| name.trim_end_matches(|digit: char| digit.is_ascii_digit()))
+}
+
 fn of_inductor(base: &str) -> Option<String> {
-    let (_, operations) = base.strip_prefix("triton_")?.split_once("_fused_")?;
-    let operations = operations.trim_end_matches(|digit: char| digit.is_ascii_digit());
+    let (_, operations) = inductor_stem(base)?.split_once("_fused_")?;
     let operations = operations.trim_matches('_').replace("native_", "");
     (!operations.is_empty()).then(|| format!("fused {operations}"))
 }
