@@ -11,7 +11,7 @@ use crate::join::SampledTimes;
 use crate::model::{self, Report};
 use crate::report::duty::Estimate;
 use crate::report::{findings, gpu_numbers, ranks, slowest, step_findings, warnings};
-use crate::steps::StepRange;
+use crate::steps::{Step, StepRange};
 use crate::sums::sum;
 use crate::totals::gaps::MAX_GAPS;
 use crate::totals::graphs::ProcessKey;
@@ -58,6 +58,15 @@ impl Analysis {
     pub fn add_faults(&mut self, faults: Faults) {
         self.faults.bad_blocks += faults.bad_blocks;
         self.faults.needs_later_cuprof |= faults.needs_later_cuprof;
+    }
+
+    /// Returns the steps of the first process, unless too few of them are selected.
+    pub fn steps(&self) -> &[Step] {
+        if self.report.steps.is_empty() {
+            &[]
+        } else {
+            &self.report.processes[0].steps
+        }
     }
 
     /// Adds later processes of the same recording, or later recordings.

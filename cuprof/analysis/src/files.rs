@@ -5,15 +5,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use cuprof_format::{Duty, Process, Recording};
+use cuprof_format::{Duty, Recording};
 use rayon::prelude::*;
 
 use crate::analysis::Analysis;
 use crate::filter::Filter;
-use crate::join::Join;
 use crate::model::Report;
-use crate::process::{Adder, ProcessTotals};
-use crate::steady;
+use crate::readings;
 use crate::threads::has_threads;
 use crate::totals::Totals;
 use crate::totals::graphs::ProcessKey;
@@ -103,24 +101,15 @@ impl Reading<'_> {
     }
 
     pub fn recording(&self, index: usize, recording: &Recording) -> Result<Analysis> {
-        let read_process = |(&number, process): (&u32, &Process)| {
+        let read_process = |&number: &u32| {
             let key = ProcessKey {
                 recording: index,
                 number,
             };
-            let mut totals = ProcessTotals::new(recording, key, self.empty);
-            let adder = &mut Adder {
-                process,
-                totals: &mut totals,
-            };
-            let join = Join::new(recording, process, self.filter)?;
-            let (outcome, faults) = join.run(recording, process, adder, self.progress)?;
-            let mut analysis = totals.finish(self, recording, process, outcome, faults)?;
-            steady::add_to(&mut analysis, None, self, recording, key)?;
-            Ok(analysis)
+            readings::read_process(self, recording, key)
         };
         let merged = in_order(
-            recording.processes.iter().collect(),
+            recording.processes.keys().collect(),
             read_process,
             Analysis::merge,
         )?;

@@ -27,6 +27,7 @@ pub mod model;
 mod name;
 pub mod occupancy;
 mod process;
+mod readings;
 mod recent;
 mod report;
 mod steady;

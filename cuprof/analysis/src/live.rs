@@ -16,10 +16,9 @@ use crate::filter::Filter;
 use crate::join::Join;
 use crate::model::Report;
 use crate::process::{Adder, ProcessTotals};
-use crate::steady::{self, SteadyReading};
+use crate::steady::SteadyReading;
 use crate::totals::Totals;
 use crate::totals::graphs::ProcessKey;
-use crate::totals::top_rows::MAX_TABLE_BYTES;
 
 /// An event is usually in the file within a second of its end.
 const FIRST_LAG: u64 = 1500 * MILLISECOND;
@@ -84,7 +83,7 @@ impl LiveReport {
     /// Reads what has been appended to the file. `now` is the time on the recording's clock.
     pub fn update(&mut self, now: u64) -> Result<()> {
         self.recording.refresh()?;
-        let (recording, empty) = (&self.recording, &Totals::new(MAX_TABLE_BYTES));
+        let recording = &self.recording;
         for (&number, process) in &recording.processes {
             let live = match self.processes.remove(&number) {
                 Some(live) => live.update(recording, number, now)?,
@@ -96,7 +95,7 @@ impl LiveReport {
             } else {
                 now.saturating_sub(live.lag)
             };
-            let live = live.join_until(&reading(empty), recording, number, time)?;
+            let live = live.join_until(recording, number, time)?;
             self.processes.insert(number, live);
         }
         Ok(())
@@ -105,17 +104,12 @@ impl LiveReport {
     /// Returns the report as of the latest [`update`](Self::update).
     pub fn report(&self) -> Result<Report> {
         let (recording, filter) = (&self.recording, &NO_FILTER);
-        let empty = &Totals::new(MAX_TABLE_BYTES);
-        let mut analysis = Analysis::new(empty.clone());
+        let mut analysis = Analysis::new(Totals::default());
         for (&number, live) in &self.processes {
             analysis = analysis.merge(match &live.state {
-                State::Running(running) => (running.clone()).finish(
-                    &reading(empty),
-                    recording,
-                    number,
-                    &live.events,
-                    None,
-                )?,
+                State::Running(running) => {
+                    (running.clone()).finish(recording, number, &live.events, None)?
+                }
                 State::Finished { analysis, .. } => (**analysis).clone(),
             });
         }
@@ -131,7 +125,7 @@ impl LiveProcess {
     fn new(recording: &Recording, number: u32, lag: u64) -> Result<Self> {
         let process = &recording.processes[&number];
         let join = Join::new(recording, process, &NO_FILTER)?;
-        let totals = ProcessTotals::new(recording, key_of(number), &Totals::new(MAX_TABLE_BYTES));
+        let totals = ProcessTotals::new(recording, key_of(number), &Totals::default());
         Ok(Self {
             events: recording.events(process),
             lag,
@@ -169,13 +163,7 @@ impl LiveProcess {
         Self::new(recording, number, lag)
     }
 
-    fn join_until(
-        mut self,
-        reading: &Reading,
-        recording: &Recording,
-        number: u32,
-        time: u64,
-    ) -> Result<Self> {
+    fn join_until(mut self, recording: &Recording, number: u32, time: u64) -> Result<Self> {
         let process = &recording.processes[&number];
         let State::Running(mut running) = self.state else {
             return Ok(self);
@@ -189,20 +177,14 @@ impl LiveProcess {
         self.state = if time == u64::MAX {
             let steady = self.steady.take();
             State::Finished {
-                analysis: Box::new(running.finish(
-                    reading,
-                    recording,
-                    number,
-                    &self.events,
-                    steady,
-                )?),
+                analysis: Box::new(running.finish(recording, number, &self.events, steady)?),
                 last_window: process.windows.last().copied(),
             }
         } else {
             if let steps @ [_, ..] = running.totals.steps_so_far() {
                 let steady = SteadyReading::of(
                     self.steady.take(),
-                    reading,
+                    &reading(&Totals::default()),
                     recording,
                     key_of(number),
                     steps,
@@ -218,17 +200,20 @@ impl LiveProcess {
 impl Running {
     fn finish(
         mut self,
-        reading: &Reading,
         recording: &Recording,
         number: u32,
         events: &Events,
         steady: Option<SteadyReading>,
     ) -> Result<Analysis> {
+        let empty = Totals::default();
+        let reading = &reading(&empty);
         let (process, totals) = (&recording.processes[&number], &mut self.totals);
         let outcome = self.join.finish(process, &mut Adder { process, totals })?;
         let mut analysis =
             (self.totals).finish(reading, recording, process, outcome, events.faults())?;
-        steady::add_to(&mut analysis, steady, reading, recording, key_of(number))?;
+        let steady =
+            SteadyReading::of(steady, reading, recording, key_of(number), analysis.steps());
+        analysis.steady = Some(Box::new(steady.finish(reading, recording, process)?));
         Ok(analysis)
     }
 }

@@ -98,6 +98,11 @@ impl ProcessTotals {
         (self.step_finder.as_ref()).map_or(&[], StepFinder::steps_so_far)
     }
 
+    /// Ends the search for a loop, and returns that loop's steps.
+    pub fn take_steps(&mut self) -> Vec<Step> {
+        (self.step_finder.take()).map_or(Vec::new(), StepFinder::finish)
+    }
+
     fn add(&mut self, process: &Process, selection: &Selection, event: &Event, item: Item) {
         match item {
             Item::Call { call, is_selected } => {
@@ -265,6 +270,7 @@ impl ProcessTotals {
         outcome: Outcome,
         faults: Faults,
     ) -> Result<Analysis> {
+        let steps = self.take_steps();
         self.totals.limits_met.extend(outcome.limits_met);
         // A duty's report has no peaks of memory.
         (self.totals.limits_met).extend(outcome.memory_limit_met.filter(|_| !self.has_duty));
@@ -277,7 +283,6 @@ impl ProcessTotals {
                 .of(process, process.stacks.of_graph(key.id));
             graph.source = Source::of(attribution.frame.as_ref());
         }
-        let steps = self.step_finder.map_or(Vec::new(), StepFinder::finish);
         if steps.len() == steps::MAX_STEPS {
             (self.totals.limits_met).insert(format!(
                 "a loop has over {} steps, and the later ones count as no step",

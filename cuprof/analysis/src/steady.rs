@@ -1,7 +1,7 @@
 //! The second reading of a process, which adds up only its steady steps.
 //!
 //! Which steps are steady is known only after they have been read. So this reading follows the first:
-//! after it for a file, and a little behind it for a recording that is being written.
+//! after it, or a little behind it if the recording is being written or a core is free.
 
 use anyhow::Result;
 use cuprof_format::{Events, Process, Recording};
@@ -90,26 +90,4 @@ impl SteadyReading {
         // The first reading has reported any faults.
         (self.totals).finish(reading, recording, process, outcome, Default::default())
     }
-}
-
-/// Gives the analysis of one process that of its steady steps, if the report is to have those.
-pub fn add_to(
-    analysis: &mut Analysis,
-    earlier: Option<SteadyReading>,
-    reading: &Reading,
-    recording: &Recording,
-    key: ProcessKey,
-) -> Result<()> {
-    if reading.options.has_steady_state {
-        let report = &analysis.report;
-        let steps = if report.steps.is_empty() {
-            &[][..]
-        } else {
-            &report.processes[0].steps
-        };
-        let steady = SteadyReading::of(earlier, reading, recording, key, steps);
-        let steady = steady.finish(reading, recording, &recording.processes[&key.number])?;
-        analysis.steady = Some(Box::new(steady));
-    }
-    Ok(())
 }

@@ -214,7 +214,7 @@ pub struct Kernel {
 }
 
 /// Where a copy went. A CUDA array counts as device memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Direction {

@@ -14,10 +14,10 @@ mod tracker;
 use anyhow::Result;
 use cuprof_format::{Event, Process, Recording};
 
-use crate::attribution::Attributions;
-use crate::filter::Filter;
-use crate::join::{Consumer, Item, Join, Selection};
-use crate::kernel_symbols::KernelSymbols;
+use crate::join::Join;
+use crate::process::{Adder, ProcessTotals};
+use crate::totals::Totals;
+use crate::totals::graphs::ProcessKey;
 pub use range::StepRange;
 pub(crate) use summary::summarize;
 pub(crate) use tick::Work;
@@ -61,36 +61,17 @@ pub(crate) fn can_be_found(recording: &Recording) -> bool {
 
 /// Reads a process only to find its steps.
 pub(crate) fn find(recording: &Recording, process: &Process) -> Result<Vec<Step>> {
-    struct Reader<'a> {
-        process: &'a Process,
-        finder: StepFinder,
-        symbols: KernelSymbols,
-        attributions: Attributions,
-    }
-    impl Consumer for Reader<'_> {
-        fn add(&mut self, _: &Selection, event: &Event, item: Item) -> Result<()> {
-            if let Item::Gpu(activity) = item {
-                let work = Work {
-                    activity,
-                    symbol: self.symbols.of_task(self.process, activity.gpu.task),
-                    attribution: self.attributions.of(self.process, activity.stack),
-                };
-                self.finder.add(event, work);
-            }
-            Ok(())
-        }
-    }
-    let mut reader = Reader {
-        process,
-        finder: StepFinder::default(),
-        symbols: KernelSymbols::default(),
-        attributions: Attributions::default(),
+    let key = ProcessKey {
+        recording: 0,
+        number: 0,
     };
-    if can_be_found(recording) {
-        let join = Join::new(recording, process, &Filter::default())?;
-        join.run(recording, process, &mut reader, &|_| {})?;
-    }
-    Ok(reader.finder.finish())
+    let mut totals = ProcessTotals::new(recording, key, &Totals::default());
+    let adder = &mut Adder {
+        process,
+        totals: &mut totals,
+    };
+    Join::of_nothing(process).run(recording, process, adder, &|_| {})?;
+    Ok(totals.take_steps())
 }
 
 #[derive(Clone, Debug, Default)]

@@ -57,6 +57,7 @@ impl Tick {
 
 #[derive(Clone, Debug, Default)]
 pub struct Ticker {
+    /// The time in which any of the process's GPUs was busy. The report's tables have each GPU's own.
     coverage: Coverage,
     previous: [u32; STREAM_SLOTS],
 }

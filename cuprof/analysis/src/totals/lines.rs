@@ -106,7 +106,7 @@ impl Lines {
                 (line.waits, line.wait_ns) = (row.count, row.total);
                 return self.waits.merge(total);
             }
-            TimeUse::Copy(_) => {
+            TimeUse::Copy(_) | TimeUse::Memset => {
                 add(&mut line.copy_ns, row.total);
                 Kind::Copy
             }

@@ -26,7 +26,7 @@ use kernels::Kernels;
 use lines::Lines;
 use measurements::Measurements;
 use ranges::Ranges;
-use top_rows::{OTHERS, TopRows};
+use top_rows::{MAX_TABLE_BYTES, OTHERS, TopRows};
 use transfers::Transfers;
 
 #[derive(Clone, Debug)]
@@ -44,6 +44,12 @@ pub struct Totals {
     pub limits_met: BTreeSet<String>,
     /// The most memory that each table may take.
     table_bytes: usize,
+}
+
+impl Default for Totals {
+    fn default() -> Self {
+        Self::new(MAX_TABLE_BYTES)
+    }
 }
 
 impl Totals {

@@ -1,6 +1,6 @@
 //! One process's busy and idle time, by stack. The tables of lines, modules and kinds come from this.
 
-use cuprof_format::Task;
+use cuprof_format::{Direction, Task};
 use rustc_hash::FxHashMap;
 
 use super::idle::IdleCause;
@@ -14,7 +14,8 @@ const MAX_ROWS: usize = 500_000;
 pub enum TimeUse {
     /// This has the id of the kernel's symbol, if there was room for that.
     Kernel(Option<u32>),
-    Copy(&'static str),
+    Copy(Direction),
+    Memset,
     WholeGraph,
     Idle(IdleCause),
     /// This time is the host's, which was blocked until the GPU had caught up.
@@ -26,9 +27,9 @@ impl TimeUse {
     pub fn of(task: Task) -> Self {
         match task {
             Task::Kernel(kernel) => Self::Kernel(Some(kernel.name)),
-            Task::Copy { direction, .. } => Self::Copy(direction.name()),
+            Task::Copy { direction, .. } => Self::Copy(direction),
             Task::Graph => Self::WholeGraph,
-            _ => Self::Copy("memset"),
+            _ => Self::Memset,
         }
     }
 }

@@ -83,7 +83,8 @@ fn for_each_sample(
 fn leaf(process: &Process, used_for: TimeUse) -> Frame {
     remark(match used_for {
         TimeUse::Kernel(Some(name)) => symbol::label(process.name(name)),
-        TimeUse::Copy(kind) => format!("({})", kind.replace('_', " ")),
+        TimeUse::Copy(direction) => format!("({})", direction.name().replace('_', " ")),
+        TimeUse::Memset => "(memset)".into(),
         TimeUse::Idle(cause) => format!("({})", cause.description()),
         TimeUse::WholeGraph => "(whole graph)".into(),
         _ => cuprof_analysis::OTHERS.into(),

@@ -259,3 +259,24 @@ fn the_causes_add_up_to_the_idle_time() -> Result<()> {
     }
     Ok(())
 }
+
+/// Each loop is long enough to be found halfway through the file, and the second takes the first's place.
+#[test]
+fn the_readings_give_the_same_report_at_once_and_in_turn() -> Result<()> {
+    let mut program = Program::of_steps(5500, |_, _| {});
+    for _ in 0..70_000 {
+        program
+            .run("decode", 900)
+            .run("attend", 50)
+            .run("sample", 9);
+    }
+    let at_once = program.report()?;
+    // On one of rayon's threads, the readings run in turn.
+    let (in_turn, ()) = rayon::join(|| program.report(), || ());
+    let in_turn = in_turn?;
+    assert_eq!(steady_steps(&at_once), [70_000, 965_000]);
+    for field in ["steps", "steady", "findings"] {
+        assert_eq!(at_once.0[field], in_turn.0[field]);
+    }
+    Ok(())
+}
