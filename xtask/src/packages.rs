@@ -101,7 +101,7 @@ fn install_cuprof(install: &mut Command) -> Result<()> {
     let checks = String::from_utf8(cuprof()?.arg("doctor").output()?.stdout)?;
     ensure!(checks.contains("injection  yes"), "{checks}");
     let sample = workspace().join("cuprof/samples/train.cuprof");
-    let report = stdout_of(cuprof()?.args(["report", "--whole-run"]).arg(sample))?;
+    let report = stdout_of(cuprof()?.arg("report").arg(sample))?;
     ensure!(report.contains("NVIDIA H100"), "{report}");
     Ok(())
 }

@@ -124,6 +124,7 @@ pub fn all_tables(report: &Report, steady: &Report) -> Vec<Table> {
     ]);
     tables.extend(tables::details(steady, per));
     tables.extend([
+        tables::gpus(steady, "GPU time, in all those steps"),
         tables::gaps(steady),
         tables::memory(report),
         line_tables::memory(report),

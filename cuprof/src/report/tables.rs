@@ -19,7 +19,11 @@ const MAX_METRICS: usize = 200;
 /// Returns the tables of the whole report that have rows. If it has steady steps, the lines are those
 /// of a step, as its findings are.
 pub fn of(report: &Report) -> Vec<Table> {
-    let mut tables = vec![gpus(report), ranks(report, Per::Run), gaps(report)];
+    let mut tables = vec![
+        gpus(report, "GPU time, from the first work to the last"),
+        ranks(report, Per::Run),
+        gaps(report),
+    ];
     if let Some(steady) = &report.steady {
         let lines = line_tables::by_code(steady, Per::Step(report.step_count()));
         tables.splice(
@@ -66,7 +70,7 @@ fn reading(value: Option<f64>, unit: &Option<String>) -> Cell {
     })
 }
 
-fn gpus(report: &Report) -> Table {
+pub fn gpus(report: &Report, title: &str) -> Table {
     let uuids: BTreeSet<_> = report
         .gpus
         .iter()
@@ -88,7 +92,7 @@ fn gpus(report: &Report) -> Table {
         ]
     });
     let headings = ["process", "busy", "idle", "in use", "kernels", "<GPU"];
-    Table::new("GPU time, from the first work to the last", headings, rows)
+    Table::new(title, headings, rows)
 }
 
 pub fn ranks(report: &Report, per: Per) -> Table {
