@@ -1,18 +1,22 @@
 //! The command line.
 
 use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use cuprof_agent::protocol::AgentCommand;
 
-use crate::{diff, doctor, export, misuse, os, pause, record, report, terminal};
+use crate::{
+    diff, doctor, export, manual, misuse, os, pause, record, recordings, report, terminal,
+};
 
-/// Profiles any CUDA program, unchanged and without root: cuprof -- python train.py
+/// Profiles any CUDA program, unchanged and without root: cuprof python train.py
 #[derive(Parser)]
 #[command(
+    name = "cuprof",
     version,
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true
@@ -34,7 +38,7 @@ enum Action {
     Pause(pause::Args),
     /// Go on recording, after `cuprof pause` or --paused
     Resume(pause::Args),
-    /// Say where the time went in recordings. It needs no GPU and no CUDA
+    /// Say where the time went in recordings, with no GPU and no CUDA. `cuprof FILE` does the same
     Report(report::Args),
     /// Write recordings as a timeline, a page, a table or stacks for a flame graph
     Export(export::Args),
@@ -42,6 +46,10 @@ enum Action {
     Diff(diff::Args),
     /// Say what works on this machine
     Doctor(doctor::Args),
+    /// Print a script that has a shell complete cuprof's flags
+    Completions(manual::CompletionsArgs),
+    /// Write cuprof's man pages into a folder
+    Man(manual::ManArgs),
 }
 
 /// Runs the command. If this were inlined into `main.rs`, its thread-locals would not link.
@@ -51,9 +59,9 @@ pub fn main() -> ExitCode {
         return record::witness::main();
     }
     os::allocator::fit_address_space();
-    let result = match Cli::try_parse() {
+    let result = match parse(env::args_os().collect()) {
         Ok(cli) => run(cli),
-        Err(error) if error.use_stderr() => with_tips(error).exit(),
+        Err(error) if error.use_stderr() => error.exit(),
         // clap's own `exit` would report success after failing to print the help.
         Err(help) => terminal::check_printed(help.print()).map(|()| ExitCode::SUCCESS),
     };
@@ -65,29 +73,55 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode> {
     match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
-        Action::Record(args) => record::main(&args),
-        Action::Pause(args) => Ok(pause::main(&args, AgentCommand::Wait)),
-        Action::Resume(args) => Ok(pause::main(&args, AgentCommand::Trace)),
+        Action::Record(args) => record::main(&args, tip_for_missing),
+        Action::Pause(args) => pause::main(&args, AgentCommand::Wait),
+        Action::Resume(args) => pause::main(&args, AgentCommand::Trace),
         Action::Report(args) => report::main(&args),
         Action::Export(args) => export::main(&args),
         Action::Diff(args) => diff::main(&args),
         Action::Doctor(args) => doctor::main(&args),
+        Action::Completions(args) => manual::print_completions(&args, Cli::command()),
+        Action::Man(args) => manual::write_pages(&args, Cli::command()),
     }
 }
 
-/// Adds tips to an error about a stray word, which was most likely meant as a command or a
-/// recording.
-fn with_tips(mut error: clap::Error) -> clap::Error {
-    let is_word = |argument: &ContextValue| !argument.to_string().starts_with('-');
-    let is_unplaced = error.kind() == ErrorKind::UnknownArgument
-        && error.get(ContextKind::InvalidArg).is_some_and(is_word)
-        && error.get(ContextKind::Suggested).is_none();
-    if is_unplaced && env::args_os().nth(1).is_some_and(|first| first != "doctor") {
-        let tips = vec![
-            "to profile a command, put -- before it: cuprof -- python train.py".into(),
-            "to read a recording: cuprof report FILE".into(),
-        ];
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
+/// Parses the command line, whose subcommand may be left out. If the first word that is no flag
+/// names recordings, the subcommand is `report`, and otherwise `record`.
+fn parse(words: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let first = words.get(1).map_or(OsStr::new("--"), |word| word);
+    let is_subcommand = subcommands().iter().any(|name| **name == *first);
+    if is_subcommand || first == "--" {
+        return Cli::try_parse_from(words);
     }
-    error
+    let mut of_report = words.clone();
+    of_report.insert(1, "report".into());
+    let report = Cli::try_parse_from(of_report);
+    let first_operand = match report.as_ref().map(|cli| &cli.subcommand) {
+        Ok(Some(Action::Report(args))) => args.files.first().map(AsRef::as_ref),
+        _ if first.as_encoded_bytes().starts_with(b"-") => None,
+        _ => Some(Path::new(first)),
+    };
+    if first_operand.is_some_and(recordings::are_named_by) {
+        report
+    } else {
+        Cli::try_parse_from(words)
+    }
+}
+
+fn subcommands() -> Vec<String> {
+    let command = Cli::command();
+    let names = command.get_subcommands().map(|action| action.get_name());
+    names.chain(["help"]).map(String::from).collect()
+}
+
+/// Returns a tip if a program that does not exist was probably meant as a subcommand.
+fn tip_for_missing(program: &OsStr) -> Option<String> {
+    let program = program.to_str()?;
+    let edits = |name: &String| strsim::damerau_levenshtein(name, program);
+    let name = subcommands()
+        .into_iter()
+        .find(|name| edits(name) <= name.len() / 4)?;
+    Some(format!(
+        "For the subcommand, put it before any flag: cuprof {name} ..."
+    ))
 }

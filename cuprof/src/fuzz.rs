@@ -9,6 +9,7 @@ use fastrand::Rng;
 
 use crate::export::{Format, Time, export};
 use crate::report;
+use crate::screen::Screen;
 use cuprof_analysis::bound;
 use cuprof_analysis::{Filter, Options};
 use cuprof_format::synthetic::{any_event, any_number, file_of, h100, mangled_events, saved};
@@ -161,7 +162,7 @@ fn fuzzed_recordings_give_results_or_an_error() {
             ..Options::default()
         };
         if let Ok(report) = report::read(&paths, &filter, options) {
-            assert!(report::text::render(&report, 3).ends_with('\n'));
+            assert!(report::text::render(&report, Screen::plain(3)).ends_with('\n'));
             let format = *random.choice(Format::value_variants()).unwrap();
             export(&paths, &report, format, Time::Idle, io::sink()).unwrap();
             if !report.estimated {

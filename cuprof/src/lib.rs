@@ -12,6 +12,7 @@ mod doctor;
 mod export;
 #[cfg(test)]
 mod fuzz;
+mod manual;
 mod misuse;
 mod options;
 #[allow(unsafe_code)]
@@ -20,7 +21,9 @@ mod pause;
 mod permissions;
 mod progress;
 mod record;
+mod recordings;
 mod report;
+mod screen;
 mod table;
 mod terminal;
 

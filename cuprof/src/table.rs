@@ -4,11 +4,11 @@ use cuprof_analysis::clipping::clipped_apart;
 use cuprof_analysis::units;
 use serde::Serialize;
 
+use crate::screen::{HEADINGS, Screen, TITLE};
 use crate::terminal::escaped;
 
-/// A name is cut where its line would pass this many characters.
-const MAX_LINE_WIDTH: usize = 120;
-const MIN_NAME_WIDTH: usize = 30;
+/// A name is cut where its line would pass the screen's width, but keeps this many characters.
+const MIN_NAME_WIDTH: usize = 18;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Cell {
@@ -112,6 +112,9 @@ pub struct Table {
     /// Whether `rows` is only the first few, so that the table cannot say how many it leaves out.
     #[serde(skip)]
     pub is_excerpt: bool,
+    /// Whether the last column has sentences, which are wrapped and never cut.
+    #[serde(skip)]
+    pub has_sentences: bool,
 }
 
 impl Table {
@@ -138,23 +141,26 @@ impl Table {
     }
 
     /// Returns the table as text, which is empty if there are no rows.
-    pub fn render(&self, max_rows: usize) -> String {
+    pub fn render(&self, screen: Screen) -> String {
         if self.rows.is_empty() {
             return String::new();
         }
         let headings = self.headings.iter();
         let headings = headings.map(|heading| escaped(heading.trim_start_matches('<')));
         let mut lines: Vec<Vec<String>> = vec![headings.collect()];
-        let rows = self.rows.iter().take(max_rows);
+        let rows = self.rows.iter().take(screen.rows);
         lines.extend(rows.map(|row| row.iter().map(|cell| escaped(&cell.text)).collect()));
 
-        let mut text = format!("\n{}\n", self.title);
-        text += &if self.is_sideways {
-            sideways(&lines)
+        let mut text = format!("\n{}", screen.styled(TITLE, &self.title));
+        if self.is_sideways {
+            text += &sideways(&lines, screen);
         } else {
-            columns(&lines, |column| self.headings[column].starts_with('<'))
-        };
-        if let more @ 1.. = self.rows.len().saturating_sub(max_rows)
+            let is_left = |column: usize| self.headings[column].starts_with('<');
+            let mut lines = columns(&lines, screen, self.has_sentences, is_left);
+            lines[0] = screen.painted(HEADINGS, &lines[0]);
+            text.extend(lines);
+        }
+        if let more @ 1.. = self.rows.len().saturating_sub(screen.rows)
             && !self.is_excerpt
         {
             text += &format!("  and {more} more\n");
@@ -162,7 +168,7 @@ impl Table {
         text.extend(
             self.footnote
                 .iter()
-                .map(|footnote| format!("  {}\n", escaped(footnote))),
+                .map(|footnote| screen.wrapped(&format!("  {}", escaped(footnote)))),
         );
         text
     }
@@ -173,17 +179,27 @@ fn width_of<'a>(cells: impl IntoIterator<Item = &'a String>) -> usize {
     widths.max().unwrap_or(0)
 }
 
-fn columns(lines: &[Vec<String>], is_left: impl Fn(usize) -> bool) -> String {
+fn columns(
+    lines: &[Vec<String>],
+    screen: Screen,
+    has_sentences: bool,
+    is_left: impl Fn(usize) -> bool,
+) -> Vec<String> {
     let last = lines[0].len() - 1;
     let (mut texts, mut used) = (vec![String::new(); lines.len()], 0);
     for column in 0..=last {
         let room = if column == last && is_left(column) {
-            MAX_LINE_WIDTH.saturating_sub(used + 2).max(MIN_NAME_WIDTH)
+            screen.width().saturating_sub(used + 2).max(MIN_NAME_WIDTH)
         } else {
-            MAX_LINE_WIDTH
+            screen.width()
         };
         let cells: Vec<&str> = lines.iter().map(|line| &*line[column]).collect();
-        let cells = clipped_apart(&cells, room);
+        let cells = if column == last && has_sentences {
+            let wrap = |cell: &&str| screen.wrapped_at(cell, used + 2, 2);
+            cells.iter().map(wrap).collect()
+        } else {
+            clipped_apart(&cells, room)
+        };
         let width = width_of(&cells);
         for (text, cell) in texts.iter_mut().zip(cells) {
             *text += &if is_left(column) {
@@ -199,9 +215,9 @@ fn columns(lines: &[Vec<String>], is_left: impl Fn(usize) -> bool) -> String {
 }
 
 /// Lays each row out as a column. Columns that do not fit come below the others.
-fn sideways(lines: &[Vec<String>]) -> String {
+fn sideways(lines: &[Vec<String>], screen: Screen) -> String {
     let (headings, rows) = (&lines[0], &lines[1..]);
-    let room = MAX_LINE_WIDTH.saturating_sub(width_of(headings) + 2)
+    let room = screen.width().saturating_sub(width_of(headings) + 2)
         / (width_of(rows.iter().flatten()) + 2);
     let blocks = rows.chunks(room.max(1)).map(|rows| {
         let line = |index: usize| {
@@ -209,7 +225,7 @@ fn sideways(lines: &[Vec<String>]) -> String {
             cells.map(|row| row[index].clone()).collect()
         };
         let transposed: Vec<_> = (0..headings.len()).map(line).collect();
-        columns(&transposed, |column| column == 0)
+        columns(&transposed, screen, false, |column| column == 0).concat()
     });
     blocks.collect::<Vec<_>>().join("\n")
 }

@@ -29,6 +29,12 @@ pub enum Cause {
     Empty,
     #[error("it is not a cuprof recording, or its first bytes are damaged")]
     NotRecording,
+    #[error("it is gzipped, but holds no cuprof recording. If it is an archive, unpack it first")]
+    GzipOfNoRecording,
+    #[error("it unpacks to over {factor} times its size, which no recording does")]
+    UnpacksTooLarge { factor: u64 },
+    #[error("it cannot be unpacked into the temporary folder, which TMPDIR chooses: {0}")]
+    CannotUnpack(io::Error),
     #[error("it is cut short after {bytes} bytes")]
     CutShort { bytes: usize },
     #[error(

@@ -8,20 +8,21 @@ use std::slice;
 
 use anyhow::{Context, Result, ensure};
 use cuprof_analysis::diff::{Check, Comparison};
-use cuprof_analysis::model::Report;
+use cuprof_analysis::model::{Recording, Report};
 use cuprof_analysis::{Options, units};
 
 use crate::options::FilterArgs;
-use crate::{report, terminal};
+use crate::screen::Screen;
+use crate::{recordings, report, terminal};
 
 /// The exit status of a failed check. 1 is for an error, and 2 for a wrong command line.
 const CHECK_FAILED_STATUS: u8 = 3;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    /// The recording to compare with
+    /// The recording to compare with, or a folder with the recordings of one run
     before: PathBuf,
-    /// The recording of the changed program
+    /// The same, of the changed program
     after: PathBuf,
     #[command(flatten)]
     filter: FilterArgs,
@@ -44,17 +45,16 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<ExitCode> {
     let filter = args.filter.filter()?;
     let read = |path: &PathBuf| -> Result<Report> {
-        let report = report::read(slice::from_ref(path), &filter, Options::default());
+        let files = recordings::expand(slice::from_ref(path))?;
+        let report = report::read(&files, &filter, Options::default());
         let mut report = report.with_context(|| format!("cannot compare {path:?}"))?;
         ensure!(
             report.estimated || report.duty.is_none(),
             "{path:?} has --duty, and what it traced is too short to estimate the rest. Record for longer, or move --from and --to further apart"
         );
         // A run that was cut short would pass for a faster one.
-        if let Some(status) = report.recordings[0]
-            .exit_status
-            .filter(|&status| status != 0)
-        {
+        let failed = |recording: &Recording| recording.exit_status.filter(|&status| status != 0);
+        if let Some(status) = report.recordings.iter().find_map(failed) {
             report.complete = false;
             report
                 .warnings
@@ -77,11 +77,19 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         fail_above_percent,
         ignore_below_percent: args.ignore_below,
     });
-    let comparison = Comparison::of(read(&args.before)?, read(&args.after)?, check);
+    let (before, after) = (read(&args.before)?, read(&args.after)?);
+    let (old_count, new_count) = (before.recordings.len(), after.recordings.len());
+    ensure!(
+        check.is_none() || old_count == new_count,
+        "--fail-above needs as many recordings on each side, and there are {old_count} in {:?} and {new_count} in {:?}",
+        args.before,
+        args.after
+    );
+    let comparison = Comparison::of(before, after, check);
     if args.json {
         terminal::print_json(&comparison)?;
     } else {
-        terminal::print(&text::render(&comparison, args.top))?;
+        terminal::print(&text::render(&comparison, Screen::stdout(args.top)))?;
     }
     Ok(if comparison.fails {
         CHECK_FAILED_STATUS.into()

@@ -3,30 +3,35 @@
 use cuprof_analysis::diff::{
     Change, Comparison, LineChange, LineTimes, MeanStep, Pair, Side, StepChange,
 };
+use cuprof_analysis::model::Recording;
 use cuprof_analysis::units::time;
 
 use crate::report::line_tables::describe_line;
 use crate::report::text::{describe, describe_filter, warnings};
+use crate::screen::{Screen, TITLE, WARNING};
 use crate::table::{Cell, Per, Table};
 
 const OVERVIEW_HEADINGS: [&str; 5] = ["before", "after", "change", "<", "<"];
 
-pub fn render(comparison: &Comparison, rows: usize) -> String {
-    let sides = ["Before: ", "After:  "].iter().zip(&comparison.recordings);
-    let mut text: String = sides
-        .map(|(side, recording)| format!("{side}{}", describe(recording)))
-        .collect();
-    text += &describe_filter(&comparison.filter);
-    text += &match &comparison.step {
-        Some(step) => each_step(step).render(usize::MAX),
-        None => whole_run(comparison).render(usize::MAX),
+pub fn render(comparison: &Comparison, screen: Screen) -> String {
+    let [before, after] = comparison.sides();
+    let mut text = screen.wrapped(&format!(
+        "Before: {}After:  {}{}",
+        describe_side(before),
+        describe_side(after),
+        describe_filter(&comparison.filter)
+    ));
+    let overview = match &comparison.step {
+        Some(step) => each_step(step),
+        None => whole_run(comparison),
     };
-    text += &lines(comparison).render(rows);
+    text += &overview.render(screen.with_rows(usize::MAX));
+    text += &lines(comparison).render(screen);
 
     let kernels = [&comparison.total].into_iter().chain(&comparison.kernels);
     let headings = ["count", "before", "after", "change", "<", "<name"];
     let kernels = Table::new("Kernels' time", headings, kernels.map(kernel));
-    text += &kernels.render(rows.saturating_add(1));
+    text += &kernels.render(screen.with_rows(screen.rows.saturating_add(1)));
 
     let headings = [
         "count",
@@ -38,8 +43,19 @@ pub fn render(comparison: &Comparison, rows: usize) -> String {
         "<",
         "<name",
     ];
-    text += &Table::new("NVTX ranges", headings, comparison.ranges.iter().map(range)).render(rows);
-    text + &warnings(&comparison.warnings) + &verdict(comparison).unwrap_or_default()
+    text +=
+        &Table::new("NVTX ranges", headings, comparison.ranges.iter().map(range)).render(screen);
+    let style = if comparison.fails { WARNING } else { TITLE };
+    let verdict = screen.styled(style, &verdict(comparison).unwrap_or_default());
+    text + &warnings(&comparison.warnings, screen) + &verdict
+}
+
+fn describe_side(recordings: &[Recording]) -> String {
+    let first = describe(&recordings[0]);
+    match recordings.len() - 1 {
+        0 => first,
+        more => format!("{first}        and {more} more\n"),
+    }
 }
 
 fn each_step(step: &StepChange) -> Table {

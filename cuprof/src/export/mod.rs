@@ -26,8 +26,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::misuse::Misuse;
 use crate::options::FilterArgs;
-use crate::report;
 use crate::terminal::say;
+use crate::{recordings, report};
 use cuprof_analysis::model::Report;
 use cuprof_analysis::{Options, units};
 use destination::Destination;
@@ -38,8 +38,9 @@ use timeline::{Chrome, Html, Layout, Perfetto};
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    /// The recordings. Several, such as one for each rank, make one export
-    #[arg(required = true, value_name = "FILE")]
+    /// The recordings, or folders of them. Several, such as one for each rank, make one export
+    /// [default: the newest in this folder]
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The file to write, or - for stdout
     #[arg(short, long, value_name = "OUT")]
@@ -137,12 +138,13 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         !(path == Path::new("-") && format.is_binary() && io::stdout().is_terminal()),
         "this format is not for a terminal: give -o a file, or a pipe to write to"
     );
+    let files = recordings::expand_or_newest(&args.files)?;
     let mut destination =
         Destination::open(path, args.force).with_context(|| format!("cannot create {path:?}"))?;
     // This finds what is wrong with the request before anything is written.
-    let report = report::read(&args.files, &args.filter.filter()?, format.report_options())?;
+    let report = report::read(&files, &args.filter.filter()?, format.report_options())?;
     let time = args.time.unwrap_or_default();
-    let events = match export(&args.files, &report, format, time, destination.writer()) {
+    let events = match export(&files, &report, format, time, destination.writer()) {
         Err(error) if is_broken_pipe(&error) => return Ok(ExitCode::SUCCESS),
         events => events.with_context(|| format!("cannot write {path:?}"))?,
     };
@@ -166,9 +168,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     for warning in &report.warnings {
         say(format_args!("warning: {warning}"));
     }
-    if format.is_timeline()
-        && args.files.len() > 1
-        && report.filter.from.or(report.filter.to).is_some()
+    if format.is_timeline() && files.len() > 1 && report.filter.from.or(report.filter.to).is_some()
     {
         say(
             "warning: --from and --to count from each file's own start, and the timeline from the earliest",

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use clap::ValueHint;
 use cuprof_format::{ApiDetail, Duty, GraphDetail, StackDetail};
 
 use super::counters::CounterArgs;
@@ -52,8 +53,8 @@ pub struct Args {
     /// Store the arguments of the command's child processes too, with secrets masked
     #[arg(long)]
     pub(super) child_arguments: bool,
-    /// The command, with its arguments
-    #[arg(last = true, required = true)]
+    /// The command, with its arguments. Put -- before one that has a subcommand's name
+    #[arg(trailing_var_arg = true, required = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub(super) counters: CounterArgs,

@@ -21,6 +21,7 @@ mod uninjected;
 pub mod witness;
 
 use std::env;
+use std::ffi::OsStr;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
@@ -50,7 +51,8 @@ use uninjected::UninjectedScan;
 /// The driver and NVTX load the library that these variables name.
 const INJECTION_VARIABLES: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
 
-pub fn main(args: &Args) -> Result<ExitCode> {
+/// `tip_for_missing` may have advice about a program that does not exist.
+pub fn main(args: &Args, tip_for_missing: fn(&OsStr) -> Option<String>) -> Result<ExitCode> {
     // stderr stays open for the summary. If this fails, a pipe closes only when cuprof ends.
     let release_pipes = || {
         drop(os::descriptors::release_inherited_pipes(
@@ -65,7 +67,10 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         Ok(recorded) => recorded,
         Err(error) => {
             let cannot_run: program::CannotRun = error.downcast()?;
-            say(&cannot_run);
+            match tip_for_missing(&args.command[0]).filter(|_| cannot_run.is_missing()) {
+                Some(tip) => say(format_args!("{cannot_run}\n{tip}")),
+                None => say(&cannot_run),
+            }
             return Ok(cannot_run.status());
         }
     };

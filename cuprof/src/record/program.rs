@@ -81,10 +81,11 @@ pub struct CannotRun {
 impl CannotRun {
     /// Returns the exit status that a shell would give.
     pub fn status(&self) -> ExitCode {
-        match self.cause.kind() {
-            io::ErrorKind::NotFound => 127.into(),
-            _ => 126.into(),
-        }
+        ExitCode::from(if self.is_missing() { 127 } else { 126 })
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::NotFound
     }
 }
 

@@ -14,6 +14,7 @@ use cuprof_analysis::{Filter, LiveReport, Options};
 use cuprof_format::Recording;
 
 use crate::report;
+use crate::screen::Screen;
 
 const UPDATE_PERIOD: Duration = Duration::from_millis(250);
 
@@ -58,7 +59,7 @@ pub fn print(path: &Path, follower: Option<Follower>) -> Result<()> {
         Some(report) => report,
         None => report::read(&[path.into()], &Filter::default(), Options::default())?,
     };
-    let text = report::text::summary(&report);
+    let text = report::text::summary(&report, Screen::stderr(report::DEFAULT_ROWS));
     crate::terminal::print_to_stderr(&format!("\n{text}"));
     Ok(())
 }

@@ -76,7 +76,10 @@ pub fn idle(report: &Report, per: Per) -> Table {
             Cell::text(cause.describe()),
         ]
     });
-    Table::new(per.title("Idle time"), ["idle", "share", "<cause"], rows)
+    Table {
+        has_sentences: true,
+        ..Table::new(per.title("Idle time"), ["idle", "share", "<cause"], rows)
+    }
 }
 
 pub fn lines(report: &Report, per: Per) -> Table {

@@ -1,6 +1,7 @@
 //! `cuprof report`: where the time went.
 
 pub mod line_tables;
+mod next_step;
 mod step_tables;
 pub mod tables;
 #[cfg(test)]
@@ -15,15 +16,17 @@ use cuprof_analysis::model::Report;
 use cuprof_analysis::{Filter, Options};
 
 use crate::options::FilterArgs;
-use crate::{progress, terminal};
+use crate::screen::Screen;
+use crate::{progress, recordings, terminal};
 
 pub const DEFAULT_ROWS: usize = 10;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    /// The recordings. Several, such as one for each rank, make one report
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
+    /// The recordings, or folders of them. Several, such as one for each rank, make one report
+    /// [default: the newest in this folder]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
     #[command(flatten)]
     filter: FilterArgs,
     /// Show totals and findings for the whole run, and not for each of a loop's steady steps
@@ -42,11 +45,16 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         has_steady_state: !args.whole_run,
         ..Options::default()
     };
-    let report = read(&args.files, &args.filter.filter()?, options)?;
+    let filter = args.filter.filter()?;
+    let report = read(
+        &recordings::expand_or_newest(&args.files)?,
+        &filter,
+        options,
+    )?;
     if args.json {
         terminal::print_json(&report)?;
     } else {
-        terminal::print(&text::render(&report, args.top))?;
+        terminal::print(&text::render(&report, Screen::stdout(args.top)))?;
     }
     Ok(ExitCode::SUCCESS)
 }

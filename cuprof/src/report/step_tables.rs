@@ -52,6 +52,7 @@ pub fn overview(report: &Report, steady: &Report) -> Table {
     let extremes = means().min().zip(means().max());
     let unlike = extremes.filter(|&(least, most)| most / UNLIKE_STEPS_FACTOR > least);
     Table {
+        has_sentences: true,
         footnote: unlike.map(|(least, most)| {
             let (least, most) = (time(least), time(most));
             format!("The processes' steps take from {least} to {most}, so these figures mix different loops.")

@@ -17,6 +17,7 @@ use fixtures::assert_contains;
 use serde_json::json;
 
 use crate::export::{Format, Time, export};
+use crate::screen::Screen;
 
 const MAIN: u32 = 100;
 
@@ -146,7 +147,7 @@ fn report_of(files: &[Vec<u8>], filter: &Filter) -> Result<fixtures::Report> {
     let files: Vec<_> = files.iter().map(|bytes| saved(bytes)).collect();
     let paths: Vec<_> = files.iter().map(|file| file.path().into()).collect();
     let report = super::read(&paths, filter, Options::default())?;
-    assert!(super::text::render(&report, 3).ends_with('\n'));
+    assert!(super::text::render(&report, Screen::plain(3)).ends_with('\n'));
     Ok(fixtures::Report(serde_json::to_value(report)?))
 }
 

@@ -7,7 +7,9 @@ use cuprof_analysis::units::{bytes, time};
 use cuprof_analysis::{Filter, signal_name};
 
 use super::line_tables::describe_line;
-use super::{DEFAULT_ROWS, step_tables, tables};
+use super::next_step::{self, NextStep};
+use super::{step_tables, tables};
+use crate::screen::{CODE, FINDING, Screen, TITLE, WARNING};
 use crate::table::Table;
 use crate::terminal::{escaped, paragraph};
 
@@ -16,36 +18,48 @@ const MAX_STEP_FINDINGS: usize = 3;
 const SUMMARY_ROWS: usize = 5;
 
 /// Returns the report as text. That of a loop starts with its answers, and goes on to the details.
-pub fn render(report: &Report, rows: usize) -> String {
+pub fn render(report: &Report, screen: Screen) -> String {
     let Some(steady) = &report.steady else {
-        return heading(report, rows) + &rendered(tables::of(report), rows) + &ending(report);
+        let heading = screen.wrapped(&heading(report, screen.rows));
+        return heading + &rendered(tables::of(report), screen) + &ending(report, screen);
     };
-    let details = rendered(step_tables::all_tables(report, steady), rows);
-    first_screen(report, steady, rows) + &details + &warnings(&report.warnings)
+    let details = rendered(step_tables::all_tables(report, steady), screen);
+    first_screen(report, steady, screen) + &details + &warnings(&report.warnings, screen)
 }
 
 /// Returns what `cuprof record` prints. That of a loop is short, so that its start stays in view.
-pub fn summary(report: &Report) -> String {
-    let Some(steady) = &report.steady else {
-        return render(report, DEFAULT_ROWS);
+pub fn summary(report: &Report, screen: Screen) -> String {
+    let text = match &report.steady {
+        Some(steady) => {
+            let screen = screen.with_rows(SUMMARY_ROWS);
+            let details = rendered(step_tables::main_tables(report, steady), screen);
+            let hint = screen.wrapped("\n`cuprof report FILE` has more rows and tables.");
+            let warnings = warnings(&report.warnings, screen);
+            first_screen(report, steady, screen) + &details + &hint + &warnings
+        }
+        None => render(report, screen),
     };
-    let details = rendered(step_tables::main_tables(report, steady), SUMMARY_ROWS);
-    let hint = "\n`cuprof report FILE` has more rows and tables.\n";
-    first_screen(report, steady, SUMMARY_ROWS) + &details + hint + &warnings(&report.warnings)
+    // The command stays on one line, so that it can be copied.
+    let NextStep { purpose, command } = next_step::after(report);
+    format!(
+        "{text}\nNext, {purpose}:\n{}",
+        screen.painted(CODE, &format!("  {command}"))
+    )
 }
 
-fn first_screen(report: &Report, steady: &Report, rows: usize) -> String {
-    let overview = step_tables::overview(report, steady).render(usize::MAX);
-    heading(report, rows) + &step_tables::start_up(report) + &overview + &findings(report)
+fn first_screen(report: &Report, steady: &Report, screen: Screen) -> String {
+    let opening = heading(report, screen.rows) + &step_tables::start_up(report);
+    let overview = step_tables::overview(report, steady).render(screen.with_rows(usize::MAX));
+    screen.wrapped(&opening) + &overview + &findings(report, screen)
 }
 
-fn rendered(tables: Vec<Table>, rows: usize) -> String {
-    tables.iter().map(|table| table.render(rows)).collect()
+fn rendered(tables: Vec<Table>, screen: Screen) -> String {
+    tables.iter().map(|table| table.render(screen)).collect()
 }
 
 /// Returns the findings and the warnings.
-pub fn ending(report: &Report) -> String {
-    findings(report) + &warnings(&report.warnings)
+pub fn ending(report: &Report, screen: Screen) -> String {
+    findings(report, screen) + &warnings(&report.warnings, screen)
 }
 
 /// Returns the lines that say which recordings, and which selection of them, the report covers.
@@ -132,7 +146,7 @@ pub fn describe(recording: &Recording) -> String {
     )) + "\n"
 }
 
-fn findings(report: &Report) -> String {
+fn findings(report: &Report, screen: Screen) -> String {
     let count = if report.steady.is_some() {
         MAX_STEP_FINDINGS
     } else {
@@ -140,32 +154,30 @@ fn findings(report: &Report) -> String {
     };
     let mut text = String::new();
     for finding in report.findings.iter().take(count) {
-        text += &format!("  {}\n", escaped(&finding.evidence));
+        text += &screen.styled(FINDING, &format!("  {}", escaped(&finding.evidence)));
         if finding.source.is_known() {
-            text += &format!(
-                "    At {}\n",
-                escaped(&clipped(&describe_line(&finding.source), 110))
-            );
+            let line = escaped(&describe_line(&finding.source));
+            let line = clipped(&format!("    At {line}"), screen.width());
+            text += &screen.painted(CODE, &line);
         }
-        text += &format!("    {}\n", finding.advice);
-        if let Some(saved) = finding.most_saved_ns {
-            text += &format!(
-                "    That could save at most {} of each step.\n",
-                time(saved)
-            );
+        text += &screen.wrapped(&format!("    {}", finding.advice));
+        if let Some(saved) = finding.most_saved_ns.map(time) {
+            text += &screen.wrapped(&format!(
+                "    That could save at most {saved} of each step."
+            ));
         }
     }
     if text.is_empty() {
         text
     } else {
-        format!("\nFindings\n{text}")
+        format!("\n{}{text}", screen.painted(TITLE, "Findings"))
     }
 }
 
-pub fn warnings(warnings: &[String]) -> String {
+pub fn warnings(warnings: &[String], screen: Screen) -> String {
     let lines = warnings
         .iter()
-        .map(|warning| format!("Warning: {}\n", paragraph(warning)));
+        .map(|warning| screen.styled(WARNING, &format!("Warning: {}", paragraph(warning))));
     if warnings.is_empty() {
         "\nNothing was lost.\n".into()
     } else {

@@ -285,7 +285,8 @@ fn ctrl_c_reaches_the_program_once() -> Result<()> {
     std::io::Write::write_all(child.stdin.as_mut().unwrap(), b"\x03")?;
     let rest = lines.collect::<Result<String, _>>()?;
     assert!(child.wait()?.success());
-    assert_eq!(rest.matches("handled").count(), 1, "{rest}");
+    let (programs, _summary) = rest.split_once("test.cuprof").unwrap();
+    assert_eq!(programs.matches("handled").count(), 1, "{rest}");
     assert_contains(&rest, "exit status 0 after SIGINT");
     assert_contains(&rest, "interrupted by SIGINT");
     Ok(())

@@ -7,15 +7,19 @@ mod endings;
 mod exporting;
 mod files;
 mod graph_launches;
+mod gzipped;
 mod lines;
 mod memory;
+mod next_steps;
 mod own_profiler;
 mod promises;
 mod ranges;
 mod recording;
 mod samples;
 mod secrets;
+mod shorthands;
 mod signals;
+mod terminal;
 mod troubles;
 mod windows;
 
@@ -27,7 +31,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Result, bail};
-use fixtures::{Cuprof, Fake, Release, Report, scripted_program};
+use fixtures::{Cuprof, Fake, Release, Report, scripted_program, stdout_of, workspace};
 
 /// The scripted program, under a name that makes cuprof take it for Python.
 static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -85,6 +89,23 @@ fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> Result<T> {
         thread::sleep(Duration::from_millis(10));
     }
     bail!("what the test waits for never happened")
+}
+
+/// Returns the path of one of the real recordings.
+fn sample(name: &str) -> PathBuf {
+    workspace().join(format!("cuprof/samples/{name}.cuprof"))
+}
+
+/// Returns the command `cuprof ARGUMENTS`, to run in the test's folder.
+fn typed(cuprof: &Cuprof, arguments: &str) -> Result<Command> {
+    let mut command = cuprof.command()?;
+    command.args(arguments.split(' '));
+    Ok(command)
+}
+
+fn json_of(cuprof: &Cuprof, arguments: &str) -> Result<Report> {
+    let json = stdout_of(&mut typed(cuprof, arguments)?)?;
+    Ok(Report(serde_json::from_str(&json)?))
 }
 
 fn text(bytes: &[u8]) -> &str {

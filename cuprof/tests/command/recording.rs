@@ -54,7 +54,8 @@ fn the_summary_is_the_report_and_has_every_kernel() -> Result<()> {
     let script = "init push step launch 40000 _Z5scaleIfEvPT_i 100 pop launch 3 other 2000";
     let output = scripted(&cuprof, &[], script)?.output()?;
     let printed = stdout_of(cuprof.command()?.args(["report", "test.cuprof"]))?;
-    assert_eq!(text(&output.stderr), format!("\n{printed}"));
+    let (summary, _next_step) = text(&output.stderr).split_once("\nNext, ").unwrap();
+    assert_eq!(summary, format!("\n{printed}"));
 
     let report = cuprof.report(&[])?;
     report.assert_whole();

@@ -157,7 +157,7 @@ fn a_wrong_request_is_explained() -> Result<()> {
     for (arguments, why) in [
         ("tour.cuprof missing", "cannot read \"missing\""),
         ("train.py", "not a cuprof recording"),
-        (".", "not a regular file"),
+        ("/dev/null", "not a regular file"),
         ("tour.cuprof ./tour.cuprof", "is given twice"),
         ("tour.cuprof --range stepp", "\"read a file\", \"step\""),
         ("killed.cuprof --range step", "killed or crashed"),

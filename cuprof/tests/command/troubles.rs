@@ -94,19 +94,6 @@ fn a_command_that_cannot_run_has_a_shells_status_and_leaves_no_file() -> Result<
 }
 
 #[test]
-fn a_word_that_has_no_place_gets_a_tip() -> Result<()> {
-    let error = |words: [&str; 2]| -> Result<String> {
-        let output = Cuprof::new()?.command()?.args(words).output()?;
-        assert_eq!(output.status.code(), Some(2));
-        Ok(text(&output.stderr).into())
-    };
-    assert_contains(&error(["python", "train.py"])?, "put -- before it");
-    assert_contains(&error(["reprot", "a.cuprof"])?, "cuprof report FILE");
-    assert!(!error(["doctor", "now"])?.contains("tip:"));
-    Ok(())
-}
-
-#[test]
 fn a_stranger_gets_no_answer() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let mut command = cuprof.record(&[])?;

@@ -17,13 +17,15 @@ pub use steps::{MeanStep, Pair, StepChange};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
-    /// The recording before the change, and the recording after it.
+    /// The recordings from before the change, and then those from after it.
     pub recordings: Vec<Recording>,
+    /// How many of the recordings are from before the change.
+    pub recordings_before: usize,
     pub filter: Filter,
     pub check: Option<Check>,
     /// Whether any row fails the check.
     pub fails: bool,
-    /// Whether both recordings are complete.
+    /// Whether all recordings are complete.
     pub complete: bool,
     /// Whether either recording is scaled up from the windows of `--duty`.
     pub estimated: bool,
@@ -102,6 +104,7 @@ impl Comparison {
             complete: before.complete && after.complete,
             estimated: before.estimated || after.estimated,
             warnings: warnings(&before, &after),
+            recordings_before: before.recordings.len(),
             recordings: before
                 .recordings
                 .into_iter()
@@ -113,6 +116,11 @@ impl Comparison {
             kernels,
             ranges,
         }
+    }
+
+    /// Returns the recordings from before the change, and those from after it.
+    pub fn sides(&self) -> [&[Recording]; 2] {
+        self.recordings.split_at(self.recordings_before).into()
     }
 }
 
@@ -198,6 +206,10 @@ fn warnings(before: &Report, after: &Report) -> Vec<String> {
             .collect()
     });
     let mismatches = [
+        (
+            before.recordings.len() != after.recordings.len(),
+            "one side has more recordings than the other, and each side's totals are those of all its recordings",
+        ),
         (
             old != new && !old.is_empty() && !new.is_empty(),
             "they ran on different kinds of GPU",

@@ -1,6 +1,7 @@
 //! Reading a recording. The file may be anything, so no length in it is believed beyond a limit.
 
 mod events;
+mod gzip;
 mod names;
 mod process;
 mod recording;
@@ -8,8 +9,8 @@ mod scan;
 mod stacks;
 
 pub use events::{Events, Faults};
+pub use gzip::is_recording;
 pub use names::MAX_NAME_BYTES;
 pub use process::Process;
 pub use recording::{MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Recording};
-pub use scan::is_recording;
 pub use stacks::{MAX_STACK_BYTES, Stacks};

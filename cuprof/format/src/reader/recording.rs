@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::events::Events;
+use super::gzip;
 use super::names::Names;
 use super::process::{EventBlock, Process};
 use super::scan::{self, Scanner};
@@ -37,7 +38,7 @@ const BYTES_PER_STREAM_NAME: usize = 64;
 pub struct Recording {
     /// The path that messages give for the file.
     pub path: PathBuf,
-    /// The file's size when it was last read.
+    /// The file's size when it was last read. That of a gzipped file is its size when unpacked.
     pub bytes: u64,
     /// How the recording was made, unless that block is damaged.
     pub run: Option<Run>,
@@ -68,7 +69,8 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Opens the recording at `path`, and checks all of its blocks.
+    /// Opens the recording at `path`, and checks all of its blocks. A gzipped recording is unpacked
+    /// into a temporary file, and so does not [grow](Self::refresh).
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let open = || {
@@ -85,6 +87,7 @@ impl Recording {
     /// Does what [`Self::open`] does, with a file that is open. The file's position never changes.
     pub fn from_file(file: File, path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
+        let file = gzip::unpacked(file).map_err(|cause| error_in(path, cause))?;
         scan::check_preamble(&file).map_err(|cause| error_in(path, cause))?;
         let mut recording = Self {
             path: path.to_owned(),

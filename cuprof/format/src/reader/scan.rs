@@ -7,12 +7,6 @@ use crate::error::Cause;
 use crate::wire::block::{Block, FileAt, HEADER_BYTES, Header, MARKER};
 use crate::wire::{PREAMBLE_BYTES, SIGNATURE, VERSION};
 
-/// Returns whether `source` starts as a recording of any format does.
-pub fn is_recording(mut source: impl Read) -> bool {
-    let mut signature = [0; SIGNATURE.len()];
-    source.read_exact(&mut signature).is_ok() && signature == SIGNATURE
-}
-
 pub fn check_preamble(file: &File) -> Result<(), Cause> {
     let mut bytes = Vec::new();
     let source = FileAt { file, offset: 0 };

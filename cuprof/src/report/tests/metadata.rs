@@ -26,7 +26,9 @@ fn untraced_work_is_named_and_leaves_the_recording_complete() -> Result<()> {
         assert_eq!(json!(report)["untraced_work"], json!([kind]));
         assert_eq!(report.warnings.len(), 1);
         assert_contains(&report.warnings[0], words);
-        assert!(!crate::report::text::render(&report, 3).contains("Nothing was lost"));
+        assert!(
+            !crate::report::text::render(&report, Screen::plain(3)).contains("Nothing was lost")
+        );
     }
     Ok(())
 }

@@ -15,6 +15,7 @@ use super::trace_writer::{Flow, Label, Span, TraceWriter, Track};
 use crate::export::memo::Numbering;
 use crate::export::pipeline::Pipeline;
 use crate::report::{tables, text};
+use crate::screen::Screen;
 use cuprof_analysis::model::Report;
 
 const PAGE: &str = include_str!("page.html");
@@ -71,7 +72,7 @@ impl<W: Write> Html<W> {
         }
         let summary = json!({
             "heading": text::heading(report, usize::MAX),
-            "ending": text::ending(report),
+            "ending": text::ending(report, Screen::plain(usize::MAX)),
             "isPart": !report.filter.keeps_all(),
             "tables": tables,
         });

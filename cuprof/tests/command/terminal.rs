@@ -1,0 +1,86 @@
+//! What cuprof does for a person at a terminal: width, colour, completions and man pages.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::Result;
+use fixtures::{Cuprof, assert_contains, stdout_of};
+
+use crate::{sample, typed};
+
+/// Runs `line` in a shell whose terminal has that many columns, and returns what the terminal got.
+fn on_terminal(columns: usize, line: &str) -> Result<String> {
+    let cuprof = Cuprof::new()?;
+    let mut script = Command::new("script");
+    let line = format!("stty cols {columns} rows 50; {line}");
+    script.args(["--quiet", "--return", "--command", &line, "/dev/null"]);
+    script.current_dir(cuprof.folder()).env_clear();
+    script.env("PATH", "/usr/bin:/bin").env("TERM", "xterm");
+    script.env("cuprof", cuprof.command()?.get_program());
+    script.env("sample", sample("classifier/2-graph"));
+    Ok(stdout_of(&mut script)?.replace("\r\n", "\n"))
+}
+
+/// This shows no progress bar.
+const REPORT: &str = "$cuprof $sample 2>/dev/null";
+
+fn widest(text: &str) -> usize {
+    let widths = text.lines().map(|line| line.chars().count());
+    widths.max().unwrap_or(0)
+}
+
+#[test]
+fn the_report_fits_the_terminal_and_loses_no_sentence() -> Result<()> {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for columns in [80, 100, 200] {
+        let report = on_terminal(columns, &format!("NO_COLOR=1 {REPORT}"))?;
+        // The first line has the sample's path, which is never broken.
+        let (_, report) = report.split_once("Start-up").unwrap();
+        assert_eq!(widest(report), columns, "{report}");
+        assert_contains(&words(report), "or launching one, most at train.py:75");
+        assert_contains(&words(report), "such as by augmenting on the GPU.");
+    }
+    Ok(())
+}
+
+#[test]
+fn only_a_terminal_that_wants_colour_gets_it() -> Result<()> {
+    let coloured = on_terminal(90, REPORT)?;
+    assert_contains(&coloured, "\x1b[1mFindings\x1b[0m");
+    let plain = on_terminal(90, &format!("NO_COLOR=1 {REPORT}"))?;
+    assert_eq!(console::strip_ansi_codes(&coloured), plain);
+    assert_eq!(on_terminal(90, &format!("TERM=dumb {REPORT}"))?, plain);
+
+    let piped = on_terminal(90, &format!("{REPORT} | cat"))?;
+    let alone = stdout_of(Cuprof::new()?.command()?.arg(sample("classifier/2-graph")))?;
+    assert_eq!(piped, alone);
+
+    // The summary goes to stderr, so that stream decides.
+    assert_contains(
+        &on_terminal(90, "$cuprof true >/dev/null")?,
+        "\x1b[36m  cuprof doctor",
+    );
+    assert!(!on_terminal(90, "$cuprof true 2>&1 | cat")?.contains('\x1b'));
+    Ok(())
+}
+
+#[test]
+fn bash_completes_a_flag() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = stdout_of(&mut typed(&cuprof, "completions bash")?)?;
+    let ask =
+        "COMP_WORDS=(cuprof diff --fa) COMP_CWORD=2; _cuprof cuprof --fa diff; echo $COMPREPLY";
+    let answer = stdout_of(Command::new("bash").args(["-c", &format!("{script}\n{ask}")]))?;
+    assert_eq!(answer, "--fail-above\n");
+    Ok(())
+}
+
+#[test]
+fn each_subcommand_has_a_man_page() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    stdout_of(&mut typed(&cuprof, "man man/man1")?)?;
+    let page = |name| fs::read_to_string(cuprof.folder().join("man/man1").join(name));
+    assert_contains(&page("cuprof.1")?, r"cuprof\-diff(1)");
+    assert_contains(&page("cuprof-diff.1")?, r"\-\-fail\-above");
+    Ok(())
+}
