@@ -207,11 +207,14 @@ fn without_forks<T>(work: impl FnOnce() -> T) -> T {
 /// Returns whether `function`, which is this module's address for `name`, is libc's own. It is not if
 /// another tool has redirected the function, or if the program's own stub stands for it.
 pub fn is_libcs(name: &CStr, function: *const ()) -> bool {
-    // SAFETY: libc is loaded already, so no constructor runs, and it is never unloaded.
-    unsafe {
-        let library = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        !library.is_null() && libc::dlsym(library, name.as_ptr()).addr() == function.addr()
-    }
+    // Before glibc 2.34, libpthread is a library of its own, and has its own `sigaction`.
+    [c"libc.so.6", c"libpthread.so.0"].iter().any(|file| {
+        // SAFETY: with this flag nothing is loaded, so no constructor runs. Neither is ever unloaded.
+        unsafe {
+            let library = libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            !library.is_null() && libc::dlsym(library, name.as_ptr()).addr() == function.addr()
+        }
+    })
 }
 
 fn contains(module: &LoadedLibrary, address: *const ()) -> bool {
