@@ -130,6 +130,10 @@ fn python_environments_come_before_the_user_folder() -> Result<()> {
     assert_finds(&mut command, V13_1, "install.sh's folder")?;
 
     let wheels = "lib/python3.12/site-packages/nvidia";
+    place(V13_0, &home.join(format!("pipx/{wheels}/cu13/lib")))?;
+    command.env("CUDA_INJECTION64_PATH", home.join("pipx/bin/tool"));
+    assert_finds(&mut command, V13_0, "Python or conda")?;
+
     place(V12_8, &home.join(format!(".local/{wheels}/cuda_cupti/lib")))?;
     assert_finds(&mut command, V12_8, "Python or conda")?;
 

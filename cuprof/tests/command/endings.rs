@@ -295,11 +295,11 @@ fn ctrl_c_reaches_the_program_once() -> Result<()> {
 #[test]
 fn the_program_starts_with_the_signals_as_they_were() -> Result<()> {
     let cuprof = Cuprof::new()?;
-    // The signals above 32 are glibc's own.
+    // The signals from 32 on are left out, since glibc uses the first of them itself.
     let show = [
         "sed",
         "-nE",
-        r"s/^(SigBlk|SigIgn):.{9}/\1/p",
+        r"s/^(SigBlk|SigIgn):.{9}[08]/\1/p",
         "/proc/self/status",
     ];
     for flags in [

@@ -43,8 +43,8 @@ pub enum Origin {
     SystemLoader,
     /// `/usr/local/cuda`, then `/usr/local/cuda-*`, newest first.
     UsrLocal,
-    /// `$VIRTUAL_ENV`, `$CONDA_PREFIX`, the environment of the `python3` in `$PATH`, and the
-    /// packages of `pip install --user`.
+    /// `$VIRTUAL_ENV`, `$CONDA_PREFIX`, the environment of the `python3` in `$PATH`, the
+    /// packages of `pip install --user`, and the environment that the tool is installed in.
     Python,
     /// `cupti-by-example` in `$XDG_DATA_HOME` or `~/.local/share`, which `install.sh` fills.
     UserFolder,

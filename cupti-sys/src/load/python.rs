@@ -12,8 +12,8 @@ use crate::functions::address_in;
 
 const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
 
-/// Returns the folders of the environments that the shell has activated, and then those of
-/// `pip install --user`.
+/// Returns the folders of the environments that the shell has activated, then those of
+/// `pip install --user`, and last those of the environment that the tool is installed in.
 pub(super) fn active_folders() -> Vec<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let in_path = env::split_paths(&path).find(|folder| folder.join("python3").is_file());
@@ -31,6 +31,11 @@ pub(super) fn active_folders() -> Vec<PathBuf> {
     let in_home = || Some(variable("HOME")?.join(".local"));
     if let Some(prefix) = variable("PYTHONUSERBASE").or_else(in_home) {
         folders.extend(package_folders(&prefix));
+    }
+    // pipx and uvx do not activate a tool's environment. The tool's file is in its `bin`.
+    let tool = variable("CUDA_INJECTION64_PATH").or_else(|| env::current_exe().ok());
+    if let Some(prefix) = tool.as_ref().and_then(|file| file.ancestors().nth(2)) {
+        folders.extend(package_folders(prefix));
     }
     folders
 }

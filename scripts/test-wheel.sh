@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Tests the wheel of `make wheel`: its tag, an install with pip, and its executable under glibc 2.28.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+tools=$PWD/target/wheel-test-tools
+scripts/fetch-conda.sh "$tools" auditwheel=6.6.0 gxx_impl_linux-64=14 patchelf sysroot_linux-64=2.28
+old_glibc=$tools/x86_64-conda-linux-gnu/sysroot/lib64
+wheel=$(realpath target/wheels/cuprof-*.whl)
+scratch=$(mktemp -d /tmp/wheel.XXXXXXXX)
+trap 'rm -rf "$scratch"' EXIT
+
+# Fails unless the text $2 has the text $1.
+expect() {
+    [[ $2 == *"$1"* ]] || {
+        printf 'error: expected "%s" in:\n%s\n' "$1" "$2" >&2
+        exit 1
+    }
+}
+
+# auditwheel wraps its sentences.
+expect 'following platform tag: "manylinux_2_28_x86_64"' \
+    "$("$tools/bin/auditwheel" show "$wheel" | tr '\n' ' ')"
+
+# The environment is not activated, as under pipx and uvx, and the home folder has no CUPTI.
+python3 -m venv "$scratch/venv"
+"$scratch/venv/bin/pip" install --quiet --disable-pip-version-check "${wheel}[cu13]"
+cuprof=$scratch/venv/bin/cuprof
+expect 'A step takes' "$(env -i "$cuprof" cuprof/samples/classifier/2-graph.cuprof)"
+checks=$(env -i "$cuprof" doctor || true)
+expect 'injection  yes' "$checks"
+expect "$scratch/venv/lib/" "$checks"
+
+# cuprof's own tests then run with a copy of the executable, and with programs, that use glibc 2.28.
+# cuprof starts a helper through the loader too, so the path is replaced everywhere, at the same length.
+ln -s "$old_glibc/ld-linux-x86-64.so.2" "$scratch/ld.so.2"
+LC_ALL=C sed "s|/lib64/ld-linux-x86-64.so.2|$scratch/ld.so.2|g" "$cuprof" >"$scratch/cuprof"
+chmod +x "$scratch/cuprof"
+"$tools/bin/patchelf" --force-rpath --set-rpath "$old_glibc:$tools/lib" "$scratch/cuprof"
+compiler=(
+    "$tools/bin/x86_64-conda-linux-gnu-g++"
+    "-Wl,--dynamic-linker=$old_glibc/ld-linux-x86-64.so.2,--disable-new-dtags"
+    "-Wl,-rpath,$old_glibc:$tools/lib"
+    # That glibc lacks these two functions.
+    -include unistd.h -include sys/syscall.h '-Dgettid()=syscall(SYS_gettid)'
+    '-Dexecveat(folder,file,arguments,variables,flags)=execve(file,arguments,variables)'
+)
+printf '#!/usr/bin/env bash\nexec %s "$@" -pthread -ldl\n' "${compiler[*]@Q}" >"$scratch/c++"
+chmod +x "$scratch/c++"
+CXX=$scratch/c++ CUPROF_UNDER_TEST=$scratch/cuprof cargo test --package cuprof --test command
