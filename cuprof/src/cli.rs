@@ -2,15 +2,16 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 use cuprof_agent::protocol::AgentCommand;
 
 use crate::{
-    diff, doctor, export, manual, misuse, os, pause, record, recordings, report, terminal,
+    diff, doctor, export, manual, missing_program, misuse, os, pause, record, recordings, report,
+    terminal,
 };
 
 /// Profiles any CUDA program, unchanged and without root: cuprof python train.py
@@ -73,7 +74,9 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode> {
     match cli.subcommand.unwrap_or(Action::Record(cli.record)) {
-        Action::Record(args) => record::main(&args, tip_for_missing),
+        Action::Record(args) => record::main(&args, |program| {
+            missing_program::tip(program, &subcommands())
+        }),
         Action::Pause(args) => pause::main(&args, AgentCommand::Wait),
         Action::Resume(args) => pause::main(&args, AgentCommand::Trace),
         Action::Report(args) => report::main(&args),
@@ -96,12 +99,16 @@ fn parse(words: Vec<OsString>) -> Result<Cli, clap::Error> {
     let mut of_report = words.clone();
     of_report.insert(1, "report".into());
     let report = Cli::try_parse_from(of_report);
-    let first_operand = match report.as_ref().map(|cli| &cli.subcommand) {
-        Ok(Some(Action::Report(args))) => args.files.first().map(AsRef::as_ref),
-        _ if first.as_encoded_bytes().starts_with(b"-") => None,
-        _ => Some(Path::new(first)),
+    let is_report = match report.as_ref().map(|cli| &cli.subcommand) {
+        Ok(Some(Action::Report(args))) => args.files.first().is_none_or(recordings::are_named_by),
+        // A flag of the report has a wrong value.
+        Err(error) if first.as_encoded_bytes().starts_with(b"-") => matches!(
+            error.kind(),
+            ErrorKind::ValueValidation | ErrorKind::InvalidValue | ErrorKind::ArgumentConflict
+        ),
+        _ => recordings::are_named_by(first),
     };
-    if first_operand.is_some_and(recordings::are_named_by) {
+    if is_report {
         report
     } else {
         Cli::try_parse_from(words)
@@ -112,16 +119,4 @@ fn subcommands() -> Vec<String> {
     let command = Cli::command();
     let names = command.get_subcommands().map(|action| action.get_name());
     names.chain(["help"]).map(String::from).collect()
-}
-
-/// Returns a tip if a program that does not exist was probably meant as a subcommand.
-fn tip_for_missing(program: &OsStr) -> Option<String> {
-    let program = program.to_str()?;
-    let edits = |name: &String| strsim::damerau_levenshtein(name, program);
-    let name = subcommands()
-        .into_iter()
-        .find(|name| edits(name) <= name.len() / 4)?;
-    Some(format!(
-        "For the subcommand, put it before any flag: cuprof {name} ..."
-    ))
 }

@@ -13,6 +13,7 @@ mod export;
 #[cfg(test)]
 mod fuzz;
 mod manual;
+mod missing_program;
 mod misuse;
 mod options;
 #[allow(unsafe_code)]

@@ -1,8 +1,10 @@
 //! Which recordings the paths of a command line stand for.
 
+use std::env;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use cuprof_format::is_recording;
@@ -33,8 +35,7 @@ pub fn expand_or_newest(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         return expand(paths);
     }
     let files = in_folder(Path::new("."))?;
-    let time_of = |file: &&PathBuf| file.metadata().and_then(|file| file.modified()).ok();
-    let newest = files.iter().max_by_key(time_of).context(
+    let newest = files.iter().max_by_key(|file| modified(file)).context(
         "this folder has no recording. Name one, or make one with: cuprof python train.py",
     )?;
     let newest = newest.strip_prefix(".")?;
@@ -46,12 +47,18 @@ pub fn expand_or_newest(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 /// Returns whether `word` names recordings, and so no program. A folder called `python` does not.
-pub fn are_named_by(word: &Path) -> bool {
+pub fn are_named_by(word: impl AsRef<Path>) -> bool {
+    let word = word.as_ref();
     if word.is_dir() {
-        let is_path = word.as_os_str().as_bytes().contains(&b'/');
-        return is_path || in_folder(word).is_ok_and(|files| !files.is_empty());
+        let path = env::var_os("PATH").unwrap_or_default();
+        return !env::split_paths(&path).any(|folder| folder.join(word).is_file());
     }
-    has_usual_ending(word) || word.is_file() && File::open(word).is_ok_and(is_recording)
+    has_usual_ending(word) || is_file_of_one(word)
+}
+
+/// Returns whether `path` is a file that starts as a recording does. A pipe is not opened.
+pub fn is_file_of_one(path: &Path) -> bool {
+    path.is_file() && File::open(path).is_ok_and(is_recording)
 }
 
 /// Returns the folder's recordings in the order of their names.
@@ -66,14 +73,20 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
         file.file_name()
             .is_some_and(|name| name.as_bytes()[0] == b'.')
     };
-    // `gzip --keep` leaves the original.
-    let is_copy =
-        |file: &Path| file.extension() == Some("gz".as_ref()) && file.with_extension("").exists();
+    // `gzip --keep` leaves the original, and gives the copy the same time.
+    let is_copy = |file: &Path| {
+        file.extension() == Some("gz".as_ref())
+            && modified(file).is_some_and(|time| modified(&file.with_extension("")) == Some(time))
+    };
     files.retain(|file| {
         has_usual_ending(file) && !file.is_dir() && !is_hidden(file) && !is_copy(file)
     });
     files.sort();
     Ok(files)
+}
+
+fn modified(file: &Path) -> Option<SystemTime> {
+    file.metadata().ok()?.modified().ok()
 }
 
 fn has_usual_ending(path: &Path) -> bool {

@@ -1,6 +1,6 @@
 //! Tables, for a terminal or a page.
 
-use cuprof_analysis::clipping::clipped_apart;
+use cuprof_analysis::clipping::{clipped, clipped_apart};
 use cuprof_analysis::units;
 use serde::Serialize;
 
@@ -8,7 +8,9 @@ use crate::screen::{HEADINGS, Screen, TITLE};
 use crate::terminal::escaped;
 
 /// A name is cut where its line would pass the screen's width, but keeps this many characters.
-const MIN_NAME_WIDTH: usize = 18;
+const MIN_NAME_WIDTH: usize = 16;
+/// A sentence can have a name of any length in it.
+const MAX_SENTENCE_WIDTH: usize = 300;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Cell {
@@ -112,7 +114,7 @@ pub struct Table {
     /// Whether `rows` is only the first few, so that the table cannot say how many it leaves out.
     #[serde(skip)]
     pub is_excerpt: bool,
-    /// Whether the last column has sentences, which are wrapped and never cut.
+    /// Whether the last column has sentences, which are wrapped to fit.
     #[serde(skip)]
     pub has_sentences: bool,
 }
@@ -195,7 +197,8 @@ fn columns(
         };
         let cells: Vec<&str> = lines.iter().map(|line| &*line[column]).collect();
         let cells = if column == last && has_sentences {
-            let wrap = |cell: &&str| screen.wrapped_at(cell, used + 2, 2);
+            let wrap =
+                |cell: &&str| screen.wrapped_at(&clipped(cell, MAX_SENTENCE_WIDTH), used + 2, 2);
             cells.iter().map(wrap).collect()
         } else {
             clipped_apart(&cells, room)
@@ -228,4 +231,20 @@ fn sideways(lines: &[Vec<String>], screen: Screen) -> String {
         columns(&transposed, screen, false, |column| column == 0).concat()
     });
     blocks.collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sentence_with_an_endless_name_is_cut() {
+        let rows = [[Cell::text("x".repeat(100_000))]].into_iter();
+        let table = Table {
+            has_sentences: true,
+            ..Table::new("Idle time", ["<cause"], rows)
+        };
+        let text = table.render(Screen::plain(1));
+        assert!(text.ends_with("x…\n") && text.len() < 2 * MAX_SENTENCE_WIDTH);
+    }
 }

@@ -29,7 +29,9 @@ pub enum Cause {
     Empty,
     #[error("it is not a cuprof recording, or its first bytes are damaged")]
     NotRecording,
-    #[error("it is gzipped, but holds no cuprof recording. If it is an archive, unpack it first")]
+    #[error(
+        "it is gzipped, but is cut short or holds no cuprof recording. If it is an archive, unpack it first"
+    )]
     GzipOfNoRecording,
     #[error("it unpacks to over {factor} times its size, which no recording does")]
     UnpacksTooLarge { factor: u64 },
@@ -43,7 +45,7 @@ pub enum Cause {
     UnknownFormat { version: u32 },
     #[error(
         "it is several recordings joined together, as by cat: another starts after {start} bytes\n\
-         Give cuprof each file by itself. `head -c {start}` and `tail -c +{}` split this one.",
+         Give cuprof each file by itself. `head -c {start}` and `tail -c +{}` split this one, once any gzip is undone.",
         start + 1
     )]
     Concatenated { start: u64 },

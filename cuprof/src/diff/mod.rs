@@ -2,6 +2,7 @@
 
 mod text;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::slice;
@@ -78,10 +79,10 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         ignore_below_percent: args.ignore_below,
     });
     let (before, after) = (read(&args.before)?, read(&args.after)?);
-    let (old_count, new_count) = (before.recordings.len(), after.recordings.len());
+    let (old_count, new_count) = (count_with_work(&before), count_with_work(&after));
     ensure!(
         check.is_none() || old_count == new_count,
-        "--fail-above needs as many recordings on each side, and there are {old_count} in {:?} and {new_count} in {:?}",
+        "--fail-above needs as many recordings with GPU work on each side, and there are {old_count} in {:?} and {new_count} in {:?}",
         args.before,
         args.after
     );
@@ -96,4 +97,12 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     } else {
         ExitCode::SUCCESS
     })
+}
+
+/// Returns how many of the report's recordings have GPU work. A run in which a rank did none would
+/// pass for a faster one.
+fn count_with_work(report: &Report) -> usize {
+    let processes = report.gpus.iter().map(|gpu| &report.processes[gpu.process]);
+    let recordings: BTreeSet<_> = processes.map(|process| process.recording).collect();
+    recordings.len()
 }

@@ -186,12 +186,16 @@ fn verdict(comparison: &Comparison) -> Option<String> {
     let (limit, floor) = (check.fail_above_percent, check.ignore_below_percent);
     let rows = comparison.kernels.iter().chain(&comparison.ranges);
     let failures = rows.chain([&comparison.total]).filter(|row| row.fails);
-    let outcome =
-        match failures.count() + usize::from(comparison.step.is_some_and(|step| step.fails)) {
-            0 => "Passed: no row".into(),
-            1 => "Failed: 1 row".into(),
-            count => format!("Failed: {count} rows"),
-        };
+    let rows = |count| format!("{count} row{}", if count == 1 { "" } else { "s" });
+    let outcome = match (
+        comparison.step.is_some_and(|step| step.fails),
+        failures.count(),
+    ) {
+        (false, 0) => "Passed: no row".into(),
+        (false, count) => format!("Failed: {}", rows(count)),
+        (true, 0) => "Failed: the step".into(),
+        (true, count) => format!("Failed: the step and {}", rows(count)),
+    };
     let is_in_doubt = |step: StepChange| !step.fails && step.change_percent > limit;
     let doubt = if comparison.step.is_some_and(is_in_doubt) {
         "The step did grow by more, but is not counted, since that is within its noise. Record more steps to find out.\n"

@@ -11,6 +11,7 @@ use super::counters::CounterArgs;
 use super::schedule;
 use crate::misuse::Misuse;
 use crate::options::parse_time;
+use crate::recordings;
 
 #[derive(clap::Args, Debug, Default)]
 pub struct Args {
@@ -18,7 +19,7 @@ pub struct Args {
     /// [default: cuprof-%h-%r-%p.cuprof]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Replace that file if it exists
+    /// Replace the file that -o names, if it exists
     #[arg(short, long, requires = "output")]
     pub(super) force: bool,
     /// Which calls to CUDA to record
@@ -123,6 +124,13 @@ impl Args {
 
     /// Rejects the misuses that clap cannot see.
     pub(super) fn check(&self) -> Result<()> {
+        let program = Path::new(&self.command[0]);
+        ensure!(
+            !recordings::is_file_of_one(program),
+            Misuse(format!(
+                "{program:?} is a recording, and not a program. Read it with `cuprof report FILE` or `cuprof export FILE -o OUT`"
+            ))
+        );
         ensure!(
             self.duration != Some(0),
             Misuse("--duration has to be more than 0".into())

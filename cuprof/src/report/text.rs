@@ -73,6 +73,9 @@ pub fn heading(report: &Report, rows: usize) -> String {
     if let more @ 1.. = report.recordings.len().saturating_sub(rows.max(1)) {
         text += &format!("and {more} more\n");
     }
+    if !report.complete {
+        text += "This report is incomplete. Its warnings say why.\n";
+    }
     if let Some(duty) = report.duty {
         let accuracy = match duty.error_percent {
             Some(error) => format!(

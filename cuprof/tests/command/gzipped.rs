@@ -45,6 +45,8 @@ fn a_cut_one_gives_what_is_intact() -> Result<()> {
     let cuprof = after_script("gzip <a.cuprof | head -c 150000 >cut.gz")?;
     let report = json_of(&cuprof, "cut.gz --json")?;
     assert_eq!(report.0["complete"], false);
+    let text = stdout_of(&mut typed(&cuprof, "cut.gz")?)?;
+    assert_contains(text.lines().nth(1).unwrap(), "incomplete");
     assert!(report.0["gpus"][0]["kernels"].as_u64() > Some(10_000));
     Ok(())
 }

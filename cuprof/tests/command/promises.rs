@@ -112,7 +112,7 @@ fn a_table_keeps_its_columns_and_kinds() -> Result<()> {
 #[test]
 fn a_wrong_command_line_has_status_2() -> Result<()> {
     for (arguments, why) in [
-        ("--top", "unexpected argument"),
+        ("--tpo", "unexpected argument"),
         ("--duration 0 -- true", "more than 0"),
         ("--graphs whole --paused -- true", "has to start with CUDA"),
         ("-o - -- true", "cannot go to stdout"),

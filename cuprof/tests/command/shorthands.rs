@@ -1,6 +1,7 @@
 //! Command lines that leave out `--`, the subcommand or the file, or that name folders.
 
 use std::fs::{self, File};
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
@@ -22,7 +23,7 @@ fn with_samples(copies: &[(&str, &str)]) -> Result<Cuprof> {
 
 #[test]
 fn the_commands_own_words_reach_it_with_or_without_the_dashes() -> Result<()> {
-    let cuprof = with_samples(&[("tour", "a.cuprof"), ("tour", "echo/old.bin")])?;
+    let cuprof = with_samples(&[("tour", "a.cuprof"), ("tour", "echo/old.cuprof")])?;
     for (arguments, printed) in [
         ("echo -o x --help -- y", "-o x --help -- y"),
         ("echo a.cuprof", "a.cuprof"),
@@ -42,9 +43,17 @@ fn the_commands_own_words_reach_it_with_or_without_the_dashes() -> Result<()> {
 #[test]
 fn a_mistyped_line_runs_nothing_and_says_why() -> Result<()> {
     let cuprof = with_samples(&[("tour", "a.cuprof")])?;
+    for name in ["train.py", "app"] {
+        fs::write(cuprof.folder().join(name), "")?;
+    }
     for (arguments, status, why) in [
-        ("reprot a.cuprof", 127, "cuprof report ..."),
+        ("reprot a.cuprof", 127, "`cuprof report`?"),
         ("--api none export", 127, "cuprof export ..."),
+        ("train.py", 127, "cuprof python train.py"),
+        ("app", 127, "cuprof ./app"),
+        ("A=1 echo", 127, "Set variables before"),
+        ("-o a.html a.cuprof", 2, "cuprof export FILE"),
+        ("--top x a.cuprof", 2, "invalid value 'x'"),
         ("--stack none echo", 2, "'--stacks'"),
         ("a.cuprof --tpo 3", 2, "--tpo"),
         ("b.cuprof", 1, "cannot read \"b.cuprof\""),
@@ -52,10 +61,10 @@ fn a_mistyped_line_runs_nothing_and_says_why() -> Result<()> {
         let output = typed(&cuprof, arguments)?.output()?;
         assert_eq!(output.status.code(), Some(status), "{arguments}");
         assert_contains(text(&output.stderr), why);
-        assert_eq!(fs::read_dir(cuprof.folder())?.count(), 1);
+        assert_eq!(fs::read_dir(cuprof.folder())?.count(), 3);
     }
     let missing = typed(&cuprof, "pyton train.py")?.output()?;
-    assert!(!text(&missing.stderr).contains("subcommand"));
+    assert!(!text(&missing.stderr).contains("Did you mean"));
     Ok(())
 }
 
@@ -84,17 +93,17 @@ fn with_no_file_the_newest_is_taken_and_named() -> Result<()> {
         "this folder has no recording",
     );
     let copies = [
-        ("tour", "a.cuprof"),
-        ("graph", "b.cuprof"),
+        ("tour", "b.cuprof"),
+        ("graph", "b.cuprof.gz"),
         ("train", "c.cuprof"),
     ];
     let cuprof = with_samples(&copies)?;
     let later = SystemTime::now() + Duration::from_secs(60);
-    File::open(cuprof.folder().join("b.cuprof"))?.set_modified(later)?;
+    File::open(cuprof.folder().join("b.cuprof.gz"))?.set_modified(later)?;
     for command in ["report", "export -o - --format csv"] {
         let output = typed(&cuprof, command)?.output()?;
-        assert_contains(text(&output.stderr), "\"b.cuprof\", the newest of 3");
-        let named = stdout_of(typed(&cuprof, command)?.arg("b.cuprof"))?;
+        assert_contains(text(&output.stderr), "\"b.cuprof.gz\", the newest of 3");
+        let named = stdout_of(typed(&cuprof, command)?.arg("b.cuprof.gz"))?;
         assert_eq!(text(&output.stdout), named);
     }
     Ok(())
@@ -105,15 +114,19 @@ fn a_folder_stands_for_its_recordings_and_nothing_else() -> Result<()> {
     let cuprof = with_samples(&[
         ("tour", "run/1.cuprof"),
         ("graph", "run/0.cuprof"),
-        ("graph", "run/0.cuprof.gz"),
         ("graph", "run/._0.cuprof"),
         ("train", "run/older/2.cuprof"),
         ("train", "none/notes.txt"),
     ])?;
+    stdout_of(
+        Command::new("gzip")
+            .arg("--keep")
+            .arg(cuprof.folder().join("run/0.cuprof")),
+    )?;
     let files = json_of(&cuprof, "report run/ --json")?.column("recordings", "file");
     assert_eq!(files, json!(["run/0.cuprof", "run/1.cuprof"]));
     for arguments in [
-        "none/",
+        "none",
         "export none -o a.csv",
         "diff run none",
         "pause none",
@@ -150,5 +163,10 @@ fn folders_are_compared_as_whole_runs() -> Result<()> {
     assert_contains(&error, "2 in \"before\" and 1 in \"after\"");
     let warnings = &json_of(&cuprof, "diff before after --json")?.0["warnings"];
     assert_contains(&warnings.to_string(), "more recordings");
+
+    // So would a run in which a rank fell back to the CPU.
+    stdout_of(&mut typed(&cuprof, "-o after/1.cuprof true")?)?;
+    let error = error_of(&mut typed(&cuprof, "diff before after --fail-above 5")?)?;
+    assert_contains(&error, "2 in \"before\" and 1 in \"after\"");
     Ok(())
 }

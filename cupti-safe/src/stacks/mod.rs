@@ -45,8 +45,9 @@
 //! - In a process that was forked after the first stack was taken, stacks have no frames.
 //! - A native function with no table for unwinding can hide its caller.
 //! - Until Python 3.11, a thread in a subinterpreter shows only its frames in the main one.
-//! - In a program that embeds Python, no thread may run Python with another thread's first
-//!   `PyThreadState` while that other thread takes a stack. `PyGILState_Ensure` has the same rule.
+//! - A program that embeds Python must not hand a thread's first `PyThreadState` to another thread,
+//!   as it must not with `PyGILState_Ensure`. If the other thread deletes that state, the first
+//!   thread's stacks are empty or another thread's, provided that malloc has not unmapped the memory.
 
 mod cache;
 mod forks;

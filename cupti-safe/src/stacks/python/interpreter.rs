@@ -115,11 +115,12 @@ impl Interpreter {
     }
 
     /// Returns whether the result of [`own_thread_state`](Self::own_thread_state) names the main
-    /// interpreter and the calling thread. Those two fields lie on either side of the pointer to the
-    /// frames, so a state whose memory has been reused fails. Deleting a state clears that pointer.
+    /// interpreter and the calling thread. This is a plausibility check. A deleted state passes while
+    /// it is untouched, and then has no frames. Once its memory is reused, it almost certainly fails.
     #[inline]
     pub fn is_intact(&self, state: usize) -> bool {
-        // SAFETY: even if the state has been freed, its few bytes are still in the heap.
+        // SAFETY: the state is alive, unless another thread has deleted it. The module's limits say
+        // that this read then relies on malloc having kept the memory.
         let field = |offset| unsafe { Direct::new() }.word(state + offset);
         // SAFETY: the function has no preconditions.
         let thread = unsafe { libc::pthread_self() } as usize;

@@ -60,7 +60,8 @@ fn try_own_stack() -> Option<Stack> {
     let python = Interpreter::get()?;
     let state = python.own_thread_state()?;
     if !python.is_intact(state) {
-        // The state is a subinterpreter's, or has been freed. A sample is safe in both cases.
+        // The state is a subinterpreter's, was made by another thread, or has been freed. A sample is
+        // safe in each case.
         return PythonThread::current()?.try_sample();
     }
     // SAFETY: `own_top_frame` gives this thread's innermost frame. The thread is in this function,
