@@ -142,22 +142,22 @@ fn an_overload_that_gains_a_parameter_is_still_checked() -> Result<()> {
 }
 
 #[test]
-fn compiled_kernels_are_matched_after_they_were_numbered_anew() -> Result<()> {
+fn compiled_kernels_are_checked_one_by_one_only_while_they_are_the_same() -> Result<()> {
     let compiled = |kernels: &str| recorded(&kernels.replace("gelu", "triton_poi_fused_gelu"));
     let before = compiled("launch 10 gelu_0 9000 launch 10 gelu_2 1000")?;
-    for (kernels, expected) in [
-        ("launch 10 gelu_2 9000 launch 10 gelu_3 1000", &[][..]),
-        (
-            "launch 10 gelu_7 12000",
-            &["all kernels", "triton_poi_fused_gelu_*"],
-        ),
+    for (kernels, expected, warnings) in [
+        ("launch 10 gelu_2 9000 launch 10 gelu_3 1000", &[][..], 1),
+        ("launch 30 gelu_2 1000 launch 10 gelu_add_0 6000", &[], 1),
+        ("launch 10 gelu_2 12000", &["all kernels"], 1),
         (
             "launch 10 gelu_0 8000 launch 10 gelu_2 2000",
             &["triton_poi_fused_gelu_2"],
+            0,
         ),
     ] {
         let (diff, _) = before.diff(&compiled(kernels)?, &["--fail-above", "5"])?;
         assert_eq!(failures(&diff), expected, "{kernels}");
+        assert_eq!(diff.rows("warnings").len(), warnings, "{kernels}");
     }
     Ok(())
 }

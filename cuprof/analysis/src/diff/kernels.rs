@@ -13,7 +13,6 @@ pub fn matched(reports: [&Report; 2]) -> [Sides; 2] {
     let names = KernelNames::for_both(&reports[0].kernel_names, &reports[1].kernel_names);
     let mut sides = reports.map(|report| by_name(report, &names));
     pair_changed_overloads(reports, &names, &mut sides);
-    merge_renumbered(&mut sides);
     sides
 }
 
@@ -56,22 +55,12 @@ fn pair_changed_overloads(reports: [&Report; 2], names: &KernelNames, sides: &mu
     }
 }
 
-/// Gives one row to the kernels of `torch.compile` that differ only in their numbers, unless both
-/// recordings have the same numbers. After an edit, a number can belong to another kernel.
-fn merge_renumbered(sides: &mut [Sides; 2]) {
-    let mut names_by_stem: BTreeMap<String, [Vec<String>; 2]> = BTreeMap::new();
-    for (index, kernels) in sides.iter().enumerate() {
-        for name in kernels.keys() {
-            if let Some(stem) = symbol::inductor_stem(name) {
-                names_by_stem.entry(stem.into()).or_default()[index].push(name.clone());
-            }
-        }
-    }
-    names_by_stem.retain(|_, [old, new]| old != new && !old.is_empty() && !new.is_empty());
-    for (stem, names) in names_by_stem {
-        for (kernels, names) in sides.iter_mut().zip(names) {
-            let merged = Side::total(names.iter().filter_map(|name| kernels.remove(name)));
-            kernels.insert(format!("{stem}*"), merged);
-        }
-    }
+/// Returns whether `torch.compile` has made other kernels than before. It then fuses and numbers them
+/// anew, so even a name that both recordings have can stand for other work.
+pub fn were_compiled_anew(sides: &[Sides; 2]) -> bool {
+    let [old, new] = sides.each_ref().map(|kernels| {
+        let compiled = kernels.keys().filter(|name| symbol::is_inductors(name));
+        compiled.collect::<Vec<_>>()
+    });
+    old != new && !old.is_empty() && !new.is_empty()
 }

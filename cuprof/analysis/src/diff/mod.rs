@@ -7,6 +7,7 @@ mod steps;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use cuprof_format::symbol;
 use serde::Serialize;
 
 use crate::Filter;
@@ -76,7 +77,11 @@ impl Comparison {
         let total_of = |kernels: &Sides| Side::total(kernels.values().copied());
         let [old_total, new_total] = both_kernels.each_ref().map(total_of);
         let whole = old_total.gpu_ns.unwrap_or(0);
-        let compare = |name: &str, before, after| Change::of(name, before, after, check, whole);
+        let is_compiled_anew = kernels::were_compiled_anew(&both_kernels);
+        let compare = |name: &str, before, after| {
+            let is_checked = !(is_compiled_anew && symbol::is_inductors(name));
+            Change::of(name, before, after, check.filter(|_| is_checked), whole)
+        };
         let rows = |[old, new]: [Sides; 2]| {
             let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
             let row = |name: &String| compare(name, old.get(name).copied(), new.get(name).copied());
@@ -103,7 +108,7 @@ impl Comparison {
             step,
             complete: before.complete && after.complete,
             estimated: before.estimated || after.estimated,
-            warnings: warnings(&before, &after),
+            warnings: warnings(&before, &after, is_compiled_anew),
             recordings_before: before.recordings.len(),
             recordings: before
                 .recordings
@@ -188,7 +193,7 @@ fn ranges(report: &Report) -> Sides {
     sides.collect()
 }
 
-fn warnings(before: &Report, after: &Report) -> Vec<String> {
+fn warnings(before: &Report, after: &Report, is_compiled_anew: bool) -> Vec<String> {
     let gpus = |report: &Report| -> BTreeSet<_> {
         report
             .gpus
@@ -206,6 +211,10 @@ fn warnings(before: &Report, after: &Report) -> Vec<String> {
             .collect()
     });
     let mismatches = [
+        (
+            is_compiled_anew,
+            "torch.compile has fused and numbered its kernels anew, so one name can stand for different work. Those kernels count in the total, and are not checked one by one",
+        ),
         (
             before.recordings.len() != after.recordings.len(),
             "one side has more recordings than the other, and each side's totals are those of all its recordings",

@@ -95,15 +95,14 @@ fn of_general_kernel(base: &str, arguments: &str) -> Option<String> {
     ))
 }
 
-/// Returns the name of a kernel of `torch.compile` without its number, or `None` for any other
-/// kernel. `triton_poi_fused_add_gelu_3` gives `triton_poi_fused_add_gelu_`.
-pub fn inductor_stem(name: &str) -> Option<&str> {
-    let is_inductors = name.starts_with("triton_") && name.contains("_fused_");
-    is_inductors.then(|| name.trim_end_matches(|digit: char| digit.is_ascii_digit()))
+/// Returns whether `name` is that of a kernel of `torch.compile`, such as `triton_poi_fused_add_gelu_3`.
+pub fn is_inductors(name: &str) -> bool {
+    name.starts_with("triton_") && name.contains("_fused_")
 }
 
 fn of_inductor(base: &str) -> Option<String> {
-    let (_, operations) = inductor_stem(base)?.split_once("_fused_")?;
+    let (_, operations) = base.split_once("_fused_").filter(|_| is_inductors(base))?;
+    let operations = operations.trim_end_matches(|digit: char| digit.is_ascii_digit());
     let operations = operations.trim_matches('_').replace("native_", "");
     (!operations.is_empty()).then(|| format!("fused {operations}"))
 }
