@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cuprof_format::symbol;
 
-use super::{Side, Sides};
+use super::Sides;
 use crate::KernelNames;
 use crate::model::Report;
 
