@@ -1,8 +1,12 @@
 //! What `/proc` says about other processes. A process that has gone, or is hidden, gives an empty
 //! answer.
 
-use std::fs;
 use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+/// A process that takes longer over an `exec` is taken to have no environment.
+const EXEC_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The fields that cuprof uses of `/proc/PID/stat`.
 #[derive(Clone, Debug)]
@@ -47,6 +51,28 @@ pub fn is_runnable(pid: u32) -> bool {
     Stat::of(pid).is_some_and(|stat| stat.state == 'R')
 }
 
+/// Returns whether the process's environment has `text`. During an `exec` the environment reads as cut
+/// short or empty, so this function waits for the `exec` to end.
+pub fn has_in_environment(pid: u32, text: &str) -> bool {
+    let deadline = Instant::now() + EXEC_TIMEOUT;
+    let is_in_exec = || {
+        read(format!("/proc/{pid}/cmdline")).is_empty()
+            && Stat::of(pid).is_some_and(|stat| matches!(stat.state, 'R' | 'D'))
+    };
+    // An `exec` can end between a reading and the check, so one reading is not final.
+    let mut readings_left = 4;
+    while readings_left > 0 && Instant::now() < deadline {
+        if read(format!("/proc/{pid}/environ")).contains(text) {
+            return true;
+        } else if is_in_exec() {
+            thread::sleep(Duration::from_millis(1));
+        } else {
+            readings_left -= 1;
+        }
+    }
+    false
+}
+
 pub fn all_pids() -> impl Iterator<Item = u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
@@ -72,4 +98,28 @@ pub fn has_open(pid: u32, file_name: &str) -> bool {
 
 pub fn read(path: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_process_keeps_its_environment_through_an_exec() -> std::io::Result<()> {
+        let mut misses = 0;
+        for _ in 0..30 {
+            let mut command = Command::new("env");
+            command.args(["env", "env", "sleep", "60"]).env("MARK", "1");
+            let mut child = command.spawn()?;
+            while Stat::of(child.id()).is_some_and(|stat| stat.name != "sleep") {
+                misses += usize::from(!has_in_environment(child.id(), "MARK=1"));
+            }
+            child.kill()?;
+            child.wait()?;
+        }
+        assert_eq!(misses, 0);
+        Ok(())
+    }
 }

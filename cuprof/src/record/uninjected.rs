@@ -32,6 +32,8 @@ const CUDA_START_TIMEOUT: Duration = Duration::from_secs(5);
 const REMOTE_LAUNCHERS: [&str; 6] = ["docker", "kubectl", "nerdctl", "pdsh", "srun", "ssh"];
 /// A process that ends sooner has run no CUDA program, here or elsewhere.
 const MIN_CUDA_RUN: Duration = Duration::from_secs(1);
+/// On a busy machine, each listing of the processes has new ones.
+const MAX_LISTINGS: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
 struct Pace {
@@ -146,9 +148,19 @@ impl UninjectedScan {
         // A process whose parent ended between two scans is known only by its environment.
         let start_time = |pid| Stat::of(pid).map(|stat| stat.start_time);
         let own_start = start_time(process::id());
-        for pid in procfs::all_pids().filter(|&pid| start_time(pid) >= own_start) {
-            if self.has_config(pid) {
-                self.member(pid);
+        let mut listed = BTreeSet::new();
+        // A daemon can fork and end between a listing and the look at it, so the listing is repeated.
+        for _ in 0..MAX_LISTINGS {
+            let new: Vec<u32> = procfs::all_pids()
+                .filter(|&pid| listed.insert(pid))
+                .collect();
+            if new.is_empty() {
+                break;
+            }
+            for pid in new {
+                if start_time(pid) >= own_start && self.has_config(pid) {
+                    self.member(pid);
+                }
             }
         }
         self.scan();
@@ -244,7 +256,7 @@ impl UninjectedScan {
     }
 
     fn has_config(&self, pid: u32) -> bool {
-        procfs::read(format!("/proc/{pid}/environ")).contains(&self.config_marker)
+        procfs::has_in_environment(pid, &self.config_marker)
     }
 
     /// Returns whether the process has called `cuInit` with no way to load cuprof. NVML opens the
