@@ -7,6 +7,8 @@ use textwrap::{Options, WordSplitter};
 const PLAIN_WIDTH: usize = 120;
 /// A narrower terminal wraps the lines itself.
 const MIN_WIDTH: usize = 40;
+/// The later lines of a wrapped sentence are indented by this much more than its first.
+const HANGING_INDENT: &str = "  ";
 
 pub const TITLE: Style = Style::new().bold();
 pub const HEADINGS: Style = Style::new().dim();
@@ -62,19 +64,18 @@ impl Screen {
         let wrap = |line: &str| {
             let words = line.trim_start();
             let indent = line.len() - words.len();
-            format!("{}{}\n", &line[..indent], self.wrapped_at(words, indent, 2))
+            format!("{}{}\n", &line[..indent], self.wrapped_at(words, indent))
         };
         text.lines().map(wrap).collect()
     }
 
-    /// Wraps `words`, which start at the column `start`. Later lines start `hang` columns after that.
-    pub fn wrapped_at(self, words: &str, start: usize, hang: usize) -> String {
+    /// Wraps `words`, which start at the column `start`.
+    pub fn wrapped_at(self, words: &str, start: usize) -> String {
         let Some(columns) = self.columns else {
             return words.into();
         };
-        let indent = " ".repeat(hang);
         let options = Options::new(columns.saturating_sub(start))
-            .subsequent_indent(&indent)
+            .subsequent_indent(HANGING_INDENT)
             .word_splitter(WordSplitter::NoHyphenation)
             .break_words(false);
         textwrap::wrap(words, options).join(&format!("\n{:start$}", ""))

@@ -198,7 +198,7 @@ fn columns(
         let cells: Vec<&str> = lines.iter().map(|line| &*line[column]).collect();
         let cells = if column == last && has_sentences {
             let wrap =
-                |cell: &&str| screen.wrapped_at(&clipped(cell, MAX_SENTENCE_WIDTH), used + 2, 2);
+                |cell: &&str| screen.wrapped_at(&clipped(cell, MAX_SENTENCE_WIDTH), used + 2);
             cells.iter().map(wrap).collect()
         } else {
             clipped_apart(&cells, room)

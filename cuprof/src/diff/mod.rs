@@ -23,7 +23,7 @@ const CHECK_FAILED_STATUS: u8 = 3;
 pub struct Args {
     /// The recording to compare with, or a folder with the recordings of one run
     before: PathBuf,
-    /// The same, of the changed program
+    /// The recording or the folder of the changed program
     after: PathBuf,
     #[command(flatten)]
     filter: FilterArgs,

@@ -7,6 +7,9 @@ use std::{fs, thread};
 
 /// A process that takes longer over an `exec` is taken to have no environment.
 const EXEC_TIMEOUT: Duration = Duration::from_secs(1);
+/// An `exec` can end between a reading of the environment and the check for an `exec`, so one reading
+/// is not final.
+const ENVIRONMENT_READINGS: u32 = 4;
 
 /// The fields that cuprof uses of `/proc/PID/stat`.
 #[derive(Clone, Debug)]
@@ -59,8 +62,7 @@ pub fn has_in_environment(pid: u32, text: &str) -> bool {
         read(format!("/proc/{pid}/cmdline")).is_empty()
             && Stat::of(pid).is_some_and(|stat| matches!(stat.state, 'R' | 'D'))
     };
-    // An `exec` can end between a reading and the check, so one reading is not final.
-    let mut readings_left = 4;
+    let mut readings_left = ENVIRONMENT_READINGS;
     while readings_left > 0 && Instant::now() < deadline {
         if read(format!("/proc/{pid}/environ")).contains(text) {
             return true;

@@ -1,5 +1,6 @@
 //! Chooses the command that the summary ends with.
 
+use cuprof_agent::command_line::MASK;
 use cuprof_analysis::model::Report;
 use cuprof_analysis::sums::sum;
 use cuprof_format::StackDetail;
@@ -62,10 +63,10 @@ fn some_steps(report: &Report) -> String {
 }
 
 /// Returns whether a shell would read `text` as it was meant. A masked secret, a byte that was no
-/// UTF-8 or an escaped control character would change it.
+/// UTF-8 or an escaped control character would change the meaning.
 fn can_be_pasted(text: &str) -> bool {
     text.chars().count() <= MAX_COMMAND_CHARACTERS
-        && !text.contains("REDACTED")
+        && !text.contains(MASK)
         && !text.contains(char::REPLACEMENT_CHARACTER)
         && escaped(text) == text
 }

@@ -9,6 +9,7 @@ mod words;
 use std::ffi::OsStr;
 use std::path::Path;
 
+pub use secrets::MASK;
 use words::{file_name, joined, quoted};
 
 const MAX_COMMAND_CHARACTERS: usize = 4096;

@@ -8,7 +8,8 @@ use regex_lite::{Captures, Regex};
 use super::names::{is_secret, looks_random, may_be_secret};
 use super::words::{file_name, quoted};
 
-const MASK: &str = "REDACTED";
+/// What a stored command line has in place of a secret.
+pub const MASK: &str = "REDACTED";
 /// How deep to follow commands inside commands, as in `sh -c "ssh host 'train'"`.
 const MAX_DEPTH: usize = 4;
 

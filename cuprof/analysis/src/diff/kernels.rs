@@ -55,11 +55,13 @@ fn pair_changed_overloads(reports: [&Report; 2], names: &KernelNames, sides: &mu
     }
 }
 
-/// Returns whether `torch.compile` has made other kernels than before. It then fuses and numbers them
-/// anew, so even a name that both recordings have can stand for other work.
+/// Returns whether `torch.compile` has made other kernels than before. The kernels are then fused and
+/// numbered anew, so even a name that both recordings have can stand for other work.
 pub fn were_compiled_anew(sides: &[Sides; 2]) -> bool {
     let [old, new] = sides.each_ref().map(|kernels| {
-        let compiled = kernels.keys().filter(|name| symbol::is_inductors(name));
+        let compiled = kernels
+            .keys()
+            .filter(|name| symbol::is_inductor_kernel(name));
         compiled.collect::<Vec<_>>()
     });
     old != new && !old.is_empty() && !new.is_empty()

@@ -79,7 +79,7 @@ impl Comparison {
         let whole = old_total.gpu_ns.unwrap_or(0);
         let is_compiled_anew = kernels::were_compiled_anew(&both_kernels);
         let compare = |name: &str, before, after| {
-            let is_checked = !(is_compiled_anew && symbol::is_inductors(name));
+            let is_checked = !(is_compiled_anew && symbol::is_inductor_kernel(name));
             Change::of(name, before, after, check.filter(|_| is_checked), whole)
         };
         let rows = |[old, new]: [Sides; 2]| {

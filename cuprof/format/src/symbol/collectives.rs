@@ -57,8 +57,8 @@ fn is_named<'a>(symbol: &str, phrases: impl IntoIterator<Item = &'a &'a str>) ->
     let qualified = Demangled::of(symbol).qualified;
     let words = words_of(qualified.split('<').next().unwrap_or_default());
     // Inductor names a kernel after the operations around it, collectives included.
-    let is_inductors = words.starts_with(" triton ") && words.contains(" fused ");
-    !is_inductors && has_any(&words, phrases)
+    let is_inductor_kernel = words.starts_with(" triton ") && words.contains(" fused ");
+    !is_inductor_kernel && has_any(&words, phrases)
 }
 
 #[cfg(test)]

@@ -96,12 +96,14 @@ fn of_general_kernel(base: &str, arguments: &str) -> Option<String> {
 }
 
 /// Returns whether `name` is that of a kernel of `torch.compile`, such as `triton_poi_fused_add_gelu_3`.
-pub fn is_inductors(name: &str) -> bool {
+pub fn is_inductor_kernel(name: &str) -> bool {
     name.starts_with("triton_") && name.contains("_fused_")
 }
 
 fn of_inductor(base: &str) -> Option<String> {
-    let (_, operations) = base.split_once("_fused_").filter(|_| is_inductors(base))?;
+    let (_, operations) = base
+        .split_once("_fused_")
+        .filter(|_| is_inductor_kernel(base))?;
     let operations = operations.trim_end_matches(|digit: char| digit.is_ascii_digit());
     let operations = operations.trim_matches('_').replace("native_", "");
     (!operations.is_empty()).then(|| format!("fused {operations}"))

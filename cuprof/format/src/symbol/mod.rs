@@ -9,4 +9,4 @@ mod words;
 pub use collectives::{is_collective, is_nccl};
 pub use demangled::Demangled;
 pub use kind::Kind;
-pub use label::{is_inductors, label};
+pub use label::{is_inductor_kernel, label};
