@@ -12,7 +12,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 TOOLS = ["untraced", "none", "python", "native", "torch.profiler"]
@@ -25,6 +25,8 @@ RATIOS = [
     ("python", "torch.profiler"),
 ]
 STEPS_IN_TURN = 3
+# Every worker runs its turns on the same few cores, since some cores are faster than others.
+CORES = sorted(os.sched_getaffinity(0))[-4:]
 
 Worker = subprocess.Popen[str]
 
@@ -39,6 +41,9 @@ def work(tool: str) -> None:
     profiler = torch.profiler.profile(activities=cuda_only)
     with profiler if tool == "torch.profiler" else nullcontext():
         run(10)
+        for thread in os.listdir("/proc/self/task"):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), CORES)
         for _ in sys.stdin:
             # The first step only brings the process back into the caches.
             run(1)
