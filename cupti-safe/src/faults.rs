@@ -183,6 +183,27 @@ faults! {
         fault: "SASS metrics read 0 while `Kernel` is traced",
         remedy: "traces `SerialKernel` in its place while it counts",
     }
+    ReplayHoldsBuffer {
+        releases: Before(Version::new(13, 2)),
+        functions: [cuptiActivityFlushAll],
+        fault: "A replayed kernel's record is never finished, so only a forced flush returns its \
+            buffer",
+        remedy: "forces a flush after each replay, if you ask a `LaunchProfiler` to `flush_trace`",
+    }
+    TraceHidesSamples {
+        releases: All,
+        functions: [cuptiPCSamplingGetData],
+        fault: "While `Kernel` is traced, a kernel's samples can be at no instruction. 12.6 does this \
+            for every kernel outside a graph",
+        remedy: "traces `SerialKernel` in its place while a `LaunchProfiler` samples a kernel",
+    }
+    LateSamplerMissesGraphs {
+        releases: Since(Version::new(13, 0)),
+        functions: [cuptiPCSamplingEnable],
+        fault: "A graph's samples can be at no instruction, unless a sampler was enabled as its \
+            kernels were loaded",
+        remedy: "always keeps a sampler enabled while a `LaunchProfiler` that samples is running",
+    }
     FirstSubscriptionRace {
         releases: All,
         functions: [cuptiSubscribe],

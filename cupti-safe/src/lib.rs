@@ -70,6 +70,7 @@ mod counter_support;
 pub mod cubin;
 mod detach;
 mod device;
+pub mod diagnosis;
 mod dim3;
 mod error;
 mod faults;

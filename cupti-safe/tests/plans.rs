@@ -50,6 +50,14 @@ fn every_name_and_set_can_be_measured_from_turing_on() -> Result<()> {
         let catalogue = Catalogue::for_chip(chip)?;
         assert_eq!(names(&catalogue.plan(&nvprof)?), nvprof, "{chip}");
         assert_eq!(names(&catalogue.plan(&sets)?).len(), 14, "{chip}");
+        let of_diagnosis = catalogue.plan([cupti_safe::diagnosis::METRICS])?;
+        let of_diagnosis = names(&of_diagnosis);
+        assert_eq!(of_diagnosis[0], "gpu__time_duration.sum");
+        // From Ampere on, a path's own peak is for sparse matrices.
+        let is_fp16_peak = |name: &&&str| name.contains("src_fp16") && name.ends_with("sustained");
+        let peak = of_diagnosis.iter().find(is_fp16_peak);
+        let is_dense = peak.map(|peak| chip == "TU104" || peak.contains("sparsity_off"));
+        assert_eq!(is_dense, Some(true), "{chip} {of_diagnosis:?}");
         let sampled = Catalogue::for_sampling(chip)?.plan_what_works(&sets)?;
         // The oldest two releases cannot sample DRAM's bytes.
         let expected = if version < Version::new(12, 9) {

@@ -103,7 +103,7 @@ impl Hook {
         functions: Functions,
         handler: impl Fn(&Call) + Send + Sync + 'static,
     ) -> Self {
-        Self(self.0.on_call(functions, handler, |_, ()| {}))
+        Self(self.0.on_entry(functions, handler))
     }
 
     fn on_exit(

@@ -1,4 +1,4 @@
-//! Chooses the kernels that `--metrics` measures.
+//! Chooses the kernels that `--metrics` and `--explain` may measure.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};

@@ -1,4 +1,4 @@
-//! Reads counters around the launches that the user chose, for `--metrics`.
+//! Reads counters around the launches that `--metrics` or `--explain` chooses.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -14,37 +14,60 @@ use crate::clock::Clock;
 use crate::connection::Connection;
 use crate::counters;
 use crate::device::ordinal;
+use crate::explain::Explainer;
 use crate::kernel_filter::KernelFilter;
 use crate::lock::lock;
-use crate::protocol::Measuring;
+use crate::protocol::{Config, Measuring};
 use crate::translator::Translator;
 
 /// How long the edge of a window waits for the measurements that are under way.
 pub const MEASUREMENT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Starts a profiler, which is paused until a window opens.
+/// Starts a profiler, which is paused until a window opens. Returns `None` if nothing in this process
+/// is to be measured. `flush` is for [`Explainer::choose`].
 pub fn start(
+    config: &Config,
     options: &Measuring,
-    clock: Clock,
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
-) -> Result<LaunchProfiler> {
-    let filter = KernelFilter::new(options)?;
+    flush: impl Fn() -> bool + Send + Sync + 'static,
+) -> Result<Option<LaunchProfiler>> {
     let sender = Arc::new(MeasurementSender {
-        clock,
-        connection,
-        translator,
+        clock: config.clock,
+        connection: connection.clone(),
+        translator: translator.clone(),
         described_gpus: Mutex::default(),
     });
     let for_entry = sender.clone();
-    let profiler = LaunchProfiler::builder()
+    let builder = LaunchProfiler::builder()
         .metrics(&options.metrics)
-        .filter(move |launch| filter.wants(launch.name().mangled()))
-        .limit(options.launch_limit)
         .before_launch(move |launch, plan| for_entry.expect(launch, plan))
-        .paused()
-        .start(move |launch, readings| sender.send(launch, readings))?;
-    Ok(profiler)
+        .paused();
+    if !options.explains {
+        let filter = KernelFilter::new(options)?;
+        let profiler = builder
+            .filter(move |launch| filter.wants(launch.name().mangled()))
+            .limit(options.launch_limit)
+            .start(move |launch, readings| sender.send(launch, &readings))?;
+        return Ok(Some(profiler));
+    }
+
+    let Some(explainer) = Explainer::start(config, options, connection)?.map(Arc::new) else {
+        return Ok(None);
+    };
+    lock(&translator).explainer = Some(explainer.clone());
+    let (for_choice, for_samples) = (explainer.clone(), explainer.clone());
+    let profiler = builder
+        .choose(move |candidate| for_choice.choose(candidate, &flush))
+        .flush_trace()
+        .on_samples(move |candidate, samples| for_samples.on_samples(candidate, samples))
+        .start(move |launch, readings| {
+            sender.send(launch, &readings);
+            if let Ok(readings) = &readings {
+                explainer.on_readings(launch, readings);
+            }
+        })?;
+    Ok(Some(profiler))
 }
 
 struct MeasurementSender {
@@ -67,11 +90,11 @@ impl MeasurementSender {
     }
 
     /// Sends the measurement. The kernel seems to have run once, at the end of its launch call.
-    fn send(&self, launch: &Launch, readings: cupti_safe::Result<Readings>) {
+    fn send(&self, launch: &Launch, readings: &cupti_safe::Result<Readings>) {
         let end = self.clock.now();
         let (id, device) = (launch.correlation_id().get(), ordinal(launch.device_id()));
         let counts = match readings {
-            Ok(readings) => Some(counters::counts_of(device, &readings)),
+            Ok(readings) => Some(counters::counts_of(device, readings)),
             Err(Error::LaunchFailed) => None,
             Err(error) => {
                 let problem = format!("GPU {device} is not measured from here on: {error}");

@@ -15,6 +15,7 @@ pub mod command_line;
 mod connection;
 pub mod counters;
 mod device;
+mod explain;
 mod kernel_filter;
 mod kernel_metrics;
 mod launch_counts;

@@ -54,7 +54,7 @@ struct State {
     is_in_exec: bool,
     window: Option<Window>,
     warm_up: ApiWarmUp,
-    /// The profiler of `--metrics`.
+    /// The profiler of `--metrics` or `--explain`.
     metrics: Option<LaunchProfiler>,
     /// A run with several windows keeps the guards of its traces from one to the next.
     guards: Option<TraceGuards>,
@@ -118,15 +118,24 @@ impl Recorder {
         self.connection.send_problem(problem);
     }
 
-    fn start_metrics(&self) {
+    fn start_metrics(&'static self) {
         let Some(options) = &self.config.measuring else {
             return;
         };
         let (connection, translator) = (self.connection.clone(), self.translator.clone());
-        match kernel_metrics::start(options, self.config.clock, connection, translator) {
-            Ok(profiler) => lock(&self.state).metrics = Some(profiler),
+        let flush = || self.flush_finished();
+        match kernel_metrics::start(&self.config, options, connection, translator, flush) {
+            Ok(profiler) => lock(&self.state).metrics = profiler,
             Err(error) => self.send_problem(&format!("no kernel is measured: {error}")),
         }
+    }
+
+    /// Hands over the records of the work that has finished. Returns whether more are to come.
+    fn flush_finished(&self) -> bool {
+        let mut state = lock(&self.state);
+        let is_in_exec = state.is_in_exec;
+        let window = state.window.as_mut().filter(|_| !is_in_exec);
+        window.is_some_and(Window::flush_finished)
     }
 
     fn start_guards(&self, has_later_windows: bool) {

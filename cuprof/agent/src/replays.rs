@@ -23,6 +23,10 @@ impl Replays {
         self.0.insert(id, Replay::Expected);
     }
 
+    pub fn is_expected(&self, id: u32) -> bool {
+        self.0.contains_key(&id)
+    }
+
     /// Takes each event of the trace, and returns it unless it has to wait.
     pub fn traced(&mut self, event: Event) -> Option<Event> {
         let is_kernel = matches!(

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use cuprof_format::{
-    Call, Contents, Direction, Event, EventKind, GpuActivity, Kernel, Label, LaunchCounts,
-    MAX_LABEL_BYTES, MAX_NAME_BYTES, Metadata, Role, SECOND, Task, UntracedWork, text_within,
+    Call, Clusters, Contents, Direction, Event, EventKind, GpuActivity, Kernel, Label,
+    LaunchCounts, MAX_LABEL_BYTES, MAX_NAME_BYTES, Metadata, Role, SECOND, Task, UntracedWork,
+    text_within,
 };
 use cupti_safe::activity::{self, Batch, CopyDirection, MarkerEdge, MemoryKind, Object, Record};
 use cupti_safe::{Api, DeviceId, Functions, GraphId, Name, StreamId};
@@ -15,6 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::clock::Clock;
 use crate::connection::Connection;
 use crate::device::{self, ordinal};
+use crate::explain::Explainer;
 use crate::launch_counts::LaunchCounter;
 use crate::lock::lock;
 use crate::observations::Observations;
@@ -51,10 +53,11 @@ pub struct Translator {
     times: Times,
     stuck_ids: StuckIdDetector,
     pub replays: Replays,
+    pub explainer: Option<Arc<Explainer>>,
     launches: LaunchCounter,
     pub stale_graph_records: StaleGraphRecords,
     has_reported_loop: bool,
-    /// Whether `--metrics` was given.
+    /// Whether `--metrics` or `--explain` was given.
     is_measuring: bool,
     /// Whether this window has had a call.
     has_seen_call: bool,
@@ -82,6 +85,7 @@ impl Translator {
             times: Times::since(config.clock.now()),
             stuck_ids: StuckIdDetector::default(),
             replays: Replays::default(),
+            explainer: None,
             launches: LaunchCounter::default(),
             stale_graph_records: StaleGraphRecords::default(),
             has_reported_loop: false,
@@ -98,6 +102,9 @@ impl Translator {
             .records()
             .filter_map(|record| self.translate(record, horizon))
             .collect();
+        if let Some(explainer) = &self.explainer {
+            explainer.on_batch_end();
+        }
         self.send_with_metadata(events);
     }
 
@@ -162,6 +169,10 @@ impl Translator {
         self.stacks.add_to_record(&mut event, record);
         if self.stuck_ids.check(&event) {
             self.connection.send_problem(stuck_ids::STUCK);
+        }
+        if let (Some(explainer), Record::Kernel(kernel)) = (&self.explainer, record) {
+            let duration = event.duration.filter(|_| !self.replays.is_expected(id));
+            explainer.on_record(kernel, duration);
         }
         self.replays.traced(event)
     }
@@ -277,6 +288,12 @@ impl Translator {
         launch.shared_bytes =
             (kernel.static_shared_bytes()).saturating_add(kernel.dynamic_shared_bytes());
         launch.preferred_shared_percent = kernel.preferred_shared_percent();
+        launch.clusters = kernel.cluster().map(|size| Clusters {
+            blocks: <[u32; 3]>::from(size)
+                .into_iter()
+                .fold(1, u32::saturating_mul),
+            max_active: kernel.max_active_clusters(),
+        });
         Task::Kernel(launch)
     }
 

@@ -138,6 +138,11 @@ impl Window {
         }
     }
 
+    /// Hands over the records of the work that has finished. Returns whether CUPTI still has others.
+    pub fn flush_finished(&mut self) -> bool {
+        (self.trace.flush_finished()).is_ok_and(|loss| loss.unreturned_buffers() > 0)
+    }
+
     pub fn has_ended(&self) -> bool {
         self.end.is_some()
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
-use cuprof_format::{ApiDetail, Faults, Identity, Recording, SourceFiles};
+use cuprof_format::{ApiDetail, Explained, Faults, Identity, Recording, SourceFiles};
 
 use crate::filter::Filter;
 use crate::gpu_names::GpuNames;
@@ -128,6 +128,7 @@ impl Analysis {
             api: run.map(|run| run.api),
             graphs: run.map(|run| run.graphs),
             stacks: run.map(|run| run.stacks),
+            explained: recording.explained(),
             duration_ns: end.map(|end| end.time),
             exit_status: end.and_then(|end| end.status),
             signal: end.and_then(|end| end.signal),
@@ -143,6 +144,7 @@ impl Analysis {
             bail!(self.describe_missing_steps(wanted));
         }
         let steady = self.steady.take().filter(|_| self.is_mostly_in_loops());
+        let explanations = std::mem::take(&mut self.totals.explanations);
         let mut report = self.into_report(filter);
         let mut files = SourceFiles::default();
         if let Some(mut steady) = steady {
@@ -153,6 +155,16 @@ impl Analysis {
             steady.read_source_text(&mut files);
             report.findings = std::mem::take(&mut steady.findings);
             report.steady = Some(Box::new(steady));
+        }
+        if report.explains() {
+            let mut choices = report
+                .recordings
+                .iter()
+                .map(|recording| recording.explained);
+            let is_filtered = choices.any(|choice| choice != Some(Explained::Heaviest));
+            explanations.fill(&mut report, is_filtered);
+            // The findings are mostly about the host's time, which measuring adds to.
+            report.findings.clear();
         }
         report.read_source_text(&mut files);
         Ok(report)

@@ -25,12 +25,23 @@ pub fn of(kernel: &Kernel, device: &Device) -> Option<Occupancy> {
         (blocks_by_shared_memory(kernel, device), Limit::SharedMemory),
     ];
     let (blocks, limit) = limits.into_iter().min_by_key(|&(blocks, _)| blocks)?;
-    let (resident, room) = (blocks * warps, u64::from(device.warps_per_sm));
-    (blocks > 0).then(|| Occupancy {
-        percent: 100.0 * resident as f64 / room as f64,
-        blocks_per_sm: blocks as u32,
-        limit: (resident < room).then_some(limit),
+    let (blocks, limit) = match blocks_by_clusters(kernel, device) {
+        Some(fewer) if fewer < blocks as f64 => (fewer, Limit::Clusters),
+        _ => (blocks as f64, limit),
+    };
+    let percent = 100.0 * (blocks * warps as f64) / f64::from(device.warps_per_sm);
+    (blocks > 0.0).then(|| Occupancy {
+        percent,
+        blocks_per_sm: blocks.ceil() as u32,
+        limit: (percent < 100.0).then_some(limit),
     })
+}
+
+/// Returns how many blocks the mean SM has when the GPU is full of the kernel's clusters. That depends
+/// on how this very GPU's SMs are grouped, which only the driver knows.
+fn blocks_by_clusters(kernel: &Kernel, device: &Device) -> Option<f64> {
+    let clusters = kernel.clusters?;
+    Some(f64::from(clusters.max_active?) * f64::from(clusters.blocks) / f64::from(device.sms))
 }
 
 /// Returns the occupancy in percent on one of the process's GPUs, if that GPU is described.
@@ -87,7 +98,7 @@ mod tests {
     use std::process::Command;
 
     use cuprof_format::synthetic::h100;
-    use cuprof_format::with;
+    use cuprof_format::{Clusters, with};
 
     use super::*;
 
@@ -105,6 +116,18 @@ mod tests {
             let found = of(&kernel, &h100()).unwrap();
             assert_eq!((found.percent, found.limit), (percent, limit), "{kernel:?}");
         }
+    }
+
+    #[test]
+    fn clusters_leave_room_unused() {
+        let occupancy = |blocks, max_active| {
+            let (block, clusters) = ([1024, 1, 1], Some(Clusters { blocks, max_active }));
+            let kernel = with!(Kernel::default(); block: block, registers: 16, clusters: clusters);
+            of(&kernel, &h100()).map(|found| (found.percent.round(), found.limit))
+        };
+        assert_eq!(occupancy(2, Some(132)), Some((100.0, None)));
+        assert_eq!(occupancy(8, Some(30)), Some((91.0, Some(Limit::Clusters))));
+        assert_eq!(occupancy(8, None), Some((100.0, None)));
     }
 
     /// The toolkit has the driver's calculation as a header.

@@ -18,6 +18,7 @@ use crate::report::memory;
 use crate::steps::{self, Step, StepFinder, Work};
 use crate::sums::sum;
 use crate::totals::Totals;
+use crate::totals::explanations::MeasuredLaunches;
 use crate::totals::gap_causes::Cause;
 use crate::totals::gaps::Gaps;
 use crate::totals::gpus::Gpu;
@@ -34,8 +35,9 @@ pub struct ProcessTotals {
     key: ProcessKey,
     /// Under `--duty`, windows start and end in the middle of things.
     has_duty: bool,
-    /// Whether the recording was made with `--metrics`.
+    /// Whether the recording was made with `--metrics` or `--explain`.
     is_measured: bool,
+    measured_launches: MeasuredLaunches,
     totals: Totals,
     gpus: BTreeMap<u8, Gpu>,
     gaps: Gaps,
@@ -72,7 +74,8 @@ impl ProcessTotals {
         Self {
             key,
             has_duty: recording.duty().is_some(),
-            is_measured: recording.measures(),
+            is_measured: recording.measures() || recording.explained().is_some(),
+            measured_launches: MeasuredLaunches::default(),
             totals: empty.clone(),
             gpus: BTreeMap::new(),
             gaps: Gaps::default(),
@@ -113,7 +116,9 @@ impl ProcessTotals {
                 }
             }
             Item::Gpu(activity) => {
-                if let (Task::Kernel(kernel), Some(counts)) = (activity.gpu.task, activity.counts) {
+                if let (Task::Kernel(kernel), Some(counts)) = (activity.gpu.task, activity.counts)
+                    && !counts.values.is_empty()
+                {
                     let symbol = Name::new(process.shared_name(kernel.name));
                     (self.totals.measurements).add(&symbol, &kernel, process.readings(counts));
                 }
@@ -172,6 +177,11 @@ impl ProcessTotals {
                     attribution,
                 },
             );
+        }
+        if let (Task::Kernel(kernel), Some(known), Some(_)) = (task, symbol, activity.counts) {
+            let key = KernelKey::of(known, &kernel, attribution.is_in_triton);
+            let (id, frame) = (event.correlation_id, attribution.frame.as_ref());
+            (self.measured_launches).add(id, key, (kernel, device), frame);
         }
         let is_first_run = symbol.is_some_and(|symbol| symbol.uses == 1);
         if activity.interval.is_none() {
@@ -275,6 +285,7 @@ impl ProcessTotals {
         // A duty's report has no peaks of memory.
         (self.totals.limits_met).extend(outcome.memory_limit_met.filter(|_| !self.has_duty));
         self.totals.limits_met.extend(self.stack_times.limit_met());
+        (self.totals.explanations).add(process, self.measured_launches);
         let stack_times = self.stack_times.finish();
         self.totals.lines.add(process, &stack_times);
         for (key, graph) in self.totals.graphs.rows.iter_mut() {

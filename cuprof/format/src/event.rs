@@ -83,7 +83,8 @@ pub enum EventKind {
     Mark(Label),
     /// The program named a thread.
     ThreadName(Label),
-    /// `--metrics` read these counts for the kernel with the same correlation id.
+    /// `--metrics` or `--explain` read these counts for the kernel with the same correlation id.
+    /// There are no values if `--explain` sampled the launch instead.
     Measurement(Counts),
     /// `--sample` read these counts during the event.
     Sample(Counts),
@@ -211,6 +212,17 @@ pub struct Kernel {
     pub shared_bytes: u32,
     /// The carve-out of shared memory that the kernel asked for, if it did.
     pub preferred_shared_percent: Option<u8>,
+    /// The kernel's clusters, if the launch used any.
+    pub clusters: Option<Clusters>,
+}
+
+/// The groups of blocks that run together on neighbouring SMs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Clusters {
+    /// How many blocks a cluster has.
+    pub blocks: u32,
+    /// How many of these clusters the GPU can hold at once, if CUPTI said.
+    pub max_active: Option<u32>,
 }
 
 /// Where a copy went. A CUDA array counts as device memory.

@@ -42,6 +42,7 @@
 mod counters;
 mod error;
 mod event;
+mod explanation;
 mod metadata;
 mod peak;
 mod reader;
@@ -60,12 +61,13 @@ mod writer;
 pub use counters::{Counts, Metric, Metrics};
 pub use error::{Cause, Error};
 pub use event::{
-    AUTOGRAD_THREAD_PREFIX, Allocation, Call, Direction, Event, EventKind, GpuActivity, Kernel,
-    Label, MAX_LABEL_BYTES, Place, Pool, Role, StackSample, Task, text_within,
+    AUTOGRAD_THREAD_PREFIX, Allocation, Call, Clusters, Direction, Event, EventKind, GpuActivity,
+    Kernel, Label, MAX_LABEL_BYTES, Place, Pool, Role, StackSample, Task, text_within,
 };
+pub use explanation::{Diagnosis, HotLine, PcSamples, Rate, SlownessCause, Stall, Utilization};
 pub use metadata::{
-    ApiDetail, Attachment, Device, Duty, End, GraphDetail, Identity, LaunchCounts, Metadata,
-    RangeHandover, RangeThread, Run, StackNode, UntracedWork, WindowEnd,
+    ApiDetail, Attachment, Device, Duty, End, Explained, GraphDetail, Identity, LaunchCounts,
+    Metadata, RangeHandover, RangeThread, Run, StackNode, UntracedWork, WindowEnd,
 };
 #[doc(hidden)]
 pub use peak::PeakShares;

@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::counters::Metrics;
+use crate::explanation::{Diagnosis, PcSamples};
 use crate::stack::{Frame, StackDetail, TensorPeak};
 
 /// One fact about the run or about a process.
@@ -63,6 +64,17 @@ pub enum Metadata {
     StackProblem { text: String },
     /// This replaces the earlier peak of the same GPU.
     TensorPeak(TensorPeak),
+    /// `--explain` diagnosed the kernel whose launch has this correlation id.
+    Diagnosis {
+        launch: u32,
+        diagnosis: Box<Diagnosis>,
+    },
+    /// `--explain` sampled this kernel at the launch with this correlation id, which can be a graph's.
+    PcSamples {
+        launch: u32,
+        symbol: String,
+        samples: PcSamples,
+    },
     /// Only a later cuprof knows this kind of metadata.
     #[serde(other)]
     Unknown,
@@ -140,6 +152,20 @@ pub struct Run {
     /// Which of the host's frames were recorded.
     #[serde(default)]
     pub stacks: StackDetail,
+    /// Which kernels were to be explained, if `--explain` was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explained: Option<Explained>,
+}
+
+/// Which kernels `--explain` chooses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Explained {
+    /// It chooses those that take the most time.
+    Heaviest,
+    /// `--kernel` or `--skip` has a say.
+    Filtered,
 }
 
 /// What is recorded of a CUDA graph's run.

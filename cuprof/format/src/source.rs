@@ -46,6 +46,14 @@ impl SourceFiles {
         self.lines(frame.file.as_deref()?).get(index).cloned()
     }
 
+    /// Gives the frame its line's checksum, and with `stores_text` that line's text.
+    pub fn note_text(&mut self, frame: &mut Frame, stores_text: bool) {
+        if let Some(text) = self.current_text(frame) {
+            frame.checksum = Some(Self::checksum(&text));
+            frame.text = stores_text.then(|| text.into());
+        }
+    }
+
     /// Returns the text that the frame's line had when it ran. That comes from the recording, or
     /// else from the file, if the line has not changed.
     pub fn recorded_text(&mut self, frame: &Frame) -> Option<String> {

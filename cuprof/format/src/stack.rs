@@ -44,6 +44,8 @@ pub enum FrameKind {
     /// The frames outside this one called `backward()`. The frames inside it are those of the
     /// forward pass whose gradient is being computed.
     Backward,
+    /// The frame is a line of a kernel's source, and has no function. No stack has such a frame.
+    Kernel,
     /// The frame is a remark, such as that frames were left out.
     #[default]
     #[serde(other)]

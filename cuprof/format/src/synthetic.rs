@@ -93,6 +93,7 @@ pub fn any_event(random: &mut Rng) -> Event {
             bytes: a,
         },
         _ => Task::Kernel(Kernel {
+            clusters: None,
             name: a as u32,
             grid: [b as u32; 3],
             block: [c as u32; 3],

@@ -1,9 +1,9 @@
 //! A comparison in a terminal.
 
 use cuprof_analysis::diff::{
-    Change, Comparison, LineChange, LineTimes, MeanStep, Pair, Side, StepChange,
+    Change, Comparison, ExplanationChange, LineChange, LineTimes, MeanStep, Pair, Side, StepChange,
 };
-use cuprof_analysis::model::Recording;
+use cuprof_analysis::model::{Explanation, Recording};
 use cuprof_analysis::units::time;
 
 use crate::report::line_tables::describe_line;
@@ -21,6 +21,7 @@ pub fn render(comparison: &Comparison, screen: Screen) -> String {
         describe_side(after),
         describe_filter(&comparison.filter)
     ));
+    text += &explanations(comparison).render(screen);
     let overview = match &comparison.step {
         Some(step) => each_step(step),
         None => whole_run(comparison),
@@ -118,6 +119,25 @@ fn change_cell(percent: f64) -> Cell {
     } else {
         format!("{percent:+.1}%")
     })
+}
+
+fn explanations(comparison: &Comparison) -> Table {
+    let row = |row: &ExplanationChange| {
+        let sides = [&row.before, &row.after].map(Option::as_ref);
+        let duration = |side: Option<&Explanation>| Some(side?.diagnosis.as_ref()?.duration_ns);
+        let [old_time, new_time] = sides.map(|side| Cell::of(duration(side), Cell::time));
+        let [old, new] = sides.map(|side| Cell::of(side.map(Explanation::summary), Cell::text));
+        [old_time, new_time, old, new, Cell::text(&row.name)]
+    };
+    let headings = [
+        "a launch before",
+        "after",
+        "<diagnosis before",
+        "<after",
+        "<name",
+    ];
+    let rows = comparison.explanations.iter().map(row);
+    Table::new("Explained kernels", headings, rows)
 }
 
 fn lines(comparison: &Comparison) -> Table {

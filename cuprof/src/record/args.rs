@@ -37,7 +37,7 @@ pub struct Args {
     pub(super) source: bool,
     /// Record short windows that make up this share of the time, 0.1% to 50%, and estimate the totals
     #[arg(long, value_name = "PERCENT", value_parser = schedule::parse_duty)]
-    #[arg(conflicts_with_all = ["profiler_api", "metrics", "sample"])]
+    #[arg(conflicts_with_all = ["profiler_api", "measuring", "sample"])]
     pub(super) duty: Option<Duty>,
     /// Start recording this long after the command starts: 10, 1.5s, 200ms, 2min
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
@@ -144,6 +144,12 @@ impl Args {
         ensure!(
             self.graphs == Graphs::Nodes || !starts_late && self.duty.is_none(),
             Misuse("--graphs whole has to start with CUDA, so it does not go with --delay, --duty, --paused or --profiler-api".into())
+        );
+        ensure!(
+            self.graphs == Graphs::Nodes || !self.counters.explain,
+            Misuse(
+                "--explain needs each kernel's time, so it does not go with --graphs whole".into()
+            )
         );
         ensure!(
             self.output.as_deref() != Some(Path::new("-")),

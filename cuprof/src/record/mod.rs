@@ -164,7 +164,8 @@ fn describe_run(args: &Args, config: &Config, started: SystemTime) -> Run {
     run.host = output::host();
     run.started = since_1970.map_or(0, |time| time.as_nanos() as u64);
     run.api = config.api;
-    run.measures = config.measuring.is_some();
+    run.explained = args.counters.explained();
+    run.measures = config.measuring.is_some() && run.explained.is_none();
     run.graphs = config.graphs;
     run.stacks = config.stacks;
     run.delay = args.delay.unwrap_or(0);

@@ -1,5 +1,6 @@
 //! `cuprof report`: where the time went.
 
+mod explanations;
 pub mod line_tables;
 mod next_step;
 mod step_tables;

@@ -38,7 +38,7 @@ pub fn after(report: &Report) -> NextStep {
 
     let (purpose, command) = if report.gpus.is_empty() {
         ("check that this machine can record", "cuprof doctor".into())
-    } else if !report.measurements.is_empty() {
+    } else if report.explains() || !report.measurements.is_empty() {
         ("see more rows", format!("cuprof report {file} --top 50"))
     } else if has_problem && could_have_lines {
         let command = format!("cuprof --stacks native -- {program}");
@@ -47,8 +47,8 @@ pub fn after(report: &Report) -> NextStep {
         let command = format!("cuprof export {file}{} -o {page}", some_steps(report));
         ("look at the timeline", command)
     } else {
-        let command = format!("cuprof --metrics memory -- {program}");
-        ("ask what limits each kernel", command)
+        let command = format!("cuprof --explain -- {program}");
+        ("ask why the heaviest kernels take their time", command)
     };
     NextStep { purpose, command }
 }

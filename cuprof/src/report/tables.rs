@@ -36,7 +36,10 @@ pub fn of(report: &Report) -> Vec<Table> {
         tables.push(line_tables::idle(report, Per::Run));
         tables.extend(line_tables::by_code(report, Per::Run));
     }
-    tables.extend([kernels(report, Per::Run), bounds(report), counters(report)]);
+    tables.push(kernels(report, Per::Run));
+    if !report.explains() {
+        tables.extend([bounds(report), counters(report)]);
+    }
     tables.extend(details(report, Per::Run));
     tables.extend([memory(report), line_tables::memory(report)]);
     tables.retain(|table| !table.rows.is_empty());
@@ -159,14 +162,17 @@ fn start_up_hint(report: &Report) -> Option<String> {
     })
 }
 
+pub fn describe_limit(limit: Limit) -> &'static str {
+    match limit {
+        Limit::Registers => "registers",
+        Limit::SharedMemory => "shared",
+        Limit::BlockSize => "block",
+        Limit::Clusters => "clusters",
+    }
+}
+
 pub fn kernels(report: &Report, per: Per) -> Table {
-    let limit = |limit| {
-        Cell::text(match limit {
-            Limit::Registers => "registers",
-            Limit::SharedMemory => "shared",
-            Limit::BlockSize => "block",
-        })
-    };
+    let limit = |limit| Cell::text(describe_limit(limit));
     let rows = report.kernels.iter().map(|kernel| {
         [
             per.count(kernel.count),

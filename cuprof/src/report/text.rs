@@ -8,9 +8,9 @@ use cuprof_analysis::{Filter, signal_name};
 
 use super::line_tables::describe_line;
 use super::next_step::{self, NextStep};
-use super::{step_tables, tables};
+use super::{explanations, step_tables, tables};
 use crate::screen::{CODE, FINDING, Screen, TITLE, WARNING};
-use crate::table::Table;
+use crate::table::{Per, Table};
 use crate::terminal::{escaped, paragraph};
 
 /// A step's first screen has this many findings. JSON has them all.
@@ -19,6 +19,9 @@ const SUMMARY_ROWS: usize = 5;
 
 /// Returns the report as text. That of a loop starts with its answers, and goes on to the details.
 pub fn render(report: &Report, screen: Screen) -> String {
+    if report.explains() {
+        return explained(report, screen, screen.rows);
+    }
     let Some(steady) = &report.steady else {
         let heading = screen.wrapped(&heading(report, screen.rows));
         return heading + &rendered(tables::of(report), screen) + &ending(report, screen);
@@ -30,6 +33,7 @@ pub fn render(report: &Report, screen: Screen) -> String {
 /// Returns what `cuprof record` prints. That of a loop is short, so that its start stays in view.
 pub fn summary(report: &Report, screen: Screen) -> String {
     let text = match &report.steady {
+        _ if report.explains() => explained(report, screen, SUMMARY_ROWS),
         Some(steady) => {
             let screen = screen.with_rows(SUMMARY_ROWS);
             let details = rendered(step_tables::main_tables(report, steady), screen);
@@ -47,6 +51,20 @@ pub fn summary(report: &Report, screen: Screen) -> String {
     )
 }
 
+/// Returns the report of `--explain`. It leaves out the host's times, which measuring distorts.
+fn explained(report: &Report, screen: Screen, detailed: usize) -> String {
+    let kernels = match &report.steady {
+        Some(steady) => tables::kernels(steady, Per::Step(report.step_count())),
+        None => tables::kernels(report, Per::Run),
+    };
+    let mut text = screen.wrapped(&heading(report, screen.rows));
+    text += &explanations::render(report, screen, detailed);
+    if report.explanations.is_empty() {
+        text += &kernels.render(screen);
+    }
+    text + &warnings(&report.warnings, screen)
+}
+
 fn first_screen(report: &Report, steady: &Report, screen: Screen) -> String {
     let opening = heading(report, screen.rows) + &step_tables::start_up(report);
     let overview = step_tables::overview(report, steady).render(screen.with_rows(usize::MAX));
@@ -57,9 +75,11 @@ fn rendered(tables: Vec<Table>, screen: Screen) -> String {
     tables.iter().map(|table| table.render(screen)).collect()
 }
 
-/// Returns the findings and the warnings.
+/// Returns the explanations or the findings, and the warnings.
 pub fn ending(report: &Report, screen: Screen) -> String {
-    findings(report, screen) + &warnings(&report.warnings, screen)
+    explanations::render(report, screen, screen.rows)
+        + &findings(report, screen)
+        + &warnings(&report.warnings, screen)
 }
 
 /// Returns the lines that say which recordings, and which selection of them, the report covers.

@@ -12,7 +12,7 @@ const BLOCKS: &str = "--metrics sm__ctas_launched";
 
 /// Returns a command that records `script`. `variables` configure the fake, and those that start
 /// with `program:` are for the program alone.
-fn command(cuprof: &Cuprof, variables: &[&str], flags: &str, script: &str) -> Result<Command> {
+pub fn command(cuprof: &Cuprof, variables: &[&str], flags: &str, script: &str) -> Result<Command> {
     let mut command = recording_on_gpus(cuprof, Release::newest(), flags)?;
     command.arg("env");
     for variable in variables {
@@ -27,7 +27,7 @@ fn command(cuprof: &Cuprof, variables: &[&str], flags: &str, script: &str) -> Re
     Ok(command)
 }
 
-fn run(variables: &[&str], flags: &str, script: &str) -> Result<(Output, Report)> {
+pub fn run(variables: &[&str], flags: &str, script: &str) -> Result<(Output, Report)> {
     let cuprof = Cuprof::new()?;
     let output = command(&cuprof, variables, flags, script)?.output()?;
     assert!(output.status.success(), "{output:?}");

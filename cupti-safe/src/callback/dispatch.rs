@@ -165,10 +165,17 @@ fn on_entry(call: &Call, cause: Cause) {
     while take_last_pending(|entry| entry.session.strong_count() == 0).is_some() {}
     let function = (call.api(), call.callback_id());
     for_each_session(cause, |session| {
-        for (index, handler) in session.calls.iter().enumerate() {
-            if handler.functions.contains(&function) {
+        for &index in session
+            .calls_by_function
+            .get(&function)
+            .into_iter()
+            .flatten()
+        {
+            let handler = &session.calls[index];
+            let value = (handler.on_entry)(call);
+            if handler.on_exit.is_some() {
                 let entry = Pending {
-                    value: (handler.on_entry)(call),
+                    value,
                     call: CallKey::of(call, cause),
                     session: Arc::downgrade(session),
                     handler: index,
@@ -184,7 +191,9 @@ fn on_exit(call: &Call, cause: Cause) {
     let key = CallKey::of(call, cause);
     while let Some(entry) = take_last_pending(|entry| entry.call == key) {
         run(&entry.session, |session| {
-            (session.calls[entry.handler].on_exit)(call, entry.value)
+            if let Some(on_exit) = &session.calls[entry.handler].on_exit {
+                on_exit(call, entry.value);
+            }
         });
     }
 }

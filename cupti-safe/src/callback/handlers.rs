@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 
 use cupti_sys::{CUPTI_CB_DOMAIN_NVTX, CUPTI_CB_DOMAIN_STATE, CUPTI_CB_DOMAIN_SYNCHRONIZE};
 
+use rustc_hash::FxHashMap;
+
 use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized};
 use crate::{Api, Error, Functions};
 
@@ -34,7 +36,7 @@ pub(super) struct CallHandler {
     /// The ids of the `wanted` functions, which are filled in as the session starts.
     pub functions: BTreeSet<(Api, u32)>,
     pub on_entry: Box<OnEntry>,
-    pub on_exit: Box<OnExit>,
+    pub on_exit: Option<Box<OnExit>>,
 }
 
 /// One session's handlers. The session has the only lasting strong reference, so
@@ -42,6 +44,8 @@ pub(super) struct CallHandler {
 #[derive(Default)]
 pub(super) struct Handlers {
     pub calls: Vec<CallHandler>,
+    /// The indexes in `calls` of each function's handlers, which are filled in as the session starts.
+    pub calls_by_function: FxHashMap<(Api, u32), Vec<usize>>,
     pub resources: Vec<Box<OnResource>>,
     /// What CUPTI has to send for the handlers in `resources`.
     pub resource_switches: BTreeSet<Switch>,

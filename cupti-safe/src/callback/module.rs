@@ -54,6 +54,12 @@ impl<'a> Module<'a> {
         self.has_symbol(|name| name == "cudaGraphLaunch")
     }
 
+    /// Returns whether the module says which source line each instruction came from, as one from
+    /// `nvcc -lineinfo` or from Triton does.
+    pub fn has_line_info(&self) -> bool {
+        (self.elf()).is_some_and(|elf| elf.section_by_name(".debug_line").is_some())
+    }
+
     fn has_symbol(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
         let has_symbol = |elf: Elf| {
             elf.symbols()

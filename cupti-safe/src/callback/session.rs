@@ -34,11 +34,23 @@ impl CallbacksBuilder {
             wanted: functions,
             functions: BTreeSet::new(),
             on_entry: Box::new(move |call| Box::new(on_entry(call))),
-            on_exit: Box::new(move |call, value| {
+            on_exit: Some(Box::new(move |call, value| {
                 on_exit(call, *value.downcast().expect("`on_entry` made it"));
-            }),
+            })),
         });
         self
+    }
+
+    /// Runs `handler` as one of `functions` is entered. That costs less than a pair of handlers.
+    pub fn on_entry(
+        self,
+        functions: Functions,
+        handler: impl Fn(&Call) + Send + Sync + 'static,
+    ) -> Self {
+        let mut builder = self.on_call(functions, handler, |_, ()| {});
+        let added = builder.0.calls.last_mut().expect("`on_call` adds one");
+        added.on_exit = None;
+        builder
     }
 
     /// Does what `on_call` does, for functions that have been resolved already.
@@ -143,8 +155,12 @@ impl CallbacksBuilder {
     }
 
     fn subscribe(mut self, cupti: Option<InUse>) -> Result<Callbacks> {
-        for handler in &mut self.0.calls {
+        for (index, handler) in self.0.calls.iter_mut().enumerate() {
             handler.functions.extend(handler.wanted.resolve()?);
+            for &function in &handler.functions {
+                let handlers = self.0.calls_by_function.entry(function).or_default();
+                handlers.push(index);
+            }
         }
         let switches = self.0.switches();
         if switches.is_empty() {

@@ -5,9 +5,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use cupti_sys::CUcontext;
+
 use super::tracker::{Interest, ModuleChange, ModuleListener, TrackedContext};
-use super::{Callbacks, LaunchArguments, Module, nesting};
-use crate::{Context, ContextId, Error, Result};
+use super::{Call, Callbacks, LaunchArguments, Module, nesting};
+use crate::{Context, ContextId, Error, Functions, Result};
 
 fn subscribe_to_resources() -> Result<Callbacks> {
     Callbacks::builder().on_resource(|_| {}).start()
@@ -21,15 +23,38 @@ impl LaunchArguments<'_> {
     /// [`Error::NoContext`]. To learn of that, we stay subscribed to callbacks for as long as the
     /// context is kept.
     pub fn context(&self) -> Result<Context> {
-        let handle = self.raw_context();
-        if handle.is_null() {
+        // SAFETY: the program is in a call that uses the context.
+        unsafe { track(self.raw_context()) }
+    }
+}
+
+impl Call<'_> {
+    /// Does what [`LaunchArguments::context`] does, for a call that launches a kernel or a graph,
+    /// allocates memory or begins a capture. Any other call might be destroying its context, and gets
+    /// [`Error::NoContext`].
+    pub fn context(&self) -> Result<Context> {
+        let uses = Functions::launches()
+            | Functions::allocations()
+            | Functions::named(["cuStreamBeginCapture"]);
+        if !uses.contains(self.api(), self.name()) {
             return Err(Error::NoContext);
         }
-        let subscription = Arc::new(subscribe_to_resources()?);
-        // SAFETY: the program is in a call that uses the context, and the subscription brings
-        // the context's destruction to the tracker.
-        Ok(unsafe { Context::tracked(handle, TrackedContext::register(handle), subscription) })
+        // SAFETY: the program is in a call that uses the context, and that does not destroy it.
+        unsafe { track(self.data.context) }
     }
+}
+
+/// # Safety
+///
+/// `handle` is null, or a context that lives until this function returns.
+unsafe fn track(handle: CUcontext) -> Result<Context> {
+    if handle.is_null() {
+        return Err(Error::NoContext);
+    }
+    let subscription = Arc::new(subscribe_to_resources()?);
+    // SAFETY: the caller keeps the contract above, and the subscription brings the context's
+    // destruction to the tracker.
+    Ok(unsafe { Context::tracked(handle, TrackedContext::register(handle), subscription) })
 }
 
 /// Passes module events to a function, until the watch is finished or dropped. The function runs

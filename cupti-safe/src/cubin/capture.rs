@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::{Address, Cubin, SourceLine};
-use crate::callback::{ModuleChange, ModuleWatch};
+use crate::callback::{Module, ModuleChange, ModuleWatch};
 use crate::{Error, Result, ffi};
 
 /// Copies each module's cubin as the driver loads it. For PTX, that is the only
@@ -24,13 +24,23 @@ pub struct ModuleCapture {
 impl ModuleCapture {
     /// Starts copying, in every context.
     pub fn start() -> Result<Self> {
+        Self::start_where(|_| true)
+    }
+
+    /// Starts copying only the cubins that have line information. Those of cuBLAS and PyTorch have
+    /// none, and are large.
+    pub fn start_with_line_info() -> Result<Self> {
+        Self::start_where(|module| module.has_line_info())
+    }
+
+    fn start_where(is_wanted: fn(&Module) -> bool) -> Result<Self> {
         let found = Arc::new(Mutex::new(Cubins {
             cubins: Vec::new(),
             failures: Vec::new(),
         }));
         let shared = found.clone();
         let watch = ModuleWatch::changes(move |change, module| {
-            if change == ModuleChange::Loaded {
+            if change == ModuleChange::Loaded && is_wanted(&module) {
                 let cubin = Cubin::new(module.cubin());
                 ffi::lock(&shared).add(cubin);
             }

@@ -67,6 +67,28 @@ impl Cubin {
     /// `cuptiGetSassToSourceCorrelation`, which is not called, since it crashes on a damaged cubin.
     #[doc(alias = "cuptiGetSassToSourceCorrelation")]
     pub fn source_line(&self, function: &str, offset: u64) -> Result<Option<SourceLine>> {
+        Ok(self.inlined_lines(function, offset)?.next())
+    }
+
+    /// Does what [`source_line`](Self::source_line) does, but for code that was inlined from CUDA's
+    /// headers or from an installed package, returns the line of your own that called that code.
+    pub fn own_source_line(&self, function: &str, offset: u64) -> Result<Option<SourceLine>> {
+        let mut outermost = None;
+        for line in self.inlined_lines(function, offset)? {
+            if !line.is_in_library() {
+                return Ok(Some(line));
+            }
+            outermost = Some(line);
+        }
+        Ok(outermost)
+    }
+
+    /// Returns an instruction's line, and then each line into which that one was inlined.
+    fn inlined_lines(
+        &self,
+        function: &str,
+        offset: u64,
+    ) -> Result<impl Iterator<Item = SourceLine>> {
         let Some(found) = self
             .functions()
             .iter()
@@ -82,8 +104,8 @@ impl Cubin {
                 function: function.to_owned(),
             });
         };
-        let address = found.address_of(offset);
-        Ok(address.and_then(|address| line_table.find(address)))
+        let address = found.address_of(offset).into_iter();
+        Ok(address.flat_map(|address| line_table.find(address)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::plan::Schedule;
 use super::{Catalogue, Plan, Quantity, Refusal, RefusalKind, shorthand};
-use crate::{Error, Library, Result, spelling};
+use crate::{Error, Library, Result, diagnosis, spelling};
 
 impl Catalogue {
     /// Works out how to measure all of `names`, which are as [the module](super)
@@ -56,6 +56,10 @@ impl Catalogue {
     fn split(&self, lists: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
         let mut names = Vec::new();
         for word in spelling::words(lists) {
+            if word.eq_ignore_ascii_case(diagnosis::METRICS) && !self.is_for_sampling() {
+                names.extend(diagnosis::metrics_for(self));
+                continue;
+            }
             let members = shorthand::expand(&word, self.is_for_sampling());
             names.extend(members.into_iter().map(str::to_owned));
         }

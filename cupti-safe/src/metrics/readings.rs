@@ -66,13 +66,14 @@ impl Readings {
     /// Returns the value of one reading. Fails if the quantity was not asked for, or is not
     /// available.
     pub fn value(&self, name: &str) -> Result<f64> {
-        let found = self.get(name);
-        let name = || name.to_owned();
-        match found.map(|reading| reading.value()) {
-            Some(Some(value)) => Ok(value),
-            Some(None) => Err(Error::NotAvailable { name: name() }),
-            None => Err(Error::NotMeasured { name: name() }),
-        }
+        let value = self.require(name)?.value();
+        value.ok_or_else(|| Error::NotAvailable { name: name.into() })
+    }
+
+    /// Returns one reading. Fails if the quantity was not asked for.
+    pub(crate) fn require(&self, name: &str) -> Result<Reading<'_>> {
+        let reading = self.get(name);
+        reading.ok_or_else(|| Error::NotMeasured { name: name.into() })
     }
 }
 

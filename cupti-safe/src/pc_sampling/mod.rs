@@ -26,12 +26,15 @@
 //! [callbacks](crate::callback).
 
 mod buffer;
+mod lines;
 mod object;
 mod sampler;
 mod samples;
 mod stale;
 mod stall;
 
+pub use lines::FunctionSamples;
 pub use sampler::{Mode, PcSampler, PcSamplerBuilder};
 pub use samples::Samples;
+pub(crate) use stale::watch as watch_modules;
 pub use stall::{StallReason, Stalls};

@@ -143,7 +143,7 @@ impl Object {
         Ok(())
     }
 
-    /// Waits for the GPU, and puts everything since the start in `samples`.
+    /// Waits for the GPU, and adds the last samples to `samples`.
     pub fn stop(&mut self) -> Result<()> {
         if !mem::take(&mut self.is_running) {
             return Ok(());
@@ -152,10 +152,16 @@ impl Object {
             params!(CUpti_PCSamplingStopParams, size through ctx { ctx: self.context()?, });
         // SAFETY: the context is live.
         unsafe { cupti!(cuptiPCSamplingStop(&mut stop)) }?;
+        self.drain()
+    }
 
-        let (buffer, mut samples) = (Buffer::new(self.reasons.len()), Samples::default());
-        while self.fetch(&buffer, &mut samples)? {}
-        self.samples = samples.without(stale::is_stale);
+    /// Adds the samples that CUPTI has to `samples`. A closed object has taken its last ones already.
+    pub fn drain(&mut self) -> Result<()> {
+        if self.open.is_some() {
+            let (buffer, mut samples) = (Buffer::new(self.reasons.len()), Samples::default());
+            while self.fetch(&buffer, &mut samples)? {}
+            self.samples += &samples.without(stale::is_stale);
+        }
         Ok(())
     }
 

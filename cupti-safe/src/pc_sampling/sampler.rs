@@ -53,6 +53,15 @@ impl PcSamplerBuilder {
         alias = "cuptiPCSamplingSetConfigurationAttribute"
     )]
     pub fn start(self) -> Result<PcSampler> {
+        self.open(PcSampler::resume)
+    }
+
+    /// Enables the sampler, and does not reserve the GPU's counters yet.
+    pub(crate) fn start_paused(self) -> Result<PcSampler> {
+        self.open(|_| Ok(()))
+    }
+
+    fn open(self, then: fn(&mut PcSampler) -> Result<()>) -> Result<PcSampler> {
         if let Some(cycles) = self
             .period
             .filter(|cycles| *cycles < 32 || !cycles.is_power_of_two())
@@ -86,7 +95,7 @@ impl PcSamplerBuilder {
                 is_paused: true,
                 has_sampled: false,
             };
-            sampler.resume().map(|()| sampler)
+            then(&mut sampler).map(|()| sampler)
         };
         start().map_err(|error| blame_gpu(error, &device, CUPTI_PROFILER_PC_SAMPLING))
     }
@@ -119,6 +128,15 @@ impl PcSampler {
     #[doc(alias = "cuptiPCSamplingStop", alias = "cuptiPCSamplingGetData")]
     pub fn pause(&mut self) -> Result<Samples> {
         self.collect()?.unless_empty()
+    }
+
+    /// Returns the samples that CUPTI has read from the GPU so far, and goes on sampling. This method
+    /// does not wait for the GPU, so the latest samples come with a later call.
+    pub fn drain(&mut self) -> Result<Samples> {
+        let take = |object: &mut Object| object.drain().map(|()| mem::take(&mut object.samples));
+        let samples = self.object.with(take)?;
+        self.has_sampled |= !samples.instructions.is_empty();
+        Ok(samples)
     }
 
     /// Samples again. Unless the sampler is paused, this method does nothing.

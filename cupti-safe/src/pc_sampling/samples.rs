@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
@@ -65,5 +66,16 @@ impl Samples {
             });
         }
         Ok(self)
+    }
+}
+
+impl AddAssign<&Samples> for Samples {
+    fn add_assign(&mut self, later: &Samples) {
+        for (address, stalls) in &later.instructions {
+            *self.instructions.entry(address.clone()).or_default() += stalls;
+        }
+        self.total = self.total.saturating_add(later.total);
+        self.dropped = self.dropped.saturating_add(later.dropped);
+        self.unattributed = self.unattributed.saturating_add(later.unattributed);
     }
 }

@@ -34,7 +34,7 @@ impl History {
 static HISTORY: Mutex<Option<History>> = Mutex::new(None);
 
 /// Follows the modules from now until the process ends.
-pub(super) fn watch() -> Result<()> {
+pub fn watch() -> Result<()> {
     static WATCH: Mutex<Option<ModuleWatch>> = Mutex::new(None);
     let mut watch = ffi::lock(&WATCH);
     if watch.is_none() {

@@ -34,6 +34,7 @@ impl StallReason {
             "branch_resolving" => "waits for a branch",
             "dispatch_stall" => "is held back by the dispatcher",
             "drain" => "waits for its stores before it exits",
+            "gmma" => "waits for the tensor cores",
             "imc_miss" => "waits for a constant",
             "lg_throttle" => "queues for the load and store unit",
             "long_scoreboard" => "waits for memory",
@@ -71,6 +72,16 @@ impl Stalls {
             let count = self.0.entry(reason.clone()).or_default();
             *count = count.saturating_add(samples);
         }
+    }
+
+    /// Takes out the samples that have the reason with this name.
+    pub(super) fn split_off(&mut self, name: &str) -> Self {
+        Self(
+            self.0
+                .remove_entry(&StallReason(name.into()))
+                .into_iter()
+                .collect(),
+        )
     }
 
     /// Returns the samples of all reasons together.

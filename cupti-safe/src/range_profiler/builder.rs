@@ -9,7 +9,7 @@ use super::object::Settings;
 use super::session::Session;
 use super::{RangeMode, RangeProfiler, UserReplay};
 use crate::counter_support::blame_gpu;
-use crate::metrics::{Catalogue, Request};
+use crate::metrics::{Catalogue, Plan, Request};
 use crate::{Context, Error, Result};
 
 const DEFAULT_MAX_RANGES: usize = 64;
@@ -22,6 +22,8 @@ const MOST_LEVELS: usize = 16;
 pub struct RangeProfilerBuilder {
     context: Context,
     request: Request,
+    /// This stands in for the request.
+    plan: Option<Plan>,
     max_ranges: usize,
     depth: usize,
     replay_timeout: Duration,
@@ -33,6 +35,7 @@ impl RangeProfiler {
         RangeProfilerBuilder {
             context: context.into(),
             request: Request::default(),
+            plan: None,
             max_ranges: DEFAULT_MAX_RANGES,
             depth: 1,
             replay_timeout: REPLAY_TIMEOUT,
@@ -44,6 +47,12 @@ impl RangeProfilerBuilder {
     /// Adds metrics, [named](crate::metrics#naming-what-to-measure) in any of several ways.
     pub fn metrics(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.request.add(names);
+        self
+    }
+
+    /// Measures what an earlier profiler of the same GPU did, which saves planning again.
+    pub(super) fn reusing(mut self, plan: Option<Plan>) -> Self {
+        self.plan = plan;
         self
     }
 
@@ -113,7 +122,11 @@ impl RangeProfilerBuilder {
         };
         let device = self.context.device()?;
         let open = || {
-            let plan = self.request.plan(&Catalogue::for_chip(&device.chip()?)?)?;
+            let chip = device.chip()?;
+            let plan = match self.plan {
+                Some(plan) => plan,
+                None => self.request.plan(&Catalogue::for_chip(&chip)?)?,
+            };
             start(Session::new(self.context, plan, settings)?)
         };
         open().map_err(|error| blame_gpu(error, &device, CUPTI_PROFILER_RANGE_PROFILING))

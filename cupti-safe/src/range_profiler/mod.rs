@@ -66,6 +66,6 @@ pub use barrier::{ExclusiveAccess, LaunchBarrier};
 pub use builder::RangeProfilerBuilder;
 pub use kernel_replay::RangeProfiler;
 pub(crate) use launches::stop_measuring_launches;
-pub use launches::{Launch, LaunchProfiler, LaunchProfilerBuilder};
+pub use launches::{Candidate, Launch, LaunchProfiler, LaunchProfilerBuilder, Method};
 pub use profile::{Profile, Range};
 pub use user_replay::{Pass, RangeMode, UserReplay};

@@ -39,10 +39,10 @@ fn ten_metrics_agree() -> Result<()> {
 
 /// Returns the table of both sets of values. If they disagree, the table is in the error.
 pub fn compare() -> Result<String> {
-    let (context, theirs) = (primary_context()?, ask_ncu()?);
-    let profiler = RangeProfiler::builder(&context)
-        .metrics(METRICS.map(|(name, _)| name))
-        .start()?;
+    let (context, mut program) = (primary_context()?, Command::new(std::env::current_exe()?));
+    let metrics = METRICS.map(|(name, _)| name);
+    let theirs = ask(&metrics, KERNELS.len(), program.arg(LAUNCH_FLAG))?;
+    let profiler = RangeProfiler::builder(&context).metrics(metrics).start()?;
     launch()?;
     let profile = profiler.finish()?;
     ensure!(profile.ranges().len() == KERNELS.len(), "{profile:?}");
@@ -73,8 +73,8 @@ pub fn compare() -> Result<String> {
     Ok(table)
 }
 
-/// Returns the value of each "KERNEL METRIC".
-fn ask_ncu() -> Result<HashMap<String, f64>> {
+/// Has ncu measure a program's first launches. Returns the value of each "KERNEL METRIC".
+pub fn ask(metrics: &[&str], launches: usize, program: &Command) -> Result<HashMap<String, f64>> {
     if Command::new("ncu").arg("--version").output().is_err() {
         return Err(NotRun::because("needs Nsight Compute's ncu on the PATH"));
     }
@@ -88,11 +88,12 @@ fn ask_ncu() -> Result<HashMap<String, f64>> {
         "--print-units",
         "base",
     ]);
-    ncu.args(["--metrics", &METRICS.map(|(name, _)| name).join(",")]);
+    ncu.args(["--metrics", &metrics.join(",")]);
+    ncu.args(["--launch-count", &launches.to_string()]);
     let output = stdout_of(
         ncu.env("LC_ALL", "C")
-            .arg(std::env::current_exe()?)
-            .arg(LAUNCH_FLAG),
+            .arg(program.get_program())
+            .args(program.get_args()),
     )?;
 
     // Every cell is quoted, and the other lines are ncu's messages.

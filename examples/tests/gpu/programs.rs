@@ -3,11 +3,11 @@
 use crate::example::Example;
 use crate::{
     activity_trace, activity_trace_async, autorange_profiling, callback_event, callback_metric,
-    callback_timestamp, case_study, checkpoint_replay, cuda_graphs_trace, cupti_query,
-    event_multi_gpu, event_sampling, exercises, external_correlation, first_programs,
+    callback_timestamp, case_study, checkpoint_replay, concurrent_profiling, cuda_graphs_trace,
+    cupti_query, event_multi_gpu, event_sampling, exercises, external_correlation, first_programs,
     kernel_timing, launch_stacks, memory_trace, nvlink_bandwidth, nvtx_payloads, nvtx_ranges,
-    openacc_trace, pc_sampling, porting, sass_source_map, trace_injection, unified_memory,
-    user_defined_records, userrange_profiling,
+    openacc_trace, pc_sampling, pc_sampling_continuous, porting, sass_source_map, trace_injection,
+    unified_memory, user_defined_records, userrange_profiling,
 };
 
 pub const EXAMPLES: &[Example] = &[
@@ -21,12 +21,14 @@ pub const EXAMPLES: &[Example] = &[
     unified_memory::EXAMPLE,
     autorange_profiling::EXAMPLE,
     userrange_profiling::EXAMPLE,
+    concurrent_profiling::EXAMPLE,
     callback_event::EXAMPLE,
     callback_metric::EXAMPLE,
     event_sampling::EXAMPLE,
     event_multi_gpu::EXAMPLE,
     nvlink_bandwidth::EXAMPLE,
     pc_sampling::EXAMPLE,
+    pc_sampling_continuous::EXAMPLE,
     sass_source_map::EXAMPLE,
     openacc_trace::EXAMPLE,
     cuda_graphs_trace::EXAMPLE,

@@ -8,7 +8,7 @@ use anyhow::Result;
 use fixtures::{Case, NotRun, stdout_of};
 
 use crate::example::require_machine_for;
-use crate::{event_sampling, openacc_trace, profiler_steps};
+use crate::{event_sampling, openacc_trace, pc_sampling_continuous, profiler_steps};
 
 pub const GROUP: &str = "replay";
 
@@ -25,7 +25,7 @@ const TRACING: [(&str, &[&str]); 10] = [
     ("memory_trace", &[]),
     ("openacc_trace", &[]),
 ];
-const OTHERS: [(&str, &[&str]); 13] = [
+const OTHERS: [(&str, &[&str]); 14] = [
     ("first_counter", &[]),
     ("partial_warps", &[]),
     ("unified_memory", &[]),
@@ -33,6 +33,7 @@ const OTHERS: [(&str, &[&str]); 13] = [
     ("checkpoint_replay", &[]),
     ("autorange_profiling", &[]),
     ("userrange_profiling", &[]),
+    ("concurrent_profiling", &[]),
     ("event_sampling", &[]),
     ("event_multi_gpu", &[]),
     ("nvlink_bandwidth", &[]),
@@ -54,6 +55,9 @@ pub fn cases() -> Vec<Case> {
 /// Writes `NAME.json` for each wanted example, and `NAME.args` if its run has arguments.
 pub fn write_captures(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
     fs::create_dir_all(folder)?;
+    if is_wanted(pc_sampling_continuous::READER) {
+        pc_sampling_continuous::write_samples(folder)?;
+    }
     // The last program's capture is for `cupti-host`.
     for (name, arguments) in TRACING
         .into_iter()

@@ -44,10 +44,11 @@ pub struct Config {
     pub measuring: Option<Measuring>,
 }
 
-/// `--metrics`, and the flags that go with it.
+/// `--metrics` or `--explain`, and the flags that go with them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Measuring {
     pub metrics: Vec<String>,
+    pub explains: bool,
     pub kernel: Option<String>,
     pub skip: Option<String>,
     pub launch_limit: u32,

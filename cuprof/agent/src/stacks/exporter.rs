@@ -150,11 +150,8 @@ impl Exporter {
     }
 
     fn send_frame(&mut self, mut frame: Frame) -> u32 {
-        if !frame.is_in_library()
-            && let Some(text) = self.sources.current_text(&frame)
-        {
-            frame.checksum = Some(SourceFiles::checksum(&text));
-            frame.text = self.stores_source.then(|| text.into());
+        if !frame.is_in_library() {
+            self.sources.note_text(&mut frame, self.stores_source);
         }
         let id = self.frame_count;
         self.frame_count += 1;

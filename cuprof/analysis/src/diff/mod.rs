@@ -1,5 +1,6 @@
 //! Two reports, side by side. The fields are those of `--json`: add, but never rename.
 
+mod explanations;
 mod kernels;
 mod lines;
 mod steps;
@@ -13,6 +14,7 @@ use serde::Serialize;
 use crate::Filter;
 use crate::model::{Recording, Report, Waits};
 use crate::sums::{add, percent, sum};
+pub use explanations::ExplanationChange;
 pub use lines::{LineChange, LineTimes};
 pub use steps::{MeanStep, Pair, StepChange};
 
@@ -42,6 +44,8 @@ pub struct Comparison {
     pub total: Change,
     pub kernels: Vec<Change>,
     pub ranges: Vec<Change>,
+    /// What `--explain` found on each side.
+    pub explanations: Vec<ExplanationChange>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -106,6 +110,7 @@ impl Comparison {
             },
             lines: lines::compare([&before, &after], step.is_some()),
             step,
+            explanations: explanations::compare([&before, &after]),
             complete: before.complete && after.complete,
             estimated: before.estimated || after.estimated,
             warnings: warnings(&before, &after, is_compiled_anew),
@@ -240,8 +245,13 @@ fn warnings(before: &Report, after: &Report, is_compiled_anew: bool) -> Vec<Stri
             "a loop was found in only one of them, so their steps are not compared",
         ),
         (
-            both.iter().any(|report| !report.measurements.is_empty()),
+            both.iter()
+                .any(|report| !report.measurements.is_empty() && !report.explains()),
             "--metrics makes a program slow, and its short kernels seem longer",
+        ),
+        (
+            both.iter().any(|report| report.explains()),
+            "--explain holds a program up, so compare the host's times and the idle times in plain recordings",
         ),
     ];
     let mismatches = mismatches

@@ -2,6 +2,7 @@
 //!
 //! `None` means unknown. A `process` or a `recording` is an index into the list of that name.
 
+mod explanations;
 mod lines;
 mod source;
 
@@ -10,7 +11,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use cuprof_format::symbol::Kind;
-use cuprof_format::{ApiDetail, GraphDetail, Label, Role, SourceFiles, StackDetail, UntracedWork};
+use cuprof_format::{
+    ApiDetail, Explained, GraphDetail, Label, Role, SourceFiles, StackDetail, UntracedWork,
+};
 use serde::Serialize;
 
 use crate::KernelNames;
@@ -20,7 +23,9 @@ use crate::name::Name;
 use crate::steps::Step;
 use crate::sums::sum;
 pub use crate::totals::idle::IdleCause;
+use crate::totals::kernels::KernelKey;
 pub use crate::totals::stack_times::{StackTime, TimeUse};
+pub use explanations::{Explanation, HotLine, Obstacle, Unexplained};
 pub use lines::{Idle, KindTotal, Line, MemoryLine, MemoryUse, Module, Operation, Steps, Waits};
 pub use source::Source;
 
@@ -49,6 +54,9 @@ pub struct Report {
     pub kinds: Vec<KindTotal>,
     pub kernels: Vec<Kernel>,
     pub measurements: Vec<Measurement>,
+    /// What `--explain` found, from the kernel with the most time.
+    pub explanations: Vec<Explanation>,
+    pub unexplained: Vec<Unexplained>,
     pub samples: Vec<Samples>,
     pub graphs: Vec<Graph>,
     pub copies: Vec<Copies>,
@@ -70,6 +78,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Returns whether any of the recordings was made with `--explain`.
+    pub fn explains(&self) -> bool {
+        (self.recordings.iter()).any(|recording| recording.explained.is_some())
+    }
+
     /// Returns how many steps all processes have together.
     pub fn step_count(&self) -> u64 {
         sum(self.steps.iter().map(|steps| steps.count))
@@ -92,6 +105,10 @@ impl Report {
         sources.extend(self.idle.iter_mut().map(|row| &mut row.source));
         sources.extend(self.graphs.iter_mut().map(|row| &mut row.source));
         sources.extend(self.findings.iter_mut().map(|row| &mut row.source));
+        for row in &mut self.explanations {
+            sources.push(&mut row.launched_at);
+            sources.extend(row.hot_lines.iter_mut().map(|line| &mut line.source));
+        }
         // In this order, each file is read once.
         sources.sort();
         sources
@@ -167,6 +184,7 @@ pub struct Recording {
     pub api: Option<ApiDetail>,
     pub graphs: Option<GraphDetail>,
     pub stacks: Option<StackDetail>,
+    pub explained: Option<Explained>,
     pub duration_ns: Option<u64>,
     pub exit_status: Option<i32>,
     pub signal: Option<i32>,
@@ -291,6 +309,8 @@ pub struct Kernel {
     pub registers: u32,
     pub shared_bytes: u32,
     pub occupancy: Option<Occupancy>,
+    #[serde(skip)]
+    pub(crate) key: KernelKey,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -310,6 +330,8 @@ pub enum Limit {
     /// The blocks are so small that an SM runs out of places for them, or their size leaves a
     /// remainder.
     BlockSize,
+    /// A cluster's blocks have to fit on one group of SMs, which leaves some room unused.
+    Clusters,
 }
 
 /// One kernel at one size, under `--metrics`.

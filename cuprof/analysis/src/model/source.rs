@@ -70,10 +70,11 @@ impl fmt::Display for Source {
 impl Serialize for Source {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let frame = self.frame();
+        let function = frame.map(|frame| &*frame.function);
         let mut fields = serializer.serialize_struct("Source", 4)?;
         fields.serialize_field("file", &frame.and_then(|frame| frame.file.as_deref()))?;
         fields.serialize_field("line", &frame.and_then(|frame| frame.line))?;
-        fields.serialize_field("function", &frame.map(|frame| &*frame.function))?;
+        fields.serialize_field("function", &function.filter(|name| !name.is_empty()))?;
         fields.serialize_field("text", &self.text())?;
         fields.end()
     }

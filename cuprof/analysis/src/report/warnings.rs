@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use cuprof_format::{
-    End, Faults, MAX_RANGE_HANDOVERS, MAX_STACK_BYTES, MAX_STREAM_NAME_BYTES, Process, Recording,
-    UntracedWork,
+    End, Explained, Faults, MAX_RANGE_HANDOVERS, MAX_STACK_BYTES, MAX_STREAM_NAME_BYTES, Process,
+    Recording, UntracedWork,
 };
 use nix::sys::signal::Signal;
 
@@ -69,6 +69,15 @@ pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
         report.warnings.push(format!(
             "{file:?} has no counters, since no kernel was measured\n\
              Check --kernel and --skip. Collectives are skipped, as are the kernels of graphs."
+        ));
+    }
+    if recording.explained() == Some(Explained::Filtered)
+        && (recording.processes.values())
+            .all(|process| !is_explained(process) && !process.has_pc_samples())
+    {
+        report.warnings.push(format!(
+            "{file:?} explains no kernel, since none that --kernel and --skip allow was measured\n\
+             Check the pattern against the names in the table of kernels. Collectives are skipped."
         ));
     }
 

@@ -43,7 +43,7 @@ pub struct Step {
     pub end: u64,
     /// The time in which any of the process's GPUs was busy.
     pub busy: u64,
-    /// A step is not steady if it is part of the warm-up, has a pause, or has other work.
+    /// A step is not steady if it is part of the warm-up, has a pause, or has other work or a measured kernel.
     pub is_steady: bool,
 }
 

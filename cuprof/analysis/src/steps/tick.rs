@@ -43,6 +43,8 @@ pub struct Tick {
     /// Whether the host sends data, takes data or waits here, outside any `nn.Module`.
     pub meets_host: bool,
     pub is_autotuning: bool,
+    /// Whether `--explain` held the program up for this work.
+    pub is_measured: bool,
 }
 
 impl Tick {
@@ -99,6 +101,7 @@ impl Ticker {
             is_optimizer: attribution.is_in_optimizer
                 || is_optimizers_kernel && !attribution.is_in_module,
             meets_host: (crosses_bus || work.activity.wait.is_some()) && !attribution.is_in_module,
+            is_measured: work.activity.counts.is_some(),
             is_autotuning: attribution.is_in_autotuner
                 || work.symbol.is_some_and(|symbol| symbol.is_autotuners),
         })

@@ -31,6 +31,7 @@ struct OpenStep {
     start: u64,
     ticks: usize,
     busy: u64,
+    is_measured: bool,
     /// The step as it was when it had the usual length. No anchor ends the loop's last step.
     if_last: Option<Step>,
 }
@@ -65,6 +66,7 @@ impl Tracker {
                 start: tick.boundary,
                 ticks: 0,
                 busy: 0,
+                is_measured: false,
                 if_last: None,
             });
         }
@@ -74,6 +76,7 @@ impl Tracker {
                 open.if_last = Some(open.until(tick.boundary, self.longest_steady));
             }
             open.ticks += 1;
+            open.is_measured |= tick.is_measured;
             add(&mut open.busy, tick.busy);
         }
         explained
@@ -130,7 +133,7 @@ impl OpenStep {
             start: self.start,
             end: self.start + duration,
             busy: self.busy.min(duration),
-            is_steady: (1..=longest_steady).contains(&duration),
+            is_steady: (1..=longest_steady).contains(&duration) && !self.is_measured,
         }
     }
 }

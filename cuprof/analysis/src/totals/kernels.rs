@@ -18,7 +18,7 @@ const DIGITS: u32 = 3;
 /// Each time that all kernels have this many more different durations, new durations lose a digit.
 const MAX_DURATIONS: usize = 1 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct KernelKey {
     symbol: Name,
     /// The registers, the threads of a block and the shared bytes, as far as they mark a variant.
@@ -39,6 +39,10 @@ impl KernelKey {
         };
         let symbol = symbol.symbol.clone();
         Self { symbol, variant }
+    }
+
+    pub fn symbol(&self) -> &str {
+        &self.symbol
     }
 }
 
@@ -211,36 +215,36 @@ impl Kernels {
         for (key, _) in &rows {
             *variant_counts.entry(key.symbol.clone()).or_default() += 1;
         }
-        let rows = rows
-            .into_iter()
-            .filter_map(|(KernelKey { symbol, .. }, row)| {
-                let LongestLaunch {
-                    kernel: longest,
-                    occupancy,
-                    ..
-                } = row.longest?;
-                let kernel = model::Kernel {
-                    name: names.name(&symbol),
-                    label: symbol::label(&symbol),
-                    kind: Kind::of(&symbol),
-                    variant: (variant_counts[&symbol] > 1).then(|| describe_variant(&longest)),
-                    operation: None,
-                    declaration: Demangled::of(&symbol).declaration,
-                    symbol: symbol.to_string(),
-                    count: row.count,
-                    untimed: row.untimed,
-                    total_ns: row.total,
-                    percent: percent(row.total, all),
-                    median_ns: row.percentile(50),
-                    p99_ns: row.percentile(99),
-                    grid: longest.grid,
-                    block: longest.block,
-                    registers: longest.registers,
-                    shared_bytes: longest.shared_bytes,
-                    occupancy,
-                };
-                Some((kernel, row.small_grids))
-            });
+        let rows = rows.into_iter().filter_map(|(key, row)| {
+            let symbol = key.symbol.clone();
+            let LongestLaunch {
+                kernel: longest,
+                occupancy,
+                ..
+            } = row.longest?;
+            let kernel = model::Kernel {
+                name: names.name(&symbol),
+                label: symbol::label(&symbol),
+                kind: Kind::of(&symbol),
+                variant: (variant_counts[&symbol] > 1).then(|| describe_variant(&longest)),
+                operation: None,
+                declaration: Demangled::of(&symbol).declaration,
+                symbol: symbol.to_string(),
+                count: row.count,
+                untimed: row.untimed,
+                total_ns: row.total,
+                percent: percent(row.total, all),
+                median_ns: row.percentile(50),
+                p99_ns: row.percentile(99),
+                grid: longest.grid,
+                block: longest.block,
+                registers: longest.registers,
+                shared_bytes: longest.shared_bytes,
+                occupancy,
+                key,
+            };
+            Some((kernel, row.small_grids))
+        });
         rows.unzip()
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod calls;
 pub mod coverage;
+pub mod explanations;
 pub mod gap_causes;
 pub mod gaps;
 pub mod gpus;
@@ -20,6 +21,7 @@ pub mod transfers;
 use std::collections::BTreeSet;
 
 use calls::Calls;
+use explanations::Explanations;
 use gap_causes::GapCauses;
 use graphs::Graphs;
 use kernels::Kernels;
@@ -33,6 +35,7 @@ use transfers::Transfers;
 pub struct Totals {
     pub kernels: Kernels,
     pub measurements: Measurements,
+    pub explanations: Explanations,
     pub graphs: Graphs,
     pub transfers: Transfers,
     pub calls: Calls,
@@ -57,6 +60,7 @@ impl Totals {
         Self {
             kernels: Kernels::new(TopRows::new(table_bytes)),
             measurements: Measurements::new(TopRows::new(table_bytes)),
+            explanations: Explanations::default(),
             graphs: Graphs::new(TopRows::new(table_bytes)),
             transfers: Transfers::default(),
             calls: Calls::new(TopRows::new(table_bytes)),
@@ -73,6 +77,7 @@ impl Totals {
     pub fn merge(&mut self, later: Self) {
         self.kernels.merge(later.kernels);
         self.measurements.merge(later.measurements);
+        self.explanations.merge(later.explanations);
         self.graphs.merge(later.graphs);
         self.transfers.merge(later.transfers);
         self.calls.rows.merge(later.calls.rows);

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::stacks::Stacks;
 use crate::counters::{Counts, Metric};
+use crate::explanation::{Diagnosis, PcSamples};
 use crate::metadata::{
     Attachment, Device, Identity, LaunchCounts, RangeThread, UntracedWork, WindowEnd,
 };
@@ -48,8 +49,12 @@ pub struct Process {
     pub stack_problems: BTreeSet<String>,
     /// The peak of PyTorch's tensors on each GPU.
     pub tensor_peaks: BTreeMap<u8, TensorPeak>,
+    /// What `--explain` read from kernels' counters, by the correlation ids of their launches.
+    pub diagnoses: BTreeMap<u32, Diagnosis>,
     /// Whether the process sent all that it had.
     pub is_finished: bool,
+    /// The keys are a launch's correlation id, and then a kernel's symbol.
+    pub(super) pc_samples: BTreeMap<u32, BTreeMap<String, PcSamples>>,
     pub(super) names: FxHashMap<u32, Arc<str>>,
     /// The blocks of events, in the order of the file.
     pub(super) event_blocks: Vec<EventBlock>,
@@ -97,6 +102,16 @@ impl Process {
         let metrics = self.metrics.get(&counts.device).into_iter().flatten();
         let values = counts.values.iter();
         metrics.zip(values.map(|&value| value.is_finite().then_some(value)))
+    }
+
+    /// Returns the samples that `--explain` took of a kernel, at the launch with this correlation id.
+    pub fn pc_samples(&self, launch: u32, symbol: &str) -> Option<&PcSamples> {
+        self.pc_samples.get(&launch)?.get(symbol)
+    }
+
+    /// Returns whether `--explain` sampled any kernel.
+    pub fn has_pc_samples(&self) -> bool {
+        !self.pc_samples.is_empty()
     }
 
     /// Returns how many records were dropped. That is unknown while a window is open.

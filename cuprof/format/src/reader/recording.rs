@@ -176,6 +176,11 @@ impl Recording {
         self.run.as_ref().is_some_and(|run| run.measures)
     }
 
+    /// Returns which kernels were to be explained, if `--explain` was given.
+    pub fn explained(&self) -> Option<crate::Explained> {
+        self.run.as_ref()?.explained
+    }
+
     /// Returns from when until when the processes could be traced.
     pub fn bounds(&self) -> (u64, Option<u64>) {
         let start = self.run.as_ref().map_or(0, |run| run.delay);
@@ -308,6 +313,17 @@ impl Recording {
             }
             Metadata::TensorPeak(peak) => {
                 self.process(number).tensor_peaks.insert(peak.device, peak);
+            }
+            Metadata::Diagnosis { launch, diagnosis } => {
+                self.process(number).diagnoses.insert(launch, *diagnosis);
+            }
+            Metadata::PcSamples {
+                launch,
+                symbol,
+                samples,
+            } => {
+                let kernels = self.process(number).pc_samples.entry(launch).or_default();
+                kernels.insert(symbol, samples);
             }
             Metadata::Unknown => {}
         }

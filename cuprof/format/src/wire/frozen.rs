@@ -117,6 +117,7 @@ fn contents() -> [(u32, Contents); 4] {
             api,
             measures: true,
             stacks: StackDetail::default(),
+            explained: None,
             graphs,
             delay: 2,
             duty: Some(Duty {
@@ -258,6 +259,7 @@ fn kinds() -> Vec<EventKind> {
         registers: 42,
         shared_bytes: 43,
         preferred_shared_percent: Some(44),
+        clusters: None,
     };
     let other_work = [
         Task::Kernel(kernel),

@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::counters::Counts;
 use crate::event::{
-    Allocation, Call, Direction, EventKind, GpuActivity, Kernel, Label, Place, Pool, Role,
-    StackSample, Task,
+    Allocation, Call, Clusters, Direction, EventKind, GpuActivity, Kernel, Label, Place, Pool,
+    Role, StackSample, Task,
 };
 
 /// An [`EventKind`] that can be encoded and decoded.
@@ -72,12 +72,11 @@ struct WireGpuActivity {
     device: u8,
     stream: u32,
     graph: Option<u32>,
-    #[serde(with = "WireTask")]
+    #[serde(serialize_with = "write_task", deserialize_with = "read_task")]
     task: Task,
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Task")]
 enum WireTask {
     Kernel(#[serde(with = "WireKernel")] Kernel),
     Copy {
@@ -90,6 +89,12 @@ enum WireTask {
         bytes: u64,
     },
     Graph,
+    KernelWithClusters {
+        #[serde(with = "WireKernel")]
+        kernel: Kernel,
+        blocks: u32,
+        max_active: Option<u32>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -101,6 +106,8 @@ struct WireKernel {
     registers: u32,
     shared_bytes: u32,
     preferred_shared_percent: Option<u8>,
+    #[serde(skip)]
+    clusters: Option<Clusters>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -155,6 +162,56 @@ struct WireStackSample {
     thread: u32,
 }
 // ANCHOR_END: kinds
+
+fn write_task<S: Serializer>(task: &Task, serializer: S) -> Result<S::Ok, S::Error> {
+    let stored = match *task {
+        Task::Kernel(kernel) => match kernel.clusters {
+            None => WireTask::Kernel(kernel),
+            Some(Clusters { blocks, max_active }) => WireTask::KernelWithClusters {
+                kernel,
+                blocks,
+                max_active,
+            },
+        },
+        Task::Copy {
+            direction,
+            is_pageable,
+            bytes,
+        } => WireTask::Copy {
+            direction,
+            is_pageable,
+            bytes,
+        },
+        Task::Memset { bytes } => WireTask::Memset { bytes },
+        Task::Graph => WireTask::Graph,
+    };
+    stored.serialize(serializer)
+}
+
+fn read_task<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Task, D::Error> {
+    Ok(match WireTask::deserialize(deserializer)? {
+        WireTask::Kernel(kernel) => Task::Kernel(kernel),
+        WireTask::KernelWithClusters {
+            kernel,
+            blocks,
+            max_active,
+        } => Task::Kernel(Kernel {
+            clusters: Some(Clusters { blocks, max_active }),
+            ..kernel
+        }),
+        WireTask::Copy {
+            direction,
+            is_pageable,
+            bytes,
+        } => Task::Copy {
+            direction,
+            is_pageable,
+            bytes,
+        },
+        WireTask::Memset { bytes } => Task::Memset { bytes },
+        WireTask::Graph => Task::Graph,
+    })
+}
 
 fn write_pool<S: Serializer>(pool: &Option<Pool>, serializer: S) -> Result<S::Ok, S::Error> {
     let pair = pool.map(|pool| (pool.address, pool.bytes));

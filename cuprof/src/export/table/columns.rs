@@ -44,6 +44,8 @@ pub struct Row<'a> {
     pub frame: Option<&'a Frame>,
     pub operation: Option<&'a str>,
     pub step: Option<usize>,
+    /// What `--explain` says, in words.
+    pub text: Option<&'a str>,
 }
 
 /// A column's type, and how to read it from a row.
@@ -59,7 +61,7 @@ pub enum Column {
 
 use Column::*;
 
-pub const COLUMNS: [(&str, Column); 38] = [
+pub const COLUMNS: [(&str, Column); 39] = [
     ("file", Text(|row| Some(row.file))),
     ("host", Text(|row| row.host)),
     ("pid", Integer(|row| row.pid.map(u64::from))),
@@ -107,4 +109,5 @@ pub const COLUMNS: [(&str, Column); 38] = [
     ("function", Text(|row| Some(&row.frame?.function))),
     ("step", Integer(|row| Some(row.step? as u64))),
     ("operation", Text(|row| row.operation)),
+    ("text", Text(|row| row.text)),
 ];

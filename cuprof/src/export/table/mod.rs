@@ -2,7 +2,10 @@
 
 mod columns;
 mod csv;
+mod explanations;
 mod parquet;
+
+use std::collections::HashSet;
 
 use anyhow::Result;
 
@@ -22,6 +25,8 @@ pub struct Rows<S> {
     /// The path of the current recording.
     file: String,
     attributions: Attributions,
+    /// The launches and the names whose PC samples have been written. A graph can run a kernel often.
+    written_samples: HashSet<(u32, u32)>,
 }
 
 impl<S> Rows<S> {
@@ -30,6 +35,7 @@ impl<S> Rows<S> {
             sheet,
             file: String::new(),
             attributions: Attributions::default(),
+            written_samples: HashSet::new(),
         }
     }
 }
@@ -38,6 +44,7 @@ impl<S: Sheet> Sink for Rows<S> {
     fn start_process(&mut self, origin: &Origin) {
         self.file = origin.recording.path.to_string_lossy().into_owned();
         self.attributions = Attributions::default();
+        self.written_samples.clear();
     }
 
     fn add(&mut self, origin: &Origin, event: &Event, item: Item, name: &str) -> Result<()> {
@@ -57,8 +64,17 @@ impl<S: Sheet> Sink for Rows<S> {
             Item::Gpu(activity) => {
                 row.id = Some(event.correlation_id);
                 describe_activity(&mut row, origin, activity);
-                if let Some(counts) = activity.counts {
+                if let (Some(counts), Task::Kernel(kernel)) = (activity.counts, activity.gpu.task) {
                     self.sheet.write(&row)?;
+                    let (id, process) = (event.correlation_id, origin.process);
+                    if let Some(diagnosis) = process.diagnoses.get(&id) {
+                        explanations::write_diagnosis(&mut self.sheet, diagnosis, row)?;
+                    }
+                    if let Some(samples) = process.pc_samples(id, process.name(kernel.name))
+                        && self.written_samples.insert((id, kernel.name))
+                    {
+                        explanations::write_samples(&mut self.sheet, samples, row)?;
+                    }
                     return write_counts(&mut self.sheet, "measurement", origin, counts, row);
                 }
             }

@@ -2,7 +2,7 @@
 
 use cuprof_analysis::join::{Activity, Range};
 use cuprof_analysis::occupancy;
-use cuprof_format::{Event, Process, Task};
+use cuprof_format::{Event, HotLine, Process, Task};
 
 use super::trace_writer::Label;
 use super::trace_writer::Property::{Integer, Real, Size, Text};
@@ -53,12 +53,47 @@ pub fn of_activity<'a>(
     properties.extend(gpu.graph.map(|graph| ("graph", Integer(graph.into()))));
     note_if_untimed(&mut label, event);
 
+    if let (Some(_), Task::Kernel(kernel)) = (activity.counts, gpu.task) {
+        add_explanation(&mut label, process, event.correlation_id, kernel.name);
+    }
     let counts = activity.counts.into_iter();
     for (metric, value) in counts.flat_map(|counts| process.readings(counts)) {
         let value = value.map_or(Text("not available"), Real);
         label.properties.push((&metric.name, value));
     }
     label
+}
+
+/// Adds what `--explain` found at the launch `id` of the kernel with this name.
+fn add_explanation<'a>(label: &mut Label<'a>, process: &'a Process, id: u32, name: u32) {
+    let properties = &mut label.properties;
+    if let Some(diagnosis) = process.diagnoses.get(&id) {
+        properties.push(("verdict", Text(&diagnosis.verdict)));
+        for cause in &diagnosis.causes {
+            properties.push((&cause.title, Text(&cause.evidence)));
+        }
+        let at_limit = diagnosis.time_at_limit_ns;
+        properties.extend(at_limit.map(|time| ("time_at_limit_ns", Integer(time))));
+    }
+    let samples = process.pc_samples(id, process.name(name));
+    if let Some(HotLine { frame, stalls }) = samples.and_then(|samples| samples.lines.first()) {
+        properties.extend(
+            frame
+                .file
+                .as_deref()
+                .map(|file| ("hottest_file", Text(file))),
+        );
+        properties.extend(
+            frame
+                .line
+                .map(|line| ("hottest_line", Integer(line.into()))),
+        );
+        properties.extend(
+            stalls
+                .first()
+                .map(|stall| ("hottest_stall", Text(&stall.meaning))),
+        );
+    }
 }
 
 /// A range's name lacks the numbers that PyTorch adds, so its whole text is a property.

@@ -24,6 +24,10 @@ view! {
         pub fn cluster(clusterX, clusterY, clusterZ) -> Option<Dim3> {
             (clusterX != 0).then_some(Dim3::new(clusterX, clusterY, clusterZ))
         }
+        /// Returns how many of the kernel's clusters the GPU can hold at once, if the launch used clusters.
+        pub fn max_active_clusters(maxActiveClusters) -> Option<u32> {
+            (maxActiveClusters != 0).then_some(maxActiveClusters)
+        }
         /// Returns how many registers each thread has.
         pub fn registers_per_thread(registersPerThread) -> u32 { registersPerThread.into() }
         /// Returns each block's shared memory that the kernel's source declares.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::CString;
 
+use super::Candidate;
 use crate::ContextId;
 use crate::callback::LaunchArguments;
 
@@ -36,15 +37,19 @@ impl Limit {
         Self { launches, measured }
     }
 
-    /// Returns whether another such launch may be measured.
-    pub fn allows(&self, context: ContextId, launch: &LaunchArguments) -> bool {
+    /// Returns whether another such launch may be measured. Graphs have no limit.
+    pub fn allows(&self, candidate: &Candidate) -> bool {
+        let (context, Some(launch)) = (candidate.context_id, &candidate.kernel()) else {
+            return true;
+        };
         let shapes = self.measured.get(launch.name().mangled());
         let count = shapes.and_then(|shapes| shapes.get(&LaunchShape::new(context, launch)));
         (self.launches).is_none_or(|limit| count.copied().unwrap_or(0) < limit)
     }
 
-    pub fn count(&mut self, context: ContextId, launch: &LaunchArguments) {
-        if self.launches.is_some() {
+    pub fn count(&mut self, candidate: &Candidate) {
+        if let (Some(_), Some(launch)) = (self.launches, &candidate.kernel()) {
+            let context = candidate.context_id;
             let shapes = self
                 .measured
                 .entry(launch.name().mangled().into())

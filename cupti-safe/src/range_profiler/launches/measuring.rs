@@ -1,78 +1,134 @@
-//! Resumes a range profiler as a chosen launch is entered, and pauses it as the launch returns.
+//! Resumes a profiler or a sampler as a chosen launch is entered, and pauses it as the launch returns.
 
 use std::collections::{HashMap, HashSet};
+use std::mem::Discriminant;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use super::launch::Launch;
+use super::instrument::{Instrument, Outcome};
+use super::launch::{Candidate, Launch, Method};
 use super::limit::Limit;
-use crate::callback::{Arguments, Call, LaunchArguments};
+use crate::activity::flush::{self, Flush};
+use crate::callback::Call;
+use crate::faults::Fault;
 use crate::metrics::{Plan, Readings};
-use crate::os::signals;
+use crate::pc_sampling::Samples;
 use crate::range_profiler::barrier::{ExclusiveAccess, LaunchBarrier};
-use crate::range_profiler::kernel_replay::RangeProfiler;
-use crate::{Context, ContextId, DeviceId, Error, Result, ffi};
+use crate::{Context, DeviceId, Result, ffi};
 
-type IsChosen = dyn Fn(&LaunchArguments) -> bool + Send + Sync;
+type Choose = dyn Fn(&Candidate) -> Option<Method> + Send + Sync;
 type BeforeLaunch = dyn Fn(&Launch, &Plan) + Send + Sync;
 type AfterLaunch = dyn Fn(&Launch, Result<Readings>) + Send + Sync;
+type AfterSampling = dyn Fn(&Candidate, Result<Samples>) + Send + Sync;
 
 /// The user's code. Only `before_launch` runs while other threads are held back.
 pub(super) struct Handlers {
-    pub is_chosen: Box<IsChosen>,
+    pub choose: Box<Choose>,
     pub before_launch: Box<BeforeLaunch>,
     pub after_launch: Box<AfterLaunch>,
+    pub after_sampling: Box<AfterSampling>,
 }
 
 impl Default for Handlers {
     fn default() -> Self {
         Self {
-            is_chosen: Box::new(|_| true),
+            choose: Box::new(|_| Some(Method::Counters)),
             before_launch: Box::new(|_, _| {}),
             after_launch: Box::new(|_, _| {}),
+            after_sampling: Box::new(|_, _| {}),
         }
     }
 }
 
+#[derive(Default)]
+pub(super) struct Options {
+    pub metrics: Vec<String>,
+    pub limit: Option<u32>,
+    pub takes_samples: bool,
+    pub flushes_trace: bool,
+}
+
 pub(super) struct Measuring {
     pub barrier: LaunchBarrier,
-    metrics: Vec<String>,
+    options: Options,
+    /// Whether a thread has the [`Turn`].
+    is_turn_taken: Arc<AtomicBool>,
     handlers: Handlers,
     state: Mutex<State>,
-    /// Each thread that is running `after_launch` holds a clone of this value.
+    /// Each thread that is handing over a result holds a clone of this value.
     deliveries: Arc<()>,
 }
 
 struct State {
     is_on: bool,
+    /// Whether a sampler has been put on standby since measuring was switched on.
+    has_stood_by: bool,
     limit: Limit,
-    /// Each GPU's profiler, between its measurements.
-    paused: HashMap<DeviceId, RangeProfiler>,
-    /// The GPUs on which a measurement has failed.
-    failed: HashSet<DeviceId>,
+    /// Each GPU's instrument, between its measurements.
+    paused: HashMap<DeviceId, Instrument>,
+    /// Planning takes long, so each GPU's plan outlives its profiler.
+    plans: HashMap<DeviceId, Plan>,
+    /// The GPUs on which a method has failed.
+    failed: HashSet<(DeviceId, Discriminant<Method>)>,
+}
+
+/// How a launch is to be measured, and on which GPU.
+#[derive(Clone, Copy)]
+struct Choice {
+    device: DeviceId,
+    method: Method,
+}
+
+impl Choice {
+    fn key(self) -> (DeviceId, Discriminant<Method>) {
+        (self.device, mem::discriminant(&self.method))
+    }
+}
+
+/// The right to start and end instruments. While a sampler is enabled on any GPU, a trace that has
+/// been made serial cannot be switched back. So a profiler that samples has one instrument at a time.
+struct Turn(Option<Arc<AtomicBool>>);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if let Some(is_taken) = &self.0 {
+            is_taken.store(false, Ordering::SeqCst);
+        }
+    }
+}
+
+/// Other threads' launches and copies wait while a value of this type lives.
+struct Hold {
+    _turn: Turn,
+    _exclusive: ExclusiveAccess,
 }
 
 /// A launch that is being measured. It passes from the entry handler to the exit handler.
 pub(super) struct Measurement {
-    device: DeviceId,
-    profiler: RangeProfiler,
-    exclusive: ExclusiveAccess,
+    choice: Choice,
+    context: Context,
+    instrument: Instrument,
+    hold: Hold,
 }
 
 impl Measuring {
     /// Starts the launch barrier. Measuring is switched off at first.
-    pub fn new(metrics: Vec<String>, limit: Option<u32>, handlers: Handlers) -> Result<Self> {
+    pub fn new(options: Options, handlers: Handlers) -> Result<Self> {
         let state = Mutex::new(State {
             is_on: false,
-            limit: Limit::new(limit),
+            has_stood_by: false,
+            limit: Limit::new(options.limit),
             paused: HashMap::new(),
+            plans: HashMap::new(),
             failed: HashSet::new(),
         });
         let barrier = LaunchBarrier::start()?;
         Ok(Self {
             barrier,
-            metrics,
+            options,
+            is_turn_taken: Arc::default(),
             handlers,
             state,
             deliveries: Arc::default(),
@@ -86,11 +142,12 @@ impl Measuring {
         self.release_counters_if_off();
     }
 
-    /// Ends the paused profilers, unless measuring is on or a stream is being captured.
+    /// Ends the paused instruments, unless measuring is on or a stream is being captured.
     pub fn release_counters_if_off(&self) {
         let mut state = ffi::lock(&self.state);
         let may_release = !state.is_on && !self.barrier.is_capturing();
         let released = may_release.then(|| mem::take(&mut state.paused));
+        state.has_stood_by &= !may_release;
         // Ending a profiler takes CUPTI's locks, which a launch may hold while it waits for the state.
         drop(state);
         drop(released);
@@ -107,29 +164,68 @@ impl Measuring {
         has_measured && !is_delivering()
     }
 
-    pub fn take_profilers(&self) -> HashMap<DeviceId, RangeProfiler> {
+    pub fn take_instruments(&self) -> HashMap<DeviceId, Instrument> {
         mem::take(&mut ffi::lock(&self.state).paused)
     }
 
-    pub fn on_entry(&self, call: &Call) -> Option<Measurement> {
-        let (context, device) = self.choose(call)?;
-        let launch = launch_of(call, device)?;
-        // Other threads' launches and copies now wait until `exclusive` is dropped.
-        let exclusive = self.barrier.try_exclusive(&context).ok()??;
-        if !self.claim(&launch) {
+    /// Puts a sampler on standby in the context of `call`, unless that has been done.
+    pub fn stand_by_early(&self, call: &Call) {
+        let is_due = |state: &State| state.is_on && !state.has_stood_by;
+        if is_due(&ffi::lock(&self.state))
+            && !self.barrier.is_capturing()
+            && let Ok(context) = call.context()
+            && let Some(_hold) = self.try_hold(&context)
+            && is_due(&ffi::lock(&self.state))
+        {
+            self.stand_by(&context);
+        }
+    }
+
+    /// If this fails, so does a later sampler, which reports the error.
+    fn stand_by(&self, context: &Context) {
+        ffi::lock(&self.state).has_stood_by = true;
+        if let (Ok(device), Ok(sampler)) = (context.device_id(), Instrument::standby(context)) {
+            self.keep(device, sampler);
+        }
+    }
+
+    fn keep(&self, device: DeviceId, instrument: Instrument) {
+        ffi::lock(&self.state).paused.insert(device, instrument);
+        self.release_counters_if_off();
+    }
+
+    fn try_hold(&self, context: &Context) -> Option<Hold> {
+        let _exclusive = self.barrier.try_exclusive(context).ok()??;
+        let flag = (self.options.takes_samples).then(|| self.is_turn_taken.clone());
+        if (flag.as_ref()).is_some_and(|is_taken| is_taken.swap(true, Ordering::SeqCst)) {
             return None;
         }
-        match self.resume_or_start(context, &launch) {
-            Ok(profiler) => {
-                (self.handlers.before_launch)(&launch, profiler.plan());
+        let _turn = Turn(flag);
+        Some(Hold { _turn, _exclusive })
+    }
+
+    pub fn on_entry(&self, call: &Call) -> Option<Measurement> {
+        let candidate = Candidate::of(call)?;
+        let (context, choice) = self.choose(call, &candidate)?;
+        let hold = self.try_hold(&context)?;
+        if !self.claim(&candidate, choice) {
+            return None;
+        }
+        match self.resume_or_start(&context, &candidate, choice) {
+            Ok(instrument) => {
+                if let Some((launch, plan)) = candidate.on(choice.device).zip(instrument.plan()) {
+                    (self.handlers.before_launch)(&launch, plan);
+                }
                 Some(Measurement {
-                    device,
-                    profiler,
-                    exclusive,
+                    choice,
+                    context,
+                    instrument,
+                    hold,
                 })
             }
             Err(error) => {
-                self.deliver(&launch, Err(error), exclusive);
+                let outcome = Outcome::failure(choice.method, error);
+                self.deliver(&candidate, choice, outcome, hold);
                 None
             }
         }
@@ -137,98 +233,124 @@ impl Measuring {
 
     pub fn on_exit(&self, call: &Call, measurement: Option<Measurement>) {
         let Some(Measurement {
-            device,
-            mut profiler,
-            exclusive,
+            choice,
+            context,
+            mut instrument,
+            hold,
         }) = measurement
         else {
             return;
         };
-        let readings = pause(&mut profiler, call);
-        if matches!(readings, Ok(_) | Err(Error::LaunchFailed)) {
-            ffi::lock(&self.state).paused.insert(device, profiler);
-            self.release_counters_if_off();
-        } else {
-            drop(profiler);
+        let (outcome, options) = (instrument.pause(call), &self.options);
+        if options.flushes_trace
+            && choice.method == Method::Counters
+            && Fault::ReplayHoldsBuffer.is_present()
+        {
+            // The context is idle, so no other record of it is unfinished.
+            let _ = flush::now(Flush::Everything);
         }
-        if let Some(launch) = launch_of(call, device) {
-            self.deliver(&launch, readings, exclusive);
+        let may_stay = !options.takes_samples || instrument.can_stand_by();
+        if may_stay && outcome.leaves_instrument_usable() {
+            self.keep(choice.device, instrument);
+        } else {
+            drop(instrument);
+            if options.takes_samples && ffi::lock(&self.state).is_on {
+                self.stand_by(&context);
+            }
+        }
+        if let Some(candidate) = Candidate::of(call) {
+            self.deliver(&candidate, choice, outcome, hold);
         }
     }
 
-    /// Returns the context and the GPU of a launch that is to be measured.
-    fn choose(&self, call: &Call) -> Option<(Context, DeviceId)> {
-        let (id, arguments) = (call.context_id()?, arguments_of(call)?);
-        let may_measure = self.wants(&ffi::lock(&self.state), id, &arguments);
-        if !may_measure || self.barrier.is_capturing() || !(self.handlers.is_chosen)(&arguments) {
+    fn choose(&self, call: &Call, candidate: &Candidate) -> Option<(Context, Choice)> {
+        let may_measure = ffi::lock(&self.state).allows(candidate);
+        if !may_measure || self.barrier.is_capturing() {
             return None;
         }
-        let context = arguments.context().ok()?;
+        let method = (self.handlers.choose)(candidate)?;
+        let is_possible = match method {
+            Method::Counters => candidate.kernel().is_some(),
+            Method::PcSampling { .. } => self.options.takes_samples,
+        };
+        if !is_possible {
+            return None;
+        }
+        let context = call.context().ok()?;
         let device = context.device_id().ok()?;
-        (!ffi::lock(&self.state).failed.contains(&device)).then_some((context, device))
-    }
-
-    fn wants(&self, state: &State, context: ContextId, arguments: &LaunchArguments) -> bool {
-        state.is_on && state.limit.allows(context, arguments)
+        let choice = Choice { device, method };
+        (!ffi::lock(&self.state).failed.contains(&choice.key())).then_some((context, choice))
     }
 
     /// Returns whether the launch is still to be measured, and counts it if so. During the wait for
     /// exclusive access, the profiler may have been paused, or another thread may have reached the limit.
-    fn claim(&self, launch: &Launch) -> bool {
+    fn claim(&self, candidate: &Candidate, choice: Choice) -> bool {
         let mut state = ffi::lock(&self.state);
-        let is_wanted = self.wants(&state, launch.context_id, &launch.arguments)
-            && !state.failed.contains(&launch.device_id);
+        let is_wanted = state.allows(candidate) && !state.failed.contains(&choice.key());
         if is_wanted {
-            state.limit.count(launch.context_id, &launch.arguments);
+            state.limit.count(candidate);
         }
         is_wanted
     }
 
-    /// Resumes the GPU's profiler, or starts a new one. A GPU's counters serve one context at a time.
-    fn resume_or_start(&self, context: Context, launch: &Launch) -> Result<RangeProfiler> {
-        let paused = ffi::lock(&self.state).paused.remove(&launch.device_id);
-        if let Some(mut profiler) =
-            paused.filter(|profiler| profiler.context_id() == launch.context_id)
-        {
-            profiler.resume()?;
-            return Ok(profiler);
+    /// Resumes the GPU's instrument, or starts a new one. A GPU's counters serve one context and one
+    /// method at a time.
+    fn resume_or_start(
+        &self,
+        context: &Context,
+        candidate: &Candidate,
+        Choice { device, method }: Choice,
+    ) -> Result<Instrument> {
+        if method != Method::Counters {
+            // A sampler would also see the kernels that are still running.
+            context.synchronize()?;
         }
-        let builder = RangeProfiler::builder(context).metrics(&self.metrics);
-        // CUPTI starts threads here, which must not take the program's signals.
-        signals::blocked_during(|| builder.max_ranges(1).start())
+        let paused = ffi::lock(&self.state).paused.remove(&device);
+        if self.options.takes_samples {
+            drop(self.take_instruments());
+        }
+        let is_graph = candidate.kernel().is_none();
+        let serves = |paused: &Instrument| {
+            paused.serves(candidate.context_id, method) && (is_graph || method == Method::Counters)
+        };
+        if let Some(mut instrument) = paused.filter(serves) {
+            instrument.resume()?;
+            return Ok(instrument);
+        }
+        let instrument = match method {
+            Method::Counters => {
+                let plan = ffi::lock(&self.state).plans.get(&device).cloned();
+                Instrument::profiler(context, &self.options.metrics, plan)?
+            }
+            Method::PcSampling { period_cycles } => {
+                Instrument::sampler(context, period_cycles, is_graph)?
+            }
+        };
+        if let Some(plan) = instrument.plan() {
+            ffi::lock(&self.state).plans.insert(device, plan.clone());
+        }
+        Ok(instrument)
     }
 
     /// Lets the other threads go on, and then runs the handler, which may need a lock of theirs.
-    fn deliver(&self, launch: &Launch, readings: Result<Readings>, exclusive: ExclusiveAccess) {
-        if !matches!(readings, Ok(_) | Err(Error::LaunchFailed)) {
-            ffi::lock(&self.state).failed.insert(launch.device_id);
+    fn deliver(&self, candidate: &Candidate, choice: Choice, outcome: Outcome, hold: Hold) {
+        if outcome.rules_out_method() {
+            ffi::lock(&self.state).failed.insert(choice.key());
         }
         let _delivery = self.deliveries.clone();
-        drop(exclusive);
-        (self.handlers.after_launch)(launch, readings);
+        drop(hold);
+        match (outcome, candidate.on(choice.device)) {
+            (Outcome::Samples(samples), _) => (self.handlers.after_sampling)(candidate, samples),
+            (Outcome::Readings(readings), Some(launch)) => {
+                (self.handlers.after_launch)(&launch, readings);
+            }
+            (Outcome::Readings(_), None) => {}
+        }
     }
 }
 
-fn arguments_of<'a>(call: &Call<'a>) -> Option<LaunchArguments<'a>> {
-    match call.arguments()? {
-        Arguments::Launch(arguments) => Some(arguments),
-        _ => None,
-    }
-}
-
-fn launch_of<'a>(call: &Call<'a>, device_id: DeviceId) -> Option<Launch<'a>> {
-    Some(Launch {
-        arguments: arguments_of(call)?,
-        correlation_id: call.correlation_id(),
-        context_id: call.context_id()?,
-        device_id,
-    })
-}
-
-fn pause(profiler: &mut RangeProfiler, call: &Call) -> Result<Readings> {
-    match profiler.pause() {
-        Err(Error::NoRanges) if call.return_code() != Some(0) => Err(Error::LaunchFailed),
-        Ok(profile) if profile.dropped_ranges() > 0 => Err(Error::MeasurementDisturbed),
-        profile => Ok(profile?.ranges()[0].readings().clone()),
+impl State {
+    fn allows(&self, candidate: &Candidate) -> bool {
+        self.is_on && self.limit.allows(candidate)
     }
 }

@@ -1,5 +1,6 @@
 //! Counters for chosen launches of a program that knows nothing of the profiler.
 
+mod instrument;
 mod launch;
 mod limit;
 mod measuring;
@@ -8,12 +9,13 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{fmt, mem};
 
-pub use launch::Launch;
-use measuring::{Handlers, Measuring};
+pub use launch::{Candidate, Launch, Method};
+use measuring::{Handlers, Measuring, Options};
 
 use crate::callback::{Callbacks, LaunchArguments};
 use crate::metrics::{Plan, Readings};
-use crate::{Error, Functions, Result, ffi, injection};
+use crate::pc_sampling::{self, Samples};
+use crate::{Api, Error, Functions, Result, ffi, injection};
 
 /// How long a profiler that finishes waits for the measurements that are under way.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -41,6 +43,9 @@ static RUNNING: Mutex<Vec<Weak<Measuring>>> = Mutex::new(Vec::new());
 /// the program runs as usual, and may launch graphs. A trace's record of a measured kernel has no
 /// true times.
 ///
+/// With [`choose`](LaunchProfilerBuilder::choose), the profiler can also take PC samples of a launch,
+/// which works for a graph too.
+///
 /// A launch is not measured, and the handler is not told of it, while any thread captures a graph,
 /// or if another thread's launch or copy does not return within 2 s. Do not choose a kernel that
 /// waits for another one, as those of NCCL do.
@@ -54,8 +59,7 @@ pub struct LaunchProfiler {
 /// The settings of a [`LaunchProfiler`].
 #[must_use = "nothing is measured until `start` is called"]
 pub struct LaunchProfilerBuilder {
-    metrics: Vec<String>,
-    limit: Option<u32>,
+    options: Options,
     is_paused: bool,
     handlers: Handlers,
 }
@@ -64,23 +68,61 @@ impl LaunchProfilerBuilder {
     /// Adds metrics, [named](crate::metrics#naming-what-to-measure) in any of several ways. The names
     /// are checked at each GPU's first chosen launch.
     pub fn metrics(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        (self.metrics).extend(names.into_iter().map(|name| name.as_ref().to_owned()));
+        (self.options.metrics).extend(names.into_iter().map(|name| name.as_ref().to_owned()));
         self
     }
 
     /// Chooses the launches to measure. `is_chosen` runs at every launch. By default all are chosen.
     pub fn filter(
-        mut self,
+        self,
         is_chosen: impl Fn(&LaunchArguments) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.handlers.is_chosen = Box::new(is_chosen);
+        self.choose(move |candidate| is_chosen(&candidate.kernel()?).then_some(Method::Counters))
+    }
+
+    /// Does what [`filter`](Self::filter) does, but also says how to measure each launch. With
+    /// [`on_samples`](Self::on_samples), `method_for` runs at the launches of graphs too.
+    ///
+    /// A GPU's counters serve one method at a time, so each change of method takes a moment.
+    pub fn choose(
+        mut self,
+        method_for: impl Fn(&Candidate) -> Option<Method> + Send + Sync + 'static,
+    ) -> Self {
+        self.handlers.choose = Box::new(method_for);
+        self
+    }
+
+    /// Gives `handler` the samples of each launch that was chosen for [`Method::PcSampling`], on the
+    /// launching thread, before the launch returns. The launch waits for the work of the whole
+    /// context, both before and afterwards.
+    ///
+    /// [`Error::NoPcSamples`] and [`Error::PcSamplesOverflowed`] are about that one launch. Any other
+    /// error comes once, and that GPU is not sampled again.
+    ///
+    /// Such a profiler measures one launch at a time, and passes over those on other GPUs meanwhile.
+    /// A trace of kernels cannot start unless the profiler is paused. Under CUPTI 13, a graph that was
+    /// instantiated while the profiler was paused has no samples.
+    pub fn on_samples(
+        mut self,
+        handler: impl Fn(&Candidate, Result<Samples>) + Send + Sync + 'static,
+    ) -> Self {
+        self.handlers.after_sampling = Box::new(handler);
+        self.options.takes_samples = true;
+        self
+    }
+
+    /// Makes a running trace hand over its records after each replay. Before CUPTI 13.2, a replayed
+    /// kernel's record holds back the others in its buffer until the trace ends. Work that is running
+    /// in another context at that moment gets no times, and counts in the trace's loss.
+    pub fn flush_trace(mut self) -> Self {
+        self.options.flushes_trace = true;
         self
     }
 
     /// Measures at most so many launches of each kernel. One kernel often serves tiny tensors and
     /// huge ones, so each context and each size of grid and block has a count of its own.
     pub fn limit(mut self, launches: u32) -> Self {
-        self.limit = Some(launches);
+        self.options.limit = Some(launches);
         self
     }
 
@@ -111,15 +153,25 @@ impl LaunchProfilerBuilder {
         mut self,
         handler: impl Fn(&Launch, Result<Readings>) + Send + Sync + 'static,
     ) -> Result<LaunchProfiler> {
-        if self.metrics.is_empty() {
+        if self.options.metrics.is_empty() {
             return Err(Error::NothingToObserve);
         }
         self.handlers.after_launch = Box::new(handler);
-        let measuring = Arc::new(Measuring::new(self.metrics, self.limit, self.handlers)?);
-        let [for_entry, for_exit, for_capture] = [(); 3].map(|()| measuring.clone());
-        let callbacks = Callbacks::builder()
+        let takes_samples = self.options.takes_samples;
+        let measuring = Arc::new(Measuring::new(self.options, self.handlers)?);
+        let [for_standby, for_entry, for_exit, for_capture] = [(); 4].map(|()| measuring.clone());
+        let (mut callbacks, mut launches) = (Callbacks::builder(), Functions::driver_launches());
+        if takes_samples {
+            pc_sampling::watch_modules()?;
+            launches = launches | Functions::named(["cuGraphLaunch"]);
+            // A program makes one of these calls before it loads its first function, or as it does.
+            let early = Functions::allocations() | Functions::named(["cuStreamBeginCapture"]);
+            let early = early & Functions::of(Api::Driver) | launches.clone();
+            callbacks = callbacks.on_entry(early, move |call| for_standby.stand_by_early(call));
+        }
+        let callbacks = callbacks
             .on_call(
-                Functions::driver_launches(),
+                launches,
                 move |call| for_entry.on_entry(call),
                 move |call, measurement| for_exit.on_exit(call, measurement),
             )
@@ -147,8 +199,7 @@ impl LaunchProfiler {
     /// Begins to choose what to measure.
     pub fn builder() -> LaunchProfilerBuilder {
         LaunchProfilerBuilder {
-            metrics: Vec::new(),
-            limit: None,
+            options: Options::default(),
             is_paused: false,
             handlers: Handlers::default(),
         }
@@ -194,7 +245,7 @@ impl LaunchProfiler {
         }
         let finished = callbacks.finish();
         // These are left only during a capture, which ending them would spoil.
-        mem::forget(self.measuring.take_profilers());
+        mem::forget(self.measuring.take_instruments());
         finished
     }
 }
@@ -214,7 +265,7 @@ impl fmt::Debug for LaunchProfiler {
 impl fmt::Debug for LaunchProfilerBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("LaunchProfilerBuilder")
-            .field("metrics", &self.metrics))
+            .field("metrics", &self.options.metrics))
         .finish_non_exhaustive()
     }
 }

@@ -13,7 +13,7 @@ use crate::device::gpu;
 use crate::example::{error_of, oldest_cupti, require_machine_for, run};
 use crate::kernel_timing::{self, BENCHMARK};
 use crate::programs::programs;
-use crate::{openacc_trace, trace_injection};
+use crate::{openacc_trace, pc_sampling_continuous, trace_injection};
 use shape::Shape;
 
 /// The chapters show this error, and no others.
@@ -83,6 +83,9 @@ impl Capture {
     pub fn command(&self) -> String {
         match self.arguments {
             _ if self.program == trace_injection::EXAMPLE.name => trace_injection::COMMAND.into(),
+            _ if self.program == pc_sampling_continuous::EXAMPLE.name => {
+                pc_sampling_continuous::COMMAND.into()
+            }
             _ if self.program == BENCHMARK.name => kernel_timing::BENCHMARK_COMMAND.into(),
             [] => format!("cargo run --example {}", self.program),
             all => format!("cargo run --example {} -- {}", self.program, all.join(" ")),
@@ -95,6 +98,8 @@ impl Capture {
             openacc_trace::example()?;
         } else if self.program == trace_injection::EXAMPLE.name {
             return trace_injection::capture();
+        } else if self.program == pc_sampling_continuous::EXAMPLE.name {
+            return pc_sampling_continuous::capture();
         } else if self.program == BENCHMARK.name {
             return kernel_timing::run_benchmark();
         }

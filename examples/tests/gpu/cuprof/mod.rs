@@ -3,6 +3,7 @@
 mod absences;
 mod counters;
 mod diff;
+mod explain;
 mod findings;
 mod json;
 mod lines;
@@ -29,6 +30,7 @@ pub fn cases() -> Vec<Case> {
         findings::cases(),
         signals::cases(),
         counters::cases(),
+        explain::cases(),
         diff::cases(),
     ]
     .into_iter()

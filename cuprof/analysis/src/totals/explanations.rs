@@ -1,0 +1,157 @@
+//! What `--explain` found, by kernel.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use cuprof_format::symbol::Kind;
+use cuprof_format::{Diagnosis, Frame, Kernel, PcSamples, Process, Stall};
+
+use super::kernels::KernelKey;
+use crate::model::{self, Explanation, HotLine, Obstacle, Report, Source, Unexplained};
+use crate::occupancy;
+use crate::sums::percent;
+
+/// The report names at most this many kernels that have no explanation, each with this share or more.
+const MAX_UNEXPLAINED: usize = 8;
+const MIN_UNEXPLAINED_PERCENT: f64 = 2.0;
+/// cuprof measures far fewer kernels than this. The limit bounds what a damaged file can take.
+const MAX_LAUNCHES: usize = 100_000;
+
+#[derive(Clone, Debug)]
+struct Launch {
+    kernel: Kernel,
+    device: u8,
+    source: Source,
+}
+
+/// The launches of one process that were measured or sampled, by their correlation ids and kernels.
+#[derive(Clone, Debug, Default)]
+pub struct MeasuredLaunches(BTreeMap<(u32, KernelKey), Launch>);
+
+impl MeasuredLaunches {
+    pub fn add(&mut self, id: u32, key: KernelKey, gpu: (Kernel, u8), frame: Option<&Frame>) {
+        if self.0.len() < MAX_LAUNCHES {
+            self.0.entry((id, key)).or_insert_with(|| Launch {
+                kernel: gpu.0,
+                device: gpu.1,
+                source: Source::of(frame),
+            });
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Row {
+    launch: Launch,
+    occupancy: Option<model::Occupancy>,
+    diagnosis: Option<Diagnosis>,
+    samples: Option<PcSamples>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Explanations(BTreeMap<KernelKey, Row>);
+
+impl Explanations {
+    /// Adds a process's results. A kernel's later measurement replaces its earlier one.
+    pub fn add(&mut self, process: &Process, launches: MeasuredLaunches) {
+        let mut rows = BTreeMap::<KernelKey, Row>::new();
+        for ((id, key), launch) in launches.0 {
+            let diagnosis = process.diagnoses.get(&id).cloned();
+            let samples = process.pc_samples(id, key.symbol()).cloned();
+            if diagnosis.is_none() && samples.is_none() {
+                continue;
+            } else if let Some(row) = rows.get_mut(&key).filter(|_| diagnosis.is_none()) {
+                row.samples = samples;
+                continue;
+            }
+            let device = process.devices.get(&launch.device);
+            let row = Row {
+                occupancy: device.and_then(|device| occupancy::of(&launch.kernel, device)),
+                launch,
+                diagnosis,
+                samples,
+            };
+            rows.insert(key, row);
+        }
+        self.merge(Self(rows));
+    }
+
+    /// Of several processes that explain one kernel, the first counts.
+    pub fn merge(&mut self, later: Self) {
+        for (key, row) in later.0 {
+            self.0.entry(key).or_insert(row);
+        }
+    }
+
+    /// Fills in the report's explanations, once it has its kernels and its steady steps.
+    pub fn fill(mut self, report: &mut Report, is_filtered: bool) {
+        let main = &report.steady.as_deref().unwrap_or(report).kernels;
+        let mut rows = Vec::new();
+        for kernel in &report.kernels {
+            if let Some(row) = self.0.remove(&kernel.key) {
+                let counted = main.iter().find(|other| other.key == kernel.key);
+                rows.push((kernel.key.clone(), explanation(kernel, counted, row)));
+            }
+        }
+        rows.sort_by_key(|(_, row)| Reverse(row.total_ns));
+
+        let heaviest = main.iter().take(MAX_UNEXPLAINED).filter(|kernel| {
+            kernel.percent >= MIN_UNEXPLAINED_PERCENT
+                && !is_filtered
+                && rows.iter().all(|(key, _)| *key != kernel.key)
+        });
+        let unexplained = heaviest.map(|kernel| Unexplained {
+            name: kernel.name.clone(),
+            percent: kernel.percent,
+            reason: if kernel.kind == Kind::Collective {
+                Obstacle::Collective
+            } else if report.world_size > Some(1) {
+                Obstacle::SeveralRanks
+            } else {
+                Obstacle::NotReached
+            },
+        });
+        report.unexplained = unexplained.collect();
+        report.explanations = rows.into_iter().map(|(_, row)| row).collect();
+    }
+}
+
+/// `counted` is the kernel's row in the steady steps, or in the whole report if that has none.
+fn explanation(kernel: &model::Kernel, counted: Option<&model::Kernel>, row: Row) -> Explanation {
+    let hot_lines = row.samples.iter().flat_map(|samples| {
+        samples.lines.iter().map(|line| HotLine {
+            source: Source::of(Some(&line.frame)),
+            percent: percent(Stall::total(&line.stalls), Stall::total(&samples.stalls)),
+            stalls: line.stalls.clone(),
+        })
+    });
+    let mut hot_lines: Vec<_> = hot_lines.collect();
+    if let Some(reason) = row.diagnosis.as_ref().and_then(Diagnosis::stall_reason) {
+        let samples_of = |line: &HotLine| {
+            let stall = line.stalls.iter().find(|stall| stall.reason == reason);
+            stall.map(|stall| stall.samples)
+        };
+        let indexes = (0..hot_lines.len()).rev();
+        if let Some(index) = indexes.max_by_key(|&index| samples_of(&hot_lines[index])) {
+            hot_lines[..=index].rotate_right(1);
+        }
+    }
+    Explanation {
+        name: kernel.name.clone(),
+        label: kernel.label.clone(),
+        variant: kernel.variant.clone(),
+        symbol: kernel.symbol.clone(),
+        count: counted.map_or(0, |kernel| kernel.count),
+        total_ns: counted.map_or(0, |kernel| kernel.total_ns),
+        percent: counted.map_or(0.0, |kernel| kernel.percent),
+        launched_at: row.launch.source,
+        grid: row.launch.kernel.grid,
+        block: row.launch.kernel.block,
+        registers: row.launch.kernel.registers,
+        shared_bytes: row.launch.kernel.shared_bytes,
+        occupancy: row.occupancy,
+        hot_lines,
+        diagnosis: row.diagnosis,
+        stalls: row.samples.map(|samples| samples.stalls),
+    }
+}
