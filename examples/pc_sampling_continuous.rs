@@ -18,8 +18,10 @@ use cupti_safe::callback::{Call, Callbacks};
 use cupti_safe::cubin::ModuleCapture;
 use cupti_safe::injection::{self, Result, Tool};
 use cupti_safe::pc_sampling::{PcSampler, Samples};
-use cupti_safe::{Api, ContextId, Functions, capture};
+use cupti_safe::{ContextId, Functions, capture};
 
+/// CUPTI's default suits one kernel. A whole program would get tens of millions of samples a second.
+const PERIOD_CYCLES: u32 = 1 << 16;
 /// How often the samples are taken out of CUPTI, which would otherwise keep them all.
 const DRAIN_PERIOD: Duration = Duration::from_millis(200);
 
@@ -46,7 +48,8 @@ impl Tool for Profiler {
                 Self::on_problem(&format!("a context is not sampled: {error}"));
             }
         };
-        let calls = (Functions::allocations() | Functions::launches()) & Functions::of(Api::Driver);
+        let calls =
+            Functions::driver_launches() | Functions::named(["cuMemAlloc", "cuGraphLaunch"]);
         let callbacks = Callbacks::builder().on_entry(calls, on_entry).start()?;
         Ok(Self {
             modules,
@@ -103,7 +106,9 @@ impl Sampling {
         let mut sampler = match self.samplers.insert(id, None) {
             Some(Some(sampler)) => sampler,
             Some(None) => return Ok(()),
-            None => PcSampler::builder(call.context()?).start()?,
+            None => PcSampler::builder(call.context()?)
+                .period_cycles(PERIOD_CYCLES)
+                .start()?,
         };
         // 4. From time to time, add up what has been sampled. This does not wait for the GPU.
         if self

@@ -74,6 +74,8 @@ impl Screen {
         let Some(columns) = self.columns else {
             return words.into();
         };
+        // A recording's text can start with any number of spaces.
+        let start = start.min(columns);
         let options = Options::new(columns.saturating_sub(start))
             .subsequent_indent(HANGING_INDENT)
             .word_splitter(WordSplitter::NoHyphenation)

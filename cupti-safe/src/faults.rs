@@ -191,10 +191,10 @@ faults! {
         remedy: "forces a flush after each replay, if you ask a `LaunchProfiler` to `flush_trace`",
     }
     TraceHidesSamples {
-        releases: All,
+        releases: Before(Version::new(13, 0)),
         functions: [cuptiPCSamplingGetData],
-        fault: "While `Kernel` is traced, a kernel's samples can be at no instruction. 12.6 does this \
-            for every kernel outside a graph",
+        fault: "While `Kernel` is traced, the samples of a kernel outside a graph are at no \
+            instruction. 12.6 does this, and the others are suspect",
         remedy: "traces `SerialKernel` in its place while a `LaunchProfiler` samples a kernel",
     }
     LateSamplerMissesGraphs {
@@ -203,6 +203,13 @@ faults! {
         fault: "A graph's samples can be at no instruction, unless a sampler was enabled as its \
             kernels were loaded",
         remedy: "always keeps a sampler enabled while a `LaunchProfiler` that samples is running",
+    }
+    ReplayHidesSamples {
+        releases: Since(Version::new(13, 2)),
+        functions: [cuptiRangeProfilerStart],
+        fault: "If a kernel is loaded while it is measured, its later samples are at no instruction. \
+            13.5 does this, and the others are suspect",
+        remedy: "has the driver load the kernel first, in a `LaunchProfiler` that samples",
     }
     FirstSubscriptionRace {
         releases: All,

@@ -107,7 +107,7 @@ def ratio_with_interval(first: list[float], second: list[float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cuprof", type=Path, default=Path("cuprof"))
-    parser.add_argument("--processes", type=int, default=8, help="for each tool")
+    parser.add_argument("--processes", type=int, default=5, help="for each tool")
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_args()

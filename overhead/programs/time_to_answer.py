@@ -16,7 +16,9 @@ def seconds_of(command: list[str], limit: float | None = None) -> float:
     """Returns infinity if the command is still running after `limit` seconds."""
     timeout = ["timeout", "--kill-after=5", str(limit)] if limit else []
     start = time.perf_counter()
-    finished = subprocess.run([*timeout, *command], capture_output=True, text=True)
+    finished = subprocess.run(
+        [*timeout, *command], capture_output=True, text=True, check=False
+    )
     seconds = time.perf_counter() - start
     if limit and seconds >= limit:
         return float("inf")

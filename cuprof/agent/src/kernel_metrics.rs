@@ -63,9 +63,7 @@ pub fn start(
         .on_samples(move |candidate, samples| for_samples.on_samples(candidate, samples))
         .start(move |launch, readings| {
             sender.send(launch, &readings);
-            if let Ok(readings) = &readings {
-                explainer.on_readings(launch, readings);
-            }
+            explainer.on_readings(launch, readings.as_ref().ok());
         })?;
     Ok(Some(profiler))
 }

@@ -123,7 +123,8 @@ impl Recorder {
             return;
         };
         let (connection, translator) = (self.connection.clone(), self.translator.clone());
-        let flush = || self.flush_finished();
+        // A signal's handler may end the process, which needs the locks that a flush holds.
+        let flush = || signals::blocked_during(|| self.flush_finished());
         match kernel_metrics::start(&self.config, options, connection, translator, flush) {
             Ok(profiler) => lock(&self.state).metrics = profiler,
             Err(error) => self.send_problem(&format!("no kernel is measured: {error}")),
@@ -286,7 +287,7 @@ impl Recorder {
         if let Some(window) = (state.window).take_if(|window| !is_wanted || window.has_ended()) {
             state.window = self.close_window(window, state)?;
         }
-        if state.window.is_none() && is_wanted && !is_too_early {
+        if state.window.is_none() && is_wanted && !is_too_early && self.can_start_trace(state) {
             state.window = Some(Window::open(
                 &self.config,
                 self.connection.clone(),
@@ -296,6 +297,12 @@ impl Recorder {
             )?);
         }
         Ok(())
+    }
+
+    /// A trace cannot start while a kernel is being measured, or while a sampler is enabled. The
+    /// agent's thread then tries again.
+    fn can_start_trace(&self, state: &State) -> bool {
+        (state.metrics.as_ref()).is_none_or(|metrics| metrics.wait_until_idle(MEASUREMENT_TIMEOUT))
     }
 
     /// Closes the window, or returns it if it still waits for its work.

@@ -12,7 +12,6 @@ use cupti_safe::range_profiler::LaunchProfiler;
 use crate::api_warm_up::ApiWarmUp;
 use crate::clock::Clock;
 use crate::connection::Connection;
-use crate::kernel_metrics::MEASUREMENT_TIMEOUT;
 use crate::lock::lock;
 use crate::observations::Observations;
 use crate::protocol::Config;
@@ -83,10 +82,6 @@ impl Window {
         stacks::set_in_window(true);
         lock(&translator).stale_graph_records.window_end = None;
         let observations = lock(&translator).observations.clone();
-        // A trace cannot start while a kernel is being measured.
-        if let Some(metrics) = metrics {
-            metrics.wait_until_idle(MEASUREMENT_TIMEOUT);
-        }
         let builder = Trace::builder().kinds(KINDS).memory_limit(MEMORY_LIMIT);
         let mut builder =
             builder.kinds((config.graphs == GraphDetail::Whole).then_some(Kind::Graph));

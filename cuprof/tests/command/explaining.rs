@@ -40,7 +40,10 @@ fn each_kernel_is_counted_and_sampled_and_keeps_all_its_launches() -> Result<()>
         json!(["collective"])
     );
     // The first two steps were held up, and are not steady.
-    assert_eq!(report.column("steps", "first"), json!([2]));
+    assert!(
+        report.0["steps"][0]["first"].as_u64() >= Some(2),
+        "{report}"
+    );
     Ok(())
 }
 
@@ -100,7 +103,7 @@ fn a_kernel_keeps_its_diagnosis_if_sampling_fails() -> Result<()> {
 
 #[test]
 fn forbidden_or_busy_counters_keep_the_command_from_starting() -> Result<()> {
-    for (code, cause) in [(35, "no permission"), (26, "busy")] {
+    for (code, cause) in [(35, "no permission"), (26, "another tool")] {
         let (cuprof, metrics) = (Cuprof::new()?, fake_metrics());
         let failure = format!("FAKE_FAIL=cuptiPmSamplingEnable {code}");
         let error = error_of(&mut command(

@@ -76,7 +76,7 @@ extern "C" __global__ void reduced(const float* in, float* out) {
     count = __reduce_add_sync(~0u, count);
     if (threadIdx.x % 32 == 0) atomicAdd(&total, count);
     __syncthreads();
-    if (threadIdx.x == 0) atomicAdd(out, total);
+    if (threadIdx.x == 0) atomicAdd(reinterpret_cast<int*>(out), total);
 }
 
 extern "C" __global__ void doubles(const float* in, float* out) {

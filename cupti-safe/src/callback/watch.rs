@@ -30,12 +30,10 @@ impl LaunchArguments<'_> {
 
 impl Call<'_> {
     /// Does what [`LaunchArguments::context`] does, for a call that launches a kernel or a graph,
-    /// allocates memory or begins a capture. Any other call might be destroying its context, and gets
-    /// [`Error::NoContext`].
+    /// and for `cuMemAlloc` and `cuStreamBeginCapture`. Any other call gets [`Error::NoContext`], since
+    /// its context may be destroyed while it runs.
     pub fn context(&self) -> Result<Context> {
-        let uses = Functions::launches()
-            | Functions::allocations()
-            | Functions::named(["cuStreamBeginCapture"]);
+        let uses = Functions::launches() | Functions::named(["cuMemAlloc", "cuStreamBeginCapture"]);
         if !uses.contains(self.api(), self.name()) {
             return Err(Error::NoContext);
         }

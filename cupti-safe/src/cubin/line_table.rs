@@ -17,6 +17,8 @@ use super::SourceLine;
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 const ADDRESS_BYTES: u8 = 8;
+/// The callers beyond this depth are left out, which bounds the time that a damaged table can take.
+const MAX_INLINING_DEPTH: usize = 256;
 /// NVIDIA's extension of DWARF for inlining. Its first operand says which row of the sequence, counted
 /// from 1, called the code of the rows that follow. The operand is 0 for code that is not inlined.
 const INLINED_CALL: DwLne = DwLne(0x90);
@@ -72,7 +74,7 @@ impl LineTable {
         let span = (self.spans[..after].last()).filter(|span| span.addresses.contains(&address));
         let innermost = span.map(|span| &self.rows[span.row]);
         let rows = iter::successors(innermost, |row| Some(&self.rows[row.caller?]));
-        rows.map_while(|row| {
+        rows.take(MAX_INLINING_DEPTH).map_while(|row| {
             let file = &self.files[row.file];
             (!file.name.as_os_str().is_empty()).then(|| SourceLine {
                 path: file.folder.join(&file.name),

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use super::{Samples, Stalls};
 use crate::cubin::{Cubins, SourceLine};
 
-const INSTRUCTION_BYTES: u64 = 16;
+/// A warp that has exited is sampled after its `EXIT`, so its last store is two instructions back.
+const BYTES_SINCE_LAST_STORE: u64 = 2 * 16;
 
 /// One function's samples, by source line.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +27,7 @@ impl Samples {
     ///
     /// Code that was inlined from a library, such as `atomicAdd`, counts for
     /// [the line that called it](crate::cubin::Cubin::own_source_line). A warp that waits for its
-    /// stores does so at the kernel's closing brace, so that wait counts for the instruction before.
+    /// stores does so at the kernel's closing brace, so that wait counts for its last instruction.
     pub fn by_line(&self, cubins: &Cubins) -> Vec<FunctionSamples> {
         let mut functions = BTreeMap::<&str, (Stalls, BTreeMap<SourceLine, Stalls>)>::new();
         for (address, stalls) in self.instructions() {
@@ -37,7 +38,7 @@ impl Samples {
             };
             let (mut here, offset) = (stalls.clone(), address.offset());
             let draining = here.split_off("drain");
-            let before = offset.saturating_sub(INSTRUCTION_BYTES);
+            let before = offset.saturating_sub(BYTES_SINCE_LAST_STORE);
             for (offset, stalls) in [(offset, here), (before, draining)] {
                 if stalls.total() > 0
                     && let Ok(Some(line)) = cubin.own_source_line(address.function(), offset)

@@ -36,12 +36,15 @@ pub enum Policy {
     Named,
 }
 
+/// Triton's variants of a function share a plain name, and differ in their block and its dynamic
+/// shared memory. A mangled name has only one variant.
+type Variant = Option<([u32; 3], u64)>;
+
 /// What a launch and its kernel's record both say.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape<'a> {
     pub symbol: &'a CStr,
-    /// Triton's variants of a function share a plain name, and differ in their block and its memory.
-    variant: Option<([u32; 3], u64)>,
+    variant: Variant,
     /// The base-2 logarithm of the grid's threads.
     size: u32,
 }
@@ -104,7 +107,7 @@ pub struct Chooser {
     policy: Policy,
     filter: KernelFilter,
     /// The numbers of each symbol's variants, which are indexes into `kernels`.
-    numbers: HashMap<CString, HashMap<Option<([u32; 3], u64)>, usize>>,
+    numbers: HashMap<CString, HashMap<Variant, usize>>,
     kernels: Vec<Kernel>,
     graph_launches: Launches,
     times: RunTimes,
@@ -117,6 +120,7 @@ pub struct Chooser {
     can_sample: bool,
     /// A sampled graph is waited for, which would hang if it waits for another GPU's next launch.
     has_collective_in_graph: bool,
+    has_seen_collective: bool,
     chosen_at: Option<Instant>,
     time_spent: Duration,
 }
@@ -137,6 +141,7 @@ impl Chooser {
             sampled_graphs: 0,
             can_sample: true,
             has_collective_in_graph: false,
+            has_seen_collective: false,
             chosen_at: None,
             time_spent: Duration::ZERO,
         }
@@ -151,10 +156,12 @@ impl Chooser {
         let number = self.kernels.len();
         let variants = self.numbers.entry(shape.symbol.into()).or_default();
         variants.insert(shape.variant, number);
+        let is_collective = symbol::is_collective(&shape.symbol.to_string_lossy());
+        self.has_seen_collective |= is_collective;
         self.kernels.push(Kernel {
             symbol: shape.symbol.into(),
             is_wanted: self.filter.wants(shape.symbol),
-            is_collective: symbol::is_collective(&shape.symbol.to_string_lossy()),
+            is_collective,
             ..Kernel::default()
         });
         Some(number)
@@ -182,6 +189,10 @@ impl Chooser {
     pub fn rank(&mut self) {
         self.heaviest = self.times.heaviest(self.policy == Policy::Named);
         (self.heaviest).retain(|heavy| self.kernels[heavy.kernel].runs >= WARM_UP_RUNS);
+    }
+
+    pub fn has_seen_collective(&self) -> bool {
+        self.has_seen_collective
     }
 
     pub fn has_record_of(&self, id: u32) -> bool {
@@ -258,7 +269,8 @@ impl Chooser {
             .collect()
     }
 
-    pub fn on_counted(&mut self, shape: Shape, duration: u64, now: Instant) {
+    /// `duration` is `None` if the launch has given no counters.
+    pub fn on_counted(&mut self, shape: Shape, duration: Option<u64>, now: Instant) {
         self.charge_time(now);
         let Some(number) = self.number_of(shape) else {
             return;
@@ -267,7 +279,8 @@ impl Chooser {
         self.early_kernels += u32::from(!(is_heavy && self.times.is_loop()));
         let (kernel, size) = (&mut self.kernels[number], shape.size);
         kernel.measurements += 1;
-        (kernel.counted, kernel.is_sampled) = (Some(Counted { size, duration }), false);
+        kernel.counted = duration.map(|duration| Counted { size, duration });
+        kernel.is_sampled = false;
     }
 
     pub fn on_sampled(&mut self, shape: Shape, now: Instant) {

@@ -19,7 +19,7 @@ use cupti_safe::diagnosis::Diagnosis;
 use cupti_safe::metrics::Readings;
 use cupti_safe::pc_sampling::Samples;
 use cupti_safe::range_profiler::{Candidate, Launch, Method};
-use cupti_safe::{Error, activity, stacks};
+use cupti_safe::{Error, activity, injection, stacks};
 
 use crate::clock::Clock;
 use crate::connection::Connection;
@@ -29,8 +29,8 @@ use crate::process::own_identity;
 use crate::protocol::{Config, Measuring};
 use chooser::{Chooser, Policy, Shape};
 
-/// The program's launches wait for the trace to catch up for at most this long, all together.
-const CATCH_UP_BUDGET: Duration = Duration::from_secs(5);
+/// The program's launches wait for the GPU for at most this long, all together.
+const WAIT_BUDGET: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Explainer {
@@ -40,7 +40,7 @@ pub struct Explainer {
     modules: ModuleCapture,
     /// This lock is taken after the translator's, and is never held during a flush.
     chooser: Mutex<Chooser>,
-    time_to_catch_up: Mutex<Duration>,
+    time_left_to_wait: Mutex<Duration>,
 }
 
 impl Explainer {
@@ -63,12 +63,16 @@ impl Explainer {
             stores_source: config.stores_source,
             modules: ModuleCapture::start_with_line_info()?,
             chooser: Mutex::new(Chooser::new(policy, KernelFilter::new(options)?)),
-            time_to_catch_up: Mutex::new(CATCH_UP_BUDGET),
+            time_left_to_wait: Mutex::new(WAIT_BUDGET),
         }))
     }
 
     /// Takes a kernel's record. `duration` is `None` if the record has no true one.
     pub fn on_record(&self, kernel: activity::Kernel, duration: Option<u64>) {
+        // A signal may have stopped a thread that holds the chooser's lock.
+        if injection::is_exiting() {
+            return;
+        }
         let sizes = [kernel.grid(), kernel.block()].map(Into::into);
         let dynamic_bytes = kernel.dynamic_shared_bytes().into();
         let shape = Shape::new(kernel.name().mangled(), sizes, dynamic_bytes);
@@ -78,7 +82,9 @@ impl Explainer {
 
     /// Call this method after each batch of records.
     pub fn on_batch_end(&self) {
-        lock(&self.chooser).rank();
+        if !injection::is_exiting() {
+            lock(&self.chooser).rank();
+        }
     }
 
     /// Says how to measure a launch, if at all. `flush` waits a little for the trace's records, hands
@@ -87,9 +93,14 @@ impl Explainer {
         let (id, shape) = (candidate.correlation_id().get(), shape_of(candidate));
         let awaited = lock(&self.chooser).count_launch(shape, id);
         if let Some(awaited) = awaited {
-            self.catch_up(awaited, flush);
+            // A short program makes all its launches before the trace's first records come.
+            self.wait_for_gpu(&flush, || lock(&self.chooser).has_record_of(awaited));
         }
         let method = lock(&self.chooser).choose(shape, Instant::now())?;
+        // Measuring waits for the GPU, where a collective may be waiting for this very launch.
+        if lock(&self.chooser).has_seen_collective() && !self.wait_for_gpu(&flush, || false) {
+            return None;
+        }
         if method != Method::Counters {
             // This marks the launch as disturbed, and ties its kernels to their samples.
             let no_counts = EventKind::Measurement(Counts {
@@ -102,22 +113,22 @@ impl Explainer {
         Some(method)
     }
 
-    /// Waits for the record of the launch `id`. A short program makes all its launches before the
-    /// trace's first records come, and nothing could be chosen. Synchronizing would be simpler, but
-    /// would hang if a running kernel waits for the launch that is being held.
-    fn catch_up(&self, id: u32, flush: impl Fn() -> bool) {
-        let (start, budget) = (Instant::now(), *lock(&self.time_to_catch_up));
-        let has_come = || lock(&self.chooser).has_record_of(id);
-        let mut are_more_to_come = true;
-        while are_more_to_come && start.elapsed() < budget && !has_come() {
-            are_more_to_come = flush();
+    /// Waits until `is_enough`, or until the GPU has finished its work. Returns `false` if neither
+    /// happens in time. Synchronizing would be simpler, but has no timeout.
+    fn wait_for_gpu(&self, flush: impl Fn() -> bool, is_enough: impl Fn() -> bool) -> bool {
+        let (start, budget) = (Instant::now(), *lock(&self.time_left_to_wait));
+        let mut has_succeeded = false;
+        while !has_succeeded && start.elapsed() < budget {
+            has_succeeded = is_enough() || !flush();
         }
-        *lock(&self.time_to_catch_up) = budget.saturating_sub(start.elapsed());
+        *lock(&self.time_left_to_wait) = budget.saturating_sub(start.elapsed());
+        has_succeeded
     }
 
-    pub fn on_readings(&self, launch: &Launch, readings: &Readings) {
-        let diagnosis = match Diagnosis::of(readings) {
-            Ok(diagnosis) => Some(results::diagnosis(&diagnosis)),
+    /// `readings` is `None` if the launch failed, or its measurement did.
+    pub fn on_readings(&self, launch: &Launch, readings: Option<&Readings>) {
+        let diagnosis = match readings.map(Diagnosis::of).transpose() {
+            Ok(diagnosis) => diagnosis.as_ref().map(results::diagnosis),
             Err(error) => {
                 (self.connection).send_problem(format!("a kernel has no diagnosis: {error}"));
                 None
@@ -127,7 +138,7 @@ impl Explainer {
         let symbol = launch.name().mangled();
         let shape = Shape::new(symbol, sizes, launch.dynamic_shared_bytes());
         let duration = diagnosis.as_ref().map(|diagnosis| diagnosis.duration_ns);
-        lock(&self.chooser).on_counted(shape, duration.unwrap_or(0), Instant::now());
+        lock(&self.chooser).on_counted(shape, duration, Instant::now());
         if let Some(diagnosis) = diagnosis {
             self.connection.send_metadata(Metadata::Diagnosis {
                 launch: launch.correlation_id().get(),

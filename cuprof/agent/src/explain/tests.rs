@@ -68,7 +68,7 @@ impl Program {
         let (shape, mut duration) = (shape(&symbol, blocks), Some(microseconds * 1000));
         match self.choose(Some(shape)) {
             Some(Method::Counters) => {
-                (self.chooser).on_counted(shape, duration.take().unwrap(), self.now);
+                (self.chooser).on_counted(shape, duration.take(), self.now);
                 self.log.push(format!("{launch} counted"));
             }
             Some(_) => {
@@ -182,4 +182,17 @@ fn graphs_are_sampled_until_their_heavy_kernels_have_been_seen() {
     let mut program = Program::new(Policy::Heaviest, None);
     (0..50).for_each(|_| program.launch_graph(&[("a", 900), ("ncclDevKernel_AllReduce", 1)]));
     assert_eq!(program.log, [""; 0]);
+}
+
+#[test]
+fn a_launch_that_always_fails_is_tried_once() {
+    let (mut program, name) = (Program::new(Policy::Named, Some(".")), c"bad".into());
+    let mut attempts = 0;
+    for _ in 0..100 {
+        if program.choose(Some(shape(&name, 1))).is_some() {
+            (program.chooser).on_counted(shape(&name, 1), None, program.now);
+            attempts += 1;
+        }
+    }
+    assert_eq!(attempts, 1);
 }

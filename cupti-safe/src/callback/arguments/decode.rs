@@ -5,8 +5,8 @@
     reason = "CUPTI's ids are spelt as the functions are"
 )]
 
-use std::fmt;
 use std::marker::PhantomData;
+use std::{fmt, ptr};
 
 use cupti_sys::*;
 
@@ -58,12 +58,12 @@ macro_rules! by_function {
 }
 
 macro_rules! driver_launch {
-    ($call:ident, $p:expr) => {{
+    ($call:ident, $function:expr, $p:expr) => {{
         let p = $p;
         let grid = Dim3::new(p.gridDimX, p.gridDimY, p.gridDimZ);
         let block = Dim3::new(p.blockDimX, p.blockDimY, p.blockDimZ);
         // SAFETY: the macro is used for launches only.
-        unsafe { $call.launch(grid, block, p.sharedMemBytes as usize, p.hStream) }
+        unsafe { $call.launch($function, grid, block, p.sharedMemBytes as usize, p.hStream) }
     }};
 }
 
@@ -72,7 +72,7 @@ macro_rules! runtime_launch {
         let p = $p;
         let [grid, block] = [p.gridDim, p.blockDim].map(|size| Dim3::new(size.x, size.y, size.z));
         // SAFETY: the macro is used for launches only.
-        unsafe { $call.launch(grid, block, p.$shared, p.stream) }
+        unsafe { $call.launch(ptr::null_mut(), grid, block, p.$shared, p.stream) }
     }};
 }
 
@@ -80,13 +80,13 @@ fn driver<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
     by_function! { CUpti_driver_api_trace_cbid(call.callback_id()), p of call;
         CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel
         | CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz: cuLaunchKernel_params =>
-            driver_launch!(call, p),
+            driver_launch!(call, p.f, p),
         CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel
         | CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz: cuLaunchCooperativeKernel_params =>
-            driver_launch!(call, p),
+            driver_launch!(call, p.f, p),
         CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx
         | CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz: cuLaunchKernelEx_params =>
-            driver_launch!(call, call.pointee(p.config)?),
+            driver_launch!(call, p.f, call.pointee(p.config)?),
         CUPTI_DRIVER_TRACE_CBID_cuMemcpy
         | CUPTI_DRIVER_TRACE_CBID_cuMemcpy_ptds: cuMemcpy_params =>
             call.memcpy([p.src, p.dst], p.ByteCount, Direction::UNKNOWN, None),
@@ -235,6 +235,7 @@ impl<'a> Call<'a> {
     /// The call is a launch. In any other, the kernel's name is junk.
     unsafe fn launch(
         &self,
+        function: CUfunction,
         grid: Dim3,
         block: Dim3,
         shared: usize,
@@ -243,6 +244,7 @@ impl<'a> Call<'a> {
         Arguments::Launch(LaunchArguments {
             // SAFETY: the caller keeps the contract above.
             name: unsafe { Name::from_ptr(self.data.symbolName) },
+            function,
             grid,
             block,
             dynamic_shared_bytes: shared as u64,

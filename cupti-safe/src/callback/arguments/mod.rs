@@ -4,10 +4,11 @@ mod decode;
 
 use std::marker::PhantomData;
 
-use cupti_sys::{CUcontext, CUstream};
+use cupti_sys::{CUcontext, CUfunction, CUstream};
 
+use super::unobserved;
 use crate::activity::{CopyDirection, MemoryKind};
-use crate::{DeviceId, Dim3, Name, StreamId, handles};
+use crate::{DeviceId, Dim3, Name, Result, StreamId, handles};
 
 /// What a [`Call`](super::Call) was given.
 #[derive(Clone, Copy, Debug)]
@@ -95,6 +96,8 @@ impl Stream<'_> {
 #[derive(Clone, Copy, Debug)]
 pub struct LaunchArguments<'a> {
     name: Name<'a>,
+    /// This is null for a call of the runtime.
+    function: CUfunction,
     grid: Dim3,
     block: Dim3,
     dynamic_shared_bytes: u64,
@@ -126,6 +129,23 @@ impl<'a> LaunchArguments<'a> {
     /// Returns the stream, or `None` if the thread has no context yet.
     pub fn stream_id(&self) -> Option<StreamId> {
         self.stream.id()
+    }
+
+    /// Has the driver load the kernel now, where it would otherwise do so inside the launch.
+    pub(crate) fn load_kernel(&self) -> Result<()> {
+        if self.function.is_null() {
+            return Ok(());
+        }
+        // SAFETY: the program is in a call that uses the handle. This query needs the kernel loaded,
+        // and takes both kinds of handle that a launch does.
+        unobserved(|| unsafe {
+            driver!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut 0,
+                self.function,
+                1,
+                0
+            ))
+        })
     }
 
     pub(super) fn raw_context(&self) -> CUcontext {

@@ -3,6 +3,7 @@
 use super::launch::Method;
 use crate::activity::SerialKernels;
 use crate::callback::Call;
+use crate::faults::Fault;
 use crate::metrics::{Plan, Readings};
 use crate::os::signals;
 use crate::pc_sampling::{PcSampler, Samples};
@@ -40,9 +41,8 @@ impl Instrument {
 
     /// Starts sampling.
     pub fn sampler(context: &Context, period_cycles: u32, is_for_graph: bool) -> Result<Self> {
-        // `Fault::TraceHidesSamples`. A graph needs no such remedy, and CUPTI 13.5 fails for good if
-        // one is launched under it.
-        let serial = (!is_for_graph).then(SerialKernels::hold).transpose()?;
+        let needs_serial_trace = !is_for_graph && Fault::TraceHidesSamples.is_present();
+        let serial = needs_serial_trace.then(SerialKernels::hold).transpose()?;
         let builder = PcSampler::builder(context).period_cycles(period_cycles);
         let session = Session::Sampler(signals::blocked_during(|| builder.start())?);
         let method = Some(Method::PcSampling { period_cycles });

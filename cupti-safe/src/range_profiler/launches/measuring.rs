@@ -14,9 +14,10 @@ use crate::activity::flush::{self, Flush};
 use crate::callback::Call;
 use crate::faults::Fault;
 use crate::metrics::{Plan, Readings};
+use crate::os::signals;
 use crate::pc_sampling::Samples;
 use crate::range_profiler::barrier::{ExclusiveAccess, LaunchBarrier};
-use crate::{Context, DeviceId, Result, ffi};
+use crate::{Context, ContextId, DeviceId, Result, ffi};
 
 type Choose = dyn Fn(&Candidate) -> Option<Method> + Send + Sync;
 type BeforeLaunch = dyn Fn(&Launch, &Plan) + Send + Sync;
@@ -63,8 +64,8 @@ pub(super) struct Measuring {
 
 struct State {
     is_on: bool,
-    /// Whether a sampler has been put on standby since measuring was switched on.
-    has_stood_by: bool,
+    /// The context in which a sampler was last put on standby, since measuring was switched on.
+    standby: Option<(ContextId, Context)>,
     limit: Limit,
     /// Each GPU's instrument, between its measurements.
     paused: HashMap<DeviceId, Instrument>,
@@ -118,7 +119,7 @@ impl Measuring {
     pub fn new(options: Options, handlers: Handlers) -> Result<Self> {
         let state = Mutex::new(State {
             is_on: false,
-            has_stood_by: false,
+            standby: None,
             limit: Limit::new(options.limit),
             paused: HashMap::new(),
             plans: HashMap::new(),
@@ -142,15 +143,19 @@ impl Measuring {
         self.release_counters_if_off();
     }
 
-    /// Ends the paused instruments, unless measuring is on or a stream is being captured.
+    /// Ends the paused instruments, unless measuring is on or a stream is being captured. If another
+    /// thread has the turn, that thread does this afterwards.
     pub fn release_counters_if_off(&self) {
         let mut state = ffi::lock(&self.state);
-        let may_release = !state.is_on && !self.barrier.is_capturing();
-        let released = may_release.then(|| mem::take(&mut state.paused));
-        state.has_stood_by &= !may_release;
-        // Ending a profiler takes CUPTI's locks, which a launch may hold while it waits for the state.
-        drop(state);
-        drop(released);
+        if !state.is_on
+            && !self.barrier.is_capturing()
+            && let Some(_turn) = self.try_turn()
+        {
+            let released = (mem::take(&mut state.paused), state.standby.take());
+            // Ending a profiler takes CUPTI's locks, which a launch may hold while it waits for the state.
+            drop(state);
+            drop(released);
+        }
     }
 
     /// Returns whether each measurement has ended within `timeout`, and so has its handler.
@@ -161,47 +166,69 @@ impl Measuring {
         while is_delivering() && start.elapsed() < timeout {
             thread::sleep(Duration::from_millis(1));
         }
-        has_measured && !is_delivering()
+        let state = ffi::lock(&self.state);
+        let has_sampler_left =
+            self.options.takes_samples && !state.is_on && !state.paused.is_empty();
+        let is_turn_taken = self.is_turn_taken.load(Ordering::SeqCst);
+        has_measured && !is_delivering() && !has_sampler_left && !is_turn_taken
     }
 
     pub fn take_instruments(&self) -> HashMap<DeviceId, Instrument> {
         mem::take(&mut ffi::lock(&self.state).paused)
     }
 
-    /// Puts a sampler on standby in the context of `call`, unless that has been done.
+    /// Puts a sampler on standby in the context of `call`, unless a live context has one.
     pub fn stand_by_early(&self, call: &Call) {
-        let is_due = |state: &State| state.is_on && !state.has_stood_by;
-        if is_due(&ffi::lock(&self.state))
+        let standby = match &*ffi::lock(&self.state) {
+            State { is_on: false, .. } => return,
+            State { standby, .. } => standby.clone(),
+        };
+        let has_one = standby
+            .is_some_and(|(id, context)| call.context_id() == Some(id) || context.id().is_ok());
+        if !has_one
             && !self.barrier.is_capturing()
             && let Ok(context) = call.context()
-            && let Some(_hold) = self.try_hold(&context)
-            && is_due(&ffi::lock(&self.state))
+            && let Some(hold) = self.try_hold(&context)
         {
             self.stand_by(&context);
+            self.let_go(hold);
         }
     }
 
-    /// If this fails, so does a later sampler, which reports the error.
+    /// Replaces any instrument with a sampler on standby, if this profiler samples. If that fails, so
+    /// does a later sampler, which reports the error.
     fn stand_by(&self, context: &Context) {
-        ffi::lock(&self.state).has_stood_by = true;
-        if let (Ok(device), Ok(sampler)) = (context.device_id(), Instrument::standby(context)) {
-            self.keep(device, sampler);
+        if self.options.takes_samples
+            && let (Ok(id), Ok(device)) = (context.id(), context.device_id())
+        {
+            drop(self.take_instruments());
+            let sampler = Instrument::standby(context).ok();
+            let mut state = ffi::lock(&self.state);
+            state
+                .paused
+                .extend(sampler.map(|sampler| (device, sampler)));
+            let _earlier = state.standby.replace((id, context.clone()));
+            drop(state);
         }
     }
 
-    fn keep(&self, device: DeviceId, instrument: Instrument) {
-        ffi::lock(&self.state).paused.insert(device, instrument);
-        self.release_counters_if_off();
+    fn try_turn(&self) -> Option<Turn> {
+        let flag = (self.options.takes_samples).then(|| self.is_turn_taken.clone());
+        let was_taken = (flag.as_ref()).is_some_and(|flag| flag.swap(true, Ordering::SeqCst));
+        // A turn frees the flag as it is dropped, so none may be made unless it was free.
+        if was_taken { None } else { Some(Turn(flag)) }
     }
 
     fn try_hold(&self, context: &Context) -> Option<Hold> {
         let _exclusive = self.barrier.try_exclusive(context).ok()??;
-        let flag = (self.options.takes_samples).then(|| self.is_turn_taken.clone());
-        if (flag.as_ref()).is_some_and(|is_taken| is_taken.swap(true, Ordering::SeqCst)) {
-            return None;
-        }
-        let _turn = Turn(flag);
+        let _turn = self.try_turn()?;
         Some(Hold { _turn, _exclusive })
+    }
+
+    /// Measuring may have been switched off while `hold` lasted.
+    fn let_go(&self, hold: Hold) {
+        drop(hold);
+        self.release_counters_if_off();
     }
 
     pub fn on_entry(&self, call: &Call) -> Option<Measurement> {
@@ -209,6 +236,7 @@ impl Measuring {
         let (context, choice) = self.choose(call, &candidate)?;
         let hold = self.try_hold(&context)?;
         if !self.claim(&candidate, choice) {
+            self.let_go(hold);
             return None;
         }
         match self.resume_or_start(&context, &candidate, choice) {
@@ -224,6 +252,7 @@ impl Measuring {
                 })
             }
             Err(error) => {
+                self.stand_by(&context);
                 let outcome = Outcome::failure(choice.method, error);
                 self.deliver(&candidate, choice, outcome, hold);
                 None
@@ -247,16 +276,14 @@ impl Measuring {
             && Fault::ReplayHoldsBuffer.is_present()
         {
             // The context is idle, so no other record of it is unfinished.
-            let _ = flush::now(Flush::Everything);
+            let _ = signals::blocked_during(|| flush::now(Flush::Everything));
         }
         let may_stay = !options.takes_samples || instrument.can_stand_by();
         if may_stay && outcome.leaves_instrument_usable() {
-            self.keep(choice.device, instrument);
+            (ffi::lock(&self.state).paused).insert(choice.device, instrument);
         } else {
             drop(instrument);
-            if options.takes_samples && ffi::lock(&self.state).is_on {
-                self.stand_by(&context);
-            }
+            self.stand_by(&context);
         }
         if let Some(candidate) = Candidate::of(call) {
             self.deliver(&candidate, choice, outcome, hold);
@@ -304,6 +331,12 @@ impl Measuring {
         if method != Method::Counters {
             // A sampler would also see the kernels that are still running.
             context.synchronize()?;
+        } else if let Some(kernel) = candidate.kernel()
+            && self.options.takes_samples
+            && Fault::ReplayHidesSamples.is_present()
+        {
+            // If the kernel cannot be loaded, its launch fails too, and says why.
+            let _ = kernel.load_kernel();
         }
         let paused = ffi::lock(&self.state).paused.remove(&device);
         if self.options.takes_samples {
@@ -338,7 +371,7 @@ impl Measuring {
             ffi::lock(&self.state).failed.insert(choice.key());
         }
         let _delivery = self.deliveries.clone();
-        drop(hold);
+        self.let_go(hold);
         match (outcome, candidate.on(choice.device)) {
             (Outcome::Samples(samples), _) => (self.handlers.after_sampling)(candidate, samples),
             (Outcome::Readings(readings), Some(launch)) => {

@@ -15,7 +15,7 @@ use measuring::{Handlers, Measuring, Options};
 use crate::callback::{Callbacks, LaunchArguments};
 use crate::metrics::{Plan, Readings};
 use crate::pc_sampling::{self, Samples};
-use crate::{Api, Error, Functions, Result, ffi, injection};
+use crate::{Error, Functions, Result, ffi, injection};
 
 /// How long a profiler that finishes waits for the measurements that are under way.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -165,8 +165,7 @@ impl LaunchProfilerBuilder {
             pc_sampling::watch_modules()?;
             launches = launches | Functions::named(["cuGraphLaunch"]);
             // A program makes one of these calls before it loads its first function, or as it does.
-            let early = Functions::allocations() | Functions::named(["cuStreamBeginCapture"]);
-            let early = early & Functions::of(Api::Driver) | launches.clone();
+            let early = Functions::named(["cuMemAlloc", "cuStreamBeginCapture"]) | launches.clone();
             callbacks = callbacks.on_entry(early, move |call| for_standby.stand_by_early(call));
         }
         let callbacks = callbacks
@@ -217,7 +216,8 @@ impl LaunchProfiler {
     }
 
     /// Waits until no launch is being measured. Returns `false` after `timeout`. A trace can start
-    /// once the profiler is paused and idle.
+    /// once the profiler is paused and idle. One that samples is not idle if it was paused during a
+    /// graph's capture, until that capture ends.
     pub fn wait_until_idle(&self, timeout: Duration) -> bool {
         self.measuring.wait_until_idle(timeout)
     }
