@@ -3,6 +3,7 @@
 # The capture of toy_training is for cupti-host.
 REPLAYS := $(filter-out toy_training,$(sort $(basename $(notdir $(wildcard captures/*.json)))))
 EXAMPLES := $(basename $(notdir $(wildcard examples/*.rs)))
+LIBRARIES := trace_injection pc_sampling_continuous
 DEMO_REPORT := report cuprof/samples/classifier/2-graph.cuprof --top 4
 MDBOOK_VERSION := 0.5.4
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
@@ -24,11 +25,11 @@ demo: cupti ## Run cupti_query, then activity_trace, or with no GPU report on a 
 	    cargo run --quiet --bin cuprof -- $(DEMO_REPORT); \
 	fi
 
-$(filter-out trace_injection,$(EXAMPLES)): cupti
+$(filter-out $(LIBRARIES),$(EXAMPLES)): cupti
 	cargo run --quiet --example $@ -- $(ARGS)
 
-# This one is a library, and ARGS is the program that it traces.
-trace_injection: cupti
+# For a library, ARGS is the program that it is injected into.
+$(LIBRARIES): cupti
 	cargo build --quiet --example $@
 	CUDA_INJECTION64_PATH="$$PWD/target/debug/examples/lib$@.so" \
 	    $(or $(ARGS),cargo run --quiet --example case_study)

@@ -207,9 +207,9 @@ faults! {
     ReplayHidesSamples {
         releases: Since(Version::new(13, 2)),
         functions: [cuptiRangeProfilerStart],
-        fault: "If a kernel is loaded while it is measured, its later samples are at no instruction. \
+        fault: "If a kernel's first launch is replayed, its later samples are at no instruction. \
             13.5 does this, and the others are suspect",
-        remedy: "has the driver load the kernel first, in a `LaunchProfiler` that samples",
+        remedy: "never replays a kernel's first launch in a `LaunchProfiler` that samples",
     }
     FirstSubscriptionRace {
         releases: All,

@@ -21,7 +21,7 @@ struct Args {
     /// The file of samples
     file: PathBuf,
     /// How many lines of each kernel to show
-    #[arg(long, value_name = "COUNT", default_value_t = 1)]
+    #[arg(long, value_name = "COUNT", default_value_t = 2)]
     lines: usize,
     /// Print JSON, with every line
     #[arg(long)]

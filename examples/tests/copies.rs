@@ -42,7 +42,7 @@ fn every_example_builds_outside_the_workspace() -> Result<()> {
         stdout_of(&mut make_new(&name, &copy))?;
         stdout_of(cargo("fmt").current_dir(&copy).arg("--check"))?;
 
-        let is_library = name == "trace_injection";
+        let is_library = ["trace_injection", "pc_sampling_continuous"].contains(&name.as_str());
         let mut run = cargo_outside(if is_library { "build" } else { "run" });
         Release::DEFAULT.select(run.current_dir(&copy).arg("--quiet"))?;
         let output = run.output()?;
@@ -51,7 +51,7 @@ fn every_example_builds_outside_the_workspace() -> Result<()> {
             assert_contains(&printed, "GH100 has 3650 metrics");
         } else if is_library {
             assert_eq!((printed.as_str(), output.status.success()), ("", true));
-            let library = "debug/libtrace_injection.so";
+            let library = &format!("debug/lib{name}.so");
             assert!(outside_target().join(library).is_file());
             assert_contains(&fs::read_to_string(copy.join("src/lib.rs"))?, library);
         } else {

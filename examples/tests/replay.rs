@@ -9,18 +9,19 @@ use anyhow::Result;
 use fixtures::{Libcuda, assert_contains, error_of, example_names, stdout_of, workspace};
 
 /// These examples act inside a call, or need no GPU.
-const WITHOUT_CAPTURE: [&str; 7] = [
+const WITHOUT_CAPTURE: [&str; 8] = [
     "callback_event",
     "callback_metric",
     "callback_timestamp",
     "cupti_query",
     "first_callback",
     "launch_stacks",
+    "pc_sampling_continuous",
     "trace_injection",
 ];
 
 /// Each replay has to print this, which follows from the example's program.
-const KNOWN: [(&str, &str); 21] = [
+const KNOWN: [(&str, &str); 22] = [
     ("first_trace", "hello: 1000000 blocks took "),
     ("first_counter", "1000000 blocks had 32000000 warps\n"),
     ("activity_trace", " cuMemcpyHtoDAsync "),
@@ -40,6 +41,7 @@ const KNOWN: [(&str, &str); 21] = [
     ("checkpoint_replay", "\n  4              0 "),
     ("autorange_profiling", "Wrong results: 0 of "),
     ("userrange_profiling", "\n    sweep              12,288 "),
+    ("concurrent_profiling", "\nboth                 528 "),
     ("event_sampling", "\ndram_write_bytes: at most "),
     ("event_multi_gpu", "8,000 warp "),
     ("nvlink_bandwidth", "host to GPU 0: 268435456 bytes traced"),
@@ -78,6 +80,19 @@ fn every_example_that_reads_results_replays_a_real_run() -> Result<()> {
         names.map(String::from).collect::<BTreeSet<_>>(),
         example_names()?
     );
+    Ok(())
+}
+
+#[test]
+fn samples_are_mapped_to_lines_as_the_book_shows() -> Result<()> {
+    let name = "pc_sampling_lines";
+    let printed = stdout_of(replay(name, &capture_of(name))?.current_dir(workspace()))?;
+    let shown = fs::read_to_string(workspace().join(format!("book/src/output/{name}.txt")))?;
+    assert_eq!(
+        shown.split_once('\n').map(|(_, rest)| rest),
+        Some(&*printed)
+    );
+    assert_contains(&printed, "case_study.cu:19  waits for memory");
     Ok(())
 }
 

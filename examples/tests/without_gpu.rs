@@ -181,9 +181,9 @@ fn no_example_prints_with_a_macro_that_panics() -> Result<()> {
 
 fn an_example_that_needs_a_gpu_names_its_replay_or_its_output() -> Result<()> {
     let examples = fixtures::example_names()?;
-    // cupti_query needs no GPU, and trace_injection is a library.
-    let examples = (examples.iter())
-        .filter(|name| !["cupti_query", "trace_injection"].contains(&name.as_str()));
+    // cupti_query needs no GPU, and the other two are libraries.
+    let exempt = ["cupti_query", "trace_injection", "pc_sampling_continuous"];
+    let examples = (examples.iter()).filter(|name| !exempt.contains(&name.as_str()));
     let others = [
         "case_study",
         "port_after",

@@ -46,16 +46,14 @@ def main() -> None:
         symbols = explained_symbols(args.cuprof, recording)
     ncu = ["ncu", "--set=full", "--clock-control=none", "--kernel-name-base=mangled"]
     ncu += [f"--kernel-name=regex:^({'|'.join(symbols)})$"]
-    once = ["--filter-mode=per-launch-config", "--launch-count=1"]
     limit = NCU_TIME_FACTOR * explained
 
     print("| The command runs | Seconds |\n| --- | --- |")
     print(f"| alone | {alone:.1f} |")
     print(f"| under `--explain`, on {len(symbols)} kernels | {explained:.1f} |")
-    for what, flags in [("each launch", []), ("one launch of each size", once)]:
-        seconds = seconds_of([*ncu, *flags, *args.command], limit)
-        shown = f"{seconds:.1f}" if seconds < limit else f"stopped at {limit:.1f}"
-        print(f"| under ncu, on {what} of those kernels | {shown} |", flush=True)
+    seconds = seconds_of([*ncu, *args.command], limit)
+    shown = f"{seconds:.1f}" if seconds < limit else f"stopped at {limit:.1f}"
+    print(f"| under ncu, on each launch of those kernels | {shown} |")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ use syn::{Field, ForeignItem, Ident, Item, Type, Visibility};
 use crate::generated::Generated;
 
 /// The few driver functions that a profiler needs for itself.
-const DRIVER_FUNCTIONS: [&str; 15] = [
+const DRIVER_FUNCTIONS: [&str; 14] = [
     "cuInit",
     "cuDriverGetVersion",
     "cuGetErrorName",
@@ -24,7 +24,6 @@ const DRIVER_FUNCTIONS: [&str; 15] = [
     "cuCtxPushCurrent_v2",
     "cuCtxPopCurrent_v2",
     "cuCtxSynchronize",
-    "cuOccupancyMaxActiveBlocksPerMultiprocessor",
     "cuMemAlloc_v2",
     "cuMemFree_v2",
     "cuMemsetD8_v2",

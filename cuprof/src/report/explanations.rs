@@ -69,7 +69,7 @@ fn unexplained(report: &Report) -> Table {
         let reason = match row.reason {
             Obstacle::Collective => "a collective hangs if it is replayed",
             Obstacle::SeveralRanks => "with several ranks, it needs --kernel",
-            Obstacle::NotReached => "its turn never came: try --kernel",
+            Obstacle::NotReached => "it ran too few times, or too late",
         };
         [
             Cell::share(row.percent),

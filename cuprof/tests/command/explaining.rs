@@ -73,7 +73,7 @@ fn a_pattern_that_matches_nothing_is_pointed_out() -> Result<()> {
 #[test]
 fn nothing_is_measured_during_a_capture_or_outside_a_window() -> Result<()> {
     let script = "init launch 2 early 9 start capture launch 2 captured 9 end-capture \
-                  launch 2 first 9 stop launch 2 between 9 start launch 2 second 8 stop";
+                  launch 3 first 9 stop launch 2 between 9 start launch 3 second 8 stop";
     let report = explain(&[], "--profiler-api", script)?;
     report.assert_whole();
     assert_eq!(

@@ -4,6 +4,7 @@ mod absences;
 mod comparing;
 mod counters;
 mod endings;
+mod explained;
 mod explaining;
 mod exporting;
 mod files;

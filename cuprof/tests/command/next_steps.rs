@@ -33,9 +33,9 @@ fn it_follows_from_what_was_found() -> Result<()> {
     let secret = format!("{BUSY} push --token=abc pop");
     for (script, expected) in [
         ("init", "cuprof doctor".into()),
-        (BUSY, format!("cuprof --metrics memory -- ./program {BUSY}")),
+        (BUSY, format!("cuprof --explain -- ./program {BUSY}")),
         (IDLE, format!("cuprof --stacks native -- ./program {IDLE}")),
-        (&secret, "cuprof --metrics memory -- COMMAND".into()),
+        (&secret, "cuprof --explain -- COMMAND".into()),
     ] {
         assert_eq!(next_step(&cuprof, &[], script)?, expected);
     }

@@ -14,22 +14,24 @@ use crate::text;
 const COMMANDS: [(&str, &[&str], &[&str]); 3] = [
     (
         "report",
-        &["report", "lines"],
+        &["report", "lines", "counters"],
         &[
             "ranks.cuprof tour.cuprof graph.cuprof measured.cuprof sampled.cuprof",
             "train.cuprof --from 1 --to 1h --range step",
             "../format/tests/format-1.cuprof",
             "duty.cuprof",
+            "transpose-2.cuprof products.cuprof",
             "classifier/2-graph.cuprof --steps 10..20",
             "classifier/0-start.cuprof compiled.cuprof",
         ],
     ),
     (
         "diff",
-        &["report", "lines", "diff"],
+        &["report", "lines", "counters", "diff"],
         &[
             "before.cuprof after.cuprof --fail-above 50 --from 0 --to 1h --range step",
             "classifier/2-graph.cuprof classifier/3-augment.cuprof",
+            "transpose-2.cuprof transpose-3.cuprof",
         ],
     ),
     ("doctor", &["commands"], &[""]),
@@ -90,21 +92,22 @@ fn the_json_keeps_its_fields_and_the_book_names_them() -> Result<()> {
 #[test]
 fn a_table_keeps_its_columns_and_kinds() -> Result<()> {
     let export = |files| stdout_of(&mut cuprof(&format!("export --format csv -o - {files}"))?);
-    let csv =
-        export("../format/tests/format-1.cuprof")? + &export("measured.cuprof sampled.cuprof")?;
+    let csv = export("../format/tests/format-1.cuprof")?
+        + &export("measured.cuprof sampled.cuprof transpose-2.cuprof")?;
     let header = csv.lines().next().unwrap();
     assert_eq!(
         header,
         "file,host,pid,rank,kind,name,start_ns,duration_ns,start_unix_ns,id,thread,device,stream,graph,\
          inner_range,ranges,grid_x,grid_y,grid_z,block_x,block_y,block_z,registers,shared_bytes,\
          occupancy_percent,bytes,pageable,value,unit,symbol,stream_name,gpu,gpu_uuid,\
-         source_file,line,function,step,operation"
+         source_file,line,function,step,operation,text"
     );
     let rows = csv.lines().filter(|&line| line != header);
     let kinds: BTreeSet<_> = rows.filter_map(|row| row.split(',').nth(4)).collect();
     assert_eq!(
         kinds.into_iter().collect::<Vec<_>>().join(" "),
-        "allocate call copy free graph kernel mark measurement memset range sample"
+        "allocate call cause copy free graph kernel line_stall mark measurement memset peak_rate \
+         range rate roofline sample stall utilization verdict"
     );
     Ok(())
 }

@@ -242,13 +242,14 @@ fn stall_of_conflicts(counters: Counters) -> &'static str {
     }
 }
 
-/// L1 handles about one scattered sector in each cycle.
+/// A scattered sector takes an SM about one cycle to load, and four to store.
 fn uncoalesced_access(Kernel { counters, .. }: Kernel) -> Option<Symptom> {
     let sectors = counters.sum([LOAD_SECTORS, STORE_SECTORS])?;
     let requests = counters.sum([LOAD_REQUESTS, STORE_REQUESTS])?;
     let used_bytes = ratio(counters.get(GLOBAL_BYTES)?, sectors)?;
     let sectors_per_request = ratio(sectors, requests)?;
-    let cost = counters.per_sm_cycle(sectors * (1.0 - used_bytes / SECTOR_BYTES))?;
+    let cycles = counters.get(LOAD_SECTORS)? + 4.0 * counters.get(STORE_SECTORS)?;
+    let cost = counters.per_sm_cycle(cycles * (1.0 - used_bytes / SECTOR_BYTES))?;
     let evidence = format!(
         "A warp's access touches {sectors_per_request:.0} sectors of global memory, and uses {used_bytes:.0} of each sector's 32 bytes."
     );

@@ -5,8 +5,9 @@ use std::fs;
 
 use super::*;
 
-/// An H200's counters for the kernels of `cuprof/tests/programs/causes.cu` and `products.cu`, and for
-/// some of PyTorch's. The second column is the first cause, or `fine`, or `none` for neither.
+/// An H200's counters for the kernels of `cuprof/tests/programs/causes.cu` and `products.cu`, for the
+/// first `cuprof/samples/transpose.cu`, and for some of PyTorch's.
+/// The second column is the first cause, or `fine`, or `none` for neither.
 const MEASURED: &str = include_str!("h200.csv");
 
 type Values = HashMap<&'static str, f64>;

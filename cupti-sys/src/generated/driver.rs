@@ -25,10 +25,4 @@ functions! {
     pub fn cuMemAlloc_v2(dptr: *mut CUdeviceptr, bytesize: usize) -> CUresult;
     pub fn cuMemFree_v2(dptr: CUdeviceptr) -> CUresult;
     pub fn cuMemsetD8_v2(dstDevice: CUdeviceptr, uc: ::core::ffi::c_uchar, N: usize) -> CUresult;
-    pub fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
-        numBlocks: *mut ::core::ffi::c_int,
-        func: CUfunction,
-        blockSize: ::core::ffi::c_int,
-        dynamicSMemSize: usize,
-    ) -> CUresult;
 }

@@ -4,6 +4,7 @@ mod canvas;
 mod counters;
 mod hot_lines;
 mod overhead;
+mod roofline;
 mod timeline;
 mod versions;
 
@@ -35,10 +36,11 @@ pub fn draw() -> Result<Vec<Generated>> {
     let results = fs::read_to_string(workspace().join("book/src/output/overhead.jsonl"))?;
     let overhead =
         overhead::draw(&results).map(|(canvas, place)| picture("overhead", canvas, &place));
+    let roofline = roofline::draw().map(|(canvas, gpu)| picture("roofline", canvas, &gpu));
     PICTURES
         .into_iter()
         .map(draw_one)
-        .chain([overhead])
+        .chain([overhead, roofline])
         .collect()
 }
 

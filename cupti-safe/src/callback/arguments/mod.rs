@@ -6,9 +6,8 @@ use std::marker::PhantomData;
 
 use cupti_sys::{CUcontext, CUfunction, CUstream};
 
-use super::unobserved;
 use crate::activity::{CopyDirection, MemoryKind};
-use crate::{DeviceId, Dim3, Name, Result, StreamId, handles};
+use crate::{DeviceId, Dim3, Name, StreamId, handles};
 
 /// What a [`Call`](super::Call) was given.
 #[derive(Clone, Copy, Debug)]
@@ -131,21 +130,9 @@ impl<'a> LaunchArguments<'a> {
         self.stream.id()
     }
 
-    /// Has the driver load the kernel now, where it would otherwise do so inside the launch.
-    pub(crate) fn load_kernel(&self) -> Result<()> {
-        if self.function.is_null() {
-            return Ok(());
-        }
-        // SAFETY: the program is in a call that uses the handle. This query needs the kernel loaded,
-        // and takes both kinds of handle that a launch does.
-        unobserved(|| unsafe {
-            driver!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                &mut 0,
-                self.function,
-                1,
-                0
-            ))
-        })
+    /// Returns a number that tells a driver's launches of one loaded kernel from those of another.
+    pub(crate) fn function_address(&self) -> usize {
+        self.function.addr()
     }
 
     pub(super) fn raw_context(&self) -> CUcontext {

@@ -67,6 +67,8 @@ struct State {
     /// The context in which a sampler was last put on standby, since measuring was switched on.
     standby: Option<(ContextId, Context)>,
     limit: Limit,
+    /// The functions that have been launched, if their first launches cannot be replayed.
+    launched: Option<HashSet<usize>>,
     /// Each GPU's instrument, between its measurements.
     paused: HashMap<DeviceId, Instrument>,
     /// Planning takes long, so each GPU's plan outlives its profiler.
@@ -120,6 +122,8 @@ impl Measuring {
         let state = Mutex::new(State {
             is_on: false,
             standby: None,
+            launched: (options.takes_samples && Fault::ReplayHidesSamples.is_present())
+                .then(HashSet::new),
             limit: Limit::new(options.limit),
             paused: HashMap::new(),
             plans: HashMap::new(),
@@ -291,13 +295,15 @@ impl Measuring {
     }
 
     fn choose(&self, call: &Call, candidate: &Candidate) -> Option<(Context, Choice)> {
-        let may_measure = ffi::lock(&self.state).allows(candidate);
+        let mut state = ffi::lock(&self.state);
+        let (may_measure, may_replay) = (state.allows(candidate), state.note_launch(candidate));
+        drop(state);
         if !may_measure || self.barrier.is_capturing() {
             return None;
         }
         let method = (self.handlers.choose)(candidate)?;
         let is_possible = match method {
-            Method::Counters => candidate.kernel().is_some(),
+            Method::Counters => may_replay,
             Method::PcSampling { .. } => self.options.takes_samples,
         };
         if !is_possible {
@@ -331,12 +337,6 @@ impl Measuring {
         if method != Method::Counters {
             // A sampler would also see the kernels that are still running.
             context.synchronize()?;
-        } else if let Some(kernel) = candidate.kernel()
-            && self.options.takes_samples
-            && Fault::ReplayHidesSamples.is_present()
-        {
-            // If the kernel cannot be loaded, its launch fails too, and says why.
-            let _ = kernel.load_kernel();
         }
         let paused = ffi::lock(&self.state).paused.remove(&device);
         if self.options.takes_samples {
@@ -383,6 +383,15 @@ impl Measuring {
 }
 
 impl State {
+    /// Notes that a kernel or a graph is launched, and returns whether this launch can be replayed.
+    fn note_launch(&mut self, candidate: &Candidate) -> bool {
+        let Some(kernel) = candidate.kernel() else {
+            return false;
+        };
+        let launched = self.launched.as_mut();
+        launched.is_none_or(|launched| !launched.insert(kernel.function_address()))
+    }
+
     fn allows(&self, candidate: &Candidate) -> bool {
         self.is_on && self.limit.allows(candidate)
     }

@@ -101,7 +101,8 @@ impl LaunchProfilerBuilder {
     ///
     /// Such a profiler measures one launch at a time, and passes over those on other GPUs meanwhile.
     /// A trace of kernels cannot start unless the profiler is paused. Under CUPTI 13, a graph that was
-    /// instantiated while the profiler was paused has no samples.
+    /// instantiated while the profiler was paused has no samples. From 13.2 on, a kernel's first
+    /// launch is never replayed.
     pub fn on_samples(
         mut self,
         handler: impl Fn(&Candidate, Result<Samples>) + Send + Sync + 'static,

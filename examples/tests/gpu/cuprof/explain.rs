@@ -63,7 +63,7 @@ pub fn cases() -> Vec<Case> {
         a_collective_is_left_alone_and_threads_are_not_harmed,
         #[shared] occupancy_with_clusters_is_the_drivers,
     ];
-    let of_python = fixtures::cases!["cuprof_explain_python":
+    let of_python = fixtures::cases!["cuprof_kernels_python":
         tritons_spills_are_found_on_a_python_line,
         a_training_steps_heaviest_kernels_are_explained,
     ];
