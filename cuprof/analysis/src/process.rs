@@ -180,8 +180,7 @@ impl ProcessTotals {
         }
         if let (Task::Kernel(kernel), Some(known), Some(_)) = (task, symbol, activity.counts) {
             let key = KernelKey::of(known, &kernel, attribution.is_in_triton);
-            let (id, frame) = (event.correlation_id, attribution.frame.as_ref());
-            (self.measured_launches).add(id, key, (kernel, device), frame);
+            (self.measured_launches).add(event.correlation_id, key, (kernel, device), attribution);
         }
         let is_first_run = symbol.is_some_and(|symbol| symbol.uses == 1);
         if activity.interval.is_none() {

@@ -26,8 +26,11 @@ pub fn render(comparison: &Comparison, screen: Screen) -> String {
         Some(step) => each_step(step),
         None => whole_run(comparison),
     };
-    text += &overview.render(screen.with_rows(usize::MAX));
-    text += &lines(comparison).render(screen);
+    // `--explain` distorts the idle times and the waits that these tables have.
+    if comparison.explanations.is_empty() {
+        text += &overview.render(screen.with_rows(usize::MAX));
+        text += &lines(comparison).render(screen);
+    }
 
     let kernels = [&comparison.total].into_iter().chain(&comparison.kernels);
     let headings = ["count", "before", "after", "change", "<", "<name"];

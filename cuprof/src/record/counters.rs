@@ -48,7 +48,7 @@ pub struct CounterArgs {
     sample: Vec<String>,
     /// The time between samples
     #[arg(long, value_name = "TIME", requires = "sample", default_value = "1ms")]
-    #[arg(value_parser = parse_time)]
+    #[arg(value_parser = parse_time, conflicts_with = "measuring")]
     sample_interval: u64,
 }
 

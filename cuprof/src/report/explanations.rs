@@ -22,13 +22,24 @@ const MIN_PRECISION_PERCENT: f64 = 5.0;
 
 const NO_COUNTERS: &str = "CUPTI cannot replay one kernel of a graph, so this one has samples and no diagnosis. For a diagnosis, run it without the graph.";
 const NO_SAMPLES: &str = "It has no lines, since no later launch of it was sampled.";
-const NO_LINE_INFO: &str = "Its code has no line information. If the code is yours, build it with nvcc -lineinfo. Triton has lines unless TRITON_DISABLE_LINE_INFO is set.";
+const HOW_TO_GET_LINES: &str = "To get lines for a kernel of your own, build it with nvcc -lineinfo. Triton has lines unless TRITON_DISABLE_LINE_INFO is set. The kernels of cuBLAS and PyTorch have none.";
 
-/// Returns the table, and the details of its first `detailed` kernels.
-pub fn render(report: &Report, screen: Screen, detailed: usize) -> String {
-    let mut text = overview(report).render(screen) + &unexplained(report).render(screen);
-    for (number, row) in (1..).zip(&report.explanations).take(detailed) {
-        text += &details(number, row, screen);
+pub fn tables(report: &Report) -> [Table; 2] {
+    [overview(report), unexplained(report)]
+}
+
+/// Returns the paragraphs on the first `count` kernels.
+pub fn paragraphs(report: &Report, screen: Screen, count: usize) -> String {
+    let rows = &report.explanations[..count.min(report.explanations.len())];
+    let numbered = (1..).zip(rows);
+    let mut text: String = numbered
+        .map(|(number, row)| details(number, row, screen))
+        .collect();
+    if rows
+        .iter()
+        .any(|row| row.stalls.is_some() && row.hot_lines.is_empty())
+    {
+        text += &screen.wrapped(&format!("\n{HOW_TO_GET_LINES}"));
     }
     text
 }
@@ -38,7 +49,7 @@ fn overview(report: &Report) -> Table {
         let diagnosis = row.diagnosis.as_ref();
         [
             Cell::count(number),
-            Cell::share(row.percent),
+            Cell::of((row.count > 0).then_some(row.percent), Cell::share),
             Cell::of(diagnosis.map(|found| found.duration_ns), Cell::time),
             Cell::of(
                 diagnosis.and_then(|found| found.time_at_limit_ns),
@@ -98,7 +109,12 @@ fn details(number: u64, row: &Explanation, screen: Screen) -> String {
     );
     let mut text = format!("\n{}", screen.painted(TITLE, &title));
     if row.launched_at.is_known() {
-        let line = format!("  Launched at {}", describe_line(&row.launched_at));
+        let place = if row.backward {
+            "in the backward pass of"
+        } else {
+            "at"
+        };
+        let line = format!("  Launched {place} {}", describe_line(&row.launched_at));
         text += &screen.painted(CODE, &clipped(&escaped(&line), screen.width()));
     }
     if let Some(diagnosis) = &row.diagnosis {
@@ -118,10 +134,20 @@ fn details(number: u64, row: &Explanation, screen: Screen) -> String {
         return text + &paragraph("  ", NO_SAMPLES);
     };
     if row.hot_lines.is_empty() {
-        let stalls = format!("A warp {}. {NO_LINE_INFO}", describe_stalls(stalls));
+        let stalls = format!(
+            "A warp {}. Its code has no line information.",
+            describe_stalls(stalls)
+        );
         return text + &paragraph("  ", &stalls);
     }
-    text += &paragraph("  ", "Its lines, with their share of the samples:");
+    let is_first_hottest =
+        (row.hot_lines.iter()).all(|line| line.percent <= row.hot_lines[0].percent);
+    let heading = if is_first_hottest {
+        "Its hottest lines, with their share of the samples:"
+    } else {
+        "The line where the cause shows, and then the hottest lines, with their share of the samples:"
+    };
+    text += &paragraph("  ", heading);
     for (index, line) in row.hot_lines.iter().take(MAX_LINES).enumerate() {
         if index == 0 || line.percent >= MIN_LINE_PERCENT {
             text += &hot_line(line, screen);
@@ -195,7 +221,7 @@ fn operations(rate: &Rate) -> String {
 
 fn describe_launch(row: &Explanation) -> String {
     let mut text = format!(
-        "The grid is {} blocks of {} threads, with {} registers each and {} of shared memory a block.",
+        "Its grid is {} and its block {}, with {} registers a thread and {} of shared memory a block.",
         size(row.grid),
         size(row.block),
         row.registers,

@@ -9,7 +9,7 @@ use cuprof_analysis::units::{self, bandwidth, time};
 use cuprof_analysis::{OTHERS, OTHERS_ID};
 use cuprof_format::{MILLISECOND, Role};
 
-use super::{line_tables, step_tables};
+use super::{explanations, line_tables, step_tables};
 use crate::table::{Cell, Per, Table};
 
 const MAX_GAPS: usize = 5;
@@ -19,6 +19,13 @@ const MAX_METRICS: usize = 200;
 /// Returns the tables of the whole report that have rows. If it has steady steps, the lines are those
 /// of a step, as its findings are.
 pub fn of(report: &Report) -> Vec<Table> {
+    if report.explains() {
+        // Measuring distorts the host's times and the idle times, which most other tables have.
+        let mut tables = Vec::from(explanations::tables(report));
+        tables.push(kernels(report, Per::Run));
+        tables.retain(|table| !table.rows.is_empty());
+        return tables;
+    }
     let mut tables = vec![
         gpus(report, "GPU time, from the first work to the last"),
         ranks(report, Per::Run),
@@ -36,10 +43,7 @@ pub fn of(report: &Report) -> Vec<Table> {
         tables.push(line_tables::idle(report, Per::Run));
         tables.extend(line_tables::by_code(report, Per::Run));
     }
-    tables.push(kernels(report, Per::Run));
-    if !report.explains() {
-        tables.extend([bounds(report), counters(report)]);
-    }
+    tables.extend([kernels(report, Per::Run), bounds(report), counters(report)]);
     tables.extend(details(report, Per::Run));
     tables.extend([memory(report), line_tables::memory(report)]);
     tables.retain(|table| !table.rows.is_empty());

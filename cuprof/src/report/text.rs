@@ -10,7 +10,7 @@ use super::line_tables::describe_line;
 use super::next_step::{self, NextStep};
 use super::{explanations, step_tables, tables};
 use crate::screen::{CODE, FINDING, Screen, TITLE, WARNING};
-use crate::table::{Per, Table};
+use crate::table::Table;
 use crate::terminal::{escaped, paragraph};
 
 /// A step's first screen has this many findings. JSON has them all.
@@ -51,18 +51,15 @@ pub fn summary(report: &Report, screen: Screen) -> String {
     )
 }
 
-/// Returns the report of `--explain`. It leaves out the host's times, which measuring distorts.
+/// Returns the report of `--explain`, with paragraphs on its first `detailed` kernels.
 fn explained(report: &Report, screen: Screen, detailed: usize) -> String {
-    let kernels = match &report.steady {
-        Some(steady) => tables::kernels(steady, Per::Step(report.step_count())),
-        None => tables::kernels(report, Per::Run),
-    };
-    let mut text = screen.wrapped(&heading(report, screen.rows));
-    text += &explanations::render(report, screen, detailed);
-    if report.explanations.is_empty() {
-        text += &kernels.render(screen);
+    let mut tables = tables::of(report);
+    // The last table, of all kernels, is needed only to show what there is to explain.
+    if !report.explanations.is_empty() {
+        tables.pop();
     }
-    text + &warnings(&report.warnings, screen)
+    let heading = screen.wrapped(&heading(report, screen.rows));
+    heading + &rendered(tables, screen) + &ending(report, screen.with_rows(detailed))
 }
 
 fn first_screen(report: &Report, steady: &Report, screen: Screen) -> String {
@@ -77,7 +74,7 @@ fn rendered(tables: Vec<Table>, screen: Screen) -> String {
 
 /// Returns the explanations or the findings, and the warnings.
 pub fn ending(report: &Report, screen: Screen) -> String {
-    explanations::render(report, screen, screen.rows)
+    explanations::paragraphs(report, screen, screen.rows)
         + &findings(report, screen)
         + &warnings(&report.warnings, screen)
 }

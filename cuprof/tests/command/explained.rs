@@ -49,7 +49,7 @@ fn a_selection_keeps_the_explanations_of_its_own_kernels() -> Result<()> {
 }
 
 #[test]
-fn each_export_has_the_cause_and_the_line() -> Result<()> {
+fn tables_and_timelines_have_the_cause_and_the_line() -> Result<()> {
     let export = |format| {
         stdout_of(&mut cuprof(&format!(
             "export --format {format} -o - transpose-2.cuprof"
@@ -63,9 +63,8 @@ fn each_export_has_the_cause_and_the_line() -> Result<()> {
     };
     assert_contains(row(",cause,bank_conflicts,"), "Pad each row");
     assert_contains(row(",line_stall,"), "transpose.cu,");
-    assert_contains(&export("chrome")?, "hottest_line");
-    for format in ["chrome", "html"] {
-        assert_contains(&export(format)?, "are repeats that a conflict causes");
-    }
+    let timeline = export("chrome")?;
+    assert_contains(&timeline, "hottest_line");
+    assert_contains(&timeline, "are repeats that a conflict causes");
     Ok(())
 }

@@ -12,6 +12,7 @@ counters! {
     DURATION = "gpu__time_duration.sum",
     SM_CYCLES = "sm__cycles_elapsed.sum",
     CYCLES = "sm__cycles_elapsed.avg",
+    SM_CLOCK = "gpc__cycles_elapsed.avg.per_second",
     MEAN_BUSY_CYCLES = "sm__cycles_active.avg",
     MOST_BUSY_CYCLES = "sm__cycles_active.max",
     BLOCKS = "sm__ctas_launched.sum",

@@ -103,6 +103,9 @@ impl Roofline {
         let tensor = TENSOR_PATHS.map(|path| tensor_rate(counters, path));
         let mut arithmetic: Vec<Rate> = scalar.into_iter().chain(tensor).flatten().collect();
         arithmetic.retain(|rate| rate.count > 0.0);
+        if has_only_fp16_constants(counters) == Some(true) {
+            arithmetic.retain(|rate| rate.name != "FP16");
+        }
         arithmetic.sort_by(|a, b| b.percent().total_cmp(&a.percent()));
         let dram = dram_rate(counters);
         Self { dram, arithmetic }
@@ -111,6 +114,12 @@ impl Roofline {
     pub(super) fn uses_tensor_cores(&self) -> bool {
         (self.arithmetic.iter()).any(|rate| rate.name.ends_with("tensor"))
     }
+}
+
+/// The compiler loads a constant with an FP16 multiply-add, so a few of those alone are no arithmetic.
+fn has_only_fp16_constants(counters: Counters) -> Option<bool> {
+    let are_few = counters.get(FP16_FMAS)? < 0.1 * counters.get(THREAD_INSTRUCTIONS)?;
+    Some(are_few && counters.sum([FP16_ADDS, FP16_MULTIPLIES])? == 0.0)
 }
 
 fn dram_rate(counters: Counters) -> Option<Rate> {
@@ -131,8 +140,10 @@ fn tensor_rate(counters: Counters, (precision, path): (&'static str, &str)) -> O
     Rate::new(counters, precision, count, peak * sm_clock(counters)?)
 }
 
+/// The SMs' own cycles can come from a pass that was quicker than the timed one, so they are the second choice.
 fn sm_clock(counters: Counters) -> Option<f64> {
-    ratio(counters.get(CYCLES)?, counters.get(DURATION)? / 1e9)
+    let from_cycles = || ratio(counters.get(CYCLES)?, counters.get(DURATION)? / 1e9);
+    counters.get(SM_CLOCK).or_else(from_cycles)
 }
 
 /// Returns whether the GPU has tensor cores. Some Turing chips have the metrics and no such cores.

@@ -71,6 +71,13 @@ fn a_product_has_its_operations_under_the_dense_peak() {
 }
 
 #[test]
+fn loading_a_constant_is_no_arithmetic() {
+    let arithmetic = diagnosis_of("floats").roofline.arithmetic;
+    let names: Vec<_> = arithmetic.iter().map(|rate| rate.name).collect();
+    assert_eq!(names, ["FP32"]);
+}
+
+#[test]
 fn the_limit_is_the_unit_that_the_others_follow() {
     for (kernel, unit) in [
         ("copy", "dram"),

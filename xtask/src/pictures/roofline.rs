@@ -9,8 +9,8 @@ use fixtures::workspace;
 use super::canvas::{BLUE, Canvas, GREY, LINE, ORANGE, WIDTH};
 
 const PLOT: Range<f64> = 64.0..WIDTH - 10.0;
-const TOP: f64 = 28.0;
-const BOTTOM: f64 = 270.0;
+const TOP: f64 = 14.0;
+const BOTTOM: f64 = 330.0;
 /// The axes' ends are these powers of ten: operations for each byte, and operations for each second.
 const INTENSITIES: Range<i32> = -1..4;
 const RATES: Range<i32> = 10..16;
@@ -60,9 +60,9 @@ pub fn draw() -> Result<(Canvas, String)> {
         )?;
     }
 
-    canvas.y = 0.0;
-    canvas.text(0.0, "small", "TFLOP/s");
-    for power in RATES.start..RATES.end {
+    canvas.y = TOP - LINE / 2.0;
+    canvas.text(PLOT.start - 6.0, "small end", "TFLOP/s");
+    for power in RATES {
         canvas.y = point(1.0, 10f64.powi(power)).1 - LINE / 2.0;
         canvas.text(
             PLOT.start - 6.0,
@@ -101,7 +101,7 @@ fn draw_roof(canvas: &mut Canvas, kernel: &Diagnosis) -> Result<()> {
         point(most, peak),
         (PLOT.end, BOTTOM),
     ];
-    canvas.area(corners.into_iter(), GREY, 0.15);
+    canvas.area(corners.into_iter(), GREY, 0.25);
     Ok(())
 }
 

@@ -16,21 +16,24 @@ pub struct ExplanationChange {
     pub after: Option<Explanation>,
 }
 
-/// Pairs the kernels by name. Of a Triton kernel's variants, each side has its heaviest.
+/// Pairs the kernels by name. A Triton kernel's variants are paired in the order of their times.
 pub fn compare([before, after]: [&Report; 2]) -> Vec<ExplanationChange> {
     let names = KernelNames::for_both(&before.kernel_names, &after.kernel_names);
-    let mut pairs = BTreeMap::<String, [Option<Explanation>; 2]>::new();
+    let mut pairs = BTreeMap::<(String, usize), [Option<Explanation>; 2]>::new();
     for (side, report) in [before, after].into_iter().enumerate() {
+        let mut variants = BTreeMap::<String, usize>::new();
         for row in &report.explanations {
-            let pair = pairs.entry(names.name(&row.symbol)).or_default();
-            pair[side].get_or_insert_with(|| row.clone());
+            let name = names.name(&row.symbol);
+            let number = variants.entry(name.clone()).or_default();
+            *number += 1;
+            pairs.entry((name, *number)).or_default()[side] = Some(row.clone());
         }
     }
     let mut pairs: Vec<_> = pairs.into_iter().collect();
     pairs.sort_by_key(|(_, pair)| Reverse(pair.iter().flatten().map(|row| row.total_ns).max()));
     let rows = pairs
         .into_iter()
-        .map(|(name, [before, after])| ExplanationChange {
+        .map(|((name, _), [before, after])| ExplanationChange {
             name,
             before,
             after,

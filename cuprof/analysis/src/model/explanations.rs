@@ -18,6 +18,8 @@ pub struct Explanation {
     pub percent: f64,
     /// The line that made the measured launch. The fields below are of that launch too.
     pub launched_at: Source,
+    /// Whether the launch is part of the backward pass of that line.
+    pub backward: bool,
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub registers: u32,

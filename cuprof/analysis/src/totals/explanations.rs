@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use cuprof_format::symbol::Kind;
-use cuprof_format::{Diagnosis, Frame, Kernel, PcSamples, Process, Stall};
+use cuprof_format::{Diagnosis, Kernel, PcSamples, Process, Stall};
 
 use super::kernels::KernelKey;
+use crate::attribution::Attribution;
 use crate::model::{self, Explanation, HotLine, Obstacle, Report, Source, Unexplained};
 use crate::occupancy;
 use crate::sums::percent;
@@ -22,6 +23,7 @@ struct Launch {
     kernel: Kernel,
     device: u8,
     source: Source,
+    is_backward: bool,
 }
 
 /// The launches of one process that were measured or sampled, by their correlation ids and kernels.
@@ -29,12 +31,13 @@ struct Launch {
 pub struct MeasuredLaunches(BTreeMap<(u32, KernelKey), Launch>);
 
 impl MeasuredLaunches {
-    pub fn add(&mut self, id: u32, key: KernelKey, gpu: (Kernel, u8), frame: Option<&Frame>) {
+    pub fn add(&mut self, id: u32, key: KernelKey, gpu: (Kernel, u8), origin: &Attribution) {
         if self.0.len() < MAX_LAUNCHES {
             self.0.entry((id, key)).or_insert_with(|| Launch {
                 kernel: gpu.0,
                 device: gpu.1,
-                source: Source::of(frame),
+                source: Source::of(origin.frame.as_ref()),
+                is_backward: origin.is_backward,
             });
         }
     }
@@ -145,6 +148,7 @@ fn explanation(kernel: &model::Kernel, counted: Option<&model::Kernel>, row: Row
         total_ns: counted.map_or(0, |kernel| kernel.total_ns),
         percent: counted.map_or(0.0, |kernel| kernel.percent),
         launched_at: row.launch.source,
+        backward: row.launch.is_backward,
         grid: row.launch.kernel.grid,
         block: row.launch.kernel.block,
         registers: row.launch.kernel.registers,

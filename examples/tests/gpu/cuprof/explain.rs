@@ -232,6 +232,9 @@ fn a_training_steps_heaviest_kernels_are_explained() -> Result<()> {
     let alone = stdout_of(alone.arg("work.py").current_dir(cuprof.folder()))?;
     assert_eq!(printed, alone);
     let report = cuprof.report(&[])?;
+    for row in report.rows("explanations") {
+        println!("{}: {}", row["label"], row["diagnosis"]["arithmetic"]);
+    }
     let heaviest = &report.0["steady"]["kernels"];
     for index in 0..4 {
         let name = heaviest[index]["name"]
