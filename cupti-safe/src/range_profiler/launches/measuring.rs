@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::mem::Discriminant;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
@@ -10,6 +9,7 @@ use std::{mem, thread};
 use super::instrument::{Instrument, Outcome};
 use super::launch::{Candidate, Launch, Method};
 use super::limit::Limit;
+use super::turn::{Turn, Turns};
 use crate::activity::flush::{self, Flush};
 use crate::callback::Call;
 use crate::faults::Fault;
@@ -54,8 +54,7 @@ pub(super) struct Options {
 pub(super) struct Measuring {
     pub barrier: LaunchBarrier,
     options: Options,
-    /// Whether a thread has the [`Turn`].
-    is_turn_taken: Arc<AtomicBool>,
+    turns: Turns,
     handlers: Handlers,
     state: Mutex<State>,
     /// Each thread that is handing over a result holds a clone of this value.
@@ -90,18 +89,6 @@ impl Choice {
     }
 }
 
-/// The right to start and end instruments. While a sampler is enabled on any GPU, a trace that has
-/// been made serial cannot be switched back. So a profiler that samples has one instrument at a time.
-struct Turn(Option<Arc<AtomicBool>>);
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        if let Some(is_taken) = &self.0 {
-            is_taken.store(false, Ordering::SeqCst);
-        }
-    }
-}
-
 /// Other threads' launches and copies wait while a value of this type lives.
 struct Hold {
     _turn: Turn,
@@ -132,8 +119,8 @@ impl Measuring {
         let barrier = LaunchBarrier::start()?;
         Ok(Self {
             barrier,
+            turns: Turns::new(options.takes_samples),
             options,
-            is_turn_taken: Arc::default(),
             handlers,
             state,
             deliveries: Arc::default(),
@@ -153,7 +140,7 @@ impl Measuring {
         let mut state = ffi::lock(&self.state);
         if !state.is_on
             && !self.barrier.is_capturing()
-            && let Some(_turn) = self.try_turn()
+            && let Some(_turn) = self.turns.try_take()
         {
             let released = (mem::take(&mut state.paused), state.standby.take());
             // Ending a profiler takes CUPTI's locks, which a launch may hold while it waits for the state.
@@ -173,8 +160,7 @@ impl Measuring {
         let state = ffi::lock(&self.state);
         let has_sampler_left =
             self.options.takes_samples && !state.is_on && !state.paused.is_empty();
-        let is_turn_taken = self.is_turn_taken.load(Ordering::SeqCst);
-        has_measured && !is_delivering() && !has_sampler_left && !is_turn_taken
+        has_measured && !is_delivering() && !has_sampler_left && !self.turns.is_taken()
     }
 
     pub fn take_instruments(&self) -> HashMap<DeviceId, Instrument> {
@@ -211,21 +197,16 @@ impl Measuring {
             state
                 .paused
                 .extend(sampler.map(|sampler| (device, sampler)));
-            let _earlier = state.standby.replace((id, context.clone()));
+            let earlier = state.standby.replace((id, context.clone()));
+            // Dropping a context can end a subscription, which takes CUPTI's locks.
             drop(state);
+            drop(earlier);
         }
-    }
-
-    fn try_turn(&self) -> Option<Turn> {
-        let flag = (self.options.takes_samples).then(|| self.is_turn_taken.clone());
-        let was_taken = (flag.as_ref()).is_some_and(|flag| flag.swap(true, Ordering::SeqCst));
-        // A turn frees the flag as it is dropped, so none may be made unless it was free.
-        if was_taken { None } else { Some(Turn(flag)) }
     }
 
     fn try_hold(&self, context: &Context) -> Option<Hold> {
         let _exclusive = self.barrier.try_exclusive(context).ok()??;
-        let _turn = self.try_turn()?;
+        let _turn = self.turns.try_take()?;
         Some(Hold { _turn, _exclusive })
     }
 

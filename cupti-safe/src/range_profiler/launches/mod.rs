@@ -4,6 +4,7 @@ mod instrument;
 mod launch;
 mod limit;
 mod measuring;
+mod turn;
 
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
