@@ -26,6 +26,7 @@ fn main() -> ExitCode {
     };
     let once = cases![
         what_is_no_cubin_is_named,
+        a_librarys_inlined_code_counts_for_its_caller,
         no_line_table_names_the_flag,
         damage_gives_an_error_or_an_answer_and_no_crash
     ];
@@ -207,5 +208,34 @@ fn damage_gives_an_error_or_an_answer_and_no_crash() -> Result<()> {
             "{refused}"
         );
     }
+    Ok(())
+}
+
+fn a_librarys_inlined_code_counts_for_its_caller() -> Result<()> {
+    let source = r#"
+        #line 1 "/usr/local/cuda/include/library.h"
+        __device__ __forceinline__ float inner(float x) { return x * x + 3; }
+        __device__ __forceinline__ float outer(float x) { return inner(x) * x; }
+        #line 1 "/project/mine.cu"
+        __device__ __forceinline__ float helper(float x) { return outer(x); }
+        extern "C" __global__ void first(float *values) { values[0] = 1; }
+        extern "C" __global__ void second(float *values) { values[0] = helper(values[1]); }
+    "#;
+    let options = [c"--gpu-architecture=sm_90", c"--generate-line-info"];
+    let cubin = Cubin::new(Nvrtc::load()?.cubin("main.cu", source, &options)?)?;
+    let mut library_lines = Vec::new();
+    for offset in cubin.functions()[1].offsets() {
+        if let Some(line) = cubin.source_line("second", offset)?
+            && line.path().ends_with("library.h")
+        {
+            let own = cubin.own_source_line("second", offset)?.unwrap();
+            assert_eq!(
+                (own.path(), own.number()),
+                (Path::new("/project/mine.cu"), 1)
+            );
+            library_lines.push(line.number());
+        }
+    }
+    assert_eq!(library_lines, [1, 2]);
     Ok(())
 }

@@ -338,3 +338,21 @@ fn the_writer_needs_few_bytes_for_a_real_kernel_and_its_call() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_kernels_clusters_come_back() -> Result<()> {
+    let events = [None, Some(30)].map(|max_active| {
+        let kernel = Kernel {
+            clusters: Some(Clusters {
+                blocks: 8,
+                max_active,
+            }),
+            ..Kernel::default()
+        };
+        let activity = GpuActivity::new(0, 7, None, Task::Kernel(kernel));
+        Event::new(5, Some(9), 1, EventKind::Gpu(activity))
+    });
+    let (_, read_back, _) = read(&file_of([(1, Contents::Events(events.to_vec()))]))?;
+    assert_eq!(sorted(&read_back), sorted(&events));
+    Ok(())
+}

@@ -59,9 +59,9 @@ fn nothing_is_read_past_the_end_of_a_short_record() {
             _ => None,
         }
     };
-    // The count of active clusters ends at byte 212, and the priority at 220.
-    assert!((0..212).all(|len| kernel(len).is_none()));
-    assert_eq!(kernel(212).as_ref().map(Kernel::priority), Some(None));
+    // The count of active clusters ends at byte 208, and the priority at 220.
+    assert!((0..208).all(|len| kernel(len).is_none()));
+    assert_eq!(kernel(208).as_ref().map(Kernel::priority), Some(None));
     assert_eq!(kernel(219).as_ref().map(Kernel::priority), Some(None));
     assert_eq!(kernel(220).as_ref().map(Kernel::priority), Some(Some(0)));
 }
