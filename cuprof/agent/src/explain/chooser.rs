@@ -23,7 +23,7 @@ const WARM_UP_RUNS: u64 = 2;
 const MAX_SAMPLED_GRAPHS: u32 = 200;
 /// Later kernels are never chosen.
 const MAX_KERNELS: usize = 100_000;
-/// A graph can run for long, so its samples are sparse. One of a kernel of 5 µs still has a thousand.
+/// A graph can run for long, so its samples are this many cycles apart.
 const GRAPH_PERIOD_CYCLES: u32 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
