@@ -7,6 +7,7 @@ mod module_file;
 mod modules;
 mod stack_memory;
 mod symbols;
+mod walks;
 
 use std::arch::asm;
 use std::sync::{LazyLock, Mutex};
@@ -23,6 +24,7 @@ pub use module_file::ModuleFile;
 use modules::{Modules, Role};
 use stack_memory::StackMemory;
 pub use symbols::frames_at;
+use walks::{Start, Walks, Word};
 
 const MAX_DEPTH: usize = 256;
 /// A handler and CUPTI have fewer frames than this, which a stack leaves out.
@@ -34,8 +36,11 @@ const RULE_CACHES: usize = 32;
 struct State {
     modules: Modules,
     rules: [CacheX86_64; RULE_CACHES],
-    /// The addresses of the latest stack, from the innermost. This is kept only for its memory.
+    walks: Walks,
+    /// The addresses of the latest walk's frames, from the innermost.
     addresses: Vec<u64>,
+    /// What the latest walk has read.
+    words: Vec<Word>,
 }
 
 /// This lock is taken before the loader's lock on its list of modules, and before the tree's.
@@ -67,27 +72,38 @@ pub fn callers(registers: UnwindRegsX86_64, interpreter: Option<usize>) -> Stack
         return Stack::EMPTY;
     }
     let memory = StackMemory::above(registers.sp());
+    let start = Start {
+        stack_pointer: registers.sp(),
+        frame_pointer: Some(registers.bp()).filter(|&address| memory.is_in_use(address)),
+        ends_at_interpreter: interpreter.is_some(),
+    };
     let state = &mut *ffi::lock(&STATE);
-    let mut is_cut = false;
+    let (mut known, mut is_cut) = (None, false);
     while_modules_stay(&mut |version| {
-        // SAFETY: no module is unloaded until this closure returns.
-        unsafe {
-            state.modules.update(version);
-            is_cut = state.unwind(registers, &memory, interpreter);
+        if version != state.modules.version() {
+            state.walks = Walks::default();
+        }
+        known = state.walks.find(start, &memory);
+        if known.is_none() {
+            // SAFETY: no module is unloaded until this closure returns.
+            unsafe {
+                state.modules.update(version);
+                is_cut = state.unwind(registers, &memory, interpreter);
+            }
         }
     });
-
-    let mut fingerprint = Fingerprint::new(Source::Native);
-    fingerprint.add(state.modules.version(), is_cut.into());
-    for &address in &state.addresses {
-        fingerprint.add(address, 0);
-    }
-    cache::get_or_insert_with(fingerprint, || state.look_up(is_cut))
+    known.unwrap_or_else(|| {
+        let stack = state.look_up(is_cut);
+        if !is_cut {
+            state.remember_walk(start, &memory, stack);
+        }
+        stack
+    })
 }
 
 impl State {
-    /// Fills `addresses`, and returns whether the stack has more frames, which are too many or
-    /// cannot be unwound.
+    /// Fills `addresses` and `words`, and returns whether the stack has more frames, which are too
+    /// many or cannot be unwound.
     ///
     /// # Safety
     ///
@@ -99,7 +115,12 @@ impl State {
         interpreter: Option<usize>,
     ) -> bool {
         let interpreter = interpreter.and_then(|address| self.modules.containing(address as u64));
-        let mut read = |address| memory.word(address).ok_or(());
+        self.words.clear();
+        let mut read = |address| {
+            let value = memory.word(address).ok_or(())?;
+            self.words.push(Word { address, value });
+            Ok(value)
+        };
         // SAFETY: the caller keeps the contract above.
         let unwinder = unsafe { self.modules.unwinder() };
         // The first frame is that of the function which took the registers, and is left out.
@@ -135,8 +156,30 @@ impl State {
         is_cut
     }
 
-    #[cold]
+    /// Keeps the latest walk, unless it has read from outside the thread's stack, as in a coroutine.
+    fn remember_walk(&mut self, start: Start, memory: &StackMemory, stack: Stack) {
+        if self.words.iter().all(|word| memory.is_in_use(word.address)) {
+            // A function with no frame pointer keeps any data in that register, and its callee saves it.
+            let has_led_the_walk = |word: &Word| {
+                memory.is_in_use(word.value) || self.modules.containing(word.value).is_some()
+            };
+            let words = self.words.iter().copied().filter(has_led_the_walk);
+            self.walks.insert(start, words.collect(), stack);
+        }
+    }
+
+    /// Returns the stack that has the latest walk's addresses.
     fn look_up(&self, is_cut: bool) -> Stack {
+        let mut fingerprint = Fingerprint::new(Source::Native);
+        fingerprint.add(self.modules.version(), is_cut.into());
+        for &address in &self.addresses {
+            fingerprint.add(address, 0);
+        }
+        cache::get_or_insert_with(fingerprint, || self.add_to_tree(is_cut))
+    }
+
+    #[cold]
+    fn add_to_tree(&self, is_cut: bool) -> Stack {
         let (mut tree, mut parts) = (tree::lock(), Vec::new());
         if is_cut {
             parts.push(tree.frame(Frame::label(OUTER_FRAMES)));

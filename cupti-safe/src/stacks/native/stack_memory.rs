@@ -33,12 +33,23 @@ impl StackMemory {
     }
 
     #[inline]
-    pub fn word(&self, address: u64) -> Option<u64> {
-        if !(self.in_use.contains(&address) && address.is_multiple_of(8)) {
-            return Some(Checked::new().word(address as usize)? as u64);
-        }
+    pub fn is_in_use(&self, address: u64) -> bool {
+        self.in_use.contains(&address) && address.is_multiple_of(8)
+    }
+
+    /// Reads a word from the thread's stack, or returns `None` if `address` is elsewhere.
+    #[inline]
+    pub fn word_in_use(&self, address: u64) -> Option<u64> {
+        let word = ptr::with_exposed_provenance::<u64>(address as usize);
         // SAFETY: the word is aligned, and is in the part of this thread's stack that is in use.
-        Some(unsafe { ptr::with_exposed_provenance::<u64>(address as usize).read_volatile() })
+        (self.is_in_use(address)).then(|| unsafe { word.read_volatile() })
+    }
+
+    /// Reads a word from anywhere.
+    #[inline]
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let checked = || Some(Checked::new().word(address as usize)? as u64);
+        self.word_in_use(address).or_else(checked)
     }
 }
 
