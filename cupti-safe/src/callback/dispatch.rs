@@ -4,21 +4,16 @@ use std::cell::RefCell;
 use std::ffi::c_void;
 use std::mem::{self, ManuallyDrop};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, PoisonError, RwLock, Weak};
+use std::sync::Weak;
 
 use cupti_sys::*;
 
 use super::handlers::{Carried, Handlers};
+use super::listeners::{CallListener, for_each_group};
 use super::nesting::{self, Cause};
 use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, tracker};
 use crate::os::fork;
 use crate::{Api, CorrelationId, Error};
-
-/// The lock is held only to replace or to clone the list, never around a handler.
-type SessionList = RwLock<Option<Arc<[Weak<Handlers>]>>>;
-
-static SESSIONS: SessionList = RwLock::new(None);
-static GUARDS: SessionList = RwLock::new(None);
 
 /// What pairs an exit with its entry. A runtime call shares its correlation id with the driver
 /// calls within it, and so may the calls that a handler makes.
@@ -74,13 +69,6 @@ fn with_pending<T>(work: impl FnOnce(&mut Vec<Pending>) -> T) -> T {
     PENDING.with(|pending| work(&mut pending.borrow_mut()))
 }
 
-pub(super) fn set_sessions(all: Vec<Weak<Handlers>>) {
-    let is_guard = |session: &Weak<Handlers>| session.upgrade().is_some_and(|live| live.is_guard);
-    let (guards, sessions): (Vec<_>, Vec<_>) = all.into_iter().partition(is_guard);
-    *GUARDS.write().unwrap_or_else(PoisonError::into_inner) = Some(guards.into());
-    *SESSIONS.write().unwrap_or_else(PoisonError::into_inner) = Some(sessions.into());
-}
-
 pub(super) unsafe extern "C" fn dispatch(
     _: *mut c_void,
     domain: CUpti_CallbackDomain,
@@ -103,7 +91,11 @@ pub(super) unsafe extern "C" fn dispatch(
 ///
 /// `data` is what CUPTI passed for `domain` and `id`, and is still valid.
 unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void, cause: Cause) {
-    let tell = |work: &dyn Fn(&Handlers)| for_each_session(cause, |session| work(session));
+    let tell = |work: &dyn Fn(&Handlers)| {
+        for_each_group(cause, |group| {
+            group.sessions.iter().for_each(|session| run(session, work));
+        });
+    };
     // SAFETY: the caller keeps the contract above. Each domain has its own type of data.
     unsafe {
         match domain {
@@ -163,27 +155,29 @@ fn on_call(call: &Call, cause: Cause) {
 fn on_entry(call: &Call, cause: Cause) {
     // These entries were waiting for exits that their sessions did not live to see.
     while take_last_pending(|entry| entry.session.strong_count() == 0).is_some() {}
-    let function = (call.api(), call.callback_id());
-    for_each_session(cause, |session| {
-        for &index in session
-            .calls_by_function
-            .get(&function)
-            .into_iter()
-            .flatten()
-        {
-            let handler = &session.calls[index];
-            let value = (handler.on_entry)(call);
-            if handler.on_exit.is_some() {
-                let entry = Pending {
-                    value,
-                    call: CallKey::of(call, cause),
-                    session: Arc::downgrade(session),
-                    handler: index,
-                };
-                with_pending(|pending| pending.push(entry));
-            }
+    for_each_group(cause, |group| {
+        for listener in group.of_function(call.api(), call.callback_id()) {
+            run(&listener.session, |session| {
+                enter(call, cause, listener, session)
+            });
         }
     });
+}
+
+/// Runs one entry handler, and keeps its value if it has an exit handler.
+#[inline]
+fn enter(call: &Call, cause: Cause, listener: &CallListener, session: &Handlers) {
+    let handler = &session.calls[listener.handler];
+    let value = (handler.on_entry)(call);
+    if handler.on_exit.is_some() {
+        let entry = Pending {
+            value,
+            call: CallKey::of(call, cause),
+            session: listener.session.clone(),
+            handler: listener.handler,
+        };
+        with_pending(|pending| pending.push(entry));
+    }
 }
 
 /// Runs the exit handlers. The last handler to see the entry is the first to see the exit.
@@ -205,23 +199,8 @@ fn take_last_pending(is_wanted: impl Fn(&Pending) -> bool) -> Option<Pending> {
     })
 }
 
-/// Runs `work` for each session that is told of an event with this cause. Guards come last, so a
-/// guard that a handler has just started sees the same event.
-fn for_each_session(cause: Cause, mut work: impl FnMut(&Arc<Handlers>)) {
-    let mut for_each_in = |list: &SessionList| {
-        let sessions = list.read().unwrap_or_else(PoisonError::into_inner).clone();
-        for session in sessions.iter().flat_map(|sessions| sessions.iter()) {
-            run(session, &mut work);
-        }
-    };
-    if cause == Cause::Program {
-        for_each_in(&SESSIONS);
-    }
-    for_each_in(&GUARDS);
-}
-
 /// Runs `work` unless the session has finished or has panicked.
-fn run(session: &Weak<Handlers>, work: impl FnOnce(&Arc<Handlers>)) {
+fn run(session: &Weak<Handlers>, work: impl FnOnce(&Handlers)) {
     if let Some(session) = session.upgrade()
         && session.panic.get().is_none()
         && let Err(panic) = panic::catch_unwind(AssertUnwindSafe(|| work(&session)))

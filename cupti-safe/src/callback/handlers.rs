@@ -7,8 +7,6 @@ use std::sync::OnceLock;
 
 use cupti_sys::{CUPTI_CB_DOMAIN_NVTX, CUPTI_CB_DOMAIN_STATE, CUPTI_CB_DOMAIN_SYNCHRONIZE};
 
-use rustc_hash::FxHashMap;
-
 use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized};
 use crate::{Api, Error, Functions};
 
@@ -44,8 +42,6 @@ pub(super) struct CallHandler {
 #[derive(Default)]
 pub(super) struct Handlers {
     pub calls: Vec<CallHandler>,
-    /// The indexes in `calls` of each function's handlers, which are filled in as the session starts.
-    pub calls_by_function: FxHashMap<(Api, u32), Vec<usize>>,
     pub resources: Vec<Box<OnResource>>,
     /// What CUPTI has to send for the handlers in `resources`.
     pub resource_switches: BTreeSet<Switch>,

@@ -30,6 +30,7 @@ mod arguments;
 mod call;
 mod dispatch;
 mod handlers;
+mod listeners;
 mod module;
 mod nesting;
 mod notice;

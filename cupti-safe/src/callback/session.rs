@@ -155,12 +155,8 @@ impl CallbacksBuilder {
     }
 
     fn subscribe(mut self, cupti: Option<InUse>) -> Result<Callbacks> {
-        for (index, handler) in self.0.calls.iter_mut().enumerate() {
+        for handler in &mut self.0.calls {
             handler.functions.extend(handler.wanted.resolve()?);
-            for &function in &handler.functions {
-                let handlers = self.0.calls_by_function.entry(function).or_default();
-                handlers.push(index);
-            }
         }
         let switches = self.0.switches();
         if switches.is_empty() {

@@ -6,8 +6,8 @@ use std::{hint, ptr};
 
 use cupti_sys::{CUPTI_CB_DOMAIN_RESOURCE, CUpti_CallbackDomain, CUpti_SubscriberHandle};
 
-use super::dispatch;
 use super::handlers::{Handlers, Switch};
+use super::{dispatch, listeners};
 use crate::functions::ignore_unknown_function;
 use crate::{Library, Result, Version, ffi};
 
@@ -46,7 +46,7 @@ impl Subscription {
     /// Brings CUPTI in line with what the sessions want between them.
     fn update(&mut self) -> Result<()> {
         let (sessions, switches): (Vec<_>, Vec<_>) = self.sessions.iter().cloned().unzip();
-        dispatch::set_sessions(sessions);
+        listeners::set_sessions(&sessions);
         let mut wanted: BTreeSet<Switch> = switches.into_iter().flatten().collect();
 
         if self.handle.is_null() && !wanted.is_empty() {
