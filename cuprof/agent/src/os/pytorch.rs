@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use cupti_safe::os::redirect::{Redirection, Redirections};
 
 use super::autograd::find;
-use crate::stacks::{self, NodeKey};
+use crate::stacks::{self, NodeKey, TensorChange};
 
 /// Each node's constructor calls `at::sequence_number::get_and_increment()` for its number.
 const NEXT_NUMBER: &CStr = c"_ZN2at15sequence_number17get_and_incrementEv";
@@ -151,7 +151,12 @@ unsafe extern "C-unwind" fn instead_of_report_memory(
     device: Device,
 ) {
     if device.kind == CUDA_DEVICE_TYPE {
-        stacks::on_tensor_change(device.index as u8, address.addr(), change, allocated as u64);
+        stacks::on_tensor_change(TensorChange {
+            device: device.index as u8,
+            address: address.addr(),
+            bytes: change,
+            total_bytes: allocated as u64,
+        });
     }
     // SAFETY: this is PyTorch's own call.
     unsafe { MEMORY.wait()(address, change, allocated, reserved, device) }

@@ -37,7 +37,8 @@ pub fn backward_caller() -> Option<u32> {
 /// both passes then have the same caller.
 pub fn on_state_captured(state: usize) {
     let caller = CALLER.get().unwrap_or_else(current_thread::id);
-    if CALLER.get().is_none() {
+    // An autograd thread also captures its own state before each node, in order to restore it.
+    if !current_thread::is_autograd() {
         stacks::on_backward_call(caller);
     }
     let mut callers = lock(CALLERS_BY_STATE.get());

@@ -16,7 +16,7 @@ use crate::ranges;
 pub const LABEL: &str = "(backward pass)";
 
 static LABEL_STACK: LazyLock<Stack> = LazyLock::new(|| Stack::label(LABEL));
-/// The latest call of `backward()` on each thread, by the system's id for the thread.
+/// The latest call of `backward()` on each thread, with the label, by the system's id for the thread.
 static CALLS: StackTable<4096> = StackTable::new();
 /// A forward pass with more nodes than this loses the lines of its first ones.
 static FORWARD_LINES: StackTable<{ 1 << 18 }> = StackTable::new();
@@ -46,7 +46,7 @@ impl NodeKey {
 /// Remembers the calling thread's stack, since the thread may be starting a backward pass.
 pub fn on_backward_call(thread: u32) {
     if super::are_on_for_python() {
-        CALLS.insert(thread.into(), Stack::python());
+        CALLS.insert(thread.into(), Stack::python().join(*LABEL_STACK));
     }
 }
 
@@ -73,10 +73,14 @@ pub fn run_node(node: NodeKey, work: impl FnOnce()) {
 /// Returns the whole stack of a thread whose own frames are `own`, if it is in a backward pass.
 #[inline]
 pub fn in_pass(own: Stack) -> Option<Stack> {
-    let forward = || LABEL_STACK.join(FORWARD.get());
-    match ranges::backward_caller() {
-        Some(caller) => Some(CALLS.get(caller.into()).join(forward()).join(own)),
+    let forward = FORWARD.get();
+    let Some(caller) = ranges::backward_caller() else {
         // The thread that called `backward()` runs the nodes on the CPU itself.
-        None => (!FORWARD.get().is_empty()).then(|| own.join(forward())),
-    }
+        return (!forward.is_empty()).then(|| own.join(LABEL_STACK.join(forward)));
+    };
+    let call = match CALLS.get(caller.into()) {
+        Stack::EMPTY => *LABEL_STACK,
+        call => call,
+    };
+    Some(call.join(forward).join(own))
 }

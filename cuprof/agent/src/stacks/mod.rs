@@ -25,7 +25,7 @@ pub use backward::{NodeKey, on_backward_call, on_node_created, run_node};
 pub use calls::{functions, on_call};
 pub use exporter::Exporter;
 pub use graphs::{ACTIONS as GRAPH_ACTIONS, on_resource};
-pub use tensors::on_tensor_change;
+pub use tensors::{Change as TensorChange, on_tensor_change};
 
 use crate::clock::Clock;
 use crate::connection::Connection;

@@ -15,7 +15,30 @@ use crate::lock::lock;
 /// While the program runs, a peak is sent again only once it has grown by this part of itself.
 const GROWTH_DIVISOR: u64 = 100;
 
-static GPUS: Mutex<BTreeMap<u8, Tensors>> = Mutex::new(BTreeMap::new());
+/// PyTorch pushes the tables out of the processor's caches between two changes. So changes are
+/// applied this many at a time, which is several times as fast.
+const BATCH_CHANGES: usize = 256;
+
+static STATE: Mutex<State> = Mutex::new(State {
+    unapplied: Vec::new(),
+    gpus: BTreeMap::new(),
+});
+
+#[derive(Debug)]
+struct State {
+    unapplied: Vec<(Change, Stack)>,
+    gpus: BTreeMap<u8, Tensors>,
+}
+
+/// An allocation, or a free if `bytes` is negative.
+#[derive(Clone, Copy, Debug)]
+pub struct Change {
+    pub device: u8,
+    pub address: usize,
+    pub bytes: i64,
+    /// What all of the GPU's tensors take afterwards.
+    pub total_bytes: u64,
+}
 
 #[derive(Debug, Default)]
 struct Tensors {
@@ -34,34 +57,55 @@ pub struct Peak {
     pub shares: Vec<(Stack, u64)>,
 }
 
-/// Takes an allocation, or a free if `change` is negative. `total` is what all tensors take now.
-pub fn on_tensor_change(device: u8, address: usize, change: i64, total: u64) {
+pub fn on_tensor_change(change: Change) {
     if !super::are_on() {
         return;
     }
-    let owner = (change > 0).then(|| {
+    let mut owner = Stack::EMPTY;
+    if change.bytes > 0 {
         let python = Stack::python();
-        super::in_context(python, python)
-    });
-    let mut gpus = lock(&GPUS);
-    let tensors = gpus.entry(device).or_default();
-    if let Some(owner) = owner {
-        tensors.owners.insert(address, owner);
-        tensors.shares.change(owner, 0, change.unsigned_abs());
-    } else if let Some(owner) = tensors.owners.remove(&address) {
-        tensors.shares.change(owner, change.unsigned_abs(), 0);
+        owner = super::in_context(python, python);
     }
-    if total > tensors.peak_bytes {
-        tensors.peak_bytes = total;
-        tensors.shares.mark_peak();
+    let mut state = lock(&STATE);
+    state.unapplied.push((change, owner));
+    if state.unapplied.len() == BATCH_CHANGES {
+        state.apply_changes();
+    }
+}
+
+impl State {
+    #[cold]
+    fn apply_changes(&mut self) {
+        for (change, owner) in self.unapplied.drain(..) {
+            let tensors = self.gpus.entry(change.device).or_default();
+            tensors.apply(change, owner);
+        }
+    }
+}
+
+impl Tensors {
+    /// `owner` is the stack of an allocation.
+    fn apply(&mut self, change: Change, owner: Stack) {
+        let bytes = change.bytes.unsigned_abs();
+        if change.bytes > 0 {
+            self.owners.insert(change.address, owner);
+            self.shares.change(owner, 0, bytes);
+        } else if let Some(owner) = self.owners.remove(&change.address) {
+            self.shares.change(owner, bytes, 0);
+        }
+        if change.total_bytes > self.peak_bytes {
+            self.peak_bytes = change.total_bytes;
+            self.shares.mark_peak();
+        }
     }
 }
 
 /// Returns the peaks that have grown since they were last taken. Unless `is_last`, a peak that has
 /// grown only a little is left for later.
 pub fn take_new_peaks(is_last: bool) -> Vec<Peak> {
-    let mut peaks = Vec::new();
-    for (&device, tensors) in lock(&GPUS).iter_mut() {
+    let (mut state, mut peaks) = (lock(&STATE), Vec::new());
+    state.apply_changes();
+    for (&device, tensors) in &mut state.gpus {
         let sent = tensors.sent_peak_bytes;
         let margin = if is_last { 0 } else { sent / GROWTH_DIVISOR };
         if tensors.peak_bytes > sent + margin {
