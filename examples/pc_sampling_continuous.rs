@@ -66,9 +66,8 @@ impl Tool for Profiler {
         let Sampling {
             samplers,
             mut samples,
-            ..
         } = mem::take(&mut *self.sampling.lock().expect("nothing panicked"));
-        for mut sampler in samplers.into_values().flatten() {
+        for (mut sampler, _) in samplers.into_values().flatten() {
             match sampler.pause() {
                 Ok(last) => samples += &last,
                 Err(cupti_safe::Error::NoPcSamples { .. }) => {}
@@ -90,10 +89,10 @@ impl Tool for Profiler {
 
 #[derive(Default)]
 struct Sampling {
-    /// A context has `None` once its sampler has failed.
-    samplers: HashMap<ContextId, Option<PcSampler>>,
+    /// Each context's sampler, and when that was last drained. A context has `None` once its sampler
+    /// has failed.
+    samplers: HashMap<ContextId, Option<(PcSampler, Instant)>>,
     samples: Samples,
-    last_drain: Option<Instant>,
 }
 
 impl Sampling {
@@ -103,22 +102,20 @@ impl Sampling {
             return Ok(());
         };
         // 3. A context's first call starts its sampler, which then runs to the end.
-        let mut sampler = match self.samplers.insert(id, None) {
-            Some(Some(sampler)) => sampler,
+        let (mut sampler, mut last_drain) = match self.samplers.insert(id, None) {
+            Some(Some(running)) => running,
             Some(None) => return Ok(()),
-            None => PcSampler::builder(call.context()?)
-                .period_cycles(PERIOD_CYCLES)
-                .start()?,
+            None => {
+                let builder = PcSampler::builder(call.context()?).period_cycles(PERIOD_CYCLES);
+                (builder.start()?, Instant::now())
+            }
         };
         // 4. From time to time, add up what has been sampled. This does not wait for the GPU.
-        if self
-            .last_drain
-            .is_none_or(|time| time.elapsed() > DRAIN_PERIOD)
-        {
+        if last_drain.elapsed() > DRAIN_PERIOD {
             self.samples += &sampler.drain()?;
-            self.last_drain = Some(Instant::now());
+            last_drain = Instant::now();
         }
-        self.samplers.insert(id, Some(sampler));
+        self.samplers.insert(id, Some((sampler, last_drain)));
         Ok(())
     }
     // ANCHOR_END: launch

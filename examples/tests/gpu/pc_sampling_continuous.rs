@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use fixtures::{Case, stdout_of};
 use serde_json::Value;
 
+use crate::cuprof::explain::{CAUSES, causes};
 use crate::device::gpu;
 use crate::example::Example;
 use crate::trace_injection::EXIT_FLAG;
@@ -26,6 +27,7 @@ pub const COMMAND: &str = "CUDA_INJECTION64_PATH=$PWD/target/debug/examples/libp
 fn cases() -> Vec<Case> {
     fixtures::cases!["pc_sampling_continuous":
         an_unchanged_programs_samples_are_on_its_lines,
+        a_graphs_kernels_have_their_lines,
         a_program_may_exit_with_its_context_alive,
     ]
 }
@@ -85,6 +87,24 @@ fn an_unchanged_programs_samples_are_on_its_lines() -> Result<()> {
     }
     let total = report["samples"].as_u64().context("samples")?;
     assert!((total * 9 / 10..=total).contains(&on_kernels), "{report:#}");
+    Ok(())
+}
+
+fn a_graphs_kernels_have_their_lines() -> Result<()> {
+    let (mut command, scratch) = (Command::new(causes()?), tempfile::tempdir()?);
+    command.arg("graph");
+    let report = lines_of(&sample(command, scratch.path())?.1)?;
+    let kernels = report["kernels"].as_array().context("kernels")?;
+    for (name, mark) in [("contended", "// atomics"), ("divergent", "// divergence")] {
+        let kernel = kernels.iter().find(|kernel| kernel["name"] == name);
+        let kernel = kernel.with_context(|| format!("no {name} in {report:#}"))?;
+        let index = CAUSES.lines().position(|line| line.ends_with(mark));
+        assert_eq!(
+            kernel["lines"][0]["line"],
+            index.context(mark)? + 1,
+            "{kernel:#}"
+        );
+    }
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use crate::device::gpu;
 use crate::ncu;
 use crate::tolerance::assert_near;
 
-const CAUSES: &str = include_str!("../../../../cuprof/tests/programs/causes.cu");
+pub const CAUSES: &str = include_str!("../../../../cuprof/tests/programs/causes.cu");
 const PRODUCTS: &str = include_str!("../../../../cuprof/tests/programs/products.cu");
 const CLUSTERS: &str = include_str!("../../../../cuprof/tests/programs/clusters.cu");
 const SPILLS: &str = include_str!("../../../../cuprof/tests/programs/triton_spills.py");
@@ -70,7 +70,7 @@ pub fn cases() -> Vec<Case> {
     of_nvcc.into_iter().chain(of_python).collect()
 }
 
-fn causes() -> Result<PathBuf> {
+pub fn causes() -> Result<PathBuf> {
     nvcc::compile(CAUSES, &["-lineinfo"])
 }
 

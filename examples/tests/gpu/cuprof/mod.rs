@@ -3,7 +3,7 @@
 mod absences;
 mod counters;
 mod diff;
-mod explain;
+pub mod explain;
 mod findings;
 mod json;
 mod lines;
