@@ -12,7 +12,7 @@ use anyhow::Result;
 use clap::Parser;
 use cupti_safe::capture;
 use cupti_safe::cubin::Cubins;
-use cupti_safe::pc_sampling::{FunctionSamples, Samples, Stalls};
+use cupti_safe::pc_sampling::{FunctionSamples, Samples};
 use serde_json::{Value, json};
 
 /// Shows the hottest lines of each kernel in a file of pc_sampling_continuous.
@@ -53,11 +53,11 @@ fn main() -> Result<()> {
 }
 
 fn print_function(function: &FunctionSamples, total: u64, count: usize) -> Result<()> {
-    let percent = |stalls: &Stalls, whole: u64| 100.0 * stalls.total() as f64 / whole as f64;
-    let (name, share) = (&function.function, percent(&function.stalls, total));
+    let percent = |part: u64, whole: u64| 100.0 * part as f64 / whole.max(1) as f64;
+    let (name, share) = (&function.function, percent(function.stalls.total(), total));
     let mut rows = vec![format!("{name}: {share:.0}% of the samples")];
     for (line, stalls) in function.lines.iter().take(count) {
-        let share = percent(stalls, function.stalls.total());
+        let share = percent(stalls.weight(), function.stalls.weight());
         let file = line.path().file_name().unwrap_or_default().display();
         let reasons = stalls.by_reason();
         let reason = reasons.first().map_or("", |(reason, _)| reason.meaning());

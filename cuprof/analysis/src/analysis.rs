@@ -157,14 +157,15 @@ impl Analysis {
             report.steady = Some(Box::new(steady));
         }
         if report.explains() {
-            let mut choices = report
-                .recordings
-                .iter()
-                .map(|recording| recording.explained);
-            let is_filtered = choices.any(|choice| choice != Some(Explained::Heaviest));
+            let mut choices =
+                (report.recordings.iter()).filter_map(|recording| recording.explained);
+            let is_filtered = choices.any(|choice| choice != Explained::Heaviest);
             explanations.fill(&mut report, is_filtered);
             // The findings are mostly about the host's time, which measuring adds to.
             report.findings.clear();
+            report
+                .warnings
+                .extend(warnings::of_plain_beside_explained(&report));
         }
         report.read_source_text(&mut files);
         Ok(report)

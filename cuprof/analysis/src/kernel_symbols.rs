@@ -20,7 +20,7 @@ pub struct KernelSymbol {
     pub kind: Kind,
     pub is_nccl: bool,
     pub is_autotuners: bool,
-    /// Whether the symbol is a plain name. Different kernels can then share it, as Triton's variants do.
+    /// Whether the symbol [is a plain name](symbol::is_plain).
     pub is_plain: bool,
     /// How often the symbol has been looked up lately.
     pub uses: u64,
@@ -40,7 +40,7 @@ impl KernelSymbols {
                 kind,
                 is_nccl: kind == Kind::Collective && symbol::is_nccl(&symbol),
                 is_autotuners: AUTOTUNERS.iter().any(|name| symbol.contains(name)),
-                is_plain: !symbol.contains("_Z"),
+                is_plain: symbol::is_plain(symbol.as_bytes()),
                 uses: 0,
                 symbol,
             }

@@ -86,10 +86,10 @@ pub struct SlownessCause {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PcSamples {
-    /// All of the kernel's samples, from the commonest reason.
+    /// All of the kernel's samples, from the commonest reason. A very short launch can have none.
     pub stalls: Vec<Stall>,
-    /// The lines with the most samples, from the hottest. A kernel that was built without line
-    /// information has none.
+    /// The lines with the most [weight](Stall::weight), from the hottest. A kernel that was built
+    /// without line information has none.
     pub lines: Vec<HotLine>,
 }
 
@@ -118,5 +118,12 @@ impl Stall {
     pub fn total(stalls: &[Self]) -> u64 {
         let samples = stalls.iter().map(|stall| stall.samples);
         samples.fold(0, u64::saturating_add)
+    }
+
+    /// Returns the samples that count against the code that has `stalls`. A warp that is ready, and
+    /// is not selected, waits because of other warps' instructions.
+    pub fn weight(stalls: &[Self]) -> u64 {
+        let own = stalls.iter().filter(|stall| stall.reason != "not_selected");
+        own.map(|stall| stall.samples).fold(0, u64::saturating_add)
     }
 }

@@ -75,6 +75,8 @@ pub enum Metadata {
         symbol: String,
         samples: PcSamples,
     },
+    /// This says why `--explain` passed over launches that it had chosen.
+    ExplainProblem { text: String },
     /// Only a later cuprof knows this kind of metadata.
     #[serde(other)]
     Unknown,
@@ -166,6 +168,13 @@ pub enum Explained {
     Heaviest,
     /// `--kernel` or `--skip` has a say.
     Filtered,
+}
+
+impl Explained {
+    /// At most this many kernels count as the heaviest.
+    pub const MAX_HEAVIEST: usize = 8;
+    /// Each of the heaviest kernels has this share of the time, or more.
+    pub const MIN_HEAVY_PERCENT: u64 = 2;
 }
 
 /// What is recorded of a CUDA graph's run.

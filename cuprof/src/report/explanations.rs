@@ -21,7 +21,8 @@ const MIN_STALL_PERCENT: f64 = 20.0;
 const MIN_PRECISION_PERCENT: f64 = 5.0;
 
 const NO_COUNTERS: &str = "CUPTI cannot replay one kernel of a graph, so this one has samples and no diagnosis. For a diagnosis, run it without the graph.";
-const NO_SAMPLES: &str = "It has no lines, since no later launch of it was sampled.";
+const NOT_SAMPLED: &str = "It has no lines, since no later launch of it was sampled.";
+const NO_SAMPLES: &str = "It has no lines, since the launch that was sampled gave no samples.";
 const HOW_TO_GET_LINES: &str = "To get lines for a kernel of your own, build it with nvcc -lineinfo. Triton has lines unless TRITON_DISABLE_LINE_INFO is set. The kernels of cuBLAS and PyTorch have none.";
 
 pub fn tables(report: &Report) -> [Table; 2] {
@@ -35,10 +36,8 @@ pub fn paragraphs(report: &Report, screen: Screen, count: usize) -> String {
     let mut text: String = numbered
         .map(|(number, row)| details(number, row, screen))
         .collect();
-    if rows
-        .iter()
-        .any(|row| row.stalls.is_some() && row.hot_lines.is_empty())
-    {
+    let has_samples = |row: &Explanation| row.stalls.iter().flatten().next().is_some();
+    if (rows.iter()).any(|row| has_samples(row) && row.hot_lines.is_empty()) {
         text += &screen.wrapped(&format!("\n{HOW_TO_GET_LINES}"));
     }
     text
@@ -80,6 +79,7 @@ fn unexplained(report: &Report) -> Table {
         let reason = match row.reason {
             Obstacle::Collective => "a collective hangs if it is replayed",
             Obstacle::SeveralRanks => "with several ranks, it needs --kernel",
+            Obstacle::CutShort => "measuring was cut short, as a warning says",
             Obstacle::NotReached => "it ran too few times, or too late",
         };
         [
@@ -131,9 +131,11 @@ fn details(number: u64, row: &Explanation, screen: Screen) -> String {
     text += &paragraph("  ", &describe_launch(row));
 
     let Some(stalls) = &row.stalls else {
-        return text + &paragraph("  ", NO_SAMPLES);
+        return text + &paragraph("  ", NOT_SAMPLED);
     };
-    if row.hot_lines.is_empty() {
+    if stalls.is_empty() {
+        return text + &paragraph("  ", NO_SAMPLES);
+    } else if row.hot_lines.is_empty() {
         let stalls = format!(
             "A warp {}. Its code has no line information.",
             describe_stalls(stalls)

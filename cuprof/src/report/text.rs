@@ -10,7 +10,7 @@ use super::line_tables::describe_line;
 use super::next_step::{self, NextStep};
 use super::{explanations, step_tables, tables};
 use crate::screen::{CODE, FINDING, Screen, TITLE, WARNING};
-use crate::table::Table;
+use crate::table::{Per, Table};
 use crate::terminal::{escaped, paragraph};
 
 /// A step's first screen has this many findings. JSON has them all.
@@ -53,10 +53,10 @@ pub fn summary(report: &Report, screen: Screen) -> String {
 
 /// Returns the report of `--explain`, with paragraphs on its first `detailed` kernels.
 fn explained(report: &Report, screen: Screen, detailed: usize) -> String {
-    let mut tables = tables::of(report);
-    // The last table, of all kernels, is needed only to show what there is to explain.
-    if !report.explanations.is_empty() {
-        tables.pop();
+    let mut tables = Vec::from(explanations::tables(report));
+    if report.explanations.is_empty() {
+        // This table shows what there is to explain.
+        tables.push(tables::kernels(report, Per::Run));
     }
     let heading = screen.wrapped(&heading(report, screen.rows));
     heading + &rendered(tables, screen) + &ending(report, screen.with_rows(detailed))

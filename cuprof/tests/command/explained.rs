@@ -68,3 +68,12 @@ fn tables_and_timelines_have_the_cause_and_the_line() -> Result<()> {
     assert_contains(&timeline, "are repeats that a conflict causes");
     Ok(())
 }
+
+#[test]
+fn a_plain_recording_beside_an_explained_one_is_pointed_out() -> Result<()> {
+    let both = report("transpose-1.cuprof train.cuprof")?;
+    let warning = "train.cuprof\\\" is added to a recording of --explain";
+    assert_contains(&both.0["warnings"].to_string(), warning);
+    report("transpose-1.cuprof transpose-2.cuprof")?.assert_whole();
+    Ok(())
+}

@@ -1,7 +1,7 @@
 //! `--explain`, on the fake's GPUs. What a real recording's report says is in `explained.rs`.
 
 use anyhow::Result;
-use fixtures::{Cuprof, Report, assert_contains, error_of};
+use fixtures::{Cuprof, Report, assert_contains, error_of, stdout_of};
 use serde_json::json;
 
 use crate::counters::{command, run};
@@ -64,6 +64,21 @@ fn with_several_ranks_only_named_kernels_are_replayed() -> Result<()> {
 }
 
 #[test]
+fn a_step_of_a_program_that_was_held_up_fails_no_check() -> Result<()> {
+    let record = |flags, step: &str| -> Result<Cuprof> {
+        let (cuprof, script) = (Cuprof::new()?, format!("init {}", step.repeat(12)));
+        stdout_of(&mut command(&cuprof, &[&fake_metrics()], flags, &script)?)?;
+        Ok(cuprof)
+    };
+    let before = record("--stacks none", LOOP)?;
+    let after = record("--explain", &format!("{LOOP} sleep 20 "))?;
+    let step = &before.diff(&after, &["--fail-above", "50"])?.0.0["step"];
+    assert!(step["change_percent"].as_f64() > Some(50.0), "{step}");
+    assert_eq!(step["fails"], false);
+    Ok(())
+}
+
+#[test]
 fn a_pattern_that_matches_nothing_is_pointed_out() -> Result<()> {
     let report = explain(&[], "--kernel b", "init launch 9 a 9")?;
     assert_contains(&report.0["warnings"].to_string(), "explains no kernel");
@@ -85,9 +100,9 @@ fn nothing_is_measured_during_a_capture_or_outside_a_window() -> Result<()> {
 
 #[test]
 fn a_kernel_keeps_its_diagnosis_if_sampling_fails() -> Result<()> {
-    for (variable, is_complete) in [
-        ("FAKE_NO_SAMPLES=1", true),
-        ("FAKE_FAIL=cuptiPCSamplingEnable 27", false),
+    for (variable, is_complete, stalls) in [
+        ("FAKE_NO_SAMPLES=1", true, json!([])),
+        ("FAKE_FAIL=cuptiPCSamplingEnable 27", false, json!(null)),
     ] {
         let report = explain(
             &[variable],
@@ -96,7 +111,10 @@ fn a_kernel_keeps_its_diagnosis_if_sampling_fails() -> Result<()> {
         )?;
         assert_eq!(report.0["complete"], is_complete, "{report}");
         assert_eq!(report.column("kernels", "count"), json!([4, 4]));
-        assert_eq!(report.column("explanations", "stalls"), json!([null, null]));
+        assert_eq!(
+            report.column("explanations", "stalls"),
+            json!([stalls, stalls])
+        );
     }
     Ok(())
 }

@@ -17,8 +17,8 @@ pub struct FunctionSamples {
     pub function: String,
     /// All of the function's samples.
     pub stalls: Stalls,
-    /// The lines that have samples, from the hottest. There are none if the function was built
-    /// without line information, or if its cubin was not captured.
+    /// The lines that have samples, from the one with the most [weight](Stalls::weight). There are none
+    /// if the function was built without line information, or if its cubin was not captured.
     pub lines: Vec<(SourceLine, Stalls)>,
 }
 
@@ -49,7 +49,7 @@ impl Samples {
         }
         let functions = functions.into_iter().map(|(function, (stalls, lines))| {
             let mut lines: Vec<_> = lines.into_iter().collect();
-            lines.sort_by_key(|(_, stalls)| Reverse(stalls.total()));
+            lines.sort_by_key(|(_, stalls)| Reverse(stalls.weight()));
             FunctionSamples {
                 function: function.into(),
                 stalls,

@@ -89,6 +89,15 @@ impl Stalls {
         self.0.values().copied().fold(0, u64::saturating_add)
     }
 
+    /// Returns the samples that count against this code, which are all but those of `not_selected`.
+    ///
+    /// Such a warp is ready, and waits only because other warps' instructions keep the scheduler busy.
+    /// New warps get their turn last, so in a busy kernel half of all samples can be at the first line.
+    pub fn weight(&self) -> u64 {
+        let waiting_for_turn = self.0.get(&StallReason("not_selected".into()));
+        self.total() - waiting_for_turn.unwrap_or(&0)
+    }
+
     /// Returns each reason that has samples, the commonest first.
     pub fn by_reason(&self) -> Vec<(&StallReason, u64)> {
         let mut reasons: Vec<_> = self

@@ -50,8 +50,14 @@ pub struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
-    pub fn new(symbol: &'a CStr, [grid, block]: [[u32; 3]; 2], dynamic_shared_bytes: u64) -> Self {
-        let is_plain = !symbol.to_bytes().starts_with(b"_Z");
+    pub fn new(
+        symbol: &'a CStr,
+        grid: impl Into<[u32; 3]>,
+        block: impl Into<[u32; 3]>,
+        dynamic_shared_bytes: u64,
+    ) -> Self {
+        let (grid, block) = (grid.into(), block.into());
+        let is_plain = symbol::is_plain(symbol.to_bytes());
         let threads = grid.into_iter().chain(block).map(u64::from);
         Self {
             symbol,
@@ -123,6 +129,7 @@ pub struct Chooser {
     has_seen_collective: bool,
     chosen_at: Option<Instant>,
     time_spent: Duration,
+    is_out_of_time: bool,
 }
 
 impl Chooser {
@@ -144,6 +151,7 @@ impl Chooser {
             has_seen_collective: false,
             chosen_at: None,
             time_spent: Duration::ZERO,
+            is_out_of_time: false,
         }
     }
 
@@ -220,15 +228,21 @@ impl Chooser {
     }
 
     pub fn choose(&mut self, shape: Option<Shape>, now: Instant) -> Option<Method> {
-        if self.time_spent >= TIME_BUDGET {
-            return None;
-        }
         let method = match shape {
             Some(shape) => self.method_for_kernel(shape)?,
             None => self.method_for_graph()?,
         };
+        if self.time_spent >= TIME_BUDGET {
+            self.is_out_of_time = true;
+            return None;
+        }
         self.chosen_at = Some(now);
         Some(method)
+    }
+
+    /// Returns whether a launch was passed over because measuring had taken all its time.
+    pub fn is_out_of_time(&self) -> bool {
+        self.is_out_of_time
     }
 
     fn method_for_kernel(&mut self, shape: Shape) -> Option<Method> {

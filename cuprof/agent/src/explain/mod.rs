@@ -8,8 +8,9 @@ mod results;
 mod run_times;
 #[cfg(test)]
 mod tests;
+mod waits;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -27,10 +28,11 @@ use crate::kernel_filter::KernelFilter;
 use crate::lock::lock;
 use crate::process::own_identity;
 use crate::protocol::{Config, Measuring};
-use chooser::{Chooser, Policy, Shape};
+use chooser::{Chooser, Policy, Shape, TIME_BUDGET};
+use waits::Waits;
 
-/// The program's launches wait for the GPU for at most this long, all together.
-const WAIT_BUDGET: Duration = Duration::from_secs(5);
+const WAIT_LIMIT: Duration = Duration::from_secs(5);
+const BUSY_GPU: &str = "--explain passed over launches before which the GPU stayed busy, since a collective may have been waiting for them";
 
 #[derive(Debug)]
 pub struct Explainer {
@@ -40,7 +42,10 @@ pub struct Explainer {
     modules: ModuleCapture,
     /// This lock is taken after the translator's, and is never held during a flush.
     chooser: Mutex<Chooser>,
-    time_left_to_wait: Mutex<Duration>,
+    waits: Waits,
+    /// Each of these two problems is sent only once.
+    out_of_time: Once,
+    busy_gpu: Once,
 }
 
 impl Explainer {
@@ -63,7 +68,9 @@ impl Explainer {
             stores_source: config.stores_source,
             modules: ModuleCapture::start_with_line_info()?,
             chooser: Mutex::new(Chooser::new(policy, KernelFilter::new(options)?)),
-            time_left_to_wait: Mutex::new(WAIT_BUDGET),
+            waits: Waits::new(WAIT_LIMIT),
+            out_of_time: Once::new(),
+            busy_gpu: Once::new(),
         }))
     }
 
@@ -73,9 +80,8 @@ impl Explainer {
         if injection::is_exiting() {
             return;
         }
-        let sizes = [kernel.grid(), kernel.block()].map(Into::into);
-        let dynamic_bytes = kernel.dynamic_shared_bytes().into();
-        let shape = Shape::new(kernel.name().mangled(), sizes, dynamic_bytes);
+        let (symbol, bytes) = (kernel.name().mangled(), kernel.dynamic_shared_bytes());
+        let shape = Shape::new(symbol, kernel.grid(), kernel.block(), bytes.into());
         let (id, is_in_graph) = (kernel.correlation_id().get(), kernel.graph_id().is_some());
         lock(&self.chooser).add_run(shape, id, duration, is_in_graph);
     }
@@ -94,11 +100,24 @@ impl Explainer {
         let awaited = lock(&self.chooser).count_launch(shape, id);
         if let Some(awaited) = awaited {
             // A short program makes all its launches before the trace's first records come.
-            self.wait_for_gpu(&flush, || lock(&self.chooser).has_record_of(awaited));
+            let has_record = || lock(&self.chooser).has_record_of(awaited);
+            self.waits.for_records(|| has_record() || !flush());
         }
-        let method = lock(&self.chooser).choose(shape, Instant::now())?;
+        let method = lock(&self.chooser).choose(shape, Instant::now());
+        if lock(&self.chooser).is_out_of_time() {
+            self.out_of_time.call_once(|| {
+                self.send_problem(format!(
+                    "--explain had more to measure when its {} s were up\n\
+                 Skip the start-up with --delay, or choose kernels with --kernel.",
+                    TIME_BUDGET.as_secs()
+                ))
+            });
+        }
+        let method = method?;
         // Measuring waits for the GPU, where a collective may be waiting for this very launch.
-        if lock(&self.chooser).has_seen_collective() && !self.wait_for_gpu(&flush, || false) {
+        if lock(&self.chooser).has_seen_collective() && !self.waits.for_idle_gpu(|| !flush()) {
+            self.busy_gpu
+                .call_once(|| self.send_problem(BUSY_GPU.into()));
             return None;
         }
         if method != Method::Counters {
@@ -113,16 +132,8 @@ impl Explainer {
         Some(method)
     }
 
-    /// Waits until `is_enough`, or until the GPU has finished its work. Returns `false` if neither
-    /// happens in time. Synchronizing would be simpler, but has no timeout.
-    fn wait_for_gpu(&self, flush: impl Fn() -> bool, is_enough: impl Fn() -> bool) -> bool {
-        let (start, budget) = (Instant::now(), *lock(&self.time_left_to_wait));
-        let mut has_succeeded = false;
-        while !has_succeeded && start.elapsed() < budget {
-            has_succeeded = is_enough() || !flush();
-        }
-        *lock(&self.time_left_to_wait) = budget.saturating_sub(start.elapsed());
-        has_succeeded
+    fn send_problem(&self, text: String) {
+        (self.connection).send_metadata(Metadata::ExplainProblem { text });
     }
 
     /// `readings` is `None` if the launch failed, or its measurement did.
@@ -134,9 +145,8 @@ impl Explainer {
                 None
             }
         };
-        let sizes = [launch.grid(), launch.block()].map(Into::into);
-        let symbol = launch.name().mangled();
-        let shape = Shape::new(symbol, sizes, launch.dynamic_shared_bytes());
+        let (symbol, bytes) = (launch.name().mangled(), launch.dynamic_shared_bytes());
+        let shape = Shape::new(symbol, launch.grid(), launch.block(), bytes);
         let duration = diagnosis.as_ref().map(|diagnosis| diagnosis.duration_ns);
         lock(&self.chooser).on_counted(shape, duration, Instant::now());
         if let Some(diagnosis) = diagnosis {
@@ -168,9 +178,7 @@ impl Explainer {
         if let Some(shape) = shape_of(candidate) {
             lock(&self.chooser).on_sampled(shape, Instant::now());
             // The functions that a kernel calls count for that kernel.
-            if !functions.is_empty() {
-                send(&shape.symbol.to_string_lossy(), &functions);
-            }
+            send(&shape.symbol.to_string_lossy(), &functions);
         } else {
             let symbols = functions.iter().map(|function| &*function.function);
             let wanted = lock(&self.chooser).on_graph_sampled(symbols, Instant::now());
@@ -184,7 +192,6 @@ impl Explainer {
 /// Returns `None` for a graph.
 fn shape_of<'a>(candidate: &Candidate<'a>) -> Option<Shape<'a>> {
     let kernel = candidate.kernel()?;
-    let sizes = [kernel.grid(), kernel.block()].map(Into::into);
-    let dynamic_bytes = kernel.dynamic_shared_bytes();
-    Some(Shape::new(kernel.name().mangled(), sizes, dynamic_bytes))
+    let (symbol, bytes) = (kernel.name().mangled(), kernel.dynamic_shared_bytes());
+    Some(Shape::new(symbol, kernel.grid(), kernel.block(), bytes))
 }

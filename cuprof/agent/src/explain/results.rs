@@ -67,7 +67,7 @@ pub fn pc_samples(
         }
     }
     let mut lines: Vec<_> = lines.into_iter().collect();
-    lines.sort_by_key(|(_, stalls)| Reverse(stalls.total()));
+    lines.sort_by_key(|(_, stalls)| Reverse(stalls.weight()));
 
     let mut samples = PcSamples::default();
     samples.stalls = by_reason(&all);

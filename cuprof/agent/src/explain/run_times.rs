@@ -6,11 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use cuprof_format::{MILLISECOND, SECOND};
+use cuprof_format::{Explained, MILLISECOND, SECOND};
 
-/// At most this many kernels count as the heaviest, each with at least this share of the stretch.
-const MAX_HEAVIEST: usize = 8;
-const MIN_SHARE_PERCENT: u64 = 2;
 /// In a shorter stretch than this, a kernel also needs 1% of all the time so far.
 const SHORT_STRETCH: u64 = 20 * MILLISECOND;
 
@@ -72,7 +69,7 @@ impl RunTimes {
 
     /// Returns the heaviest kernels. With `takes_all`, every kernel of the stretch is among them.
     pub fn heaviest(&self, takes_all: bool) -> Vec<Heavy> {
-        let mut least = self.stretch_total * MIN_SHARE_PERCENT / 100;
+        let mut least = self.stretch_total * Explained::MIN_HEAVY_PERCENT / 100;
         if self.stretch_total < SHORT_STRETCH {
             least = least.max(self.total / 100);
         }
@@ -91,7 +88,9 @@ impl RunTimes {
             }
         }
         kernels.sort_by_key(|&(total, _)| Reverse(total));
-        kernels.truncate(if takes_all { usize::MAX } else { MAX_HEAVIEST });
+        if !takes_all {
+            kernels.truncate(Explained::MAX_HEAVIEST);
+        }
         kernels.into_iter().map(|(_, heavy)| heavy).collect()
     }
 }

@@ -24,7 +24,7 @@ struct Program {
 }
 
 fn shape(name: &CString, blocks: u32) -> Shape<'_> {
-    Shape::new(name, [[blocks, 1, 1], [256, 1, 1]], 0)
+    Shape::new(name, [blocks, 1, 1], [256, 1, 1], 0)
 }
 
 impl Program {
@@ -164,9 +164,11 @@ fn named_kernels_are_measured_however_light_until_the_time_is_up() {
     let mut program = Program::new(Policy::Named, Some("^tiny"));
     program.run(9, &[("a", 900), ("tiny", 1)]);
     assert_eq!(program.log, ["tiny:1 counted", "tiny:2 sampled"]);
+    assert!(!program.chooser.is_out_of_time());
     program.measuring_time = TIME_BUDGET;
     program.run(9, &[("tiny2", 1), ("tiny3", 1)]);
     assert_eq!(program.log[2..], ["tiny2:1 counted"]);
+    assert!(program.chooser.is_out_of_time());
 }
 
 #[test]

@@ -95,7 +95,9 @@ impl Comparison {
         };
         let (kernels, ranges) = (rows(both_kernels), rows([&before, &after].map(ranges)));
         let total = compare("all kernels", Some(old_total), Some(new_total));
-        let step = StepChange::of([&before, &after], check);
+        // `--explain` holds a program up, so only the GPU's times are checked then.
+        let is_held_up = before.explains() || after.explains();
+        let step = StepChange::of([&before, &after], check.filter(|_| !is_held_up));
         let idle = |report: &Report| sum(report.gpus.iter().map(|gpu| gpu.idle_ns));
         let has_failed_row = total.fails || kernels.iter().chain(&ranges).any(|row| row.fails);
         Self {
@@ -251,7 +253,7 @@ fn warnings(before: &Report, after: &Report, is_compiled_anew: bool) -> Vec<Stri
         ),
         (
             both.iter().any(|report| report.explains()),
-            "--explain holds a program up, so compare the host's times and the idle times in plain recordings",
+            "--explain holds a program up, so steps are not checked. Compare the host's times and the idle times in plain recordings",
         ),
     ];
     let mismatches = mismatches

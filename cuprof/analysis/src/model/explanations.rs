@@ -29,14 +29,14 @@ pub struct Explanation {
     pub diagnosis: Option<Diagnosis>,
     /// All of the kernel's PC samples, or `None` if no launch was sampled.
     pub stalls: Option<Vec<Stall>>,
-    /// The line of the first cause comes first. The others are in the order of their samples.
+    /// The line of the first cause comes first. The others are in the order of their shares.
     pub hot_lines: Vec<HotLine>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct HotLine {
     pub source: Source,
-    /// The line's share of the kernel's samples.
+    /// The line's share of the kernel's [weight](Stall::weight).
     pub percent: f64,
     pub stalls: Vec<Stall>,
 }
@@ -54,7 +54,9 @@ pub struct Unexplained {
 pub enum Obstacle {
     Collective,
     SeveralRanks,
-    /// The run ended, or the time for measuring did, before the kernel's turn came.
+    /// Measuring failed, or gave up, and a warning says why.
+    CutShort,
+    /// The run ended before the kernel's turn came.
     NotReached,
 }
 

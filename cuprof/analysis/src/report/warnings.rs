@@ -63,8 +63,13 @@ pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
     report.warnings.extend(of_second_cuptis(recording));
     report.warnings.extend(of_missing_stacks(recording));
     report.warnings.extend(of_ignored_metadata(recording));
-    let is_explained =
-        |process: &Process| !process.metrics.is_empty() || !process.problems.is_empty();
+    let passed_over = who_has(recording, |process| &process.explain_problems);
+    (report.warnings)
+        .extend(passed_over.map(|(problem, who)| format!("in {file:?}, {who}: {problem}")));
+    let is_explained = |process: &Process| {
+        let has_problem = !process.problems.is_empty() || !process.explain_problems.is_empty();
+        !process.metrics.is_empty() || has_problem
+    };
     if recording.measures() && !recording.processes.values().any(is_explained) {
         report.warnings.push(format!(
             "{file:?} has no counters, since no kernel was measured\n\
@@ -85,6 +90,18 @@ pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
     for process in recording.processes.values() {
         report.loss.add(process.dropped(), 0);
     }
+}
+
+/// Returns a warning if a report of `--explain` also has a plain recording.
+pub fn of_plain_beside_explained(report: &Report) -> Option<String> {
+    let mut recordings = report.recordings.iter();
+    let file = &recordings
+        .find(|recording| recording.explained.is_none())?
+        .file;
+    Some(format!(
+        "{file:?} is added to a recording of --explain, which distorts the host's times, so there are no findings and no tables of those times\n\
+         Report on that file by itself to get them."
+    ))
 }
 
 /// Returns a warning for each kind of metadata of which the reader could not keep all.

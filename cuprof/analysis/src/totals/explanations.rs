@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use cuprof_format::symbol::Kind;
-use cuprof_format::{Diagnosis, Kernel, PcSamples, Process, Stall};
+use cuprof_format::{Diagnosis, Explained, Kernel, PcSamples, Process, Stall};
 
 use super::kernels::KernelKey;
 use crate::attribution::Attribution;
@@ -12,9 +12,6 @@ use crate::model::{self, Explanation, HotLine, Obstacle, Report, Source, Unexpla
 use crate::occupancy;
 use crate::sums::percent;
 
-/// The report names at most this many kernels that have no explanation, each with this share or more.
-const MAX_UNEXPLAINED: usize = 8;
-const MIN_UNEXPLAINED_PERCENT: f64 = 2.0;
 /// cuprof measures far fewer kernels than this. The limit bounds what a damaged file can take.
 const MAX_LAUNCHES: usize = 100_000;
 
@@ -52,7 +49,11 @@ struct Row {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Explanations(BTreeMap<KernelKey, Row>);
+pub struct Explanations {
+    rows: BTreeMap<KernelKey, Row>,
+    /// Whether a warning says that a process's measuring was cut short.
+    has_problem: bool,
+}
 
 impl Explanations {
     /// Adds a process's results. A kernel's later measurement replaces its earlier one.
@@ -76,14 +77,16 @@ impl Explanations {
             };
             rows.insert(key, row);
         }
-        self.merge(Self(rows));
+        let has_problem = !process.explain_problems.is_empty() || !process.problems.is_empty();
+        self.merge(Self { rows, has_problem });
     }
 
     /// Of several processes that explain one kernel, the first counts.
     pub fn merge(&mut self, later: Self) {
-        for (key, row) in later.0 {
-            self.0.entry(key).or_insert(row);
+        for (key, row) in later.rows {
+            self.rows.entry(key).or_insert(row);
         }
+        self.has_problem |= later.has_problem;
     }
 
     /// Fills in the report's explanations, once it has its kernels and its steady steps.
@@ -91,15 +94,15 @@ impl Explanations {
         let main = &report.steady.as_deref().unwrap_or(report).kernels;
         let mut rows = Vec::new();
         for kernel in &report.kernels {
-            if let Some(row) = self.0.remove(&kernel.key) {
+            if let Some(row) = self.rows.remove(&kernel.key) {
                 let counted = main.iter().find(|other| other.key == kernel.key);
                 rows.push((kernel.key.clone(), explanation(kernel, counted, row)));
             }
         }
         rows.sort_by_key(|(_, row)| Reverse(row.total_ns));
 
-        let heaviest = main.iter().take(MAX_UNEXPLAINED).filter(|kernel| {
-            kernel.percent >= MIN_UNEXPLAINED_PERCENT
+        let heaviest = main.iter().take(Explained::MAX_HEAVIEST).filter(|kernel| {
+            kernel.percent >= Explained::MIN_HEAVY_PERCENT as f64
                 && !is_filtered
                 && rows.iter().all(|(key, _)| *key != kernel.key)
         });
@@ -110,6 +113,8 @@ impl Explanations {
                 Obstacle::Collective
             } else if report.world_size > Some(1) {
                 Obstacle::SeveralRanks
+            } else if self.has_problem {
+                Obstacle::CutShort
             } else {
                 Obstacle::NotReached
             },
@@ -124,11 +129,12 @@ fn explanation(kernel: &model::Kernel, counted: Option<&model::Kernel>, row: Row
     let hot_lines = row.samples.iter().flat_map(|samples| {
         samples.lines.iter().map(|line| HotLine {
             source: Source::of(Some(&line.frame)),
-            percent: percent(Stall::total(&line.stalls), Stall::total(&samples.stalls)),
+            percent: percent(Stall::weight(&line.stalls), Stall::weight(&samples.stalls)),
             stalls: line.stalls.clone(),
         })
     });
     let mut hot_lines: Vec<_> = hot_lines.collect();
+    hot_lines.sort_by_key(|line| Reverse(Stall::weight(&line.stalls)));
     if let Some(reason) = row.diagnosis.as_ref().and_then(Diagnosis::stall_reason) {
         let samples_of = |line: &HotLine| {
             let stall = line.stalls.iter().find(|stall| stall.reason == reason);

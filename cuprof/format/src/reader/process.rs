@@ -51,6 +51,8 @@ pub struct Process {
     pub tensor_peaks: BTreeMap<u8, TensorPeak>,
     /// What `--explain` read from kernels' counters, by the correlation ids of their launches.
     pub diagnoses: BTreeMap<u32, Diagnosis>,
+    /// Why `--explain` passed over launches that it had chosen.
+    pub explain_problems: BTreeSet<String>,
     /// Whether the process sent all that it had.
     pub is_finished: bool,
     /// The keys are a launch's correlation id, and then a kernel's symbol.

@@ -308,6 +308,9 @@ impl Recording {
             Metadata::GraphStack { graph, stack } => {
                 self.process(number).stacks.graphs.insert(graph, stack);
             }
+            Metadata::ExplainProblem { text } => {
+                self.process(number).explain_problems.insert(text);
+            }
             Metadata::StackProblem { text } => {
                 self.process(number).stack_problems.insert(text);
             }

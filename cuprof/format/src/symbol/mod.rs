@@ -10,3 +10,9 @@ pub use collectives::{is_collective, is_nccl};
 pub use demangled::Demangled;
 pub use kind::Kind;
 pub use label::{is_inductor_kernel, label};
+
+/// Returns whether a symbol has no mangled name in it. Different kernels can then share the symbol,
+/// as Triton's variants do.
+pub fn is_plain(symbol: &[u8]) -> bool {
+    !symbol.windows(2).any(|pair| pair == b"_Z")
+}
