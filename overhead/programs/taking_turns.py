@@ -25,10 +25,22 @@ RATIOS = [
     ("python", "torch.profiler"),
 ]
 STEPS_IN_TURN = 3
-# Every worker runs its turns on the same few cores, since some cores are faster than others.
-CORES = sorted(os.sched_getaffinity(0))[-4:]
+CORES = sorted(os.sched_getaffinity(0))
 
 Worker = subprocess.Popen[str]
+
+
+def pin_threads() -> None:
+    """Puts the two threads that launch on one core, and all other threads elsewhere.
+
+    The two never run at once, and moving between cores is most of a step's noise.
+    """
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(ProcessLookupError, FileNotFoundError):
+            is_autograd = (thread / "comm").read_text().startswith("pt_autograd")
+            launches = is_autograd or int(thread.name) == os.getpid()
+            cores = CORES[-1:] if launches else CORES[:-1]
+            os.sched_setaffinity(int(thread.name), cores)
 
 
 def work(tool: str) -> None:
@@ -41,9 +53,7 @@ def work(tool: str) -> None:
     profiler = torch.profiler.profile(activities=cuda_only)
     with profiler if tool == "torch.profiler" else nullcontext():
         run(10)
-        for thread in os.listdir("/proc/self/task"):
-            with suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread), CORES)
+        pin_threads()
         for _ in sys.stdin:
             # The first step only brings the process back into the caches.
             run(1)
@@ -52,8 +62,11 @@ def work(tool: str) -> None:
         os._exit(0)
 
 
-def start(tool: str, cuprof: Path, recording: Path) -> Worker:
-    command = [sys.executable, __file__, "--worker", tool]
+def start(tool: str, number: int, cuprof: Path, recording: Path) -> Worker:
+    # Random addresses and hashes make one process a few percent faster than the next. So the
+    # addresses are fixed, and each tool gets the same hash seeds.
+    command = ["setarch", "-R", "env", f"PYTHONHASHSEED={number}"]
+    command += [sys.executable, __file__, "--worker", tool]
     if tool in ("none", "python", "native"):
         command = [str(cuprof), "--stacks", tool, "-o", str(recording), "--", *command]
     pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
@@ -73,7 +86,7 @@ def measure(cuprof: Path, processes: int, rounds: int) -> dict[str, list[float]]
     """For each tool, the median step of each of its processes."""
     with tempfile.TemporaryDirectory() as folder:
         workers = [
-            (tool, start(tool, cuprof, Path(folder, f"{tool}-{number}")))
+            (tool, start(tool, number, cuprof, Path(folder, f"{tool}-{number}")))
             for number in range(processes)
             for tool in TOOLS
         ]
@@ -94,20 +107,21 @@ def measure(cuprof: Path, processes: int, rounds: int) -> dict[str, list[float]]
 
 
 def ratio_with_interval(first: list[float], second: list[float]) -> str:
-    """The ratio of the means, and its 95% interval from resampling the processes."""
+    """The ratio of the means, and its 95% interval from resampling the pairs of processes."""
+    pairs = list(zip(first, second, strict=True))
 
-    def resampled(values: list[float]) -> float:
-        return statistics.mean(random.choices(values, k=len(values)))
+    def ratio_of(pairs: list[tuple[float, float]]) -> float:
+        return sum(pair[0] for pair in pairs) / sum(pair[1] for pair in pairs)
 
-    ratios = sorted(resampled(first) / resampled(second) for _ in range(2000))
-    ratio = statistics.mean(first) / statistics.mean(second)
+    ratios = sorted(ratio_of(random.choices(pairs, k=len(pairs))) for _ in range(2000))
+    ratio = ratio_of(pairs)
     return f"{ratio:.3f} ({ratios[50]:.3f} to {ratios[-51]:.3f})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cuprof", type=Path, default=Path("cuprof"))
-    parser.add_argument("--processes", type=int, default=5, help="for each tool")
+    parser.add_argument("--processes", type=int, default=6, help="for each tool")
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_args()
