@@ -199,6 +199,21 @@ mod tests {
     }
 
     #[test]
+    fn stacks_of_one_depth_that_differ_only_far_out_are_told_apart() {
+        #[inline(never)]
+        fn descend(depth: u32) -> Stack {
+            std::hint::black_box(match depth {
+                0 => Stack::native(),
+                _ => descend(depth - 1),
+            })
+        }
+        let depth = std::hint::black_box(40);
+        let rounds = [(); 3].map(|()| (descend(depth), descend(depth)));
+        assert_ne!(rounds[0].0, rounds[0].1);
+        assert_eq!(rounds, [rounds[0]; 3]);
+    }
+
+    #[test]
     fn a_forked_child_does_not_wait_for_its_parents_lock() {
         let (stack, held) = (Stack::label("parent"), tree::lock());
         // SAFETY: the child takes no lock, and ends without running the test's harness.

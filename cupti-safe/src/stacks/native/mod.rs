@@ -74,7 +74,7 @@ pub fn callers(registers: UnwindRegsX86_64, interpreter: Option<usize>) -> Stack
     let memory = StackMemory::above(registers.sp());
     let start = Start {
         stack_pointer: registers.sp(),
-        frame_pointer: Some(registers.bp()).filter(|&address| memory.is_in_use(address)),
+        frame_pointer: Some(registers.bp()).filter(|&value| can_lead_walk(value, &memory)),
         ends_at_interpreter: interpreter.is_some(),
     };
     let state = &mut *ffi::lock(&STATE);
@@ -99,6 +99,12 @@ pub fn callers(registers: UnwindRegsX86_64, interpreter: Option<usize>) -> Stack
         }
         stack
     })
+}
+
+/// Returns whether a frame pointer's register could lead a walk on, or end it. A function that has no
+/// frame pointer keeps any data there, which changes from call to call.
+fn can_lead_walk(frame_pointer: u64, memory: &StackMemory) -> bool {
+    frame_pointer == 0 || memory.is_in_use(frame_pointer)
 }
 
 impl State {
@@ -159,11 +165,10 @@ impl State {
     /// Keeps the latest walk, unless it has read from outside the thread's stack, as in a coroutine.
     fn remember_walk(&mut self, start: Start, memory: &StackMemory, stack: Stack) {
         if self.words.iter().all(|word| memory.is_in_use(word.address)) {
-            // A function with no frame pointer keeps any data in that register, and its callee saves it.
-            let has_led_the_walk = |word: &Word| {
-                memory.is_in_use(word.value) || self.modules.containing(word.value).is_some()
+            let matters = |word: &Word| {
+                can_lead_walk(word.value, memory) || self.modules.containing(word.value).is_some()
             };
-            let words = self.words.iter().copied().filter(has_led_the_walk);
+            let words = self.words.iter().copied().filter(matters);
             self.walks.insert(start, words.collect(), stack);
         }
     }

@@ -18,7 +18,7 @@ const MAX_WORDS: usize = 1 << 18;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Start {
     pub stack_pointer: u64,
-    /// This is `None` if the register points outside the stack, and so holds ordinary data.
+    /// This is `None` if the register holds ordinary data.
     pub frame_pointer: Option<u64>,
     pub ends_at_interpreter: bool,
 }
@@ -63,5 +63,51 @@ impl Walks {
         }
         self.word_count += words.len();
         walks.push(Walk { words, stack });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::arch::asm;
+    use std::cell::Cell;
+
+    use super::*;
+
+    thread_local! {
+        static TAKEN: Cell<Stack> = const { Cell::new(Stack::EMPTY) };
+    }
+
+    /// Takes a stack in a signal's handler. The unwinder gets past that only by the frame pointer,
+    /// which is combined with `mask`.
+    #[inline(never)]
+    fn take_in_handler(mask: u64) -> Stack {
+        extern "C" fn take(_: libc::c_int) {
+            TAKEN.set(Stack::native());
+        }
+        let signal = libc::SIGRTMAX();
+        // SAFETY: the signal interrupts only this system call, and the block restores `rbp` and `rsp`.
+        unsafe {
+            libc::signal(signal, take as *const () as libc::sighandler_t);
+            asm!(
+                "lea rcx, [rip]", "push rcx", "push rbp", "mov rbp, rsp", "and rbp, r8",
+                "syscall",
+                "pop rbp", "pop rcx",
+                inout("rax") libc::SYS_tgkill => _,
+                in("rdi") libc::getpid(), in("rsi") libc::gettid(), in("rdx") signal, in("r8") mask,
+                out("rcx") _, out("r11") _,
+            );
+        }
+        TAKEN.get()
+    }
+
+    #[test]
+    fn a_walk_that_a_zero_has_ended_does_not_stand_for_a_longer_one() {
+        let masks = std::hint::black_box(vec![u64::MAX, 0, u64::MAX]);
+        let lengths = masks
+            .into_iter()
+            .map(|mask| take_in_handler(mask).frames().len());
+        let lengths: Vec<_> = lengths.collect();
+        assert!(lengths[1] < lengths[0], "{lengths:?}");
+        assert_eq!(lengths[2], lengths[0]);
     }
 }
