@@ -9,7 +9,7 @@ use std::sync::Weak;
 use cupti_sys::*;
 
 use super::handlers::{Carried, Handlers};
-use super::listeners::{CallListener, for_each_group};
+use super::listeners::{CallListener, for_each_of_call, for_each_session};
 use super::nesting::{self, Cause};
 use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, tracker};
 use crate::os::fork;
@@ -91,11 +91,7 @@ pub(super) unsafe extern "C" fn dispatch(
 ///
 /// `data` is what CUPTI passed for `domain` and `id`, and is still valid.
 unsafe fn handle(domain: CUpti_CallbackDomain, id: u32, data: *const c_void, cause: Cause) {
-    let tell = |work: &dyn Fn(&Handlers)| {
-        for_each_group(cause, |group| {
-            group.sessions.iter().for_each(|session| run(session, work));
-        });
-    };
+    let tell = |work: &dyn Fn(&Handlers)| for_each_session(cause, |session| run(session, work));
     // SAFETY: the caller keeps the contract above. Each domain has its own type of data.
     unsafe {
         match domain {
@@ -155,12 +151,10 @@ fn on_call(call: &Call, cause: Cause) {
 fn on_entry(call: &Call, cause: Cause) {
     // These entries were waiting for exits that their sessions did not live to see.
     while take_last_pending(|entry| entry.session.strong_count() == 0).is_some() {}
-    for_each_group(cause, |group| {
-        for listener in group.of_function(call.api(), call.callback_id()) {
-            run(&listener.session, |session| {
-                enter(call, cause, listener, session)
-            });
-        }
+    for_each_of_call(call, cause, |listener| {
+        run(&listener.session, |session| {
+            enter(call, cause, listener, session)
+        });
     });
 }
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, Weak};
 
 use rustc_hash::FxHashMap;
 
+use super::Call;
 use super::handlers::Handlers;
 use super::nesting::Cause;
 use crate::{Api, ffi};
@@ -29,8 +30,8 @@ struct Listeners {
 
 /// Sessions, in the order in which they started.
 #[derive(Default)]
-pub(super) struct Group {
-    pub sessions: Vec<Weak<Handlers>>,
+struct Group {
+    sessions: Vec<Weak<Handlers>>,
     by_function: FxHashMap<(Api, u32), Vec<CallListener>>,
 }
 
@@ -41,11 +42,6 @@ pub(super) struct CallListener {
 }
 
 impl Group {
-    #[inline]
-    pub fn of_function(&self, api: Api, id: u32) -> &[CallListener] {
-        self.by_function.get(&(api, id)).map_or(&[], Vec::as_slice)
-    }
-
     fn add(&mut self, session: &Arc<Handlers>) {
         self.sessions.push(Arc::downgrade(session));
         for (handler, calls) in session.calls.iter().enumerate() {
@@ -73,17 +69,41 @@ pub(super) fn set_sessions(sessions: &[Weak<Handlers>]) {
     *latest = Arc::new(listeners);
 }
 
-/// Runs `work` for each group that is told of an event with this cause. Guards come last, so a
-/// guard that a handler has just started sees the same event.
-pub(super) fn for_each_group(cause: Cause, mut work: impl FnMut(&Group)) {
-    // A thread that is ending has no list, and neither has one that is inside another event.
-    let mut listeners = up_to_date(KEPT.try_with(Cell::take).unwrap_or_default());
+/// Runs `work` for each session that is told of an event with this cause.
+///
+/// This function leaves `KEPT` alone. A thread's first use of that takes the loader's lock, which could
+/// deadlock inside the driver or a library's constructor.
+pub(super) fn for_each_session(cause: Cause, work: impl Fn(&Weak<Handlers>)) {
+    for_each_group(None, cause, |group| group.sessions.iter().for_each(&work));
+}
+
+/// Runs `work` for each handler that is told of a call with this cause.
+#[inline]
+pub(super) fn for_each_of_call(call: &Call, cause: Cause, work: impl Fn(&CallListener)) {
+    let function = (call.api(), call.callback_id());
+    // A thread that is ending has no list, and neither has one that is inside another call's handler.
+    let kept = KEPT.try_with(Cell::take).unwrap_or_default();
+    let listeners = for_each_group(kept, cause, |group| {
+        let listeners = group.by_function.get(&function);
+        listeners.into_iter().flatten().for_each(&work);
+    });
+    let _ = KEPT.try_with(|kept| kept.set(Some(listeners)));
+}
+
+/// Guards come last, so a guard that a handler has just started sees the same event. Returns the
+/// latest list.
+fn for_each_group(
+    kept: Option<Arc<Listeners>>,
+    cause: Cause,
+    work: impl Fn(&Group),
+) -> Arc<Listeners> {
+    let mut listeners = up_to_date(kept);
     if cause == Cause::Program {
         work(&listeners.users);
         listeners = up_to_date(Some(listeners));
     }
     work(&listeners.guards);
-    let _ = KEPT.try_with(|kept| kept.set(Some(listeners)));
+    listeners
 }
 
 #[inline]
