@@ -120,10 +120,15 @@ impl Stall {
         samples.fold(0, u64::saturating_add)
     }
 
-    /// Returns the samples that count against the code that has `stalls`. A warp that is ready, and
-    /// is not selected, waits because of other warps' instructions.
+    /// Returns whether these samples count against their line. A warp that is ready, and is not
+    /// selected, waits because of other warps' instructions.
+    pub fn has_weight(&self) -> bool {
+        self.reason != "not_selected"
+    }
+
+    /// Returns the samples of those `stalls` that [have weight](Self::has_weight).
     pub fn weight(stalls: &[Self]) -> u64 {
-        let own = stalls.iter().filter(|stall| stall.reason != "not_selected");
+        let own = stalls.iter().filter(|stall| stall.has_weight());
         own.map(|stall| stall.samples).fold(0, u64::saturating_add)
     }
 }

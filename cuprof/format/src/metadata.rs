@@ -75,7 +75,7 @@ pub enum Metadata {
         symbol: String,
         samples: PcSamples,
     },
-    /// This says why `--explain` passed over launches that it had chosen.
+    /// This says why `--explain` has no results for launches that it had chosen.
     ExplainProblem { text: String },
     /// Only a later cuprof knows this kind of metadata.
     #[serde(other)]

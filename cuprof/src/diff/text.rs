@@ -82,11 +82,14 @@ fn each_step(step: &StepChange) -> Table {
         "The mean step, of {} steps before and {} after",
         step.before.count, step.after.count
     );
+    let footnote = if step.before.count.min(step.after.count) < 2 {
+        "One step does not show how far steps differ by chance.".into()
+    } else {
+        let noise = time(step.noise_ns);
+        format!("The two runs' mean steps could differ by {noise} by chance.")
+    };
     Table {
-        footnote: Some(format!(
-            "The two runs' mean steps could differ by {} by chance.",
-            time(step.noise_ns)
-        )),
+        footnote: Some(footnote),
         ..Table::new(title, OVERVIEW_HEADINGS, rows.into_iter())
     }
 }
@@ -219,7 +222,10 @@ fn verdict(comparison: &Comparison) -> Option<String> {
         (true, 0) => "Failed: the step".into(),
         (true, count) => format!("Failed: the step and {}", rows(count)),
     };
-    let is_in_doubt = |step: StepChange| !step.fails && step.change_percent > limit;
+    let is_in_doubt = |step: StepChange| {
+        step.change_percent > limit
+            && step.after.mean_ns.abs_diff(step.before.mean_ns) <= step.noise_ns
+    };
     let doubt = if comparison.step.is_some_and(is_in_doubt) {
         "The step did grow by more, but is not counted, since that is within its noise. Record more steps to find out.\n"
     } else {

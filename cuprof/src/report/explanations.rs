@@ -22,7 +22,8 @@ const MIN_PRECISION_PERCENT: f64 = 5.0;
 
 const NO_COUNTERS: &str = "CUPTI cannot replay one kernel of a graph, so this one has samples and no diagnosis. For a diagnosis, run it without the graph.";
 const NOT_SAMPLED: &str = "It has no lines, since no later launch of it was sampled.";
-const NO_SAMPLES: &str = "It has no lines, since the launch that was sampled gave no samples.";
+const NO_SAMPLES: &str =
+    "It has no lines, since no samples came back from the launch that was sampled.";
 const HOW_TO_GET_LINES: &str = "To get lines for a kernel of your own, build it with nvcc -lineinfo. Triton has lines unless TRITON_DISABLE_LINE_INFO is set. The kernels of cuBLAS and PyTorch have none.";
 
 pub fn tables(report: &Report) -> [Table; 2] {
@@ -151,7 +152,7 @@ fn details(number: u64, row: &Explanation, screen: Screen) -> String {
     };
     text += &paragraph("  ", heading);
     for (index, line) in row.hot_lines.iter().take(MAX_LINES).enumerate() {
-        if index == 0 || line.percent >= MIN_LINE_PERCENT {
+        if index == 0 && line.percent > 0.0 || line.percent >= MIN_LINE_PERCENT {
             text += &hot_line(line, screen);
         }
     }
@@ -160,7 +161,9 @@ fn details(number: u64, row: &Explanation, screen: Screen) -> String {
 
 fn hot_line(line: &HotLine, screen: Screen) -> String {
     let place = format!("  {:4.0}%  {}", line.percent, describe_line(&line.source));
-    let stalls = format!("         A warp {}.", describe_stalls(&line.stalls));
+    let mut stalls = line.stalls.clone();
+    stalls.retain(Stall::has_weight);
+    let stalls = format!("         A warp {}.", describe_stalls(&stalls));
     screen.painted(CODE, &clipped(&escaped(&place), screen.width()))
         + &screen.wrapped(&escaped(&stalls))
 }

@@ -1,7 +1,7 @@
 //! Real recordings of `--explain`, on a machine with no CUDA.
 
 use anyhow::Result;
-use fixtures::{assert_contains, stdout_of};
+use fixtures::{assert_contains, error_of, stdout_of};
 use serde_json::{Value, json};
 
 use crate::samples::{cuprof, report};
@@ -70,10 +70,26 @@ fn tables_and_timelines_have_the_cause_and_the_line() -> Result<()> {
 }
 
 #[test]
-fn a_plain_recording_beside_an_explained_one_is_pointed_out() -> Result<()> {
-    let both = report("transpose-1.cuprof train.cuprof")?;
-    let warning = "train.cuprof\\\" is added to a recording of --explain";
-    assert_contains(&both.0["warnings"].to_string(), warning);
-    report("transpose-1.cuprof transpose-2.cuprof")?.assert_whole();
+fn a_plain_recording_is_not_added_to_an_explained_one() -> Result<()> {
+    let error = error_of(&mut cuprof("report transpose-1.cuprof train.cuprof")?)?;
+    assert_contains(&error, "\"train.cuprof\" was recorded without --explain");
+    Ok(())
+}
+
+#[test]
+fn recordings_whose_diagnoses_differ_are_pointed_out() -> Result<()> {
+    let both = report("transpose-3.cuprof transpose-1.cuprof")?;
+    both.assert_complete_with_warning("transpose has different diagnoses");
+    report("transpose-1.cuprof products.cuprof")?.assert_whole();
+    Ok(())
+}
+
+#[test]
+fn a_step_that_is_not_checked_is_not_called_noise() -> Result<()> {
+    let text = stdout_of(&mut cuprof(
+        "diff products.cuprof train.cuprof --fail-above 5",
+    )?)?;
+    assert_contains(&text, "steps are not checked");
+    assert!(!text.contains("within its noise"), "{text}");
     Ok(())
 }

@@ -160,7 +160,11 @@ impl Explainer {
     pub fn on_samples(&self, candidate: &Candidate, samples: cupti_safe::Result<Samples>) {
         let functions = match samples {
             Ok(samples) => samples.by_line(&self.modules.cubins()),
-            Err(Error::NoPcSamples { .. } | Error::PcSamplesOverflowed) => Vec::new(),
+            Err(Error::NoPcSamples { .. }) => Vec::new(),
+            Err(error @ Error::PcSamplesOverflowed) => {
+                self.send_problem(format!("--explain lost a launch's samples: {error}"));
+                Vec::new()
+            }
             Err(error) => {
                 let problem = format!("no kernel's lines are sampled from here on: {error}");
                 self.connection.send_problem(problem);

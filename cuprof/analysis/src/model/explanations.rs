@@ -54,7 +54,7 @@ pub struct Unexplained {
 pub enum Obstacle {
     Collective,
     SeveralRanks,
-    /// Measuring failed, or gave up, and a warning says why.
+    /// Measuring gave up, and a warning says why.
     CutShort,
     /// The run ended before the kernel's turn came.
     NotReached,

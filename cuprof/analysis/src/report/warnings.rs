@@ -92,18 +92,6 @@ pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
     }
 }
 
-/// Returns a warning if a report of `--explain` also has a plain recording.
-pub fn of_plain_beside_explained(report: &Report) -> Option<String> {
-    let mut recordings = report.recordings.iter();
-    let file = &recordings
-        .find(|recording| recording.explained.is_none())?
-        .file;
-    Some(format!(
-        "{file:?} is added to a recording of --explain, which distorts the host's times, so there are no findings and no tables of those times\n\
-         Report on that file by itself to get them."
-    ))
-}
-
 /// Returns a warning for each kind of metadata of which the reader could not keep all.
 fn of_ignored_metadata(recording: &Recording) -> Vec<String> {
     let (file, mut warnings) = (&recording.path, Vec::new());

@@ -1,7 +1,7 @@
 //! What `--explain` found, by kernel.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cuprof_format::symbol::Kind;
 use cuprof_format::{Diagnosis, Explained, Kernel, PcSamples, Process, Stall};
@@ -48,11 +48,21 @@ struct Row {
     samples: Option<PcSamples>,
 }
 
+impl Row {
+    /// Returns `None` if there is no diagnosis, and an empty name if that has found no cause.
+    fn first_cause(&self) -> Option<String> {
+        let first = self.diagnosis.as_ref()?.causes.first();
+        Some(first.map_or_else(String::new, |first| first.cause.clone()))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Explanations {
     rows: BTreeMap<KernelKey, Row>,
     /// Whether a warning says that a process's measuring was cut short.
     has_problem: bool,
+    /// The kernels that have another first cause in a later process.
+    disputed: BTreeSet<KernelKey>,
 }
 
 impl Explanations {
@@ -77,15 +87,26 @@ impl Explanations {
             };
             rows.insert(key, row);
         }
-        let has_problem = !process.explain_problems.is_empty() || !process.problems.is_empty();
-        self.merge(Self { rows, has_problem });
+        self.merge(Self {
+            rows,
+            has_problem: !process.explain_problems.is_empty(),
+            disputed: BTreeSet::new(),
+        });
     }
 
     /// Of several processes that explain one kernel, the first counts.
     pub fn merge(&mut self, later: Self) {
         for (key, row) in later.rows {
-            self.rows.entry(key).or_insert(row);
+            let cause = row.first_cause();
+            let first = self.rows.entry(key.clone()).or_insert(row).first_cause();
+            if first
+                .zip(cause)
+                .is_some_and(|(first, later)| first != later)
+            {
+                self.disputed.insert(key);
+            }
         }
+        self.disputed.extend(later.disputed);
         self.has_problem |= later.has_problem;
     }
 
@@ -120,6 +141,13 @@ impl Explanations {
             },
         });
         report.unexplained = unexplained.collect();
+        for (_, row) in rows.iter().filter(|(key, _)| self.disputed.contains(key)) {
+            report.warnings.push(format!(
+                "{} has different diagnoses in different processes, and only the first is shown\n\
+                 To compare two recordings, use cuprof diff.",
+                row.label
+            ));
+        }
         report.explanations = rows.into_iter().map(|(_, row)| row).collect();
     }
 }

@@ -51,7 +51,7 @@ pub struct Process {
     pub tensor_peaks: BTreeMap<u8, TensorPeak>,
     /// What `--explain` read from kernels' counters, by the correlation ids of their launches.
     pub diagnoses: BTreeMap<u32, Diagnosis>,
-    /// Why `--explain` passed over launches that it had chosen.
+    /// Why `--explain` has no results for launches that it had chosen.
     pub explain_problems: BTreeSet<String>,
     /// Whether the process sent all that it had.
     pub is_finished: bool,
