@@ -70,6 +70,7 @@ impl Walks {
 mod tests {
     use std::arch::asm;
     use std::cell::Cell;
+    use std::ffi::{c_int, c_void};
 
     use super::*;
 
@@ -81,8 +82,15 @@ mod tests {
     /// which is combined with `mask`.
     #[inline(never)]
     fn take_in_handler(mask: u64) -> Stack {
-        extern "C" fn take(_: libc::c_int) {
+        extern "C" fn compare(_: *const c_void, _: *const c_void) -> c_int {
             TAKEN.set(Stack::native());
+            0
+        }
+        extern "C" fn take(_: c_int) {
+            // The C library saves `rbp` and uses it, so both walks start with the same registers.
+            let mut pair = [0u8; 2];
+            // SAFETY: the array has two elements of one byte.
+            unsafe { libc::qsort(pair.as_mut_ptr().cast(), 2, 1, Some(compare)) };
         }
         let signal = libc::SIGRTMAX();
         // SAFETY: the signal interrupts only this system call, and the block restores `rbp` and `rsp`.
