@@ -143,16 +143,6 @@ impl Analysis {
         if let Some(wanted) = filter.steps.filter(|_| self.report.steps.is_empty()) {
             bail!(self.describe_missing_steps(wanted));
         }
-        let mut recordings = self.report.recordings.iter();
-        if let Some(plain) = recordings.find(|recording| recording.explained.is_none())
-            && self.report.explains()
-        {
-            bail!(
-                "{:?} was recorded without --explain, so its times cannot be added to those of a run that --explain held up\n\
-                 Give the two kinds of recording separately.",
-                plain.file
-            );
-        }
         let steady = self.steady.take().filter(|_| self.is_mostly_in_loops());
         let explanations = std::mem::take(&mut self.totals.explanations);
         let mut report = self.into_report(filter);

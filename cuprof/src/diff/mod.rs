@@ -53,6 +53,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
             report.estimated || report.duty.is_none(),
             "{path:?} has --duty, and what it traced is too short to estimate the rest. Record for longer, or move --from and --to further apart"
         );
+        report::ensure_one_kind(&report)?;
         // A run that was cut short would pass for a faster one.
         let failed = |recording: &Recording| recording.exit_status.filter(|&status| status != 0);
         if let Some(status) = report.recordings.iter().find_map(failed) {

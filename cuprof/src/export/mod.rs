@@ -143,6 +143,9 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         Destination::open(path, args.force).with_context(|| format!("cannot create {path:?}"))?;
     // This finds what is wrong with the request before anything is written.
     let report = report::read(&files, &args.filter.filter()?, format.report_options())?;
+    if format == Format::Html {
+        report::ensure_one_kind(&report)?;
+    }
     let time = args.time.unwrap_or_default();
     let events = match export(&files, &report, format, time, destination.writer()) {
         Err(error) if is_broken_pipe(&error) => return Ok(ExitCode::SUCCESS),

@@ -12,7 +12,7 @@ pub mod text;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use cuprof_analysis::model::Report;
 use cuprof_analysis::{Filter, Options};
 
@@ -52,6 +52,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         &filter,
         options,
     )?;
+    ensure_one_kind(&report)?;
     if args.json {
         terminal::print_json(&report)?;
     } else {
@@ -63,4 +64,17 @@ pub fn main(args: &Args) -> Result<ExitCode> {
 /// Makes the report of `files`, with a progress bar.
 pub fn read(files: &[PathBuf], filter: &Filter, options: Options) -> Result<Report> {
     cuprof_analysis::report(files, filter, options, &progress::bar("reading", files))
+}
+
+/// Refuses totals that add a plain recording to one of `--explain`. Call this before showing them.
+pub fn ensure_one_kind(report: &Report) -> Result<()> {
+    let mut recordings = report.recordings.iter();
+    match recordings.find(|recording| recording.explained.is_none()) {
+        Some(plain) if report.explains() => bail!(
+            "{:?} was recorded without --explain, so its times cannot be added to those of a run that --explain held up\n\
+             Give the two kinds of recording separately.",
+            plain.file
+        ),
+        _ => Ok(()),
+    }
 }

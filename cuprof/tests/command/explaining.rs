@@ -107,10 +107,10 @@ fn a_kernel_keeps_its_diagnosis_if_sampling_fails() -> Result<()> {
         let report = explain(
             &[variable],
             "",
-            "init launch 4 memory 900 launch 4 idle 800",
+            "init launch 8 memory 900 launch 8 idle 800",
         )?;
         assert_eq!(report.0["complete"], is_complete, "{report}");
-        assert_eq!(report.column("kernels", "count"), json!([4, 4]));
+        assert_eq!(report.column("kernels", "count"), json!([8, 8]));
         assert_eq!(
             report.column("explanations", "stalls"),
             json!([stalls, stalls])

@@ -66,7 +66,8 @@ pub struct Explanations {
 }
 
 impl Explanations {
-    /// Adds a process's results. A kernel's later measurement replaces its earlier one.
+    /// Adds a process's results. A kernel's later diagnosis replaces its earlier one, and so do later
+    /// samples. A run can end between a second diagnosis and its samples.
     pub fn add(&mut self, process: &Process, launches: MeasuredLaunches) {
         let mut rows = BTreeMap::<KernelKey, Row>::new();
         for ((id, key), launch) in launches.0 {
@@ -83,7 +84,7 @@ impl Explanations {
                 occupancy: device.and_then(|device| occupancy::of(&launch.kernel, device)),
                 launch,
                 diagnosis,
-                samples,
+                samples: samples.or_else(|| rows.remove(&key)?.samples),
             };
             rows.insert(key, row);
         }
