@@ -74,14 +74,19 @@ pub fn causes() -> Result<PathBuf> {
     nvcc::compile(CAUSES, &["-lineinfo"])
 }
 
-/// Explains a program, and checks that it prints what it does alone.
+/// Does what `explain_unchanged` does, and checks that the report has no warning.
 fn explain(program: PathBuf, arguments: &[&str]) -> Result<Report> {
+    let report = explain_unchanged(program, arguments)?;
+    report.assert_whole();
+    Ok(report)
+}
+
+/// Explains a program, and checks that it prints what it does alone.
+fn explain_unchanged(program: PathBuf, arguments: &[&str]) -> Result<Report> {
     let cuprof = Cuprof::new()?;
     let printed = stdout_of(cuprof.record(&["--explain"])?.arg(&program).args(arguments))?;
     assert_eq!(printed, stdout_of(Command::new(program).args(arguments))?);
-    let report = cuprof.report(&[])?;
-    report.assert_whole();
-    Ok(report)
+    cuprof.report(&[])
 }
 
 fn named<'a>(report: &'a Report, table: &str, name: &str) -> Result<&'a Value> {
@@ -177,7 +182,8 @@ fn products_have_their_flops_and_are_fine() -> Result<()> {
 
 /// If it were measured, the collective's kernel would wait for ever for the next kernel.
 fn a_collective_is_left_alone_and_threads_are_not_harmed() -> Result<()> {
-    let report = explain(nvcc::program()?, &["collective"])?;
+    let report = explain_unchanged(nvcc::program()?, &["collective"])?;
+    report.assert_complete_with_warning("a collective may have been waiting");
     assert_eq!(report.column("explanations", "name"), json!(["release"]));
     let report = explain(nvcc::program()?, &["bystanders"])?;
     named(&report, "explanations", "spin").map(drop)
