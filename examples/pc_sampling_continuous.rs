@@ -67,11 +67,10 @@ impl Tool for Profiler {
             samplers,
             mut samples,
         } = mem::take(&mut *self.sampling.lock().expect("nothing panicked"));
-        for (mut sampler, _) in samplers.into_values().flatten() {
-            match sampler.pause() {
+        for (sampler, _) in samplers.into_values().flatten() {
+            match sampler.finish() {
                 Ok(last) => samples += &last,
-                Err(cupti_safe::Error::NoPcSamples { .. }) => {}
-                Err(error) => Self::on_problem(&format!("the last samples are lost: {error}")),
+                Err(error) => Self::on_problem(&format!("a context lacks samples: {error}")),
             }
         }
         let (path, count) = (
