@@ -197,6 +197,13 @@ faults! {
             instruction. 12.6 does this, and the others are suspect",
         remedy: "traces `SerialKernel` in its place while a `LaunchProfiler` samples a kernel",
     }
+    UntracedGraphHasNoSamples {
+        releases: Before(Version::new(13, 0)),
+        functions: [cuptiPCSamplingGetData],
+        fault: "A graph's samples are at no instruction, unless `Kernel` is traced. 12.6 does this, \
+            and the others are suspect",
+        remedy: "always counts those samples as unattributed",
+    }
     LateSamplerMissesGraphs {
         releases: Since(Version::new(13, 0)),
         functions: [cuptiPCSamplingEnable],

@@ -39,13 +39,17 @@ fn main() -> Result<()> {
     let functions = samples.by_line(&cubins);
     // ANCHOR_END: lines
 
-    let (total, dropped) = (samples.total(), samples.dropped());
+    let (total, dropped, unattributed) =
+        (samples.total(), samples.dropped(), samples.unattributed());
     if args.json {
         let kernels: Value = functions.iter().map(to_json).collect();
-        let report = json!({"samples": total, "dropped": dropped, "kernels": kernels});
+        let report = json!({"samples": total, "dropped": dropped, "unattributed": unattributed, "kernels": kernels});
         return Ok(writeln!(stdout(), "{report:#}")?);
     }
-    writeln!(stdout(), "{total} samples ({dropped} dropped)")?;
+    writeln!(
+        stdout(),
+        "{total} samples ({dropped} dropped, {unattributed} at no known instruction)"
+    )?;
     for function in &functions {
         print_function(function, total, args.lines)?;
     }

@@ -230,7 +230,8 @@ pub enum Error {
         match (dropped, unattributed) {
             (0, 0) => "The kernels are too short for the period. Run them for longer, or shorten it.",
             (_, 0) => "Lengthen the period.",
-            _ => "Launch a kernel of your own, and do not unload modules before loading others.",
+            _ => "Launch a kernel of your own, and do not unload modules before loading others. \
+                  Before CUPTI 13, launch it outside a graph.",
         }
     )]
     #[non_exhaustive]

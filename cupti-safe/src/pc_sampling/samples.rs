@@ -39,7 +39,8 @@ impl Samples {
     }
 
     /// Returns how many samples have no known instruction. They are in the driver's own kernels, or
-    /// CUPTI gave them to a module that was unloaded, and whose place another may have taken.
+    /// CUPTI gave them to a module that was unloaded, and whose place another may have taken. Before
+    /// CUPTI 13, a graph's samples can be among them too.
     #[doc(alias = "nonUsrKernelsTotalSamples")]
     pub fn unattributed(&self) -> u64 {
         self.unattributed

@@ -3,7 +3,8 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use fixtures::{Case, stdout_of};
+use cupti_safe::{Library, Version};
+use fixtures::{Case, assert_contains, stdout_of};
 use serde_json::Value;
 
 use crate::cuprof::explain::{CAUSES, causes};
@@ -27,7 +28,7 @@ pub const COMMAND: &str = "CUDA_INJECTION64_PATH=$PWD/target/debug/examples/libp
 fn cases() -> Vec<Case> {
     fixtures::cases!["pc_sampling_continuous":
         an_unchanged_programs_samples_are_on_its_lines,
-        a_graphs_kernels_have_their_lines,
+        a_graphs_kernels_have_their_lines_or_an_error_says_why_not,
         a_program_may_exit_with_its_context_alive,
     ]
 }
@@ -90,10 +91,15 @@ fn an_unchanged_programs_samples_are_on_its_lines() -> Result<()> {
     Ok(())
 }
 
-fn a_graphs_kernels_have_their_lines() -> Result<()> {
+fn a_graphs_kernels_have_their_lines_or_an_error_says_why_not() -> Result<()> {
     let (mut command, scratch) = (Command::new(causes()?), tempfile::tempdir()?);
     command.arg("graph");
-    let report = lines_of(&sample(command, scratch.path())?.1)?;
+    let (printed, file) = sample(command, scratch.path())?;
+    let report = lines_of(&file)?;
+    if Library::load()?.version() < Version::new(13, 0) && report["samples"] == 0 {
+        assert_contains(&printed, "Before CUPTI 13, launch it outside a graph");
+        return Ok(());
+    }
     let kernels = report["kernels"].as_array().context("kernels")?;
     for (name, mark) in [("contended", "// atomics"), ("divergent", "// divergence")] {
         let kernel = kernels.iter().find(|kernel| kernel["name"] == name);
