@@ -71,6 +71,13 @@ faults! {
             graph",
         remedy: "holds back graph launches as the trace stops",
     }
+    ModuleLoadDeadlock {
+        releases: Before(Version::new(13, 0)),
+        functions: [cuptiActivityEnable, cuptiActivityDisable],
+        fault: "CUPTI can deadlock if `Kernel` and `SerialKernel` are swapped while another thread \
+            loads a module. 12.6 does this, and the others are suspect",
+        remedy: "holds back the calls that can load a module while a launch is measured",
+    }
     StuckCorrelationId {
         releases: Between(Version::new(12, 8), Version::new(13, 4)),
         functions: [cuptiActivityDisable],

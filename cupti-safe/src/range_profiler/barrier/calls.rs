@@ -10,6 +10,7 @@ use cupti_sys::CUDA_ERROR_ILLEGAL_STATE;
 use super::queue::{Access, Queue, Ticket};
 use crate::attached::Attached;
 use crate::callback::{Call, Callbacks};
+use crate::faults::Fault;
 use crate::range_profiler::object::Object;
 use crate::range_profiler::unloads::is_unload;
 use crate::{Api, ContextId, DeviceId, Error, Functions, Library, Result, ffi};
@@ -48,7 +49,8 @@ impl Replaying {
 }
 
 /// While a value of this type lives, other threads' launches in its context wait, and so do their
-/// copies, memsets, unloads and graph captures. After five minutes they go on.
+/// copies, memsets, unloads and graph captures. Before CUPTI 13, so do their loads of modules.
+/// After five minutes they go on.
 #[derive(Debug)]
 #[must_use = "dropping it lets the other threads go on"]
 pub struct ExclusiveAccess {
@@ -78,11 +80,13 @@ impl Calls {
             Functions::launches(),
             Functions::copies() | Functions::memsets(),
         );
+        let follows_loads = Fault::ModuleLoadDeadlock.is_present();
         let is_followed = |api, name: &str| {
             // The runtime's launches, unloads and captures come through the driver's.
             transfers.contains(api, name)
                 || api == Api::Driver && launches.contains(api, name)
                 || is_unload(name)
+                || follows_loads && can_load_module(name)
                 || begins_capture(name)
                 || ends_capture(name)
         };
@@ -151,7 +155,7 @@ impl Calls {
         }
         if ends_capture(name) {
             None
-        } else if name.contains("Kernel") {
+        } else if name.contains("Launch") && name.contains("Kernel") {
             self.enter_launch(call.context_id()?)
         } else if name == "cuGraphLaunch" {
             // Holding a graph's launch back on other GPUs could stall a collective that the
@@ -210,6 +214,19 @@ impl Calls {
         }
         ticket
     }
+}
+
+/// Under lazy loading, the first question about a kernel loads its module.
+fn can_load_module(function: &str) -> bool {
+    let stems = [
+        "cuModule",
+        "cuLibrary",
+        "cuKernel",
+        "cuFunc",
+        "cuOccupancy",
+        "cuGraphInstantiate",
+    ];
+    stems.iter().any(|stem| function.starts_with(stem))
 }
 
 fn begins_capture(function: &str) -> bool {
