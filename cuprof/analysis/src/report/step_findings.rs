@@ -10,6 +10,10 @@ use crate::totals::kernels::SmallGrids;
 use crate::totals::lines::{IdleRow, Lines};
 use crate::units::time;
 
+/// The same kernels can run a little faster once the gaps between them are gone. A bound allows for
+/// this share of the busy time.
+const KERNEL_SPEEDUP_PERCENT: u64 = 5;
+
 /// A fault is a group of causes of idle time that have one kind of fix.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
@@ -80,6 +84,10 @@ pub fn of(report: &Report, lines: &Lines, small_grids: &[SmallGrids]) -> Vec<Fin
         let shared = major.saturating_sub(cost).min(cost / 2);
         let saved = sum([cost, minor, shared, steady.also_saved(fault)]);
         found.push((cost, saved, steady.finding(fault)));
+    }
+    let busy = sum(report.gpus.iter().map(|gpu| gpu.busy_ns));
+    for (_, saved, _) in &mut found {
+        *saved = sum([*saved, busy / 100 * KERNEL_SPEEDUP_PERCENT]);
     }
     if let Some((finding, cost)) = findings::pageable_copies(report, span) {
         // The host waits in such a copy, so the gaps around it go too.
