@@ -157,9 +157,11 @@ impl Analysis {
             report.steady = Some(Box::new(steady));
         }
         if report.explains() {
-            let mut choices =
-                (report.recordings.iter()).filter_map(|recording| recording.explained);
-            let is_filtered = choices.any(|choice| choice != Explained::Heaviest);
+            let mut choices = report
+                .recordings
+                .iter()
+                .map(|recording| recording.explained);
+            let is_filtered = choices.any(|choice| choice != Some(Explained::Heaviest));
             explanations.fill(&mut report, is_filtered);
             // The findings are mostly about the host's time, which measuring adds to.
             report.findings.clear();
