@@ -71,8 +71,8 @@ pub(super) fn set_sessions(sessions: &[Weak<Handlers>]) {
 
 /// Runs `work` for each session that is told of an event with this cause.
 ///
-/// This function leaves `KEPT` alone. A thread's first use of that takes the loader's lock, which could
-/// deadlock inside the driver or a library's constructor.
+/// This function leaves `KEPT` alone. A thread's first use of `KEPT` takes the loader's lock, which
+/// could deadlock inside the driver or a library's constructor.
 pub(super) fn for_each_session(cause: Cause, work: impl Fn(&Weak<Handlers>)) {
     for_each_group(None, cause, |group| group.sessions.iter().for_each(&work));
 }

@@ -31,6 +31,7 @@ use crate::protocol::{Config, Measuring};
 use chooser::{Chooser, Policy, Shape, TIME_BUDGET};
 use waits::Waits;
 
+/// The waits for records share this time, and it is the first timeout of a wait for an idle GPU.
 const WAIT_LIMIT: Duration = Duration::from_secs(5);
 const BUSY_GPU: &str = "--explain passed over launches before which the GPU stayed busy, since a collective may have been waiting for them";
 
@@ -106,7 +107,7 @@ impl Explainer {
         let method = lock(&self.chooser).choose(shape, Instant::now());
         if lock(&self.chooser).is_out_of_time() {
             self.out_of_time.call_once(|| {
-                self.send_problem(format!(
+                self.send_explain_problem(format!(
                     "--explain had more to measure when its {} s were up\n\
                  Skip the start-up with --delay, or choose kernels with --kernel.",
                     TIME_BUDGET.as_secs()
@@ -117,7 +118,7 @@ impl Explainer {
         // Measuring waits for the GPU, where a collective may be waiting for this very launch.
         if lock(&self.chooser).has_seen_collective() && !self.waits.for_idle_gpu(|| !flush()) {
             self.busy_gpu
-                .call_once(|| self.send_problem(BUSY_GPU.into()));
+                .call_once(|| self.send_explain_problem(BUSY_GPU.into()));
             return None;
         }
         if method != Method::Counters {
@@ -132,7 +133,8 @@ impl Explainer {
         Some(method)
     }
 
-    fn send_problem(&self, text: String) {
+    /// Sends a warning. Unlike [`Connection::send_problem`], it leaves the recording complete.
+    fn send_explain_problem(&self, text: String) {
         (self.connection).send_metadata(Metadata::ExplainProblem { text });
     }
 
@@ -162,7 +164,7 @@ impl Explainer {
             Ok(samples) => samples.by_line(&self.modules.cubins()),
             Err(Error::NoPcSamples { .. }) => Vec::new(),
             Err(error @ Error::PcSamplesOverflowed) => {
-                self.send_problem(format!("--explain lost a launch's samples: {error}"));
+                self.send_explain_problem(format!("--explain lost a launch's samples: {error}"));
                 Vec::new()
             }
             Err(error) => {

@@ -16,7 +16,7 @@ use crate::ranges;
 pub const LABEL: &str = "(backward pass)";
 
 static LABEL_STACK: LazyLock<Stack> = LazyLock::new(|| Stack::label(LABEL));
-/// The latest call of `backward()` on each thread, with the label, by the system's id for the thread.
+/// Each thread's latest call of `backward()`, followed by [`LABEL`], by the system's id for the thread.
 static CALLS: StackTable<4096> = StackTable::new();
 /// A forward pass with more nodes than this loses the lines of its first ones.
 static FORWARD_LINES: StackTable<{ 1 << 18 }> = StackTable::new();

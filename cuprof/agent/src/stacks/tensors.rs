@@ -16,7 +16,7 @@ use crate::lock::lock;
 const GROWTH_DIVISOR: u64 = 100;
 
 /// PyTorch pushes the tables out of the processor's caches between two changes. So changes are
-/// applied this many at a time, which is several times as fast.
+/// applied this many at a time.
 const BATCH_CHANGES: usize = 256;
 
 static STATE: Mutex<State> = Mutex::new(State {

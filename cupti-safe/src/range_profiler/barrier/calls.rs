@@ -216,7 +216,8 @@ impl Calls {
     }
 }
 
-/// Under lazy loading, the first question about a kernel loads its module.
+/// Returns whether a function of the driver can load a module. Under lazy loading, even reading a
+/// kernel's attribute can.
 fn can_load_module(function: &str) -> bool {
     let stems = [
         "cuModule",
