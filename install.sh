@@ -8,8 +8,9 @@ usage() {
     cat <<'END'
 Usage: ./install.sh
 
-Looks for CUDA and CUPTI. If there is no usable CUPTI, downloads the one of NVIDIA's
-wheels that suits the driver, to cupti-by-example in $XDG_DATA_HOME or ~/.local/share.
+Looks for CUDA and CUPTI. If there is no usable CUPTI, or only one that is too old for
+counters, downloads the one of NVIDIA's wheels that suits the driver, to
+cupti-by-example in $XDG_DATA_HOME or ~/.local/share.
 It needs no root, changes nothing else, and is safe to run again.
 END
 }
@@ -32,12 +33,19 @@ reason() {
     grep -vE '^(toolkit|driver)=' <<<"$report"
 }
 
-# The newest pinned release that is not newer than the driver, or else the oldest.
+# Prints the newest pinned release that is not newer than the driver. A driver for CUDA 12 can load
+# any CUPTI 12, so it gets at least 12.6, which is the first with counters.
 release_for() {
     awk -v driver="$1" '
         function number(version, parts) { split(version, parts, "."); return parts[1] * 100 + parts[2] }
-        sub(/^cupti-/, "", $1) && (!chosen || number($1) <= number(driver)) { chosen = $1 }
+        BEGIN { limit = number(driver) < 1200 ? 1108 : number(driver) < 1206 ? 1206 : number(driver) }
+        sub(/^cupti-/, "", $1) && number($1) <= limit { chosen = $1 }
         END { print chosen }' "$root/wheels.txt"
+}
+
+# True if the CUPTI that was found has no counters, and the search would prefer a download that has.
+has_better_download() {
+    [[ -z ${CUPTI_PATH-} && $(value_of version) == @(11.*|12.[0-5]) && $(value_of driver) != 11.* ]]
 }
 
 fetch() {
@@ -51,8 +59,8 @@ download() {
     [[ -n $driver && -z ${CUPTI_PATH-} ]] || fail "$(reason)"
     if [[ $driver == none ]]; then
         driver=13.0 # The book's release, and one that works with no driver.
-    elif ((${driver%%.*} < 12)); then
-        fail "the driver is for CUDA $driver, and CUPTI 12.6 needs one for CUDA 12 (version 525 or later)"
+    elif ((${driver%%.*} < 11)); then
+        fail "the driver is for CUDA $driver, and CUPTI 11.8 needs one for CUDA 11 (version 450 or later)"
     fi
     fetch "$(release_for "$driver")"
     locate || fail "$(reason)"
@@ -65,13 +73,17 @@ case ${1-} in
 esac
 
 case $(uname -s)-$(uname -m) in
-Linux-x86_64) ;;
-Darwin-*) fail "there is no CUPTI for macOS. Use Linux on x86-64; the book shows each example's output" ;;
-*) fail "this project supports Linux on x86-64 only, and has no CUPTI for $(uname -s) on $(uname -m)" ;;
+Linux-x86_64 | Linux-aarch64) ;;
+Darwin-*) fail "there is no CUPTI for macOS. Use Linux; the book shows each example's output" ;;
+*) fail "this project supports Linux on x86-64 and aarch64 only, and has no CUPTI for $(uname -s) on $(uname -m)" ;;
 esac
 
 if ! locate; then
     download
+elif has_better_download; then
+    # A machine with no network can still trace with the one that it has.
+    (download) || echo "warning: CUPTI $(value_of version) stays in use, and cannot read counters" >&2
+    locate || fail "$(reason)"
 elif [[ $(value_of origin) == "install.sh's folder" ]]; then
     # The search looks at libcupti alone. This replaces the download if any part is damaged.
     fetch "$(value_of version)"

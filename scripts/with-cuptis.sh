@@ -11,7 +11,8 @@ if (($# < 2)); then
 fi
 
 root=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/..
-known=$(sed -n 's/^cupti-\([^ ]*\) .*/\1/p' "$root/wheels.txt" | xargs)
+known=$(awk -v arch="$(uname -m)" '(arch != "aarch64" || $5 != "-") && sub(/^cupti-/, "") { print $1 }' \
+    "$root/wheels.txt" | xargs)
 read -ra releases <<<"${1:-$known}"
 shift
 

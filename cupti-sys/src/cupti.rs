@@ -53,8 +53,11 @@ impl Cupti {
     /// Loads the first usable CUPTI, looking in each [`Origin`] in turn. Later
     /// calls return the same one.
     ///
-    /// A CUPTI is passed over if it is older than 12.6, if its major version is
+    /// A CUPTI is passed over if it is older than 11.8, if its major version is
     /// newer than the driver's, or if it is 13.2 or later and there is no driver.
+    /// One before 12.6 cannot read counters, so it is taken only if the search finds no newer one,
+    /// or if it is that of the running Python.
+    ///
     /// A search that comes to one that is loaded already, or to a `CUPTI_PATH` that is set,
     /// ends there, with or without success.
     pub fn load() -> Result<&'static Self, LoadError> {

@@ -1,7 +1,7 @@
 //! Raw bindings to CUPTI, NVIDIA's CUDA profiling interface.
 //!
 //! Nothing is linked at build time. [`Cupti::load`] finds a library, any from
-//! CUPTI 12.6 on, and each C function is a method of it:
+//! CUPTI 11.8 on, and each C function is a method of it:
 //!
 //! ```no_run
 //! let cupti = cupti_sys::Cupti::load()?;
@@ -25,8 +25,11 @@
 
 #![warn(missing_docs)]
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-compile_error!("cupti-sys supports Linux on x86-64 only");
+#[cfg(not(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+compile_error!("cupti-sys supports Linux on x86-64 and aarch64 only");
 
 #[macro_use]
 mod functions;

@@ -10,8 +10,11 @@ pub struct Version {
 }
 
 impl Version {
-    /// The oldest CUPTI that can be loaded: the first with today's counter APIs.
-    pub const OLDEST: Self = Self::new(12, 6);
+    /// The oldest CUPTI that can be loaded. It has tracing and callbacks.
+    pub const OLDEST: Self = Self::new(11, 8);
+
+    /// The first CUPTI that has today's APIs for hardware counters.
+    pub const OLDEST_WITH_COUNTERS: Self = Self::new(12, 6);
 
     /// The CUPTI that the bindings come from. A later one loads with a warning.
     pub const NEWEST: Self = Self::from_cupti(crate::CUPTI_API_VERSION);
@@ -32,10 +35,14 @@ impl Version {
     }
 
     /// Decodes `cuptiGetVersion`'s number: a serial number until CUDA 13, and then
-    /// two digits each for major, minor and patch. 12.5 stands for all before 12.6.
+    /// two digits each for major, minor and patch. 12.0 and 12.1 report the number of 11.8, and 11.7
+    /// stands for all before that.
     pub(crate) const fn from_cupti(number: u32) -> Self {
         match number {
-            ..24 => Self::new(12, 5),
+            ..18 => Self::new(11, 7),
+            18 => Self::new(11, 8),
+            19 => Self::new(12, 0),
+            20..24 => Self::new(12, number - 18),
             24 | 25 => Self::new(12, 6),
             26 => Self::new(12, 8),
             27..130_000 => Self::new(12, 9),
@@ -61,13 +68,13 @@ mod tests {
 
     #[test]
     fn patch_releases_decode_to_their_minor() {
-        let decoded = [24, 26, 27, 28, 130000, 130001, 130202, 141100]
+        let decoded = [18, 20, 23, 24, 26, 27, 28, 130000, 130001, 130202, 141100]
             .map(|number| Version::from_cupti(number).to_string());
         let expected = [
-            "12.6", "12.8", "12.9", "12.9", "13.0", "13.0", "13.2", "14.11",
+            "11.8", "12.2", "12.5", "12.6", "12.8", "12.9", "12.9", "13.0", "13.0", "13.2", "14.11",
         ];
         assert_eq!(decoded, expected);
-        assert!(Version::from_cupti(23) < Version::OLDEST);
+        assert!(Version::from_cupti(17) < Version::OLDEST);
     }
 
     #[test]

@@ -24,7 +24,7 @@ fn answers(release: Release) -> Result<()> {
     unsafe { cupti.cuptiGetTimestamp(&mut 0) }?;
     assert!(!has_counter_libraries()?, "tracing pays for them");
     // SAFETY: CUPTI refuses a null argument.
-    unsafe { cupti.cuptiProfilerHostInitialize(ptr::null_mut()) }?;
+    unsafe { cupti.cuptiProfilerInitialize(ptr::null_mut()) }?;
     assert!(has_counter_libraries()?);
 
     let mut name = ptr::null();

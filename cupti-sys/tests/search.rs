@@ -9,6 +9,8 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use fixtures::{Libcuda, Machine, Release, assert_contains, cases, error_of, stdout_of};
 
+const V11_8: Release = Release::new(11, 8);
+const V12_4: Release = Release::new(12, 4);
 const V12_6: Release = Release::new(12, 6);
 const V12_8: Release = Release::new(12, 8);
 const V12_9: Release = Release::new(12, 9);
@@ -24,6 +26,8 @@ fn main() -> ExitCode {
         python_environments_come_before_the_user_folder,
         the_user_folder_gives_its_newest_usable_release,
         unusable_releases_are_passed_over,
+        a_release_without_counters_is_taken_only_for_want_of_a_newer_one,
+        a_renamed_copy_that_is_loaded_is_the_one,
         a_damaged_library_in_the_loaders_path_is_passed_over,
         failure_lists_what_was_tried,
         failure_names_the_package_that_suits_the_driver,
@@ -109,16 +113,21 @@ fn a_python_process_takes_its_own_environments() -> Result<()> {
     command.env("LD_PRELOAD", "../../../libpython.so");
     assert_finds(&mut command, V13_0, "CUPTI_PATH")?;
     command.arg0(machine.home().join("a/bin/python3"));
-    assert_finds(&mut command, V12_8, "its own Python")
+    assert_finds(&mut command, V12_8, "its own Python")?;
+
+    // Python may load its own later, however old that is.
+    place(V11_8, &packages("c").join("nvidia/cuda_cupti/lib"))?;
+    command.arg0(machine.home().join("c/bin/python3"));
+    assert_finds(&mut command, V11_8, "its own Python")
 }
 
 fn a_loaded_release_that_is_too_old_is_not_joined_by_another() -> Result<()> {
     let mut command = locate(&Machine::new(Libcuda::Absent)?)?;
     command.env("CUPTI_PATH", V13_0.folder()?);
-    let old = fixtures::wheel("too-old")?.join("lib/libcupti.so.12");
+    let old = fixtures::wheel("too-old")?.join("lib/libcupti.so.11.7");
     let error = error_of(command.env("LD_PRELOAD", old))?;
     assert_contains(&error, "the program has loaded a CUPTI that cannot be used");
-    assert_contains(&error, "is older than CUPTI 12.6");
+    assert_contains(&error, "is older than CUPTI 11.8");
     Ok(())
 }
 
@@ -178,6 +187,40 @@ fn unusable_releases_are_passed_over() -> Result<()> {
     Ok(())
 }
 
+fn a_release_without_counters_is_taken_only_for_want_of_a_newer_one() -> Result<()> {
+    let machine = Machine::without_cupti(Libcuda::Absent)?;
+    let mut command = locate(&machine)?;
+    command.env("CUDA_HOME", V11_8.folder()?);
+    command.env("CUDA_PATH", V12_4.folder()?);
+    assert_finds(&mut command, V11_8, "CUDA_HOME")?;
+
+    place(V12_6, &user_folder(&machine).join("cupti-12.6/lib"))?;
+    assert_finds(&mut command, V12_6, "install.sh's folder")?;
+
+    command.env("CUPTI_PATH", V12_4.folder()?);
+    assert_finds(&mut command, V12_4, "CUPTI_PATH")?;
+    command.env("LD_PRELOAD", V11_8.library()?);
+    assert_finds(&mut command, V11_8, "this process")
+}
+
+/// PyTorch's packaging changes a library's name in the same two places: its file and its soname.
+fn a_renamed_copy_that_is_loaded_is_the_one() -> Result<()> {
+    let machine = Machine::new(Libcuda::Absent)?;
+    let source = r#"extern "C" {
+        int cuptiGetVersion(unsigned *version) { *version = 18; return 0; }
+        void cuptiGetGlobalCallbackState() {}
+    }"#;
+    let name = "libcupti-ae79a72e.so.12";
+    let soname = [format!("-Wl,-soname,{name}")];
+    fixtures::compile_library(source, &soname, &machine.home().join(name))?;
+    let mut command = locate(&machine)?;
+    command.env("CUPTI_PATH", V13_0.folder()?);
+    // A path in LD_PRELOAD can have no spaces.
+    command.current_dir(machine.home());
+    command.env("LD_PRELOAD", format!("./{name}"));
+    assert_finds(&mut command, Release::new(12, 1), "this process")
+}
+
 fn a_damaged_library_in_the_loaders_path_is_passed_over() -> Result<()> {
     let machine = Machine::new(Libcuda::Absent)?;
     let cut = &fs::read(V12_6.library()?)?[..1 << 20];
@@ -194,7 +237,7 @@ fn a_damaged_library_in_the_loaders_path_is_passed_over() -> Result<()> {
 fn failure_lists_what_was_tried() -> Result<()> {
     let machine = Machine::without_cupti(Libcuda::Absent)?;
     let error = error_of(locate(&machine)?.env("CUDA_HOME", fixtures::wheel("too-old")?))?;
-    assert_contains(&error, "libcupti.so.12\" is older than CUPTI 12.6");
+    assert_contains(&error, "libcupti.so.11.7\" is older than CUPTI 11.8");
     assert_contains(&error, "CUPTI_PATH           not set");
     assert_contains(&error, &format!("{:?} does not", user_folder(&machine)));
     assert_contains(&error, "run ./install.sh");
@@ -204,6 +247,7 @@ fn failure_lists_what_was_tried() -> Result<()> {
 fn failure_names_the_package_that_suits_the_driver() -> Result<()> {
     for (libcuda, package) in [
         (Libcuda::Absent, "nvidia-cuda-cupti-cu12"),
+        (Libcuda::Stub(11040), "nvidia-cuda-cupti-cu11"),
         (Libcuda::Stub(12040), "nvidia-cuda-cupti-cu12"),
         (Libcuda::Stub(13000), "'nvidia-cuda-cupti<14'"),
     ] {
@@ -234,10 +278,10 @@ fn a_wrong_cupti_path_is_an_error_not_a_fall_through() -> Result<()> {
     for (path, reason) in [
         ("/no/such\x1b[2J".into(), "such\\u{1b}[2J\" does not exist"),
         (machine.home().to_owned(), "has no libcupti"),
-        (text, "not a whole x86-64 library"),
-        (cut, "not a whole x86-64 library"),
+        (text, "is not a whole "),
+        (cut, "is not a whole "),
         (V13_0.folder()?.join("lib/libnvperf_host.so"), "not CUPTI"),
-        (fixtures::wheel("too-old")?, "older than CUPTI 12.6"),
+        (fixtures::wheel("too-old")?, "older than CUPTI 11.8"),
     ] {
         let mut command = locate(&machine)?;
         command.env("CUDA_HOME", V13_0.folder()?);

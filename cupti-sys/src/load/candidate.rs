@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
 use object::{Architecture, Object, ObjectSymbol};
@@ -13,12 +13,21 @@ use crate::{CUPTI_SUCCESS, CUptiResult, Version};
 /// ones return an error.
 const NEEDS_DRIVER: Version = Version::new(13, 2);
 
-/// A function that each of these releases was the first to export.
-const FIRST_EXPORTS: [(&str, Version); 3] = [
+/// A symbol that each of these releases was the first to export. The last two are the names of
+/// symbol versions, which stay even where a package has renamed the file.
+const FIRST_EXPORTS: [(&str, Version); 6] = [
     ("cuptiActivityGetStructSize", NEEDS_DRIVER),
     ("cuptiSubscribe_v2", Version::new(13, 0)),
-    ("cuptiProfilerHostInitialize", Version::OLDEST),
+    ("cuptiProfilerHostInitialize", Version::OLDEST_WITH_COUNTERS),
+    ("cuptiGetGlobalCallbackState", Version::new(12, 1)),
+    ("libcupti.so.12", Version::new(12, 0)),
+    ("libcupti.so.11.8", Version::OLDEST),
 ];
+
+#[cfg(target_arch = "x86_64")]
+const ARCHITECTURE: (Architecture, &str) = (Architecture::X86_64, "x86-64");
+#[cfg(target_arch = "aarch64")]
+const ARCHITECTURE: (Architecture, &str) = (Architecture::Aarch64, "aarch64");
 
 /// Why a file was passed over.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -40,35 +49,58 @@ pub(crate) enum Refusal {
     NoVersion(u32),
 }
 
-/// Judges the file by its symbol table before it is loaded or called. Some
-/// releases crash when called, and some cannot be unloaded again.
-pub(super) fn load_if_usable(
-    path: &Path,
+/// A file whose symbol table shows a CUPTI that suits the driver.
+pub(super) struct Candidate {
+    pub path: PathBuf,
+    /// The symbols show that the file is this release or a later one.
+    at_least: Version,
     driver: Option<Version>,
-) -> Result<(Library, Version), Refusal> {
-    check(version_at_least(path)?, driver)?;
+}
 
-    let library = open(path)?;
-    let mut number = 0;
-    // SAFETY: the library exports CUPTI's functions, so this one has this type,
-    // and `check` has ruled out the case in which it crashes.
-    let status = unsafe {
-        type GetVersion = unsafe extern "C" fn(*mut u32) -> CUptiResult;
-        library
-            .get::<GetVersion>("cuptiGetVersion")
-            .map_err(unloadable)?(&mut number)
-    };
-    let version = Version::from_cupti(number);
-    let verdict = match status {
-        CUPTI_SUCCESS => check(version, driver),
-        _ => Err(Refusal::NoVersion(status.0)),
-    };
-    match verdict {
-        Ok(()) => Ok((library, version)),
-        Err(refusal) => {
-            // The library has been called, so it may have hooked itself into the driver.
-            std::mem::forget(library);
-            Err(refusal)
+impl Candidate {
+    /// Judges the file by its symbol table, without loading it. Some releases crash when called,
+    /// and some cannot be unloaded again.
+    pub fn inspect(path: &Path, driver: Option<Version>) -> Result<Self, Refusal> {
+        let at_least = version_at_least(path)?;
+        check(at_least, driver)?;
+        Ok(Self {
+            path: path.to_owned(),
+            at_least,
+            driver,
+        })
+    }
+
+    pub fn has_counters(&self) -> bool {
+        self.at_least >= Version::OLDEST_WITH_COUNTERS
+    }
+
+    pub fn load(&self) -> Result<(Library, Version), Refusal> {
+        let library = open(&self.path)?;
+        let mut number = 0;
+        // SAFETY: the library exports CUPTI's functions, so this one has this type,
+        // and `inspect` has ruled out the case in which it crashes.
+        let status = unsafe {
+            type GetVersion = unsafe extern "C" fn(*mut u32) -> CUptiResult;
+            library
+                .get::<GetVersion>("cuptiGetVersion")
+                .map_err(unloadable)?(&mut number)
+        };
+        let version = match Version::from_cupti(number) {
+            // Only their symbols tell 12.0 and 12.1 from 11.8.
+            Version::OLDEST => self.at_least,
+            reported => reported,
+        };
+        let verdict = match status {
+            CUPTI_SUCCESS => check(version, self.driver),
+            _ => Err(Refusal::NoVersion(status.0)),
+        };
+        match verdict {
+            Ok(()) => Ok((library, version)),
+            Err(refusal) => {
+                // The library has been called, so it may have hooked itself into the driver.
+                std::mem::forget(library);
+                Err(refusal)
+            }
         }
     }
 }
@@ -85,9 +117,10 @@ fn check(cupti: Version, driver: Option<Version>) -> Result<(), Refusal> {
 
 fn version_at_least(path: &Path) -> Result<Version, Refusal> {
     let bytes = fs::read(path).map_err(unloadable)?;
+    let (architecture, name) = ARCHITECTURE;
     let elf = (object::File::parse(&*bytes).ok())
-        .filter(|elf| elf.architecture() == Architecture::X86_64)
-        .ok_or_else(|| Refusal::Unloadable("it is not a whole x86-64 library".into()))?;
+        .filter(|elf| elf.architecture() == architecture)
+        .ok_or_else(|| Refusal::Unloadable(format!("it is not a whole {name} library")))?;
     let exports = |name: &str| {
         let mut symbols = elf.dynamic_symbols();
         symbols.any(|symbol| !symbol.is_undefined() && symbol.name() == Ok(name))

@@ -28,10 +28,10 @@ impl LoadError {
 
     /// Returns the Python package whose newest CUPTI works with this driver, or with none.
     fn package(&self) -> &'static str {
-        if self.driver >= Some(Version::new(13, 0)) {
-            "'nvidia-cuda-cupti<14'"
-        } else {
-            "nvidia-cuda-cupti-cu12"
+        match self.driver.map(Version::major) {
+            Some(13..) => "'nvidia-cuda-cupti<14'",
+            Some(..=11) => "nvidia-cuda-cupti-cu11",
+            _ => "nvidia-cuda-cupti-cu12",
         }
     }
 }
@@ -53,7 +53,7 @@ impl fmt::Display for LoadError {
         let (problem, remedy) = match self.attempts.last().map(Attempt::origin) {
             Some(Origin::AlreadyLoaded) => (
                 "the program has loaded a CUPTI that cannot be used",
-                "Update the package that brings it. PyTorch needs a build for CUDA 12.6 or later.",
+                "Update the package that brings it. PyTorch needs a build for CUDA 11.8 or later.",
             ),
             Some(Origin::CuptiPath) => (
                 "CUPTI_PATH does not name a usable CUPTI",

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use libloading::os::unix::Library;
 
 use crate::{Driver, Version};
+use candidate::Candidate;
 use error::Attempt;
 
 pub(crate) use candidate::open;
@@ -27,6 +28,8 @@ pub(crate) struct Found {
 pub(crate) fn search() -> Result<Found, LoadError> {
     let driver = Driver::load().map(Driver::version);
     let mut attempts = Vec::new();
+    // A CUPTI that cannot read counters is taken only if no later place has one that can.
+    let mut without_counters = Vec::new();
     for origin in Origin::IN_ORDER {
         let Some(place) = origin.look() else {
             attempts.push(Attempt::Unset(origin));
@@ -41,16 +44,17 @@ pub(crate) fn search() -> Result<Found, LoadError> {
         if place.libraries.is_empty() {
             attempts.push(Attempt::Empty(origin, place.folder.clone()));
         }
+        // Python may load its own CUPTI later, so no other may be preferred to that.
+        let may_prefer_later = !is_last && origin != Origin::ThisPython;
         for path in place.libraries {
-            match candidate::load_if_usable(&path, driver) {
-                Ok((library, version)) => {
-                    return Ok(Found {
-                        library,
-                        path,
-                        origin,
-                        version,
-                    });
+            match Candidate::inspect(&path, driver) {
+                Ok(candidate) if may_prefer_later && !candidate.has_counters() => {
+                    without_counters.push((origin, candidate));
                 }
+                Ok(candidate) => match load(origin, candidate) {
+                    Ok(found) => return Ok(found),
+                    Err(attempt) => attempts.push(attempt),
+                },
                 Err(reason) => attempts.push(Attempt::Refused(origin, path, reason)),
             }
         }
@@ -59,5 +63,23 @@ pub(crate) fn search() -> Result<Found, LoadError> {
             break;
         }
     }
+    for (origin, candidate) in without_counters {
+        match load(origin, candidate) {
+            Ok(found) => return Ok(found),
+            Err(attempt) => attempts.push(attempt),
+        }
+    }
     Err(LoadError::new(attempts, driver))
+}
+
+fn load(origin: Origin, candidate: Candidate) -> Result<Found, Attempt> {
+    match candidate.load() {
+        Ok((library, version)) => Ok(Found {
+            library,
+            path: candidate.path,
+            origin,
+            version,
+        }),
+        Err(reason) => Err(Attempt::Refused(origin, candidate.path, reason)),
+    }
 }

@@ -7,20 +7,27 @@ use std::{env, fmt, fs};
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 
-use super::paths::{entries, variable};
+use super::paths::{entries, mapped_files, variable};
 use super::python;
 use crate::functions::address_in;
 
 /// The names by which the system loader knows CUPTI.
-const SONAMES: [&str; 3] = ["libcupti.so.13", "libcupti.so.12", "libcupti.so"];
+const SONAMES: [&str; 5] = [
+    "libcupti.so.13",
+    "libcupti.so.12",
+    "libcupti.so.11.8",
+    "libcupti.so.11.7",
+    "libcupti.so",
+];
 
 /// Where toolkits, conda packages and wheels keep the library.
-const LIBRARY_FOLDERS: [&str; 7] = [
+const LIBRARY_FOLDERS: [&str; 8] = [
     "",
     "lib",
     "lib64",
     "extras/CUPTI/lib64",
     "targets/x86_64-linux/lib",
+    "targets/sbsa-linux/lib",
     "nvidia/cu13/lib",
     "nvidia/cuda_cupti/lib",
 ];
@@ -161,7 +168,13 @@ fn already_loaded() -> Vec<PathBuf> {
                 .then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
         }
     };
-    SONAMES.iter().filter_map(file_of).collect()
+    // Some of PyTorch's wheels bring a copy with a name such as `libcupti-ae79a72e.so.12`.
+    let is_renamed = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        name.starts_with(b"libcupti-")
+    };
+    let renamed = mapped_files().into_iter().filter(is_renamed);
+    SONAMES.iter().filter_map(file_of).chain(renamed).collect()
 }
 
 /// Returns `root` itself if it is a file, or else the CUPTIs in its usual folders.

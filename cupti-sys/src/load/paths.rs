@@ -1,4 +1,4 @@
-//! Reads paths from environment variables and from folders.
+//! Reads paths from environment variables, from folders and from the memory map.
 
 use std::cmp::Reverse;
 use std::ffi::OsStr;
@@ -19,6 +19,22 @@ pub(super) fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     names.retain(|name| name.as_bytes().starts_with(prefix.as_bytes()));
     names.sort_by_cached_key(|name| (Reverse(numbers_in(name)), name.clone()));
     names.iter().map(|name| folder.join(name)).collect()
+}
+
+/// Returns the files that this process has mapped, in the order of their addresses.
+pub(super) fn mapped_files() -> Vec<PathBuf> {
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    // In each line, the path is what follows the numbers.
+    let path_in = |line: &[u8]| {
+        let start = line.iter().position(|&byte| byte == b'/')?;
+        Some(PathBuf::from(OsStr::from_bytes(&line[start..])))
+    };
+    let mut files: Vec<_> = maps
+        .split(|&byte| byte == b'\n')
+        .filter_map(path_in)
+        .collect();
+    files.dedup();
+    files
 }
 
 fn numbers_in(name: &OsStr) -> Vec<u64> {

@@ -1,13 +1,12 @@
 //! The folders in which Python environments keep their packages.
 
-use std::ffi::OsStr;
+use std::env;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use libloading::os::unix::Library;
 
-use super::paths::{entries, variable};
+use super::paths::{entries, mapped_files, variable};
 use crate::functions::address_in;
 
 const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
@@ -48,17 +47,10 @@ pub(super) fn own_folders() -> Vec<PathBuf> {
         return Vec::new();
     }
 
-    // The memory map shows where Python has loaded extensions from. In each line, the path is what
-    // follows the numbers.
-    let maps = fs::read("/proc/self/maps").unwrap_or_default();
-    let mapped = maps.split(|&byte| byte == b'\n').filter_map(|line| {
-        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
-        let is_packages =
-            |folder: &&Path| PACKAGE_FOLDERS.iter().any(|name| folder.ends_with(name));
-        let mut folders = Path::new(OsStr::from_bytes(path)).ancestors();
-        folders.find(is_packages).map(Path::to_owned)
-    });
-    let mut folders: Vec<_> = mapped.collect();
+    // The mapped files show where Python has loaded extensions from.
+    let is_packages = |folder: &&Path| PACKAGE_FOLDERS.iter().any(|name| folder.ends_with(name));
+    let packages_of = |file: &PathBuf| file.ancestors().find(is_packages).map(Path::to_owned);
+    let mut folders: Vec<_> = mapped_files().iter().filter_map(packages_of).collect();
     folders.dedup();
 
     // A virtual environment's `bin/python` is a link, which only the command line names.

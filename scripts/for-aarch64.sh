@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Usage: for-aarch64.sh COMMAND...
+#
+# Runs COMMAND on an x86-64 machine, with a cargo that builds for aarch64 and glibc 2.28, and that
+# runs what it has built under QEMU. The tools come from conda-forge.
+set -euo pipefail
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+tools=$root/target/aarch64-tools
+"$root/scripts/fetch-conda.sh" "$tools" rust{,-std-aarch64-unknown-linux-gnu}=1.94.0 \
+    gxx_impl_linux-aarch64=14 sysroot_linux-aarch64=2.28 qemu-execve-aarch64=10.2.2
+prefix=$tools/bin/aarch64-conda-linux-gnu
+
+# Another compiler's files would replace the usual ones in target/.
+export PATH=$tools/bin:$PATH CARGO_TARGET_DIR=$root/target/aarch64
+export CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$prefix-gcc
+export CC_aarch64_unknown_linux_gnu=$prefix-gcc AR_aarch64_unknown_linux_gnu=$prefix-ar
+export CXX=$prefix-g++
+
+# With QEMU_EXECVE, this QEMU also runs the programs that a test starts. So it needs no root.
+export QEMU_EXECVE=$tools/bin/qemu-aarch64 QEMU_LD_PREFIX=$tools/aarch64-conda-linux-gnu/sysroot
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$QEMU_EXECVE FIXTURES_EMULATOR=$QEMU_EXECVE
+exec "$@"
