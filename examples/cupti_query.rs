@@ -18,7 +18,7 @@ use cupti_safe::activity::{Kind, Trace};
 use cupti_safe::metrics::{self, Catalogue, Metric, SubMetric};
 use cupti_safe::pm_sampling::PmSampler;
 use cupti_safe::range_profiler::RangeProfiler;
-use cupti_safe::{Device, Library, legacy};
+use cupti_safe::{Device, Library, Version, legacy};
 use serde_json::{Value, json};
 
 /// The chip to show when there is no GPU: the H100's.
@@ -63,6 +63,10 @@ fn main() -> Result<()> {
     } else if args.legacy {
         return show_legacy(&legacy::Catalogue::of(&Device::get(0)?)?, args.json);
     }
+    let is_summary = args.search.is_none() && args.metric.is_none();
+    if is_summary && cupti.version() < Version::OLDEST_WITH_COUNTERS {
+        return show_machine_alone(cupti, args.json); // This CUPTI has no catalogue.
+    }
 
     // 2. Metrics belong to a chip, so ask which one the GPU has.
     let chip = match args.chip {
@@ -75,7 +79,7 @@ fn main() -> Result<()> {
         eprintln!("Showing {DEFAULT_CHIP}'s metrics: {reason}.");
         DEFAULT_CHIP.to_owned()
     });
-    if args.search.is_none() && args.metric.is_none() && !args.json {
+    if is_summary && !args.json {
         show_machine(cupti)?;
     }
 
@@ -230,6 +234,13 @@ fn show_machine(cupti: Library) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn show_machine_alone(cupti: Library, json: bool) -> Result<()> {
+    if json {
+        return print_json(json!({"machine": machine_json(cupti)}));
+    }
+    show_machine(cupti)
 }
 
 fn show_units(cupti: Library, catalogue: &Catalogue, json: bool) -> Result<()> {

@@ -9,7 +9,7 @@ use cupti_sys::*;
 use crate::faults::Fault;
 use crate::in_use::InUse;
 use crate::metrics::Image;
-use crate::{DeviceId, Error, Result, ffi};
+use crate::{DeviceId, Error, Library, Result, Version, ffi};
 
 /// The GPUs whose counters a session of ours has.
 static CLAIMED: Mutex<BTreeSet<DeviceId>> = Mutex::new(BTreeSet::new());
@@ -45,10 +45,17 @@ pub(crate) fn lock_counter_api() -> MutexGuard<'static, ()> {
     ffi::lock(&COUNTER_API)
 }
 
+/// Fails if the CUPTI in use is too old for this crate's counters, samplers and catalogues.
+pub(crate) fn require_counter_api() -> Result<()> {
+    let feature = || "reading hardware counters".into();
+    Library::load()?.require(Version::OLDEST_WITH_COUNTERS, feature)
+}
+
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
 /// Starts the part of CUPTI that reads counters. The call may be repeated.
 pub(crate) fn initialize() -> Result<()> {
+    require_counter_api()?;
     let _api_lock = lock_counter_api();
     let mut start = params!(CUpti_Profiler_Initialize_Params through pPriv {});
     // SAFETY: the struct holds no pointers.

@@ -86,6 +86,12 @@ faults! {
             between are suspect",
         remedy: "keeps a callback on the traced functions until their calls have returned",
     }
+    NoFunctionSwitch {
+        releases: Before(Version::new(12, 5)),
+        functions: [cuptiActivityEnableDriverApi, cuptiActivityEnableRuntimeApi],
+        fault: "CUPTI lacks these functions, and records either every call of an API or none",
+        remedy: "records the whole API, and leaves out the calls that you did not choose",
+    }
     LateFunctionIgnored {
         releases: Before(Version::new(13, 1)),
         functions: [cuptiActivityEnableDriverApi, cuptiActivityEnableRuntimeApi],

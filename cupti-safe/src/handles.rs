@@ -5,10 +5,10 @@ use std::ptr;
 
 use cupti_sys::{CUcontext, CUstream};
 
-use crate::{ContextId, GraphId, GraphNodeId, Result, StreamId};
+use crate::{ContextId, GraphId, GraphNodeId, Library, Result, StreamId, Version};
 
 impl GraphId {
-    /// Returns the id by which records refer to the launches of a graph.
+    /// Returns the id by which records refer to the launches of a graph. This needs CUPTI 12.3.
     #[cfg(feature = "cudarc")]
     #[doc(alias = "cuptiGetGraphExecId")]
     pub fn of(graph: &cudarc::driver::CudaGraph) -> Result<Self> {
@@ -16,13 +16,16 @@ impl GraphId {
         unsafe { Self::of_raw_exec(graph.cu_graph_exec().cast()) }
     }
 
-    /// Returns the id by which records refer to the launches of a `CUgraphExec`.
+    /// Returns the id by which records refer to the launches of a `CUgraphExec`. This needs CUPTI 12.3.
     ///
     /// # Safety
     ///
     /// `graph` is a live `CUgraphExec`.
     #[doc(alias = "cuptiGetGraphExecId")]
     pub unsafe fn of_raw_exec(graph: *mut c_void) -> Result<Self> {
+        Library::load()?.require(Version::new(12, 3), || {
+            "the id of a graph's instance".into()
+        })?;
         let mut id = 0;
         // SAFETY: the caller keeps the contract above, and `id` is a place for the answer.
         unsafe { cupti!(cuptiGetGraphExecId(graph.cast(), &mut id)) }?;

@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use cupti_safe::activity::*;
-use cupti_safe::{Api, Dim3};
-use cupti_sys::{CUPTI_ACTIVITY_KIND_COUNT, CUPTI_SUCCESS, Cupti};
-use fixtures::{Case, Fake, Headers, Release};
+use cupti_safe::{Api, Dim3, Functions, metrics};
+use cupti_sys::{
+    CUPTI_ACTIVITY_KIND_COUNT, CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_ACTIVITY_KIND_RUNTIME,
+    CUPTI_SUCCESS, Cupti,
+};
+use fixtures::{Case, Fake, Headers, Release, assert_contains};
 
 fn main() -> ExitCode {
     let case = |release: Release| {
@@ -72,6 +75,8 @@ fn kinds_in(headers: &Headers) -> Vec<(&'static str, String, &'static str)> {
     let rows = words
         .chunks(3)
         .filter(|row| headers.declares(&format!("CUPTI_ACTIVITY_KIND_{}", row[0])));
+    // The view of this kind needs a field that came in its second struct.
+    let rows = rows.filter(|row| row[0] != "JIT" || headers.defines("CUpti_ActivityJit2"));
     let row = |row: &[&'static str]| match format!("CUpti_Activity{}", row[1]) {
         // The numbered structs belong to `MEMORY2`.
         record if row[0] == "MEMORY" => (row[0], record, row[2]),
@@ -134,7 +139,48 @@ fn read(release: Release) -> Result<()> {
     for log in [&every_kind, &reloaded(&every_kind)?] {
         check_every_kind(release, log)?;
     }
-    check_that_a_kind_has_one_size()
+    check_that_a_kind_has_one_size()?;
+    if !release.has_counters() {
+        check_what_an_old_release_refuses(release);
+    }
+    if release < Release::new(12, 5) {
+        check_that_unchosen_calls_are_left_out(&fake)?;
+    }
+    Ok(())
+}
+
+fn check_what_an_old_release_refuses(release: Release) {
+    let with_library = Trace::builder().settings([Setting::AllocatingLibrary]);
+    let errors = [
+        metrics::chips().unwrap_err(),
+        metrics::Catalogue::for_chip("GH100").unwrap_err(),
+        with_library.kinds([Kind::Kernel]).start().unwrap_err(),
+    ];
+    for error in errors.map(|error| error.to_string()) {
+        assert_contains(&error, "needs CUPTI 12.6, and ");
+        assert_contains(&error, &format!(" is {release}\n"));
+    }
+}
+
+/// The samples have `cuMemAlloc`, `cudaLaunchKernel`, and a function that this CUPTI cannot name.
+fn check_that_unchosen_calls_are_left_out(fake: &Fake) -> Result<()> {
+    let chosen = Functions::named(["cuMemAlloc", "cudaMemcpy"]);
+    for builder in [Trace::builder(), Trace::builder().one_by_one()] {
+        let trace = builder.functions(chosen.clone()).start()?;
+        assert_eq!(
+            fake.enabled_kinds(),
+            [CUPTI_ACTIVITY_KIND_DRIVER.0, CUPTI_ACTIVITY_KIND_RUNTIME.0]
+        );
+        fake.call("emitSamples");
+        let log = trace.finish()?;
+        let calls = log.records().filter_map(|record| match record {
+            Record::ApiCall(call) => Some(call.name()),
+            _ => None,
+        });
+        assert_eq!(calls.collect::<Vec<_>>(), [Some("cuMemAlloc")]);
+        assert_eq!(log.records().count(), 4);
+    }
+    Ok(())
 }
 
 /// Returns the log as a capture gives it back, and checks that no accessor can tell them apart.
@@ -275,6 +321,10 @@ fn check(release: Release, records: &[Record]) {
     assert_eq!(kernel.grid(), Dim3::new(10, 11, 12));
     assert_eq!(kernel.block(), Dim3::new(13, 14, 15));
     assert_eq!(kernel.cluster(), Some(Dim3::new(16, 17, 18)));
+    assert_eq!(
+        kernel.max_active_clusters(),
+        since(12, 0).then_some(0xABAB_ABAB)
+    );
     assert_eq!(kernel.registers_per_thread(), 19);
     assert_eq!(kernel.static_shared_bytes(), 20);
     assert_eq!(kernel.dynamic_shared_bytes(), 21);

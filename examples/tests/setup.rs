@@ -14,6 +14,7 @@ fn main() -> ExitCode {
     fixtures::run_cases(fixtures::cases![
         install_downloads_once_and_then_the_example_works,
         install_suits_the_driver,
+        install_adds_counters_to_an_old_toolkit_where_the_driver_allows,
         install_refuses_what_a_download_would_not_mend,
         install_says_when_the_platform_has_no_cupti,
         a_wheel_with_the_wrong_hash_is_refused,
@@ -63,7 +64,12 @@ fn install_downloads_once_and_then_the_example_works() -> Result<()> {
 }
 
 fn install_suits_the_driver() -> Result<()> {
-    for (driver, release) in [(12020, "12.6"), (12080, "12.8"), (13010, "13.1")] {
+    for (driver, release) in [
+        (11040, "11.8"),
+        (12020, "12.6"),
+        (12080, "12.8"),
+        (13010, "13.1"),
+    ] {
         let machine = Machine::without_cupti(Libcuda::Stub(driver))?;
         let report = stdout_of(&mut install(&machine)?)?;
         assert_contains(&report, &format!("CUPTI    {release}, "));
@@ -71,11 +77,22 @@ fn install_suits_the_driver() -> Result<()> {
     Ok(())
 }
 
+fn install_adds_counters_to_an_old_toolkit_where_the_driver_allows() -> Result<()> {
+    let toolkit = Release::new(11, 8).folder()?;
+    for (driver, release) in [(11080, "11.8"), (12040, "12.6")] {
+        let machine = Machine::without_cupti(Libcuda::Stub(driver))?;
+        let report = stdout_of(install(&machine)?.env("CUDA_HOME", &toolkit))?;
+        assert_contains(&report, &format!("CUPTI    {release}, "));
+        assert_eq!(data_folder(&machine).exists(), release != "11.8");
+    }
+    Ok(())
+}
+
 fn install_refuses_what_a_download_would_not_mend() -> Result<()> {
-    let machine = Machine::new(Libcuda::Stub(11080))?;
+    let machine = Machine::new(Libcuda::Stub(10020))?;
     assert_contains(
         &error_of(&mut install(&machine)?)?,
-        "the driver is for CUDA 11.8",
+        "the driver is for CUDA 10.2",
     );
     let error = error_of(install(&machine)?.env("CUPTI_PATH", "/no/such/folder"))?;
     assert_contains(&error, "CUPTI_PATH does not name a usable CUPTI");
@@ -99,7 +116,7 @@ fn a_wheel_with_the_wrong_hash_is_refused() -> Result<()> {
     let fetch = machine.home().join("scripts/fetch-wheel.sh");
     fs::create_dir(fetch.parent().unwrap())?;
     fs::copy(workspace().join("scripts/fetch-wheel.sh"), &fetch)?;
-    let pin = format!("small nvidia-cuda-crt 13.5.79 {:064}\n", 0);
+    let pin = format!("small nvidia-cuda-crt 13.5.79 {0:064} {0:064}\n", 0);
     fs::write(machine.home().join("wheels.txt"), pin)?;
 
     let error = error_of(script(&machine, fetch)?.args(["small", "downloads"]))?;

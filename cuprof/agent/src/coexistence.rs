@@ -37,7 +37,10 @@ impl Coexistence {
     /// Fails if another tool is using CUPTI. The agent must not have changed anything in CUPTI yet.
     pub fn claim(&mut self, cupti: Library) -> anyhow::Result<()> {
         if self.was_cupti_loaded {
-            let subscription = Callbacks::builder().on_notice(|_| {}).start().map(drop);
+            let subscription = Callbacks::builder()
+                .on_synchronized(|_| {})
+                .start()
+                .map(drop);
             let has_subscriber = matches!(subscription, Err(Error::ForeignSubscriber { .. }));
             if has_subscriber || other_profilers::is_tracing(cupti) {
                 xla::disable_nvtx();

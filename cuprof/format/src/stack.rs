@@ -54,7 +54,7 @@ pub enum FrameKind {
 
 /// Paths that have one of these parts belong to an installed package, a language's own library, or
 /// the system.
-const LIBRARY_PATHS: [&str; 15] = [
+const LIBRARY_PATHS: [&str; 16] = [
     "/site-packages/",
     "/dist-packages/",
     "/lib/python3",
@@ -64,6 +64,7 @@ const LIBRARY_PATHS: [&str; 15] = [
     "/usr/lib64/",
     "/include/c++/",
     "/targets/x86_64-linux/",
+    "/targets/sbsa-linux/",
     "/usr/local/cuda",
     "/sysdeps/",
     "/rustc/",

@@ -86,7 +86,7 @@ impl CounterArgs {
     fn check_and_warn(&self) -> Result<()> {
         match check_metrics(&self.metrics) {
             // The program may bring a CUPTI, or use another GPU.
-            Err(error @ (Error::Load(_) | Error::CountersBusy(_))) => {
+            Err(error @ (Error::Load(_) | Error::TooOld { .. } | Error::CountersBusy(_))) => {
                 say(format_args!("--metrics may not work: {error}"))
             }
             checked => checked.context("cannot use --metrics, so the command was not started")?,
@@ -120,7 +120,9 @@ fn parse_list(text: &str) -> Result<String, &'static str> {
 fn check_explain() -> Result<()> {
     match check_metrics(&[diagnosis::METRICS.into()]) {
         // The program may bring a CUPTI.
-        Err(error @ Error::Load(_)) => say(format_args!("--explain may not work: {error}")),
+        Err(error @ (Error::Load(_) | Error::TooOld { .. })) => {
+            say(format_args!("--explain may not work: {error}"))
+        }
         checked => checked.context("cannot use --explain, so the command was not started")?,
     }
     Ok(())

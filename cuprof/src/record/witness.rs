@@ -26,7 +26,11 @@ use crate::os::signals;
 
 /// `pkill cuprof` and `pidof cuprof` must not find the witness, or their signal would not be
 /// passed on. So it has another name, and the loader is its executable.
-const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+const LOADER: &str = if cfg!(target_arch = "aarch64") {
+    "/lib/ld-linux-aarch64.so.1"
+} else {
+    "/lib64/ld-linux-x86-64.so.2"
+};
 const NAME: &str = "signal-witness";
 const FLAG: &str = "--witness-signals-of";
 

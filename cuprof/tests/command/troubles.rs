@@ -41,7 +41,7 @@ fn the_programs_cupti_is_too_old() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let mut command = scripted(&cuprof, &[], "push a init pop say done")?;
     let output = command
-        .env("LD_PRELOAD", wheel("too-old")?.join("lib/libcupti.so.12"))
+        .env("LD_PRELOAD", wheel("too-old")?.join("lib/libcupti.so.11.7"))
         .output()?;
     assert_eq!(
         (output.status.code(), text(&output.stdout)),
@@ -53,7 +53,7 @@ fn the_programs_cupti_is_too_old() -> Result<()> {
     );
     cuprof
         .report(&[])?
-        .assert_incomplete("is older than CUPTI 12.6");
+        .assert_incomplete("is older than CUPTI 11.8");
     Ok(())
 }
 

@@ -98,13 +98,17 @@ impl Batch {
     /// neighbours: CUPTI only appends, so such a record is old unless it follows a new one.
     pub(super) fn forget_records_before(&mut self, time: Timestamp) {
         let mut has_seen_new = false;
-        let mut verdicts = Vec::with_capacity(self.len());
-        for record in self.records() {
+        self.retain(|record| {
             let last_time = record.end().or(record.start());
             let is_new = last_time.map_or(has_seen_new, |last| last >= time);
             has_seen_new |= is_new;
-            verdicts.push(is_new);
-        }
+            is_new
+        });
+    }
+
+    /// Keeps the records of the buffer that `is_kept` accepts, and asks about each in turn.
+    pub(super) fn retain(&mut self, is_kept: impl FnMut(Record) -> bool) {
+        let verdicts: Vec<bool> = self.records().map(is_kept).collect();
         let mut verdicts = verdicts.into_iter();
         self.bounds.retain(|_| verdicts.next() == Some(true));
         self.untimed = self.records().filter(Record::is_untimed).count() as u64;

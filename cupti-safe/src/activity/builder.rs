@@ -40,6 +40,9 @@ impl TraceBuilder {
     /// Adds API functions whose calls to record. Choosing functions is much cheaper than
     /// [`Kind::DriverApi`] or [`Kind::RuntimeApi`], which record every call. Other calls that other
     /// threads make while the trace starts may be recorded too.
+    ///
+    /// CUPTI before 12.5 records every call, and this crate leaves out the others. So choosing saves
+    /// no time there.
     #[doc(
         alias = "cuptiActivityEnableDriverApi",
         alias = "cuptiActivityEnableRuntimeApi"
@@ -57,7 +60,7 @@ impl TraceBuilder {
     /// and in which no trace has recorded calls in another way. So this is for injected tools.
     ///
     /// The trace first switches [`Kind::Marker`] on and off, since CUPTI 13.5 records no function
-    /// until some kind has been on.
+    /// until some kind has been on. Before CUPTI 12.5, this method has no effect.
     pub fn one_by_one(mut self) -> Self {
         self.request.is_one_by_one = true;
         self

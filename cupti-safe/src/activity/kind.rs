@@ -79,7 +79,7 @@ kinds! {
     /// Time that the driver and CUPTI take.
     Overhead = CUPTI_ACTIVITY_KIND_OVERHEAD,
     /// The driver's compiling of PTX.
-    Jit = CUPTI_ACTIVITY_KIND_JIT,
+    Jit = CUPTI_ACTIVITY_KIND_JIT since (12, 4),
 
     /// Each allocation and each free.
     MemoryOperation = CUPTI_ACTIVITY_KIND_MEMORY2,

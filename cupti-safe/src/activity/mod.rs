@@ -43,6 +43,7 @@ mod batch;
 mod buffer;
 mod buffer_callbacks;
 mod builder;
+mod call_filter;
 mod enabling;
 mod exit;
 mod external;

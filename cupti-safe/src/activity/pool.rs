@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::mpsc::SyncSender;
 
 use super::buffer::Buffer;
+use super::call_filter::CallFilter;
 use super::{Batch, Loss};
 use crate::faults::Fault;
 use crate::{Timestamp, Version};
@@ -30,6 +31,7 @@ fn buffer_size(limit: usize) -> usize {
 pub(super) struct Pool {
     pub trace: u64,
     started: Timestamp,
+    pub call_filter: CallFilter,
     buffer_size: usize,
     max_buffers: usize,
     may_decline: bool,
@@ -65,6 +67,7 @@ impl Pool {
         Self {
             trace,
             started,
+            call_filter: CallFilter::default(),
             buffer_size,
             max_buffers: limit / buffer_size,
             may_decline: !Fault::RefusedBufferCrash.affects(cupti),
@@ -120,6 +123,7 @@ impl Pool {
             // CUPTI kept this buffer through the end of the trace that allocated it.
             batch.forget_records_before(self.started);
         }
+        self.call_filter.apply(&mut batch);
         self.unread.push_back(batch);
     }
 

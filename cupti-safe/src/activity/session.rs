@@ -5,6 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use super::call_filter::CallFilter;
 use super::flush::{self, Flush};
 use super::guards::{self, CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
 use super::pool::{Pool, SMALLEST_LIMIT};
@@ -35,6 +36,15 @@ pub(super) struct Request {
 impl Request {
     fn has_later_records(&self, chosen: &BTreeSet<Function>) -> bool {
         !(chosen.is_empty() && self.kinds.iter().all(|kind| kind.lists_what_exists()))
+    }
+
+    /// Returns the APIs of which the trace records the `chosen` functions, and not every call.
+    fn partial_apis(&self, chosen: &BTreeSet<Function>) -> Vec<Api> {
+        let is_partial = |&(api, kind): &(Api, Kind)| {
+            !self.kinds.contains(&kind) && chosen.iter().any(|&(owner, _)| owner == api)
+        };
+        let apis = API_KINDS.into_iter().filter(is_partial);
+        apis.map(|(api, _)| api).collect()
     }
 
     /// Returns the functions whose calls are recorded, or `None` if the trace follows no call at
@@ -133,7 +143,8 @@ impl Session {
             session.applied.push(setting.apply()?);
         }
         buffer_callbacks::register()?;
-        if request.is_one_by_one {
+        let can_switch_functions = !Fault::NoFunctionSwitch.affects(cupti);
+        if request.is_one_by_one && can_switch_functions {
             // `Fault::FunctionNeedsKind`: in CUPTI 13.5, `cuptiActivityEnableDriverApi` has no
             // effect until some kind has been on.
             session.enable(Kind::Marker)?;
@@ -144,7 +155,14 @@ impl Session {
         flush::now(Flush::Everything)?;
         buffer_callbacks::take_dropped_count();
 
-        buffer_callbacks::open(Pool::new(session.number, started, limit, cupti));
+        let mut pool = Pool::new(session.number, started, limit, cupti);
+        if !can_switch_functions {
+            pool.call_filter = CallFilter {
+                apis: request.partial_apis(functions),
+                chosen: functions.clone(),
+            };
+        }
+        buffer_callbacks::open(pool);
         markers::open(&request.kinds, limit);
         // Listing the GPUs can take 40 ms, in which other threads launch, so that comes first.
         // Calls come next: then work has its call, and no kind has started CUDA before them.
@@ -180,16 +198,19 @@ impl Session {
     }
 
     fn enable_calls(&mut self, request: &Request, functions: &BTreeSet<Function>) -> Result<()> {
+        let partial_apis = request.partial_apis(functions);
         for (api, kind) in API_KINDS {
-            let mut chosen = functions
-                .iter()
-                .filter(|&&(owner, _)| owner == api)
-                .peekable();
-            if request.kinds.contains(&kind) {
+            if !partial_apis.contains(&api) {
+                if request.kinds.contains(&kind) {
+                    self.enable(kind)?;
+                }
+            } else if Fault::NoFunctionSwitch.is_present() {
+                // The pool's filter leaves out the other calls.
                 self.enable(kind)?;
             } else if request.is_one_by_one {
+                let mut chosen = functions.iter().filter(|&&(owner, _)| owner == api);
                 chosen.try_for_each(|&function| self.enable_function(function))?;
-            } else if chosen.peek().is_some() {
+            } else {
                 // `Fault::LateFunctionIgnored`: up to 13.0, `cuptiActivityEnableDriverApi` cannot
                 // add a function once CUDA has started. It can still take one away.
                 self.enable(kind)?;

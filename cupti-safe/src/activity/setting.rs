@@ -4,7 +4,7 @@ use std::ptr;
 
 use cupti_sys::*;
 
-use crate::{Error, Result};
+use crate::{Error, Library, Result, Version};
 
 /// A change to what records hold, or to how CUPTI makes them. A setting ends with its trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,7 +16,7 @@ pub enum Setting {
     #[doc(alias = "cuptiActivityEnableLatencyTimestamps")]
     QueueTimes,
     /// Fills in [`MemoryOperation::library`](super::MemoryOperation::library). CUPTI 13.0 and
-    /// earlier may leave that field empty for the first allocation.
+    /// earlier may leave that field empty for the first allocation. This setting needs CUPTI 12.6.
     #[doc(alias = "cuptiActivityEnableAllocationSource")]
     AllocatingLibrary,
     /// Fills in [`CudaEvent::reached`](super::CudaEvent::reached). This setting needs CUPTI 13.0.
@@ -53,6 +53,9 @@ impl Setting {
             Self::GpuBufferCount(count) => (count, 4, "the number of the GPU's buffers"),
             _ => (1, 1, "a switch"),
         };
+        if self == Self::AllocatingLibrary {
+            Library::load()?.require(Version::new(12, 6), || format!("Setting::{self:?}"))?;
+        }
         if value < least {
             let allowed = format!("{least} or more, not {value}");
             return Err(Error::OutOfBounds { setting, allowed });

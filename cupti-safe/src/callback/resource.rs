@@ -17,6 +17,7 @@ open_enum! {
         CONTEXT_DESTROYING = CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => "context about to be destroyed",
         STREAM_CREATED = CUPTI_CBID_RESOURCE_STREAM_CREATED => "stream created",
         STREAM_DESTROYING = CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING => "stream about to be destroyed",
+        /// This action needs CUPTI 12.2.
         STREAM_CHANGED = CUPTI_CBID_RESOURCE_STREAM_ATTRIBUTE_CHANGED => "stream changed",
         MODULE_LOADED = CUPTI_CBID_RESOURCE_MODULE_LOADED => "module loaded",
         MODULE_UNLOADING = CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING => "module about to be unloaded",
@@ -119,7 +120,8 @@ impl<'a> ResourceEvent<'a> {
     }
 
     /// Returns the graph that comes or goes, or whose node does. When a graph is instantiated, the
-    /// id is that of the new instance, which is what records refer to.
+    /// id is that of the new instance, which is what records refer to. CUPTI before 12.3 cannot
+    /// give that one.
     #[doc(alias = "cuptiGetGraphId", alias = "cuptiGetGraphExecId")]
     pub fn graph_id(&self) -> Option<GraphId> {
         let of_graphs = [

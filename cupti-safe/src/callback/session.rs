@@ -9,7 +9,10 @@ use super::handlers::{CallHandler, Handlers, Switch};
 use super::{Call, Notice, NvtxEvent, ResourceAction, ResourceEvent, Synchronized};
 use super::{nesting, subscription};
 use crate::in_use::InUse;
-use crate::{Api, Error, Functions, Result, ffi};
+use crate::{Api, Error, Functions, Library, Result, Version, ffi};
+
+/// The first release that has the state domain.
+const NOTICES_SINCE: Version = Version::new(12, 2);
 
 /// Collects the handlers of a [`Callbacks`]. Each method can be called many times.
 #[derive(Debug, Default)]
@@ -128,7 +131,7 @@ impl CallbacksBuilder {
     }
 
     /// Runs `handler` when CUPTI reports trouble of its own. The handler must not call CUDA or
-    /// CUPTI. This is not verified on hardware, where no such trouble has been seen.
+    /// CUPTI. Notices need CUPTI 12.2, and are not verified on hardware, where no such trouble has been seen.
     pub fn on_notice(mut self, handler: impl Fn(&Notice) + Send + Sync + 'static) -> Self {
         self.0.notices.push(Box::new(handler));
         self
@@ -157,6 +160,9 @@ impl CallbacksBuilder {
     fn subscribe(mut self, cupti: Option<InUse>) -> Result<Callbacks> {
         for handler in &mut self.0.calls {
             handler.functions.extend(handler.wanted.resolve()?);
+        }
+        if !self.0.notices.is_empty() {
+            Library::load()?.require(NOTICES_SINCE, || "`on_notice`".into())?;
         }
         let switches = self.0.switches();
         if switches.is_empty() {

@@ -3,6 +3,7 @@
 use std::any;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
+use std::ptr;
 use std::sync::OnceLock;
 
 use crate::os::signals;
@@ -46,10 +47,24 @@ pub(super) fn report_timeout() {
         events: libc::POLLOUT,
         revents: 0,
     };
-    // SAFETY: each pointer comes with its length. In libc's own `poll` and `write`, the thread could
+    let (mut no_wait, no_mask) = (
+        libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        },
+        ptr::null::<libc::sigset_t>(),
+    );
+    // SAFETY: each pointer comes with its length. In libc's own `ppoll` and `write`, the thread could
     // be cancelled.
     write_with(|| unsafe {
-        let has_room = libc::syscall(libc::SYS_poll, &raw mut stderr, 1_usize, 0) == 1;
+        let has_room = libc::syscall(
+            libc::SYS_ppoll,
+            &raw mut stderr,
+            1_usize,
+            &raw mut no_wait,
+            no_mask,
+            0_usize,
+        ) == 1;
         if has_room && libc::syscall(libc::SYS_write, stderr.fd, line.as_ptr(), line.len()) < 0 {
             return Err(io::Error::last_os_error());
         }

@@ -6,11 +6,12 @@ use std::ptr;
 use cupti_sys::{CUpti_MetricType, CUpti_Profiler_Host_Object, CUpti_ProfilerType};
 
 use super::{Image, MetricKind};
-use crate::counter_access::lock_counter_api;
+use crate::counter_access::{lock_counter_api, require_counter_api};
 use crate::{Result, ffi};
 
 /// Returns the chips that CUPTI lists. CUPTI refuses some of them all the same.
 pub(super) fn listed_chips() -> Result<Vec<String>> {
+    require_counter_api()?;
     let _api_lock = lock_counter_api();
     let mut list = params!(CUpti_Profiler_Host_GetSupportedChips_Params through ppChipNames {});
     // SAFETY: on success the struct describes an array of CUPTI's own.
@@ -48,6 +49,7 @@ unsafe impl Sync for Host {}
 
 impl Host {
     pub fn new(target: &Target) -> Result<Self> {
+        require_counter_api()?;
         let (_api_lock, chip) = (lock_counter_api(), c_string(&target.chip));
         let availability = target.availability.as_ref();
         let mut host = params!(CUpti_Profiler_Host_Initialize_Params through pHostObject {

@@ -158,7 +158,7 @@ fn attach_payload_extension() -> Option<RegisterSchema> {
     /// NVTX's headers give the extension this many functions.
     static SLOTS: [AtomicIsize; 63] = [const { AtomicIsize::new(0) }; _];
     /// This is NVTX's table of each C type's size and alignment, by the type's number. Its first
-    /// entry has its length. The two sizes for each type are the same on x86-64.
+    /// entry has its length. The two sizes for each type are the same on x86-64 and aarch64.
     static TYPES: [[u16; 2]; 28] = {
         let sizes = [
             28, 1, 1, 2, 2, 4, 4, 8, 8, 8, 8, 1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 16, 8, 8, 4, 1, 2, 4,

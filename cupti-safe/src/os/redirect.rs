@@ -11,14 +11,26 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{io, ptr, thread};
 
+use object::elf;
 use plt_rs::{DynamicLibrary, LoadedLibrary};
 
 use super::own_memory::OwnMemory;
 use super::pthread;
 
-/// The kinds of relocation that store a function's address: x86-64's `R_X86_64_64`,
-/// `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
-const SLOT_RELOCATIONS: [u32; 3] = [1, 6, 7];
+/// The kinds of relocation that store a function's address.
+const SLOT_RELOCATIONS: [u32; 3] = if cfg!(target_arch = "aarch64") {
+    [
+        elf::R_AARCH64_ABS64.0,
+        elf::R_AARCH64_GLOB_DAT.0,
+        elf::R_AARCH64_JUMP_SLOT.0,
+    ]
+} else {
+    [
+        elf::R_X86_64_64.0,
+        elf::R_X86_64_GLOB_DAT.0,
+        elf::R_X86_64_JUMP_SLOT.0,
+    ]
+};
 /// This flag has `dladdr1` give the symbol's entry in its table.
 const RTLD_DL_SYMENT: c_int = 1;
 

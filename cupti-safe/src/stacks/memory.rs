@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::ptr;
 
-pub const PAGE_BYTES: usize = 4096;
+/// This is the smallest size of a page, which divides the others.
+const PAGE_BYTES: usize = 4096;
 
 pub trait Memory {
     /// Fills `bytes` from `address`. Returns `None` if that memory cannot be read.

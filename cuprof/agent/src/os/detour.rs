@@ -6,16 +6,50 @@
 use std::ffi::c_int;
 use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::Ordering;
 
 use cupti_safe::os::redirect::{Redirection, symbol_of};
 use nix::errno::Errno;
 use nix::libc;
 
-const PAGE_BYTES: usize = 4096;
-/// This is x86-64's `jmp [rip]`, which the target's address follows.
-const JUMP: [u8; 6] = [0xff, 0x25, 0, 0, 0, 0];
-const JUMP_TO_ITSELF: [u8; 2] = [0xeb, 0xfe];
+use instructions::{AtomicInstruction, Instruction, JUMP, JUMP_TO_ITSELF, publish};
+
+#[cfg(target_arch = "x86_64")]
+mod instructions {
+    pub use std::sync::atomic::AtomicU16 as AtomicInstruction;
+    pub type Instruction = u16;
+
+    /// This is `jmp [rip]`, which the target's address follows.
+    pub const JUMP: [u8; 6] = [0xff, 0x25, 0, 0, 0, 0];
+    pub const JUMP_TO_ITSELF: Instruction = 0xfeeb;
+
+    /// Does nothing, since this processor sees changes to its code by itself.
+    pub unsafe fn publish(_: std::ops::Range<*mut u8>) {}
+}
+
+#[cfg(target_arch = "aarch64")]
+mod instructions {
+    pub use std::sync::atomic::AtomicU32 as AtomicInstruction;
+    pub type Instruction = u32;
+
+    /// These are `ldr x16, . + 8` and `br x16`, which the target's address follows.
+    pub const JUMP: [u8; 8] = [0x50, 0, 0, 0x58, 0, 0x02, 0x1f, 0xd6];
+    pub const JUMP_TO_ITSELF: Instruction = 0x1400_0000;
+
+    /// Makes changed code visible to the caches of instructions.
+    ///
+    /// # Safety
+    ///
+    /// The code is mapped.
+    pub unsafe fn publish(code: std::ops::Range<*mut u8>) {
+        unsafe extern "C" {
+            fn __clear_cache(start: *mut u8, end: *mut u8);
+        }
+        // SAFETY: the caller keeps the contract above.
+        unsafe { __clear_cache(code.start, code.end) }
+    }
+}
+
 const LENGTH: usize = JUMP.len() + size_of::<usize>();
 
 #[derive(Debug)]
@@ -26,7 +60,7 @@ pub struct Detour {
 }
 
 impl Detour {
-    /// Returns `None` if the function is too short for a jump, is at an odd address, or cannot be written.
+    /// Returns `None` if the function is too short for a jump, is misaligned, or cannot be written.
     /// The function's symbol must not have been redirected yet.
     ///
     /// # Safety
@@ -36,7 +70,12 @@ impl Detour {
     pub unsafe fn install(redirection: Redirection) -> Option<Self> {
         // SAFETY: the library is never unloaded.
         let bytes = unsafe { symbol_of(redirection.original)?.as_ref() }.st_size;
-        if bytes < LENGTH as u64 || !redirection.original.cast::<u16>().is_aligned() {
+        if bytes < LENGTH as u64
+            || !redirection
+                .original
+                .cast::<AtomicInstruction>()
+                .is_aligned()
+        {
             return None;
         }
         let detour = Self {
@@ -58,17 +97,21 @@ impl Detour {
     /// Overwrites the function's start. A thread that enters the function meanwhile spins at its first
     /// instruction, and so runs no half-written code.
     fn write(&self, code: &[u8]) -> nix::Result<()> {
-        let (start, rest) = code.split_at(size_of_val(&JUMP_TO_ITSELF));
+        let (first, rest) = code.split_first_chunk().expect("a jump is longer");
         let function = ptr::with_exposed_provenance_mut::<u8>(self.address);
+        let whole = || function..function.wrapping_add(LENGTH);
         self.protect(libc::PROT_WRITE)?;
         // SAFETY: the code is writable now, and `install` has checked its length and alignment.
         unsafe {
-            let first_bytes = AtomicU16::from_ptr(function.cast());
-            first_bytes.store(u16::from_ne_bytes(JUMP_TO_ITSELF), Ordering::SeqCst);
+            let first_instruction = AtomicInstruction::from_ptr(function.cast());
+            first_instruction.store(JUMP_TO_ITSELF, Ordering::SeqCst);
+            publish(whole());
             function
-                .add(start.len())
+                .add(first.len())
                 .copy_from(rest.as_ptr(), rest.len());
-            first_bytes.store(u16::from_ne_bytes([start[0], start[1]]), Ordering::SeqCst);
+            publish(whole());
+            first_instruction.store(Instruction::from_ne_bytes(*first), Ordering::SeqCst);
+            publish(whole());
         }
         // The code runs even if it stays writable.
         let _ = self.protect(libc::PROT_NONE);
@@ -78,7 +121,9 @@ impl Detour {
     /// Sets the access to the function's pages. Unlike a write to `/proc/self/mem`, `mprotect` still
     /// works after `setuid`, or with no descriptor left.
     fn protect(&self, more_access: c_int) -> nix::Result<()> {
-        let page = self.address / PAGE_BYTES * PAGE_BYTES;
+        // SAFETY: the call takes no pointers.
+        let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let page = self.address / page_bytes * page_bytes;
         let (bytes, access) = (
             self.address + LENGTH - page,
             libc::PROT_READ | libc::PROT_EXEC | more_access,

@@ -34,6 +34,15 @@ impl NewNodes {
         }
     }
 
+    /// Returns the graph of the latest clone. After an instantiation that is the instance, since a
+    /// child's nodes are cloned before the node that holds them.
+    pub fn graph_of_last_clone(&self) -> Option<u32> {
+        self.0
+            .iter()
+            .rfind(|node| node.is_clone)
+            .map(|node| node.graph())
+    }
+
     /// Takes the id of a new instance. Returns the old and the new id of each node that has moved.
     pub fn moved_into(self, instance: u32) -> Vec<(u64, u64)> {
         let own = (self.0.iter()).filter(|node| node.is_clone && node.graph() == instance);
@@ -61,6 +70,7 @@ mod tests {
             nodes.add(id, true);
         }
         others.iter().for_each(|&id| nodes.add(id, false));
+        assert_eq!(nodes.graph_of_last_clone(), Some(7));
         nodes.moved_into(7)
     }
 

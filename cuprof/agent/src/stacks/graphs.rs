@@ -25,7 +25,7 @@ pub const ACTIONS: [ResourceAction; 3] = [
 const KEPT: usize = 400_000;
 
 static NODES: LazyLock<Mutex<Latest<u64, NodeOrigin>>> = LazyLock::new(Mutex::default);
-static GRAPHS: LazyLock<Mutex<Latest<GraphId, Stack>>> = LazyLock::new(Mutex::default);
+static GRAPHS: LazyLock<Mutex<Latest<u32, Stack>>> = LazyLock::new(Mutex::default);
 
 thread_local! {
     static NEW_NODES: RefCell<NewNodes> = RefCell::default();
@@ -59,14 +59,17 @@ pub fn on_resource(event: &ResourceEvent) {
         if let Some(origin) = origin {
             lock(&NODES).insert(node.get(), origin);
         }
-    } else if event.action() == ResourceAction::GRAPH_INSTANTIATED
-        && let Some(graph) = event.graph_id()
-    {
+    } else if event.action() == ResourceAction::GRAPH_INSTANTIATED {
+        let new_nodes = NEW_NODES.try_with(RefCell::take).unwrap_or_default();
+        // CUPTI before 12.3 cannot give an instance's id, which is then read from its nodes.
+        let given = event.graph_id().map(GraphId::get);
+        let Some(graph) = given.or_else(|| new_nodes.graph_of_last_clone()) else {
+            return;
+        };
         let stack = super::of_cuda_call();
         lock(&GRAPHS).insert(graph, stack);
-        let new_nodes = NEW_NODES.try_with(RefCell::take).unwrap_or_default();
         let mut origins = lock(&NODES);
-        for (old, new) in new_nodes.moved_into(graph.get()) {
+        for (old, new) in new_nodes.moved_into(graph) {
             if let Some(origin) = origins.remove(old) {
                 origins.insert(new, origin);
             }
@@ -80,7 +83,7 @@ pub fn origin_of(node: GraphNodeId) -> Option<NodeOrigin> {
 
 /// Returns the stack that instantiated the graph, the first time that it is asked for.
 pub fn take_stack_of(graph: GraphId) -> Option<Stack> {
-    lock(&GRAPHS).remove(graph)
+    lock(&GRAPHS).remove(graph.get())
 }
 
 /// A map that forgets what has not been used for long. A node's records can arrive after it has been

@@ -11,7 +11,7 @@ use crate::{Name, Version};
 pub(super) const MAX_STRINGS: usize = 3;
 
 /// Where a field that we read lies.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Field {
     pub name: &'static str,
     pub offset: usize,
@@ -52,22 +52,17 @@ impl Field {
         end
     }
 
-    /// Returns the offsets of the strings among `fields`, then zeroes.
-    pub const fn strings_among(mut fields: &[Self]) -> [usize; MAX_STRINGS] {
-        let (mut offsets, mut count) = ([0; MAX_STRINGS], 0);
+    /// Returns the strings among `fields`.
+    pub const fn strings_among(mut fields: &[Self]) -> [Option<Self>; MAX_STRINGS] {
+        let (mut strings, mut count) = ([None; MAX_STRINGS], 0);
         while let [field, rest @ ..] = fields {
             if field.is_string {
-                let (since, oldest) = (field.since, Version::OLDEST);
-                assert!(
-                    since.major() == oldest.major() && since.minor() == oldest.minor(),
-                    "`OwnedStrings` takes every release's record to have each string"
-                );
-                offsets[count] = field.offset;
+                strings[count] = Some(*field);
                 count += 1;
             }
             fields = rest;
         }
-        offsets
+        strings
     }
 }
 

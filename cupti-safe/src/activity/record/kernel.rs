@@ -24,10 +24,6 @@ view! {
         pub fn cluster(clusterX, clusterY, clusterZ) -> Option<Dim3> {
             (clusterX != 0).then_some(Dim3::new(clusterX, clusterY, clusterZ))
         }
-        /// Returns how many of the kernel's clusters the GPU can hold at once, if the launch used clusters.
-        pub fn max_active_clusters(maxActiveClusters) -> Option<u32> {
-            (maxActiveClusters != 0).then_some(maxActiveClusters)
-        }
         /// Returns how many registers each thread has.
         pub fn registers_per_thread(registersPerThread) -> u32 { registersPerThread.into() }
         /// Returns each block's shared memory that the kernel's source declares.
@@ -67,12 +63,18 @@ view! {
             (graphNodeId != 0).then_some(GraphNodeId(graphNodeId))
         }
     }
+    since (12, 0) {
+        /// Returns how many of the kernel's clusters the GPU can hold at once, if the launch used clusters.
+        pub fn max_active_clusters(maxActiveClusters) -> Option<u32> {
+            (maxActiveClusters != 0).then_some(maxActiveClusters)
+        }
+    }
     since (13, 0) {
         /// Returns whether the kernel is part of a graph that the GPU launched itself.
-        pub fn is_device_launched(isDeviceLaunched) -> bool { isDeviceLaunched != 0 }
+        pub fn is_device_launched(isDeviceLaunched) -> Option<bool> { Some(isDeviceLaunched != 0) }
     }
     since (13, 1) {
         /// Returns the launch's priority. Lower numbers go first.
-        pub fn priority(priority) -> i32 { priority }
+        pub fn priority(priority) -> Option<i32> { Some(priority) }
     }
 }

@@ -5,6 +5,7 @@ use fixtures::{Headers, Release};
 
 use super::{Kernel, RawRecord, Record};
 use crate::Version;
+use crate::activity::Kind;
 
 #[test]
 #[ignore = "make test-all runs it"]
@@ -24,15 +25,20 @@ fn every_field_is_where_each_release_puts_it() -> anyhow::Result<()> {
                 assert!(release < Release::newest(), "no {written}");
                 continue;
             }
+            // The view needs a field that these releases lack, so `Kind::Jit` is refused there.
+            if *layout == "CUpti_ActivityJit2" && version < Kind::Jit.since() {
+                continue;
+            }
             for field in *fields {
                 // bindgen appends an underscore to Rust's keywords.
                 let name = field.name.trim_end_matches('_');
                 let is_there = headers.has_field(&written, name);
-                assert_eq!(
-                    is_there,
-                    version >= field.since,
-                    "{written}::{name} in {release}"
-                );
+                let since = match name {
+                    // This field came one release before the other that its accessor reads.
+                    "isGreenContext" => Version::new(12, 4),
+                    _ => field.since,
+                };
+                assert_eq!(is_there, version >= since, "{written}::{name} in {release}");
                 if is_there {
                     checks.extend(Headers::field_checks(
                         &written,
@@ -59,9 +65,9 @@ fn nothing_is_read_past_the_end_of_a_short_record() {
             _ => None,
         }
     };
-    // The count of active clusters ends at byte 208, and the priority at 220.
-    assert!((0..208).all(|len| kernel(len).is_none()));
-    assert_eq!(kernel(208).as_ref().map(Kernel::priority), Some(None));
+    // The size of a cluster ends at byte 188, and the priority at 220.
+    assert!((0..188).all(|len| kernel(len).is_none()));
+    assert_eq!(kernel(188).as_ref().map(Kernel::priority), Some(None));
     assert_eq!(kernel(219).as_ref().map(Kernel::priority), Some(None));
     assert_eq!(kernel(220).as_ref().map(Kernel::priority), Some(Some(0)));
 }

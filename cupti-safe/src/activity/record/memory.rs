@@ -49,6 +49,8 @@ view! {
             let [type_and_padding, _, bytes, ..] = memoryPoolConfig;
             (type_and_padding as u32 == CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL.0).then_some(bytes)
         }
+    }
+    since (12, 6) {
         /// Returns the file of the library or program that allocated the memory. Returns `None` for
         /// a free, and without
         /// [`Setting::AllocatingLibrary`](crate::activity::Setting::AllocatingLibrary). For a call
@@ -115,7 +117,7 @@ view! {
     }
     since (13, 0) {
         /// Returns whether the pool holds unified memory.
-        pub fn is_managed(isManagedPool) -> bool { isManagedPool != 0 }
+        pub fn is_managed(isManagedPool) -> Option<bool> { Some(isManagedPool != 0) }
     }
 }
 

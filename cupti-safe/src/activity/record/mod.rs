@@ -95,11 +95,12 @@ macro_rules! records {
                 }
             }
 
+            /// Returns where this record has its strings. An older release's may lack some.
             #[inline(always)]
-            fn string_offsets(self) -> [usize; MAX_STRINGS] {
+            fn string_offsets(self) -> [Option<usize>; MAX_STRINGS] {
                 match self {
-                    $(Self::$view(_) => $view::STRINGS,)*
-                    Self::Unknown(_) => [0; MAX_STRINGS],
+                    $(Self::$view(view) => $view::STRINGS.map(|field| view.0.offset_of(&field?)),)*
+                    Self::Unknown(_) => [None; MAX_STRINGS],
                 }
             }
         }

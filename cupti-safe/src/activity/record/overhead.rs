@@ -12,6 +12,8 @@ view! {
         pub fn cause(overheadKind) -> OverheadCause { OverheadCause(overheadKind) }
         /// Returns the thread or other object whose time was taken.
         pub fn object(objectKind, objectId) -> Option<Object> { Object::new(objectKind, objectId) }
+    }
+    since (12, 3) {
         /// Returns the API call that the overhead delayed, if any.
         pub fn correlation_id(correlationId) -> Option<CorrelationId> {
             if_known(correlationId).map(CorrelationId)

@@ -55,7 +55,7 @@ impl OwnedStrings {
         let strings = decoded.string_offsets();
         let mut port_count = None;
         let to_free = match decoded {
-            Record::Overhead(overhead) => {
+            Record::Overhead(overhead) if version >= Version::new(12, 4) => {
                 let whole = overhead.0.whole::<CUpti_ActivityOverhead3>();
                 [
                     whole.map_or(ptr::null_mut(), |record| record.overheadData),
@@ -83,7 +83,7 @@ impl OwnedStrings {
             _ => [ptr::null_mut(); 2],
         };
 
-        for offset in strings.into_iter().take_while(|&offset| offset != 0) {
+        for offset in strings.into_iter().flatten() {
             let original = pointer_at(record, offset).cast::<c_char>();
             if !original.is_null() {
                 let copy = || {

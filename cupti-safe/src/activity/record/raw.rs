@@ -67,6 +67,12 @@ impl<'a> RawRecord<'a> {
         self.version >= field.since && field.end() <= self.bytes.len()
     }
 
+    /// Returns where `field` lies, if this record has it.
+    #[inline]
+    pub fn offset_of(self, field: &Field) -> Option<usize> {
+        self.has(field).then_some(field.offset)
+    }
+
     /// Reads the field at `offset`. The closure only names the field's type.
     ///
     /// # Safety

@@ -56,7 +56,7 @@ view! {
     }
     since (13, 2) {
         /// Returns how many pairs of SMs the GPU has.
-        pub fn tpc_count(numTpcs) -> u32 { numTpcs }
+        pub fn tpc_count(numTpcs) -> Option<u32> { Some(numTpcs) }
     }
 }
 
@@ -70,8 +70,12 @@ view! {
         pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
         /// Returns the context's default stream.
         pub fn default_stream_id(nullStreamId) -> StreamId { StreamId(nullStreamId.into()) }
+    }
+    since (12, 4) {
         /// Returns the context that a green context is a part of, or `None` for another context.
         pub fn parent_id(parentContextId) -> Option<ContextId> { if_known(parentContextId).map(ContextId) }
+    }
+    since (12, 5) {
         /// Returns how many SMs a green context has, or `None` for another context.
         pub fn multiprocessor_count(isGreenContext, numMultiprocessors) -> Option<u32> {
             (isGreenContext != 0).then_some(numMultiprocessors.into())

@@ -20,7 +20,7 @@ view! {
     }
     since (12, 8) {
         /// Returns the [`CudaEvent::recording_id`] that a wait on an event was for.
-        pub fn recording_id(cudaEventSyncId) -> u64 { cudaEventSyncId }
+        pub fn recording_id(cudaEventSyncId) -> Option<u64> { Some(cudaEventSyncId) }
     }
 }
 
@@ -50,11 +50,11 @@ view! {
     }
     since (12, 8) {
         /// Returns the stream's GPU.
-        pub fn device_id(deviceId) -> DeviceId { DeviceId(deviceId) }
+        pub fn device_id(deviceId) -> Option<DeviceId> { Some(DeviceId(deviceId)) }
         /// Returns when the GPU reached the event. That is `Some(None)` without
         /// [`Setting::EventTimes`](crate::activity::Setting::EventTimes).
-        pub fn reached(deviceTimestamp) -> Option<Timestamp> { Timestamp::if_known(deviceTimestamp) }
+        pub fn reached(deviceTimestamp) -> Option<Option<Timestamp>> { Some(Timestamp::if_known(deviceTimestamp)) }
         /// Returns the id that tells this recording from others of the same event.
-        pub fn recording_id(cudaEventSyncId) -> u64 { cudaEventSyncId }
+        pub fn recording_id(cudaEventSyncId) -> Option<u64> { Some(cudaEventSyncId) }
     }
 }

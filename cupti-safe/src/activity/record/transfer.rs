@@ -26,11 +26,11 @@ view! {
     }
     since (12, 8) {
         /// Returns how many copies of a batch this one record stands for.
-        pub fn copy_count(copyCount) -> u64 { copyCount }
+        pub fn copy_count(copyCount) -> Option<u64> { Some(copyCount) }
     }
     since (13, 0) {
         /// Returns whether the copy is part of a graph that the GPU launched itself.
-        pub fn is_device_launched(isDeviceLaunched) -> bool { isDeviceLaunched != 0 }
+        pub fn is_device_launched(isDeviceLaunched) -> Option<bool> { Some(isDeviceLaunched != 0) }
     }
 }
 
@@ -53,7 +53,7 @@ view! {
     }
     since (13, 0) {
         /// Returns whether the memset is part of a graph that the GPU launched itself.
-        pub fn is_device_launched(isDeviceLaunched) -> bool { isDeviceLaunched != 0 }
+        pub fn is_device_launched(isDeviceLaunched) -> Option<bool> { Some(isDeviceLaunched != 0) }
     }
 }
 

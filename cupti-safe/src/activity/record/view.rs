@@ -10,8 +10,9 @@
 /// A name after a `;` there gets what the `RawRecord`'s method of that name returns, such as the
 /// `version` of the CUPTI that wrote the record.
 ///
-/// Under `since (13, 1) { ... }`, accessors return an `Option`. The names also make
-/// up the view's `FIELDS`, which a test checks against every release's headers.
+/// Under `since (13, 1) { ... }`, accessors return an `Option`, which is `None` for an older
+/// release's record. The names also make up the view's `FIELDS`, which a test checks against every
+/// release's headers.
 ///
 /// Shared accessors come with `+ instant`, or with `+ timed`, `+ on_stream` or
 /// `+ gpu_work`, each of which includes the one before.
@@ -121,7 +122,7 @@ macro_rules! view {
             #[cfg(test)]
             pub(super) const LAYOUT: &'static str = stringify!($layout);
 
-            pub(super) const STRINGS: [usize; super::MAX_STRINGS] =
+            pub(super) const STRINGS: [Option<super::Field>; super::MAX_STRINGS] =
                 super::Field::strings_among(Self::FIELDS);
 
             pub(super) const FIELDS: &'static [super::Field] = &[
@@ -159,7 +160,7 @@ macro_rules! view {
                 ///
                 #[doc = concat!("`None` before CUPTI ", $major, ".", $minor, ".")]
                 #[inline]
-                pub fn $later_method(&self) -> Option<$later_type> {
+                pub fn $later_method(&self) -> $later_type {
                     let since = $crate::Version::new($major, $minor);
                     $(
                         if !self.0.has(&view!(@field $layout.$later_field, since)) {
@@ -168,7 +169,7 @@ macro_rules! view {
                         // SAFETY: `has` has just found the field.
                         let $later_field = unsafe { view!(@read self.0, $layout.$later_field) };
                     )+
-                    Some($later_body)
+                    $later_body
                 }
             )*)*
         }

@@ -201,6 +201,7 @@ unsafe extern "C" fn execle_with_list(path: *const c_char, arguments: Strings) -
 
 /// Defines a variadic function that passes its second and later arguments to `$with_list` as one
 /// array. Stable Rust cannot define such a function.
+#[cfg(target_arch = "x86_64")]
 macro_rules! variadic {
     ($name:ident => $with_list:ident) => {
         #[unsafe(naked)]
@@ -216,6 +217,28 @@ macro_rules! variadic {
                 "pop r11",
                 "add rsp, 40",
                 "push r11",
+                "ret",
+                with_list = sym $with_list,
+            )
+        }
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! variadic {
+    ($name:ident => $with_list:ident) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            // Seven arguments are in registers. Stored at the top of this frame, they lie directly
+            // before those that are on the stack.
+            naked_asm!(
+                "stp x29, x30, [sp, #-80]!",
+                "mov x29, sp",
+                "str x1, [sp, #24]",
+                "stp x2, x3, [sp, #32]", "stp x4, x5, [sp, #48]", "stp x6, x7, [sp, #64]",
+                "add x1, sp, #24",
+                "bl {with_list}",
+                "ldp x29, x30, [sp], #80",
                 "ret",
                 with_list = sym $with_list,
             )

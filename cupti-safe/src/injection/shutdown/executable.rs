@@ -10,7 +10,9 @@ use std::mem;
 use std::os::fd::FromRawFd;
 use std::os::unix::fs::FileExt;
 
-use object::elf::{EM_X86_64, ET_DYN, ET_EXEC, FileHeader64, PT_INTERP, ProgramHeader64};
+use object::elf::{
+    EM_AARCH64, EM_X86_64, ET_DYN, ET_EXEC, FileHeader64, PT_INTERP, ProgramHeader64,
+};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian, pod};
 
@@ -129,11 +131,16 @@ fn script_has_interpreter(line: &[u8]) -> bool {
     interpreter.is_some_and(|interpreter| names_executable(&[interpreter]))
 }
 
-/// Returns `None` unless the file is an x86-64 program.
+/// Returns `None` unless the file is a program for this processor.
 fn program_has_loader(file: &File, head: &[u8]) -> Option<bool> {
     let header = FileHeader64::<LittleEndian>::parse(head).ok()?;
     let is_program = [ET_EXEC, ET_DYN].contains(&header.e_type(LittleEndian));
-    if !is_program || header.e_machine(LittleEndian) != EM_X86_64 {
+    let machine = if cfg!(target_arch = "aarch64") {
+        EM_AARCH64
+    } else {
+        EM_X86_64
+    };
+    if !is_program || header.e_machine(LittleEndian) != machine {
         return None;
     }
     let mut entry = [0; size_of::<ProgramHeader64<LittleEndian>>()];

@@ -131,7 +131,10 @@ fn can_run_on(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool {
     );
     // SAFETY: with these codes, the union has the sender's id.
     let is_own = has_sender && unsafe { info.si_pid() } as u32 == std::process::id();
+    #[cfg(target_arch = "x86_64")]
     let result_of_system_call = context.uc_mcontext.gregs[libc::REG_RAX as usize];
+    #[cfg(target_arch = "aarch64")]
+    let result_of_system_call = context.uc_mcontext.regs[0] as i64;
     let has_failed =
         info.si_signo == libc::SIGPIPE || result_of_system_call == -i64::from(libc::EINTR);
     !is_own && !has_failed

@@ -3,16 +3,17 @@
 //! Compilers leave frame pointers out, so unwinding needs each module's `.eh_frame` table. `framehop`
 //! caches the rule for each return address, where glibc's `backtrace` looks it up again at every frame.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod arch;
 mod module_file;
 mod modules;
 mod stack_memory;
 mod symbols;
 mod walks;
 
-use std::arch::asm;
 use std::sync::{LazyLock, Mutex};
 
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64};
 use framehop::{FrameAddress, Unwinder};
 
 use super::cache::{self, Fingerprint, Source};
@@ -20,6 +21,7 @@ use super::frame::OUTER_FRAMES;
 use super::{Frame, Stack, forks, tree};
 use crate::ffi;
 use crate::os::redirect::while_modules_stay;
+pub use arch::registers;
 pub use module_file::ModuleFile;
 use modules::{Modules, Role};
 use stack_memory::StackMemory;
@@ -35,7 +37,7 @@ const RULE_CACHES: usize = 32;
 #[derive(Default)]
 struct State {
     modules: Modules,
-    rules: [CacheX86_64; RULE_CACHES],
+    rules: [arch::RuleCache; RULE_CACHES],
     walks: Walks,
     /// The addresses of the latest walk's frames, from the innermost.
     addresses: Vec<u64>,
@@ -46,35 +48,24 @@ struct State {
 /// This lock is taken before the loader's lock on its list of modules, and before the tree's.
 static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
 
-/// Returns the registers of the function into which this one is inlined.
-#[inline(always)]
-pub fn registers() -> UnwindRegsX86_64 {
-    let (instruction, stack, frame): (u64, u64, u64);
-    // SAFETY: the instructions only copy registers. None of the outputs can be `rbp` or `rsp`.
-    unsafe {
-        asm!(
-            "lea rax, [rip]",
-            "mov rcx, rsp",
-            "mov rdx, rbp",
-            out("rax") instruction,
-            out("rcx") stack,
-            out("rdx") frame,
-            options(nomem, preserves_flags),
-        );
-    }
-    UnwindRegsX86_64::new(instruction, stack, frame)
+/// The values of the instruction, stack and frame pointers, from which a walk starts.
+#[derive(Clone, Copy, Debug)]
+pub struct Registers {
+    instruction: u64,
+    stack: u64,
+    frame: u64,
 }
 
 /// Returns the callers of the function that `registers` are from, which has not returned. The stack
 /// ends before the first frame in the module that holds the address `interpreter`.
-pub fn callers(registers: UnwindRegsX86_64, interpreter: Option<usize>) -> Stack {
+pub fn callers(registers: Registers, interpreter: Option<usize>) -> Stack {
     if forks::is_child() {
         return Stack::EMPTY;
     }
-    let memory = StackMemory::above(registers.sp());
+    let memory = StackMemory::above(registers.stack);
     let start = Start {
-        stack_pointer: registers.sp(),
-        frame_pointer: Some(registers.bp()).filter(|&value| can_lead_walk(value, &memory)),
+        stack_pointer: registers.stack,
+        frame_pointer: Some(registers.frame).filter(|&value| can_lead_walk(value, &memory)),
         ends_at_interpreter: interpreter.is_some(),
     };
     let state = &mut *ffi::lock(&STATE);
@@ -116,7 +107,7 @@ impl State {
     /// `modules` is up to date, and no module is unloaded meanwhile.
     unsafe fn unwind(
         &mut self,
-        mut registers: UnwindRegsX86_64,
+        registers: Registers,
         memory: &StackMemory,
         interpreter: Option<usize>,
     ) -> bool {
@@ -130,7 +121,8 @@ impl State {
         // SAFETY: the caller keeps the contract above.
         let unwinder = unsafe { self.modules.unwinder() };
         // The first frame is that of the function which took the registers, and is left out.
-        let mut frame = FrameAddress::from_instruction_pointer(registers.ip());
+        let mut frame = FrameAddress::from_instruction_pointer(registers.instruction);
+        let mut registers = arch::for_unwinder(registers);
         self.addresses.clear();
         let mut is_whole = false;
         for _ in 0..MAX_HANDLER_DEPTH + MAX_DEPTH {
@@ -166,7 +158,11 @@ impl State {
     fn remember_walk(&mut self, start: Start, memory: &StackMemory, stack: Stack) {
         if self.words.iter().all(|word| memory.is_in_use(word.address)) {
             let matters = |word: &Word| {
-                can_lead_walk(word.value, memory) || self.modules.containing(word.value).is_some()
+                can_lead_walk(word.value, memory)
+                    || self
+                        .modules
+                        .containing(arch::code_address(word.value))
+                        .is_some()
             };
             let words = self.words.iter().copied().filter(matters);
             self.walks.insert(start, words.collect(), stack);

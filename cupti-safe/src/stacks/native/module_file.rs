@@ -20,8 +20,10 @@ impl ModuleFile {
     pub fn mapped_at(address: u64, maps: &str) -> Option<Self> {
         let path = maps.lines().find_map(|line| {
             let (start, rest) = line.split_once('-')?;
-            let is_wanted = u64::from_str_radix(start, 16).ok()? == address;
-            is_wanted.then(|| rest.splitn(6, ' ').nth(5))?
+            let (end, rest) = rest.split_once(' ')?;
+            let [start, end] = [start, end].map(|text| u64::from_str_radix(text, 16).ok());
+            let is_wanted = (start?..end?).contains(&address);
+            is_wanted.then(|| rest.splitn(5, ' ').nth(4))?
         })?;
         Some(Self::new(path.trim_start()))
     }
@@ -56,7 +58,7 @@ mod tests {
             "1000-2000 r--p 0 00:00 0\n2000-3000 r--p 0 08:01 7    {}",
             path.display()
         );
-        let file = ModuleFile::mapped_at(0x2000, &maps).unwrap();
+        let file = ModuleFile::mapped_at(0x2040, &maps).unwrap();
         assert!(file.is_unchanged());
         fs::write(&path, "the second").unwrap();
         assert!(!file.is_unchanged());

@@ -5,13 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{fs, ptr, slice};
 
-use framehop::x86_64::UnwinderX86_64;
 use framehop::{ExplicitModuleSectionInfo, Unwinder};
 use gimli::{BaseAddresses, EhFrameHdr, NativeEndian};
 
-use super::ModuleFile;
+use super::{ModuleFile, arch};
 use crate::ffi;
-use crate::stacks::memory::PAGE_BYTES;
 
 /// A table in a module's memory. It is not really static, and is valid while the module is loaded.
 type Table = &'static [u8];
@@ -36,7 +34,7 @@ pub struct Module {
 pub struct Modules {
     /// The modules in the order of their addresses.
     list: Vec<Module>,
-    unwinder: UnwinderX86_64<Table>,
+    unwinder: arch::Unwinder<Table>,
     /// How many loads and unloads the list reflects.
     version: u64,
 }
@@ -54,7 +52,7 @@ impl Modules {
     /// # Safety
     ///
     /// No module has been unloaded since [`Self::update`], or is while the result is in use.
-    pub unsafe fn unwinder(&self) -> &UnwinderX86_64<Table> {
+    pub unsafe fn unwinder(&self) -> &arch::Unwinder<Table> {
         &self.unwinder
     }
 
@@ -116,7 +114,7 @@ impl Modules {
             let module = framehop::Module::new(String::new(), range.clone(), bias, tables);
             self.unwinder.add_module(module);
         }
-        let file = ModuleFile::mapped_at(range.start & !(PAGE_BYTES as u64 - 1), maps);
+        let file = ModuleFile::mapped_at(range.start, maps);
         self.list.push(Module {
             role: role_of(&name),
             file: Arc::new(file.unwrap_or_else(|| ModuleFile::new(&name))),

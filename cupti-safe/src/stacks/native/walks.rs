@@ -66,7 +66,7 @@ impl Walks {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests {
     use std::arch::asm;
     use std::cell::Cell;
