@@ -167,8 +167,8 @@ impl Translator {
         };
         let mut event = self.times.event(id, kind, start, end);
         self.stacks.add_to_record(&mut event, record);
-        if self.stuck_ids.check(&event) {
-            self.connection.send_problem(stuck_ids::STUCK);
+        if matches!(record, Record::ApiCall(call) if self.stuck_ids.check(call.api(), &event)) {
+            self.connection.send_problem(stuck_ids::warning());
         }
         if let (Some(explainer), Record::Kernel(kernel)) = (&self.explainer, record) {
             let duration = event.duration.filter(|_| !self.replays.is_expected(id));

@@ -35,6 +35,7 @@ mod ncu;
 mod nvlink_bandwidth;
 mod nvtx_payloads;
 mod nvtx_ranges;
+mod older_cuptis;
 mod openacc_trace;
 mod pc_sampling;
 mod pc_sampling_continuous;
@@ -69,8 +70,11 @@ fn main() -> Result<ExitCode> {
             replay::cases(),
             library::cases(),
             ncu::cases(),
+            older_cuptis::cases(),
         ];
-        (cases.chain(others.into_iter().flatten()))
+        let cases = cases.chain(others.into_iter().flatten()).collect();
+        older_cuptis::with_requirements(cases)
+            .into_iter()
             .map(|case| case.time_limit_seconds(TIME_LIMIT_SECONDS))
     };
     match env::args_os().nth(1).unwrap_or_default().to_str() {

@@ -33,6 +33,7 @@ pub fn cases() -> Vec<Case> {
         a_stuck_program_loses_at_most_a_buffer,
         a_process_that_injection_missed_is_named,
         the_doctor_finds_that_recording_works,
+        #[shared] native_stacks_keep_the_ids_or_the_cause_is_named,
     ]
 }
 
@@ -143,6 +144,18 @@ fn the_report_has_what_the_program_did() -> Result<()> {
     let steps = cuprof.report(&["--range", "step"])?;
     assert_eq!(steps.column("kernels", "count"), json!([50, 50]));
     assert!(steps.rows("copies").is_empty(), "{steps}");
+    Ok(())
+}
+
+fn native_stacks_keep_the_ids_or_the_cause_is_named() -> Result<()> {
+    let report = record(&["--stacks", "native"], &["tour"])?.0.report(&[])?;
+    let is_for_cuda_11 = stdout_of(Command::new("nvcc").arg("--version"))?.contains("release 11.");
+    if Library::load()?.version().major() < 12 && !is_for_cuda_11 {
+        report.assert_incomplete("built with CUDA 12 or later");
+    } else {
+        report.assert_whole();
+        assert_eq!(report.column("ranges", "kernels"), json!([102, 100, 0]));
+    }
     Ok(())
 }
 

@@ -177,7 +177,9 @@ fn hardware_times_are_refused_before_blackwell() -> Result<()> {
         Err(Error::Cupti(call)) => assert!(call.description().is_some(), "{call}"),
         other => panic!("{other:?}"),
     }
-    let _notices = Callbacks::builder().on_notice(|_| {}).start()?;
+    let notices = Callbacks::builder().on_notice(|_| {}).start();
+    let has_notices = Library::load()?.version() >= Version::new(12, 2);
+    assert_eq!(notices.is_ok(), has_notices, "{notices:?}");
     assert_eq!(Launcher::new()?.trace_launches(1)?.len(), 1);
     Ok(())
 }
