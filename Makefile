@@ -8,7 +8,7 @@ DEMO_REPORT := report cuprof/samples/classifier/2-graph.cuprof --top 4
 MDBOOK_VERSION := 0.5.4
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 
-.PHONY: all demo replay new exercise check test test-all test-exports wheel test-wheel gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
+.PHONY: all demo replay new exercise check test test-all test-exports wheel test-wheel test-aarch64 gpu-test gpu-matrix gpu-bundle captures book cupti help $(EXAMPLES)
 
 all: ## Build the crates, every example, cuprof and cupti-host
 	cargo build --lib --bins --examples
@@ -77,11 +77,16 @@ test-all: cupti ## Run those that `make test` leaves out: valgrind, every CUPTI 
 test-exports: ## Have other tools read cuprof's exports; needs Python 3.11, Chromium and LibreOffice
 	scripts/test-exports.sh $(ARGS)
 
-wheel: ## Build cuprof's wheel for pip into target/wheels; needs micromamba, mamba or conda
-	scripts/build-wheel.sh
+# Some systems have an ARCH in the environment, so only one on the command line counts.
+wheel: export WHEEL_ARCH := $(if $(filter command,$(origin ARCH)),$(value ARCH))
+wheel: ## Build cuprof's wheel for pip into target/wheels, or ARCH=aarch64's; needs micromamba, mamba or conda
+	scripts/build-wheel.sh "$$WHEEL_ARCH"
 
 test-wheel: cupti wheel ## Install the wheel, and run cuprof's tests with it under glibc 2.28
 	scripts/test-wheel.sh
+
+test-aarch64: ## Build for aarch64, and test the crates and the wheel under QEMU
+	scripts/test-aarch64.sh
 
 gpu-test: cupti gpu-bundle ## Run the GPU tests, or those named in ARGS; fails with no GPU
 	target/gpu-bundle/run.sh $(ARGS)

@@ -47,6 +47,8 @@ enum Task {
     },
     /// Test the cuda-driver-sys feature, which needs a libcuda to link against
     TestDriverSys,
+    /// Package every published crate into target/package
+    Package,
     /// Package every published crate, and use them from their packages and from git
     TestPackages,
 }
@@ -83,6 +85,7 @@ fn main() -> Result<()> {
             generated::write(&figures()?)
         }
         Task::TestDriverSys => driver_sys::test(),
+        Task::Package => packages::build(),
         Task::TestPackages => packages::test(),
     }
 }

@@ -1,11 +1,11 @@
-//! Tests that the libraries and `cuprof` work where users get them: as packages, and from git.
+//! Packages the libraries and `cuprof`, and tests that they work where users get them: as packages, and from git.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use fixtures::{Libcuda, Machine, Release, cargo_outside, stdout_of, workspace};
+use fixtures::{Libcuda, Machine, Release, cargo, cargo_outside, stdout_of, workspace};
 
 use crate::metadata;
 use crate::new::{Source, write_crate};
@@ -40,12 +40,24 @@ fn cargo_in(scratch: &Path, subcommand: &str) -> Command {
     cargo
 }
 
+/// Writes the package of each published crate to `target/package`.
+pub fn build() -> Result<()> {
+    package_with(&mut cargo("package"))
+}
+
+fn package_with(package: &mut Command) -> Result<()> {
+    let names = published_versions()?.into_keys();
+    package.args(names.map(|name| format!("--package={name}")));
+    ensure!(
+        package.arg("--locked").status()?.success(),
+        "packaging failed"
+    );
+    Ok(())
+}
+
 fn from_packages(scratch: &Path) -> Result<()> {
     let versions = published_versions()?;
-    let mut package = cargo_in(scratch, "package");
-    package.args(versions.keys().map(|name| format!("--package={name}")));
-    package.args(["--locked", "--allow-dirty"]);
-    ensure!(package.status()?.success(), "packaging failed");
+    package_with(cargo_in(scratch, "package").arg("--allow-dirty"))?;
 
     // The packages would ask the registry for each other, so each is patched in.
     let mut patches = Vec::new();
