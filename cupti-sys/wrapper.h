@@ -5,11 +5,16 @@
 #include <cupti_events.h>
 #include <cupti_metrics.h>
 #include <cupti_pcsampling.h>
+// The tests of layouts also compile this file with releases before 12.6, which lack some headers.
+#if CUPTI_API_VERSION >= 24
 #include <cupti_pmsampling.h>
 #include <cupti_profiler_host.h>
+#endif
 #include <cupti_profiler_target.h>
+#if CUPTI_API_VERSION >= 24
 #include <cupti_range_profiler.h>
 #include <cupti_sass_metrics.h>
+#endif
 #include <cupti_target.h>
 
 #include <Openacc/cupti_openacc.h>

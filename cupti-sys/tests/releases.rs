@@ -24,8 +24,9 @@ fn answers(release: Release) -> Result<()> {
     unsafe { cupti.cuptiGetTimestamp(&mut 0) }?;
     assert!(!has_counter_libraries()?, "tracing pays for them");
     // SAFETY: CUPTI refuses a null argument.
-    unsafe { cupti.cuptiProfilerInitialize(ptr::null_mut()) }?;
-    assert!(has_counter_libraries()?);
+    let answer = unsafe { cupti.cuptiProfilerHostInitialize(ptr::null_mut()) };
+    assert_eq!(answer.is_ok(), release.has_counters());
+    assert!(has_counter_libraries()? || !release.has_counters());
 
     let mut name = ptr::null();
     // SAFETY: on success `name` points to a static string.

@@ -86,10 +86,12 @@ fn the_bindings_match_the_newest_headers_in_everything() -> Result<()> {
 /// Returns whether a check is of something that is known to change, and that no reader of a
 /// supported release's data depends on.
 fn may_differ(expression: &str) -> bool {
-    // These constants count an enum's values.
-    let is_count = ["_SIZE", "_COUNT", "_MAX"].map(|end| expression.ends_with(end));
-    // 13.0 took a byte of the copy and memset records' padding for a new field.
-    let is_padding = expression.ends_with("pad2)");
+    // These constants count an enum's values, or come after the last one.
+    let is_count =
+        ["_SIZE", "_COUNT", "_MAX", "CUPTI_PROFILER_UNKNOWN"].map(|end| expression.ends_with(end));
+    // 13.0 took a byte of the copy and memset records' padding for a new field, and 12.5 two of the
+    // context record's.
+    let is_padding = expression.ends_with("pad2)") || expression.ends_with("Context2::padding)");
     // 13.2 shrank these structs, which no supported release writes.
     let is_obsolete = ["NvLink2", "NvLink3"].map(|name| expression.contains(name));
     is_count.contains(&true) || is_padding || is_obsolete.contains(&true)
@@ -98,6 +100,7 @@ fn may_differ(expression: &str) -> bool {
 #[test]
 #[ignore = "make test-all runs it"]
 fn the_bindings_match_every_release_in_what_it_has() -> Result<()> {
+    let mut differences = Vec::new();
     for release in Release::all() {
         let headers = Headers::of(release)?;
         let mut checks = checks(&headers);
@@ -106,8 +109,10 @@ fn the_bindings_match_every_release_in_what_it_has() -> Result<()> {
             checks.len() > CONSTANTS.len(),
             "too few checks of {release}"
         );
-        assert_eq!(headers.differences(&checks)?, [""; 0], "in {release}");
+        let found = headers.differences(&checks)?;
+        differences.extend(found.iter().map(|line| format!("in {release}, {line}")));
     }
+    assert_eq!(differences, [""; 0]);
     Ok(())
 }
 
