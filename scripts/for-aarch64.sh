@@ -18,7 +18,12 @@ export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$prefix-gcc
 export CC_aarch64_unknown_linux_gnu=$prefix-gcc AR_aarch64_unknown_linux_gnu=$prefix-ar
 export CXX=$prefix-g++
 
-# With QEMU_EXECVE, this QEMU also runs the programs that a test starts. So it needs no root.
-export QEMU_EXECVE=$tools/bin/qemu-aarch64 QEMU_LD_PREFIX=$tools/aarch64-conda-linux-gnu/sysroot
-export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$QEMU_EXECVE FIXTURES_EMULATOR=$QEMU_EXECVE
+# The sysroot lacks the compiler's own libraries, which a system has beside glibc.
+sysroot=$tools/aarch64-conda-linux-gnu/sysroot
+for library in libgcc_s.so.1 libstdc++.so.6; do
+    [[ -e $sysroot/lib64/$library ]] || cp "$("$CXX" -print-file-name=$library)" "$sysroot/lib64"
+done
+
+export FIXTURES_EMULATOR=$root/scripts/qemu-aarch64.sh
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$FIXTURES_EMULATOR
 exec "$@"

@@ -86,6 +86,26 @@ faults! {
             between are suspect",
         remedy: "keeps a callback on the traced functions until their calls have returned",
     }
+    OlderGraphHang {
+        releases: Before(Version::new(12, 0)),
+        functions: [cuptiActivityFlushAll],
+        fault: "CUPTI hangs if it has traced the kernels of a graph that was made before the first \
+            trace or subscription",
+        remedy: "refuses to trace kernels in a process that has made such a graph",
+    }
+    MarkerDataRefused {
+        releases: Before(Version::new(12, 0)),
+        functions: [cuptiActivityEnable],
+        fault: "CUPTI refuses the kind `MarkerData`, whose records come with those of `Marker`",
+        remedy: "does not pass that kind on",
+    }
+    FirstAllocationsLost {
+        releases: Before(Version::new(12, 6)),
+        functions: [cuptiActivityEnable],
+        fault: "In a context that is older than the trace, CUPTI records no allocation until the first \
+            launch or traced call",
+        remedy: "records every call while it traces memory, and leaves out those that you did not choose",
+    }
     NoFunctionSwitch {
         releases: Before(Version::new(12, 5)),
         functions: [cuptiActivityEnableDriverApi, cuptiActivityEnableRuntimeApi],

@@ -87,6 +87,7 @@ mod library;
 pub mod metrics;
 mod name;
 pub mod nvtx;
+mod older_graphs;
 pub mod openacc;
 #[doc(hidden)]
 pub mod os;

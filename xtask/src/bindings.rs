@@ -12,7 +12,7 @@ use syn::{Field, ForeignItem, Ident, Item, Type, Visibility};
 use crate::generated::Generated;
 
 /// The few driver functions that a profiler needs for itself.
-const DRIVER_FUNCTIONS: [&str; 14] = [
+const DRIVER_FUNCTIONS: [&str; 16] = [
     "cuInit",
     "cuDriverGetVersion",
     "cuGetErrorName",
@@ -27,6 +27,8 @@ const DRIVER_FUNCTIONS: [&str; 14] = [
     "cuMemAlloc_v2",
     "cuMemFree_v2",
     "cuMemsetD8_v2",
+    "cuGraphCreate",
+    "cuGraphDestroy",
 ];
 
 /// The argument structs that callbacks decode, and what an NVTX client or tool needs.

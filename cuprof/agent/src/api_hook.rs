@@ -4,8 +4,8 @@
 //! its profiler for `--metrics`, have callbacks of their own.
 
 use cuprof_format::UntracedWork;
-use cupti_safe::Functions;
 use cupti_safe::callback::{Call, Callbacks, CallbacksBuilder, ResourceAction, ResourceEvent};
+use cupti_safe::{Functions, Library};
 
 use crate::lock::lock;
 use crate::observations::Observations;
@@ -19,6 +19,9 @@ pub fn start(
 ) -> cupti_safe::Result<Callbacks> {
     let allocations = || lock(&observations.allocations);
     let untraced = &observations.untraced;
+    // CUPTI 11.8 cannot tell a node's type.
+    let node_action =
+        (Library::load()?.version().major() >= 12).then_some(ResourceAction::NODE_CREATING);
     let mut hook = Hook::default()
         // A module has variables, and may launch work from the GPU. A context frees its memory as
         // it is destroyed. A graph's node may be a host function or a loop.
@@ -27,8 +30,9 @@ pub fn start(
                 ResourceAction::MODULE_LOADED,
                 ResourceAction::MODULE_UNLOADING,
                 ResourceAction::CONTEXT_DESTROYING,
-                ResourceAction::NODE_CREATING,
-            ],
+            ]
+            .into_iter()
+            .chain(node_action),
             |event| observations.on_resource(event),
         )
         // CUPTI records these mappings as if they were memory. A call's record can be delivered

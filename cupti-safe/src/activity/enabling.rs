@@ -33,6 +33,7 @@ impl Kind {
         unsafe {
             match self {
                 Self::Kernel => serial::trace_kernels(true),
+                Self::MarkerData if Fault::MarkerDataRefused.is_present() => Ok(()),
                 Self::DeviceGraph => cupti!(cuptiActivityEnableDeviceGraph(1)),
                 _ if self.lists_what_exists() => cupti!(cuptiActivityEnableAndDump(self.raw())),
                 Self::NvLink | Self::Pcie => {
@@ -59,6 +60,7 @@ impl Kind {
         unsafe {
             match self {
                 Self::Kernel => serial::trace_kernels(false),
+                Self::MarkerData if Fault::MarkerDataRefused.is_present() => Ok(()),
                 Self::DeviceGraph => cupti!(cuptiActivityEnableDeviceGraph(0)),
                 _ => cupti!(cuptiActivityDisable(self.raw())),
             }

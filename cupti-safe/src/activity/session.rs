@@ -15,7 +15,9 @@ use crate::activity_api::ActivityApi;
 use crate::faults::Fault;
 use crate::in_use::InUse;
 use crate::injection::nvtx::markers;
-use crate::{Api, Error, Functions, Library, Result, Timestamp, functions, settings};
+use crate::{
+    Api, Error, Functions, Library, Result, Timestamp, Version, functions, older_graphs, settings,
+};
 
 /// CUPTI has one set of enabled kinds for the whole process.
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);
@@ -38,12 +40,17 @@ impl Request {
         !(chosen.is_empty() && self.kinds.iter().all(|kind| kind.lists_what_exists()))
     }
 
-    /// Returns the APIs of which the trace records the `chosen` functions, and not every call.
-    fn partial_apis(&self, chosen: &BTreeSet<Function>) -> Vec<Api> {
-        let is_partial = |&(api, kind): &(Api, Kind)| {
-            !self.kinds.contains(&kind) && chosen.iter().any(|&(owner, _)| owner == api)
+    /// Returns the APIs of which `cupti` has to record every call, although the trace wants only the
+    /// `chosen` functions.
+    fn filtered_apis(&self, chosen: &BTreeSet<Function>, cupti: Version) -> Vec<Api> {
+        let is_for_memory = Fault::FirstAllocationsLost.affects(cupti)
+            && self.kinds.iter().any(|&kind| is_of_memory(kind));
+        let is_filtered = |&(api, kind): &(Api, Kind)| {
+            let is_for_chosen = Fault::NoFunctionSwitch.affects(cupti)
+                && chosen.iter().any(|&(owner, _)| owner == api);
+            !self.kinds.contains(&kind) && (is_for_memory || is_for_chosen)
         };
-        let apis = API_KINDS.into_iter().filter(is_partial);
+        let apis = API_KINDS.into_iter().filter(is_filtered);
         apis.map(|(api, _)| api).collect()
     }
 
@@ -116,6 +123,9 @@ impl Session {
         ActivityApi::V1.claim()?;
         let _cupti = InUse::by("a trace");
         let (cupti, started) = (Library::load()?.version(), Timestamp::now()?);
+        if older_graphs::would_hang() && request.kinds.iter().any(|&kind| is_of_kernels(kind)) {
+            return Err(Error::GraphOlderThanCupti);
+        }
         if IS_RUNNING.swap(true, Ordering::Acquire) {
             return Err(Error::TraceRunning);
         }
@@ -143,8 +153,7 @@ impl Session {
             session.applied.push(setting.apply()?);
         }
         buffer_callbacks::register()?;
-        let can_switch_functions = !Fault::NoFunctionSwitch.affects(cupti);
-        if request.is_one_by_one && can_switch_functions {
+        if request.is_one_by_one {
             // `Fault::FunctionNeedsKind`: in CUPTI 13.5, `cuptiActivityEnableDriverApi` has no
             // effect until some kind has been on.
             session.enable(Kind::Marker)?;
@@ -156,12 +165,11 @@ impl Session {
         buffer_callbacks::take_dropped_count();
 
         let mut pool = Pool::new(session.number, started, limit, cupti);
-        if !can_switch_functions {
-            pool.call_filter = CallFilter {
-                apis: request.partial_apis(functions),
-                chosen: functions.clone(),
-            };
-        }
+        let filtered_apis = request.filtered_apis(functions, cupti);
+        pool.call_filter = CallFilter {
+            apis: filtered_apis.clone(),
+            chosen: functions.clone(),
+        };
         buffer_callbacks::open(pool);
         markers::open(&request.kinds, limit);
         // Listing the GPUs can take 40 ms, in which other threads launch, so that comes first.
@@ -169,7 +177,7 @@ impl Session {
         for &kind in request.kinds.iter().filter(|kind| kind.lists_what_exists()) {
             session.enable(kind)?;
         }
-        session.enable_calls(request, functions)?;
+        session.enable_calls(request, functions, &filtered_apis)?;
         let others = &request.kinds - &session.enabled_kinds;
         for kind in others {
             session.enable(kind)?;
@@ -197,20 +205,22 @@ impl Session {
         (self.graph_barrier, self.correlation_guard) = (None, None);
     }
 
-    fn enable_calls(&mut self, request: &Request, functions: &BTreeSet<Function>) -> Result<()> {
-        let partial_apis = request.partial_apis(functions);
+    fn enable_calls(
+        &mut self,
+        request: &Request,
+        functions: &BTreeSet<Function>,
+        filtered_apis: &[Api],
+    ) -> Result<()> {
         for (api, kind) in API_KINDS {
-            if !partial_apis.contains(&api) {
-                if request.kinds.contains(&kind) {
-                    self.enable(kind)?;
-                }
-            } else if Fault::NoFunctionSwitch.is_present() {
-                // The pool's filter leaves out the other calls.
+            let mut chosen = functions
+                .iter()
+                .filter(|&&(owner, _)| owner == api)
+                .peekable();
+            if request.kinds.contains(&kind) || filtered_apis.contains(&api) {
                 self.enable(kind)?;
             } else if request.is_one_by_one {
-                let mut chosen = functions.iter().filter(|&&(owner, _)| owner == api);
                 chosen.try_for_each(|&function| self.enable_function(function))?;
-            } else {
+            } else if chosen.peek().is_some() {
                 // `Fault::LateFunctionIgnored`: up to 13.0, `cuptiActivityEnableDriverApi` cannot
                 // add a function once CUDA has started. It can still take one away.
                 self.enable(kind)?;
@@ -354,6 +364,13 @@ impl Drop for Session {
         buffer_callbacks::take_pool();
         IS_RUNNING.store(false, Ordering::Release);
     }
+}
+
+fn is_of_memory(kind: Kind) -> bool {
+    matches!(
+        kind,
+        Kind::MemoryOperation | Kind::MemoryLifetime | Kind::MemoryPool
+    )
 }
 
 fn is_of_kernels(kind: Kind) -> bool {

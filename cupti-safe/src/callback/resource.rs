@@ -26,6 +26,7 @@ open_enum! {
         GRAPH_CLONED = CUPTI_CBID_RESOURCE_GRAPH_CLONED => "graph cloned",
         GRAPH_DESTROYING = CUPTI_CBID_RESOURCE_GRAPH_DESTROY_STARTING => "graph about to be destroyed",
         GRAPH_INSTANTIATED = CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED => "graph instantiated",
+        /// This action needs CUPTI 12.0.
         NODE_CREATING = CUPTI_CBID_RESOURCE_GRAPHNODE_CREATE_STARTING => "node about to be created",
         NODE_CREATED = CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => "node created",
         NODE_CLONED = CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED => "node cloned",

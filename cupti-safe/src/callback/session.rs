@@ -13,6 +13,11 @@ use crate::{Api, Error, Functions, Library, Result, Version, ffi};
 
 /// The first release that has the state domain.
 const NOTICES_SINCE: Version = Version::new(12, 2);
+/// The actions that the oldest releases cannot be asked for, each with the first release that can.
+const LATER_ACTIONS: [(ResourceAction, Version); 2] = [
+    (ResourceAction::NODE_CREATING, Version::new(12, 0)),
+    (ResourceAction::STREAM_CHANGED, Version::new(12, 2)),
+];
 
 /// Collects the handlers of a [`Callbacks`]. Each method can be called many times.
 #[derive(Debug, Default)]
@@ -165,6 +170,11 @@ impl CallbacksBuilder {
             Library::load()?.require(NOTICES_SINCE, || "`on_notice`".into())?;
         }
         let switches = self.0.switches();
+        for (action, since) in LATER_ACTIONS {
+            if switches.contains(&Switch::Resource(action.get())) {
+                Library::load()?.require(since, || format!("the event \"{action}\""))?;
+            }
+        }
         if switches.is_empty() {
             return Err(Error::NothingToObserve);
         }

@@ -455,6 +455,14 @@ pub enum Error {
     )]
     GraphTraceTooLate,
 
+    /// Kernels were to be traced under CUPTI 11.8, in a process that made a graph before its first
+    /// trace or callbacks.
+    #[error(
+        "CUPTI 11.8 cannot trace kernels, since the process made a graph before it first used CUPTI\n  \
+         CUPTI would hang. Start a trace or callbacks once before the first graph, or use CUPTI 12."
+    )]
+    GraphOlderThanCupti,
+
     /// One of the process's settings was changed too late.
     #[error(
         "{setting} cannot be changed after the first trace or sampler\n  Set it at the program's start."

@@ -52,6 +52,20 @@ const COUNTER_TESTS: &[&str] = &[
 
 /// The tests of features that came between the oldest release and counters, with their first release.
 const OTHER_TESTS: &[(&str, Version)] = &[
+    // These two make a graph before their first trace.
+    (
+        "other_threads::traces_stop_while_graphs_are_launched",
+        Version::new(12, 0),
+    ),
+    (
+        "timing::graphs_and_other_threads_count_and_other_contexts_do_not",
+        Version::new(12, 0),
+    ),
+    // The program calls later versions of some functions, which older releases do not know.
+    (
+        "cuprof::slow_calls_are_recorded_by_default",
+        Version::new(12, 2),
+    ),
     (
         "records_of_graphs::a_graph_is_traced_by_node",
         Version::new(12, 3),

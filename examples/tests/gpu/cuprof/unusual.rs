@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::Result;
+use cupti_safe::{Library, Version};
 use fixtures::{Case, Cuprof, assert_contains, send_signal, stdout_of};
 use serde_json::json;
 
@@ -47,6 +48,10 @@ fn work_that_has_no_records_is_named() -> Result<()> {
         ("PLAIN", "host-node", json!(["host_functions"])),
     ] {
         let report = record(&[], variant, mode)?.report(&[])?;
+        // CUPTI 11.8 cannot tell a node's type.
+        if mode == "host-node" && Library::load()?.version().major() < 12 {
+            continue;
+        }
         found.push((mode, report.0["untraced_work"].clone()));
         expected.push((mode, work));
     }
@@ -55,7 +60,11 @@ fn work_that_has_no_records_is_named() -> Result<()> {
 }
 
 fn exit_handlers_and_destructors_are_recorded() -> Result<()> {
-    for flags in [&[][..], &["--metrics", "sm__cycles_elapsed.avg"]] {
+    let mut runs = vec![&[][..]];
+    if Library::load()?.version() >= Version::OLDEST_WITH_COUNTERS {
+        runs.push(&["--metrics", "sm__cycles_elapsed.avg"]);
+    }
+    for flags in runs {
         let report = record(flags, "PLAIN", "at-exit")?.report(&[])?;
         report.assert_whole();
         assert_eq!(report.column("kernels", "count"), json!([111]), "{flags:?}");

@@ -11,7 +11,7 @@ use cudarc::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCA
 use cudarc::driver::{CudaGraph, PushKernelArg, result};
 use cupti_safe::activity::*;
 use cupti_safe::callback::{Callbacks, ResourceAction};
-use cupti_safe::{Error, Functions, GraphId};
+use cupti_safe::{Error, Functions, GraphId, Library};
 use fixtures::{Case, NotRun};
 
 use super::Launcher;
@@ -135,6 +135,14 @@ fn an_older_graph_cannot_meet_such_a_trace() -> Result<()> {
     let graph = of_two_kernels(&launcher)?;
     let trace = with_launches(Kind::Graph).start();
     assert!(matches!(trace, Err(Error::GraphTraceTooLate)), "{trace:?}");
+    if Library::load()?.version().major() < 12 {
+        let trace = with_launches(Kind::Kernel).start();
+        assert!(
+            matches!(trace, Err(Error::GraphOlderThanCupti)),
+            "{trace:?}"
+        );
+        return Ok(());
+    }
     assert_eq!(
         launcher
             .trace(&[Kind::Kernel], || Ok(graph.launch()?))?

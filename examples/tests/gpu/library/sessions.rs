@@ -210,7 +210,8 @@ fn a_full_collecting_trace_counts_the_rest() -> Result<()> {
     (0..50_000).try_for_each(|_| launcher.launch_one())?;
     launcher.stream.synchronize()?;
     let log = trace.finish()?;
-    assert!(log.len() <= (2 << 20) / 208, "{log:?}");
+    // A kernel's record has 200 bytes in CUPTI 11.8, and more in later releases.
+    assert!(log.len() <= (2 << 20) / 200, "{log:?}");
     assert_eq!(
         log.loss().dropped(),
         Some(50_000 - log.len() as u64),
