@@ -22,6 +22,12 @@ fn main() -> io::Result<()> {
     let link = |argument: &str| println!("cargo::rustc-link-arg-bins={argument}");
     link("-shared");
     link("-l:Scrt1.o");
+    // Before glibc 2.34 that code needs a part of libc which GNU's linker takes only from later arguments.
+    link("-lc");
+    // mold cannot read this script, and defines its symbols anyway.
+    if !env::var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("mold")) {
+        link(concat!(env!("CARGO_MANIFEST_DIR"), "/init_array.ld"));
+    }
     link("-Wl,-e,_start");
     // Our threads and handlers outlive a `dlclose`.
     link("-Wl,-z,nodelete");

@@ -12,11 +12,16 @@ fn main() -> io::Result<()> {
     for argument in [
         "-shared",
         "-l:Scrt1.o",
+        "-lc",
         "-Wl,-e,_start,-z,nodelete,-Bsymbolic",
         "-Xlinker",
         &script,
     ] {
         println!("cargo::rustc-link-arg-bins={argument}");
+    }
+    if !env::var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("mold")) {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../cuprof/init_array.ld");
+        println!("cargo::rustc-link-arg-bins={script}");
     }
     println!("cargo::rerun-if-changed=build.rs");
     Ok(())

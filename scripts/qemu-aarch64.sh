@@ -12,8 +12,10 @@ if [[ $1 == -0 ]]; then
     shift 2
 fi
 
-# This byte of an ELF file names its processor.
-[[ $(od -An -j18 -N1 -tx1 -- "$1") == *b7 ]] || exec -a "$name" "$@"
 script=$(realpath "${BASH_SOURCE[0]}")
 tools=${script%/*/*}/target/aarch64-tools
-exec "$tools/bin/qemu-execve-aarch64" -L "$tools/aarch64-conda-linux-gnu/sysroot" -execve "$script" -0 "$name" "$@"
+sysroot=$tools/aarch64-conda-linux-gnu/sysroot
+
+# This byte of an ELF file names its processor.
+[[ $(od -An -j18 -N1 -tx1 -- "$1") == *b7 ]] || exec -a "$name" "$@"
+exec "$tools/bin/qemu-execve-aarch64" -L "$sysroot" -execve "$script" -0 "$name" "$@"

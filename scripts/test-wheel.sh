@@ -41,10 +41,7 @@ compiler=(
     "$tools/bin/x86_64-conda-linux-gnu-g++"
     "-Wl,--dynamic-linker=$old_glibc/ld-linux-x86-64.so.2,--disable-new-dtags"
     "-Wl,-rpath,$old_glibc:$tools/lib"
-    # That glibc lacks these two functions.
-    -include unistd.h -include sys/syscall.h '-Dgettid()=syscall(SYS_gettid)'
-    '-Dexecveat(folder,file,arguments,variables,flags)=execve(file,arguments,variables)'
 )
-printf '#!/usr/bin/env bash\nexec %s "$@" -pthread -ldl\n' "${compiler[*]@Q}" >"$scratch/c++"
+printf '#!/usr/bin/env bash\nexec %s "$@"\n' "${compiler[*]@Q}" >"$scratch/c++"
 chmod +x "$scratch/c++"
 CXX=$scratch/c++ CUPROF_UNDER_TEST=$scratch/cuprof cargo test --package cuprof --test command

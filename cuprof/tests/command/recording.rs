@@ -37,6 +37,23 @@ fn the_programs_streams_and_status_are_its_own() -> Result<()> {
 }
 
 #[test]
+fn native_stacks_reach_the_programs_main() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    stdout_of(&mut scripted(
+        &cuprof,
+        &["--stacks", "native"],
+        "init enqueue enqueue enqueue",
+    )?)?;
+    let recording = cuprof_format::Recording::open(cuprof.file())?;
+    let process = &recording.processes[&1];
+    let stacks = recording.events(process).filter_map(|event| event.stack);
+    let has_main =
+        |&stack: &_| (process.stacks.frames(stack)).any(|frame| &*frame.function == "main");
+    assert_eq!(stacks.filter(has_main).count(), 3);
+    Ok(())
+}
+
+#[test]
 fn a_pipe_that_the_program_closes_is_closed() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let (mut child, lines) = crate::start(&mut scripted(&cuprof, &[], "close-output read")?)?;

@@ -23,6 +23,9 @@ macro_rules! kinds {
 
             /// Returns the first CUPTI that has this kind.
             pub fn since(self) -> Version {
+                if cfg!(target_arch = "aarch64") && self == Self::KeyRotation {
+                    return Version::new(13, 1);
+                }
                 match self {
                     $(Self::$kind => Version::OLDEST$(.max(Version::new($major, $minor)))?,)*
                 }
@@ -128,6 +131,6 @@ kinds! {
     Preemption = CUPTI_ACTIVITY_KIND_PREEMPTION,
     /// Changes of context on a shared GPU.
     ContextSwitch = CUPTI_ACTIVITY_KIND_COMPUTE_ENGINE_CTX_SWITCH since (13, 1),
-    /// Changes of key under confidential computing.
+    /// Changes of key under confidential computing. On aarch64, this kind needs CUPTI 13.1.
     KeyRotation = CUPTI_ACTIVITY_KIND_CONFIDENTIAL_COMPUTE_ROTATION since (12, 9),
 }
