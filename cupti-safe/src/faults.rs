@@ -91,7 +91,7 @@ faults! {
         functions: [cuptiActivityFlushAll],
         fault: "CUPTI hangs if it has traced the kernels of a graph that was made before the first \
             trace or subscription",
-        remedy: "refuses to trace kernels in a process that has made such a graph",
+        remedy: "refuses to trace kernels while such a graph may exist",
     }
     MarkerDataRefused {
         releases: Before(Version::new(12, 0)),

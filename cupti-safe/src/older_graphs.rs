@@ -4,18 +4,27 @@
 //! ever in `cuptiActivityFlushAll`. CUPTI begins to watch at the first subscription or trace.
 
 use std::ptr;
-use std::sync::OnceLock;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::faults::Fault;
 use crate::{GraphId, Result};
 
-/// Returns whether kernels cannot be traced for that reason. The first call decides, so it has to
-/// come before the first subscription or trace.
-pub(crate) fn would_hang() -> bool {
-    static HAD_GRAPHS: OnceLock<bool> = OnceLock::new();
+/// Whether such a graph may exist.
+static MAY_EXIST: LazyLock<AtomicBool> = LazyLock::new(|| {
     // The driver numbers its graphs from 1. It makes none before CUDA is initialized.
-    let had_graphs = || next_graph_id().is_ok_and(|id| id.get() > 1);
-    Fault::OlderGraphHang.is_present() && *HAD_GRAPHS.get_or_init(had_graphs)
+    AtomicBool::new(next_graph_id().is_ok_and(|id| id.get() > 1))
+});
+
+/// Returns whether this CUPTI has the fault, and such a graph may exist. The first call has to come
+/// before the first subscription or trace.
+pub(crate) fn may_exist() -> bool {
+    Fault::OlderGraphHang.is_present() && MAY_EXIST.load(Ordering::Relaxed)
+}
+
+/// Notes that the process has no context, and so no graph that could be launched.
+pub(crate) fn note_no_context() {
+    MAY_EXIST.store(false, Ordering::Relaxed);
 }
 
 fn next_graph_id() -> Result<GraphId> {

@@ -3,9 +3,9 @@
 use std::mem;
 use std::time::Duration;
 
-use super::session::{Request, Session};
+use super::session::{Request, Session, is_of_kernels};
 use super::{Batch, Kind, Record, Setting, StreamingTrace, Trace};
-use crate::{Error, Functions, Result};
+use crate::{Error, Functions, Result, older_graphs};
 
 const STREAMING_MEMORY_LIMIT: usize = 64 << 20;
 const FLUSH_PERIOD: Duration = Duration::from_millis(500);
@@ -42,7 +42,7 @@ impl TraceBuilder {
     /// threads make while the trace starts may be recorded too.
     ///
     /// CUPTI before 12.5 records every call, and this crate leaves out the others. So choosing saves
-    /// no time there.
+    /// no time there, and every call can have a [`Kind::ExternalCorrelation`] record.
     #[doc(
         alias = "cuptiActivityEnableDriverApi",
         alias = "cuptiActivityEnableRuntimeApi"
@@ -130,6 +130,13 @@ impl TraceBuilder {
         // 13.5 leaves it out. A process with no context has no graph.
         if self.request.kinds.contains(&Kind::Graph) && has_contexts()? {
             return Err(Error::GraphTraceTooLate);
+        }
+        let has_kernels = self.request.kinds.iter().any(|&kind| is_of_kernels(kind));
+        if older_graphs::may_exist() && has_kernels {
+            if has_contexts()? {
+                return Err(Error::GraphOlderThanCupti);
+            }
+            older_graphs::note_no_context();
         }
         Session::start(&self.request, limit)
     }

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashSet;
-
 use super::{Batch, Record};
 use crate::Api;
 
@@ -16,23 +14,17 @@ pub(super) struct CallFilter {
 }
 
 impl CallFilter {
-    /// Removes the unwanted calls, and the external correlations that `batch` has for them.
+    /// Removes the unwanted calls. Their external correlations stay, since a wanted call inside or
+    /// around such a call has the same id.
     pub fn apply(&self, batch: &mut Batch) {
         if self.apis.is_empty() {
             return;
         }
-        let is_unwanted = |record: &Record| {
-            matches!(record, Record::ApiCall(call)
-                if self.apis.contains(&call.api())
-                    && !self.chosen.contains(&(call.api(), call.callback_id())))
-        };
-        let unwanted_calls = batch.records().filter(is_unwanted);
-        let unwanted_ids: FxHashSet<_> = unwanted_calls
-            .filter_map(|call| call.correlation_id())
-            .collect();
         batch.retain(|record| match record {
-            Record::ExternalCorrelation(link) => !unwanted_ids.contains(&link.correlation_id()),
-            _ => !is_unwanted(&record),
+            Record::ApiCall(call) if self.apis.contains(&call.api()) => {
+                self.chosen.contains(&(call.api(), call.callback_id()))
+            }
+            _ => true,
         });
     }
 }

@@ -15,9 +15,7 @@ use crate::activity_api::ActivityApi;
 use crate::faults::Fault;
 use crate::in_use::InUse;
 use crate::injection::nvtx::markers;
-use crate::{
-    Api, Error, Functions, Library, Result, Timestamp, Version, functions, older_graphs, settings,
-};
+use crate::{Api, Error, Functions, Library, Result, Timestamp, Version, functions, settings};
 
 /// CUPTI has one set of enabled kinds for the whole process.
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);
@@ -123,9 +121,6 @@ impl Session {
         ActivityApi::V1.claim()?;
         let _cupti = InUse::by("a trace");
         let (cupti, started) = (Library::load()?.version(), Timestamp::now()?);
-        if older_graphs::would_hang() && request.kinds.iter().any(|&kind| is_of_kernels(kind)) {
-            return Err(Error::GraphOlderThanCupti);
-        }
         if IS_RUNNING.swap(true, Ordering::Acquire) {
             return Err(Error::TraceRunning);
         }
@@ -373,7 +368,7 @@ fn is_of_memory(kind: Kind) -> bool {
     )
 }
 
-fn is_of_kernels(kind: Kind) -> bool {
+pub(super) fn is_of_kernels(kind: Kind) -> bool {
     matches!(kind, Kind::Kernel | Kind::SerialKernel)
 }
 

@@ -115,7 +115,7 @@ fn subscribe() -> Result<CUpti_SubscriberHandle> {
     });
     let has_no_names = Library::load()?.version() < Version::new(13, 0);
     // Only before the first subscription can older graphs be told from later ones.
-    crate::older_graphs::would_hang();
+    crate::older_graphs::may_exist();
     warm_allocator();
     // SAFETY: the callback can run on any thread at any time. CUPTI is not told of the
     // last byte of `other`, which stays zero.

@@ -95,7 +95,8 @@ impl Detour {
     }
 
     /// Overwrites the function's start. A thread that enters the function meanwhile spins at its first
-    /// instruction, and so runs no half-written code.
+    /// instruction, and so runs no half-written code. Nothing protects a thread that is just then past
+    /// the first instruction, and still within the overwritten bytes.
     fn write(&self, code: &[u8]) -> nix::Result<()> {
         let (first, rest) = code.split_first_chunk().expect("a jump is longer");
         let function = ptr::with_exposed_provenance_mut::<u8>(self.address);

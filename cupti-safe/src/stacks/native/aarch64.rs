@@ -7,6 +7,9 @@ use framehop::aarch64::{PtrAuthMask, UnwindRegsAarch64};
 
 use super::Registers;
 
+/// Each instruction's address is a multiple of this.
+pub const CODE_ALIGNMENT: usize = 4;
+
 /// Linux loads code in the low 48 bits. Pointer authentication signs a return address in the others.
 const ADDRESS_BITS: PtrAuthMask = PtrAuthMask((1 << 48) - 1);
 

@@ -126,7 +126,8 @@ impl State {
         self.addresses.clear();
         let mut is_whole = false;
         for _ in 0..MAX_HANDLER_DEPTH + MAX_DEPTH {
-            let rules = &mut self.rules[frame.address() as usize % RULE_CACHES];
+            let rules =
+                &mut self.rules[frame.address() as usize / arch::CODE_ALIGNMENT % RULE_CACHES];
             let caller = unwinder.unwind_frame(frame, &mut registers, rules, &mut read);
             let Ok(Some(caller)) =
                 caller.map(|caller| caller.and_then(FrameAddress::from_return_address))

@@ -7,6 +7,9 @@ pub use framehop::x86_64::{CacheX86_64 as RuleCache, UnwinderX86_64 as Unwinder}
 
 use super::Registers;
 
+/// An instruction can be at any address.
+pub const CODE_ALIGNMENT: usize = 1;
+
 /// Returns the registers of the function into which this one is inlined.
 #[inline(always)]
 pub fn registers() -> Registers {

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::{self, MaybeUninit};
 use std::sync::OnceLock;
+use std::sync::atomic::{self, Ordering};
 
 use super::generations;
 use super::layout::{LAYOUTS, Layout, STATE_INTERPRETER, TYPE_BASIC_SIZE};
@@ -139,6 +140,8 @@ impl Interpreter {
             // SAFETY: the flag was clear a moment ago. If the state has been freed since, its bytes
             // are still in the heap, and what is read from them is thrown away.
             address = unsafe { Direct::new() }.word(address + offset)?;
+            // Without this fence, aarch64 may read the flag first.
+            atomic::fence(Ordering::Acquire);
             if address == 0 || self.is_finalizing() {
                 return None;
             }
