@@ -212,6 +212,26 @@ fn a_copy_of_a_recording_does_not_count_twice() -> Result<()> {
 }
 
 #[test]
+fn separate_runs_get_a_warning_and_ranks_that_overlap_get_none() -> Result<()> {
+    let warnings = |starts: [u64; 3]| -> Result<String> {
+        let files = starts.map(|start| {
+            let mut story = Story {
+                started: start * MICROSECOND,
+                end: Some(100),
+                ..Story::default()
+            };
+            story.kernel("a", (0, 10)).file()
+        });
+        Ok(report_of(&files, &Filter::default())?.0["warnings"].to_string())
+    };
+    assert_eq!(warnings([1000, 1099, 1050])?, "[]");
+    for starts in [[1000, 1050, 1101], [1101, 1000, 1050]] {
+        assert_contains(&warnings(starts)?, "adds up separate runs");
+    }
+    Ok(())
+}
+
+#[test]
 fn overlapping_kernels_count_once_as_busy_and_a_gap_has_its_cause() -> Result<()> {
     let mut story = Story::default();
     story
