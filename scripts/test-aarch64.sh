@@ -11,7 +11,10 @@ cargo() {
 cargo build --bins --examples
 cargo test --test layouts --test releases -- --include-ignored
 cargo test --lib -- --include-ignored layout_test
-cargo test --test callbacks --test catalogue --test injection --test records --test trace
+# QEMU can hang in a child that is forked while another thread runs. It also starts each program
+# through a script, so an exec of a file that is no program succeeds.
+cargo test --test callbacks --test catalogue --test injection --test records --test trace -- \
+    --skip a_child_that_was_forked_before_cuda_started --skip an_exec_of_a_missing_file
 
 scripts/build-wheel.sh aarch64
 scratch=$(mktemp -d)
