@@ -180,16 +180,11 @@ void profilerCalls() {
     ticks(5);
 }
 
-// Each window has one `tick`, and ends while another thread launches graphs.
-void windowsUnderGraphs(int windows) {
-    cudaStream_t stream;
-    cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
-    cudaGraphExec_t instance = captured(stream, [&] {
-        for (int i = 0; i < 10; i++) spin<<<1, 32, 0, stream>>>(0);
-    });
+// Each window has one `tick`, and opens and ends while another thread does `work` again and again.
+template <class Work> void windowsBeside(int windows, Work work) {
     std::atomic<bool> isDone = false;
     std::thread other([&] {
-        while (!isDone) cudaGraphLaunch(instance, stream), cudaStreamSynchronize(stream);
+        while (!isDone) work();
     });
     for (int i = 0; i < windows; i++) {
         cudaProfilerStart();
@@ -199,6 +194,30 @@ void windowsUnderGraphs(int windows) {
     isDone = true;
     other.join();
     finish();
+}
+
+void windowsUnderGraphs(int windows) {
+    cudaStream_t stream;
+    cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    cudaGraphExec_t instance = captured(stream, [&] {
+        for (int i = 0; i < 10; i++) spin<<<1, 32, 0, stream>>>(0);
+    });
+    windowsBeside(windows, [&] { cudaGraphLaunch(instance, stream), cudaStreamSynchronize(stream); });
+}
+
+bool loadAndUnloadModule() {
+    static void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    auto load = (int (*)(void **, const char *))dlsym(driver, "cuModuleLoadData");
+    auto unload = (int (*)(void *))dlsym(driver, "cuModuleUnload");
+    void *module;
+    return !load(&module, ".version 7.0\n.target sm_70\n.address_size 64\n.entry nothing() { ret; }") && !unload(module);
+}
+
+void windowsUnderLoads(int windows) {
+    finish();
+    windowsBeside(windows, [] {
+        if (cudaSetDevice(0) != cudaSuccess || !loadAndUnloadModule()) abort();
+    });
 }
 
 // For each number that it reads, it launches so many kernels of 20 ms, and prints the number without waiting for them.
@@ -313,12 +332,7 @@ void bystanders() {
             tick<<<1000, 32, 0, stream>>>();
             return cudaGetLastError() == cudaSuccess;
         }),
-        repeat([driver = dlopen("libcuda.so.1", RTLD_NOW)](cudaStream_t, int) {
-            auto load = (int (*)(void **, const char *))dlsym(driver, "cuModuleLoadData");
-            auto unload = (int (*)(void *))dlsym(driver, "cuModuleUnload");
-            void *module;
-            return !load(&module, ".version 7.0\n.target sm_70\n.address_size 64\n.entry nothing() { ret; }") && !unload(module);
-        }),
+        repeat([](cudaStream_t, int) { return loadAndUnloadModule(); }),
     };
     for (int i = 0; i < 40; i++, usleep(1300)) spin<<<1 + i % 8, 32>>>(10);
     spin<<<1, 5000>>>(10);  // No block is so large.
@@ -368,6 +382,7 @@ int main(int count, char **words) {
     else if (mode == "occupancy") occupancy();
     else if (mode == "profiler-calls") profilerCalls();
     else if (mode == "windows-under-graphs") windowsUnderGraphs(atoi(words[2]));
+    else if (mode == "windows-under-loads") windowsUnderLoads(atoi(words[2]));
     else if (mode == "slowly") slowly(atoi(words[2]));
     else if (mode == "prompted") prompted();
     else if (mode == "steady") steady(atoi(words[2]), atoi(words[3]), count > 4);

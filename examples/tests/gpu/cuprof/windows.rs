@@ -23,6 +23,7 @@ pub fn cases() -> Vec<Case> {
         a_pause_during_a_wait_leaves_later_calls_their_ids,
         a_graph_that_was_made_in_a_window_ends_with_it,
         #[shared] windows_end_while_another_thread_launches_graphs,
+        #[shared] windows_open_and_end_while_another_thread_loads_modules,
         a_duty_estimates_the_totals,
         #[shared] a_duty_gives_no_estimate_for_a_short_job,
     ]
@@ -159,6 +160,14 @@ fn windows_end_while_another_thread_launches_graphs() -> Result<()> {
     assert_eq!(report.column("processes", "windows"), json!([100]));
     assert_eq!(report.row("kernels", "tick")?["count"], 100, "{report}");
     assert!(!report.rows("graphs").is_empty(), "{report}");
+    Ok(())
+}
+
+fn windows_open_and_end_while_another_thread_loads_modules() -> Result<()> {
+    let (cuprof, _) = record(&["--profiler-api"], &["windows-under-loads", "100"])?;
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.column("processes", "windows"), json!([100]));
+    assert_eq!(report.row("kernels", "tick")?["count"], 100, "{report}");
     Ok(())
 }
 
