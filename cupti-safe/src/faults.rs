@@ -74,9 +74,10 @@ faults! {
     ModuleLoadDeadlock {
         releases: Before(Version::new(13, 0)),
         functions: [cuptiActivityEnable, cuptiActivityDisable],
-        fault: "CUPTI can deadlock if `Kernel` and `SerialKernel` are swapped while another thread \
+        fault: "CUPTI can deadlock if the tracing of kernels is switched while another thread \
             loads a module. 12.6 does this, and the others are suspect",
-        remedy: "holds back the calls that can load a module while a launch is measured",
+        remedy: "holds back the calls that can load a module as a trace starts or stops, and while \
+            a launch is measured",
     }
     StuckCorrelationId {
         releases: Between(Version::new(12, 8), Version::new(13, 4)),

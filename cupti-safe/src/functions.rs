@@ -62,6 +62,20 @@ pub(crate) fn ignore_unknown_function(switched: Result<()>) -> Result<()> {
     }
 }
 
+/// Returns whether a function of the driver can load a module. Under lazy loading, even reading a
+/// kernel's attribute can.
+pub(crate) fn can_load_module(function: &str) -> bool {
+    let stems = [
+        "cuModule",
+        "cuLibrary",
+        "cuKernel",
+        "cuFunc",
+        "cuOccupancy",
+        "cuGraphInstantiate",
+    ];
+    stems.iter().any(|stem| function.starts_with(stem))
+}
+
 /// Strips the suffixes that CUDA's headers add for a function's version and for per-thread default
 /// streams.
 pub(crate) fn source_name(mut symbol: &str) -> &str {

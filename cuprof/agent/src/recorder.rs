@@ -149,7 +149,7 @@ impl Recorder {
             TraceGuards::start(functions).ok()
         } else {
             // `cuprof pause`, or a profiler of the program's, can stop the one window at any time.
-            Some(TraceGuards::for_graph_launches())
+            Some(TraceGuards::for_early_stop())
         };
         lock(&self.state).guards = guards;
     }

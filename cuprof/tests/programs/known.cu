@@ -205,18 +205,32 @@ void windowsUnderGraphs(int windows) {
     windowsBeside(windows, [&] { cudaGraphLaunch(instance, stream), cudaStreamSynchronize(stream); });
 }
 
-bool loadAndUnloadModule() {
+const char *const EMPTY_PTX = ".version 7.0\n.target sm_70\n.address_size 64\n.entry nothing() { ret; }";
+
+// Returns whether the driver's function succeeds. This program is not linked with the driver.
+template <class... Arguments> bool callDriver(const char *name, Arguments... arguments) {
     static void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-    auto load = (int (*)(void **, const char *))dlsym(driver, "cuModuleLoadData");
-    auto unload = (int (*)(void *))dlsym(driver, "cuModuleUnload");
-    void *module;
-    return !load(&module, ".version 7.0\n.target sm_70\n.address_size 64\n.entry nothing() { ret; }") && !unload(module);
+    return !((int (*)(Arguments...))dlsym(driver, name))(arguments...);
 }
 
-void windowsUnderLoads(int windows) {
+bool loadAndUnloadModule() {
+    void *module;
+    return callDriver("cuModuleLoadData", &module, EMPTY_PTX) && callDriver("cuModuleUnload", module);
+}
+
+// A library's module is loaded inside the first launch of its kernel.
+bool launchFromNewLibrary() {
+    void *library, *kernel, *none = nullptr;
+    return callDriver("cuLibraryLoadData", &library, EMPTY_PTX, none, none, 0, none, none, 0) &&
+           callDriver("cuLibraryGetKernel", &kernel, library, "nothing") &&
+           callDriver("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, none, none, none) &&
+           !cudaStreamSynchronize(nullptr) && callDriver("cuLibraryUnload", library);
+}
+
+void windowsUnderLoads(int windows, bool isLazy) {
     finish();
-    windowsBeside(windows, [] {
-        if (cudaSetDevice(0) != cudaSuccess || !loadAndUnloadModule()) abort();
+    windowsBeside(windows, [&] {
+        if (cudaSetDevice(0) || !(isLazy ? launchFromNewLibrary() : loadAndUnloadModule())) abort();
     });
 }
 
@@ -382,7 +396,7 @@ int main(int count, char **words) {
     else if (mode == "occupancy") occupancy();
     else if (mode == "profiler-calls") profilerCalls();
     else if (mode == "windows-under-graphs") windowsUnderGraphs(atoi(words[2]));
-    else if (mode == "windows-under-loads") windowsUnderLoads(atoi(words[2]));
+    else if (mode == "windows-under-loads") windowsUnderLoads(atoi(words[2]), count > 3);
     else if (mode == "slowly") slowly(atoi(words[2]));
     else if (mode == "prompted") prompted();
     else if (mode == "steady") steady(atoi(words[2]), atoi(words[3]), count > 4);

@@ -30,8 +30,9 @@
 //! A trace may stop at any moment. Some CUPTI releases need help with that, so under them a trace
 //! has [callbacks](crate::callback) of its own while it runs:
 //!
-//! - Before 13.0 Update 1, CUPTI can deadlock with the launch of a graph. So a trace of kernels
-//!   waits for such launches as it stops, and holds back new ones. If a launch does not return in
+//! - Before 13.0 Update 1, CUPTI can deadlock with the launch of a graph. Before 13.0, it can also
+//!   deadlock with the load of a module, which a kernel's first launch may do. So a trace of kernels
+//!   waits for such calls as it stops, and holds back new ones. If a call does not return in
 //!   5 s, or another tool has the callbacks, the trace ends all the same. CUPTI then goes on
 //!   recording kernels, which are discarded, until a later trace can switch them off.
 //! - From 12.8 to 13.4, a call that is under way may pass its correlation id on to all the later

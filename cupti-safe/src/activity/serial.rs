@@ -10,7 +10,7 @@
 use std::sync::Mutex;
 
 use super::Kind;
-use super::guards::GraphBarrier;
+use super::guards::{Barriers, Hazard, Hold};
 use crate::{Error, Result, ffi};
 
 #[derive(Debug)]
@@ -49,9 +49,9 @@ fn change(change: impl FnOnce(&mut State)) -> Result<()> {
     if before == after {
         return Ok(());
     }
-    // A trace that stops holds back graph launches itself.
+    // A trace that starts or stops holds back calls itself, and a `LaunchBarrier` holds back loads.
     let is_swap = before.is_some() && after.is_some();
-    let _hold = is_swap.then(GraphBarrier::hold).transpose()?;
+    let _hold = is_swap.then(hold_graph_launches).transpose()?;
     state.enabled = after;
     let switched = switch(before, after);
     match &switched {
@@ -61,6 +61,12 @@ fn change(change: impl FnOnce(&mut State)) -> Result<()> {
         _ => {}
     }
     switched
+}
+
+fn hold_graph_launches() -> Result<Hold> {
+    let hazards = [Hazard::GraphLaunch];
+    let hold = Barriers::start_late(&hazards)?.hold(&hazards);
+    hold.ok_or(Error::GraphLaunchUnderWay)
 }
 
 fn switch(from: Option<Kind>, to: Option<Kind>) -> Result<()> {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::call_filter::CallFilter;
 use super::flush::{self, Flush};
-use super::guards::{self, CorrelationGuard, GraphBarrier, Hold, KindsLeftOn};
+use super::guards::{self, Barriers, CorrelationGuard, Hazard, Hold, KindsLeftOn};
 use super::pool::{Pool, SMALLEST_LIMIT};
 use super::setting::Applied;
 use super::{Batch, Kind, Loss, Setting, buffer_callbacks, other_tools};
@@ -97,7 +97,7 @@ pub(super) struct Session {
     applied: Vec<Applied>,
     /// Whether the process is about to end.
     pub is_exiting: bool,
-    graph_barrier: Option<Arc<GraphBarrier>>,
+    barriers: Barriers,
     correlation_guard: Option<Arc<CorrelationGuard>>,
     /// The calls that need a guard if the trace stops before the process exits.
     unguarded_calls: Option<BTreeSet<Function>>,
@@ -136,7 +136,7 @@ impl Session {
             was_taken_over: false,
             applied: Vec::new(),
             is_exiting: false,
-            graph_barrier: left_on.barrier,
+            barriers: left_on.barriers,
             correlation_guard: None,
             unguarded_calls: None,
             _cupti,
@@ -191,13 +191,13 @@ impl Session {
         }
         self.correlation_guard = calls.and_then(CorrelationGuard::start);
         if request.kinds.iter().any(|&kind| is_of_kernels(kind)) {
-            self.graph_barrier = GraphBarrier::start();
+            self.barriers = Barriers::start(&Hazard::ALL);
         }
     }
 
     /// Leaves the subscription to other tools, for a trace that stops only as the process exits.
     pub fn end_guards(&mut self) {
-        (self.graph_barrier, self.correlation_guard) = (None, None);
+        (self.barriers, self.correlation_guard) = (Barriers::default(), None);
     }
 
     fn enable_calls(
@@ -228,6 +228,8 @@ impl Session {
     }
 
     fn enable(&mut self, kind: Kind) -> Result<()> {
+        // A call that does not return in time most likely waits for the GPU, so the trace starts anyway.
+        let _hold = is_of_kernels(kind).then(|| Barriers::running().hold(&Hazard::LOADS));
         kind.enable()?;
         self.enabled_kinds.insert(kind);
         self.needs_last_flush = true;
@@ -269,7 +271,7 @@ impl Session {
     /// switching them off could deadlock.
     fn disable_all(&mut self) -> Result<()> {
         let mut result = Ok(());
-        let hold = self.hold_graph_launches();
+        let hold = self.hold_calls();
         let can_disable = |&kind: &Kind| hold.is_some() || !is_of_kernels(kind);
         let kinds: BTreeSet<_>;
         (kinds, self.enabled_kinds) = self.enabled_kinds.iter().copied().partition(can_disable);
@@ -280,20 +282,20 @@ impl Session {
             result = result.and(switch(function, false));
         }
         if self.enabled_kinds.is_empty() {
-            self.graph_barrier = None;
+            self.barriers = Barriers::default();
         }
         result
     }
 
-    /// Holds back graph launches. Returns `None` if no kernels are traced, or if it is not safe to
-    /// switch them off now.
-    fn hold_graph_launches(&mut self) -> Option<Hold> {
+    /// Holds back the calls that could deadlock. Returns `None` if no kernels are traced, or if it is
+    /// not safe to switch them off now.
+    fn hold_calls(&mut self) -> Option<Hold> {
         let has_kernels = self.enabled_kinds.iter().any(|&kind| is_of_kernels(kind));
         if !has_kernels || self.is_exiting && Fault::GraphLaunchDeadlock.is_present() {
             return None;
         }
-        self.graph_barrier = GraphBarrier::start_late();
-        GraphBarrier::hold().ok()
+        self.barriers = Barriers::start_late(&Hazard::ALL).ok()?;
+        self.barriers.hold(&Hazard::ALL)
     }
 
     /// Registers this crate's buffer callbacks again, in case another tool has replaced them. A
@@ -317,11 +319,11 @@ impl Session {
         let calls_before = buffer_callbacks::callback_count();
         let mut result = self.switch_off();
         if !self.enabled_kinds.is_empty() {
-            let (kinds, barrier) = (
+            let (kinds, barriers) = (
                 mem::take(&mut self.enabled_kinds),
-                self.graph_barrier.take(),
+                mem::take(&mut self.barriers),
             );
-            KindsLeftOn { kinds, barrier }.store();
+            KindsLeftOn { kinds, barriers }.store();
         }
         if mem::take(&mut self.needs_last_flush) {
             result = result.and(flush::now(Flush::Everything));

@@ -7,7 +7,7 @@ use std::{ptr, thread};
 
 use anyhow::Result;
 use cudarc::driver::CudaContext;
-use cupti_safe::activity::{Kind, Trace, TraceBuilder};
+use cupti_safe::activity::{Kind, Trace, TraceBuilder, TraceGuards};
 use cupti_safe::callback::{Call, Callbacks};
 use cupti_safe::sys::{CUPTI_SUCCESS, CUpti_CallbackDomain, CUpti_SubscriberHandle, Cupti};
 use cupti_safe::{Functions, Library};
@@ -20,6 +20,8 @@ pub fn cases() -> Vec<Case> {
     let with_deadlock = on_fake(Release::new(12, 9), &[], || {
         cases!["trace_guards":
             a_stop_waits_for_a_graph_launch,
+            a_stop_waits_for_a_call_that_can_load_a_module,
+            a_start_waits_for_a_call_that_can_load_a_module,
             a_stop_waits_for_a_graph_launch_of_a_handler,
             a_launch_that_does_not_return_leaves_kernels_to_the_next_trace,
             an_exit_waits_for_no_launch,
@@ -68,6 +70,33 @@ fn a_stop_waits_for_a_graph_launch() -> Result<()> {
         finish_during(trace, CallUnderWay::begin(&context, launch_graph)?)?;
     }
     assert!(subscribe_as_another_tool()?.is_some());
+    Ok(())
+}
+
+fn unload_module(context: &Arc<CudaContext>) -> Result<()> {
+    Ok(context.load_module("".into()).map(drop)?)
+}
+
+fn a_stop_waits_for_a_call_that_can_load_a_module() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    for call in [launch_only, unload_module] {
+        finish_during(kernels().start()?, CallUnderWay::begin(&context, call)?)?;
+    }
+    let _guards = TraceGuards::for_early_stop();
+    let trace = kernels().until_exit().start()?;
+    finish_during(trace, CallUnderWay::begin(&context, unload_module)?)
+}
+
+fn a_start_waits_for_a_call_that_can_load_a_module() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    let _guards = TraceGuards::start(Functions::launches())?;
+    let call = CallUnderWay::begin(&context, unload_module)?;
+    let starting = thread::spawn(|| kernels().start());
+    thread::sleep(Duration::from_millis(300));
+    call.finish()?;
+    let trace = starting.join().unwrap()?;
+    launch_only(&context)?;
+    assert_eq!(trace.finish()?.len(), 1);
     Ok(())
 }
 

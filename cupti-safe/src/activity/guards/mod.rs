@@ -3,14 +3,14 @@
 //! Each guard works around a fault of some CUPTI releases, and does nothing under the others.
 //! The guards need callbacks. A trace runs without them if another tool has the subscription.
 
+mod barriers;
 mod correlation;
-mod graph_launches;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
+pub(super) use barriers::{Barriers, Hazard, Hold};
 pub(super) use correlation::{CorrelationGuard, followed_for_work};
-pub(super) use graph_launches::{GraphBarrier, Hold};
 
 use super::Kind;
 use crate::in_use::InUse;
@@ -24,7 +24,7 @@ use crate::{Functions, Result, ffi};
 #[derive(Debug)]
 #[must_use = "dropping it stops the guards"]
 pub struct TraceGuards {
-    _graphs: Option<Arc<GraphBarrier>>,
+    _barriers: Barriers,
     _correlation: Option<Arc<CorrelationGuard>>,
     _cupti: InUse,
 }
@@ -34,18 +34,18 @@ impl TraceGuards {
     pub fn start(functions: Functions) -> Result<Self> {
         Ok(Self {
             _cupti: InUse::by("the guards of traces"),
-            _graphs: GraphBarrier::start(),
+            _barriers: Barriers::start(&Hazard::ALL),
             _correlation: CorrelationGuard::start((functions | followed_for_work()).resolve()?),
         })
     }
 
-    /// Starts only the guard against a deadlock with a graph's launch, which costs nothing at other
-    /// calls. That guard makes a trace [until exit](super::TraceBuilder::until_exit) safe to stop
-    /// early.
-    pub fn for_graph_launches() -> Self {
+    /// Starts only the guards against a deadlock with a graph's launch or a module's load, which cost
+    /// nothing at a kernel's launch. They make a trace [until exit](super::TraceBuilder::until_exit)
+    /// safe to stop early.
+    pub fn for_early_stop() -> Self {
         Self {
             _cupti: InUse::by("the guards of traces"),
-            _graphs: GraphBarrier::start(),
+            _barriers: Barriers::start(&[Hazard::ModuleLoad, Hazard::GraphLaunch]),
             _correlation: None,
         }
     }
@@ -55,7 +55,7 @@ impl TraceGuards {
     /// that call's correlation id.
     pub fn release_subscription() {
         if let Some(left_on) = ffi::lock(&LEFT_ON).as_mut() {
-            left_on.barrier = None;
+            left_on.barriers = Barriers::default();
         }
         correlation::stop_lingering();
     }
@@ -65,8 +65,8 @@ impl TraceGuards {
 #[derive(Debug, Default)]
 pub(super) struct KindsLeftOn {
     pub kinds: BTreeSet<Kind>,
-    /// The barrier that knows which launch was in the way.
-    pub barrier: Option<Arc<GraphBarrier>>,
+    /// The barriers that know which call was in the way.
+    pub barriers: Barriers,
 }
 
 static LEFT_ON: Mutex<Option<KindsLeftOn>> = Mutex::new(None);

@@ -11,6 +11,7 @@ use super::queue::{Access, Queue, Ticket};
 use crate::attached::Attached;
 use crate::callback::{Call, Callbacks};
 use crate::faults::Fault;
+use crate::functions::can_load_module;
 use crate::range_profiler::object::Object;
 use crate::range_profiler::unloads::is_unload;
 use crate::{Api, ContextId, DeviceId, Error, Functions, Library, Result, ffi};
@@ -214,20 +215,6 @@ impl Calls {
         }
         ticket
     }
-}
-
-/// Returns whether a function of the driver can load a module. Under lazy loading, even reading a
-/// kernel's attribute can.
-fn can_load_module(function: &str) -> bool {
-    let stems = [
-        "cuModule",
-        "cuLibrary",
-        "cuKernel",
-        "cuFunc",
-        "cuOccupancy",
-        "cuGraphInstantiate",
-    ];
-    stems.iter().any(|stem| function.starts_with(stem))
 }
 
 fn begins_capture(function: &str) -> bool {

@@ -23,7 +23,7 @@ pub fn cases() -> Vec<Case> {
         a_pause_during_a_wait_leaves_later_calls_their_ids,
         a_graph_that_was_made_in_a_window_ends_with_it,
         #[shared] windows_end_while_another_thread_launches_graphs,
-        #[shared] windows_open_and_end_while_another_thread_loads_modules,
+        windows_open_and_end_while_another_thread_loads_modules,
         a_duty_estimates_the_totals,
         #[shared] a_duty_gives_no_estimate_for_a_short_job,
     ]
@@ -164,10 +164,16 @@ fn windows_end_while_another_thread_launches_graphs() -> Result<()> {
 }
 
 fn windows_open_and_end_while_another_thread_loads_modules() -> Result<()> {
-    let (cuprof, _) = record(&["--profiler-api"], &["windows-under-loads", "100"])?;
-    let report = cuprof.report(&[])?;
-    assert_eq!(report.column("processes", "windows"), json!([100]));
-    assert_eq!(report.row("kernels", "tick")?["count"], 100, "{report}");
+    let mut runs = vec![&["windows-under-loads", "100"][..]];
+    // Libraries came with CUDA 12.
+    if Library::load()?.version().major() >= 12 {
+        runs.push(&["windows-under-loads", "100", "lazily"]);
+    }
+    for arguments in runs {
+        let report = record(&["--profiler-api"], arguments)?.0.report(&[])?;
+        assert_eq!(report.column("processes", "windows"), json!([100]));
+        assert_eq!(report.row("kernels", "tick")?["count"], 100, "{report}");
+    }
     Ok(())
 }
 
