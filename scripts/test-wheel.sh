@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 tools=$PWD/target/wheel-test-tools
-scripts/fetch-conda.sh "$tools" auditwheel=6.6.0 gxx_impl_linux-64=14 patchelf sysroot_linux-64=2.28
+scripts/fetch-conda.sh "$tools" auditwheel=6.6.0 gxx_impl_linux-64=14 patchelf sysroot_linux-64=2.28 uv
 old_glibc=$tools/x86_64-conda-linux-gnu/sysroot/lib64
 wheel=$(realpath target/wheels/cuprof-*.whl)
 scratch=$(mktemp -d /tmp/wheel.XXXXXXXX)
@@ -22,7 +22,7 @@ expect() {
 expect 'following platform tag: "manylinux_2_28_x86_64"' \
     "$("$tools/bin/auditwheel" show "$wheel" | tr '\n' ' ')"
 
-# The environment is not activated, as under pipx and uvx, and the home folder has no CUPTI.
+# The environment is not activated, as under pipx, and the home folder has no CUPTI.
 python3 -m venv "$scratch/venv"
 "$scratch/venv/bin/pip" install --quiet --disable-pip-version-check "${wheel}[cu13]"
 cuprof=$scratch/venv/bin/cuprof
@@ -30,6 +30,14 @@ expect 'A step takes' "$(env -i "$cuprof" cuprof/samples/classifier/2-graph.cupr
 checks=$(env -i "$cuprof" doctor || true)
 expect 'injection  yes' "$checks"
 expect "$scratch/venv/lib/" "$checks"
+
+# Under uvx, the job gets the user's Python, unless uvx was asked for the job's packages.
+python_under_uvx() {
+    PATH=$scratch/venv/bin:$PATH UV_CACHE_DIR=$scratch/uv "$tools/bin/uvx" --quiet --directory "$scratch" \
+        --python "$scratch/venv/bin/python" --from "$wheel" "$@" cuprof python -c 'import sys; print(sys.prefix)' 2>/dev/null
+}
+expect "$scratch/venv" "$(python_under_uvx)"
+expect "$scratch/uv/" "$(python_under_uvx --with packaging)"
 
 # cuprof's own tests then run with a copy of the executable, and with programs, that use glibc 2.28.
 # cuprof starts a helper through the loader too, so the path is replaced everywhere, at the same length.

@@ -5,7 +5,7 @@ use std::{env, fmt};
 
 use anyhow::{Context, Result, bail, ensure};
 use cuprof_format::Recording;
-use cupti_safe::{Device, Library};
+use cupti_safe::{Device, Library, Version};
 use serde::Serialize;
 
 use crate::{record, terminal};
@@ -130,7 +130,10 @@ fn record() -> Result<&'static str> {
 }
 
 fn counters() -> Result<&'static str> {
-    ensure!(gpus().is_ok() && cupti().is_ok(), "needs a GPU and a CUPTI");
+    let needed = Version::OLDEST_WITH_COUNTERS;
+    let has_cupti = Library::load().is_ok_and(|cupti| cupti.version() >= needed);
+    ensure!(has_cupti, "needs CUPTI {needed} or later");
+    ensure!(gpus().is_ok(), "needs a GPU");
     record::try_counters(&Device::get(0)?)?;
-    Ok("the first GPU's can be read; only --metrics and --sample need them")
+    Ok("the first GPU's can be read; only --explain, --metrics and --sample need them")
 }

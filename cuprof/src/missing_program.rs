@@ -1,4 +1,4 @@
-//! Guesses what was meant by a program that does not exist.
+//! Guesses what was meant by a program that cannot be run.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -13,9 +13,7 @@ pub fn tip(program: &OsStr, subcommands: &[String]) -> Option<String> {
             format!("A subcommand goes before any flag: cuprof {name} ...")
         }
         Some(name) => format!("Did you mean `cuprof {name}`?"),
-        None if word.ends_with(".py") && Path::new(word).is_file() => {
-            format!("Name the interpreter too: cuprof python {quoted}")
-        }
+        None if is_python_script(word) => tip_for_script(program)?,
         None if word.contains('/') && Path::new(word).exists() => {
             "The file exists, so the interpreter that it names is missing.".into()
         }
@@ -26,4 +24,15 @@ pub fn tip(program: &OsStr, subcommands: &[String]) -> Option<String> {
         None if word.contains('=') => "Set variables before the word cuprof.".into(),
         None => return None,
     })
+}
+
+/// Returns advice about `program` if it is a Python script, which may not be executable by itself.
+pub fn tip_for_script(program: &OsStr) -> Option<String> {
+    let word = program.to_str().filter(|word| is_python_script(word))?;
+    let quoted = shlex::try_quote(word).ok()?;
+    Some(format!("Name the interpreter too: cuprof python {quoted}"))
+}
+
+fn is_python_script(word: &str) -> bool {
+    word.ends_with(".py") && Path::new(word).is_file()
 }

@@ -18,6 +18,7 @@ mod shared;
 mod sockets;
 mod summary;
 mod uninjected;
+mod uvx;
 pub mod witness;
 
 use std::env;
@@ -33,8 +34,8 @@ use cuprof_agent::command_line::command_line;
 use cuprof_agent::protocol::{Config, Measuring};
 use cuprof_format::Run;
 
-use crate::os;
 use crate::terminal::say;
+use crate::{missing_program, os};
 pub use args::Args;
 use args::Graphs;
 use collector::Collector;
@@ -67,7 +68,13 @@ pub fn main(args: &Args, tip_for_missing: fn(&OsStr) -> Option<String>) -> Resul
         Ok(recorded) => recorded,
         Err(error) => {
             let cannot_run: program::CannotRun = error.downcast()?;
-            match tip_for_missing(&args.command[0]).filter(|_| cannot_run.is_missing()) {
+            let program = &args.command[0];
+            let tip = if cannot_run.is_missing() {
+                tip_for_missing(program)
+            } else {
+                missing_program::tip_for_script(program)
+            };
+            match tip {
                 Some(tip) => say(format_args!("{cannot_run}\n{tip}")),
                 None => say(&cannot_run),
             }
@@ -117,6 +124,7 @@ pub fn record(args: &Args, on_start: impl FnOnce()) -> Result<Recorded> {
     };
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
+    command.envs(uvx::users_path(&own_file).map(|path| ("PATH", path)));
     os::descriptors::raise_limit_except_for(&mut command);
     let server =
         Server::start(&config, schedule, args.paused).context("cannot listen for the program")?;

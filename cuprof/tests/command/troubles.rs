@@ -94,6 +94,26 @@ fn a_command_that_cannot_run_has_a_shells_status_and_leaves_no_file() -> Result<
 }
 
 #[test]
+fn a_script_that_is_not_executable_gets_a_tip() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    fs::write(cuprof.folder().join("train.py"), "")?;
+    let output = cuprof.record(&[])?.arg("./train.py").output()?;
+    assert_eq!(output.status.code(), Some(126));
+    assert_contains(text(&output.stderr), "cuprof python ./train.py");
+    Ok(())
+}
+
+#[test]
+fn the_doctor_names_the_cupti_that_counters_need() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let mut command = cuprof.command()?;
+    Libcuda::Absent.select(command.env("CUPTI_PATH", Release::new(12, 4).folder()?))?;
+    let output = command.arg("doctor").output()?;
+    assert_contains(text(&output.stdout), "counters   no   needs CUPTI 12.6");
+    Ok(())
+}
+
+#[test]
 fn a_stranger_gets_no_answer() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let mut command = cuprof.record(&[])?;
