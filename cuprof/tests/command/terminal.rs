@@ -75,6 +75,47 @@ fn bash_completes_a_flag() -> Result<()> {
     Ok(())
 }
 
+/// Types each argument and a tab into an interactive zsh, and prints the lines that result.
+const TYPE_INTO_ZSH: &str = r#"
+    zmodload zsh/zpty
+    zpty shell zsh -f
+    zpty -w shell 'autoload -U compinit; compinit -u -D; source ./_cuprof'
+    zpty -w shell 'keep() { print -r -- $BUFFER >>lines; BUFFER= }; zle -N keep; bindkey "^T" keep'
+    zpty -w shell 'print rea""dy'
+    zpty -r shell seen '*ready*'
+    for line; do zpty -wn shell $line$'\t\C-t'; done
+    zpty -w shell exit
+    zpty -r shell >/dev/null
+    cat lines
+"#;
+
+#[test]
+#[ignore = "needs zsh"]
+fn zsh_completes_with_and_without_a_subcommand() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    let script = stdout_of(&mut typed(&cuprof, "completions zsh")?)?;
+    for (name, text) in [("_cuprof", &*script), ("my-run.cuprof", ""), ("job.py", "")] {
+        fs::write(cuprof.folder().join(name), text)?;
+    }
+    let cases = [
+        ("cuprof completi", "ons"),
+        ("cuprof my-r", "un.cuprof"),
+        ("cuprof --expl", "ain"),
+        ("cuprof --stacks na", "tive"),
+        ("cuprof report my-r", "un.cuprof"),
+        ("cuprof my-run.cuprof --who", "le-run"),
+        ("cuprof some-python jo", "b.py"),
+        ("cuprof --explain some-python jo", "b.py"),
+    ];
+    let mut zsh = Command::new("timeout");
+    zsh.args(["60", "zsh", "-fc", TYPE_INTO_ZSH, "zsh"]);
+    zsh.args(cases.map(|(typed, _)| typed));
+    let lines = stdout_of(zsh.current_dir(cuprof.folder()).env("TERM", "xterm"))?;
+    let expected = cases.map(|(typed, rest)| format!("{typed}{rest} \n"));
+    assert_eq!(lines, expected.concat());
+    Ok(())
+}
+
 #[test]
 fn each_subcommand_has_a_man_page() -> Result<()> {
     let cuprof = Cuprof::new()?;
