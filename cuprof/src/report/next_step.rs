@@ -18,9 +18,13 @@ pub struct NextStep {
     pub command: String,
 }
 
-/// Returns the next step after recording. `report` is of that one recording.
-pub fn after(report: &Report) -> NextStep {
+/// Returns the next step after recording. `report` is of that one recording. After a command that
+/// failed before it used CUDA, the next step is not cuprof's.
+pub fn after(report: &Report) -> Option<NextStep> {
     let recording = &report.recordings[0];
+    if report.processes.is_empty() && recording.exit_status.is_some_and(|status| status != 0) {
+        return None;
+    }
     let program = (recording.command.as_deref())
         .filter(|command| can_be_pasted(command))
         .unwrap_or("COMMAND");
@@ -50,7 +54,7 @@ pub fn after(report: &Report) -> NextStep {
         let command = format!("cuprof --explain -- {program}");
         ("ask why the heaviest kernels take their time", command)
     };
-    NextStep { purpose, command }
+    Some(NextStep { purpose, command })
 }
 
 /// Returns the flag that selects the last few steady steps, since a long run makes a large page.

@@ -43,8 +43,10 @@ pub fn summary(report: &Report, screen: Screen) -> String {
         }
         None => render(report, screen),
     };
+    let Some(NextStep { purpose, command }) = next_step::after(report) else {
+        return text;
+    };
     // The command stays on one line, so that it can be copied.
-    let NextStep { purpose, command } = next_step::after(report);
     format!(
         "{text}\nNext, {purpose}:\n{}",
         screen.painted(CODE, &format!("  {command}"))

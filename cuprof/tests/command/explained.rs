@@ -80,7 +80,7 @@ fn a_plain_recording_is_not_added_to_an_explained_one() -> Result<()> {
 fn recordings_whose_diagnoses_differ_are_pointed_out() -> Result<()> {
     let both = report("transpose-3.cuprof transpose-1.cuprof")?;
     both.assert_complete_with_warning("transpose has different diagnoses");
-    report("transpose-1.cuprof products.cuprof")?.assert_whole();
+    report("transpose-1.cuprof products.cuprof")?.assert_complete_with_warning("separate runs");
     Ok(())
 }
 

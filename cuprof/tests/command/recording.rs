@@ -32,7 +32,10 @@ fn the_programs_streams_and_status_are_its_own() -> Result<()> {
         text(&output.stderr).starts_with("--to stderr\n\ntest.cuprof"),
         "{output:?}"
     );
-    assert_contains(text(&output.stderr), "no process used CUDA");
+    assert!(
+        text(&output.stderr).ends_with("no process used CUDA before the command failed\n"),
+        "{output:?}"
+    );
     Ok(())
 }
 

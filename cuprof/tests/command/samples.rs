@@ -80,7 +80,7 @@ fn each_has_what_its_program_did() -> Result<()> {
     assert_eq!(operators.row("ranges", "aten::addmm")?["kernels"], 10);
 
     let pair = report("before.cuprof after.cuprof")?;
-    pair.assert_whole();
+    pair.assert_complete_with_warning("separate runs");
     assert_eq!(pair.column("kernels", "count"), json!([200, 200]));
     Ok(())
 }

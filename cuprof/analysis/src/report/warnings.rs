@@ -233,8 +233,11 @@ fn of_untraced(recording: &Recording) -> Option<String> {
 
 fn why_empty(recording: &Recording) -> Option<&'static str> {
     let is_running = recording.end.is_some_and(|end| end.status.is_none());
+    let has_failed = recording.end.is_some_and(|end| end.status != Some(0));
     if recording.processes.is_empty() && is_running {
         Some("no process had used CUDA when --duration was over")
+    } else if recording.processes.is_empty() && has_failed {
+        Some("no process used CUDA before the command failed")
     } else if recording.processes.is_empty() {
         Some(
             "no process used CUDA\nIf one did, it was not started by the command, or lost its environment on the way.",
