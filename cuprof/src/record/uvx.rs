@@ -14,7 +14,12 @@ pub fn users_path(own_file: &Path) -> Option<OsString> {
     let path = env::var_os("PATH")?;
     let mut folders = env::split_paths(&path);
     let bin = folders.next()?.canonicalize().ok()?;
-    let is_for_cuprof = own_file.parent() == Some(&bin) && has_only_cuprof(bin.parent()?)?;
+    let environment = bin.parent()?;
+    // `uv run` activates the project's environment, which is the user's own.
+    let active = env::var_os("VIRTUAL_ENV").and_then(|folder| fs::canonicalize(folder).ok());
+    let is_for_cuprof = own_file.parent() == Some(&bin)
+        && active.as_deref() != Some(environment)
+        && has_only_cuprof(environment)?;
     is_for_cuprof.then(|| env::join_paths(folders).ok())?
 }
 

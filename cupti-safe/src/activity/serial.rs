@@ -49,7 +49,8 @@ fn change(change: impl FnOnce(&mut State)) -> Result<()> {
     if before == after {
         return Ok(());
     }
-    // A trace that starts or stops holds back calls itself, and a `LaunchBarrier` holds back loads.
+    // A trace that starts or stops holds back calls itself. A swap leaves loads to the `LaunchBarrier`,
+    // since a thread that waits there may count as under way here.
     let is_swap = before.is_some() && after.is_some();
     let _hold = is_swap.then(hold_graph_launches).transpose()?;
     state.enabled = after;
@@ -64,9 +65,8 @@ fn change(change: impl FnOnce(&mut State)) -> Result<()> {
 }
 
 fn hold_graph_launches() -> Result<Hold> {
-    let hazards = [Hazard::GraphLaunch];
-    let hold = Barriers::start_late(&hazards)?.hold(&hazards);
-    hold.ok_or(Error::GraphLaunchUnderWay)
+    let hold = Barriers::start_late(&[Hazard::GraphLaunch])?.hold();
+    (hold.is_drained.then_some(hold)).ok_or(Error::GraphLaunchUnderWay)
 }
 
 fn switch(from: Option<Kind>, to: Option<Kind>) -> Result<()> {

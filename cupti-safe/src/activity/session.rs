@@ -228,8 +228,7 @@ impl Session {
     }
 
     fn enable(&mut self, kind: Kind) -> Result<()> {
-        // A call that does not return in time most likely waits for the GPU, so the trace starts anyway.
-        let _hold = is_of_kernels(kind).then(|| Barriers::running().hold(&Hazard::LOADS));
+        let _hold = is_of_kernels(kind).then(Barriers::hold_for_start);
         kind.enable()?;
         self.enabled_kinds.insert(kind);
         self.needs_last_flush = true;
@@ -295,7 +294,7 @@ impl Session {
             return None;
         }
         self.barriers = Barriers::start_late(&Hazard::ALL).ok()?;
-        self.barriers.hold(&Hazard::ALL)
+        Some(self.barriers.hold()).filter(|hold| hold.is_drained)
     }
 
     /// Registers this crate's buffer callbacks again, in case another tool has replaced them. A

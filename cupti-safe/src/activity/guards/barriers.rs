@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::callback::{Call, Callbacks};
 use crate::faults::Fault;
@@ -15,9 +15,9 @@ use crate::{Api, Functions, Library, Result, ffi};
 
 /// How long a switch waits for the calls that are under way.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long a call waits for a switch. CUPTI 12 waits for the queued kernels as it stops, and one
-/// of those may depend on the call.
-const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a switch holds calls back. CUPTI 12 waits for the queued kernels as it stops, and one
+/// of those may depend on such a call.
+const HOLD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A kind of call that can deadlock with a switch.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,8 +30,6 @@ pub enum Hazard {
 
 impl Hazard {
     pub const ALL: [Self; 3] = [Self::KernelLaunch, Self::ModuleLoad, Self::GraphLaunch];
-    /// A trace holds these back as it starts, too.
-    pub const LOADS: [Self; 2] = [Self::KernelLaunch, Self::ModuleLoad];
 
     fn is_present(self) -> bool {
         match self {
@@ -67,10 +65,9 @@ impl Hazard {
 static CURRENT: Mutex<[Weak<Barrier>; Hazard::ALL.len()]> =
     Mutex::new([const { Weak::new() }; Hazard::ALL.len()]);
 
-/// Counts the calls of one kind that are under way, and can hold back new ones.
+/// Follows the calls of one kind that are under way, and can hold back new ones.
 #[derive(Debug)]
 struct Barrier {
-    hazard: Hazard,
     calls: Arc<Calls>,
     _callbacks: Callbacks,
 }
@@ -83,7 +80,6 @@ impl Barrier {
         let on_entry = move |_: &Call| CallUnderWay::begin(for_handler.clone());
         let builder = Callbacks::builder().on_call_where(is_followed, on_entry, |_, _| {});
         Ok(Self {
-            hazard,
             calls,
             _callbacks: builder.start_trace_guard()?,
         })
@@ -106,14 +102,12 @@ impl Barriers {
         Self::current_or_new(hazards, Hazard::unseen_call_time)
     }
 
-    /// Returns the barriers that someone has started.
-    pub fn running() -> Self {
-        Self(
-            ffi::lock(&CURRENT)
-                .iter()
-                .filter_map(Weak::upgrade)
-                .collect(),
-        )
+    /// Holds back loads while a trace starts, unless nobody has asked for barriers. A trace starts
+    /// even if a call does not return in time, as a launch does not while the GPU's queue is full.
+    pub fn hold_for_start() -> Option<Hold> {
+        let are_wanted = ffi::lock(&CURRENT)[Hazard::ModuleLoad as usize].strong_count() > 0;
+        let loads = [Hazard::KernelLaunch, Hazard::ModuleLoad];
+        Some(are_wanted.then(|| Self::start_late(&loads))?.ok()?.hold())
     }
 
     /// A new barrier holds back its calls for `unseen_call_time` before anyone can use it.
@@ -122,7 +116,7 @@ impl Barriers {
         unseen_call_time: fn(Hazard) -> Duration,
     ) -> Result<Self> {
         let mut current = ffi::lock(&CURRENT);
-        let (mut barriers, mut hold, mut wait) = (Vec::new(), Hold::default(), Duration::ZERO);
+        let (mut barriers, mut hold, mut wait) = (Vec::new(), Hold::new(), Duration::ZERO);
         for &hazard in hazards.iter().filter(|hazard| hazard.is_present()) {
             let barrier = match current[hazard as usize].upgrade() {
                 Some(barrier) => barrier,
@@ -140,66 +134,85 @@ impl Barriers {
         Ok(Self(barriers))
     }
 
-    /// Waits until no call of `hazards` is under way. New calls wait until the result is dropped.
-    /// Returns `None` if a call does not return in time.
-    pub fn hold(&self, hazards: &[Hazard]) -> Option<Hold> {
-        let mut hold = Hold::default();
-        for barrier in (self.0.iter()).filter(|barrier| hazards.contains(&barrier.hazard)) {
+    /// Holds back new calls until the result is dropped, and waits for those that are under way.
+    pub fn hold(&self) -> Hold {
+        let (mut hold, deadline) = (Hold::new(), Instant::now() + DRAIN_TIMEOUT);
+        for barrier in &self.0 {
             hold.add(barrier);
-            let is_busy = |counts: &mut Counts| counts.under_way > 0;
-            if barrier.calls.wait_while(DRAIN_TIMEOUT, is_busy).under_way > 0 {
-                return None;
-            }
+            let is_busy = |threads: &mut Threads| !threads.in_calls.is_empty();
+            let threads = ffi::lock(&barrier.calls.threads);
+            hold.is_drained &= !is_busy(&mut barrier.calls.wait_while(threads, deadline, is_busy));
         }
-        Some(hold)
+        hold
     }
 }
 
 #[derive(Debug, Default)]
 struct Calls {
-    counts: Mutex<Counts>,
+    threads: Mutex<Threads>,
     changed: Condvar,
 }
 
 #[derive(Debug, Default)]
-struct Counts {
-    under_way: usize,
-    /// The threads that hold calls back. Their own calls pass, since CUPTI makes some as it switches.
-    holders: Vec<Thread>,
+struct Threads {
+    /// A thread is listed once for each call of its that is under way.
+    in_calls: Vec<Thread>,
+    /// The threads that hold calls back, each with the time at which those calls go on anyway.
+    holders: Vec<(Thread, Instant)>,
+}
+
+impl Threads {
+    /// Returns until when a new call of `thread` has to wait. A holder would wait for itself, and so
+    /// would a call within a call.
+    fn held_until(&self, thread: Thread) -> Option<Instant> {
+        let is_holder = self.holders.iter().any(|&(holder, _)| holder == thread);
+        let deadline = self.holders.iter().map(|&(_, deadline)| deadline).max();
+        deadline.filter(|_| !is_holder && !self.in_calls.contains(&thread))
+    }
 }
 
 impl Calls {
-    fn wait_while(
+    fn wait_while<'a>(
         &self,
-        timeout: Duration,
-        condition: impl FnMut(&mut Counts) -> bool,
-    ) -> MutexGuard<'_, Counts> {
-        let counts = ffi::lock(&self.counts);
-        let waited = self.changed.wait_timeout_while(counts, timeout, condition);
+        threads: MutexGuard<'a, Threads>,
+        deadline: Instant,
+        condition: impl FnMut(&mut Threads) -> bool,
+    ) -> MutexGuard<'a, Threads> {
+        let timeout = deadline.saturating_duration_since(Instant::now());
+        let waited = self.changed.wait_timeout_while(threads, timeout, condition);
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 }
 
-/// Holds back other threads' new calls while it lives. It stays on the thread that made it.
-#[derive(Debug, Default)]
+/// Holds back other threads' new calls while it lives.
+#[derive(Debug)]
 #[must_use]
-pub struct Hold(Vec<Arc<Barrier>>);
+pub struct Hold {
+    barriers: Vec<Arc<Barrier>>,
+    holder: (Thread, Instant),
+    /// Whether the calls that were under way have all returned.
+    pub is_drained: bool,
+}
 
 impl Hold {
+    fn new() -> Self {
+        Self {
+            barriers: Vec::new(),
+            holder: (Thread::current(), Instant::now() + HOLD_TIMEOUT),
+            is_drained: true,
+        }
+    }
+
     fn add(&mut self, barrier: &Arc<Barrier>) {
-        let mut counts = ffi::lock(&barrier.calls.counts);
-        counts.holders.push(Thread::current());
-        self.0.push(barrier.clone());
+        ffi::lock(&barrier.calls.threads).holders.push(self.holder);
+        self.barriers.push(barrier.clone());
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        for barrier in &self.0 {
-            let holders = &mut ffi::lock(&barrier.calls.counts).holders;
-            if let Some(index) = holders.iter().position(|&one| one == Thread::current()) {
-                holders.swap_remove(index);
-            }
+        for barrier in &self.barriers {
+            remove_one(&mut ffi::lock(&barrier.calls.threads).holders, self.holder);
             barrier.calls.changed.notify_all();
         }
     }
@@ -210,20 +223,29 @@ struct CallUnderWay(Arc<Calls>);
 
 impl CallUnderWay {
     fn begin(calls: Arc<Calls>) -> Self {
-        let is_held = |Counts { holders, .. }: &mut Counts| {
-            !holders.is_empty() && !holders.contains(&Thread::current())
-        };
-        calls.wait_while(CALL_TIMEOUT, is_held).under_way += 1;
+        let (thread, mut threads) = (Thread::current(), ffi::lock(&calls.threads));
+        if let Some(deadline) = threads.held_until(thread) {
+            let is_held = |threads: &mut Threads| threads.held_until(thread).is_some();
+            threads = calls.wait_while(threads, deadline, is_held);
+        }
+        threads.in_calls.push(thread);
+        drop(threads);
         Self(calls)
     }
 }
 
 impl Drop for CallUnderWay {
     fn drop(&mut self) {
-        let mut counts = ffi::lock(&self.0.counts);
-        counts.under_way -= 1;
-        if !counts.holders.is_empty() {
+        let mut threads = ffi::lock(&self.0.threads);
+        remove_one(&mut threads.in_calls, Thread::current());
+        if !threads.holders.is_empty() {
             self.0.changed.notify_all();
         }
+    }
+}
+
+fn remove_one<T: PartialEq>(items: &mut Vec<T>, item: T) {
+    if let Some(index) = items.iter().position(|other| *other == item) {
+        items.swap_remove(index);
     }
 }

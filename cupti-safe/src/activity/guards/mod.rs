@@ -40,8 +40,9 @@ impl TraceGuards {
     }
 
     /// Starts only the guards against a deadlock with a graph's launch or a module's load, which cost
-    /// nothing at a kernel's launch. They make a trace [until exit](super::TraceBuilder::until_exit)
-    /// safe to stop early.
+    /// nothing at a kernel's launch. They are for a trace
+    /// [until exit](super::TraceBuilder::until_exit) that may stop early. Such a stop still allows
+    /// only 20 ms for a kernel's first launch, which may load a module.
     pub fn for_early_stop() -> Self {
         Self {
             _cupti: InUse::by("the guards of traces"),
@@ -83,7 +84,7 @@ impl KindsLeftOn {
 }
 
 /// Removes what finished traces have left behind, so that CUPTI can be detached.
-/// The caller knows that no graph is being launched.
+/// The caller knows that no other thread is in a call that could deadlock.
 pub(crate) fn release_guards() -> Result<()> {
     let left_on = KindsLeftOn::take();
     let results: Vec<_> = left_on.kinds.iter().map(|kind| kind.disable()).collect();
