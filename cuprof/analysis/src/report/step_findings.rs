@@ -12,7 +12,7 @@ use crate::units::time;
 
 /// The same kernels can run a little faster once the gaps between them are gone. A bound allows for
 /// this share of the busy time.
-const KERNEL_SPEEDUP_PERCENT: u64 = 5;
+const KERNEL_SPEEDUP_PERCENT: u64 = 3;
 
 /// A fault is a group of causes of idle time that have one kind of fix.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -283,11 +283,11 @@ impl Steady<'_> {
     }
 
     /// Returns the cost, the most that joining the graphs could save, and the finding. Besides the gaps,
-    /// that saves the copies of each graph's inputs.
+    /// that saves the copies of each graph's inputs. The gaps between queued kernels stay.
     fn graph_break_finding(&self, source: Source) -> (u64, u64, Finding) {
         let idle = self.idle(&[AfterWait, Launches, BetweenGraphs]);
         let copies = sum(self.report.copies.iter().map(|copies| copies.total_ns));
-        let saved = sum([idle, self.idle(&[Host, Queued]), copies]);
+        let saved = sum([idle, self.idle(&[Host]), copies]);
         let finding = Finding {
             kind: "graph_break",
             source,

@@ -94,8 +94,8 @@ fn a_loader_that_delivers_in_bursts_is_part_of_the_step() -> Result<()> {
     assert_eq!(steady_steps(&report), [80, 25_052_000]);
     assert_eq!(report.column("findings", "kind"), json!(["starved"]));
     let bound = report.0["findings"][0]["most_saved_ns"].as_u64();
-    // The loader costs 20 ms a step, and the 5 ms of kernels could get 5% faster.
-    assert!((Some(20_250_000)..Some(20_350_000)).contains(&bound));
+    // The loader costs 20 ms a step, and the 5 ms of kernels could get 3% faster.
+    assert!((Some(20_150_000)..Some(20_250_000)).contains(&bound));
     Ok(())
 }
 
