@@ -223,7 +223,7 @@ bool launchFromNewLibrary() {
     void *library, *kernel, *none = nullptr;
     return callDriver("cuLibraryLoadData", &library, EMPTY_PTX, none, none, 0, none, none, 0) &&
            callDriver("cuLibraryGetKernel", &kernel, library, "nothing") &&
-           callDriver("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, none, none, none) &&
+           !cudaLaunchKernel(kernel, 1, 1, nullptr) &&
            !cudaStreamSynchronize(nullptr) && callDriver("cuLibraryUnload", library);
 }
 

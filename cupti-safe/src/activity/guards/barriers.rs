@@ -22,7 +22,8 @@ const HOLD_TIMEOUT: Duration = Duration::from_secs(60);
 /// A kind of call that can deadlock with a switch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hazard {
-    /// Under lazy loading, a kernel's first launch can load its module.
+    /// Under lazy loading, a kernel's first launch can load its module. CUPTI does that before it
+    /// calls back for the driver's function, so only the runtime's function is seen early enough.
     KernelLaunch,
     ModuleLoad,
     GraphLaunch,
@@ -43,10 +44,11 @@ impl Hazard {
         }
     }
 
-    /// Returns whether the driver's function of this name is such a call.
-    fn includes(self, function: &str) -> bool {
+    fn includes(self, api: Api, function: &str) -> bool {
         match self {
-            Self::KernelLaunch => Functions::driver_launches().contains(Api::Driver, function),
+            Self::KernelLaunch => {
+                Functions::launches().contains(api, function) && function.contains("Kernel")
+            }
             Self::ModuleLoad => can_load_module(function),
             Self::GraphLaunch => function == "cuGraphLaunch",
         }
@@ -76,7 +78,7 @@ impl Barrier {
     fn start(hazard: Hazard) -> Result<Self> {
         let calls = Arc::<Calls>::default();
         let for_handler = calls.clone();
-        let is_followed = |api, name: &str| api == Api::Driver && hazard.includes(name);
+        let is_followed = |api, name: &str| hazard.includes(api, name);
         let on_entry = move |_: &Call| CallUnderWay::begin(for_handler.clone());
         let builder = Callbacks::builder().on_call_where(is_followed, on_entry, |_, _| {});
         Ok(Self {
@@ -139,7 +141,9 @@ impl Barriers {
         let (mut hold, deadline) = (Hold::new(), Instant::now() + DRAIN_TIMEOUT);
         for barrier in &self.0 {
             hold.add(barrier);
-            let is_busy = |threads: &mut Threads| !threads.in_calls.is_empty();
+            // This thread may be in the handler of a driver's call, within a call of the runtime's.
+            let is_other = |&thread: &Thread| thread != Thread::current();
+            let is_busy = |threads: &mut Threads| threads.in_calls.iter().any(is_other);
             let threads = ffi::lock(&barrier.calls.threads);
             hold.is_drained &= !is_busy(&mut barrier.calls.wait_while(threads, deadline, is_busy));
         }
