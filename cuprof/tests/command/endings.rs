@@ -61,6 +61,10 @@ fn exec_loses_nothing_and_neither_does_one_of_a_missing_file() -> Result<()> {
         ("execle", "/bin/sh", "given"),
         ("execlp", "sh", "inherited"),
     ] {
+        // QEMU starts each program through a script, which needs the program's path.
+        if function == "fexecve" && fixtures::emulator().is_some() {
+            continue;
+        }
         let attempt = |file| format!("launch 2 a 9 exec-with {function} {file}");
         let (output, report) = run(
             &[],
