@@ -36,8 +36,8 @@ fn script(shell: Shell, mut command: Command) -> Result<String> {
     Ok(String::from_utf8(script)?)
 }
 
-/// clap's script for zsh cannot tell a subcommand from a program in the same place. So this has clap
-/// complete the subcommands alone, and supplies one that was left out.
+/// clap's script for zsh cannot tell a subcommand from a program in the same place. So this function
+/// has clap complete the subcommands alone, and supplies a subcommand that was left out.
 fn zsh_script(command: &Command) -> Result<String> {
     let subcommands = command.get_subcommands();
     let bare = Command::new("cuprof").subcommands(subcommands.cloned());

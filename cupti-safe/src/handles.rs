@@ -8,7 +8,7 @@ use cupti_sys::{CUcontext, CUstream};
 use crate::{ContextId, GraphId, GraphNodeId, Library, Result, StreamId, Version};
 
 impl GraphId {
-    /// Returns the id by which records refer to the launches of a graph. This needs CUPTI 12.3.
+    /// Returns the id by which records refer to the launches of a graph. This method needs CUPTI 12.3.
     #[cfg(feature = "cudarc")]
     #[doc(alias = "cuptiGetGraphExecId")]
     pub fn of(graph: &cudarc::driver::CudaGraph) -> Result<Self> {
@@ -16,7 +16,7 @@ impl GraphId {
         unsafe { Self::of_raw_exec(graph.cu_graph_exec().cast()) }
     }
 
-    /// Returns the id by which records refer to the launches of a `CUgraphExec`. This needs CUPTI 12.3.
+    /// Returns the id by which records refer to the launches of a `CUgraphExec`. This method needs CUPTI 12.3.
     ///
     /// # Safety
     ///

@@ -1,7 +1,7 @@
 //! Keeps `uvx cuprof python train.py` from running the wrong Python.
 //!
-//! uvx installs cuprof in an environment of its own, and puts that first in `PATH`. The Python there
-//! has none of the job's packages.
+//! uvx installs cuprof in an environment of its own, and puts that environment first in `PATH`.
+//! The Python there has none of the job's packages.
 
 use std::ffi::OsString;
 use std::path::Path;

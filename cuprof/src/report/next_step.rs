@@ -18,8 +18,8 @@ pub struct NextStep {
     pub command: String,
 }
 
-/// Returns the next step after recording. `report` is of that one recording. After a command that
-/// failed before it used CUDA, the next step is not cuprof's.
+/// Returns the next step after recording. `report` is of that one recording. Returns `None` if the
+/// command failed before it used CUDA.
 pub fn after(report: &Report) -> Option<NextStep> {
     let recording = &report.recordings[0];
     if report.processes.is_empty() && recording.exit_status.is_some_and(|status| status != 0) {

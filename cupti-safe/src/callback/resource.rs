@@ -122,7 +122,7 @@ impl<'a> ResourceEvent<'a> {
 
     /// Returns the graph that comes or goes, or whose node does. When a graph is instantiated, the
     /// id is that of the new instance, which is what records refer to. CUPTI before 12.3 cannot
-    /// give that one.
+    /// give an instance's id.
     #[doc(alias = "cuptiGetGraphId", alias = "cuptiGetGraphExecId")]
     pub fn graph_id(&self) -> Option<GraphId> {
         let of_graphs = [

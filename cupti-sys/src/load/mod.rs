@@ -44,7 +44,7 @@ pub(crate) fn search() -> Result<Found, LoadError> {
         if place.libraries.is_empty() {
             attempts.push(Attempt::Empty(origin, place.folder.clone()));
         }
-        // Python may load its own CUPTI later, so no other may be preferred to that.
+        // Python may load its own CUPTI later, so no other CUPTI may be preferred to Python's.
         let may_prefer_later = !is_last && origin != Origin::ThisPython;
         for path in place.libraries {
             match Candidate::inspect(&path, driver) {

@@ -1,7 +1,8 @@
 //! Keeps other threads out of the calls that can deadlock while the tracing of kernels is switched.
 //!
 //! Each such call takes a lock of the driver's and then one of CUPTI's. Some releases of CUPTI take
-//! the two in the other order as they switch, and the program can then hang for good.
+//! the two in the other order as they switch, and the program can then hang for good. See
+//! `Fault::GraphLaunchDeadlock` and `Fault::ModuleLoadDeadlock`.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
@@ -22,8 +23,8 @@ const HOLD_TIMEOUT: Duration = Duration::from_secs(60);
 /// A kind of call that can deadlock with a switch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hazard {
-    /// Under lazy loading, a kernel's first launch can load its module. CUPTI does that before it
-    /// calls back for the driver's function, so only the runtime's function is seen early enough.
+    /// Under lazy loading, a kernel's first launch can load its module. CUPTI loads the module before
+    /// it calls back for the driver's function, so only the runtime's function is seen early enough.
     KernelLaunch,
     ModuleLoad,
     GraphLaunch,
@@ -159,7 +160,7 @@ struct Calls {
 
 #[derive(Debug, Default)]
 struct Threads {
-    /// A thread is listed once for each call of its that is under way.
+    /// A thread is listed once for each call that it is in.
     in_calls: Vec<Thread>,
     /// The threads that hold calls back, each with the time at which those calls go on anyway.
     holders: Vec<(Thread, Instant)>,
