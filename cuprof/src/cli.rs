@@ -11,7 +11,7 @@ use cuprof_agent::protocol::AgentCommand;
 
 use crate::{
     diff, doctor, export, manual, missing_program, misuse, os, pause, record, recordings, report,
-    terminal,
+    terminal, view,
 };
 
 /// Profiles any CUDA program, unchanged and without root: cuprof python train.py
@@ -41,6 +41,8 @@ enum Action {
     Resume(pause::Args),
     /// Say where the time went in recordings, with no GPU and no CUDA. `cuprof FILE` does the same
     Report(report::Args),
+    /// Open recordings in the browser, as a page with the findings, a timeline and flame graphs
+    View(view::Args),
     /// Write recordings as a timeline, a page, a table or stacks for a flame graph
     Export(export::Args),
     /// Compare two recordings, by step, line, kernel and NVTX range
@@ -80,6 +82,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Action::Pause(args) => pause::main(&args, AgentCommand::Wait),
         Action::Resume(args) => pause::main(&args, AgentCommand::Trace),
         Action::Report(args) => report::main(&args),
+        Action::View(args) => view::main(args),
         Action::Export(args) => export::main(&args),
         Action::Diff(args) => diff::main(&args),
         Action::Doctor(args) => doctor::main(&args),

@@ -25,8 +25,10 @@ mod record;
 mod recordings;
 mod report;
 mod screen;
+mod subject;
 mod table;
 mod terminal;
+mod view;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -26,6 +26,7 @@ pub struct Screen {
 }
 
 impl Screen {
+    #[cfg(test)]
     pub fn plain(rows: usize) -> Self {
         Self {
             rows,

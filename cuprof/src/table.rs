@@ -5,6 +5,7 @@ use cuprof_analysis::units;
 use serde::Serialize;
 
 use crate::screen::{HEADINGS, Screen, TITLE};
+use crate::subject::Subject;
 use crate::terminal::escaped;
 
 /// A name is cut where its line would pass the screen's width, but keeps this many characters.
@@ -17,17 +18,31 @@ pub struct Cell {
     text: String,
     /// The number that a page sorts by. Without one, a page sorts by the text.
     number: Option<f64>,
+    /// What the cell's row leads to on a page's timeline.
+    subject: Option<Subject>,
 }
 
 impl Cell {
     pub fn text(text: impl Into<String>) -> Self {
-        let (text, number) = (text.into(), None);
-        Self { text, number }
+        Self {
+            text: text.into(),
+            number: None,
+            subject: None,
+        }
     }
 
     pub fn number(number: f64, text: String) -> Self {
-        let number = Some(number);
-        Self { text, number }
+        Self {
+            number: Some(number),
+            ..Self::text(text)
+        }
+    }
+
+    pub fn about(self, subject: Subject) -> Self {
+        Self {
+            subject: Some(subject),
+            ..self
+        }
     }
 
     pub fn count(count: impl Into<u64>) -> Self {

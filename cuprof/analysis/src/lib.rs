@@ -17,6 +17,7 @@ pub mod clipping;
 pub mod diff;
 mod files;
 mod filter;
+pub mod gap_charges;
 mod gpu_names;
 mod intervals;
 pub mod join;

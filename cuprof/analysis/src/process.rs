@@ -8,6 +8,7 @@ use cuprof_format::{Call, Event, Faults, Process, Recording, Task};
 use crate::analysis::Analysis;
 use crate::attribution::Attributions;
 use crate::files::Reading;
+use crate::gap_charges::GapCharge;
 use crate::gpu_names::GpuNames;
 use crate::join::{Activity, Consumer, Item, Outcome, Selection};
 use crate::kernel_symbols::KernelSymbols;
@@ -43,6 +44,8 @@ pub struct ProcessTotals {
     gaps: Gaps,
     idle: IdleAccounts,
     stack_times: StackTimes,
+    /// Each charge of idle time is listed here too, unless this is `None`.
+    pub gap_charges: Option<Vec<GapCharge>>,
     /// This is `None` if no steps are looked for.
     step_finder: Option<StepFinder>,
     thread_names: model::ThreadNames,
@@ -81,6 +84,7 @@ impl ProcessTotals {
             gaps: Gaps::default(),
             idle: IdleAccounts::default(),
             stack_times: StackTimes::default(),
+            gap_charges: None,
             step_finder: steps::can_be_found(recording).then(StepFinder::default),
             thread_names: model::ThreadNames::default(),
             function_names: Recent::default(),
@@ -106,7 +110,7 @@ impl ProcessTotals {
         (self.step_finder.take()).map_or(Vec::new(), StepFinder::finish)
     }
 
-    fn add(&mut self, process: &Process, selection: &Selection, event: &Event, item: Item) {
+    pub fn add(&mut self, process: &Process, selection: &Selection, event: &Event, item: Item) {
         match item {
             Item::Call { call, is_selected } => {
                 self.gaps.add_call(event, call.name);
@@ -254,6 +258,13 @@ impl ProcessTotals {
                         TimeUse::Idle(charge.cause),
                         charge.duration,
                     );
+                    if let Some(charges) = &mut self.gap_charges {
+                        charges.push(GapCharge {
+                            device,
+                            gap_start: start,
+                            charge,
+                        });
+                    }
                 });
             };
             for (start, end) in selection.windows.pieces(idle_since, event.start) {

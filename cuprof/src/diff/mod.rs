@@ -1,5 +1,6 @@
 //! `cuprof diff`: what changed from one recording to another.
 
+mod page;
 mod text;
 
 use std::collections::BTreeSet;
@@ -41,6 +42,12 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Also write the comparison to this file, as a page for the browser
+    #[arg(long, value_name = "OUT")]
+    html: Option<PathBuf>,
+    /// Replace that file if it exists
+    #[arg(short, long, requires = "html")]
+    force: bool,
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
@@ -87,7 +94,12 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         args.before,
         args.after
     );
+    let steps = [&before, &after].map(page::steps_of);
     let comparison = Comparison::of(before, after, check);
+    if let Some(path) = &args.html {
+        page::save(&comparison, &steps, path, args.force)
+            .with_context(|| format!("cannot write {path:?}"))?;
+    }
     if args.json {
         terminal::print_json(&comparison)?;
     } else {

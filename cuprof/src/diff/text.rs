@@ -1,4 +1,4 @@
-//! A comparison in a terminal.
+//! A comparison as text and tables.
 
 use cuprof_analysis::diff::{
     Change, Comparison, ExplanationChange, LineChange, LineTimes, MeanStep, Pair, Side, StepChange,
@@ -14,28 +14,43 @@ use crate::table::{Cell, Per, Table};
 const OVERVIEW_HEADINGS: [&str; 5] = ["before", "after", "change", "<", "<"];
 
 pub fn render(comparison: &Comparison, screen: Screen) -> String {
+    let [explanations, overview, lines, kernels, ranges] = tables(comparison);
+    let style = if comparison.fails { WARNING } else { TITLE };
+    [
+        screen.wrapped(&heading(comparison)),
+        explanations.render(screen),
+        overview.render(screen.with_rows(usize::MAX)),
+        lines.render(screen),
+        kernels.render(screen.with_rows(screen.rows.saturating_add(1))),
+        ranges.render(screen),
+        warnings(&comparison.warnings, screen),
+        screen.styled(style, &verdict(comparison).unwrap_or_default()),
+    ]
+    .concat()
+}
+
+pub fn heading(comparison: &Comparison) -> String {
     let [before, after] = comparison.sides();
-    let mut text = screen.wrapped(&format!(
+    format!(
         "Before: {}After:  {}{}",
         describe_side(before),
         describe_side(after),
         describe_filter(&comparison.filter)
-    ));
-    text += &explanations(comparison).render(screen);
-    let overview = match &comparison.step {
-        Some(step) => each_step(step),
-        None => whole_run(comparison),
+    )
+}
+
+/// Returns the comparison's tables. Those that do not apply have no rows.
+pub fn tables(comparison: &Comparison) -> [Table; 5] {
+    let (overview, lines) = match &comparison.step {
+        // `--explain` distorts the idle times and the waits that these two tables have.
+        _ if !comparison.explanations.is_empty() => Default::default(),
+        Some(step) => (each_step(step), lines(comparison)),
+        None => (whole_run(comparison), lines(comparison)),
     };
-    // `--explain` distorts the idle times and the waits that these tables have.
-    if comparison.explanations.is_empty() {
-        text += &overview.render(screen.with_rows(usize::MAX));
-        text += &lines(comparison).render(screen);
-    }
 
     let kernels = [&comparison.total].into_iter().chain(&comparison.kernels);
     let headings = ["count", "before", "after", "change", "<", "<name"];
     let kernels = Table::new("Kernels' time", headings, kernels.map(kernel));
-    text += &kernels.render(screen.with_rows(screen.rows.saturating_add(1)));
 
     let headings = [
         "count",
@@ -47,11 +62,8 @@ pub fn render(comparison: &Comparison, screen: Screen) -> String {
         "<",
         "<name",
     ];
-    text +=
-        &Table::new("NVTX ranges", headings, comparison.ranges.iter().map(range)).render(screen);
-    let style = if comparison.fails { WARNING } else { TITLE };
-    let verdict = screen.styled(style, &verdict(comparison).unwrap_or_default());
-    text + &warnings(&comparison.warnings, screen) + &verdict
+    let ranges = Table::new("NVTX ranges", headings, comparison.ranges.iter().map(range));
+    [explanations(comparison), overview, lines, kernels, ranges]
 }
 
 fn describe_side(recordings: &[Recording]) -> String {
@@ -120,11 +132,12 @@ fn overview_row(name: &str, [before, after]: [u64; 2], show: fn(u64) -> Cell) ->
 }
 
 fn change_cell(percent: f64) -> Cell {
-    Cell::text(if percent.abs() < 0.05 {
+    let text = if percent.abs() < 0.05 {
         "0.0%".into()
     } else {
         format!("{percent:+.1}%")
-    })
+    };
+    Cell::number(percent, text)
 }
 
 fn explanations(comparison: &Comparison) -> Table {
@@ -207,7 +220,7 @@ fn times(row: &Change, time_of: fn(Side) -> Option<u64>) -> [Cell; 2] {
     [row.before, row.after].map(|side| Cell::of(side.and_then(time_of), Cell::time))
 }
 
-fn verdict(comparison: &Comparison) -> Option<String> {
+pub fn verdict(comparison: &Comparison) -> Option<String> {
     let check = comparison.check?;
     let (limit, floor) = (check.fail_above_percent, check.ignore_below_percent);
     let rows = comparison.kernels.iter().chain(&comparison.ranges);

@@ -15,8 +15,8 @@ use crate::terminal::say;
 
 /// Returns how many events `sink` got. `report` is of the same files, and has warned of their faults.
 pub fn feed(paths: &[PathBuf], report: &Report, mut sink: impl Sink) -> Result<u64> {
-    let reported: HashMap<_, _> = (report.processes.iter())
-        .map(|process| ((process.recording, process.number), process))
+    let reported: HashMap<_, _> = (report.processes.iter().enumerate())
+        .map(|(index, process)| ((process.recording, process.number), index))
         .collect();
     let (progress, no_names) = (progress::bar("exporting", paths), &ThreadNames::default());
     let mut count = 0;
@@ -24,10 +24,15 @@ pub fn feed(paths: &[PathBuf], report: &Report, mut sink: impl Sink) -> Result<u
         let (recording, mut sampled_times) = (&Recording::open(path)?, SampledTimes::default());
         for (&number, process) in &recording.processes {
             // A file that is still being written can have processes that the report has not seen.
-            let (reported, own_gpus) = (reported.get(&(index, number)), GpuNames::of(process));
+            let (index, own_gpus) = (
+                reported.get(&(index, number)).copied(),
+                GpuNames::of(process),
+            );
+            let reported = index.map(|index| &report.processes[index]);
             let origin = Origin {
                 recording,
                 process,
+                index,
                 thread_names: reported.map_or(no_names, |reported| &reported.thread_names),
                 rank: reported.map_or(process.identity.rank, |reported| reported.rank),
                 gpus: reported.map_or(&own_gpus, |reported| &reported.gpus),
@@ -51,12 +56,14 @@ pub fn feed(paths: &[PathBuf], report: &Report, mut sink: impl Sink) -> Result<u
             let (outcome, _) = join.run(recording, process, &mut feeder, &progress)?;
             sampled_times.merge(&outcome.sampled_times);
             count += feeder.count;
+            sink.add_coverage(&origin, &outcome.sampled_times)?;
             sink.end_process()?;
         }
 
         let origin = Origin {
             recording,
             process: &recording.sampler,
+            index: None,
             thread_names: no_names,
             rank: None,
             gpus: &report.recordings[index].gpus,
@@ -99,7 +106,8 @@ struct Feeder<'a, S> {
 }
 
 impl<S: Sink> Consumer for Feeder<'_, S> {
-    fn add(&mut self, _: &Selection, event: &Event, item: Item) -> Result<()> {
+    fn add(&mut self, selection: &Selection, event: &Event, item: Item) -> Result<()> {
+        self.sink.observe(&self.origin, selection, event, item)?;
         let process = self.origin.process;
         let (name, count): (&str, u64) = match item {
             Item::Call { call, is_selected } if is_selected => (process.name(call.name), 1),

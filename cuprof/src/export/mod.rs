@@ -30,10 +30,11 @@ use crate::terminal::say;
 use crate::{recordings, report};
 use cuprof_analysis::model::Report;
 use cuprof_analysis::{Options, units};
-use destination::Destination;
+pub use destination::Destination;
 use feed::feed;
 pub use stacks::Time;
 use table::{Csv, Parquet, Rows};
+pub use timeline::page;
 use timeline::{Chrome, Html, Layout, Perfetto};
 
 #[derive(clap::Args, Debug)]
@@ -121,6 +122,20 @@ impl Format {
             Self::Csv => Some((1_048_575, "a spreadsheet leaves out the rest")),
             Self::Html => Some((5_000_000, "the page may run out of memory")),
             Self::Parquet | Self::Folded | Self::Pprof => None,
+        }
+    }
+}
+
+impl Args {
+    /// Returns the arguments that write a page to `output`, in place of any earlier file.
+    pub fn of_page(files: Vec<PathBuf>, filter: FilterArgs, output: PathBuf) -> Self {
+        Self {
+            files,
+            output,
+            force: true,
+            format: Some(Format::Html),
+            time: None,
+            filter,
         }
     }
 }

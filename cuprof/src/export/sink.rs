@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use cuprof_analysis::GpuNames;
-use cuprof_analysis::join::Item;
+use cuprof_analysis::join::{Item, SampledTimes, Selection};
 use cuprof_analysis::model::ThreadNames;
 use cuprof_analysis::steps::Step;
 use cuprof_format::{Counts, Event, Process, Recording, Task};
@@ -14,6 +14,16 @@ pub trait Sink {
     /// Calls and GPU activity come only if they are selected.
     /// `name` is the item's name in the report.
     fn add(&mut self, origin: &Origin, event: &Event, item: Item, name: &str) -> Result<()>;
+
+    /// Takes every item of the join, selected or not, before [`Self::add`] does.
+    fn observe(&mut self, _: &Origin, _: &Selection, _: &Event, _: Item) -> Result<()> {
+        Ok(())
+    }
+
+    /// Takes the times in which the process was traced and selected, after its last item.
+    fn add_coverage(&mut self, _: &Origin, _: &SampledTimes) -> Result<()> {
+        Ok(())
+    }
 
     fn add_sample(&mut self, origin: &Origin, event: &Event, counts: &Counts) -> Result<()>;
 
@@ -30,6 +40,8 @@ pub struct Origin<'a> {
     pub recording: &'a Recording,
     /// For samples, this is the recording's sampler.
     pub process: &'a Process,
+    /// The process's index among the report's processes.
+    pub index: Option<usize>,
     pub thread_names: &'a ThreadNames,
     /// The process's rank, as in the report.
     pub rank: Option<u32>,

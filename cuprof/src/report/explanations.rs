@@ -9,6 +9,7 @@ use cuprof_format::{Diagnosis, Rate, Stall};
 use super::line_tables::describe_line;
 use super::tables::describe_limit;
 use crate::screen::{CODE, FINDING, Screen, TITLE};
+use crate::subject::Subject;
 use crate::table::{Cell, Table};
 use crate::terminal::escaped;
 
@@ -20,11 +21,11 @@ const MIN_STALL_PERCENT: f64 = 20.0;
 /// The text has a second precision if that reaches this share of its peak.
 const MIN_PRECISION_PERCENT: f64 = 5.0;
 
-const NO_COUNTERS: &str = "CUPTI cannot replay one kernel of a graph, so this one has samples and no diagnosis. For a diagnosis, run it without the graph.";
+pub const NO_COUNTERS: &str = "CUPTI cannot replay one kernel of a graph, so this one has samples and no diagnosis. For a diagnosis, run it without the graph.";
 const NOT_SAMPLED: &str = "It has no lines, since no later launch of it was sampled.";
 const NO_SAMPLES: &str =
     "It has no lines, since no samples came back from the launch that was sampled.";
-const HOW_TO_GET_LINES: &str = "To get lines for a kernel of your own, build it with nvcc -lineinfo. Triton has lines unless TRITON_DISABLE_LINE_INFO is set. The kernels of cuBLAS and PyTorch have none.";
+pub const HOW_TO_GET_LINES: &str = "To get lines for a kernel of your own, build it with nvcc -lineinfo. Triton has lines unless TRITON_DISABLE_LINE_INFO is set. The kernels of cuBLAS and PyTorch have none.";
 
 pub fn tables(report: &Report) -> [Table; 2] {
     [overview(report), unexplained(report)]
@@ -56,7 +57,7 @@ fn overview(report: &Report) -> Table {
                 Cell::time,
             ),
             Cell::text(row.summary()),
-            Cell::text(name_of(row)),
+            Cell::text(name_of(row)).about(Subject::Kernel(row.name.clone())),
         ]
     });
     let title = if report.steady.is_some() {
@@ -86,14 +87,14 @@ fn unexplained(report: &Report) -> Table {
         [
             Cell::share(row.percent),
             Cell::text(reason),
-            Cell::text(&row.name),
+            Cell::text(&row.name).about(Subject::Kernel(row.name.clone())),
         ]
     };
     let rows = report.unexplained.iter().map(row);
     Table::new("Not explained", ["share", "<why", "<name"], rows)
 }
 
-fn name_of(row: &Explanation) -> String {
+pub fn name_of(row: &Explanation) -> String {
     match &row.variant {
         Some(variant) => format!("{} ({variant})", row.label),
         None => row.label.clone(),
@@ -169,7 +170,7 @@ fn hot_line(line: &HotLine, screen: Screen) -> String {
 }
 
 /// Returns words such as `waits for memory (70%), or runs (22%)`.
-fn describe_stalls(stalls: &[Stall]) -> String {
+pub fn describe_stalls(stalls: &[Stall]) -> String {
     let mut parts = Vec::new();
     for stall in stalls.iter().take(2) {
         let share = percent(stall.samples, Stall::total(stalls));
@@ -180,7 +181,7 @@ fn describe_stalls(stalls: &[Stall]) -> String {
     parts.join(", or ")
 }
 
-fn describe_roofline(diagnosis: &Diagnosis) -> String {
+pub fn describe_roofline(diagnosis: &Diagnosis) -> String {
     let of_peak = |rate: &Rate| format!("({:.0}% of peak)", rate.percent());
     let mut rates = Vec::new();
     for rate in &diagnosis.arithmetic {
@@ -224,7 +225,7 @@ fn operations(rate: &Rate) -> String {
     }
 }
 
-fn describe_launch(row: &Explanation) -> String {
+pub fn describe_launch(row: &Explanation) -> String {
     let mut text = format!(
         "Its grid is {} and its block {}, with {} registers a thread and {} of shared memory a block.",
         size(row.grid),

@@ -7,6 +7,7 @@ use cuprof_analysis::model::{IdleCause, MemoryUse, Report, Source};
 use cuprof_analysis::sums::{add, percent, sum};
 use cuprof_analysis::units::{bytes, time};
 
+use crate::subject::Subject;
 use crate::table::{Cell, Per, Table};
 
 /// Returns a line's place, and then its text, or its function if the text is not at hand.
@@ -73,7 +74,7 @@ pub fn idle(report: &Report, per: Per) -> Table {
         [
             per.time(cause.total),
             Cell::share(percent(cause.total, all)),
-            Cell::text(cause.describe()),
+            Cell::text(cause.describe()).about(Subject::causes(&[cause.cause])),
         ]
     });
     Table {
@@ -99,7 +100,7 @@ pub fn lines(report: &Report, per: Per) -> Table {
                 per.any_time(line.backward_ns),
                 per.any_time(line.idle_ns),
                 per.count(line.kernels),
-                Cell::text(description),
+                Cell::text(description).about(Subject::line(&line.source)),
             ]
         });
     let headings = ["GPU time", "share", "backward", "idle", "kernels", "<line"];
@@ -151,7 +152,7 @@ fn modules(report: &Report, per: Per) -> Table {
             Cell::share(module.percent),
             per.any_time(module.backward_ns),
             per.count(module.kernels),
-            Cell::text(&module.name),
+            Cell::text(&module.name).about(Subject::Module(module.name.clone())),
         ]
     });
     let headings = [
@@ -173,8 +174,10 @@ fn operations(report: &Report, per: Per) -> Table {
         [
             per.time(operation.gpu_ns),
             Cell::share(operation.percent),
-            per.count(operation.kernels),
-            Cell::text(format!("{}: {}", operation.name, operation.kernel)),
+            per.count(operation.kernels)
+                .about(Subject::Kernel(operation.kernel.clone())),
+            Cell::text(format!("{}: {}", operation.name, operation.kernel))
+                .about(Subject::Operation(operation.name.clone())),
         ]
     });
     let headings = ["GPU time", "share", "kernels", "<operation and kernel"];
@@ -187,7 +190,7 @@ fn kinds(report: &Report, per: Per) -> Table {
             per.time(kind.gpu_ns),
             Cell::share(kind.percent),
             per.count(kind.count),
-            Cell::text(kind.kind.name()),
+            Cell::text(kind.kind.name()).about(Subject::Kind(kind.kind.name())),
         ]
     });
     Table::new(
@@ -210,6 +213,7 @@ pub fn memory(report: &Report) -> Table {
         .lines
         .iter()
         .filter(|line| line.kind != MemoryUse::Cache || memory.tensor_bytes.is_none());
+    let gpu = (report.processes[memory.process].gpus).number(memory.device.unwrap_or(0));
     let rows = lines.map(|line| {
         let kind = match line.kind {
             MemoryUse::Tensors => "tensors",
@@ -217,8 +221,8 @@ pub fn memory(report: &Report) -> Table {
             MemoryUse::Allocations => "allocations",
         };
         [
-            Cell::bytes(line.bytes),
-            Cell::text(kind),
+            Cell::bytes(line.bytes).about(Subject::Process(memory.process)),
+            Cell::text(kind).about(Subject::Counter(format!("GPU {gpu} memory"))),
             Cell::text(describe_line(&line.source)),
         ]
     });

@@ -1,9 +1,9 @@
 //! `cuprof report`: where the time went.
 
-mod explanations;
+pub mod explanations;
 pub mod line_tables;
 mod next_step;
-mod step_tables;
+pub mod step_tables;
 pub mod tables;
 #[cfg(test)]
 mod tests;

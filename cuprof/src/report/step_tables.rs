@@ -6,6 +6,7 @@ use cuprof_analysis::units::time;
 use cuprof_format::symbol::Kind;
 
 use super::{line_tables, tables};
+use crate::subject::Subject;
 use crate::table::{Cell, Per, Table};
 
 /// A cause of idle time has a row in the overview if it takes this share of a step.
@@ -65,12 +66,12 @@ pub fn overview(report: &Report, steady: &Report) -> Table {
 fn where_it_goes(title: String, step_ns: u64, steady: &Report) -> Table {
     let busy = sum(steady.gpus.iter().map(|gpu| gpu.busy_ns));
     let span = busy.saturating_add(sum(steady.gpus.iter().map(|gpu| gpu.idle_ns)));
-    let row = |total: u64, text: String| {
+    let row = |total: u64, text: String, subject: Subject| {
         let share = percent(total, span);
         [
             Cell::time((share / 100.0 * step_ns as f64) as u64),
             Cell::share(share),
-            Cell::text(text),
+            Cell::text(text).about(subject),
         ]
     };
     let kinds = steady
@@ -90,16 +91,21 @@ fn where_it_goes(title: String, step_ns: u64, steady: &Report) -> Table {
     } else {
         "busy".into()
     };
-    let mut rows = vec![row(busy, work)];
+    let mut rows = vec![row(busy, work, Subject::Busy(true))];
     let mut rest = span - busy;
     for cause in line_tables::idle_by_cause(steady) {
         if percent(cause.total, span) >= MIN_CAUSE_PERCENT {
             rest = rest.saturating_sub(cause.total);
-            rows.push(row(cause.total, format!("idle: {}", cause.describe())));
+            let text = format!("idle: {}", cause.describe());
+            rows.push(row(cause.total, text, Subject::causes(&[cause.cause])));
         }
     }
     if percent(rest, span) >= 0.5 {
-        rows.push(row(rest, "idle: smaller causes".into()));
+        rows.push(row(
+            rest,
+            "idle: smaller causes".into(),
+            Subject::Busy(false),
+        ));
     }
     Table::new(title, ["time", "share", "<the GPU is"], rows.into_iter())
 }

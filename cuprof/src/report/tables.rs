@@ -10,6 +10,7 @@ use cuprof_analysis::{OTHERS, OTHERS_ID};
 use cuprof_format::{MILLISECOND, Role};
 
 use super::{explanations, line_tables, step_tables};
+use crate::subject::Subject;
 use crate::table::{Cell, Per, Table};
 
 const MAX_GAPS: usize = 5;
@@ -65,10 +66,11 @@ pub fn details(report: &Report, per: Per) -> [Table; 5] {
 pub fn process(report: &Report, index: usize) -> Cell {
     let process = &report.processes[index];
     let pid = process.pid.map_or("-".into(), |pid| pid.to_string());
-    match process.rank {
+    let cell = match process.rank {
         Some(rank) => Cell::number(rank.into(), format!("{pid} (rank {rank})")),
         None => Cell::of(process.pid, Cell::count),
-    }
+    };
+    cell.about(Subject::Process(index))
 }
 
 fn reading(value: Option<f64>, unit: &Option<String>) -> Cell {
@@ -115,7 +117,7 @@ pub fn ranks(report: &Report, per: Per) -> Table {
     ranks.sort_by_key(|row| (Some(row.rank) != report.slowest_rank, row.collective_ns));
     let rows = ranks.iter().map(|rank| {
         [
-            Cell::count(rank.rank),
+            Cell::count(rank.rank).about(Subject::Rank(rank.rank)),
             per.time(rank.compute_ns),
             per.time(rank.collective_ns),
             per.time(rank.idle_ns),
@@ -134,8 +136,9 @@ pub fn gaps(report: &Report) -> Table {
         let call = gap.call.as_ref().zip(gap.call_ns);
         [
             process(report, gap.process),
-            Cell::number(gap.start_ns as f64, units::moment(gap.start_ns)),
-            Cell::time(gap.duration_ns),
+            Cell::number(gap.start_ns as f64, units::moment(gap.start_ns))
+                .about(Subject::At(gap.start_ns)),
+            Cell::time(gap.duration_ns).about(Subject::Busy(false)),
             Cell::of(call, |(name, ns)| {
                 Cell::text(format!("{name}, {}", time(ns)))
             }),
@@ -189,7 +192,7 @@ pub fn kernels(report: &Report, per: Per) -> Table {
                 kernel.occupancy.and_then(|occupancy| occupancy.limit),
                 limit,
             ),
-            Cell::text(describe_kernel(kernel)),
+            Cell::text(describe_kernel(kernel)).about(Subject::Kernel(kernel.name.clone())),
         ]
     });
     let headings = [
@@ -244,7 +247,7 @@ fn bounds(report: &Report) -> Table {
                 Cell::of(measurement.bound, bound),
                 size(measurement.grid),
                 size(measurement.block),
-                Cell::text(&measurement.name),
+                Cell::text(&measurement.name).about(Subject::Kernel(measurement.name.clone())),
             ]
         });
     let headings = [
@@ -283,7 +286,8 @@ fn counters(report: &Report) -> Table {
             let found = kernel.metrics.iter().find(|metric| metric.name == name);
             Cell::of(found, |metric| reading(metric.mean, &metric.unit))
         });
-        [Cell::count(number)].into_iter().chain(cells).collect()
+        let number = Cell::count(number).about(Subject::Kernel(kernel.name.clone()));
+        [number].into_iter().chain(cells).collect()
     };
     let kernels = report.measurements.iter().filter(|_| !names.is_empty());
     Table {
@@ -308,12 +312,9 @@ fn samples(report: &Report) -> Table {
             1 => String::new(),
             _ => format!(", in {}", report.recordings[samples.recording].file),
         };
+        let gpu = (report.recordings[samples.recording].gpus).number(samples.device);
         [
-            Cell::count(
-                report.recordings[samples.recording]
-                    .gpus
-                    .number(samples.device),
-            ),
+            Cell::count(gpu).about(Subject::Counter(format!("GPU {gpu} {}", samples.name))),
             Cell::count(samples.count),
             reading(samples.mean, &samples.unit),
             reading(samples.peak, &samples.unit),
@@ -328,7 +329,7 @@ fn graphs(report: &Report, per: Per) -> Table {
     let rows = report.graphs.iter().map(|graph| {
         [
             process(report, graph.process),
-            per.count(graph.launches),
+            per.count(graph.launches).about(Subject::Graph(graph.id)),
             Cell::of(graph.kernels, |kernels| per.count(kernels)),
             per.time(graph.gpu_ns),
             match graph.id {
@@ -353,13 +354,14 @@ fn copies(report: &Report, per: Per) -> Table {
     let rows = report.copies.iter().map(|copies| {
         let memory = if copies.pageable { ", pageable" } else { "" };
         [
-            per.count(copies.count),
+            per.count(copies.count)
+                .about(Subject::Pageable(copies.pageable)),
             per.time(copies.total_ns),
             Cell::bytes(per.share_of(copies.bytes)),
             Cell::of(copies.bytes_per_second, |rate| {
                 Cell::number(rate, bandwidth(rate))
             }),
-            Cell::text(copies.kind.replace('_', " ") + memory),
+            Cell::text(copies.kind.replace('_', " ") + memory).about(Subject::Copy(copies.kind)),
         ]
     });
     let headings = ["count", "total", "size", "bandwidth", "<kind"];
@@ -374,7 +376,7 @@ fn ranges(report: &Report, per: Per) -> Table {
             Cell::of(range.gpu_ns, |time| per.time(time)),
             per.any_time(range.worker_gpu_ns.unwrap_or(0)),
             Cell::of(range.kernels, |kernels| per.count(kernels)),
-            Cell::text(&range.name),
+            Cell::text(&range.name).about(Subject::Range(range.name.clone())),
         ]
     });
     let headings = [
@@ -398,7 +400,7 @@ fn calls(report: &Report, per: Per) -> Table {
             per.count(calls.count),
             per.time(calls.total_ns),
             Cell::time(calls.longest_ns),
-            Cell::text(&calls.name),
+            Cell::text(&calls.name).about(Subject::Call(calls.name.clone())),
         ]
     });
     let waits = report.calls.iter().filter(|calls| calls.role == Role::Wait);
@@ -417,11 +419,12 @@ pub fn memory(report: &Report) -> Table {
         let gpu = memory
             .device
             .map(|device| format!("GPU {}", gpus.number(device)));
+        let place = gpu.unwrap_or(memory.kind.into());
         [
             process(report, memory.process),
             Cell::bytes(memory.peak_bytes),
             Cell::count(memory.allocations),
-            Cell::text(gpu.unwrap_or(memory.kind.into())),
+            Cell::text(&place).about(Subject::Counter(format!("{place} memory"))),
         ]
     });
     let headings = ["process", "peak", "allocations", "<where"];

@@ -75,7 +75,7 @@ fn rendered(tables: Vec<Table>, screen: Screen) -> String {
 }
 
 /// Returns the explanations or the findings, and the warnings.
-pub fn ending(report: &Report, screen: Screen) -> String {
+fn ending(report: &Report, screen: Screen) -> String {
     explanations::paragraphs(report, screen, screen.rows)
         + &findings(report, screen)
         + &warnings(&report.warnings, screen)

@@ -110,6 +110,11 @@ impl SampledTimes {
         self.0 = IntervalSet::of([self.0.bounds(), other.0.bounds()].concat());
     }
 
+    /// Returns the start and the end of each stretch, in order.
+    pub fn bounds(&self) -> &[(u64, u64)] {
+        self.0.bounds()
+    }
+
     pub fn has(&self, sample: &Event) -> bool {
         self.0.overlap(sample.start, sample.end()) > 0
     }

@@ -9,7 +9,8 @@ use super::trace_writer::TraceWriter;
 use super::track_builder::TrackBuilder;
 use crate::export::sink::{Origin, Sink};
 use cuprof_analysis::clipping::clipped;
-use cuprof_analysis::join::Item;
+use cuprof_analysis::gap_charges::GapCharges;
+use cuprof_analysis::join::{Item, SampledTimes, Selection};
 use cuprof_analysis::model::Report;
 use cuprof_format::{Counts, Event};
 
@@ -23,6 +24,8 @@ pub struct Layout<W: TraceWriter> {
     groups: HashSet<u32>,
     /// A process gets its group with its first item.
     has_group: bool,
+    /// The current process's gaps are followed only if the format shows them.
+    gaps: Option<GapCharges>,
 }
 
 impl<W: TraceWriter> Layout<W> {
@@ -36,6 +39,7 @@ impl<W: TraceWriter> Layout<W> {
             zero: starts.min().unwrap_or(0),
             groups: HashSet::new(),
             has_group: false,
+            gaps: None,
         }
     }
 
@@ -58,8 +62,34 @@ impl<W: TraceWriter> Layout<W> {
 }
 
 impl<W: TraceWriter> Sink for Layout<W> {
-    fn start_process(&mut self, _: &Origin) {
+    fn start_process(&mut self, origin: &Origin) {
         self.has_group = false;
+        self.gaps = W::SHOWS_IDLE_TIME.then(|| GapCharges::new(origin.recording));
+    }
+
+    fn observe(
+        &mut self,
+        origin: &Origin,
+        selection: &Selection,
+        event: &Event,
+        item: Item,
+    ) -> Result<()> {
+        let Some(gaps) = &mut self.gaps else {
+            return Ok(());
+        };
+        let mut charges = gaps.add(origin.process, selection, event, item);
+        if charges.is_empty() {
+            return Ok(());
+        }
+        self.ensure_group(origin)?;
+        self.track_builder.add_gaps(origin, event, &mut charges)
+    }
+
+    fn add_coverage(&mut self, origin: &Origin, times: &SampledTimes) -> Result<()> {
+        if self.has_group {
+            self.track_builder.add_coverage(origin, times.bounds())?;
+        }
+        Ok(())
     }
 
     fn add(&mut self, origin: &Origin, event: &Event, item: Item, name: &str) -> Result<()> {

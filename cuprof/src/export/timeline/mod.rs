@@ -11,6 +11,6 @@ mod track_builder;
 mod tracks;
 
 pub use chrome::Chrome;
-pub use html::Html;
+pub use html::{Html, page};
 pub use layout::Layout;
 pub use perfetto::Perfetto;

@@ -1,12 +1,21 @@
 //! What the formats of timelines have in common.
 
+use std::rc::Rc;
+
 use anyhow::Result;
+use cuprof_analysis::join::Range;
+use cuprof_format::{Process, Task};
 use serde::Serialize;
+
+use crate::export::sink::Origin;
 
 /// The spans of one track never cross: of two that overlap, one is inside the other.
 pub trait TraceWriter {
     /// A [`Label`], encoded once for all the spans that have it.
     type Label: Clone;
+
+    /// Whether each GPU gets a track with its gaps and their causes.
+    const SHOWS_IDLE_TIME: bool = false;
 
     /// Starts a process, or the samples of one machine.
     fn group(&mut self, id: u32, name: &str) -> Result<()>;
@@ -15,6 +24,17 @@ pub trait TraceWriter {
     fn track(&mut self, track: Track, name: &str, is_counter: bool) -> Result<()>;
 
     fn label(&mut self, label: Label) -> Result<Self::Label>;
+
+    /// Returns a label that also says where its span came from. Most formats have no place for that.
+    fn in_context(&mut self, label: Self::Label, _: &Process, _: Context) -> Result<Self::Label> {
+        Ok(label)
+    }
+
+    /// Takes the stretches in which the current group's process was traced and selected. They are by
+    /// that process's clock, which read 0 at `offset`.
+    fn coverage(&mut self, _: &Origin, _offset: u64, _stretches: &[(u64, u64)]) -> Result<()> {
+        Ok(())
+    }
 
     /// Of two spans that start together, the outer one begins first.
     fn begin(&mut self, _span: &Span<Self::Label>) -> Result<()> {
@@ -60,6 +80,16 @@ pub struct Label<'a> {
     pub category: &'static str,
     pub name: &'a str,
     pub properties: Vec<(&'a str, Property<'a>)>,
+}
+
+/// Where a call, a piece of GPU activity or a part of a gap came from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Context<'a> {
+    pub stack: Option<u32>,
+    /// The ranges that the activity was launched in, from the outermost.
+    pub ranges: Option<&'a Rc<[Rc<Range>]>>,
+    pub device: Option<u8>,
+    pub task: Option<Task>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]

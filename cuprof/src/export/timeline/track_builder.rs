@@ -1,19 +1,22 @@
 //! From one process's items to spans on its tracks.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::mem;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
+use cuprof_analysis::gap_charges::GapCharge;
 use cuprof_analysis::join::{Activity, Item, MAX_LAUNCHES, Range};
+use cuprof_analysis::model::IdleCause;
 use cuprof_analysis::{Name, Recent};
 use cuprof_format::{Call, Counts, Event, GpuActivity};
 use rustc_hash::FxHashMap;
 
 use super::labels;
 use super::lanes::{Lanes, Nest};
-use super::trace_writer::{Flow, Label, Span, TraceWriter, Track};
+use super::trace_writer::{Context, Flow, Label, Span, TraceWriter, Track};
 use super::tracks::{Kind, Tracks};
 use crate::export::sink::Origin;
 
@@ -42,6 +45,7 @@ enum LabelKey {
     Gpu { gpu: GpuActivity, is_timed: bool },
     Range { name: Name, text: Arc<str> },
     RangeOnStream(Name),
+    Idle(IdleCause),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,7 +102,7 @@ impl<W: TraceWriter> TrackBuilder<W> {
 
     pub fn add(&mut self, origin: &Origin, event: &Event, item: Item, name: &str) -> Result<()> {
         match item {
-            Item::Call { call, .. } => self.add_call(event, call, name)?,
+            Item::Call { call, .. } => self.add_call(origin, event, call, name)?,
             Item::Gpu(activity) => self.add_activity(origin, event, activity, name)?,
             Item::RangeStart(range) => self
                 .nest(range.label.thread)
@@ -142,13 +146,53 @@ impl<W: TraceWriter> TrackBuilder<W> {
         Ok(())
     }
 
-    fn add_call(&mut self, event: &Event, call: Call, name: &str) -> Result<()> {
+    /// Draws the gaps that the activity of `event` ends. A charge has no times of its own, so a gap's
+    /// charges follow each other from the largest.
+    pub fn add_gaps(
+        &mut self,
+        origin: &Origin,
+        event: &Event,
+        charges: &mut [GapCharge],
+    ) -> Result<()> {
+        for gap in charges.chunk_by_mut(|first, second| first.gap_start == second.gap_start) {
+            gap.sort_by_key(|part| Reverse(part.charge.duration));
+            let mut start = gap[0].gap_start;
+            for &GapCharge { device, charge, .. } in &*gap {
+                let label = || labels::plain("idle", charge.cause.description());
+                let label = self.label(LabelKey::Idle(charge.cause), label)?;
+                let context = Context {
+                    stack: charge.stack,
+                    device: Some(device),
+                    ..Context::default()
+                };
+                let label = self.writer.in_context(label, origin.process, context)?;
+                let mut span = self.span(Kind::Idle(device), start, label)?;
+                span.correlation_id = Some(event.correlation_id);
+                start += charge.duration;
+                self.writer.begin(&span)?;
+                self.writer.end(&span, self.time(start))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `coverage` has the stretches in which the process was traced and selected.
+    pub fn add_coverage(&mut self, origin: &Origin, coverage: &[(u64, u64)]) -> Result<()> {
+        self.writer.coverage(origin, self.offset, coverage)
+    }
+
+    fn add_call(&mut self, origin: &Origin, event: &Event, call: Call, name: &str) -> Result<()> {
         self.nest(call.thread).add_call(event.start, event.end());
         let key = LabelKey::Call {
             name: call.name,
             is_timed: event.duration.is_some(),
         };
         let label = self.label(key, || labels::of_call(event, name))?;
+        let context = Context {
+            stack: event.stack,
+            ..Context::default()
+        };
+        let label = self.writer.in_context(label, origin.process, context)?;
         let mut span = self.span(Kind::Thread(call.thread, 0), event.start, label)?;
         span.correlation_id = Some(event.correlation_id);
         if call.role.starts_work() {
@@ -193,6 +237,13 @@ impl<W: TraceWriter> TrackBuilder<W> {
             lane = (self.streams.entry(key).or_default().lanes).place(event.start, event.end());
         }
         let label = self.label_activity(origin, event, activity, name)?;
+        let context = Context {
+            stack: activity.stack,
+            ranges: activity.launch.map(|launch| &launch.ranges),
+            device: Some(gpu),
+            task: Some(activity.gpu.task),
+        };
+        let label = self.writer.in_context(label, origin.process, context)?;
         let mut span = self.span(Kind::Stream(gpu, stream, lane), event.start, label)?;
         span.correlation_id = Some(event.correlation_id);
 

@@ -23,6 +23,8 @@ pub enum Kind {
     Stream(u8, u32, usize),
     /// This track has the ranges that a stream's work was launched in.
     StreamRanges(u8, u32),
+    /// This track has a GPU's gaps.
+    Idle(u8),
     Memory(Place),
     /// The fields are a GPU, and the metric with its unit.
     Samples(u8, String),
@@ -102,6 +104,7 @@ impl Tracks {
             }
             Kind::Stream(gpu, stream, lane) => self.stream_title(*gpu, *stream) + &overlap(lane),
             Kind::StreamRanges(gpu, stream) => self.stream_title(*gpu, *stream) + " NVTX",
+            Kind::Idle(gpu) => format!("GPU {} idle", self.gpus.number(*gpu)),
             Kind::Memory(Place::Device(gpu)) => {
                 format!("GPU {} memory (byte)", self.gpus.number(*gpu))
             }

@@ -1,116 +1,139 @@
 //! One page that needs no network: the report, and a timeline.
 //!
-//! Everything from the recordings is in chunks of JSON, compressed and in Base64, which the page's
-//! script reads. So no name can be taken for markup.
+//! The page's first chunk of data is the summary. This module writes the others, as the spans come.
+
+mod labels;
+pub mod page;
+mod summary;
 
 use std::io::Write;
+use std::mem;
 
 use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use miniz_oxide::deflate::compress_to_vec_zlib;
-use serde::Serialize;
-use serde_json::json;
-
-use super::trace_writer::{Flow, Label, Span, TraceWriter, Track};
-use crate::export::memo::Numbering;
-use crate::export::pipeline::Pipeline;
-use crate::report::{tables, text};
-use crate::screen::Screen;
 use cuprof_analysis::model::Report;
+use cuprof_format::Process;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
 
-const PAGE: &str = include_str!("page.html");
-const SCRIPTS: [&str; 5] = [
-    include_str!("data.js"),
-    include_str!("tables.js"),
-    include_str!("drawing.js"),
-    include_str!("controls.js"),
-    include_str!("main.js"),
-];
+use super::trace_writer::{Context, Label, Span, TraceWriter, Track};
+use crate::export::pipeline::Pipeline;
+use crate::export::sink::Origin;
+use labels::Labels;
+use page::PageStep;
+
 /// About how many bytes a chunk has before it is compressed.
 const CHUNK_BYTES: usize = 2 << 20;
-const QUICK_COMPRESSION: u8 = 1;
-/// A browser takes too long to show a table with more rows.
-const MAX_ROWS: usize = 10_000;
+/// About how many bytes a span or a value takes.
+const BYTES_PER_ENTRY: usize = 32;
 
 #[derive(Debug)]
 pub struct Html<W> {
     out: W,
     chunk: Chunk,
+    series: FxHashMap<(u32, Layer), Series>,
     bytes: usize,
     encoding: Pipeline<String>,
-    labels: Numbering,
-    last_time: u64,
+    labels: Labels,
+    group: u32,
 }
 
-/// `data.js` reads this. A `step` is the time since that of the span before.
+/// `Chunk` in `types.d.ts` is the other side of this.
 #[derive(Debug, Default, Serialize)]
 struct Chunk {
     /// Each group is its id and its name.
     groups: Vec<(u32, String)>,
+    processes: Vec<Coverage>,
     /// Each track is its id, its group, its name, and whether it is a counter's.
     tracks: Vec<(u32, u32, String, bool)>,
-    /// Each label is the JSON of a name, a category and properties. Labels are numbered from 1.
-    labels: Vec<String>,
-    /// Each span is its track, its label, its step, and its duration or -1. Then comes where its flow
-    /// is from: a track or 0, and how long ago.
-    spans: Vec<(u32, u64, i64, i64, u32, u64)>,
+    /// Each entry is the JSON of a label, a list of ranges, a stack or a frame.
+    entries: Vec<String>,
+    /// Each series is its track, its layer and its [numbers](Series::numbers).
+    series: Vec<(u32, u8, Vec<i64>)>,
     /// Each value is its track, its time, and the number if there is one.
     values: Vec<(u32, u64, Option<f64>)>,
 }
 
+/// The parts of a track, from the top. Kept apart, calls and GPU activity need no sorting in the page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Layer {
+    Ranges,
+    Work,
+    Instants,
+}
+
+/// The spans that one layer of one track has in the current chunk.
+#[derive(Debug, Default)]
+struct Series {
+    /// Each span is its start, its duration, its label and its correlation id. The start and the id
+    /// are the differences from those of the span before.
+    numbers: Vec<i64>,
+    last_start: u64,
+    last_id: i64,
+}
+
+/// What is known of a process's time. Times other than `offset` are by the process's own clock.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Coverage {
+    group: u32,
+    index: Option<usize>,
+    pid: u32,
+    rank: Option<u32>,
+    offset: u64,
+    windows: Vec<(u64, u64)>,
+    /// The stretches that were both traced and selected.
+    shown: Vec<(u64, u64)>,
+    steps: Vec<PageStep>,
+    recording_end: Option<u64>,
+    lacks_last_records: bool,
+    /// Whether records are missing, from times that are unknown.
+    lacks_some_records: bool,
+}
+
 impl<W: Write> Html<W> {
     pub fn new(mut out: W, report: &Report) -> Result<Self> {
-        out.write_all(PAGE.as_bytes())?;
-        let mut tables = tables::of(report);
-        for table in tables
-            .iter_mut()
-            .filter(|table| table.rows.len() > MAX_ROWS)
-        {
-            let all = table.rows.len();
-            table.rows.truncate(MAX_ROWS);
-            table.title += &format!(" (the first {MAX_ROWS} of {all}; cuprof report has all)");
-        }
-        let summary = json!({
-            "heading": text::heading(report, usize::MAX),
-            "ending": text::ending(report, Screen::plain(usize::MAX)),
-            "isPart": !report.filter.keeps_all(),
-            "tables": tables,
-        });
-        out.write_all(encode_chunk(&summary)?.as_bytes())?;
+        page::RECORDING.write_start(&mut out, &summary::of(report))?;
         Ok(Self {
             out,
             chunk: Chunk::default(),
+            series: FxHashMap::default(),
             bytes: 0,
             encoding: Pipeline::new(),
-            labels: Numbering::default(),
-            last_time: 0,
+            labels: Labels::default(),
+            group: 0,
         })
     }
 
-    fn add_span(&mut self, span: &Span<u64>, duration: i64) -> Result<()> {
-        let (from, ago) = match span.flow {
-            Some(Flow::End { from, at, .. }) => (from.id, span.start - at),
-            _ => (0, 0),
-        };
-        let step = span.start.wrapping_sub(self.last_time) as i64;
-        self.last_time = span.start;
-        (self.chunk.spans).push((span.track.id, span.label, step, duration, from, ago));
+    fn add_span(&mut self, span: &Span<u64>, layer: Layer, duration: u64) -> Result<()> {
+        let series = self.series.entry((span.track.id, layer)).or_default();
+        let id = span.correlation_id.unwrap_or(0).into();
+        series.numbers.extend([
+            span.start.wrapping_sub(series.last_start) as i64,
+            duration.try_into().unwrap_or(i64::MAX),
+            span.label as i64,
+            id - series.last_id,
+        ]);
+        (series.last_start, series.last_id) = (span.start, id);
         self.grow(0)
     }
 
     /// Notes that the chunk has one more entry, with this many bytes of text.
     fn grow(&mut self, bytes: usize) -> Result<()> {
-        self.bytes += bytes + 32;
-        if self.bytes >= CHUNK_BYTES {
+        self.bytes += bytes + BYTES_PER_ENTRY;
+        if self.bytes + self.labels.unwritten_bytes() >= CHUNK_BYTES {
             self.end_chunk()?;
         }
         Ok(())
     }
 
     fn end_chunk(&mut self) -> Result<()> {
-        let chunk = std::mem::take(&mut self.chunk);
+        let mut chunk = mem::take(&mut self.chunk);
+        chunk.entries = self.labels.take_unwritten();
+        for ((track, layer), series) in self.series.drain() {
+            chunk.series.push((track, layer as u8, series.numbers));
+        }
         self.bytes = 0;
-        let element = self.encoding.push(move || encode_chunk(&chunk))?;
+        let element = self.encoding.push(move || page::encode_chunk(&chunk))?;
         Ok(self.out.write_all(element.unwrap_or_default().as_bytes())?)
     }
 }
@@ -119,7 +142,11 @@ impl<W: Write> TraceWriter for Html<W> {
     /// The page knows a label by its number.
     type Label = u64;
 
+    const SHOWS_IDLE_TIME: bool = true;
+
     fn group(&mut self, id: u32, name: &str) -> Result<()> {
+        self.group = id;
+        self.labels.start_process();
         self.chunk.groups.push((id, name.into()));
         self.grow(name.len())
     }
@@ -130,22 +157,41 @@ impl<W: Write> TraceWriter for Html<W> {
     }
 
     fn label(&mut self, label: Label) -> Result<u64> {
-        let json = serde_json::to_string(&(label.name, label.category, &label.properties))?;
-        let (number, is_new) = self.labels.number(json.as_bytes());
-        if is_new {
-            let bytes = json.len();
-            self.chunk.labels.push(json);
-            self.grow(bytes)?;
-        }
-        Ok(number)
+        self.labels.plain(&label)
+    }
+
+    fn in_context(&mut self, label: u64, process: &Process, context: Context) -> Result<u64> {
+        Ok(self.labels.in_context(label, process, context))
+    }
+
+    fn coverage(&mut self, origin: &Origin, offset: u64, stretches: &[(u64, u64)]) -> Result<()> {
+        let (recording, process) = (origin.recording, origin.process);
+        self.chunk.processes.push(Coverage {
+            group: self.group,
+            index: origin.index,
+            pid: process.identity.pid,
+            rank: origin.rank,
+            offset,
+            windows: process.windows.clone(),
+            shown: stretches.to_vec(),
+            steps: page::steps(origin.steps).collect(),
+            recording_end: recording.end.as_ref().map(|end| end.time),
+            lacks_last_records: !process.is_finished,
+            lacks_some_records: process.dropped().unwrap_or(0) > 0 || recording.damaged_bytes > 0,
+        });
+        self.grow((process.windows.len() + stretches.len() + origin.steps.len()) * BYTES_PER_ENTRY)
     }
 
     fn end(&mut self, span: &Span<u64>, end: u64) -> Result<()> {
-        self.add_span(span, (end - span.start).try_into().unwrap_or(i64::MAX))
+        let layer = match span.correlation_id {
+            Some(_) => Layer::Work,
+            None => Layer::Ranges,
+        };
+        self.add_span(span, layer, end - span.start)
     }
 
     fn instant(&mut self, span: &Span<u64>) -> Result<()> {
-        self.add_span(span, -1)
+        self.add_span(span, Layer::Instants, 0)
     }
 
     fn value(&mut self, track: Track, _: &str, time: u64, value: f64) -> Result<()> {
@@ -163,17 +209,6 @@ impl<W: Write> TraceWriter for Html<W> {
         while let Some(element) = self.encoding.pop()? {
             self.out.write_all(element.as_bytes())?;
         }
-        let script = SCRIPTS.join("\n");
-        Ok(writeln!(
-            self.out,
-            "<script type=\"module\">\n{script}</script>"
-        )?)
+        page::RECORDING.write_end(self.out)
     }
-}
-
-/// Returns the HTML element that holds `chunk`.
-fn encode_chunk(chunk: &impl Serialize) -> Result<String> {
-    let compressed = compress_to_vec_zlib(&serde_json::to_vec(chunk)?, QUICK_COMPRESSION);
-    let text = BASE64_STANDARD.encode(compressed);
-    Ok(format!("<script type=\"text/plain\">{text}</script>\n"))
 }

@@ -1,0 +1,30 @@
+// The colours of spans. Work is green, blue or violet, copies are pink, and idle time is red, orange or yellow.
+
+/** Returns the colour that style.css gives this name. @param {string} name */
+export const themeColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+
+/** Each category has its first hue, how many hues it uses, its chroma and its least lightness. */
+const PALETTES = new Map([
+  ["kernel", [135, 180, 0.14, 66]],
+  ["graph", [255, 1, 0.13, 68]],
+  ["copy", [335, 25, 0.15, 70]],
+  ["memset", [335, 25, 0.08, 70]],
+  ["idle", [25, 70, 0.11, 76]],
+  ["call", [180, 130, 0.05, 68]],
+  ["step", [255, 1, 0.025, 76]],
+]);
+const PALE = [110, 220, 0.05, 78];
+
+/** A name always has the same colour, on which black text can be read. @param {string} name @param {string} category */
+export function colourOfName(name, category) {
+  let hash = 0x811c9dc5;
+  for (let index = 0; index < name.length; index++) hash = Math.imul(hash ^ name.charCodeAt(index), 0x01000193) >>> 0;
+  const [firstHue, hues, chroma, lightness] = PALETTES.get(category) ?? PALE;
+  return `oklch(${lightness + ((hash >>> 16) % 10)}% ${chroma} ${firstHue + (hash % hues)})`;
+}
+
+/** @param {Label} label */
+export function colourOf(label) {
+  if (label.category === "untraced") return label.name === "lost" ? "#e0524a" : "#8a93a3";
+  return (label.colour ??= colourOfName(label.name, label.category));
+}

@@ -1,0 +1,203 @@
+// All that is known about the held span.
+
+import { colourOf } from "#colours";
+import { byId, link, make, note, swatch, warning } from "#dom";
+import { launchOf } from "#launches";
+import { fit, lengthOf, reveal } from "#navigation";
+import { propertyOf } from "#query";
+import { countBelow, firstAfter, gapAround, intervalOf, isWork, labelOf, nameOf } from "#rows";
+import { state, watch } from "#state";
+import { select } from "#timeline";
+import { bandwidth, bytes, describeLine, moment, nameAndUnit, reading, time } from "#units";
+
+/** @typedef {[name: string, value: string | Node]} Fact */
+
+const MAX_LISTED = 8;
+
+/** @type {Record<string, string>} */
+const UNTRACED = {
+  "not traced":
+    "cuprof was not tracing this process, so the GPU may have been busy. The time counts as neither busy nor idle.",
+  "not exported": "The flags of the export left this time out. It counts as neither busy nor idle.",
+  lost: "The process ended before it had sent its last records, so the GPU may have been busy.",
+};
+
+/** @param {Model} model @param {(span: Span) => HTMLElement[]} linksToReport */
+export function showDetails(model, linksToReport) {
+  const element = byId("details");
+  watch(["held"], () => {
+    // The link that has the focus is about to go.
+    if (element.contains(document.activeElement)) byId("timeline").focus({ preventScroll: true });
+    const hint = note("Click a span or a gap for its call, stack, ranges and counters.");
+    element.replaceChildren(...(state.held ? describe(model, state.held, linksToReport(state.held)) : [hint]));
+    element.scrollTop = 0;
+  });
+}
+
+/** @param {Model} model @param {Span} span @param {HTMLElement[]} reportLinks */
+function describe(model, span, reportLinks) {
+  const label = labelOf(model, span);
+  const isGap = label.category === "idle";
+  const interval = isGap ? gapAround(span) : intervalOf(span);
+  const title = isGap ? `Idle for ${time(lengthOf(interval))}` : nameOf(model, span);
+  /** @type {HTMLElement[]} */
+  const parts = [make("h2", {}, swatch(colourOf(label)), title)];
+  if (label.category === "untraced") parts.push(make("p", {}, UNTRACED[label.name]));
+  if (isGap) parts.push(...describeGap(model, span));
+  if (label.stack?.line) parts.push(make("p", { className: "code" }, describeLine(label.stack.line)));
+  parts.push(
+    factList([
+      ...timeFacts(model, span, interval),
+      ...launchFacts(model, span),
+      ...propertyFacts(model, label, interval),
+    ]),
+  );
+  parts.push(
+    make(
+      "div",
+      { className: "tools" },
+      make("button", { onclick: () => fit(model, interval) }, "Zoom to it"),
+      make("button", { onclick: () => select(interval) }, "Select it"),
+    ),
+  );
+  if (reportLinks.length > 0) {
+    parts.push(
+      make("h3", {}, "In the report"),
+      make("p", {}, ...reportLinks.flatMap((each) => [" · ", each]).slice(1)),
+    );
+  }
+  if (label.category === "kernel" && label.name !== label.title)
+    parts.push(make("h3", {}, "Full name"), make("code", {}, label.name));
+  const samples = isWork(label) ? sampledFacts(model, interval) : [];
+  if (samples.length > 0) parts.push(make("h3", {}, "Sampled counters at its middle"), factList(samples));
+  if (label.stack) parts.push(...describeStack(label.stack));
+  return parts;
+}
+
+/** @param {Fact[]} facts */
+function factList(facts) {
+  return make("dl", {}, ...facts.flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, value)]));
+}
+
+/** @param {Model} model @param {Span} span */
+const linkTo = (model, span) => link(nameOf(model, span).slice(0, 100), () => reveal(model, span));
+
+/** @param {Model} model @param {Span} held */
+function describeGap(model, held) {
+  const { parts } = gapAround(held);
+  const items = parts
+    .filter((part, position) => position < MAX_LISTED || part.index === held.index)
+    .map((part) => {
+      const label = labelOf(model, part);
+      const text = `${time(lengthOf(intervalOf(part)))}: ${nameOf(model, part)}`;
+      const content = part.index === held.index ? make("strong", {}, text) : link(text, () => reveal(model, part));
+      return make("li", { className: "part" }, swatch(colourOf(label)), content);
+    });
+  /** @type {HTMLElement[]} */
+  const elements = [make("ol", {}, ...items)];
+  if (parts.length > 1)
+    elements.push(note(`The gap's ${parts.length} parts are drawn from the largest, and not in the order of time.`));
+  if (held.row.track.group.process?.lacksSomeRecords)
+    elements.push(warning("Records are missing, so work may have run here."));
+  if (model.summary.isMeasured) elements.push(note("Measuring takes time, so the gap may not be the program's own."));
+  return elements;
+}
+
+/** @param {Model} model @param {Span} span @param {Interval} interval */
+function timeFacts(model, span, interval) {
+  const { track } = span.row;
+  const label = labelOf(model, span);
+  const { process } = track.group;
+  /** @type {Fact[]} */
+  const facts = [];
+  if (propertyOf(label, "time") === undefined) {
+    if (!["mark", "idle"].includes(label.category)) facts.push(["duration", time(lengthOf(interval))]);
+    facts.push(["start", moment(interval.start, 1)]);
+  }
+  facts.push(["track", model.processes.length > 1 && process ? `${process.name}, ${track.name}` : track.name]);
+  const step = process?.steps.find(({ start, end }) => start <= interval.start && interval.start < end);
+  if (step && label.category === "step")
+    facts.push(["busy", time(step.busy)], ["idle", time(lengthOf(step) - step.busy)]);
+  else if (step) facts.push(["step", link(String(step.number), () => fit(model, step))]);
+  const ranges = isWork(label) ? label.ranges : label.category === "call" ? rangesAround(model, span) : [];
+  if (ranges.length > 0) facts.push(["ranges", ranges.join(" › ")]);
+  return facts;
+}
+
+/** Returns the names of the thread's ranges that a call is in. @param {Model} model @param {Span} call */
+function rangesAround(model, call) {
+  const { start } = intervalOf(call);
+  const around = call.row.track.rows.map((row) => ({ row, index: firstAfter(row, start) }));
+  const labels = around.filter(({ row, index }) => row.starts[index] <= start).map((span) => labelOf(model, span));
+  return labels.filter((label) => label.category === "range").map((label) => label.name);
+}
+
+/** @param {Model} model @param {Span} span @returns {Fact[]} */
+function launchFacts(model, span) {
+  const label = labelOf(model, span);
+  const { call, work } = launchOf(model, span);
+  if (isWork(label)) {
+    if (!call) return [["call", "not on the timeline"]];
+    const delay = intervalOf(span).start - intervalOf(call).start;
+    const isTimed = delay >= 0 && propertyOf(label, "time") === undefined;
+    return [["call", make("span", {}, linkTo(model, call), isTimed ? `, ${time(delay)} earlier` : "")]];
+  }
+  if (label.category === "idle") {
+    const next = work.find((each) => intervalOf(each).start >= intervalOf(span).end);
+    return next ? [["ended by", linkTo(model, next)]] : [];
+  }
+  const more = work.length > 1 ? ` and ${work.length - 1} more` : "";
+  return work.length > 0 ? [["launched", make("span", {}, linkTo(model, work[0]), more)]] : [];
+}
+
+/** @param {Model} model @param {Label} label @param {Interval} interval */
+function propertyFacts(model, label, interval) {
+  const units = new Map(Object.entries(model.summary.metricUnits));
+  return label.properties.flatMap(
+    /** @returns {Fact[]} */ ([name, value]) => {
+      if (Array.isArray(value)) return [[name, value.join("x").replace(/(x1)+$/, "")]];
+      if (typeof value === "string") return [[name.replace(/^hottest_/, "hottest "), value]];
+      if (name === "bytes" && lengthOf(interval) > 0) {
+        return [
+          ["size", bytes(value)],
+          ["bandwidth", bandwidth((1e9 * value) / lengthOf(interval))],
+        ];
+      }
+      if (name === "bytes") return [["size", bytes(value)]];
+      if (name === "shared_bytes") return [["shared memory", bytes(value)]];
+      if (name === "occupancy_percent") return [["occupancy", `${value.toFixed(0)}% in theory`]];
+      if (name === "time_at_limit_ns") return [["at the roofline", time(value)]];
+      return [[name.replace(/^hottest_/, "hottest "), reading(value, units.get(name))]];
+    },
+  );
+}
+
+/** Returns what `--sample` read while the work ran. @param {Model} model @param {Interval} interval @returns {Fact[]} */
+function sampledFacts(model, { start, end }) {
+  const tracks = model.groups.filter((group) => !group.process).flatMap((group) => group.tracks);
+  return tracks.flatMap((track) => {
+    const value = track.counter?.values[countBelow(track.counter.times, (start + end) / 2) - 1] ?? null;
+    const { name, unit } = nameAndUnit(track);
+    return value === null ? [] : [[name, reading(value, unit)]];
+  });
+}
+
+/** Shows the user's own frames, and keeps the whole stack folded. @param {Stack} stack */
+function describeStack({ frames }) {
+  /** @param {Frame[]} shown */
+  const list = (shown) => {
+    const items = shown.toReversed().map(({ name, place, text, isOwn }) => {
+      const where = place ? `${place} in ${name}` : name;
+      return make("li", { className: isOwn ? "" : "library" }, where, text ? make("code", {}, text) : "");
+    });
+    return make("ol", {}, ...items);
+  };
+  const own = frames.filter((frame) => frame.isOwn || frame.name === "backward");
+  const all = make(
+    "details",
+    { open: own.length === 0 },
+    make("summary", {}, `All ${frames.length} frames`),
+    list(frames),
+  );
+  return [make("h3", {}, "Stack, from the innermost"), list(own), ...(own.length < frames.length ? [all] : [])];
+}

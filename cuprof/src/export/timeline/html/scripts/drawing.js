@@ -1,0 +1,258 @@
+// Draws the visible part of the timeline.
+
+import { boxesOf } from "#boxes";
+import { colourOf, themeColour } from "#colours";
+import { freshPen } from "#dom";
+import { launchOf } from "#launches";
+import { AXIS_HEIGHT } from "#layout";
+import { matchesOf } from "#query";
+import { countBelow, intervalOf, isWork, labelOf, nameOf } from "#rows";
+import { state } from "#state";
+import { moment, nameAndUnit, reading, time } from "#units";
+
+const MIN_TICK_DISTANCE = 100;
+const MIN_LABELLED_WIDTH = 26;
+
+/** One frame of the timeline. It keeps its boxes, which tell what is under the pointer. */
+export class Picture {
+  /** @type {Map<Row, Box[]>} */
+  boxes = new Map();
+  view = state.view;
+
+  /** @param {Model} model @param {HTMLCanvasElement} canvas @param {Lane[]} lanes @param {number} scroll */
+  constructor(model, canvas, lanes, scroll) {
+    const { pen, width, height } = freshPen(canvas);
+    this.model = model;
+    this.lanes = lanes;
+    this.scroll = scroll;
+    this.pen = pen;
+    this.width = width;
+    this.height = height;
+    this.columns = canvas.width;
+    this.matches = state.query && state.query.counter === undefined ? matchesOf(model, state.query) : null;
+    this.ink = themeColour("ink");
+    this.faint = themeColour("faint");
+    this.accent = themeColour("accent");
+  }
+
+  /** @param {Interval | null} selection */
+  draw(selection) {
+    const { pen } = this;
+    const visible = this.lanes.filter(
+      ({ top, height }) => top + height > this.scroll && top < this.scroll + this.height,
+    );
+    this.drawGrid();
+    pen.save();
+    pen.translate(0, -this.scroll);
+    for (const [group, lanes] of Map.groupBy(visible, (lane) => lane.group)) this.drawUntraced(group, lanes);
+    for (const lane of visible) {
+      if (lane.row) this.drawRow(lane, lane.row);
+      else if (lane.counter) this.drawCounter(lane, lane.counter);
+      else this.drawName(lane);
+    }
+    if (state.held) this.drawHeld(state.held);
+    pen.restore();
+    this.drawAxis();
+    if (selection) this.drawSelection(selection);
+  }
+
+  /** @param {number} at */
+  xOf(at) {
+    return ((at - this.view.start) / (this.view.end - this.view.start)) * this.width;
+  }
+
+  /** @param {number} x */
+  timeAt(x) {
+    return this.view.start + (x / this.width) * (this.view.end - this.view.start);
+  }
+
+  /** Returns the interval's left edge and width, of which little is outside the picture. @param {Interval} interval */
+  placeOf({ start, end }) {
+    const [left, right] = [start, end].map((at) => Math.min(Math.max(this.xOf(at), -10), this.width + 10));
+    return [left, right - left];
+  }
+
+  /** @param {Row} row */
+  boxesOf(row) {
+    const boxes = this.boxes.get(row) ?? boxesOf(row, this.view, this.columns, this.matches?.get(row));
+    this.boxes.set(row, boxes);
+    return boxes;
+  }
+
+  /** @param {string | CanvasPattern} style @param {[x: number, y: number, width: number, height: number]} rectangle */
+  fill(style, ...rectangle) {
+    this.pen.fillStyle = style;
+    this.pen.fillRect(...rectangle);
+  }
+
+  /** Writes as much of the text as fits. @param {string} colour @param {string} text @param {number} x @param {number} y @param {number} room */
+  write(colour, text, x, y, room = this.width - x) {
+    let shown = text.slice(0, room / 3);
+    for (let length = shown.length; length > 0;) {
+      const excess = this.pen.measureText(shown).width / room;
+      if (excess <= 1) break;
+      length = Math.min(Math.floor(length / excess), length - 1);
+      shown = `${text.slice(0, length)}…`;
+    }
+    this.pen.fillStyle = colour;
+    this.pen.fillText(shown, x, y);
+  }
+
+  ticks() {
+    const least = ((this.view.end - this.view.start) * MIN_TICK_DISTANCE) / this.width;
+    const power = 10 ** Math.floor(Math.log10(least));
+    const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
+    const first = Math.floor(this.view.start / step);
+    const times = Array.from({ length: this.width / MIN_TICK_DISTANCE + 2 }, (_, index) => (first + index) * step);
+    return { step, times };
+  }
+
+  drawGrid() {
+    const colour = themeColour("band");
+    for (const tick of this.ticks().times) this.fill(colour, Math.round(this.xOf(tick)), 0, 1, this.height);
+  }
+
+  drawAxis() {
+    const { step, times } = this.ticks();
+    this.fill(themeColour("paper"), 0, 0, this.width, AXIS_HEIGHT);
+    for (const tick of times.filter((at) => at >= this.view.start)) {
+      const x = Math.round(this.xOf(tick));
+      this.fill(this.faint, x, 6, 1, AXIS_HEIGHT - 6);
+      this.pen.fillText(moment(tick, step), x + 4, AXIS_HEIGHT / 2);
+    }
+  }
+
+  /** @param {Lane} lane */
+  drawName({ top, height, group, track }) {
+    if (track) {
+      this.fill(themeColour("band"), 0, top, this.width, 1);
+      const { name, unit } = nameAndUnit(track);
+      const title = track.counter ? `${name}, up to ${reading(track.counter.peak, unit)}` : track.name;
+      return this.write(this.faint, title, 6, top + height / 2 + 2);
+    }
+    this.fill(themeColour("band"), 0, top, this.width, height - 1);
+    if (group.process?.lacksSomeRecords) {
+      this.write(
+        themeColour("bad"),
+        `⚠ Records are missing, so a gap may not be idle. ${group.name}`,
+        6,
+        top + height / 2,
+      );
+    } else {
+      this.write(this.ink, group.name, 6, top + height / 2);
+    }
+  }
+
+  /** Hatches the times of which nothing is known, across all the group's lanes. @param {Group} group @param {Lane[]} lanes */
+  drawUntraced({ process }, lanes) {
+    const row = process?.untraced;
+    if (!row) return;
+    const [top, last] = [lanes[0].top, lanes[lanes.length - 1]];
+    const [scale, bottom] = [this.width / this.columns, last.top + last.height];
+    for (const { left, right, index, coverage } of this.boxesOf(row)) {
+      if (coverage < 0.5) continue;
+      const label = labelOf(this.model, { row, index });
+      const [x, width] = [left * scale, (right - left) * scale];
+      this.fill(hatching(this.pen, colourOf(label)), x, top, width, bottom - top);
+      const textWidth = this.pen.measureText(label.name).width + 8;
+      if (width < textWidth) continue;
+      this.fill(themeColour("paper"), x + (width - textWidth) / 2, (top + bottom) / 2 - 9, textWidth, 18);
+      this.write(this.ink, label.name, x + (width - textWidth) / 2 + 4, (top + bottom) / 2);
+    }
+  }
+
+  /** @param {Lane} lane @param {Row} row */
+  drawRow({ top, height }, row) {
+    const { pen, model } = this;
+    const [scale, matches] = [this.width / this.columns, this.matches?.get(row)];
+    for (const { left, right, index, coverage } of this.boxesOf(row)) {
+      const [x, width] = [left * scale, (right - left) * scale];
+      const isMatch = matches !== undefined && matches[countBelow(matches, index)] === index;
+      // A column is the fainter, the less of its time the spans cover.
+      if (this.matches) pen.globalAlpha = isMatch ? 1 : 0.22;
+      else pen.globalAlpha = 0.45 + 0.55 * coverage;
+      const colour = colourOf(model.labels[row.labels[index]]);
+      // A shorter last column tells a wide span from its neighbour.
+      const edge = width > 4 ? scale : 0;
+      this.fill(colour, x, top + 1, width - edge, height - 2);
+      if (edge > 0) this.fill(colour, x + width - edge, top + height - 4, edge, 3);
+      if (width < MIN_LABELLED_WIDTH) continue;
+      pen.globalAlpha = 1;
+      const ink = this.matches && !isMatch ? this.faint : "#111";
+      this.write(ink, nameOf(model, { row, index }), x + 3, top + height / 2 + 1, width - 6);
+    }
+    pen.globalAlpha = 1;
+  }
+
+  /** Each pixel has the highest value in it. @param {Lane} lane @param {Counter} counter */
+  drawCounter({ top, height }, { times, values, peak }) {
+    this.pen.globalAlpha = 0.6;
+    this.pen.fillStyle = themeColour("busy");
+    let next = countBelow(times, this.view.start);
+    for (let x = 0; x < this.width; x++) {
+      let highest = values[next - 1] ?? 0;
+      for (const until = this.timeAt(x + 1); times[next] < until; next++)
+        highest = Math.max(highest, values[next] ?? 0);
+      const bar = ((height - 2) * highest) / (peak || 1);
+      this.pen.fillRect(x, top + height - bar, 1, bar);
+    }
+    this.pen.globalAlpha = 1;
+  }
+
+  /** Outlines the span, and draws the arrow of its launch. @param {Span} held */
+  drawHeld(held) {
+    const { pen, model } = this;
+    const laneOf = (/** @type {Span} */ span) => this.lanes.find((lane) => lane.row === span.row);
+    const [lane, [left, width]] = [laneOf(held), this.placeOf(intervalOf(held))];
+    [pen.strokeStyle, pen.lineWidth] = [this.ink, 2];
+    if (lane) pen.strokeRect(left - 1, lane.top, width + 2, lane.height);
+
+    const { call, work } = launchOf(model, held);
+    const target = isWork(labelOf(model, held)) ? held : work[0];
+    const [from, to] = [call && laneOf(call), target && laneOf(target)];
+    if (!call || !from || !to) return;
+    const [tailX, headX] = [call, target].map((span) => this.xOf(intervalOf(span).start));
+    const headY = to.top + to.height;
+    const angle = Math.atan2(headY - from.top, headX - tailX);
+    pen.lineWidth = 1;
+    pen.beginPath();
+    pen.moveTo(tailX, from.top);
+    pen.lineTo(headX, headY);
+    for (const turn of [-0.4, 0.4]) {
+      pen.moveTo(headX, headY);
+      pen.lineTo(headX - 8 * Math.cos(angle + turn), headY - 8 * Math.sin(angle + turn));
+    }
+    pen.stroke();
+  }
+
+  /** @param {Interval} selection */
+  drawSelection(selection) {
+    const [left, width] = this.placeOf(selection);
+    this.fill(themeColour("tint"), left, 0, width, this.height);
+    for (const x of [left, left + width]) this.fill(this.accent, x - 0.5, 0, 1, this.height);
+    const text = time(selection.end - selection.start);
+    const textWidth = this.pen.measureText(text).width + 10;
+    const x = left + (width - textWidth) / 2;
+    if (left + width < 0 || left > this.width) return;
+    this.fill(this.accent, x, 2, textWidth, AXIS_HEIGHT - 4);
+    this.write(themeColour("paper"), text, x + 5, AXIS_HEIGHT / 2);
+  }
+}
+
+/** @type {Map<string, CanvasPattern>} */
+const patterns = new Map();
+
+/** @param {CanvasRenderingContext2D} pen @param {string} colour */
+function hatching(pen, colour) {
+  const known = patterns.get(colour);
+  if (known) return known;
+  const tile = new OffscreenCanvas(8, 8);
+  const tilePen = /** @type {OffscreenCanvasRenderingContext2D} */ (tile.getContext("2d"));
+  [tilePen.fillStyle, tilePen.globalAlpha] = [colour, 0.12];
+  tilePen.fillRect(0, 0, 8, 8);
+  tilePen.globalAlpha = 0.5;
+  for (let step = 0; step < 8; step++) tilePen.fillRect(step, 7 - step, 1, 1);
+  const pattern = /** @type {CanvasPattern} */ (pen.createPattern(tile, "repeat"));
+  patterns.set(colour, pattern);
+  return pattern;
+}

@@ -1,0 +1,37 @@
+// The answers at the top of the page: where a step's time goes, and the findings.
+
+import { byId, link, make, note } from "#dom";
+import { goTo } from "#navigation";
+import { fitsLabel } from "#query";
+import { labelOf } from "#rows";
+import { update } from "#state";
+import { TableView } from "#tables";
+
+/**
+ * Returns a function that gives a link to each finding about a span.
+ * @param {Model} model @returns {(span: Span) => HTMLElement[]}
+ */
+export function showAnswers(model) {
+  const { overview, startUp, findings, warnings } = model.summary;
+  /** The answers are about the steady steps, whatever the panels add up. @param {Query} query */
+  const follow = (query) => {
+    update({ selection: null, scope: "steps" });
+    goTo(model, query);
+  };
+  if (overview) byId("overview").append(new TableView(overview, { follow }).element, note(startUp));
+  const shown = findings.map(({ evidence, line, advice, subject }) => {
+    const [title] = evidence.split(":");
+    const button = link(title, () => follow(subject));
+    const claim = make("p", {}, button, evidence.slice(title.length));
+    const place = line ? make("p", { className: "code" }, line) : "";
+    byId("findings").append(make("div", { className: "finding" }, claim, place, note(advice)));
+    return { title, subject, button };
+  });
+  if (findings.length === 0) byId("findings").append(make("p", {}, "cuprof found none of the faults that it knows."));
+  if (warnings.length === 0) byId("findings").append(note("Nothing was lost."));
+
+  return (span) => {
+    const fitting = shown.filter(({ subject }) => fitsLabel(subject, labelOf(model, span)));
+    return fitting.map(({ title, button }) => link(title, () => button.focus()));
+  };
+}

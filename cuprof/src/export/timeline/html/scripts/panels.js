@@ -1,0 +1,107 @@
+// The panels below the timeline, and the way back from a span to its rows in their tables.
+
+import { byId, link, make } from "#dom";
+import { explainedKernels } from "#explained";
+import { flameGraph } from "#flame";
+import { goTo } from "#navigation";
+import { fitsGroup, fitsLabel } from "#query";
+import { rankTables } from "#ranks";
+import { gapAround, labelOf } from "#rows";
+import { selectionTables } from "#selection-tables";
+import { state, update, watch } from "#state";
+import { TableView, queryOf } from "#tables";
+import { moment, stretch } from "#units";
+
+export class Panels {
+  /** These are the tables of the current scope, whether or not their panel is open. @type {TableView[]} */
+  #tables = [];
+
+  /** @param {Model} model */
+  constructor(model) {
+    this.model = model;
+    const { summary } = model;
+    const panels = [
+      { id: "tables", name: "Tables", isOffered: true, make: () => this.#tables.map((table) => table.element) },
+      {
+        id: "kernels",
+        name: "Explained kernels",
+        isOffered: summary.explanations.length > 0,
+        make: () => explainedKernels(model),
+      },
+      { id: "busy", name: "Busy flame graph", isOffered: true, make: () => flameGraph(model, true) },
+      { id: "idle", name: "Idle flame graph", isOffered: true, make: () => flameGraph(model, false) },
+      { id: "ranks", name: "Phases by rank", isOffered: model.processes.length > 1, make: () => rankTables(model) },
+    ].filter((panel) => panel.isOffered);
+    const tabs = panels.map(({ id, name }) =>
+      make("button", { onclick: () => update({ panel: id, frames: [] }) }, name),
+    );
+    byId("tabs").append(...tabs);
+
+    const scope = /** @type {HTMLSelectElement} */ (byId("scope"));
+    scope.onchange = () => update({ scope: scope.value });
+    byId("clear-selection").onclick = () => update({ selection: null });
+    watch(["selection", "scope"], () => {
+      const { selection } = state;
+      [scope.value, scope.hidden] = [state.scope, !!selection || !summary.stepTables];
+      byId("clear-selection").hidden = !selection;
+      byId("clear-selection").textContent = selection && `Selected: ${stretch(selection)}`;
+      this.#tables = this.#currentTables().map(
+        (table) => new TableView(table, { follow: (query) => goTo(model, query) }),
+      );
+    });
+    watch(["held", "selection", "scope"], () => {
+      const { held } = state;
+      for (const table of this.#tables) table.mark((row) => !!held && countsIn(model, held, row));
+    });
+    watch(["panel", "selection", "scope", "frames", "showsLibraries"], () => {
+      const open = panels.find(({ id }) => id === state.panel) ?? panels[0];
+      tabs.forEach((tab, index) => (tab.ariaPressed = String(panels[index] === open)));
+      // A flame graph is made anew at each click, and the keyboard has to stay in it.
+      const focused = byId("panel").contains(document.activeElement) ? document.activeElement : null;
+      byId("panel").replaceChildren(...open.make());
+      if (focused) document.getElementById(focused.id || "zoomed-frame")?.focus({ preventScroll: true });
+    });
+  }
+
+  #currentTables() {
+    const { model } = this;
+    if (state.selection) return selectionTables(model, state.selection);
+    const { stepTables, runTables } = model.summary;
+    const tables = (state.scope === "steps" && stepTables) || runTables;
+    return tables.map((table) => ({ ...table, rows: table.rows.map((row) => byAxisClock(model, row)) }));
+  }
+
+  /** Returns a link to each table that has a row for the span. @param {Span} span */
+  linksToTables(span) {
+    const tables = this.#tables.filter(({ table }) => table.rows.some((row) => countsIn(this.model, span, row)));
+    return tables.map((view) => {
+      return link(view.table.title.split(/[,:]/)[0], () => {
+        update({ panel: "tables" });
+        view.revealMarked();
+      });
+    });
+  }
+}
+
+/** The report counts time from each file's own start, and the axis from the earliest. @param {Model} model @param {Cell[]} row */
+function byAxisClock(model, row) {
+  const query = queryOf(row);
+  if (query?.at === undefined) return row;
+  const time = query.at + (model.processes.find((process) => process.index === query.process)?.offset ?? 0);
+  return row.map((cell) => (cell.subject?.at === undefined ? cell : { ...cell, number: time, text: moment(time) }));
+}
+
+/** Returns whether the row is about the span. @param {Model} model @param {Span} span @param {Cell[]} row */
+function countsIn(model, span, row) {
+  const [query, label, { group }] = [queryOf(row), labelOf(model, span), span.row.track];
+  if (!query || !fitsGroup(query, group)) return false;
+  if (
+    query.range !== undefined &&
+    (label.ranges.includes(query.range) || (label.category === "gpu_range" && label.name === query.range))
+  )
+    return true;
+  if (!fitsLabel(query, label)) return false;
+  if (query.at === undefined) return true;
+  const [{ start, end }, time] = [gapAround(span), query.at + (group.process?.offset ?? 0)];
+  return start <= time && time < end;
+}

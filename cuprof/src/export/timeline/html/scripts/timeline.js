@@ -1,0 +1,99 @@
+// The timeline's element: when it is drawn, how it scrolls, and what is at a point of it.
+
+import { byId, redrawer } from "#dom";
+import { Picture } from "#drawing";
+import { AXIS_HEIGHT, layOut } from "#layout";
+import { counterOf, show, zoom } from "#navigation";
+import { isWork } from "#rows";
+import { state, update, watch } from "#state";
+import { stretch } from "#units";
+
+export class Timeline {
+  canvas = /** @type {HTMLCanvasElement} */ (byId("timeline"));
+  scroller = byId("tracks");
+  /** This is the stretch that is being dragged over. The tables follow once the drag ends. @type {Interval | null} */
+  dragged = null;
+  /** @type {Picture | null} */
+  picture = null;
+
+  /** @param {Model} model */
+  constructor(model) {
+    const { lanes, height } = layOut(model);
+    this.model = model;
+    this.lanes = lanes;
+    byId("extent").style.height = `${height}px`;
+    this.redraw = redrawer(this.scroller, () => this.draw());
+    this.scroller.onscroll = this.redraw;
+    // A new pixel density shows only as a change of the window.
+    addEventListener("resize", this.redraw);
+    watch(["view", "selection", "held", "query"], this.redraw);
+    watch(["held"], () => this.scrollTo(lanes.find((lane) => lane.row && lane.row === state.held?.row)));
+    watch(["query"], () => {
+      const track = state.query?.counter === undefined ? undefined : counterOf(model, state.query);
+      if (track) this.scrollTo(lanes.findLast((lane) => lane.track === track));
+    });
+
+    byId("zoom-in").onclick = () => zoom(model, 0.5);
+    byId("zoom-out").onclick = () => zoom(model, 2);
+    byId("zoom-all").onclick = () => show(model, model);
+    byId("select-view").onclick = () => select(state.view);
+  }
+
+  draw() {
+    this.canvas.style.height = `${this.scroller.clientHeight}px`;
+    this.picture = new Picture(this.model, this.canvas, this.lanes, this.scroller.scrollTop);
+    this.picture.draw(this.dragged ?? state.selection);
+    byId("view-status").textContent = this.lanes.length > 0 ? `Showing ${stretch(state.view)}` : "Nothing was recorded";
+  }
+
+  /** Brings the lane into sight, with its track's name. @param {Lane | undefined} lane */
+  scrollTo(lane) {
+    if (!lane) return;
+    const { scrollTop, clientHeight } = this.scroller;
+    const isInSight = lane.top >= scrollTop + AXIS_HEIGHT && lane.top + lane.height <= scrollTop + clientHeight;
+    if (!isInSight) this.scroller.scrollTop = lane.top - clientHeight / 3;
+  }
+
+  /** Returns the pointer's place within the picture, and the lane there. @param {MouseEvent} event */
+  locate({ clientX, clientY }) {
+    const { left, top, width } = this.canvas.getBoundingClientRect();
+    const [share, y] = [(clientX - left) / width, clientY - top];
+    const scrolled = y + (this.picture?.scroll ?? 0);
+    const lane = y < AXIS_HEIGHT ? undefined : this.lanes.find((other) => scrolled < other.top + other.height);
+    const time = state.view.start + Math.min(Math.max(share, 0), 1) * (state.view.end - state.view.start);
+    return { share, time, lane, isOnAxis: y < AXIS_HEIGHT };
+  }
+
+  /**
+   * Returns the span that is drawn under the pointer. Between a stream's spans, that is the GPU's gap.
+   * @param {MouseEvent} event @param {number} reach how many pixels away from the pointer the span may be
+   */
+  spanAt(event, reach = 0) {
+    const { picture, model } = this;
+    const { share, lane } = this.locate(event);
+    if (!picture || !lane) return null;
+    const column = Math.floor(share * picture.columns);
+    /** @param {Row | null | undefined} row @param {number} columns @returns {Span | null} */
+    const spanIn = (row, columns = 0) => {
+      const box =
+        row && picture.boxesOf(row).find(({ left, right }) => left - columns <= column && column < right + columns);
+      return row && box ? { row, index: box.index } : null;
+    };
+    const firstLabel = (/** @type {Row} */ row) => model.labels[row.labels[0]];
+    const work = lane.row && firstLabel(lane.row);
+    const idleRows = lane.group.tracks.flatMap(({ rows }) => rows.filter((row) => firstLabel(row).category === "idle"));
+    const idleRow = work && isWork(work) ? idleRows.find((row) => firstLabel(row).device === work.device) : undefined;
+    return (
+      spanIn(lane.row) ??
+      spanIn(lane.row, reach * devicePixelRatio) ??
+      spanIn(idleRow) ??
+      (lane.counter ? null : spanIn(lane.group.process?.untraced))
+    );
+  }
+}
+
+/** Has the panels add up this stretch. @param {Interval} interval */
+export function select(interval) {
+  const [start, end] = [Math.round(interval.start), Math.round(interval.end)];
+  if (start < end) update({ selection: { start, end } });
+}
