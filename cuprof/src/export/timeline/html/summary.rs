@@ -29,7 +29,7 @@ pub fn of(report: &Report) -> Value {
             "count": steps.count,
             "first": steps.first,
             "last": steps.last,
-            "median": steps.median_ns,
+            "mean": steps.mean_ns,
         })
     });
     json!({

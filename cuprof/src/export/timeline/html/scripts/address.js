@@ -29,13 +29,14 @@ export function followAddress(model) {
 }
 
 /** @param {State} shown */
-function parametersOf({ view, selection, held, query, panel, scope, frames, showsLibraries }) {
+function parametersOf({ view, selection, held, query, loop, panel, scope, frames, showsLibraries }) {
   const pair = (/** @type {Interval} */ { start, end }) => `${Math.round(start)}-${Math.round(end)}`;
   const parameters = new URLSearchParams({ view: pair(view) });
   if (selection) parameters.set("select", pair(selection));
   if (held) parameters.set("span", `${held.row.number}-${held.index}`);
   if (query) parameters.set("find", JSON.stringify(query));
-  if (panel !== "tables") parameters.set("panel", panel);
+  if (loop > 0) parameters.set("loop", String(loop));
+  if (panel) parameters.set("panel", panel);
   if (scope !== "steps") parameters.set("scope", scope);
   if (showsLibraries) parameters.set("libraries", "1");
   for (const frame of frames) parameters.append("frame", frame);
@@ -60,7 +61,8 @@ function stateOf(model, parameters) {
     selection: interval("select"),
     held: row && index < row.starts.length ? { row, index } : null,
     query: parseQuery(parameters.get("find") ?? "null"),
-    panel: parameters.get("panel") ?? (model.summary.explanations.length > 0 && !location.hash ? "kernels" : "tables"),
+    loop: Number(parameters.get("loop")) || 0,
+    panel: parameters.get("panel") ?? "",
     scope: parameters.get("scope") === "run" ? "run" : "steps",
     frames: parameters.getAll("frame"),
     showsLibraries: parameters.has("libraries"),

@@ -6,6 +6,7 @@ import { countBelow, coveredTime, firstAfter } from "#rows";
 
 /** Of more spans than this in one column, the one in the middle is shown, and not the longest. */
 const MAX_COMPARED = 16;
+const INSTANT_COLUMNS = 4;
 
 /**
  * @param {Row} row @param {Interval} view
@@ -13,6 +14,19 @@ const MAX_COMPARED = 16;
  * @param {Uint32Array} [matches] the indexes of spans that must not be hidden by their neighbours
  */
 export function boxesOf(row, view, columns, matches) {
+  if (row.sums[row.starts.length] > 0) return boxesOfSpans(row, view, columns, matches);
+  // A row of instants has wider columns, so that each can be seen and pointed at.
+  const boxes = boxesOfSpans(row, view, columns / INSTANT_COLUMNS, matches);
+  return boxes.map(({ left, index }) => ({
+    left: left * INSTANT_COLUMNS,
+    right: (left + 1) * INSTANT_COLUMNS,
+    index,
+    coverage: 1,
+  }));
+}
+
+/** @param {Row} row @param {Interval} view @param {number} columns @param {Uint32Array} [matches] */
+function boxesOfSpans(row, view, columns, matches) {
   const timePerColumn = (view.end - view.start) / columns;
   const columnAt = (/** @type {number} */ time) => Math.floor((time - view.start) / timePerColumn);
   /** @type {Box[]} */
@@ -30,7 +44,7 @@ export function boxesOf(row, view, columns, matches) {
     const match = matches?.[countBelow(matches, first)] ?? after;
     const index = match < after ? match : mainSpan(row, first, after, column);
     const right = Math.min(Math.max(columnAt(row.ends[index]), left + 1), columns);
-    const coverage = right > left + 1 ? 1 : coveredTime(row, column) / timePerColumn;
+    const coverage = right > left + 1 ? 1 : Math.min(coveredTime(row, column) / timePerColumn, 1);
     const last = boxes[boxes.length - 1];
     if (last?.index === index) [last.right, last.coverage] = [right, Math.max(last.coverage, coverage)];
     else boxes.push({ left, right, index, coverage });

@@ -15,6 +15,14 @@ const PALETTES = new Map([
 ]);
 const PALE = [110, 220, 0.05, 78];
 
+/** The commonest causes of idle time are often side by side, so their colours are not left to chance. */
+const IDLE_COLOURS = new Map([
+  ["the host was busy outside CUDA", "oklch(76% 0.13 28)"],
+  ["the host had just waited for the GPU", "oklch(74% 0.15 55)"],
+  ["launches came too slowly", "oklch(84% 0.12 78)"],
+  ["queued work was about to start", "oklch(88% 0.09 100)"],
+]);
+
 /** A name always has the same colour, on which black text can be read. @param {string} name @param {string} category */
 export function colourOfName(name, category) {
   let hash = 0x811c9dc5;
@@ -26,5 +34,5 @@ export function colourOfName(name, category) {
 /** @param {Label} label */
 export function colourOf(label) {
   if (label.category === "untraced") return label.name === "lost" ? "#e0524a" : "#8a93a3";
-  return (label.colour ??= colourOfName(label.name, label.category));
+  return (label.colour ??= IDLE_COLOURS.get(label.name) ?? colourOfName(label.name, label.category));
 }

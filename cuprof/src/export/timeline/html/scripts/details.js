@@ -25,7 +25,8 @@ const UNTRACED = {
 /** @param {Model} model @param {(span: Span) => HTMLElement[]} linksToReport */
 export function showDetails(model, linksToReport) {
   const element = byId("details");
-  watch(["held"], () => {
+  // The links lead to the tables of the current selection or scope.
+  watch(["held", "selection", "scope"], () => {
     // The link that has the focus is about to go.
     if (element.contains(document.activeElement)) byId("timeline").focus({ preventScroll: true });
     const hint = note("Click a span or a gap for its call, stack, ranges and counters.");
@@ -66,11 +67,11 @@ function describe(model, span, reportLinks) {
       make("p", {}, ...reportLinks.flatMap((each) => [" · ", each]).slice(1)),
     );
   }
-  if (label.category === "kernel" && label.name !== label.title)
-    parts.push(make("h3", {}, "Full name"), make("code", {}, label.name));
   const samples = isWork(label) ? sampledFacts(model, interval) : [];
   if (samples.length > 0) parts.push(make("h3", {}, "Sampled counters at its middle"), factList(samples));
   if (label.stack) parts.push(...describeStack(label.stack));
+  if (label.category === "kernel" && label.name !== label.title)
+    parts.push(make("h3", {}, "Full name"), make("code", {}, label.name));
   return parts;
 }
 

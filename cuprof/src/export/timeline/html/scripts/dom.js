@@ -53,14 +53,23 @@ export async function loadPage(load) {
   }
 }
 
+/** A browser puts an element's edge on the nearest edge of the screen's pixels. @param {number} edge */
+const screenEdge = (edge) => Math.round(edge * devicePixelRatio);
+
+/** Returns the canvas's column of pixels that the pointer is in. @param {HTMLCanvasElement} canvas @param {MouseEvent} event */
+export function columnUnder(canvas, { clientX }) {
+  // A position on a pixel's edge can come out a hair before it.
+  return Math.floor(clientX * devicePixelRatio + 0.01) - screenEdge(canvas.getBoundingClientRect().left);
+}
+
 /**
  * Clears the canvas, and gives it one pixel for each of the screen's. The pen counts in the page's pixels.
  * @param {HTMLCanvasElement} canvas
  */
 export function freshPen(canvas) {
-  const { width, height } = canvas.getBoundingClientRect();
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
+  const { left, right, top, bottom, width, height } = canvas.getBoundingClientRect();
+  canvas.width = screenEdge(right) - screenEdge(left);
+  canvas.height = screenEdge(bottom) - screenEdge(top);
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   pen.scale(canvas.width / width, canvas.height / height);
   pen.font = "12px system-ui, sans-serif";

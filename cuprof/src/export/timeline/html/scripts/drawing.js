@@ -6,12 +6,12 @@ import { freshPen } from "#dom";
 import { launchOf } from "#launches";
 import { AXIS_HEIGHT } from "#layout";
 import { matchesOf } from "#query";
-import { countBelow, intervalOf, isWork, labelOf, nameOf } from "#rows";
+import { countBelow, coveredTime, intervalOf, isWork, labelOf, nameOf } from "#rows";
 import { state } from "#state";
 import { moment, nameAndUnit, reading, time } from "#units";
 
 const MIN_TICK_DISTANCE = 100;
-const MIN_LABELLED_WIDTH = 26;
+const MIN_LABELLED_WIDTH = 34;
 
 /** One frame of the timeline. It keeps its boxes, which tell what is under the pointer. */
 export class Picture {
@@ -168,10 +168,12 @@ export class Picture {
     for (const { left, right, index, coverage } of this.boxesOf(row)) {
       const [x, width] = [left * scale, (right - left) * scale];
       const isMatch = matches !== undefined && matches[countBelow(matches, index)] === index;
-      // A column is the fainter, the less of its time the spans cover.
+      const label = labelOf(model, { row, index });
+      // A column is the fainter, the less of its time the spans cover. The gaps of a busy GPU all but vanish.
+      const faintest = label.category === "idle" ? 0.08 : 0.45;
       if (this.matches) pen.globalAlpha = isMatch ? 1 : 0.22;
-      else pen.globalAlpha = 0.45 + 0.55 * coverage;
-      const colour = colourOf(model.labels[row.labels[index]]);
+      else pen.globalAlpha = faintest + (1 - faintest) * coverage;
+      const colour = colourOf(label);
       // A shorter last column tells a wide span from its neighbour.
       const edge = width > 4 ? scale : 0;
       this.fill(colour, x, top + 1, width - edge, height - 2);
@@ -184,8 +186,8 @@ export class Picture {
     pen.globalAlpha = 1;
   }
 
-  /** Each pixel has the highest value in it. @param {Lane} lane @param {Counter} counter */
-  drawCounter({ top, height }, { times, values, peak }) {
+  /** Each pixel has the highest value in it, and untraced time has none. @param {Lane} lane @param {Counter} counter */
+  drawCounter({ top, height, group }, { times, values, peak }) {
     this.pen.globalAlpha = 0.6;
     this.pen.fillStyle = themeColour("busy");
     let next = countBelow(times, this.view.start);
@@ -193,6 +195,9 @@ export class Picture {
       let highest = values[next - 1] ?? 0;
       for (const until = this.timeAt(x + 1); times[next] < until; next++)
         highest = Math.max(highest, values[next] ?? 0);
+      const pixel = { start: this.timeAt(x), end: this.timeAt(x + 1) };
+      const untraced = group.process?.untraced;
+      if (untraced && 2 * coveredTime(untraced, pixel) > pixel.end - pixel.start) continue;
       const bar = ((height - 2) * highest) / (peak || 1);
       this.pen.fillRect(x, top + height - bar, 1, bar);
     }

@@ -14,7 +14,10 @@ export function explainedKernels(model) {
     const words = make("div", {}, ...sentences.map((sentence) => make("p", {}, sentence)));
     if (lines.length > 0) words.append(sourceTable(lines));
     const units =
-      diagnosis?.units.slice(0, MAX_UNITS).map(({ unit, percent }) => `${unit} ${percent.toFixed(0)}%`) ?? [];
+      diagnosis?.units
+        .toSorted((a, b) => b.percent - a.percent)
+        .slice(0, MAX_UNITS)
+        .map(({ unit, percent }) => `${unit} ${percent.toFixed(0)}%`) ?? [];
     if (units.length > 0)
       words.append(make("p", { className: "note" }, `The busiest units, by their share of peak: ${units.join(", ")}.`));
     const chart = (diagnosis && roofline(diagnosis.dram, diagnosis.arithmetic[0])) ?? "";

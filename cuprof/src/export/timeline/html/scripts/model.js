@@ -86,7 +86,7 @@ class Entries {
       const { title, device = null, kind = null } = entry;
       const label = {
         name,
-        title: title ?? name,
+        title: title || name,
         category,
         properties,
         stack: get(entry.stack),

@@ -9,6 +9,8 @@ import { state, update } from "#state";
 const SHORTEST_VIEW = 100;
 /** A span that takes less than this share of the view is too narrow to be seen. */
 const LEAST_VISIBLE_SHARE = 1 / 300;
+/** The typical step stands for a query if its matches take this share of their mean time in a step. */
+const LEAST_TYPICAL_SHARE = 0.25;
 
 /** @param {Interval} interval */
 export const lengthOf = ({ start, end }) => end - start;
@@ -103,33 +105,43 @@ function goToGap(model, query, ownTime) {
 /** Goes to the longest match in the first of a few places that has any. @param {Model} model @param {Query} query */
 function goToLongest(model, query) {
   const matches = matchesOf(model, query);
-  const isByStep = state.scope === "steps" && !model.summary.isMeasured;
-  const process = model.groups.find((group) => group.process?.typicalStep && fitsGroup(query, group))?.process;
-  const counted = process?.steps.filter((step) => step.isCounted) ?? [];
-  /** @type {Interval[]} */
-  const places = state.selection ? [state.selection] : [];
-  if (isByStep && process?.typicalStep) {
-    places.push(process.typicalStep, { start: counted[0].start, end: counted[counted.length - 1].end });
-  }
-  for (const place of [...places, { start: 0, end: Infinity }]) {
-    const span = longestMatch(matches, place);
-    if (span) return reveal(model, span, withinModel(model, widened(place.end === Infinity ? model : place, 0.02)));
+  const selected = state.selection ? [state.selection] : [];
+  const inLoop = state.scope === "steps" && !model.summary.isMeasured ? placesInLoop(model, query) : [];
+  for (const place of [...selected, ...inLoop, { start: 0, end: Infinity }]) {
+    const { longest } = survey(matches, place);
+    if (!longest) continue;
+    const { start } = intervalOf(longest);
+    const step = longest.row.track.group.process?.steps.find((other) => other.start <= start && start < other.end);
+    const around = place === state.selection ? place : (step ?? model);
+    return reveal(model, longest, withinModel(model, widened(around, 0.02)));
   }
 }
 
-/** @param {Matches} matches @param {Interval} place */
-function longestMatch(matches, place) {
+/**
+ * Returns the typical step, and then all the counted steps. The first is left out if the matches are mostly elsewhere.
+ * @param {Model} model @param {Query} query @returns {Interval[]}
+ */
+function placesInLoop(model, query) {
+  const process = model.groups.find((group) => group.process?.typicalStep && fitsGroup(query, group))?.process;
+  if (!process?.typicalStep) return [];
+  const counted = process.steps.filter((step) => step.isCounted);
+  const all = { start: counted[0].start, end: counted[counted.length - 1].end };
+  const [inTypical, inAll] = [process.typicalStep, all].map((place) => survey(matchesOf(model, query), place).time);
+  return inTypical >= (LEAST_TYPICAL_SHARE * inAll) / counted.length ? [process.typicalStep, all] : [all];
+}
+
+/** Returns the longest of the matches that start in `place`, and the time of them all. @param {Matches} matches @param {Interval} place */
+function survey(matches, place) {
   /** @type {Span | null} */
   let longest = null;
-  let longestTime = -1;
+  let [longestTime, time] = [-1, 0];
   for (const [row, indexes] of matches) {
-    for (const index of indexes.subarray(
-      countBefore(row, indexes, place.start),
-      countBefore(row, indexes, place.end),
-    )) {
-      const time = row.ends[index] - row.starts[index];
-      if (time > longestTime) [longest, longestTime] = [{ row, index }, time];
+    const [first, after] = [place.start, place.end].map((bound) => countBefore(row, indexes, bound));
+    for (const index of indexes.subarray(first, after)) {
+      const duration = row.ends[index] - row.starts[index];
+      time += duration;
+      if (duration > longestTime) [longest, longestTime] = [{ row, index }, duration];
     }
   }
-  return longest;
+  return { longest, time };
 }

@@ -20,17 +20,23 @@ export class Panels {
   constructor(model) {
     this.model = model;
     const { summary } = model;
+    const hasRanks = model.processes.some((process) => process.rank !== null);
     const panels = [
-      { id: "tables", name: "Tables", isOffered: true, make: () => this.#tables.map((table) => table.element) },
       {
         id: "kernels",
         name: "Explained kernels",
         isOffered: summary.explanations.length > 0,
         make: () => explainedKernels(model),
       },
+      { id: "tables", name: "Tables", isOffered: true, make: () => this.#tables.map((table) => table.element) },
       { id: "busy", name: "Busy flame graph", isOffered: true, make: () => flameGraph(model, true) },
       { id: "idle", name: "Idle flame graph", isOffered: true, make: () => flameGraph(model, false) },
-      { id: "ranks", name: "Phases by rank", isOffered: model.processes.length > 1, make: () => rankTables(model) },
+      {
+        id: "ranks",
+        name: `Phases by ${hasRanks ? "rank" : "process"}`,
+        isOffered: model.processes.length > 1,
+        make: () => rankTables(model),
+      },
     ].filter((panel) => panel.isOffered);
     const tabs = panels.map(({ id, name }) =>
       make("button", { onclick: () => update({ panel: id, frames: [] }) }, name),

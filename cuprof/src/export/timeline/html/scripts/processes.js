@@ -9,7 +9,12 @@ export function addProcess(model, group, coverage) {
   const steps = stepsOf(coverage.steps, offset, loop).filter(
     (step) => step.end > model.start && step.start < model.end,
   );
-  const typicalStep = steps.find((step) => step.isCounted && step.end - step.start === loop?.median) ?? null;
+  const distance = (/** @type {Step} */ step) => Math.abs(step.end - step.start - (loop?.mean ?? 0));
+  const typicalStep =
+    steps
+      .filter((step) => step.isCounted)
+      .sort((a, b) => distance(a) - distance(b))
+      .at(0) ?? null;
 
   /** @param {string} name @param {string} category */
   const addLabel = (name, category) => {

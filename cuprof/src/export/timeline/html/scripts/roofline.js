@@ -15,7 +15,10 @@ function svg(tag, attributes, ...children) {
 
 /** Returns a logarithmic axis of whole decades around the values. @param {number[]} values @param {number} from @param {number} to */
 function logAxis(values, from, to) {
-  const [low, high] = [Math.floor(Math.log10(Math.min(...values) / 2)), Math.ceil(Math.log10(Math.max(...values) * 2))];
+  const [low, high] = [
+    Math.floor(Math.log10(Math.min(...values) / 2)),
+    Math.ceil(Math.log10(Math.max(...values) * 1.5)),
+  ];
   const ticks = Array.from({ length: high + 1 - low }, (_, index) => 10 ** (low + index));
   const place = (/** @type {number} */ value) => from + ((Math.log10(value) - low) / (high - low)) * (to - from);
   return { ticks, place, least: 10 ** low };
@@ -28,6 +31,7 @@ function short(value) {
     [1e12, " T"],
     [1e9, " G"],
     [1e6, " M"],
+    [1e3, " k"],
   ]).find(([least]) => value >= least) ?? [1, ""];
   return `${Number((value / size).toPrecision(3))}${prefix}`;
 }

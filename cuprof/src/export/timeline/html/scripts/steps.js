@@ -2,7 +2,7 @@
 
 import { byId, make, redrawer, swatch } from "#dom";
 import { fit } from "#navigation";
-import { state, watch } from "#state";
+import { state, update, watch } from "#state";
 import { StepChart, describeStep, slowestOf } from "#step-chart";
 
 /** @param {Model} model */
@@ -22,7 +22,7 @@ export function showSteps(model) {
   };
   /** @param {Step | undefined} step */
   const showStatus = (step) => {
-    const words = step ? `${describeStep(step)}${step === process.typicalStep ? ", the median" : ""} · ` : "";
+    const words = step ? `${describeStep(step)}${step === process.typicalStep ? ", typical" : ""} · ` : "";
     byId("step-status").replaceChildren(words, swatch("var(--busy)"), "busy ", swatch("var(--idle)"), "idle");
   };
   const redraw = redrawer(canvas, () => {
@@ -44,9 +44,13 @@ export function showSteps(model) {
   chooser.append(...processes.map(({ name }) => make("option", {}, name)));
   chooser.hidden = processes.length === 1;
   chooser.onchange = () => {
-    process = processes[chooser.selectedIndex];
-    chart = new StepChart(canvas, process.steps);
+    update({ loop: chooser.selectedIndex });
     goToStep(process.typicalStep);
-    redraw();
   };
+  watch(["loop"], () => {
+    process = processes[state.loop] ?? processes[0];
+    chooser.selectedIndex = processes.indexOf(process);
+    chart = new StepChart(canvas, process.steps);
+    redraw();
+  });
 }

@@ -102,7 +102,8 @@ export class TableView {
     const { follow, decorate } = this.#options;
     const query = follow && queryOf(row);
     // The whole row takes a click. One cell has a button for the keyboard, whose click reaches the row.
-    const linked = this.#isLeft(row.length - 1) ? row.length - 1 : row.findIndex((cell) => cell.subject);
+    const last = row.length - 1;
+    const linked = this.#isLeft(last) && row[last].text !== "-" ? last : row.findLastIndex((cell) => cell.subject);
     const cells = row.map((cell, column) => {
       const content =
         query && column === linked ? make("button", { className: "link", title: cell.text }, cell.text) : cell.text;

@@ -1,6 +1,6 @@
 // The timeline's element: when it is drawn, how it scrolls, and what is at a point of it.
 
-import { byId, redrawer } from "#dom";
+import { byId, columnUnder, redrawer } from "#dom";
 import { Picture } from "#drawing";
 import { AXIS_HEIGHT, layOut } from "#layout";
 import { counterOf, show, zoom } from "#navigation";
@@ -70,9 +70,9 @@ export class Timeline {
    */
   spanAt(event, reach = 0) {
     const { picture, model } = this;
-    const { share, lane } = this.locate(event);
+    const { lane } = this.locate(event);
     if (!picture || !lane) return null;
-    const column = Math.floor(share * picture.columns);
+    const column = columnUnder(this.canvas, event);
     /** @param {Row | null | undefined} row @param {number} columns @returns {Span | null} */
     const spanIn = (row, columns = 0) => {
       const box =

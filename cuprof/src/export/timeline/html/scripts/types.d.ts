@@ -72,7 +72,7 @@ interface Loop {
   count: number;
   first: number;
   last: number;
-  median: number;
+  mean: number;
 }
 
 interface Summary {
@@ -212,6 +212,7 @@ interface Process {
   rank: number | null;
   offset: number;
   steps: Step[];
+  /** This is the counted step whose time is nearest to the mean, which the findings are about. */
   typicalStep: Step | null;
   /** This row has the times of which the page knows nothing. */
   untraced: Row | null;
@@ -241,6 +242,9 @@ interface State {
   selection: Interval | null;
   held: Span | null;
   query: Query | null;
+  /** This is the index of the process whose steps the chart shows, among those that have a loop. */
+  loop: number;
+  /** This is empty for the first panel. */
   panel: string;
   scope: string;
   /** This is the path to the frame that a flame graph is zoomed to. */
