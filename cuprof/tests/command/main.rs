@@ -23,6 +23,7 @@ mod shorthands;
 mod signals;
 mod terminal;
 mod troubles;
+mod viewing;
 mod windows;
 
 use std::io::{BufRead, BufReader, Lines};

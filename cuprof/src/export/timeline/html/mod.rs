@@ -6,13 +6,14 @@ mod labels;
 pub mod page;
 mod summary;
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::mem;
 
 use anyhow::Result;
 use cuprof_analysis::model::Report;
 use cuprof_format::Process;
-use rustc_hash::FxHashMap;
+
 use serde::Serialize;
 
 use super::trace_writer::{Context, Label, Span, TraceWriter, Track};
@@ -30,7 +31,7 @@ const BYTES_PER_ENTRY: usize = 32;
 pub struct Html<W> {
     out: W,
     chunk: Chunk,
-    series: FxHashMap<(u32, Layer), Series>,
+    series: BTreeMap<(u32, Layer), Series>,
     bytes: usize,
     encoding: Pipeline<String>,
     labels: Labels,
@@ -54,7 +55,7 @@ struct Chunk {
 }
 
 /// The parts of a track, from the top. Kept apart, calls and GPU activity need no sorting in the page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Layer {
     Ranges,
     Work,
@@ -96,7 +97,7 @@ impl<W: Write> Html<W> {
         Ok(Self {
             out,
             chunk: Chunk::default(),
-            series: FxHashMap::default(),
+            series: BTreeMap::new(),
             bytes: 0,
             encoding: Pipeline::new(),
             labels: Labels::default(),
@@ -129,7 +130,7 @@ impl<W: Write> Html<W> {
     fn end_chunk(&mut self) -> Result<()> {
         let mut chunk = mem::take(&mut self.chunk);
         chunk.entries = self.labels.take_unwritten();
-        for ((track, layer), series) in self.series.drain() {
+        for ((track, layer), series) in mem::take(&mut self.series) {
             chunk.series.push((track, layer as u8, series.numbers));
         }
         self.bytes = 0;

@@ -68,9 +68,10 @@ export function columnUnder(canvas, { clientX }) {
  */
 export function freshPen(canvas) {
   const { left, right, top, bottom, width, height } = canvas.getBoundingClientRect();
-  canvas.width = screenEdge(right) - screenEdge(left);
-  canvas.height = screenEdge(bottom) - screenEdge(top);
+  const size = { width: screenEdge(right) - screenEdge(left), height: screenEdge(bottom) - screenEdge(top) };
+  if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.reset();
   pen.scale(canvas.width / width, canvas.height / height);
   pen.font = "12px system-ui, sans-serif";
   pen.textBaseline = "middle";

@@ -56,7 +56,8 @@ function gpus(model, selection) {
       ];
     });
   });
-  const footnote = "Idle time is between a GPU's first work and its last. Time with no data is neither busy nor idle.";
+  const footnote =
+    "Idle time is between a GPU's first work and its last. Time with no data is neither busy nor idle. Clear the selection for the report's other tables.";
   return { ...table("GPU time", ["busy", "idle", "in use", "no data", "<GPU"], rows), footnote };
 }
 
