@@ -12,7 +12,7 @@ import sys
 from browsers import Page, launch
 
 with launch("chromium") as driver:
-    page = Page(driver).open(sys.argv[1], width=1300, height=885).press("Starved")
+    page = Page(driver).open(sys.argv[1], width=1300, height=872).press("Starved")
     page.run("scrollTo(0, 0); document.documentElement.style.scrollbarWidth = 'none'")
     page.settle().settle().picture().save("../../book/src/pictures/cuprof-page.png", optimize=True)
 END

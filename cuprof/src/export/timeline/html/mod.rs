@@ -13,7 +13,6 @@ use std::mem;
 use anyhow::Result;
 use cuprof_analysis::model::Report;
 use cuprof_format::Process;
-
 use serde::Serialize;
 
 use super::trace_writer::{Context, Label, Span, TraceWriter, Track};

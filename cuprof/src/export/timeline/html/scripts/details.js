@@ -8,7 +8,7 @@ import { propertyOf } from "#query";
 import { countBelow, firstAfter, gapAround, intervalOf, isWork, labelOf, nameOf } from "#rows";
 import { state, watch } from "#state";
 import { select } from "#timeline";
-import { bandwidth, bytes, describeLine, moment, nameAndUnit, reading, time } from "#units";
+import { bandwidth, bytes, describeLine, gpuOf, moment, nameAndUnit, reading, time } from "#units";
 
 /** @typedef {[name: string, value: string | Node]} Fact */
 
@@ -67,7 +67,7 @@ function describe(model, span, reportLinks) {
       make("p", {}, ...reportLinks.flatMap((each) => [" · ", each]).slice(1)),
     );
   }
-  const samples = isWork(label) ? sampledFacts(model, interval) : [];
+  const samples = isWork(label) ? sampledFacts(model, span) : [];
   if (samples.length > 0) parts.push(make("h3", {}, "Sampled counters at its middle"), factList(samples));
   if (label.stack) parts.push(...describeStack(label.stack));
   if (label.category === "kernel" && label.name !== label.title)
@@ -173,9 +173,14 @@ function propertyFacts(model, label, interval) {
   );
 }
 
-/** Returns what `--sample` read while the work ran. @param {Model} model @param {Interval} interval @returns {Fact[]} */
-function sampledFacts(model, { start, end }) {
-  const tracks = model.groups.filter((group) => !group.process).flatMap((group) => group.tracks);
+/** Returns what `--sample` read on the work's GPU while it ran. @param {Model} model @param {Span} work @returns {Fact[]} */
+function sampledFacts(model, work) {
+  const { start, end } = intervalOf(work);
+  const own = work.row.track;
+  const ofHost = model.groups.filter(
+    ({ name, process }) => !process && own.group.name.endsWith(` on ${name.split(" ").at(-1)})`),
+  );
+  const tracks = ofHost.flatMap((group) => group.tracks).filter((track) => gpuOf(track) === gpuOf(own));
   return tracks.flatMap((track) => {
     const value = track.counter?.values[countBelow(track.counter.times, (start + end) / 2) - 1] ?? null;
     const { name, unit } = nameAndUnit(track);

@@ -118,7 +118,9 @@ export class Picture {
     for (const tick of times.filter((at) => at >= this.view.start)) {
       const x = Math.round(this.xOf(tick));
       this.fill(this.faint, x, 6, 1, AXIS_HEIGHT - 6);
-      this.pen.fillText(moment(tick, step), x + 4, AXIS_HEIGHT / 2);
+      // A time that is cut off would read as another time.
+      const text = moment(tick, step);
+      if (x + 4 + this.pen.measureText(text).width <= this.width) this.pen.fillText(text, x + 4, AXIS_HEIGHT / 2);
     }
   }
 
@@ -171,7 +173,7 @@ export class Picture {
       const label = labelOf(model, { row, index });
       // A column is the fainter, the less of its time the spans cover. The gaps of a busy GPU all but vanish.
       const faintest = label.category === "idle" ? 0.08 : 0.45;
-      if (this.matches) pen.globalAlpha = isMatch ? 1 : 0.22;
+      if (this.matches) pen.globalAlpha = isMatch ? 1 : 0.28;
       else pen.globalAlpha = faintest + (1 - faintest) * coverage;
       const colour = colourOf(label);
       // A shorter last column tells a wide span from its neighbour.

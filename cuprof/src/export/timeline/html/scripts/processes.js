@@ -50,7 +50,7 @@ export function addProcess(model, group, coverage) {
   const [counted, uncounted] = [addLabel("step", "step"), addLabel("step, not counted", "step")];
   addTrack(
     "steps",
-    steps.map((step) => ({ ...step, label: step.isCounted ? counted : uncounted, id: step.number })),
+    steps.map((step) => ({ ...step, label: step.isCounted || !loop ? counted : uncounted, id: step.number })),
   );
   const labels = new Map(REASONS.map((reason) => [reason, addLabel(reason, "untraced")]));
   const untraced = addTrack(

@@ -46,7 +46,7 @@ function gpus(model, selection) {
         ofGpu.filter((row) => !isWork(firstLabel(row))),
         selection,
       );
-      const gpu = ofGpu[0].track.name.split(" ", 2).join(" ");
+      const gpu = units.gpuOf(ofGpu[0].track);
       return [
         timeCell(busy),
         timeCell(idleTime),

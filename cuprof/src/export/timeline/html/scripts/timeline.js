@@ -43,7 +43,8 @@ export class Timeline {
     this.canvas.style.height = `${this.scroller.clientHeight}px`;
     this.picture = new Picture(this.model, this.canvas, this.lanes, this.scroller.scrollTop);
     this.picture.draw(this.dragged ?? state.selection);
-    byId("view-status").textContent = this.lanes.length > 0 ? `Showing ${stretch(state.view)}` : "Nothing was recorded";
+    byId("view-status").textContent =
+      this.model.rows.length > 0 ? `Showing ${stretch(state.view)}` : "There is nothing to show";
   }
 
   /** Brings the lane into sight, with its track's name. @param {Lane | undefined} lane */

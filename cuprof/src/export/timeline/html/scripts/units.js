@@ -54,3 +54,6 @@ export function describeLine(frame) {
   if (!frame?.place) return frame?.name ?? "(no stack)";
   return frame.text ? `${frame.place}  ${frame.text}` : `${frame.place} in ${frame.name}`;
 }
+
+/** The name of a GPU's track starts with the GPU, such as `GPU 0`. @param {Track} track */
+export const gpuOf = (track) => track.name.split(" ", 2).join(" ");
