@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::PathBuf;
 
 use clap::ValueEnum;
 use fastrand::Rng;
@@ -11,12 +10,12 @@ use crate::export::{Format, Time, export};
 use crate::report;
 use crate::screen::Screen;
 use cuprof_analysis::bound;
-use cuprof_analysis::{Filter, Options};
+use cuprof_analysis::{Filter, Input, Options};
 use cuprof_format::synthetic::{any_event, any_number, file_of, h100, mangled_events, saved};
 use cuprof_format::*;
 
 /// Returns how many rows of each kind the CSV export has.
-fn count_rows(paths: &[PathBuf], report: &cuprof_analysis::model::Report) -> HashMap<String, u64> {
+fn count_rows(paths: &[Input], report: &cuprof_analysis::model::Report) -> HashMap<String, u64> {
     let (mut table, mut counts) = (Vec::new(), HashMap::new());
     export(paths, report, Format::Csv, Time::Busy, &mut table).unwrap();
     let mut reader = csv::Reader::from_reader(&table[..]);
@@ -156,7 +155,7 @@ fn fuzzed_recordings_give_results_or_an_error() {
             _ => Filter::default(),
         };
         let files = [saved(&file), saved(&file)];
-        let paths = files.each_ref().map(|file| file.path().into());
+        let paths = files.each_ref().map(|file| Input::recording(file.path()));
         let options = Options {
             keeps_stack_times: true,
             ..Options::default()

@@ -1,8 +1,8 @@
 //! The insides of the `cuprof` command. There is no API here: use the command and its `--json`.
 //!
 //! `cuprof-agent` runs in the profiled program, `cuprof-format` reads and writes recordings, and
-//! `cuprof-analysis` adds them up. This crate has the command line, recording, text and the
-//! exports.
+//! `cuprof-analysis` adds them up. This crate has the command line, recording, text, the
+//! import and the exports.
 
 #![deny(unsafe_code)]
 
@@ -12,6 +12,7 @@ mod doctor;
 mod export;
 #[cfg(test)]
 mod fuzz;
+mod import;
 mod manual;
 mod missing_program;
 mod misuse;

@@ -1,8 +1,8 @@
 //! A progress bar for long work. It is drawn only if stderr is a terminal.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
+use cuprof_analysis::Input;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 /// How long the bar stays hidden. Quicker work would only make it flicker.
@@ -10,15 +10,14 @@ const DRAW_DELAY: Duration = Duration::from_millis(300);
 
 /// Returns a function that takes how many more bytes of `files` have been read. The bar is cleared
 /// when that function is dropped.
-pub fn bar(doing: &str, files: &[PathBuf]) -> impl Fn(u64) + Sync + use<> {
-    let sizes = files.iter().flat_map(|file| file.metadata());
-    let length = sizes.map(|metadata| metadata.len()).sum::<u64>().max(1);
+pub fn bar(doing: &str, files: &[Input]) -> impl Fn(u64) + Sync + use<> {
+    let length = files.iter().map(Input::bytes).sum::<u64>().max(1);
     let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%");
     let bar = ProgressBar::hidden()
         .with_style(style.expect("the template is valid"))
         .with_finish(ProgressFinish::AndClear)
         .with_message(match files {
-            [file] => format!("{doing} {:?}", file.file_name().unwrap_or_default()),
+            [file] => format!("{doing} {:?}", file.path.file_name().unwrap_or_default()),
             _ => format!("{doing} {} files", files.len()),
         });
     bar.set_length(length);

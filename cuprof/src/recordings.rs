@@ -7,19 +7,58 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use cuprof_analysis::{Input, has_threads};
 use cuprof_format::is_recording;
+use rayon::prelude::*;
 
+use crate::os::descriptors;
 use crate::terminal::say;
+use crate::{import, progress};
 
-/// Returns `paths`, with each folder replaced by its recordings.
+/// So many traces are imported at once. Each takes its own memory.
+const IMPORTS_AT_ONCE: usize = 4;
+
+/// Returns the files that `paths` stand for. This imports those that are traces of `torch.profiler`.
+pub fn open(paths: &[PathBuf]) -> Result<Vec<Input>> {
+    let files: Vec<_> = expand(paths)?.into_iter().map(Input::recording).collect();
+    let progress = progress::bar("importing", &files);
+    let open_file = |file: &Input| {
+        let path = &file.path;
+        if !import::is_json(path) {
+            return Ok(file.clone());
+        }
+        let recording = import::convert(path, &progress);
+        let recording = recording.with_context(|| format!("cannot read {path:?}"))?;
+        Ok(Input::imported(path.clone(), recording))
+    };
+    // Each import keeps a temporary file open.
+    descriptors::raise_limit();
+    let mut inputs = Vec::new();
+    for some in files.chunks(IMPORTS_AT_ONCE) {
+        if some.len() > 1 && has_threads() {
+            inputs.par_extend(some.par_iter().map(open_file));
+        } else {
+            inputs.extend(some.iter().map(open_file));
+        }
+        if inputs.iter().rev().take(some.len()).any(Result::is_err) {
+            break;
+        }
+    }
+    inputs.into_iter().collect()
+}
+
+/// Returns `paths`, with each folder replaced by its recordings, or else by its traces.
 pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
         if path.is_dir() {
-            let found = in_folder(path)?;
+            let mut found = in_folder(path, has_usual_ending)?;
+            if found.is_empty() {
+                found = in_folder(path, is_trace)?;
+            }
             ensure!(
                 !found.is_empty(),
-                "the folder {path:?} has no recording: no name in it ends in .cuprof or .cuprof.gz"
+                "the folder {path:?} has no recording: no name in it ends in .cuprof or .cuprof.gz, and no .json or .json.gz is a trace"
             );
             files.extend(found);
         } else {
@@ -29,12 +68,12 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Does what [`expand`] does. With no path, it takes the current folder's newest recording and says so.
-pub fn expand_or_newest(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+/// Does what [`open`] does. With no path, it takes the current folder's newest recording and says so.
+pub fn open_or_newest(paths: &[PathBuf]) -> Result<Vec<Input>> {
     if !paths.is_empty() {
-        return expand(paths);
+        return open(paths);
     }
-    let files = in_folder(Path::new("."))?;
+    let files = in_folder(Path::new("."), has_usual_ending)?;
     let newest = files.iter().max_by_key(|file| modified(file)).context(
         "this folder has no recording. Name one, or make one with: cuprof python train.py",
     )?;
@@ -43,7 +82,7 @@ pub fn expand_or_newest(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         1 => format!("reading {newest:?}, the only recording in this folder"),
         count => format!("reading {newest:?}, the newest of {count} recordings in this folder"),
     });
-    Ok(vec![newest.into()])
+    Ok(vec![Input::recording(newest)])
 }
 
 /// Returns whether `word` names recordings, and so no program. A folder called `python` does not.
@@ -53,7 +92,7 @@ pub fn are_named_by(word: impl AsRef<Path>) -> bool {
         let path = env::var_os("PATH").unwrap_or_default();
         return !env::split_paths(&path).any(|folder| folder.join(word).is_file());
     }
-    has_usual_ending(word) || is_file_of_one(word)
+    has_usual_ending(word) || has_json_ending(word) || is_file_of_one(word)
 }
 
 /// Returns whether `path` is a file that starts as a recording does. A pipe is not opened.
@@ -61,8 +100,8 @@ pub fn is_file_of_one(path: &Path) -> bool {
     path.is_file() && File::open(path).is_ok_and(is_recording)
 }
 
-/// Returns the folder's recordings in the order of their names.
-fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
+/// Returns the folder's wanted files in the order of their names.
+fn in_folder(folder: &Path, is_wanted: fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
     let list = || -> Result<Vec<_>> {
         let entries = fs::read_dir(folder)?;
         entries.map(|entry| Ok(entry?.path())).collect()
@@ -78,9 +117,7 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
         file.extension() == Some("gz".as_ref())
             && modified(file).is_some_and(|time| modified(&file.with_extension("")) == Some(time))
     };
-    files.retain(|file| {
-        has_usual_ending(file) && !file.is_dir() && !is_hidden(file) && !is_copy(file)
-    });
+    files.retain(|file| !file.is_dir() && !is_hidden(file) && is_wanted(file) && !is_copy(file));
     files.sort();
     Ok(files)
 }
@@ -92,4 +129,16 @@ fn modified(file: &Path) -> Option<SystemTime> {
 fn has_usual_ending(path: &Path) -> bool {
     let name = path.as_os_str().as_bytes();
     name.ends_with(b".cuprof") || name.ends_with(b".cuprof.gz")
+}
+
+fn has_json_ending(path: &Path) -> bool {
+    let name = path.as_os_str().as_bytes();
+    name.ends_with(b".json") || name.ends_with(b".json.gz")
+}
+
+/// A folder of traces can hold a job's other JSON too. A file with the name that PyTorch gives its
+/// traces counts even if it is damaged, so that no rank is left out without a word.
+fn is_trace(path: &Path) -> bool {
+    let has_pytorchs_name = path.to_string_lossy().contains(".pt.trace.json");
+    has_json_ending(path) && (has_pytorchs_name || import::is_trace(path))
 }

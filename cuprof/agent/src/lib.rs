@@ -2,12 +2,12 @@
 //!
 //! The agent writes no file, and prints only the warning for a CUPTI that is newer than it knows.
 //! Whatever goes wrong, it tells `cuprof record` if it can, and the program runs on. The public
-//! modules are those that `cuprof record` needs too.
+//! modules are those that the command needs too.
 
 #![deny(unsafe_code)]
 
 mod api_hook;
-mod api_roles;
+pub mod api_roles;
 mod api_warm_up;
 pub mod clock;
 mod coexistence;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, bail};
 use cuprof_format::{ApiDetail, Explained, Faults, Identity, Recording, SourceFiles};
 
+use crate::collectives;
 use crate::filter::Filter;
 use crate::gpu_names::GpuNames;
 use crate::join::SampledTimes;
@@ -122,9 +123,10 @@ impl Analysis {
         self.report.recordings.push(model::Recording {
             file: recording.path.to_string_lossy().into_owned(),
             bytes: recording.bytes,
-            command: run.map(|run| run.command.clone()),
-            host: run.map(|run| run.host.clone()),
-            start_unix_ns: run.map(|run| run.started),
+            imported: recording.is_imported(),
+            command: (run.filter(|run| !run.is_imported)).map(|run| run.command.clone()),
+            host: (run.map(|run| run.host.clone())).filter(|host| !host.is_empty()),
+            start_unix_ns: run.map(|run| run.started).filter(|&started| started != 0),
             api: run.map(|run| run.api),
             graphs: run.map(|run| run.graphs),
             stacks: run.map(|run| run.stacks),
@@ -156,6 +158,7 @@ impl Analysis {
             report.findings = std::mem::take(&mut steady.findings);
             report.steady = Some(Box::new(steady));
         }
+        collectives::fill(&mut report);
         if report.explains() {
             let mut choices = report
                 .recordings
@@ -222,6 +225,7 @@ impl Analysis {
         gpu_numbers::assign(&mut report);
         slowest::compare_ranks(&mut report);
         warnings::add_general(&mut report);
+        report.absent_ranks = ranks::count_absent(&report);
         report.warnings.extend(ranks::warning_of_absent(&report));
         report.warnings.extend(limits_met);
         report

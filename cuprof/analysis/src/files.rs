@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use crate::analysis::Analysis;
 use crate::filter::Filter;
+use crate::input::Input;
 use crate::model::Report;
 use crate::readings;
 use crate::threads::has_threads;
@@ -43,7 +44,7 @@ impl Default for Options {
 }
 
 pub fn report(
-    files: &[PathBuf],
+    files: &[Input],
     filter: &Filter,
     options: Options,
     progress: Progress,
@@ -83,11 +84,11 @@ struct Summary {
 }
 
 impl Reading<'_> {
-    fn files(&self, paths: &[PathBuf]) -> Result<Analysis> {
-        let read_file = |(index, path): (usize, &PathBuf)| {
-            let recording = Recording::open(path)?;
+    fn files(&self, files: &[Input]) -> Result<Analysis> {
+        let read_file = |(index, file): (usize, &Input)| {
+            let recording = file.open()?;
             let summary = Summary {
-                path: path.clone(),
+                path: file.path.clone(),
                 fingerprint: Fingerprint::of(&recording)?,
                 duty: recording.duty(),
                 lifetime: lifetime_of(&recording),
@@ -98,7 +99,7 @@ impl Reading<'_> {
             summaries.extend(more);
             (summaries, analysis.merge(later))
         };
-        let merged = in_order(paths.iter().enumerate().collect(), read_file, merge)?;
+        let merged = in_order(files.iter().enumerate().collect(), read_file, merge)?;
         let (summaries, mut analysis) = merged.context("no recording is given")?;
         check_add_up(&summaries)?;
         (analysis.report.warnings).extend(warning_of_separate_runs(&summaries));

@@ -32,20 +32,18 @@ impl Filter {
         steps: &'a [Step],
         first: usize,
     ) -> impl Iterator<Item = (usize, &'a Step)> {
-        steps
-            .iter()
-            .enumerate()
-            .skip(first)
-            .filter(|&(number, step)| {
-                let is_wanted = match self.steps.unwrap_or(StepRange::Steady) {
-                    StepRange::Steady => step.is_steady,
-                    StepRange::Numbers(first, end) => {
-                        (first..end.unwrap_or(usize::MAX)).contains(&number)
-                    }
-                };
-                let is_in_time =
-                    self.from.unwrap_or(0) <= step.start && step.end <= self.to.unwrap_or(u64::MAX);
-                is_wanted && is_in_time && self.range.is_none()
-            })
+        let numbered = steps.iter().enumerate().skip(first);
+        numbered.filter(|&(number, step)| self.chooses(number, step))
+    }
+
+    /// Returns whether the step with this number is one of [`Self::chosen_steps`].
+    pub(crate) fn chooses(&self, number: usize, step: &Step) -> bool {
+        let is_wanted = match self.steps.unwrap_or(StepRange::Steady) {
+            StepRange::Steady => step.is_steady,
+            StepRange::Numbers(first, end) => (first..end.unwrap_or(usize::MAX)).contains(&number),
+        };
+        let is_in_time =
+            self.from.unwrap_or(0) <= step.start && step.end <= self.to.unwrap_or(u64::MAX);
+        is_wanted && is_in_time && self.range.is_none()
     }
 }

@@ -125,7 +125,7 @@ impl LiveProcess {
     fn new(recording: &Recording, number: u32, lag: u64) -> Result<Self> {
         let process = &recording.processes[&number];
         let join = Join::new(recording, process, &NO_FILTER)?;
-        let totals = ProcessTotals::new(recording, key_of(number), &Totals::default());
+        let totals = ProcessTotals::new(recording, process, key_of(number), &Totals::default());
         Ok(Self {
             events: recording.events(process),
             lag,

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use cuprof_format::symbol::Kind;
 use cuprof_format::{Call, Event, Faults, Process, Recording, Task};
 
 use crate::analysis::Analysis;
 use crate::attribution::Attributions;
+use crate::collectives::Logger;
 use crate::files::Reading;
 use crate::gpu_names::GpuNames;
 use crate::join::{Activity, Consumer, Item, Outcome, Selection};
@@ -45,6 +47,8 @@ pub struct ProcessTotals {
     stack_times: StackTimes,
     /// This is `None` if no steps are looked for.
     step_finder: Option<StepFinder>,
+    /// This is `None` if collectives are not compared between ranks.
+    collectives: Option<Logger>,
     thread_names: model::ThreadNames,
     /// The keys are the ids of the names.
     function_names: Recent<u32, Name>,
@@ -70,7 +74,7 @@ impl Consumer for Adder<'_> {
 
 impl ProcessTotals {
     /// `empty` says which keys may have rows.
-    pub fn new(recording: &Recording, key: ProcessKey, empty: &Totals) -> Self {
+    pub fn new(recording: &Recording, process: &Process, key: ProcessKey, empty: &Totals) -> Self {
         Self {
             key,
             has_duty: recording.duty().is_some(),
@@ -81,7 +85,8 @@ impl ProcessTotals {
             gaps: Gaps::default(),
             idle: IdleAccounts::default(),
             stack_times: StackTimes::default(),
-            step_finder: steps::can_be_found(recording).then(StepFinder::default),
+            step_finder: steps::can_be_found(recording).then(|| StepFinder::new(process)),
+            collectives: recording.duty().is_none().then(Logger::default),
             thread_names: model::ThreadNames::default(),
             function_names: Recent::default(),
             kernel_symbols: KernelSymbols::default(),
@@ -90,9 +95,11 @@ impl ProcessTotals {
         }
     }
 
-    pub fn without_step_finder(self) -> Self {
+    /// Leaves out what the first reading does for both.
+    pub fn for_steady_steps(self) -> Self {
         Self {
             step_finder: None,
+            collectives: None,
             ..self
         }
     }
@@ -192,6 +199,12 @@ impl ProcessTotals {
         match (task, symbol) {
             (Task::Kernel(kernel), Some(known)) => {
                 gpu.add_kernel(event, known);
+                if known.kind == Kind::Collective
+                    && event.duration.is_some()
+                    && let Some(collectives) = &mut self.collectives
+                {
+                    collectives.add(event, &known.symbol, activity.launch);
+                }
                 let key = KernelKey::of(known, &kernel, attribution.is_in_triton);
                 (totals.kernels).add(&key, kernel, event.duration, process.devices.get(&device));
                 if self.is_measured {
@@ -312,7 +325,7 @@ impl ProcessTotals {
             .collect();
         report
             .steps
-            .extend(steps::summarize(&steps, reading.filter));
+            .extend(steps::summarize(process, &steps, reading.filter));
         report.memory = memory::rows(
             process,
             reading.filter,
@@ -333,6 +346,7 @@ impl ProcessTotals {
             gpus: GpuNames::of(process),
             thread_names: self.thread_names,
             steps: steps.into(),
+            collectives: self.collectives.unwrap_or_default().log,
             stack_times: if reading.options.keeps_stack_times {
                 stack_times
             } else {

@@ -58,7 +58,7 @@ fn read_whole(
     sender: Sender<Update>,
 ) -> Result<Analysis> {
     let process = &recording.processes[&key.number];
-    let mut totals = ProcessTotals::new(recording, key, reading.empty);
+    let mut totals = ProcessTotals::new(recording, process, key, reading.empty);
     let mut consumer = StepSender {
         adder: Adder {
             process,

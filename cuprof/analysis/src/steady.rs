@@ -32,7 +32,7 @@ impl SteadyReading {
         Self {
             events: recording.events(process),
             join: Join::of_nothing(process),
-            totals: ProcessTotals::new(recording, key, reading.empty).without_step_finder(),
+            totals: ProcessTotals::new(recording, process, key, reading.empty).for_steady_steps(),
             first_step: steps.first().copied(),
             step_count: 0,
             joined_until: 0,

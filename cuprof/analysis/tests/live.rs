@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use cuprof_analysis::model::Report;
-use cuprof_analysis::{Filter, LiveReport};
+use cuprof_analysis::{Filter, Input, LiveReport};
 use cuprof_format::*;
 use fastrand::Rng;
 use serde_json::json;
@@ -141,7 +141,7 @@ fn follow(mut arrivals: Vec<Arrival>) -> Result<[Report; 3]> {
         }
     }
     let whole = cuprof_analysis::report(
-        &[file.path().into()],
+        &[Input::recording(file.path())],
         &Filter::default(),
         Default::default(),
         &|_| {},

@@ -310,6 +310,11 @@ impl Label {
         caller.filter(|_| *self.domain == *Self::OWN_DOMAIN)
     }
 
+    /// Returns the label that PyTorch's `emit_nvtx` would give the operation with this id.
+    pub fn of_operator(thread: u32, name: &str, id: u32) -> Self {
+        Self::new(thread, "", format!("{name}, op_id = {id}"))
+    }
+
     /// Returns the text without the numbers that PyTorch's `emit_nvtx` gives each operation, or
     /// `None` if the label is not one of those.
     pub fn operator_name(&self) -> Option<&str> {

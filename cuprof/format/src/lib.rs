@@ -39,6 +39,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod collective;
 mod counters;
 mod error;
 mod event;
@@ -58,6 +59,7 @@ mod time;
 mod wire;
 mod writer;
 
+pub use collective::CollectiveCall;
 pub use counters::{Counts, Metric, Metrics};
 pub use error::{Cause, Error};
 pub use event::{

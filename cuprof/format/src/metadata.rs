@@ -77,6 +77,9 @@ pub enum Metadata {
     },
     /// This says why `--explain` has no results for launches that it had chosen.
     ExplainProblem { text: String },
+    /// The program says that the host was in one of its steps from `start` to `end`. These come in
+    /// the order of time.
+    MarkedStep { start: u64, end: u64 },
     /// Only a later cuprof knows this kind of metadata.
     #[serde(other)]
     Unknown,
@@ -157,6 +160,9 @@ pub struct Run {
     /// Which kernels were to be explained, if `--explain` was given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub explained: Option<Explained>,
+    /// Whether the recording was made from a trace of `torch.profiler`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_imported: bool,
 }
 
 /// Which kernels `--explain` chooses.

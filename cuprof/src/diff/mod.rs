@@ -46,7 +46,7 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<ExitCode> {
     let filter = args.filter.filter()?;
     let read = |path: &PathBuf| -> Result<Report> {
-        let files = recordings::expand(slice::from_ref(path))?;
+        let files = recordings::open(slice::from_ref(path))?;
         let report = report::read(&files, &filter, Options::default());
         let mut report = report.with_context(|| format!("cannot compare {path:?}"))?;
         ensure!(

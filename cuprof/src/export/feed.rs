@@ -1,27 +1,26 @@
 //! Feeding the joined items of recordings to a format.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use cuprof_analysis::join::{self, Consumer, Item, Join, SampledTimes, Selection};
 use cuprof_analysis::model::{Report, ThreadNames};
-use cuprof_analysis::{GpuNames, KernelNames, Recent};
-use cuprof_format::{Counts, Event, EventKind, Recording, Task};
+use cuprof_analysis::{GpuNames, Input, KernelNames, Recent};
+use cuprof_format::{Counts, Event, EventKind, Task};
 
 use super::sink::{Origin, Sink, kind_of};
 use crate::progress;
 use crate::terminal::say;
 
 /// Returns how many events `sink` got. `report` is of the same files, and has warned of their faults.
-pub fn feed(paths: &[PathBuf], report: &Report, mut sink: impl Sink) -> Result<u64> {
+pub fn feed(files: &[Input], report: &Report, mut sink: impl Sink) -> Result<u64> {
     let reported: HashMap<_, _> = (report.processes.iter())
         .map(|process| ((process.recording, process.number), process))
         .collect();
-    let (progress, no_names) = (progress::bar("exporting", paths), &ThreadNames::default());
+    let (progress, no_names) = (progress::bar("exporting", files), &ThreadNames::default());
     let mut count = 0;
-    for (index, path) in paths.iter().enumerate() {
-        let (recording, mut sampled_times) = (&Recording::open(path)?, SampledTimes::default());
+    for (index, file) in files.iter().enumerate() {
+        let (recording, mut sampled_times) = (&file.open()?, SampledTimes::default());
         for (&number, process) in &recording.processes {
             // A file that is still being written can have processes that the report has not seen.
             let (reported, own_gpus) = (reported.get(&(index, number)), GpuNames::of(process));

@@ -29,7 +29,7 @@ use crate::options::FilterArgs;
 use crate::terminal::say;
 use crate::{recordings, report};
 use cuprof_analysis::model::Report;
-use cuprof_analysis::{Options, units};
+use cuprof_analysis::{Input, Options, units};
 use destination::Destination;
 use feed::feed;
 pub use stacks::Time;
@@ -138,7 +138,12 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         !(path == Path::new("-") && format.is_binary() && io::stdout().is_terminal()),
         "this format is not for a terminal: give -o a file, or a pipe to write to"
     );
-    let files = recordings::expand_or_newest(&args.files)?;
+    let files = recordings::open_or_newest(&args.files)?;
+    let is_output = |file: &Input| is_same_file(&file.path, path);
+    ensure!(
+        !files.iter().any(is_output),
+        "cannot create {path:?}: it is a recording or a trace that is being exported"
+    );
     let mut destination =
         Destination::open(path, args.force).with_context(|| format!("cannot create {path:?}"))?;
     // This finds what is wrong with the request before anything is written.
@@ -188,7 +193,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
 
 /// Returns the number of events or stacks. `report` is of the same files.
 pub fn export(
-    files: &[PathBuf],
+    files: &[Input],
     report: &Report,
     format: Format,
     time: Time,
@@ -210,6 +215,11 @@ pub fn export(
     }?;
     out.flush()?;
     Ok(events)
+}
+
+fn is_same_file(first: &Path, second: &Path) -> bool {
+    let places = first.canonicalize().ok().zip(second.canonicalize().ok());
+    places.is_some_and(|(first, second)| first == second)
 }
 
 /// An export ends quietly under `| head`.

@@ -1,4 +1,4 @@
-//! The descriptors of `cuprof record`, which needs one for each process that it traces.
+//! The descriptors of cuprof, which needs one for each process that it traces, and for each import.
 
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, RawFd};
@@ -9,12 +9,17 @@ use std::process::Command;
 use nix::libc;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-/// Raises this process's soft limit to its hard limit. `command` starts with the old limit.
+/// Raises this process's soft limit to its hard limit. Returns the two old limits if that worked.
+pub fn raise_limit() -> Option<(u64, u64)> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok()?;
+    Some((soft, hard))
+}
+
+/// Does what [`raise_limit`] does. `command` starts with the old limit.
 pub fn raise_limit_except_for(command: &mut Command) {
     let resource = Resource::RLIMIT_NOFILE;
-    if let Ok((soft, hard)) = getrlimit(resource)
-        && setrlimit(resource, hard, hard).is_ok()
-    {
+    if let Some((soft, hard)) = raise_limit() {
         // SAFETY: the closure makes one system call, which is allowed between `fork` and `exec`.
         unsafe { command.pre_exec(move || Ok(setrlimit(resource, soft, hard)?)) };
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use cuprof_agent::clock::Clock;
 use cuprof_analysis::model::Report;
-use cuprof_analysis::{Filter, LiveReport, Options};
+use cuprof_analysis::{Filter, Input, LiveReport, Options};
 use cuprof_format::Recording;
 
 use crate::report;
@@ -57,7 +57,11 @@ fn follow(file: File, clock: Clock, finished: &Receiver<PathBuf>) -> Result<Repo
 pub fn print(path: &Path, follower: Option<Follower>) -> Result<()> {
     let report = match follower.and_then(|follower| follower.finish(path)) {
         Some(report) => report,
-        None => report::read(&[path.into()], &Filter::default(), Options::default())?,
+        None => report::read(
+            &[Input::recording(path)],
+            &Filter::default(),
+            Options::default(),
+        )?,
     };
     let text = report::text::summary(&report, Screen::stderr(report::DEFAULT_ROWS));
     crate::terminal::print_to_stderr(&format!("\n{text}"));

@@ -1,5 +1,6 @@
 //! `cuprof report`: where the time went.
 
+mod collective_tables;
 mod explanations;
 pub mod line_tables;
 mod next_step;
@@ -14,7 +15,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use cuprof_analysis::model::Report;
-use cuprof_analysis::{Filter, Options};
+use cuprof_analysis::{Filter, Input, Options};
 
 use crate::options::FilterArgs;
 use crate::screen::Screen;
@@ -47,11 +48,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         ..Options::default()
     };
     let filter = args.filter.filter()?;
-    let report = read(
-        &recordings::expand_or_newest(&args.files)?,
-        &filter,
-        options,
-    )?;
+    let report = read(&recordings::open_or_newest(&args.files)?, &filter, options)?;
     ensure_one_kind(&report)?;
     if args.json {
         terminal::print_json(&report)?;
@@ -62,7 +59,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
 }
 
 /// Makes the report of `files`, with a progress bar.
-pub fn read(files: &[PathBuf], filter: &Filter, options: Options) -> Result<Report> {
+pub fn read(files: &[Input], filter: &Filter, options: Options) -> Result<Report> {
     cuprof_analysis::report(files, filter, options, &progress::bar("reading", files))
 }
 

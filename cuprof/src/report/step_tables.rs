@@ -5,7 +5,7 @@ use cuprof_analysis::sums::{percent, sum};
 use cuprof_analysis::units::time;
 use cuprof_format::symbol::Kind;
 
-use super::{line_tables, tables};
+use super::{collective_tables, line_tables, tables};
 use crate::table::{Cell, Per, Table};
 
 /// A cause of idle time has a row in the overview if it takes this share of a step.
@@ -20,12 +20,16 @@ pub fn start_up(report: &Report) -> String {
     let Some(first) = first.filter(|_| report.filter.keeps_all()) else {
         return String::new();
     };
+    let unusual = first.last + 1 - first.first - first.count;
+    let is_imported = report.recordings.iter().all(|file| file.imported);
     let mut text = match first.first {
+        // A trace starts in the middle of its program.
+        0 if is_imported && unusual == 0 => return String::new(),
         0 => "Start-up".into(),
         count => format!("Start-up and {} of warm-up", count_of_steps(count)),
     };
     text += &format!(" took {}.", time(first.start_ns));
-    if let unusual @ 1.. = first.last + 1 - first.first - first.count {
+    if unusual > 0 {
         let (steps, took) = (count_of_steps(unusual), time(first.left_out_ns));
         text += &format!(" Later, {steps} with a pause or other work took {took}.");
     }
@@ -110,6 +114,7 @@ pub fn main_tables(report: &Report, steady: &Report) -> Vec<Table> {
     vec![
         line_tables::lines(steady, per),
         tables::ranks(steady, per),
+        collective_tables::collectives(report, steady, per),
         tables::kernels(steady, per),
         line_tables::memory(report),
     ]
@@ -121,6 +126,8 @@ pub fn all_tables(report: &Report, steady: &Report) -> Vec<Table> {
     tables.extend([
         processes(report),
         tables::ranks(steady, per),
+        collective_tables::collectives(report, steady, per),
+        collective_tables::late_ranks(report),
         tables::kernels(steady, per),
     ]);
     tables.extend(tables::details(steady, per));

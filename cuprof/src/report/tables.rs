@@ -9,7 +9,7 @@ use cuprof_analysis::units::{self, bandwidth, time};
 use cuprof_analysis::{OTHERS, OTHERS_ID};
 use cuprof_format::{MILLISECOND, Role};
 
-use super::{explanations, line_tables, step_tables};
+use super::{collective_tables, explanations, line_tables, step_tables};
 use crate::table::{Cell, Per, Table};
 
 const MAX_GAPS: usize = 5;
@@ -29,6 +29,8 @@ pub fn of(report: &Report) -> Vec<Table> {
     let mut tables = vec![
         gpus(report, "GPU time, from the first work to the last"),
         ranks(report, Per::Run),
+        collective_tables::collectives(report, report, Per::Run),
+        collective_tables::late_ranks(report),
         gaps(report),
     ];
     if let Some(steady) = &report.steady {
@@ -118,6 +120,7 @@ pub fn ranks(report: &Report, per: Per) -> Table {
             Cell::count(rank.rank),
             per.time(rank.compute_ns),
             per.time(rank.collective_ns),
+            per.time(rank.exposed_collective_ns),
             per.time(rank.idle_ns),
         ]
     });
@@ -126,7 +129,12 @@ pub fn ranks(report: &Report, per: Per) -> Table {
         Some(slowest) => format!("{subject}: the slowest is {slowest}"),
         None => format!("{subject}: none stands out as the slowest"),
     };
-    Table::new(title, ["rank", "compute", "collectives", "idle"], rows)
+    let headings = ["rank", "compute", "collectives", "exposed", "idle"];
+    let mut table = Table::new(title, headings, rows);
+    if ranks.iter().all(|rank| rank.collective_ns == 0) {
+        table.remove_column("exposed");
+    }
+    table
 }
 
 pub fn gaps(report: &Report) -> Table {

@@ -10,7 +10,7 @@ mod steps;
 mod waits;
 
 use anyhow::{Context, Result};
-use cuprof_analysis::{Filter, Options};
+use cuprof_analysis::{Filter, Input, Options};
 use cuprof_format::synthetic::{file_of, h100, saved};
 use cuprof_format::*;
 use fixtures::assert_contains;
@@ -145,7 +145,10 @@ fn file_of_all(stories: &[Story]) -> Vec<u8> {
 
 fn report_of(files: &[Vec<u8>], filter: &Filter) -> Result<fixtures::Report> {
     let files: Vec<_> = files.iter().map(|bytes| saved(bytes)).collect();
-    let paths: Vec<_> = files.iter().map(|file| file.path().into()).collect();
+    let paths: Vec<_> = files
+        .iter()
+        .map(|file| Input::recording(file.path()))
+        .collect();
     let report = super::read(&paths, filter, Options::default())?;
     assert!(super::text::render(&report, Screen::plain(3)).ends_with('\n'));
     Ok(fixtures::Report(serde_json::to_value(report)?))
@@ -154,7 +157,10 @@ fn report_of(files: &[Vec<u8>], filter: &Filter) -> Result<fixtures::Report> {
 /// Returns the text of an export of `files`.
 fn export_of(files: &[Vec<u8>], format: Format) -> Result<String> {
     let files: Vec<_> = files.iter().map(|bytes| saved(bytes)).collect();
-    let paths: Vec<_> = files.iter().map(|file| file.path().into()).collect();
+    let paths: Vec<_> = files
+        .iter()
+        .map(|file| Input::recording(file.path()))
+        .collect();
     let (report, mut text) = (
         super::read(&paths, &Filter::default(), format.report_options())?,
         Vec::new(),

@@ -149,6 +149,7 @@ pub fn describe(recording: &Recording) -> String {
         }
         (Some(signal), None) => signal_name(signal),
         (None, Some(status)) => format!("exit status {status}"),
+        (None, None) if recording.imported => "traced by torch.profiler".into(),
         (None, None) => "still running".into(),
     };
     let facts = [

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use cuprof_format::{Call, Counts, GpuActivity, Label, Place, StackSample};
+use cuprof_format::{Call, CollectiveCall, Counts, GpuActivity, Label, Place, StackSample};
 
 use crate::name::Name;
 
@@ -104,9 +104,10 @@ pub struct Range {
 }
 
 /// Returns the name that reports and exports give a range or a mark. That has its domain, and lacks
-/// the numbers that PyTorch's `emit_nvtx` gives each operation.
+/// the numbers that PyTorch's `emit_nvtx` gives each operation, and a collective's size.
 pub fn name_of(label: &Label) -> Name {
-    match (&*label.domain, label.operator_name()) {
+    let collective = CollectiveCall::of(label).map(|call| call.operation);
+    match (&*label.domain, collective.or(label.operator_name())) {
         ("", None) => Name::new(label.text.clone()),
         ("", Some(operator)) => Name::new(operator),
         (domain, operator) => Name::new([domain, ":", operator.unwrap_or(&label.text)].concat()),

@@ -171,6 +171,7 @@ pub(super) fn steady_tables<S: Serializer>(
         copies: &'a [super::Copies],
         ranges: &'a [super::Range],
         calls: &'a [super::Calls],
+        collectives: &'a [super::Collective],
     }
     let tables = steady.as_ref().map(|report| Tables {
         gpus: &report.gpus,
@@ -185,6 +186,7 @@ pub(super) fn steady_tables<S: Serializer>(
         copies: &report.copies,
         ranges: &report.ranges,
         calls: &report.calls,
+        collectives: &report.collectives,
     });
     tables.serialize(serializer)
 }

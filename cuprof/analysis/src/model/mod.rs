@@ -2,6 +2,7 @@
 //!
 //! `None` means unknown. A `process` or a `recording` is an index into the list of that name.
 
+mod collectives;
 mod explanations;
 mod lines;
 mod source;
@@ -18,6 +19,7 @@ use serde::Serialize;
 
 use crate::KernelNames;
 use crate::bound::Bound;
+use crate::collectives::Log;
 use crate::gpu_names::GpuNames;
 use crate::name::Name;
 use crate::steps::Step;
@@ -25,6 +27,7 @@ use crate::sums::sum;
 pub use crate::totals::idle::IdleCause;
 use crate::totals::kernels::KernelKey;
 pub use crate::totals::stack_times::{StackTime, TimeUse};
+pub use collectives::{Collective, LateRank};
 pub use explanations::{Explanation, HotLine, Obstacle, Unexplained};
 pub use lines::{Idle, KindTotal, Line, MemoryLine, MemoryUse, Module, Operation, Steps, Waits};
 pub use source::Source;
@@ -66,8 +69,12 @@ pub struct Report {
     pub ranks: Vec<Rank>,
     /// How many ranks the job has, by its launcher.
     pub world_size: Option<u32>,
+    /// How many of those are in none of the files.
+    pub absent_ranks: Option<u32>,
     /// The rank that the others wait for, if one stands out.
     pub slowest_rank: Option<u32>,
+    pub collectives: Vec<Collective>,
+    pub late_ranks: Vec<LateRank>,
     /// These are about `steady`, if there is that.
     pub findings: Vec<Finding>,
     /// The report of the steps in `steps` alone. Its totals are over all those steps.
@@ -138,6 +145,7 @@ impl Report {
         self.untraced_work.extend(later.untraced_work);
         self.recordings.extend(later.recordings);
         self.processes.extend(later.processes);
+        crate::collectives::limit(&mut self.processes);
         self.gpus.extend(later.gpus);
         self.steps.extend(later.steps);
         self.gaps.extend(later.gaps);
@@ -178,6 +186,8 @@ pub struct Duty {
 pub struct Recording {
     pub file: String,
     pub bytes: u64,
+    /// Whether the file is a trace of `torch.profiler`.
+    pub imported: bool,
     pub command: Option<String>,
     pub host: Option<String>,
     pub start_unix_ns: Option<u64>,
@@ -217,6 +227,8 @@ pub struct Process {
     /// This is empty unless the report was asked to keep it.
     #[serde(skip)]
     pub stack_times: Vec<StackTime>,
+    #[serde(skip)]
+    pub(crate) collectives: Log,
 }
 
 /// The last name that each of a process's threads was given. A timeline needs it from the start.
@@ -256,6 +268,8 @@ pub struct Gpu {
     pub compute_ns: u64,
     /// The time in which a collective of any library ran.
     pub collective_ns: u64,
+    /// The part of `collective_ns` in which nothing computed.
+    pub exposed_collective_ns: u64,
     pub nccl_ns: u64,
     /// The start of the first work, and the end of the last.
     #[serde(skip)]
@@ -438,8 +452,11 @@ pub struct Rank {
     pub rank: u32,
     pub compute_ns: u64,
     pub collective_ns: u64,
+    pub exposed_collective_ns: u64,
     pub nccl_ns: u64,
     pub idle_ns: u64,
+    /// What to add to the rank's wall clock to get the lowest rank's, by their collectives.
+    pub clock_offset_ns: Option<i64>,
 }
 
 #[derive(Clone, Debug, Serialize)]

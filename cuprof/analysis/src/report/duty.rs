@@ -156,6 +156,7 @@ impl Estimate {
                 &mut gpu.compute_ns,
                 &mut gpu.collective_ns,
                 &mut gpu.nccl_ns,
+                &mut gpu.exposed_collective_ns,
             ];
             multiply(times.iter_mut().map(|time| &mut **time), scale);
             if filter.range.is_none() {

@@ -96,11 +96,22 @@ fn workers_per_node(identities: &[Identity], world_size: Option<u32>) -> u32 {
         .unwrap_or(seen)
 }
 
+fn present_ranks(report: &Report, world_size: u32) -> BTreeSet<u32> {
+    let ranks = report.processes.iter().filter_map(|process| process.rank);
+    ranks.filter(|&rank| rank < world_size).collect()
+}
+
+/// Returns how many of the job's ranks none of the recordings has, if that is known.
+pub fn count_absent(report: &Report) -> Option<u32> {
+    let world_size = report.world_size?;
+    let present = present_ranks(report, world_size).len() as u32;
+    (present > 0).then_some(world_size - present)
+}
+
 /// Returns a warning if the job has ranks that none of the recordings has.
 pub fn warning_of_absent(report: &Report) -> Option<String> {
     let world_size = report.world_size.filter(|&size| size > 1)?;
-    let ranks = report.processes.iter().filter_map(|process| process.rank);
-    let present: BTreeSet<u32> = ranks.filter(|&rank| rank < world_size).collect();
+    let present = present_ranks(report, world_size);
     if present.is_empty() {
         // Processes without a rank may be any of the job's.
         let seen = report.processes.len();

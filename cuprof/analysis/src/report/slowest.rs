@@ -31,6 +31,10 @@ impl<'a> Evidence<'a> {
     fn add(&mut self, gpu: &'a Gpu, recording_start: u64) {
         add(&mut self.row.compute_ns, gpu.compute_ns);
         add(&mut self.row.collective_ns, gpu.collective_ns);
+        add(
+            &mut self.row.exposed_collective_ns,
+            gpu.exposed_collective_ns,
+        );
         add(&mut self.row.nccl_ns, gpu.nccl_ns);
         add(&mut self.row.idle_ns, gpu.idle_ns);
         add(&mut self.collectives, gpu.collectives);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cuprof_format::{
     End, Explained, Faults, MAX_RANGE_HANDOVERS, MAX_STACK_BYTES, MAX_STREAM_NAME_BYTES, Process,
-    Recording, UntracedWork,
+    Recording, StackDetail, UntracedWork,
 };
 use nix::sys::signal::Signal;
 
@@ -112,9 +112,7 @@ fn of_ignored_metadata(recording: &Recording) -> Vec<String> {
 
 /// Returns a line for each problem, with the processes that had it.
 fn of_processes(recording: &Recording) -> impl Iterator<Item = String> {
-    let problems = who_has(recording, |process| {
-        problems_of(process, recording.end.is_some())
-    });
+    let problems = who_has(recording, |process| problems_of(process, recording));
     problems.map(|(problem, who)| format!("{who}: {problem}"))
 }
 
@@ -140,7 +138,8 @@ fn processes(pids: &[String]) -> String {
     }
 }
 
-fn problems_of(process: &Process, has_file_ended: bool) -> Vec<String> {
+fn problems_of(process: &Process, recording: &Recording) -> Vec<String> {
+    let has_file_ended = recording.end.is_some();
     let mut problems = process.problems.clone();
     if !process.is_finished && has_file_ended {
         problems.push(
@@ -151,7 +150,7 @@ fn problems_of(process: &Process, has_file_ended: bool) -> Vec<String> {
         Some(count @ 1..) => problems.push(format!(
             "{count} records were dropped, as they came faster than they could be written"
         )),
-        None if problems.is_empty() && has_file_ended => {
+        None if problems.is_empty() && has_file_ended && !recording.is_imported() => {
             problems.push("CUPTI did not say how many records it dropped".into())
         }
         _ => {}
@@ -299,6 +298,24 @@ pub fn add_general(report: &mut Report) {
         };
         report.warnings.push(warning.into());
     }
+    report.warnings.extend(of_imports(report));
+}
+
+/// Returns what `torch.profiler` leaves unsaid, once for all its traces.
+fn of_imports(report: &Report) -> Vec<String> {
+    let imports = || report.recordings.iter().filter(|file| file.imported);
+    let mut warnings = Vec::new();
+    if imports().next().is_some() {
+        warnings.push("torch.profiler does not say whether it lost any records".into());
+    }
+    if imports().any(|file| file.stacks == Some(StackDetail::Python)) {
+        warnings.push(
+            "torch.profiler gives one line for each function, mostly its first, so a line here stands for its whole function\n\
+             Record the job with cuprof to get the very line."
+                .into(),
+        );
+    }
+    warnings
 }
 
 pub fn signal_name(signal: i32) -> String {

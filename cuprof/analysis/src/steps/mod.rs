@@ -3,8 +3,9 @@
 //! Some work runs exactly once in each step. One such piece is chosen as the loop's *anchor*, and each
 //! of its runs starts a step. `search` chooses the anchor from a stretch of work that is kept in
 //! memory. From then on a `Tracker` only compares each piece of work with the anchor, so a run of any
-//! length takes bounded memory.
+//! length takes bounded memory. If the program has marked its steps, `marked` follows those instead.
 
+mod marked;
 mod range;
 mod search;
 mod summary;
@@ -18,6 +19,7 @@ use crate::join::Join;
 use crate::process::{Adder, ProcessTotals};
 use crate::totals::Totals;
 use crate::totals::graphs::ProcessKey;
+use marked::MarkedSteps;
 pub use range::StepRange;
 pub(crate) use summary::summarize;
 pub(crate) use tick::Work;
@@ -65,7 +67,7 @@ pub(crate) fn find(recording: &Recording, process: &Process) -> Result<Vec<Step>
         recording: 0,
         number: 0,
     };
-    let mut totals = ProcessTotals::new(recording, key, &Totals::default());
+    let mut totals = ProcessTotals::new(recording, process, key, &Totals::default());
     let adder = &mut Adder {
         process,
         totals: &mut totals,
@@ -82,14 +84,26 @@ pub(crate) struct StepFinder {
     /// How many searches in a row have left a doubt.
     doubtful_searches: u32,
     loops: Vec<Tracker>,
+    marked: Option<MarkedSteps>,
 }
 
 impl StepFinder {
+    pub fn new(process: &Process) -> Self {
+        let marks = &process.marked_steps;
+        Self {
+            marked: (!marks.is_empty()).then(|| MarkedSteps::new(marks)),
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub fn add(&mut self, event: &Event, work: Work) {
         let Some(tick) = self.ticker.tick(event, work) else {
             return;
         };
+        if let Some(marked) = &mut self.marked {
+            return marked.add(&tick, work.activity.launch.map(|launch| launch.start));
+        }
         for tracker in &mut self.loops {
             if let Some(explained) = tracker.add(&tick) {
                 (self.unexplained).truncate(self.unexplained.len().saturating_sub(explained));
@@ -130,6 +144,9 @@ impl StepFinder {
 
     /// Returns the main loop's steps, which are none if no loop does a good part of the work.
     pub fn finish(mut self) -> Vec<Step> {
+        if let Some(marked) = self.marked {
+            return marked.finish(self.ticker.end());
+        }
         self.search(true);
         let main = self.loops.into_iter().max_by_key(Tracker::weight);
         let steps = main.map_or(Vec::new(), |tracker| {

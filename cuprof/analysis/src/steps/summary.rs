@@ -1,5 +1,7 @@
 //! A process's row in the report's table of steps.
 
+use cuprof_format::Process;
+
 use super::{MIN_STEPS, Step};
 use crate::filter::Filter;
 use crate::model;
@@ -8,11 +10,12 @@ use crate::sums::sum;
 /// The steps are cut into this many stretches, whose means show how the machine's speed drifts.
 const STRETCHES: usize = 4;
 
-/// Returns the row as that of process 0, unless the filter leaves too few steps.
-pub fn summarize(steps: &[Step], filter: &Filter) -> Option<model::Steps> {
+/// Returns the row as that of process 0, unless the filter leaves too few steps. One is enough if
+/// the user has chosen or marked it.
+pub fn summarize(process: &Process, steps: &[Step], filter: &Filter) -> Option<model::Steps> {
     let chosen: Vec<_> = filter.chosen_steps(steps, 0).collect();
     let (&(first, start), &(last, _)) = chosen.first().zip(chosen.last())?;
-    if chosen.len() < MIN_STEPS && filter.steps.is_none() {
+    if chosen.len() < MIN_STEPS && filter.steps.is_none() && process.marked_steps.is_empty() {
         return None;
     }
     let mut durations: Vec<u64> = chosen

@@ -165,7 +165,7 @@ fn mean(durations: &[u64]) -> u64 {
 
 /// Judges each step by the second half of them, and returns the longest that a steady step can be. A
 /// slow step that recurs, as when a data loader's workers deliver in bursts, is part of the steady state.
-fn leave_out_pauses(steps: &mut [Step]) -> u64 {
+pub fn leave_out_pauses(steps: &mut [Step]) -> u64 {
     let mut durations = steady_durations(steps);
     let mut durations = durations.split_off(durations.len() / 2);
     durations.sort_unstable();
@@ -185,7 +185,7 @@ fn leave_out_pauses(steps: &mut [Step]) -> u64 {
 
 /// Early steps can be slow, and they can be fast while they use up batches that were loaded meanwhile.
 /// If no early step is the first of a settled run, the machine's speed drifts, and all steps count.
-fn leave_out_warm_up(steps: &mut [Step]) {
+pub fn leave_out_warm_up(steps: &mut [Step]) {
     let most = (steps.len() / 4).max(MIN_WARM_UP_LIMIT.min(steps.len() / 2));
     // A program often stops once after its warm-up, to compile or to start its own clock.
     let later_mean = mean(&steady_durations(&steps[most..]));

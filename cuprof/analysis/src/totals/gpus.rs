@@ -27,6 +27,8 @@ pub struct Gpu {
     busy: Coverage,
     compute: Coverage,
     collective: Coverage,
+    /// The time in which the GPU computed or ran a collective.
+    compute_or_collective: Coverage,
     nccl: Coverage,
     kernels: u64,
     collectives: u64,
@@ -43,10 +45,12 @@ impl Gpu {
     pub fn add_whole_graph(&mut self, event: &Event) {
         cover(&mut self.busy, event);
         cover(&mut self.compute, event);
+        cover(&mut self.compute_or_collective, event);
     }
 
     pub fn add_kernel(&mut self, event: &Event, kernel: &KernelSymbol) {
         cover(&mut self.busy, event);
+        cover(&mut self.compute_or_collective, event);
         self.kernels += 1;
         if kernel.is_nccl {
             cover(&mut self.nccl, event);
@@ -81,6 +85,8 @@ impl Gpu {
             nccl_ns: self.nccl.total,
             span: self.busy.span(),
             collective_ns: self.collective.total,
+            exposed_collective_ns: (self.compute_or_collective.total)
+                .saturating_sub(self.compute.total),
             collectives: self.collectives,
             longest_kernels,
             // These two need all processes.

@@ -53,6 +53,8 @@ pub struct Process {
     pub diagnoses: BTreeMap<u32, Diagnosis>,
     /// Why `--explain` has no results for launches that it had chosen.
     pub explain_problems: BTreeSet<String>,
+    /// The start and the end of each step that the program marked, on the host.
+    pub marked_steps: Vec<(u64, u64)>,
     /// Whether the process sent all that it had.
     pub is_finished: bool,
     /// The keys are a launch's correlation id, and then a kernel's symbol.

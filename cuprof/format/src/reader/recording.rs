@@ -176,6 +176,11 @@ impl Recording {
         self.run.as_ref().is_some_and(|run| run.measures)
     }
 
+    /// Returns whether the recording was made from a trace of `torch.profiler`.
+    pub fn is_imported(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.is_imported)
+    }
+
     /// Returns which kernels were to be explained, if `--explain` was given.
     pub fn explained(&self) -> Option<crate::Explained> {
         self.run.as_ref()?.explained
@@ -327,6 +332,9 @@ impl Recording {
             } => {
                 let kernels = self.process(number).pc_samples.entry(launch).or_default();
                 kernels.insert(symbol, samples);
+            }
+            Metadata::MarkedStep { start, end } => {
+                self.process(number).marked_steps.push((start, end));
             }
             Metadata::Unknown => {}
         }

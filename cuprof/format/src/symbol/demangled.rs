@@ -28,12 +28,14 @@ pub struct Demangled {
 }
 
 impl Demangled {
-    /// Demangles `symbol`. If that is not a C++ symbol, each form is the symbol itself.
+    /// Demangles `symbol`, which can also be a C++ declaration, as other profilers give it. If it
+    /// is neither, each form is the symbol itself.
     pub fn of(symbol: &str) -> Self {
         static NAMESPACE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(\w+|\(anonymous namespace\))::").expect("it is valid"));
         let cut = |text: &str| -> String { text.chars().take(MAX_CHARACTERS).collect() };
-        let Some((qualified, declaration)) = demangle(symbol) else {
+        let declared = || Some((declared_name(symbol)?.into(), symbol.into()));
+        let Some((qualified, declaration)) = demangle(symbol).or_else(declared) else {
             return Self {
                 short: cut(symbol),
                 qualified: cut(symbol),
@@ -70,6 +72,24 @@ fn demangle(symbol: &str) -> Option<(String, String)> {
     print(whole.no_params().no_return_type()).zip(print(whole))
 }
 
+/// Returns a declaration's qualified name, which is between its return type and its parameters.
+fn declared_name(declaration: &str) -> Option<&str> {
+    let (mut depth, mut end) = (0, None);
+    // Going backwards, the parameters come first. A return type can have any operator in it.
+    for (index, character) in declaration.strip_suffix(')')?.char_indices().rev() {
+        match (character, depth, end) {
+            ('(', 0, None) => end = Some(index),
+            (')' | '>', ..) => depth += 1,
+            ('(' | '<', ..) => depth -= 1,
+            (' ', 0, Some(end)) => {
+                return Some(&declaration[index + 1..end]).filter(|name| !name.is_empty());
+            }
+            _ => {}
+        }
+    }
+    Some(&declaration[..end?]).filter(|name| !name.is_empty())
+}
+
 #[derive(Default)]
 struct BoundedText(String);
 
@@ -94,6 +114,16 @@ mod tests {
             ("f", "f"),
             ("a_Z1fv", "a_Z1fv"),
             ("_Zbroken", "_Zbroken"),
+            (
+                "void v::scale<float, 4>(float*, void (*)(int))",
+                "scale<float, 4>",
+            ),
+            ("(anonymous namespace)::fill(int*)", "fill"),
+            (
+                "std::enable_if<(N)<(2), void>::type a::k<int>(int)",
+                "k<int>",
+            ),
+            ("Memcpy (peer)", "Memcpy (peer)"),
         ] {
             assert_eq!(Demangled::of(symbol).short, short);
         }

@@ -11,8 +11,8 @@ pub use demangled::Demangled;
 pub use kind::Kind;
 pub use label::{is_inductor_kernel, label};
 
-/// Returns whether a symbol has no mangled name in it. Different kernels can then share the symbol,
-/// as Triton's variants do.
+/// Returns whether a symbol has no mangled name in it, and is no declaration. Different kernels can
+/// then share the symbol, as Triton's variants do.
 pub fn is_plain(symbol: &[u8]) -> bool {
-    !symbol.windows(2).any(|pair| pair == b"_Z")
+    !symbol.windows(2).any(|pair| pair == b"_Z") && !symbol.ends_with(b")")
 }

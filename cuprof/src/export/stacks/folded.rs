@@ -2,9 +2,9 @@
 //! outermost, with semicolons between them, and then its nanoseconds.
 
 use std::io::Write;
-use std::path::PathBuf;
 
 use anyhow::Result;
+use cuprof_analysis::Input;
 use cuprof_analysis::model::Report;
 use cuprof_format::Frame;
 
@@ -12,9 +12,9 @@ use super::{Time, for_each_sample};
 use crate::terminal::escaped;
 
 /// Returns the number of stacks.
-pub fn write(paths: &[PathBuf], report: &Report, time: Time, mut out: impl Write) -> Result<u64> {
+pub fn write(files: &[Input], report: &Report, time: Time, mut out: impl Write) -> Result<u64> {
     let mut count = 0;
-    for_each_sample(paths, report, |sample| {
+    for_each_sample(files, report, |sample| {
         if sample.time == time {
             let names: Vec<String> = sample
                 .frames

@@ -3,12 +3,10 @@
 mod folded;
 mod pprof;
 
-use std::path::PathBuf;
-
 use anyhow::Result;
-use cuprof_analysis::Recent;
 use cuprof_analysis::model::{self, Report, TimeUse};
-use cuprof_format::{Frame, FrameKind, Process, Recording, symbol};
+use cuprof_analysis::{Input, Recent};
+use cuprof_format::{Frame, FrameKind, Process, symbol};
 
 pub use folded::write as write_folded;
 pub use pprof::write as write_pprof;
@@ -34,7 +32,7 @@ struct Sample<'a> {
 
 /// Visits each stack of `report`, which is of the same files and has kept its times by stack.
 fn for_each_sample(
-    paths: &[PathBuf],
+    files: &[Input],
     report: &Report,
     mut visit: impl FnMut(Sample) -> Result<()>,
 ) -> Result<()> {
@@ -44,7 +42,7 @@ fn for_each_sample(
         .processes
         .chunk_by(|first, second| first.recording == second.recording)
     {
-        let recording = Recording::open(&paths[processes[0].recording])?;
+        let recording = files[processes[0].recording].open()?;
         for reported in processes {
             let Some(process) = recording.processes.get(&reported.number) else {
                 continue;

@@ -4,9 +4,9 @@
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::path::PathBuf;
 
 use anyhow::Result;
+use cuprof_analysis::Input;
 use cuprof_analysis::model::Report;
 use cuprof_format::Frame;
 use flate2::Compression;
@@ -88,7 +88,7 @@ struct Builder {
 }
 
 /// Returns the number of stacks. pprof shows `time` unless it is told otherwise.
-pub fn write(paths: &[PathBuf], report: &Report, time: Time, out: impl Write) -> Result<u64> {
+pub fn write(files: &[Input], report: &Report, time: Time, out: impl Write) -> Result<u64> {
     let (mut out, mut builder) = (
         GzEncoder::new(out, Compression::default()),
         Builder::default(),
@@ -100,7 +100,7 @@ pub fn write(paths: &[PathBuf], report: &Report, time: Time, out: impl Write) ->
     out.write_all(&builder.take_bytes())?;
 
     let mut count = 0;
-    for_each_sample(paths, report, |sample| {
+    for_each_sample(files, report, |sample| {
         let nanoseconds = i64::try_from(sample.nanoseconds).unwrap_or(i64::MAX);
         let values =
             [Time::Busy, Time::Idle].map(|time| nanoseconds * i64::from(time == sample.time));
@@ -167,11 +167,13 @@ mod tests {
 
     #[test]
     fn a_profile_has_the_reports_busy_and_idle_time() -> Result<()> {
-        let paths = [fixtures::workspace().join("cuprof/samples/compiled.cuprof")];
+        let files = [Input::recording(
+            fixtures::workspace().join("cuprof/samples/compiled.cuprof"),
+        )];
         let options = Format::Pprof.report_options();
-        let report = crate::report::read(&paths, &Filter::default(), options)?;
+        let report = crate::report::read(&files, &Filter::default(), options)?;
         let mut zipped = Vec::new();
-        write(&paths, &report, Time::Idle, &mut zipped)?;
+        write(&files, &report, Time::Idle, &mut zipped)?;
         let mut bytes = Vec::new();
         flate2::read::GzDecoder::new(&zipped[..]).read_to_end(&mut bytes)?;
         let profile = Profile::decode(&bytes[..])?;

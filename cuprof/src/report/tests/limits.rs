@@ -9,7 +9,8 @@ fn with_small_tables(story: &Story, filter: &Filter) -> Result<fixtures::Report>
         table_bytes: 10_000,
         ..Options::default()
     };
-    let report = cuprof_analysis::report(&[file.path().into()], filter, options, &|_| {})?;
+    let report =
+        cuprof_analysis::report(&[Input::recording(file.path())], filter, options, &|_| {})?;
     Ok(fixtures::Report(serde_json::to_value(report)?))
 }
 

@@ -18,7 +18,7 @@ fn untraced_work_is_named_and_leaves_the_recording_complete() -> Result<()> {
         };
         let file = saved(&story.kernel("a", (0, 10)).file());
         let report = crate::report::read(
-            &[file.path().into()],
+            &[Input::recording(file.path())],
             &Filter::default(),
             Options::default(),
         )?;

@@ -125,7 +125,7 @@ fn only_a_step_that_is_slower_beyond_its_noise_fails_the_check() -> Result<()> {
             });
             let file = saved(&program.story.file());
             crate::report::read(
-                &[file.path().into()],
+                &[Input::recording(file.path())],
                 &Filter::default(),
                 Options::default(),
             )

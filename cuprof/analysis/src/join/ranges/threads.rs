@@ -18,8 +18,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use cuprof_format::{AUTOGRAD_THREAD_PREFIX, Label, Process};
 
 /// Ranges in these domains are never the program's own.
-const LIBRARY_DOMAINS: [&str; 7] = [
-    "NCCL", "NVSHMEM", "cuBLAS", "cuBLASLt", "cuDNN", "CCCL", "TSL",
+const LIBRARY_DOMAINS: [&str; 8] = [
+    "NCCL", "nccl", "NVSHMEM", "cuBLAS", "cuBLASLt", "cuDNN", "CCCL", "TSL",
 ];
 /// Each launch by an annotated thread multiplies the weight of all earlier launches by this.
 const DECAY: f64 = 0.97;
