@@ -41,6 +41,8 @@ pub struct Converter<W: Write> {
     /// The id that stands for the graph of each recent launch of one, by correlation id.
     graph_launches: Recent<u32, u32>,
     graphs: BTreeSet<u32>,
+    /// The time of the latest call, or start or end of a range.
+    host_time: u64,
     /// When the latest span ends.
     end: u64,
 }
@@ -61,6 +63,7 @@ impl<W: Write> Converter<W> {
             step_count: 0,
             graph_launches: Recent::default(),
             graphs: BTreeSet::new(),
+            host_time: 0,
             end: 0,
         }
     }
@@ -105,6 +108,7 @@ impl<W: Write> Converter<W> {
     pub fn finish(mut self) -> io::Result<(Writer<W>, u64)> {
         self.end_ranges(u64::MAX);
         self.threads.finish(self.end);
+        self.end = self.end.max(self.host_time);
         self.events.append(&mut self.threads.events);
         for &thread in &self.annotated_threads {
             if !self.threads.is_autograd_thread(thread) {
@@ -129,12 +133,9 @@ impl<W: Write> Converter<W> {
 
     fn add_call(&mut self, thread: u32, name: u32, correlation_id: u32, (start, end): (u64, u64)) {
         let call = Call::new(name, self.define_name(name), thread);
-        let mut event = Event::new(
-            start,
-            Some(end - start),
-            correlation_id,
-            EventKind::Call(call),
-        );
+        let time = self.next_host_time(start);
+        let duration = Some(end.saturating_sub(time));
+        let mut event = Event::new(time, duration, correlation_id, EventKind::Call(call));
         event.stack = self.threads.stack_at(thread, start);
         if self.names[name as usize].contains("GraphLaunch") {
             // Most traces have no ids for graphs, so the graphs that one stack launches count as one.
@@ -195,6 +196,13 @@ impl<W: Write> Converter<W> {
         })
     }
 
+    /// A recording does not keep the order of events that have the same time, and that order says
+    /// which range a call is in. So such events are moved a nanosecond apart.
+    fn next_host_time(&mut self, time: u64) -> u64 {
+        self.host_time = time.max(self.host_time.saturating_add(1));
+        self.host_time
+    }
+
     fn add_annotation(&mut self, thread: u32, text: String, times: (u64, u64)) {
         self.annotated_threads.insert(thread);
         self.add_range(Label::new(thread, "", text), times);
@@ -203,6 +211,7 @@ impl<W: Write> Converter<W> {
     fn add_range(&mut self, label: Label, (start, end): (u64, u64)) {
         self.range_count = self.range_count.wrapping_add(1);
         let kind = EventKind::RangeStart(label);
+        let start = self.next_host_time(start);
         (self.events).push(Event::instant(start, self.range_count, kind));
         if self.range_ends.len() < MAX_OPEN_RANGES {
             self.range_ends.push((Reverse(end), self.range_count));
@@ -214,6 +223,7 @@ impl<W: Write> Converter<W> {
             && end <= time
         {
             self.range_ends.pop();
+            let end = self.next_host_time(end);
             (self.events).push(Event::instant(end, id, EventKind::RangeEnd));
         }
     }

@@ -41,6 +41,7 @@ pub struct Trace {
     pub has_python: bool,
     has_operators: bool,
     has_gpu_work: bool,
+    has_correlation_ids: bool,
 }
 
 impl Trace {
@@ -71,6 +72,11 @@ impl Trace {
             ),
             None => bail!("it is JSON, but no trace of torch.profiler"),
         }
+        ensure!(
+            self.has_correlation_ids,
+            "its GPU events have no correlation ids, so it is no trace of torch.profiler\n\
+             If it is an export of cuprof's, give the recording instead."
+        );
         if self.header.has_overflowed {
             (self.problems).push("torch.profiler ran out of buffers, and stopped early".into());
         }
@@ -103,11 +109,7 @@ impl Trace {
         let (mut lane, mut text_bytes) = (tid, 0);
         match kind {
             SpanKind::Gpu(_) => {
-                ensure!(
-                    event.number(Key::Correlation).is_some(),
-                    "its GPU events have no correlation ids, so it is no trace of torch.profiler\n\
-                     If it is an export of cuprof's, give the recording instead."
-                );
+                self.has_correlation_ids |= event.number(Key::Correlation).is_some();
                 self.has_gpu_work = true;
                 lane = event.number(Key::Stream).or(tid);
             }

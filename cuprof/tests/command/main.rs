@@ -1,6 +1,7 @@
 //! The built `cuprof`, around a scripted program and the fake CUPTI.
 
 mod absences;
+mod collectives;
 mod comparing;
 mod counters;
 mod endings;
@@ -10,6 +11,7 @@ mod exporting;
 mod files;
 mod graph_launches;
 mod gzipped;
+mod importing;
 mod lines;
 mod memory;
 mod next_steps;
@@ -22,6 +24,7 @@ mod secrets;
 mod shorthands;
 mod signals;
 mod terminal;
+mod traces;
 mod troubles;
 mod windows;
 

@@ -9,12 +9,14 @@ use serde_json::Value;
 
 use crate::samples::cuprof;
 use crate::text;
+use crate::traces::save_ranks;
 
 /// Each command with the pages that describe its JSON, and arguments that fill every field.
+/// `RANKS` stands for a folder of made-up traces with collectives.
 const COMMANDS: [(&str, &[&str], &[&str]); 3] = [
     (
         "report",
-        &["report", "lines", "counters"],
+        &["report", "lines", "counters", "ranks"],
         &[
             "ranks.cuprof tour.cuprof graph.cuprof measured.cuprof sampled.cuprof",
             "train.cuprof --from 1 --to 1h --range step",
@@ -23,6 +25,7 @@ const COMMANDS: [(&str, &[&str], &[&str]); 3] = [
             "transpose-2.cuprof products.cuprof",
             "classifier/2-graph.cuprof --steps 10..20",
             "classifier/0-start.cuprof compiled.cuprof",
+            "RANKS",
         ],
     ),
     (
@@ -63,10 +66,12 @@ fn add_fields(path: String, value: &Value, fields: &mut BTreeSet<String>) {
 
 #[test]
 fn the_json_keeps_its_fields_and_the_book_names_them() -> Result<()> {
-    let mut all = String::new();
+    let (mut all, ranks) = (String::new(), tempfile::tempdir()?);
+    save_ranks(ranks.path())?;
     for (command, pages, runs) in COMMANDS {
         let mut fields = BTreeSet::new();
         for arguments in runs {
+            let arguments = arguments.replace("RANKS", &ranks.path().to_string_lossy());
             let output = cuprof(format!("{command} --json {arguments}").trim())?.output()?;
             add_fields(
                 command.into(),

@@ -63,6 +63,28 @@ def eager_under_torch_profiler():
     print(json.dumps(kernels))
 
 
+def products(after_step=lambda: None):
+    """Trains on products so large that no profiler changes a step's time."""
+    layers = [torch.nn.Linear(4096, 4096) for _ in range(4)]
+    model = torch.nn.Sequential(*layers).cuda()
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+    batch = torch.randn(4096, 4096, device="cuda")
+    for _ in range(20):
+        optimizer.zero_grad()
+        loss = model(batch).square().mean()
+        loss.backward()
+        optimizer.step()
+        loss.item()
+        after_step()
+
+
+def products_under_torch_profiler():
+    schedule = torch.profiler.schedule(wait=4, warmup=2, active=4, repeat=1)
+    with torch.profiler.profile(schedule=schedule, with_stack=True) as profile:
+        products(profile.step)
+    profile.export_chrome_trace("trace.json.gz")
+
+
 def profiles_itself():
     """Prints what torch.profiler saw in two sessions, the first of which takes 3 s."""
     additions(5)

@@ -3,7 +3,7 @@
 use cupti_safe::StreamId;
 use cupti_safe::injection::nvtx::{Annotation, Handle, Handler, Message};
 
-use super::{calls, setup};
+use super::{calls, nccl, setup};
 use crate::os::xla;
 use crate::protocol::Config;
 
@@ -26,6 +26,11 @@ impl Handler for NvtxHandler {
 
     #[inline]
     fn push(domain: Handle, annotation: Annotation) -> i32 {
+        if nccl::is_nccls(domain)
+            && let Some(text) = nccl::text_of_collective(&annotation)
+        {
+            return calls::push(domain, Message::Narrow(text.as_bytes()).into());
+        }
         calls::push(domain, annotation.message().into())
     }
 
@@ -51,6 +56,7 @@ impl Handler for NvtxHandler {
     }
 
     fn hides_from_domain(name: &str) -> bool {
+        nccl::on_domain_creation(name);
         xla::on_domain_creation(name)
     }
 }

@@ -19,6 +19,7 @@ mod current_thread;
 mod handler;
 mod interruption;
 mod limits;
+mod nccl;
 mod queue;
 mod registry;
 mod sending;

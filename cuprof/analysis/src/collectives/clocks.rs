@@ -22,8 +22,8 @@ const MIN_VOTES: usize = 3;
 /// A very regular loop gives almost as many votes to an offset that is wrong by a step. Of those
 /// with this share of the most votes, the smallest wins.
 const RIVAL_PERCENT: usize = 90;
-/// Clocks drift, so the offset follows the median of this many of the latest collectives.
-const DRIFT_RUNS: usize = 31;
+/// A drifting offset follows the median of this many of the latest collectives.
+const DRIFT_RUNS: usize = 21;
 
 /// The collectives of the ranks that have been lined up.
 #[derive(Debug, Default)]
@@ -45,24 +45,40 @@ impl Reference {
     }
 
     /// Moves `runs` to the reference's clock, and returns what it added to the first of them. If too
-    /// few collectives agree on that, it moves nothing.
+    /// few collectives agree on an offset, it moves nothing.
     pub fn line_up(&self, runs: &mut [Interval]) -> Option<i64> {
-        let first_offset = self.vote(runs)?;
-        let (mut offset, mut latest) = (first_offset, VecDeque::new());
+        let offset = self.vote(runs)?;
+        // Clocks drift, so the offset is followed in both directions from a run that it fits.
+        let errors = runs.iter().map(|run| self.error(run, offset));
+        let errors = (errors.enumerate()).filter_map(|(index, error)| Some((error?.abs(), index)));
+        let (_, anchor) = errors.take(PROBED_RUNS).min()?;
+        let (earlier, later) = runs.split_at_mut(anchor);
+        self.follow(later.iter_mut(), offset);
+        Some(self.follow(earlier.iter_mut().rev(), offset))
+    }
+
+    /// Moves each run by an offset that follows the drift. Returns the last offset.
+    fn follow<'a>(&self, runs: impl Iterator<Item = &'a mut Interval>, mut offset: i64) -> i64 {
+        let mut latest = VecDeque::from([offset; DRIFT_RUNS]);
         for run in runs {
-            run.shift(offset);
-            let partners = self.around(run, run.end, 1).iter();
-            let nearest = partners.min_by_key(|partner| partner.end.abs_diff(run.end));
-            if let Some(partner) = nearest.filter(|partner| partner.ends_with(run)) {
-                latest.push_back(offset + (partner.end - run.end));
-            }
-            if latest.len() == DRIFT_RUNS {
+            if let Some(error) = self.error(run, offset) {
+                latest.pop_front();
+                latest.push_back(offset + error);
                 let mut sorted = Vec::from(latest.clone());
                 offset = *sorted.select_nth_unstable(DRIFT_RUNS / 2).1;
-                latest.drain(..DRIFT_RUNS / 4);
             }
+            run.shift(offset);
         }
-        Some(first_offset)
+        offset
+    }
+
+    /// Returns how much earlier than its partner the run ends under `offset`, if it then has one.
+    fn error(&self, run: &Interval, offset: i64) -> Option<i64> {
+        let mut run = *run;
+        run.shift(offset);
+        let partners = self.around(&run, run.end, 1).iter();
+        let nearest = partners.min_by_key(|partner| partner.end.abs_diff(run.end))?;
+        nearest.ends_with(&run).then(|| nearest.end - run.end)
     }
 
     /// Returns the runs that are like `run`, up to `count` on either side of `time`.

@@ -9,7 +9,7 @@ use std::{env, fs, ptr};
 use anyhow::Result;
 use cupti_safe::Library;
 use fixtures::{Case, Cuprof, NotRun, Report, stdout_of};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::json::number;
 use crate::device::gpu;
@@ -23,6 +23,7 @@ const TRITON: &str = include_str!("../../../../cuprof/tests/programs/triton_work
 pub fn cases() -> Vec<Case> {
     fixtures::cases!["cuprof_python":
         pytorchs_kernels_are_those_that_its_own_profiler_sees,
+        an_import_of_pytorchs_trace_agrees_with_a_recording,
         #[shared, slow] torch_compile,
         #[shared, slow] pytorchs_graphs,
         #[shared, slow] data_loader_workers_are_left_alone,
@@ -93,6 +94,34 @@ fn measured(function: &str) -> Result<Report> {
     let cuprof = record("torch", PYTORCH, &["work.py", function])?;
     cuprof.report(&[])?.assert_whole();
     cuprof.report(&["--range", "measured"])
+}
+
+fn an_import_of_pytorchs_trace_agrees_with_a_recording() -> Result<()> {
+    let cuprof = record("torch", PYTORCH, &["work.py", "products"])?;
+    let mut python = Command::new("python3");
+    python.args(["work.py", "products_under_torch_profiler"]);
+    stdout_of(python.current_dir(cuprof.folder()))?;
+    let mut import = cuprof.command()?;
+    import.args(["report", "--json", "trace.json.gz"]);
+    let theirs = Report(serde_json::from_str(&stdout_of(&mut import)?)?);
+    let ours = cuprof.report(&[])?;
+    assert_eq!(theirs.0["complete"], true, "{theirs}");
+
+    let per_step = |report: &Report, table: &str, key: &str, field: &str| {
+        let (steps, mut totals) = (number(&report.0["steps"][0]["count"])?, BTreeMap::new());
+        for row in report.0["steady"][table].as_array().unwrap() {
+            *totals.entry(row[key].to_string()).or_insert(0.0) += number(&row[field])?;
+        }
+        totals.values_mut().for_each(|total| *total /= steps);
+        anyhow::Ok(totals)
+    };
+    let launches = |report| per_step(report, "kernels", "label", "count");
+    assert_eq!(launches(&theirs)?, launches(&ours)?);
+    let linear = |report| anyhow::Ok(per_step(report, "modules", "name", "kernels")?["\"Linear\""]);
+    assert_eq!(linear(&theirs)?, linear(&ours)?);
+    let step = |report: &Report| number(&report.0["steps"][0]["mean_ns"]);
+    assert_near(step(&theirs)?, step(&ours)?, 5.0);
+    Ok(())
 }
 
 fn pytorchs_kernels_are_those_that_its_own_profiler_sees() -> Result<()> {
@@ -266,6 +295,13 @@ fn ranges_around_nccl_get_their_own_work() -> Result<()> {
     );
     assert!(kernels("backward")? > 100.0, "{report}");
     report.row("kernels", "oneRankReduce<")?;
+    let is_average = |row: &&Value| row["bytes"] == 64 * 256 * 4 && row["count"] == 10;
+    let average = report.rows("collectives").iter().find(is_average);
+    assert_eq!(
+        average.map(|row| &row["operation"]),
+        Some(&json!("all_reduce")),
+        "{report}"
+    );
     let names = report.column("kernels", "name").to_string();
     assert!(!names.contains("__nv_static"), "{names}");
     Ok(())
