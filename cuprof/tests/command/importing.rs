@@ -8,7 +8,7 @@ use fixtures::{Cuprof, Report, assert_contains, error_of, stdout_of};
 use serde_json::{Value, json};
 
 use crate::traces::{BASE_NS, MAIN, Trace, save_ranks, training};
-use crate::{json_of, typed};
+use crate::{json_of, scripted, typed};
 
 /// Returns a folder with the trace as `a.json`, in which `script` has run.
 fn after_script(trace: &Trace, script: &str) -> Result<Cuprof> {
@@ -306,5 +306,23 @@ fn no_values_in_a_trace_crash_the_report() -> Result<()> {
         }
         stdout_of(&mut typed(&cuprof, "report .")?)?;
     }
+    Ok(())
+}
+
+#[test]
+fn a_kernel_is_the_same_in_a_trace_and_in_a_recording() -> Result<()> {
+    let (mut trace, cuprof) = (Trace::default(), Cuprof::new()?);
+    trace.kernel("void a::k<3ul>(float*)", MAIN, 0, (5, 9));
+    trace.save(cuprof.folder().join("a.json"))?;
+    stdout_of(&mut scripted(
+        &cuprof,
+        &[],
+        "init launch 1 _ZN1a1kILm3EEEvPf 9",
+    )?)?;
+    let diff = json_of(&cuprof, "diff a.json test.cuprof --json")?;
+    assert_eq!(
+        diff.column("kernels", "name"),
+        json!(["k<(unsigned long)3>"])
+    );
     Ok(())
 }

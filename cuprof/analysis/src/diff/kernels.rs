@@ -1,8 +1,10 @@
 //! Matches the kernels of one recording with those of another.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use cuprof_format::symbol;
+use regex_lite::Regex;
 
 use super::Sides;
 use crate::KernelNames;
@@ -40,7 +42,7 @@ fn pair_changed_overloads(reports: [&Report; 2], names: &KernelNames, sides: &mu
         for kernel in &report.kernels {
             let name = names.name(&kernel.symbol);
             if !sides[1 - side].contains_key(&name) {
-                let short_name = symbol::Demangled::of(&kernel.symbol).short;
+                let short_name = with_plain_numbers(&symbol::Demangled::of(&kernel.symbol).short);
                 unmatched.entry(short_name).or_default()[side].insert(name);
             }
         }
@@ -53,6 +55,16 @@ fn pair_changed_overloads(reports: [&Report; 2], names: &KernelNames, sides: &mu
             sides[0].insert(new_name, side);
         }
     }
+}
+
+/// Returns the name without the types of its numbers. cuprof spells a template's argument as
+/// `(unsigned long)3`, where a trace of `torch.profiler` has `3ul`.
+fn with_plain_numbers(name: &str) -> String {
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?:\((?:unsigned |long |int)*(?:long|int)\))?(-?\b\d+)u?l{0,2}\b")
+            .expect("it is valid")
+    });
+    NUMBER.replace_all(name, "$1").into()
 }
 
 /// Returns whether `torch.compile` has made other kernels than before. The kernels are then fused and

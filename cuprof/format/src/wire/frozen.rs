@@ -110,6 +110,7 @@ fn metadata_of_format_2() -> Vec<Metadata> {
 fn contents() -> [(u32, Contents); 4] {
     let run = |api, graphs| {
         Metadata::Run(Run {
+            is_imported: false,
             cuprof: "0.1.0".into(),
             command: "made up".into(),
             host: "host".into(),
