@@ -14,8 +14,8 @@ use crate::terminal::say;
 
 /// Returns how many events `sink` got. `report` is of the same files, and has warned of their faults.
 pub fn feed(files: &[Input], report: &Report, mut sink: impl Sink) -> Result<u64> {
-    let reported: HashMap<_, _> = (report.processes.iter())
-        .map(|process| ((process.recording, process.number), process))
+    let reported: HashMap<_, _> = (report.processes.iter().enumerate())
+        .map(|(index, process)| ((process.recording, process.number), index))
         .collect();
     let (progress, no_names) = (progress::bar("exporting", files), &ThreadNames::default());
     let mut count = 0;
@@ -23,10 +23,13 @@ pub fn feed(files: &[Input], report: &Report, mut sink: impl Sink) -> Result<u64
         let (recording, mut sampled_times) = (&file.open()?, SampledTimes::default());
         for (&number, process) in &recording.processes {
             // A file that is still being written can have processes that the report has not seen.
-            let (reported, own_gpus) = (reported.get(&(index, number)), GpuNames::of(process));
+            let process_index = reported.get(&(index, number)).copied();
+            let reported = process_index.map(|index| &report.processes[index]);
+            let own_gpus = GpuNames::of(process);
             let origin = Origin {
                 recording,
                 process,
+                index: process_index,
                 thread_names: reported.map_or(no_names, |reported| &reported.thread_names),
                 rank: reported.map_or(process.identity.rank, |reported| reported.rank),
                 gpus: reported.map_or(&own_gpus, |reported| &reported.gpus),
@@ -56,6 +59,7 @@ pub fn feed(files: &[Input], report: &Report, mut sink: impl Sink) -> Result<u64
         let origin = Origin {
             recording,
             process: &recording.sampler,
+            index: None,
             thread_names: no_names,
             rank: None,
             gpus: &report.recordings[index].gpus,
@@ -102,6 +106,9 @@ impl<S: Sink> Consumer for Feeder<'_, S> {
         let process = self.origin.process;
         let (name, count): (&str, u64) = match item {
             Item::Call { call, is_selected } if is_selected => (process.name(call.name), 1),
+            Item::Call { call, .. } if call.role.starts_work() => {
+                return self.sink.add_unselected_launch(&self.origin, event, call);
+            }
             Item::Gpu(activity) if activity.interval.is_some() => {
                 let name = match activity.gpu.task {
                     Task::Kernel(kernel) => {

@@ -4,6 +4,7 @@
 //!                         table/    -> rows  -> CSV, Parquet
 //! events -> join -> items
 //!                         timeline/ -> spans -> Perfetto, Chrome's JSON, a page
+//!                         kineto/   -> a trace of torch.profiler's for each rank
 //!                         the report's times by stack -> stacks/ -> folded stacks, pprof
 //! ```
 //!
@@ -11,6 +12,7 @@
 
 mod destination;
 mod feed;
+mod kineto;
 mod memo;
 mod pipeline;
 mod sink;
@@ -42,7 +44,7 @@ pub struct Args {
     /// [default: the newest in this folder]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The file to write, or - for stdout
+    /// The file to write, or - for stdout. For --format kineto, also a folder
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// Replace that file if it exists
@@ -74,6 +76,8 @@ pub enum Format {
     Folded,
     /// The same, for pprof (.pprof or .pb.gz)
     Pprof,
+    /// The JSON of torch.profiler, for Holistic Trace Analysis: a folder gets a file for each rank
+    Kineto,
 }
 
 impl Format {
@@ -120,7 +124,7 @@ impl Format {
             Self::Chrome => Some((500_000, "chrome://tracing may not open it")),
             Self::Csv => Some((1_048_575, "a spreadsheet leaves out the rest")),
             Self::Html => Some((5_000_000, "the page may run out of memory")),
-            Self::Parquet | Self::Folded | Self::Pprof => None,
+            Self::Parquet | Self::Folded | Self::Pprof | Self::Kineto => None,
         }
     }
 }
@@ -128,7 +132,7 @@ impl Format {
 pub fn main(args: &Args) -> Result<ExitCode> {
     let path = &args.output;
     let format = args.format.or(Format::of(path)).ok_or_else(|| {
-        Misuse(format!("{path:?} does not say what to write: give --format perfetto, chrome, csv, parquet, html, folded or pprof"))
+        Misuse(format!("{path:?} does not say what to write: give --format perfetto, chrome, csv, parquet, html, folded, pprof or kineto"))
     })?;
     ensure!(
         args.time.is_none() || format.is_of_stacks(),
@@ -139,11 +143,11 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         "this format is not for a terminal: give -o a file, or a pipe to write to"
     );
     let files = recordings::open_or_newest(&args.files)?;
-    let is_output = |file: &Input| is_same_file(&file.path, path);
-    ensure!(
-        !files.iter().any(is_output),
-        "cannot create {path:?}: it is a recording or a trace that is being exported"
-    );
+    if format == Format::Kineto && kineto::names_folder(path) {
+        kineto::export_to_folder(&files, &args.filter.filter()?, path, args.force)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    destination::ensure_is_no_input(path, &files)?;
     let mut destination =
         Destination::open(path, args.force).with_context(|| format!("cannot create {path:?}"))?;
     // This finds what is wrong with the request before anything is written.
@@ -212,14 +216,10 @@ pub fn export(
         Format::Parquet => feed(files, report, Rows::new(Parquet::new(&mut out)?)),
         Format::Folded => stacks::write_folded(files, report, time, &mut out),
         Format::Pprof => stacks::write_pprof(files, report, time, &mut out),
+        Format::Kineto => kineto::write_single(files, report, &mut out),
     }?;
     out.flush()?;
     Ok(events)
-}
-
-fn is_same_file(first: &Path, second: &Path) -> bool {
-    let places = first.canonicalize().ok().zip(second.canonicalize().ok());
-    places.is_some_and(|(first, second)| first == second)
 }
 
 /// An export ends quietly under `| head`.

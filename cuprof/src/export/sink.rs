@@ -5,7 +5,7 @@ use cuprof_analysis::GpuNames;
 use cuprof_analysis::join::Item;
 use cuprof_analysis::model::ThreadNames;
 use cuprof_analysis::steps::Step;
-use cuprof_format::{Counts, Event, Process, Recording, Task};
+use cuprof_format::{Call, Counts, Event, Process, Recording, Task};
 
 /// A format. It gets one process's items after another's, each in the order of time.
 pub trait Sink {
@@ -14,6 +14,11 @@ pub trait Sink {
     /// Calls and GPU activity come only if they are selected.
     /// `name` is the item's name in the report.
     fn add(&mut self, origin: &Origin, event: &Event, item: Item, name: &str) -> Result<()>;
+
+    /// Takes a call that starts GPU activity and is not selected. Its activity may be selected.
+    fn add_unselected_launch(&mut self, _: &Origin, _: &Event, _: Call) -> Result<()> {
+        Ok(())
+    }
 
     fn add_sample(&mut self, origin: &Origin, event: &Event, counts: &Counts) -> Result<()>;
 
@@ -30,6 +35,8 @@ pub struct Origin<'a> {
     pub recording: &'a Recording,
     /// For samples, this is the recording's sampler.
     pub process: &'a Process,
+    /// The process's index in the report, if the report has it.
+    pub index: Option<usize>,
     pub thread_names: &'a ThreadNames,
     /// The process's rank, as in the report.
     pub rank: Option<u32>,
