@@ -74,7 +74,7 @@ test-all: cupti ## Run those that `make test` leaves out: valgrind, every CUPTI 
 	cargo test --workspace -- --ignored
 	cargo xtask test-driver-sys
 
-test-exports: ## Have other tools read cuprof's exports; needs Python 3.11, Chromium and LibreOffice
+test-exports: ## Have other tools read cuprof's exports; needs Python 3.11, Java 17, Chromium and LibreOffice
 	scripts/test-exports.sh $(ARGS)
 
 # Some systems have an ARCH in the environment, so only one on the command line counts.

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: test-exports.sh [PYTEST_ARGUMENT...]
 #
-# Has Perfetto, DuckDB, Chromium and LibreOffice read what cuprof and the book's profiler export. The first two are
-# downloaded, and the others have to be installed.
+# Has Perfetto, DuckDB, Spark, Holistic Trace Analysis, Chromium and LibreOffice read what cuprof and the book's profiler
+# export. The first four are downloaded. The others have to be installed, and so has Java 17, for Spark.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 

@@ -1,18 +1,36 @@
 //! No recording upsets the report or an export, or makes them disagree.
 
 use std::collections::HashMap;
+use std::fs::{self, File};
 use std::io;
 
 use clap::ValueEnum;
 use fastrand::Rng;
 
-use crate::export::{Format, Time, export};
+use crate::export::{Format, Time, export, kineto};
 use crate::report;
 use crate::screen::Screen;
 use cuprof_analysis::bound;
 use cuprof_analysis::{Filter, Input, Options};
 use cuprof_format::synthetic::{any_event, any_number, file_of, h100, mangled_events, saved};
 use cuprof_format::*;
+
+/// Checks that each process with GPU activity gets a trace, which is JSON and has a rank of its own.
+fn check_kineto_traces(paths: &[PathBuf], report: &cuprof_analysis::model::Report, seed: u64) {
+    let Ok(plan) = kineto::Plan::new(report) else {
+        return assert!(report.gpus.is_empty(), "seed {seed}");
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let path_of = |rank: u32| folder.path().join(rank.to_string());
+    let create = |rank| Ok(File::create_new(path_of(rank))?);
+    kineto::write(paths, report, &plan, create).unwrap();
+    for gpu in &report.gpus {
+        let rank = plan.ranks[&gpu.process];
+        let text = fs::read(path_of(rank)).unwrap();
+        let trace: serde_json::Value = serde_json::from_slice(&text).unwrap();
+        assert_eq!(trace["distributedInfo"]["rank"], rank, "seed {seed}");
+    }
+}
 
 /// Returns how many rows of each kind the CSV export has.
 fn count_rows(paths: &[Input], report: &cuprof_analysis::model::Report) -> HashMap<String, u64> {
@@ -163,7 +181,11 @@ fn fuzzed_recordings_give_results_or_an_error() {
         if let Ok(report) = report::read(&paths, &filter, options) {
             assert!(report::text::render(&report, Screen::plain(3)).ends_with('\n'));
             let format = *random.choice(Format::value_variants()).unwrap();
-            export(&paths, &report, format, Time::Idle, io::sink()).unwrap();
+            if format == Format::Kineto {
+                check_kineto_traces(&paths, &report, seed);
+            } else {
+                export(&paths, &report, format, Time::Idle, io::sink()).unwrap();
+            }
             if !report.estimated {
                 let rows = count_rows(&paths, &report);
                 let kernels: u64 = report.kernels.iter().map(|kernel| kernel.count).sum();

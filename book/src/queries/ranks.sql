@@ -2,7 +2,7 @@
 select rank, inner_range as phase, count(*) as kernels,
        round(sum(duration_ns) / 1e6, 1) as gpu_ms,
        round(median(duration_ns) / 1e3, 1) as median_us
-from 'ranks*.parquet'
-where kind = 'kernel' and list_contains(ranges, 'step')
+from events
+where kind = 'kernel' and array_contains(ranges, 'step')
 group by all
 order by phase, rank;

@@ -12,7 +12,7 @@
 
 mod destination;
 mod feed;
-mod kineto;
+pub mod kineto;
 mod memo;
 mod pipeline;
 mod sink;

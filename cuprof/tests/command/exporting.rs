@@ -83,7 +83,7 @@ fn a_wrong_request_replaces_nothing_and_leaves_nothing() -> Result<()> {
 #[test]
 fn it_ends_quietly_if_its_reader_does() -> Result<()> {
     let cuprof = with_a_sample()?;
-    for format in ["csv", "chrome", "perfetto", "html", "parquet"] {
+    for format in ["csv", "chrome", "perfetto", "html", "parquet", "kineto"] {
         let mut command = export(&cuprof, &format!("-o - --format {format}"))?;
         let output = fixtures::output_into_closed_pipe(&mut command)?;
         assert_eq!((output.status.code(), text(&output.stderr)), (Some(0), ""));

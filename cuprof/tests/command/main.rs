@@ -12,6 +12,7 @@ mod files;
 mod graph_launches;
 mod gzipped;
 mod importing;
+mod kineto;
 mod lines;
 mod memory;
 mod next_steps;

@@ -62,7 +62,10 @@ def notes(process, *notes):
 class Story:
     """One process. Times are nanoseconds, and an end of None is unknown."""
 
-    def __init__(self, pid=100, host="host", command="program", started=0):
+    def __init__(
+        self, pid=100, host="host", command="program", started=0, launch="launch"
+    ):
+        self.launch_name = launch
         self.run = {"host": host, "command": command, "started": started}
         self.identity = {"pid": pid, "command": command}
         self.names, self.events, self.id = {}, [], 0
@@ -76,7 +79,7 @@ class Story:
 
     def launch(self, start, end, thread=100):
         self.id += 1
-        return self.add(start, end, unsigned(0, self.name("launch"), 1, thread))
+        return self.add(start, end, unsigned(0, self.name(self.launch_name), 1, thread))
 
     def kernel(self, name, start, end, stream=7):
         """It is of the latest launch."""

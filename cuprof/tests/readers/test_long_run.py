@@ -34,6 +34,12 @@ def test_it_streams_and_warns_of_the_viewers_limit(cuprof, recording, format):
     assert "--from, --to or --range" in messages
 
 
+def test_kineto_streams(cuprof, recording):
+    command = cuprof.command("export", recording, "--format", "kineto", "-o", "-")
+    with open(os.devnull, "w") as nowhere:
+        assert run(command, nowhere) == ""
+
+
 def test_parquet_has_them_all(cuprof, recording):
     out = cuprof.folder / "long.parquet"
     messages = run(cuprof.command("export", recording, "-o", out), None)

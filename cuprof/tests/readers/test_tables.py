@@ -130,11 +130,12 @@ def test_the_book_names_every_column(cuprof):
     assert [name for name, *_ in columns if f"`{name}`" not in page] == []
 
 
-@pytest.mark.parametrize("name", ["ranks", "operators"])
-def test_the_books_queries_give_what_it_shows(cuprof, name, monkeypatch):
-    cuprof.export("parquet", f"{name}.cuprof").rename(cuprof.folder / f"{name}.parquet")
+def test_the_books_query_of_operators_gives_what_it_shows(cuprof, monkeypatch):
+    cuprof.export("parquet", "operators.cuprof").rename(
+        cuprof.folder / "operators.parquet"
+    )
     monkeypatch.chdir(cuprof.folder)
-    result = duckdb.sql((BOOK / f"queries/{name}.sql").read_text())
-    shown = (BOOK / f"output/duckdb/{name}.txt").read_text()
+    result = duckdb.sql((BOOK / "queries/operators.sql").read_text())
+    shown = (BOOK / "output/duckdb/operators.txt").read_text()
     assert re.search(r"\d", shown)
     assert str(result).strip() == shown.strip()

@@ -211,8 +211,26 @@ impl<W: Write> Trace<W> {
     }
 
     fn write(&mut self, event: &TraceEvent) -> Result<()> {
+        if self.written.events == 0 {
+            self.widen_correlation_ids(event.start)?;
+        }
         self.written.events += 1;
         self.json.event(event)
+    }
+
+    /// HTA 0.5 stores indexes of events in the narrowest type that holds the trace's correlation ids.
+    /// Under pandas 3 it fails if they do not fit, as when a few graph launches run many kernels. So
+    /// one empty event has an id that is higher than any of CUPTI's.
+    fn widen_correlation_ids(&mut self, start: u64) -> Result<()> {
+        let (pid, tid) = (self.pid, STEPS_THREAD);
+        self.json.event(&TraceEvent {
+            category: "cuprof",
+            name: "exported by cuprof",
+            track: Track { pid, tid },
+            start,
+            duration: Some(0),
+            arguments: &format!(r#""correlation":{}"#, u64::from(u32::MAX) + 1),
+        })
     }
 }
 
