@@ -129,7 +129,6 @@ fn a_wrong_request_replaces_nothing_and_leaves_nothing() -> Result<()> {
         ("tour.cuprof -o old/rank-0.json/ -f", "cannot create"),
         ("tour.cuprof -o /dev/null", "it is not a folder"),
         ("tour.cuprof -o no/folder", "its folder does not exist"),
-        ("tour.cuprof -o tour.json.gz", "does not compress"),
         ("tour.cuprof -o new --to 1ms", "no GPU work"),
         ("tour.cuprof -o old -f --range tuor", "no NVTX range is"),
     ] {
@@ -168,8 +167,13 @@ fn a_process_with_no_rank_gets_a_spare_one() -> Result<()> {
 }
 
 #[test]
-fn it_warns_that_pauses_will_look_idle() -> Result<()> {
-    let messages = messages_of(&Cuprof::new()?, "duty.cuprof -o duty.json")?;
-    assert_contains(&messages, "counts the pauses as idle time");
+fn it_warns_of_what_holistic_trace_analysis_will_get_wrong() -> Result<()> {
+    for (sample, warning) in [
+        ("duty.cuprof", "counts the pauses as idle time"),
+        ("graph.cuprof", "HTA_DISABLE_NS_ROUNDING=1"),
+    ] {
+        let messages = messages_of(&Cuprof::new()?, &format!("{sample} -o trace.json"))?;
+        assert_contains(&messages, warning);
+    }
     Ok(())
 }

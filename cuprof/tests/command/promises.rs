@@ -128,6 +128,10 @@ fn a_wrong_command_line_has_status_2() -> Result<()> {
         ("report tour.cuprof --from 2 --to 1s", "later than --from"),
         ("diff tour.cuprof tour.cuprof --to 0", "later than --from"),
         ("export tour.cuprof -o tour.foo", "give --format"),
+        (
+            "export tour.cuprof --format kineto -o tour.json.gz",
+            "does not compress",
+        ),
     ] {
         let output = cuprof(arguments)?.output()?;
         assert_eq!(output.status.code(), Some(2), "{arguments}");

@@ -63,7 +63,7 @@ def leave_out_first_gaps(report, table):
     for gpu, steps in zip(report["gpus"], report["steps"], strict=True):
         pid = report["processes"][gpu["process"]]["pid"]
         work = duckdb.sql(f"from '{table}' where pid = {pid} and stream is not null")
-        (first_start,) = work.min("start_ns").fetchone()
+        [(first_start,)] = work.aggregate("min(start_ns)").fetchall()
         gpu["idle_ns"] -= first_start - steps["start_ns"]
 
 

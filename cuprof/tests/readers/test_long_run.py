@@ -36,8 +36,11 @@ def test_it_streams_and_warns_of_the_viewers_limit(cuprof, recording, format):
 
 def test_kineto_streams(cuprof, recording):
     command = cuprof.command("export", recording, "--format", "kineto", "-o", "-")
-    with open(os.devnull, "w") as nowhere:
-        assert run(command, nowhere) == ""
+    counter = subprocess.Popen(
+        ["grep", "-c", '"cat":"kernel"'], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    run(command, counter.stdin)
+    assert int(counter.communicate()[0]) == 5_000_000
 
 
 def test_parquet_has_them_all(cuprof, recording):
@@ -57,12 +60,14 @@ def test_a_window_of_it_opens_in_perfetto(cuprof, recording):
     assert query(trace, kernels) == [[(10_000, 20_000_003_500)]]
 
 
-def test_an_export_that_is_stopped_leaves_nothing(cuprof, recording):
+@pytest.mark.parametrize("format", ["csv", "kineto"])
+def test_an_export_that_is_stopped_leaves_nothing(cuprof, recording, format):
+    out = cuprof.folder / "out"
     export = subprocess.Popen(
-        cuprof.command("export", recording, "-o", cuprof.folder / "a.csv")
+        cuprof.command("export", recording, "--format", format, "-o", out)
     )
     while export.poll() is None and not any(
-        it.stat().st_size for it in cuprof.folder.iterdir()
+        it.is_file() and it.stat().st_size for it in cuprof.folder.rglob("*")
     ):
         time.sleep(0.05)
     export.terminate()

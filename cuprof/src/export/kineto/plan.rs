@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use cuprof_analysis::model::{Gpu, Report};
-use cuprof_format::{ApiDetail, SECOND};
+use cuprof_format::{ApiDetail, MICROSECOND, SECOND};
 
 use super::steps::STEP_PREFIX;
 
 /// Kineto counts time from the last multiple of this period, a quarter of a year, since 1970. HTA
 /// takes all ranks to count from the same moment, and so they do even if each is exported alone.
 const BASE_TIME_PERIOD: u64 = 7_889_238 * SECOND;
+/// HTA's rounding takes half the time off kernels of this length, and can make shorter ones negative.
+const SHORT_KERNEL: u64 = 2 * MICROSECOND;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -38,6 +40,13 @@ impl Plan {
         if (ranks.keys()).any(|&index| report.processes[index].windows > 1) {
             warnings.push(
                 "tracing was paused, and Holistic Trace Analysis counts the pauses as idle time"
+                    .into(),
+            );
+        }
+        if (report.gpus.iter()).any(|gpu| gpu.busy_ns / SHORT_KERNEL < gpu.kernels) {
+            warnings.push(
+                "Holistic Trace Analysis rounds times to microseconds, and may fail on kernels as short as these\n\
+                 Run it with HTA_DISABLE_NS_ROUNDING=1."
                     .into(),
             );
         }
