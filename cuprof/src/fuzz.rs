@@ -16,7 +16,7 @@ use cuprof_format::synthetic::{any_event, any_number, file_of, h100, mangled_eve
 use cuprof_format::*;
 
 /// Checks that each process with GPU activity gets a trace, which is JSON and has a rank of its own.
-fn check_kineto_traces(paths: &[PathBuf], report: &cuprof_analysis::model::Report, seed: u64) {
+fn check_kineto_traces(paths: &[Input], report: &cuprof_analysis::model::Report, seed: u64) {
     let Ok(plan) = kineto::Plan::new(report) else {
         return assert!(report.gpus.is_empty(), "seed {seed}");
     };

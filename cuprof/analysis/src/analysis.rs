@@ -134,6 +134,7 @@ impl Analysis {
             duration_ns: end.map(|end| end.time),
             exit_status: end.and_then(|end| end.status),
             signal: end.and_then(|end| end.signal),
+            timeline_offset: 0,
             gpus: GpuNames::default(),
         });
     }

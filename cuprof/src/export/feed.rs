@@ -21,6 +21,7 @@ pub fn feed(files: &[Input], report: &Report, mut sink: impl Sink) -> Result<u64
     let mut count = 0;
     for (index, file) in files.iter().enumerate() {
         let (recording, mut sampled_times) = (&file.open()?, SampledTimes::default());
+        let timeline_offset = report.recordings[index].timeline_offset;
         for (&number, process) in &recording.processes {
             // A file that is still being written can have processes that the report has not seen.
             let process_index = reported.get(&(index, number)).copied();
@@ -34,6 +35,7 @@ pub fn feed(files: &[Input], report: &Report, mut sink: impl Sink) -> Result<u64
                 rank: reported.map_or(process.identity.rank, |reported| reported.rank),
                 gpus: reported.map_or(&own_gpus, |reported| &reported.gpus),
                 steps: reported.map_or(&[], |reported| &reported.steps),
+                timeline_offset,
             };
             if origin.thread_names.is_full {
                 say(format_args!(
@@ -64,6 +66,7 @@ pub fn feed(files: &[Input], report: &Report, mut sink: impl Sink) -> Result<u64
             rank: None,
             gpus: &report.recordings[index].gpus,
             steps: &[],
+            timeline_offset,
         };
         count += feed_samples(&origin, &sampled_times, &mut sink)?;
     }

@@ -205,13 +205,9 @@ pub fn export(
 ) -> Result<u64> {
     let mut out = BufWriter::with_capacity(1 << 20, out);
     let events = match format {
-        Format::Perfetto => feed(files, report, Layout::new(Perfetto::new(&mut out), report)),
-        Format::Chrome => feed(files, report, Layout::new(Chrome::new(&mut out)?, report)),
-        Format::Html => feed(
-            files,
-            report,
-            Layout::new(Html::new(&mut out, report)?, report),
-        ),
+        Format::Perfetto => feed(files, report, Layout::new(Perfetto::new(&mut out))),
+        Format::Chrome => feed(files, report, Layout::new(Chrome::new(&mut out)?)),
+        Format::Html => feed(files, report, Layout::new(Html::new(&mut out, report)?)),
         Format::Csv => feed(files, report, Rows::new(Csv::new(&mut out)?)),
         Format::Parquet => feed(files, report, Rows::new(Parquet::new(&mut out)?)),
         Format::Folded => stacks::write_folded(files, report, time, &mut out),

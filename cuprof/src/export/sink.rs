@@ -42,16 +42,18 @@ pub struct Origin<'a> {
     pub rank: Option<u32>,
     pub gpus: &'a GpuNames,
     pub steps: &'a [Step],
+    /// Where the recording starts on a timeline of all the report's recordings.
+    pub timeline_offset: u64,
 }
 
 impl Origin<'_> {
     pub fn host(&self) -> Option<&str> {
-        self.recording.run.as_ref().map(|run| &*run.host)
+        Some(&*self.recording.run.as_ref()?.host).filter(|host| !host.is_empty())
     }
 
     /// Returns when the recording's clock read 0, in nanoseconds since 1970.
     pub fn started(&self) -> Option<u64> {
-        self.recording.run.as_ref().map(|run| run.started)
+        Some(self.recording.run.as_ref()?.started).filter(|&started| started != 0)
     }
 }
 

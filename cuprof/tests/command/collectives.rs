@@ -1,5 +1,7 @@
 //! What the report says about communication between ranks. Times in traces are in microseconds.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use fixtures::{Cuprof, Report, assert_contains, stdout_of};
 use serde_json::{Value, json};
@@ -127,5 +129,19 @@ fn nccls_payload_gives_a_recording_its_sizes() -> Result<()> {
         report.column("ranges", "name"),
         json!(["NCCL:ncclAllReduce"])
     );
+    Ok(())
+}
+
+#[test]
+fn a_timeline_has_the_ranks_collectives_end_together() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    save_ranks(cuprof.folder())?;
+    let json = stdout_of(&mut typed(&cuprof, "export . -o - --format chrome")?)?;
+    let timeline = Report(serde_json::from_str(&json)?);
+    let events = timeline.rows("traceEvents").iter();
+    let collectives = events.filter(|event| event["name"] == "ncclDevKernel_Generic");
+    let end = |event: &Value| Some((event["ts"].as_f64()? + event["dur"].as_f64()?).round() as u64);
+    let ends: Vec<_> = collectives.map(end).collect();
+    assert_eq!((ends.len(), BTreeSet::from_iter(ends).len()), (59, 20));
     Ok(())
 }

@@ -177,3 +177,30 @@ fn it_warns_of_what_holistic_trace_analysis_will_get_wrong() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_export_reads_back_as_the_recording_and_is_never_written_over_itself() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    messages_of(&cuprof, "ranks.cuprof -o traces")?;
+    let report = |file| -> Result<Value> {
+        let json = stdout_of(&mut command(&cuprof, &format!("report --json {file}"))?)?;
+        let mut report: Value = serde_json::from_str(&json)?;
+        let columns = |rows: &Value, fields: &[&str]| -> Vec<Vec<Value>> {
+            let row = |row: &Value| fields.iter().map(|&field| row[field].clone()).collect();
+            rows.as_array().unwrap().iter().map(row).collect()
+        };
+        let kernels = columns(
+            &report["kernels"],
+            &["label", "count", "total_ns", "occupancy"],
+        );
+        Ok(json!([
+            kernels,
+            report["ranks"].take(),
+            report["copies"].take()
+        ]))
+    };
+    assert_eq!(report("traces")?, report("ranks.cuprof")?);
+    let error = error_of(&mut export(&cuprof, "traces -fo traces")?)?;
+    assert_contains(&error, "is being exported");
+    Ok(())
+}

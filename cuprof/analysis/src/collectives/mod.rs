@@ -62,10 +62,11 @@ pub fn limit(processes: &mut [Process]) {
     }
 }
 
-/// Fills in the report's collectives, late ranks and clock offsets, and its steady steps' collectives.
-/// The processes have their ranks by now.
+/// Fills in the report's collectives, late ranks and clock offsets, its steady steps' collectives,
+/// and its recordings' places on a timeline. The processes have their ranks by now.
 pub fn fill(report: &mut Report) {
     let mut intervals = line_up_ranks(report);
+    place_recordings(report);
     intervals.sort_unstable_by_key(|run| (run.signature, run.end, run.rank));
 
     // The rows have a wait for each run that is found on another rank.
@@ -126,15 +127,16 @@ fn line_up_ranks(report: &mut Report) -> Vec<Interval> {
 /// Returns each rank's runs, by its own wall clock and from the start of the earliest recording.
 fn runs_by_rank(report: &Report) -> BTreeMap<u32, Vec<Interval>> {
     let mut ranks = BTreeMap::<_, Vec<_>>::new();
-    let starts = report.recordings.iter().map(|file| file.start_unix_ns);
-    let earliest = starts.flatten().min().unwrap_or(0);
+    let starts = starts_of_recordings(report);
     for (process, row) in (0..).zip(&report.processes) {
         let Some(rank) = row.rank else {
             continue;
         };
-        let started = report.recordings[row.recording].start_unix_ns;
-        let started = started.map_or(0, |started| started - earliest);
-        let wall_time = |time| started.saturating_add(time).min(MAX_TIME as u64) as i64;
+        let wall_time = |time| {
+            starts[row.recording]
+                .saturating_add_unsigned(time)
+                .min(MAX_TIME)
+        };
         for (index, run) in (0..).zip(&row.collectives.runs) {
             ranks.entry(rank).or_default().push(Interval {
                 start: wall_time(run.start),
@@ -147,4 +149,30 @@ fn runs_by_rank(report: &Report) -> BTreeMap<u32, Vec<Interval>> {
         }
     }
     ranks
+}
+
+/// Returns how long after the earliest recording each one started, by their own wall clocks.
+fn starts_of_recordings(report: &Report) -> Vec<i64> {
+    let starts = report.recordings.iter().map(|file| file.start_unix_ns);
+    let earliest = starts.clone().flatten().min().unwrap_or(0);
+    let after_earliest = |start: u64| (start - earliest).min(MAX_TIME as u64) as i64;
+    (starts.map(|start| start.map_or(0, after_earliest))).collect()
+}
+
+/// Sets each recording's place on a timeline. The first of its ranks that has an offset moves it.
+fn place_recordings(report: &mut Report) {
+    let (mut starts, mut moved) = (starts_of_recordings(report), BTreeSet::new());
+    for process in &report.processes {
+        if let Some(rank) = process.rank
+            && let Ok(index) = report.ranks.binary_search_by_key(&rank, |row| row.rank)
+            && let Some(offset) = report.ranks[index].clock_offset_ns
+            && moved.insert(process.recording)
+        {
+            starts[process.recording] = starts[process.recording].saturating_add(offset);
+        }
+    }
+    let earliest = starts.iter().copied().min().unwrap_or(0);
+    for (recording, start) in report.recordings.iter_mut().zip(starts) {
+        recording.timeline_offset = start.abs_diff(earliest);
+    }
 }

@@ -42,7 +42,7 @@ fn pair_changed_overloads(reports: [&Report; 2], names: &KernelNames, sides: &mu
         for kernel in &report.kernels {
             let name = names.name(&kernel.symbol);
             if !sides[1 - side].contains_key(&name) {
-                let short_name = with_plain_numbers(&symbol::Demangled::of(&kernel.symbol).short);
+                let short_name = in_common_spelling(&symbol::Demangled::of(&kernel.symbol).short);
                 unmatched.entry(short_name).or_default()[side].insert(name);
             }
         }
@@ -57,14 +57,14 @@ fn pair_changed_overloads(reports: [&Report; 2], names: &KernelNames, sides: &mu
     }
 }
 
-/// Returns the name without the types of its numbers. cuprof spells a template's argument as
-/// `(unsigned long)3`, where a trace of `torch.profiler` has `3ul`.
-fn with_plain_numbers(name: &str) -> String {
+/// Returns the name without the parts that demanglers differ on. cuprof spells a template's argument
+/// as `(unsigned long)3`, where a trace has `3ul`. A trace can also have an inner function's `void`.
+fn in_common_spelling(name: &str) -> String {
     static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?:\((?:unsigned |long |int)*(?:long|int)\))?(-?\b\d+)u?l{0,2}\b")
             .expect("it is valid")
     });
-    NUMBER.replace_all(name, "$1").into()
+    NUMBER.replace_all(name, "$1").replace("void ", "")
 }
 
 /// Returns whether `torch.compile` has made other kernels than before. The kernels are then fused and

@@ -198,6 +198,9 @@ pub struct Recording {
     pub duration_ns: Option<u64>,
     pub exit_status: Option<i32>,
     pub signal: Option<i32>,
+    /// How long after the earliest recording this one starts, once the ranks' clocks are lined up.
+    #[serde(skip)]
+    pub timeline_offset: u64,
     /// The GPUs that the recording's samples are from.
     #[serde(skip)]
     pub gpus: GpuNames,

@@ -10,7 +10,6 @@ use super::track_builder::TrackBuilder;
 use crate::export::sink::{Origin, Sink};
 use cuprof_analysis::clipping::clipped;
 use cuprof_analysis::join::Item;
-use cuprof_analysis::model::Report;
 use cuprof_format::{Counts, Event};
 
 /// Linux gives no process an id as high as this.
@@ -18,22 +17,15 @@ const FIRST_SPARE_GROUP: u32 = 1 << 23;
 
 pub struct Layout<W: TraceWriter> {
     track_builder: TrackBuilder<W>,
-    /// When the earliest of the recordings started, by the wall clock. That is the timeline's 0.
-    zero: u64,
     groups: HashSet<u32>,
     /// A process gets its group with its first item.
     has_group: bool,
 }
 
 impl<W: TraceWriter> Layout<W> {
-    pub fn new(writer: W, report: &Report) -> Self {
-        let starts = report
-            .recordings
-            .iter()
-            .filter_map(|recording| recording.start_unix_ns);
+    pub fn new(writer: W) -> Self {
         Self {
             track_builder: TrackBuilder::new(writer),
-            zero: starts.min().unwrap_or(0),
             groups: HashSet::new(),
             has_group: false,
         }
@@ -51,8 +43,8 @@ impl<W: TraceWriter> Layout<W> {
             FIRST_SPARE_GROUP + self.groups.len() as u32
         };
         self.groups.insert(group);
-        let offset = origin.started().unwrap_or(0).saturating_sub(self.zero);
-        self.track_builder.start_process(origin, group, offset);
+        self.track_builder
+            .start_process(origin, group, origin.timeline_offset);
         self.track_builder.writer.group(group, &name_of(origin))
     }
 }
@@ -82,11 +74,17 @@ impl<W: TraceWriter> Sink for Layout<W> {
 }
 
 fn name_of(origin: &Origin) -> String {
-    let (identity, host) = (&origin.process.identity, origin.host().unwrap_or("?"));
+    let identity = &origin.process.identity;
     if ptr::eq(origin.process, &origin.recording.sampler) {
-        return format!("GPU counters of {host}");
+        return format!("GPU counters of {}", origin.host().unwrap_or("?"));
     }
     let rank = origin.rank.map(|rank| format!("rank {rank}: "));
-    let (command, pid) = (clipped(&identity.command, 60), identity.pid);
-    format!("{}{command} ({pid} on {host})", rank.unwrap_or_default())
+    let command = if origin.recording.is_imported() {
+        "PyTorch".into()
+    } else {
+        clipped(&identity.command, 60)
+    };
+    let host = origin.host().map(|host| format!(" on {host}"));
+    let (rank, host) = (rank.unwrap_or_default(), host.unwrap_or_default());
+    format!("{rank}{command} ({}{host})", identity.pid)
 }
