@@ -24,7 +24,8 @@ pub fn open(paths: &[PathBuf]) -> Result<Vec<Input>> {
     let progress = progress::bar("importing", &files);
     let open_file = |file: &Input| {
         let path = &file.path;
-        if !import::is_json(path) {
+        let is_named_json = has_json_ending(path) && path.is_file() && !is_file_of_one(path);
+        if !is_named_json && !import::is_json(path) {
             return Ok(file.clone());
         }
         let recording = import::convert(path, &progress);

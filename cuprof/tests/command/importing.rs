@@ -218,7 +218,8 @@ fn an_event_without_valid_times_is_counted_and_left_out() -> Result<()> {
 fn what_cannot_be_read_is_explained() -> Result<()> {
     let cuprof = after_script(
         &training(),
-        r#"echo '{"lr": 0.1}' >config.json; echo '[1, 2]' >list.json; head -c 500 a.json >early.json
+        r#"echo '{"lr": 0.1}' >config.json; echo '[1, 2]' >list.json; echo x >text.json
+           head -c 500 a.json >early.json
            sed 's/"kernel"\|"gpu_memcpy"/"other"/' a.json >cpu.json
            (echo '{"a": "'; head -c 17M /dev/zero | tr '\0' a) | tr -d '\n' | gzip >long.json.gz"#,
     )?;
@@ -229,6 +230,7 @@ fn what_cannot_be_read_is_explained() -> Result<()> {
     stdout_of(&mut typed(&cuprof, "export a.json -o chrome.json")?)?;
     for (arguments, why) in [
         ("config.json", "no trace of torch.profiler"),
+        ("text.json", "expected value at line 1"),
         ("list.json", "expected an event"),
         ("early.json", "is cut short, and has no GPU events"),
         ("cpu.json", "ProfilerActivity.CUDA"),

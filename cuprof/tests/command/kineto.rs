@@ -191,7 +191,7 @@ fn an_export_reads_back_as_the_recording_and_is_never_written_over_itself() -> R
         };
         let kernels = columns(
             &report["kernels"],
-            &["label", "count", "total_ns", "occupancy"],
+            &["name", "label", "count", "total_ns", "occupancy"],
         );
         Ok(json!([
             kernels,

@@ -58,13 +58,13 @@ fn pair_changed_overloads(reports: [&Report; 2], names: &KernelNames, sides: &mu
 }
 
 /// Returns the name without the parts that demanglers differ on. cuprof spells a template's argument
-/// as `(unsigned long)3`, where a trace has `3ul`. A trace can also have an inner function's `void`.
+/// as `(unsigned long)3`, where a trace has `3ul`. They also put `const` in different places.
 fn in_common_spelling(name: &str) -> String {
     static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?:\((?:unsigned |long |int)*(?:long|int)\))?(-?\b\d+)u?l{0,2}\b")
             .expect("it is valid")
     });
-    NUMBER.replace_all(name, "$1").replace("void ", "")
+    NUMBER.replace_all(name, "$1").replace(" const", "")
 }
 
 /// Returns whether `torch.compile` has made other kernels than before. The kernels are then fused and

@@ -34,7 +34,14 @@ impl Demangled {
         static NAMESPACE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(\w+|\(anonymous namespace\))::").expect("it is valid"));
         let cut = |text: &str| -> String { text.chars().take(MAX_CHARACTERS).collect() };
-        let declared = || Some((declared_name(symbol)?.into(), symbol.into()));
+        // A function inside a template's argument can have its return type too.
+        static INNER_VOID: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"\bvoid ((\w+|\(anonymous namespace\))(::|<))").expect("it is valid")
+        });
+        let declared = || {
+            let name = INNER_VOID.replace_all(declared_name(symbol)?, "$1");
+            Some((name.into(), symbol.into()))
+        };
         let Some((qualified, declaration)) = demangle(symbol).or_else(declared) else {
             return Self {
                 short: cut(symbol),
@@ -122,6 +129,10 @@ mod tests {
             (
                 "std::enable_if<(N)<(2), void>::type a::k<int>(int)",
                 "k<int>",
+            ),
+            (
+                "void k<void a::f<int>()::{lambda()#1}, void const*>()",
+                "k<f<int>()::{lambda()#1}, void const*>",
             ),
             ("Memcpy (peer)", "Memcpy (peer)"),
         ] {
