@@ -79,8 +79,14 @@ fn candidates(symbol: &str) -> [String; 4] {
     static FILE_NAMESPACE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\b_INTERNAL_\w+::").expect("it is valid"));
     let demangled = Demangled::of(symbol);
-    let [qualified, declaration] = [demangled.qualified, demangled.declaration]
-        .map(|name| FILE_NAMESPACE.replace_all(&name, "").into_owned());
+    // The searches for plain text are far quicker than the patterns, which few symbols need.
+    let [qualified, declaration] = [demangled.qualified, demangled.declaration].map(|name| {
+        if name.contains("_INTERNAL_") {
+            FILE_NAMESPACE.replace_all(&name, "").into_owned()
+        } else {
+            name
+        }
+    });
     let with_file = match source_file(symbol) {
         Some(file) => format!("{declaration} in {file}"),
         None => declaration.clone(),
@@ -95,7 +101,9 @@ fn source_file(symbol: &str) -> Option<&str> {
         let pattern = r"(?:_GLOBAL__N__|_INTERNAL_|__nv_static_\d+__)[0-9a-f]{8}_(\d{1,3})_";
         Regex::new(pattern).expect("it is valid")
     });
-    let id = FILE_ID.captures(symbol)?;
+    let marks = ["_GLOBAL__N__", "_INTERNAL_", "__nv_static_"];
+    let start = marks.iter().filter_map(|mark| symbol.find(mark)).min()?;
+    let id = FILE_ID.captures_at(symbol, start)?;
     symbol[id.get(0)?.end()..].get(..id[1].parse().ok()?)
 }
 

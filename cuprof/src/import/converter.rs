@@ -19,7 +19,7 @@ use super::threads::Threads;
 
 /// The number of the trace's one process in the recording.
 pub const PROCESS: u32 = 1;
-const EVENTS_PER_BLOCK: usize = 8192;
+const EVENTS_PER_BLOCK: usize = 2048;
 /// The report would end the oldest ranges well before this many are open.
 const MAX_OPEN_RANGES: usize = 1 << 20;
 const MAX_STEPS: usize = 500_000;

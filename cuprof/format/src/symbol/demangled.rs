@@ -1,10 +1,8 @@
 //! A kernel's symbol in the forms that people read.
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use cpp_demangle::{DemangleOptions, Symbol};
-use regex_lite::Regex;
 
 /// A longer name or declaration is cut.
 const MAX_CHARACTERS: usize = 4096;
@@ -14,6 +12,7 @@ const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 /// mangled name of a kernel with internal linkage.
 const STATIC_PREFIX: &str = "__nv_static_";
 const MAX_STATIC_PREFIX_BYTES: usize = 320;
+const ANONYMOUS: &str = "(anonymous namespace)";
 
 /// A kernel's symbol in the forms that people read. Each is cut to 4,096 characters.
 #[derive(Clone, Debug)]
@@ -31,17 +30,8 @@ impl Demangled {
     /// Demangles `symbol`, which can also be a C++ declaration, as other profilers give it. If it
     /// is neither, each form is the symbol itself.
     pub fn of(symbol: &str) -> Self {
-        static NAMESPACE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(\w+|\(anonymous namespace\))::").expect("it is valid"));
         let cut = |text: &str| -> String { text.chars().take(MAX_CHARACTERS).collect() };
-        // A function inside a template's argument can have its return type too.
-        static INNER_VOID: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\bvoid ((\w+|\(anonymous namespace\))(::|<))").expect("it is valid")
-        });
-        let declared = || {
-            let name = INNER_VOID.replace_all(declared_name(symbol)?, "$1");
-            Some((name.into(), symbol.into()))
-        };
+        let declared = || Some((without_return_types(declared_name(symbol)?), symbol.into()));
         let Some((qualified, declaration)) = demangle(symbol).or_else(declared) else {
             return Self {
                 short: cut(symbol),
@@ -51,11 +41,42 @@ impl Demangled {
         };
         let qualified = cut(&qualified);
         Self {
-            short: NAMESPACE.replace_all(&qualified, "").into(),
+            short: without_namespaces(&qualified),
             qualified,
             declaration: cut(&declaration),
         }
     }
+}
+
+fn is_in_identifier(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '_'
+}
+
+fn without_namespaces(name: &str) -> String {
+    let mut short = String::new();
+    for piece in name.split_inclusive("::") {
+        let before_namespace = piece.strip_suffix("::").and_then(|scope| {
+            let named = Some(scope.trim_end_matches(is_in_identifier));
+            (scope.strip_suffix(ANONYMOUS)).or(named.filter(|&before| before != scope))
+        });
+        short += before_namespace.unwrap_or(piece);
+    }
+    short
+}
+
+/// Returns the name without the `void` that a function inside a template's argument can have.
+fn without_return_types(name: &str) -> String {
+    let mut pieces = name.split("void ");
+    let mut text = String::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let after_name = piece.strip_prefix(ANONYMOUS);
+        let after_name = after_name.unwrap_or(piece.trim_start_matches(is_in_identifier));
+        if text.ends_with(is_in_identifier) || !after_name.starts_with([':', '<']) {
+            text += "void ";
+        }
+        text += piece;
+    }
+    text
 }
 
 /// Returns the qualified name and the declaration.
