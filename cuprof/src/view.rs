@@ -24,7 +24,10 @@ pub struct Args {
 
 pub fn main(args: Args) -> Result<ExitCode> {
     let files = match args.files {
-        files if files.is_empty() => recordings::expand_or_newest(&[])?,
+        files if files.is_empty() => {
+            let newest = recordings::open_or_newest(&[])?;
+            newest.into_iter().map(|input| input.path).collect()
+        }
         files => files,
     };
     // The page is not temporary, since the browser reads it after cuprof has ended, and at each reload.

@@ -21,13 +21,13 @@ pub struct GapCharge {
 pub struct GapCharges(ProcessTotals);
 
 impl GapCharges {
-    pub fn new(recording: &Recording) -> Self {
+    pub fn new(recording: &Recording, process: &Process) -> Self {
         let key = ProcessKey {
             recording: 0,
             number: 0,
         };
-        let totals = ProcessTotals::new(recording, key, &Totals::default());
-        Self(totals.without_step_finder())
+        let totals = ProcessTotals::new(recording, process, key, &Totals::default());
+        Self(totals.for_steady_steps())
     }
 
     /// Takes every item of the join, selected or not. Returns the charges of the gaps that it ends.

@@ -1,42 +1,41 @@
 //! Feeding the joined items of recordings to a format.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use cuprof_analysis::join::{self, Consumer, Item, Join, SampledTimes, Selection};
 use cuprof_analysis::model::{Report, ThreadNames};
-use cuprof_analysis::{GpuNames, KernelNames, Recent};
-use cuprof_format::{Counts, Event, EventKind, Recording, Task};
+use cuprof_analysis::{GpuNames, Input, KernelNames, Recent};
+use cuprof_format::{Counts, Event, EventKind, Task};
 
 use super::sink::{Origin, Sink, kind_of};
 use crate::progress;
 use crate::terminal::say;
 
 /// Returns how many events `sink` got. `report` is of the same files, and has warned of their faults.
-pub fn feed(paths: &[PathBuf], report: &Report, mut sink: impl Sink) -> Result<u64> {
+pub fn feed(files: &[Input], report: &Report, mut sink: impl Sink) -> Result<u64> {
     let reported: HashMap<_, _> = (report.processes.iter().enumerate())
         .map(|(index, process)| ((process.recording, process.number), index))
         .collect();
-    let (progress, no_names) = (progress::bar("exporting", paths), &ThreadNames::default());
+    let (progress, no_names) = (progress::bar("exporting", files), &ThreadNames::default());
     let mut count = 0;
-    for (index, path) in paths.iter().enumerate() {
-        let (recording, mut sampled_times) = (&Recording::open(path)?, SampledTimes::default());
+    for (index, file) in files.iter().enumerate() {
+        let (recording, mut sampled_times) = (&file.open()?, SampledTimes::default());
+        let timeline_offset = report.recordings[index].timeline_offset;
         for (&number, process) in &recording.processes {
             // A file that is still being written can have processes that the report has not seen.
-            let (index, own_gpus) = (
-                reported.get(&(index, number)).copied(),
-                GpuNames::of(process),
-            );
-            let reported = index.map(|index| &report.processes[index]);
+            let process_index = reported.get(&(index, number)).copied();
+            let reported = process_index.map(|index| &report.processes[index]);
+            let own_gpus = GpuNames::of(process);
             let origin = Origin {
                 recording,
                 process,
-                index,
+                index: process_index,
                 thread_names: reported.map_or(no_names, |reported| &reported.thread_names),
                 rank: reported.map_or(process.identity.rank, |reported| reported.rank),
                 gpus: reported.map_or(&own_gpus, |reported| &reported.gpus),
                 steps: reported.map_or(&[], |reported| &reported.steps),
+                timeline_offset,
             };
             if origin.thread_names.is_full {
                 say(format_args!(
@@ -68,6 +67,7 @@ pub fn feed(paths: &[PathBuf], report: &Report, mut sink: impl Sink) -> Result<u
             rank: None,
             gpus: &report.recordings[index].gpus,
             steps: &[],
+            timeline_offset,
         };
         count += feed_samples(&origin, &sampled_times, &mut sink)?;
     }
@@ -111,6 +111,9 @@ impl<S: Sink> Consumer for Feeder<'_, S> {
         let process = self.origin.process;
         let (name, count): (&str, u64) = match item {
             Item::Call { call, is_selected } if is_selected => (process.name(call.name), 1),
+            Item::Call { call, .. } if call.role.starts_work() => {
+                return self.sink.add_unselected_launch(&self.origin, event, call);
+            }
             Item::Gpu(activity) if activity.interval.is_some() => {
                 let name = match activity.gpu.task {
                     Task::Kernel(kernel) => {

@@ -4,6 +4,7 @@
 //!                         table/    -> rows  -> CSV, Parquet
 //! events -> join -> items
 //!                         timeline/ -> spans -> Perfetto, Chrome's JSON, a page
+//!                         kineto/   -> a trace of torch.profiler's for each rank
 //!                         the report's times by stack -> stacks/ -> folded stacks, pprof
 //! ```
 //!
@@ -11,6 +12,7 @@
 
 mod destination;
 mod feed;
+pub mod kineto;
 mod memo;
 mod pipeline;
 mod sink;
@@ -29,7 +31,7 @@ use crate::options::FilterArgs;
 use crate::terminal::say;
 use crate::{recordings, report};
 use cuprof_analysis::model::Report;
-use cuprof_analysis::{Options, units};
+use cuprof_analysis::{Input, Options, units};
 pub use destination::Destination;
 use feed::feed;
 pub use stacks::Time;
@@ -43,7 +45,7 @@ pub struct Args {
     /// [default: the newest in this folder]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The file to write, or - for stdout
+    /// The file to write, or - for stdout. For --format kineto, also a folder
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// Replace that file if it exists
@@ -75,6 +77,8 @@ pub enum Format {
     Folded,
     /// The same, for pprof (.pprof or .pb.gz)
     Pprof,
+    /// The JSON of torch.profiler, for Holistic Trace Analysis: a folder gets a file for each rank
+    Kineto,
 }
 
 impl Format {
@@ -121,7 +125,7 @@ impl Format {
             Self::Chrome => Some((500_000, "chrome://tracing may not open it")),
             Self::Csv => Some((1_048_575, "a spreadsheet leaves out the rest")),
             Self::Html => Some((5_000_000, "the page may run out of memory")),
-            Self::Parquet | Self::Folded | Self::Pprof => None,
+            Self::Parquet | Self::Folded | Self::Pprof | Self::Kineto => None,
         }
     }
 }
@@ -143,7 +147,7 @@ impl Args {
 pub fn main(args: &Args) -> Result<ExitCode> {
     let path = &args.output;
     let format = args.format.or(Format::of(path)).ok_or_else(|| {
-        Misuse(format!("{path:?} does not say what to write: give --format perfetto, chrome, csv, parquet, html, folded or pprof"))
+        Misuse(format!("{path:?} does not say what to write: give --format perfetto, chrome, csv, parquet, html, folded, pprof or kineto"))
     })?;
     ensure!(
         args.time.is_none() || format.is_of_stacks(),
@@ -153,7 +157,12 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         !(path == Path::new("-") && format.is_binary() && io::stdout().is_terminal()),
         "this format is not for a terminal: give -o a file, or a pipe to write to"
     );
-    let files = recordings::expand_or_newest(&args.files)?;
+    let files = recordings::open_or_newest(&args.files)?;
+    if format == Format::Kineto && kineto::names_folder(path) {
+        kineto::export_to_folder(&files, &args.filter.filter()?, path, args.force)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    destination::ensure_is_no_input(path, &files)?;
     let mut destination =
         Destination::open(path, args.force).with_context(|| format!("cannot create {path:?}"))?;
     // This finds what is wrong with the request before anything is written.
@@ -203,7 +212,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
 
 /// Returns the number of events or stacks. `report` is of the same files.
 pub fn export(
-    files: &[PathBuf],
+    files: &[Input],
     report: &Report,
     format: Format,
     time: Time,
@@ -211,17 +220,14 @@ pub fn export(
 ) -> Result<u64> {
     let mut out = BufWriter::with_capacity(1 << 20, out);
     let events = match format {
-        Format::Perfetto => feed(files, report, Layout::new(Perfetto::new(&mut out), report)),
-        Format::Chrome => feed(files, report, Layout::new(Chrome::new(&mut out)?, report)),
-        Format::Html => feed(
-            files,
-            report,
-            Layout::new(Html::new(&mut out, report)?, report),
-        ),
+        Format::Perfetto => feed(files, report, Layout::new(Perfetto::new(&mut out))),
+        Format::Chrome => feed(files, report, Layout::new(Chrome::new(&mut out)?)),
+        Format::Html => feed(files, report, Layout::new(Html::new(&mut out, report)?)),
         Format::Csv => feed(files, report, Rows::new(Csv::new(&mut out)?)),
         Format::Parquet => feed(files, report, Rows::new(Parquet::new(&mut out)?)),
         Format::Folded => stacks::write_folded(files, report, time, &mut out),
         Format::Pprof => stacks::write_pprof(files, report, time, &mut out),
+        Format::Kineto => kineto::write_single(files, report, &mut out),
     }?;
     out.flush()?;
     Ok(events)

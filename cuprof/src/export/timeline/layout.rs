@@ -11,7 +11,6 @@ use crate::export::sink::{Origin, Sink};
 use cuprof_analysis::clipping::clipped;
 use cuprof_analysis::gap_charges::GapCharges;
 use cuprof_analysis::join::{Item, SampledTimes, Selection};
-use cuprof_analysis::model::Report;
 use cuprof_format::{Counts, Event};
 
 /// Linux gives no process an id as high as this.
@@ -19,8 +18,6 @@ const FIRST_SPARE_GROUP: u32 = 1 << 23;
 
 pub struct Layout<W: TraceWriter> {
     track_builder: TrackBuilder<W>,
-    /// When the earliest of the recordings started, by the wall clock. That is the timeline's 0.
-    zero: u64,
     groups: HashSet<u32>,
     /// A process gets its group with its first item.
     has_group: bool,
@@ -29,14 +26,9 @@ pub struct Layout<W: TraceWriter> {
 }
 
 impl<W: TraceWriter> Layout<W> {
-    pub fn new(writer: W, report: &Report) -> Self {
-        let starts = report
-            .recordings
-            .iter()
-            .filter_map(|recording| recording.start_unix_ns);
+    pub fn new(writer: W) -> Self {
         Self {
             track_builder: TrackBuilder::new(writer),
-            zero: starts.min().unwrap_or(0),
             groups: HashSet::new(),
             has_group: false,
             gaps: None,
@@ -55,8 +47,8 @@ impl<W: TraceWriter> Layout<W> {
             FIRST_SPARE_GROUP + self.groups.len() as u32
         };
         self.groups.insert(group);
-        let offset = origin.started().unwrap_or(0).saturating_sub(self.zero);
-        self.track_builder.start_process(origin, group, offset);
+        self.track_builder
+            .start_process(origin, group, origin.timeline_offset);
         self.track_builder.writer.group(group, &name_of(origin))
     }
 }
@@ -64,7 +56,7 @@ impl<W: TraceWriter> Layout<W> {
 impl<W: TraceWriter> Sink for Layout<W> {
     fn start_process(&mut self, origin: &Origin) {
         self.has_group = false;
-        self.gaps = W::SHOWS_IDLE_TIME.then(|| GapCharges::new(origin.recording));
+        self.gaps = W::SHOWS_IDLE_TIME.then(|| GapCharges::new(origin.recording, origin.process));
     }
 
     fn observe(
@@ -112,11 +104,17 @@ impl<W: TraceWriter> Sink for Layout<W> {
 }
 
 fn name_of(origin: &Origin) -> String {
-    let (identity, host) = (&origin.process.identity, origin.host().unwrap_or("?"));
+    let identity = &origin.process.identity;
     if ptr::eq(origin.process, &origin.recording.sampler) {
-        return format!("GPU counters of {host}");
+        return format!("GPU counters of {}", origin.host().unwrap_or("?"));
     }
     let rank = origin.rank.map(|rank| format!("rank {rank}: "));
-    let (command, pid) = (clipped(&identity.command, 60), identity.pid);
-    format!("{}{command} ({pid} on {host})", rank.unwrap_or_default())
+    let command = if origin.recording.is_imported() {
+        "PyTorch".into()
+    } else {
+        clipped(&identity.command, 60)
+    };
+    let host = origin.host().map(|host| format!(" on {host}"));
+    let (rank, host) = (rank.unwrap_or_default(), host.unwrap_or_default());
+    format!("{rank}{command} ({}{host})", identity.pid)
 }
