@@ -21,6 +21,12 @@ pub enum Subject {
     /// This is the name of a kind of work.
     Kind(&'static str),
     Graph(u32),
+    /// This is a collective's operation, such as `all_reduce`.
+    Collective(String),
+    /// This is the size of a collective's input, if that is known.
+    CollectiveBytes(Option<u64>),
+    /// This is the number of a step of the row's rank.
+    Step(usize),
     /// This is any work of the GPU, or with `false`, any idle time.
     Busy(bool),
     /// These are the descriptions of causes of idle time.

@@ -40,6 +40,7 @@ mod threads;
 mod totals;
 pub mod units;
 
+pub use collectives::operation_name as collective_name;
 pub use files::{Options, Progress, report};
 pub use filter::Filter;
 pub use gpu_names::GpuNames;

@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use cuprof_analysis::model::{Collective, Report};
 use cuprof_analysis::sums::sum;
 use cuprof_analysis::units::time;
+use cuprof_format::symbol::Kind;
 
+use crate::subject::Subject;
 use crate::table::{Cell, Per, Table};
 
 /// Returns the table of `part`, which is the report or its steady steps.
@@ -24,8 +26,8 @@ pub fn collectives(report: &Report, part: &Report, per: Per) -> Table {
             Cell::time(row.total_ns / row.count),
             Cell::of(row.wait_ns, mean),
             Cell::of(row.transfer_ns, mean),
-            Cell::of(row.bytes, Cell::bytes),
-            Cell::text(name(row)),
+            Cell::of(row.bytes, Cell::bytes).about(Subject::CollectiveBytes(row.bytes)),
+            Cell::text(name(row)).about(Subject::Collective(row.operation.clone())),
         ]
     });
     let all = sum(part.gpus.iter().map(|gpu| gpu.collective_ns));
@@ -79,9 +81,11 @@ pub fn late_ranks(report: &Report) -> Table {
     let rows = late_ranks.into_iter().map(|row| {
         let share = format!("{} of {}", row.last_in, row.collectives);
         [
-            Cell::of(row.step, |step| Cell::count(step as u64)),
-            Cell::count(row.rank),
-            Cell::time(row.late_ns),
+            Cell::of(row.step, |step| {
+                Cell::count(step as u64).about(Subject::Step(step))
+            }),
+            Cell::count(row.rank).about(Subject::Rank(row.rank)),
+            Cell::time(row.late_ns).about(Subject::Kind(Kind::Collective.name())),
             Cell::number(row.last_in as f64, share),
         ]
     });

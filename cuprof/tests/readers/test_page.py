@@ -228,6 +228,31 @@ def test_the_span_under_the_pointer_is_the_one_drawn_there(cuprof, dense_page, d
     assert len(tooltips) > 8
 
 
+def test_deep_ranges_are_folded_until_they_are_wanted(cuprof, page):
+    story = Story()
+    for depth in range(40):
+        story.range(f"depth {depth}", depth, 1000 - depth)
+    page.open(cuprof.export("html", story.save(cuprof.folder / "made.cuprof")))
+    folded = page.rectangle("#extent")["height"]
+    page.type("/", "depth 39", Keys.ENTER)
+    assert page.reload().rectangle("#extent")["height"] > 2 * folded
+    # The timeline has scrolled to the held span, which is in its last row.
+    page.hover(page.point(0.5, page.rectangle("#timeline")["height"] - 14))
+    assert page.text("#tooltip strong") == "depth 39"
+    page.run("document.querySelector('#tracks').scrollTop = 0")
+    page.settle().drag([page.point(0.1, IDLE_Y - 18)])
+    assert page.rectangle("#extent")["height"] == folded
+
+
+def test_ranges_with_the_same_work_keep_their_order_on_a_stream(cuprof, page):
+    story = Story().range("outer", 0, 100).range("inner", 10, 90)
+    story.launch(20, 30).kernel("kernel", 50, 1000)
+    page.open(cuprof.export("html", story.save(cuprof.folder / "made.cuprof")))
+    page.type("/", "kernel", Keys.ENTER, Keys.ESCAPE)
+    below = [page.type(Keys.ARROW_DOWN).text("#details h2") for _ in range(2)]
+    assert below == ["outer", "inner"]
+
+
 def test_a_click_holds_a_gap(cuprof, page):
     story = Story().launch(0, 1000).kernel("first", 1000, 10**6)
     story.launch(9 * 10**6, 9 * 10**6 + 1000).kernel("second", 9 * 10**6 + 2000, 10**7)
@@ -429,6 +454,28 @@ def test_each_rank_has_its_own_phases(cuprof, page):
     page.press(rows[1][" backward"], "#panel")
     assert page.facts()["track"].startswith("rank 1")
     assert page.facts()["ranges"].endswith("backward")
+
+
+def test_a_late_rank_leads_to_its_collective(cuprof, page):
+    files = []
+    for rank in (0, 1):
+        story = Story(pid=100 + rank)
+        story.identity |= {"rank": rank, "world_size": 2}
+        for step in range(20):
+            start = step * 10**7
+            computed = start + 10**6 + rank * (4 if step == 12 else 1) * 10**6
+            story.launch(start, start + 10).kernel("compute", start + 100, computed)
+            story.launch(start + 20, start + 30)
+            story.kernel("ncclDevKernel_AllReduce_Sum_f32", computed, start + 9 * 10**6)
+        files.append(story.save(cuprof.folder / f"{rank}.cuprof"))
+    latest = max(cuprof.report(*files)["late_ranks"], key=lambda row: row["late_ns"])
+    page.open(cuprof.export("html", *files))
+    page.click(page.section("The late rank").find_element(By.CSS_SELECTOR, "td"))
+    facts = page.facts()
+    assert facts["track"].startswith("rank 1") and facts["collective"] == "all_reduce"
+    assert (facts["step"], facts["duration"]) == (str(latest["step"]), "4.00 ms")
+    page.press("all_reduce", "#panel")
+    assert page.text("#match-count").endswith(" of 40")
 
 
 def test_an_explained_kernel_has_its_roofline_and_source(cuprof, page):

@@ -101,7 +101,8 @@ impl Logger {
     }
 }
 
-fn operation_name(called: Option<&str>, symbol: &str) -> String {
+/// Returns the report's name for a collective. `called` is the operation that its outermost range names.
+pub fn operation_name(called: Option<&str>, symbol: &str) -> String {
     let known = |text: &str| {
         let letters = text.replace('_', "").to_lowercase();
         let found = OPERATIONS.iter().find(|(_, part)| letters.contains(part));

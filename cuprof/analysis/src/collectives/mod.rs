@@ -13,7 +13,7 @@ use cuprof_format::MICROSECOND;
 
 use crate::model::{Process, Report};
 use clocks::Reference;
-pub use log::{Log, Logger};
+pub use log::{Log, Logger, operation_name};
 use rows::{LateRanks, Rows};
 
 /// The ends of one collective can differ by half of its shorter run, and by this much more.

@@ -4,12 +4,12 @@ use std::mem;
 use std::rc::Rc;
 
 use anyhow::Result;
-use cuprof_analysis::Recent;
 use cuprof_analysis::attribution::{self, Attributions};
 use cuprof_analysis::join::Range;
 use cuprof_analysis::model::Source;
+use cuprof_analysis::{Recent, collective_name};
 use cuprof_format::symbol::{self, Kind};
-use cuprof_format::{Frame, Process, SourceFiles, Task};
+use cuprof_format::{CollectiveCall, Frame, Process, SourceFiles, Task};
 use serde_json::{Value, json};
 
 use crate::export::memo::Numbering;
@@ -44,6 +44,7 @@ struct ContextKey {
     stack: Option<u32>,
     ranges: Option<u64>,
     device: Option<u8>,
+    collective_bytes: Option<u64>,
 }
 
 impl Labels {
@@ -69,11 +70,14 @@ impl Labels {
     }
 
     pub fn in_context(&mut self, label: u64, process: &Process, context: Context) -> u64 {
+        let ranges = context.ranges.into_iter().flat_map(|ranges| ranges.iter());
+        let mut collective_calls = ranges.filter_map(|range| CollectiveCall::of(&range.label));
         let key = ContextKey {
             label,
             stack: context.stack,
             ranges: context.ranges.map(|ranges| self.ranges(ranges)),
             device: context.device,
+            collective_bytes: collective_calls.clone().find_map(|call| call.bytes),
         };
         if let Some(&known) = self.of_process.in_context.get(&key) {
             return known;
@@ -90,6 +94,14 @@ impl Labels {
             Some(Task::Copy { direction, .. }) => Some(direction.name().replace('_', " ")),
             _ => None,
         };
+        let collective = match context.task {
+            Some(Task::Kernel(kernel)) if symbol::is_collective(process.name(kernel.name)) => {
+                let called = collective_calls.next().map(|call| call.operation);
+                let operation = collective_name(called, process.name(kernel.name));
+                Some(json!({ "operation": operation, "bytes": key.collective_bytes }))
+            }
+            _ => None,
+        };
         let stack = context.stack.map(|stack| self.stack(process, stack));
         let number = self.number(&json!({
             "base": label,
@@ -98,6 +110,7 @@ impl Labels {
             "ranges": key.ranges,
             "device": context.device,
             "kind": kind.map(Kind::name),
+            "collective": collective,
         }));
         self.of_process.in_context.insert(key, number);
         number

@@ -35,6 +35,9 @@ pub struct Html<W> {
     encoding: Pipeline<String>,
     labels: Labels,
     group: u32,
+    /// The serial numbers of the ranges that have begun, by their track, start and label.
+    open_ranges: BTreeMap<(u32, u64, u64), Vec<u32>>,
+    range_count: u32,
 }
 
 /// `Chunk` in `types.d.ts` is the other side of this.
@@ -64,8 +67,8 @@ enum Layer {
 /// The spans that one layer of one track has in the current chunk.
 #[derive(Debug, Default)]
 struct Series {
-    /// Each span is its start, its duration, its label and its correlation id. The start and the id
-    /// are the differences from those of the span before.
+    /// Each span is its start, its duration, its label and its correlation id. A range has a serial
+    /// number for an id. The start and the id are the differences from those of the span before.
     numbers: Vec<i64>,
     last_start: u64,
     last_id: i64,
@@ -101,12 +104,14 @@ impl<W: Write> Html<W> {
             encoding: Pipeline::new(),
             labels: Labels::default(),
             group: 0,
+            open_ranges: BTreeMap::new(),
+            range_count: 0,
         })
     }
 
-    fn add_span(&mut self, span: &Span<u64>, layer: Layer, duration: u64) -> Result<()> {
+    fn add_span(&mut self, span: &Span<u64>, layer: Layer, duration: u64, id: u32) -> Result<()> {
         let series = self.series.entry((span.track.id, layer)).or_default();
-        let id = span.correlation_id.unwrap_or(0).into();
+        let id = i64::from(id);
         series.numbers.extend([
             span.start.wrapping_sub(series.last_start) as i64,
             duration.try_into().unwrap_or(i64::MAX),
@@ -182,16 +187,33 @@ impl<W: Write> TraceWriter for Html<W> {
         self.grow((process.windows.len() + stretches.len() + origin.steps.len()) * BYTES_PER_ENTRY)
     }
 
+    fn begin(&mut self, span: &Span<u64>) -> Result<()> {
+        if span.correlation_id.is_none() {
+            self.range_count = self.range_count.wrapping_add(1);
+            let key = (span.track.id, span.start, span.label);
+            self.open_ranges
+                .entry(key)
+                .or_default()
+                .push(self.range_count);
+        }
+        Ok(())
+    }
+
     fn end(&mut self, span: &Span<u64>, end: u64) -> Result<()> {
-        let layer = match span.correlation_id {
-            Some(_) => Layer::Work,
-            None => Layer::Ranges,
-        };
-        self.add_span(span, layer, end - span.start)
+        if let Some(id) = span.correlation_id {
+            return self.add_span(span, Layer::Work, end - span.start, id);
+        }
+        let key = (span.track.id, span.start, span.label);
+        let mut serials = self.open_ranges.remove(&key).unwrap_or_default();
+        let serial = serials.pop().unwrap_or(0);
+        if !serials.is_empty() {
+            self.open_ranges.insert(key, serials);
+        }
+        self.add_span(span, Layer::Ranges, end - span.start, serial)
     }
 
     fn instant(&mut self, span: &Span<u64>) -> Result<()> {
-        self.add_span(span, Layer::Instants, 0)
+        self.add_span(span, Layer::Instants, 0, span.correlation_id.unwrap_or(0))
     }
 
     fn value(&mut self, track: Track, _: &str, time: u64, value: f64) -> Result<()> {

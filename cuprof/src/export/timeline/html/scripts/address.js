@@ -29,7 +29,7 @@ export function followAddress(model) {
 }
 
 /** @param {State} shown */
-function parametersOf({ view, selection, held, query, loop, panel, scope, frames, showsLibraries }) {
+function parametersOf({ view, selection, held, query, loop, panel, scope, frames, showsLibraries, unfolded }) {
   const pair = (/** @type {Interval} */ { start, end }) => `${Math.round(start)}-${Math.round(end)}`;
   const parameters = new URLSearchParams({ view: pair(view) });
   if (selection) parameters.set("select", pair(selection));
@@ -39,6 +39,7 @@ function parametersOf({ view, selection, held, query, loop, panel, scope, frames
   if (panel) parameters.set("panel", panel);
   if (scope !== "steps") parameters.set("scope", scope);
   if (showsLibraries) parameters.set("libraries", "1");
+  for (const track of unfolded) parameters.append("unfold", String(track));
   for (const frame of frames) parameters.append("frame", frame);
   return parameters;
 }
@@ -64,6 +65,7 @@ function stateOf(model, parameters) {
     loop: Number(parameters.get("loop")) || 0,
     panel: parameters.get("panel") ?? "",
     scope: parameters.get("scope") === "run" ? "run" : "steps",
+    unfolded: parameters.getAll("unfold").map(Number),
     frames: parameters.getAll("frame"),
     showsLibraries: parameters.has("libraries"),
   };

@@ -13,6 +13,7 @@ import { bandwidth, bytes, describeLine, gpuOf, moment, nameAndUnit, reading, ti
 /** @typedef {[name: string, value: string | Node]} Fact */
 
 const MAX_LISTED = 8;
+const MAX_RANGES_IN_A_LINE = 3;
 
 /** @type {Record<string, string>} */
 const UNTRACED = {
@@ -42,7 +43,7 @@ function describe(model, span, reportLinks) {
   const interval = isGap ? gapAround(span) : intervalOf(span);
   const title = isGap ? `Idle for ${time(lengthOf(interval))}` : nameOf(model, span);
   /** @type {HTMLElement[]} */
-  const parts = [make("h2", {}, swatch(colourOf(label)), title)];
+  const parts = [make("h2", { className: "part" }, swatch(colourOf(label)), title)];
   if (label.category === "untraced") parts.push(make("p", {}, UNTRACED[label.name]));
   if (isGap) parts.push(...describeGap(model, span));
   if (label.stack?.line) parts.push(make("p", { className: "code" }, describeLine(label.stack.line)));
@@ -121,7 +122,19 @@ function timeFacts(model, span, interval) {
     facts.push(["busy", time(step.busy)], ["idle", time(lengthOf(step) - step.busy)]);
   else if (step) facts.push(["step", link(String(step.number), () => fit(model, step))]);
   const ranges = isWork(label) ? label.ranges : label.category === "call" ? rangesAround(model, span) : [];
-  if (ranges.length > 0) facts.push(["ranges", ranges.join(" › ")]);
+  if (ranges.length > MAX_RANGES_IN_A_LINE) {
+    const outer = ranges
+      .slice(0, -1)
+      .toReversed()
+      .map((name) => make("p", {}, `in ${name}`));
+    facts.push(["ranges", make("details", {}, make("summary", {}, ranges[ranges.length - 1]), ...outer)]);
+  } else if (ranges.length > 0) {
+    facts.push(["ranges", ranges.join(" › ")]);
+  }
+  if (label.collective) {
+    const { operation, bytes: size } = label.collective;
+    facts.push(["collective", size === null ? operation : `${operation} of ${bytes(size)}`]);
+  }
   return facts;
 }
 

@@ -125,12 +125,16 @@ export class Picture {
   }
 
   /** @param {Lane} lane */
-  drawName({ top, height, group, track }) {
+  drawName({ top, height, group, track, toggle }) {
     if (track) {
       this.fill(themeColour("band"), 0, top, this.width, 1);
       const { name, unit } = nameAndUnit(track);
-      const title = track.counter ? `${name}, up to ${reading(track.counter.peak, unit)}` : track.name;
-      return this.write(this.faint, title, 6, top + height / 2 + 2);
+      // The group's name may have scrolled out of sight.
+      const owner = this.model.processes.length > 1 && group.process ? `${group.process.name}, ` : "";
+      const title = owner + (track.counter ? `${name}, up to ${reading(track.counter.peak, unit)}` : track.name);
+      this.write(this.faint, title, 6, top + height / 2 + 2);
+      if (toggle) this.write(this.accent, toggle, 16 + this.pen.measureText(title).width, top + height / 2 + 2);
+      return;
     }
     this.fill(themeColour("band"), 0, top, this.width, height - 1);
     if (group.process?.lacksSomeRecords) {

@@ -4,8 +4,8 @@ import { byId, link, make, note } from "#dom";
 import { goTo } from "#navigation";
 import { fitsLabel } from "#query";
 import { labelOf } from "#rows";
-import { update } from "#state";
-import { TableView } from "#tables";
+import { state, update, watch } from "#state";
+import { TableView, queryOf } from "#tables";
 
 /**
  * Returns a function that gives a link to each finding about a span.
@@ -18,7 +18,16 @@ export function showAnswers(model) {
     update({ selection: null, scope: "steps" });
     goTo(model, query);
   };
-  if (overview) byId("overview").append(new TableView(overview, { follow }).element, note(startUp));
+  if (overview) {
+    const table = new TableView(overview, { follow });
+    byId("overview").append(table.element, note(startUp));
+    watch(["held"], () => {
+      const label = state.held && labelOf(model, state.held);
+      // The row of the smaller causes stands for all idle time, so it is marked only if no other is.
+      const own = overview.rows.find((row) => label && fitsLabel(queryOf(row) ?? {}, label));
+      table.mark((row) => row === own);
+    });
+  }
   const shown = findings.map(({ evidence, line, advice, subject }) => {
     const [title] = evidence.split(":");
     const button = link(title, () => follow(subject));

@@ -5,9 +5,23 @@ const GROUP_HEIGHT = 22;
 const NAME_HEIGHT = 17;
 const ROW_HEIGHT = 20;
 const COUNTER_HEIGHT = 26;
+/** PyTorch's operators nest a dozen deep, which would push the other tracks out of sight. */
+const FOLDED_DEPTH = 3;
 
-/** A track's name is above its rows, so that the time has the whole width of any screen. @param {Model} model */
-export function layOut(model) {
+/** Returns the rows that the track hides while it is folded: its innermost ranges. @param {Model} model @param {Track} track */
+export function foldedRows(model, track) {
+  const ofRanges = track.rows.filter((row) => model.labels[row.labels[0]].category.endsWith("range"));
+  return ofRanges.length > FOLDED_DEPTH + 1 ? ofRanges.slice(FOLDED_DEPTH) : [];
+}
+
+/** The address knows a track by the number of its first row. @param {Track} track */
+export const idOf = (track) => track.rows[0]?.number;
+
+/**
+ * A track's name is above its rows, so that the time has the whole width of any screen.
+ * @param {Model} model @param {number[]} unfolded
+ */
+export function layOut(model, unfolded) {
   /** @type {Lane[]} */
   const lanes = [];
   let top = AXIS_HEIGHT;
@@ -19,13 +33,15 @@ export function layOut(model) {
   for (const group of model.groups) {
     add({ height: GROUP_HEIGHT, group });
     for (const track of group.tracks) {
-      // Steps and untraced times name themselves.
-      if (!["step", "untraced"].includes(model.labels[track.rows[0]?.labels[0]]?.category)) {
-        add({ height: NAME_HEIGHT, group, track });
-      } else if (track.rows[0] === group.process?.untraced) {
-        continue;
-      }
-      for (const row of track.rows) add({ height: ROW_HEIGHT, group, track, row });
+      const category = model.labels[track.rows[0]?.labels[0]]?.category;
+      // Untraced time is drawn across all of a group's lanes, and steps name themselves.
+      if (category === "untraced") continue;
+      const [foldable, isUnfolded] = [foldedRows(model, track), unfolded.includes(idOf(track))];
+      const toggle =
+        foldable.length === 0 ? undefined : `${isUnfolded ? "▾ hide" : "▸ show"} ${foldable.length} more rows`;
+      if (category !== "step") add({ height: NAME_HEIGHT, group, track, toggle });
+      for (const row of track.rows)
+        if (isUnfolded || !foldable.includes(row)) add({ height: ROW_HEIGHT, group, track, row });
       if (track.counter) add({ height: COUNTER_HEIGHT, group, track, counter: track.counter });
     }
   }

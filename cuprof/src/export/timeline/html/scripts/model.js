@@ -83,7 +83,7 @@ class Entries {
       this.#all.push({ ...entry, frames: entry.frames.map(get), line: get(entry.line) });
     } else if ("category" in entry || "base" in entry) {
       const { name, category, properties } = get(entry.base) ?? entry;
-      const { title, device = null, kind = null } = entry;
+      const { title, collective, device = null, kind = null } = entry;
       const label = {
         name,
         title: title || name,
@@ -93,6 +93,7 @@ class Entries {
         ranges: get(entry.ranges) ?? [],
         device,
         kind,
+        collective,
       };
       this.#labels.push(label);
       this.#all.push(label);

@@ -105,9 +105,11 @@ function goToGap(model, query, ownTime) {
 /** Goes to the longest match in the first of a few places that has any. @param {Model} model @param {Query} query */
 function goToLongest(model, query) {
   const matches = matchesOf(model, query);
+  const process = model.groups.find((group) => fitsGroup(query, group))?.process;
+  const named = process?.steps.filter((step) => step.number === query.step) ?? [];
   const selected = state.selection ? [state.selection] : [];
   const inLoop = state.scope === "steps" && !model.summary.isMeasured ? placesInLoop(model, query) : [];
-  for (const place of [...selected, ...inLoop, { start: 0, end: Infinity }]) {
+  for (const place of [...named, ...selected, ...inLoop, { start: 0, end: Infinity }]) {
     const { longest } = survey(matches, place);
     if (!longest) continue;
     const { start } = intervalOf(longest);

@@ -6,7 +6,7 @@ import { flameGraph } from "#flame";
 import { goTo } from "#navigation";
 import { fitsGroup, fitsLabel } from "#query";
 import { rankTables } from "#ranks";
-import { gapAround, labelOf } from "#rows";
+import { gapAround, intervalOf, labelOf } from "#rows";
 import { selectionTables } from "#selection-tables";
 import { state, update, watch } from "#state";
 import { TableView, queryOf } from "#tables";
@@ -107,6 +107,10 @@ function countsIn(model, span, row) {
   )
     return true;
   if (!fitsLabel(query, label)) return false;
+  if (query.step !== undefined) {
+    const step = group.process?.steps.find(({ number }) => number === query.step);
+    return !!step && step.start <= intervalOf(span).start && intervalOf(span).start < step.end;
+  }
   if (query.at === undefined) return true;
   const [{ start, end }, time] = [gapAround(span), query.at + (group.process?.offset ?? 0)];
   return start <= time && time < end;

@@ -5,7 +5,7 @@ import { byId, make, note, swatch } from "#dom";
 import { fit, lengthOf, pan, zoom } from "#navigation";
 import { countBelow, intervalOf, labelOf, nameOf } from "#rows";
 import { update, watch } from "#state";
-import { select } from "#timeline";
+import { select, toggleFold } from "#timeline";
 import { nameAndUnit, reading, time } from "#units";
 
 /** @import { Timeline } from "#timeline" */
@@ -64,8 +64,7 @@ export function followPointer(timeline) {
   canvas.onpointercancel = endDrag;
   canvas.onpointerup = (event) => {
     if (timeline.dragged) select(timeline.dragged);
-    else if (drag?.hasMoved === false)
-      update({ held: timeline.spanAt(event, event.pointerType === "touch" ? FINGER_REACH : 0) });
+    else if (drag?.hasMoved === false) click(timeline, event);
     endDrag(event);
   };
   canvas.ondblclick = (event) => {
@@ -84,6 +83,13 @@ export function followPointer(timeline) {
     else return;
     event.preventDefault();
   };
+}
+
+/** @param {Timeline} timeline @param {PointerEvent} event */
+function click(timeline, event) {
+  const { lane } = timeline.locate(event);
+  if (lane?.toggle && lane.track) toggleFold(lane.track);
+  else update({ held: timeline.spanAt(event, event.pointerType === "touch" ? FINGER_REACH : 0) });
 }
 
 function hideTooltip() {

@@ -28,6 +28,8 @@ export function fitsLabel(query, label) {
     (query.copy === undefined || (isCopy && name === query.copy)) &&
     (query.pageable === undefined || (propertyOf(label, "memory") === "pageable") === query.pageable) &&
     (query.graph === undefined || propertyOf(label, "graph") === query.graph) &&
+    (query.collective === undefined || label.collective?.operation === query.collective) &&
+    (query.collectiveBytes === undefined || label.collective?.bytes === query.collectiveBytes) &&
     (query.kind === undefined || label.kind === query.kind) &&
     (query.causes === undefined || (!isBusy && query.causes.includes(name))) &&
     (query.line === undefined || (stack?.line?.id ?? "") === query.line) &&
@@ -83,7 +85,7 @@ export function describeQuery({ kernel, copy, call, range, launchedIn, line, fra
     kind,
     causes?.join(", or "),
   ];
-  words.push(place === "" ? "no stack" : place, rest.counter, rest.pageable ? "pageable" : undefined);
+  words.push(place === "" ? "no stack" : place, rest.collective, rest.counter, rest.pageable ? "pageable" : undefined);
   if (rest.graph !== undefined) words.push(`graph ${rest.graph}`);
   if (rest.rank !== undefined) words.push(`rank ${rest.rank}`);
   const time = rest.busy === undefined ? "busy and idle time" : rest.busy ? "busy time" : "idle time";

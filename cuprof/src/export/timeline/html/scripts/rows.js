@@ -48,8 +48,8 @@ function isFlat({ starts, ends }) {
 
 /** Puts each span one row below the span that it is inside. @param {Columns} columns */
 function byDepth({ starts, ends, labels, ids }) {
-  // Of two spans with the same times, the outer one was written later.
-  const order = Array.from(starts.keys()).sort((a, b) => starts[a] - starts[b] || ends[b] - ends[a] || b - a);
+  // Of two spans with the same times, the outer one has the lower serial number.
+  const order = Array.from(starts.keys()).sort((a, b) => starts[a] - starts[b] || ends[b] - ends[a] || ids[a] - ids[b]);
   /** @type {number[][]} */
   const depths = [];
   /** @type {number[]} */

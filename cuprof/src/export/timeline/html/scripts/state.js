@@ -11,6 +11,7 @@ export const state = {
   scope: "steps",
   frames: [],
   showsLibraries: false,
+  unfolded: [],
 };
 
 /** @type {{fields: (keyof State)[], show: () => void}[]} */

@@ -2,7 +2,7 @@
 
 import { byId, columnUnder, redrawer } from "#dom";
 import { Picture } from "#drawing";
-import { AXIS_HEIGHT, layOut } from "#layout";
+import { AXIS_HEIGHT, foldedRows, idOf, layOut } from "#layout";
 import { counterOf, show, zoom } from "#navigation";
 import { isWork } from "#rows";
 import { state, update, watch } from "#state";
@@ -15,22 +15,33 @@ export class Timeline {
   dragged = null;
   /** @type {Picture | null} */
   picture = null;
+  /** @type {Lane[]} */
+  lanes = [];
 
   /** @param {Model} model */
   constructor(model) {
-    const { lanes, height } = layOut(model);
     this.model = model;
-    this.lanes = lanes;
-    byId("extent").style.height = `${height}px`;
     this.redraw = redrawer(this.scroller, () => this.draw());
     this.scroller.onscroll = this.redraw;
     // A new pixel density shows only as a change of the window.
     addEventListener("resize", this.redraw);
     watch(["view", "selection", "held", "query"], this.redraw);
-    watch(["held"], () => this.scrollTo(lanes.find((lane) => lane.row && lane.row === state.held?.row)));
+    watch(["unfolded"], () => {
+      const { lanes, height } = layOut(model, state.unfolded);
+      this.lanes = lanes;
+      byId("extent").style.height = `${height}px`;
+      this.redraw();
+    });
+    watch(["held"], () => {
+      const row = state.held?.row;
+      if (!row) return;
+      if (foldedRows(model, row.track).includes(row) && !state.unfolded.includes(idOf(row.track)))
+        toggleFold(row.track);
+      this.scrollTo(this.lanes.find((lane) => lane.row === row));
+    });
     watch(["query"], () => {
       const track = state.query?.counter === undefined ? undefined : counterOf(model, state.query);
-      if (track) this.scrollTo(lanes.findLast((lane) => lane.track === track));
+      if (track) this.scrollTo(this.lanes.findLast((lane) => lane.track === track));
     });
 
     byId("zoom-in").onclick = () => zoom(model, 0.5);
@@ -91,6 +102,12 @@ export class Timeline {
       (lane.counter ? null : spanIn(lane.group.process?.untraced))
     );
   }
+}
+
+/** @param {Track} track */
+export function toggleFold(track) {
+  const others = state.unfolded.filter((id) => id !== idOf(track));
+  update({ unfolded: others.length < state.unfolded.length ? others : [...others, idOf(track)] });
 }
 
 /** Has the panels add up this stretch. @param {Interval} interval */

@@ -14,10 +14,14 @@ interface Query {
   operation?: string;
   kind?: string;
   graph?: number;
+  collective?: string;
+  collectiveBytes?: number | null;
   busy?: boolean;
   causes?: string[];
   process?: number;
   rank?: number;
+  /** This and `at` say which of the matches to go to. */
+  step?: number;
   at?: number;
   counter?: string;
   /** This is a title, which several kernels can share. */
@@ -160,10 +164,11 @@ interface Label {
   ranges: string[];
   device: number | null;
   kind: string | null;
+  collective?: { operation: string; bytes: number | null } | null;
   colour?: string;
 }
 
-/** Spans, with one array for each field. An id is a correlation id, or a step's number. */
+/** Spans, with one array for each field. An id is a correlation id, or the number of a step or a range. */
 interface Columns {
   starts: Float64Array;
   ends: Float64Array;
@@ -250,6 +255,8 @@ interface State {
   /** This is the path to the frame that a flame graph is zoomed to. */
   frames: string[];
   showsLibraries: boolean;
+  /** These are the ids of the tracks that show all their rows. */
+  unfolded: number[];
 }
 
 /** The indexes of the matching spans, for each row that has any. */
@@ -261,6 +268,8 @@ interface Lane {
   height: number;
   group: Group;
   track?: Track;
+  /** These words follow the name of a track that a click folds or unfolds. */
+  toggle?: string;
   row?: Row;
   counter?: Counter;
 }
