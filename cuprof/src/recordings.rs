@@ -55,7 +55,7 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         if path.is_dir() {
             let mut found = in_folder(path, has_usual_ending)?;
             if found.is_empty() {
-                found = in_folder(path, is_trace)?;
+                found = traces_in(path)?;
             }
             ensure!(
                 !found.is_empty(),
@@ -93,7 +93,8 @@ pub fn are_named_by(word: impl AsRef<Path>) -> bool {
         let path = env::var_os("PATH").unwrap_or_default();
         return !env::split_paths(&path).any(|folder| folder.join(word).is_file());
     }
-    has_usual_ending(word) || has_json_ending(word) || is_file_of_one(word)
+    let is_trace = has_json_ending(word) || import::is_json(word) && import::is_trace(word);
+    is_trace || has_usual_ending(word) || is_file_of_one(word)
 }
 
 /// Returns whether `path` is a file that starts as a recording does. A pipe is not opened.
@@ -137,9 +138,13 @@ fn has_json_ending(path: &Path) -> bool {
     name.ends_with(b".json") || name.ends_with(b".json.gz")
 }
 
-/// A folder of traces can hold a job's other JSON too. A file with the name that PyTorch gives its
-/// traces counts even if it is damaged, so that no rank is left out without a word.
-fn is_trace(path: &Path) -> bool {
-    let has_pytorchs_name = path.to_string_lossy().contains(".pt.trace.json");
-    has_json_ending(path) && (has_pytorchs_name || import::is_trace(path))
+/// A folder of traces can hold a job's other JSON too. Each such file is named, since it may be a
+/// rank's damaged trace.
+fn traces_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let files = in_folder(folder, has_json_ending)?.into_iter();
+    let (traces, others): (Vec<_>, _) = files.partition(|file| import::is_trace(file));
+    for other in others.iter().filter(|_| !traces.is_empty()) {
+        say(format_args!("leaving out {other:?}, which is no trace"));
+    }
+    Ok(traces)
 }

@@ -11,7 +11,9 @@ use crate::gpu_names::GpuNames;
 use crate::join::SampledTimes;
 use crate::model::{self, Report};
 use crate::report::duty::Estimate;
-use crate::report::{findings, gpu_numbers, ranks, slowest, step_findings, warnings};
+use crate::report::{
+    findings, gpu_numbers, ranks, separate_runs, slowest, step_findings, warnings,
+};
 use crate::steps::{Step, StepRange};
 use crate::sums::sum;
 use crate::totals::gaps::MAX_GAPS;
@@ -30,6 +32,8 @@ pub struct Analysis {
     pub sampled_times: SampledTimes,
     /// Whether this is the analysis of the steady steps, whose findings are for each step.
     is_steady: bool,
+    /// A trace is not in the order of time. So one that is cut has holes, which look like idle time.
+    has_cut_trace: bool,
     faults: Faults,
     estimate: Option<Estimate>,
     /// The identity of each of the report's processes.
@@ -50,6 +54,7 @@ impl Analysis {
             steady: None,
             sampled_times: SampledTimes::default(),
             is_steady: false,
+            has_cut_trace: false,
             faults: Faults::default(),
             estimate: None,
             identities: Vec::new(),
@@ -76,6 +81,7 @@ impl Analysis {
         self.report.gaps.truncate(MAX_GAPS);
         self.totals.merge(later.totals);
         self.has_wanted_range |= later.has_wanted_range;
+        self.has_cut_trace |= later.has_cut_trace;
         self.sampled_times.merge(&later.sampled_times);
         self.add_faults(later.faults);
         self.identities.extend(later.identities);
@@ -99,6 +105,11 @@ impl Analysis {
         {
             self.report.kernel_names.add(symbol);
         }
+        self.has_cut_trace = recording.is_imported()
+            && recording
+                .processes
+                .values()
+                .any(|process| !process.is_finished);
         self.estimate = Estimate::of(recording, filter);
         self.add_recording(recording);
         warnings::add_for(recording, self.faults, &mut self.report);
@@ -148,6 +159,7 @@ impl Analysis {
         }
         let steady = self.steady.take().filter(|_| self.is_mostly_in_loops());
         let explanations = std::mem::take(&mut self.totals.explanations);
+        let has_cut_trace = self.has_cut_trace;
         let mut report = self.into_report(filter);
         let mut files = SourceFiles::default();
         if let Some(mut steady) = steady {
@@ -160,6 +172,10 @@ impl Analysis {
             report.steady = Some(Box::new(steady));
         }
         collectives::fill(&mut report);
+        report.warnings.extend(separate_runs::warning(&report));
+        if has_cut_trace {
+            report.findings.clear();
+        }
         if report.explains() {
             let mut choices = report
                 .recordings
@@ -224,7 +240,7 @@ impl Analysis {
         }
         ranks::assign(&mut report, self.identities);
         gpu_numbers::assign(&mut report);
-        slowest::compare_ranks(&mut report);
+        slowest::compare_ranks(&mut report, self.is_steady);
         warnings::add_general(&mut report);
         report.absent_ranks = ranks::count_absent(&report);
         report.warnings.extend(ranks::warning_of_absent(&report));

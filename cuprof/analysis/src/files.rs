@@ -1,7 +1,6 @@
 //! Making one report of several files, on several cores.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
@@ -79,8 +78,6 @@ struct Summary {
     path: PathBuf,
     fingerprint: Fingerprint,
     duty: Option<Duty>,
-    /// When the recording was made, in nanoseconds since 1970, if it has a start and an end.
-    lifetime: Option<Range<u64>>,
 }
 
 impl Reading<'_> {
@@ -91,7 +88,6 @@ impl Reading<'_> {
                 path: file.path.clone(),
                 fingerprint: Fingerprint::of(&recording)?,
                 duty: recording.duty(),
-                lifetime: lifetime_of(&recording),
             };
             Ok((vec![summary], self.recording(index, &recording)?))
         };
@@ -100,9 +96,8 @@ impl Reading<'_> {
             (summaries, analysis.merge(later))
         };
         let merged = in_order(files.iter().enumerate().collect(), read_file, merge)?;
-        let (summaries, mut analysis) = merged.context("no recording is given")?;
+        let (summaries, analysis) = merged.context("no recording is given")?;
         check_add_up(&summaries)?;
-        (analysis.report.warnings).extend(warning_of_separate_runs(&summaries));
         Ok(analysis)
     }
 
@@ -161,25 +156,6 @@ fn check_add_up(summaries: &[Summary]) -> Result<()> {
         );
     }
     Ok(())
-}
-
-fn lifetime_of(recording: &Recording) -> Option<Range<u64>> {
-    let run = recording.run.as_ref().filter(|run| run.started != 0)?;
-    Some(run.started..run.started.saturating_add(recording.end.as_ref()?.time))
-}
-
-/// Returns a warning if one recording ended before another began. A job's ranks run side by side.
-fn warning_of_separate_runs(summaries: &[Summary]) -> Option<String> {
-    let lifetimes =
-        (summaries.iter()).filter_map(|summary| Some((&summary.path, summary.lifetime.as_ref()?)));
-    let (earlier, first) = lifetimes.clone().min_by_key(|(_, lifetime)| lifetime.end)?;
-    let (later, last) = lifetimes.max_by_key(|(_, lifetime)| lifetime.start)?;
-    (first.end < last.start).then(|| {
-        format!(
-            "{earlier:?} ended before {later:?} began, so this report adds up separate runs\n\
-             To see one run, name only its files. To compare two, use `cuprof diff`."
-        )
-    })
 }
 
 /// What a recording has in common with its copies and links, and with no other recording.

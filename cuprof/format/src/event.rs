@@ -11,6 +11,8 @@ use crate::time::MILLISECOND;
 pub const MAX_LABEL_BYTES: usize = 1 << 10;
 /// The names of PyTorch's autograd threads start with this.
 pub const AUTOGRAD_THREAD_PREFIX: &str = "pt_autograd";
+/// `torch.profiler` gives each step a range with this name, followed by the step's number.
+pub const PROFILER_STEP_PREFIX: &str = "ProfilerStep#";
 
 /// Returns `bytes` as text. If they are more than `limit`, the text is cut and ends with `…`.
 pub fn text_within(bytes: &[u8], limit: usize) -> String {

@@ -64,7 +64,8 @@ pub use counters::{Counts, Metric, Metrics};
 pub use error::{Cause, Error};
 pub use event::{
     AUTOGRAD_THREAD_PREFIX, Allocation, Call, Clusters, Direction, Event, EventKind, GpuActivity,
-    Kernel, Label, MAX_LABEL_BYTES, Place, Pool, Role, StackSample, Task, text_within,
+    Kernel, Label, MAX_LABEL_BYTES, PROFILER_STEP_PREFIX, Place, Pool, Role, StackSample, Task,
+    text_within,
 };
 pub use explanation::{Diagnosis, HotLine, PcSamples, Rate, SlownessCause, Stall, Utilization};
 pub use metadata::{

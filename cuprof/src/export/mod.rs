@@ -174,7 +174,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     if format.is_of_stacks() && report.lines.is_empty() {
         say(
             "warning: no stacks were recorded, so each has only its kernel or its cause\n\
-             Record a Python program, or give --stacks native.",
+             Record a Python program, or give --stacks native. torch.profiler needs with_stack=True.",
         );
     }
     for warning in &report.warnings {

@@ -99,6 +99,7 @@ fn last_metadata(trace: Trace, time: u64) -> Vec<Metadata> {
         time,
         ..WindowEnd::default()
     };
-    metadata.extend([Metadata::WindowEnd(window_end), Metadata::Finished]);
+    metadata.push(Metadata::WindowEnd(window_end));
+    metadata.extend((!trace.is_cut).then_some(Metadata::Finished));
     metadata
 }

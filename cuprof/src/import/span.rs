@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use cuprof_format::{CollectiveCall, Direction, MAX_LABEL_BYTES, text_within};
+use cuprof_format::{
+    CollectiveCall, Direction, MAX_LABEL_BYTES, PROFILER_STEP_PREFIX, text_within,
+};
 use serde::{Deserialize, Serialize};
 
 use super::event::{Key, TraceEvent, whole_number};
 
-/// The annotation that `profiler.step()` makes has this name, and then a number.
-const STEP_PREFIX: &str = "ProfilerStep#";
 /// The operator in which the autograd engine runs a node has this name, and then the node's.
 const BACKWARD_PREFIX: &str = "autograd::engine::evaluate_function: ";
 /// The sizes of PyTorch's types, by their names in C++ and as a `ScalarType`, in lower case.
@@ -148,7 +148,7 @@ impl SpanKind {
         let name = text_within(event.name.as_bytes(), MAX_LABEL_BYTES);
         if let Some(call) = collective_call(event) {
             Self::Collective(text_within(call.to_string().as_bytes(), MAX_LABEL_BYTES))
-        } else if name.starts_with(STEP_PREFIX) {
+        } else if name.starts_with(PROFILER_STEP_PREFIX) {
             Self::Step(name)
         } else if event.category == "user_annotation" {
             Self::Annotation(name)

@@ -37,6 +37,7 @@ pub struct Trace {
     pub untimed: u64,
     /// Why the trace is not whole.
     pub problems: Vec<String>,
+    pub is_cut: bool,
     pub has_calls: bool,
     pub has_python: bool,
     has_operators: bool,
@@ -46,6 +47,7 @@ pub struct Trace {
 
 impl Trace {
     pub fn read(path: &Path, progress: Progress) -> Result<Self> {
+        ensure!(path.metadata()?.len() > 0, "it is empty");
         let (mut trace, mut header, mut added) = (Self::default(), Header::default(), Ok(()));
         let parsed = json::parse(json::open(path, progress)?, &mut header, |event| {
             added = trace.add(&event);
@@ -62,7 +64,9 @@ impl Trace {
         let is_pytorchs = self.has_operators || self.has_calls || self.profiler_times.is_some();
         match error.map(|error| describe(&error)) {
             Some(fault) if self.has_gpu_work => {
-                (self.problems).push(format!("the trace {fault}. What comes before was read"));
+                (self.problems).push(format!("the trace {fault}. What comes before was read\n\
+                     A trace is not in the order of time, so any step can lack work. The idle times can be too long, and there are no findings."));
+                self.is_cut = true;
             }
             Some(fault) => bail!("it {fault}, and has no GPU events before that"),
             None if self.has_gpu_work => {}

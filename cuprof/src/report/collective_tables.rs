@@ -45,13 +45,18 @@ pub fn collectives(report: &Report, part: &Report, per: Per) -> Table {
         "size",
         "<operation",
     ];
-    Table {
-        footnote: footnote(report, &part.collectives),
-        ..Table::new(title, headings, rows)
+    let mut table = Table::new(title, headings, rows);
+    table.footnote = footnote(report, &part.collectives);
+    if part.collectives.iter().any(|row| row.matched > 0) {
+        table.remove_column("mean");
+    } else {
+        table.remove_column("wait");
+        table.remove_column("transfer");
     }
+    table
 }
 
-/// Says which runs the waits are of, unless they are of all.
+/// Says what the waits leave out, and why they may be wrong.
 fn footnote(report: &Report, rows: &[Collective]) -> Option<String> {
     let count = sum(rows.iter().map(|row| row.count));
     let matched = sum(rows.iter().map(|row| row.matched));
@@ -63,51 +68,72 @@ fn footnote(report: &Report, rows: &[Collective]) -> Option<String> {
     let mut sentences = Vec::new();
     if matched < count {
         sentences.push(format!(
-            "Wait and transfer are means of the {matched} of {count} runs that were found on another rank too."
+            "Of {count} kernels, {matched} were found on another rank too. The wait and the transfer are the means of those."
         ));
     }
     if report.absent_ranks.is_some_and(|absent| absent > 0) {
         sentences.push("A wait for an absent rank counts as transfer.".into());
     }
+    sentences.extend(doubt_about_clocks(report));
+    paragraph(sentences)
+}
+
+fn doubt_about_clocks(report: &Report) -> Option<String> {
+    let mut ranks = report.ranks.iter().filter(|rank| rank.collective_ns > 0);
+    let rank = ranks.find(|rank| rank.clock_offset_ns.is_none())?.rank;
+    Some(format!(
+        "Not all clocks could be lined up, such as rank {rank}'s. If they differ, this table is wrong."
+    ))
+}
+
+fn paragraph(sentences: Vec<String>) -> Option<String> {
     (!sentences.is_empty()).then(|| sentences.join(" "))
 }
 
-/// Returns the late rank of each step, from the step in which it was latest.
+/// Returns the steps that have a late rank, from the one in which that rank was latest.
 pub fn late_ranks(report: &Report) -> Table {
     let mut late_ranks: Vec<_> = report.late_ranks.iter().collect();
     late_ranks.sort_by_key(|row| Reverse(row.late_ns));
-    let rows = late_ranks.into_iter().map(|row| {
+    let rows = late_ranks.into_iter().filter_map(|row| {
         let share = format!("{} of {}", row.last_in, row.collectives);
-        [
+        Some([
+            Cell::count(row.trace as u64),
             Cell::of(row.step, |step| Cell::count(step as u64)),
-            Cell::count(row.rank),
+            Cell::count(row.rank?),
             Cell::time(row.late_ns),
             Cell::number(row.last_in as f64, share),
-        ]
+        ])
     });
-    let headings = ["step", "rank", "late by", "last to start"];
-    let absent = report.absent_ranks.zip(report.world_size);
-    Table {
-        footnote: absent.filter(|&(absent, _)| absent > 0).map(|(absent, all)| {
-            format!("This compares {} of the job's {all} ranks. One of the {absent} absent may be later.", all - absent)
-        }),
-        ..Table::new(late_ranks_title(report), headings, rows)
+    let headings = ["trace", "step", "rank", "late by", "last to start"];
+    let mut table = Table::new(late_ranks_title(report), headings, rows);
+    if report.late_ranks.iter().all(|row| row.trace == 0) {
+        table.remove_column("trace");
     }
+    let mut sentences: Vec<_> = doubt_about_clocks(report).into_iter().collect();
+    if let (Some(absent @ 1..), Some(all)) = (report.absent_ranks, report.world_size) {
+        sentences.push(format!(
+            "This compares {} of the job's {all} ranks. An absent rank may be later still.",
+            all - absent
+        ));
+    }
+    table.footnote = paragraph(sentences);
+    table
 }
 
 fn late_ranks_title(report: &Report) -> String {
-    let mut steps_by_rank = BTreeMap::<u32, u64>::new();
-    for row in report.late_ranks.iter().filter(|row| row.step.is_some()) {
-        *steps_by_rank.entry(row.rank).or_default() += 1;
+    let steps = report.late_ranks.iter().filter(|row| row.step.is_some());
+    let mut steps_by_rank = BTreeMap::<u32, usize>::new();
+    for rank in steps.clone().filter_map(|row| row.rank) {
+        *steps_by_rank.entry(rank).or_default() += 1;
     }
-    let steps: u64 = steps_by_rank.values().sum();
+    let all = steps.count();
     match steps_by_rank
         .into_iter()
-        .find(|&(_, count)| 2 * count > steps)
+        .find(|&(_, count)| 2 * count > all)
     {
         Some((rank, count)) => {
-            format!("The late rank in collectives: {rank}, in {count} of {steps} steps")
+            format!("Late ranks: rank {rank} is the latest in {count} of {all} steps")
         }
-        None => "The late rank in collectives".into(),
+        None => "Late ranks: no rank is the latest in most steps".into(),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use cuprof_analysis::bound::{self, Bound};
-use cuprof_analysis::model::{Gpu, Kernel, Limit, Measurement, Report};
+use cuprof_analysis::model::{Gpu, Kernel, Limit, Measurement, Rank, Report};
 use cuprof_analysis::sums::{percent, sum};
 use cuprof_analysis::units::{self, bandwidth, time};
 use cuprof_analysis::{OTHERS, OTHERS_ID};
@@ -109,13 +109,20 @@ pub fn ranks(report: &Report, per: Per) -> Table {
         return Table::default();
     }
     // Each rank has its own steps.
-    let per = match per {
-        Per::Step(steps) => Per::Step(steps / report.steps.len().max(1) as u64),
+    let step_counts = report.step_counts_by_rank();
+    let per_rank = |rank: &Rank| match per {
+        Per::Step(_) => Per::Step(step_counts.get(&rank.rank).copied().unwrap_or(1)),
         Per::Run => Per::Run,
     };
     let mut ranks: Vec<_> = report.ranks.iter().collect();
-    ranks.sort_by_key(|row| (Some(row.rank) != report.slowest_rank, row.collective_ns));
+    ranks.sort_by_key(|row| {
+        (
+            Some(row.rank) != report.slowest_rank,
+            per_rank(row).share_of(row.collective_ns),
+        )
+    });
     let rows = ranks.iter().map(|rank| {
+        let per = per_rank(rank);
         [
             Cell::count(rank.rank),
             per.time(rank.compute_ns),

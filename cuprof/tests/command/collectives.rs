@@ -6,7 +6,7 @@ use anyhow::Result;
 use fixtures::{Cuprof, Report, assert_contains, stdout_of};
 use serde_json::{Value, json};
 
-use crate::traces::{Trace, save_ranks};
+use crate::traces::{MAIN, Trace, save_ranks};
 use crate::{json_of, run, typed};
 
 /// Returns the report of ranks that each have only all-reduces. `runs` gives a rank's group, and the
@@ -56,7 +56,7 @@ fn waits_and_late_ranks_are_found_whatever_the_clocks_say() -> Result<()> {
     let late = report.rows("late_ranks");
     assert_eq!(late.len(), 20);
     for (step, rank, late_us) in [(1, 1, 3000), (18, 1, 3000), (19, 2, 2000)] {
-        let expected = json!({"step": step, "rank": rank, "late_ns": late_us * 1000, "last_in": 1, "collectives": 1});
+        let expected = json!({"trace": 0, "step": step, "rank": rank, "late_ns": late_us * 1000, "last_in": 1, "collectives": 1});
         assert_eq!(late[step], expected);
     }
     // Rank 1 waits only in the last step.
@@ -66,7 +66,7 @@ fn waits_and_late_ranks_are_found_whatever_the_clocks_say() -> Result<()> {
     );
     assert_eq!(report.0["absent_ranks"], 1);
     let text = stdout_of(&mut typed(&cuprof, "report .")?)?;
-    assert_contains(&text, "The late rank in collectives: 1, in 19 of 20 steps");
+    assert_contains(&text, "rank 1 is the latest in 19 of 20 steps");
     assert_contains(&text, "This compares 3 of the job's 4 ranks");
     Ok(())
 }
@@ -143,5 +143,71 @@ fn a_timeline_has_the_ranks_collectives_end_together() -> Result<()> {
     let end = |event: &Value| Some((event["ts"].as_f64()? + event["dur"].as_f64()?).round() as u64);
     let ends: Vec<_> = collectives.map(end).collect();
     assert_eq!((ends.len(), BTreeSet::from_iter(ends).len()), (59, 20));
+    Ok(())
+}
+
+#[test]
+fn a_regular_loop_with_ragged_ends_is_not_lined_up_a_collective_off() -> Result<()> {
+    for (seed, clock) in (0..10).zip([0, 7300].into_iter().cycle()) {
+        let report = report_of(2, |rank| {
+            let mut random = fastrand::Rng::with_seed(2 * seed + u64::from(rank));
+            let end = |index: u64| index * 9000 + random.u64(..300) + u64::from(rank) * clock;
+            ("0", (1..25).map(end).map(|end| (end - 4000, end)).collect())
+        })?;
+        let error = offsets(&report)[1].unwrap() + clock as i64;
+        assert!(error.abs() < 300, "seed {seed} is off by {error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn two_late_ranks_do_not_hide_each_other_and_noise_is_not_late() -> Result<()> {
+    let late = |starts: [u64; 3]| -> Result<Value> {
+        let report = report_of(3, |rank| ("0", vec![(starts[rank as usize], 9000)]))?;
+        let row = &report.0["late_ranks"][0];
+        Ok(json!([row["rank"], microseconds(&row["late_ns"])]))
+    };
+    assert_eq!(late([100, 5110, 5100])?, json!([1, 5010]));
+    assert_eq!(late([100, 110, 100])?, json!([null, 10]));
+    Ok(())
+}
+
+#[test]
+fn ranks_with_more_traces_or_fewer_steps_are_compared_step_for_step() -> Result<()> {
+    // Rank 1 is 3 ms late, and each rank has two traces. Rank 1's have two of the four steps.
+    let cuprof = Cuprof::new()?;
+    for (rank, cycle) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+        let mut trace = Trace::default();
+        trace.rank = Some((rank, 2));
+        for step in 0..4 - 2 * u64::from(rank) {
+            let start = cycle * 1_000_000 + step * 10_000;
+            let ready = start + 6000 + 3000 * u64::from(rank);
+            trace.step(step, (start, start + 10_000));
+            trace.kernel("gemm", MAIN, start, (start, ready));
+            trace.all_reduce("0", start + 10, (ready, start + 10_000));
+        }
+        trace.save(cuprof.folder().join(format!("{rank}-{cycle}.json")))?;
+    }
+    let report = json_of(&cuprof, "report . --json")?;
+    assert_eq!(report.column("late_ranks", "trace"), json!([0, 0, 1, 1]));
+    assert_eq!(report.rows("warnings").len(), 1, "{report}");
+    let text = stdout_of(&mut typed(&cuprof, "report .")?)?;
+    assert_contains(&text, "Ranks, in each step: the slowest is 1");
+    assert_contains(&text, "1  9.00 ms      1.00 ms");
+    assert_contains(&text, "0  6.00 ms      4.00 ms");
+    Ok(())
+}
+
+#[test]
+fn a_kineto_export_keeps_the_collectives() -> Result<()> {
+    let cuprof = Cuprof::new()?;
+    save_ranks(cuprof.folder())?;
+    stdout_of(&mut typed(&cuprof, "export . --format kineto -o out")?)?;
+    let [before, after] =
+        [".", "out"].map(|path| json_of(&cuprof, &format!("report {path} --json")));
+    let (before, after) = (before?.0, after?.0);
+    for table in ["collectives", "late_ranks"] {
+        assert_eq!(after[table], before[table]);
+    }
     Ok(())
 }

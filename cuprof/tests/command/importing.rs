@@ -188,6 +188,7 @@ fn a_cut_or_damaged_one_gives_what_is_intact() -> Result<()> {
     for (file, why) in [("cut.json", "cut short"), ("damaged.json", "at line")] {
         let report = json_of(&cuprof, &format!("{file} --json"))?;
         report.assert_incomplete(why);
+        assert_eq!(report.0["findings"], json!([]));
         assert_eq!(report.row("kernels", "relu_grad")?["count"], 2);
     }
     json_of(&cuprof, "cut.json.gz --json")?.assert_incomplete("cut short");

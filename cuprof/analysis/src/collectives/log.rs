@@ -35,6 +35,13 @@ pub struct Operation {
     pub group: Option<String>,
 }
 
+impl Operation {
+    /// Returns whether all ranks have the same part. A sender or a root can finish early.
+    pub fn is_symmetric(&self) -> bool {
+        !matches!(&*self.name, "send_recv" | "broadcast" | "reduce")
+    }
+}
+
 /// One run of a collective's kernel.
 #[derive(Clone, Debug)]
 pub struct Run {

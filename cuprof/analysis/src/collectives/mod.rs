@@ -4,8 +4,10 @@
 //! So once the ranks' clocks agree, the time before the last start is a wait.
 
 mod clocks;
+mod late_ranks;
 mod log;
 mod rows;
+mod votes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,8 +15,9 @@ use cuprof_format::MICROSECOND;
 
 use crate::model::{Process, Report};
 use clocks::Reference;
+use late_ranks::LateRanks;
 pub use log::{Log, Logger};
-use rows::{LateRanks, Rows};
+use rows::Rows;
 
 /// The ends of one collective can differ by half of its shorter run, and by this much more.
 const END_TOLERANCE: u64 = 100 * MICROSECOND;
@@ -27,6 +30,7 @@ struct Interval {
     start: i64,
     end: i64,
     signature: u64,
+    is_symmetric: bool,
     rank: u32,
     /// The indexes of the process, and of the run in that process's log.
     process: u32,
@@ -70,7 +74,7 @@ pub fn fill(report: &mut Report) {
     intervals.sort_unstable_by_key(|run| (run.signature, run.end, run.rank));
 
     // The rows have a wait for each run that is found on another rank.
-    let (mut rows, mut late_ranks) = (Rows::new(report), LateRanks::default());
+    let (mut rows, mut late_ranks) = (Rows::new(report), LateRanks::new(report));
     let mut rest = &intervals[..];
     while !rest.is_empty() {
         let collective;
@@ -142,6 +146,7 @@ fn runs_by_rank(report: &Report) -> BTreeMap<u32, Vec<Interval>> {
                 start: wall_time(run.start),
                 end: wall_time(run.end),
                 signature: run.signature(),
+                is_symmetric: run.operation.is_symmetric(),
                 rank,
                 process,
                 run: index,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::Interval;
 use super::log::Run;
-use crate::model::{Collective, LateRank, Process, Report};
+use crate::model::{Collective, Process, Report};
 use crate::steps::number_at;
 use crate::sums::add;
 
@@ -78,56 +78,5 @@ fn add_run(row: &mut Collective, duration: u64, wait: Option<u64>) {
         row.matched += 1;
         add(row.wait_ns.get_or_insert(0), wait);
         add(row.transfer_ns.get_or_insert(0), duration - wait);
-    }
-}
-
-/// How late one rank was in one step.
-#[derive(Clone, Copy, Debug, Default)]
-struct Lateness {
-    time: u64,
-    collectives: u64,
-}
-
-/// The keys are a step's number, and then a rank.
-#[derive(Debug, Default)]
-pub struct LateRanks(BTreeMap<Option<usize>, BTreeMap<u32, Lateness>>);
-
-impl LateRanks {
-    /// Takes the runs of one collective on several ranks. Its step is that of its lowest rank.
-    pub fn add(&mut self, report: &Report, collective: &[Interval]) {
-        let mut runs = collective.to_vec();
-        runs.sort_by_key(|run| run.start);
-        let ([.., next_to_last, last], Some(lowest)) =
-            (&runs[..], runs.iter().min_by_key(|run| run.rank))
-        else {
-            return;
-        };
-        let process = &report.processes[lowest.process as usize];
-        let step = number_at(
-            &process.steps,
-            process.collectives.runs[lowest.run as usize].start,
-        );
-        let lateness = self
-            .0
-            .entry(step)
-            .or_default()
-            .entry(last.rank)
-            .or_default();
-        add(&mut lateness.time, last.start.abs_diff(next_to_last.start));
-        lateness.collectives += 1;
-    }
-
-    pub fn finish(self) -> Vec<LateRank> {
-        let row = |(step, ranks): (_, BTreeMap<u32, Lateness>)| {
-            let (&rank, latest) = ranks.iter().max_by_key(|(_, lateness)| lateness.time)?;
-            Some(LateRank {
-                step,
-                rank,
-                late_ns: latest.time,
-                last_in: latest.collectives,
-                collectives: ranks.values().map(|lateness| lateness.collectives).sum(),
-            })
-        };
-        self.0.into_iter().filter_map(row).collect()
     }
 }

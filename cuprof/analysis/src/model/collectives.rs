@@ -24,10 +24,13 @@ pub struct Collective {
 /// The rank that held the others up most in one step.
 #[derive(Clone, Debug, Serialize)]
 pub struct LateRank {
+    /// Which of its rank's traces or processes the step is in, counted from 0 in the order of time.
+    pub trace: usize,
     /// This is `None` for the collectives that are in no step.
     pub step: Option<usize>,
-    pub rank: u32,
-    /// How long all the other ranks waited for this one.
+    /// This is `None` if all ranks were on time.
+    pub rank: Option<u32>,
+    /// How long after the first rank this one started the step's collectives, added up.
     pub late_ns: u64,
     /// How many of the step's collectives this rank started last.
     pub last_in: u64,

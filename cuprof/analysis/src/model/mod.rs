@@ -23,7 +23,7 @@ use crate::collectives::Log;
 use crate::gpu_names::GpuNames;
 use crate::name::Name;
 use crate::steps::Step;
-use crate::sums::sum;
+use crate::sums::{add, sum};
 pub use crate::totals::idle::IdleCause;
 use crate::totals::kernels::KernelKey;
 pub use crate::totals::stack_times::{StackTime, TimeUse};
@@ -95,7 +95,18 @@ impl Report {
         sum(self.steps.iter().map(|steps| steps.count))
     }
 
-    /// Returns the mean time of those steps.
+    /// Returns how many steps each rank has.
+    pub fn step_counts_by_rank(&self) -> HashMap<u32, u64> {
+        let mut counts = HashMap::new();
+        for steps in &self.steps {
+            if let Some(rank) = self.processes[steps.process].rank {
+                add(counts.entry(rank).or_default(), steps.count);
+            }
+        }
+        counts
+    }
+
+    /// Returns the mean time of all processes' steps.
     pub fn step_ns(&self) -> u64 {
         let times = self
             .steps

@@ -5,6 +5,7 @@ pub mod findings;
 pub mod gpu_numbers;
 pub mod memory;
 pub mod ranks;
+pub mod separate_runs;
 pub mod slowest;
 pub mod step_findings;
 pub mod warnings;

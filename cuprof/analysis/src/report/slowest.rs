@@ -16,7 +16,7 @@ const COUNT_TOLERANCE_PERCENT: f64 = 10.0;
 const MIN_SLOWER_KERNELS: usize = 3;
 
 /// What is known of one rank, summed over its processes and GPUs.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Evidence<'a> {
     row: Rank,
     collectives: u64,
@@ -45,13 +45,34 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    /// Returns the evidence as if the rank had done `factor` times as much.
+    fn scaled(&self, factor: f64) -> Self {
+        let mut scaled = self.clone();
+        let Rank {
+            compute_ns,
+            collective_ns,
+            ..
+        } = &mut scaled.row;
+        let totals = [
+            compute_ns,
+            collective_ns,
+            &mut scaled.collectives,
+            &mut scaled.span,
+        ];
+        for total in totals.into_iter().chain(scaled.kernel_times.values_mut()) {
+            *total = (*total as f64 * factor) as u64;
+        }
+        scaled
+    }
+
     fn kernel_time(&self) -> u64 {
         sum([self.row.compute_ns, self.row.collective_ns])
     }
 }
 
-/// Fills in the report's ranks, and its slowest rank.
-pub fn compare_ranks(report: &mut Report) {
+/// Fills in the report's ranks, and its slowest rank. In a report of steady steps, ranks can have
+/// different numbers of those, and so are compared step for step.
+pub fn compare_ranks(report: &mut Report, is_steady: bool) {
     let mut ranks: BTreeMap<u32, Evidence> = BTreeMap::new();
     for gpu in &report.gpus {
         let process = &report.processes[gpu.process];
@@ -62,7 +83,17 @@ pub fn compare_ranks(report: &mut Report) {
             evidence.add(gpu, start.unwrap_or(0));
         }
     }
-    let all: Vec<&Evidence> = ranks.values().collect();
+    let step_counts = report.step_counts_by_rank();
+    let most_steps = step_counts.values().copied().max().unwrap_or(0);
+    let factor = |rank| match step_counts.get(rank) {
+        Some(&steps) if is_steady => most_steps as f64 / steps as f64,
+        _ => 1.0,
+    };
+    let scaled = ranks
+        .iter()
+        .map(|(rank, evidence)| evidence.scaled(factor(rank)));
+    let scaled: Vec<_> = scaled.collect();
+    let all: Vec<&Evidence> = scaled.iter().collect();
     report.slowest_rank = if all.iter().all(|rank| rank.collectives > 0) {
         waits_least(all)
     } else {

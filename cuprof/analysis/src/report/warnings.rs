@@ -139,9 +139,9 @@ fn processes(pids: &[String]) -> String {
 }
 
 fn problems_of(process: &Process, recording: &Recording) -> Vec<String> {
-    let has_file_ended = recording.end.is_some();
+    let has_cuprof_finished = recording.end.is_some() && !recording.is_imported();
     let mut problems = process.problems.clone();
-    if !process.is_finished && has_file_ended {
+    if !process.is_finished && has_cuprof_finished {
         problems.push(
             "it was killed or crashed, or called exec, before it had sent its last records".into(),
         );
@@ -150,7 +150,7 @@ fn problems_of(process: &Process, recording: &Recording) -> Vec<String> {
         Some(count @ 1..) => problems.push(format!(
             "{count} records were dropped, as they came faster than they could be written"
         )),
-        None if problems.is_empty() && has_file_ended && !recording.is_imported() => {
+        None if problems.is_empty() && has_cuprof_finished => {
             problems.push("CUPTI did not say how many records it dropped".into())
         }
         _ => {}

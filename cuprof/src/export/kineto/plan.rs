@@ -5,9 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use cuprof_analysis::model::{Gpu, Report};
-use cuprof_format::{ApiDetail, MICROSECOND, SECOND};
-
-use super::steps::STEP_PREFIX;
+use cuprof_format::{ApiDetail, MICROSECOND, PROFILER_STEP_PREFIX, SECOND};
 
 /// Kineto counts time from the last multiple of this period, a quarter of a year, since 1970. HTA
 /// takes all ranks to count from the same moment, and so they do even if each is exported alone.
@@ -102,7 +100,8 @@ fn distinct_ranks(report: &Report, warnings: &mut Vec<String>) -> BTreeMap<usize
 /// Once any trace has steps, HTA drops all GPU activity that has no call, and all of a rank that has
 /// no steps. So either every trace gets steps, or none does.
 fn has_steps(report: &Report, warnings: &mut Vec<String>) -> bool {
-    let has_own_steps = (report.ranges.iter()).any(|range| range.name.starts_with(STEP_PREFIX));
+    let has_own_steps =
+        (report.ranges.iter()).any(|range| range.name.starts_with(PROFILER_STEP_PREFIX));
     let is_in_steps = |gpu: &&Gpu| {
         let (process, (start, end)) = (&report.processes[gpu.process], gpu.span);
         report.recordings[process.recording].api != Some(ApiDetail::None)

@@ -6,9 +6,6 @@
 
 use cuprof_analysis::join::Launch;
 
-/// A step's annotation is called this, followed by the step's number.
-pub const STEP_PREFIX: &str = "ProfilerStep#";
-
 #[derive(Clone, Copy, Debug)]
 pub struct HostStep {
     pub number: usize,

@@ -8,12 +8,15 @@ use anyhow::Result;
 use cuprof_analysis::join::{Activity, Item, MAX_LAUNCHES};
 use cuprof_analysis::{Name, Recent, steps};
 use cuprof_format::symbol::Demangled;
-use cuprof_format::{Call, Direction, Event, GpuActivity, Task};
+use cuprof_format::{
+    Call, CollectiveCall, Direction, Event, GpuActivity, Label, PROFILER_STEP_PREFIX, Task,
+};
+use serde_json::json;
 
 use super::Written;
 use super::json::{JsonWriter, TraceEvent, Track};
 use super::plan::Plan;
-use super::steps::{HostStep, HostSteps, STEP_PREFIX};
+use super::steps::{HostStep, HostSteps};
 use crate::export::sink::Origin;
 
 /// Steps get a track of their own, as they need not nest with a thread's ranges. No thread has this id.
@@ -83,9 +86,7 @@ impl<W: Write> Trace<W> {
             }
             Item::RangeEnd {
                 range, is_selected, ..
-            } if is_selected => {
-                self.write_annotation(name, range.label.thread, event.start, event.duration)
-            }
+            } if is_selected => self.write_range(name, &range.label, event),
             Item::Mark(mark) => self.write_annotation(name, mark.thread, event.start, None),
             _ => Ok(()),
         }
@@ -151,7 +152,14 @@ impl<W: Write> Trace<W> {
         let (category, name) = match gpu.task {
             Task::Kernel(kernel) => {
                 let symbol = origin.process.name(kernel.name);
-                let demangle = || Name::new(Demangled::of(symbol).declaration);
+                // An imported symbol is a declaration already, which demangling would only cut.
+                let demangle = || {
+                    if origin.recording.is_imported() {
+                        Name::new(symbol)
+                    } else {
+                        Name::new(Demangled::of(symbol).declaration)
+                    }
+                };
                 declaration = (self.declarations.get_or_insert_with(kernel.name, demangle)).clone();
                 ("kernel", &*declaration)
             }
@@ -188,8 +196,20 @@ impl<W: Write> Trace<W> {
         Ok(track)
     }
 
+    fn write_range(&mut self, name: &str, label: &Label, event: &Event) -> Result<()> {
+        let (pid, tid) = (self.pid, label.thread);
+        self.write(&TraceEvent {
+            category: "user_annotation",
+            name,
+            track: Track { pid, tid },
+            start: event.start,
+            duration: event.duration,
+            arguments: &CollectiveCall::of(label).map_or(String::new(), collective_arguments),
+        })
+    }
+
     fn write_step(&mut self, step: HostStep) -> Result<()> {
-        let name = format!("{STEP_PREFIX}{}", step.number);
+        let name = format!("{PROFILER_STEP_PREFIX}{}", step.number);
         self.write_annotation(&name, STEPS_THREAD, step.start, Some(step.end - step.start))
     }
 
@@ -232,6 +252,14 @@ impl<W: Write> Trace<W> {
             arguments: &format!(r#""correlation":{}"#, u64::from(u32::MAX) + 1),
         })
     }
+}
+
+/// cuprof keeps only a collective's size, so its elements are bytes.
+fn collective_arguments(call: CollectiveCall) -> String {
+    let (operation, bytes, group) = (json!(call.operation), json!(call.bytes), json!(call.group));
+    format!(
+        r#""Collective name":{operation},"In msg nelems":{bytes},"dtype":"Byte","Process Group Name":{group}"#
+    )
 }
 
 fn activity_arguments(event: &Event, gpu: GpuActivity) -> Result<String, fmt::Error> {
