@@ -34,6 +34,8 @@ pub enum Subject {
     /// This is an index into the report's processes.
     Process(usize),
     Rank(u32),
+    /// This says which of a rank's traces or processes is meant, counted from 0 in the order of time.
+    Trace(usize),
     /// This is a time by the clock of the row's process.
     At(u64),
     /// This is how the name of a counter's track starts.

@@ -51,6 +51,9 @@ export async function readModel(summary, elements) {
   for (const coverage of coverages) addProcess(model, known(groups.get(coverage.group)), coverage);
   model.groups.sort((a, b) => Number(!a.process) - Number(!b.process) || compare(a.name, b.name));
   model.processes = model.groups.flatMap((group) => group.process ?? []);
+  for (const ofRank of Map.groupBy(model.processes, (process) => process.rank).values()) {
+    ofRank.sort((a, b) => a.offset - b.offset).forEach((process, trace) => (process.trace = trace));
+  }
   model.rows = model.groups.flatMap((group) => group.tracks).flatMap((track) => track.rows);
   model.rows.forEach((row, number) => (row.number = number));
   return model;

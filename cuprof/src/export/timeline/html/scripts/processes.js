@@ -59,7 +59,7 @@ export function addProcess(model, group, coverage) {
   );
 
   const name = rank === null ? `process ${pid}` : `rank ${rank}`;
-  group.process = { index, name, rank, offset, steps, typicalStep, untraced, lacksSomeRecords };
+  group.process = { index, trace: 0, name, rank, offset, steps, typicalStep, untraced, lacksSomeRecords };
 }
 
 /** @param {PageStep[]} steps @param {number} offset @param {Loop} [loop] @returns {Step[]} */

@@ -44,6 +44,7 @@ export function fitsLabel(query, label) {
 export function fitsGroup(query, { process }) {
   return (
     (query.process === undefined || process?.index === query.process) &&
+    (query.trace === undefined || process?.trace === query.trace) &&
     (query.rank === undefined || process?.rank === query.rank)
   );
 }

@@ -20,6 +20,7 @@ interface Query {
   causes?: string[];
   process?: number;
   rank?: number;
+  trace?: number;
   /** This and `at` say which of the matches to go to. */
   step?: number;
   at?: number;
@@ -213,6 +214,8 @@ interface Step extends Interval {
 
 interface Process {
   index: number | null;
+  /** This is the number of earlier processes that have the same rank. */
+  trace: number;
   name: string;
   rank: number | null;
   offset: number;
