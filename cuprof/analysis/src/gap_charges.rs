@@ -27,6 +27,7 @@ impl GapCharges {
             number: 0,
         };
         let totals = ProcessTotals::new(recording, process, key, &Totals::default());
+        // Like the reading of the steady steps, this one looks for no steps and no collectives.
         Self(totals.for_steady_steps())
     }
 

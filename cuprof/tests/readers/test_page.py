@@ -80,7 +80,7 @@ def test_from_a_finding_to_its_line_and_back(cuprof, page):
 
     page.press("Lines", "#details")
     assert page.driver.switch_to.active_element.get_property("textContent") == line
-    assert page.is_in_sight("tr[aria-current=true]")
+    assert page.is_in_sight("#panel tr[aria-current=true]")
     page.press("Starved", "#details")
     assert page.driver.switch_to.active_element.text == "Starved"
 
@@ -264,7 +264,7 @@ def test_a_click_holds_a_gap(cuprof, page):
     page.drag([page.point(0.5, STREAM_Y)]).hover(page.point(0.05, STREAM_Y))
     assert page.text("#tooltip strong") == "first"
     assert page.text("#details h2") == "Idle for 8.00 ms"
-    assert page.text("#details .part") == "8.00 ms: the host was busy outside CUDA"
+    assert page.text("#details li.part") == "8.00 ms: the host was busy outside CUDA"
     assert page.facts()["ended by"] == "second"
     assert page.picture().crop(between) != before
 
@@ -470,7 +470,7 @@ def test_a_late_rank_leads_to_its_collective(cuprof, page):
         files.append(story.save(cuprof.folder / f"{rank}.cuprof"))
     latest = max(cuprof.report(*files)["late_ranks"], key=lambda row: row["late_ns"])
     page.open(cuprof.export("html", *files))
-    page.click(page.section("The late rank").find_element(By.CSS_SELECTOR, "td"))
+    page.click(page.section("Late ranks").find_element(By.CSS_SELECTOR, "td"))
     facts = page.facts()
     assert facts["track"].startswith("rank 1") and facts["collective"] == "all_reduce"
     assert (facts["step"], facts["duration"]) == (str(latest["step"]), "4.00 ms")
@@ -541,8 +541,12 @@ def test_time_that_the_flags_left_out_is_marked(cuprof, page):
 
 
 def test_the_tables_and_the_axis_agree_with_several_files(cuprof, page):
-    early = Story(pid=1).launch(0, 10).kernel("early", 20, 3 * 10**9)
-    late = Story(pid=2, started=2 * 10**9).launch(0, 10).kernel("before", 20, 10**8)
+    early = Story(pid=1, started=10**18).launch(0, 10).kernel("early", 20, 3 * 10**9)
+    late = (
+        Story(pid=2, started=10**18 + 2 * 10**9)
+        .launch(0, 10)
+        .kernel("before", 20, 10**8)
+    )
     late.launch(5 * 10**8, 5 * 10**8 + 10).kernel("after", 5 * 10**8 + 20, 6 * 10**8)
     files = [
         early.save(cuprof.folder / "a.cuprof"),
@@ -659,7 +663,7 @@ def test_a_million_kernels_can_be_followed_down_to_one(page, million):
 
 def test_names_stay_text(cuprof, page):
     page.open(cuprof.export("html", hostile(cuprof.folder / "made.cuprof")))
-    assert [row["name"] for row in page.table("Kernels")] == HOSTILE_NAMES
+    assert [row["name"] for row in page.table("NVTX ranges")] == HOSTILE_NAMES
     page.hover(page.point(1500 / 8900, STREAM_Y))
     assert page.text("#tooltip strong").startswith("</script>")
     page.click(page.section("Kernels").find_elements(By.CSS_SELECTOR, "td button")[1])
