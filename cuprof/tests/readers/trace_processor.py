@@ -28,7 +28,7 @@ def query(trace, *statements):
         request = requests.msg.add(request=RPC.TPM_QUERY_STREAMING)
         request.query_args.sql_query = statement
     responses = subprocess.check_output(
-        [NODE, Path(__file__).with_suffix(".js"), PERFETTO],
+        [NODE, Path(__file__).with_suffix(".cjs"), PERFETTO],
         input=requests.SerializeToString(),
     )
 

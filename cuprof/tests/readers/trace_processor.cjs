@@ -1,5 +1,5 @@
 // Runs Perfetto's trace processor as its web page would, in a worker.
-// Usage: node trace_processor.js FOLDER < REQUESTS > RESPONSES
+// Usage: node trace_processor.cjs FOLDER < REQUESTS > RESPONSES
 
 const { readFileSync } = require("node:fs");
 const { runInNewContext } = require("node:vm");
