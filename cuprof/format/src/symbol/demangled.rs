@@ -102,6 +102,7 @@ fn demangle(symbol: &str) -> Option<(String, String)> {
 
 /// Returns a declaration's qualified name, which is between its return type and its parameters.
 fn declared_name(declaration: &str) -> Option<&str> {
+    let is_name = |name: &&str| name.starts_with(is_in_identifier) || name.starts_with(ANONYMOUS);
     let (mut depth, mut end) = (0, None);
     // Going backwards, the parameters come first. A return type can have any operator in it.
     for (index, character) in declaration.strip_suffix(')')?.char_indices().rev() {
@@ -110,12 +111,12 @@ fn declared_name(declaration: &str) -> Option<&str> {
             (')' | '>', ..) => depth += 1,
             ('(' | '<', ..) => depth -= 1,
             (' ', 0, Some(end)) => {
-                return Some(&declaration[index + 1..end]).filter(|name| !name.is_empty());
+                return Some(&declaration[index + 1..end]).filter(is_name);
             }
             _ => {}
         }
     }
-    Some(&declaration[..end?]).filter(|name| !name.is_empty())
+    Some(&declaration[..end?]).filter(is_name)
 }
 
 #[derive(Default)]
@@ -155,6 +156,7 @@ mod tests {
                 "void k<void a::f<int>()::{lambda()#1}, void const*>()",
                 "k<f<int>()::{lambda()#1}, void const*>",
             ),
+            ("@SUM(1,1)", "@SUM(1,1)"),
             ("Memcpy (peer)", "Memcpy (peer)"),
         ] {
             assert_eq!(Demangled::of(symbol).short, short);
