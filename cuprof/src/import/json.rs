@@ -1,7 +1,5 @@
 //! Reads a trace's JSON, one event at a time.
 
-use std::cell::Cell;
-use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -9,15 +7,14 @@ use std::path::Path;
 use cuprof_analysis::Progress;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
-use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::IgnoredAny;
 
 use super::event::TraceEvent;
 use super::header::Header;
+use super::scanner::{Fault, Scanner};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const BUFFER_BYTES: usize = 64 << 10;
-/// The most text that one event, or one other field of the trace, may have.
-const MAX_VALUE_BYTES: usize = 16 << 20;
 /// A trace has one of these keys near its start.
 const FIRST_KEYS: [&str; 3] = ["\"traceEvents\"", "\"schemaVersion\"", "\"ph\""];
 const START_BYTES: u64 = 4096;
@@ -43,14 +40,8 @@ fn start_of(path: &Path) -> Option<String> {
 
 /// Returns the file's text as UTF-8. PyTorch sometimes writes names that are not valid in that.
 pub fn open<'a>(path: &Path, progress: Progress<'a>) -> io::Result<impl Read + use<'a>> {
-    let file = Watched {
-        source: File::open(path)?,
-        on_read: |count| {
-            progress(count as u64);
-            Ok(())
-        },
-    };
-    let mut file = BufReader::with_capacity(BUFFER_BYTES, file);
+    let file = File::open(path)?;
+    let mut file = BufReader::with_capacity(BUFFER_BYTES, Watched { file, progress });
     let bytes: Box<dyn Read> = if file.fill_buf()?.starts_with(&GZIP_MAGIC) {
         Box::new(MultiGzDecoder::new(file))
     } else {
@@ -63,91 +54,64 @@ pub fn open<'a>(path: &Path, progress: Progress<'a>) -> io::Result<impl Read + u
     Ok(decoder.build(bytes))
 }
 
-/// Fills in `header`, and calls `on_event` until that returns false. After an error, the header and
-/// the events before the error's place have still been given.
+/// Fills in `header`, and calls `on_event` until that returns false. After a fault, the header and
+/// the events before the fault's place have still been given.
 pub fn parse(
     text: impl Read,
     header: &mut Header,
-    on_event: impl FnMut(TraceEvent) -> bool,
-) -> serde_json::Result<()> {
-    let value_bytes = &Cell::new(0);
-    let text = Watched {
-        source: text,
-        on_read: |count| {
-            value_bytes.set(value_bytes.get() + count);
-            if value_bytes.get() > MAX_VALUE_BYTES {
-                return Err(io::Error::other("a value has over 16 MiB"));
-            }
-            Ok(())
-        },
-    };
-    let mut json =
-        serde_json::Deserializer::from_reader(BufReader::with_capacity(BUFFER_BYTES, text));
-    let mut document = Document {
-        header,
-        on_event,
-        value_bytes,
-    };
-    document.deserialize(&mut json)?;
-    json.end()
-}
-
-/// A reader that tells a function how much each read gave.
-struct Watched<R, F> {
-    source: R,
-    on_read: F,
-}
-
-impl<R: Read, F: FnMut(usize) -> io::Result<()>> Read for Watched<R, F> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.source.read(buffer)?;
-        (self.on_read)(count)?;
-        Ok(count)
-    }
-}
-
-/// Visits a trace, which is an object with a list of events. The oldest traces are only that list.
-struct Document<'a, F> {
-    header: &'a mut Header,
-    on_event: F,
-    /// How much has been read since the latest value ended.
-    value_bytes: &'a Cell<usize>,
-}
-
-impl<'de, F: FnMut(TraceEvent) -> bool> DeserializeSeed<'de> for &mut Document<'_, F> {
-    type Value = ();
-
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de, F: FnMut(TraceEvent) -> bool> Visitor<'de> for &mut Document<'_, F> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a list of events")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        while let Some(key) = fields.next_key::<String>()? {
+    mut on_event: impl FnMut(TraceEvent) -> bool,
+) -> Result<(), Fault> {
+    let json = &mut Scanner::new(text);
+    let mut events =
+        |json: &mut Scanner<_>| each_item(json, *b"[]", |json| Ok(on_event(json.value()?)));
+    // The oldest traces are only a list of events.
+    let is_whole = if json.peek()? == Some(b'[') {
+        events(json)?
+    } else {
+        each_item(json, *b"{}", |json| {
+            let key: String = json.value()?;
+            json.expect(b':')?;
             match &*key {
-                "traceEvents" => fields.next_value_seed(&mut *self)?,
-                key if Header::KEYS.contains(&key) => self.header.set(key, &fields.next_value()?),
-                _ => drop(fields.next_value::<IgnoredAny>()?),
+                "traceEvents" => return events(json),
+                key if Header::KEYS.contains(&key) => header.set(key, &json.value()?),
+                _ => drop(json.value::<IgnoredAny>()?),
             }
-            self.value_bytes.set(0);
-        }
-        Ok(())
+            Ok(true)
+        })?
+    };
+    if is_whole && json.peek()?.is_some() {
+        return Err(json.invalid(0, "more text follows the trace's end"));
     }
+    Ok(())
+}
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut events: A) -> Result<(), A::Error> {
-        while let Some(event) = events.next_element()? {
-            if !(self.on_event)(event) {
-                return Err(de::Error::custom("the reader has stopped"));
-            }
-            self.value_bytes.set(0);
+/// Calls `take_item` for each item between the brackets. Returns false as soon as that does.
+fn each_item<R: Read>(
+    json: &mut Scanner<R>,
+    [opening, closing]: [u8; 2],
+    mut take_item: impl FnMut(&mut Scanner<R>) -> Result<bool, Fault>,
+) -> Result<bool, Fault> {
+    json.expect(opening)?;
+    while !json.accept(closing)? {
+        if !take_item(json)? {
+            return Ok(false);
+        } else if json.peek()? != Some(closing) {
+            json.expect(b',')?;
         }
-        Ok(())
+    }
+    Ok(true)
+}
+
+/// A file that reports how much each read gives.
+struct Watched<'a> {
+    file: File,
+    progress: Progress<'a>,
+}
+
+impl Read for Watched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        (self.progress)(count as u64);
+        Ok(count)
     }
 }

@@ -14,6 +14,7 @@ mod json;
 mod libraries;
 mod python;
 mod recording;
+mod scanner;
 mod sorter;
 mod span;
 mod threads;

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::span::Span;
 
 /// A run ends when its spans take this much memory.
-const RUN_BYTES: usize = 16 << 20;
+const RUN_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Default)]
 pub struct Sorter {

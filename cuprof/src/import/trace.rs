@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::event::{Key, TraceEvent, whole_number};
 use super::header::Header;
+use super::scanner::Fault;
 use super::sorter::Sorter;
 use super::span::{Span, SpanKind};
 use super::{TEMPORARY_FILE_ERROR, json};
@@ -60,9 +61,9 @@ impl Trace {
     }
 
     /// Refuses a trace that has nothing to report, and notes what any other lacks.
-    fn check(&mut self, error: Option<serde_json::Error>) -> Result<()> {
+    fn check(&mut self, fault: Option<Fault>) -> Result<()> {
         let is_pytorchs = self.has_operators || self.has_calls || self.profiler_times.is_some();
-        match error.map(|error| describe(&error)) {
+        match fault {
             Some(fault) if self.has_gpu_work => {
                 (self.problems).push(format!("the trace {fault}. What comes before was read\n\
                      A trace is not in the order of time, so any step can lack work. The idle times can be too long, and there are no findings."));
@@ -163,13 +164,5 @@ impl Trace {
             let name = text_within(name.as_bytes(), MAX_LABEL_BYTES);
             self.thread_names.insert((pid, thread as u32), name);
         }
-    }
-}
-
-fn describe(error: &serde_json::Error) -> String {
-    if error.is_eof() || error.io_error_kind() == Some(std::io::ErrorKind::UnexpectedEof) {
-        "is cut short".into()
-    } else {
-        format!("has a fault ({error})")
     }
 }

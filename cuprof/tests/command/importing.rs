@@ -231,7 +231,7 @@ fn what_cannot_be_read_is_explained() -> Result<()> {
     stdout_of(&mut typed(&cuprof, "export a.json -o chrome.json")?)?;
     for (arguments, why) in [
         ("config.json", "no trace of torch.profiler"),
-        ("text.json", "expected value at line 1"),
+        ("text.json", "invalid at line 1"),
         ("list.json", "expected an event"),
         ("early.json", "is cut short, and has no GPU events"),
         ("cpu.json", "ProfilerActivity.CUDA"),
