@@ -1,5 +1,6 @@
 """Ten million events."""
 
+import json
 import os
 import subprocess
 import time
@@ -41,6 +42,17 @@ def test_kineto_streams(cuprof, recording):
     )
     run(command, counter.stdin)
     assert int(counter.communicate()[0]) == 5_000_000
+
+
+def test_a_trace_larger_than_the_memory_is_imported(cuprof, recording):
+    trace, out = cuprof.folder / "trace.json", cuprof.folder / "report.json"
+    flags = ["--format", "kineto", "--to", "7.5s", "-o", trace]
+    run(cuprof.command("export", recording, *flags), None)
+    assert trace.stat().st_size > 256 << 20
+    with open(out, "w") as file:
+        run(cuprof.command("report", "--json", trace), file)
+    trace.unlink()
+    assert json.loads(out.read_text())["gpus"][0]["kernels"] == 1_500_000
 
 
 def test_parquet_has_them_all(cuprof, recording):
