@@ -42,8 +42,8 @@ pub fn collectives(report: &Report, part: &Report, per: Per) -> Table {
         "count",
         "total",
         "mean",
-        "wait",
-        "transfer",
+        "mean wait",
+        "mean transfer",
         "size",
         "<operation",
     ];
@@ -52,8 +52,8 @@ pub fn collectives(report: &Report, part: &Report, per: Per) -> Table {
     if part.collectives.iter().any(|row| row.matched > 0) {
         table.remove_column("mean");
     } else {
-        table.remove_column("wait");
-        table.remove_column("transfer");
+        table.remove_column("mean wait");
+        table.remove_column("mean transfer");
     }
     table
 }

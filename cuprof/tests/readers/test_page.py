@@ -695,3 +695,19 @@ def test_a_comparison_has_a_page(cuprof, page):
     assert set(page.texts("#panel h2")) == set(
         re.findall(r"\n\n(\S.*)\n  ", result.stdout)
     )
+
+
+def test_no_figure_is_cut_or_covered_on_a_narrow_screen(cuprof, page):
+    page.open(cuprof.export("html", STARVED), width=400, height=800)
+    hidden = page.run("""
+        const cells = [...document.querySelectorAll("#panel td")];
+        const isHidden = (cell) => {
+            cell.scrollIntoView({ block: "center" });
+            const { right, top, height } = cell.getBoundingClientRect();
+            return !cell.contains(document.elementFromPoint(right - 2, top + height / 2));
+        };
+        const overflows = (box) => box.scrollWidth > box.clientWidth;
+        const boxes = [...document.querySelectorAll("#panel .scroller")];
+        return [cells.length > 100, cells.filter(isHidden).length, boxes.filter(overflows).length];
+    """)
+    assert hidden == [True, 0, 0]

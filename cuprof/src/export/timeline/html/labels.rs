@@ -9,7 +9,7 @@ use cuprof_analysis::join::Range;
 use cuprof_analysis::model::Source;
 use cuprof_analysis::{Recent, collective_name};
 use cuprof_format::symbol::{self, Kind};
-use cuprof_format::{CollectiveCall, Frame, Process, SourceFiles, Task};
+use cuprof_format::{CollectiveCall, Frame, FrameKind, Process, SourceFiles, Task};
 use serde_json::{Value, json};
 
 use crate::export::memo::Numbering;
@@ -136,8 +136,10 @@ impl Labels {
             .clone();
         let frames: Vec<&Frame> = process.stacks.frames(stack).collect();
         let own = attribution::own_frames(&frames);
+        // Among the user's own frames, the label of a backward pass shows where the forward ones start.
+        let is_own = |frame: &Frame| own.contains(&frame) || frame.kind == FrameKind::Backward;
         let frames: Vec<u64> = (frames.iter().rev())
-            .map(|frame| self.frame(frame, own.contains(frame)))
+            .map(|frame| self.frame(frame, is_own(frame)))
             .collect();
         let line = (attribution.frame.as_ref()).map(|frame| self.frame(frame, attribution.is_own));
         let number = self.number(&json!({

@@ -98,7 +98,9 @@ function describeGap(model, held) {
   /** @type {HTMLElement[]} */
   const elements = [make("ol", {}, ...items)];
   if (parts.length > 1)
-    elements.push(note(`The gap's ${parts.length} parts are drawn from the largest, and not in the order of time.`));
+    elements.push(note(`The gap's ${parts.length} parts are drawn largest first, and not in the order of time.`));
+  if (labelOf(model, held).stack)
+    elements.push(note("A gap's line can come from a sample in another step, so trust totals more than one gap."));
   if (held.row.track.group.process?.lacksSomeRecords)
     elements.push(warning("Records are missing, so work may have run here."));
   if (model.summary.isMeasured) elements.push(note("Measuring takes time, so the gap may not be the program's own."));
@@ -211,7 +213,7 @@ function describeStack({ frames }) {
     });
     return make("ol", {}, ...items);
   };
-  const own = frames.filter((frame) => frame.isOwn || frame.name === "backward");
+  const own = frames.filter((frame) => frame.isOwn);
   const all = make(
     "details",
     { open: own.length === 0 },

@@ -36,8 +36,12 @@ export function showAnswers(model) {
     byId("findings").append(make("div", { className: "finding" }, claim, place, note(advice)));
     return { title, subject, button };
   });
-  if (findings.length === 0) byId("findings").append(make("p", {}, "cuprof found none of the faults that it knows."));
-  if (warnings.length === 0) byId("findings").append(note("Nothing was lost."));
+  if (findings.length === 0) byId("findings").append(make("p", {}, "There are no findings."));
+  if (warnings.length === 0) byId("findings").append(note("Nothing was lost: the recording has every event."));
+  if (model.summary.isMeasured)
+    byId("findings").append(
+      note("Measuring held the program up, so its idle time and its calls' times are not its own."),
+    );
 
   return (span) => {
     const fitting = shown.filter(({ subject }) => fitsLabel(subject, labelOf(model, span)));

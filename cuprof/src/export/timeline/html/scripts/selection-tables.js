@@ -1,4 +1,4 @@
-// The tables of a selected stretch. Their figures are those of `cuprof report --from --to --whole-run`.
+// The tables of a selected stretch. They count work as `cuprof report --from --to --whole-run` does.
 
 import { propertyOf } from "#query";
 import { coveredTime, isWork } from "#rows";
@@ -57,7 +57,7 @@ function gpus(model, selection) {
     });
   });
   const footnote =
-    "Idle time is between a GPU's first work and its last. Time with no data is neither busy nor idle. Clear the selection for the report's other tables.";
+    "This table cuts work at the selection's edges, while the others count each piece of work where it starts. Time with no data, or before a GPU's first work or after its last, is neither busy nor idle. Clear the selection for the report's other tables.";
   return { ...table("GPU time", ["busy", "idle", "in use", "no data", "<GPU"], rows), footnote };
 }
 
@@ -111,12 +111,14 @@ function kernels(totals) {
   const all = only(totals, "kernel");
   const busy = timeOf(all);
   const rows = groupBy(all, (label) => [label.name]).map(({ key, members, time }) => {
+    const { title } = members[0].label;
+    const isShortForm = key.split("<")[0].endsWith(title.split("<")[0]);
     return [
       countCell(members),
       timeCell(time),
       shareCell(time, busy),
       longestCell(members),
-      textCell(key, { kernel: key }),
+      textCell(isShortForm ? key : `${title}: ${key}`, { kernel: key }),
     ];
   });
   return table("Kernels", ["count", "total", "share", "longest", "<name"], rows);

@@ -71,6 +71,11 @@ export class TableView {
     return this.table.headings[column].startsWith("<");
   }
 
+  /** @param {number} column */
+  #headingText(column) {
+    return this.table.headings[column].replace(/^</, "");
+  }
+
   /** @param {HTMLElement} head @param {number} column */
   #heading(head, column) {
     const element = make("th", { className: this.#isLeft(column) ? "left" : "" });
@@ -81,7 +86,7 @@ export class TableView {
       this.#rows.sort((a, b) => (ascends ? 1 : -1) * compareCells(a[column], b[column]));
       this.#fill();
     };
-    const text = this.table.headings[column].replace(/^</, "");
+    const text = this.#headingText(column);
     if (text) element.append(link(text, sort));
     return element;
   }
@@ -108,6 +113,7 @@ export class TableView {
       const content =
         query && column === linked ? make("button", { className: "link", title: cell.text }, cell.text) : cell.text;
       const element = make("td", { className: this.#isLeft(column) ? "left" : "" }, content);
+      element.dataset.heading = this.#headingText(column);
       decorate?.(element, cell, column);
       return element;
     });
