@@ -26,7 +26,10 @@ fn main() -> io::Result<()> {
     link("-lc");
     // mold cannot read this script, and defines its symbols anyway.
     if !env::var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("mold")) {
-        link(concat!(env!("CARGO_MANIFEST_DIR"), "/init_array.ld"));
+        // Cargo remembers this path, so it must not lead into a checkout that can be moved.
+        let script = folder.join("init_array.ld");
+        fs::write(&script, include_str!("init_array.ld"))?;
+        link(&script.to_string_lossy());
     }
     link("-Wl,-e,_start");
     // Our threads and handlers outlive a `dlclose`.

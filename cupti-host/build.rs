@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    let script = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join("exports.map");
+    let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
+    let script = folder.join("exports.map");
     fs::write(&script, "{ global: cu*; local: *; };\n")?;
     let script = format!("--version-script={}", script.display());
     // With `-Bsymbolic`, the library's own calls stay inside it, though the command has the same names.
@@ -20,8 +21,9 @@ fn main() -> io::Result<()> {
         println!("cargo::rustc-link-arg-bins={argument}");
     }
     if !env::var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("mold")) {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../cuprof/init_array.ld");
-        println!("cargo::rustc-link-arg-bins={script}");
+        let script = folder.join("init_array.ld");
+        fs::write(&script, include_str!("../cuprof/init_array.ld"))?;
+        println!("cargo::rustc-link-arg-bins={}", script.display());
     }
     println!("cargo::rerun-if-changed=build.rs");
     Ok(())
