@@ -7,7 +7,7 @@ use fixtures::{Cuprof, Report, assert_contains, stdout_of};
 use serde_json::{Value, json};
 
 use crate::traces::{MAIN, Trace, save_ranks};
-use crate::{json_of, run, typed};
+use crate::{json_of, scripted, typed};
 
 /// Returns the report of ranks that each have only all-reduces. `runs` gives a rank's group, and the
 /// times of its all-reduces.
@@ -120,7 +120,12 @@ fn what_is_not_known_is_null() -> Result<()> {
 
 #[test]
 fn nccls_payload_gives_a_recording_its_sizes() -> Result<()> {
-    let (_, report) = run(&[], "init all-reduce 4096 all-reduce 4096 all-reduce 64")?;
+    let (cuprof, script) = (
+        Cuprof::new()?,
+        "init all-reduce 4096 all-reduce 4096 all-reduce 64",
+    );
+    stdout_of(&mut scripted(&cuprof, &[], script)?)?;
+    let report = cuprof.report(&["--range", "ncclAllReduce"])?;
     report.assert_whole();
     assert_eq!(report.column("collectives", "bytes"), json!([4096, 64]));
     assert_eq!(report.column("collectives", "count"), json!([2, 1]));

@@ -286,8 +286,9 @@ def test_the_tables_of_a_selection_are_the_reports(cuprof, page, recording):
         ("Kernels", "kernels", "name"),
         ("Blocked", "calls", "function"),
     ]:
+        # A kernel's label can come before its name, as in the report's table.
         shown = {
-            row[name]: (int(row["count"]), nanoseconds(row["total"]))
+            row[name].split(": ")[-1]: (int(row["count"]), nanoseconds(row["total"]))
             for row in page.table(title)
         }
         assert shown == {

@@ -14,8 +14,8 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use cuprof_format::{
-    Allocation, Call, Counts, Event, EventKind, Faults, GpuActivity, Place, Process, Recording,
-    Role, Task,
+    Allocation, Call, CollectiveCall, Counts, Event, EventKind, Faults, GpuActivity, Place,
+    Process, Recording, Role, Task,
 };
 
 use crate::filter::Filter;
@@ -342,7 +342,10 @@ fn find_ranges(
     wanted: &str,
     times: &IntervalSet,
 ) -> Result<IntervalSet> {
-    let is_wanted = |range: &Rc<Range>| *range.label.text == *wanted || *range.name == *wanted;
+    let is_wanted = |range: &Rc<Range>| {
+        let collective = CollectiveCall::of(&range.label).map(|call| call.operation);
+        collective.unwrap_or(&range.label.text) == wanted || *range.name == *wanted
+    };
     let (mut open, mut found) = (OpenRanges::new(process), Vec::new());
     for event in recording.events(process).read_ahead() {
         open.follow(process, &event);
