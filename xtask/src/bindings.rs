@@ -12,7 +12,7 @@ use syn::{Field, ForeignItem, Ident, Item, Type, Visibility};
 use crate::generated::Generated;
 
 /// The few driver functions that a profiler needs for itself.
-const DRIVER_FUNCTIONS: [&str; 16] = [
+const DRIVER_FUNCTIONS: [&str; 17] = [
     "cuInit",
     "cuDriverGetVersion",
     "cuGetErrorName",
@@ -29,15 +29,17 @@ const DRIVER_FUNCTIONS: [&str; 16] = [
     "cuMemsetD8_v2",
     "cuGraphCreate",
     "cuGraphDestroy",
+    "cuLibraryGetModule",
 ];
 
 /// The argument structs that callbacks decode, and what an NVTX client or tool needs.
-const EXTRA_TYPES: [&str; 10] = [
+const EXTRA_TYPES: [&str; 11] = [
     r"cu(da)?Launch(Cooperative)?Kernel(ExC?)?(_v\d+)?_params",
     r"cu(da)?Memcpy(HtoD|DtoH|DtoD|Peer)?(Async)?(_v\d+)?_params",
     r"cu(Mem|daM)[Aa]lloc(Managed|Host|Async|FromPoolAsync)?(_v\d+)?_params",
     r"cu(Mem|da)(HostAlloc|Free|FreeHost|FreeAsync)(_v\d+)?_params",
     r"cuMem(Create|Release|Map|Unmap|RetainAllocationHandle)_params",
+    r"cuLibrary(GetKernel|EnumerateKernels)_params",
     r"nvtx(Domain)?(Mark|Range|Create|NameOsThread)\w*_params",
     r"Nvtx(ExportTable|Callback)\w+",
     r"nvtx(Message|Payload|Color)Type_t",

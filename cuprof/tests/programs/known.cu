@@ -219,18 +219,20 @@ bool loadAndUnloadModule() {
 }
 
 // A library's module is loaded inside the first launch of its kernel.
-bool launchFromNewLibrary() {
+bool launchFromNewLibrary(bool throughDriver) {
     void *library, *kernel, *none = nullptr;
     return callDriver("cuLibraryLoadData", &library, EMPTY_PTX, none, none, 0, none, none, 0) &&
            callDriver("cuLibraryGetKernel", &kernel, library, "nothing") &&
-           !cudaLaunchKernel(kernel, 1, 1, nullptr) &&
+           (throughDriver ? callDriver("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, none, none, none)
+                          : !cudaLaunchKernel(kernel, 1, 1, nullptr)) &&
            !cudaStreamSynchronize(nullptr) && callDriver("cuLibraryUnload", library);
 }
 
-void windowsUnderLoads(int windows, bool isLazy) {
+void windowsUnderLoads(int windows, std::string loader) {
     finish();
     windowsBeside(windows, [&] {
-        if (cudaSetDevice(0) || !(isLazy ? launchFromNewLibrary() : loadAndUnloadModule())) abort();
+        if (cudaSetDevice(0)) abort();
+        if (!(loader == "module" ? loadAndUnloadModule() : launchFromNewLibrary(loader == "driver-launch"))) abort();
     });
 }
 
@@ -396,7 +398,7 @@ int main(int count, char **words) {
     else if (mode == "occupancy") occupancy();
     else if (mode == "profiler-calls") profilerCalls();
     else if (mode == "windows-under-graphs") windowsUnderGraphs(atoi(words[2]));
-    else if (mode == "windows-under-loads") windowsUnderLoads(atoi(words[2]), count > 3);
+    else if (mode == "windows-under-loads") windowsUnderLoads(atoi(words[2]), words[3]);
     else if (mode == "slowly") slowly(atoi(words[2]));
     else if (mode == "prompted") prompted();
     else if (mode == "steady") steady(atoi(words[2]), atoi(words[3]), count > 4);

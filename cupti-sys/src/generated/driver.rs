@@ -22,6 +22,7 @@ functions! {
     pub fn cuCtxPushCurrent_v2(ctx: CUcontext) -> CUresult;
     pub fn cuCtxPopCurrent_v2(pctx: *mut CUcontext) -> CUresult;
     pub fn cuCtxSynchronize() -> CUresult;
+    pub fn cuLibraryGetModule(pMod: *mut CUmodule, library: CUlibrary) -> CUresult;
     pub fn cuMemAlloc_v2(dptr: *mut CUdeviceptr, bytesize: usize) -> CUresult;
     pub fn cuMemFree_v2(dptr: CUdeviceptr) -> CUresult;
     pub fn cuMemsetD8_v2(dstDevice: CUdeviceptr, uc: ::core::ffi::c_uchar, N: usize) -> CUresult;

@@ -597,10 +597,28 @@ pub struct CUctx_st {
 pub type CUcontext = *mut CUctx_st;
 #[repr(C)]
 #[derive(Debug)]
+pub struct CUmod_st {
+    _unused: [u8; 0],
+}
+pub type CUmodule = *mut CUmod_st;
+#[repr(C)]
+#[derive(Debug)]
 pub struct CUfunc_st {
     _unused: [u8; 0],
 }
 pub type CUfunction = *mut CUfunc_st;
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUlib_st {
+    _unused: [u8; 0],
+}
+pub type CUlibrary = *mut CUlib_st;
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUkern_st {
+    _unused: [u8; 0],
+}
+pub type CUkernel = *mut CUkern_st;
 #[repr(C)]
 #[derive(Debug)]
 pub struct CUevent_st {
@@ -13434,6 +13452,40 @@ impl Default for cuLaunchKernelEx_params_st {
     }
 }
 pub type cuLaunchKernelEx_params = cuLaunchKernelEx_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuLibraryGetKernel_params_st {
+    pub pKernel: *mut CUkernel,
+    pub library: CUlibrary,
+    pub name: *const ::core::ffi::c_char,
+}
+impl Default for cuLibraryGetKernel_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuLibraryGetKernel_params = cuLibraryGetKernel_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuLibraryEnumerateKernels_params_st {
+    pub kernels: *mut CUkernel,
+    pub numKernels: ::core::ffi::c_uint,
+    pub lib: CUlibrary,
+}
+impl Default for cuLibraryEnumerateKernels_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuLibraryEnumerateKernels_params = cuLibraryEnumerateKernels_params_st;
 pub const CUPTI_CHECKPOINT_OPT_NONE: CUpti_CheckpointOptimizations =
     CUpti_CheckpointOptimizations(0);
 pub const CUPTI_CHECKPOINT_OPT_TRANSFER: CUpti_CheckpointOptimizations =

@@ -217,6 +217,8 @@ structs! {
     cuMemFreeAsync_params_st { dptr hStream }
     cuMemAllocFromPoolAsync_params_st { dptr bytesize pool hStream }
     cuLaunchKernelEx_params_st { config f kernelParams extra }
+    cuLibraryGetKernel_params_st { pKernel library name }
+    cuLibraryEnumerateKernels_params_st { kernels numKernels lib }
     CUpti_Checkpoint { structSize ctx reserveDeviceMB reserveHostMB allowOverwrite optimizations pPriv }
     CUpti_PCSamplingStallReason { pcSamplingStallReasonIndex samples }
     CUpti_PCSamplingPCData { size cubinCrc pcOffset functionIndex pad functionName stallReasonCount stallReason correlationId }

@@ -29,6 +29,12 @@ impl<'a> Call<'a> {
             Api::Runtime => runtime(self),
         }
     }
+
+    /// Returns the library from which this call has just given the program a `CUkernel`, or several.
+    pub(crate) fn library_of_new_kernels(&self) -> Option<CUlibrary> {
+        let has_succeeded = self.api() == Api::Driver && self.return_code() == Some(0);
+        has_succeeded.then(|| library(self)).flatten()
+    }
 }
 
 impl fmt::Debug for Call<'_> {
@@ -154,6 +160,14 @@ fn virtual_memory(call: &Call) -> Option<VirtualMemory> {
             VirtualMemory::Map { handle: p.handle, address: p.ptr, bytes: p.size as u64 },
         CUPTI_DRIVER_TRACE_CBID_cuMemUnmap: cuMemUnmap_params =>
             VirtualMemory::Unmap { address: p.ptr, bytes: p.size as u64 },
+    }
+}
+
+#[rustfmt::skip]
+fn library(call: &Call) -> Option<CUlibrary> {
+    by_function! { CUpti_driver_api_trace_cbid(call.callback_id()), p of call;
+        CUPTI_DRIVER_TRACE_CBID_cuLibraryGetKernel: cuLibraryGetKernel_params => p.library,
+        CUPTI_DRIVER_TRACE_CBID_cuLibraryEnumerateKernels: cuLibraryEnumerateKernels_params => p.lib,
     }
 }
 

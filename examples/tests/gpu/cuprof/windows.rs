@@ -164,15 +164,17 @@ fn windows_end_while_another_thread_launches_graphs() -> Result<()> {
 }
 
 fn windows_open_and_end_while_another_thread_loads_modules() -> Result<()> {
-    let mut runs = vec![&["windows-under-loads", "100"][..]];
+    let mut runs = vec![&["windows-under-loads", "100", "module"][..]];
     // Libraries came with CUDA 12.
     if Library::load()?.version().major() >= 12 {
-        runs.push(&["windows-under-loads", "100", "lazily"]);
+        runs.push(&["windows-under-loads", "100", "runtime-launch"]);
+        runs.push(&["windows-under-loads", "300", "driver-launch"]);
     }
     for arguments in runs {
         let report = record(&["--profiler-api"], arguments)?.0.report(&[])?;
-        assert_eq!(report.column("processes", "windows"), json!([100]));
-        assert_eq!(report.row("kernels", "tick")?["count"], 100, "{report}");
+        let windows: u64 = arguments[1].parse()?;
+        assert_eq!(report.column("processes", "windows"), json!([windows]));
+        assert_eq!(report.row("kernels", "tick")?["count"], windows, "{report}");
     }
     Ok(())
 }
