@@ -23,6 +23,9 @@ use crate::nvtx::payload::layout::Layout;
 /// The ids that a tool gives to schemas start here. A program may choose a lower one itself.
 static NEXT_SCHEMA_ID: AtomicU64 = AtomicU64::new(1 << 32);
 
+/// The versions of the extension that lay their schemas out as [`Layout`] expects. NCCL has the older one.
+const KNOWN_VERSIONS: [u32; 2] = [0x0103, NVTX_EXT_PAYLOAD_COMPATID];
+
 type Payloads = *const nvtxPayloadData_t;
 
 /// Fills in the functions of the payload extension, and leaves other extensions alone.
@@ -41,8 +44,7 @@ pub unsafe fn fill_in<H: Handler>(module: &nvtxExtModuleInfo_t) {
         (NVTX3EXT_CBID_nvtxRangeStartPayload, start::<H> as _),
         (NVTX3EXT_CBID_nvtxRangeEndPayload, end::<H> as _),
     ];
-    // Another version of the extension may lay its schemas out differently.
-    if u32::from(module.compatId) == NVTX_EXT_PAYLOAD_COMPATID {
+    if KNOWN_VERSIONS.contains(&module.compatId.into()) {
         functions.push((
             NVTX3EXT_CBID_nvtxPayloadSchemaRegister,
             register_schema as _,
