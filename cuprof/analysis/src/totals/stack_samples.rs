@@ -63,9 +63,19 @@ impl StackSamples {
         thread: u32,
         surroundings: Surroundings,
     ) -> Vec<(u32, f64)> {
-        let mut shares = self.shares(gap, thread);
-        if let Some(main) = self.main_thread.filter(|_| shares.is_empty()) {
-            shares = self.shares(gap, main);
+        // A thread can leave a stack and come back between two samples. It did so if it launched from
+        // another stack, and then the run says nothing of a gap that is too short to hold a sample.
+        let (start, end) = gap;
+        let skips_gap = |run: &Run| {
+            let is_around = run.start < start && end < run.end;
+            is_around && end - start < StackSample::PERIOD && Some(run.stack) != surroundings.1
+        };
+        let mut shares = self.shares(gap, |run| run.thread == thread && !skips_gap(run));
+        if let Some(main) = self
+            .main_thread
+            .filter(|&main| main != thread && shares.is_empty())
+        {
+            shares = self.shares(gap, |run| run.thread == main);
         }
         match shares.first() {
             Some(&(stack, _)) => self.latest.insert(surroundings, stack),
@@ -74,11 +84,11 @@ impl StackSamples {
         shares
     }
 
-    fn shares(&self, (start, end): (u64, u64), thread: u32) -> Vec<(u32, f64)> {
+    fn shares(&self, (start, end): (u64, u64), counts: impl Fn(&Run) -> bool) -> Vec<(u32, f64)> {
         let first = self.runs.partition_point(|run| run.latest_end < start);
         let mut times = BTreeMap::new();
         for run in self.runs.range(first..).take_while(|run| run.start <= end) {
-            if run.thread == thread && run.end >= start {
+            if counts(run) && run.end >= start {
                 let overlap = run.end.min(end) - run.start.max(start);
                 add(
                     times.entry(run.stack).or_default(),

@@ -233,6 +233,41 @@ fn a_host_in_a_collective_waits_for_another_rank() -> Result<()> {
 }
 
 #[test]
+fn a_short_gap_between_two_samples_of_one_line_is_not_that_lines() -> Result<()> {
+    let mut program = Program::default();
+    for _ in 0..21 {
+        // The samples before and after a step's kernels both find the host loading data.
+        let times = (program.now + 1000, program.now + 31_000);
+        let story = (program.story).add(times, EventKind::StackSample(StackSample::new(MAIN)));
+        story.events.last_mut().unwrap().stack = Some(0);
+        program.pause(26_000).run("embed", 100).run("norm", 100);
+        program.pause(400).run("product", 1000).run("loss", 3400);
+    }
+    let events = program.story.events.iter_mut();
+    let launches = events.filter(|event| matches!(event.kind, EventKind::Call(_)));
+    for (launch, stack) in launches.zip((1..5).cycle()) {
+        launch.stack = Some(stack);
+    }
+    for id in 0..5 {
+        let frame = Frame::new(FrameKind::Python, "main");
+        let frame = with!(frame; file: Some("/my/train.py".into()), line: Some(9 + id));
+        let node = StackNode {
+            id,
+            caller: None,
+            frame: id,
+        };
+        (program.story.metadata).extend([Metadata::Frame { id, frame }, Metadata::Stack(node)]);
+    }
+    let report = program.report()?;
+    let idle = report.rows("idle").iter().take(2);
+    let idle: Vec<_> = idle
+        .map(|row| json!([row["cause"], row["idle_ns"].as_u64().unwrap() / 1_000_000]))
+        .collect();
+    assert_eq!(idle, [json!(["host", 20 * 26]), json!(["launches", 8])]);
+    Ok(())
+}
+
+#[test]
 fn the_causes_add_up_to_the_idle_time() -> Result<()> {
     for seed in 0..30 {
         let mut random = fastrand::Rng::with_seed(seed);
