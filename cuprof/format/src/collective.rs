@@ -45,6 +45,17 @@ impl<'a> CollectiveCall<'a> {
             Self::new(operation, bytes.and_then(|bytes| bytes.parse().ok()), group)
         })
     }
+
+    /// Returns what nested ranges say together, given from the outermost. Each field comes from the
+    /// first range that has it.
+    pub fn of_nested(labels: impl IntoIterator<Item = &'a Label>) -> Option<Self> {
+        let calls = labels.into_iter().filter_map(Self::of);
+        calls.reduce(|outer, inner| Self {
+            operation: outer.operation,
+            bytes: outer.bytes.or(inner.bytes),
+            group: outer.group.or(inner.group),
+        })
+    }
 }
 
 impl fmt::Display for CollectiveCall<'_> {

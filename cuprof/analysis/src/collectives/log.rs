@@ -91,9 +91,9 @@ impl Logger {
             return;
         }
         let ranges = launch.iter().flat_map(|launch| launch.ranges.iter());
-        let calls = ranges.filter_map(|range| CollectiveCall::of(&range.label));
-        let called = calls.clone().next().map(|call| call.operation);
-        let group = calls.clone().find_map(|call| call.group);
+        let call = CollectiveCall::of_nested(ranges.map(|range| &range.label));
+        let called = call.map(|call| call.operation);
+        let group = call.and_then(|call| call.group);
         let key = FxBuildHasher.hash_one((symbol, called, group));
         let operation = self.operations.get_or_insert_with(key, || {
             let (name, group) = (operation_name(called, symbol), group.map(String::from));
@@ -103,7 +103,7 @@ impl Logger {
             start: event.start,
             end: event.end(),
             operation: operation.clone(),
-            bytes: calls.clone().find_map(|call| call.bytes),
+            bytes: call.and_then(|call| call.bytes),
         });
     }
 }

@@ -71,13 +71,13 @@ impl Labels {
 
     pub fn in_context(&mut self, label: u64, process: &Process, context: Context) -> u64 {
         let ranges = context.ranges.into_iter().flat_map(|ranges| ranges.iter());
-        let mut collective_calls = ranges.filter_map(|range| CollectiveCall::of(&range.label));
+        let collective_call = CollectiveCall::of_nested(ranges.map(|range| &range.label));
         let key = ContextKey {
             label,
             stack: context.stack,
             ranges: context.ranges.map(|ranges| self.ranges(ranges)),
             device: context.device,
-            collective_bytes: collective_calls.clone().find_map(|call| call.bytes),
+            collective_bytes: collective_call.and_then(|call| call.bytes),
         };
         if let Some(&known) = self.of_process.in_context.get(&key) {
             return known;
@@ -96,7 +96,7 @@ impl Labels {
         };
         let collective = match context.task {
             Some(Task::Kernel(kernel)) if symbol::is_collective(process.name(kernel.name)) => {
-                let called = collective_calls.next().map(|call| call.operation);
+                let called = collective_call.map(|call| call.operation);
                 let operation = collective_name(called, process.name(kernel.name));
                 Some(json!({ "operation": operation, "bytes": key.collective_bytes }))
             }
