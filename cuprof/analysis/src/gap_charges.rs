@@ -2,11 +2,12 @@
 
 use cuprof_format::{Event, Process, Recording};
 
+use crate::attribution::Attributions;
 use crate::join::{Item, Selection};
-use crate::process::ProcessTotals;
-use crate::totals::Totals;
-use crate::totals::graphs::ProcessKey;
+use crate::kernel_symbols::KernelSymbols;
+use crate::totals::gap_finder::{Found, GapFinder};
 pub use crate::totals::idle::Charge;
+use crate::totals::idle::NextWork;
 
 /// A part of the gap that starts at `gap_start`. The parts of a gap add up to its length.
 #[derive(Clone, Copy, Debug)]
@@ -16,19 +17,21 @@ pub struct GapCharge {
     pub charge: Charge,
 }
 
-/// Follows one process's items with the report's own accounts, so that the two agree.
+/// Follows one process's items with the report's own finder of gaps, so that the two agree.
 #[derive(Debug)]
-pub struct GapCharges(ProcessTotals);
+pub struct GapCharges {
+    finder: GapFinder,
+    kernel_symbols: KernelSymbols,
+    attributions: Attributions,
+}
 
 impl GapCharges {
-    pub fn new(recording: &Recording, process: &Process) -> Self {
-        let key = ProcessKey {
-            recording: 0,
-            number: 0,
-        };
-        let totals = ProcessTotals::new(recording, process, key, &Totals::default());
-        // Like the reading of the steady steps, this one looks for no steps and no collectives.
-        Self(totals.for_steady_steps())
+    pub fn new(recording: &Recording) -> Self {
+        Self {
+            finder: GapFinder::new(recording),
+            kernel_symbols: KernelSymbols::default(),
+            attributions: Attributions::default(),
+        }
     }
 
     /// Takes every item of the join, selected or not. Returns the charges of the gaps that it ends.
@@ -39,8 +42,29 @@ impl GapCharges {
         event: &Event,
         item: Item,
     ) -> Vec<GapCharge> {
-        self.0.gap_charges = Some(Vec::new());
-        self.0.add(process, selection, event, item);
-        self.0.gap_charges.take().unwrap_or_default()
+        let mut charges = Vec::new();
+        match item {
+            Item::Call { call, .. } => self.finder.accounts.add_call(process, event, call),
+            Item::StackSample(sample) => self.finder.accounts.samples.add(event, sample),
+            Item::Gpu(activity) => {
+                let symbol = self.kernel_symbols.of_task(process, activity.gpu.task);
+                let next = NextWork {
+                    activity,
+                    is_first_run: symbol.is_some_and(|symbol| symbol.uses == 1),
+                };
+                let stacks = (process, &mut self.attributions);
+                (self.finder).add_work(stacks, selection, event, next, |found| {
+                    if let Found::Charge { gap_start, charge } = found {
+                        charges.push(GapCharge {
+                            device: activity.gpu.device,
+                            gap_start,
+                            charge,
+                        });
+                    }
+                });
+            }
+            _ => {}
+        }
+        charges
     }
 }

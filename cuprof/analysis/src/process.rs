@@ -10,7 +10,6 @@ use crate::analysis::Analysis;
 use crate::attribution::Attributions;
 use crate::collectives::Logger;
 use crate::files::Reading;
-use crate::gap_charges::GapCharge;
 use crate::gpu_names::GpuNames;
 use crate::join::{Activity, Consumer, Item, Outcome, Selection};
 use crate::kernel_symbols::KernelSymbols;
@@ -22,11 +21,11 @@ use crate::steps::{self, Step, StepFinder, Work};
 use crate::sums::sum;
 use crate::totals::Totals;
 use crate::totals::explanations::MeasuredLaunches;
-use crate::totals::gap_causes::Cause;
+use crate::totals::gap_finder::{Found, GapFinder};
 use crate::totals::gaps::Gaps;
 use crate::totals::gpus::Gpu;
 use crate::totals::graphs::{GraphKey, ProcessKey};
-use crate::totals::idle::{IdleAccounts, NextWork};
+use crate::totals::idle::NextWork;
 use crate::totals::kernels::KernelKey;
 use crate::totals::stack_times::{StackTimes, TimeUse};
 
@@ -44,10 +43,8 @@ pub struct ProcessTotals {
     totals: Totals,
     gpus: BTreeMap<u8, Gpu>,
     gaps: Gaps,
-    idle: IdleAccounts,
+    gap_finder: GapFinder,
     stack_times: StackTimes,
-    /// Each charge of idle time is listed here too, unless this is `None`.
-    pub gap_charges: Option<Vec<GapCharge>>,
     /// This is `None` if no steps are looked for.
     step_finder: Option<StepFinder>,
     /// This is `None` if collectives are not compared between ranks.
@@ -86,9 +83,8 @@ impl ProcessTotals {
             totals: empty.clone(),
             gpus: BTreeMap::new(),
             gaps: Gaps::default(),
-            idle: IdleAccounts::default(),
+            gap_finder: GapFinder::new(recording),
             stack_times: StackTimes::default(),
-            gap_charges: None,
             step_finder: steps::can_be_found(recording).then(|| StepFinder::new(process)),
             collectives: recording.duty().is_none().then(Logger::default),
             thread_names: model::ThreadNames::default(),
@@ -121,7 +117,7 @@ impl ProcessTotals {
         match item {
             Item::Call { call, is_selected } => {
                 self.gaps.add_call(event, call.name);
-                self.idle.add_call(process, event, call);
+                self.gap_finder.accounts.add_call(process, event, call);
                 if is_selected {
                     self.add_call(process, event, call);
                 }
@@ -134,13 +130,11 @@ impl ProcessTotals {
                     (self.totals.measurements).add(&symbol, &kernel, process.readings(counts));
                 }
                 let is_first_run = self.add_activity(process, event, activity);
-                if event.duration.is_some() {
-                    let next = NextWork {
-                        activity,
-                        is_first_run,
-                    };
-                    self.add_idle_time_before(process, selection, event, next);
-                }
+                let next = NextWork {
+                    activity,
+                    is_first_run,
+                };
+                self.add_idle_time_before(process, selection, event, next);
             }
             Item::RangeStart(range) => self.totals.ranges.add_example(&range.name),
             Item::RangeEnd {
@@ -162,7 +156,7 @@ impl ProcessTotals {
                 }
             }
             Item::ThreadName(label) => self.thread_names.insert(label),
-            Item::StackSample(sample) => self.idle.samples.add(event, sample),
+            Item::StackSample(sample) => self.gap_finder.accounts.samples.add(event, sample),
             Item::Mark(_) | Item::Memory { .. } | Item::MemoryLevel(..) => {}
         }
     }
@@ -246,52 +240,20 @@ impl ProcessTotals {
         event: &Event,
         next: NextWork,
     ) {
-        let activity = next.activity;
-        let (device, interval) = (activity.gpu.device, activity.interval);
-        let gpu = self.gpus.entry(device).or_default();
-        let is_within_interval = interval.is_some() && gpu.last_interval == interval;
-        gpu.last_interval = interval;
-        if let Some(wait) = gpu
-            .history
-            .note_wait(activity)
-            .filter(|_| interval.is_some())
-        {
-            (self.stack_times).add(wait.stack, TimeUse::Wait, wait.duration);
-        }
-        if let Some(idle_since) = gpu.all.add(event.start, event.end()) {
-            let cause = Cause::of(activity, idle_since);
-            let mut add_gap = |(start, end): (u64, u64)| {
-                gpu.idle += end - start;
+        let device = next.activity.gpu.device;
+        let add = |found| match found {
+            Found::Wait(wait) => (self.stack_times).add(wait.stack, TimeUse::Wait, wait.duration),
+            Found::Gap { start, end, cause } => {
+                self.gpus.entry(device).or_default().idle += end - start;
                 self.totals.gap_causes.add(end - start, cause);
                 self.gaps.add_gap(device, start, end);
-                let stacks = (process, &mut self.attributions);
-                (self.idle).charge(stacks, &mut gpu.history, (start, end), next, |charge| {
-                    (self.stack_times).add(
-                        charge.stack,
-                        TimeUse::Idle(charge.cause),
-                        charge.duration,
-                    );
-                    if let Some(charges) = &mut self.gap_charges {
-                        charges.push(GapCharge {
-                            device,
-                            gap_start: start,
-                            charge,
-                        });
-                    }
-                });
-            };
-            for (start, end) in selection.windows.pieces(idle_since, event.start) {
-                // As a window starts, the GPU may be busy with work that was launched before it.
-                if self.has_duty && start != idle_since {
-                    continue;
-                } else if is_within_interval {
-                    add_gap((start, end));
-                } else {
-                    selection.times.pieces(start, end).for_each(&mut add_gap);
-                }
             }
-        }
-        gpu.history.note_work(event, activity);
+            Found::Charge { charge, .. } => {
+                (self.stack_times).add(charge.stack, TimeUse::Idle(charge.cause), charge.duration);
+            }
+        };
+        let stacks = (process, &mut self.attributions);
+        (self.gap_finder).add_work(stacks, selection, event, next, add);
     }
 
     /// Returns the analysis of this one process.

@@ -7,7 +7,6 @@ use cuprof_format::{Event, Process};
 use rustc_hash::FxHashMap;
 
 use super::coverage::Coverage;
-use super::idle::GpuHistory;
 use crate::kernel_symbols::KernelSymbol;
 use crate::model;
 use crate::name::Name;
@@ -18,12 +17,7 @@ const COMPARED_KERNELS: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Gpu {
-    /// Activity that is not selected keeps a GPU from being idle too.
-    pub all: Coverage,
     pub idle: u64,
-    /// Which interval of the selection the latest activity belongs to.
-    pub last_interval: Option<usize>,
-    pub history: GpuHistory,
     busy: Coverage,
     compute: Coverage,
     collective: Coverage,

@@ -4,6 +4,7 @@ pub mod calls;
 pub mod coverage;
 pub mod explanations;
 pub mod gap_causes;
+pub mod gap_finder;
 pub mod gaps;
 pub mod gpus;
 pub mod graphs;

@@ -56,7 +56,7 @@ impl<W: TraceWriter> Layout<W> {
 impl<W: TraceWriter> Sink for Layout<W> {
     fn start_process(&mut self, origin: &Origin) {
         self.has_group = false;
-        self.gaps = W::SHOWS_IDLE_TIME.then(|| GapCharges::new(origin.recording, origin.process));
+        self.gaps = W::SHOWS_IDLE_TIME.then(|| GapCharges::new(origin.recording));
     }
 
     fn observe(
