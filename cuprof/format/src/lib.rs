@@ -76,7 +76,7 @@ pub use metadata::{
 pub use peak::PeakShares;
 pub use reader::{
     Events, Faults, MAX_NAME_BYTES, MAX_RANGE_HANDOVERS, MAX_STACK_BYTES, MAX_STREAM_NAME_BYTES,
-    Process, Recording, Stacks, is_recording,
+    Process, Recording, Stacks, cut_name, is_recording,
 };
 pub use source::SourceFiles;
 pub use stack::{Frame, FrameKind, Share, StackDetail, TensorPeak};

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::io::{self, Write};
 use std::mem;
+use std::rc::Rc;
 
 use cuprof_agent::api_roles::role_of;
 use cuprof_analysis::Recent;
@@ -20,7 +21,7 @@ use super::threads::Threads;
 /// The number of the trace's one process in the recording.
 pub const PROCESS: u32 = 1;
 const EVENTS_PER_BLOCK: usize = 2048;
-/// The report would end the oldest ranges well before this many are open.
+/// Well before this many ranges are open, the report ends the oldest ones and warns of that.
 const MAX_OPEN_RANGES: usize = 1 << 20;
 const MAX_STEPS: usize = 500_000;
 
@@ -29,7 +30,7 @@ pub struct Converter<W: Write> {
     writer: Writer<W>,
     metadata: Vec<Metadata>,
     events: Vec<Event>,
-    names: Vec<Box<str>>,
+    names: Rc<[Box<str>]>,
     /// The names that the recording has been given. Those of calls have a role.
     roles: FxHashMap<u32, Role>,
     threads: Threads,
@@ -38,8 +39,9 @@ pub struct Converter<W: Write> {
     range_ends: BinaryHeap<(Reverse<u64>, u32)>,
     range_count: u32,
     step_count: usize,
-    /// The id that stands for the graph of each recent launch of one, by correlation id.
-    graph_launches: Recent<u32, u32>,
+    /// The stack of each recent launch of a graph, by correlation id.
+    graph_launches: Recent<u32, Option<u32>>,
+    /// The graphs that the recording has been given a stack for.
     graphs: BTreeSet<u32>,
     /// The time of the latest call, or start or end of a range.
     host_time: u64,
@@ -49,7 +51,7 @@ pub struct Converter<W: Write> {
 
 impl<W: Write> Converter<W> {
     /// `names` has the trace's names by their indexes.
-    pub fn new(writer: Writer<W>, names: Vec<Box<str>>) -> Self {
+    pub fn new(writer: Writer<W>, names: Rc<[Box<str>]>) -> Self {
         Self {
             writer,
             metadata: Vec::new(),
@@ -82,10 +84,7 @@ impl<W: Write> Converter<W> {
             SpanKind::Gpu(work) => self.add_work(span.lane, &work, times),
             SpanKind::Annotation(text) => self.add_annotation(thread, text, times),
             SpanKind::Step(text) => {
-                self.step_count += 1;
-                let (start, end) = times;
-                let mark = Metadata::MarkedStep { start, end };
-                (self.metadata).extend((self.step_count <= MAX_STEPS).then_some(mark));
+                self.mark_step(times);
                 self.add_annotation(thread, text, times);
             }
             SpanKind::Operator(operator) => {
@@ -138,12 +137,7 @@ impl<W: Write> Converter<W> {
         let mut event = Event::new(time, duration, correlation_id, EventKind::Call(call));
         event.stack = self.threads.stack_at(thread, start);
         if self.names[name as usize].contains("GraphLaunch") {
-            // Most traces have no ids for graphs, so the graphs that one stack launches count as one.
-            let graph = event.stack.map_or(1, |stack| stack + 2);
-            self.graph_launches.insert(correlation_id, graph);
-            if let Some(stack) = event.stack.filter(|_| self.graphs.insert(graph)) {
-                self.metadata.push(Metadata::GraphStack { graph, stack });
-            }
+            self.graph_launches.insert(correlation_id, event.stack);
         }
         self.events.push(event);
     }
@@ -170,12 +164,24 @@ impl<W: Write> Converter<W> {
             },
             GpuTask::Memset { bytes } => Task::Memset { bytes },
         };
-        let id = work.correlation_id;
-        // Ids that a trace does have are kept apart from those that stand for a stack.
-        let graph = work.graph.map(|graph| graph | 1 << 31);
-        let graph = graph.or(self.graph_launches.get(&id).copied());
+        let (id, graph) = (work.correlation_id, self.define_graph(work));
         let kind = EventKind::Gpu(GpuActivity::new(work.device, stream, graph, task));
         (self.events).push(Event::new(start, Some(end - start), id, kind));
+    }
+
+    /// Returns the id of the work's graph, if it has one. A graph gets the stack of its first launch.
+    fn define_graph(&mut self, work: &GpuWork) -> Option<u32> {
+        let Some(&stack) = self.graph_launches.get(&work.correlation_id) else {
+            return work.graph;
+        };
+        // Most traces have no ids for graphs, so the graphs that one stack launches count as one.
+        let graph = work.graph.unwrap_or(stack.map_or(1, |stack| stack + 2));
+        if let Some(stack) = stack
+            && self.graphs.insert(graph)
+        {
+            self.metadata.push(Metadata::GraphStack { graph, stack });
+        }
+        Some(graph)
     }
 
     /// Gives the recording a name at its first use. Returns the role of a call with that name.
@@ -201,6 +207,18 @@ impl<W: Write> Converter<W> {
     fn next_host_time(&mut self, time: u64) -> u64 {
         self.host_time = time.max(self.host_time.saturating_add(1));
         self.host_time
+    }
+
+    fn mark_step(&mut self, (start, end): (u64, u64)) {
+        self.step_count += 1;
+        if self.step_count <= MAX_STEPS {
+            self.metadata.push(Metadata::MarkedStep { start, end });
+        } else if self.step_count == MAX_STEPS + 1 {
+            let text = format!(
+                "the trace has over {MAX_STEPS} steps, and the later ones count as no step"
+            );
+            self.metadata.push(Metadata::Problem { text });
+        }
     }
 
     fn add_annotation(&mut self, thread: u32, text: String, times: (u64, u64)) {

@@ -1,5 +1,7 @@
 //! Follows what each of the host's threads is in: Python functions, and nodes of a backward pass.
 
+use std::rc::Rc;
+
 use cuprof_analysis::Recent;
 use cuprof_format::{Event, EventKind, Label, StackSample};
 use rustc_hash::FxHashMap;
@@ -41,7 +43,7 @@ pub struct Threads {
     pub stacks: Stacks,
     /// The samples and marks that have been made since this was last taken.
     pub events: Vec<Event>,
-    names: Vec<Box<str>>,
+    names: Rc<[Box<str>]>,
     threads: FxHashMap<u32, Thread>,
     /// The keys are sequence numbers. Several operators can have one, and the last made its node.
     forward: Recent<u64, Origin, MAX_FORWARD_OPERATORS>,
@@ -51,7 +53,7 @@ pub struct Threads {
 
 impl Threads {
     /// `names` has the trace's names by their indexes.
-    pub fn new(names: Vec<Box<str>>) -> Self {
+    pub fn new(names: Rc<[Box<str>]>) -> Self {
         Self {
             names,
             ..Self::default()

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use cuprof_analysis::Progress;
-use cuprof_format::{MAX_LABEL_BYTES, MAX_NAME_BYTES, text_within};
+use cuprof_format::{MAX_LABEL_BYTES, cut_name, text_within};
 use rustc_hash::FxHashMap;
 
 use super::event::{Key, TraceEvent, whole_number};
@@ -143,8 +143,7 @@ impl Trace {
     }
 
     fn intern(&mut self, name: &str) -> u32 {
-        let end = (0..=name.len().min(MAX_NAME_BYTES)).rfind(|&end| name.is_char_boundary(end));
-        let name = &name[..end.unwrap_or(0)];
+        let name = cut_name(name);
         if let Some(&index) = self.names.get(name) {
             return index;
         }

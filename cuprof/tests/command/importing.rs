@@ -115,6 +115,45 @@ fn a_graphs_kernels_count_as_a_graphs() -> Result<()> {
 }
 
 #[test]
+fn a_graph_keeps_the_id_that_the_trace_gives_it() -> Result<()> {
+    let mut trace = Trace::default();
+    trace.span(
+        "python_function",
+        "serve.py(7): replay",
+        MAIN,
+        (0, 300),
+        json!({}),
+    );
+    for (start, graph) in [(10, 5), (100, 5), (200, 8)] {
+        trace.call("cudaGraphLaunch", MAIN, start);
+        trace.work("kernel", "a", 7, (start + 10, start + 20));
+        trace.events.last_mut().unwrap()["args"]["graph id"] = graph.into();
+    }
+    let report = report_of(&trace)?;
+    assert_eq!(report.column("graphs", "id"), json!([5, 8]));
+    assert_eq!(report.column("graphs", "line"), json!([7, 7]));
+    Ok(())
+}
+
+#[test]
+fn steps_beyond_the_limit_get_a_warning() -> Result<()> {
+    let mut trace = Trace::default();
+    trace.kernel("k", MAIN, 0, (1, 2));
+    let step = |time| {
+        format!(r#"{{"ph":"X","cat":"cpu_op","name":"ProfilerStep#","ts":{time},"dur":1}},"#)
+    };
+    let steps: String = (0..=500_000).map(step).collect();
+    let text = json!(trace.events)
+        .to_string()
+        .replacen('[', &format!("[{steps}"), 1);
+    let cuprof = Cuprof::new()?;
+    fs::write(cuprof.folder().join("a.json"), text)?;
+    let warnings = json_of(&cuprof, "a.json --json")?.0["warnings"].to_string();
+    assert_contains(&warnings, "over 500000 steps");
+    Ok(())
+}
+
+#[test]
 fn the_order_of_its_events_does_not_matter() -> Result<()> {
     let mut trace = training();
     // Of spans with the same times, the one that is listed first is the outer one.

@@ -104,6 +104,26 @@ fn those_of_less_than_a_full_trace_have_its_totals() -> Result<()> {
 }
 
 #[test]
+fn a_real_trace_of_torch_profiler_has_its_kernels_steps_and_modules() -> Result<()> {
+    let trace = report("torch-profiler.json.gz")?;
+    trace.assert_complete_with_warning("does not say whether it lost");
+    // The trace has 100 events of kernels, whose `dur` add up to 140,291.757 µs.
+    let total = |field| {
+        let rows = trace.rows("kernels").iter();
+        rows.flat_map(|row| row[field].as_u64()).sum::<u64>()
+    };
+    assert_eq!([total("count"), total("total_ns")], [100, 140_291_757]);
+    // Its four marks of steps last 36.06 ms on average.
+    assert_eq!(trace.column("steps", "count"), json!([4]));
+    let step = trace.0["steps"][0]["mean_ns"].as_f64().unwrap();
+    assert!((step / 36.06e6 - 1.0).abs() < 0.01, "{trace}");
+    // A step has 4 forward products, 7 backward ones, and 4 sums for the biases' gradients.
+    assert_eq!(trace.row("modules", "Linear")?["kernels"], 4 * 15);
+    assert_eq!(trace.rows("lines")[0]["function"], "products");
+    Ok(())
+}
+
+#[test]
 fn a_rank_is_read_from_lightnings_variables() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let mut command = cuprof.record(&[])?;

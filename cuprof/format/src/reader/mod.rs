@@ -10,7 +10,7 @@ mod stacks;
 
 pub use events::{Events, Faults};
 pub use gzip::is_recording;
-pub use names::MAX_NAME_BYTES;
+pub use names::{MAX_NAME_BYTES, cut_name};
 pub use process::Process;
 pub use recording::{MAX_RANGE_HANDOVERS, MAX_STREAM_NAME_BYTES, Recording};
 pub use stacks::{MAX_STACK_BYTES, Stacks};

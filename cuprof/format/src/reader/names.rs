@@ -9,6 +9,12 @@ const MAX_BYTES: usize = 64 << 20;
 /// About what it takes for a process to have a name.
 const BYTES_PER_USE: usize = 48;
 
+/// Returns as much of a kernel's or a function's name as a recording keeps.
+pub fn cut_name(name: &str) -> &str {
+    let end = (0..=MAX_NAME_BYTES.min(name.len())).rfind(|&end| name.is_char_boundary(end));
+    &name[..end.unwrap_or(0)]
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Names {
     known: HashSet<Arc<str>>,
@@ -18,12 +24,12 @@ pub(super) struct Names {
 impl Names {
     /// Returns the file's one copy of `text`, or `None` once there are too many names.
     pub fn share(&mut self, text: &str) -> Option<Arc<str>> {
-        let end = (0..=MAX_NAME_BYTES.min(text.len())).rfind(|&end| text.is_char_boundary(end))?;
-        let known = self.known.get(&text[..end]).cloned();
-        self.bytes += BYTES_PER_USE + if known.is_some() { 0 } else { end };
+        let text = cut_name(text);
+        let known = self.known.get(text).cloned();
+        self.bytes += BYTES_PER_USE + if known.is_some() { 0 } else { text.len() };
         (!self.is_full()).then(|| {
             known.unwrap_or_else(|| {
-                let name = Arc::<str>::from(&text[..end]);
+                let name = Arc::<str>::from(text);
                 self.known.insert(name.clone());
                 name
             })
