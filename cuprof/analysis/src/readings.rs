@@ -39,9 +39,12 @@ pub fn read_process(reading: &Reading, recording: &Recording, key: ProcessKey) -
     let second = || read_steady(reading, recording, key, updates);
 
     // With several processes, each core has its own to read. With `--steps`, the first reading may
-    // take back steps that the second would have selected.
+    // take back steps that the second would have selected. Marked steps are sent only at the end, and
+    // on one thread the second reading can reuse the first's memory.
     let is_only_process = rayon::current_thread_index().is_none();
-    let (whole, steady) = if is_only_process && reading.filter.steps.is_none() && has_threads() {
+    let has_marked_steps = !recording.processes[&key.number].marked_steps.is_empty();
+    let can_overlap = is_only_process && reading.filter.steps.is_none() && !has_marked_steps;
+    let (whole, steady) = if can_overlap && has_threads() {
         rayon::join(first, second)
     } else {
         (first(), second())

@@ -39,10 +39,10 @@ fn start_of(path: &Path) -> Option<String> {
 }
 
 /// Returns the file's text as UTF-8. PyTorch sometimes writes names that are not valid in that.
-pub fn open<'a>(path: &Path, progress: Progress<'a>) -> io::Result<impl Read + use<'a>> {
+pub fn open<'a>(path: &Path, progress: Progress<'a>) -> io::Result<impl Read + Send + use<'a>> {
     let file = File::open(path)?;
     let mut file = BufReader::with_capacity(BUFFER_BYTES, Watched { file, progress });
-    let bytes: Box<dyn Read> = if file.fill_buf()?.starts_with(&GZIP_MAGIC) {
+    let bytes: Box<dyn Read + Send> = if file.fill_buf()?.starts_with(&GZIP_MAGIC) {
         Box::new(MultiGzDecoder::new(file))
     } else {
         Box::new(file)

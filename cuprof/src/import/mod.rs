@@ -13,6 +13,7 @@ mod header;
 mod json;
 mod libraries;
 mod python;
+mod read_ahead;
 mod recording;
 mod scanner;
 mod sorter;

@@ -123,7 +123,7 @@ impl<R: Read> Scanner<R> {
 }
 
 fn count_lines(text: &[u8]) -> usize {
-    text.iter().filter(|&&byte| byte == b'\n').count()
+    memchr::memchr_iter(b'\n', text).count()
 }
 
 /// Returns whether the error is at the end of `text`. serde_json calls a number that ends at its

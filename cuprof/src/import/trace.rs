@@ -13,7 +13,7 @@ use super::header::Header;
 use super::scanner::Fault;
 use super::sorter::Sorter;
 use super::span::{Span, SpanKind};
-use super::{TEMPORARY_FILE_ERROR, json};
+use super::{TEMPORARY_FILE_ERROR, json, read_ahead};
 
 /// The most memory that the names of kernels, of CUDA's functions and of Python's may take.
 const MAX_NAMES_BYTES: usize = 32 << 20;
@@ -50,10 +50,12 @@ impl Trace {
     pub fn read(path: &Path, progress: Progress) -> Result<Self> {
         ensure!(path.metadata()?.len() > 0, "it is empty");
         let (mut trace, mut header, mut added) = (Self::default(), Header::default(), Ok(()));
-        let parsed = json::parse(json::open(path, progress)?, &mut header, |event| {
-            added = trace.add(&event);
-            added.is_ok()
-        });
+        let parsed = read_ahead::with(json::open(path, progress)?, |text| {
+            json::parse(text, &mut header, |event| {
+                added = trace.add(&event);
+                added.is_ok()
+            })
+        })?;
         added?;
         trace.header = header;
         trace.check(parsed.err())?;
