@@ -5,8 +5,8 @@
 //! `Fault::GraphLaunchDeadlock` and `Fault::ModuleLoadDeadlock`.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{ptr, thread};
 
 use crate::callback::{Call, Callbacks};
 use crate::faults::Fault;
@@ -81,30 +81,11 @@ impl Barrier {
         let for_handler = calls.clone();
         let is_followed = |api, name: &str| hazard.includes(api, name);
         let on_entry = move |_: &Call| CallUnderWay::begin(for_handler.clone());
-        let loads_early = hazard == Hazard::ModuleLoad && Hazard::KernelLaunch.is_present();
-        let on_exit = move |call: &Call, _under_way| {
-            if loads_early {
-                load_module_of_new_kernels(call);
-            }
-        };
-        let builder = Callbacks::builder().on_call_where(is_followed, on_entry, on_exit);
+        let builder = Callbacks::builder().on_call_where(is_followed, on_entry, |_, _| {});
         Ok(Self {
             calls,
             _callbacks: builder.start_trace_guard()?,
         })
-    }
-}
-
-/// Loads a kernel's module as the program gets the `CUkernel`. Otherwise CUPTI would load it at the
-/// first `cuLaunchKernel`, before it runs any callback, where no barrier can hold the load back.
-fn load_module_of_new_kernels(call: &Call) {
-    if let Some(library) = call.library_of_new_kernels()
-        && call.context_id().is_some()
-    {
-        let mut module = ptr::null_mut();
-        // If the load fails, the program's own launch reports that.
-        // SAFETY: the program is in a call that uses the library.
-        let _ = unsafe { driver!(cuLibraryGetModule(&mut module, library)) };
     }
 }
 

@@ -8,6 +8,8 @@
 //! Only NVTX calls the functions here, with arguments that are valid by its rules.
 
 use std::ffi::c_int;
+use std::mem::offset_of;
+use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cupti_sys::*;
@@ -18,13 +20,10 @@ use super::schemas;
 use super::strings::Handle;
 use super::tables::{self, NO_RANGE};
 use crate::ffi::catch_panic;
-use crate::nvtx::payload::layout::Layout;
+use crate::nvtx::payload::layout::{Layout, NCCLS_VERSION};
 
 /// The ids that a tool gives to schemas start here. A program may choose a lower one itself.
 static NEXT_SCHEMA_ID: AtomicU64 = AtomicU64::new(1 << 32);
-
-/// The versions of the extension that lay their schemas out as [`Layout`] expects. NCCL has the older one.
-const KNOWN_VERSIONS: [u32; 2] = [0x0103, NVTX_EXT_PAYLOAD_COMPATID];
 
 type Payloads = *const nvtxPayloadData_t;
 
@@ -44,12 +43,13 @@ pub unsafe fn fill_in<H: Handler>(module: &nvtxExtModuleInfo_t) {
         (NVTX3EXT_CBID_nvtxRangeStartPayload, start::<H> as _),
         (NVTX3EXT_CBID_nvtxRangeEndPayload, end::<H> as _),
     ];
-    if KNOWN_VERSIONS.contains(&module.compatId.into()) {
-        functions.push((
-            NVTX3EXT_CBID_nvtxPayloadSchemaRegister,
-            register_schema as _,
-        ));
-    }
+    // Another version of the extension may lay its schemas out differently.
+    let register = match module.compatId.into() {
+        NCCLS_VERSION => Some(register_schema::<NCCLS_VERSION> as _),
+        NVTX_EXT_PAYLOAD_COMPATID => Some(register_schema::<NVTX_EXT_PAYLOAD_COMPATID> as _),
+        _ => None,
+    };
+    functions.extend(register.map(|function| (NVTX3EXT_CBID_nvtxPayloadSchemaRegister, function)));
     // SAFETY: the module has a segment, which has `slotCount` slots. Each function has the type
     // that NVTX gives its slot.
     unsafe {
@@ -63,13 +63,17 @@ pub unsafe fn fill_in<H: Handler>(module: &nvtxExtModuleInfo_t) {
 }
 
 /// Returns the schema's id, or 0 if there is no schema.
-unsafe extern "C" fn register_schema(
+unsafe extern "C" fn register_schema<const VERSION: u32>(
     domain: Handle,
-    schema: Option<&nvtxPayloadSchemaAttr_t>,
+    given: *const nvtxPayloadSchemaAttr_t,
 ) -> u64 {
-    let Some(schema) = schema else {
+    if given.is_null() {
         return 0;
-    };
+    }
+    let mut schema = nvtxPayloadSchemaAttr_t::default();
+    let size = offset_of!(nvtxPayloadSchemaAttr_t, extension);
+    // SAFETY: every version's struct has the fields before `extension`.
+    unsafe { ptr::copy_nonoverlapping(given.cast::<u8>(), (&raw mut schema).cast(), size) };
     let has_id = schema.fieldMask & u64::from(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID) != 0;
     let id = if has_id && schema.schemaId != 0 {
         schema.schemaId
@@ -77,7 +81,7 @@ unsafe extern "C" fn register_schema(
         NEXT_SCHEMA_ID.fetch_add(1, Ordering::Relaxed)
     };
     // SAFETY: see the top of the file.
-    schemas::add(domain, id, unsafe { Layout::new(schema) });
+    schemas::add(domain, id, unsafe { Layout::of_version(&schema, VERSION) });
     id
 }
 

@@ -10,6 +10,9 @@ use super::value::{Payload, Value};
 /// No more of a string is read, since a program's message can be of any length.
 pub const MAX_TEXT_BYTES: usize = 4 << 10;
 
+/// NCCL has this older version of NVTX's payload extension.
+pub const NCCLS_VERSION: u32 = 0x0103;
+
 /// Of an entry's flags, these bits hold its meaning for the event, and these its kind of array.
 const MEANING: u32 = 0b11 << 10;
 const ARRAY: u32 = 0b111 << 4;
@@ -67,6 +70,14 @@ impl Layout {
     ///
     /// `schema` is valid by NVTX's rules.
     pub unsafe fn new(schema: &nvtxPayloadSchemaAttr_t) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::of_version(schema, NVTX_EXT_PAYLOAD_COMPATID) }
+    }
+
+    /// # Safety
+    ///
+    /// `schema` is valid by the rules of that version of the payload extension.
+    pub unsafe fn of_version(schema: &nvtxPayloadSchemaAttr_t, version: u32) -> Self {
         let has = |field: u32| schema.fieldMask & u64::from(field) != 0;
         let mut layout = Self::default();
         if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME) {
@@ -95,7 +106,14 @@ impl Layout {
 
         let mut end_of_previous = Some(0usize);
         for entry in entries.take_while(|entry| entry.type_ != 0) {
-            let form = Form::of(entry);
+            // Some headers of the older version give a category's number to a type of another size.
+            let form = if version == NCCLS_VERSION
+                && entry.type_ == u64::from(NVTX_PAYLOAD_ENTRY_TYPE_CATEGORY)
+            {
+                Form::Unknown
+            } else {
+                Form::of(entry)
+            };
             // An offset of 0 leaves it to the tool to place the field as a C compiler would.
             let offset = match entry.offset as usize {
                 0 => end_of_previous
