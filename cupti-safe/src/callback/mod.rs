@@ -48,7 +48,7 @@ pub use arguments::{
 };
 pub use call::Call;
 pub use module::Module;
-pub(crate) use nesting::{forbids_flushing, is_in_handler, unobserved};
+pub(crate) use nesting::{for_the_caller, forbids_flushing, is_in_handler, unobserved};
 pub use notice::{Notice, Severity};
 pub use nvtx_event::{NvtxAction, NvtxEvent};
 pub use resource::{NodeType, ResourceAction, ResourceEvent};

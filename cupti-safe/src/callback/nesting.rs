@@ -10,9 +10,27 @@ use cupti_sys::*;
 const HANDLER_POLL_PERIOD: Duration = Duration::from_micros(100);
 
 thread_local! {
-    /// The domain of the event that this thread is handling.
-    static HANDLING: Cell<Option<CUpti_CallbackDomain>> = const { Cell::new(None) };
+    /// The event that this thread is handling.
+    static HANDLING: Cell<Option<Event>> = const { Cell::new(None) };
     static IS_UNOBSERVED: Cell<bool> = const { Cell::new(false) };
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Event {
+    domain: CUpti_CallbackDomain,
+    cause: Cause,
+    /// Whether the event's handler is inside [`for_the_caller`].
+    is_for_caller: bool,
+}
+
+impl Event {
+    fn new(domain: CUpti_CallbackDomain, cause: Cause) -> Self {
+        Self {
+            domain,
+            cause,
+            is_for_caller: false,
+        }
+    }
 }
 
 /// Who made the call that led to an event.
@@ -27,13 +45,29 @@ pub(super) enum Cause {
 
 /// Runs `work` as this thread's handling of an event of `domain`. `work` must not panic.
 pub(super) fn handle(domain: CUpti_CallbackDomain, work: impl FnOnce(Cause)) {
-    let outer = HANDLING.replace(Some(domain));
-    work(match outer {
+    let outer = HANDLING.get();
+    let cause = match outer {
         _ if IS_UNOBSERVED.get() => Cause::ThisCrate,
+        Some(outer) if outer.is_for_caller && domain == CUPTI_CB_DOMAIN_RESOURCE => outer.cause,
         Some(_) => Cause::Handler,
         None => Cause::Program,
-    });
+    };
+    HANDLING.set(Some(Event::new(domain, cause)));
+    work(cause);
     HANDLING.set(outer);
+}
+
+/// Runs `work` in the handler of a call, as a part of that call. So the modules that `work` loads
+/// count as the caller's. `work` must not panic.
+pub(crate) fn for_the_caller<T>(work: impl FnOnce() -> T) -> T {
+    let event = HANDLING.get();
+    HANDLING.set(event.map(|event| Event {
+        is_for_caller: true,
+        ..event
+    }));
+    let result = work();
+    HANDLING.set(event);
+    result
 }
 
 /// Waits until no other thread is running `handlers`. Inside a handler this function returns at
@@ -57,7 +91,7 @@ pub(crate) fn is_in_handler() -> bool {
 /// Returns whether this thread is where CUPTI would deadlock if asked to flush.
 pub(crate) fn forbids_flushing() -> bool {
     matches!(
-        HANDLING.get(),
+        HANDLING.get().map(|event| event.domain),
         Some(CUPTI_CB_DOMAIN_RESOURCE | CUPTI_CB_DOMAIN_SYNCHRONIZE)
     )
 }
@@ -66,7 +100,7 @@ pub(crate) fn forbids_flushing() -> bool {
 /// guard.
 pub(crate) fn unobserved<T>(work: impl FnOnce() -> T) -> T {
     struct Restore {
-        handling: Option<CUpti_CallbackDomain>,
+        handling: Option<Event>,
         was_unobserved: bool,
     }
     impl Drop for Restore {
@@ -79,6 +113,7 @@ pub(crate) fn unobserved<T>(work: impl FnOnce() -> T) -> T {
         handling: HANDLING.get(),
         was_unobserved: IS_UNOBSERVED.replace(true),
     };
-    HANDLING.set(outer.handling.or(Some(CUPTI_CB_DOMAIN_INVALID)));
+    let no_event = Event::new(CUPTI_CB_DOMAIN_INVALID, Cause::ThisCrate);
+    HANDLING.set(outer.handling.or(Some(no_event)));
     work()
 }

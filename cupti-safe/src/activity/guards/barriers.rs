@@ -8,6 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::early_loads;
 use crate::callback::{Call, Callbacks};
 use crate::faults::Fault;
 use crate::ffi::Thread;
@@ -73,6 +74,8 @@ static CURRENT: Mutex<[Weak<Barrier>; Hazard::ALL.len()]> =
 struct Barrier {
     calls: Arc<Calls>,
     _callbacks: Callbacks,
+    /// The barrier of launches needs these to see every load.
+    _early_loads: Option<Callbacks>,
 }
 
 impl Barrier {
@@ -85,6 +88,9 @@ impl Barrier {
         Ok(Self {
             calls,
             _callbacks: builder.start_trace_guard()?,
+            _early_loads: (hazard == Hazard::KernelLaunch)
+                .then(early_loads::start)
+                .transpose()?,
         })
     }
 }

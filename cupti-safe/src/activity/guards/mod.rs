@@ -5,6 +5,7 @@
 
 mod barriers;
 mod correlation;
+mod early_loads;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};

@@ -1,6 +1,7 @@
 //! The guards of traces and profilers, while another thread or a handler uses CUDA.
 
 use std::collections::BTreeSet;
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::thread;
@@ -8,22 +9,25 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use cudarc::driver::sys::CUgraphInstantiate_flags as Flags;
-use cupti_safe::activity::{Kind, Trace, TraceBuilder};
+use cudarc::driver::{result, sys};
+use cupti_safe::activity::{Kind, Trace, TraceBuilder, TraceGuards};
 use cupti_safe::callback::{Call, Callbacks};
+use cupti_safe::cubin::ModuleCapture;
 use cupti_safe::range_profiler::RangeProfiler;
-use cupti_safe::{Error, Functions};
+use cupti_safe::{Error, Functions, Version};
 use fixtures::Case;
 
 use super::Launcher;
 use super::graphs::capture;
 use super::range_profiler::mixture;
-use crate::device::primary_context;
+use crate::device::{primary_context, require_cupti};
 
 pub fn cases() -> Vec<Case> {
     let cases = fixtures::cases!["other_threads":
         traces_stop_while_graphs_are_launched,
         traces_that_stop_during_a_wait_leave_later_calls_their_ids,
         ids_do_not_stick_while_another_tool_has_the_subscription,
+        a_module_that_the_guards_load_early_is_still_captured,
         a_replay_undoes_no_copy,
         an_unload_during_a_launch_is_no_crash,
         a_handlers_unload_or_launch_is_an_error,
@@ -147,6 +151,36 @@ fn a_replay_undoes_no_copy() -> Result<()> {
         ensure!(profiler.finish()?.ranges().len() == 10);
         Ok(())
     })
+}
+
+fn a_module_that_the_guards_load_early_is_still_captured() -> Result<()> {
+    // Libraries came with CUDA 12.
+    require_cupti(Version::new(12, 0))?;
+    let context = primary_context()?;
+    let _guards = TraceGuards::start(Functions::launches())?;
+    let capture = ModuleCapture::start()?;
+    let ptx = c".version 7.0\n.target sm_70\n.address_size 64\n.entry nothing() { ret; }";
+    let (mut library, mut kernel) = (null_mut(), null_mut());
+    // SAFETY: the kernel has no arguments, and its library is never unloaded.
+    unsafe {
+        let code = ptx.as_ptr().cast();
+        sys::cuLibraryLoadData(
+            &mut library,
+            code,
+            null_mut(),
+            null_mut(),
+            0,
+            null_mut(),
+            null_mut(),
+            0,
+        )
+        .result()?;
+        sys::cuLibraryGetKernel(&mut kernel, library, c"nothing".as_ptr()).result()?;
+        result::launch_kernel(kernel.cast(), (1, 1, 1), (1, 1, 1), 0, null_mut(), &mut [])?;
+    }
+    context.synchronize()?;
+    assert_eq!(capture.finish()?.iter().count(), 1);
+    Ok(())
 }
 
 fn an_unload_during_a_launch_is_no_crash() -> Result<()> {
