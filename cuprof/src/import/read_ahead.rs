@@ -10,19 +10,16 @@ const MAX_CHUNKS_AHEAD: usize = 4;
 type Chunk = io::Result<Vec<u8>>;
 
 /// Gives `consume` a reader with the same bytes as `source`, and the same first error.
-pub fn with<T>(
-    mut source: impl Read + Send,
-    consume: impl FnOnce(&mut dyn Read) -> T,
-) -> io::Result<T> {
-    if !cuprof_analysis::has_threads() {
-        return Ok(consume(&mut source));
-    }
+pub fn with<T>(mut source: impl Read + Send, mut consume: impl FnMut(&mut dyn Read) -> T) -> T {
     let (sender, chunks) = mpsc::sync_channel(MAX_CHUNKS_AHEAD);
-    thread::scope(|scope| {
-        thread::Builder::new().spawn_scoped(scope, move || send_chunks(source, sender))?;
+    let with_thread = thread::scope(|scope| {
+        let send = || send_chunks(&mut source, sender);
+        let send = cuprof_analysis::has_threads().then_some(send)?;
+        thread::Builder::new().spawn_scoped(scope, send).ok()?;
         let current = Cursor::default();
-        Ok(consume(&mut ChunkReader { chunks, current }))
-    })
+        Some(consume(&mut ChunkReader { chunks, current }))
+    });
+    with_thread.unwrap_or_else(|| consume(&mut source))
 }
 
 /// Sends no more once the source has ended or failed, or the receiver is gone.

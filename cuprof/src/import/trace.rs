@@ -55,7 +55,7 @@ impl Trace {
                 added = trace.add(&event);
                 added.is_ok()
             })
-        })?;
+        });
         added?;
         trace.header = header;
         trace.check(parsed.err())?;
