@@ -123,6 +123,7 @@ pub fn heading(report: &Report, rows: usize) -> String {
 
 /// Returns a line that describes the filter, or nothing if the filter keeps everything.
 pub fn describe_filter(filter: &Filter) -> String {
+    let exactly = |nanoseconds| format!("{} s", nanoseconds as f64 / 1e9);
     let limits = [
         (filter.range.as_ref()).map(|name| format!(" in the ranges {name:?}")),
         filter.steps.map(|steps| match steps {
@@ -131,8 +132,8 @@ pub fn describe_filter(filter: &Filter) -> String {
             StepRange::Numbers(first, Some(end)) if end == first + 1 => format!(" in step {first}"),
             StepRange::Numbers(first, Some(end)) => format!(" in steps {first} to {}", end - 1),
         }),
-        filter.from.map(|from| format!(" from {}", time(from))),
-        filter.to.map(|to| format!(" until {}", time(to))),
+        filter.from.map(|from| format!(" from {}", exactly(from))),
+        filter.to.map(|to| format!(" until {}", exactly(to))),
     ];
     let limits: String = limits.into_iter().flatten().collect();
     if limits.is_empty() {
