@@ -87,6 +87,13 @@ faults! {
             between are suspect",
         remedy: "keeps a callback on the traced functions until their calls have returned",
     }
+    GraphTimesOverwritten {
+        releases: Before(Version::new(12, 6)),
+        functions: [cuptiActivityDisable],
+        fault: "If a trace stops while a graph is running, that graph's later launches overwrite the \
+            end times of its kernels",
+        remedy: "holds back graphs until the running work has finished, for at most 5 s",
+    }
     OlderGraphHang {
         releases: Before(Version::new(12, 0)),
         functions: [cuptiActivityFlushAll],

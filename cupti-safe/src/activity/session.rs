@@ -1,9 +1,10 @@
 //! The part of every trace that owns CUPTI's activity state from start to finish.
 
 use std::collections::BTreeSet;
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use super::call_filter::CallFilter;
 use super::flush::{self, Flush};
@@ -22,6 +23,10 @@ static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 
 /// The number of the latest trace. Traces are numbered from 1.
 static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
+
+/// How long a trace that stops holds back graphs, while it waits for those that are running.
+const RUNNING_WORK_TIMEOUT: Duration = Duration::from_secs(5);
+const RUNNING_WORK_POLL_PERIOD: Duration = Duration::from_millis(1);
 
 /// What a trace is to record.
 #[derive(Clone, Debug, Default)]
@@ -167,14 +172,20 @@ impl Session {
         };
         buffer_callbacks::open(pool);
         markers::open(&request.kinds, limit);
-        // Listing the GPUs can take 40 ms, in which other threads launch, so that comes first.
+        // Starting barriers can take 20 ms and listing the GPUs 40 ms. Other threads launch in that
+        // time, so those two come first.
         // Calls come next: then work has its call, and no kind has started CUDA before them.
+        let has_kernels = request.kinds.iter().any(|&kind| is_of_kernels(kind));
+        let loads = has_kernels.then(Barriers::for_start).unwrap_or_default();
         for &kind in request.kinds.iter().filter(|kind| kind.lists_what_exists()) {
             session.enable(kind)?;
         }
         session.enable_calls(request, functions, &filtered_apis)?;
         let others = &request.kinds - &session.enabled_kinds;
         for kind in others {
+            // A trace starts even if a call does not return in time, as a launch does not while the
+            // GPU's queue is full.
+            let _hold = is_of_kernels(kind).then(|| loads.hold());
             session.enable(kind)?;
         }
         session.has_later_records = request.has_later_records(functions);
@@ -228,7 +239,6 @@ impl Session {
     }
 
     fn enable(&mut self, kind: Kind) -> Result<()> {
-        let _hold = is_of_kernels(kind).then(Barriers::hold_for_start);
         kind.enable()?;
         self.enabled_kinds.insert(kind);
         self.needs_last_flush = true;
@@ -280,10 +290,32 @@ impl Session {
         for function in self.enabled_functions.drain(..) {
             result = result.and(switch(function, false));
         }
+        if Fault::GraphTimesOverwritten.is_present()
+            && hold.is_some()
+            && let Some(_graphs) = Barriers::hold_graphs()
+        {
+            drop(hold);
+            result = result.and(self.collect_running_work());
+        }
         if self.enabled_kinds.is_empty() {
             self.barriers = Barriers::default();
         }
         result
+    }
+
+    /// Waits until CUPTI has handed over the records of the work that is on the GPU.
+    fn collect_running_work(&self) -> Result<()> {
+        let deadline = Instant::now() + RUNNING_WORK_TIMEOUT;
+        let request_count = buffer_callbacks::request_count();
+        loop {
+            flush::now(Flush::Finished)?;
+            if !buffer_callbacks::has_in_flight(self.number, request_count)
+                || Instant::now() > deadline
+            {
+                return Ok(());
+            }
+            thread::sleep(RUNNING_WORK_POLL_PERIOD);
+        }
     }
 
     /// Holds back the calls that could deadlock. Returns `None` if no kernels are traced, or if it is

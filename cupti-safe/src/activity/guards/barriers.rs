@@ -111,12 +111,20 @@ impl Barriers {
         Self::current_or_new(hazards, Hazard::unseen_call_time)
     }
 
-    /// Holds back loads while a trace starts, unless nobody has asked for barriers. A trace starts
-    /// even if a call does not return in time, as a launch does not while the GPU's queue is full.
-    pub fn hold_for_start() -> Option<Hold> {
+    /// Returns the barriers that hold back loads while a trace starts, or none if nobody has asked
+    /// for barriers.
+    pub fn for_start() -> Self {
         let are_wanted = ffi::lock(&CURRENT)[Hazard::ModuleLoad as usize].strong_count() > 0;
         let loads = [Hazard::KernelLaunch, Hazard::ModuleLoad];
-        Some(are_wanted.then(|| Self::start_late(&loads))?.ok()?.hold())
+        let barriers = are_wanted.then(|| Self::start_late(&loads).ok());
+        barriers.flatten().unwrap_or_default()
+    }
+
+    /// Holds back the launches of graphs, if the program has launched any.
+    pub fn hold_graphs() -> Option<Hold> {
+        let barrier = ffi::lock(&CURRENT)[Hazard::GraphLaunch as usize].upgrade()?;
+        let has_had_calls = ffi::lock(&barrier.calls.threads).has_had_calls;
+        has_had_calls.then(|| Self(vec![barrier]).hold())
     }
 
     /// A new barrier holds back its calls for `unseen_call_time` before anyone can use it.
@@ -170,6 +178,7 @@ struct Threads {
     in_calls: Vec<Thread>,
     /// The threads that hold calls back, each with the time at which those calls go on anyway.
     holders: Vec<(Thread, Instant)>,
+    has_had_calls: bool,
 }
 
 impl Threads {
@@ -240,6 +249,7 @@ impl CallUnderWay {
             threads = calls.wait_while(threads, deadline, is_held);
         }
         threads.in_calls.push(thread);
+        threads.has_had_calls = true;
         drop(threads);
         Self(calls)
     }

@@ -149,6 +149,10 @@ fn a_graph_that_was_made_in_a_window_ends_with_it() -> Result<()> {
     ] {
         assert!((runs - number(launches)?).abs() <= 3.0, "{report}");
     }
+    // The graph that was running at each pause has its true times too.
+    let spin = report.row("kernels", "spin")?;
+    let mean = number(&spin["total_ns"])? / number(&spin["count"])?;
+    assert_near(mean, number(&spin["median_ns"])?, 5.0);
     Ok(())
 }
 
