@@ -7,6 +7,7 @@ import re
 import shutil
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
 from PIL import Image
 from selenium import webdriver
 from selenium.webdriver.common.actions.action_builder import ActionBuilder
@@ -60,6 +61,15 @@ def nanoseconds(text):
     """Reads the first time in the text."""
     number, unit = re.search(r"([\d.]+) (ns|µs|ms|s)\b", text).groups()
     return float(number) * NANOSECONDS[unit]
+
+
+def near(time):
+    """Returns what equals the time to the three digits that the page shows."""
+    return pytest.approx(time, rel=0.006)
+
+
+def length(interval):
+    return interval[1] - interval[0]
 
 
 class Page:

@@ -6,8 +6,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from browsers import BROWSERS, Page, launch
 
 SAMPLES = Path(__file__).parents[2] / "samples"
+STARVED = "classifier/0-start.cuprof"
 PARTS = [
     "train.cuprof",
     "train.cuprof --range step",
@@ -48,3 +50,28 @@ def cuprof(tmp_path):
 def part(request):
     """Real recordings, and a filter."""
     return request.param.split()
+
+
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    with launch(browser) as driver:
+        yield Page(driver)
+
+
+@pytest.fixture
+def page(tab, request):
+    """The page must log nothing, and ask for no other file. SCREENSHOTS names a folder for its last look."""
+    tab.messages.clear()
+    yield tab
+    if folder := os.environ.get("SCREENSHOTS"):
+        tab.picture().save(Path(folder) / f"{request.node.name.replace('/', '-')}.png")
+    files = tab.run(
+        "return performance.getEntriesByType('resource').map((each) => each.name)"
+    )
+    assert [file for file in files if not file.startswith("data:")] == []
+    assert tab.messages == []

@@ -1,0 +1,51 @@
+"""Time that was not traced, or was lost, never looks idle."""
+
+import pytest
+from browsers import (
+    IDLE_Y,
+    STREAM_Y,
+    length,
+    nanoseconds,
+    near,
+)
+from made_up import Story
+
+
+@pytest.mark.parametrize(
+    ("arguments", "share", "reason"),
+    [
+        ("duty.cuprof", 0.75, "not traced"),
+        ("killed.cuprof", 0.95, "lost"),
+        ("tour.cuprof graph.cuprof", 0.5, "not traced"),
+    ],
+)
+def test_time_with_no_data_does_not_look_idle(cuprof, page, arguments, share, reason):
+    page.open(cuprof.export("html", *arguments.split()))
+    assert page.texts(".warning") == [
+        f"⚠ Warning: {text}" for text in cuprof.report(*arguments.split())["warnings"]
+    ]
+    x, y = page.point(share, IDLE_Y)
+    assert len(page.picture().crop((x - 4, y - 4, x + 4, y + 4)).getcolors()) > 1
+    page.drag([(x, y)])
+    assert page.text("#details h2") == reason
+    page.press("Select it")
+    gpu = page.table("GPU time")[0]
+    assert gpu["idle"] == gpu["in use"] == "-" or gpu["in use"] == "100%"
+    assert nanoseconds(gpu["no data"]) == near(length(page.interval("select")))
+
+
+def test_time_that_the_flags_left_out_is_marked(cuprof, page):
+    story = Story()
+    for start in (0, 4000, 8000):
+        story.range("other" if start == 4000 else "wanted", start, start + 2000)
+        story.launch(start + 10, start + 20).kernel("kernel", start + 100, start + 1900)
+    page.open(
+        cuprof.export(
+            "html", story.save(cuprof.folder / "made.cuprof"), "--range=wanted"
+        )
+    )
+    page.drag([page.point(0.5, STREAM_Y)])
+    assert (page.text("#details h2"), page.facts()["duration"]) == (
+        "not exported",
+        "6.00 µs",
+    )
