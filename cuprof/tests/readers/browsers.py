@@ -209,6 +209,19 @@ class Page:
         actions.perform()
         return self.settle()
 
+    def drawn_texts(self):
+        """Has the timeline drawn again, and returns how far below its top each text in sight is."""
+        script = """const canvas = document.querySelector("#timeline");
+            const [pen, texts] = [canvas.getContext("2d"), {}];
+            pen.fillText = (text, x, y) => {
+                const top = pen.getTransform().transformPoint({ x, y }).y / devicePixelRatio;
+                if (0 <= top && top < canvas.clientHeight) texts[text] ??= top;
+                CanvasRenderingContext2D.prototype.fillText.call(pen, text, x, y);
+            };
+            dispatchEvent(new Event("resize"));
+            return new Promise(requestAnimationFrame).then(() => delete pen.fillText && texts);"""
+        return self.run(script)
+
     def picture(self):
         """Returns the window's content, with a pixel for each of the screen's."""
         context = self.driver.current_window_handle

@@ -4,13 +4,14 @@ import re
 
 import pytest
 from browsers import (
-    STREAM_Y,
     length,
     nanoseconds,
 )
 from conftest import STARVED
 from made_up import Story
+from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.select import Select
 
 
 def test_from_a_finding_to_its_line_and_back(cuprof, page):
@@ -49,20 +50,16 @@ def test_from_a_finding_to_its_line_and_back(cuprof, page):
         "tour.cuprof",
     ],
 )
-def test_every_row_leads_to_a_span_that_leads_back(cuprof, page, recording):
+def test_every_row_leads_to_a_place_that_leads_back(cuprof, page, recording):
     page.open(cuprof.export("html", recording))
     outcomes = page.run("""
         return [...document.querySelectorAll("#panel tbody tr")].map((row) => {
             row.click();
-            const isOfCounter = document.querySelector("#matches").hidden && row.matches(".leads");
-            return [row.closest("section").firstChild.textContent, row.textContent, isOfCounter, row.ariaCurrent];
+            return [row.closest("section").firstChild.textContent, row.textContent, row.ariaCurrent];
         })""")
     assert len(outcomes) > 10
-    for title, row, is_of_counter, is_marked in outcomes:
-        if title.startswith(("Memory", "Sampled counters")):
-            assert is_of_counter, (title, row)
-        else:
-            assert is_marked == "true", (title, row)
+    for title, row, is_marked in outcomes:
+        assert is_marked == "true", (title, row)
 
 
 def test_from_a_kernels_row_to_its_call_and_stack(cuprof, page):
@@ -87,15 +84,65 @@ def test_from_a_kernels_row_to_its_call_and_stack(cuprof, page):
     assert not page.one("#matches").is_displayed()
 
 
-def test_a_memory_row_leads_to_the_peak(cuprof, page):
+def test_from_a_memory_row_to_its_peak_and_back(cuprof, page):
+    page.open(cuprof.export("html", "ranks.cuprof"))
+    rows = page.table("Memory from the driver")
+    index, row = next(
+        (index, row)
+        for index, row in enumerate(rows)
+        if "rank 1" in row["process"] and row["where"] == "GPU 0"
+    )
+    element = page.section("Memory from").find_elements(By.CSS_SELECTOR, "tbody tr")[
+        index
+    ]
+    page.click(element).reload()
+    assert page.text("#details h2") == "Peak of GPU 0 memory"
+    facts = page.facts()
+    assert (facts["value"], facts["track"]) == (row["peak"], "rank 1, GPU 0 memory")
+    y = page.drawn_texts()[f"peak {row['peak']}"]
+    page.hover(page.point(0.502, y))
+    assert page.text("#tooltip") == f"GPU 0 memory{row['peak']}"
+
+    page.press("Memory from the driver", "#details")
+    focused = page.driver.switch_to.active_element.find_element(
+        By.XPATH, "ancestor::tr"
+    )
+    assert focused.get_property("textContent") == "".join(row.values())
+
+    page.type(Keys.ESCAPE)
+    assert f"peak {row['peak']}" not in page.drawn_texts()
+    page.drag([page.point(0.5, y)])
+    assert page.facts() == facts
+
+
+def test_the_smaller_causes_lead_to_those_causes_alone(cuprof, page):
     page.open(cuprof.export("html", "train.cuprof"))
-    peak = page.table("Memory from the driver")[0]["peak"]
-    page.press("GPU 0", "section:nth-last-child(1)")
-    seen = set()
-    for y in range(STREAM_Y, int(page.rectangle("#timeline")["height"]), 20):
-        page.hover(page.point(0.52, y))
-        seen.add(page.text("#tooltip"))
-    assert f"GPU 0 memory{peak}" in seen
+    _, *larger, smaller = page.texts("#overview td:last-child")
+    assert larger and smaller == "idle: smaller causes"
+
+    def count_matches(row):
+        return int(page.press(row, "#overview").text("#match-count").split()[-1])
+
+    count = sum(map(count_matches, [*larger, smaller]))
+    assert page.texts("#overview [aria-current=true] td:last-child") == [smaller]
+    page.press("Idle flame graph").press("Show on the timeline")
+    assert page.text("#match-count").endswith(f" of {count}")
+
+
+def test_choosing_a_rank_scrolls_to_its_tracks(cuprof, page):
+    def top_heading():
+        texts = page.settle().drawn_texts()
+        return min(
+            (text for text in texts if re.match(r"rank \d:", text)), key=texts.get
+        )
+
+    page.open(cuprof.export("html", "ranks.cuprof"), height=600)
+    for rank in ("rank 1", "rank 0"):
+        Select(page.one("#loop")).select_by_visible_text(rank)
+        assert top_heading().startswith(rank)
+    page.press("Phases by rank").press("rank 1", "#panel")
+    assert page.facts()["track"].startswith("rank 1")
+    assert any(text.startswith("rank 1, GPU 0") for text in page.drawn_texts())
 
 
 def test_a_late_rank_leads_to_its_collective(cuprof, page):

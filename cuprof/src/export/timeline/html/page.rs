@@ -36,6 +36,7 @@ const MODULES: &[(&str, &str)] = &modules![
     "boxes",
     "chunks",
     "colours",
+    "counters",
     "details",
     "diff",
     "dom",

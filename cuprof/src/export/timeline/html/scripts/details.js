@@ -1,11 +1,12 @@
-// All that is known about the held span.
+// All that is known about the held span, or else about the marked peak.
 
 import { colourOf } from "#colours";
+import { markedPeak, valueAt } from "#counters";
 import { byId, link, make, note, swatch, warning } from "#dom";
 import { launchOf } from "#launches";
 import { fit, lengthOf, reveal } from "#navigation";
 import { propertyOf } from "#query";
-import { countBelow, firstAfter, gapAround, intervalOf, isWork, labelOf, nameOf } from "#rows";
+import { firstAfter, gapAround, intervalOf, isWork, labelOf, nameOf, stepAt } from "#rows";
 import { state, watch } from "#state";
 import { select } from "#timeline";
 import { bandwidth, bytes, describeLine, gpuOf, moment, nameAndUnit, reading, time } from "#units";
@@ -23,21 +24,70 @@ const UNTRACED = {
   lost: "The process ended before it had sent its last records, so the GPU may have been busy.",
 };
 
-/** @param {Model} model @param {(span: Span) => HTMLElement[]} linksToReport */
-export function showDetails(model, linksToReport) {
+/**
+ * @typedef {object} ReportLinks
+ * @property {(span: Span) => HTMLElement[]} ofSpan returns a link to each finding and table that counts the span
+ * @property {(peak: Peak) => HTMLElement[]} ofPeak returns a link to each table that has the peak's counter
+ */
+
+/** @param {Model} model @param {ReportLinks} links */
+export function showDetails(model, links) {
   const element = byId("details");
+  const contents = () => {
+    if (state.held) return describeSpan(model, state.held, links.ofSpan(state.held));
+    const peak = markedPeak(model);
+    if (peak) return describePeak(model, peak, links.ofPeak(peak));
+    return [note("Click a span or a gap for its call, stack, ranges and counters.")];
+  };
   // The links lead to the tables of the current selection or scope.
-  watch(["held", "selection", "scope"], () => {
+  watch(["held", "query", "selection", "scope"], () => {
     // The link that has the focus is about to go.
     if (element.contains(document.activeElement)) byId("timeline").focus({ preventScroll: true });
-    const hint = note("Click a span or a gap for its call, stack, ranges and counters.");
-    element.replaceChildren(...(state.held ? describe(model, state.held, linksToReport(state.held)) : [hint]));
+    element.replaceChildren(...contents());
     element.scrollTop = 0;
   });
 }
 
+/** @param {Model} model @param {Peak} peak @param {HTMLElement[]} reportLinks */
+function describePeak(model, peak, reportLinks) {
+  const { name, unit } = nameAndUnit(peak.track);
+  const step = stepAt(peak.track.group.process, peak.start);
+  /** @type {Fact[]} */
+  const facts = [
+    ["value", reading(peak.value, unit)],
+    ["duration", time(lengthOf(peak))],
+    ["start", moment(peak.start, 1)],
+    trackFact(model, peak.track, name),
+  ];
+  if (step) facts.push(stepFact(model, step));
+  const title = `Peak of ${name}${state.selection ? ", in the selection" : ""}`;
+  return [make("h2", {}, title), factList(facts), ...actionsFor(model, peak, reportLinks)];
+}
+
+/** Returns the buttons that zoom and select, and the links back to the report. @param {Model} model @param {Interval} interval @param {HTMLElement[]} reportLinks */
+function actionsFor(model, interval, reportLinks) {
+  const buttons = make(
+    "div",
+    { className: "tools" },
+    make("button", { onclick: () => fit(model, interval) }, "Zoom to it"),
+    make("button", { onclick: () => select(interval) }, "Select it"),
+  );
+  if (reportLinks.length === 0) return [buttons];
+  const separated = reportLinks.flatMap((each) => [" · ", each]).slice(1);
+  return [buttons, make("h3", {}, "In the report"), make("p", {}, ...separated)];
+}
+
+/** @param {Model} model @param {Track} track @returns {Fact} */
+function trackFact(model, track, name = track.name) {
+  const { process } = track.group;
+  return ["track", model.processes.length > 1 && process ? `${process.name}, ${name}` : name];
+}
+
+/** @param {Model} model @param {Step} step @returns {Fact} */
+const stepFact = (model, step) => ["step", link(String(step.number), () => fit(model, step))];
+
 /** @param {Model} model @param {Span} span @param {HTMLElement[]} reportLinks */
-function describe(model, span, reportLinks) {
+function describeSpan(model, span, reportLinks) {
   const label = labelOf(model, span);
   const isGap = label.category === "idle";
   const interval = isGap ? gapAround(span) : intervalOf(span);
@@ -54,20 +104,7 @@ function describe(model, span, reportLinks) {
       ...propertyFacts(model, label, interval),
     ]),
   );
-  parts.push(
-    make(
-      "div",
-      { className: "tools" },
-      make("button", { onclick: () => fit(model, interval) }, "Zoom to it"),
-      make("button", { onclick: () => select(interval) }, "Select it"),
-    ),
-  );
-  if (reportLinks.length > 0) {
-    parts.push(
-      make("h3", {}, "In the report"),
-      make("p", {}, ...reportLinks.flatMap((each) => [" · ", each]).slice(1)),
-    );
-  }
+  parts.push(...actionsFor(model, interval, reportLinks));
   const samples = isWork(label) ? sampledFacts(model, span) : [];
   if (samples.length > 0) parts.push(make("h3", {}, "Sampled counters at its middle"), factList(samples));
   if (label.stack) parts.push(...describeStack(label.stack));
@@ -111,18 +148,17 @@ function describeGap(model, held) {
 function timeFacts(model, span, interval) {
   const { track } = span.row;
   const label = labelOf(model, span);
-  const { process } = track.group;
   /** @type {Fact[]} */
   const facts = [];
   if (propertyOf(label, "time") === undefined) {
     if (!["mark", "idle"].includes(label.category)) facts.push(["duration", time(lengthOf(interval))]);
     facts.push(["start", moment(interval.start, 1)]);
   }
-  facts.push(["track", model.processes.length > 1 && process ? `${process.name}, ${track.name}` : track.name]);
-  const step = process?.steps.find(({ start, end }) => start <= interval.start && interval.start < end);
+  facts.push(trackFact(model, track));
+  const step = stepAt(track.group.process, interval.start);
   if (step && label.category === "step")
     facts.push(["busy", time(step.busy)], ["idle", time(lengthOf(step) - step.busy)]);
-  else if (step) facts.push(["step", link(String(step.number), () => fit(model, step))]);
+  else if (step) facts.push(stepFact(model, step));
   const ranges = isWork(label) ? label.ranges : label.category === "call" ? rangesAround(model, span) : [];
   if (ranges.length > MAX_RANGES_IN_A_LINE) {
     const outer = ranges
@@ -197,7 +233,7 @@ function sampledFacts(model, work) {
   );
   const tracks = ofHost.flatMap((group) => group.tracks).filter((track) => gpuOf(track) === gpuOf(own));
   return tracks.flatMap((track) => {
-    const value = track.counter?.values[countBelow(track.counter.times, (start + end) / 2) - 1] ?? null;
+    const value = track.counter && valueAt(track.counter, (start + end) / 2);
     const { name, unit } = nameAndUnit(track);
     return value === null ? [] : [[name, reading(value, unit)]];
   });

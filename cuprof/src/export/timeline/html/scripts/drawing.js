@@ -12,6 +12,8 @@ import { moment, nameAndUnit, reading, time } from "#units";
 
 const MIN_TICK_DISTANCE = 100;
 const MIN_LABELLED_WIDTH = 34;
+const TAG_HEIGHT = 18;
+const TAG_PADDING = 5;
 
 /** One frame of the timeline. It keeps its boxes, which tell what is under the pointer. */
 export class Picture {
@@ -35,8 +37,8 @@ export class Picture {
     this.accent = themeColour("accent");
   }
 
-  /** @param {Interval | null} selection */
-  draw(selection) {
+  /** @param {Interval | null} selection @param {Peak | null} peak */
+  draw(selection, peak) {
     const { pen } = this;
     const visible = this.lanes.filter(
       ({ top, height }) => top + height > this.scroll && top < this.scroll + this.height,
@@ -50,6 +52,7 @@ export class Picture {
       else if (lane.counter) this.drawCounter(lane, lane.counter);
       else this.drawName(lane);
     }
+    if (peak) this.drawPeak(peak);
     if (state.held) this.drawHeld(state.held);
     pen.restore();
     this.drawAxis();
@@ -160,10 +163,8 @@ export class Picture {
       const label = labelOf(this.model, { row, index });
       const [x, width] = [left * scale, (right - left) * scale];
       this.fill(hatching(this.pen, colourOf(label)), x, top, width, bottom - top);
-      const textWidth = this.pen.measureText(label.name).width + 8;
-      if (width < textWidth) continue;
-      this.fill(themeColour("paper"), x + (width - textWidth) / 2, (top + bottom) / 2 - 9, textWidth, 18);
-      this.write(this.ink, label.name, x + (width - textWidth) / 2 + 4, (top + bottom) / 2);
+      const margin = (width - this.tagWidth(label.name)) / 2;
+      if (margin >= 0) this.drawTag(label.name, x + margin, (top + bottom) / 2, themeColour("paper"), this.ink);
     }
   }
 
@@ -210,13 +211,41 @@ export class Picture {
     this.pen.globalAlpha = 1;
   }
 
+  /** Outlines the time of the peak, and writes its value where that time starts. @param {Peak} peak */
+  drawPeak(peak) {
+    const lane = this.lanes.find((other) => other.counter && other.track === peak.track);
+    if (!lane || peak.end < this.view.start || peak.start > this.view.end) return;
+    const left = this.outline(peak, lane);
+    const text = `peak ${reading(peak.value, nameAndUnit(peak.track).unit)}`;
+    const width = this.tagWidth(text);
+    this.drawTag(text, left > width + 4 ? left - width - 4 : Math.max(left, 0) + 4, lane.top + lane.height / 2);
+  }
+
+  /** Draws a frame around the interval, and returns its left edge. @param {Interval} interval @param {Lane} lane */
+  outline(interval, { top, height }) {
+    const [left, width] = this.placeOf(interval);
+    [this.pen.strokeStyle, this.pen.lineWidth] = [this.ink, 2];
+    this.pen.strokeRect(left - 1, top, width + 2, height);
+    return left;
+  }
+
+  /** @param {string} text */
+  tagWidth(text) {
+    return this.pen.measureText(text).width + 2 * TAG_PADDING;
+  }
+
+  /** Writes the text on a box of its own. @param {string} text @param {number} left @param {number} middle */
+  drawTag(text, left, middle, background = this.accent, colour = themeColour("paper")) {
+    this.fill(background, left, middle - TAG_HEIGHT / 2, this.tagWidth(text), TAG_HEIGHT);
+    this.write(colour, text, left + TAG_PADDING, middle);
+  }
+
   /** Outlines the span, and draws the arrow of its launch. @param {Span} held */
   drawHeld(held) {
     const { pen, model } = this;
     const laneOf = (/** @type {Span} */ span) => this.lanes.find((lane) => lane.row === span.row);
-    const [lane, [left, width]] = [laneOf(held), this.placeOf(intervalOf(held))];
-    [pen.strokeStyle, pen.lineWidth] = [this.ink, 2];
-    if (lane) pen.strokeRect(left - 1, lane.top, width + 2, lane.height);
+    const lane = laneOf(held);
+    if (lane) this.outline(intervalOf(held), lane);
 
     const { call, work } = launchOf(model, held);
     const target = isWork(labelOf(model, held)) ? held : work[0];
@@ -225,7 +254,7 @@ export class Picture {
     const [tailX, headX] = [call, target].map((span) => this.xOf(intervalOf(span).start));
     const headY = to.top + to.height;
     const angle = Math.atan2(headY - from.top, headX - tailX);
-    pen.lineWidth = 1;
+    [pen.strokeStyle, pen.lineWidth] = [this.ink, 1];
     pen.beginPath();
     pen.moveTo(tailX, from.top);
     pen.lineTo(headX, headY);
@@ -241,12 +270,9 @@ export class Picture {
     const [left, width] = this.placeOf(selection);
     this.fill(themeColour("tint"), left, 0, width, this.height);
     for (const x of [left, left + width]) this.fill(this.accent, x - 0.5, 0, 1, this.height);
-    const text = time(selection.end - selection.start);
-    const textWidth = this.pen.measureText(text).width + 10;
-    const x = left + (width - textWidth) / 2;
     if (left + width < 0 || left > this.width) return;
-    this.fill(this.accent, x, 2, textWidth, AXIS_HEIGHT - 4);
-    this.write(themeColour("paper"), text, x + 5, AXIS_HEIGHT / 2);
+    const text = time(selection.end - selection.start);
+    this.drawTag(text, left + (width - this.tagWidth(text)) / 2, AXIS_HEIGHT / 2);
   }
 }
 

@@ -1,5 +1,7 @@
 // Where each group, track and row is, from the top of the timeline.
 
+import { firstLabelOf } from "#rows";
+
 export const AXIS_HEIGHT = 22;
 const GROUP_HEIGHT = 22;
 const NAME_HEIGHT = 17;
@@ -10,7 +12,7 @@ const FOLDED_DEPTH = 3;
 
 /** Returns the rows that the track hides while it is folded: its innermost ranges. @param {Model} model @param {Track} track */
 export function foldedRows(model, track) {
-  const ofRanges = track.rows.filter((row) => model.labels[row.labels[0]].category.endsWith("range"));
+  const ofRanges = track.rows.filter((row) => firstLabelOf(model, row).category.endsWith("range"));
   return ofRanges.length > FOLDED_DEPTH + 1 ? ofRanges.slice(FOLDED_DEPTH) : [];
 }
 

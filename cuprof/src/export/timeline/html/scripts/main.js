@@ -26,5 +26,8 @@ await loadPage(async (main) => {
   followKeys(model);
   showFind(model);
   const panels = new Panels(model);
-  showDetails(model, (span) => [...linksToFindings(span), ...panels.linksToTables(span)]);
+  showDetails(model, {
+    ofSpan: (span) => [...linksToFindings(span), ...panels.linksForSpan(span)],
+    ofPeak: (peak) => panels.linksForPeak(peak),
+  });
 });

@@ -2,7 +2,7 @@
 
 import { readChunk } from "#chunks";
 import { addProcess } from "#processes";
-import { addRows, emptyColumns, joinColumns } from "#rows";
+import { addRows, emptyColumns, firstLabelOf, joinColumns } from "#rows";
 
 /** A span in a series is its start, its duration, its label and its id. */
 const NUMBERS_PER_SPAN = 4;
@@ -22,7 +22,7 @@ export async function readModel(summary, elements) {
 
   for (const element of elements) {
     const chunk = /** @type {Chunk} */ (await readChunk(element));
-    for (const [id, name] of chunk.groups) groups.set(id, { name, tracks: [], process: null });
+    for (const [id, name] of chunk.groups) groups.set(id, { id, name, tracks: [], process: null });
     for (const [id, groupId, name, isCounter] of chunk.tracks) {
       const group = known(groups.get(groupId));
       const track = { name, group, rows: [], counter: isCounter ? { times: [], values: [], peak: 0 } : null };
@@ -130,7 +130,7 @@ function findExtent(model, coverages) {
   const tracks = model.groups.flatMap((group) => group.tracks);
   const rows = tracks.flatMap((track) => track.rows);
   // A range can reach far beyond the part that was exported.
-  const inner = rows.filter((row) => !isPart || model.labels[row.labels[0]].category !== "range");
+  const inner = rows.filter((row) => !isPart || firstLabelOf(model, row).category !== "range");
   for (const { starts, ends } of inner.length > 0 ? inner : rows) cover(starts[0], ends[ends.length - 1]);
   for (const { counter } of tracks) if (counter) cover(counter.times[0], counter.times[counter.times.length - 1]);
   model.start = Math.min(model.start, model.end);

@@ -1,8 +1,9 @@
 // Moves the view: by zooming, to a span, or to the place that a query stands for.
 
+import { markedPeak } from "#counters";
 import { byId } from "#dom";
 import { countBefore, fitsGroup, matchesOf } from "#query";
-import { firstAfter, gapAround, intervalOf } from "#rows";
+import { firstAfter, gapAround, intervalOf, stepAt } from "#rows";
 import { state, update } from "#state";
 
 /** This is the shortest stretch that fills the timeline. */
@@ -69,27 +70,19 @@ export function reveal(model, span, view = state.view) {
 export function goTo(model, query) {
   // The timeline scrolls to the query's track only if the query is a new one.
   update({ query: (query = { ...query }), held: null });
-  if (query.counter !== undefined) goToPeak(model, query);
+  if (query.counter !== undefined) goToPeak(model);
   else if (query.at !== undefined) goToGap(model, query, query.at);
   else goToLongest(model, query);
   byId("explorer").scrollIntoView({ block: "nearest" });
   byId("timeline").focus({ preventScroll: true });
 }
 
-/** Returns the counter's track that the query names. @param {Model} model @param {Query} query */
-export function counterOf(model, query) {
-  const tracks = model.groups.filter((group) => fitsGroup(query, group)).flatMap((group) => group.tracks);
-  return tracks.find(
-    ({ name, counter }) => counter && (name === query.counter || name.startsWith(`${query.counter} (`)),
-  );
-}
-
-/** @param {Model} model @param {Query} query */
-function goToPeak(model, query) {
-  const counter = counterOf(model, query)?.counter;
-  if (!counter) return;
-  const time = counter.times[Math.max(counter.values.indexOf(counter.peak), 0)];
-  show(model, { start: time - lengthOf(state.view) / 2, end: time + lengthOf(state.view) / 2 });
+/** Shows the selection, or else puts the start of the peak in the middle of the view. @param {Model} model */
+function goToPeak(model) {
+  const peak = markedPeak(model);
+  const half = lengthOf(state.view) / 2;
+  if (state.selection) fit(model, state.selection);
+  else if (peak) show(model, { start: peak.start - half, end: peak.start + half });
 }
 
 /** @param {Model} model @param {Query} query @param {number} ownTime */
@@ -112,8 +105,7 @@ function goToLongest(model, query) {
   for (const place of [...named, ...selected, ...inLoop, { start: 0, end: Infinity }]) {
     const { longest } = survey(matches, place);
     if (!longest) continue;
-    const { start } = intervalOf(longest);
-    const step = longest.row.track.group.process?.steps.find((other) => other.start <= start && start < other.end);
+    const step = stepAt(longest.row.track.group.process, intervalOf(longest).start);
     const around = place === state.selection ? place : (step ?? model);
     return reveal(model, longest, withinModel(model, widened(around, 0.02)));
   }

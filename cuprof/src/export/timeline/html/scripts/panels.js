@@ -1,15 +1,16 @@
 // The panels below the timeline, and the way back from a span to its rows in their tables.
 
+import { markedPeak } from "#counters";
 import { byId, link, make } from "#dom";
 import { explainedKernels } from "#explained";
 import { flameGraph } from "#flame";
 import { goTo } from "#navigation";
-import { fitsGroup, fitsLabel } from "#query";
+import { fitsCounter, fitsGroup, fitsLabel } from "#query";
 import { rankTables } from "#ranks";
-import { gapAround, intervalOf, labelOf } from "#rows";
+import { gapAround, intervalOf, labelOf, stepAt } from "#rows";
 import { selectionTables } from "#selection-tables";
 import { state, update, watch } from "#state";
-import { TableView, queryOf } from "#tables";
+import { TableView, queryOf, topicOf } from "#tables";
 import { moment, stretch } from "#units";
 
 export class Panels {
@@ -55,9 +56,11 @@ export class Panels {
         (table) => new TableView(table, { follow: (query) => goTo(model, query) }),
       );
     });
-    watch(["held", "selection", "scope"], () => {
-      const { held } = state;
-      for (const table of this.#tables) table.mark((row) => !!held && countsIn(model, held, row));
+    watch(["held", "query", "selection", "scope"], () => {
+      const [held, peak] = [state.held, markedPeak(model)];
+      for (const table of this.#tables) {
+        table.mark((row) => (held ? isAboutSpan(model, held, row) : !!peak && isAboutPeak(peak, row)));
+      }
     });
     watch(["panel", "selection", "scope", "frames", "showsLibraries"], () => {
       const open = panels.find(({ id }) => id === state.panel) ?? panels[0];
@@ -77,11 +80,21 @@ export class Panels {
     return tables.map((table) => ({ ...table, rows: table.rows.map((row) => byAxisClock(model, row)) }));
   }
 
-  /** Returns a link to each table that has a row for the span. @param {Span} span */
-  linksToTables(span) {
-    const tables = this.#tables.filter(({ table }) => table.rows.some((row) => countsIn(this.model, span, row)));
+  /** @param {Span} span */
+  linksForSpan(span) {
+    return this.#linksToTables((row) => isAboutSpan(this.model, span, row));
+  }
+
+  /** @param {Peak} peak */
+  linksForPeak(peak) {
+    return this.#linksToTables((row) => isAboutPeak(peak, row));
+  }
+
+  /** Returns a link to each table that has such a row. @param {(row: Cell[]) => boolean} isWanted */
+  #linksToTables(isWanted) {
+    const tables = this.#tables.filter(({ table }) => table.rows.some(isWanted));
     return tables.map((view) => {
-      return link(view.table.title.split(/[,:]/)[0], () => {
+      return link(topicOf(view.table), () => {
         update({ panel: "tables" });
         view.revealMarked();
       });
@@ -97,8 +110,11 @@ function byAxisClock(model, row) {
   return row.map((cell) => (cell.subject?.at === undefined ? cell : { ...cell, number: time, text: moment(time) }));
 }
 
-/** Returns whether the row is about the span. @param {Model} model @param {Span} span @param {Cell[]} row */
-function countsIn(model, span, row) {
+/** @param {Peak} peak @param {Cell[]} row */
+const isAboutPeak = (peak, row) => fitsCounter(queryOf(row) ?? {}, peak.track);
+
+/** @param {Model} model @param {Span} span @param {Cell[]} row */
+function isAboutSpan(model, span, row) {
   const [query, label, { group }] = [queryOf(row), labelOf(model, span), span.row.track];
   if (!query || !fitsGroup(query, group)) return false;
   if (
@@ -107,10 +123,7 @@ function countsIn(model, span, row) {
   )
     return true;
   if (!fitsLabel(query, label)) return false;
-  if (query.step !== undefined) {
-    const step = group.process?.steps.find(({ number }) => number === query.step);
-    return !!step && step.start <= intervalOf(span).start && intervalOf(span).start < step.end;
-  }
+  if (query.step !== undefined) return stepAt(group.process, intervalOf(span).start)?.number === query.step;
   if (query.at === undefined) return true;
   const [{ start, end }, time] = [gapAround(span), query.at + (group.process?.offset ?? 0)];
   return start <= time && time < end;

@@ -1,9 +1,10 @@
 // The mouse and the fingers on the timeline.
 
 import { colourOf } from "#colours";
+import { queryOfCounter, valueAt } from "#counters";
 import { byId, make, note, swatch } from "#dom";
-import { fit, lengthOf, pan, zoom } from "#navigation";
-import { countBelow, intervalOf, labelOf, nameOf } from "#rows";
+import { fit, goTo, lengthOf, pan, zoom } from "#navigation";
+import { intervalOf, labelOf, nameOf } from "#rows";
 import { update, watch } from "#state";
 import { select, toggleFold } from "#timeline";
 import { nameAndUnit, reading, time } from "#units";
@@ -89,6 +90,7 @@ export function followPointer(timeline) {
 function click(timeline, event) {
   const { lane } = timeline.locate(event);
   if (lane?.toggle && lane.track) toggleFold(lane.track);
+  else if (lane?.counter && lane.track) goTo(timeline.model, queryOfCounter(lane.track));
   else update({ held: timeline.spanAt(event, event.pointerType === "touch" ? FINGER_REACH : 0) });
 }
 
@@ -128,6 +130,6 @@ function describePoint(timeline, event) {
   const { lane, time: at } = timeline.locate(event);
   if (!lane?.counter || !lane.track) return [];
   const { name, unit } = nameAndUnit(lane.track);
-  const value = lane.counter.values[countBelow(lane.counter.times, at) - 1] ?? null;
+  const value = valueAt(lane.counter, at);
   return [make("strong", {}, name), note(value === null ? "no value" : reading(value, unit))];
 }

@@ -1,6 +1,7 @@
 // Which spans a query stands for.
 
 import { countBelow, isWork } from "#rows";
+import { nameAndUnit } from "#units";
 
 /** @param {Label} label @param {string} name */
 export const propertyOf = (label, name) => label.properties.find(([other]) => other === name)?.[1];
@@ -41,12 +42,18 @@ export function fitsLabel(query, label) {
 }
 
 /** @param {Query} query @param {Group} group */
-export function fitsGroup(query, { process }) {
+export function fitsGroup(query, { id, process }) {
   return (
+    (query.group === undefined || id === query.group) &&
     (query.process === undefined || process?.index === query.process) &&
     (query.trace === undefined || process?.trace === query.trace) &&
     (query.rank === undefined || process?.rank === query.rank)
   );
+}
+
+/** @param {Query} query @param {Track} track */
+export function fitsCounter(query, track) {
+  return !!track.counter && nameAndUnit(track).name === query.counter && fitsGroup(query, track.group);
 }
 
 /** @type {WeakMap<Query, Matches>} */

@@ -43,13 +43,14 @@ export function rankTables(model) {
       .slice(0, MAX_PHASES)
       .map(({ key, members }) => ({ key, byProcess: Map.groupBy(members, (total) => total.process) }));
     const rows = processes.map((process) => {
+      const ofProcess = { process: process.index ?? undefined };
       const cells = phases.map(({ key, byProcess }) => {
         const own = byProcess.get(process);
         if (!own) return textCell("-");
         const mean = timeOf(own) / scope.divisorOf([process]);
-        return numberCell(mean, time(mean), { ...queryOf(key), process: process.index ?? undefined });
+        return numberCell(mean, time(mean), { ...queryOf(key), ...ofProcess });
       });
-      return [{ ...textCell(process.name), number: process.rank }, ...cells];
+      return [{ ...textCell(process.name, ofProcess), number: process.rank }, ...cells];
     });
     const table = {
       title: `${title}, ${scope.words}`,
@@ -60,9 +61,9 @@ export function rankTables(model) {
     const largest = table.headings.map((_, column) => Math.max(...rows.map((row) => row[column].number ?? 0)));
     /** @type {import("#tables").TableOptions["decorate"]} */
     const decorate = (element, { text, number, subject }, column) => {
-      if (!subject || number === null) return;
+      if (!subject) return;
       element.replaceChildren(link(text, () => goTo(model, subject)));
-      addBar(element, number / (largest[column] || 1));
+      if (column > 0 && number !== null) addBar(element, number / (largest[column] || 1));
     };
     return new TableView(table, { decorate }).element;
   });

@@ -99,6 +99,9 @@ export const intervalOf = ({ row, index }) => ({ start: row.starts[index], end: 
 /** @param {Model} model @param {Span} span */
 export const labelOf = (model, { row, index }) => model.labels[row.labels[index]];
 
+/** Returns the label of the row's first span, which tells what the row is for. @param {Model} model @param {Row} row */
+export const firstLabelOf = (model, row) => model.labels[row.labels[0]];
+
 /** @param {Model} model @param {Span} span */
 export function nameOf(model, span) {
   const { title, category, stack } = labelOf(model, span);
@@ -117,3 +120,6 @@ export function gapAround({ row, index }) {
   const parts = Array.from({ length: last + 1 - first }, (_, offset) => ({ row, index: first + offset }));
   return { start: row.starts[first], end: row.ends[last], parts };
 }
+
+/** @param {Process | null} process @param {number} time */
+export const stepAt = (process, time) => process?.steps.find(({ start, end }) => start <= time && time < end);

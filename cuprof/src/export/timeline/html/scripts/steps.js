@@ -2,12 +2,22 @@
 
 import { byId, make, redrawer, swatch } from "#dom";
 import { fit } from "#navigation";
+import { stepAt } from "#rows";
 import { state, update, watch } from "#state";
 import { StepChart, describeStep, slowestOf } from "#step-chart";
 
 /** @param {Model} model */
+const processesWithLoops = (model) => model.processes.filter((process) => process.typicalStep);
+
+/** Returns the process whose steps the chart shows. @param {Model} model @returns {Process | undefined} */
+export function chosenProcess(model) {
+  const processes = processesWithLoops(model);
+  return processes[state.loop] ?? processes[0];
+}
+
+/** @param {Model} model */
 export function showSteps(model) {
-  const processes = model.processes.filter((process) => process.typicalStep);
+  const processes = processesWithLoops(model);
   if (processes.length === 0) return;
   byId("steps").hidden = false;
   const canvas = /** @type {HTMLCanvasElement} */ (byId("step-chart"));
@@ -17,7 +27,7 @@ export function showSteps(model) {
   const middle = () => (state.view.start + state.view.end) / 2;
   /** Returns the step that takes up a good part of the view. */
   const shownStep = () => {
-    const step = process.steps.find(({ start, end }) => start <= middle() && middle() < end);
+    const step = stepAt(process, middle());
     return step && 3 * (step.end - step.start) > state.view.end - state.view.start ? step : undefined;
   };
   /** @param {Step | undefined} step */
@@ -48,7 +58,7 @@ export function showSteps(model) {
     goToStep(process.typicalStep);
   };
   watch(["loop"], () => {
-    process = processes[state.loop] ?? processes[0];
+    process = chosenProcess(model) ?? process;
     chooser.selectedIndex = processes.indexOf(process);
     chart = new StepChart(canvas, process.steps);
     redraw();

@@ -16,6 +16,9 @@ export function queryOf(row) {
   return subjects.length > 0 ? Object.assign({}, ...subjects) : null;
 }
 
+/** Returns the start of the table's title, such as `Kernels`. @param {Table} table */
+export const topicOf = (table) => table.title.split(/[,:]/)[0];
+
 /** What is unknown comes before every number. @param {Cell} a @param {Cell} b */
 function compareCells(a, b) {
   if (a.number === null && b.number === null) return a.text.localeCompare(b.text);

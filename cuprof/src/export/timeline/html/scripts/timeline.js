@@ -1,11 +1,13 @@
 // The timeline's element: when it is drawn, how it scrolls, and what is at a point of it.
 
+import { markedPeak } from "#counters";
 import { byId, columnUnder, redrawer } from "#dom";
 import { Picture } from "#drawing";
 import { AXIS_HEIGHT, foldedRows, idOf, layOut } from "#layout";
-import { counterOf, show, zoom } from "#navigation";
-import { isWork } from "#rows";
+import { show, zoom } from "#navigation";
+import { firstLabelOf, isWork } from "#rows";
 import { state, update, watch } from "#state";
+import { chosenProcess } from "#steps";
 import { stretch } from "#units";
 
 export class Timeline {
@@ -17,6 +19,8 @@ export class Timeline {
   picture = null;
   /** @type {Lane[]} */
   lanes = [];
+  /** This is kept between frames, since finding it reads all of a counter's values. @type {Peak | null} */
+  peak = null;
 
   /** @param {Model} model */
   constructor(model) {
@@ -25,12 +29,17 @@ export class Timeline {
     this.scroller.onscroll = this.redraw;
     // A new pixel density shows only as a change of the window.
     addEventListener("resize", this.redraw);
+    watch(["query", "selection"], () => (this.peak = markedPeak(model)));
     watch(["view", "selection", "held", "query"], this.redraw);
     watch(["unfolded"], () => {
       const { lanes, height } = layOut(model, state.unfolded);
       this.lanes = lanes;
       byId("extent").style.height = `${height}px`;
       this.redraw();
+    });
+    watch(["loop"], () => {
+      const heading = this.lanes.find((lane) => lane.group.process === chosenProcess(model));
+      if (heading) this.scroller.scrollTop = heading.top - AXIS_HEIGHT;
     });
     watch(["held"], () => {
       const row = state.held?.row;
@@ -40,8 +49,7 @@ export class Timeline {
       this.scrollTo(this.lanes.find((lane) => lane.row === row));
     });
     watch(["query"], () => {
-      const track = state.query?.counter === undefined ? undefined : counterOf(model, state.query);
-      if (track) this.scrollTo(this.lanes.findLast((lane) => lane.track === track));
+      if (!state.held) this.scrollTo(this.lanes.find((lane) => lane.counter && lane.track === this.peak?.track));
     });
 
     byId("zoom-in").onclick = () => zoom(model, 0.5);
@@ -53,7 +61,7 @@ export class Timeline {
   draw() {
     this.canvas.style.height = `${this.scroller.clientHeight}px`;
     this.picture = new Picture(this.model, this.canvas, this.lanes, this.scroller.scrollTop);
-    this.picture.draw(this.dragged ?? state.selection);
+    this.picture.draw(this.dragged ?? state.selection, this.peak);
     byId("view-status").textContent =
       this.model.rows.length > 0 ? `Showing ${stretch(state.view)}` : "There is nothing to show";
   }
@@ -91,10 +99,12 @@ export class Timeline {
         row && picture.boxesOf(row).find(({ left, right }) => left - columns <= column && column < right + columns);
       return row && box ? { row, index: box.index } : null;
     };
-    const firstLabel = (/** @type {Row} */ row) => model.labels[row.labels[0]];
-    const work = lane.row && firstLabel(lane.row);
-    const idleRows = lane.group.tracks.flatMap(({ rows }) => rows.filter((row) => firstLabel(row).category === "idle"));
-    const idleRow = work && isWork(work) ? idleRows.find((row) => firstLabel(row).device === work.device) : undefined;
+    const work = lane.row && firstLabelOf(model, lane.row);
+    const idleRows = lane.group.tracks.flatMap(({ rows }) =>
+      rows.filter((row) => firstLabelOf(model, row).category === "idle"),
+    );
+    const idleRow =
+      work && isWork(work) ? idleRows.find((row) => firstLabelOf(model, row).device === work.device) : undefined;
     return (
       spanIn(lane.row) ??
       spanIn(lane.row, reach * devicePixelRatio) ??

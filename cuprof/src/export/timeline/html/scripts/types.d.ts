@@ -24,7 +24,10 @@ interface Query {
   /** This and `at` say which of the matches to go to. */
   step?: number;
   at?: number;
+  /** This is the name of a counter's track, without the unit. Such a query stands for the counter's peak. */
   counter?: string;
+  /** This is the id of a group of tracks. */
+  group?: number;
   /** This is a title, which several kernels can share. */
   title?: string;
   /** This is a part of a name, in any case. */
@@ -198,6 +201,12 @@ interface Counter {
   peak: number;
 }
 
+/** A counter's highest value, and the first interval in which it holds. */
+interface Peak extends Interval {
+  track: Track;
+  value: number;
+}
+
 interface Track {
   name: string;
   group: Group;
@@ -229,6 +238,7 @@ interface Process {
 
 /** A process's tracks, or those of a machine's sampled counters. */
 interface Group {
+  id: number;
   name: string;
   tracks: Track[];
   process: Process | null;
