@@ -149,6 +149,24 @@ def hostile(path):
     return story.save(path)
 
 
+def late_rank(folder):
+    """Writes two ranks' files, with 20 steps of 10 ms. Rank 1 is late for each all-reduce, and most in step 12."""
+    files = []
+    for rank in (0, 1):
+        story = Story(pid=100 + rank)
+        story.identity |= {"rank": rank, "world_size": 2}
+        for step in range(20):
+            start = step * 10**7
+            computed = start + 10**6 + rank * (4 if step == 12 else 1) * 10**6
+            story.launch(start, start + 10).kernel("compute", start + 100, computed)
+            story.launch(start + 20, start + 30)
+            story.kernel("ncclDevKernel_AllReduce_Sum_f32", computed, start + 9 * 10**6)
+            story.launch(start + 40, start + 50)
+            story.kernel("overlapped", start + 7 * 10**6, start + 8 * 10**6, stream=8)
+        files.append(story.save(folder / f"{rank}.cuprof"))
+    return files
+
+
 def long_run(path, thousands):
     """That many thousand kernels, each with its call, and in a range for each hundred."""
     story = Story()

@@ -8,7 +8,7 @@ from browsers import (
     nanoseconds,
 )
 from conftest import STARVED
-from made_up import Story
+from made_up import Story, late_rank
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
@@ -146,17 +146,7 @@ def test_choosing_a_rank_scrolls_to_its_tracks(cuprof, page):
 
 
 def test_a_late_rank_leads_to_its_collective(cuprof, page):
-    files = []
-    for rank in (0, 1):
-        story = Story(pid=100 + rank)
-        story.identity |= {"rank": rank, "world_size": 2}
-        for step in range(20):
-            start = step * 10**7
-            computed = start + 10**6 + rank * (4 if step == 12 else 1) * 10**6
-            story.launch(start, start + 10).kernel("compute", start + 100, computed)
-            story.launch(start + 20, start + 30)
-            story.kernel("ncclDevKernel_AllReduce_Sum_f32", computed, start + 9 * 10**6)
-        files.append(story.save(cuprof.folder / f"{rank}.cuprof"))
+    files = late_rank(cuprof.folder)
     latest = max(cuprof.report(*files)["late_ranks"], key=lambda row: row["late_ns"])
     page.open(cuprof.export("html", *files))
     page.click(page.section("Late ranks").find_element(By.CSS_SELECTOR, "td"))

@@ -11,6 +11,7 @@ use super::page;
 use crate::report::line_tables::describe_line;
 use crate::report::{explanations, step_tables, tables, text};
 use crate::subject::Subject;
+use crate::table::{Cell, Per};
 
 pub fn of(report: &Report) -> Value {
     // Measuring holds the steps up, so the report of `--explain` has no tables for them.
@@ -32,11 +33,21 @@ pub fn of(report: &Report) -> Value {
             "mean": steps.mean_ns,
         })
     });
+    let graphs = report.graphs.iter().map(|graph| {
+        json!({
+            "process": graph.process,
+            "id": graph.id,
+            "line": known_line(&graph.source),
+        })
+    });
     json!({
         "heading": text::heading(report, usize::MAX),
         "warnings": report.warnings,
         "isPart": !report.filter.keeps_all(),
         "isMeasured": report.explains() || !report.measurements.is_empty(),
+        "hasMemoryPeaks": !report.memory.is_empty(),
+        "kernelCells": kernel_cells(report),
+        "graphs": graphs.collect::<Vec<_>>(),
         "metricUnits": units.collect::<BTreeMap<_, _>>(),
         "findings": causes.chain(findings).collect::<Vec<_>>(),
         "loops": loops.collect::<Vec<_>>(),
@@ -46,6 +57,20 @@ pub fn of(report: &Report) -> Value {
         "runTables": page::tables(tables::of(&whole_run)),
         "explanations": report.explanations.iter().map(explanation).collect::<Vec<_>>(),
     })
+}
+
+/// Returns the cell that names each kernel in the report's table, for the table of a selection.
+fn kernel_cells(report: &Report) -> Vec<Cell> {
+    let mut without_variants = Report {
+        kernels: report.kernels.clone(),
+        ..Report::default()
+    };
+    // A selection has one row for all the variants of a Triton kernel.
+    for kernel in &mut without_variants.kernels {
+        kernel.variant = None;
+    }
+    let rows = tables::kernels(&without_variants, Per::Run).rows;
+    rows.into_iter().filter_map(|mut row| row.pop()).collect()
 }
 
 fn known_line(source: &Source) -> Option<String> {

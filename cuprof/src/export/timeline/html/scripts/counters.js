@@ -1,7 +1,7 @@
 // Reads the tracks of memory and of sampled counters: a value at a time, and the peak of a stretch.
 
 import { fitsCounter } from "#query";
-import { countBelow, coveredTime } from "#rows";
+import { countBelow, firstAfter } from "#rows";
 import { state } from "#state";
 import { nameAndUnit } from "#units";
 
@@ -30,9 +30,16 @@ export function forEachValue(model, { counter, group }, stretch, visit) {
     const value = values[index];
     const start = Math.max(times[index], stretch.start);
     const end = Math.min(times[index + 1] ?? model.end, stretch.end);
-    const isUntraced = untraced && start < end && coveredTime(untraced, { start, end }) >= end - start;
-    if (value !== null && !isUntraced) visit(value, { start, end });
+    const traced = untraced && start < end ? firstTracedPart(untraced, { start, end }) : { start, end };
+    if (value !== null && traced) visit(value, traced);
   }
+}
+
+/** A counter's last value says nothing of the time that was not traced. @param {Row} untraced @param {Interval} interval */
+function firstTracedPart(untraced, { start, end }) {
+  let next = firstAfter(untraced, start);
+  while (untraced.starts[next] <= start) start = untraced.ends[next++];
+  return start < end ? { start, end: Math.min(untraced.starts[next] ?? end, end) } : null;
 }
 
 /** Returns the first time that the track has its highest value. @param {Model} model @param {Track} track @param {Interval} stretch */

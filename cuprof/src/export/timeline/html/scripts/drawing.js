@@ -211,22 +211,23 @@ export class Picture {
     this.pen.globalAlpha = 1;
   }
 
-  /** Outlines the time of the peak, and writes its value where that time starts. @param {Peak} peak */
+  /** Outlines the time of the peak, and writes its value. @param {Peak} peak */
   drawPeak(peak) {
     const lane = this.lanes.find((other) => other.counter && other.track === peak.track);
     if (!lane || peak.end < this.view.start || peak.start > this.view.end) return;
-    const left = this.outline(peak, lane);
+    this.outline(peak, lane);
     const text = `peak ${reading(peak.value, nameAndUnit(peak.track).unit)}`;
-    const width = this.tagWidth(text);
-    this.drawTag(text, left > width + 4 ? left - width - 4 : Math.max(left, 0) + 4, lane.top + lane.height / 2);
+    const [[left, width], room] = [this.placeOf(peak), this.tagWidth(text) + 2 * TAG_PADDING];
+    // The tag is inside a wide peak and after a narrow one, so that it does not hide the rise.
+    const x = Math.min(width > room ? Math.max(left, 0) : left + width, this.width - room);
+    this.drawTag(text, x + TAG_PADDING, lane.top + lane.height / 2);
   }
 
-  /** Draws a frame around the interval, and returns its left edge. @param {Interval} interval @param {Lane} lane */
+  /** @param {Interval} interval @param {Lane} lane */
   outline(interval, { top, height }) {
     const [left, width] = this.placeOf(interval);
     [this.pen.strokeStyle, this.pen.lineWidth] = [this.ink, 2];
     this.pen.strokeRect(left - 1, top, width + 2, height);
-    return left;
   }
 
   /** @param {string} text */

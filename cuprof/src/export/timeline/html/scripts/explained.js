@@ -1,16 +1,18 @@
 // What `--explain` found in each kernel: its diagnosis, its roofline and its source lines.
 
-import { link, make } from "#dom";
+import { numberCell, textCell } from "#cells";
+import { link, make, note } from "#dom";
 import { goTo } from "#navigation";
 import { roofline } from "#roofline";
-import { TableView, addBar, numberCell, textCell } from "#tables";
+import { state } from "#state";
+import { TableView, addBar } from "#tables";
 
 const MAX_UNITS = 5;
 const { compare } = new Intl.Collator("en", { numeric: true });
 
 /** @param {Model} model */
 export function explainedKernels(model) {
-  return model.summary.explanations.map(({ title, subject, sentences, diagnosis, lines }) => {
+  const sections = model.summary.explanations.map(({ title, subject, sentences, diagnosis, lines }) => {
     const words = make("div", {}, ...sentences.map((sentence) => make("p", {}, sentence)));
     if (lines.length > 0) words.append(sourceTable(lines));
     const units =
@@ -28,6 +30,9 @@ export function explainedKernels(model) {
     );
     return make("section", {}, heading, make("div", { className: "explained" }, words, chart));
   });
+  return state.selection
+    ? [note("These kernels are those of the whole run, and not of the selection."), ...sections]
+    : sections;
 }
 
 /** Shows the sampled lines in the order of their file. @param {Explanation["lines"]} lines */

@@ -3,6 +3,7 @@
 import { colourOf, colourOfName } from "#colours";
 import { make, note } from "#dom";
 import { goTo } from "#navigation";
+import { queryOfProcess } from "#query";
 import { isWork } from "#rows";
 import { state, update } from "#state";
 import { addUp, currentScope } from "#totals";
@@ -74,9 +75,9 @@ function buildTree(totals, busy, hasSeveralProcesses) {
   /** @type {FlameNode} */
   const root = { name: "all", colour: colourOfName("all", "step"), query: { busy }, time: 0, children: new Map() };
   for (const total of totals) {
-    const { name, index } = total.process;
+    const { process } = total;
     const ofProcess = hasSeveralProcesses
-      ? [{ name, colour: root.colour, query: { process: index ?? undefined } }]
+      ? [{ name: process.name, colour: root.colour, query: queryOfProcess(process) }]
       : [];
     let node = root;
     root.time += total.time;

@@ -1,14 +1,14 @@
 // The panels below the timeline, and the way back from a span to its rows in their tables.
 
 import { markedPeak } from "#counters";
-import { byId, link, make } from "#dom";
+import { byId, link, make, note } from "#dom";
 import { explainedKernels } from "#explained";
 import { flameGraph } from "#flame";
 import { goTo } from "#navigation";
 import { fitsCounter, fitsGroup, fitsLabel } from "#query";
 import { rankTables } from "#ranks";
 import { gapAround, intervalOf, labelOf, stepAt } from "#rows";
-import { selectionTables } from "#selection-tables";
+import { selectionTables } from "#selection";
 import { state, update, watch } from "#state";
 import { TableView, queryOf, topicOf } from "#tables";
 import { moment, stretch } from "#units";
@@ -16,6 +16,8 @@ import { moment, stretch } from "#units";
 export class Panels {
   /** These are the tables of the current scope, whether or not their panel is open. @type {TableView[]} */
   #tables = [];
+  /** These are the topics of the report's tables that the selection lacks. @type {string[]} */
+  #leftOut = [];
 
   /** @param {Model} model */
   constructor(model) {
@@ -29,7 +31,7 @@ export class Panels {
         isOffered: summary.explanations.length > 0,
         make: () => explainedKernels(model),
       },
-      { id: "tables", name: "Tables", isOffered: true, make: () => this.#tables.map((table) => table.element) },
+      { id: "tables", name: "Tables", isOffered: true, make: () => this.#tablesPanel() },
       { id: "busy", name: "Busy flame graph", isOffered: true, make: () => flameGraph(model, true) },
       { id: "idle", name: "Idle flame graph", isOffered: true, make: () => flameGraph(model, false) },
       {
@@ -52,9 +54,9 @@ export class Panels {
       [scope.value, scope.hidden] = [state.scope, !!selection || !summary.stepTables];
       byId("clear-selection").hidden = !selection;
       byId("clear-selection").textContent = selection && `Selected: ${stretch(selection)}`;
-      this.#tables = this.#currentTables().map(
-        (table) => new TableView(table, { follow: (query) => goTo(model, query) }),
-      );
+      const { tables, leftOut } = currentTables(model);
+      this.#tables = tables.map((table) => new TableView(table, { follow: (query) => goTo(model, query) }));
+      this.#leftOut = leftOut;
     });
     watch(["held", "query", "selection", "scope"], () => {
       const [held, peak] = [state.held, markedPeak(model)];
@@ -72,12 +74,14 @@ export class Panels {
     });
   }
 
-  #currentTables() {
-    const { model } = this;
-    if (state.selection) return selectionTables(model, state.selection);
-    const { stepTables, runTables } = model.summary;
-    const tables = (state.scope === "steps" && stepTables) || runTables;
-    return tables.map((table) => ({ ...table, rows: table.rows.map((row) => byAxisClock(model, row)) }));
+  #tablesPanel() {
+    const elements = this.#tables.map((table) => table.element);
+    if (this.#leftOut.length === 0) return elements;
+    const topics = this.#leftOut.join(" · ");
+    return [
+      note(`These tables cannot follow a selection, and are left out until you clear it: ${topics}`),
+      ...elements,
+    ];
   }
 
   /** @param {Span} span */
@@ -100,6 +104,15 @@ export class Panels {
       });
     });
   }
+}
+
+/** @param {Model} model @returns {{tables: Table[], leftOut: string[]}} */
+function currentTables(model) {
+  const { stepTables, runTables } = model.summary;
+  const ofReport = (state.scope === "steps" && stepTables) || runTables;
+  if (state.selection) return selectionTables(model, state.selection, ofReport);
+  const tables = ofReport.map((table) => ({ ...table, rows: table.rows.map((row) => byAxisClock(model, row)) }));
+  return { tables, leftOut: [] };
 }
 
 /** The report counts time from each file's own start, and the axis from the earliest. @param {Model} model @param {Cell[]} row */

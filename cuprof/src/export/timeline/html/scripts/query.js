@@ -6,6 +6,9 @@ import { nameAndUnit } from "#units";
 /** @param {Label} label @param {string} name */
 export const propertyOf = (label, name) => label.properties.find(([other]) => other === name)?.[1];
 
+/** @param {Process} process @returns {Query} */
+export const queryOfProcess = ({ index }) => ({ process: index ?? undefined });
+
 /** Returns whether a value from the address can be used as a query. @param {any} value @returns {value is Query} */
 export function isQuery(value) {
   return value instanceof Object && typeof (value.text ?? "") === "string" && Array.isArray(value.causes ?? []);

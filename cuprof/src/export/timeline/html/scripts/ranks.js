@@ -1,9 +1,11 @@
 // Each phase by rank: a row for each process, and a column for each range, kind of work or cause of idle time.
 
+import { numberCell, processCell, textCell } from "#cells";
 import { link } from "#dom";
 import { goTo } from "#navigation";
+import { queryOfProcess } from "#query";
 import { isWork } from "#rows";
-import { TableView, addBar, numberCell, textCell } from "#tables";
+import { TableView, addBar } from "#tables";
 import { addUp, currentScope, groupBy, timeOf } from "#totals";
 import { time } from "#units";
 
@@ -43,14 +45,13 @@ export function rankTables(model) {
       .slice(0, MAX_PHASES)
       .map(({ key, members }) => ({ key, byProcess: Map.groupBy(members, (total) => total.process) }));
     const rows = processes.map((process) => {
-      const ofProcess = { process: process.index ?? undefined };
       const cells = phases.map(({ key, byProcess }) => {
         const own = byProcess.get(process);
         if (!own) return textCell("-");
         const mean = timeOf(own) / scope.divisorOf([process]);
-        return numberCell(mean, time(mean), { ...queryOf(key), ...ofProcess });
+        return numberCell(mean, time(mean), { ...queryOf(key), ...queryOfProcess(process) });
       });
-      return [{ ...textCell(process.name, ofProcess), number: process.rank }, ...cells];
+      return [processCell(process), ...cells];
     });
     const table = {
       title: `${title}, ${scope.words}`,

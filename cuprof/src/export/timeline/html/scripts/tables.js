@@ -4,12 +4,6 @@ import { link, make, note } from "#dom";
 
 const FIRST_ROWS = 10;
 
-/** @param {string} text @param {Query | null} subject @returns {Cell} */
-export const textCell = (text, subject = null) => ({ text, number: null, subject });
-
-/** @param {number} number @param {string} text @param {Query | null} subject @returns {Cell} */
-export const numberCell = (number, text, subject = null) => ({ text, number, subject });
-
 /** Returns the query that fits the subjects of all the cells. @param {Cell[]} row @returns {Query | null} */
 export function queryOf(row) {
   const subjects = row.flatMap((cell) => cell.subject ?? []);

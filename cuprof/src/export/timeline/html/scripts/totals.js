@@ -70,25 +70,3 @@ export function groupBy(totals, keysOf) {
   const timed = [...groups].map(([key, members]) => ({ key, members, time: timeOf(members) }));
   return timed.sort((a, b) => b.time - a.time);
 }
-
-/** Returns the time in which any of the rows has a span. @param {Row[]} rows @param {Interval} interval */
-export function timeInAny(rows, interval) {
-  const bounds = rows.map((row) => [firstAfter(row, interval.start), countBelow(row.starts, interval.end)]);
-  // Starts and ends can be sorted apart, since the time that is covered does not depend on how they pair up.
-  const [starts, ends] = /** @type {const} */ (["starts", "ends"]).map((field) => {
-    const times = new Float64Array(bounds.reduce((sum, [first, after]) => sum + after - first, 0));
-    let offset = 0;
-    bounds.forEach(([first, after], index) => {
-      times.set(rows[index][field].subarray(first, after), offset);
-      offset += after - first;
-    });
-    return times.sort();
-  });
-  let time = 0;
-  for (let index = 0, reached = interval.start; index < starts.length; index++) {
-    const end = Math.min(ends[index], interval.end);
-    time += Math.max(end - Math.max(starts[index], reached), 0);
-    reached = Math.max(reached, end);
-  }
-  return time;
-}

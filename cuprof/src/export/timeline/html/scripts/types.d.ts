@@ -88,6 +88,12 @@ interface Summary {
   warnings: string[];
   isPart: boolean;
   isMeasured: boolean;
+  /** Under `--duty`, the recording lacks the allocations between its windows, and so the peaks. */
+  hasMemoryPeaks: boolean;
+  /** Each cell names a kernel as the report's table does, and has that kernel as its subject. */
+  kernelCells: Cell[];
+  /** A graph's line is the one that captured it. */
+  graphs: { process: number; id: number; line: string | null }[];
   metricUnits: Record<string, string>;
   findings: Finding[];
   loops: Loop[];
