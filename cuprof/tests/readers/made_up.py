@@ -68,6 +68,7 @@ class Story:
         self.launch_name = launch
         self.run = {"host": host, "command": command, "started": started}
         self.identity = {"pid": pid, "command": command}
+        self.dropped = 0
         self.names, self.events, self.id = {}, [], 0
 
     def name(self, text):
@@ -132,7 +133,7 @@ class Story:
                 )
                 file.write(block(2, 1, earliest + later, plain))
             time = repeats * max(event[1] or 0 for event in self.events)
-            window = {"note": "window_end", "time": time, "dropped": 0}
+            window = {"note": "window_end", "time": time, "dropped": self.dropped}
             file.write(notes(1, window, {"note": "finished"}))
             file.write(notes(0, {"note": "end", "time": time, "status": 0}))
         return path

@@ -49,3 +49,25 @@ def test_time_that_the_flags_left_out_is_marked(cuprof, page):
         "not exported",
         "6.00 µs",
     )
+
+
+def test_the_gaps_of_a_process_with_dropped_records_do_not_look_idle(cuprof, page):
+    def hold_gap(dropped):
+        """Returns how many colours the gap has, away from its text."""
+        story = Story().launch(0, 1000).kernel("first", 1000, 10**6)
+        story.launch(9 * 10**6, 9 * 10**6 + 1000).kernel(
+            "second", 9 * 10**6 + 2000, 10**7
+        )
+        story.dropped = dropped
+        page.open(cuprof.export("html", story.save(cuprof.folder / "made.cuprof")))
+        x, y = page.point(0.75, IDLE_Y)
+        colours = page.picture().crop((x - 4, y - 4, x + 4, y + 4)).getcolors()
+        page.drag([(x, y)])
+        return len(colours)
+
+    assert hold_gap(dropped=0) == 1
+    assert page.text("#details h2") == "Idle for 8.00 ms"
+    assert hold_gap(dropped=5) > 1
+    assert page.text("#details h2") == "Idle or lost for 8.00 ms"
+    assert "lost work, or the host was busy outside CUDA" in page.drawn_texts()
+    assert "Records are missing" in page.press("Select it").section("Idle time").text

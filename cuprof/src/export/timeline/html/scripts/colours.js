@@ -1,5 +1,7 @@
 // The colours of spans. Work is green, blue or violet, copies are pink, and idle time is red, orange or yellow.
 
+import { isDoubtful, labelOf } from "#rows";
+
 /** Returns the colour that style.css gives this name. @param {string} name */
 export const themeColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
@@ -14,6 +16,8 @@ const PALETTES = new Map([
   ["step", [255, 1, 0.025, 76]],
 ]);
 const PALE = [110, 220, 0.05, 78];
+const LOST_COLOUR = "#e0524a";
+const UNTRACED_COLOUR = "#8a93a3";
 
 /** The commonest causes of idle time are often side by side, so their colours are not left to chance. */
 const IDLE_COLOURS = new Map([
@@ -33,6 +37,9 @@ export function colourOfName(name, category) {
 
 /** @param {Label} label */
 export function colourOf(label) {
-  if (label.category === "untraced") return label.name === "lost" ? "#e0524a" : "#8a93a3";
+  if (label.category === "untraced") return label.name === "lost" ? LOST_COLOUR : UNTRACED_COLOUR;
   return (label.colour ??= IDLE_COLOURS.get(label.name) ?? colourOfName(label.name, label.category));
 }
+
+/** @param {Model} model @param {Span} span */
+export const colourOfSpan = (model, span) => (isDoubtful(model, span) ? LOST_COLOUR : colourOf(labelOf(model, span)));

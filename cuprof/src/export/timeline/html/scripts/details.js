@@ -1,12 +1,12 @@
 // All that is known about the held span, or else about the marked peak.
 
-import { colourOf } from "#colours";
+import { colourOfSpan } from "#colours";
 import { markedPeak, valueAt } from "#counters";
 import { byId, link, make, note, swatch, warning } from "#dom";
 import { launchOf } from "#launches";
 import { fit, lengthOf, reveal } from "#navigation";
-import { propertyOf } from "#query";
-import { firstAfter, gapAround, intervalOf, isWork, labelOf, nameOf, stepAt } from "#rows";
+import { hasTimes } from "#query";
+import { firstAfter, gapAround, intervalOf, isDoubtful, isWork, labelOf, nameOf, stepAt } from "#rows";
 import { state, watch } from "#state";
 import { select } from "#timeline";
 import { bandwidth, bytes, describeLine, gpuOf, moment, nameAndUnit, reading, time } from "#units";
@@ -91,9 +91,11 @@ function describeSpan(model, span, reportLinks) {
   const label = labelOf(model, span);
   const isGap = label.category === "idle";
   const interval = isGap ? gapAround(span) : intervalOf(span);
-  const title = isGap ? `Idle for ${time(lengthOf(interval))}` : nameOf(model, span);
+  const title = isGap
+    ? `${isDoubtful(model, span) ? "Idle or lost" : "Idle"} for ${time(lengthOf(interval))}`
+    : nameOf(model, span);
   /** @type {HTMLElement[]} */
-  const parts = [make("h2", { className: "part" }, swatch(colourOf(label)), title)];
+  const parts = [make("h2", { className: "part" }, swatch(colourOfSpan(model, span)), title)];
   if (label.category === "untraced") parts.push(make("p", {}, UNTRACED[label.name]));
   if (isGap) parts.push(...describeGap(model, span));
   if (label.stack?.line) parts.push(make("p", { className: "code" }, describeLine(label.stack.line)));
@@ -127,10 +129,9 @@ function describeGap(model, held) {
   const items = parts
     .filter((part, position) => position < MAX_LISTED || part.index === held.index)
     .map((part) => {
-      const label = labelOf(model, part);
       const text = `${time(lengthOf(intervalOf(part)))}: ${nameOf(model, part)}`;
       const content = part.index === held.index ? make("strong", {}, text) : link(text, () => reveal(model, part));
-      return make("li", { className: "part" }, swatch(colourOf(label)), content);
+      return make("li", { className: "part" }, swatch(colourOfSpan(model, part)), content);
     });
   /** @type {HTMLElement[]} */
   const elements = [make("ol", {}, ...items)];
@@ -138,8 +139,7 @@ function describeGap(model, held) {
     elements.push(note(`The gap's ${parts.length} parts are drawn largest first, and not in the order of time.`));
   if (labelOf(model, held).stack)
     elements.push(note("A gap's line can come from a sample in another step, so trust totals more than one gap."));
-  if (held.row.track.group.process?.lacksSomeRecords)
-    elements.push(warning("Records are missing, so work may have run here."));
+  if (isDoubtful(model, held)) elements.push(warning("Records are missing, so work may have run here."));
   if (model.summary.isMeasured) elements.push(note("Measuring takes time, so the gap may not be the program's own."));
   return elements;
 }
@@ -150,7 +150,7 @@ function timeFacts(model, span, interval) {
   const label = labelOf(model, span);
   /** @type {Fact[]} */
   const facts = [];
-  if (propertyOf(label, "time") === undefined) {
+  if (hasTimes(label)) {
     if (!["mark", "idle"].includes(label.category)) facts.push(["duration", time(lengthOf(interval))]);
     facts.push(["start", moment(interval.start, 1)]);
   }
@@ -191,7 +191,7 @@ function launchFacts(model, span) {
   if (isWork(label)) {
     if (!call) return [["call", "not on the timeline"]];
     const delay = intervalOf(span).start - intervalOf(call).start;
-    const isTimed = delay >= 0 && propertyOf(label, "time") === undefined;
+    const isTimed = delay >= 0 && hasTimes(label);
     return [["call", make("span", {}, linkTo(model, call), isTimed ? `, ${time(delay)} earlier` : "")]];
   }
   if (label.category === "idle") {

@@ -1,12 +1,12 @@
 // Draws the visible part of the timeline.
 
 import { boxesOf } from "#boxes";
-import { colourOf, themeColour } from "#colours";
+import { colourOf, colourOfSpan, themeColour } from "#colours";
 import { freshPen } from "#dom";
 import { launchOf } from "#launches";
 import { AXIS_HEIGHT } from "#layout";
 import { matchesOf } from "#query";
-import { countBelow, coveredTime, intervalOf, isWork, labelOf, nameOf } from "#rows";
+import { countBelow, coveredTime, intervalOf, isDoubtful, isWork, labelOf, nameOf } from "#rows";
 import { state } from "#state";
 import { moment, nameAndUnit, reading, time } from "#units";
 
@@ -175,20 +175,21 @@ export class Picture {
     for (const { left, right, index, coverage } of this.boxesOf(row)) {
       const [x, width] = [left * scale, (right - left) * scale];
       const isMatch = matches !== undefined && matches[countBelow(matches, index)] === index;
-      const label = labelOf(model, { row, index });
+      const span = { row, index };
+      const [label, isHatched] = [labelOf(model, span), isDoubtful(model, span)];
       // A column is the fainter, the less of its time the spans cover. The gaps of a busy GPU all but vanish.
       const faintest = label.category === "idle" ? 0.08 : 0.45;
       if (this.matches) pen.globalAlpha = isMatch ? 1 : 0.28;
       else pen.globalAlpha = faintest + (1 - faintest) * coverage;
-      const colour = colourOf(label);
+      const colour = colourOfSpan(model, span);
       // A shorter last column tells a wide span from its neighbour.
       const edge = width > 4 ? scale : 0;
-      this.fill(colour, x, top + 1, width - edge, height - 2);
+      this.fill(isHatched ? hatching(pen, colour) : colour, x, top + 1, width - edge, height - 2);
       if (edge > 0) this.fill(colour, x + width - edge, top + height - 4, edge, 3);
       if (width < MIN_LABELLED_WIDTH) continue;
       pen.globalAlpha = 1;
-      const ink = this.matches && !isMatch ? this.faint : "#111";
-      this.write(ink, nameOf(model, { row, index }), x + 3, top + height / 2 + 1, width - 6);
+      const ink = this.matches && !isMatch ? this.faint : isHatched ? this.ink : "#111";
+      this.write(ink, nameOf(model, span), x + 3, top + height / 2 + 1, width - 6);
     }
     pen.globalAlpha = 1;
   }

@@ -1,10 +1,11 @@
 // The mouse and the fingers on the timeline.
 
-import { colourOf } from "#colours";
+import { colourOfSpan } from "#colours";
 import { queryOfCounter, valueAt } from "#counters";
 import { byId, make, note, swatch } from "#dom";
 import { fit, goTo, lengthOf, pan, zoom } from "#navigation";
-import { intervalOf, labelOf, nameOf } from "#rows";
+import { hasTimes } from "#query";
+import { intervalOf, isDoubtful, labelOf, nameOf } from "#rows";
 import { update, watch } from "#state";
 import { select, toggleFold } from "#timeline";
 import { nameAndUnit, reading, time } from "#units";
@@ -115,14 +116,14 @@ function describePoint(timeline, event) {
   const span = timeline.spanAt(event);
   if (span) {
     const label = labelOf(model, span);
-    const isTimed = !label.properties.some(([name]) => name === "time") && label.category !== "mark";
+    const isTimed = hasTimes(label) && label.category !== "mark";
     const facts = [
-      label.category,
+      isDoubtful(model, span) ? "idle or lost" : label.category,
       isTimed && time(lengthOf(intervalOf(span))),
       label.category !== "idle" && label.stack?.line?.place,
     ];
     return [
-      swatch(colourOf(label)),
+      swatch(colourOfSpan(model, span)),
       make("strong", {}, nameOf(model, span).slice(0, 200)),
       note(facts.filter(Boolean).join(" · ")),
     ];

@@ -6,6 +6,9 @@ import { nameAndUnit } from "#units";
 /** @param {Label} label @param {string} name */
 export const propertyOf = (label, name) => label.properties.find(([other]) => other === name)?.[1];
 
+/** An event that the recording has no times for says so in a property. @param {Label} label */
+export const hasTimes = (label) => propertyOf(label, "time") === undefined;
+
 /** @param {Process} process @returns {Query} */
 export const queryOfProcess = ({ index }) => ({ process: index ?? undefined });
 

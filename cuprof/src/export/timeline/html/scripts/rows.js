@@ -106,8 +106,13 @@ export const firstLabelOf = (model, row) => model.labels[row.labels[0]];
 export function nameOf(model, span) {
   const { title, category, stack } = labelOf(model, span);
   if (category === "step") return title.replace("step", `step ${span.row.ids[span.index]}`);
-  return category === "idle" && stack?.line?.place ? `${title}, at ${stack.line.place}` : title;
+  const name = category === "idle" && stack?.line?.place ? `${title}, at ${stack.line.place}` : title;
+  return isDoubtful(model, span) ? `lost work, or ${name}` : name;
 }
+
+/** Returns whether the span is a gap in which work may have run, since its process lacks records. @param {Model} model @param {Span} span */
+export const isDoubtful = (model, span) =>
+  labelOf(model, span).category === "idle" && !!span.row.track.group.process?.lacksSomeRecords;
 
 /** Returns whether the label is that of a GPU's work. @param {Label} label */
 export const isWork = (label) => label.kind !== null;
