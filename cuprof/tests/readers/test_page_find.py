@@ -1,5 +1,6 @@
 """The find box counts its matches, and steps through them."""
 
+from conftest import STARVED
 from made_up import Story
 from selenium.webdriver import Keys
 
@@ -25,3 +26,20 @@ def test_find_counts_and_steps_through_matches(cuprof, page):
         assert (page.text("#match-count"), page.text("#details h2")) == (count, name)
     page.click("#find").type(Keys.END, "s")
     assert page.text("#match-count") == "0 matches"
+
+
+def test_find_matches_source_lines_and_functions(cuprof, page):
+    def count_matches(text):
+        page.type(Keys.ESCAPE, Keys.ESCAPE, "/", text)
+        return int(page.text("#match-count").split()[0])
+
+    lines = cuprof.report(STARVED, "--whole-run")["lines"]
+    kernels = sum(line["kernels"] for line in lines if line["line"] == 34)
+    page.open(cuprof.export("html", STARVED))
+    # The line's calls and gaps match too.
+    at_line = count_matches("train.py:34")
+    assert 0 < kernels <= at_line
+    assert page.type(Keys.ENTER).text("#details .code").startswith("train.py:34")
+    assert at_line < count_matches("block.forward") < count_matches("train.py")
+    assert count_matches("train.py:3") == 0
+    assert count_matches("dataloader.py") == 0

@@ -219,8 +219,9 @@ export class Picture {
     this.outline(peak, lane);
     const text = `peak ${reading(peak.value, nameAndUnit(peak.track).unit)}`;
     const [[left, width], room] = [this.placeOf(peak), this.tagWidth(text) + 2 * TAG_PADDING];
-    // The tag is inside a wide peak and after a narrow one, so that it does not hide the rise.
-    const x = Math.min(width > room ? Math.max(left, 0) : left + width, this.width - room);
+    // The tag is inside a wide peak, and after a narrow one if there is room, so that it does not hide the rise.
+    const preferred = width > room ? Math.max(left, 0) : left + width;
+    const x = preferred + room <= this.width ? preferred : left - room;
     this.drawTag(text, x + TAG_PADDING, lane.top + lane.height / 2);
   }
 

@@ -20,7 +20,7 @@ export function isQuery(value) {
 /** @param {Query} query @param {Label} label */
 export function fitsLabel(query, label) {
   const { name, category, stack } = label;
-  if (query.text !== undefined) return `${name}\n${label.title}`.toLowerCase().includes(query.text.toLowerCase());
+  if (query.text !== undefined) return fitsText(query.text.toLowerCase(), label);
   if (query.call !== undefined) return category === "call" && name === query.call;
   if (query.range !== undefined) return category === "range" && name === query.range;
 
@@ -45,6 +45,22 @@ export function fitsLabel(query, label) {
     (query.operation === undefined || stack?.operation === query.operation) &&
     (query.launchedIn === undefined || label.ranges.includes(query.launchedIn))
   );
+}
+
+/**
+ * Returns whether the text is in the label's name, or in a line or a function of its stack. Libraries' frames are left
+ * out, since nearly every stack has the same ones.
+ * @param {string} text in lower case @param {Label} label
+ */
+function fitsText(text, { name, title, stack }) {
+  const hasText = (/** @type {string} */ other) => other.toLowerCase().includes(text);
+  // A line's number has to match in full, so that `train.py:3` does not find line 34.
+  const endsInNumber = /:\d+$/.test(text);
+  const fitsPlace = (/** @type {string} */ place) =>
+    endsInNumber ? place.toLowerCase().endsWith(text) : hasText(place);
+  const fitsFrame = (/** @type {Frame} */ frame) =>
+    (frame.isOwn || frame.id === stack?.line?.id) && (hasText(frame.name) || fitsPlace(frame.place ?? ""));
+  return hasText(name) || hasText(title) || !!stack?.frames.some(fitsFrame);
 }
 
 /** @param {Query} query @param {Group} group */

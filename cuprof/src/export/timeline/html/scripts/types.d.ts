@@ -30,7 +30,7 @@ interface Query {
   group?: number;
   /** This is a title, which several kernels can share. */
   title?: string;
-  /** This is a part of a name, in any case. */
+  /** This is a part of a name, or of a line or a function on the stack, in any case. */
   text?: string;
   /** This is the name of a range that work was launched in. */
   launchedIn?: string;
