@@ -92,10 +92,8 @@ def test_from_a_memory_row_to_its_peak_and_back(cuprof, page):
         for index, row in enumerate(rows)
         if "rank 1" in row["process"] and row["where"] == "GPU 0"
     )
-    element = page.section("Memory from").find_elements(By.CSS_SELECTOR, "tbody tr")[
-        index
-    ]
-    page.click(element).reload()
+    links = page.section("Memory from").find_elements(By.CSS_SELECTOR, "td button")
+    page.click(links[index]).reload()
     assert page.text("#details h2") == "Peak of GPU 0 memory"
     facts = page.facts()
     assert (facts["value"], facts["track"]) == (row["peak"], "rank 1, GPU 0 memory")
