@@ -7,6 +7,7 @@ import re
 import shutil
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
 from PIL import Image
 from selenium import webdriver
 from selenium.webdriver.common.actions.action_builder import ActionBuilder
@@ -60,6 +61,15 @@ def nanoseconds(text):
     """Reads the first time in the text."""
     number, unit = re.search(r"([\d.]+) (ns|µs|ms|s)\b", text).groups()
     return float(number) * NANOSECONDS[unit]
+
+
+def near(time):
+    """Returns what equals the time to the three digits that the page shows."""
+    return pytest.approx(time, rel=0.006)
+
+
+def length(interval):
+    return interval[1] - interval[0]
 
 
 class Page:
@@ -198,6 +208,19 @@ class Page:
             pointer.create_pointer_up(0)
         actions.perform()
         return self.settle()
+
+    def drawn_texts(self):
+        """Has the timeline drawn again, and returns how far below its top each text in sight is."""
+        script = """const canvas = document.querySelector("#timeline");
+            const [pen, texts] = [canvas.getContext("2d"), {}];
+            pen.fillText = (text, x, y) => {
+                const top = pen.getTransform().transformPoint({ x, y }).y / devicePixelRatio;
+                if (0 <= top && top < canvas.clientHeight) texts[text] ??= top;
+                CanvasRenderingContext2D.prototype.fillText.call(pen, text, x, y);
+            };
+            dispatchEvent(new Event("resize"));
+            return new Promise(requestAnimationFrame).then(() => delete pen.fillText && texts);"""
+        return self.run(script)
 
     def picture(self):
         """Returns the window's content, with a pixel for each of the screen's."""

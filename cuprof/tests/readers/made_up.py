@@ -68,6 +68,7 @@ class Story:
         self.launch_name = launch
         self.run = {"host": host, "command": command, "started": started}
         self.identity = {"pid": pid, "command": command}
+        self.dropped = 0
         self.names, self.events, self.id = {}, [], 0
 
     def name(self, text):
@@ -132,7 +133,7 @@ class Story:
                 )
                 file.write(block(2, 1, earliest + later, plain))
             time = repeats * max(event[1] or 0 for event in self.events)
-            window = {"note": "window_end", "time": time, "dropped": 0}
+            window = {"note": "window_end", "time": time, "dropped": self.dropped}
             file.write(notes(1, window, {"note": "finished"}))
             file.write(notes(0, {"note": "end", "time": time, "status": 0}))
         return path
@@ -147,6 +148,24 @@ def hostile(path):
         story.mark(name, time + 50, thread).launch(time + 100, time + 200, thread)
         story.kernel(name, time + 300, time + 800)
     return story.save(path)
+
+
+def late_rank(folder):
+    """Writes two ranks' files, with 20 steps of 10 ms. Rank 1 is late for each all-reduce, and most in step 12."""
+    files = []
+    for rank in (0, 1):
+        story = Story(pid=100 + rank)
+        story.identity |= {"rank": rank, "world_size": 2}
+        for step in range(20):
+            start = step * 10**7
+            computed = start + 10**6 + rank * (4 if step == 12 else 1) * 10**6
+            story.launch(start, start + 10).kernel("compute", start + 100, computed)
+            story.launch(start + 20, start + 30)
+            story.kernel("ncclDevKernel_AllReduce_Sum_f32", computed, start + 9 * 10**6)
+            story.launch(start + 40, start + 50)
+            story.kernel("overlapped", start + 7 * 10**6, start + 8 * 10**6, stream=8)
+        files.append(story.save(folder / f"{rank}.cuprof"))
+    return files
 
 
 def long_run(path, thousands):

@@ -1,20 +1,23 @@
 // The panels below the timeline, and the way back from a span to its rows in their tables.
 
-import { byId, link, make } from "#dom";
+import { markedPeak } from "#counters";
+import { byId, link, make, note } from "#dom";
 import { explainedKernels } from "#explained";
 import { flameGraph } from "#flame";
 import { goTo } from "#navigation";
-import { fitsGroup, fitsLabel } from "#query";
+import { fitsCounter, fitsGroup, fitsLabel } from "#query";
 import { rankTables } from "#ranks";
-import { gapAround, intervalOf, labelOf } from "#rows";
-import { selectionTables } from "#selection-tables";
+import { gapAround, intervalOf, labelOf, stepAt } from "#rows";
+import { selectionTables } from "#selection";
 import { state, update, watch } from "#state";
-import { TableView, queryOf } from "#tables";
+import { TableView, queryOf, topicOf } from "#tables";
 import { moment, stretch } from "#units";
 
 export class Panels {
   /** These are the tables of the current scope, whether or not their panel is open. @type {TableView[]} */
   #tables = [];
+  /** These are the topics of the report's tables that the selection lacks. @type {string[]} */
+  #leftOut = [];
 
   /** @param {Model} model */
   constructor(model) {
@@ -28,7 +31,7 @@ export class Panels {
         isOffered: summary.explanations.length > 0,
         make: () => explainedKernels(model),
       },
-      { id: "tables", name: "Tables", isOffered: true, make: () => this.#tables.map((table) => table.element) },
+      { id: "tables", name: "Tables", isOffered: true, make: () => this.#tablesPanel() },
       { id: "busy", name: "Busy flame graph", isOffered: true, make: () => flameGraph(model, true) },
       { id: "idle", name: "Idle flame graph", isOffered: true, make: () => flameGraph(model, false) },
       {
@@ -51,13 +54,15 @@ export class Panels {
       [scope.value, scope.hidden] = [state.scope, !!selection || !summary.stepTables];
       byId("clear-selection").hidden = !selection;
       byId("clear-selection").textContent = selection && `Selected: ${stretch(selection)}`;
-      this.#tables = this.#currentTables().map(
-        (table) => new TableView(table, { follow: (query) => goTo(model, query) }),
-      );
+      const { tables, leftOut } = currentTables(model);
+      this.#tables = tables.map((table) => new TableView(table, { follow: (query) => goTo(model, query) }));
+      this.#leftOut = leftOut;
     });
-    watch(["held", "selection", "scope"], () => {
-      const { held } = state;
-      for (const table of this.#tables) table.mark((row) => !!held && countsIn(model, held, row));
+    watch(["held", "query", "selection", "scope"], () => {
+      const [held, peak] = [state.held, markedPeak(model)];
+      for (const table of this.#tables) {
+        table.mark((row) => (held ? isAboutSpan(model, held, row) : !!peak && isAboutPeak(peak, row)));
+      }
     });
     watch(["panel", "selection", "scope", "frames", "showsLibraries"], () => {
       const open = panels.find(({ id }) => id === state.panel) ?? panels[0];
@@ -69,24 +74,45 @@ export class Panels {
     });
   }
 
-  #currentTables() {
-    const { model } = this;
-    if (state.selection) return selectionTables(model, state.selection);
-    const { stepTables, runTables } = model.summary;
-    const tables = (state.scope === "steps" && stepTables) || runTables;
-    return tables.map((table) => ({ ...table, rows: table.rows.map((row) => byAxisClock(model, row)) }));
+  #tablesPanel() {
+    const elements = this.#tables.map((table) => table.element);
+    if (this.#leftOut.length === 0) return elements;
+    const topics = this.#leftOut.join(" · ");
+    return [
+      note(`These tables cannot follow a selection, and are left out until you clear it: ${topics}`),
+      ...elements,
+    ];
   }
 
-  /** Returns a link to each table that has a row for the span. @param {Span} span */
-  linksToTables(span) {
-    const tables = this.#tables.filter(({ table }) => table.rows.some((row) => countsIn(this.model, span, row)));
+  /** @param {Span} span */
+  linksForSpan(span) {
+    return this.#linksToTables((row) => isAboutSpan(this.model, span, row));
+  }
+
+  /** @param {Peak} peak */
+  linksForPeak(peak) {
+    return this.#linksToTables((row) => isAboutPeak(peak, row));
+  }
+
+  /** Returns a link to each table that has such a row. @param {(row: Cell[]) => boolean} isWanted */
+  #linksToTables(isWanted) {
+    const tables = this.#tables.filter(({ table }) => table.rows.some(isWanted));
     return tables.map((view) => {
-      return link(view.table.title.split(/[,:]/)[0], () => {
+      return link(topicOf(view.table), () => {
         update({ panel: "tables" });
         view.revealMarked();
       });
     });
   }
+}
+
+/** @param {Model} model @returns {{tables: Table[], leftOut: string[]}} */
+function currentTables(model) {
+  const { stepTables, runTables } = model.summary;
+  const ofReport = (state.scope === "steps" && stepTables) || runTables;
+  if (state.selection) return selectionTables(model, state.selection, ofReport);
+  const tables = ofReport.map((table) => ({ ...table, rows: table.rows.map((row) => byAxisClock(model, row)) }));
+  return { tables, leftOut: [] };
 }
 
 /** The report counts time from each file's own start, and the axis from the earliest. @param {Model} model @param {Cell[]} row */
@@ -97,8 +123,11 @@ function byAxisClock(model, row) {
   return row.map((cell) => (cell.subject?.at === undefined ? cell : { ...cell, number: time, text: moment(time) }));
 }
 
-/** Returns whether the row is about the span. @param {Model} model @param {Span} span @param {Cell[]} row */
-function countsIn(model, span, row) {
+/** @param {Peak} peak @param {Cell[]} row */
+const isAboutPeak = (peak, row) => fitsCounter(queryOf(row) ?? {}, peak.track);
+
+/** @param {Model} model @param {Span} span @param {Cell[]} row */
+function isAboutSpan(model, span, row) {
   const [query, label, { group }] = [queryOf(row), labelOf(model, span), span.row.track];
   if (!query || !fitsGroup(query, group)) return false;
   if (
@@ -107,10 +136,7 @@ function countsIn(model, span, row) {
   )
     return true;
   if (!fitsLabel(query, label)) return false;
-  if (query.step !== undefined) {
-    const step = group.process?.steps.find(({ number }) => number === query.step);
-    return !!step && step.start <= intervalOf(span).start && intervalOf(span).start < step.end;
-  }
+  if (query.step !== undefined) return stepAt(group.process, intervalOf(span).start)?.number === query.step;
   if (query.at === undefined) return true;
   const [{ start, end }, time] = [gapAround(span), query.at + (group.process?.offset ?? 0)];
   return start <= time && time < end;

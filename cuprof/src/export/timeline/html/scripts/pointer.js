@@ -1,9 +1,11 @@
 // The mouse and the fingers on the timeline.
 
-import { colourOf } from "#colours";
+import { colourOfSpan } from "#colours";
+import { queryOfCounter, valueAt } from "#counters";
 import { byId, make, note, swatch } from "#dom";
-import { fit, lengthOf, pan, zoom } from "#navigation";
-import { countBelow, intervalOf, labelOf, nameOf } from "#rows";
+import { fit, goTo, lengthOf, pan, zoom } from "#navigation";
+import { hasTimes } from "#query";
+import { intervalOf, isDoubtful, labelOf, nameOf } from "#rows";
 import { update, watch } from "#state";
 import { select, toggleFold } from "#timeline";
 import { nameAndUnit, reading, time } from "#units";
@@ -89,6 +91,7 @@ export function followPointer(timeline) {
 function click(timeline, event) {
   const { lane } = timeline.locate(event);
   if (lane?.toggle && lane.track) toggleFold(lane.track);
+  else if (lane?.counter && lane.track) goTo(timeline.model, queryOfCounter(lane.track));
   else update({ held: timeline.spanAt(event, event.pointerType === "touch" ? FINGER_REACH : 0) });
 }
 
@@ -113,14 +116,14 @@ function describePoint(timeline, event) {
   const span = timeline.spanAt(event);
   if (span) {
     const label = labelOf(model, span);
-    const isTimed = !label.properties.some(([name]) => name === "time") && label.category !== "mark";
+    const isTimed = hasTimes(label) && label.category !== "mark";
     const facts = [
-      label.category,
+      isDoubtful(model, span) ? "idle or lost" : label.category,
       isTimed && time(lengthOf(intervalOf(span))),
       label.category !== "idle" && label.stack?.line?.place,
     ];
     return [
-      swatch(colourOf(label)),
+      swatch(colourOfSpan(model, span)),
       make("strong", {}, nameOf(model, span).slice(0, 200)),
       note(facts.filter(Boolean).join(" · ")),
     ];
@@ -128,6 +131,6 @@ function describePoint(timeline, event) {
   const { lane, time: at } = timeline.locate(event);
   if (!lane?.counter || !lane.track) return [];
   const { name, unit } = nameAndUnit(lane.track);
-  const value = lane.counter.values[countBelow(lane.counter.times, at) - 1] ?? null;
+  const value = valueAt(lane.counter, at);
   return [make("strong", {}, name), note(value === null ? "no value" : reading(value, unit))];
 }

@@ -1,9 +1,16 @@
 // Which spans a query stands for.
 
 import { countBelow, isWork } from "#rows";
+import { nameAndUnit } from "#units";
 
 /** @param {Label} label @param {string} name */
 export const propertyOf = (label, name) => label.properties.find(([other]) => other === name)?.[1];
+
+/** An event that the recording has no times for says so in a property. @param {Label} label */
+export const hasTimes = (label) => propertyOf(label, "time") === undefined;
+
+/** @param {Process} process @returns {Query} */
+export const queryOfProcess = ({ index }) => ({ process: index ?? undefined });
 
 /** Returns whether a value from the address can be used as a query. @param {any} value @returns {value is Query} */
 export function isQuery(value) {
@@ -13,7 +20,7 @@ export function isQuery(value) {
 /** @param {Query} query @param {Label} label */
 export function fitsLabel(query, label) {
   const { name, category, stack } = label;
-  if (query.text !== undefined) return `${name}\n${label.title}`.toLowerCase().includes(query.text.toLowerCase());
+  if (query.text !== undefined) return fitsText(query.text.toLowerCase(), label);
   if (query.call !== undefined) return category === "call" && name === query.call;
   if (query.range !== undefined) return category === "range" && name === query.range;
 
@@ -40,13 +47,35 @@ export function fitsLabel(query, label) {
   );
 }
 
+/**
+ * Returns whether the text is in the label's name, or in a line or a function of its stack. Libraries' frames are left
+ * out, since nearly every stack has the same ones.
+ * @param {string} text in lower case @param {Label} label
+ */
+function fitsText(text, { name, title, stack }) {
+  const hasText = (/** @type {string} */ other) => other.toLowerCase().includes(text);
+  // A line's number has to match in full, so that `train.py:3` does not find line 34.
+  const endsInNumber = /:\d+$/.test(text);
+  const fitsPlace = (/** @type {string} */ place) =>
+    endsInNumber ? place.toLowerCase().endsWith(text) : hasText(place);
+  const fitsFrame = (/** @type {Frame} */ frame) =>
+    (frame.isOwn || frame.id === stack?.line?.id) && (hasText(frame.name) || fitsPlace(frame.place ?? ""));
+  return hasText(name) || hasText(title) || !!stack?.frames.some(fitsFrame);
+}
+
 /** @param {Query} query @param {Group} group */
-export function fitsGroup(query, { process }) {
+export function fitsGroup(query, { id, process }) {
   return (
+    (query.group === undefined || id === query.group) &&
     (query.process === undefined || process?.index === query.process) &&
     (query.trace === undefined || process?.trace === query.trace) &&
     (query.rank === undefined || process?.rank === query.rank)
   );
+}
+
+/** @param {Query} query @param {Track} track */
+export function fitsCounter(query, track) {
+  return !!track.counter && nameAndUnit(track).name === query.counter && fitsGroup(query, track.group);
 }
 
 /** @type {WeakMap<Query, Matches>} */

@@ -1,9 +1,11 @@
 // Each phase by rank: a row for each process, and a column for each range, kind of work or cause of idle time.
 
+import { numberCell, processCell, textCell } from "#cells";
 import { link } from "#dom";
 import { goTo } from "#navigation";
+import { queryOfProcess } from "#query";
 import { isWork } from "#rows";
-import { TableView, addBar, numberCell, textCell } from "#tables";
+import { TableView, addBar } from "#tables";
 import { addUp, currentScope, groupBy, timeOf } from "#totals";
 import { time } from "#units";
 
@@ -47,9 +49,9 @@ export function rankTables(model) {
         const own = byProcess.get(process);
         if (!own) return textCell("-");
         const mean = timeOf(own) / scope.divisorOf([process]);
-        return numberCell(mean, time(mean), { ...queryOf(key), process: process.index ?? undefined });
+        return numberCell(mean, time(mean), { ...queryOf(key), ...queryOfProcess(process) });
       });
-      return [{ ...textCell(process.name), number: process.rank }, ...cells];
+      return [processCell(process), ...cells];
     });
     const table = {
       title: `${title}, ${scope.words}`,
@@ -60,9 +62,9 @@ export function rankTables(model) {
     const largest = table.headings.map((_, column) => Math.max(...rows.map((row) => row[column].number ?? 0)));
     /** @type {import("#tables").TableOptions["decorate"]} */
     const decorate = (element, { text, number, subject }, column) => {
-      if (!subject || number === null) return;
+      if (!subject) return;
       element.replaceChildren(link(text, () => goTo(model, subject)));
-      addBar(element, number / (largest[column] || 1));
+      if (column > 0 && number !== null) addBar(element, number / (largest[column] || 1));
     };
     return new TableView(table, { decorate }).element;
   });

@@ -99,12 +99,20 @@ export const intervalOf = ({ row, index }) => ({ start: row.starts[index], end: 
 /** @param {Model} model @param {Span} span */
 export const labelOf = (model, { row, index }) => model.labels[row.labels[index]];
 
+/** Returns the label of the row's first span, which tells what the row is for. @param {Model} model @param {Row} row */
+export const firstLabelOf = (model, row) => model.labels[row.labels[0]];
+
 /** @param {Model} model @param {Span} span */
 export function nameOf(model, span) {
   const { title, category, stack } = labelOf(model, span);
   if (category === "step") return title.replace("step", `step ${span.row.ids[span.index]}`);
-  return category === "idle" && stack?.line?.place ? `${title}, at ${stack.line.place}` : title;
+  const name = category === "idle" && stack?.line?.place ? `${title}, at ${stack.line.place}` : title;
+  return isDoubtful(model, span) ? `lost work, or ${name}` : name;
 }
+
+/** Returns whether the span is a gap in which work may have run, since its process lacks records. @param {Model} model @param {Span} span */
+export const isDoubtful = (model, span) =>
+  labelOf(model, span).category === "idle" && !!span.row.track.group.process?.lacksSomeRecords;
 
 /** Returns whether the label is that of a GPU's work. @param {Label} label */
 export const isWork = (label) => label.kind !== null;
@@ -117,3 +125,6 @@ export function gapAround({ row, index }) {
   const parts = Array.from({ length: last + 1 - first }, (_, offset) => ({ row, index: first + offset }));
   return { start: row.starts[first], end: row.ends[last], parts };
 }
+
+/** @param {Process | null} process @param {number} time */
+export const stepAt = (process, time) => process?.steps.find(({ start, end }) => start <= time && time < end);

@@ -4,17 +4,14 @@ import { link, make, note } from "#dom";
 
 const FIRST_ROWS = 10;
 
-/** @param {string} text @param {Query | null} subject @returns {Cell} */
-export const textCell = (text, subject = null) => ({ text, number: null, subject });
-
-/** @param {number} number @param {string} text @param {Query | null} subject @returns {Cell} */
-export const numberCell = (number, text, subject = null) => ({ text, number, subject });
-
 /** Returns the query that fits the subjects of all the cells. @param {Cell[]} row @returns {Query | null} */
 export function queryOf(row) {
   const subjects = row.flatMap((cell) => cell.subject ?? []);
   return subjects.length > 0 ? Object.assign({}, ...subjects) : null;
 }
+
+/** Returns the start of the table's title, such as `Kernels`. @param {Table} table */
+export const topicOf = (table) => table.title.split(/[,:]/)[0];
 
 /** What is unknown comes before every number. @param {Cell} a @param {Cell} b */
 function compareCells(a, b) {

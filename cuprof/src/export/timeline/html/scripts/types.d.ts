@@ -24,10 +24,13 @@ interface Query {
   /** This and `at` say which of the matches to go to. */
   step?: number;
   at?: number;
+  /** This is the name of a counter's track, without the unit. Such a query stands for the counter's peak. */
   counter?: string;
+  /** This is the id of a group of tracks. */
+  group?: number;
   /** This is a title, which several kernels can share. */
   title?: string;
-  /** This is a part of a name, in any case. */
+  /** This is a part of a name, or of a line or a function on the stack, in any case. */
   text?: string;
   /** This is the name of a range that work was launched in. */
   launchedIn?: string;
@@ -85,6 +88,12 @@ interface Summary {
   warnings: string[];
   isPart: boolean;
   isMeasured: boolean;
+  /** Under `--duty`, the recording lacks the allocations between its windows, and so the peaks. */
+  hasMemoryPeaks: boolean;
+  /** Each cell names a kernel as the report's table does, and has that kernel as its subject. */
+  kernelCells: Cell[];
+  /** A graph's line is the one that captured it. */
+  graphs: { process: number; id: number; line: string | null }[];
   metricUnits: Record<string, string>;
   findings: Finding[];
   loops: Loop[];
@@ -198,6 +207,12 @@ interface Counter {
   peak: number;
 }
 
+/** A counter's highest value, and the first interval in which it holds. */
+interface Peak extends Interval {
+  track: Track;
+  value: number;
+}
+
 interface Track {
   name: string;
   group: Group;
@@ -229,6 +244,7 @@ interface Process {
 
 /** A process's tracks, or those of a machine's sampled counters. */
 interface Group {
+  id: number;
   name: string;
   tracks: Track[];
   process: Process | null;
