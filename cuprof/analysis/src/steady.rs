@@ -55,7 +55,7 @@ impl SteadyReading {
         });
         let mut steady = earlier.unwrap_or_else(|| Self::new(reading, recording, key, steps));
         for (_, step) in reading.filter.chosen_steps(steps, steady.step_count) {
-            steady.join.select(step.start, step.end);
+            steady.join.select(step.selected_from, step.end);
             steady.joined_until = step.end;
         }
         steady.step_count = steps.len();

@@ -85,7 +85,7 @@ impl Join {
         if filter.steps.is_some() {
             times = IntervalSet::default();
             for (_, step) in filter.chosen_steps(&steps::find(recording, process)?, 0) {
-                times.push(step.start, step.end);
+                times.push(step.selected_from, step.end);
             }
         }
         let selection = Selection::new(process, times, filter.range.is_some());

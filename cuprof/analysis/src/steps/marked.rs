@@ -62,6 +62,11 @@ impl MarkedSteps {
             end: start,
             busy: 0,
             is_steady: self.has_had_work || start.saturating_sub(mark_start) <= allowed,
+            selected_from: if self.has_had_work {
+                start
+            } else {
+                start.min(mark_start)
+            },
         });
     }
 

@@ -47,6 +47,9 @@ pub struct Step {
     pub busy: u64,
     /// A step is not steady if it is part of the warm-up, has a pause, or has other work or a measured kernel.
     pub is_steady: bool,
+    /// The step's events are selected from this time on. A trace's first step starts with its first
+    /// work, but also has the calls that came before that.
+    pub selected_from: u64,
 }
 
 /// Returns the number of the step that `time` is in.

@@ -134,6 +134,7 @@ impl OpenStep {
             end: self.start + duration,
             busy: self.busy.min(duration),
             is_steady: (1..=longest_steady).contains(&duration) && !self.is_measured,
+            selected_from: self.start,
         }
     }
 }
