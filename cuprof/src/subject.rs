@@ -40,6 +40,8 @@ pub enum Subject {
     At(u64),
     /// This is how the name of a counter's track starts.
     Counter(String),
+    /// This says which of the files with sampled counters is meant, counted from 0.
+    Sampler(usize),
 }
 
 impl Subject {

@@ -55,16 +55,31 @@ impl GapCharges {
                 let stacks = (process, &mut self.attributions);
                 (self.finder).add_work(stacks, selection, event, next, |found| {
                     if let Found::Charge { gap_start, charge } = found {
-                        charges.push(GapCharge {
-                            device: activity.gpu.device,
-                            gap_start,
-                            charge,
-                        });
+                        let device = activity.gpu.device;
+                        add_part(
+                            &mut charges,
+                            GapCharge {
+                                device,
+                                gap_start,
+                                charge,
+                            },
+                        );
                     }
                 });
             }
             _ => {}
         }
         charges
+    }
+}
+
+/// A gap has one part for each cause and stack.
+fn add_part(parts: &mut Vec<GapCharge>, new: GapCharge) {
+    let key = |part: &GapCharge| (part.charge.cause, part.charge.stack);
+    let of_gap = parts.iter_mut().rev();
+    let mut of_gap = of_gap.take_while(|part| part.gap_start == new.gap_start);
+    match of_gap.find(|part| key(part) == key(&new)) {
+        Some(part) => part.charge.duration += new.charge.duration,
+        None => parts.push(new),
     }
 }

@@ -96,19 +96,21 @@ fn where_it_goes(title: String, step_ns: u64, steady: &Report) -> Table {
         "busy".into()
     };
     let mut rows = vec![row(busy, work, Subject::Busy(true))];
-    let mut rest = span - busy;
+    let (mut rest, mut smaller_causes) = (span - busy, Vec::new());
     for cause in line_tables::idle_by_cause(steady) {
         if percent(cause.total, span) >= MIN_CAUSE_PERCENT {
             rest = rest.saturating_sub(cause.total);
             let text = format!("idle: {}", cause.describe());
             rows.push(row(cause.total, text, Subject::causes(&[cause.cause])));
+        } else {
+            smaller_causes.push(cause.cause);
         }
     }
     if percent(rest, span) >= 0.5 {
         rows.push(row(
             rest,
             "idle: smaller causes".into(),
-            Subject::Busy(false),
+            Subject::causes(&smaller_causes),
         ));
     }
     Table::new(title, ["time", "share", "<the GPU is"], rows.into_iter())
@@ -162,7 +164,13 @@ fn processes(report: &Report) -> Table {
         });
     let others = report.processes.len() - report.steps.len();
     Table {
-        footnote: (others > 0).then(|| format!("The tables for each step leave out the processes with no loop, of which there are {others}.")),
-        ..Table::new("Steps", ["process", "steps", "mean", "median", "in use"], rows)
+        footnote: (others > 0).then(|| {
+            format!("Processes with no loop, which the tables for each step leave out: {others}")
+        }),
+        ..Table::new(
+            "Steps",
+            ["process", "steps", "mean", "median", "in use"],
+            rows,
+        )
     }
 }

@@ -7,7 +7,7 @@ use cuprof_analysis::model::{Gpu, Kernel, Limit, Measurement, Rank, Report};
 use cuprof_analysis::sums::{percent, sum};
 use cuprof_analysis::units::{self, bandwidth, time};
 use cuprof_analysis::{OTHERS, OTHERS_ID};
-use cuprof_format::{MILLISECOND, Role};
+use cuprof_format::{MILLISECOND, PROFILER_STEP_PREFIX, Role};
 
 use super::{collective_tables, explanations, line_tables, step_tables};
 use crate::subject::Subject;
@@ -218,22 +218,20 @@ pub fn kernels(report: &Report, per: Per) -> Table {
 }
 
 /// Returns the kernel's name. The label comes first, if it is more than a short form of that.
+pub fn labelled_name(kernel: &Kernel) -> String {
+    let before_arguments = |text: &str| text.split('<').next().unwrap_or_default().to_owned();
+    if before_arguments(&kernel.name).ends_with(&before_arguments(&kernel.label)) {
+        kernel.name.clone()
+    } else {
+        format!("{}: {}", kernel.label, kernel.name)
+    }
+}
+
 fn describe_kernel(kernel: &Kernel) -> String {
-    let operation = kernel.label.split('<').next().unwrap_or_default();
-    let mut text = kernel.name.clone();
-    if !kernel
-        .name
-        .split('<')
-        .next()
-        .unwrap_or_default()
-        .ends_with(operation)
-    {
-        text = format!("{}: {text}", kernel.label);
+    match &kernel.variant {
+        Some(variant) => format!("{} ({variant})", labelled_name(kernel)),
+        None => labelled_name(kernel),
     }
-    if let Some(variant) = &kernel.variant {
-        text += &format!(" ({variant})");
-    }
-    text
 }
 
 fn bounds(report: &Report) -> Table {
@@ -322,6 +320,7 @@ fn counters(report: &Report) -> Table {
 }
 
 fn samples(report: &Report) -> Table {
+    let sampled_files: BTreeSet<_> = report.samples.iter().map(|row| row.recording).collect();
     let rows = report.samples.iter().map(|samples| {
         let file_suffix = match report.recordings.len() {
             1 => String::new(),
@@ -330,7 +329,9 @@ fn samples(report: &Report) -> Table {
         let gpu = (report.recordings[samples.recording].gpus).number(samples.device);
         [
             Cell::count(gpu).about(Subject::Counter(format!("GPU {gpu} {}", samples.name))),
-            Cell::count(samples.count),
+            Cell::count(samples.count).about(Subject::Sampler(
+                sampled_files.range(..samples.recording).count(),
+            )),
             reading(samples.mean, &samples.unit),
             reading(samples.peak, &samples.unit),
             Cell::text(format!("{}{file_suffix}", samples.name)),
@@ -384,7 +385,10 @@ fn copies(report: &Report, per: Per) -> Table {
 }
 
 fn ranges(report: &Report, per: Per) -> Table {
-    let rows = report.ranges.iter().map(|range| {
+    // The mark of one step would be divided among all steps.
+    let is_shown = |name: &str| matches!(per, Per::Run) || !name.starts_with(PROFILER_STEP_PREFIX);
+    let ranges = report.ranges.iter().filter(|range| is_shown(&range.name));
+    let rows = ranges.map(|range| {
         [
             per.count(range.count),
             per.time(range.host_ns),

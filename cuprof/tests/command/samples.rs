@@ -120,6 +120,11 @@ fn a_real_trace_of_torch_profiler_has_its_kernels_steps_and_modules() -> Result<
     // A step has 4 forward products, 7 backward ones, and 4 sums for the biases' gradients.
     assert_eq!(trace.row("modules", "Linear")?["kernels"], 4 * 15);
     assert_eq!(trace.rows("lines")[0]["function"], "products");
+    // The first call comes before the trace's first work, and is in the first step all the same.
+    let steady = Report(trace.0["steady"].clone());
+    assert_eq!(steady.row("ranges", "aten::linear")?["count"], 4 * 4);
+    let text = stdout_of(&mut cuprof("torch-profiler.json.gz")?)?;
+    assert!(!text.contains("0.250"), "{text}");
     Ok(())
 }
 

@@ -59,6 +59,16 @@ def notes(process, *notes):
     return block(1, process, 0, json.dumps(notes).encode())
 
 
+def on_another_host(recording, host):
+    """Returns the bytes of the recording, as if that host had made it. Its first block describes the run."""
+    start = recording.index(b"\xb1ock")
+    (length,) = struct.unpack_from("<I", recording, start + 20)
+    end = start + 32 + length
+    (note,) = json.loads(zlib.decompress(recording[start + 32 : end], wbits=-15))
+    note["host"] = host
+    return recording[:start] + notes(0, note) + recording[end:]
+
+
 class Story:
     """One process. Times are nanoseconds, and an end of None is unknown."""
 

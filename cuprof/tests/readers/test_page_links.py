@@ -7,8 +7,8 @@ from browsers import (
     length,
     nanoseconds,
 )
-from conftest import STARVED
-from made_up import Story, late_rank
+from conftest import SAMPLES, STARVED
+from made_up import Story, late_rank, on_another_host
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
@@ -113,6 +113,20 @@ def test_from_a_memory_row_to_its_peak_and_back(cuprof, page):
     assert page.facts() == facts
 
 
+def test_a_sampled_counter_leads_to_its_own_files_track(cuprof, page):
+    second = cuprof.folder / "second.cuprof"
+    sampled = (SAMPLES / "sampled.cuprof").read_bytes()
+    second.write_bytes(on_another_host(sampled, "second-host"))
+    page.open(cuprof.export("html", "tour.cuprof", "sampled.cuprof", second))
+    rows = page.table("Sampled counters")
+    links = page.section("Sampled counters").find_elements(By.CSS_SELECTOR, "td button")
+    assert len(links) == len(rows) == 8
+    for row, link in zip(rows, links):
+        page.click(link)
+        is_of_second = "second.cuprof" in row["metric"]
+        assert ("second-host" in page.facts()["track"]) == is_of_second
+
+
 def test_the_smaller_causes_lead_to_those_causes_alone(cuprof, page):
     page.open(cuprof.export("html", "train.cuprof"))
     _, *larger, smaller = page.texts("#overview td:last-child")
@@ -121,10 +135,11 @@ def test_the_smaller_causes_lead_to_those_causes_alone(cuprof, page):
     def count_matches(row):
         return int(page.press(row, "#overview").text("#match-count").split()[-1])
 
-    count = sum(map(count_matches, [*larger, smaller]))
+    counts = [count_matches(row) for row in [*larger, smaller]]
     assert page.texts("#overview [aria-current=true] td:last-child") == [smaller]
     page.press("Idle flame graph").press("Show on the timeline")
-    assert page.text("#match-count").endswith(f" of {count}")
+    # Start-up has further causes, which no row of the steps stands for.
+    assert counts[-1] > 0 and sum(counts) <= int(page.text("#match-count").split()[-1])
 
 
 def test_choosing_a_rank_scrolls_to_its_tracks(cuprof, page):
@@ -140,6 +155,7 @@ def test_choosing_a_rank_scrolls_to_its_tracks(cuprof, page):
         assert top_heading().startswith(rank)
     page.press("Phases by rank").press("rank 1", "#panel")
     assert page.facts()["track"].startswith("rank 1")
+    assert Select(page.one("#loop")).first_selected_option.text == "rank 1"
     assert any(text.startswith("rank 1, GPU 0") for text in page.drawn_texts())
 
 

@@ -11,7 +11,6 @@ use super::page;
 use crate::report::line_tables::describe_line;
 use crate::report::{explanations, step_tables, tables, text};
 use crate::subject::Subject;
-use crate::table::{Cell, Per};
 
 pub fn of(report: &Report) -> Value {
     // Measuring holds the steps up, so the report of `--explain` has no tables for them.
@@ -24,6 +23,8 @@ pub fn of(report: &Report) -> Value {
     let findings = report.findings.iter().map(|row| finding(report, row));
     let metrics = report.measurements.iter().flat_map(|row| &row.metrics);
     let units = metrics.filter_map(|metric| Some((&metric.name, metric.unit.as_ref()?)));
+    let labelled_names =
+        (report.kernels.iter()).map(|kernel| (&kernel.name, tables::labelled_name(kernel)));
     let loops = report.steps.iter().map(|steps| {
         json!({
             "process": steps.process,
@@ -46,7 +47,7 @@ pub fn of(report: &Report) -> Value {
         "isPart": !report.filter.keeps_all(),
         "isMeasured": report.explains() || !report.measurements.is_empty(),
         "hasMemoryPeaks": !report.memory.is_empty(),
-        "kernelCells": kernel_cells(report),
+        "labelledNames": labelled_names.collect::<BTreeMap<_, _>>(),
         "graphs": graphs.collect::<Vec<_>>(),
         "metricUnits": units.collect::<BTreeMap<_, _>>(),
         "findings": causes.chain(findings).collect::<Vec<_>>(),
@@ -57,20 +58,6 @@ pub fn of(report: &Report) -> Value {
         "runTables": page::tables(tables::of(&whole_run)),
         "explanations": report.explanations.iter().map(explanation).collect::<Vec<_>>(),
     })
-}
-
-/// Returns the cell that names each kernel in the report's table, for the table of a selection.
-fn kernel_cells(report: &Report) -> Vec<Cell> {
-    let mut without_variants = Report {
-        kernels: report.kernels.clone(),
-        ..Report::default()
-    };
-    // A selection has one row for all the variants of a Triton kernel.
-    for kernel in &mut without_variants.kernels {
-        kernel.variant = None;
-    }
-    let rows = tables::kernels(&without_variants, Per::Run).rows;
-    rows.into_iter().filter_map(|mut row| row.pop()).collect()
 }
 
 fn known_line(source: &Source) -> Option<String> {

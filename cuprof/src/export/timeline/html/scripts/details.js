@@ -79,8 +79,9 @@ function actionsFor(model, interval, reportLinks) {
 
 /** @param {Model} model @param {Track} track @returns {Fact} */
 function trackFact(model, track, name = track.name) {
-  const { process } = track.group;
-  return ["track", model.processes.length > 1 && process ? `${process.name}, ${name}` : name];
+  const { group } = track;
+  const hasLookalikes = model.groups.some((other) => other !== group && !other.process === !group.process);
+  return ["track", hasLookalikes ? `${(group.process ?? group).name}, ${name}` : name];
 }
 
 /** @param {Model} model @param {Step} step @returns {Fact} */
@@ -138,7 +139,9 @@ function describeGap(model, held) {
   if (parts.length > 1)
     elements.push(note(`The gap's ${parts.length} parts are drawn largest first, and not in the order of time.`));
   if (labelOf(model, held).stack)
-    elements.push(note("A gap's line can come from a sample in another step, so trust totals more than one gap."));
+    elements.push(
+      note("A short gap's line can come from a sample in another step. The tables' totals are more reliable."),
+    );
   if (isDoubtful(model, held)) elements.push(warning("Records are missing, so work may have run here."));
   if (model.summary.isMeasured) elements.push(note("Measuring takes time, so the gap may not be the program's own."));
   return elements;

@@ -19,7 +19,7 @@ export function showAnswers(model) {
     goTo(model, query);
   };
   if (overview) {
-    const table = new TableView(withSmallerCauses(model, overview), { follow });
+    const table = new TableView(overview, { follow });
     byId("overview").append(table.element, note(startUp));
     watch(["held"], () => {
       const label = state.held && labelOf(model, state.held);
@@ -45,17 +45,4 @@ export function showAnswers(model) {
     const fitting = shown.filter(({ subject }) => fitsLabel(subject, labelOf(model, span)));
     return fitting.map(({ title, button }) => link(title, () => button.focus()));
   };
-}
-
-/**
- * The overview has one row for all the causes of idle time that are too small for a row of their own. The report
- * gives that row any idle time as its subject, so this narrows it to those causes.
- * @param {Model} model @param {Table} overview @returns {Table}
- */
-function withSmallerCauses(model, overview) {
-  const all = new Set(model.labels.filter((label) => label.category === "idle").map((label) => label.name));
-  const withOwnRows = overview.rows.flatMap((row) => queryOf(row)?.causes ?? []);
-  const subject = { causes: [...all].filter((cause) => !withOwnRows.includes(cause)) };
-  const narrowed = (/** @type {Cell} */ cell) => (cell.subject?.busy === false ? { ...cell, subject } : cell);
-  return { ...overview, rows: overview.rows.map((row) => row.map(narrowed)) };
 }

@@ -49,6 +49,8 @@ export async function readModel(summary, elements) {
   }
   findExtent(model, coverages);
   for (const coverage of coverages) addProcess(model, known(groups.get(coverage.group)), coverage);
+  const samplers = model.groups.filter((group) => !group.process);
+  for (const [index, group] of samplers.entries()) group.sampler = index;
   model.groups.sort((a, b) => Number(!a.process) - Number(!b.process) || compare(a.name, b.name));
   model.processes = model.groups.flatMap((group) => group.process ?? []);
   for (const ofRank of Map.groupBy(model.processes, (process) => process.rank).values()) {

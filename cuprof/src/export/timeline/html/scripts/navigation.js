@@ -70,11 +70,18 @@ export function reveal(model, span, view = state.view) {
 export function goTo(model, query) {
   // The timeline scrolls to the query's track only if the query is a new one.
   update({ query: (query = { ...query }), held: null });
+  if (query.process !== undefined || query.rank !== undefined) chooseLoop(model, query);
   if (query.counter !== undefined) goToPeak(model);
   else if (query.at !== undefined) goToGap(model, query, query.at);
   else goToLongest(model, query);
   byId("explorer").scrollIntoView({ block: "nearest" });
   byId("timeline").focus({ preventScroll: true });
+}
+
+/** Has the chart of steps show the query's process, if that has a loop. @param {Model} model @param {Query} query */
+function chooseLoop(model, query) {
+  const loop = model.groups.filter((group) => group.process?.typicalStep).findIndex((group) => fitsGroup(query, group));
+  if (loop >= 0) update({ loop });
 }
 
 /** Shows the selection, or else puts the start of the peak in the middle of the view. @param {Model} model */

@@ -64,9 +64,10 @@ function fitsText(text, { name, title, stack }) {
 }
 
 /** @param {Query} query @param {Group} group */
-export function fitsGroup(query, { id, process }) {
+export function fitsGroup(query, { id, process, sampler }) {
   return (
     (query.group === undefined || id === query.group) &&
+    (query.sampler === undefined || sampler === query.sampler) &&
     (query.process === undefined || process?.index === query.process) &&
     (query.trace === undefined || process?.trace === query.trace) &&
     (query.rank === undefined || process?.rank === query.rank)

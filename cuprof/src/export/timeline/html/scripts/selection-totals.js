@@ -83,7 +83,7 @@ export function kinds(totals) {
 
 /** @param {Model} model @param {Total[]} totals */
 export function kernels(model, totals) {
-  const names = new Map(model.summary.kernelCells.map(({ subject, text }) => [subject?.kernel, text]));
+  const names = new Map(Object.entries(model.summary.labelledNames));
   const all = only(totals, "kernel");
   const busy = timeOf(all);
   const rows = groupBy(all, (label) => [label.name]).map(({ key, members, time }) => {

@@ -21,6 +21,7 @@ interface Query {
   process?: number;
   rank?: number;
   trace?: number;
+  sampler?: number;
   /** This and `at` say which of the matches to go to. */
   step?: number;
   at?: number;
@@ -90,8 +91,8 @@ interface Summary {
   isMeasured: boolean;
   /** Under `--duty`, the recording lacks the allocations between its windows, and so the peaks. */
   hasMemoryPeaks: boolean;
-  /** Each cell names a kernel as the report's table does, and has that kernel as its subject. */
-  kernelCells: Cell[];
+  /** The keys are the names of kernels. Each value is what the report's table shows for that kernel. */
+  labelledNames: Record<string, string>;
   /** A graph's line is the one that captured it. */
   graphs: { process: number; id: number; line: string | null }[];
   metricUnits: Record<string, string>;
@@ -248,6 +249,8 @@ interface Group {
   name: string;
   tracks: Track[];
   process: Process | null;
+  /** The groups of sampled counters are numbered from 0, in the order of their files. */
+  sampler?: number;
 }
 
 interface Model extends Interval {
