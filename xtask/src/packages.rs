@@ -1,11 +1,12 @@
 //! Packages the libraries and `cuprof`, and tests that they work where users get them: as packages, and from git.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use fixtures::{Libcuda, Machine, Release, cargo, cargo_outside, stdout_of, workspace};
+use fixtures::{Libcuda, Machine, Release, cargo_outside, stdout_of, workspace};
 
 use crate::metadata;
 use crate::new::{Source, write_crate};
@@ -42,7 +43,17 @@ fn cargo_in(scratch: &Path, subcommand: &str) -> Command {
 
 /// Writes the package of each published crate to `target/package`.
 pub fn build() -> Result<()> {
-    package_with(&mut cargo("package"))
+    let (scratch, folder) = (tempfile::tempdir()?, workspace().join("target/package"));
+    package_with(&mut cargo_in(scratch.path(), "package"))?;
+    fs::create_dir_all(&folder)?;
+    for (name, version) in published_versions()? {
+        let archive = format!("{name}-{version}.crate");
+        fs::copy(
+            scratch.path().join("target/package").join(&archive),
+            folder.join(&archive),
+        )?;
+    }
+    Ok(())
 }
 
 fn package_with(package: &mut Command) -> Result<()> {
