@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use fixtures::{Cuprof, Report, assert_contains, stdout_of};
+use fixtures::{Cuprof, Fake, Report, assert_contains, scripted_program_like_nccl, stdout_of};
 use serde_json::{Value, json};
 
 use crate::traces::{MAIN, Trace, save_ranks};
-use crate::{json_of, scripted, typed};
+use crate::{json_of, typed};
 
 /// Returns the report of ranks that each have only all-reduces. `runs` gives a rank's group, and the
 /// times of its all-reduces.
@@ -120,11 +120,15 @@ fn what_is_not_known_is_null() -> Result<()> {
 
 #[test]
 fn nccls_payload_gives_a_recording_its_sizes() -> Result<()> {
-    let (cuprof, script) = (
-        Cuprof::new()?,
-        "init all-reduce 4096 all-reduce 4096 all-reduce 64",
-    );
-    stdout_of(&mut scripted(&cuprof, &[], script)?)?;
+    let cuprof = Cuprof::new()?;
+    let script = "init all-reduce 4096 all-reduce 4096 all-reduce 64";
+    let mut command = cuprof.record(&[])?;
+    Fake::select_for_injection(&mut command)?;
+    stdout_of(
+        command
+            .arg(scripted_program_like_nccl())
+            .args(script.split(' ')),
+    )?;
     let report = cuprof.report(&["--range", "ncclAllReduce"])?;
     report.assert_whole();
     assert_eq!(report.column("collectives", "bytes"), json!([4096, 64]));
