@@ -80,8 +80,9 @@ function actionsFor(model, interval, reportLinks) {
 /** @param {Model} model @param {Track} track @returns {Fact} */
 function trackFact(model, track, name = track.name) {
   const { group } = track;
-  const hasLookalikes = model.groups.some((other) => other !== group && !other.process === !group.process);
-  return ["track", hasLookalikes ? `${(group.process ?? group).name}, ${name}` : name];
+  const samplerCount = model.groups.length - model.processes.length;
+  const isAmbiguous = (group.process ? model.processes.length : samplerCount) > 1;
+  return ["track", isAmbiguous ? `${(group.process ?? group).name}, ${name}` : name];
 }
 
 /** @param {Model} model @param {Step} step @returns {Fact} */

@@ -118,8 +118,9 @@ export function collectives(totals) {
 /** @param {Model} model @param {Total[]} totals @param {Interval} selection */
 export function graphs(model, totals, selection) {
   const inGraphs = totals.filter(({ label }) => graphOf(label) !== undefined);
+  const graphsByLabel = model.labels.map(graphOf);
   const rows = [...Map.groupBy(inGraphs, (total) => total.process)].flatMap(([process, ofProcess]) => {
-    const launches = launchesByGraph(model, process, selection);
+    const launches = launchesByGraph(model, process, selection, graphsByLabel);
     return groupBy(ofProcess, (label) => [String(graphOf(label))]).map(({ key, members, time }) => {
       const id = Number(key);
       const line = model.summary.graphs.find((graph) => graph.process === process.index && graph.id === id)?.line;
@@ -144,10 +145,9 @@ const graphOf = (label) => propertyOf(label, "graph");
 
 /**
  * Returns the correlation ids of each graph's work that starts in the selection. A launch's work shares one id.
- * @param {Model} model @param {Process} process @param {Interval} selection
+ * @param {Model} model @param {Process} process @param {Interval} selection @param {unknown[]} graphsByLabel
  */
-function launchesByGraph(model, process, { start, end }) {
-  const graphsByLabel = model.labels.map(graphOf);
+function launchesByGraph(model, process, { start, end }, graphsByLabel) {
   /** @type {Map<number, Set<number>>} */
   const launches = new Map();
   for (const row of model.rows.filter(({ track }) => track.group.process === process)) {
