@@ -63,8 +63,8 @@ impl StackSamples {
         thread: u32,
         surroundings: Surroundings,
     ) -> Vec<(u32, f64)> {
-        // A thread can leave a stack and come back between two samples. It did so if it launched from
-        // another stack, and then the run says nothing of a gap that is too short to hold a sample.
+        // A thread can leave a stack and come back between two samples. A launch from another stack
+        // proves that it left, so the run then says nothing of a gap too short to hold a sample.
         let (start, end) = gap;
         let skips_gap = |run: &Run| {
             let is_around = run.start < start && end < run.end;

@@ -74,7 +74,7 @@ static CURRENT: Mutex<[Weak<Barrier>; Hazard::ALL.len()]> =
 struct Barrier {
     calls: Arc<Calls>,
     _callbacks: Callbacks,
-    /// The barrier of launches needs these to see every load.
+    /// Only the barrier of kernel launches has these callbacks. See [`early_loads`].
     _early_loads: Option<Callbacks>,
 }
 
