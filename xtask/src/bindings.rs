@@ -39,7 +39,7 @@ const EXTRA_TYPES: [&str; 11] = [
     r"cu(Mem|daM)[Aa]lloc(Managed|Host|Async|FromPoolAsync)?(_v\d+)?_params",
     r"cu(Mem|da)(HostAlloc|Free|FreeHost|FreeAsync)(_v\d+)?_params",
     r"cuMem(Create|Release|Map|Unmap|RetainAllocationHandle)_params",
-    r"cuLibrary(GetKernel|EnumerateKernels)_params",
+    r"cuLibrary(GetKernel|EnumerateKernels|Unload)_params",
     r"nvtx(Domain)?(Mark|Range|Create|NameOsThread)\w*_params",
     r"Nvtx(ExportTable|Callback)\w+",
     r"nvtx(Message|Payload|Color)Type_t",

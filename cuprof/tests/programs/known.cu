@@ -219,20 +219,24 @@ bool loadAndUnloadModule() {
 }
 
 // A library's module is loaded inside the first launch of its kernel.
-bool launchFromNewLibrary(bool throughDriver) {
+// If `context` is given, the launch is in that, and not in the one in which the program got the kernel.
+bool launchFromNewLibrary(bool throughDriver, void *context) {
     void *library, *kernel, *none = nullptr;
     return callDriver("cuLibraryLoadData", &library, EMPTY_PTX, none, none, 0, none, none, 0) &&
            callDriver("cuLibraryGetKernel", &kernel, library, "nothing") &&
+           (!context || callDriver("cuCtxSetCurrent", context)) &&
            (throughDriver ? callDriver("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, none, none, none)
                           : !cudaLaunchKernel(kernel, 1, 1, nullptr)) &&
-           !cudaStreamSynchronize(nullptr) && callDriver("cuLibraryUnload", library);
+           callDriver("cuStreamSynchronize", none) && callDriver("cuLibraryUnload", library);
 }
 
 void windowsUnderLoads(int windows, std::string loader) {
     finish();
+    void *second = nullptr, *popped;
+    if (loader == "second-context" && !(callDriver("cuCtxCreate_v2", &second, 0, 0) && callDriver("cuCtxPopCurrent_v2", &popped))) abort();
     windowsBeside(windows, [&] {
         if (cudaSetDevice(0)) abort();
-        if (!(loader == "module" ? loadAndUnloadModule() : launchFromNewLibrary(loader == "driver-launch"))) abort();
+        if (!(loader == "module" ? loadAndUnloadModule() : launchFromNewLibrary(loader != "runtime-launch", second))) abort();
     });
 }
 

@@ -1,6 +1,6 @@
 //! A CUDA call that is under way.
 
-use cupti_sys::{CUPTI_API_EXIT, CUpti_CallbackData};
+use cupti_sys::{CUPTI_API_EXIT, CUcontext, CUpti_CallbackData};
 
 use crate::functions::source_name;
 use crate::{Api, ContextId, CorrelationId, Name};
@@ -54,6 +54,15 @@ impl<'a> Call<'a> {
         let has_code = self.has_returned() && !value.is_null() && returns_a_code(self.name());
         // SAFETY: at the exit of such a function, `value` points to that enum.
         has_code.then(|| unsafe { value.read_unaligned() })
+    }
+
+    /// Returns the thread's current context, which may be null.
+    pub(crate) fn raw_context(&self) -> CUcontext {
+        self.data.context
+    }
+
+    pub(super) fn has_succeeded(&self) -> bool {
+        self.return_code() == Some(0)
     }
 
     pub(super) fn has_returned(&self) -> bool {

@@ -57,8 +57,8 @@ pub(super) fn handle(domain: CUpti_CallbackDomain, work: impl FnOnce(Cause)) {
     HANDLING.set(outer);
 }
 
-/// Runs `work` in the handler of a call, as a part of that call. So the modules that `work` loads
-/// count as the caller's. `work` must not panic.
+/// Runs `work` as a part of the call that this thread is handling, if any. So the modules that `work`
+/// loads count as the caller's. `work` must not panic.
 pub(crate) fn for_the_caller<T>(work: impl FnOnce() -> T) -> T {
     let event = HANDLING.get();
     HANDLING.set(event.map(|event| Event {

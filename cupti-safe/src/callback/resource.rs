@@ -82,7 +82,7 @@ impl<'a> ResourceEvent<'a> {
         Some(DeviceId(id))
     }
 
-    pub(super) fn context(&self) -> Option<CUcontext> {
+    pub(crate) fn context(&self) -> Option<CUcontext> {
         let of_contexts = [
             ResourceAction::CONTEXT_CREATED,
             ResourceAction::CONTEXT_DESTROYING,

@@ -42,13 +42,18 @@ pub(crate) struct TrackedContext {
 
 impl TrackedContext {
     /// Starts tracking a context that is live.
-    pub(super) fn register(context: CUcontext) -> Arc<Self> {
+    pub fn register(context: CUcontext) -> Arc<Self> {
         let tracked = Arc::new(Self {
-            address: context.addr(),
+            address: context.expose_provenance(),
             dependants: Mutex::new(Some(Vec::new())),
         });
         add(&mut ffi::lock(&TRACKER).contexts, &tracked);
         tracked
+    }
+
+    /// Returns the handle, which is valid only within [`Self::while_live`].
+    pub fn handle(&self) -> CUcontext {
+        std::ptr::with_exposed_provenance_mut(self.address)
     }
 
     /// Runs `work` if the context exists, and holds up the context's destruction meanwhile.

@@ -38,7 +38,7 @@ impl Call<'_> {
             return Err(Error::NoContext);
         }
         // SAFETY: the program is in a call that uses the context, and that does not destroy it.
-        unsafe { track(self.data.context) }
+        unsafe { track(self.raw_context()) }
     }
 }
 

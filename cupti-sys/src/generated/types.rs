@@ -13454,6 +13454,21 @@ impl Default for cuLaunchKernelEx_params_st {
 pub type cuLaunchKernelEx_params = cuLaunchKernelEx_params_st;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
+pub struct cuLibraryUnload_params_st {
+    pub library: CUlibrary,
+}
+impl Default for cuLibraryUnload_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuLibraryUnload_params = cuLibraryUnload_params_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct cuLibraryGetKernel_params_st {
     pub pKernel: *mut CUkernel,
     pub library: CUlibrary,

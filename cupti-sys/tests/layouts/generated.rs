@@ -217,6 +217,7 @@ structs! {
     cuMemFreeAsync_params_st { dptr hStream }
     cuMemAllocFromPoolAsync_params_st { dptr bytesize pool hStream }
     cuLaunchKernelEx_params_st { config f kernelParams extra }
+    cuLibraryUnload_params_st { library }
     cuLibraryGetKernel_params_st { pKernel library name }
     cuLibraryEnumerateKernels_params_st { kernels numKernels lib }
     CUpti_Checkpoint { structSize ctx reserveDeviceMB reserveHostMB allowOverwrite optimizations pPriv }

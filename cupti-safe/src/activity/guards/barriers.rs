@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::early_loads;
+use super::early_loads::EarlyLoads;
 use crate::callback::{Call, Callbacks};
 use crate::faults::Fault;
 use crate::ffi::Thread;
@@ -74,8 +74,8 @@ static CURRENT: Mutex<[Weak<Barrier>; Hazard::ALL.len()]> =
 struct Barrier {
     calls: Arc<Calls>,
     _callbacks: Callbacks,
-    /// Only the barrier of kernel launches has these callbacks. See [`early_loads`].
-    _early_loads: Option<Callbacks>,
+    /// Only the barrier of loads has this, and only where a launch can load a module.
+    early_loads: Option<EarlyLoads>,
 }
 
 impl Barrier {
@@ -88,8 +88,8 @@ impl Barrier {
         Ok(Self {
             calls,
             _callbacks: builder.start_trace_guard()?,
-            _early_loads: (hazard == Hazard::KernelLaunch)
-                .then(early_loads::start)
+            early_loads: (hazard == Hazard::ModuleLoad && Hazard::KernelLaunch.is_present())
+                .then(EarlyLoads::start)
                 .transpose()?,
         })
     }
@@ -152,6 +152,7 @@ impl Barriers {
     }
 
     /// Holds back new calls until the result is dropped, and waits for those that are under way.
+    /// Then makes the loads that no barrier could hold back.
     pub fn hold(&self) -> Hold {
         let (mut hold, deadline) = (Hold::new(), Instant::now() + DRAIN_TIMEOUT);
         for barrier in &self.0 {
@@ -161,6 +162,10 @@ impl Barriers {
             let is_busy = |threads: &mut Threads| threads.in_calls.iter().any(is_other);
             let threads = ffi::lock(&barrier.calls.threads);
             hold.is_drained &= !is_busy(&mut barrier.calls.wait_while(threads, deadline, is_busy));
+        }
+        if hold.is_drained {
+            let early_loads = self.0.iter().flat_map(|barrier| &barrier.early_loads);
+            early_loads.for_each(EarlyLoads::load_all);
         }
         hold
     }

@@ -1,31 +1,118 @@
-//! Loads a kernel's module as the program gets the `CUkernel` from its library.
+//! Loads the modules of the program's `CUkernel`s before the tracing of kernels is switched.
 //!
-//! Otherwise CUPTI 12 would load the module in the kernel's first `cuLaunchKernel`, before it runs any
-//! callback. No barrier could hold that load back. The early load is a call of the driver's, which the
-//! barrier of loads does see.
+//! CUPTI 12 loads such a module in the kernel's first `cuLaunchKernel` in each context, before it runs
+//! any callback. No barrier can hold that load back, so a switch leaves none to be made.
+//!
+//! A load waits for the context's running kernels. So nothing is loaded until a switch needs that.
 
+use std::collections::BTreeSet;
 use std::ptr;
+use std::sync::{Arc, Mutex};
 
-use crate::Result;
-use crate::callback::{self, Call, Callbacks};
+use crate::callback::{self, Call, Callbacks, ResourceAction, ResourceEvent, TrackedContext};
+use crate::context::in_context;
+use crate::{Result, ffi};
 
-const FUNCTIONS_THAT_GIVE_KERNELS: [&str; 2] = ["cuLibraryGetKernel", "cuLibraryEnumerateKernels"];
+const FOLLOWED_FUNCTIONS: [&str; 3] = [
+    "cuLibraryGetKernel",
+    "cuLibraryEnumerateKernels",
+    "cuLibraryUnload",
+];
 
-pub fn start() -> Result<Callbacks> {
-    let gives_kernels = |_, name: &str| FUNCTIONS_THAT_GIVE_KERNELS.contains(&name);
-    let builder = Callbacks::builder().on_call_where(gives_kernels, |_| (), load_module);
-    builder.start_trace_guard()
+#[derive(Debug)]
+pub struct EarlyLoads {
+    handles: Arc<Handles>,
+    _callbacks: Callbacks,
 }
 
-fn load_module(call: &Call, (): ()) {
-    if let Some(library) = call.library_of_new_kernels()
-        && call.context_id().is_some()
-    {
-        let mut module = ptr::null_mut();
-        // If the load fails, the program's own launch reports that.
-        // SAFETY: the program is in a call that uses the library.
-        let _ = callback::for_the_caller(|| unsafe {
-            driver!(cuLibraryGetModule(&mut module, library))
-        });
+#[derive(Debug, Default)]
+struct Handles {
+    /// The addresses of the libraries from which the program has got kernels. A library's unload
+    /// waits for this lock.
+    libraries: Mutex<BTreeSet<usize>>,
+    /// The driver may report a context under a lock of its own, so no load is made under this lock.
+    contexts: Mutex<Vec<Arc<TrackedContext>>>,
+}
+
+impl EarlyLoads {
+    /// Starts to follow the program's libraries and contexts.
+    pub fn start() -> Result<Self> {
+        let handles = Arc::<Handles>::default();
+        let (at_entry, at_exit, for_contexts) = (handles.clone(), handles.clone(), handles.clone());
+        let _callbacks = Callbacks::builder()
+            .on_call_where(
+                |_, name| FOLLOWED_FUNCTIONS.contains(&name),
+                move |call| at_entry.on_entry(call),
+                move |call, ()| at_exit.on_exit(call),
+            )
+            .on_resource_actions(
+                [
+                    ResourceAction::CONTEXT_CREATED,
+                    ResourceAction::CONTEXT_DESTROYING,
+                ],
+                move |event| for_contexts.on_context(event),
+            )
+            .start_trace_guard()?;
+        Ok(Self {
+            handles,
+            _callbacks,
+        })
+    }
+
+    /// Loads each library's module into each context. That is quick where the module is loaded.
+    pub fn load_all(&self) {
+        let contexts = ffi::lock(&self.handles.contexts).clone();
+        let libraries = ffi::lock(&self.handles.libraries);
+        if libraries.is_empty() {
+            return;
+        }
+        let load_libraries = || {
+            for &library in libraries.iter() {
+                let library = ptr::with_exposed_provenance_mut(library);
+                // If a load fails, the program's own launch reports that.
+                // SAFETY: the library cannot be unloaded while the list is locked.
+                let _ = unsafe { driver!(cuLibraryGetModule(&mut ptr::null_mut(), library)) };
+            }
+            Ok(())
+        };
+        for context in contexts {
+            let _ = context.while_live(|_| {
+                // SAFETY: the context is live.
+                callback::for_the_caller(|| unsafe { in_context(context.handle(), load_libraries) })
+            });
+        }
+    }
+}
+
+impl Handles {
+    fn on_entry(&self, call: &Call) {
+        if let Some(library) = call.library_to_unload() {
+            ffi::lock(&self.libraries).remove(&library.addr());
+        }
+    }
+
+    fn on_exit(&self, call: &Call) {
+        if let Some(library) = call.library_of_new_kernels() {
+            ffi::lock(&self.libraries).insert(library.expose_provenance());
+            // This context may be older than the callbacks.
+            self.add_context(call.raw_context());
+        }
+    }
+
+    fn on_context(&self, event: &ResourceEvent) {
+        let context = event.context().unwrap_or_default();
+        if event.action() == ResourceAction::CONTEXT_CREATED {
+            self.add_context(context);
+        } else {
+            ffi::lock(&self.contexts).retain(|known| known.handle() != context);
+        }
+    }
+
+    /// Adds a context that is live, unless it is null or known.
+    fn add_context(&self, context: cupti_sys::CUcontext) {
+        let mut contexts = ffi::lock(&self.contexts);
+        if !context.is_null() && contexts.iter().all(|known| known.handle() != context) {
+            contexts.push(TrackedContext::register(context));
+        }
     }
 }

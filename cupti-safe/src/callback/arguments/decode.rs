@@ -32,8 +32,15 @@ impl<'a> Call<'a> {
 
     /// Returns the library from which this call has just given the program a `CUkernel`, or several.
     pub(crate) fn library_of_new_kernels(&self) -> Option<CUlibrary> {
-        let has_succeeded = self.api() == Api::Driver && self.return_code() == Some(0);
-        has_succeeded.then(|| library(self)).flatten()
+        let is_done = self.api() == Api::Driver && self.has_succeeded();
+        is_done.then(|| library_of_kernels(self)).flatten()
+    }
+
+    /// Returns the library that this call unloads.
+    pub(crate) fn library_to_unload(&self) -> Option<CUlibrary> {
+        (self.api() == Api::Driver)
+            .then(|| unloaded_library(self))
+            .flatten()
     }
 }
 
@@ -164,7 +171,14 @@ fn virtual_memory(call: &Call) -> Option<VirtualMemory> {
 }
 
 #[rustfmt::skip]
-fn library(call: &Call) -> Option<CUlibrary> {
+fn unloaded_library(call: &Call) -> Option<CUlibrary> {
+    by_function! { CUpti_driver_api_trace_cbid(call.callback_id()), p of call;
+        CUPTI_DRIVER_TRACE_CBID_cuLibraryUnload: cuLibraryUnload_params => p.library,
+    }
+}
+
+#[rustfmt::skip]
+fn library_of_kernels(call: &Call) -> Option<CUlibrary> {
     by_function! { CUpti_driver_api_trace_cbid(call.callback_id()), p of call;
         CUPTI_DRIVER_TRACE_CBID_cuLibraryGetKernel: cuLibraryGetKernel_params => p.library,
         CUPTI_DRIVER_TRACE_CBID_cuLibraryEnumerateKernels: cuLibraryEnumerateKernels_params => p.lib,
@@ -313,8 +327,9 @@ impl<'a> Call<'a> {
 
     /// Returns what the call has written through `argument`, if it has succeeded.
     fn result(&self, argument: *mut u64) -> Option<u64> {
-        let has_succeeded = self.return_code() == Some(0);
-        has_succeeded.then(|| self.pointee(argument)).flatten()
+        self.has_succeeded()
+            .then(|| self.pointee(argument))
+            .flatten()
     }
 
     fn pointee<T>(&self, argument: *const T) -> Option<T> {

@@ -173,6 +173,7 @@ fn windows_open_and_end_while_another_thread_loads_modules() -> Result<()> {
     if Library::load()?.version().major() >= 12 {
         runs.push(&["windows-under-loads", "100", "runtime-launch"]);
         runs.push(&["windows-under-loads", "300", "driver-launch"]);
+        runs.push(&["windows-under-loads", "100", "second-context"]);
     }
     for arguments in runs {
         let report = record(&["--profiler-api"], arguments)?.0.report(&[])?;

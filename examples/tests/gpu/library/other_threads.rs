@@ -14,7 +14,7 @@ use cupti_safe::activity::{Kind, Trace, TraceBuilder, TraceGuards};
 use cupti_safe::callback::{Call, Callbacks};
 use cupti_safe::cubin::ModuleCapture;
 use cupti_safe::range_profiler::RangeProfiler;
-use cupti_safe::{Error, Functions, Version};
+use cupti_safe::{Error, Functions, Library, Version};
 use fixtures::Case;
 
 use super::Launcher;
@@ -27,7 +27,7 @@ pub fn cases() -> Vec<Case> {
         traces_stop_while_graphs_are_launched,
         traces_that_stop_during_a_wait_leave_later_calls_their_ids,
         ids_do_not_stick_while_another_tool_has_the_subscription,
-        a_module_that_the_guards_load_early_is_still_captured,
+        a_stop_loads_the_modules_that_a_launch_could_deadlock_on,
         a_replay_undoes_no_copy,
         an_unload_during_a_launch_is_no_crash,
         a_handlers_unload_or_launch_is_an_error,
@@ -153,15 +153,19 @@ fn a_replay_undoes_no_copy() -> Result<()> {
     })
 }
 
-fn a_module_that_the_guards_load_early_is_still_captured() -> Result<()> {
+fn a_stop_loads_the_modules_that_a_launch_could_deadlock_on() -> Result<()> {
     // Libraries came with CUDA 12.
     require_cupti(Version::new(12, 0))?;
     let context = primary_context()?;
-    let _guards = TraceGuards::start(Functions::launches())?;
+    let _guards = TraceGuards::for_early_stop();
+    let trace = Trace::builder()
+        .kinds([Kind::Kernel])
+        .until_exit()
+        .start()?;
     let capture = ModuleCapture::start()?;
     let ptx = c".version 7.0\n.target sm_70\n.address_size 64\n.entry nothing() { ret; }";
     let (mut library, mut kernel) = (null_mut(), null_mut());
-    // SAFETY: the kernel has no arguments, and its library is never unloaded.
+    // SAFETY: each pointer is to a place for the answer, or to a string.
     unsafe {
         let code = ptx.as_ptr().cast();
         sys::cuLibraryLoadData(
@@ -176,10 +180,15 @@ fn a_module_that_the_guards_load_early_is_still_captured() -> Result<()> {
         )
         .result()?;
         sys::cuLibraryGetKernel(&mut kernel, library, c"nothing".as_ptr()).result()?;
-        result::launch_kernel(kernel.cast(), (1, 1, 1), (1, 1, 1), 0, null_mut(), &mut [])?;
     }
+    // The kernel is never launched, so only the trace's stop can have loaded its module.
+    trace.finish()?;
     context.synchronize()?;
-    assert_eq!(capture.finish()?.iter().count(), 1);
+    let has_early_loads = Library::load()?.version().major() == 12;
+    assert_eq!(
+        capture.finish()?.iter().count(),
+        usize::from(has_early_loads)
+    );
     Ok(())
 }
 
