@@ -36,12 +36,12 @@
 //! | the program gets a signal | no thread of the tool takes it, since `start` runs with all signals blocked |
 //! | the program returns from `main`, or calls `exit` | `finish` runs, after the exit handlers that can still use CUDA. It gets 10 s |
 //! | the program calls `_exit` or `exec` | `finish` runs first. It gets 1 s |
-//! | SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM or SIGPIPE would end the program | `finish` runs, for up to 2 s, and then the signal ends the program |
+//! | SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE or SIGABRT would end the program | `finish` runs, for up to 2 s, and then the signal ends the program |
 //! | `finish` takes longer than it gets | a message goes to stderr, and the program ends |
 //! | the program forks after CUDA has started | neither `finish` nor any callback runs in the child, which cannot use CUDA |
 //! | the program forks before CUDA has started | each process that starts CUDA gets a tool of its own |
 //!
-//! Nothing can run after a crash or SIGKILL. To see the other endings, the entry point redirects
+//! Nothing can run after a segmentation fault or SIGKILL. To see the other endings, the entry point redirects
 //! the program's calls of `_exit`, `exec`, `sigaction` and `signal` in memory. The program still
 //! finds each signal's action as it left it.
 

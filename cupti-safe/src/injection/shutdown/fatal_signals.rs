@@ -18,8 +18,10 @@ use crate::os::redirect::{self, Redirection, Redirections};
 use crate::os::signals::{self, handler_of, keeping_errno};
 
 /// The signals that users, schedulers and pipelines send, and whose default action is to end the
-/// process with no core dump.
-const SIGNALS: [c_int; 7] = [
+/// process with no core dump. A program sends itself SIGABRT as it gives up, which many do once the
+/// GPU has faulted.
+const SIGNALS: [c_int; 8] = [
+    libc::SIGABRT,
     libc::SIGHUP,
     libc::SIGINT,
     libc::SIGTERM,

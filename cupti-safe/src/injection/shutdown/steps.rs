@@ -50,7 +50,10 @@ pub(super) fn run(trigger: Trigger) {
     }
     // 4. The tool counts as finished even if it is stuck, so that a later trigger does not wait again.
     //    If a fatal signal has been held back, the process dies of it now.
-    on_tool_finished();
+    HAS_TOOL_FINISHED.store(true, Ordering::Release);
+    if let signal @ 1.. = FATAL_SIGNAL.load(Ordering::Relaxed) {
+        signals::die_of(signal);
+    }
 }
 
 /// Runs steps 2 and 3 of [`run`], and returns whether the tool has finished within `timeout`. A
@@ -85,9 +88,11 @@ pub(crate) fn awaited_by_finish<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Lets the process end. If a fatal signal has come, the process dies of that signal inside this call.
+/// SIGABRT is left to the thread that got it, which a core dump then shows as the cause.
 pub(in crate::injection) fn on_tool_finished() {
     HAS_TOOL_FINISHED.store(true, Ordering::Release);
-    if let signal @ 1.. = FATAL_SIGNAL.load(Ordering::Relaxed) {
+    let signal = FATAL_SIGNAL.load(Ordering::Relaxed);
+    if ![0, libc::SIGABRT].contains(&signal) {
         signals::die_of(signal);
     }
 }
