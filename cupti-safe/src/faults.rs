@@ -92,7 +92,8 @@ faults! {
         functions: [cuptiActivityDisable],
         fault: "If a trace stops while a graph is running, that graph's later launches overwrite the \
             end times of its kernels",
-        remedy: "holds back graphs until the running work has finished, for at most 5 s",
+        remedy: "holds back graphs until the running work has finished. Work that takes over 5 s \
+            gets no times",
     }
     OlderGraphHang {
         releases: Before(Version::new(12, 0)),

@@ -1,8 +1,12 @@
-//! What is set once for the whole process: the clocks, and the kind of thread id.
+//! What is set once for the whole process: the clocks, the kind of thread id, and where the GPU
+//! notes its times.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use cupti_sys::{CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM};
+use cupti_sys::{
+    CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED, CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT,
+    CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM,
+};
 
 use crate::os::time;
 use crate::{Device, Error, Library, Result, ThreadId};
@@ -55,6 +59,29 @@ impl Library {
         Device::get(0)?;
         // SAFETY: the call takes no pointers.
         unsafe { cupti!(cuptiActivityEnableHWTrace(1)) }
+    }
+
+    /// Has the GPU note the times of its work in pinned memory of the host. After 12.0, CUPTI's default
+    /// is the GPU's own memory, which CUPTI cannot read once the GPU has faulted.
+    ///
+    /// With this setting, the work that finished before an illegal address or a failed assertion keeps
+    /// its times, so each stream's first record with no times shows where the fault may be. And a flush
+    /// no longer waits for a thread that is in `cudaFree`. In return, a kernel outside a graph takes
+    /// slightly longer.
+    ///
+    /// Call this method before the first trace or PM sampler. The setting holds for every user of
+    /// CUPTI in the process. CUPTI refuses it under confidential computing.
+    pub fn use_pinned_gpu_buffers(&self) -> Result<()> {
+        check_not_frozen("the place of the GPU's buffers")?;
+        let (mut is_pinned, mut size) = (1u8, size_of::<u8>());
+        // SAFETY: the attribute's value is one byte.
+        unsafe {
+            cupti!(cuptiActivitySetAttribute(
+                CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED,
+                &mut size,
+                (&raw mut is_pinned).cast()
+            ))
+        }
     }
 
     /// Makes each [`ThreadId`] the system's number for the thread, which `top` shows. The

@@ -1,8 +1,8 @@
 //! A completed buffer, with an index of its records and copies of their strings.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::ops::Range;
+use std::{fmt, mem};
 
 use cupti_sys::Cupti;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -42,9 +42,13 @@ impl Batch {
         let mut bounds = Vec::with_capacity(buffer.bytes().len() / USUAL_RECORD_BYTES);
         let mut strings = OwnedStrings::default();
         let (mut to_free, mut untimed) = (BTreeSet::new(), 0);
+        let handed_over = mem::take(&mut buffer.handed_over);
         // SAFETY: each `record` is one record of this CUPTI, and the caller has promised the rest.
         let is_whole = unsafe {
             for_each_record(cupti, buffer.bytes_mut(), |record, place| {
+                if handed_over.contains(&place.start) {
+                    return;
+                }
                 bounds.push(place);
                 untimed += u64::from(Record::decode(RawRecord::new(record, version)).is_untimed());
                 strings.copy_for(record, version, |pointer| to_free.extend([pointer]));

@@ -14,9 +14,10 @@ use cupti_sys::{CUcontext, Cupti};
 
 use super::batch::Batch;
 use super::buffer::Buffer;
+use super::held::HeldBuffer;
 use super::loss::Loss;
 use super::pool::{Pool, SMALLEST_BUFFER, Waiter};
-use super::stepping;
+use super::{OwnedRecord, stepping};
 use crate::{Result, ffi};
 
 struct State {
@@ -104,18 +105,52 @@ pub(super) fn request_count() -> u64 {
     ffi::lock(&STATE).request_count
 }
 
-/// Returns whether CUPTI still has a buffer of `trace` from one of its first `request_count`
-/// requests.
-pub(super) fn has_in_flight(trace: u64, request_count: u64) -> bool {
-    count_in_flight(trace, request_count) > 0
-}
-
-/// Returns how many buffers [`has_in_flight`] finds.
+/// Returns how many buffers of `trace` CUPTI still has from its first `request_count` requests.
 pub(super) fn count_in_flight(trace: u64, request_count: u64) -> usize {
     let state = ffi::lock(&STATE);
     (state.in_flight.values())
         .filter(|buffer| buffer.trace == trace && buffer.request_number < request_count)
         .count()
+}
+
+/// Returns when CUPTI asked for the oldest buffer of `trace` that it still has.
+pub(super) fn earliest_request(trace: u64) -> Option<Instant> {
+    let state = ffi::lock(&STATE);
+    let buffers = (state.in_flight.values()).filter(|buffer| buffer.trace == trace);
+    buffers.filter_map(|buffer| buffer.requested).min()
+}
+
+/// Returns the buffers of `trace` that CUPTI has, from the oldest.
+pub(super) fn held_buffers(trace: u64) -> Vec<HeldBuffer> {
+    let mut held: Vec<HeldBuffer> = (ffi::lock(&STATE).in_flight.iter())
+        .filter(|(_, buffer)| buffer.trace == trace)
+        .map(|(&address, buffer)| HeldBuffer {
+            address,
+            size: buffer.size(),
+            request_number: buffer.request_number,
+            handed_over: buffer.handed_over.clone(),
+        })
+        .collect();
+    held.sort_by_key(|buffer| buffer.request_number);
+    held
+}
+
+/// Queues copies of the records at these offsets of a buffer, which the buffer's return then leaves
+/// out. Does nothing, and returns false, if CUPTI has returned the buffer already.
+pub(super) fn hand_over_early(held: &HeldBuffer, records: Vec<(usize, OwnedRecord)>) -> bool {
+    let mut state = ffi::lock(&STATE);
+    let buffer = state.in_flight.get_mut(&held.address);
+    let Some(buffer) = buffer.filter(|buffer| buffer.request_number == held.request_number) else {
+        return false;
+    };
+    let (offsets, mut records): (Vec<usize>, Vec<OwnedRecord>) = records.into_iter().unzip();
+    buffer.handed_over.extend(offsets);
+    if let Some(pool) = state.open_pool() {
+        records.retain(|owned| pool.call_filter.keeps(owned.record()));
+        pool.unread.push_back(records.into_iter().collect());
+    }
+    CHANGED.notify_all();
+    true
 }
 
 /// Discards the buffers that CUPTI completes from now on. The earlier ones can still be read.
@@ -235,6 +270,7 @@ unsafe extern "C" fn buffer_requested(
     }
     if let Some(mut buffer) = buffer {
         buffer.request_number = state.request_count;
+        buffer.requested = Some(Instant::now());
         state.request_count += 1;
         // If the address is listed, another profiler was given that buffer and freed it.
         mem::forget(state.in_flight.insert(buffer.as_ptr().addr(), buffer));

@@ -17,14 +17,17 @@ impl CallFilter {
     /// Removes the unwanted calls. Their external correlations stay, since a wanted call inside or
     /// around such a call has the same id.
     pub fn apply(&self, batch: &mut Batch) {
-        if self.apis.is_empty() {
-            return;
+        if !self.apis.is_empty() {
+            batch.retain(|record| self.keeps(record));
         }
-        batch.retain(|record| match record {
+    }
+
+    pub fn keeps(&self, record: Record) -> bool {
+        match record {
             Record::ApiCall(call) if self.apis.contains(&call.api()) => {
                 self.chosen.contains(&(call.api(), call.callback_id()))
             }
             _ => true,
-        });
+        }
     }
 }

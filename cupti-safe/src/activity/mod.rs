@@ -50,6 +50,7 @@ mod exit;
 mod external;
 pub(crate) mod flush;
 mod guards;
+mod held;
 mod kind;
 mod loss;
 mod other_tools;

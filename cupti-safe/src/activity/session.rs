@@ -26,7 +26,7 @@ static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
 
 /// How long a trace that stops holds back graphs, while it waits for those that are running.
 const RUNNING_WORK_TIMEOUT: Duration = Duration::from_secs(5);
-const RUNNING_WORK_POLL_PERIOD: Duration = Duration::from_millis(1);
+pub(super) const COLLECT_POLL_PERIOD: Duration = Duration::from_millis(2);
 
 /// What a trace is to record.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +39,10 @@ pub(super) struct Request {
 }
 
 impl Request {
+    fn has_kernels(&self) -> bool {
+        self.kinds.iter().any(|&kind| is_of_kernels(kind))
+    }
+
     fn has_later_records(&self, chosen: &BTreeSet<Function>) -> bool {
         !(chosen.is_empty() && self.kinds.iter().all(|kind| kind.lists_what_exists()))
     }
@@ -175,8 +179,10 @@ impl Session {
         // Starting barriers can take 20 ms and listing the GPUs 40 ms. Other threads launch in that
         // time, so those two come first.
         // Calls come next: then work has its call, and no kind has started CUDA before them.
-        let has_kernels = request.kinds.iter().any(|&kind| is_of_kernels(kind));
-        let loads = has_kernels.then(Barriers::for_start).unwrap_or_default();
+        let loads = request
+            .has_kernels()
+            .then(Barriers::for_start)
+            .unwrap_or_default();
         for &kind in request.kinds.iter().filter(|kind| kind.lists_what_exists()) {
             session.enable(kind)?;
         }
@@ -201,7 +207,7 @@ impl Session {
             return;
         }
         self.correlation_guard = calls.and_then(CorrelationGuard::start);
-        if request.kinds.iter().any(|&kind| is_of_kernels(kind)) {
+        if request.has_kernels() {
             self.barriers = Barriers::start(&Hazard::ALL);
         }
     }
@@ -295,7 +301,10 @@ impl Session {
             && let Some(_graphs) = Barriers::hold_graphs()
         {
             drop(hold);
-            result = result.and(self.collect_running_work());
+            // A graph that is still running then gets no times, since it would get wrong ones later.
+            let request_count = buffer_callbacks::request_count();
+            result =
+                result.and(self.collect(request_count, RUNNING_WORK_TIMEOUT, Flush::Everything));
         }
         if self.enabled_kinds.is_empty() {
             self.barriers = Barriers::default();
@@ -303,19 +312,24 @@ impl Session {
         result
     }
 
-    /// Waits until CUPTI has handed over the records of the work that is on the GPU.
-    fn collect_running_work(&self) -> Result<()> {
-        let deadline = Instant::now() + RUNNING_WORK_TIMEOUT;
-        let request_count = buffer_callbacks::request_count();
-        loop {
-            flush::now(Flush::Finished)?;
-            if !buffer_callbacks::has_in_flight(self.number, request_count)
-                || Instant::now() > deadline
-            {
-                return Ok(());
+    /// Has CUPTI return the finished buffers among the first `request_count` that it was given.
+    /// Returns whether none is left.
+    pub fn collect_finished(&self, request_count: u64) -> Result<bool> {
+        flush::now(Flush::Finished)?;
+        Ok(buffer_callbacks::count_in_flight(self.number, request_count) == 0)
+    }
+
+    /// Gives the work that is on the GPU some time to finish, and has CUPTI return its buffers. Ends
+    /// with the `last` kind of flush if any is left after `timeout`.
+    pub fn collect(&self, request_count: u64, timeout: Duration, last: Flush) -> Result<()> {
+        let deadline = Instant::now() + timeout;
+        while !self.collect_finished(request_count)? {
+            if Instant::now() >= deadline {
+                return flush::now(last);
             }
-            thread::sleep(RUNNING_WORK_POLL_PERIOD);
+            thread::sleep(COLLECT_POLL_PERIOD);
         }
+        Ok(())
     }
 
     /// Holds back the calls that could deadlock. Returns `None` if no kernels are traced, or if it is

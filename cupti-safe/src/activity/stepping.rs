@@ -4,11 +4,14 @@
 //! is one C struct. So once CUPTI has stepped over a kind, we take that step ourselves.
 
 use std::ops::Range;
-use std::ptr;
+use std::{ptr, slice};
 
 use cupti_sys::{CUPTI_ACTIVITY_KIND_COUNT, CUPTI_ERROR_MAX_LIMIT_REACHED, CUPTI_SUCCESS, Cupti};
 
 use crate::Version;
+
+/// No kind of record is nearly as large as this.
+const MAX_RECORD_BYTES: usize = 4096;
 
 /// Gives `visit` each record and its place. Returns whether the records went up to the end of
 /// `bytes`.
@@ -22,7 +25,7 @@ pub(super) unsafe fn for_each_record(
     bytes: &mut [u8],
     mut visit: impl FnMut(&mut [u8], Range<usize>),
 ) -> bool {
-    let mut sizes = Sizes([0; _]);
+    let mut sizes = RecordSizes::default();
     // What a later release does with its kinds is not known.
     let may_learn = cupti.version() <= Version::NEWEST;
     // SAFETY: the caller keeps the contract above.
@@ -76,9 +79,35 @@ unsafe fn ask(cupti: &Cupti, bytes: &mut [u8], last: Option<usize>) -> Step {
 }
 
 /// The size of each kind's records. 0 stands for a kind that CUPTI has not stepped over yet.
-struct Sizes([usize; CUPTI_ACTIVITY_KIND_COUNT.0 as usize]);
+#[derive(Debug)]
+pub(super) struct RecordSizes([usize; CUPTI_ACTIVITY_KIND_COUNT.0 as usize]);
 
-impl Sizes {
+impl Default for RecordSizes {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
+
+impl RecordSizes {
+    /// Returns the size of a kind's records, or `None` if CUPTI does not know the kind.
+    pub fn of(&mut self, cupti: &Cupti, kind: u32) -> Option<usize> {
+        let size = self.0.get_mut(kind as usize).filter(|_| kind != 0)?;
+        if *size == 0 {
+            // Each word starts with the kind, so CUPTI finds a second record wherever the first ends.
+            let mut words = vec![u64::from(kind); 2 * MAX_RECORD_BYTES / size_of::<u64>()];
+            // SAFETY: the bytes are those of `words`. CUPTI reads only a record's kind to step over it.
+            let step = unsafe {
+                let bytes =
+                    slice::from_raw_parts_mut(words.as_mut_ptr().cast(), 2 * MAX_RECORD_BYTES);
+                ask(cupti, bytes, Some(0))
+            };
+            if let Step::To(next @ 8..) = step {
+                *size = next;
+            }
+        }
+        Some(*size).filter(|&size| size > 0)
+    }
+
     fn learn(&mut self, record: &[u8]) {
         if let Some(size) = kind_of(record).and_then(|kind| self.0.get_mut(kind)) {
             *size = record.len();
@@ -112,7 +141,7 @@ mod tests {
     #[test]
     fn our_own_step_leads_only_to_a_whole_record_of_a_known_kind() {
         let record = |kind: u32| [kind, 0].map(u32::to_ne_bytes).concat();
-        let mut sizes = Sizes([0; _]);
+        let mut sizes = RecordSizes::default();
         sizes.learn(&record(1));
         sizes.learn(&record(u32::MAX));
         let step = |bytes: &[u8]| sizes.step(bytes, 0);

@@ -6,18 +6,20 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use cupti_sys::Cupti;
 use serde::{Deserialize, Serialize};
 
 use super::buffer_callbacks::{self, Task};
 use super::flush::{self, Flush};
-use super::session::{Session, injected_markers};
-use super::{Batch, Kind, Loss, exit};
+use super::held::HeldRecords;
+use super::session::{COLLECT_POLL_PERIOD, Session, injected_markers};
+use super::stepping::RecordSizes;
+use super::{Batch, Kind, Loss, Record, exit};
 use crate::{Error, Result, injection};
 
 const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
 /// Unfinished records get this long to be finished, before CUPTI is forced to return them.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
-const DRAIN_POLL_PERIOD: Duration = Duration::from_millis(2);
 
 /// A running trace that hands its records to a handler, on a thread of its own.
 /// Dropping the trace stops it and waits for the handler, as [`finish`](Self::finish) does. If the
@@ -127,7 +129,7 @@ impl StreamingTrace {
         // A buffer that is forced back while a thread writes to it ends in a damaged record.
         let start = Instant::now();
         while !self.wind_down()? && start.elapsed() < DRAIN_TIMEOUT {
-            thread::sleep(DRAIN_POLL_PERIOD);
+            thread::sleep(COLLECT_POLL_PERIOD);
         }
         self.stop_and_join()
     }
@@ -149,24 +151,9 @@ impl StreamingTrace {
 
     /// Gives unfinished records some time, and ends with the `last` kind of flush if there still are any.
     fn flush_then(&mut self, last: Flush) -> Result<Loss> {
-        let own_id = thread::current().id();
-        if (self.thread.as_ref()).is_some_and(|handler| handler.thread().id() == own_id) {
-            return Err(Error::FlushInHandler);
-        }
-        let (trace, request_count, start) = (
-            self.session.number,
-            buffer_callbacks::request_count(),
-            Instant::now(),
-        );
-        flush::now(Flush::Finished)?;
-        while buffer_callbacks::has_in_flight(trace, request_count) {
-            if start.elapsed() >= DRAIN_TIMEOUT {
-                flush::now(last)?;
-                break;
-            }
-            thread::sleep(DRAIN_POLL_PERIOD);
-            flush::now(Flush::Finished)?;
-        }
+        self.check_not_in_handler()?;
+        let (trace, request_count) = (self.session.number, buffer_callbacks::request_count());
+        self.session.collect(request_count, DRAIN_TIMEOUT, last)?;
         // A forced flush leaves buffers too, if it has given them to another profiler.
         let unreturned = Loss::new(
             Some(0),
@@ -174,6 +161,56 @@ impl StreamingTrace {
         );
         let loss = buffer_callbacks::await_reader(trace).unwrap_or(Loss::UNKNOWN);
         Ok(loss.and(unreturned))
+    }
+
+    /// Returns how long CUPTI has held its oldest buffer, or `None` if it holds none.
+    ///
+    /// A time well over the [flush period](super::TraceBuilder::flush_period) means that the GPU has had
+    /// unfinished work at each flush. [`peek`](Self::peek) says which.
+    pub fn longest_held(&self) -> Option<Duration> {
+        buffer_callbacks::earliest_request(self.session.number).map(|time| time.elapsed())
+    }
+
+    /// Looks into the buffers that CUPTI holds, and calls `on_unfinished` for each kernel, copy, memset
+    /// and graph that has not finished. Use this method to find the kernel in which a program hangs.
+    ///
+    /// The records come in no particular order, and their times are missing. CUPTI keeps them, so the
+    /// trace's handler still gets each one once its work has finished, with its true times.
+    ///
+    /// The *finished* work and calls in those buffers go to the handler before this method returns,
+    /// and do not come a second time. So do not hold a lock that the handler takes.
+    ///
+    /// Returns whether every record could be read. NVIDIA does not document how an unfinished record
+    /// looks, so a release after 13.5 may give `false`.
+    ///
+    /// This method flushes. A flush waits for a thread that is in `cudaFree` or that loads a module,
+    /// and such a thread waits for the running kernels. To avoid that wait, call
+    /// [`Library::use_pinned_gpu_buffers`](crate::Library::use_pinned_gpu_buffers) first.
+    pub fn peek(&mut self, mut on_unfinished: impl FnMut(Record)) -> Result<bool> {
+        self.check_not_in_handler()?;
+        let (trace, cupti) = (self.session.number, Cupti::load()?);
+        flush::now(Flush::Finished)?;
+        let (mut sizes, mut is_whole) = (RecordSizes::default(), true);
+        for buffer in buffer_callbacks::held_buffers(trace) {
+            let records = HeldRecords::read(cupti, &buffer, &mut sizes);
+            let finished = records.iter().flat_map(HeldRecords::finished).collect();
+            // The copy says nothing if CUPTI has returned the buffer meanwhile.
+            if buffer_callbacks::hand_over_early(&buffer, finished) {
+                is_whole &= records.as_ref().is_some_and(|records| records.is_whole);
+                let unfinished = records.iter().flat_map(HeldRecords::unfinished);
+                unfinished.for_each(&mut on_unfinished);
+            }
+        }
+        buffer_callbacks::await_reader(trace);
+        Ok(is_whole)
+    }
+
+    fn check_not_in_handler(&self) -> Result<()> {
+        let own_id = thread::current().id();
+        if (self.thread.as_ref()).is_some_and(|handler| handler.thread().id() == own_id) {
+            return Err(Error::FlushInHandler);
+        }
+        Ok(())
     }
 
     /// Stops recording new activity, and returns whether the work that has been recorded is over.
@@ -190,11 +227,7 @@ impl StreamingTrace {
         let request_count = *self
             .requests_before_stop
             .get_or_insert_with(buffer_callbacks::request_count);
-        flush::now(Flush::Finished)?;
-        Ok(!buffer_callbacks::has_in_flight(
-            self.session.number,
-            request_count,
-        ))
+        self.session.collect_finished(request_count)
     }
 
     /// Lets the trace run until the process exits, and then gives `then` the result of

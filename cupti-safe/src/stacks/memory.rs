@@ -1,6 +1,7 @@
 //! Ways to read the process's memory: a quick one, and two that cannot crash.
 
 use std::cell::RefCell;
+use std::ffi::{CStr, CString};
 use std::ptr;
 
 /// This is the smallest size of a page, which divides the others.
@@ -60,6 +61,20 @@ impl Checked {
     pub fn new() -> Self {
         let process = std::process::id() as libc::pid_t;
         Self { process }
+    }
+
+    /// Returns the C string at `address`, or `None` if unreadable memory comes before its end.
+    pub fn c_string(&self, address: usize) -> Option<CString> {
+        let mut bytes = Vec::new();
+        loop {
+            // A read ends with its page, since the next one may not exist.
+            let (start, next) = (bytes.len(), address.checked_add(bytes.len())?);
+            bytes.resize(start + PAGE_BYTES - next % PAGE_BYTES, 0);
+            self.read(next, &mut bytes[start..])?;
+            if bytes[start..].contains(&0) {
+                return CStr::from_bytes_until_nul(&bytes).ok().map(CString::from);
+            }
+        }
     }
 }
 

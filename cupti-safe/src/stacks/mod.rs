@@ -52,7 +52,7 @@
 mod cache;
 mod forks;
 mod frame;
-mod memory;
+pub(crate) mod memory;
 mod native;
 mod python;
 mod tree;

@@ -18,6 +18,7 @@ use super::{MarkerData, RawRecord, Record};
 use crate::Version;
 use crate::nvtx::Payload;
 use crate::nvtx::payload::from_cupti;
+use crate::stacks::memory::Checked;
 
 pub(super) const PORTS: [usize; 2] = [
     offset_of!(CUpti_ActivityNvLink5, portDev0),
@@ -111,6 +112,24 @@ impl OwnedStrings {
             .into_iter()
             .filter(|pointer| !pointer.is_null())
             .for_each(free_later);
+    }
+
+    /// Makes `record` point at copies of its strings, whatever its pointers are. A string that cannot
+    /// be read becomes empty.
+    pub fn copy_checked(&mut self, record: &mut [u8], version: Version, memory: &Checked) {
+        // SAFETY: no pointer of the record is followed.
+        let offsets = Record::decode(unsafe { RawRecord::new(record, version) }).string_offsets();
+        for offset in offsets.into_iter().flatten() {
+            let original = pointer_at(record, offset).addr();
+            let copy = || {
+                memory
+                    .c_string(original)
+                    .unwrap_or_default()
+                    .into_bytes_with_nul()
+            };
+            let copy = self.strings.entry(original).or_insert_with(copy);
+            point(record, offset, copy.as_ptr());
+        }
     }
 }
 
