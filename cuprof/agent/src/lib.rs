@@ -36,6 +36,7 @@ mod stuck_ids;
 mod times;
 mod translator;
 mod untraced;
+mod watchdog;
 mod window;
 
 pub use os::{check_loadable, signals};

@@ -9,7 +9,7 @@ use cupti_safe::activity::TraceGuards;
 use cupti_safe::callback::Callbacks;
 use cupti_safe::injection::{self, ExecOutlook};
 use cupti_safe::range_profiler::LaunchProfiler;
-use cupti_safe::{Context, Functions};
+use cupti_safe::{Context, Functions, Library};
 
 use crate::api_warm_up::ApiWarmUp;
 use crate::coexistence::Coexistence;
@@ -20,6 +20,7 @@ use crate::observations::Observations;
 use crate::os::{self, signals};
 use crate::protocol::{AgentCommand, Config};
 use crate::translator::Translator;
+use crate::watchdog::Watchdog;
 use crate::window::Window;
 use crate::{api_hook, api_roles, ranges, stacks};
 
@@ -98,7 +99,9 @@ impl Recorder {
     fn new(config: Config, connection: Connection, coexistence: Coexistence) -> Self {
         let connection = Arc::new(connection);
         let observations = Arc::new(Observations::new(config.clock, connection.clone()));
-        let translator = Translator::new(&config, connection.clone(), observations.clone());
+        let watchdog = Watchdog::new(pin_gpu_buffers(&config));
+        let translator =
+            Translator::new(&config, connection.clone(), observations.clone(), watchdog);
         Self {
             state: Mutex::new(State {
                 program_wants_trace: !config.profiler_api,
@@ -183,8 +186,9 @@ impl Recorder {
             match self.connection.next_command(SEND_PERIOD) {
                 Ok(Some(command)) => self.on_command(command),
                 Ok(None) => self.update(|state| {
-                    if let Some(window) = state.window.as_ref().filter(|_| !state.is_in_exec) {
+                    if let Some(window) = state.window.as_mut().filter(|_| !state.is_in_exec) {
                         window.send_queued();
+                        window.watch();
                     }
                 }),
                 Err(_) => return self.leave(),
@@ -321,4 +325,12 @@ impl Recorder {
         }
         window.close().map(|()| None)
     }
+}
+
+/// Has finished work keep its times when the GPU faults. Returns whether it will.
+///
+/// A measured kernel is left with CUPTI's default, which adds less to that kernel's time and counters.
+fn pin_gpu_buffers(config: &Config) -> bool {
+    let pin = |cupti: Library| cupti.use_pinned_gpu_buffers();
+    config.measuring.is_none() && Library::load().and_then(pin).is_ok()
 }

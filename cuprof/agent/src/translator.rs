@@ -10,7 +10,7 @@ use cuprof_format::{
     text_within,
 };
 use cupti_safe::activity::{self, Batch, CopyDirection, MarkerEdge, MemoryKind, Object, Record};
-use cupti_safe::{Api, DeviceId, Functions, GraphId, Name, StreamId};
+use cupti_safe::{Api, DeviceId, Functions, GraphNodeId, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::clock::Clock;
@@ -26,6 +26,7 @@ use crate::stacks;
 use crate::stale_graph_records::{self, StaleGraphRecords};
 use crate::stuck_ids::{self, StuckIdDetector};
 use crate::times::Times;
+use crate::watchdog::{Snapshot, Watchdog, Work};
 use crate::{api_roles, memory};
 
 /// The NVTX domain of the marks with which a window checks that it still gets CUPTI's records.
@@ -56,6 +57,7 @@ pub struct Translator {
     pub explainer: Option<Arc<Explainer>>,
     launches: LaunchCounter,
     pub stale_graph_records: StaleGraphRecords,
+    pub watchdog: Watchdog,
     has_reported_loop: bool,
     /// Whether `--metrics` or `--explain` was given.
     is_measuring: bool,
@@ -72,6 +74,7 @@ impl Translator {
         config: &Config,
         connection: Arc<Connection>,
         observations: Arc<Observations>,
+        watchdog: Watchdog,
     ) -> Self {
         Self {
             clock: config.clock,
@@ -88,6 +91,7 @@ impl Translator {
             explainer: None,
             launches: LaunchCounter::default(),
             stale_graph_records: StaleGraphRecords::default(),
+            watchdog,
             has_reported_loop: false,
             is_measuring: config.measuring.is_some(),
             has_seen_call: false,
@@ -121,9 +125,30 @@ impl Translator {
 
     fn send_with_metadata(&mut self, events: Vec<Event>) {
         self.unsent_metadata.extend(self.stacks.take_metadata());
+        self.unsent_metadata.extend(self.watchdog.take_metadata());
         self.connection
             .send(Contents::Metadata(mem::take(&mut self.unsent_metadata)));
         self.connection.send(Contents::Events(events));
+    }
+
+    /// Returns the work of a record that CUPTI still holds, if the GPU may yet run that work. The record
+    /// itself comes later.
+    pub fn unfinished_work(&mut self, record: Record) -> Option<Work> {
+        let (id, kind) = (record.correlation_id()?.get(), self.gpu_activity(record)?);
+        let mut event = Event::new(0, None, id, EventKind::Gpu(kind));
+        self.stacks.add_to_record(&mut event, record);
+        Some(work_of(&event, kind, record)).filter(|work| !self.watchdog.is_overtaken(work))
+    }
+
+    pub fn find_hangs(&mut self, held: &Snapshot) {
+        let stack_of = &mut |id| self.stacks.of_call(id);
+        (self.watchdog).find_hangs(held, self.clock.now(), stack_of);
+        self.send_with_metadata(Vec::new());
+    }
+
+    pub fn send_fault(&mut self, held: &Snapshot) {
+        (self.watchdog).send_fault(held, &mut |id| self.stacks.of_call(id));
+        self.send_with_metadata(Vec::new());
     }
 
     pub fn launches_so_far(&self) -> LaunchCounts {
@@ -138,8 +163,10 @@ impl Translator {
         (self.earlier_launches_without_calls).saturating_add(self.launches_so_far().traced)
     }
 
-    /// Starts the counts afresh for the next window.
+    /// Sends the watchdog's last findings, and starts the counts afresh for the next window.
     pub fn end_window(&mut self) {
+        (self.watchdog).end_window(self.clock.now(), &mut |id| self.stacks.of_call(id));
+        self.send_with_metadata(Vec::new());
         self.earlier_launches_without_calls = self.launches_without_calls();
         self.launches.end_window();
         self.has_seen_call = false;
@@ -174,6 +201,15 @@ impl Translator {
             let duration = event.duration.filter(|_| !self.replays.is_expected(id));
             explainer.on_record(kernel, duration);
         }
+        match (record, &event.kind) {
+            (Record::ApiCall(call), &EventKind::Call(translated)) if call.return_code() != 0 => {
+                (self.watchdog).on_failed_call(&event, translated, call.return_code());
+            }
+            (_, &EventKind::Gpu(activity)) => {
+                (self.watchdog).on_work(&event, work_of(&event, activity, record));
+            }
+            _ => {}
+        }
         self.replays.traced(event)
     }
 
@@ -182,40 +218,8 @@ impl Translator {
             Record::ApiCall(call) => Some(self.call(call)),
             Record::Kernel(kernel) if self.is_measuring && is_cuptis_own(kernel) => None,
             Record::Kernel(kernel) => {
-                let task = self.kernel(kernel);
-                gpu_activity(
-                    kernel.device_id(),
-                    kernel.stream_id(),
-                    kernel.graph_id(),
-                    task,
-                )
-            }
-            Record::Memcpy(copy) => {
-                let task = copy_task(copy);
-                gpu_activity(copy.device_id(), copy.stream_id(), copy.graph_id(), task)
-            }
-            Record::PeerCopy(copy) => {
-                let task = Task::Copy {
-                    direction: Direction::PeerToPeer,
-                    is_pageable: false,
-                    bytes: copy.bytes(),
-                };
-                gpu_activity(copy.device_id(), copy.stream_id(), copy.graph_id(), task)
-            }
-            Record::Memset(memset) => {
-                let task = Task::Memset {
-                    bytes: memset.bytes(),
-                };
-                gpu_activity(
-                    memset.device_id(),
-                    memset.stream_id(),
-                    memset.graph_id(),
-                    task,
-                )
-            }
-            Record::Graph(graph) => {
-                let id = Some(graph.graph_id());
-                gpu_activity(graph.device_id(), graph.stream_id(), id, Task::Graph)
+                self.launches.add(kernel);
+                self.gpu_activity(record).map(EventKind::Gpu)
             }
             Record::MemoryOperation(operation) => {
                 if operation.memory_kind() == MemoryKind::MANAGED {
@@ -244,8 +248,32 @@ impl Translator {
                 }
                 None
             }
-            _ => None,
+            _ => self.gpu_activity(record).map(EventKind::Gpu),
         }
+    }
+
+    fn gpu_activity(&mut self, record: Record) -> Option<GpuActivity> {
+        let (device, task) = match record {
+            Record::Kernel(kernel) => (kernel.device_id(), self.kernel(kernel)),
+            Record::Memcpy(copy) => (copy.device_id(), copy_task(copy)),
+            Record::PeerCopy(copy) => {
+                let task = Task::Copy {
+                    direction: Direction::PeerToPeer,
+                    is_pageable: false,
+                    bytes: copy.bytes(),
+                };
+                (copy.device_id(), task)
+            }
+            Record::Memset(memset) => {
+                let bytes = memset.bytes();
+                (memset.device_id(), Task::Memset { bytes })
+            }
+            Record::Graph(graph) => (graph.device_id(), Task::Graph),
+            _ => return None,
+        };
+        let graph = stacks::place_in_graph(record).map(|(graph, _)| graph.get());
+        let stream = record.stream_id()?.get();
+        Some(GpuActivity::new(ordinal(device), stream, graph, task))
     }
 
     fn call(&mut self, call: activity::ApiCall) -> EventKind {
@@ -279,7 +307,6 @@ impl Translator {
     }
 
     fn kernel(&mut self, kernel: activity::Kernel) -> Task {
-        self.launches.add(kernel);
         let mut launch = Kernel::default();
         launch.name = self.name_id(kernel.name().mangled().to_bytes());
         launch.grid = kernel.grid().into();
@@ -345,18 +372,9 @@ fn label(object: Option<Object>, domain: Option<Name>, name: Option<Name>) -> Op
     ))
 }
 
-fn gpu_activity(
-    device: DeviceId,
-    stream: StreamId,
-    graph: Option<GraphId>,
-    task: Task,
-) -> Option<EventKind> {
-    Some(EventKind::Gpu(GpuActivity::new(
-        ordinal(device),
-        stream.get(),
-        graph.map(GraphId::get),
-        task,
-    )))
+fn work_of(event: &Event, activity: GpuActivity, record: Record) -> Work {
+    let node = stacks::place_in_graph(record).and_then(|(_, node)| node);
+    Work::new(event, activity, node.map(GraphNodeId::get))
 }
 
 /// Returns the task of a copy. A CUDA array counts as device memory.

@@ -18,6 +18,7 @@ use crate::protocol::Config;
 use crate::ranges::{self, Unsent};
 use crate::stacks;
 use crate::translator::{PROBE_DOMAIN, Translator};
+use crate::watchdog::Checks;
 
 /// A graph's work comes node by node, in records of these kinds. The markers are those of
 /// `cupti_safe::nvtx`, which goes straight to CUPTI.
@@ -54,6 +55,8 @@ pub struct Window {
     connection: Arc<Connection>,
     translator: Arc<Mutex<Translator>>,
     observations: Arc<Observations>,
+    /// This is `None` while kernels are measured, since a replayed kernel is slow by design.
+    checks: Option<Checks>,
     end: Option<End>,
 }
 
@@ -108,6 +111,7 @@ impl Window {
             connection,
             translator,
             observations,
+            checks: config.measuring.is_none().then(Checks::new),
             end: None,
         };
         // What came before CUDA's start may have filled the queue.
@@ -130,6 +134,13 @@ impl Window {
         static DOMAIN: LazyLock<Domain> = LazyLock::new(|| Domain::new(PROBE_DOMAIN));
         if !std::mem::replace(&mut lock(&self.translator).is_probe_pending, true) {
             DOMAIN.mark("probe");
+        }
+    }
+
+    /// Looks for a hang or a fault of the GPU. Call this method several times a second.
+    pub fn watch(&mut self) {
+        if let (None, Some(checks)) = (self.end, &mut self.checks) {
+            checks.run_if_due(&mut self.trace, &self.translator);
         }
     }
 

@@ -12,7 +12,7 @@ use crate::join::SampledTimes;
 use crate::model::{self, Report};
 use crate::report::duty::Estimate;
 use crate::report::{
-    findings, gpu_numbers, ranks, separate_runs, slowest, step_findings, warnings,
+    findings, gpu_numbers, hangs, ranks, separate_runs, slowest, step_findings, warnings,
 };
 use crate::steps::{Step, StepRange};
 use crate::sums::sum;
@@ -172,6 +172,7 @@ impl Analysis {
             report.steady = Some(Box::new(steady));
         }
         collectives::fill(&mut report);
+        hangs::fill(&mut report);
         report.warnings.extend(separate_runs::warning(&report));
         if has_cut_trace {
             report.findings.clear();

@@ -4,7 +4,7 @@ use cuprof_format::{Event, Process, Recording};
 
 use crate::attribution::Attributions;
 use crate::join::{Item, Selection};
-use crate::kernel_symbols::KernelSymbols;
+use crate::kernel_symbols::{KernelSymbol, KernelSymbols};
 use crate::totals::gap_finder::{Found, GapFinder};
 pub use crate::totals::idle::Charge;
 use crate::totals::idle::NextWork;
@@ -50,7 +50,7 @@ impl GapCharges {
                 let symbol = self.kernel_symbols.of_task(process, activity.gpu.task);
                 let next = NextWork {
                     activity,
-                    is_first_run: symbol.is_some_and(|symbol| symbol.uses == 1),
+                    is_first_run: symbol.is_some_and(KernelSymbol::is_first_use),
                 };
                 let stacks = (process, &mut self.attributions);
                 (self.finder).add_work(stacks, selection, event, next, |found| {

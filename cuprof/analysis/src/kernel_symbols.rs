@@ -26,6 +26,13 @@ pub struct KernelSymbol {
     pub uses: u64,
 }
 
+impl KernelSymbol {
+    /// Returns whether this lookup is the symbol's first, and so is for its kernel's first run.
+    pub fn is_first_use(&self) -> bool {
+        self.uses == 1
+    }
+}
+
 /// The symbols of one process, by the ids of their names.
 #[derive(Clone, Debug, Default)]
 pub struct KernelSymbols(Recent<u32, KernelSymbol>);

@@ -49,6 +49,7 @@ pub use kernel_names::KernelNames;
 pub use live::LiveReport;
 pub use name::Name;
 pub use recent::Recent;
+pub use report::hangs::sentences as hang_sentences;
 pub use report::warnings::signal_name;
 pub use threads::{has_threads, use_no_threads};
 pub use totals::graphs::OTHERS_ID;

@@ -12,11 +12,11 @@ use crate::collectives::Logger;
 use crate::files::Reading;
 use crate::gpu_names::GpuNames;
 use crate::join::{Activity, Consumer, Item, Outcome, Selection};
-use crate::kernel_symbols::KernelSymbols;
+use crate::kernel_symbols::{KernelSymbol, KernelSymbols};
 use crate::model::{self, Source};
 use crate::name::Name;
 use crate::recent::Recent;
-use crate::report::memory;
+use crate::report::{hangs, memory};
 use crate::steps::{self, Step, StepFinder, Work};
 use crate::sums::sum;
 use crate::totals::Totals;
@@ -54,6 +54,9 @@ pub struct ProcessTotals {
     function_names: Recent<u32, Name>,
     kernel_symbols: KernelSymbols,
     attributions: Attributions,
+    /// The stacks of the latest call, and of the main thread's latest sample.
+    last_call_stack: Option<u32>,
+    last_sampled_stack: Option<u32>,
     /// Each key is the id of a graph, and that of a call which launched it.
     graph_launches: Recent<(u32, u32), bool, MAX_GRAPH_LAUNCHES>,
 }
@@ -91,6 +94,8 @@ impl ProcessTotals {
             function_names: Recent::default(),
             kernel_symbols: KernelSymbols::default(),
             attributions: Attributions::default(),
+            last_call_stack: None,
+            last_sampled_stack: None,
             graph_launches: Recent::default(),
         }
     }
@@ -116,6 +121,7 @@ impl ProcessTotals {
     pub fn add(&mut self, process: &Process, selection: &Selection, event: &Event, item: Item) {
         match item {
             Item::Call { call, is_selected } => {
+                self.last_call_stack = event.stack;
                 self.gaps.add_call(event, call.name);
                 self.gap_finder.accounts.add_call(process, event, call);
                 if is_selected {
@@ -156,7 +162,12 @@ impl ProcessTotals {
                 }
             }
             Item::ThreadName(label) => self.thread_names.insert(label),
-            Item::StackSample(sample) => self.gap_finder.accounts.samples.add(event, sample),
+            Item::StackSample(sample) => {
+                if sample.thread == process.identity.pid {
+                    self.last_sampled_stack = event.stack;
+                }
+                self.gap_finder.accounts.samples.add(event, sample);
+            }
             Item::Mark(_) | Item::Memory { .. } | Item::MemoryLevel(..) => {}
         }
     }
@@ -187,7 +198,7 @@ impl ProcessTotals {
             let key = KernelKey::of(known, &kernel, attribution.is_in_triton);
             (self.measured_launches).add(event.correlation_id, key, (kernel, device), attribution);
         }
-        let is_first_run = symbol.is_some_and(|symbol| symbol.uses == 1);
+        let is_first_run = symbol.is_some_and(KernelSymbol::is_first_use);
         if activity.interval.is_none() {
             return is_first_run;
         }
@@ -305,7 +316,9 @@ impl ProcessTotals {
             &outcome.memory_peaks,
             &outcome.memory_shares,
         );
+        hangs::add_process(report, recording, process);
         let identity = process.identity.clone();
+        let last_window = process.windows.last();
         report.processes.push(model::Process {
             recording: 0,
             pid: Some(identity.pid).filter(|&pid| pid != 0),
@@ -320,6 +333,10 @@ impl ProcessTotals {
             thread_names: self.thread_names,
             steps: steps.into(),
             collectives: self.collectives.unwrap_or_default().log,
+            end: last_window
+                .map(|&(_, end)| end)
+                .filter(|&end| end != u64::MAX),
+            last_line: hangs::source_of(process, self.last_sampled_stack.or(self.last_call_stack)),
             stack_times: if reading.options.keeps_stack_times {
                 stack_times
             } else {

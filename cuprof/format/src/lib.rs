@@ -44,6 +44,7 @@ mod counters;
 mod error;
 mod event;
 mod explanation;
+mod hang;
 mod metadata;
 mod peak;
 mod reader;
@@ -68,6 +69,7 @@ pub use event::{
     text_within,
 };
 pub use explanation::{Diagnosis, HotLine, PcSamples, Rate, SlownessCause, Stall, Utilization};
+pub use hang::{GpuFault, Hang, LaunchedWork, Progress, WorkKind};
 pub use metadata::{
     ApiDetail, Attachment, Device, Duty, End, Explained, GraphDetail, Identity, LaunchCounts,
     Metadata, RangeHandover, RangeThread, Run, StackNode, UntracedWork, WindowEnd,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::counters::Metrics;
 use crate::explanation::{Diagnosis, PcSamples};
+use crate::hang::{GpuFault, Hang};
 use crate::stack::{Frame, StackDetail, TensorPeak};
 
 /// One fact about the run or about a process.
@@ -80,6 +81,12 @@ pub enum Metadata {
     /// The program says that the host was in one of its steps from `start` to `end`. These come in
     /// the order of time.
     MarkedStep { start: u64, end: u64 },
+    /// A GPU makes no progress. This replaces the earlier hang of the same GPU.
+    Hang(Hang),
+    /// The work at which this GPU had hung has finished, or has faulted.
+    HangEnd { device: u8 },
+    /// A GPU has faulted. A process has this once.
+    GpuFault(GpuFault),
     /// Only a later cuprof knows this kind of metadata.
     #[serde(other)]
     Unknown,

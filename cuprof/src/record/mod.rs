@@ -5,6 +5,7 @@ mod args;
 mod collector;
 mod counters;
 mod device_watch;
+mod hang_notices;
 mod output;
 pub mod pausing;
 mod procfs;

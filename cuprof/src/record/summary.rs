@@ -13,6 +13,7 @@ use cuprof_analysis::model::Report;
 use cuprof_analysis::{Filter, Input, LiveReport, Options};
 use cuprof_format::Recording;
 
+use super::hang_notices::HangNotices;
 use crate::report;
 use crate::screen::Screen;
 
@@ -41,9 +42,13 @@ impl Follower {
 
 fn follow(file: File, clock: Clock, finished: &Receiver<PathBuf>) -> Result<Report> {
     let mut live = LiveReport::new(Recording::from_file(file, "")?);
+    let mut notices = HangNotices::default();
     let path = loop {
         match finished.recv_timeout(UPDATE_PERIOD) {
-            Err(RecvTimeoutError::Timeout) => live.update(clock.now())?,
+            Err(RecvTimeoutError::Timeout) => {
+                live.update(clock.now())?;
+                notices.say_news(&live)?;
+            }
             path => break path?,
         }
     };

@@ -40,7 +40,15 @@ pub fn after(report: &Report) -> Option<NextStep> {
     let has_problem = is_mostly_idle || !report.findings.is_empty();
     let could_have_lines = report.lines.is_empty() && recording.stacks == Some(StackDetail::Python);
 
-    let (purpose, command) = if report.gpus.is_empty() {
+    let has_stopped = !(report.hangs.is_empty() && report.gpu_faults.is_empty());
+
+    let (purpose, command) = if has_stopped && could_have_lines {
+        let command = format!("cuprof --stacks native -- {program}");
+        ("find the line that launched that work", command)
+    } else if has_stopped {
+        let command = format!("cuprof export {file} -o {page}");
+        ("look at the timeline", command)
+    } else if report.gpus.is_empty() {
         ("check that this machine can record", "cuprof doctor".into())
     } else if report.explains() || !report.measurements.is_empty() {
         ("see more rows", format!("cuprof report {file} --top 50"))

@@ -4,11 +4,11 @@ use cuprof_analysis::clipping::clipped;
 use cuprof_analysis::model::{Recording, Report};
 use cuprof_analysis::steps::StepRange;
 use cuprof_analysis::units::{bytes, time};
-use cuprof_analysis::{Filter, signal_name};
+use cuprof_analysis::{Filter, hang_sentences, signal_name};
 
 use super::line_tables::describe_line;
 use super::next_step::{self, NextStep};
-use super::{explanations, step_tables, tables};
+use super::{explanations, hangs, step_tables, tables};
 use crate::screen::{CODE, FINDING, Screen, TITLE, WARNING};
 use crate::table::{Per, Table};
 use crate::terminal::{escaped, paragraph};
@@ -23,11 +23,11 @@ pub fn render(report: &Report, screen: Screen) -> String {
         return explained(report, screen, screen.rows);
     }
     let Some(steady) = &report.steady else {
-        let heading = screen.wrapped(&heading(report, screen.rows));
+        let heading = opening(report, screen);
         return heading + &rendered(tables::of(report), screen) + &ending(report, screen);
     };
     let details = rendered(step_tables::all_tables(report, steady), screen);
-    first_screen(report, steady, screen) + &details + &warnings(&report.warnings, screen)
+    first_screen(report, steady, screen) + &details + &last_warnings(report, screen)
 }
 
 /// Returns what `cuprof record` prints. That of a loop is short, so that its start stays in view.
@@ -38,7 +38,7 @@ pub fn summary(report: &Report, screen: Screen) -> String {
             let screen = screen.with_rows(SUMMARY_ROWS);
             let details = rendered(step_tables::main_tables(report, steady), screen);
             let hint = screen.wrapped("\n`cuprof report FILE` has more rows and tables.");
-            let warnings = warnings(&report.warnings, screen);
+            let warnings = last_warnings(report, screen);
             first_screen(report, steady, screen) + &details + &hint + &warnings
         }
         None => render(report, screen),
@@ -60,14 +60,28 @@ fn explained(report: &Report, screen: Screen, detailed: usize) -> String {
         // This table shows what there is to explain.
         tables.push(tables::kernels(report, Per::Run));
     }
-    let heading = screen.wrapped(&heading(report, screen.rows));
+    let heading = opening(report, screen);
     heading + &rendered(tables, screen) + &ending(report, screen.with_rows(detailed))
 }
 
 fn first_screen(report: &Report, steady: &Report, screen: Screen) -> String {
-    let opening = heading(report, screen.rows) + &step_tables::start_up(report);
+    let start_up = screen.wrapped(&step_tables::start_up(report));
     let overview = step_tables::overview(report, steady).render(screen.with_rows(usize::MAX));
-    screen.wrapped(&opening) + &overview + &findings(report, screen)
+    let heading = screen.wrapped(&heading(report, screen.rows));
+    heading + &start_up + &hangs::render(report, screen) + &overview + &findings(report, screen)
+}
+
+/// Returns the heading, and then any hang or fault.
+fn opening(report: &Report, screen: Screen) -> String {
+    screen.wrapped(&heading(report, screen.rows)) + &hangs::render(report, screen)
+}
+
+/// Returns the warnings, without those about hangs and faults, which come first in the report.
+fn last_warnings(report: &Report, screen: Screen) -> String {
+    warnings(
+        &report.warnings[hang_sentences::all(report).len()..],
+        screen,
+    )
 }
 
 fn rendered(tables: Vec<Table>, screen: Screen) -> String {
@@ -78,7 +92,7 @@ fn rendered(tables: Vec<Table>, screen: Screen) -> String {
 fn ending(report: &Report, screen: Screen) -> String {
     explanations::paragraphs(report, screen, screen.rows)
         + &findings(report, screen)
-        + &warnings(&report.warnings, screen)
+        + &last_warnings(report, screen)
 }
 
 /// Returns the lines that say which recordings, and which selection of them, the report covers.

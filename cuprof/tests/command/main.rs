@@ -11,6 +11,7 @@ mod exporting;
 mod files;
 mod graph_launches;
 mod gzipped;
+mod hangs;
 mod importing;
 mod kineto;
 mod lines;

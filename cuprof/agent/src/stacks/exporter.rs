@@ -59,8 +59,13 @@ impl Exporter {
     /// Gives a call or an allocation its stack.
     pub fn add_to(&mut self, event: &mut Event) {
         if matches!(event.kind, EventKind::Call(_) | EventKind::Allocate(_)) {
-            event.stack = self.id_of(calls::stack_of(event.correlation_id));
+            event.stack = self.of_call(event.correlation_id);
         }
+    }
+
+    /// Returns the id of a call's stack.
+    pub fn of_call(&mut self, correlation_id: u32) -> Option<u32> {
+        self.id_of(calls::stack_of(correlation_id))
     }
 
     /// Gives the event of a record its stack, if it has one of its own.
@@ -161,7 +166,7 @@ impl Exporter {
 }
 
 /// Returns the graph that the record's work is a part of, and the node.
-fn place_in_graph(record: Record) -> Option<(GraphId, Option<GraphNodeId>)> {
+pub fn place_in_graph(record: Record) -> Option<(GraphId, Option<GraphNodeId>)> {
     match record {
         Record::Kernel(kernel) => Some((kernel.graph_id()?, kernel.graph_node_id())),
         Record::Memcpy(copy) => Some((copy.graph_id()?, copy.graph_node_id())),

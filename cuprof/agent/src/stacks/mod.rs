@@ -23,7 +23,7 @@ use cupti_safe::stacks::{self, Stack};
 
 pub use backward::{NodeKey, on_backward_call, on_node_created, run_node};
 pub use calls::{functions, on_call};
-pub use exporter::Exporter;
+pub use exporter::{Exporter, place_in_graph};
 pub use graphs::{ACTIONS as GRAPH_ACTIONS, on_resource};
 pub use tensors::{Change as TensorChange, on_tensor_change};
 

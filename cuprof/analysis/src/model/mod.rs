@@ -4,6 +4,7 @@
 
 mod collectives;
 mod explanations;
+mod hangs;
 mod lines;
 mod source;
 
@@ -29,6 +30,7 @@ use crate::totals::kernels::KernelKey;
 pub use crate::totals::stack_times::{StackTime, TimeUse};
 pub use collectives::{Collective, LateRank};
 pub use explanations::{Explanation, HotLine, Obstacle, Unexplained};
+pub use hangs::{GpuFault, Hang, LaunchedWork, MissingRank, Progress, RankState, StuckCollective};
 pub use lines::{Idle, KindTotal, Line, MemoryLine, MemoryUse, Module, Operation, Steps, Waits};
 pub use source::Source;
 
@@ -75,6 +77,12 @@ pub struct Report {
     pub slowest_rank: Option<u32>,
     pub collectives: Vec<Collective>,
     pub late_ranks: Vec<LateRank>,
+    pub hangs: Vec<Hang>,
+    pub gpu_faults: Vec<GpuFault>,
+    pub stuck_collective: Option<StuckCollective>,
+    /// These have not lasted long, and are reported only beside a hang in a collective.
+    #[serde(skip)]
+    pub short_hangs: Vec<Hang>,
     /// These are about `steady`, if there is that.
     pub findings: Vec<Finding>,
     /// The report of the steps in `steps` alone. Its totals are over all those steps.
@@ -127,6 +135,18 @@ impl Report {
             sources.push(&mut row.launched_at);
             sources.extend(row.hot_lines.iter_mut().map(|line| &mut line.source));
         }
+        for row in &mut self.hangs {
+            sources.extend(row.progress.work_mut().map(|work| &mut work.launched_at));
+        }
+        for row in &mut self.gpu_faults {
+            sources.push(&mut row.called_at);
+            sources.extend(row.progress.work_mut().map(|work| &mut work.launched_at));
+        }
+        let missing_ranks = self
+            .stuck_collective
+            .iter_mut()
+            .flat_map(|row| &mut row.missing_ranks);
+        sources.extend(missing_ranks.map(|row| &mut row.stopped_at));
         // In this order, each file is read once.
         sources.sort();
         sources
@@ -140,7 +160,11 @@ impl Report {
         let of_gaps = later.gaps.iter_mut().map(|row| &mut row.process);
         let of_memory = later.memory.iter_mut().map(|row| &mut row.process);
         let of_steps = later.steps.iter_mut().map(|row| &mut row.process);
-        for process in of_gpus.chain(of_gaps).chain(of_memory).chain(of_steps) {
+        let hangs = later.hangs.iter_mut().chain(&mut later.short_hangs);
+        let of_hangs = hangs.map(|row| &mut row.process);
+        let of_faults = later.gpu_faults.iter_mut().map(|row| &mut row.process);
+        let of_tables = of_gpus.chain(of_gaps).chain(of_memory).chain(of_steps);
+        for process in of_tables.chain(of_hangs).chain(of_faults) {
             *process += self.processes.len();
         }
         let of_processes = later.processes.iter_mut().map(|row| &mut row.recording);
@@ -163,6 +187,9 @@ impl Report {
         self.gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
         self.samples.extend(later.samples);
         self.memory.extend(later.memory);
+        self.hangs.extend(later.hangs);
+        self.short_hangs.extend(later.short_hangs);
+        self.gpu_faults.extend(later.gpu_faults);
         self.kernel_names.merge(later.kernel_names);
     }
 }
@@ -243,6 +270,12 @@ pub struct Process {
     pub stack_times: Vec<StackTime>,
     #[serde(skip)]
     pub(crate) collectives: Log,
+    /// When the process's last window ended, if it has.
+    #[serde(skip)]
+    pub(crate) end: Option<u64>,
+    /// The line at which the host was last seen.
+    #[serde(skip)]
+    pub(crate) last_line: Source,
 }
 
 /// The last name that each of a process's threads was given. A timeline needs it from the start.

@@ -3,6 +3,7 @@
 pub mod duty;
 pub mod findings;
 pub mod gpu_numbers;
+pub mod hangs;
 pub mod memory;
 pub mod ranks;
 pub mod separate_runs;

@@ -1,12 +1,13 @@
 //! Which rank each process is, and which ranks are absent.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::RangeInclusive;
 
 use cuprof_format::Identity;
 
 use crate::model::Report;
 
-/// How many runs of absent ranks a warning lists.
+/// How many runs of ranks a sentence lists.
 const MAX_LISTED_RUNS: usize = 8;
 const ADVICE: &str = "No total has the work of an absent rank. It is in another file, was not recorded, or did not use CUDA.";
 
@@ -121,24 +122,32 @@ pub fn warning_of_absent(report: &Report) -> Option<String> {
     }
     let (mut runs, mut next) = (Vec::new(), 0);
     for &rank in present.iter().chain([&world_size]) {
-        match rank - next {
-            0 => {}
-            1 => runs.push(next.to_string()),
-            _ => runs.push(format!("{next} to {}", rank - 1)),
+        if rank > next {
+            runs.push(next..=rank - 1);
         }
         next = rank.saturating_add(1);
-    }
-    if runs.len() > MAX_LISTED_RUNS {
-        runs.truncate(MAX_LISTED_RUNS);
-        runs.push("and more".into());
     }
     let absent = world_size as usize - present.len();
     let which = match absent {
         0 => return None,
-        1 => format!("rank {} is", runs[0]),
-        _ => format!("ranks {} are", runs.join(", ")),
+        1 => format!("rank {} is", listed(runs)),
+        _ => format!("ranks {} are", listed(runs)),
     };
     Some(format!(
         "the job has {world_size} ranks, and {which} absent\n{ADVICE}"
     ))
+}
+
+/// Returns a list such as `0, 2 to 7`.
+pub fn listed(runs: impl IntoIterator<Item = RangeInclusive<u32>>) -> String {
+    let text_of = |run: RangeInclusive<u32>| match run.into_inner() {
+        (first, last) if first == last => first.to_string(),
+        (first, last) => format!("{first} to {last}"),
+    };
+    let mut runs: Vec<String> = runs.into_iter().map(text_of).collect();
+    if runs.len() > MAX_LISTED_RUNS {
+        runs.truncate(MAX_LISTED_RUNS);
+        runs.push("and more".into());
+    }
+    runs.join(", ")
 }

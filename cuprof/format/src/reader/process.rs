@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::stacks::Stacks;
 use crate::counters::{Counts, Metric};
 use crate::explanation::{Diagnosis, PcSamples};
+use crate::hang::{GpuFault, Hang};
 use crate::metadata::{
     Attachment, Device, Identity, LaunchCounts, RangeThread, UntracedWork, WindowEnd,
 };
@@ -55,6 +56,10 @@ pub struct Process {
     pub explain_problems: BTreeSet<String>,
     /// The start and the end of each step that the program marked, on the host.
     pub marked_steps: Vec<(u64, u64)>,
+    /// The hang of each GPU that had not ended when the process's tracing did.
+    pub hangs: BTreeMap<u8, Hang>,
+    /// The fault after which the process's GPU work failed.
+    pub gpu_fault: Option<GpuFault>,
     /// Whether the process sent all that it had.
     pub is_finished: bool,
     /// The keys are a launch's correlation id, and then a kernel's symbol.
@@ -122,6 +127,12 @@ impl Process {
     pub fn dropped(&self) -> Option<u64> {
         let is_open = self.windows.last().is_some_and(|&(_, end)| end == u64::MAX);
         (!is_open && !self.dropped.is_unknown).then_some(self.dropped.count)
+    }
+
+    pub(super) fn start_window(&mut self, time: u64) {
+        self.windows.push((time, u64::MAX));
+        // A new window does not see the work of earlier ones, so nothing would end their hangs.
+        self.hangs.clear();
     }
 
     pub(super) fn end_window(&mut self, end: WindowEnd, has_duty: bool) {

@@ -292,7 +292,7 @@ impl Recording {
                 self.process(number).names.extend(name);
             }
             Metadata::Problem { text } => self.process(number).problems.push(text),
-            Metadata::WindowStart { time } => self.process(number).windows.push((time, u64::MAX)),
+            Metadata::WindowStart { time } => self.process(number).start_window(time),
             Metadata::WindowEnd(end) => self.process(number).end_window(end, has_duty),
             Metadata::StreamName { stream, text } => self.name_stream(number, stream, text),
             Metadata::RangeHandovers { ranges } => self.add_handovers(number, &ranges),
@@ -336,6 +336,13 @@ impl Recording {
             Metadata::MarkedStep { start, end } => {
                 self.process(number).marked_steps.push((start, end));
             }
+            Metadata::Hang(hang) => {
+                self.process(number).hangs.insert(hang.device, hang);
+            }
+            Metadata::HangEnd { device } => {
+                self.process(number).hangs.remove(&device);
+            }
+            Metadata::GpuFault(fault) => self.process(number).gpu_fault = Some(fault),
             Metadata::Unknown => {}
         }
     }
@@ -387,6 +394,8 @@ fn counted_bytes(metadata: &Metadata) -> usize {
         | Metadata::Frame { .. }
         | Metadata::Stack(_)
         | Metadata::GraphStack { .. }
+        | Metadata::Hang(_)
+        | Metadata::HangEnd { .. }
         | Metadata::WindowEnd(_) => 0,
         Metadata::WindowStart { .. } => WINDOW_BYTES,
         _ => serde_json::to_vec(metadata).map_or(0, |json| json.len()),

@@ -5,6 +5,7 @@ mod counters;
 mod diff;
 pub mod explain;
 mod findings;
+mod hangs;
 mod json;
 mod lines;
 mod memory;
@@ -29,6 +30,7 @@ pub fn cases() -> Vec<Case> {
         lines::cases(),
         findings::cases(),
         signals::cases(),
+        hangs::cases(),
         counters::cases(),
         explain::cases(),
         diff::cases(),

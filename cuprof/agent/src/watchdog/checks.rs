@@ -1,0 +1,55 @@
+//! Decides when to look into the buffers that CUPTI holds, and shows the watchdog what is there.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use cupti_safe::activity::StreamingTrace;
+
+use super::Snapshot;
+use crate::lock::lock;
+use crate::translator::Translator;
+
+const PERIOD: Duration = Duration::from_millis(500);
+/// CUPTI has kept a buffer of this age through a flush.
+const HELD_TOO_LONG: Duration = Duration::from_millis(600);
+/// A look at a very long queue takes time, so the pause after it is at least this many times as long.
+const PAUSE_PER_LOOK: u32 = 50;
+
+#[derive(Debug)]
+pub struct Checks {
+    next: Instant,
+}
+
+impl Checks {
+    pub fn new() -> Self {
+        let next = Instant::now() + PERIOD;
+        Self { next }
+    }
+
+    /// Call this method several times a second.
+    pub fn run_if_due(&mut self, trace: &mut StreamingTrace, translator: &Mutex<Translator>) {
+        let start = Instant::now();
+        if start >= self.next && !lock(translator).watchdog.has_unsent_fault() {
+            let is_held = trace.longest_held() > Some(HELD_TOO_LONG);
+            let held = is_held.then(|| look(trace, translator));
+            lock(translator).find_hangs(&held.unwrap_or_default());
+            self.next = start + PERIOD.max(PAUSE_PER_LOOK * start.elapsed());
+        }
+        // Only a look that begins after the fault has the GPU's last word.
+        if lock(translator).watchdog.has_unsent_fault() {
+            let held = look(trace, translator);
+            lock(translator).send_fault(&held);
+        }
+    }
+}
+
+fn look(trace: &mut StreamingTrace, translator: &Mutex<Translator>) -> Snapshot {
+    let mut held = Snapshot::default();
+    let is_whole = trace.peek(|record| {
+        if let Some(work) = lock(translator).unfinished_work(record) {
+            held.add(work);
+        }
+    });
+    held.has_gaps = !is_whole.unwrap_or(false);
+    held
+}
