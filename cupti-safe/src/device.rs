@@ -76,6 +76,15 @@ impl Device {
         &self.name
     }
 
+    /// Returns the GPU's UUID. Unlike the ordinal, the UUID is the same in every process and in
+    /// NVML, whatever `CUDA_VISIBLE_DEVICES` says.
+    pub fn uuid(&self) -> Result<[u8; 16]> {
+        let mut uuid = CUuuid::default();
+        // SAFETY: `uuid` is a place for the answer.
+        unsafe { driver!(cuDeviceGetUuid_v2(&mut uuid, self.handle)) }?;
+        Ok(uuid.bytes.map(|byte| byte.to_ne_bytes()[0]))
+    }
+
     /// Returns the generation of the GPU's instruction set.
     pub fn compute_capability(&self) -> ComputeCapability {
         self.compute_capability

@@ -12,13 +12,14 @@ use syn::{Field, ForeignItem, Ident, Item, Type, Visibility};
 use crate::generated::Generated;
 
 /// The few driver functions that a profiler needs for itself.
-const DRIVER_FUNCTIONS: [&str; 17] = [
+const DRIVER_FUNCTIONS: [&str; 18] = [
     "cuInit",
     "cuDriverGetVersion",
     "cuGetErrorName",
     "cuDeviceGet",
     "cuDeviceGetCount",
     "cuDeviceGetName",
+    "cuDeviceGetUuid_v2",
     "cuDeviceGetAttribute",
     "cuDeviceTotalMem_v2",
     "cuCtxPushCurrent_v2",

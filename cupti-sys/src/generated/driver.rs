@@ -13,6 +13,7 @@ functions! {
         len: ::core::ffi::c_int,
         dev: CUdevice,
     ) -> CUresult;
+    pub fn cuDeviceGetUuid_v2(uuid: *mut CUuuid, dev: CUdevice) -> CUresult;
     pub fn cuDeviceTotalMem_v2(bytes: *mut usize, dev: CUdevice) -> CUresult;
     pub fn cuDeviceGetAttribute(
         pi: *mut ::core::ffi::c_int,
