@@ -11,7 +11,7 @@ use cuprof_agent::protocol::AgentCommand;
 
 use crate::{
     diff, doctor, export, manual, missing_program, misuse, os, pause, record, recordings, report,
-    terminal, view,
+    terminal, top, view,
 };
 
 /// Profiles any CUDA program, unchanged and without root: cuprof python train.py
@@ -47,6 +47,8 @@ enum Action {
     Export(export::Args),
     /// Compare two recordings, by step, line, kernel and NVTX range
     Diff(diff::Args),
+    /// Show what every GPU is doing now, for any job. With a FILE, follow that recording as it is written
+    Top(top::Args),
     /// Say what works on this machine
     Doctor(doctor::Args),
     /// Print a script that has a shell complete cuprof's flags
@@ -85,6 +87,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Action::View(args) => view::main(args),
         Action::Export(args) => export::main(&args),
         Action::Diff(args) => diff::main(&args),
+        Action::Top(args) => top::main(&args),
         Action::Doctor(args) => doctor::main(&args),
         Action::Completions(args) => manual::print_completions(&args, Cli::command()),
         Action::Man(args) => manual::write_pages(&args, Cli::command()),

@@ -8,6 +8,7 @@ use cuprof_format::Recording;
 use cupti_safe::{Device, Library, Version};
 use serde::Serialize;
 
+use crate::counter_sharing::Reservation;
 use crate::{record, terminal};
 
 #[derive(clap::Args, Debug)]
@@ -134,6 +135,7 @@ fn counters() -> Result<&'static str> {
     let has_cupti = Library::load().is_ok_and(|cupti| cupti.version() >= needed);
     ensure!(has_cupti, "needs CUPTI {needed} or later");
     ensure!(gpus().is_ok(), "needs a GPU");
+    let _reservation = Reservation::of_visible_gpus();
     record::try_counters(&Device::get(0)?)?;
-    Ok("the first GPU's can be read; only --explain, --metrics and --sample need them")
+    Ok("the first GPU's can be read; only --explain, --metrics, --sample and top need them")
 }

@@ -35,6 +35,15 @@ impl Screen {
         }
     }
 
+    /// Returns a screen of this width, with no colour.
+    pub fn of_width(columns: usize, rows: usize) -> Self {
+        Self {
+            rows,
+            columns: Some(MIN_WIDTH.max(columns)),
+            has_colour: false,
+        }
+    }
+
     pub fn stdout(rows: usize) -> Self {
         Self::of(&Term::stdout(), console::colors_enabled(), rows)
     }

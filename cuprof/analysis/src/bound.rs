@@ -11,7 +11,7 @@ pub const COMPUTE: &str = "sm__throughput.avg.pct_of_peak_sustained_elapsed";
 /// The throughput of the busiest unit of the memory system, as a share of its peak.
 pub const MEMORY: &str = "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed";
 /// Below this share of its peak, a unit has room to spare. Nsight Compute draws the same line.
-const BUSY_PERCENT: f64 = 60.0;
+pub const BUSY_PERCENT: f64 = 60.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

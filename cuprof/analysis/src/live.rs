@@ -75,6 +75,11 @@ impl LiveReport {
         }
     }
 
+    /// Returns the recording, as of the latest [`update`](Self::update).
+    pub fn recording(&self) -> &Recording {
+        &self.recording
+    }
+
     /// Sets the path that the report gives for the recording.
     pub fn rename(&mut self, path: PathBuf) {
         self.recording.path = path;

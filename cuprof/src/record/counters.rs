@@ -12,6 +12,7 @@ use cupti_safe::{Device, Error, diagnosis};
 use regex_lite::Regex;
 
 use super::sampling::GpuSampler;
+use crate::counter_sharing::Reservation;
 use crate::options::parse_time;
 use crate::terminal::say;
 
@@ -53,6 +54,12 @@ pub struct CounterArgs {
 }
 
 impl CounterArgs {
+    /// Has `cuprof top` yield the counters, if this run needs them.
+    pub fn reserve(&self) -> Option<Reservation> {
+        let needs_counters = self.explain || !self.metrics.is_empty() || !self.sample.is_empty();
+        needs_counters.then(Reservation::of_visible_gpus)
+    }
+
     /// Returns what agents are to measure. Fails if they could not measure it.
     pub fn measuring(&self) -> Result<Option<Measuring>> {
         let metrics = if self.explain {

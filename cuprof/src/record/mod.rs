@@ -7,7 +7,7 @@ mod counters;
 mod device_watch;
 mod output;
 pub mod pausing;
-mod procfs;
+pub mod procfs;
 mod program;
 mod relay;
 mod sampling;
@@ -41,6 +41,7 @@ use args::Graphs;
 use collector::Collector;
 pub use counters::try_counters;
 use output::Output;
+pub use output::host;
 use pausing::Answer;
 use program::Program;
 use saved::Saved;
@@ -108,6 +109,7 @@ pub fn record(args: &Args, on_start: impl FnOnce()) -> Result<Recorded> {
     let own_file = env::current_exe().context("cannot find cuprof's own file")?;
     warn_of_setup(args, &own_file);
     // CUDA starts threads, which must not take the program's signals.
+    let _reservation = os::signals::blocked_during(|| args.counters.reserve());
     let measuring = os::signals::blocked_during(|| args.counters.measuring())?;
     let samplers = os::signals::blocked_during(|| args.counters.samplers())?;
     let output = Output::create(args.output.as_deref(), args.force)?;

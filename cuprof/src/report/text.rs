@@ -170,7 +170,7 @@ pub fn describe(recording: &Recording) -> String {
     )) + "\n"
 }
 
-fn findings(report: &Report, screen: Screen) -> String {
+pub fn findings(report: &Report, screen: Screen) -> String {
     let count = if report.steady.is_some() {
         MAX_STEP_FINDINGS
     } else {

@@ -10,7 +10,7 @@ const LOOP: &str =
     "launch 1 memory 9000 launch 1 kernel 5000 launch 1 _Z23ncclDevKernel_AllReducev 4000 ";
 
 /// Returns the variable that gives the fake a diagnosis's metrics.
-fn fake_metrics() -> String {
+pub fn fake_metrics() -> String {
     let source = include_str!("../../../cupti-safe/src/diagnosis/counters.rs");
     let names: Vec<_> = source.split('"').skip(1).step_by(2).collect();
     format!("FAKE_METRICS={}", names.join(" "))

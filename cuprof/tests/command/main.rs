@@ -25,6 +25,7 @@ mod secrets;
 mod shorthands;
 mod signals;
 mod terminal;
+mod top;
 mod traces;
 mod troubles;
 mod viewing;

@@ -8,8 +8,8 @@ use fixtures::{assert_contains, stdout_of, workspace};
 use serde_json::Value;
 
 use crate::samples::cuprof;
-use crate::text;
 use crate::traces::save_ranks;
+use crate::{text, top};
 
 /// Each command with the pages that describe its JSON, and arguments that fill every field.
 /// `RANKS` stands for a folder of made-up traces with collectives.
@@ -79,19 +79,39 @@ fn the_json_keeps_its_fields_and_the_book_names_them() -> Result<()> {
                 &mut fields,
             );
         }
-        let read =
-            |name| fs::read_to_string(workspace().join(format!("book/src/cuprof-{name}.md")));
-        let pages: String = pages.iter().map(read).collect::<Result<_, _>>()?;
-        for field in fields {
-            for name in field.split(':').next().unwrap().split('.').skip(1) {
-                let name = name.trim_end_matches("[]");
-                assert!(pages.contains(&format!("`{name}`")), "{field}");
-            }
-            all += &format!("{field}\n");
-        }
+        all += &list_if_described(&fields, pages)?;
     }
     assert!(all == include_str!("fields.txt"), "they are now:\n{all}");
     Ok(())
+}
+
+#[test]
+fn the_json_of_top_keeps_its_fields_and_the_book_names_them() -> Result<()> {
+    let mut fields = BTreeSet::new();
+    for line in top::lines_with_every_field()? {
+        add_fields("top".into(), &line, &mut fields);
+    }
+    // A followed recording's report is the one that the test above covers.
+    fields.retain(|field| !field.starts_with("top.report."));
+    let all = list_if_described(&fields, &["top"])?;
+    assert!(
+        all == include_str!("top/fields.txt"),
+        "they are now:\n{all}"
+    );
+    Ok(())
+}
+
+/// Returns a line for each field, after asserting that these pages of the book name it.
+fn list_if_described(fields: &BTreeSet<String>, pages: &[&str]) -> Result<String> {
+    let read = |name| fs::read_to_string(workspace().join(format!("book/src/cuprof-{name}.md")));
+    let pages: String = pages.iter().map(read).collect::<Result<_, _>>()?;
+    for field in fields {
+        for name in field.split(':').next().unwrap().split('.').skip(1) {
+            let name = name.trim_end_matches("[]");
+            assert!(pages.contains(&format!("`{name}`")), "{field}");
+        }
+    }
+    Ok(fields.iter().map(|field| format!("{field}\n")).collect())
 }
 
 #[test]
@@ -127,6 +147,11 @@ fn a_wrong_command_line_has_status_2() -> Result<()> {
         ("-o 100% -- true", "none of %h"),
         ("report tour.cuprof --from 2 --to 1s", "later than --from"),
         ("diff tour.cuprof tour.cuprof --to 0", "later than --from"),
+        ("top --interval 1ms", "from 100ms to 10s"),
+        ("top --count 0", "--count"),
+        ("top --prometheus 70000", "give a port"),
+        ("top --counters --no-counters", "cannot be used with"),
+        ("top tour.cuprof --prometheus 9400", "cannot be used with"),
         ("export tour.cuprof -o tour.foo", "give --format"),
         (
             "export tour.cuprof --format kineto -o tour.json.gz",
