@@ -30,6 +30,7 @@ const COUNTER_TESTS: &[&str] = &[
     "counter_access",
     "cuprof_counters",
     "cuprof_kernels",
+    "cuprof_top",
     "cupti_query::everything_works_and_the_overview_fits_a_screen",
     "cupti_query::the_chip_is_the_one_with_that_compute_capability",
     "exercises::warps_and_their_threads_are_exact",

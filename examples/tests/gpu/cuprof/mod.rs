@@ -12,6 +12,7 @@ pub mod nvcc;
 mod own_profiler;
 pub mod python;
 mod signals;
+mod top;
 mod unusual;
 mod windows;
 
@@ -32,6 +33,7 @@ pub fn cases() -> Vec<Case> {
         counters::cases(),
         explain::cases(),
         diff::cases(),
+        top::cases(),
     ]
     .into_iter()
     .flatten()
