@@ -13,6 +13,7 @@ pub mod nvcc;
 mod own_profiler;
 pub mod python;
 mod signals;
+mod top;
 mod unusual;
 mod windows;
 
@@ -34,6 +35,7 @@ pub fn cases() -> Vec<Case> {
         counters::cases(),
         explain::cases(),
         diff::cases(),
+        top::cases(),
     ]
     .into_iter()
     .flatten()
