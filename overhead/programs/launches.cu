@@ -1,20 +1,22 @@
-// Launches empty kernels as fast as it can, and writes how long that took to result.json.
+// Launches empty kernels as fast as it can, in turns, as `overhead` asks. src/worker.rs describes the protocol.
 //
-// launches KERNELS THREADS KERNELS_PER_GRAPH [PAUSE_SECONDS]
+// launches KERNELS_PER_GRAPH
 //
-// With 0 for each graph, every kernel has a launch of its own. The timing starts no sooner than
-// PAUSE_SECONDS after the program does, which gives a profiler time to stop.
+// There is a thread for each of LAUNCHING_CORES. In one iteration, each thread launches its graph.
+// With 0 kernels for each graph, it launches one kernel.
 
-#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
-#include <string>
+#include <sstream>
 #include <thread>
 #include <vector>
 
 #include <cuda_runtime.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 using Seconds = std::chrono::duration<double>;
 using Clock = std::chrono::steady_clock;
@@ -50,52 +52,77 @@ Lane makeLane(long kernelsPerGraph) {
     return lane;
 }
 
-// It returns when the GPU has finished.
-void run(const std::vector<Lane> &lanes, long launchesPerLane) {
-    std::vector<std::thread> threads;
-    for (Lane lane : lanes) {
-        threads.emplace_back([=] {
-            for (long i = 0; i < launchesPerLane; i++) {
-                if (lane.graph) check(cudaGraphLaunch(lane.graph, lane.stream));
-                else launch(lane.stream);
-            }
-            check(cudaStreamSynchronize(lane.stream));
-        });
+// This function returns when the GPU has finished.
+void run(Lane lane, long iterations) {
+    for (long i = 0; i < iterations; i++) {
+        if (lane.graph) check(cudaGraphLaunch(lane.graph, lane.stream));
+        else launch(lane.stream);
     }
-    for (std::thread &thread : threads) thread.join();
+    check(cudaStreamSynchronize(lane.stream));
 }
 
-// getrusage would answer with the parent's peak, if that was higher.
-long peakKib() {
-    std::ifstream status("/proc/self/status");
-    for (std::string word; status >> word;)
-        if (long kib; word == "VmHWM:" && status >> kib) return kib;
-    return 0;
+void fail(const char *what) {
+    perror(what);
+    exit(1);
+}
+
+void pinThisThread(int core) {
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    CPU_SET(core, &cores);
+    if (sched_setaffinity(0, sizeof cores, &cores)) fail("sched_setaffinity");
+}
+
+int connectToOverhead() {
+    sockaddr_un address = {AF_UNIX, "turns"};
+    int connection = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (connect(connection, reinterpret_cast<sockaddr *>(&address), sizeof address)) fail("connect");
+    return connection;
+}
+
+// All threads meet at the barrier as a turn starts, and as it ends. A turn of 0 iterations ends them.
+// The threads last from turn to turn, since CUPTI gives each new thread a buffer of its own.
+pthread_barrier_t barrier;
+long iterationsInTurn;
+
+bool takeTurn(Lane lane) {
+    pthread_barrier_wait(&barrier);
+    if (!iterationsInTurn) return false;
+    run(lane, iterationsInTurn);
+    pthread_barrier_wait(&barrier);
+    return true;
 }
 
 int main(int count, char **arguments) {
-    Clock::time_point started = Clock::now();
-    if (count < 4) return 2;
-    long kernels = atol(arguments[1]), threads = atol(arguments[2]), kernelsPerGraph = atol(arguments[3]);
-    Seconds pause(count > 4 ? atof(arguments[4]) : 0);
-
+    const char *warmUp = getenv("WARM_UP_ITERATIONS"), *coreList = getenv("LAUNCHING_CORES");
+    if (count != 2 || !warmUp || !coreList) return 2;
+    std::vector<int> cores;
     std::vector<Lane> lanes;
-    for (long i = 0; i < threads; i++) lanes.push_back(makeLane(kernelsPerGraph));
-    long kernelsPerTurn = threads * std::max(kernelsPerGraph, 1L);
-    long turns = std::max(kernels / kernelsPerTurn, 1L);
-    long warmUpTurns = std::max(std::min(kernels / 10, 20'000L) / kernelsPerTurn, 1L);
+    std::istringstream words(coreList);
+    for (int core; words >> core;) {
+        cores.push_back(core);
+        lanes.push_back(makeLane(atol(arguments[1])));
+        run(lanes.back(), atol(warmUp));
+    }
 
-    run(lanes, warmUpTurns);
-    std::this_thread::sleep_until(started + pause);
-    run(lanes, warmUpTurns);
-    Clock::time_point start = Clock::now();
-    run(lanes, turns);
-    Seconds took = Clock::now() - start, ended = std::chrono::system_clock::now().time_since_epoch();
+    pthread_barrier_init(&barrier, nullptr, lanes.size());
+    std::vector<std::thread> others;
+    for (size_t i = 1; i < lanes.size(); i++) {
+        others.emplace_back([&, i] {
+            pinThisThread(cores[i]);
+            while (takeTurn(lanes[i])) continue;
+        });
+    }
+    pinThisThread(cores[0]);
 
-    FILE *result = fopen("result.json", "w");
-    if (!result) return perror("result.json"), 1;
-    fprintf(result, R"({"seconds_each": %.6e, "ended": %.6f, "peak_kib": %ld, "launched": %ld, "launched_before_pause": %ld})",
-            took.count() / (turns * kernelsPerTurn), ended.count(), peakKib(),
-            (turns + 2 * warmUpTurns) * kernelsPerTurn, warmUpTurns * kernelsPerTurn);
-    return fclose(result) != 0;
+    int connection = connectToOverhead();
+    FILE *requests = fdopen(connection, "r");
+    while (fscanf(requests, "%ld", &iterationsInTurn) == 1) {
+        Clock::time_point start = Clock::now();
+        takeTurn(lanes[0]);
+        dprintf(connection, "%.9f\n", Seconds(Clock::now() - start).count());
+    }
+    iterationsInTurn = 0;
+    takeTurn(lanes[0]);
+    for (std::thread &thread : others) thread.join();
 }

@@ -31,15 +31,20 @@ impl Counts {
         let output = folder.join(OUTPUT);
         let counts = match (tool, tool.cuprof(kit)) {
             (_, Some(cuprof)) => Self::of_cuprof(&folder.join(RECORDING), cuprof)?,
-            (Tool::CountOnly, _) => {
+            _ if tool.client_variant().is_some() => {
                 read_json(&folder.join("counts.json")).context("it counted nothing")?
             }
             (Tool::TorchProfiler, _) => Self::of_torch(&output.join("trace.json"))?,
             (Tool::Proton, _) => Self::of_proton(&output.join("profile.hatchet"))?,
             _ => return Ok(None),
         };
+        // All the turns of a process can fall between the windows of `--duty`.
+        if tool == Tool::CuprofDuty {
+            return Ok(Some(counts));
+        }
         ensure!(counts.kernels > 0, "it saw no kernel");
-        let lacks_calls = counts.calls == Some(0) && tool != Tool::CuprofNoApi;
+        let records_calls = !matches!(tool, Tool::CuprofNoApi | Tool::CountOnce);
+        let lacks_calls = records_calls && counts.calls == Some(0);
         ensure!(!lacks_calls, "it saw no call");
         Ok(Some(counts))
     }
@@ -53,6 +58,10 @@ impl Counts {
             let sum: Option<u64> = rows.map(|row| row[field].as_u64()).sum();
             sum.with_context(|| format!("the report's {table} lack {field}"))
         };
+        let has_process = report["processes"]
+            .as_array()
+            .is_some_and(|all| !all.is_empty());
+        ensure!(has_process, "it saw no process");
         let dropped = report["loss"]["dropped_records"].as_u64();
         // Records that were dropped are a result. Anything else that is missing spoils the run.
         ensure!(
@@ -62,7 +71,7 @@ impl Counts {
         );
         Ok(Self {
             kernels: match report["recordings"][0]["graphs"].as_str() {
-                Some("whole") => sum("graphs", "launches")? * u64::from(KERNELS_IN_GRAPH),
+                Some("whole") => sum("graphs", "launches")? * KERNELS_IN_GRAPH,
                 _ => sum("gpus", "kernels")?,
             },
             kernel_ns: Some(sum("kernels", "total_ns")?),
@@ -112,6 +121,6 @@ impl Counts {
     }
 }
 
-pub fn read_json<T: DeserializeOwned>(file: &Path) -> Result<T> {
+fn read_json<T: DeserializeOwned>(file: &Path) -> Result<T> {
     Ok(serde_json::from_slice(&fs::read(file)?)?)
 }

@@ -1,4 +1,7 @@
 //! From the rounds' values to one figure with a 95% interval.
+//!
+//! Each process gives one value. Its turns are not independent, since a process can be a little
+//! faster than the next for the whole of its life.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::Statistics;
@@ -62,6 +65,7 @@ mod tests {
     use fastrand::Rng;
 
     use super::*;
+    use crate::run::Run;
 
     #[test]
     fn a_mean_has_students_interval() {
@@ -89,21 +93,57 @@ mod tests {
         }
     }
 
+    /// Simulates a batch in which a tool makes the work take 1.4 times as long, and returns each
+    /// round's traced run and untraced run. A quarter of the tool's cost is in rare flushes. The
+    /// machine's speed wanders by 5%, and each process has a speed of its own.
+    fn simulated_batch(rounds: usize, random: &mut Rng) -> Vec<[Run; 2]> {
+        let noise = |random: &mut Rng| (0..12).map(|_| random.f64()).sum::<f64>() - 6.0;
+        let mut runs = vec![[Run::default(), Run::default()]; rounds];
+        let mut workers = Vec::new();
+        for round in 0..rounds {
+            workers.extend([0, 1].map(|side| (round, side, 1.0 + 0.02 * noise(random))));
+        }
+        let mut drift = 0.0;
+        for _ in 0..20 {
+            random.shuffle(&mut workers);
+            for &(round, side, own_speed) in &workers {
+                drift = 0.98 * drift + 0.01 * noise(random);
+                let cost = match side {
+                    0 if random.usize(..4) == 0 => 1.7,
+                    0 => 1.3,
+                    _ => 1.0,
+                };
+                let time = cost * own_speed * (1.0 + drift + 0.01 * noise(random));
+                runs[round][side].add_turn(time);
+            }
+        }
+        runs
+    }
+
+    /// Returns how many of 1,000 simulated batches give an interval that holds the true ratio.
+    fn coverage(rounds: usize, pairs_of: fn(&[Run; 2]) -> Vec<(f64, f64)>) -> usize {
+        let mut random = Rng::with_seed(1);
+        let batches = (0..1000).map(|_| simulated_batch(rounds, &mut random));
+        let estimates =
+            batches.filter_map(|batch| Estimate::ratio(batch.iter().flat_map(pairs_of)));
+        let intervals = estimates.filter_map(|estimate| estimate.interval);
+        (intervals.filter(|&(low, high)| (low..high).contains(&1.4))).count()
+    }
+
     #[test]
     fn nineteen_intervals_in_twenty_hold_the_true_ratio() {
-        let mut random = Rng::with_seed(1);
-        let mut noise = || (0..12).map(|_| random.f64()).sum::<f64>() - 6.0;
-        for rounds in [3, 10] {
-            let holds = |_: &u32| {
-                let pairs = (0..rounds).map(|_| {
-                    let drift = 1.0 + 0.03 * noise();
-                    (1.4 * drift + 0.03 * noise(), drift + 0.02 * noise())
-                });
-                let (low, high) = Estimate::ratio(pairs).unwrap().interval.unwrap();
-                (low..high).contains(&1.4)
-            };
-            let held = (0..2000).filter(holds).count();
-            assert!((1870..=1930).contains(&held), "{held} of 2000");
+        for rounds in [3, 6] {
+            let held = coverage(rounds, |[a, b]| vec![(a.seconds_each, b.seconds_each)]);
+            assert!((930..=970).contains(&held), "{held} of 1000");
         }
+    }
+
+    #[test]
+    fn intervals_from_turns_would_be_too_narrow() {
+        let held = coverage(6, |[a, b]| {
+            let turns = a.turns.iter().zip(&b.turns);
+            turns.map(|(&a, &b)| (a.into(), b.into())).collect()
+        });
+        assert!(held < 900, "{held} of 1000");
     }
 }

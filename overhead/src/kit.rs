@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use cupti_safe::Library;
+use cupti_safe::{Device, Library};
 use tempfile::TempDir;
 
 use crate::setup::Setup;
@@ -21,6 +21,7 @@ pub struct Kit {
     pub cupti: &'static Path,
     pub nsys: Option<PathBuf>,
     pub setup: Setup,
+    pub gpu_mib: u64,
     scratch: TempDir,
 }
 
@@ -35,6 +36,7 @@ impl Kit {
         let builds = [&us, &cuprof, &count_only].into_iter().chain(&other_cuprof);
         Ok(Self {
             setup: Setup::here(cores, builds, nsys.as_deref(), shorten)?,
+            gpu_mib: Device::get(0)?.memory_bytes() >> 20,
             cupti: Library::load()?.path(),
             nsys,
             scratch: tempfile::tempdir()?,

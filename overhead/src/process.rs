@@ -2,23 +2,19 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
+use nix::time::ClockId;
 use nix::unistd::Pid;
 
-/// The end of a process is timed to within this period.
-const POLLING_PERIOD: Duration = Duration::from_millis(5);
-
-#[derive(Debug)]
-pub struct Ending {
-    pub status: ExitStatus,
-    /// The most memory that the process was seen to have, without its children's.
-    pub peak_kib: Option<u64>,
-}
+/// The start and the end of a process are timed to within this period.
+pub const POLLING_PERIOD: Duration = Duration::from_millis(10);
+/// This many of a failed process's last lines are shown.
+const LOG_LINES: usize = 15;
 
 /// Runs a command that has to succeed, and returns what it printed.
 pub fn stdout_of(command: &mut Command) -> Result<Vec<u8>> {
@@ -31,50 +27,85 @@ pub fn stdout_of(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// Waits for `child`. If it takes longer than `limit`, it is ended with all that it has started.
-pub fn watch(mut child: Child, limit: Duration) -> Result<Ending> {
-    let (start, mut peak_kib) = (Instant::now(), None);
-    while start.elapsed() < limit {
-        if let Some(status) = child.try_wait()? {
-            return Ok(Ending { status, peak_kib });
-        }
-        peak_kib = number_of(child.id(), "VmHWM").or(peak_kib);
+/// Polls until `has_reached` says that a process is in `state`, such as "ended".
+pub fn wait_until(
+    state: &str,
+    limit: Duration,
+    mut has_reached: impl FnMut() -> Result<bool>,
+) -> Result<()> {
+    let start = Instant::now();
+    while !has_reached()? {
+        ensure!(
+            start.elapsed() < limit,
+            "it had not {state} after {limit:?}"
+        );
         thread::sleep(POLLING_PERIOD);
     }
-    // A workload that lived on would share the GPU with every later run. A process group would be
-    // simpler to end, but Ctrl-C would not reach it.
-    for id in with_descendants(child.id())? {
-        let _ = kill(Pid::from_raw(id.cast_signed()), Signal::SIGKILL);
-    }
-    child.wait()?;
-    bail!("it was ended after {limit:?}, which --timeout sets")
+    Ok(())
 }
 
-fn with_descendants(id: u32) -> Result<Vec<u32>> {
-    let entries = fs::read_dir("/proc")?.flatten();
+pub fn id_of(child: &Child) -> Pid {
+    Pid::from_raw(child.id().cast_signed())
+}
+
+/// Kills `child` with all that it has started, unless it has ended. A workload that lived on would
+/// share the GPU with every later run. A process group would be simpler to kill, but Ctrl-C would
+/// not reach it.
+pub fn kill_family(child: &mut Child) {
+    if matches!(child.try_wait(), Ok(None)) {
+        for id in with_descendants(id_of(child)) {
+            let _ = kill(id, Signal::SIGKILL);
+        }
+        let _ = child.wait();
+    }
+}
+
+fn with_descendants(id: Pid) -> Vec<Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let parents: Vec<_> = ids.map(|id| (id, number_of(id, "PPid"))).collect();
+    let parents: Vec<_> = (ids.map(Pid::from_raw))
+        .filter_map(|id| Some((id, Pid::from_raw(number_of(id, "PPid")? as i32))))
+        .collect();
     let (mut family, mut next) = (vec![id], 0);
     while let Some(&parent) = family.get(next) {
-        let children = parents
-            .iter()
-            .filter(|(_, its_parent)| *its_parent == Some(parent.into()));
+        let children = (parents.iter()).filter(|(_, its_parent)| *its_parent == parent);
         family.extend(children.map(|(child, _)| child));
         next += 1;
     }
-    Ok(family)
+    family
 }
 
-/// Reads a number from the status of the process with this id.
-fn number_of(id: u32, name: &str) -> Option<u64> {
-    let field = field_of(format!("/proc/{id}/status"), name)?;
+/// Returns the most memory that the process has had, without its children's.
+pub fn peak_kib(id: Pid) -> Option<u64> {
+    number_of(id, "VmHWM")
+}
+
+/// Returns the CPU time of all the process's threads so far.
+pub fn cpu_time(id: Pid) -> Option<Duration> {
+    Some(ClockId::pid_cpu_clock_id(id).ok()?.now().ok()?.into())
+}
+
+fn number_of(id: Pid, name: &str) -> Option<u64> {
+    number_in(format!("/proc/{id}/status"), name)
+}
+
+/// Reads a number from one of the kernel's files of `name: value` lines. A size is in KiB.
+pub fn number_in(file: impl AsRef<Path>, name: &str) -> Option<u64> {
+    let field = field_in(&fs::read_to_string(file).ok()?, name)?;
     field.trim_end_matches(" kB").parse().ok()
 }
 
-/// Reads a field from one of the kernel's files of `name: value` lines.
-pub fn field_of(file: impl AsRef<Path>, name: &str) -> Option<String> {
-    let text = fs::read_to_string(file).ok()?;
+/// Finds a field among `name: value` lines.
+pub fn field_in(text: &str, name: &str) -> Option<String> {
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
     let (_, value) = fields.find(|(key, _)| key.trim() == name)?;
     Some(value.trim().to_owned())
+}
+
+/// Returns the last lines of a log, each indented on a line of its own.
+pub fn last_lines(log: &Path) -> String {
+    let text = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
+    let skipped = text.lines().count().saturating_sub(LOG_LINES);
+    let lines = text.lines().skip(skipped);
+    lines.flat_map(|line| ["\n    ", line]).collect()
 }

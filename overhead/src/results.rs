@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::kit::Kit;
 use crate::run::Run;
 use crate::setup::Setup;
 use crate::tool::Tool;
 use crate::workload::Workload;
 
-/// One run of a workload under each tool, close together in time.
+/// One process of a workload under each tool. The processes have taken turns with each other.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Round {
     /// A round that is in two files counts once.
@@ -25,6 +26,16 @@ pub struct Round {
 }
 
 impl Round {
+    pub fn new(workload: Workload, kit: &Kit) -> Self {
+        Self {
+            id: fastrand::u64(..),
+            setup: kit.setup.clone(),
+            workload,
+            runs: BTreeMap::new(),
+            failed: BTreeSet::new(),
+        }
+    }
+
     /// Returns how many records a tool lost. PyTorch does not say how many kernels it launched, so
     /// the count-only client is the reference.
     pub fn lost_by(&self, tool: Tool) -> Option<u64> {

@@ -6,14 +6,10 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result};
 use cupti_safe::{Device, Library};
-use nix::sched::{CpuSet, sched_getaffinity};
-use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-use crate::process::{field_of, stdout_of};
-
-/// Four cores are for launching threads, and two for a profiler.
-const CORES: usize = 6;
+use crate::cores;
+use crate::process::{field_in, stdout_of};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Setup {
@@ -36,20 +32,18 @@ impl Setup {
         nsys: Option<&Path>,
         shorten: u32,
     ) -> Result<Self> {
-        let cores = cores.map_or_else(last_cores, Ok)?;
-        stdout_of(Command::new("taskset").args(["--cpu-list", "--", &cores, "true"]))
-            .with_context(|| format!("cannot run on the cores {cores:?}"))?;
-
+        let cores = cores::list(cores.as_deref())?;
         let mut checksum = crc32fast::Hasher::new();
         for file in builds {
             checksum.update(&fs::read(file).with_context(|| format!("cannot read {file:?}"))?);
         }
         let gpu = Device::get(0).context("the benchmark needs a GPU")?;
+        let cpus = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         Ok(Self {
             gpu: gpu.name().to_owned(),
             cupti: Library::load()?.version().to_string(),
             driver: (cupti_safe::driver_version().context("there is no driver")?).to_string(),
-            cpu: field_of("/proc/cpuinfo", "model name").unwrap_or("unknown CPU".into()),
+            cpu: field_in(&cpus, "model name").unwrap_or("unknown CPU".into()),
             peers: peers(nsys),
             cores,
             shorten,
@@ -70,20 +64,6 @@ fn peers(nsys: Option<&Path>) -> Vec<String> {
     let nsys = nsys.and_then(|nsys| release("nsys", Command::new(nsys).arg("--version")));
     let peers = [nsys, of_package("torch"), of_package("triton")];
     peers.into_iter().flatten().collect()
-}
-
-/// Returns the last cores that we may use, since the first take most of the system's own work.
-fn last_cores() -> Result<String> {
-    let allowed = sched_getaffinity(Pid::this())?;
-    let cores: Vec<_> = (0..CpuSet::count())
-        .filter(|&core| allowed.is_set(core) == Ok(true))
-        .collect();
-    let last = &cores[cores.len().saturating_sub(CORES)..];
-    Ok(last
-        .iter()
-        .map(usize::to_string)
-        .collect::<Vec<_>>()
-        .join(","))
 }
 
 impl fmt::Display for Setup {

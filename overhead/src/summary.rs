@@ -43,8 +43,11 @@ fn tools(workload: Workload, rounds: &[&Round]) -> String {
         "rounds",
         unit,
         "× untraced",
+        "× count-only",
+        "CPU",
         "s after",
         "MiB",
+        "recorder's MiB",
         "kernels",
         "calls",
         "bytes a kernel",
@@ -64,7 +67,10 @@ fn tools(workload: Workload, rounds: &[&Round]) -> String {
                 decimals,
             )
         };
-        let ratio = Figure::Time(tool, Tool::Untraced).estimate(rounds);
+        let ratio_to = |peer| {
+            let ratio = Figure::Time(tool, peer).estimate(rounds);
+            with_interval(ratio.filter(|_| tool != peer), 3)
+        };
         let count = match rounds
             .iter()
             .filter(|round| round.failed.contains(&tool))
@@ -78,9 +84,12 @@ fn tools(workload: Workload, rounds: &[&Round]) -> String {
             tool.name(),
             count,
             mean(3, &|run| Some(run.seconds_each * scale)),
-            with_interval(ratio.filter(|_| tool != Tool::Untraced), 3),
-            mean(2, &|run| Some(run.seconds_after)),
-            mean(0, &|run| Some(run.peak_kib? as f64 / 1024.0)),
+            ratio_to(Tool::Untraced),
+            ratio_to(Tool::CountOnly),
+            mean(1, &|run| Some(run.cpu_seconds_each? * scale)),
+            mean(2, &|run| run.seconds_after),
+            mean(0, &|run| run.memory?.program_mib()),
+            mean(0, &|run| run.memory?.recorder_mib()),
             mean(0, &|run| Some(run.kernels? as f64)),
             mean(0, &|run| Some(run.calls? as f64)),
             value_of(Figure::BytesPerKernel(tool).estimate(rounds), 1),

@@ -15,18 +15,35 @@ use crate::value_name::name_of;
 pub const OUTPUT: &str = "trace";
 pub const RECORDING: &str = "trace/run.cuprof";
 
-/// When [`Tool::CuprofStopped`] stops. CUDA has to have started by then.
-pub const STOP_SECONDS: f64 = 3.0;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tool {
     Untraced,
-    /// Untraced, with the pause that cuprof-stopped needs
-    UntracedWaiting,
+    /// Untraced, while `cuprof top --json` runs
+    Top,
     /// A client of CUPTI that counts the records that cuprof asks for
     CountOnly,
+    /// The client, with buffers of 4 MiB
+    CountLargeBuffers,
+    /// The client, with no promise that its buffers are zeroed
+    CountUnzeroed,
+    /// The client, with cuprof's clock
+    CountMonotonicClock,
+    /// The client, with the system's thread ids
+    CountSystemThreadIds,
+    /// The client, with a subscription to callbacks
+    CountSubscribed,
+    /// The client, with a flush twice a second
+    CountFlushing,
+    /// The client, with user-defined records. It needs CUPTI 13.2
+    CountUserDefined,
+    /// The client, which has traced once and stopped before the timing starts
+    CountOnce,
+    /// cuprof --stacks none
+    CuprofNoStacks,
     Cuprof,
+    /// cuprof --stacks native
+    CuprofNativeStacks,
     /// The build that --other-cuprof names
     OtherCuprof,
     /// cuprof --api none
@@ -35,10 +52,12 @@ pub enum Tool {
     CuprofWholeGraphs,
     /// cuprof --duty 5%
     CuprofDuty,
-    /// cuprof --duration, which has run out before the timing starts
-    CuprofStopped,
+    /// cuprof --paused, which is resumed and paused again before the timing starts
+    CuprofPaused,
     /// Nsight Systems, tracing CUDA alone
     Nsys,
+    /// The same, tracing each node of a graph
+    NsysNodes,
     /// torch.profiler, tracing CUDA alone
     TorchProfiler,
     /// Triton's profiler
@@ -50,67 +69,107 @@ impl Tool {
         name_of(self)
     }
 
+    pub fn is_nsys(self) -> bool {
+        matches!(self, Self::Nsys | Self::NsysNodes)
+    }
+
     pub fn writes_a_trace(self) -> bool {
-        !matches!(
-            self,
-            Self::Untraced | Self::UntracedWaiting | Self::CountOnly
-        )
+        !matches!(self, Self::Untraced | Self::Top) && self.client_variant().is_none()
+    }
+
+    /// Returns whether the tool traces one turn, and is paused while the timed turns run.
+    pub fn is_paused(self) -> bool {
+        matches!(self, Self::CountOnce | Self::CuprofPaused)
     }
 
     pub fn traces_throughout(self) -> bool {
-        !matches!(self, Self::CuprofDuty | Self::CuprofStopped)
+        !self.is_paused() && self != Self::CuprofDuty
     }
 
-    /// Returns the build of cuprof that the tool runs, if any.
+    /// Returns the count-only client's name for this variant of it, if the tool is one.
+    pub fn client_variant(self) -> Option<&'static str> {
+        Some(match self {
+            Self::CountOnly => "",
+            Self::CountLargeBuffers => "large-buffers",
+            Self::CountUnzeroed => "unzeroed",
+            Self::CountMonotonicClock => "monotonic-clock",
+            Self::CountSystemThreadIds => "system-thread-ids",
+            Self::CountSubscribed => "subscribed",
+            Self::CountFlushing => "flushing",
+            Self::CountUserDefined => "user-defined",
+            Self::CountOnce => "once",
+            _ => return None,
+        })
+    }
+
+    /// Returns the flags of `cuprof record`, if the tool is that command.
+    fn cuprof_flags(self) -> Option<&'static [&'static str]> {
+        Some(match self {
+            Self::Cuprof | Self::OtherCuprof => &[],
+            Self::CuprofNoStacks => &["--stacks=none"],
+            Self::CuprofNativeStacks => &["--stacks=native"],
+            Self::CuprofNoApi => &["--api=none"],
+            Self::CuprofWholeGraphs => &["--graphs=whole"],
+            Self::CuprofDuty => &["--duty=5%"],
+            Self::CuprofPaused => &["--paused"],
+            _ => return None,
+        })
+    }
+
+    pub fn is_cuprof_record(self) -> bool {
+        self.cuprof_flags().is_some()
+    }
+
+    /// Returns the build of cuprof that records for the tool, if any.
     pub fn cuprof(self, kit: &Kit) -> Option<&Path> {
         match self {
-            Self::Cuprof
-            | Self::CuprofNoApi
-            | Self::CuprofWholeGraphs
-            | Self::CuprofDuty
-            | Self::CuprofStopped => Some(&kit.cuprof),
             Self::OtherCuprof => kit.other_cuprof.as_deref(),
-            _ => None,
+            _ => self.is_cuprof_record().then_some(&kit.cuprof),
         }
     }
 
-    /// Returns a command that runs the program under this tool, both pinned to the kit's cores.
+    /// Returns a command that runs the program under this tool.
     pub fn command(self, kit: &Kit, program: &[OsString]) -> Result<Command> {
-        let mut command = Command::new("taskset");
-        command.args(["--cpu-list", &kit.setup.cores]);
+        let mut words = self.launcher(kit)?;
+        words.extend_from_slice(program);
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
         command.env_remove("CUDA_INJECTION64_PATH");
         command.env_remove("NVTX_INJECTION64_PATH");
 
-        if let Some(cuprof) = self.cuprof(kit) {
-            command.arg(cuprof).args(["record", "--output", RECORDING]);
+        if let Some(variant) = self.client_variant() {
+            command.env("CUDA_INJECTION64_PATH", &kit.count_only);
+            command.env("CUPTI_PATH", kit.cupti);
+            command.env("COUNT_ONLY_VARIANT", variant);
+        } else if self == Self::TorchProfiler {
+            command.args(["--profiler=torch", "--folder", OUTPUT]);
+        } else if self == Self::Proton {
+            command.args(["--profiler=proton", "--folder", OUTPUT]);
         }
-        match self {
-            Self::CountOnly => command
-                .env("CUDA_INJECTION64_PATH", &kit.count_only)
-                .env("CUPTI_PATH", kit.cupti),
-            Self::Cuprof | Self::OtherCuprof => command.arg("--"),
-            Self::CuprofNoApi => command.args(["--api=none", "--"]),
-            Self::CuprofWholeGraphs => command.args(["--graphs=whole", "--"]),
-            Self::CuprofDuty => command.args(["--duty=5%", "--"]),
-            Self::CuprofStopped => command.args([&format!("--duration={STOP_SECONDS}"), "--"]),
-            Self::Nsys => command
-                .arg(kit.nsys.as_ref().context("there is no nsys")?)
-                .args(["profile", "--trace=cuda", "--sample=none"])
-                .args(["--cpuctxsw=none", &format!("--output={OUTPUT}/run")]),
-            Self::Untraced | Self::UntracedWaiting | Self::TorchProfiler | Self::Proton => {
-                &mut command
-            }
-        };
-
-        command.args(program);
-        match self {
-            Self::UntracedWaiting | Self::CuprofStopped => {
-                command.arg((STOP_SECONDS + 0.5).to_string())
-            }
-            Self::TorchProfiler => command.args(["--profiler=torch", "--folder", OUTPUT]),
-            Self::Proton => command.args(["--profiler=proton", "--folder", OUTPUT]),
-            _ => &mut command,
-        };
         Ok(command)
+    }
+
+    /// Returns the words that come before the program's.
+    fn launcher(self, kit: &Kit) -> Result<Vec<OsString>> {
+        let mut words = Vec::new();
+        if let Some((cuprof, flags)) = self.cuprof(kit).zip(self.cuprof_flags()) {
+            let arguments = [&["record", "--output", RECORDING], flags, &["--"]].concat();
+            words.push(cuprof.into());
+            words.extend(arguments.into_iter().map(OsString::from));
+        } else if self.is_nsys() {
+            let arguments = [
+                "profile",
+                "--trace=cuda",
+                "--sample=none",
+                "--cpuctxsw=none",
+            ];
+            words.push(kit.nsys.as_ref().context("there is no nsys")?.into());
+            words.extend(arguments.map(OsString::from));
+            if self == Self::NsysNodes {
+                words.push("--cuda-graph-trace=node".into());
+            }
+            words.push(format!("--output={OUTPUT}/run").into());
+        }
+        Ok(words)
     }
 }

@@ -1,72 +1,108 @@
 //! What is timed.
 
-use std::ffi::OsString;
-use std::fs;
-use std::process::Command;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::kit::{Kit, NSIGHT_COMPUTE};
-use crate::process::stdout_of;
 use crate::tool::Tool;
 use crate::value_name::name_of;
 
-pub const KERNELS_IN_GRAPH: u32 = 100;
-
-const LAUNCHES: &str = include_str!("../programs/launches.cu");
-const TRAINING: &str = include_str!("../programs/training.py");
+pub const KERNELS_IN_GRAPH: u64 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Workload {
-    /// 400,000 empty kernels, launched from one thread
+    /// Empty kernels, launched from one thread
     Launches,
-    /// The same, shared among four threads
+    /// The same, from four threads
     Threads,
-    /// 10,000 replays of a graph of 100 empty kernels
+    /// Replays of a graph of 100 empty kernels
     Graph,
-    /// 100 steps of a small transformer in PyTorch, which wait for the host
+    /// Training steps of a small transformer in PyTorch, which wait for the host
     LaunchBound,
-    /// 25 steps of a large one, which wait for the GPU
+    /// Training steps of a large one, which wait for the GPU
     GpuBound,
-    /// Ten times `launches`, for --duty, and to see whether memory grows
+    /// A small decoder in PyTorch, which replays a graph for each token
+    Generation,
+    /// 4 million launches without a break
     LongLaunches,
-    /// Ten times `launch-bound`, for --duty
+    /// 1,000 steps of `launch-bound` without a break
     LongTraining,
-    /// 20 million launches, to see whether any is lost
+    /// 20 million launches without a break, to see whether any is lost
     TwentyMillion,
 }
 
-/// A workload's command line.
-#[derive(Debug)]
-pub struct Program {
-    pub words: Vec<OsString>,
-}
-
 impl Workload {
-    pub const USUAL: [Self; 5] = [
+    pub const USUAL: [Self; 6] = [
         Self::Launches,
         Self::Threads,
         Self::Graph,
         Self::LaunchBound,
         Self::GpuBound,
+        Self::Generation,
     ];
 
     pub fn name(self) -> String {
         name_of(self)
     }
 
-    /// Returns the unit for the time of a kernel or a step, and how many of it make a second.
+    /// Returns whether a process takes all its turns in a row, and then ends. Only such a run shows
+    /// whether a tool keeps up with the program.
+    pub fn is_sustained(self) -> bool {
+        matches!(
+            self,
+            Self::LongLaunches | Self::LongTraining | Self::TwentyMillion
+        )
+    }
+
+    /// Returns the length of a turn. An iteration is a step, a token, or a launch on each thread.
+    pub fn iterations_in_turn(self) -> u64 {
+        match self {
+            Self::Launches => 4000,
+            Self::Threads => 1600,
+            Self::Graph => 120,
+            Self::LaunchBound => 3,
+            Self::GpuBound => 1,
+            Self::Generation => 24,
+            Self::LongLaunches => 400_000,
+            Self::LongTraining => 100,
+            Self::TwentyMillion => 2_000_000,
+        }
+    }
+
+    pub fn launching_threads(self) -> usize {
+        if self == Self::Threads { 4 } else { 1 }
+    }
+
+    /// Returns `None` for PyTorch, which does not say how many kernels it launches.
+    pub fn kernels_in_iteration(self) -> Option<u64> {
+        match self {
+            Self::LaunchBound | Self::GpuBound | Self::Generation | Self::LongTraining => None,
+            Self::Graph => Some(KERNELS_IN_GRAPH),
+            _ => Some(self.launching_threads() as u64),
+        }
+    }
+
+    /// Returns the unit for the time of a kernel, a step or a token, and how many of it make a second.
     pub fn unit(self) -> (&'static str, f64) {
         match self {
             Self::LaunchBound | Self::GpuBound | Self::LongTraining => ("ms a step", 1e3),
+            Self::Generation => ("µs a token", 1e6),
             _ => ("µs a kernel", 1e6),
         }
     }
 
-    /// Returns the seconds after which a run is taken to hang.
+    /// Returns the room to allow for each process, in MiB of the GPU's memory and of the host's.
+    pub fn mib_of_process(self) -> (u64, u64) {
+        match self {
+            Self::LaunchBound | Self::LongTraining | Self::Generation => (1300, 1500),
+            Self::GpuBound => (8000, 1500),
+            _ => (800, 300),
+        }
+    }
+
+    /// Returns the seconds after which a process is taken to hang.
     pub fn timeout(self) -> u32 {
         match self {
             Self::TwentyMillion => 240,
@@ -74,83 +110,54 @@ impl Workload {
         }
     }
 
-    pub fn tools(self) -> Vec<Tool> {
+    /// Returns the tools that run unless `--tools` names others.
+    pub fn usual_tools(self) -> Vec<Tool> {
         use Tool::*;
-        let everywhere = [Untraced, CountOnly, Cuprof, OtherCuprof, Nsys];
+        let everywhere = [Untraced, CountOnly, CuprofNoStacks, Cuprof, OtherCuprof];
+        let always_on = [CountOnce, CuprofPaused, CuprofDuty, Top];
+        let of_pytorch = [TorchProfiler, Proton];
         match self {
-            Self::Launches => [
-                &everywhere[..],
-                &[CuprofNoApi, UntracedWaiting, CuprofStopped],
-            ]
-            .concat(),
-            Self::Threads => everywhere.into(),
-            Self::Graph => [&everywhere[..], &[CuprofWholeGraphs]].concat(),
-            Self::LaunchBound | Self::GpuBound => {
-                [&everywhere[..], &[TorchProfiler, Proton]].concat()
-            }
-            Self::LongLaunches => vec![Untraced, CountOnly, Cuprof, CuprofDuty],
-            Self::LongTraining => vec![Untraced, Cuprof, CuprofDuty],
+            Self::Launches => [&everywhere[..], &[CuprofNoApi, Nsys], &always_on].concat(),
+            Self::Threads => [&everywhere[..], &[Nsys]].concat(),
+            Self::Graph => [&everywhere[..], &[CuprofWholeGraphs, Nsys, NsysNodes]].concat(),
+            Self::LaunchBound => [&everywhere[..], &[Nsys], &of_pytorch, &always_on].concat(),
+            Self::GpuBound => [&everywhere[..], &[Nsys], &of_pytorch].concat(),
+            Self::Generation => [&everywhere[..], &[NsysNodes], &of_pytorch].concat(),
+            Self::LongLaunches => [&everywhere[..], &[CuprofDuty]].concat(),
+            Self::LongTraining => vec![Untraced, Cuprof, OtherCuprof, CuprofDuty],
             Self::TwentyMillion => vec![Cuprof],
         }
     }
 
-    /// Returns the workload's tools that are installed and among `chosen`. Choosing none means all.
+    fn can_run_under(self, tool: Tool) -> bool {
+        match tool {
+            Tool::TorchProfiler | Tool::Proton => self.kernels_in_iteration().is_none(),
+            Tool::CuprofWholeGraphs => self == Self::Graph,
+            Tool::NsysNodes => matches!(self, Self::Graph | Self::Generation),
+            Tool::Nsys => self != Self::Generation,
+            Tool::CountOnce | Tool::CuprofPaused | Tool::Top => !self.is_sustained(),
+            _ => true,
+        }
+    }
+
+    /// Returns the tools of `chosen` that are installed and suit the workload. Choosing none means
+    /// the usual ones.
     pub fn runnable_tools(self, kit: &Kit, chosen: &[Tool]) -> Result<Vec<Tool>> {
-        let (mut tools, name) = (self.tools(), self.name());
-        tools.retain(|tool| chosen.is_empty() || chosen.contains(tool));
+        let name = self.name();
+        let mut tools = if chosen.is_empty() {
+            self.usual_tools()
+        } else {
+            chosen.to_vec()
+        };
+        tools.sort();
+        tools.dedup();
+        tools.retain(|&tool| self.can_run_under(tool));
         tools.retain(|&tool| tool != Tool::OtherCuprof || kit.other_cuprof.is_some());
-        if tools.contains(&Tool::Nsys) && kit.nsys.is_none() {
+        if tools.iter().any(|tool| tool.is_nsys()) && kit.nsys.is_none() {
             eprintln!("{name}: nsys is not run: it is not on the PATH, nor in {NSIGHT_COMPUTE}");
-            tools.retain(|&tool| tool != Tool::Nsys);
+            tools.retain(|tool| !tool.is_nsys());
         }
         ensure!(!tools.is_empty(), "none of those tools can run {name}");
         Ok(tools)
-    }
-
-    pub fn prepare(self, kit: &Kit) -> Result<Program> {
-        let length = |full: u32| (full / kit.setup.shorten).max(1);
-        let program = match self {
-            Self::Launches => launches(kit, [length(400_000), 1, 0]),
-            Self::Threads => launches(kit, [length(400_000), 4, 0]),
-            Self::Graph => launches(kit, [length(1_000_000), 1, KERNELS_IN_GRAPH]),
-            Self::LaunchBound => training(kit, [256, 8, 64, length(100)]),
-            Self::GpuBound => training(kit, [1024, 16, 512, length(25)]),
-            Self::LongLaunches => launches(kit, [length(4_000_000), 1, 0]),
-            Self::LongTraining => training(kit, [256, 8, 64, length(1000)]),
-            Self::TwentyMillion => launches(kit, [length(20_000_000), 1, 0]),
-        };
-        program.with_context(|| format!("cannot prepare the workload {}", self.name()))
-    }
-}
-
-/// The numbers are the kernels, the threads, and the kernels in each graph.
-fn launches(kit: &Kit, numbers: [u32; 3]) -> Result<Program> {
-    let program = kit.folder().join("launches");
-    if !program.exists() {
-        let source = program.with_extension("cu");
-        fs::write(&source, LAUNCHES)?;
-        let mut nvcc = Command::new("nvcc");
-        nvcc.args(["-O2", "-std=c++17", "-arch=native", "-o"]);
-        stdout_of(nvcc.args([&program, &source]))?;
-    }
-    Ok(Program::of([program.into()], numbers))
-}
-
-/// The numbers are the model's width, the batch's sequences and tokens, and the steps.
-fn training(kit: &Kit, numbers: [u32; 4]) -> Result<Program> {
-    let script = kit.folder().join("training.py");
-    if !script.exists() {
-        // This also brings PyTorch into memory, so that the first run is like the others.
-        stdout_of(Command::new("python3").args(["-c", "import torch"]))?;
-        fs::write(&script, TRAINING)?;
-    }
-    Ok(Program::of(["python3".into(), script.into()], numbers))
-}
-
-impl Program {
-    fn of(start: impl Into<Vec<OsString>>, numbers: impl IntoIterator<Item = u32>) -> Self {
-        let mut words = start.into();
-        words.extend(numbers.into_iter().map(|number| number.to_string().into()));
-        Self { words }
     }
 }

@@ -1,6 +1,7 @@
 //! The built `overhead`, with the real cuprof and workloads, over the fake CUPTI and `stand-ins/`.
 //! No test judges a time that was measured.
 
+mod client;
 mod running;
 mod tables;
 

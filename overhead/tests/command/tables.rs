@@ -21,6 +21,10 @@ fn run(milliseconds: f64, seconds_after: f64) -> Value {
     json!({ "seconds_each": milliseconds / 1000.0, "seconds_after": seconds_after })
 }
 
+fn memory(program_mib: u64, recorder_mib: u64) -> Value {
+    json!({ "program_kib": program_mib << 10, "recorder_kib": recorder_mib << 10 })
+}
+
 /// The machine gets slower by a millisecond in each round.
 fn three_rounds() -> Vec<Value> {
     let round = |(id, noise): (u64, f64)| {
@@ -28,12 +32,13 @@ fn three_rounds() -> Vec<Value> {
         let mut runs = json!({
             "untraced": run(untraced, 1.0),
             "count-only": run(untraced + 1.0, 1.0),
+            "cuprof-no-stacks": run(untraced + 2.0, 1.0),
             "cuprof": run(untraced + 2.0, 1.25),
             "nsys": run(untraced + 4.0, 3.0),
             "torch-profiler": run(untraced + 3.0 + noise, 3.5),
         });
-        runs["count-only"]["peak_kib"] = json!(100 << 10);
-        runs["cuprof"]["peak_kib"] = json!(130 << 10);
+        runs["count-only"]["memory"] = json!({ "program_kib": 100 << 10 });
+        runs["cuprof"]["memory"] = memory(110, 20);
         runs["cuprof"]["kernels"] = json!(1000);
         runs["cuprof"]["trace_bytes"] = json!(9000);
         runs["cuprof"]["lost"] = json!(0);
@@ -57,13 +62,13 @@ fn tables_of(files: &[&[Value]]) -> Result<String> {
 fn each_target_gets_its_figure_and_its_verdict() -> Result<()> {
     let tables = tables_of(&[&three_rounds()])?;
     for (target, figure, verdict) in [
-        ("time, cuprof / count-only", "1.083", "missed"),
+        ("time, cuprof-no-stacks / count-only", "1.083", "missed"),
         ("added time, cuprof / nsys", "0.50", "met"),
         // 2 over 3 ± 0.745.
         (
             "added time, cuprof / torch-profiler",
             "0.67 (0.53 to 0.89)",
-            "tie",
+            "met",
         ),
         ("added time, cuprof / proton", "-", "not measured"),
         (
@@ -123,6 +128,38 @@ fn an_estimate_is_judged_by_its_worst_run_on_either_side() -> Result<()> {
 }
 
 #[test]
+fn growth_is_judged_for_the_program_and_the_recorder() -> Result<()> {
+    let mut runs = json!({ "cuprof": run(1.0, 0.0) });
+    runs["cuprof"]["memory_by_turn"] = json!([memory(100, 20), memory(100, 30), memory(101, 36)]);
+    let tables = tables_of(&[&[round(1, "long-training", runs)]])?;
+    let target = |whose| {
+        let name = format!("MiB of growth in the {whose}, cuprof's worst run");
+        row(&tables, &["long-training", &name])[1..].join(": ")
+    };
+    assert_eq!(target("program"), "1.0: met");
+    assert_eq!(target("recorder"), "16.0: missed");
+    Ok(())
+}
+
+#[test]
+fn a_target_inside_its_interval_is_a_tie() -> Result<()> {
+    let round = |(id, beside): (u64, f64)| {
+        let mut runs = json!({ "untraced": run(1.0, 0.0), "top": run(beside, 0.0) });
+        runs["top"]["top_cpu_share"] = json!(0.015);
+        round(id, "launches", runs)
+    };
+    let rounds: Vec<_> = (0..).zip([0.99, 1.0, 1.01]).map(round).collect();
+    let tables = tables_of(&[&rounds])?;
+    let target = |name| row(&tables, &["launches", name])[1..].join(": ");
+    assert_eq!(
+        target("time, top / untraced"),
+        "1.000 (0.975 to 1.025): tie"
+    );
+    assert!(target("% of a core, top").starts_with("1.5"));
+    Ok(())
+}
+
+#[test]
 fn the_books_tables_are_those_of_its_results() -> Result<()> {
     let output = workspace().join("book/src/output");
     let mut command = overhead(&tempdir()?, "--table overhead.jsonl");
@@ -135,7 +172,7 @@ fn the_books_tables_are_those_of_its_results() -> Result<()> {
 fn one_round_decides_nothing_that_has_noise() -> Result<()> {
     let tables = tables_of(&[&three_rounds()[..1]])?;
     let target = row(&tables, &["launch-bound", "added time, cuprof / nsys"]);
-    assert_eq!(target, ["0.6", "0.50", "needs more rounds"]);
+    assert_eq!(target, ["1", "0.50", "needs more rounds"]);
     Ok(())
 }
 

@@ -1,11 +1,13 @@
 // As much of CUDA's runtime as launches.cu needs, over the fake CUPTI.
 
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 
 #include <dlfcn.h>
 #include <sched.h>
+#include <unistd.h>
 
 #define __global__
 enum cudaError_t { cudaSuccess };
@@ -13,7 +15,7 @@ enum { cudaStreamNonBlocking, cudaStreamCaptureModeGlobal };
 
 struct Stream {
     bool isCapturing;
-    long captured;
+    long captured, synchronizations;
 };
 using cudaStream_t = Stream *;
 using cudaGraph_t = Stream *;
@@ -26,10 +28,8 @@ template <class Function> Function *find(const char *library, const char *name) 
 inline void note(const char *file, uint64_t number) { std::ofstream(getenv(file), std::ios::app) << number << "\n"; }
 
 // As the driver does, unless FAKE_NO_INJECTION is set. The kinds that the tool enables go to FAKE_KINDS,
-// and the number of cores to FAKE_CORES. With FAKE_DROPS, CUPTI says that it has dropped five records.
+// and with FAKE_DROPS, CUPTI says that it has dropped five records.
 inline bool inject() {
-    if (cpu_set_t cores; getenv("FAKE_CORES") && !sched_getaffinity(0, sizeof cores, &cores))
-        note("FAKE_CORES", CPU_COUNT(&cores));
     if (!getenv("CUDA_INJECTION64_PATH") || getenv("FAKE_NO_INJECTION")) return false;
     find<int()>("CUDA_INJECTION64_PATH", "InitializeInjection")();
     if (getenv("FAKE_KINDS")) note("FAKE_KINDS", find<uint64_t()>("CUPTI_PATH", "fakeEnabledKinds")());
@@ -61,5 +61,16 @@ inline cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph)
     return stream->isCapturing = false, *graph = stream, cudaSuccess;
 }
 inline cudaError_t cudaGraphInstantiate(cudaGraphExec_t *ready, cudaGraph_t graph, int) { return *ready = graph, cudaSuccess; }
-inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
+
+// After the warm-up, the core of each turn goes to FAKE_CORES, or 9999 if the thread may use several.
+// A traced program ends in its fifth turn with FAKE_CRASH, and hangs there with FAKE_HANG.
+inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    long turn = stream->synchronizations++;
+    if (cpu_set_t cores; turn && getenv("FAKE_CORES") && !sched_getaffinity(0, sizeof cores, &cores))
+        note("FAKE_CORES", CPU_COUNT(&cores) == 1 ? sched_getcpu() : 9999);
+    if (turn == 10 && isTraced() && getenv("FAKE_CRASH")) fputs("out of luck\n", stderr), _exit(3);
+    if (turn == 10 && isTraced() && getenv("FAKE_HANG")) sleep(600);
+    return cudaSuccess;
+}
+
 inline const char *cudaGetErrorString(cudaError_t) { return ""; }

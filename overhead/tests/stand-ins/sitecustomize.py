@@ -1,4 +1,4 @@
-"""PyTorch and Proton, over the fake CUPTI. Each step of the optimizer is one kernel."""
+"""PyTorch and Proton, over the fake CUPTI. A step of the optimizer or a replay is one kernel."""
 
 import ctypes
 import functools
@@ -30,6 +30,7 @@ tree = {"metrics": {"count": 0}, "children": leaves}
 
 torch, triton = MagicMock(), MagicMock()
 torch.optim.AdamW().step = lambda: start_cuda().fakeLaunch(b"step", ctypes.c_int64(9))
+torch.cuda.CUDAGraph().replay = torch.optim.AdamW().step
 profile = torch.profiler.profile().__enter__()
 profile.export_chrome_trace = lambda path: write(path, {"traceEvents": events}, 1200)
 triton.profiler.start = lambda path: write(f"{path}.hatchet", [tree, {}], 240)
