@@ -2,40 +2,81 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::canvas::{BLUE, Canvas, GREY, LINE, WIDTH};
 
 const BARS: Range<f64> = 160.0..WIDTH - 60.0;
-/// Each workload's name in the results, its heading, and the tools to show.
-const GROUPS: [(&str, &str, &[&str]); 3] = [
+/// Each workload's name in the results, its heading, and the tools to show if the results have them.
+const GROUPS: [(&str, &str, &[&str]); 4] = [
     (
         "launch-bound",
         "A launch-bound PyTorch step",
-        &["cuprof", "count-only", "proton", "torch-profiler", "nsys"],
+        &[
+            "cuprof",
+            "cuprof-no-stacks",
+            "count-only",
+            "proton",
+            "torch-profiler",
+            "nsys",
+        ],
+    ),
+    (
+        "generation",
+        "A generation loop on CUDA graphs",
+        &[
+            "cuprof",
+            "cuprof-no-stacks",
+            "count-only",
+            "proton",
+            "torch-profiler",
+            "nsys-nodes",
+        ],
     ),
     (
         "launches",
         "Empty launches",
-        &["cuprof", "cuprof-no-api", "count-only", "nsys"],
+        &[
+            "cuprof",
+            "cuprof-no-stacks",
+            "cuprof-no-api",
+            "count-only",
+            "nsys",
+        ],
     ),
     (
         "graph",
         "Replays of a graph",
-        &["cuprof", "cuprof-whole-graphs", "count-only", "nsys"],
+        &[
+            "cuprof",
+            "cuprof-no-stacks",
+            "cuprof-whole-graphs",
+            "count-only",
+            "nsys-nodes",
+            "nsys",
+        ],
     ),
 ];
 
-/// Returns the picture, and where the first round ran.
+/// Returns the picture of the rounds that have the first round's setup, and where those ran.
 pub fn draw(results: &str) -> Result<(Canvas, String)> {
-    let rounds: Vec<Value> =
+    let mut rounds: Vec<Value> =
         (results.lines().map(serde_json::from_str)).collect::<Result<_, _>>()?;
+    let setup = rounds.first().context("there are no rounds")?["setup"].clone();
+    rounds.retain(|round| round["setup"] == setup);
     let mut groups = Vec::new();
     for (workload, heading, tools) in GROUPS {
-        let bar = |&tool| Ok((tool, added_percent(&rounds, workload, tool)?));
-        groups.push((heading, tools.iter().map(bar).collect::<Result<Vec<_>>>()?));
+        let bar = |&tool| Some((tool, added_percent(&rounds, workload, tool)?));
+        let bars: Vec<_> = tools.iter().filter_map(bar).collect();
+        if !bars.is_empty() {
+            groups.push((heading, bars));
+        }
     }
+    ensure!(
+        !groups.is_empty(),
+        "no round has a profiler's run and an untraced one"
+    );
     let most = (groups.iter().flat_map(|(_, bars)| bars))
         .fold(1.0, |most, (_, percent)| percent.max(most));
 
@@ -57,7 +98,7 @@ pub fn draw(results: &str) -> Result<(Canvas, String)> {
         }
         canvas.y += 10.0;
     }
-    let of_setup = |field| rounds[0]["setup"][field].as_str().unwrap_or_default();
+    let of_setup = |field| setup[field].as_str().unwrap_or_default();
     Ok((
         canvas,
         format!("{}, CUPTI {}", of_setup("gpu"), of_setup("cupti")),
@@ -65,11 +106,36 @@ pub fn draw(results: &str) -> Result<(Canvas, String)> {
 }
 
 /// Returns the time that a tool adds, as a ratio of means over the rounds that have both runs.
-fn added_percent(rounds: &[Value], workload: &str, tool: &str) -> Result<f64> {
+fn added_percent(rounds: &[Value], workload: &str, tool: &str) -> Option<f64> {
     let own = rounds.iter().filter(|round| round["workload"] == workload);
     let time = |round: &Value, tool| round["runs"][tool]["seconds_each"].as_f64();
     let pairs = own.filter_map(|round| time(round, tool).zip(time(round, "untraced")));
-    let sums = pairs.reduce(|a, b| (a.0 + b.0, a.1 + b.1));
-    let (traced, untraced) = sums.with_context(|| format!("no round of {workload} has {tool}"))?;
-    Ok(100.0 * (traced / untraced - 1.0))
+    let (traced, untraced) = pairs.reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
+    Some(100.0 * (traced / untraced - 1.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_the_first_setup_has_measured_is_drawn() -> Result<()> {
+        let round = |cupti, traced| {
+            let runs = json!({
+                "untraced": { "seconds_each": 1.0 },
+                "cuprof": { "seconds_each": traced },
+            });
+            json!({ "setup": { "cupti": cupti }, "workload": "generation", "runs": runs })
+        };
+        let (canvas, place) = draw(&format!("{}\n{}", round("13.0", 1.25), round("13.5", 2.0)))?;
+        let svg = canvas.finish(&place);
+        assert!(svg.contains("25%") && svg.contains("CUPTI 13.0"), "{svg}");
+        assert!(
+            !svg.contains("proton") && !svg.contains("Empty launches"),
+            "{svg}"
+        );
+        Ok(())
+    }
 }
