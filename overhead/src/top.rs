@@ -12,8 +12,9 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, kill};
+use serde_json::Value;
 
 use crate::kit::Kit;
 use crate::plan::Plan;
@@ -48,12 +49,6 @@ pub fn run(plan: &Plan, deadline: Instant, kit: &Kit, results: &mut Results) -> 
             break;
         }
     }
-    // The messages say if `cuprof top` had no counters, which makes it cheaper.
-    let messages = process::last_lines(&log);
-    eprintln!(
-        "{}: the rounds beside top have ended{messages}",
-        workload.name()
-    );
     Ok(true)
 }
 
@@ -70,12 +65,24 @@ fn measure(
     let mut top = Top::start(cuprof, log)?;
     top.run_until_line(worker, &mut Run::default(), limit)?;
     let (start, cpu_before) = (Instant::now(), top.cpu_time()?);
-    top.run_until_line(worker, &mut beside, limit)?;
+    let line = top.run_until_line(worker, &mut beside, limit)?;
     beside.top_cpu_share = Some((top.cpu_time()? - cpu_before).div_duration_f64(start.elapsed()));
     top.end(limit)?;
+    check_counters(&line)?;
 
     run_alone(worker, &mut alone, limit)?;
     Ok([(Tool::Untraced, alone), (Tool::Top, beside)])
+}
+
+/// Checks a line of `cuprof top`'s. With no counters it samples nothing, and would look very cheap.
+fn check_counters(line: &str) -> Result<()> {
+    let line: Value = serde_json::from_str(line).context("its line is not JSON")?;
+    let counters = &line["gpus"][0]["counters"];
+    ensure!(
+        counters["state"] == "held",
+        "it had no counters: {counters}"
+    );
+    Ok(())
 }
 
 fn run_alone(worker: &mut Worker, run: &mut Run, limit: Duration) -> Result<()> {
@@ -109,18 +116,19 @@ impl Top {
         Ok(Self { child, lines })
     }
 
-    /// Has the worker take turns until `cuprof top` prints its next line. From one line to the next,
-    /// the turns cover all that `cuprof top` does in a period.
-    fn run_until_line(&self, worker: &mut Worker, run: &mut Run, limit: Duration) -> Result<()> {
+    /// Has the worker take turns until `cuprof top` prints its next line, and returns that line. From
+    /// one line to the next, the turns cover all that `cuprof top` does in a period.
+    fn run_until_line(
+        &self,
+        worker: &mut Worker,
+        run: &mut Run,
+        limit: Duration,
+    ) -> Result<String> {
         let start = Instant::now();
         while start.elapsed() < limit {
             run.add_turn(worker.take_turn(limit)?);
             match self.lines.try_recv() {
-                // With several GPUs, a period may have several lines.
-                Ok(_) => {
-                    self.lines.try_iter().for_each(drop);
-                    return Ok(());
-                }
+                Ok(line) => return Ok(line),
                 Err(TryRecvError::Disconnected) => bail!("it ended by itself"),
                 Err(TryRecvError::Empty) => {}
             }

@@ -173,11 +173,24 @@ fn each_round_starts_top_and_ends_it() -> Result<()> {
 }
 
 #[test]
+fn a_top_with_no_counters_gives_no_time() -> Result<()> {
+    let folder = tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let mut command = with_top(&folder, "launches --tools top")?;
+    command.env("FAKE_TOP", folder.path().join("top"));
+    let (_, messages) = failure_of(command.env("FAKE_COUNTERS", "busy"))?;
+    assert_contains(
+        &messages,
+        r#"top failed: it had no counters: {"state":"busy"}"#,
+    );
+    Ok(())
+}
+
+#[test]
 fn a_top_that_fails_spoils_nothing_else() -> Result<()> {
     let folder = tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let arguments = "launches --tools count-only,top --shorten 100 --rounds 2";
     let (tables, messages) = failure_of(&mut with_top(&folder, arguments)?)?;
-    let message = "top failed: it ended by itself\n    cuprof: no counters today";
+    let message = "top failed: it ended by itself\n    cuprof: not today";
     assert_contains(&messages, message);
     assert_eq!(row(&tables, &["top"])[ROUNDS], "0, 1 failed");
     assert_eq!(row(&tables, &["count-only"])[ROUNDS], "2");
