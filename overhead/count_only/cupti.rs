@@ -91,3 +91,14 @@ pub extern "C" fn ignore(
     _: *const c_void,
 ) {
 }
+
+/// Sets one of the attributes that are on or off.
+pub fn switch(attribute: CUpti_ActivityAttribute, is_on: bool) -> Result<()> {
+    // The value has the room of CUPTI's largest attribute, though a switch takes one byte.
+    let (mut size, mut value) = (1, usize::from(is_on));
+    // SAFETY: the parameters are as in the bindings.
+    unsafe {
+        let set = find!(cuptiActivitySetAttribute(CUpti_ActivityAttribute, *mut usize, *mut usize));
+        check(set(attribute, &mut size, &mut value))
+    }
+}

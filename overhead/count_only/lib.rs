@@ -35,6 +35,10 @@ fn start() -> Result<()> {
         "large-buffers" => buffers::use_large_ones(),
         "unzeroed" => is_zeroed = false,
         "monotonic-clock" => like_cuprof::use_monotonic_clock()?,
+        "pinned" => cupti::switch(
+            cupti_sys::CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED,
+            true,
+        )?,
         "system-thread-ids" => like_cuprof::use_system_thread_ids()?,
         "subscribed" => like_cuprof::subscribe()?,
         "flushing" => like_cuprof::flush_periodically(),

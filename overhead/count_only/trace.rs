@@ -1,6 +1,5 @@
 //! A trace of CUPTI's usual records.
 
-use std::ffi::c_void;
 use std::path::Path;
 use std::time::Duration;
 use std::{ptr, thread};
@@ -59,14 +58,9 @@ fn trace_once() -> Result<()> {
 }
 
 fn register(is_zeroed: bool) -> Result<()> {
-    let (mut size, mut value) = (1, u8::from(is_zeroed));
-    // SAFETY: the parameters are as in the bindings, the attribute is one byte, and the two
-    // callbacks can run at any time.
+    cupti::switch(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, is_zeroed)?;
+    // SAFETY: the parameters are as in the bindings, and the two callbacks can run at any time.
     unsafe {
-        let set =
-            find!(cuptiActivitySetAttribute(CUpti_ActivityAttribute, *mut usize, *mut c_void));
-        let attribute = CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER;
-        check(set(attribute, &mut size, (&raw mut value).cast()))?;
         let register = find!(cuptiActivityRegisterCallbacks(
             CUpti_BuffersCallbackRequestFunc,
             CUpti_BuffersCallbackCompleteFunc

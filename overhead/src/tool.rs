@@ -31,6 +31,8 @@ pub enum Tool {
     CountMonotonicClock,
     /// The client, with the system's thread ids
     CountSystemThreadIds,
+    /// The client, with the GPU's times in pinned memory
+    CountPinned,
     /// The client, with a subscription to callbacks
     CountSubscribed,
     /// The client, with a flush twice a second
@@ -94,6 +96,7 @@ impl Tool {
             Self::CountUnzeroed => "unzeroed",
             Self::CountMonotonicClock => "monotonic-clock",
             Self::CountSystemThreadIds => "system-thread-ids",
+            Self::CountPinned => "pinned",
             Self::CountSubscribed => "subscribed",
             Self::CountFlushing => "flushing",
             Self::CountUserDefined => "user-defined",

@@ -82,7 +82,7 @@ fn each_tool_sees_what_was_launched() -> Result<()> {
 #[test]
 fn each_variant_of_the_client_counts_everything() -> Result<()> {
     let tools = "count-large-buffers,count-unzeroed,count-monotonic-clock,\
-                 count-system-thread-ids,count-subscribed,count-flushing";
+                 count-system-thread-ids,count-pinned,count-subscribed,count-flushing";
     let arguments = format!("launches --tools {tools} --shorten 10 --rounds 1");
     let tables = stdout_of(&mut on_the_fake(&tempdir()?, &arguments)?)?;
     for tool in tools.split(',') {

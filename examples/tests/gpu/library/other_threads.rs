@@ -8,8 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use cudarc::driver::sys;
 use cudarc::driver::sys::CUgraphInstantiate_flags as Flags;
-use cudarc::driver::{result, sys};
 use cupti_safe::activity::{Kind, Trace, TraceBuilder, TraceGuards};
 use cupti_safe::callback::{Call, Callbacks};
 use cupti_safe::cubin::ModuleCapture;
