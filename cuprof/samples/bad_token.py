@@ -8,6 +8,6 @@ for step in range(20):
     tokens = torch.randint(1000, (64,), device="cuda")
     if step == 15:
         tokens[7] = 1000
-    hidden = embedding(tokens)  # mark: guilty
+    hidden = embedding(tokens)
     loss = layers(hidden).square().mean()
     loss.item()

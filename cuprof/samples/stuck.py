@@ -8,6 +8,6 @@ print(os.getpid(), flush=True)
 weights = torch.randn(1024, 1024, device="cuda")
 for step in range(20):
     hidden = (weights @ weights).relu()
-    torch.cuda._sleep(50_000_000_000 if step == 15 else 1000)  # mark: stuck
+    torch.cuda._sleep(50_000_000_000 if step == 15 else 1000)
     total = hidden.sum()
     total.item()

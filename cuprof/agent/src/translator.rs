@@ -146,8 +146,8 @@ impl Translator {
         self.send_with_metadata(Vec::new());
     }
 
-    pub fn send_fault(&mut self, held: &Snapshot) {
-        (self.watchdog).send_fault(held, &mut |id| self.stacks.of_call(id));
+    pub fn send_fault(&mut self, is_whole: bool) {
+        (self.watchdog).send_fault(is_whole, &mut |id| self.stacks.of_call(id));
         self.send_with_metadata(Vec::new());
     }
 

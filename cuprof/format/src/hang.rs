@@ -75,8 +75,8 @@ impl GpuFault {
 pub struct Progress {
     /// Whether CUPTI could tell which work had finished.
     pub is_known: bool,
-    /// The first unfinished work of each stream, from the oldest launch. If that is not known, these
-    /// are the last launches instead.
+    /// The first work of each stream that had no times, from the oldest launch. In a hang, only the
+    /// oldest is sure to be unfinished. Unless `is_known`, these are the last launches instead.
     pub unfinished: Vec<LaunchedWork>,
     /// How much other work had no times.
     pub queued: u64,

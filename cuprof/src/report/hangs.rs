@@ -1,5 +1,8 @@
 //! The part of the report that says where a GPU has hung or faulted.
 
+use std::iter;
+
+use cuprof_analysis::clipping::clipped;
 use cuprof_analysis::hang_sentences::{self, name_of, who};
 use cuprof_analysis::model::{LaunchedWork, Progress, Report};
 
@@ -10,6 +13,12 @@ use crate::terminal::paragraph;
 
 /// The ranks of a job mostly stop alike, so only this many get a table.
 const MAX_TABLES: usize = 3;
+const MAX_LINE_CHARACTERS: usize = 56;
+
+/// What a table calls the oldest suspect, and the other streams' suspects.
+type States = [&'static str; 2];
+const FAULT_STATES: States = ["suspect", "suspect"];
+const HANG_STATES: States = ["unfinished", "unknown"];
 
 /// Returns the sentences and their tables, or nothing if all went well.
 pub fn render(report: &Report, screen: Screen) -> String {
@@ -21,36 +30,43 @@ pub fn render(report: &Report, screen: Screen) -> String {
     let sentences: String = hang_sentences::all(report).iter().map(sentence).collect();
 
     let faults = report.gpu_faults.iter();
-    let faults = faults.map(|fault| table(report, fault.process, &fault.progress, "suspect"));
+    let faults = faults.map(|fault| table(report, fault.process, &fault.progress, FAULT_STATES));
     let hangs = hang_sentences::grouped_hangs(report).into_iter();
-    let hangs =
-        hangs.map(|hangs| table(report, hangs[0].process, &hangs[0].progress, "unfinished"));
+    let hangs = hangs.map(|hangs| table(report, hangs[0].process, &hangs[0].progress, HANG_STATES));
     let tables = faults.chain(hangs).take(MAX_TABLES);
     let screen = screen.with_rows(usize::MAX);
     sentences + &tables.map(|table| table.render(screen)).collect::<String>()
 }
 
-/// `state` is what the table calls the suspects, if those are narrowed down.
-fn table(report: &Report, process: usize, progress: &Progress, state: &str) -> Table {
+fn table(report: &Report, process: usize, progress: &Progress, states: States) -> Table {
     let row = |state: &str, work: &LaunchedWork| {
-        let line = Some(&work.launched_at).filter(|source| source.is_known());
+        let source = Some(&work.launched_at).filter(|source| source.is_known());
+        let line = source.map(|source| clipped(&describe_line(source), MAX_LINE_CHARACTERS));
         [
             Cell::text(state),
             Cell::count(work.stream),
+            Cell::of(line, Cell::text),
             Cell::text(name_of(work)),
-            Cell::of(line, |source| Cell::text(describe_line(source))),
         ]
     };
-    let state = if progress.narrowed { state } else { "unknown" };
+    let [oldest, others] = if progress.narrowed {
+        states
+    } else {
+        ["unknown"; 2]
+    };
+    let states = iter::once(oldest).chain(iter::repeat(others));
+    let suspects = states
+        .zip(&progress.suspects)
+        .map(|(state, work)| row(state, work));
     let finished = progress.finished.iter().map(|work| row("finished", work));
-    let rows = finished.chain(progress.suspects.iter().map(|work| row(state, work)));
     let title = format!("The last launches of {}", who(report, process));
-    let mut table = Table::new(title, ["<state", "stream", "<work", "<line"], rows);
+    let headings = ["<state", "stream", "<line", "<work"];
+    let mut table = Table::new(title, headings, finished.chain(suspects));
 
     let mut notes = Vec::new();
     match (progress.queued, progress.narrowed) {
         (0, _) => {}
-        (queued, true) => notes.push(format!("Queued behind these: {queued} more.")),
+        (queued, true) => notes.push(format!("Launched behind these: {queued} more.")),
         (queued, false) => notes.push(format!("Before these, and just as unknown: {queued} more.")),
     }
     if !(progress.suspects.iter()).any(|work| work.launched_at.is_known()) {

@@ -41,7 +41,7 @@ fn a_hang_is_announced_and_outlives_kill_9() -> Result<()> {
     let summary = notices.collect::<Vec<_>>().join("\n");
     assert_eq!(child.wait()?.signal(), Some(9));
     assert_eq!(summary.matches("is stuck or busy").count(), 1, "{summary}");
-    assert_contains(&summary, "Queued behind these: 1 more.");
+    assert_contains(&summary, "Launched behind these: 1 more.");
 
     let report = cuprof.report(&[])?;
     let [hang] = report.rows("hangs") else {

@@ -16,7 +16,7 @@ use crate::{text, top};
 const COMMANDS: [(&str, &[&str], &[&str]); 3] = [
     (
         "report",
-        &["report", "lines", "counters", "ranks"],
+        &["report", "lines", "counters", "ranks", "hangs"],
         &[
             "ranks.cuprof tour.cuprof graph.cuprof measured.cuprof sampled.cuprof",
             "train.cuprof --from 1 --to 1h --range step",
@@ -26,6 +26,7 @@ const COMMANDS: [(&str, &[&str], &[&str]); 3] = [
             "classifier/2-graph.cuprof --steps 10..20",
             "classifier/0-start.cuprof compiled.cuprof",
             "RANKS",
+            "stuck.cuprof stuck-ranks.cuprof bad-token.cuprof",
         ],
     ),
     (

@@ -104,6 +104,21 @@ fn those_of_less_than_a_full_trace_have_its_totals() -> Result<()> {
 }
 
 #[test]
+fn those_of_a_hang_and_a_fault_have_the_line() -> Result<()> {
+    for (file, table) in [
+        ("stuck.cuprof", "hangs"),
+        ("bad-token.cuprof", "gpu_faults"),
+    ] {
+        let suspects = &report(file)?.0[table][0]["suspects"];
+        assert_eq!(suspects[0]["launched_at"]["line"], 11, "{file}");
+    }
+    let stuck = &report("stuck-ranks.cuprof")?.0["stuck_collective"];
+    assert_eq!(stuck["waiting_ranks"], json!([0, 2]));
+    assert_eq!(stuck["missing_ranks"][0]["rank"], 1);
+    Ok(())
+}
+
+#[test]
 fn a_real_trace_of_torch_profiler_has_its_kernels_steps_and_modules() -> Result<()> {
     let trace = report("torch-profiler.json.gz")?;
     trace.assert_complete_with_warning("does not say whether it lost");

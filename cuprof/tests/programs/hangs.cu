@@ -1,9 +1,11 @@
 // Kernels that hang or fault. The first argument chooses which. A stuck kernel ends by itself.
 
 #include <cassert>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <thread>
 
 #include <unistd.h>
 
@@ -76,7 +78,11 @@ int main(int count, char **arguments) {
 
     if (job == "stuck" || job == "long") {
         unsigned milliseconds = job == "long" ? 13'000 : 25'000;
-        among(way == "graph", [=] { stuck<<<1, 32, 0, stream>>>(milliseconds); });  // mark: stuck
+        among(way == "graph", [=] {
+            // Another thread has a buffer of its own, whose work is older and has finished.
+            if (way == "thread") std::thread([] { early<<<1, 32, 0, stream>>>(); }).join();
+            stuck<<<1, 32, 0, stream>>>(milliseconds);
+        });
         aside<<<1, 32, 0, otherStream>>>();
         if (way == "free") cudaFree(memory);
     } else if (job == "rank") {
@@ -89,6 +95,7 @@ int main(int count, char **arguments) {
     } else {
         among(way == "graph", [=] { guilty<<<500, 64, 0, stream>>>(nullptr, job == "assertion"); });  // mark: guilty
         if (!cudaDeviceSynchronize()) return 2;
+        if (way == "linger") sleep(2), raise(SIGKILL);
         if (way == "abort") abort();
         if (way == "reset") cudaDeviceReset();
         return 1;

@@ -1,5 +1,5 @@
 // Keeps the GPU at one known load, for `cuprof top` to watch. It prints "ready", works until its
-// input is closed, and then prints how much it did in each second.
+// input is closed, and then prints how much it did in each second, and in each cycle of an SM.
 //
 // copy     reads 1 GiB of DRAM and writes another, and counts those bytes
 // product  multiplies BF16 matrices on the tensor cores, and counts the operations
@@ -28,6 +28,13 @@ __global__ void spin(long long cycles) {
     for (long long start = clock64(); clock64() - start < cycles;) {}
 }
 
+// Under load, the clock that NVML gives can be well above the real one. Each SM counts by itself.
+__global__ void readCycles(long long* cycles) {
+    unsigned sm;
+    asm("mov.u32 %0, %%smid;" : "=r"(sm));
+    if (sm == 0) *cycles = clock64();
+}
+
 void check(int status, const char* what) {
     if (status == 0) return;
     fprintf(stderr, "%s failed with status %d\n", what, status);
@@ -37,6 +44,14 @@ void check(int status, const char* what) {
 bool isInputClosed() {
     pollfd input{0, POLLIN, 0};
     return poll(&input, 1, 0) > 0;
+}
+
+long long cyclesNow() {
+    static long long* cycles = nullptr;
+    if (!cycles) check(cudaMallocHost(&cycles, sizeof *cycles), "cudaMallocHost");
+    readCycles<<<10'000, 32>>>(cycles);
+    check(cudaDeviceSynchronize(), "reading the cycles");
+    return *cycles;
 }
 
 int main(int count, char** arguments) {
@@ -71,6 +86,7 @@ int main(int count, char** arguments) {
     };
     launch();
     check(cudaDeviceSynchronize(), "the first launch");
+    long long firstCycle = cyclesNow();
     puts("ready");
     fflush(stdout);
 
@@ -81,5 +97,5 @@ int main(int count, char** arguments) {
         check(cudaDeviceSynchronize(), "a launch");
         seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     } while (!isInputClosed() && seconds < MAX_SECONDS);
-    printf("%f\n", work / seconds);
+    printf("%f\n%f\n", work / seconds, work / (cyclesNow() - firstCycle));
 }

@@ -172,7 +172,10 @@ impl StreamingTrace {
     }
 
     /// Looks into the buffers that CUPTI holds, and calls `on_unfinished` for each kernel, copy, memset
-    /// and graph that has not finished. Use this method to find the kernel in which a program hangs.
+    /// and graph that has no times yet. Use this method to find the kernel in which a program hangs.
+    ///
+    /// CUPTI finishes a buffer's records in order, and stops at the first whose work is not over. So only
+    /// the oldest work is sure to be unfinished. Later work on another stream may be over.
     ///
     /// The records come in no particular order, and their times are missing. CUPTI keeps them, so the
     /// trace's handler still gets each one once its work has finished, with its true times.

@@ -35,10 +35,11 @@ impl Checks {
             lock(translator).find_hangs(&held.unwrap_or_default());
             self.next = start + PERIOD.max(PAUSE_PER_LOOK * start.elapsed());
         }
-        // Only a look that begins after the fault has the GPU's last word.
         if lock(translator).watchdog.has_unsent_fault() {
-            let held = look(trace, translator);
-            lock(translator).send_fault(&held);
+            // The unfinished work will never finish. Only a forced flush gives the other streams' later
+            // work its times.
+            let is_whole = trace.flush().is_ok();
+            lock(translator).send_fault(is_whole);
         }
     }
 }

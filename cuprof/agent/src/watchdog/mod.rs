@@ -208,13 +208,13 @@ impl Watchdog {
         }
     }
 
-    /// Sends the fault. `held` has the work that CUPTI held unfinished after the fault was known.
-    pub fn send_fault(&mut self, held: &Snapshot, stack_of: StackOfCall) {
+    /// Sends the fault, after a forced flush. `is_whole` says whether that flush has succeeded.
+    pub fn send_fault(&mut self, is_whole: bool, stack_of: StackOfCall) {
         let Some(mut fault) = self.unsent_fault.take() else {
             return;
         };
-        let is_known = !held.has_gaps && self.has_times_after_fault;
-        let gpus = || self.untimed.gpus.values().chain(held.gpus.values());
+        let is_known = is_whole && self.has_times_after_fault;
+        let gpus = || self.untimed.gpus.values();
         let mut all = Unfinished::default();
         let suspects = if is_known {
             (gpus().flat_map(Unfinished::first_of_streams)).for_each(|work| all.add(work));
@@ -231,7 +231,7 @@ impl Watchdog {
 
     /// Sends what is left to say, once a window's records have all come.
     pub fn end_window(&mut self, now: u64, stack_of: StackOfCall) {
-        self.send_fault(&Snapshot::default(), stack_of);
+        self.send_fault(true, stack_of);
         self.untimed = Snapshot::default();
         let hangs = mem::take(&mut self.oldest).into_values();
         for mut hang in hangs.filter_map(|oldest| oldest.sent) {

@@ -38,8 +38,11 @@ fn fail(watchdog: &mut Watchdog, id: u32, code: u32) {
     watchdog.on_failed_call(&event(id, Some(0)), Call::new(id, Role::Wait, 1), code);
 }
 
-fn sent_fault(watchdog: &mut Watchdog, held: &Snapshot) -> GpuFault {
-    watchdog.send_fault(held, &mut |_| None);
+fn sent_fault(watchdog: &mut Watchdog, untimed: impl IntoIterator<Item = Work>) -> GpuFault {
+    for work in untimed {
+        watchdog.on_work(&event(0, None), work);
+    }
+    watchdog.send_fault(true, &mut |_| None);
     match watchdog.take_metadata().pop() {
         Some(Metadata::GpuFault(fault)) => fault,
         other => panic!("{other:?}"),
@@ -95,7 +98,7 @@ fn a_fault_has_its_first_call_and_each_streams_first_work() {
     for (id, code) in [(20, 600), (22, 700), (21, 700), (23, 700)] {
         fail(&mut watchdog, id, code);
     }
-    let fault = sent_fault(&mut watchdog, &snapshot([work(11, 7), work(12, 8)]));
+    let fault = sent_fault(&mut watchdog, [work(11, 7), work(12, 8)]);
     assert_eq!((fault.function, fault.code), (21, 700));
     assert_eq!(ids(&fault.progress.unfinished), [10, 12]);
     assert_eq!((fault.progress.is_known, fault.progress.queued), (true, 1));
@@ -108,8 +111,8 @@ fn a_fault_has_its_first_call_and_each_streams_first_work() {
 fn without_times_a_fault_has_the_last_launches() {
     let mut watchdog = Watchdog::new(false);
     fail(&mut watchdog, 200, 710);
-    let held = snapshot((1..=100).rev().map(|id| work(id, 7)));
-    let progress = sent_fault(&mut watchdog, &held).progress;
+    let untimed = (1..=100).rev().map(|id| work(id, 7));
+    let progress = sent_fault(&mut watchdog, untimed).progress;
     assert_eq!(ids(&progress.unfinished), (85..=100).collect::<Vec<_>>());
     assert_eq!((progress.is_known, progress.queued), (false, 84));
 }

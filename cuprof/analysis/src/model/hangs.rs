@@ -37,7 +37,8 @@ pub struct GpuFault {
 pub struct Progress {
     /// Whether CUPTI could tell which work had finished.
     pub narrowed: bool,
-    /// Each stream's first unfinished work, from the oldest. Unless `narrowed`, these are the last launches.
+    /// Each stream's first work with no times, from the oldest. In a hang, only the oldest is sure to be
+    /// unfinished. Unless `narrowed`, these are the last launches.
     pub suspects: Vec<LaunchedWork>,
     /// How much other work had no times.
     pub queued: u64,

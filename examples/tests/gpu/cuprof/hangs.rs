@@ -23,6 +23,7 @@ pub fn cases() -> Vec<Case> {
         #[shared, slow] a_stuck_kernel_is_named_after_kill_9,
         #[shared, slow] so_is_one_in_a_graph,
         #[shared, slow] so_is_one_that_cuda_free_waits_for,
+        #[shared, slow] so_is_one_behind_another_threads_work,
         #[shared, slow] a_long_kernel_gets_its_true_time,
         #[shared, slow] a_long_queue_is_no_hang,
         #[shared, slow] a_branch_that_is_not_taken_is_no_hang,
@@ -66,12 +67,12 @@ fn check_stuck_kernel(way: &str) -> Result<()> {
     kill_after("kernel stuck on stream", 1, &mut command)?;
     let report = cuprof.report(&[])?;
     let hang = &report.0["hangs"][0];
-    assert_eq!(names(&hang["suspects"]), ["stuck"], "{report}");
+    assert_eq!(names(&hang["suspects"]), ["stuck", "aside"], "{report}");
     assert_eq!(names(&hang["finished"]), ["early"; 5], "{report}");
     assert_eq!(hang["queued"], 5, "{report}");
     assert_eq!(hang["suspects"][0]["graph"].is_u64(), way == "graph");
-    assert_eq!(report.row("kernels", "early")?["count"], 100, "{report}");
-    assert_eq!(report.row("kernels", "aside")?["count"], 1, "{report}");
+    let early = 100 + u32::from(way == "thread");
+    assert_eq!(report.row("kernels", "early")?["count"], early, "{report}");
     assert_eq!(report.0["loss"]["untimed_records"], 0, "{report}");
     Ok(())
 }
@@ -86,6 +87,10 @@ fn so_is_one_in_a_graph() -> Result<()> {
 
 fn so_is_one_that_cuda_free_waits_for() -> Result<()> {
     check_stuck_kernel("free")
+}
+
+fn so_is_one_behind_another_threads_work() -> Result<()> {
+    check_stuck_kernel("thread")
 }
 
 /// Returns the report of a job that ends by itself, and what cuprof printed.
@@ -147,7 +152,7 @@ fn the_rank_that_never_reached_a_collective_is_named() -> Result<()> {
 
 fn pytorchs_stuck_kernel_has_its_line() -> Result<()> {
     let cuprof = python::prepare("torch", STUCK_PY)?;
-    let line = marked_line(STUCK_PY, "# mark: stuck");
+    let line = marked_line(STUCK_PY, "if step == 15 else 1000)");
     let notice = format!("launched at work.py:{line}");
     kill_after(
         &notice,
@@ -173,6 +178,7 @@ fn a_fault_is_narrowed_to_its_launch() -> Result<()> {
         (&[][..], ["address", "exit"], 700),
         (&[], ["assertion", "abort"], 710),
         (&[], ["address", "graph"], 700),
+        (&[], ["address", "linger"], 700),
         (native, ["address", "reset"], 700),
     ] {
         let (report, printed) = record(flags, &arguments)?;
@@ -206,7 +212,7 @@ fn pytorchs_failed_assertion_has_its_line() -> Result<()> {
     let lines: Vec<_> = suspects.map(|work| &work["launched_at"]["line"]).collect();
     assert_eq!(
         lines,
-        [marked_line(BAD_TOKEN_PY, "# mark: guilty")],
+        [marked_line(BAD_TOKEN_PY, "= embedding(tokens)")],
         "{report}"
     );
     assert_eq!(fault["error"], "a failed assertion");

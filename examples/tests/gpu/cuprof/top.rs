@@ -37,6 +37,13 @@ struct Job {
     lines: Lines<BufReader<ChildStdout>>,
 }
 
+/// How much a job did.
+#[derive(Debug)]
+struct Rate {
+    per_second: f64,
+    per_cycle: f64,
+}
+
 impl Job {
     fn start(load: &str) -> Result<Self> {
         let mut command = Command::new(nvcc::compile(SOURCE, &["-lcublas"])?);
@@ -47,11 +54,14 @@ impl Job {
         Ok(Self { child, lines })
     }
 
-    /// Ends the job, and returns how much it did in each second.
-    fn finish(mut self) -> Result<f64> {
+    fn finish(mut self) -> Result<Rate> {
         self.child.wait()?;
-        let rate = self.lines.next().context("the job has failed")??.parse()?;
-        println!("the job did {rate:e} in each second");
+        let mut next = || anyhow::Ok(self.lines.next().context("the job has failed")??.parse()?);
+        let rate = Rate {
+            per_second: next()?,
+            per_cycle: next()?,
+        };
+        println!("{rate:?}");
         Ok(rate)
     }
 }
@@ -100,8 +110,8 @@ impl Top {
     }
 }
 
-/// Returns the GPU's figures for one interval of a load, and how much the job did in each second.
-fn watch(load: &str) -> Result<(Value, f64)> {
+/// Returns the GPU's figures for one interval of a load, and how much the job did.
+fn watch(load: &str) -> Result<(Value, Rate)> {
     let job = Job::start(load)?;
     let mut top = Top::start(&[])?;
     // NVML's utilization covers up to a second, so it is right only from the second interval on.
@@ -127,11 +137,11 @@ fn cpu_seconds(pid: u32) -> Option<f64> {
 }
 
 fn dram_has_the_bytes_of_a_copy_loop() -> Result<()> {
-    let (figures, bytes_per_second) = watch("copy")?;
+    let (figures, bytes) = watch("copy")?;
     if Library::load()?.version() >= Version::new(12, 9) {
         assert_near(
             number(&figures["dram_bytes_per_second"])?,
-            bytes_per_second,
+            bytes.per_second,
             5.0,
         );
     }
@@ -147,11 +157,9 @@ fn the_tensor_cores_have_the_share_of_a_product() -> Result<()> {
         capability if capability == ComputeCapability::new(9, 0) => 4096.0,
         _ => return Err(NotRun::because("needs the tensor cores' peak for this GPU")),
     };
-    let (figures, operations_per_second) = watch("product")?;
-    let cycles_per_second = 1e6 * number(&figures["sm_clock_mhz"])?;
+    let (figures, operations) = watch("product")?;
     let sms = f64::from(gpu.multiprocessor_count());
-    let percent =
-        100.0 * operations_per_second / (operations_per_cycle_and_sm * sms * cycles_per_second);
+    let percent = 100.0 * operations.per_cycle / (operations_per_cycle_and_sm * sms);
     println!("that is {percent:.1}% of the tensor cores' peak");
     assert_near(number(&figures["tensor_percent"])?, percent, 5.0);
     assert_eq!(figures["verdict"]["kind"], "tensor_bound");
@@ -170,9 +178,9 @@ fn one_spinning_block_is_full_utilization_and_one_sm() -> Result<()> {
 
 /// The counter has some of the link's own traffic, about 5% on an H100.
 fn pcie_has_the_bytes_of_an_upload() -> Result<()> {
-    let (figures, bytes_per_second) = watch("upload")?;
+    let (figures, bytes) = watch("upload")?;
     let received = number(&figures["pcie_received_bytes_per_second"])?;
-    assert_near(received, bytes_per_second, 15.0);
+    assert_near(received, bytes.per_second, 15.0);
     assert!(number(&figures["pcie_sent_bytes_per_second"])? < received / 4.0);
     Ok(())
 }
