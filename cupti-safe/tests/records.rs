@@ -2,6 +2,7 @@
 //! read the same.
 
 use std::process::{Command, ExitCode};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -140,6 +141,7 @@ fn read(release: Release) -> Result<()> {
         check_every_kind(release, log)?;
     }
     check_that_a_kind_has_one_size()?;
+    check_that_a_peek_steps_over_every_kind(&fake, every_kind.records().count())?;
     if !release.has_counters() {
         check_what_an_old_release_refuses(release);
     }
@@ -363,4 +365,20 @@ fn check(release: Release, records: &[Record]) {
     assert_eq!((unnamed.callback_id(), unnamed.name()), (60000, None));
     assert_eq!((driver.process_id(), driver.return_code()), (30, 2));
     assert_eq!(driver.thread_id().get(), 0x8000_0001);
+}
+
+/// The work and the calls come early, and the other kinds once CUPTI returns the buffer.
+fn check_that_a_peek_steps_over_every_kind(fake: &Fake, records: usize) -> Result<()> {
+    let (sender, sizes) = mpsc::channel();
+    let builder = Trace::builder().kinds([Kind::Kernel]);
+    let mut trace = builder.stream(move |batch| sender.send(batch.len()).unwrap())?;
+    fake.hold_buffers(true);
+    fake.call("emitEveryKind");
+    assert!(trace.peek(|record| panic!("{record:?} is finished"))?);
+    let early: usize = sizes.try_iter().sum();
+    fake.hold_buffers(false);
+    trace.finish()?;
+    assert!((15..records).contains(&early), "{early}");
+    assert_eq!(early + sizes.try_iter().sum::<usize>(), records);
+    Ok(())
 }

@@ -7,8 +7,11 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use cupti_safe::activity::{Kind, StreamingTrace, Trace, TraceBuilder};
-use cupti_safe::sys::{CUPTI_ACTIVITY_KIND_DRIVER, CUcontext, CUpti_ActivityAPI, Cupti};
+use cupti_safe::activity::{Kind, Record, StreamingTrace, Trace, TraceBuilder};
+use cupti_safe::sys::{
+    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_DRIVER, CUcontext,
+    CUpti_ActivityAPI, CUpti_ActivityKernel10, Cupti,
+};
 use cupti_safe::{Error, Functions};
 use fixtures::{Fake, Release, cases};
 
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
             a_panic_is_reported_by_finish,
             dropping_delivers_and_then_drops_the_handler,
             too_small_a_limit_is_refused,
+            a_peek_shows_unfinished_work_and_hands_the_rest_over_once,
         ]
     });
     let old = Fake::cases(
@@ -329,5 +333,42 @@ fn too_small_a_limit_is_refused() -> Result<()> {
         error.to_string(),
         "a memory limit of 65535 bytes is too small\n  Allow at least 65536."
     );
+    Ok(())
+}
+
+fn a_peek_shows_unfinished_work_and_hands_the_rest_over_once() -> Result<()> {
+    let (fake, (sender, ids)) = (Fake::controls()?, mpsc::channel());
+    let mut trace = builder().stream(move |batch| {
+        let ids = batch.records().filter_map(|record| record.correlation_id());
+        ids.for_each(|id| sender.send(id.get()).unwrap());
+    })?;
+    assert_eq!(trace.longest_held(), None);
+    fake.hold_buffers(true);
+    emit(&fake, 0..3);
+    // The second name points to no memory, as in a record that CUPTI is still writing.
+    for name in [c"stuck".as_ptr(), std::ptr::without_provenance(8)] {
+        let mut kernel = CUpti_ActivityKernel10 {
+            kind: CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+            name,
+            ..Default::default()
+        };
+        kernel.kind.0 |= 1 << 31;
+        fake.emit(&kernel);
+    }
+    let mut peek = || {
+        let mut names = Vec::new();
+        let is_whole = trace.peek(|record| match record {
+            Record::Kernel(kernel) => names.push(kernel.name().to_string()),
+            other => panic!("{other:?}"),
+        })?;
+        assert_eq!(names, ["stuck", ""]);
+        anyhow::Ok((is_whole, ids.try_iter().collect::<Vec<_>>()))
+    };
+    assert_eq!(peek()?, (true, vec![0, 1, 2]));
+    emit(&fake, [3]);
+    assert_eq!(peek()?, (true, vec![3]));
+    fake.emit(&[0x7fu32; 10]);
+    assert_eq!(peek()?, (false, vec![]));
+    assert!(trace.longest_held().is_some());
     Ok(())
 }

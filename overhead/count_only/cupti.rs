@@ -12,12 +12,19 @@ use nix::libc::RTLD_NOLOAD;
 
 static LIBRARY: OnceLock<Library> = OnceLock::new();
 
-/// Looks up a function of CUPTI's, which has to have these parameters.
+/// Looks up a function of CUPTI's, which has to have these parameters. Each use looks it up once.
 macro_rules! find {
-    ($name:ident($($parameter:ty),* $(,)?)) => {
-        *$crate::cupti::library()?
-            .get::<unsafe extern "C" fn($($parameter),*) -> CUptiResult>(stringify!($name))?
-    };
+    ($name:ident($($parameter:ty),* $(,)?)) => {{
+        type Function = unsafe extern "C" fn($($parameter),*) -> CUptiResult;
+        static FOUND: std::sync::OnceLock<Function> = std::sync::OnceLock::new();
+        match FOUND.get() {
+            Some(&function) => function,
+            None => {
+                let function = *$crate::cupti::library()?.get::<Function>(stringify!($name))?;
+                *FOUND.get_or_init(|| function)
+            }
+        }
+    }};
 }
 
 /// Opens the CUPTI that the program has loaded, as cuprof would, or else `CUPTI_PATH`.

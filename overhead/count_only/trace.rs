@@ -61,6 +61,9 @@ fn register(is_zeroed: bool) -> Result<()> {
     cupti::switch(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, is_zeroed)?;
     // SAFETY: the parameters are as in the bindings, and the two callbacks can run at any time.
     unsafe {
+        // A lookup takes the loader's lock, whose holder may be waiting for the lock under which CUPTI
+        // returns a buffer. So the function that steps over records is looked up now.
+        count([0u64].as_mut_ptr().cast(), 0)?;
         let register = find!(cuptiActivityRegisterCallbacks(
             CUpti_BuffersCallbackRequestFunc,
             CUpti_BuffersCallbackCompleteFunc

@@ -26,7 +26,7 @@ use crate::stacks;
 use crate::stale_graph_records::{self, StaleGraphRecords};
 use crate::stuck_ids::{self, StuckIdDetector};
 use crate::times::Times;
-use crate::watchdog::{Snapshot, Watchdog, Work};
+use crate::watchdog::{self, Snapshot, Watchdog, Work};
 use crate::{api_roles, memory};
 
 /// The NVTX domain of the marks with which a window checks that it still gets CUPTI's records.
@@ -123,9 +123,13 @@ impl Translator {
         self.send_with_metadata(events);
     }
 
-    fn send_with_metadata(&mut self, events: Vec<Event>) {
+    fn send_with_metadata(&mut self, mut events: Vec<Event>) {
         self.unsent_metadata.extend(self.stacks.take_metadata());
-        self.unsent_metadata.extend(self.watchdog.take_metadata());
+        for finding in self.watchdog.take_metadata() {
+            let symbol_of = |id| self.names.iter().find(|(_, other)| **other == id);
+            events.extend(watchdog::mark_of(&finding, |id| Some(&**symbol_of(id)?.0)));
+            self.unsent_metadata.push(finding);
+        }
         self.connection
             .send(Contents::Metadata(mem::take(&mut self.unsent_metadata)));
         self.connection.send(Contents::Events(events));

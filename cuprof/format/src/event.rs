@@ -288,7 +288,8 @@ pub struct Label {
 }
 
 impl Label {
-    const OWN_DOMAIN: &str = "cuprof";
+    /// The domain of the marks that cuprof makes itself.
+    pub const OWN_DOMAIN: &str = "cuprof";
     const BACKWARD_PASS: &str = "backward pass of thread ";
 
     /// Returns a label with these fields.

@@ -13,7 +13,8 @@ use crate::terminal::paragraph;
 
 /// The ranks of a job mostly stop alike, so only this many get a table.
 const MAX_TABLES: usize = 3;
-const MAX_LINE_CHARACTERS: usize = 56;
+/// The column of lines leaves this much of the screen to the others.
+const OTHER_COLUMNS_WIDTH: usize = 64;
 
 /// What a table calls the oldest suspect, and the other streams' suspects.
 type States = [&'static str; 2];
@@ -30,18 +31,41 @@ pub fn render(report: &Report, screen: Screen) -> String {
     let sentences: String = hang_sentences::all(report).iter().map(sentence).collect();
 
     let faults = report.gpu_faults.iter();
-    let faults = faults.map(|fault| table(report, fault.process, &fault.progress, FAULT_STATES));
+    let faults =
+        faults.map(|fault| table(report, fault.process, &fault.progress, FAULT_STATES, screen));
     let hangs = hang_sentences::grouped_hangs(report).into_iter();
-    let hangs = hangs.map(|hangs| table(report, hangs[0].process, &hangs[0].progress, HANG_STATES));
+    let hangs = hangs.map(|hangs| {
+        table(
+            report,
+            hangs[0].process,
+            &hangs[0].progress,
+            HANG_STATES,
+            screen,
+        )
+    });
     let tables = faults.chain(hangs).take(MAX_TABLES);
     let screen = screen.with_rows(usize::MAX);
     sentences + &tables.map(|table| table.render(screen)).collect::<String>()
 }
 
-fn table(report: &Report, process: usize, progress: &Progress, states: States) -> Table {
+fn table(
+    report: &Report,
+    process: usize,
+    progress: &Progress,
+    states: States,
+    screen: Screen,
+) -> Table {
+    let line_width = screen.width().saturating_sub(OTHER_COLUMNS_WIDTH);
     let row = |state: &str, work: &LaunchedWork| {
         let source = Some(&work.launched_at).filter(|source| source.is_known());
-        let line = source.map(|source| clipped(&describe_line(source), MAX_LINE_CHARACTERS));
+        let line = source.map(|source| {
+            let place = source.to_string();
+            if place.chars().count() < line_width {
+                clipped(&describe_line(source), line_width)
+            } else {
+                place
+            }
+        });
         [
             Cell::text(state),
             Cell::count(work.stream),

@@ -119,12 +119,13 @@ fn unix_time_ns() -> u64 {
 }
 
 fn parse_interval(text: &str) -> Result<Duration, &'static str> {
-    let interval = Duration::from_nanos(parse_time(text)?);
-    (INTERVALS.contains(&interval).then_some(interval)).ok_or("give a time from 100ms to 10s")
+    let interval = parse_time(text).ok().map(Duration::from_nanos);
+    (interval.filter(|interval| INTERVALS.contains(interval)))
+        .ok_or("give a time from 100ms to 10s")
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    const ADVICE: &str = "give a port such as 9400, or a host and a port such as 0.0.0.0:9400";
+    const ADVICE: &str = "give a port such as 9400, or a host and a port such as 127.0.0.1:9400";
     if let Ok(port) = text.parse::<u16>() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }

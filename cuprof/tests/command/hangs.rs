@@ -52,6 +52,9 @@ fn a_hang_is_announced_and_outlives_kill_9() -> Result<()> {
     assert!(hang["duration_ns"].as_u64() >= Some(10_000_000_000));
     assert_eq!(count(&report, "early")?, 100);
     assert_eq!(report.row("calls", "cuLaunchKernel")?["count"], 103);
+    let csv = stdout_of(&mut typed(&cuprof, "export --format csv -o -")?)?;
+    assert_contains(&csv, "GPU stuck or busy for 1");
+    assert_contains(&csv, " s in stuck");
     Ok(())
 }
 

@@ -112,7 +112,9 @@ fn those_of_a_hang_and_a_fault_have_the_line() -> Result<()> {
         let suspects = &report(file)?.0[table][0]["suspects"];
         assert_eq!(suspects[0]["launched_at"]["line"], 11, "{file}");
     }
-    let stuck = &report("stuck-ranks.cuprof")?.0["stuck_collective"];
+    // The other file has a rank 1 too, of another run.
+    let stuck = &report("ranks.cuprof stuck-ranks.cuprof")?.0["stuck_collective"];
+    assert_eq!(stuck["missing_ranks"][0]["state"], "on_host");
     assert_eq!(stuck["waiting_ranks"], json!([0, 2]));
     assert_eq!(stuck["missing_ranks"][0]["rank"], 1);
     Ok(())

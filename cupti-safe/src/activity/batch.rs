@@ -1,8 +1,8 @@
 //! A completed buffer, with an index of its records and copies of their strings.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::ops::Range;
-use std::{fmt, mem};
 
 use cupti_sys::Cupti;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -34,15 +34,20 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Leaves out the records at the offsets of `handed_over`.
+    ///
     /// # Safety
     ///
     /// CUPTI is returning `buffer` just now, so what its records point to is live.
-    pub(super) unsafe fn new(cupti: &Cupti, mut buffer: Buffer) -> Self {
+    pub(super) unsafe fn new(
+        cupti: &Cupti,
+        mut buffer: Buffer,
+        handed_over: &BTreeSet<usize>,
+    ) -> Self {
         let version = cupti.version();
         let mut bounds = Vec::with_capacity(buffer.bytes().len() / USUAL_RECORD_BYTES);
         let mut strings = OwnedStrings::default();
         let (mut to_free, mut untimed) = (BTreeSet::new(), 0);
-        let handed_over = mem::take(&mut buffer.handed_over);
         // SAFETY: each `record` is one record of this CUPTI, and the caller has promised the rest.
         let is_whole = unsafe {
             for_each_record(cupti, buffer.bytes_mut(), |record, place| {

@@ -1,10 +1,8 @@
 //! The memory that CUPTI writes records into.
 
 use std::alloc::{Layout, handle_alloc_error};
-use std::collections::BTreeSet;
 use std::ptr::NonNull;
 use std::slice;
-use std::time::Instant;
 
 /// Memory for CUPTI to write records in. The memory comes from `calloc`, not from Rust's allocator:
 /// a profiler that takes over the buffer callbacks gets our buffers, and calls `free` on them.
@@ -16,12 +14,6 @@ pub(crate) struct Buffer {
     used: usize,
     /// The number of the trace that allocated the buffer.
     pub trace: u64,
-    /// CUPTI had been given this many buffers when it last requested this one.
-    pub request_number: u64,
-    /// When CUPTI last requested this buffer.
-    pub requested: Option<Instant>,
-    /// The offsets of the records that the trace's handler got while CUPTI held the buffer.
-    pub handed_over: BTreeSet<usize>,
 }
 
 // SAFETY: a buffer is plain memory with one owner.
@@ -38,9 +30,6 @@ impl Buffer {
             size,
             used: 0,
             trace,
-            request_number: 0,
-            requested: None,
-            handed_over: BTreeSet::new(),
         }
     }
 

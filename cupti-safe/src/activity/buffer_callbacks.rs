@@ -4,7 +4,7 @@
 //! unregistered, so their state is a static. They run under CUPTI's own lock, on any thread: they
 //! never wait for the user's code, and we never call CUPTI with our lock held.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -23,7 +23,7 @@ use crate::{Result, ffi};
 struct State {
     /// The buffers that CUPTI has, by address. A buffer stays here until CUPTI completes it, which
     /// may be long after its trace has finished, or never.
-    in_flight: BTreeMap<usize, Buffer>,
+    in_flight: BTreeMap<usize, (Buffer, HeldBuffer)>,
     /// CUPTI has been given a buffer this many times.
     request_count: u64,
     /// The pool of the running trace.
@@ -41,6 +41,11 @@ struct State {
 impl State {
     fn pool_of(&mut self, trace: u64) -> Option<&mut Pool> {
         self.pool.as_mut().filter(|pool| pool.trace == trace)
+    }
+
+    fn held_by_cupti(&self, trace: u64) -> impl Iterator<Item = &HeldBuffer> {
+        let held = self.in_flight.values().map(|(_, held)| held);
+        held.filter(move |held| held.trace == trace)
     }
 
     fn open_pool(&mut self) -> Option<&mut Pool> {
@@ -107,30 +112,22 @@ pub(super) fn request_count() -> u64 {
 
 /// Returns how many buffers of `trace` CUPTI still has from its first `request_count` requests.
 pub(super) fn count_in_flight(trace: u64, request_count: u64) -> usize {
-    let state = ffi::lock(&STATE);
-    (state.in_flight.values())
-        .filter(|buffer| buffer.trace == trace && buffer.request_number < request_count)
+    let is_early = |held: &&HeldBuffer| held.request_number < request_count;
+    ffi::lock(&STATE)
+        .held_by_cupti(trace)
+        .filter(is_early)
         .count()
 }
 
 /// Returns when CUPTI asked for the oldest buffer of `trace` that it still has.
 pub(super) fn earliest_request(trace: u64) -> Option<Instant> {
     let state = ffi::lock(&STATE);
-    let buffers = (state.in_flight.values()).filter(|buffer| buffer.trace == trace);
-    buffers.filter_map(|buffer| buffer.requested).min()
+    state.held_by_cupti(trace).map(|held| held.requested).min()
 }
 
 /// Returns the buffers of `trace` that CUPTI has, from the oldest.
 pub(super) fn held_buffers(trace: u64) -> Vec<HeldBuffer> {
-    let mut held: Vec<HeldBuffer> = (ffi::lock(&STATE).in_flight.iter())
-        .filter(|(_, buffer)| buffer.trace == trace)
-        .map(|(&address, buffer)| HeldBuffer {
-            address,
-            size: buffer.size(),
-            request_number: buffer.request_number,
-            handed_over: buffer.handed_over.clone(),
-        })
-        .collect();
+    let mut held: Vec<_> = ffi::lock(&STATE).held_by_cupti(trace).cloned().collect();
     held.sort_by_key(|buffer| buffer.request_number);
     held
 }
@@ -139,7 +136,7 @@ pub(super) fn held_buffers(trace: u64) -> Vec<HeldBuffer> {
 /// out. Does nothing, and returns false, if CUPTI has returned the buffer already.
 pub(super) fn hand_over_early(held: &HeldBuffer, records: Vec<(usize, OwnedRecord)>) -> bool {
     let mut state = ffi::lock(&STATE);
-    let buffer = state.in_flight.get_mut(&held.address);
+    let buffer = state.in_flight.get_mut(&held.address).map(|(_, now)| now);
     let Some(buffer) = buffer.filter(|buffer| buffer.request_number == held.request_number) else {
         return false;
     };
@@ -268,12 +265,18 @@ unsafe extern "C" fn buffer_requested(
         *size = buffer.as_ref().map_or(0, Buffer::size);
         *max_records = 0; // CUPTI writes as many records as fit.
     }
-    if let Some(mut buffer) = buffer {
-        buffer.request_number = state.request_count;
-        buffer.requested = Some(Instant::now());
+    if let Some(buffer) = buffer {
+        let held = HeldBuffer {
+            address: buffer.as_ptr().addr(),
+            size: buffer.size(),
+            trace: buffer.trace,
+            request_number: state.request_count,
+            requested: Instant::now(),
+            handed_over: BTreeSet::new(),
+        };
         state.request_count += 1;
         // If the address is listed, another profiler was given that buffer and freed it.
-        mem::forget(state.in_flight.insert(buffer.as_ptr().addr(), buffer));
+        mem::forget(state.in_flight.insert(held.address, (buffer, held)));
     }
 }
 
@@ -287,8 +290,8 @@ unsafe extern "C" fn buffer_completed(
     let mut state = ffi::lock(&STATE);
     state.callback_count += 1;
     // A buffer that is not listed is another profiler's, and is not ours to read or free.
-    let mut buffer = match state.in_flight.remove(&address.addr()) {
-        Some(buffer) if buffer.size() == size => buffer,
+    let (mut buffer, held) = match state.in_flight.remove(&address.addr()) {
+        Some((buffer, held)) if held.size == size => (buffer, held),
         freed_by_another => {
             state.foreign += 1;
             return mem::forget(freed_by_another);
@@ -301,7 +304,7 @@ unsafe extern "C" fn buffer_completed(
     // SAFETY: this callback is how CUPTI returns a buffer with `used` bytes of records.
     let batch = Cupti::load().map(|cupti| unsafe {
         buffer.set_used(used);
-        Batch::new(cupti, buffer)
+        Batch::new(cupti, buffer, &held.handed_over)
     });
 
     let mut state = ffi::lock(&STATE);

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::time::Instant;
 
 use cupti_sys::Cupti;
 
@@ -19,11 +20,15 @@ use crate::stacks::memory::{Checked, Memory};
 const UNFINISHED: u32 = 1 << 31;
 
 /// A buffer that CUPTI holds.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct HeldBuffer {
     pub address: usize,
     pub size: usize,
+    /// The number of the trace that allocated the buffer.
+    pub trace: u64,
+    /// CUPTI had been given this many buffers when it requested this one.
     pub request_number: u64,
+    pub requested: Instant,
     /// The offsets of the records that the trace's handler has had.
     pub handed_over: BTreeSet<usize>,
 }
@@ -86,25 +91,9 @@ impl HeldRecords {
         bytes[..size_of::<u32>()].copy_from_slice(&kind.to_ne_bytes());
         // SAFETY: no pointer of the record is followed.
         let list = match Record::decode(unsafe { RawRecord::new(bytes, self.version) }) {
-            Record::Kernel(_)
-            | Record::Memcpy(_)
-            | Record::PeerCopy(_)
-            | Record::Memset(_)
-            | Record::Graph(_)
-                if !is_finished =>
-            {
-                &mut self.unfinished
-            }
-            Record::Kernel(_)
-            | Record::Memcpy(_)
-            | Record::PeerCopy(_)
-            | Record::Memset(_)
-            | Record::Graph(_)
-            | Record::ApiCall(_)
-                if is_finished =>
-            {
-                &mut self.finished
-            }
+            Record::ApiCall(call) if is_finished && call.duration().is_some() => &mut self.finished,
+            work if is_gpu_work(work) && is_finished => &mut self.finished,
+            work if is_gpu_work(work) => &mut self.unfinished,
             _ => return,
         };
         self.strings.copy_checked(bytes, self.version, memory);
@@ -124,4 +113,12 @@ impl HeldRecords {
         // SAFETY: the only pointers in a record of these kinds are to strings, which `add` has copied.
         Record::decode(unsafe { RawRecord::new(&self.bytes[place.clone()], self.version) })
     }
+}
+
+fn is_gpu_work(record: Record) -> bool {
+    use Record::{Graph, Kernel, Memcpy, Memset, PeerCopy};
+    matches!(
+        record,
+        Kernel(_) | Memcpy(_) | PeerCopy(_) | Memset(_) | Graph(_)
+    )
 }

@@ -12,8 +12,9 @@ use crate::translator::Translator;
 const PERIOD: Duration = Duration::from_millis(500);
 /// CUPTI has kept a buffer of this age through a flush.
 const HELD_TOO_LONG: Duration = Duration::from_millis(600);
-/// A look at a very long queue takes time, so the pause after it is at least this many times as long.
+/// A look at a very long queue takes time, so the pause after it is this many times as long, up to a limit.
 const PAUSE_PER_LOOK: u32 = 50;
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Checks {
@@ -33,7 +34,8 @@ impl Checks {
             let is_held = trace.longest_held() > Some(HELD_TOO_LONG);
             let held = is_held.then(|| look(trace, translator));
             lock(translator).find_hangs(&held.unwrap_or_default());
-            self.next = start + PERIOD.max(PAUSE_PER_LOOK * start.elapsed());
+            self.next =
+                Instant::now() + (PAUSE_PER_LOOK * start.elapsed()).clamp(PERIOD, MAX_PAUSE);
         }
         if lock(translator).watchdog.has_unsent_fault() {
             // The unfinished work will never finish. Only a forced flush gives the other streams' later

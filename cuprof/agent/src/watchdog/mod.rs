@@ -4,6 +4,7 @@
 //! shows it the unfinished work that CUPTI holds.
 
 mod checks;
+mod marks;
 #[cfg(test)]
 mod tests;
 mod unfinished;
@@ -18,6 +19,7 @@ use cuprof_format::{
 use rustc_hash::FxHashMap;
 
 pub use checks::Checks;
+pub use marks::mark_of;
 use unfinished::{MAX_LISTED, Unfinished};
 
 /// A hang is first sent after this time, so that it outlives a process that is killed early.
@@ -251,11 +253,11 @@ impl Watchdog {
         });
     }
 
-    /// Returns whether later work has finished on the same stream. CUPTI will then never finish this
-    /// work's record.
+    /// Returns whether this is a graph's node behind which later work has finished. CUPTI will then
+    /// never finish its record. Other work can really be overtaken, by the launch of a quicker thread.
     pub fn is_overtaken(&self, work: &Work) -> bool {
         let mut finished = self.finished_on(work.launched.stream);
-        finished.any(|other| work.precedes(&other))
+        work.node.is_some() && finished.any(|other| work.precedes(&other))
     }
 
     /// Returns the work that each stream waits for, from the oldest launch.

@@ -25,7 +25,7 @@ fn ids(list: &[LaunchedWork]) -> Vec<u32> {
 fn watch(watchdog: &mut Watchdog, seconds: u64, held: impl Fn(u32) -> Snapshot) -> Vec<Hang> {
     for round in 0..=2 * seconds {
         let now = round * 500 * MILLISECOND;
-        watchdog.find_hangs(&held(round as u32), now, &mut |id| Some(id + 100));
+        watchdog.find_hangs(&held(round as u32), now, &mut |id| id.checked_add(100));
     }
     let hangs = watchdog.take_metadata().into_iter().map(|sent| match sent {
         Metadata::Hang(hang) => hang,
@@ -78,10 +78,19 @@ fn a_long_queue_that_moves_is_no_hang_even_if_another_stream_waits_for_it() {
 }
 
 #[test]
-fn a_record_that_later_work_has_overtaken_is_no_hang() {
-    let mut watchdog = Watchdog::new(true);
-    watchdog.on_work(&event(11, Some(1)), work(11, 7));
-    assert_eq!(watch(&mut watchdog, 30, |_| snapshot([work(10, 7)])), []);
+fn only_a_graphs_node_is_given_up_once_later_work_has_finished() {
+    for (node, hangs) in [(Some(1), 0), (None, 2)] {
+        let mut watchdog = Watchdog::new(true);
+        watchdog.on_work(&event(11, Some(1)), work(11, 7));
+        let overtaken = Work {
+            node,
+            ..work(10, 7)
+        };
+        assert_eq!(
+            watch(&mut watchdog, 10, |_| snapshot([overtaken])).len(),
+            hangs
+        );
+    }
 }
 
 #[test]

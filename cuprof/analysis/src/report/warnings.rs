@@ -285,9 +285,13 @@ pub fn add_for_duty(report: &mut Report, is_uneven: bool) {
 /// Adds the warnings about the whole report. Call this once all the recordings have been read.
 pub fn add_general(report: &mut Report) {
     if let untimed @ 1.. = report.loss.untimed_records {
+        let cause = if report.gpu_faults.is_empty() {
+            "Usually the work had not finished when the recording did."
+        } else {
+            "Work that had not finished when the GPU faulted has no times."
+        };
         report.warnings.push(format!(
-            "{untimed} records have no time, or times in the wrong order. They are counted, but in no time or statistic\n\
-             Usually the work had not finished when the recording did."
+            "{untimed} records have no time, or times in the wrong order. They are counted, but in no time or statistic\n{cause}"
         ));
     }
     if report.gpus.is_empty() && report.warnings.is_empty() {

@@ -129,12 +129,6 @@ impl Process {
         (!is_open && !self.dropped.is_unknown).then_some(self.dropped.count)
     }
 
-    pub(super) fn start_window(&mut self, time: u64) {
-        self.windows.push((time, u64::MAX));
-        // A new window does not see the work of earlier ones, so nothing would end their hangs.
-        self.hangs.clear();
-    }
-
     pub(super) fn end_window(&mut self, end: WindowEnd, has_duty: bool) {
         self.dropped.count = (self.dropped.count).saturating_add(end.dropped.unwrap_or(0));
         self.dropped.is_unknown |= end.dropped.is_none();

@@ -15,6 +15,7 @@ use super::process::{EventBlock, Process};
 use super::scan::{self, Scanner};
 use super::stacks::{self, BYTES_PER_NODE, MAX_STACK_BYTES};
 use crate::error::{Cause, Error};
+use crate::hang::Hang;
 use crate::metadata::{Attachment, Duty, End, Metadata, RangeHandover, Run};
 use crate::wire::PREAMBLE_BYTES;
 use crate::wire::block::{ATTACHMENT, Block, EVENTS, EVENTS_OF_FORMAT_1, METADATA, OPTIONAL};
@@ -292,7 +293,13 @@ impl Recording {
                 self.process(number).names.extend(name);
             }
             Metadata::Problem { text } => self.process(number).problems.push(text),
-            Metadata::WindowStart { time } => self.process(number).start_window(time),
+            Metadata::WindowStart { time } => {
+                let process = self.process(number);
+                process.windows.push((time, u64::MAX));
+                // A new window does not see the work of earlier ones, so nothing would end their hangs.
+                let ended = std::mem::take(&mut process.hangs);
+                self.metadata_bytes -= ended.values().map(hang_bytes).sum::<usize>();
+            }
             Metadata::WindowEnd(end) => self.process(number).end_window(end, has_duty),
             Metadata::StreamName { stream, text } => self.name_stream(number, stream, text),
             Metadata::RangeHandovers { ranges } => self.add_handovers(number, &ranges),
@@ -337,14 +344,19 @@ impl Recording {
                 self.process(number).marked_steps.push((start, end));
             }
             Metadata::Hang(hang) => {
+                self.end_hang(number, hang.device);
+                self.metadata_bytes += hang_bytes(&hang);
                 self.process(number).hangs.insert(hang.device, hang);
             }
-            Metadata::HangEnd { device } => {
-                self.process(number).hangs.remove(&device);
-            }
+            Metadata::HangEnd { device } => self.end_hang(number, device),
             Metadata::GpuFault(fault) => self.process(number).gpu_fault = Some(fault),
             Metadata::Unknown => {}
         }
+    }
+
+    fn end_hang(&mut self, number: u32, device: u8) {
+        let ended = self.process(number).hangs.remove(&device);
+        self.metadata_bytes -= ended.as_ref().map_or(0, hang_bytes);
     }
 
     fn name_stream(&mut self, number: u32, stream: u32, name: String) {
@@ -400,6 +412,13 @@ fn counted_bytes(metadata: &Metadata) -> usize {
         Metadata::WindowStart { .. } => WINDOW_BYTES,
         _ => serde_json::to_vec(metadata).map_or(0, |json| json.len()),
     }
+}
+
+/// Returns what a hang counts for against [`MAX_METADATA_BYTES`], until it ends.
+fn hang_bytes(hang: &Hang) -> usize {
+    size_of::<Hang>()
+        + size_of_val(&*hang.progress.unfinished)
+        + size_of_val(&*hang.progress.finished)
 }
 
 /// Returns what `metadata` counts for against [`MAX_STACK_BYTES`], if it is about stacks.

@@ -31,6 +31,8 @@ impl Pace {
     }
 
     fn of_steps(steps: &[Step], now: Option<u64>) -> Self {
+        let warm_up = steps.iter().position(|step| step.is_steady);
+        let steps = &steps[warm_up.unwrap_or(0)..];
         let Some(last) = steps.last() else {
             return Self::default();
         };
@@ -79,6 +81,11 @@ mod tests {
         assert_eq!(pace.steps_per_second, Some(2.0));
         assert_eq!(pace.since_last_step_ns, Some(30 * SECOND));
         assert_eq!(history::bars(&pace.history, 10.0, 12), "███████████▂");
+
+        // Steps of the warm-up are left out, as they are in the report.
+        let mut short_run = steps[998..1002].to_vec();
+        (short_run[0].is_steady, short_run[1].is_steady) = (false, false);
+        assert_eq!(Pace::of_steps(&short_run, None).steps_per_second, Some(2.0));
         assert_eq!(Pace::of_steps(&[], None).steps_per_second, None);
     }
 }

@@ -49,6 +49,8 @@ fn heading(snapshot: &Snapshot) -> String {
     };
     let recordings = snapshot.report.recordings.iter();
     let describe = recordings.map(|recording| match &recording.command {
+        // The report's own heading says how the command ended.
+        _ if matches!(snapshot.state, State::Finished) => text::describe(recording),
         Some(command) => escaped(&format!(
             "{} {state}: {}",
             recording.file,

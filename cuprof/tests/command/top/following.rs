@@ -77,7 +77,7 @@ fn a_growing_loop_has_its_pace_and_in_the_end_its_report() -> Result<()> {
 fn the_page_has_the_pace_the_findings_the_lines_and_the_kernels() -> Result<()> {
     let page = stdout_of(&mut cuprof(&format!("top --interval 100ms {LOOP}.cuprof"))?)?;
     for part in [
-        "is finished",
+        "exit status 0",
         "steps a second",
         "\nFindings\n",
         "\nLines",

@@ -21,6 +21,12 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// of those may depend on such a call.
 const HOLD_TIMEOUT: Duration = Duration::from_secs(60);
 
+const CONTEXT_DESTROYERS: [&str; 3] = [
+    "cuCtxDestroy",
+    "cuDevicePrimaryCtxRelease",
+    "cuDevicePrimaryCtxReset",
+];
+
 /// A kind of call that can deadlock with a switch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hazard {
@@ -51,7 +57,8 @@ impl Hazard {
             Self::KernelLaunch => {
                 Functions::launches().contains(api, function) && function.contains("Kernel")
             }
-            Self::ModuleLoad => can_load_module(function),
+            // An early load must not meet the destruction of its context.
+            Self::ModuleLoad => can_load_module(function) || CONTEXT_DESTROYERS.contains(&function),
             Self::GraphLaunch => function == "cuGraphLaunch",
         }
     }

@@ -5,7 +5,7 @@
 //!
 //! A load waits for the context's running kernels. So nothing is loaded until a switch needs that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
@@ -27,11 +27,13 @@ pub struct EarlyLoads {
 
 #[derive(Debug, Default)]
 struct Handles {
-    /// The addresses of the libraries from which the program has got kernels. A library's unload
-    /// waits for this lock.
+    /// The addresses of the libraries from which the program has got kernels.
     libraries: Mutex<BTreeSet<usize>>,
-    /// The driver may report a context under a lock of its own, so no load is made under this lock.
-    contexts: Mutex<Vec<Arc<TrackedContext>>>,
+    /// The contexts by their addresses. One that has been destroyed stays here as `None`, since it can
+    /// still be a thread's current context.
+    contexts: Mutex<BTreeMap<usize, Option<Arc<TrackedContext>>>>,
+    /// Loads are made under this lock, and a library's unload waits for it.
+    loading: Mutex<()>,
 }
 
 impl EarlyLoads {
@@ -61,21 +63,22 @@ impl EarlyLoads {
 
     /// Loads each library's module into each context. That is quick where the module is loaded.
     pub fn load_all(&self) {
+        let _loading = ffi::lock(&self.handles.loading);
         let contexts = ffi::lock(&self.handles.contexts).clone();
-        let libraries = ffi::lock(&self.handles.libraries);
+        let libraries = ffi::lock(&self.handles.libraries).clone();
         if libraries.is_empty() {
             return;
         }
         let load_libraries = || {
-            for &library in libraries.iter() {
+            for &library in &libraries {
                 let library = ptr::with_exposed_provenance_mut(library);
                 // If a load fails, the program's own launch reports that.
-                // SAFETY: the library cannot be unloaded while the list is locked.
+                // SAFETY: the library cannot be unloaded while `loading` is locked.
                 let _ = unsafe { driver!(cuLibraryGetModule(&mut ptr::null_mut(), library)) };
             }
             Ok(())
         };
-        for context in contexts {
+        for context in contexts.into_values().flatten() {
             let _ = context.while_live(|_| {
                 // SAFETY: the context is live.
                 callback::for_the_caller(|| unsafe { in_context(context.handle(), load_libraries) })
@@ -87,6 +90,7 @@ impl EarlyLoads {
 impl Handles {
     fn on_entry(&self, call: &Call) {
         if let Some(library) = call.library_to_unload() {
+            let _loading = ffi::lock(&self.loading);
             ffi::lock(&self.libraries).remove(&library.addr());
         }
     }
@@ -94,25 +98,18 @@ impl Handles {
     fn on_exit(&self, call: &Call) {
         if let Some(library) = call.library_of_new_kernels() {
             ffi::lock(&self.libraries).insert(library.expose_provenance());
-            // This context may be older than the callbacks.
-            self.add_context(call.raw_context());
+            // The thread's context may be older than the callbacks.
+            let context = call.raw_context();
+            let track = || (!context.is_null()).then(|| TrackedContext::register(context));
+            (ffi::lock(&self.contexts).entry(context.addr())).or_insert_with(track);
         }
     }
 
     fn on_context(&self, event: &ResourceEvent) {
-        let context = event.context().unwrap_or_default();
-        if event.action() == ResourceAction::CONTEXT_CREATED {
-            self.add_context(context);
-        } else {
-            ffi::lock(&self.contexts).retain(|known| known.handle() != context);
-        }
-    }
-
-    /// Adds a context that is live, unless it is null or known.
-    fn add_context(&self, context: cupti_sys::CUcontext) {
-        let mut contexts = ffi::lock(&self.contexts);
-        if !context.is_null() && contexts.iter().all(|known| known.handle() != context) {
-            contexts.push(TrackedContext::register(context));
+        if let Some(context) = event.context() {
+            let is_new = event.action() == ResourceAction::CONTEXT_CREATED;
+            let tracked = is_new.then(|| TrackedContext::register(context));
+            ffi::lock(&self.contexts).insert(context.addr(), tracked);
         }
     }
 }

@@ -107,7 +107,8 @@ unsafe extern "C" fn on_signal(
     }
     // A child of `vfork` would be writing to its parent's memory.
     if fork::is_tool_process() {
-        FATAL_SIGNAL.store(signal, Ordering::Relaxed);
+        // Without the tool, the first signal would have ended the process.
+        let _ = FATAL_SIGNAL.compare_exchange(0, signal, Ordering::Relaxed, Ordering::Relaxed);
         // SAFETY: the kernel has called this handler, which was installed with `SA_SIGINFO`.
         let can_run_on = unsafe { can_run_on(&*info, &*context) };
         let is_postponed = || {

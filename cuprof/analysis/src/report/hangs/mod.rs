@@ -16,7 +16,10 @@ use crate::model::{
 pub fn add_process(report: &mut Report, recording: &Recording, process: &Process) {
     let was_cut_short =
         (recording.end).is_some_and(|end| end.signal.is_some() || !process.is_finished);
-    for recorded in process.hangs.values() {
+    // Records that another profiler has taken cannot be read either, and are no sign of a hang.
+    let is_believable =
+        |hang: &&format::Hang| hang.progress.is_known || process.problems.is_empty();
+    for recorded in process.hangs.values().filter(is_believable) {
         let hang = Hang {
             process: 0,
             device: recorded.device,
@@ -98,24 +101,34 @@ fn collective_of(hang: &Hang) -> Option<&str> {
 
 /// Returns the collective in which the most ranks hang.
 fn stuck_collective(report: &Report) -> Option<StuckCollective> {
-    let mut waiting = BTreeMap::<&str, BTreeMap<u32, u64>>::new();
+    let mut waiting = BTreeMap::<&str, BTreeMap<u32, &Hang>>::new();
     for hang in &report.hangs {
         if let Some((name, rank)) = collective_of(hang).zip(report.processes[hang.process].rank) {
-            let last_seen = hang.start_ns.saturating_add(hang.duration_ns);
-            let last_seen = since_1970(report, hang.process, last_seen);
-            waiting.entry(name).or_default().insert(rank, last_seen);
+            waiting.entry(name).or_default().insert(rank, hang);
         }
     }
     let (name, ranks) = waiting.into_iter().max_by_key(|(_, ranks)| ranks.len())?;
-    let last_seen = ranks.values().copied().min()?;
+    let end_of = |hang: &Hang| hang.start_ns.saturating_add(hang.duration_ns);
+    let last_seen = (ranks.values())
+        .map(|hang| since_1970(report, hang.process, end_of(hang)))
+        .min()?;
+    let job_start = since_1970(report, ranks.values().next()?.process, 0);
 
-    // A rank can have helper processes, so the one with the most telling state speaks for it.
+    // A rank's number can also be that of a helper process, or of a process of another run.
     let mut missing: Vec<MissingRank> = (0..report.processes.len())
         .filter_map(|process| missing_rank(report, process, last_seen))
         .filter(|missing| !ranks.contains_key(&missing.rank))
         .collect();
     let has_no_work = |process| report.gpus.iter().all(|gpu| gpu.process != process);
-    missing.sort_by_cached_key(|row| (row.rank, has_no_work(row.process), row.state));
+    let distance = |process| since_1970(report, process, 0).abs_diff(job_start);
+    missing.sort_by_cached_key(|row| {
+        (
+            row.rank,
+            distance(row.process),
+            has_no_work(row.process),
+            row.state,
+        )
+    });
     missing.dedup_by_key(|row| row.rank);
     Some(StuckCollective {
         name: name.into(),
