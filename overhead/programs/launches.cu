@@ -113,6 +113,8 @@ int main(int count, char **arguments) {
             while (takeTurn(lanes[i])) continue;
         });
     }
+    cpu_set_t backgroundCores;
+    sched_getaffinity(0, sizeof backgroundCores, &backgroundCores);
     pinThisThread(cores[0]);
 
     int connection = connectToOverhead();
@@ -125,4 +127,6 @@ int main(int count, char **arguments) {
     iterationsInTurn = 0;
     takeTurn(lanes[0]);
     for (std::thread &thread : others) thread.join();
+    // A batch's processes end together, and would otherwise take turns on one core.
+    sched_setaffinity(0, sizeof backgroundCores, &backgroundCores);
 }

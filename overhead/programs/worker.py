@@ -51,6 +51,7 @@ def pin_launching_threads(core: int) -> None:
 def take_turns(iterate: Callable[[], object]) -> None:
     for _ in range(int(os.environ["WARM_UP_ITERATIONS"])):
         iterate()
+    background_cores = os.sched_getaffinity(0)
     pin_launching_threads(int(os.environ["LAUNCHING_CORES"]))
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect("turns")
@@ -59,6 +60,8 @@ def take_turns(iterate: Callable[[], object]) -> None:
             for _ in range(int(request)):
                 iterate()
             connection.sendall(f"{time.perf_counter() - start}\n".encode())
+    # A batch's processes end together, and would otherwise take turns on one core.
+    os.sched_setaffinity(0, background_cores)
 
 
 def main() -> None:

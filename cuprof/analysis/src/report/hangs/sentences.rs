@@ -1,5 +1,6 @@
 //! Says in words what has hung or faulted. The sentences are also the first of the report's warnings.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use cuprof_format::WorkKind;
@@ -27,7 +28,7 @@ pub fn all(report: &Report) -> Vec<String> {
 }
 
 /// Returns the hangs that are in the same kernel at the same line, from the rarest: a job's odd rank
-/// is the one to look at. Each group starts with its earliest hang.
+/// is the one to look at. Each group starts with its longest hang.
 pub fn grouped_hangs(report: &Report) -> Vec<Vec<&Hang>> {
     let mut groups = BTreeMap::<_, Vec<&Hang>>::new();
     for hang in &report.hangs {
@@ -37,7 +38,7 @@ pub fn grouped_hangs(report: &Report) -> Vec<Vec<&Hang>> {
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     for hangs in &mut groups {
-        hangs.sort_by_key(|hang| hang.start_ns);
+        hangs.sort_by_key(|hang| Reverse(hang.duration_ns));
     }
     groups.sort_by_key(|hangs| (hangs.len(), hangs[0].process));
     groups.truncate(MAX_OF_A_KIND);
