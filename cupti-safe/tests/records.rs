@@ -374,11 +374,15 @@ fn check_that_a_peek_steps_over_every_kind(fake: &Fake, records: usize) -> Resul
     let mut trace = builder.stream(move |batch| sender.send(batch.len()).unwrap())?;
     fake.hold_buffers(true);
     fake.call("emitEveryKind");
-    assert!(trace.peek(|record| panic!("{record:?} is finished"))?);
+    let is_whole = trace.peek(|record| panic!("{record:?} is finished"))?;
     let early: usize = sizes.try_iter().sum();
     fake.hold_buffers(false);
     trace.finish()?;
-    assert!((15..records).contains(&early), "{early}");
+    // QEMU lacks `process_vm_readv`. A peek then says that it could not read, and nothing is lost.
+    let can_read = fixtures::emulator().is_none();
+    let expected = if can_read { 15..records } else { 0..1 };
+    assert_eq!(is_whole, can_read);
+    assert!(expected.contains(&early), "{early}");
     assert_eq!(early + sizes.try_iter().sum::<usize>(), records);
     Ok(())
 }
