@@ -76,7 +76,7 @@ pub fn on_reservation(gpu: Uuid, release: impl Fn() + Send + 'static) -> io::Res
     let serve = move || {
         for recorder in listener.incoming() {
             match &recorder {
-                Ok(recorder) if is_same_user(recorder) => release(),
+                Ok(recorder) if is_same_user(recorder) && is_waiting(recorder) => release(),
                 Ok(_) => {}
                 // cuprof may be out of descriptors.
                 Err(_) => thread::sleep(ACCEPT_RETRY_DELAY),
@@ -84,6 +84,11 @@ pub fn on_reservation(gpu: Uuid, release: impl Fn() + Send + 'static) -> io::Res
         }
     };
     thread::Builder::new().spawn(serve).map(drop)
+}
+
+/// Returns whether the recorder still waits for an answer. One that found `top` stopped has hung up.
+fn is_waiting(recorder: &UnixStream) -> bool {
+    recorder.set_nonblocking(true).is_ok() && is_unbroken(recorder)
 }
 
 /// Finds out whether a GPU's counters are reserved.
