@@ -47,10 +47,11 @@ pub struct Nvml {
 impl Nvml {
     pub fn open() -> Result<Self> {
         let library = nvml_wrapper::Nvml::init().map_err(|error| {
+            // The loader's own message, which names the missing file, is the root cause.
             anyhow!(
                 "cannot start NVML, which comes with NVIDIA's driver: {}\n\
                  See whether nvidia-smi works. `cuprof top FILE` follows a recording without NVML.",
-                cause_of(&error)
+                anyhow!(error).root_cause()
             )
         })?;
         let count = library
@@ -81,14 +82,6 @@ impl Nvml {
 fn parse_uuid(text: &str) -> Option<Uuid> {
     let digits = text.strip_prefix("GPU-")?.replace('-', "");
     Some(u128::from_str_radix(&digits, 16).ok()?.to_be_bytes())
-}
-
-/// The loader's own message, which names the missing file, can be the source of a source.
-fn cause_of(mut error: &(dyn std::error::Error + 'static)) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }
 
 fn identify(library: &nvml_wrapper::Nvml, number: u32) -> Status {

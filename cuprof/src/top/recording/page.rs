@@ -42,15 +42,14 @@ pub fn of(snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
 }
 
 fn heading(snapshot: &Snapshot) -> String {
+    let recordings = snapshot.report.recordings.iter();
     let state = match snapshot.state {
         State::Recording => "is being recorded",
-        State::Finished => "is finished",
         State::Abandoned => "is no longer being written",
-    };
-    let recordings = snapshot.report.recordings.iter();
-    let describe = recordings.map(|recording| match &recording.command {
         // The report's own heading says how the command ended.
-        _ if matches!(snapshot.state, State::Finished) => text::describe(recording),
+        State::Finished => return recordings.map(text::describe).collect(),
+    };
+    let describe = recordings.map(|recording| match &recording.command {
         Some(command) => escaped(&format!(
             "{} {state}: {}",
             recording.file,
