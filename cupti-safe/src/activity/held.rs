@@ -15,8 +15,10 @@ use super::stepping::RecordSizes;
 use crate::Version;
 use crate::stacks::memory::{Checked, Memory};
 
-/// Each release from 11.8 to 13.5 sets this bit in a record's kind until the record is finished.
-/// NVIDIA does not document that. A release that does otherwise has kinds that cannot be read.
+/// CUPTI sets this bit in a record's kind until the record is finished. NVIDIA does not document the
+/// bit, which has been seen in releases from 11.8 to 13.5.
+///
+/// A release that marks such records in another way has kinds that cannot be read.
 const UNFINISHED: u32 = 1 << 31;
 
 /// A buffer that CUPTI holds.
