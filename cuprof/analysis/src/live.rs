@@ -15,7 +15,9 @@ use crate::files::{Options, Reading};
 use crate::filter::Filter;
 use crate::join::Join;
 use crate::model::Report;
+use crate::open_hangs::{OpenHang, OpenHangs};
 use crate::process::{Adder, ProcessTotals};
+use crate::report::warnings;
 use crate::steady::SteadyReading;
 use crate::totals::Totals;
 use crate::totals::graphs::ProcessKey;
@@ -56,6 +58,7 @@ enum State {
     /// The join's memory has been freed. A failed `exec` would change the process's last window.
     Finished {
         analysis: Box<Analysis>,
+        open_hangs: OpenHangs,
         last_window: Option<(u64, u64)>,
     },
 }
@@ -104,6 +107,28 @@ impl LiveReport {
             self.processes.insert(number, live);
         }
         Ok(())
+    }
+
+    /// Returns each hang that has not been seen to end, with its process's number. This method is far
+    /// quicker than [`report`](Self::report).
+    pub fn open_hangs(&self) -> impl Iterator<Item = (u32, OpenHang<'_>)> {
+        self.processes.iter().flat_map(|(&number, live)| {
+            let open_hangs = match &live.state {
+                State::Running(running) => &running.totals.open_hangs,
+                State::Finished { open_hangs, .. } => open_hangs,
+            };
+            let hangs = open_hangs.of(&self.recording.processes[&number]);
+            hangs.map(move |open| (number, open))
+        })
+    }
+
+    /// Returns the report of a file that is known to be growing, so that its lack of an end needs no
+    /// warning.
+    pub fn report_so_far(&self) -> Result<Report> {
+        let mut report = self.report()?;
+        let missing_end = warnings::of_missing_end(&self.recording);
+        report.warnings.retain(|warning| *warning != missing_end);
+        Ok(report)
     }
 
     /// Returns the report as of the latest [`update`](Self::update).
@@ -182,6 +207,7 @@ impl LiveProcess {
         self.state = if time == u64::MAX {
             let steady = self.steady.take();
             State::Finished {
+                open_hangs: running.totals.open_hangs.clone(),
                 analysis: Box::new(running.finish(recording, number, &self.events, steady)?),
                 last_window: process.windows.last().copied(),
             }

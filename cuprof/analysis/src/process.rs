@@ -15,6 +15,7 @@ use crate::join::{Activity, Consumer, Item, Outcome, Selection};
 use crate::kernel_symbols::{KernelSymbol, KernelSymbols};
 use crate::model::{self, Source};
 use crate::name::Name;
+use crate::open_hangs::OpenHangs;
 use crate::recent::Recent;
 use crate::report::{hangs, memory};
 use crate::steps::{self, Step, StepFinder, Work};
@@ -54,6 +55,7 @@ pub struct ProcessTotals {
     function_names: Recent<u32, Name>,
     kernel_symbols: KernelSymbols,
     attributions: Attributions,
+    pub open_hangs: OpenHangs,
     /// The stacks of the latest call, and of the main thread's latest sample.
     last_call_stack: Option<u32>,
     last_sampled_stack: Option<u32>,
@@ -94,6 +96,7 @@ impl ProcessTotals {
             function_names: Recent::default(),
             kernel_symbols: KernelSymbols::default(),
             attributions: Attributions::default(),
+            open_hangs: OpenHangs::default(),
             last_call_stack: None,
             last_sampled_stack: None,
             graph_launches: Recent::default(),
@@ -135,6 +138,7 @@ impl ProcessTotals {
                     let symbol = Name::new(process.shared_name(kernel.name));
                     (self.totals.measurements).add(&symbol, &kernel, process.readings(counts));
                 }
+                (self.open_hangs).add_work(process, event, activity.gpu.stream);
                 let is_first_run = self.add_activity(process, event, activity);
                 let next = NextWork {
                     activity,
@@ -316,7 +320,7 @@ impl ProcessTotals {
             &outcome.memory_peaks,
             &outcome.memory_shares,
         );
-        hangs::add_process(report, recording, process);
+        hangs::add_process(report, recording, process, &self.open_hangs);
         let identity = process.identity.clone();
         let last_window = process.windows.last();
         report.processes.push(model::Process {

@@ -6,6 +6,7 @@ use cuprof_analysis::diff::{
 use cuprof_analysis::model::{Explanation, Recording};
 use cuprof_analysis::units::time;
 
+use crate::report::hangs;
 use crate::report::line_tables::describe_line;
 use crate::report::text::{describe, describe_filter, warnings};
 use crate::screen::{Screen, TITLE, WARNING};
@@ -16,14 +17,16 @@ const OVERVIEW_HEADINGS: [&str; 5] = ["before", "after", "change", "<", "<"];
 pub fn render(comparison: &Comparison, screen: Screen) -> String {
     let [explanations, overview, lines, kernels, ranges] = tables(comparison);
     let style = if comparison.fails { WARNING } else { TITLE };
+    let (of_hangs, others) = comparison.warnings.split_at(comparison.hang_warning_count);
     [
         screen.wrapped(&heading(comparison)),
+        hangs::sentences(of_hangs, screen),
         explanations.render(screen),
         overview.render(screen.with_rows(usize::MAX)),
         lines.render(screen),
         kernels.render(screen.with_rows(screen.rows.saturating_add(1))),
         ranges.render(screen),
-        warnings(&comparison.warnings, screen),
+        warnings(others, screen),
         screen.styled(style, &verdict(comparison).unwrap_or_default()),
     ]
     .concat()

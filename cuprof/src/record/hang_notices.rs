@@ -1,10 +1,10 @@
 //! Tells the user of a hang or a fault while the program runs. The summary may never come.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use cuprof_analysis::{LiveReport, hang_sentences};
-use cuprof_format::{Hang, Recording};
+use cuprof_analysis::{LiveReport, OpenHang};
+use cuprof_format::Hang;
 
 use crate::terminal::say;
 
@@ -27,10 +27,11 @@ impl HangNotices {
     /// Call this method after each update of the report.
     pub fn say_news(&mut self, live: &LiveReport) -> Result<()> {
         let recording = live.recording();
-        let hangs = hangs_of(recording);
+        let hangs = hangs_of(live);
         let has_ended = |hang: &HangKey| {
             let process = &recording.processes[&hang.process];
-            process.gpu_fault.is_none() && hangs.iter().all(|(key, _)| key != hang)
+            // A process with a problem has lost its tracing, and so says nothing about its GPU.
+            process.gpu_fault.is_none() && process.problems.is_empty() && !hangs.contains_key(hang)
         };
         if !self.hangs.is_empty() && self.hangs.iter().all(has_ended) {
             self.hangs.clear();
@@ -41,14 +42,15 @@ impl HangNotices {
         let running = (recording.processes.iter()).filter(|(_, process)| !process.is_finished);
         let faults = running.filter(|(_, process)| process.gpu_fault.is_some());
         let faults: BTreeSet<u32> = faults.map(|(&number, _)| number).collect();
-        let is_new = |(key, duration): &(HangKey, u64)| {
+        let is_new = |(key, duration): (&HangKey, &u64)| {
             *duration >= Hang::TIMEOUT && !self.hangs.contains(key)
         };
         if !hangs.iter().any(is_new) && faults.is_subset(&self.faults) {
             return Ok(());
         }
         let report = live.report()?;
-        hang_sentences::all(&report).into_iter().for_each(say);
+        let (sentences, _) = report.split_warnings();
+        sentences.iter().for_each(say);
         // The sentences also cover the ranks that began to wait in a collective a little later.
         self.hangs.extend(report.hangs.iter().map(|hang| HangKey {
             process: report.processes[hang.process].number,
@@ -60,18 +62,15 @@ impl HangNotices {
     }
 }
 
-/// Returns each hang with its duration.
-fn hangs_of(recording: &Recording) -> Vec<(HangKey, u64)> {
-    let mut hangs = Vec::new();
-    for (&number, process) in &recording.processes {
-        for hang in process.hangs.values() {
-            let key = HangKey {
-                process: number,
-                device: hang.device,
-                since: hang.since,
-            };
-            hangs.push((key, hang.duration()));
-        }
-    }
-    hangs
+/// Returns each open hang with its duration.
+fn hangs_of(live: &LiveReport) -> BTreeMap<HangKey, u64> {
+    let entry = |(process, open): (u32, OpenHang)| {
+        let key = HangKey {
+            process,
+            device: open.hang.device,
+            since: open.hang.since,
+        };
+        (key, open.duration)
+    };
+    live.open_hangs().map(entry).collect()
 }

@@ -23,13 +23,7 @@ const HANG_STATES: States = ["unfinished", "unknown"];
 
 /// Returns the sentences and their tables, or nothing if all went well.
 pub fn render(report: &Report, screen: Screen) -> String {
-    let sentence = |sentence: &String| {
-        let (first, rest) = sentence.split_at(1);
-        let sentence = paragraph(&(first.to_uppercase() + rest));
-        format!("\n{}", screen.styled(WARNING, &sentence))
-    };
-    let sentences: String = hang_sentences::all(report).iter().map(sentence).collect();
-
+    let (warnings, _) = report.split_warnings();
     let faults = report.gpu_faults.iter();
     let faults =
         faults.map(|fault| table(report, fault.process, &fault.progress, FAULT_STATES, screen));
@@ -45,7 +39,17 @@ pub fn render(report: &Report, screen: Screen) -> String {
     });
     let tables = faults.chain(hangs).take(MAX_TABLES);
     let screen = screen.with_rows(usize::MAX);
-    sentences + &tables.map(|table| table.render(screen)).collect::<String>()
+    sentences(warnings, screen) + &tables.map(|table| table.render(screen)).collect::<String>()
+}
+
+/// Returns a paragraph for each warning about a hang or a fault.
+pub fn sentences(warnings: &[String], screen: Screen) -> String {
+    let sentence = |warning: &String| {
+        let (first, rest) = warning.split_at(1);
+        let sentence = paragraph(&(first.to_uppercase() + rest));
+        format!("\n{}", screen.styled(WARNING, &sentence))
+    };
+    warnings.iter().map(sentence).collect()
 }
 
 fn table(

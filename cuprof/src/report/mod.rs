@@ -2,7 +2,7 @@
 
 mod collective_tables;
 pub mod explanations;
-mod hangs;
+pub mod hangs;
 pub mod line_tables;
 mod next_step;
 pub mod step_tables;

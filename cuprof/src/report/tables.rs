@@ -136,6 +136,9 @@ pub fn ranks(report: &Report, per: Per) -> Table {
     let subject = per.title("Ranks");
     let title = match report.slowest_rank {
         Some(slowest) => format!("{subject}: the slowest is {slowest}"),
+        None if report.stuck_collective.is_some() => {
+            format!("{subject}, without the stuck collective")
+        }
         None => format!("{subject}: none stands out as the slowest"),
     };
     let headings = ["rank", "compute", "collectives", "exposed", "idle"];

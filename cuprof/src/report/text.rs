@@ -4,7 +4,7 @@ use cuprof_analysis::clipping::clipped;
 use cuprof_analysis::model::{Recording, Report};
 use cuprof_analysis::steps::StepRange;
 use cuprof_analysis::units::{bytes, time};
-use cuprof_analysis::{Filter, hang_sentences, signal_name};
+use cuprof_analysis::{Filter, signal_name};
 
 use super::line_tables::describe_line;
 use super::next_step::{self, NextStep};
@@ -78,10 +78,8 @@ fn opening(report: &Report, screen: Screen) -> String {
 
 /// Returns the warnings, without those about hangs and faults, which come first in the report.
 fn last_warnings(report: &Report, screen: Screen) -> String {
-    warnings(
-        &report.warnings[hang_sentences::all(report).len()..],
-        screen,
-    )
+    let (_, others) = report.split_warnings();
+    warnings(others, screen)
 }
 
 fn rendered(tables: Vec<Table>, screen: Screen) -> String {

@@ -1,6 +1,6 @@
 //! A GPU that hangs or faults. The scripted program's `queue` launches a kernel that does not finish.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Child;
 
@@ -8,7 +8,7 @@ use anyhow::Result;
 use fixtures::{Cuprof, Fake, Report, assert_contains, scripted_program, send_signal, stdout_of};
 use serde_json::{Value, json};
 
-use crate::{run, scripted, start, text, typed};
+use crate::{run, samples, scripted, start, text, typed};
 
 const STUCK: &str = "init launch 100 early 9 queue stuck 0 queue behind 0 queue aside 5";
 const FAULTING: &str = "init launch 100 early 9 queue guilty 0 queue behind 0 fault 700";
@@ -79,6 +79,55 @@ fn a_long_kernel_keeps_its_time_and_no_record_comes_twice() -> Result<()> {
     );
     assert_eq!(count(&report, "early")?, 107);
     assert_eq!(report.row("calls", "cuLaunchKernel")?["count"], 110);
+    Ok(())
+}
+
+/// Pauses and resumes a program that hangs, which then does `rest`. Returns what cuprof prints from then
+/// on, and the report.
+fn resume_after_hang(rest: &str) -> Result<(String, Report)> {
+    let cuprof = Cuprof::new()?;
+    let script = format!("{STUCK} read {rest}");
+    let (mut child, _lines) = start(&mut scripted(&cuprof, &[], &script)?)?;
+    let mut notices = notices(&mut child);
+    assert_contains(&notices.next().unwrap(), "is stuck or busy");
+    cuprof.pause_fully()?;
+    cuprof.resume(2)?;
+    child.stdin.take().unwrap().write_all(b".")?;
+    let printed = notices.collect::<Vec<_>>().join("\n");
+    child.wait()?;
+    Ok((printed, cuprof.report(&[])?))
+}
+
+#[test]
+fn a_pause_does_not_end_a_hang_and_what_is_queued_later_is_not_blamed() -> Result<()> {
+    let (printed, report) = resume_after_hang("queue later 0 sleep 4000 raise 9")?;
+    assert!(!printed.contains("slow and not stuck"), "{printed}");
+    assert_contains(&printed, "may have finished while tracing was paused");
+    let [hang] = report.rows("hangs") else {
+        panic!("{report}")
+    };
+    assert_eq!(names(&hang["suspects"]), ["stuck", "aside"]);
+    assert_eq!(hang["before_pause"], true);
+    // The first window saw it for 10 s, and for 5 s more as it closed. The second window adds to that.
+    assert!(hang["duration_ns"].as_u64() > Some(16_000_000_000));
+    Ok(())
+}
+
+#[test]
+fn after_a_pause_finished_work_on_its_stream_ends_a_hang() -> Result<()> {
+    let (printed, report) = resume_after_hang("launch 1 later 9")?;
+    assert!(!printed.contains("stuck or busy"), "{printed}");
+    assert_eq!(report.0["hangs"], json!([]));
+    Ok(())
+}
+
+#[test]
+fn a_comparison_starts_with_the_hangs_and_faults() -> Result<()> {
+    let text = stdout_of(&mut samples::cuprof("diff stuck.cuprof bad-token.cuprof")?)?;
+    let paragraphs: Vec<_> = text.split("\n\n").collect();
+    assert_contains(paragraphs[1], "Before: GPU 0 of process 1663 is stuck");
+    assert_contains(paragraphs[2], "After: a GPU of process");
+    assert_eq!(text.matches("stuck or busy").count(), 1, "{text}");
     Ok(())
 }
 

@@ -33,6 +33,9 @@ pub struct Comparison {
     /// Whether either recording is scaled up from the windows of `--duty`.
     pub estimated: bool,
     pub warnings: Vec<String>,
+    /// How many of the first warnings are about hangs and faults.
+    #[serde(skip)]
+    pub hang_warning_count: usize,
     /// The change in a step, if both programs have a loop.
     pub step: Option<StepChange>,
     /// The idle time and the waits of the whole selection.
@@ -116,6 +119,7 @@ impl Comparison {
             complete: before.complete && after.complete,
             estimated: before.estimated || after.estimated,
             warnings: warnings(&before, &after, is_compiled_anew),
+            hang_warning_count: before.hang_warning_count + after.hang_warning_count,
             recordings_before: before.recordings.len(),
             recordings: before
                 .recordings
@@ -260,12 +264,15 @@ fn warnings(before: &Report, after: &Report, is_compiled_anew: bool) -> Vec<Stri
         .into_iter()
         .filter(|&(applies, _)| applies)
         .map(|(_, warning)| warning.into());
-    let own = ["before", "after"].into_iter().zip(both);
-    let own = own.flat_map(|(side, report)| {
-        report
-            .warnings
-            .iter()
-            .map(move |warning| format!("{side}: {warning}"))
+    let [(old_hangs, old_others), (new_hangs, new_others)] = both.map(Report::split_warnings);
+    let own = [
+        ("before", old_hangs),
+        ("after", new_hangs),
+        ("before", old_others),
+        ("after", new_others),
+    ];
+    let own = own.into_iter().flat_map(|(side, warnings)| {
+        (warnings.iter()).map(move |warning| format!("{side}: {warning}"))
     });
     own.chain(mismatches).collect()
 }

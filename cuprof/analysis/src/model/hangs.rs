@@ -5,15 +5,17 @@ use serde::Serialize;
 
 use super::Source;
 
-/// A GPU whose oldest work had still not finished when the process's tracing ended.
+/// A GPU whose oldest work was never seen to finish.
 #[derive(Clone, Debug, Serialize)]
 pub struct Hang {
     pub process: usize,
     pub device: u8,
     /// When that work was first found to be the oldest.
     pub start_ns: u64,
-    /// The work stayed unfinished for at least this long.
+    /// The work's stream was last found stuck this long after `start_ns`.
     pub duration_ns: u64,
+    /// Whether tracing then paused, and was resumed. The work may have finished in that pause.
+    pub before_pause: bool,
     #[serde(flatten)]
     pub progress: Progress,
 }

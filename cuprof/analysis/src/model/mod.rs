@@ -39,6 +39,9 @@ pub struct Report {
     /// Whether the recordings hold all that they were meant to. The warnings say why not.
     pub complete: bool,
     pub warnings: Vec<String>,
+    /// How many of the first warnings are about hangs and faults.
+    #[serde(skip)]
+    pub hang_warning_count: usize,
     pub loss: Loss,
     /// The kinds of work that ran, or may have run, and that no table shows.
     pub untraced_work: BTreeSet<UntracedWork>,
@@ -96,6 +99,11 @@ impl Report {
     /// Returns whether any of the recordings was made with `--explain`.
     pub fn explains(&self) -> bool {
         (self.recordings.iter()).any(|recording| recording.explained.is_some())
+    }
+
+    /// Returns the warnings about hangs and faults, and the other warnings.
+    pub fn split_warnings(&self) -> (&[String], &[String]) {
+        self.warnings.split_at(self.hang_warning_count)
     }
 
     /// Returns how many steps all processes have together.

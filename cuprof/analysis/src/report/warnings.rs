@@ -11,12 +11,13 @@ use nix::sys::signal::Signal;
 use crate::model::{Duty, Report};
 use crate::units::bytes;
 
+const NO_END: &str = "it has no end: it is still being written, cuprof was killed or could not write, or the file is cut";
+
 /// Adds the warnings about one recording. `faults` is what went wrong in reading its events.
 pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
     let mut missing = Vec::new();
     match recording.end {
-        None => missing
-            .push("it has no end: it is still being written, cuprof was killed or could not write, or the file is cut".into()),
+        None => missing.push(NO_END.into()),
         Some(End {
             signal: Some(signal),
             ..
@@ -48,11 +49,7 @@ pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
 
     let file = &recording.path;
     report.complete &= missing.is_empty();
-    report.warnings.extend(
-        missing
-            .iter()
-            .map(|why| format!("{file:?} is incomplete: {why}")),
-    );
+    (report.warnings).extend(missing.iter().map(|why| incomplete(recording, why)));
     if missing.is_empty() {
         report
             .warnings
@@ -90,6 +87,15 @@ pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
     for process in recording.processes.values() {
         report.loss.add(process.dropped(), 0);
     }
+}
+
+/// Returns the warning that the recording has if it lacks an end.
+pub fn of_missing_end(recording: &Recording) -> String {
+    incomplete(recording, NO_END)
+}
+
+fn incomplete(recording: &Recording, why: &str) -> String {
+    format!("{:?} is incomplete: {why}", recording.path)
 }
 
 /// Returns a warning for each kind of metadata of which the reader could not keep all.

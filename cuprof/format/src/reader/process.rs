@@ -56,8 +56,11 @@ pub struct Process {
     pub explain_problems: BTreeSet<String>,
     /// The start and the end of each step that the program marked, on the host.
     pub marked_steps: Vec<(u64, u64)>,
-    /// The hang of each GPU that had not ended when the process's tracing did.
+    /// The hang of each GPU that had not ended when the process's last window did.
     pub hangs: BTreeMap<u8, Hang>,
+    /// The hangs that had not ended when an earlier window did, in order. No metadata ends them: only
+    /// later work on the same stream shows that one is over.
+    pub hangs_before_pauses: Vec<Hang>,
     /// The fault after which the process's GPU work failed.
     pub gpu_fault: Option<GpuFault>,
     /// Whether the process sent all that it had.

@@ -296,9 +296,8 @@ impl Recording {
             Metadata::WindowStart { time } => {
                 let process = self.process(number);
                 process.windows.push((time, u64::MAX));
-                // A new window does not see the work of earlier ones, so nothing would end their hangs.
-                let ended = std::mem::take(&mut process.hangs);
-                self.metadata_bytes -= ended.values().map(hang_bytes).sum::<usize>();
+                let hangs = std::mem::take(&mut process.hangs);
+                process.hangs_before_pauses.extend(hangs.into_values());
             }
             Metadata::WindowEnd(end) => self.process(number).end_window(end, has_duty),
             Metadata::StreamName { stream, text } => self.name_stream(number, stream, text),

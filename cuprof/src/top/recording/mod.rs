@@ -102,13 +102,11 @@ fn snapshot(live: &mut LiveReport, file: &File) -> Result<Snapshot> {
         (None, true) => State::Recording,
         (None, false) => State::Abandoned,
     };
-    let mut report = live.report()?;
-    if state == State::Recording {
-        let is_about_missing_end = |warning: &str| warning.contains("it is still being written");
-        report
-            .warnings
-            .retain(|warning| !is_about_missing_end(warning));
-    }
+    let report = if state == State::Recording {
+        live.report_so_far()?
+    } else {
+        live.report()?
+    };
     Ok(Snapshot {
         time_unix_ns,
         state,

@@ -11,20 +11,25 @@ use crate::attribution::Attributions;
 use crate::model::{
     GpuFault, Hang, LaunchedWork, MissingRank, Progress, RankState, Report, Source, StuckCollective,
 };
+use crate::open_hangs::OpenHangs;
 
 /// Adds the rows of the report's one process. Each kernel's name is still its symbol.
-pub fn add_process(report: &mut Report, recording: &Recording, process: &Process) {
+pub fn add_process(
+    report: &mut Report,
+    recording: &Recording,
+    process: &Process,
+    open_hangs: &OpenHangs,
+) {
     let was_cut_short =
         (recording.end).is_some_and(|end| end.signal.is_some() || !process.is_finished);
-    // Records that another profiler has taken cannot be read either, and are no sign of a hang.
-    let is_believable =
-        |hang: &&format::Hang| hang.progress.is_known || process.problems.is_empty();
-    for recorded in process.hangs.values().filter(is_believable) {
+    for open in open_hangs.of(process) {
+        let recorded = open.hang;
         let hang = Hang {
             process: 0,
             device: recorded.device,
             start_ns: recorded.since,
-            duration_ns: recorded.duration(),
+            duration_ns: open.duration,
+            before_pause: open.is_before_pause,
             progress: progress(process, &recorded.progress),
         };
         if hang.duration_ns >= format::Hang::TIMEOUT || was_cut_short && hang.progress.narrowed {
@@ -91,7 +96,9 @@ pub fn fill(report: &mut Report) {
         report.hangs.sort_by_key(|hang| hang.process);
     }
     report.stuck_collective = stuck_collective(report);
-    report.warnings.splice(..0, sentences::all(report));
+    let sentences = sentences::all(report);
+    report.hang_warning_count = sentences.len();
+    report.warnings.splice(..0, sentences);
 }
 
 fn collective_of(hang: &Hang) -> Option<&str> {

@@ -17,7 +17,7 @@ const MAX_OF_A_KIND: usize = 8;
 const MAX_NAME_CHARACTERS: usize = 80;
 
 /// Returns the sentences about faults, then the one about a collective, then those about hangs.
-pub fn all(report: &Report) -> Vec<String> {
+pub(crate) fn all(report: &Report) -> Vec<String> {
     let faults = report.gpu_faults.iter().take(MAX_OF_A_KIND);
     let faults = faults.map(|fault| of_fault(report, fault));
     let collective = report.stuck_collective.iter();
@@ -60,6 +60,9 @@ fn of_hangs(report: &Report, hangs: &[&Hang]) -> String {
              This CUPTI's unfinished records cannot be read, so the stuck work is not known."
         ),
     };
+    if first.before_pause {
+        text += "\nThat work may have finished while tracing was paused, but no later work on its stream has been seen to.";
+    }
     let ranks = hangs[1..]
         .iter()
         .map(|hang| report.processes[hang.process].rank);
