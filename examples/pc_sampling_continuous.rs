@@ -23,7 +23,7 @@ use cupti_safe::{ContextId, Functions, capture};
 /// CUPTI's default suits one kernel. A whole program would get tens of millions of samples a second.
 const PERIOD_CYCLES: u32 = 1 << 16;
 /// How often the samples are taken out of CUPTI, which would otherwise keep them all.
-const DRAIN_PERIOD: Duration = Duration::from_millis(200);
+const READ_PERIOD: Duration = Duration::from_millis(200);
 
 // ANCHOR: entry
 cupti_safe::inject!(Profiler);
@@ -101,7 +101,7 @@ impl Sampling {
             return Ok(());
         };
         // 3. A context's first call starts its sampler, which then runs to the end.
-        let (mut sampler, mut last_drain) = match self.samplers.insert(id, None) {
+        let (mut sampler, mut last_read) = match self.samplers.insert(id, None) {
             Some(Some(running)) => running,
             Some(None) => return Ok(()),
             None => {
@@ -110,11 +110,11 @@ impl Sampling {
             }
         };
         // 4. From time to time, add up what has been sampled. This does not wait for the GPU.
-        if last_drain.elapsed() > DRAIN_PERIOD {
-            self.samples += &sampler.drain()?;
-            last_drain = Instant::now();
+        if last_read.elapsed() > READ_PERIOD {
+            self.samples += &sampler.read()?;
+            last_read = Instant::now();
         }
-        self.samplers.insert(id, Some((sampler, last_drain)));
+        self.samplers.insert(id, Some((sampler, last_read)));
         Ok(())
     }
     // ANCHOR_END: launch

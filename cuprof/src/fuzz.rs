@@ -107,10 +107,7 @@ fn fuzzed_recordings_give_results_or_an_error() {
         let random = &mut Rng::with_seed(seed);
         let [a, b, c, d, e, f] = [(); 6].map(|()| any_number(random));
         let device = with!(h100(); sms: a as u32, warps_per_sm: b as u32, blocks_per_sm: c as u32, registers_per_sm: d as u32, shared_bytes_per_sm: e as u32);
-        let metric = |name: &str| Metric {
-            name: name.into(),
-            unit: None,
-        };
+        let metric = |name: &str| Metric::new(name.into(), None);
         let metrics = Metrics {
             device: 0,
             metrics: bound::METRICS.map(metric).into(),
@@ -126,15 +123,15 @@ fn fuzzed_recordings_give_results_or_an_error() {
         for (start, time) in [(a, b), (c, d), (e, f)].into_iter().take(random.usize(..4)) {
             metadata.extend([
                 Metadata::WindowStart { time: start },
-                Metadata::WindowEnd(WindowEnd {
+                Metadata::WindowEnd(WindowEnd::new(
                     time,
-                    dropped: Some(a),
-                    launches: LaunchCounts {
+                    Some(a),
+                    LaunchCounts {
                         traced: b,
                         skipped: c,
                         in_graphs: d,
                     },
-                }),
+                )),
             ]);
         }
         metadata.extend((0..4).flat_map(|id| any_stack(random, id)));

@@ -216,7 +216,7 @@ fn a_backward_kernel_is_charged_to_its_forward_line() -> Result<()> {
     };
     let kernels = ["shared node", "intrusive node"].map(|mark| field_at(mark, "backward_kernels"));
     assert_eq!(kernels, [Some(1); 2], "{report}");
-    assert_eq!(field_at("backward", "backward_call_ns"), Some(2000));
+    assert_eq!(field_at("backward", "backward_call_gpu_ns"), Some(2000));
     Ok(())
 }
 

@@ -36,7 +36,7 @@
 //! | what a run gathered, later and with no GPU | [`capture`] |
 //!
 //! CUPTI is found and loaded when it is first needed, so one binary works with
-//! every release from 12.6 on. [`Origin`] lists where it is looked for.
+//! every release from 11.8 on. [`Origin`] lists where it is looked for.
 //!
 //! # Features
 //!

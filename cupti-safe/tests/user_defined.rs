@@ -83,7 +83,7 @@ fn fields_have_their_types_and_survive_a_capture() -> Result<()> {
         .field(kernel::CORRELATION_ID)
         .field(memcpy::BYTES)
         .field(memcpy::DIRECTION)
-        .field(driver_api::FUNCTION)
+        .field(driver_api::NAME)
         .start()?;
     for work in ["fakeCallLaunch", "fakeRunKernel", "fakeRunCopy"] {
         fake.call(work);
@@ -111,7 +111,7 @@ fn fields_have_their_types_and_survive_a_capture() -> Result<()> {
             Some(CopyDirection::DEVICE_TO_HOST)
         );
         assert_eq!(
-            call.get(driver_api::FUNCTION).unwrap().mangled(),
+            call.get(driver_api::NAME).unwrap().mangled(),
             c"cuLaunchKernel"
         );
         assert_eq!(log.bytes_per_record(RecordKind::Kernel), Some(40));

@@ -95,6 +95,7 @@ impl Cupti {
     ///
     /// Functions are otherwise looked up at their first call. A tool that redirects CUPTI's
     /// symbols calls this first, so that its own calls still reach CUPTI.
+    #[doc(hidden)]
     pub fn pin_function(&self, name: &'static str) -> Option<*mut c_void> {
         let address = self.find(&self.library, name)?;
         let mut pinned = self.pinned.lock().unwrap_or_else(PoisonError::into_inner);

@@ -4,10 +4,10 @@ use cuprof_format::{Counts, Metric, Metrics};
 use cupti_safe::metrics::{Plan, Readings};
 
 pub fn metrics_of(device: u8, plan: &Plan) -> Metrics {
-    let metrics = plan.quantities().iter().map(|quantity| Metric {
-        name: quantity.name().into(),
-        unit: quantity.unit().map(Into::into),
-    });
+    let metrics = plan
+        .quantities()
+        .iter()
+        .map(|quantity| Metric::new(quantity.name().into(), quantity.unit().map(Into::into)));
     let metrics = metrics.collect();
     Metrics { device, metrics }
 }

@@ -193,9 +193,7 @@ impl Window {
         let loss = match outlook {
             ExecOutlook::Likely => self.trace.flush().ok(),
             // The process will probably go on, so work that is running must still get its times.
-            ExecOutlook::Doubtful => {
-                (self.trace.flush_finished().ok()).filter(|loss| loss.unreturned_buffers() == 0)
-            }
+            _ => (self.trace.flush_finished().ok()).filter(|loss| loss.unreturned_buffers() == 0),
         };
         send_held_events(&self.translator);
         // Only a trace that finishes can tell by itself that it was taken over.
@@ -249,13 +247,9 @@ impl Outcome {
         } else {
             None
         };
-        let window_end = WindowEnd {
-            time: end.time,
-            dropped: loss
-                .filter(|_| !was_taken)
-                .and_then(|loss| end.dropped(loss)),
-            launches: translator.launches_so_far(),
-        };
+        let loss = loss.filter(|_| !was_taken);
+        let dropped = loss.and_then(|loss| end.dropped(loss));
+        let window_end = WindowEnd::new(end.time, dropped, translator.launches_so_far());
         Self {
             window_end,
             problem,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
-use cuprof_format::{ApiDetail, Explained, Faults, Identity, Recording, SourceFiles};
+use cuprof_format::{ApiDetail, Damage, Explained, Identity, Recording, SourceFiles};
 
 use crate::collectives;
 use crate::filter::Filter;
@@ -34,7 +34,7 @@ pub struct Analysis {
     is_steady: bool,
     /// A trace is not in the order of time. So one that is cut has holes, which look like idle time.
     has_cut_trace: bool,
-    faults: Faults,
+    damage: Damage,
     estimate: Option<Estimate>,
     /// The identity of each of the report's processes.
     identities: Vec<Identity>,
@@ -55,15 +55,15 @@ impl Analysis {
             sampled_times: SampledTimes::default(),
             is_steady: false,
             has_cut_trace: false,
-            faults: Faults::default(),
+            damage: Damage::default(),
             estimate: None,
             identities: Vec::new(),
         }
     }
 
-    pub fn add_faults(&mut self, faults: Faults) {
-        self.faults.bad_blocks += faults.bad_blocks;
-        self.faults.needs_later_cuprof |= faults.needs_later_cuprof;
+    pub fn add_damage(&mut self, damage: Damage) {
+        self.damage.bad_blocks += damage.bad_blocks;
+        self.damage.needs_later_cuprof |= damage.needs_later_cuprof;
     }
 
     /// Returns the steps of the first process, unless too few of them are selected.
@@ -83,7 +83,7 @@ impl Analysis {
         self.has_wanted_range |= later.has_wanted_range;
         self.has_cut_trace |= later.has_cut_trace;
         self.sampled_times.merge(&later.sampled_times);
-        self.add_faults(later.faults);
+        self.add_damage(later.damage);
         self.identities.extend(later.identities);
         self.steady = match (self.steady.take(), later.steady) {
             (Some(steady), Some(later)) => Some(Box::new(steady.merge(*later))),
@@ -112,7 +112,7 @@ impl Analysis {
                 .any(|process| !process.is_finished);
         self.estimate = Estimate::of(recording, filter);
         self.add_recording(recording);
-        warnings::add_for(recording, self.faults, &mut self.report);
+        warnings::add_for(recording, self.damage, &mut self.report);
         if let Some(steady) = &mut self.steady {
             steady.add_recording(recording);
         }
@@ -128,7 +128,7 @@ impl Analysis {
         let mut events = recording.events(&recording.sampler);
         let selected = events.by_ref().filter(|event| sampled_times.has(event));
         self.report.samples = samples::sum_up(&recording.sampler, selected);
-        self.add_faults(events.faults());
+        self.add_damage(events.damage());
 
         let (run, end) = (recording.run.as_ref(), recording.end);
         self.report.recordings.push(model::Recording {
@@ -243,7 +243,7 @@ impl Analysis {
         gpu_numbers::assign(&mut report);
         slowest::compare_ranks(&mut report, self.is_steady);
         warnings::add_general(&mut report);
-        report.absent_ranks = ranks::count_absent(&report);
+        report.absent_rank_count = ranks::count_absent(&report);
         report.warnings.extend(ranks::warning_of_absent(&report));
         report.warnings.extend(limits_met);
         report

@@ -241,7 +241,7 @@ impl Running {
         let (process, totals) = (&recording.processes[&number], &mut self.totals);
         let outcome = self.join.finish(process, &mut Adder { process, totals })?;
         let mut analysis =
-            (self.totals).finish(reading, recording, process, outcome, events.faults())?;
+            (self.totals).finish(reading, recording, process, outcome, events.damage())?;
         let steady =
             SteadyReading::of(steady, reading, recording, key_of(number), analysis.steps());
         analysis.steady = Some(Box::new(steady.finish(reading, recording, process)?));

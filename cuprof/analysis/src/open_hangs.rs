@@ -55,7 +55,7 @@ impl OpenHangs {
         let mut by_stream = BTreeMap::new();
         for (hang, is_before_pause) in all {
             // Records that another profiler has taken cannot be read either, and are no sign of a hang.
-            if hang.progress.is_known || process.problems.is_empty() {
+            if hang.progress.is_narrowed || process.problems.is_empty() {
                 let first = by_stream.entry((hang.device, stream_of(hang)));
                 let first = first.or_insert(OpenHang {
                     hang,
@@ -70,5 +70,5 @@ impl OpenHangs {
 }
 
 fn stream_of(hang: &Hang) -> Option<u32> {
-    hang.progress.unfinished.first().map(|work| work.stream)
+    hang.progress.suspects.first().map(|work| work.stream)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use cuprof_format::symbol::Kind;
-use cuprof_format::{Call, Event, Faults, Process, Recording, Task};
+use cuprof_format::{Call, Damage, Event, Process, Recording, Task};
 
 use crate::analysis::Analysis;
 use crate::attribution::Attributions;
@@ -278,7 +278,7 @@ impl ProcessTotals {
         recording: &Recording,
         process: &Process,
         outcome: Outcome,
-        faults: Faults,
+        damage: Damage,
     ) -> Result<Analysis> {
         let steps = self.take_steps();
         self.totals.limits_met.extend(outcome.limits_met);
@@ -303,7 +303,7 @@ impl ProcessTotals {
         let mut analysis = Analysis::new(self.totals);
         analysis.has_wanted_range = outcome.has_wanted_range;
         analysis.sampled_times = outcome.sampled_times;
-        analysis.add_faults(faults);
+        analysis.add_damage(damage);
 
         let report = &mut analysis.report;
         report.gaps = self.gaps.finish(recording, process)?;

@@ -73,8 +73,8 @@ fn read_whole(
         sent_count: 0,
     };
     let join = Join::new(recording, process, reading.filter)?;
-    let (outcome, faults) = join.run(recording, process, &mut consumer, reading.progress)?;
-    let analysis = totals.finish(reading, recording, process, outcome, faults)?;
+    let (outcome, damage) = join.run(recording, process, &mut consumer, reading.progress)?;
+    let analysis = totals.finish(reading, recording, process, outcome, damage)?;
     let steps = analysis.steps().to_vec();
     // There is no receiver if the report has no steady reading, or if that has failed.
     let _ = sender.send(Update {

@@ -87,7 +87,7 @@ impl SteadyReading {
             }
             outcome = self.join.finish(process, adder)?;
         }
-        // The first reading has reported any faults.
+        // The first reading has reported any damage.
         (self.totals).finish(reading, recording, process, outcome, Default::default())
     }
 }

@@ -46,11 +46,7 @@ fn any_process(random: &mut Rng, process: u32) -> Vec<Arrival> {
         ),
         metadata(0, process, Metadata::WindowStart { time: 0 }),
     ];
-    let window_end = |time| WindowEnd {
-        time,
-        dropped: Some(0),
-        ..WindowEnd::default()
-    };
+    let window_end = |time| WindowEnd::new(time, Some(0), LaunchCounts::default());
     let late_step = random.u32(..600);
     for number in 1..200 {
         let lateness = if number == late_step {

@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use cuprof_format::{
-    Contents, End, Event, EventKind, GpuActivity, Kernel, Metadata, NO_PROCESS, Recording, Task,
-    WindowEnd, Writer, with,
+    Contents, End, Event, EventKind, GpuActivity, Kernel, LaunchCounts, Metadata, NO_PROCESS,
+    Recording, Task, WindowEnd, Writer, with,
 };
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/samples/train.cuprof");
@@ -72,20 +72,12 @@ impl LongRun {
         }
         let (dropped, status, signal) = (Some(0), Some(0), None);
         let last_metadata = vec![
-            Metadata::WindowEnd(WindowEnd {
-                time,
-                dropped,
-                ..WindowEnd::default()
-            }),
+            Metadata::WindowEnd(WindowEnd::new(time, dropped, LaunchCounts::default())),
             Metadata::Finished,
         ];
         writer.add(PROCESS, Contents::Metadata(last_metadata))?;
         writer.flush()?;
-        let end = Metadata::End(End {
-            time,
-            status,
-            signal,
-        });
+        let end = Metadata::End(End::new(time, status, signal));
         writer.add(NO_PROCESS, Contents::Metadata(vec![end]))?;
         writer.flush()?;
         Ok(kernels_written)

@@ -15,11 +15,19 @@ pub struct Metrics {
 
 /// A quantity that is computed from hardware counters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Metric {
     /// The metric's name, such as `dram__bytes_read.sum`.
     pub name: String,
     /// The unit of its values, if it has one.
     pub unit: Option<String>,
+}
+
+impl Metric {
+    /// Returns a metric with these fields.
+    pub fn new(name: String, unit: Option<String>) -> Self {
+        Self { name, unit }
+    }
 }
 
 /// One reading of a GPU's metrics. [`Process::readings`](crate::Process::readings) names the values.

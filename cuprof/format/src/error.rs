@@ -7,20 +7,20 @@ use crate::wire::VERSION;
 
 /// A file could not be read as a recording.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot read {path:?}: {cause}")]
+#[error("cannot read {path:?}: {kind}")]
 #[non_exhaustive]
 pub struct Error {
     /// The file's path.
     pub path: PathBuf,
     /// What is wrong with the file.
-    pub cause: Cause,
+    pub kind: ErrorKind,
 }
 
 /// What is wrong with a file. Each variant's message explains it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
-pub enum Cause {
+pub enum ErrorKind {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("it is not a regular file")]
@@ -53,6 +53,4 @@ pub enum Cause {
     TooMuchMetadata,
     #[error("it has over {limit} processes")]
     TooManyProcesses { limit: usize },
-    #[error("its attachment {name:?} is damaged or cut short")]
-    DamagedAttachment { name: String },
 }

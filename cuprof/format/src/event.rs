@@ -10,11 +10,14 @@ use crate::time::MILLISECOND;
 /// cuprof cuts an NVTX text that is longer than this.
 pub const MAX_LABEL_BYTES: usize = 1 << 10;
 /// The names of PyTorch's autograd threads start with this.
+#[doc(hidden)]
 pub const AUTOGRAD_THREAD_PREFIX: &str = "pt_autograd";
 /// `torch.profiler` gives each step a range with this name, followed by the step's number.
+#[doc(hidden)]
 pub const PROFILER_STEP_PREFIX: &str = "ProfilerStep#";
 
 /// Returns `bytes` as text. If they are more than `limit`, the text is cut and ends with `…`.
+#[doc(hidden)]
 pub fn text_within(bytes: &[u8], limit: usize) -> String {
     const CUT: &str = "…";
     if bytes.len() <= limit {
@@ -242,6 +245,7 @@ pub enum Direction {
 
 /// Memory that was allocated or freed. The book's page on the format has the special cases.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Allocation {
     /// Where the memory is.
     pub place: Place,
@@ -251,6 +255,18 @@ pub struct Allocation {
     pub bytes: u64,
     /// The pool of `cudaMallocAsync` that the memory is from.
     pub pool: Option<Pool>,
+}
+
+impl Allocation {
+    /// Returns an allocation with these fields.
+    pub fn new(place: Place, address: u64, bytes: u64, pool: Option<Pool>) -> Self {
+        Self {
+            place,
+            address,
+            bytes,
+            pool,
+        }
+    }
 }
 
 /// Where memory is.
@@ -314,6 +330,7 @@ impl Label {
     }
 
     /// Returns the label that PyTorch's `emit_nvtx` would give the operation with this id.
+    #[doc(hidden)]
     pub fn of_operator(thread: u32, name: &str, id: u32) -> Self {
         Self::new(thread, "", format!("{name}, op_id = {id}"))
     }

@@ -26,9 +26,9 @@ pub struct Diagnosis {
     /// The operations in each precision that has any, from the one nearest to its peak.
     pub arithmetic: Vec<Rate>,
     /// How long the same bytes and operations would take at the roofline.
-    pub time_at_limit_ns: Option<u64>,
+    pub roofline_ns: Option<u64>,
     /// The causes of slowness, from the one that probably costs the most.
-    pub causes: Vec<SlownessCause>,
+    pub causes: Vec<Cause>,
 }
 
 impl Diagnosis {
@@ -42,7 +42,7 @@ impl Diagnosis {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Utilization {
     /// The unit, such as `dram` or `tensor`.
-    pub unit: String,
+    pub name: String,
     /// The unit's throughput, as a share of its peak.
     pub percent: f64,
 }
@@ -68,16 +68,17 @@ impl Rate {
 }
 
 /// One reason why a kernel is slower than it has to be.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SlownessCause {
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cause {
     /// A name for programs, such as `bank_conflicts`.
-    pub cause: String,
+    pub kind: String,
     /// The cause in words.
     pub title: String,
     /// A sentence with the figures that show the cause.
     pub evidence: String,
     /// What to try.
-    pub remedy: String,
+    pub advice: String,
     /// The stall reason whose samples are on the cause's line, if that need not be the hottest line.
     pub stall_reason: Option<String>,
 }

@@ -74,10 +74,10 @@ impl GpuFault {
 #[non_exhaustive]
 pub struct Progress {
     /// Whether CUPTI could tell which work had finished.
-    pub is_known: bool,
+    pub is_narrowed: bool,
     /// The first work of each stream that had no times, from the oldest launch. In a hang, only the
-    /// oldest is sure to be unfinished. Unless `is_known`, these are the last launches instead.
-    pub unfinished: Vec<LaunchedWork>,
+    /// oldest is sure to be unfinished. Unless `is_narrowed`, these are the last launches instead.
+    pub suspects: Vec<LaunchedWork>,
     /// How much other work had no times.
     pub queued: u64,
     /// The work that finished last on the stream of the oldest unfinished work, in order.

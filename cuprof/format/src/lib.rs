@@ -29,7 +29,7 @@
 //!
 //! A [`Recording`] has the [`Metadata`] of each [`Process`] in memory, and reads its [`Event`]s on
 //! demand. Times are nanoseconds since the recorded command started. A file that is cut or damaged
-//! still opens: check [`Recording::end`], [`Recording::damaged_bytes`] and [`Events::faults`].
+//! still opens: check [`Recording::end`], [`Recording::damaged_bytes`] and [`Events::damage`].
 //! One that has a [`Recording::duty`] holds only a share of the events, which `cuprof report` scales up.
 //! [`Recording::refresh`] follows a file that is still being written, and a [`Writer`] makes one.
 //!
@@ -62,26 +62,27 @@ mod writer;
 
 pub use collective::CollectiveCall;
 pub use counters::{Counts, Metric, Metrics};
-pub use error::{Cause, Error};
+pub use error::{Error, ErrorKind};
 pub use event::{
     AUTOGRAD_THREAD_PREFIX, Allocation, Call, Clusters, Direction, Event, EventKind, GpuActivity,
     Kernel, Label, MAX_LABEL_BYTES, PROFILER_STEP_PREFIX, Place, Pool, Role, StackSample, Task,
     text_within,
 };
-pub use explanation::{Diagnosis, HotLine, PcSamples, Rate, SlownessCause, Stall, Utilization};
+pub use explanation::{Cause, Diagnosis, HotLine, PcSamples, Rate, Stall, Utilization};
 pub use hang::{GpuFault, Hang, LaunchedWork, Progress, WorkKind};
 pub use metadata::{
-    ApiDetail, Attachment, Device, Duty, End, Explained, GraphDetail, Identity, LaunchCounts,
-    Metadata, RangeHandover, RangeThread, Run, StackNode, UntracedWork, WindowEnd,
+    ApiDetail, Device, Duty, End, Explained, GraphDetail, Identity, LaunchCounts, Metadata,
+    RangeHandover, RangeThread, Run, StackNode, UntracedWork, WindowEnd,
 };
 #[doc(hidden)]
 pub use peak::PeakShares;
 pub use reader::{
-    Events, Faults, MAX_NAME_BYTES, MAX_RANGE_HANDOVERS, MAX_STACK_BYTES, MAX_STREAM_NAME_BYTES,
+    Damage, Events, MAX_NAME_BYTES, MAX_RANGE_HANDOVERS, MAX_STACK_BYTES, MAX_STREAM_NAME_BYTES,
     Process, Recording, Stacks, cut_name, is_recording,
 };
 pub use source::SourceFiles;
 pub use stack::{Frame, FrameKind, Share, StackDetail, TensorPeak};
 pub use time::{MICROSECOND, MILLISECOND, SECOND};
+#[doc(hidden)]
 pub use wire::rows;
 pub use writer::{Contents, NO_PROCESS, Writer};

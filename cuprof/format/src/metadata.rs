@@ -53,8 +53,6 @@ pub enum Metadata {
     RangeThread(RangeThread),
     /// The process did a kind of work that has no events.
     Untraced { work: UntracedWork },
-    /// The attachment blocks with this id hold a file.
-    Attachment(Attachment),
     /// This gives a frame an id.
     Frame { id: u32, frame: Frame },
     /// This gives a stack an id. It follows the stack's innermost frame, and its caller's stack.
@@ -185,8 +183,10 @@ pub enum Explained {
 
 impl Explained {
     /// At most this many kernels count as the heaviest.
+    #[doc(hidden)]
     pub const MAX_HEAVIEST: usize = 8;
     /// Each of the heaviest kernels has this share of the time, or more.
+    #[doc(hidden)]
     pub const MIN_HEAVY_PERCENT: u64 = 2;
 }
 
@@ -227,6 +227,7 @@ pub enum ApiDetail {
 
 /// How a recording ended. With neither a status nor a signal, the command was still running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct End {
     /// When the recording ended.
     pub time: u64,
@@ -234,6 +235,17 @@ pub struct End {
     pub status: Option<i32>,
     /// The signal that ended the command, or else one that told it to end.
     pub signal: Option<i32>,
+}
+
+impl End {
+    /// Returns an end with these fields.
+    pub fn new(time: u64, status: Option<i32>, signal: Option<i32>) -> Self {
+        Self {
+            time,
+            status,
+            signal,
+        }
+    }
 }
 
 /// Which process this is.
@@ -294,6 +306,7 @@ pub struct Device {
 
 /// The end of one stretch of tracing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct WindowEnd {
     /// When tracing stopped.
     pub time: u64,
@@ -302,6 +315,17 @@ pub struct WindowEnd {
     /// How many kernels were launched in the window and before it.
     #[serde(default)]
     pub launches: LaunchCounts,
+}
+
+impl WindowEnd {
+    /// Returns a window's end with these fields.
+    pub fn new(time: u64, dropped: Option<u64>, launches: LaunchCounts) -> Self {
+        Self {
+            time,
+            dropped,
+            launches,
+        }
+    }
 }
 
 /// How many kernels a process launched, by the numbers that the driver gave them.
@@ -313,16 +337,4 @@ pub struct LaunchCounts {
     pub skipped: u64,
     /// The traced kernels of graphs, which are in neither count.
     pub in_graphs: u64,
-}
-
-/// A file that a recording holds, such as a cubin. It can have any size.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Attachment {
-    /// The number in the headers of the attachment's blocks.
-    pub(crate) id: u64,
-    /// The name that the writer gave the attachment.
-    pub name: String,
-    /// The attachment's size.
-    pub bytes: u64,
 }

@@ -24,6 +24,7 @@ pub struct SourceFiles {
 
 impl SourceFiles {
     /// Returns the file's lines, without the white space around each. A very long line is cut.
+    #[doc(hidden)]
     pub fn lines(&mut self, path: &str) -> Arc<[String]> {
         if let Some(lines) = self.files.get(path) {
             return lines.clone();
@@ -41,12 +42,13 @@ impl SourceFiles {
     }
 
     /// Returns the text that is at the frame's line now.
-    pub fn current_text(&mut self, frame: &Frame) -> Option<String> {
+    fn current_text(&mut self, frame: &Frame) -> Option<String> {
         let index = (frame.line? as usize).checked_sub(1)?;
         self.lines(frame.file.as_deref()?).get(index).cloned()
     }
 
     /// Gives the frame its line's checksum, and with `stores_text` that line's text.
+    #[doc(hidden)]
     pub fn note_text(&mut self, frame: &mut Frame, stores_text: bool) {
         if let Some(text) = self.current_text(frame) {
             frame.checksum = Some(Self::checksum(&text));

@@ -104,6 +104,7 @@ impl Frame {
 
     /// Returns whether the frame is in a file that `torch.compile` wrote. Inductor names those `c`
     /// and a hash of 51 digits in base 32.
+    #[doc(hidden)]
     pub fn is_from_inductor(&self) -> bool {
         let name = self
             .file

@@ -10,17 +10,17 @@ use crate::wire::block::{self, EVENTS, EVENTS_OF_FORMAT_1, METADATA, OPTIONAL};
 use crate::wire::columns;
 use crate::*;
 
-/// Returns the recording, the events of its processes, and their faults.
-fn read(bytes: &[u8]) -> Result<(Recording, Vec<Event>, Faults)> {
+/// Returns the recording, the events of its processes, and their damage.
+fn read(bytes: &[u8]) -> Result<(Recording, Vec<Event>, Damage)> {
     let recording = Recording::open(saved(bytes))?;
-    let (mut all, mut faults) = (Vec::new(), Faults::default());
+    let (mut all, mut damage) = (Vec::new(), Damage::default());
     for process in recording.processes.values() {
         let mut events = recording.events(process);
         all.extend(&mut events);
-        faults.bad_blocks += events.faults().bad_blocks;
-        faults.needs_later_cuprof |= events.faults().needs_later_cuprof;
+        damage.bad_blocks += events.damage().bad_blocks;
+        damage.needs_later_cuprof |= events.damage().needs_later_cuprof;
     }
-    Ok((recording, all, faults))
+    Ok((recording, all, damage))
 }
 
 fn any_events(random: &mut Rng, count: usize) -> Vec<Event> {
@@ -37,10 +37,10 @@ fn sorted(events: &[Event]) -> Vec<String> {
 fn any_events_come_back_and_in_order() -> Result<()> {
     let mut random = Rng::with_seed(3);
     let blocks = [1, 40_000, 7, 300].map(|count| any_events(&mut random, count));
-    let (recording, events, faults) = read(&file_of(
+    let (recording, events, damage) = read(&file_of(
         blocks.clone().map(|events| (1, Contents::Events(events))),
     ))?;
-    assert_eq!((recording.damaged_bytes, faults), (0, Faults::default()));
+    assert_eq!((recording.damaged_bytes, damage), (0, Damage::default()));
     assert!(sorted(&events) == sorted(&blocks.concat()));
 
     let ahead = recording.events(&recording.processes[&1]).read_ahead();
@@ -86,31 +86,6 @@ fn rows_come_back() -> Result<()> {
     }
     assert_eq!(rows::decode(&bytes)?, events);
     assert!(rows::decode(&bytes[..bytes.len() - 1]).is_err());
-    Ok(())
-}
-
-#[test]
-fn an_attachment_can_be_larger_than_a_block_and_damage_to_it_is_an_error() -> Result<()> {
-    let large: Vec<u8> = (0..5 << 20).map(|index| (index >> 14) as u8).collect();
-    let mut bytes = Vec::new();
-    let mut writer = Writer::new(&mut bytes, Run::default())?;
-    writer.attach(1, "empty", b"")?;
-    writer.attach(1, "kernels.cubin", &large)?;
-    drop(writer);
-    let attachments_of = |bytes: &[u8]| {
-        let (recording, mut all) = (Recording::open(saved(bytes))?, Vec::new());
-        for attachment in &recording.processes[&1].attachments {
-            let mut data = Vec::new();
-            recording.copy_attachment(attachment, &mut data)?;
-            all.push((attachment.name.clone(), data));
-        }
-        anyhow::Ok(all)
-    };
-    assert!(attachments_of(&bytes)? == [("empty".into(), vec![]), ("kernels.cubin".into(), large)]);
-    let middle = bytes.len() / 2;
-    bytes[middle] ^= 1;
-    let error = attachments_of(&bytes).unwrap_err().to_string();
-    fixtures::assert_contains(&error, r#"its attachment "kernels.cubin" is damaged"#);
     Ok(())
 }
 
@@ -256,10 +231,10 @@ fn a_later_cuprof_has_room_for_more() -> Result<()> {
         (with_columns(&[(63, b"new")]), true, true),
         (with_columns(&two_kinds), true, true),
     ] {
-        let (recording, events, faults) = read(&[file_of([]), more].concat())?;
-        assert_eq!((recording.damaged_bytes, faults.bad_blocks), (0, 0));
+        let (recording, events, damage) = read(&[file_of([]), more].concat())?;
+        assert_eq!((recording.damaged_bytes, damage.bad_blocks), (0, 0));
         assert_eq!(
-            recording.needs_later_cuprof || faults.needs_later_cuprof,
+            recording.needs_later_cuprof || damage.needs_later_cuprof,
             is_missed
         );
         assert_eq!(events.first(), has_event.then_some(&end));
@@ -307,7 +282,7 @@ fn a_small_file_cannot_ask_for_much_memory() -> Result<()> {
     let recording = Recording::open(saved(&[file_of([]), block.repeat(1000)].concat()))?;
     let mut events = recording.events(&recording.processes[&1]);
     events.next();
-    assert!(events.bytes_read() < 300 * block.len() as u64 && events.faults().bad_blocks > 0);
+    assert!(events.bytes_read() < 300 * block.len() as u64 && events.damage().bad_blocks > 0);
     Ok(())
 }
 

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::mem;
 
 use crate::event::Event;
-use crate::metadata::{Attachment, Metadata, Run};
-use crate::wire::block::{self, ATTACHMENT, EVENTS, METADATA, SAFE_BYTES};
+use crate::metadata::{Metadata, Run};
+use crate::wire::block::{self, EVENTS, METADATA, SAFE_BYTES};
 use crate::wire::columns::{self, MAX_EVENTS};
 use crate::wire::{SIGNATURE, VERSION};
 
@@ -46,11 +46,11 @@ pub enum Contents {
 /// let event = Event::new(MILLISECOND, Some(20 * MICROSECOND), 1, EventKind::Gpu(kernel));
 /// writer.add(process, Contents::Events(vec![event]))?;
 ///
-/// let window_end = WindowEnd { time: SECOND, dropped: Some(0), ..WindowEnd::default() };
+/// let window_end = WindowEnd::new(SECOND, Some(0), LaunchCounts::default());
 /// let last = vec![Metadata::WindowEnd(window_end), Metadata::Finished];
 /// writer.add(process, Contents::Metadata(last))?;
 /// writer.flush()?;
-/// let end = End { time: SECOND, status: Some(0), signal: None };
+/// let end = End::new(SECOND, Some(0), None);
 /// writer.add(NO_PROCESS, Contents::Metadata(vec![Metadata::End(end)]))?;
 /// writer.flush()?;
 /// # let recording = Recording::open(&file)?;
@@ -61,7 +61,6 @@ pub enum Contents {
 pub struct Writer<W: Write> {
     file: W,
     unwritten: BTreeMap<u32, Unwritten>,
-    attachment_count: u64,
 }
 
 #[derive(Debug, Default)]
@@ -79,7 +78,6 @@ impl<W: Write> Writer<W> {
         Ok(Self {
             file,
             unwritten: BTreeMap::new(),
-            attachment_count: 0,
         })
     }
 
@@ -101,22 +99,6 @@ impl<W: Write> Writer<W> {
             }
         }
         Ok(())
-    }
-
-    /// Stores `data`, which can have any size, as an attachment of the process.
-    pub fn attach(&mut self, process: u32, name: &str, data: &[u8]) -> io::Result<()> {
-        self.attachment_count += 1;
-        let attachment = Attachment {
-            id: self.attachment_count,
-            name: name.into(),
-            bytes: data.len() as u64,
-        };
-        for piece in data.chunks(SAFE_BYTES) {
-            let block = block::encode(ATTACHMENT, process, attachment.id, piece);
-            self.file.write_all(&block)?;
-        }
-        let metadata = vec![Metadata::Attachment(attachment)];
-        self.add(process, Contents::Metadata(metadata))
     }
 
     /// Writes all that has been added, so that the file has it even if this process is killed.

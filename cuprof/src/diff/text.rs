@@ -83,15 +83,15 @@ fn each_step(step: &StepChange) -> Table {
         |name, time_of: fn(MeanStep) -> u64| overview_row(name, sides.map(time_of), Cell::time);
     let mut total = times("the step", |side| side.mean_ns);
     total[3] = Cell::text(if step.fails { "FAIL" } else { "" });
-    let waits = sides.map(|side| (side.waits * 1e6).round() as u64);
+    let waits = sides.map(|side| (side.mean_waits * 1e6).round() as u64);
     let rows = [
         total,
-        times("the GPU is busy", |side| side.busy_ns),
-        times("the GPU is idle", |side| side.idle_ns),
+        times("the GPU is busy", |side| side.mean_busy_ns),
+        times("the GPU is idle", |side| side.mean_idle_ns),
         overview_row("number of waits", waits, |millionths| {
             Per::Step(1_000_000).count(millionths)
         }),
-        times("the host waits", |side| side.wait_ns),
+        times("the host waits", |side| side.mean_wait_ns),
     ];
     let title = format!(
         "The mean step, of {} steps before and {} after",
@@ -168,10 +168,10 @@ fn lines(comparison: &Comparison) -> Table {
             Cell::of(side.map(time_of), Cell::time)
         };
         [
-            cell(line.before, |times| times.gpu_ns),
-            cell(line.after, |times| times.gpu_ns),
-            cell(line.before, |times| times.idle_ns),
-            cell(line.after, |times| times.idle_ns),
+            cell(line.before, LineTimes::compared_gpu_ns),
+            cell(line.after, LineTimes::compared_gpu_ns),
+            cell(line.before, LineTimes::compared_idle_ns),
+            cell(line.after, LineTimes::compared_idle_ns),
             Cell::text(describe_line(&line.source)),
         ]
     };

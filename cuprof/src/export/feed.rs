@@ -12,7 +12,7 @@ use super::sink::{Origin, Sink, kind_of};
 use crate::progress;
 use crate::terminal::say;
 
-/// Returns how many events `sink` got. `report` is of the same files, and has warned of their faults.
+/// Returns how many events `sink` got. `report` is of the same files, and has warned of their damage.
 pub fn feed(files: &[Input], report: &Report, mut sink: impl Sink) -> Result<u64> {
     let reported: HashMap<_, _> = (report.processes.iter().enumerate())
         .map(|(index, process)| ((process.recording, process.number), index))

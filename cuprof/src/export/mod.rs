@@ -55,7 +55,7 @@ pub struct Args {
     #[arg(long, value_enum)]
     format: Option<Format>,
     /// Which of the GPU's time folded stacks add up, or pprof shows first [default: busy]
-    #[arg(long, value_enum)]
+    #[arg(long, value_enum, value_name = "KIND")]
     time: Option<Time>,
     #[command(flatten)]
     filter: FilterArgs,

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use cuprof_format::{
-    ApiDetail, Contents, End, Event, EventKind, Identity, Label, Metadata, NO_PROCESS, Run, SECOND,
-    StackDetail, WindowEnd, Writer,
+    ApiDetail, Contents, End, Event, EventKind, Identity, Label, LaunchCounts, Metadata,
+    NO_PROCESS, Run, SECOND, StackDetail, WindowEnd, Writer,
 };
 use itertools::Itertools;
 
@@ -49,10 +49,7 @@ pub fn write(mut trace: Trace, file: impl Write) -> io::Result<()> {
         trace.problems.push(problem);
     }
     writer.add(PROCESS, Contents::Metadata(last_metadata(trace, time)))?;
-    let end = End {
-        time,
-        ..End::default()
-    };
+    let end = End::new(time, None, None);
     writer.add(NO_PROCESS, Contents::Metadata(vec![Metadata::End(end)]))?;
     writer.flush()
 }
@@ -95,10 +92,7 @@ fn last_metadata(trace: Trace, time: u64) -> Vec<Metadata> {
     let problems = trace.problems.into_iter();
     let mut metadata: Vec<_> = problems.map(|text| Metadata::Problem { text }).collect();
     // A trace does not say how many records were dropped.
-    let window_end = WindowEnd {
-        time,
-        ..WindowEnd::default()
-    };
+    let window_end = WindowEnd::new(time, None, LaunchCounts::default());
     metadata.push(Metadata::WindowEnd(window_end));
     metadata.extend((!trace.is_cut).then_some(Metadata::Finished));
     metadata

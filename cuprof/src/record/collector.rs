@@ -95,13 +95,9 @@ impl<'a> Collector<'a> {
         self.write_missing_processes(&server)?;
         self.writer.flush()?;
         let status = self.program.status();
-        let end = Metadata::End(End {
-            time,
-            status: status.and_then(|status| status.code()),
-            signal: status
-                .and_then(|status| status.signal())
-                .or(self.program.interruption()),
-        });
+        let code = status.and_then(|status| status.code());
+        let signal = (status.and_then(|status| status.signal())).or(self.program.interruption());
+        let end = Metadata::End(End::new(time, code, signal));
         self.writer.add(NO_PROCESS, Contents::Metadata(vec![end]))?;
         self.writer.flush()
     }

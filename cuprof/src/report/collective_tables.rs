@@ -73,7 +73,7 @@ fn footnote(report: &Report, rows: &[Collective]) -> Option<String> {
             "Of {count} kernels, {matched} were found on another rank too. The wait and the transfer are the means of those."
         ));
     }
-    if report.absent_ranks.is_some_and(|absent| absent > 0) {
+    if report.absent_rank_count.is_some_and(|absent| absent > 0) {
         sentences.push("A wait for an absent rank counts as transfer.".into());
     }
     sentences.extend(doubt_about_clocks(report));
@@ -104,7 +104,7 @@ pub fn late_ranks(report: &Report) -> Table {
                 Cell::count(step as u64).about(Subject::Step(step))
             }),
             Cell::count(row.rank?).about(Subject::Rank(row.rank?)),
-            Cell::time(row.late_ns).about(Subject::Kind(Kind::Collective.name())),
+            Cell::time(row.late_ns).about(Subject::Kind(Kind::Collective.title())),
             Cell::number(row.last_in as f64, share),
         ])
     });
@@ -114,7 +114,7 @@ pub fn late_ranks(report: &Report) -> Table {
         table.remove_column("trace");
     }
     let mut sentences: Vec<_> = doubt_about_clocks(report).into_iter().collect();
-    if let (Some(absent @ 1..), Some(all)) = (report.absent_ranks, report.world_size) {
+    if let (Some(absent @ 1..), Some(all)) = (report.absent_rank_count, report.world_size) {
         sentences.push(format!(
             "This compares {} of the job's {all} ranks. An absent rank may be later still.",
             all - absent

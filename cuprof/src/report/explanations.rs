@@ -52,10 +52,7 @@ fn overview(report: &Report) -> Table {
             Cell::count(number),
             Cell::of((row.count > 0).then_some(row.percent), Cell::share),
             Cell::of(diagnosis.map(|found| found.duration_ns), Cell::time),
-            Cell::of(
-                diagnosis.and_then(|found| found.time_at_limit_ns),
-                Cell::time,
-            ),
+            Cell::of(diagnosis.and_then(|found| found.roofline_ns), Cell::time),
             Cell::text(row.summary()),
             Cell::text(name_of(row)).about(Subject::Kernel(row.name.clone())),
         ]
@@ -123,7 +120,7 @@ fn details(number: u64, row: &Explanation, screen: Screen) -> String {
         for cause in &diagnosis.causes {
             let evidence = escaped(&format!("  {}. {}", cause.title, cause.evidence));
             text += &screen.styled(FINDING, &evidence);
-            text += &paragraph("    ", &cause.remedy);
+            text += &paragraph("    ", &cause.advice);
         }
         text += &paragraph("  ", &diagnosis.verdict);
         text += &paragraph("  ", &describe_roofline(diagnosis));
@@ -201,7 +198,7 @@ pub fn describe_roofline(diagnosis: &Diagnosis) -> String {
             of_peak(dram)
         ));
     }
-    let Some(at_limit) = diagnosis.time_at_limit_ns else {
+    let Some(at_limit) = diagnosis.roofline_ns else {
         return "The GPU gave no figures for the roofline.".into();
     };
     format!(

@@ -97,7 +97,7 @@ pub fn lines(report: &Report, per: Per) -> Table {
             [
                 per.any_time(line.gpu_ns),
                 Cell::share(line.percent),
-                per.any_time(line.backward_ns),
+                per.any_time(line.backward_gpu_ns),
                 per.any_time(line.idle_ns),
                 per.count(line.kernels),
                 Cell::text(description).about(Subject::line(&line.source)),
@@ -105,17 +105,22 @@ pub fn lines(report: &Report, per: Per) -> Table {
         });
     let headings = ["GPU time", "share", "backward", "idle", "kernels", "<line"];
     let mut table = Table::new(per.title("Lines"), headings, rows);
-    if lines.iter().all(|line| line.backward_ns == 0) {
+    if lines.iter().all(|line| line.backward_gpu_ns == 0) {
         table.remove_column("backward");
     }
-    let call = report.lines.iter().max_by_key(|line| line.backward_call_ns);
-    table.footnote = call.filter(|line| line.backward_call_ns > 0).map(|line| {
-        let total = time(per.share_of(line.backward_call_ns));
-        format!(
-            "The backward pass of {} takes {total}. Each part is charged to its forward line.",
-            line.source
-        )
-    });
+    let call = report
+        .lines
+        .iter()
+        .max_by_key(|line| line.backward_call_gpu_ns);
+    table.footnote = call
+        .filter(|line| line.backward_call_gpu_ns > 0)
+        .map(|line| {
+            let total = time(per.share_of(line.backward_call_gpu_ns));
+            format!(
+                "The backward pass of {} takes {total}. Each part is charged to its forward line.",
+                line.source
+            )
+        });
     table
 }
 
@@ -150,7 +155,7 @@ fn modules(report: &Report, per: Per) -> Table {
         [
             per.time(module.gpu_ns),
             Cell::share(module.percent),
-            per.any_time(module.backward_ns),
+            per.any_time(module.backward_gpu_ns),
             per.count(module.kernels),
             Cell::text(&module.name).about(Subject::Module(module.name.clone())),
         ]
@@ -163,7 +168,11 @@ fn modules(report: &Report, per: Per) -> Table {
         "<class or function",
     ];
     let mut table = Table::new(per.title("Modules and functions"), headings, rows);
-    if report.modules.iter().all(|module| module.backward_ns == 0) {
+    if report
+        .modules
+        .iter()
+        .all(|module| module.backward_gpu_ns == 0)
+    {
         table.remove_column("backward");
     }
     table
@@ -190,7 +199,7 @@ fn kinds(report: &Report, per: Per) -> Table {
             per.time(kind.gpu_ns),
             Cell::share(kind.percent),
             per.count(kind.count),
-            Cell::text(kind.kind.name()).about(Subject::Kind(kind.kind.name())),
+            Cell::text(kind.kind.title()).about(Subject::Kind(kind.kind.title())),
         ]
     });
     Table::new(
@@ -212,7 +221,7 @@ pub fn memory(report: &Report) -> Table {
     let lines = memory
         .lines
         .iter()
-        .filter(|line| line.kind != MemoryUse::Cache || memory.tensor_bytes.is_none());
+        .filter(|line| line.kind != MemoryUse::Cache || memory.peak_tensor_bytes.is_none());
     let gpu = (report.processes[memory.process].gpus).number(memory.device.unwrap_or(0));
     let rows = lines.map(|line| {
         let kind = match line.kind {
@@ -226,7 +235,7 @@ pub fn memory(report: &Report) -> Table {
             Cell::text(describe_line(&line.source)),
         ]
     });
-    let title = match memory.tensor_bytes {
+    let title = match memory.peak_tensor_bytes {
         Some(tensors) => format!(
             "Memory at the peak: {} of tensors, in {} that the allocator and its cache took from the driver",
             bytes(tensors),

@@ -84,7 +84,7 @@ fn where_it_goes(title: String, step_ns: u64, steady: &Report) -> Table {
         .take(MAX_KINDS)
         .filter(|kind| kind.percent >= 0.5);
     let kinds: Vec<_> = kinds
-        .map(|kind| format!("{:.0}% {}", kind.percent, kind.kind.name()))
+        .map(|kind| format!("{:.0}% {}", kind.percent, kind.kind.title()))
         .collect();
     let has_known_kinds = steady
         .kinds

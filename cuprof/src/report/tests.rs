@@ -101,11 +101,7 @@ impl Story {
             metadata.push(Metadata::WindowStart {
                 time: start * MICROSECOND,
             });
-            metadata.push(Metadata::WindowEnd(WindowEnd {
-                time,
-                dropped,
-                launches,
-            }));
+            metadata.push(Metadata::WindowEnd(WindowEnd::new(time, dropped, launches)));
         }
         metadata.extend(self.metadata.clone());
         metadata.push(Metadata::Finished);
@@ -134,11 +130,11 @@ fn file_of_all(stories: &[Story]) -> Vec<u8> {
     let processes = (1..).zip(stories);
     let contents =
         processes.flat_map(|(number, story)| story.contents().map(|contents| (number, contents)));
-    let end = Metadata::End(End {
-        time: stories[0].end.map_or(1 << 40, |end| end * MICROSECOND),
-        status: Some(0),
-        signal: None,
-    });
+    let end = Metadata::End(End::new(
+        stories[0].end.map_or(1 << 40, |end| end * MICROSECOND),
+        Some(0),
+        None,
+    ));
     let end = cuprof_format::synthetic::block_of(1, json!([end]).to_string().as_bytes());
     [file_of(contents), end].concat()
 }
@@ -378,12 +374,7 @@ fn a_driver_call_inside_a_runtime_call_counts_once() -> Result<()> {
 
 #[test]
 fn a_pool_counts_whole_and_an_unknown_free_for_nothing() -> Result<()> {
-    let at = |address, bytes, pool| Allocation {
-        place: Place::Device(0),
-        address,
-        bytes,
-        pool,
-    };
+    let at = |address, bytes, pool| Allocation::new(Place::Device(0), address, bytes, pool);
     let pool = Some(Pool {
         address: 1,
         bytes: 500,
@@ -418,12 +409,7 @@ fn a_pool_counts_whole_and_an_unknown_free_for_nothing() -> Result<()> {
 fn memory_that_may_be_freed_between_windows_does_not_pile_up() -> Result<()> {
     let mut story = Story::default();
     for start in [0, 100, 200] {
-        let allocation = Allocation {
-            place: Place::Device(0),
-            address: 1 + start,
-            bytes: 64,
-            pool: None,
-        };
+        let allocation = Allocation::new(Place::Device(0), 1 + start, 64, None);
         story
             .windows
             .push((start, start + 50, LaunchCounts::default()));

@@ -64,7 +64,7 @@ fn waits_and_late_ranks_are_found_whatever_the_clocks_say() -> Result<()> {
         report.0["ranks"][1]["exposed_collective_ns"],
         (20 * 500 + 2000) * 1000
     );
-    assert_eq!(report.0["absent_ranks"], 1);
+    assert_eq!(report.0["absent_rank_count"], 1);
     let text = stdout_of(&mut typed(&cuprof, "report .")?)?;
     assert_contains(&text, "rank 1 is the latest in 19 of 20 steps");
     assert_contains(&text, "This compares 3 of the job's 4 ranks");

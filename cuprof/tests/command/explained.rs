@@ -16,9 +16,9 @@ fn each_version_of_the_transpose_has_its_cause_on_its_line() -> Result<()> {
         let report = report(&format!("transpose-{version}.cuprof"))?;
         report.assert_whole();
         let row = report.row("explanations", "transpose")?;
-        assert_eq!(row["diagnosis"]["causes"][0]["cause"], cause, "{version}");
+        assert_eq!(row["diagnosis"]["causes"][0]["kind"], cause, "{version}");
         assert_eq!(row["diagnosis"]["fine"], cause.is_null());
-        assert_contains(&row["hot_lines"][0]["source"]["text"].to_string(), line);
+        assert_contains(&row["hot_lines"][0]["text"].to_string(), line);
         assert_eq!(report.column("kernels", "count"), json!([10]));
     }
     Ok(())

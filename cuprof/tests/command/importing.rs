@@ -71,7 +71,7 @@ fn time_is_charged_to_the_users_functions() -> Result<()> {
         .find(|line| line["file"] == "model.py")
         .unwrap();
     assert_eq!(
-        json!([line["function"], line["gpu_ns"], line["backward_ns"]]),
+        json!([line["function"], line["gpu_ns"], line["backward_gpu_ns"]]),
         json!(["Net.forward", 90_000_000, 60_000_000])
     );
     assert_eq!(

@@ -41,10 +41,14 @@ const COMMANDS: [(&str, &[&str], &[&str]); 3] = [
     ("doctor", &["commands"], &[""]),
 ];
 
+/// The type of a field that is null or an empty list.
+const NO_VALUE: &str = "no value";
+
 /// Adds the path to each value to `fields`, with that value's type.
 fn add_fields(path: String, value: &Value, fields: &mut BTreeSet<String>) {
     let kind = match value {
-        Value::Null => return,
+        Value::Null => NO_VALUE,
+        Value::Array(items) if items.is_empty() => NO_VALUE,
         Value::Array(items) => {
             for item in items {
                 add_fields(format!("{path}[]"), item, fields);
@@ -112,7 +116,20 @@ fn list_if_described(fields: &BTreeSet<String>, pages: &[&str]) -> Result<String
             assert!(pages.contains(&format!("`{name}`")), "{field}");
         }
     }
-    Ok(fields.iter().map(|field| format!("{field}\n")).collect())
+    let listed = fields
+        .iter()
+        .filter(|field| !is_filled_elsewhere(field, fields));
+    Ok(listed.map(|field| format!("{field}\n")).collect())
+}
+
+/// Returns whether `field` has no value, and another of `fields` shows what it holds.
+fn is_filled_elsewhere(field: &str, fields: &BTreeSet<String>) -> bool {
+    let Some((path, NO_VALUE)) = field.split_once(": ") else {
+        return false;
+    };
+    let others = fields.iter().filter(|&other| other != field);
+    let mut rests = others.filter_map(|other| other.strip_prefix(path));
+    rests.any(|rest| rest.starts_with([':', '.', '[']))
 }
 
 #[test]

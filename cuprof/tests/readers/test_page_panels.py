@@ -119,7 +119,7 @@ def test_an_explained_kernel_has_its_roofline_and_source(cuprof, page):
     hottest = max(page.table("transpose"), key=lambda row: int(row["samples"][:-1]))
     assert (hottest["line"], hottest["source"]) == (
         "transpose.cu:14",
-        kernel["hot_lines"][0]["source"]["text"],
+        kernel["hot_lines"][0]["text"],
     )
 
     # The kernel is below the roof by the factor that it would gain at the roofline.
@@ -130,5 +130,5 @@ def test_an_explained_kernel_has_its_roofline_and_source(cuprof, page):
     below = float(headroom.get_attribute("y1")) - float(headroom.get_attribute("y2"))
     diagnosis = kernel["diagnosis"]
     assert 10 ** (below / (decades[0] - decades[1])) == near(
-        diagnosis["duration_ns"] / diagnosis["time_at_limit_ns"]
+        diagnosis["duration_ns"] / diagnosis["roofline_ns"]
     )

@@ -15,8 +15,8 @@
 //! launch_one_kernel();
 //! let diagnosis = Diagnosis::of(profiler.finish()?.ranges()[0].readings())?;
 //! println!("{}", diagnosis.verdict);
-//! for finding in &diagnosis.findings {
-//!     println!("{}: {} {}", finding.cause, finding.evidence, finding.remedy);
+//! for cause in &diagnosis.causes {
+//!     println!("{}: {} {}", cause.kind, cause.evidence, cause.advice);
 //! }
 //! # Ok(())
 //! # }
@@ -34,7 +34,7 @@ mod units;
 
 use counters::Counters;
 pub use roofline::{Rate, Roofline};
-pub use rules::{Cause, Finding};
+pub use rules::{Cause, CauseKind};
 pub use units::Utilization;
 
 use crate::Result;
@@ -59,8 +59,8 @@ pub struct Diagnosis {
     /// The kernel's bytes and operations, beside what the GPU can do.
     pub roofline: Roofline,
     /// The causes of slowness. The one that probably costs the most comes first.
-    pub findings: Vec<Finding>,
-    /// Whether a unit is saturated, and there is no finding.
+    pub causes: Vec<Cause>,
+    /// Whether a unit is saturated, and there is no cause.
     pub is_fine: bool,
     /// A sentence or two on what limits the kernel.
     pub verdict: String,
@@ -81,15 +81,15 @@ impl Diagnosis {
     fn from_counters(counters: Counters) -> Self {
         let (units, roofline) = (units::of(counters), Roofline::of(counters));
         let saturated = units.first().filter(|unit| unit.is_saturated());
-        let findings = rules::apply(counters, &roofline, saturated.is_some());
-        let is_fine = saturated.is_some() && findings.is_empty();
+        let causes = rules::apply(counters, &roofline, saturated.is_some());
+        let is_fine = saturated.is_some() && causes.is_empty();
         Self {
             duration_ns: counters.get(counters::DURATION).unwrap_or(f64::NAN),
             achieved_occupancy_percent: counters.get(counters::OCCUPANCY),
-            verdict: verdict(units.first(), findings.is_empty()),
+            verdict: verdict(units.first(), causes.is_empty()),
             units,
             roofline,
-            findings,
+            causes,
             is_fine,
         }
     }

@@ -92,7 +92,7 @@ impl Rate {
 impl Roofline {
     /// Returns how long the same bytes and operations would take at the roofline, where either DRAM
     /// or the arithmetic runs at its peak.
-    pub fn time_at_limit_ns(&self) -> Option<f64> {
+    pub fn duration_ns(&self) -> Option<f64> {
         let rates = self.dram.iter().chain(&self.arithmetic);
         let times = rates.map(|rate| 1e9 * rate.count / rate.peak_per_second);
         times.reduce(f64::max)

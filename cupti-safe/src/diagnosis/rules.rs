@@ -16,7 +16,7 @@ const LOW_OCCUPANCY_PERCENT: f64 = 30.0;
 /// A reason why a kernel is slower than it has to be. It prints in words, such as `Bank conflicts`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Cause {
+pub enum CauseKind {
     /// Atomic operations queue for one another.
     Atomics,
     /// Values that do not fit in registers go through local memory.
@@ -42,119 +42,119 @@ pub enum Cause {
 /// One cause that was found in a kernel.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Finding {
-    /// The cause.
-    pub cause: Cause,
+pub struct Cause {
+    /// Which cause this is.
+    pub kind: CauseKind,
     /// A sentence with the figures that show the cause.
     pub evidence: String,
     /// What to try.
-    pub remedy: &'static str,
+    pub advice: &'static str,
     /// The [stall reason](crate::pc_sampling::StallReason::name) whose samples are on the cause's line.
     /// With `None`, that line is simply the hottest.
     pub stall_reason: Option<&'static str>,
 }
 
 struct Rule {
-    cause: Cause,
+    kind: CauseKind,
     name: &'static str,
     title: &'static str,
     /// This returns `None` if the kernel does not have the cause's pattern.
     test: fn(Kernel) -> Option<Symptom>,
-    remedy: &'static str,
+    advice: &'static str,
 }
 
 /// Of two causes with the same cost, the earlier in this table comes first.
 const RULES: [Rule; 10] = [
     Rule {
-        cause: Cause::Atomics,
+        kind: CauseKind::Atomics,
         name: "atomics",
         title: "Contended atomics",
         test: atomics,
-        remedy: "Add up within each warp or block first, and do one atomic for each block. Or spread the atomics over more addresses.",
+        advice: "Add up within each warp or block first, and do one atomic for each block. Or spread the atomics over more addresses.",
     },
     Rule {
-        cause: Cause::RegisterSpills,
+        kind: CauseKind::RegisterSpills,
         name: "register_spills",
         title: "Register spills",
         test: register_spills,
-        remedy: "Give each thread less to hold, with smaller tiles or more warps, or loosen __launch_bounds__. An array with a variable index is in local memory too.",
+        advice: "Give each thread less to hold, with smaller tiles or more warps, or loosen __launch_bounds__. An array with a variable index is in local memory too.",
     },
     Rule {
-        cause: Cause::BankConflicts,
+        kind: CauseKind::BankConflicts,
         name: "bank_conflicts",
         title: "Bank conflicts",
         test: bank_conflicts,
-        remedy: "Pad each row of the shared array by one element, or swizzle its index, so that a warp's threads use different banks.",
+        advice: "Pad each row of the shared array by one element, or swizzle its index, so that a warp's threads use different banks.",
     },
     Rule {
-        cause: Cause::UncoalescedAccess,
+        kind: CauseKind::UncoalescedAccess,
         name: "uncoalesced_access",
         title: "Uncoalesced access",
         test: uncoalesced_access,
-        remedy: "Have neighbouring threads use neighbouring addresses: swap the indexes, change the data's layout, or go through shared memory.",
+        advice: "Have neighbouring threads use neighbouring addresses: swap the indexes, change the data's layout, or go through shared memory.",
     },
     Rule {
-        cause: Cause::Fp64,
+        kind: CauseKind::Fp64,
         name: "fp64",
         title: "Accidental FP64",
         test: fp64,
-        remedy: "Write constants as 1.5f and not 1.5, declare no double, and call powf and not pow.",
+        advice: "Write constants as 1.5f and not 1.5, declare no double, and call powf and not pow.",
     },
     Rule {
-        cause: Cause::Divergence,
+        kind: CauseKind::Divergence,
         name: "divergence",
         title: "Divergence",
         test: divergence,
-        remedy: "Give the 32 threads of a warp the same branch and the same number of iterations, and make blocks a multiple of 32 threads.",
+        advice: "Give the 32 threads of a warp the same branch and the same number of iterations, and make blocks a multiple of 32 threads.",
     },
     Rule {
-        cause: Cause::UnusedTensorCores,
+        kind: CauseKind::UnusedTensorCores,
         name: "unused_tensor_cores",
         title: "Unused tensor cores",
         test: unused_tensor_cores,
-        remedy: "If it is a matrix product or a convolution, use TF32, BF16 or FP16 with cuBLAS, cuDNN, tl.dot or WMMA. In PyTorch, set allow_tf32 or use autocast.",
+        advice: "If it is a matrix product or a convolution, use TF32, BF16 or FP16 with cuBLAS, cuDNN, tl.dot or WMMA. In PyTorch, set allow_tf32 or use autocast.",
     },
     Rule {
-        cause: Cause::SmallGrid,
+        kind: CauseKind::SmallGrid,
         name: "small_grid",
         title: "Grid too small",
         test: small_grid,
-        remedy: "Split the work into more blocks, or give each launch more work, such as a larger batch.",
+        advice: "Split the work into more blocks, or give each launch more work, such as a larger batch.",
     },
     Rule {
-        cause: Cause::PartialWave,
+        kind: CauseKind::PartialWave,
         name: "partial_wave",
         title: "Partial last wave",
         test: partial_wave,
-        remedy: "Use many more, smaller blocks, or a grid that is a multiple of the blocks that the GPU holds at once.",
+        advice: "Use many more, smaller blocks, or a grid that is a multiple of the blocks that the GPU holds at once.",
     },
     Rule {
-        cause: Cause::LowOccupancy,
+        kind: CauseKind::LowOccupancy,
         name: "low_occupancy",
         title: "Low occupancy",
         test: low_occupancy,
-        remedy: "Use fewer registers or less shared memory for each thread, or blocks of 128 threads or more. The theoretical occupancy says which is the limit.",
+        advice: "Use fewer registers or less shared memory for each thread, or blocks of 128 threads or more. The theoretical occupancy says which is the limit.",
     },
 ];
 
-impl Cause {
+impl CauseKind {
     /// Returns a name for programs, such as `bank_conflicts`.
     pub fn name(self) -> &'static str {
         self.rule().name
     }
 
     fn rule(self) -> &'static Rule {
-        let rule = RULES.iter().find(|rule| rule.cause == self);
+        let rule = RULES.iter().find(|rule| rule.kind == self);
         rule.expect("each cause has a rule")
     }
 
     #[cfg(test)]
     pub(super) fn all() -> impl Iterator<Item = Self> {
-        RULES.iter().map(|rule| rule.cause)
+        RULES.iter().map(|rule| rule.kind)
     }
 }
 
-impl fmt::Display for Cause {
+impl fmt::Display for CauseKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.rule().title)
     }
@@ -174,7 +174,7 @@ struct Symptom {
     evidence: String,
 }
 
-pub fn apply(counters: Counters, roofline: &Roofline, has_saturated_unit: bool) -> Vec<Finding> {
+pub fn apply(counters: Counters, roofline: &Roofline, has_saturated_unit: bool) -> Vec<Cause> {
     let kernel = Kernel {
         counters,
         roofline,
@@ -186,13 +186,13 @@ pub fn apply(counters: Counters, roofline: &Roofline, has_saturated_unit: bool) 
         found.extend(symptom.map(|symptom| (rule, symptom)));
     }
     found.sort_by(|(_, a), (_, b)| b.cost.min(1.0).total_cmp(&a.cost.min(1.0)));
-    let findings = found.into_iter().map(|(rule, symptom)| Finding {
-        cause: rule.cause,
+    let causes = found.into_iter().map(|(rule, symptom)| Cause {
+        kind: rule.kind,
         evidence: symptom.evidence,
-        remedy: rule.remedy,
-        stall_reason: (rule.cause == Cause::BankConflicts).then(|| stall_of_conflicts(counters)),
+        advice: rule.advice,
+        stall_reason: (rule.kind == CauseKind::BankConflicts).then(|| stall_of_conflicts(counters)),
     });
-    findings.collect()
+    causes.collect()
 }
 
 /// One slice of L2 serves all the atomics on an address, so the busiest slice shows contention.

@@ -36,14 +36,14 @@ fn diagnosis_of(kernel: &str) -> Diagnosis {
 fn each_kernel_gets_its_own_cause_and_no_other() {
     for (kernel, expected, values) in kernels() {
         let diagnosis = diagnose(&values);
-        let found: Vec<_> = (diagnosis.findings.iter())
-            .map(|finding| finding.cause.name())
+        let found: Vec<_> = (diagnosis.causes.iter())
+            .map(|cause| cause.kind.name())
             .chain(diagnosis.is_fine.then_some("fine"))
             .collect();
         let expected = Vec::from_iter((expected != "none").then_some(expected));
         assert_eq!(found, expected, "{kernel}: {diagnosis:#?}");
     }
-    for cause in Cause::all() {
+    for cause in CauseKind::all() {
         assert!(kernels().iter().any(|row| row.1 == cause.name()), "{cause}");
     }
 }
@@ -65,7 +65,7 @@ fn a_product_has_its_operations_under_the_dense_peak() {
             (0.8..1.05).contains(&(rate.peak_per_second / 1e12 / peak)),
             "{rate:?}"
         );
-        let at_limit = diagnosis.roofline.time_at_limit_ns().unwrap();
+        let at_limit = diagnosis.roofline.duration_ns().unwrap();
         assert!((0.7..1.0).contains(&(at_limit / diagnosis.duration_ns)));
     }
 }
@@ -86,7 +86,7 @@ fn the_limit_is_the_unit_that_the_others_follow() {
         ("cuBLAS BF16 tensor", "tensor"),
         ("conflicting", "l1"),
     ] {
-        assert_eq!(diagnosis_of(kernel).units[0].unit, unit, "{kernel}");
+        assert_eq!(diagnosis_of(kernel).units[0].name, unit, "{kernel}");
     }
 }
 
@@ -99,7 +99,7 @@ fn a_value_that_is_missing_or_zero_never_reaches_the_words() {
                 values.remove(name);
                 values.extend(replacement.map(|value| (*name, value)));
                 let diagnosis = diagnose(&values);
-                let text = format!("{:?}", (diagnosis.findings, diagnosis.roofline));
+                let text = format!("{:?}", (diagnosis.causes, diagnosis.roofline));
                 let is_sound = !text.contains("NaN") && !text.contains("inf ");
                 assert!(is_sound, "{kernel} without {name}: {text}");
             }
@@ -110,7 +110,7 @@ fn a_value_that_is_missing_or_zero_never_reaches_the_words() {
 #[test]
 fn the_book_has_each_rule_and_each_metric() -> std::io::Result<()> {
     let page = fs::read_to_string(fixtures::workspace().join("book/src/diagnosis.md"))?;
-    for cause in Cause::all() {
+    for cause in CauseKind::all() {
         let row = format!("| {cause} | `{}` |", cause.name());
         assert!(page.contains(&row), "{row}");
     }

@@ -23,7 +23,7 @@ const UNITS: [[&str; 4]; 10] = [
 #[non_exhaustive]
 pub struct Utilization {
     /// The unit: `dram`, `l2`, `l1`, `atomics`, `tensor`, `fp32`, `fp64`, `integer`, `special` or `issue`.
-    pub unit: &'static str,
+    pub name: &'static str,
     /// The unit in words, such as `the tensor cores`.
     pub description: &'static str,
     /// The unit's throughput, as a share of its peak.
@@ -41,7 +41,7 @@ impl Utilization {
     /// pass through L2, and each instruction passes through a scheduler. Those two come first only
     /// if they are clearly the busiest.
     fn rank(&self) -> f64 {
-        match self.unit {
+        match self.name {
             "l2" | "issue" if self.is_saturated() => (self.percent * 0.8).max(SATURATED_PERCENT),
             _ => self.percent,
         }
@@ -50,9 +50,9 @@ impl Utilization {
 
 pub fn of(counters: Counters) -> Vec<Utilization> {
     let mut units = Vec::new();
-    for [unit, metric, description, relief] in UNITS {
+    for [name, metric, description, relief] in UNITS {
         units.extend(counters.get(metric).map(|percent| Utilization {
-            unit,
+            name,
             description,
             percent,
             relief,

@@ -132,7 +132,7 @@ impl PcSampler {
 
     /// Returns the samples that CUPTI has read from the GPU so far, and goes on sampling. This method
     /// does not wait for the GPU, so the latest samples come with a later call.
-    pub fn drain(&mut self) -> Result<Samples> {
+    pub fn read(&mut self) -> Result<Samples> {
         let take = |object: &mut Object| object.drain().map(|()| mem::take(&mut object.samples));
         let samples = self.object.with(take)?;
         self.has_sampled |= !samples.instructions.is_empty();

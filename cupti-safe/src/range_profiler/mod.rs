@@ -62,7 +62,9 @@ mod tree;
 mod unloads;
 mod user_replay;
 
-pub use barrier::{ExclusiveAccess, LaunchBarrier};
+#[doc(hidden)]
+pub use barrier::ExclusiveAccess;
+pub use barrier::LaunchBarrier;
 pub use builder::RangeProfilerBuilder;
 pub use kernel_replay::RangeProfiler;
 pub(crate) use launches::stop_measuring_launches;

@@ -73,6 +73,7 @@ impl Stack {
     pub const EMPTY: Self = Self(0);
 
     /// How many bits a stack's [number](Self::get) needs at most.
+    #[doc(hidden)]
     pub const BITS: u32 = 20;
 
     /// Returns the calling thread's Python frames. The stack is empty if the thread runs no Python,
@@ -151,6 +152,7 @@ impl Stack {
 
     /// Returns the stack that has this [number](Self::get), for a tool that keeps stacks in atomics.
     /// A number that no stack has gives a stack with no frames.
+    #[doc(hidden)]
     pub const fn from_number(number: u32) -> Self {
         Self(number)
     }

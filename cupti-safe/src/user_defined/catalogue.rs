@@ -19,7 +19,7 @@ macro_rules! api_fields {
         fields! {
             $kind;
             /// The function, as a program's source spells it.
-            FUNCTION: Name<'static> = API_FIELD_CBID;
+            NAME: Name<'static> = API_FIELD_CBID;
             /// When the call began.
             START: Timestamp = API_FIELD_START;
             /// When the call returned.
@@ -31,7 +31,7 @@ macro_rules! api_fields {
             /// CUPTI's number for the calling thread.
             THREAD_ID: u64 = API_FIELD_THREAD_ID;
             /// The status that the call returned. Success is 0.
-            RETURN_VALUE: u32 = API_FIELD_RETURN_VALUE;
+            RETURN_CODE: u32 = API_FIELD_RETURN_VALUE;
         }
     };
 }
@@ -74,11 +74,11 @@ pub mod kernel {
         /// The number of registers that each thread has.
         REGISTERS_PER_THREAD: u32 = KERNEL_FIELD_REGISTERS_PER_THREAD;
         /// The bytes of a block's shared memory that the kernel declares.
-        STATIC_SHARED_MEMORY: u32 = KERNEL_FIELD_STATIC_SHARED_MEMORY;
+        STATIC_SHARED_BYTES: u32 = KERNEL_FIELD_STATIC_SHARED_MEMORY;
         /// The bytes of a block's shared memory that the launch adds.
-        DYNAMIC_SHARED_MEMORY: u32 = KERNEL_FIELD_DYNAMIC_SHARED_MEMORY;
+        DYNAMIC_SHARED_BYTES: u32 = KERNEL_FIELD_DYNAMIC_SHARED_MEMORY;
         /// The bytes of local memory that each thread has.
-        LOCAL_MEMORY_PER_THREAD: u32 = KERNEL_FIELD_LOCAL_MEMORY_PER_THREAD;
+        LOCAL_BYTES_PER_THREAD: u32 = KERNEL_FIELD_LOCAL_MEMORY_PER_THREAD;
     }
 }
 

@@ -114,7 +114,7 @@ fn a_graphs_kernels_have_their_lines_or_an_error_says_why_not() -> Result<()> {
     Ok(())
 }
 
-/// The program's ten kernels take 10 ms each, and it exits before the first drain after its start.
+/// The program's ten kernels take 10 ms each, and it exits before the first read after its start.
 fn a_program_may_exit_with_its_context_alive() -> Result<()> {
     let (mut command, scratch) = (Command::new(env::current_exe()?), tempfile::tempdir()?);
     command.args([EXIT_FLAG, "waiting"]);

@@ -79,7 +79,7 @@ fn kernels_copies_and_calls_have_their_fields_in_two_traces_in_a_row() -> Result
         kernel::GRID_X,
         kernel::GRID_Y,
         kernel::BLOCK_X,
-        kernel::DYNAMIC_SHARED_MEMORY,
+        kernel::DYNAMIC_SHARED_BYTES,
     ];
     let builder = FieldTrace::builder()
         .field(kernel::NAME)
@@ -90,7 +90,7 @@ fn kernels_copies_and_calls_have_their_fields_in_two_traces_in_a_row() -> Result
         .field(memcpy::DIRECTION)
         .field(memcpy::SOURCE_KIND)
         .field(memcpy::STREAM_ID)
-        .field(driver_api::FUNCTION)
+        .field(driver_api::NAME)
         .field(driver_api::PROCESS_ID)
         .field(driver_api::CORRELATION_ID);
     let builder = sizes
@@ -127,7 +127,7 @@ fn kernels_copies_and_calls_have_their_fields_in_two_traces_in_a_row() -> Result
             .find(|call| call.get(driver_api::CORRELATION_ID) == id);
         let call = call.unwrap_or_else(|| panic!("{log:?}"));
         assert_eq!(
-            call.get(driver_api::FUNCTION).unwrap().short(),
+            call.get(driver_api::NAME).unwrap().short(),
             "cuLaunchKernel"
         );
         assert_eq!(call.get(driver_api::PROCESS_ID), Some(std::process::id()));

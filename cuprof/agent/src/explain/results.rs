@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use cuprof_format::{
-    Diagnosis, Frame, FrameKind, HotLine, MAX_NAME_BYTES, PcSamples, Rate, SlownessCause,
-    SourceFiles, Stall, Utilization, text_within,
+    Cause, Diagnosis, Frame, FrameKind, HotLine, MAX_NAME_BYTES, PcSamples, Rate, SourceFiles,
+    Stall, Utilization, text_within,
 };
 use cupti_safe::cubin::SourceLine;
 use cupti_safe::diagnosis;
@@ -22,29 +22,33 @@ pub fn diagnosis(found: &diagnosis::Diagnosis) -> Diagnosis {
         peak_per_second: rate.peak_per_second,
     };
     let units = found.units.iter().map(|unit| Utilization {
-        unit: unit.unit.into(),
+        name: unit.name.into(),
         percent: unit.percent,
     });
-    let causes = found.findings.iter().map(|finding| SlownessCause {
-        cause: finding.cause.name().into(),
-        title: finding.cause.to_string(),
-        evidence: finding.evidence.clone(),
-        remedy: finding.remedy.into(),
-        stall_reason: finding.stall_reason.map(Into::into),
-    });
+    let causes = found.causes.iter().map(cause);
     let saturated = found.units.first().filter(|unit| unit.is_saturated());
 
     let mut stored = Diagnosis::default();
     stored.duration_ns = found.duration_ns as u64;
     stored.fine = found.is_fine;
     stored.verdict = found.verdict.clone();
-    stored.saturated_unit = saturated.map(|unit| unit.unit.into());
+    stored.saturated_unit = saturated.map(|unit| unit.name.into());
     stored.units = units.collect();
     stored.achieved_occupancy_percent = found.achieved_occupancy_percent;
     stored.dram = found.roofline.dram.as_ref().map(rate);
     stored.arithmetic = found.roofline.arithmetic.iter().map(rate).collect();
-    stored.time_at_limit_ns = found.roofline.time_at_limit_ns().map(|time| time as u64);
+    stored.roofline_ns = found.roofline.duration_ns().map(|time| time as u64);
     stored.causes = causes.collect();
+    stored
+}
+
+fn cause(found: &diagnosis::Cause) -> Cause {
+    let mut stored = Cause::default();
+    stored.kind = found.kind.name().into();
+    stored.title = found.kind.to_string();
+    stored.evidence = found.evidence.clone();
+    stored.advice = found.advice.into();
+    stored.stall_reason = found.stall_reason.map(Into::into);
     stored
 }
 

@@ -104,20 +104,15 @@ impl Allocations {
         {
             return None;
         }
-        let allocation = Allocation {
-            place: match operation.memory_kind() {
-                MemoryKind::PINNED => Place::Pinned,
-                MemoryKind::MANAGED => Place::Managed,
-                MemoryKind::DEVICE | MemoryKind::ARRAY => {
-                    Place::Device(ordinal(operation.device_id()))
-                }
-                // The rest are variables, which count with their module.
-                _ => return None,
-            },
-            address: operation.address(),
-            bytes: operation.bytes(),
-            pool: pool_after(operation),
+        let place = match operation.memory_kind() {
+            MemoryKind::PINNED => Place::Pinned,
+            MemoryKind::MANAGED => Place::Managed,
+            MemoryKind::DEVICE | MemoryKind::ARRAY => Place::Device(ordinal(operation.device_id())),
+            // The rest are variables, which count with their module.
+            _ => return None,
         };
+        let (address, bytes) = (operation.address(), operation.bytes());
+        let allocation = Allocation::new(place, address, bytes, pool_after(operation));
         let (change, kind) = match operation.action() {
             MemoryAction::ALLOCATE => (1, EventKind::Allocate(allocation)),
             MemoryAction::FREE => (-1, EventKind::Free(allocation)),
@@ -177,24 +172,15 @@ impl Allocations {
         if self.has_destroyed_pool
             && let Some(Arguments::Free(arguments)) = call.arguments()
         {
-            let free = Allocation {
-                place: Place::Device(0),
-                address: arguments.address(),
-                bytes: 0,
-                pool: None,
-            };
+            let free = Allocation::new(Place::Device(0), arguments.address(), 0, None);
             self.queue(call.correlation_id().get(), EventKind::Free(free));
         }
     }
 
     pub fn on_module_load(&mut self, context: ContextId, device: DeviceId, module: Module) {
         if let bytes @ MIN_VARIABLE_BYTES.. = module.variable_bytes() {
-            let allocation = Allocation {
-                place: Place::Device(ordinal(device)),
-                address: self.make_up_address(),
-                bytes,
-                pool: None,
-            };
+            let place = Place::Device(ordinal(device));
+            let allocation = Allocation::new(place, self.make_up_address(), bytes, None);
             self.variables.insert((context, module.id()), allocation);
             self.queue(0, EventKind::Allocate(allocation));
         }
@@ -233,12 +219,9 @@ pub fn translate_pool(record: MemoryPool) -> Option<EventKind> {
         _ => return None,
     };
     let address = record.address();
-    Some(EventKind::Free(Allocation {
-        place: Place::Device(ordinal(record.device_id())),
-        address,
-        bytes: 0,
-        pool: Some(Pool { address, bytes }),
-    }))
+    let place = Place::Device(ordinal(record.device_id()));
+    let pool = Some(Pool { address, bytes });
+    Some(EventKind::Free(Allocation::new(place, address, 0, pool)))
 }
 
 /// Returns the pool as the operation leaves it. `cudaFree` of a pool's memory trims the pool at once,

@@ -34,15 +34,11 @@ impl PhysicalMemory {
             Create {
                 handle: Some(handle),
                 bytes,
-                device,
+                device_id,
             } => {
-                let place = device.map_or(Place::Pinned, |device| Place::Device(ordinal(device)));
-                let allocation = Allocation {
-                    place,
-                    address: new_address,
-                    bytes,
-                    pool: None,
-                };
+                let place =
+                    device_id.map_or(Place::Pinned, |device| Place::Device(ordinal(device)));
+                let allocation = Allocation::new(place, new_address, bytes, None);
                 self.handles
                     .entry(handle)
                     .or_default()
@@ -107,7 +103,7 @@ mod tests {
         let create = |handle, bytes| Create {
             handle: Some(handle),
             bytes,
-            device: None,
+            device_id: None,
         };
         let map = |handle, address| Map {
             handle,

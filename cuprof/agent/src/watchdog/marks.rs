@@ -24,8 +24,8 @@ pub fn mark_of<'a>(
         }
         _ => return None,
     };
-    let is_certain = matches!(finding, Metadata::Hang(_)) || progress.unfinished.len() == 1;
-    let oldest = (progress.unfinished.first()).filter(|_| progress.is_known && is_certain);
+    let is_certain = matches!(finding, Metadata::Hang(_)) || progress.suspects.len() == 1;
+    let oldest = (progress.suspects.first()).filter(|_| progress.is_narrowed && is_certain);
     if let Some(symbol) = oldest.and_then(|work| symbol_of(work.name?)) {
         text += &format!(
             " in {}",

@@ -183,8 +183,8 @@ impl Watchdog {
         }
         gpus.retain(|_, (waiting, _)| !waiting.is_empty());
         // If nothing can be read, a hang shows only in that the last finished work stays the same.
-        let is_known = !(gpus.is_empty() && held.has_gaps);
-        if !is_known {
+        let is_narrowed = !(gpus.is_empty() && held.has_gaps);
+        if !is_narrowed {
             let last = self.finished.values().filter_map(VecDeque::back);
             if let Some((_, work)) = last.max_by_key(|(start, _)| start) {
                 let latest: Vec<Work> = self.finished_on(work.launched.stream).collect();
@@ -203,7 +203,7 @@ impl Watchdog {
             if oldest.is_due(now) {
                 let mut hang = Hang::default();
                 (hang.device, hang.since, hang.until) = (device, oldest.since, now);
-                hang.progress = self.progress(&listed, count, is_known, stack_of);
+                hang.progress = self.progress(&listed, count, is_narrowed, stack_of);
                 self.unsent.push(Metadata::Hang(hang.clone()));
                 (self.oldest.entry(device)).and_modify(|oldest| oldest.sent = Some(hang));
             }
@@ -215,10 +215,10 @@ impl Watchdog {
         let Some(mut fault) = self.unsent_fault.take() else {
             return;
         };
-        let is_known = is_whole && self.has_times_after_fault;
+        let is_narrowed = is_whole && self.has_times_after_fault;
         let gpus = || self.untimed.gpus.values();
         let mut all = Unfinished::default();
-        let suspects = if is_known {
+        let suspects = if is_narrowed {
             (gpus().flat_map(Unfinished::first_of_streams)).for_each(|work| all.add(work));
             self.waiting(&all)
         } else {
@@ -226,7 +226,7 @@ impl Watchdog {
             all.latest().collect()
         };
         let count = gpus().map(|unfinished| unfinished.count).sum();
-        fault.progress = self.progress(&suspects, count, is_known, stack_of);
+        fault.progress = self.progress(&suspects, count, is_narrowed, stack_of);
         self.end_hangs(|_, _| true);
         self.unsent.push(Metadata::GpuFault(fault));
     }
@@ -281,7 +281,7 @@ impl Watchdog {
         &self,
         listed: &[Work],
         count: u64,
-        is_known: bool,
+        is_narrowed: bool,
         stack_of: StackOfCall,
     ) -> Progress {
         let mut with_stack = |Work { mut launched, .. }| {
@@ -289,10 +289,10 @@ impl Watchdog {
             launched
         };
         let mut progress = Progress::default();
-        progress.is_known = is_known;
-        progress.unfinished = listed.iter().copied().map(&mut with_stack).collect();
+        progress.is_narrowed = is_narrowed;
+        progress.suspects = listed.iter().copied().map(&mut with_stack).collect();
         progress.queued = count - listed.len() as u64;
-        if let Some(oldest) = listed.first().filter(|_| is_known) {
+        if let Some(oldest) = listed.first().filter(|_| is_narrowed) {
             let finished = self.finished_on(oldest.launched.stream);
             progress.finished = finished.map(with_stack).collect();
         }

@@ -60,10 +60,10 @@ fn a_hang_is_sent_ever_more_rarely_until_its_work_finishes() {
     let seconds: Vec<_> = hangs.iter().map(|hang| hang.duration() / SECOND).collect();
     assert_eq!(seconds, [1, 10, 20, 40]);
     let progress = &hangs[1].progress;
-    assert_eq!(ids(&progress.unfinished), [10, 12]);
+    assert_eq!(ids(&progress.suspects), [10, 12]);
     assert_eq!(ids(&progress.finished), [3, 4, 5, 6, 7]);
     assert_eq!(
-        (progress.queued, progress.unfinished[0].stack),
+        (progress.queued, progress.suspects[0].stack),
         (1, Some(110))
     );
 
@@ -97,7 +97,7 @@ fn only_a_graphs_node_is_given_up_once_later_work_has_finished() {
 fn the_oldest_work_is_found_where_ids_wrap_around() {
     let held = |_| snapshot([work(1, 6), work(0, 7), work(u32::MAX, 7)]);
     let hangs = watch(&mut Watchdog::new(true), 1, held);
-    assert_eq!(ids(&hangs[0].progress.unfinished), [u32::MAX, 1]);
+    assert_eq!(ids(&hangs[0].progress.suspects), [u32::MAX, 1]);
 }
 
 #[test]
@@ -109,8 +109,11 @@ fn a_fault_has_its_first_call_and_each_streams_first_work() {
     }
     let fault = sent_fault(&mut watchdog, [work(11, 7), work(12, 8)]);
     assert_eq!((fault.function, fault.code), (21, 700));
-    assert_eq!(ids(&fault.progress.unfinished), [10, 12]);
-    assert_eq!((fault.progress.is_known, fault.progress.queued), (true, 1));
+    assert_eq!(ids(&fault.progress.suspects), [10, 12]);
+    assert_eq!(
+        (fault.progress.is_narrowed, fault.progress.queued),
+        (true, 1)
+    );
 
     fail(&mut watchdog, 24, 700);
     assert!(!watchdog.has_unsent_fault());
@@ -122,8 +125,8 @@ fn without_times_a_fault_has_the_last_launches() {
     fail(&mut watchdog, 200, 710);
     let untimed = (1..=100).rev().map(|id| work(id, 7));
     let progress = sent_fault(&mut watchdog, untimed).progress;
-    assert_eq!(ids(&progress.unfinished), (85..=100).collect::<Vec<_>>());
-    assert_eq!((progress.is_known, progress.queued), (false, 84));
+    assert_eq!(ids(&progress.suspects), (85..=100).collect::<Vec<_>>());
+    assert_eq!((progress.is_narrowed, progress.queued), (false, 84));
 }
 
 #[test]
@@ -138,7 +141,7 @@ fn with_unreadable_records_a_hang_has_the_last_finished_work() {
     };
     let progress = watch(&mut watchdog, 10, unreadable).remove(1).progress;
     assert_eq!(
-        (progress.is_known, ids(&progress.unfinished)),
+        (progress.is_narrowed, ids(&progress.suspects)),
         (false, vec![1, 2])
     );
 }

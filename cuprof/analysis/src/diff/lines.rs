@@ -21,6 +21,21 @@ pub struct LineChange {
 pub struct LineTimes {
     pub gpu_ns: u64,
     pub idle_ns: u64,
+    /// The same times for one step, if both programs have a loop.
+    pub mean_gpu_ns: Option<u64>,
+    pub mean_idle_ns: Option<u64>,
+}
+
+impl LineTimes {
+    /// Returns the GPU time that can be compared with the other side's.
+    pub fn compared_gpu_ns(self) -> u64 {
+        self.mean_gpu_ns.unwrap_or(self.gpu_ns)
+    }
+
+    /// Returns the idle time that can be compared with the other side's.
+    pub fn compared_idle_ns(self) -> u64 {
+        self.mean_idle_ns.unwrap_or(self.idle_ns)
+    }
 }
 
 /// An edit moves the lines below it, so a line is matched by its function and its text where it can be.
@@ -42,7 +57,7 @@ impl<'a> Key<'a> {
     }
 }
 
-/// Returns the rows, from the largest change. Their times are for one step if `is_for_each_step`.
+/// Returns the rows, from the largest change. They cover the steady steps if `is_for_each_step`.
 pub fn compare(reports: [&Report; 2], is_for_each_step: bool) -> Vec<LineChange> {
     if reports.iter().any(|report| report.lines.is_empty()) {
         return Vec::new();
@@ -50,8 +65,8 @@ pub fn compare(reports: [&Report; 2], is_for_each_step: bool) -> Vec<LineChange>
     let mut rows = BTreeMap::<Key, (&Source, [Option<LineTimes>; 2])>::new();
     for (side, report) in reports.into_iter().enumerate() {
         let (lines, steps) = match report.steady.as_ref().filter(|_| is_for_each_step) {
-            Some(steady) => (&steady.lines, report.step_count().max(1)),
-            None => (&report.lines, 1),
+            Some(steady) => (&steady.lines, Some(report.step_count().max(1))),
+            None => (&report.lines, None),
         };
         let has_time = |line: &&Line| line.gpu_ns > 0 || line.idle_ns > 0;
         for line in lines.iter().filter(has_time) {
@@ -62,8 +77,10 @@ pub fn compare(reports: [&Report; 2], is_for_each_step: bool) -> Vec<LineChange>
                 *source = &line.source;
             }
             let times = sides[side].get_or_insert_default();
-            add(&mut times.gpu_ns, line.gpu_ns / steps);
-            add(&mut times.idle_ns, line.idle_ns / steps);
+            add(&mut times.gpu_ns, line.gpu_ns);
+            add(&mut times.idle_ns, line.idle_ns);
+            times.mean_gpu_ns = steps.map(|steps| times.gpu_ns / steps);
+            times.mean_idle_ns = steps.map(|steps| times.idle_ns / steps);
         }
     }
     let rows = rows
@@ -75,7 +92,11 @@ pub fn compare(reports: [&Report; 2], is_for_each_step: bool) -> Vec<LineChange>
         });
     let mut rows: Vec<_> = rows.collect();
     let total = |side: Option<LineTimes>| {
-        side.map_or(0, |times| times.gpu_ns.saturating_add(times.idle_ns))
+        side.map_or(0, |times| {
+            times
+                .compared_gpu_ns()
+                .saturating_add(times.compared_idle_ns())
+        })
     };
     rows.sort_by_key(|row| Reverse(total(row.before).abs_diff(total(row.after))));
     rows

@@ -41,7 +41,7 @@ pub struct Comparison {
     /// The idle time and the waits of the whole selection.
     pub idle_ns: Pair<u64>,
     pub waits: Pair<Waits>,
-    /// The times are for one step if there is `step`.
+    /// These cover the steady steps if there is `step`.
     pub lines: Vec<LineChange>,
     /// The change in all kernels together.
     pub total: Change,

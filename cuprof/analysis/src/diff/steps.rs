@@ -27,10 +27,10 @@ pub struct StepChange {
 pub struct MeanStep {
     pub count: u64,
     pub mean_ns: u64,
-    pub busy_ns: u64,
-    pub idle_ns: u64,
-    pub waits: f64,
-    pub wait_ns: u64,
+    pub mean_busy_ns: u64,
+    pub mean_idle_ns: u64,
+    pub mean_waits: f64,
+    pub mean_wait_ns: u64,
 }
 
 impl StepChange {
@@ -64,10 +64,10 @@ impl MeanStep {
         Some(Self {
             count,
             mean_ns: report.step_ns(),
-            busy_ns: sum(report.steps.iter().map(|steps| steps.busy_ns)) / count,
-            idle_ns: sum(report.steps.iter().map(|steps| steps.idle_ns)) / count,
-            waits: waits.count as f64 / count as f64,
-            wait_ns: waits.wait_ns / count,
+            mean_busy_ns: sum(report.steps.iter().map(|steps| steps.busy_ns)) / count,
+            mean_idle_ns: sum(report.steps.iter().map(|steps| steps.idle_ns)) / count,
+            mean_waits: waits.count as f64 / count as f64,
+            mean_wait_ns: waits.wait_ns / count,
         })
     }
 }

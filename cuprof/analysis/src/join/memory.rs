@@ -63,6 +63,7 @@ impl Memory {
             address,
             bytes,
             pool,
+            ..
         } = allocation;
         if let Some(pool) = pool {
             self.release_to_pool(address);
@@ -111,11 +112,7 @@ impl Memory {
             size.reported = pool.bytes;
         });
         let (place, bytes) = (before.place, before.bytes().saturating_sub(after));
-        (bytes > 0).then_some(Allocation {
-            place,
-            bytes,
-            ..free
-        })
+        (bytes > 0).then(|| Allocation::new(place, free.address, bytes, free.pool))
     }
 
     /// Any other memory at `address` has a record of its free, and is left to that.

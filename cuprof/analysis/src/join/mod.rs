@@ -14,7 +14,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use cuprof_format::{
-    Allocation, Call, CollectiveCall, Counts, Event, EventKind, Faults, GpuActivity, Place,
+    Allocation, Call, CollectiveCall, Counts, Damage, Event, EventKind, GpuActivity, Place,
     Process, Recording, Role, Task,
 };
 
@@ -130,7 +130,7 @@ impl Join {
         process: &Process,
         consumer: &mut impl Consumer,
         progress: &dyn Fn(u64),
-    ) -> Result<(Outcome, Faults)> {
+    ) -> Result<(Outcome, Damage)> {
         let (mut events, mut count, mut reported) = (recording.events(process).read_ahead(), 0, 0);
         while let Some(event) = events.next() {
             self.add(process, &event, consumer)?;
@@ -141,7 +141,7 @@ impl Join {
             }
         }
         progress(events.bytes_read() - reported);
-        Ok((self.finish(process, consumer)?, events.faults()))
+        Ok((self.finish(process, consumer)?, events.damage()))
     }
 
     /// Takes in the metadata that a growing file has gained. Returns false if that changes what

@@ -35,6 +35,7 @@ pub struct Explanation {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct HotLine {
+    #[serde(flatten)]
     pub source: Source,
     /// The line's share of the kernel's [weight](Stall::weight).
     pub percent: f64,
@@ -45,6 +46,7 @@ pub struct HotLine {
 #[derive(Clone, Debug, Serialize)]
 pub struct Unexplained {
     pub name: String,
+    pub symbol: String,
     pub percent: f64,
     pub reason: Obstacle,
 }

@@ -62,15 +62,14 @@ impl Progress {
 #[derive(Clone, Debug, Serialize)]
 pub struct LaunchedWork {
     pub kind: WorkKind,
-    /// The kernel's name.
+    /// Only a kernel has a name and a symbol.
     pub name: Option<String>,
+    pub symbol: Option<String>,
     pub device: u8,
     pub stream: u32,
     pub graph: Option<u32>,
     pub correlation_id: u32,
     pub launched_at: Source,
-    #[serde(skip)]
-    pub is_collective: bool,
 }
 
 /// A collective in which some ranks hang.

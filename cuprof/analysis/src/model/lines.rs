@@ -41,12 +41,12 @@ pub struct Line {
     pub gpu_ns: u64,
     pub percent: f64,
     pub backward_kernels: u64,
-    pub backward_ns: u64,
+    pub backward_gpu_ns: u64,
     pub copy_ns: u64,
     /// The GPU time of all work that has the line anywhere on its stack.
-    pub total_ns: u64,
+    pub inclusive_gpu_ns: u64,
     /// The GPU time of the backward passes that the line has called.
-    pub backward_call_ns: u64,
+    pub backward_call_gpu_ns: u64,
     pub idle_ns: u64,
     pub waits: u64,
     pub wait_ns: u64,
@@ -58,10 +58,10 @@ impl Line {
             &mut self.kernels,
             &mut self.gpu_ns,
             &mut self.backward_kernels,
-            &mut self.backward_ns,
+            &mut self.backward_gpu_ns,
             &mut self.copy_ns,
-            &mut self.total_ns,
-            &mut self.backward_call_ns,
+            &mut self.inclusive_gpu_ns,
+            &mut self.backward_call_gpu_ns,
             &mut self.idle_ns,
             &mut self.waits,
             &mut self.wait_ns,
@@ -87,14 +87,14 @@ pub struct Module {
     pub kernels: u64,
     pub gpu_ns: u64,
     pub percent: f64,
-    pub backward_ns: u64,
+    pub backward_gpu_ns: u64,
 }
 
 impl Module {
-    pub(crate) fn add(&mut self, kernels: u64, gpu_ns: u64, backward_ns: u64) {
+    pub(crate) fn add(&mut self, kernels: u64, gpu_ns: u64, backward_gpu_ns: u64) {
         add(&mut self.kernels, kernels);
         add(&mut self.gpu_ns, gpu_ns);
-        add(&mut self.backward_ns, backward_ns);
+        add(&mut self.backward_gpu_ns, backward_gpu_ns);
     }
 }
 

@@ -75,7 +75,7 @@ pub struct Report {
     /// How many ranks the job has, by its launcher.
     pub world_size: Option<u32>,
     /// How many of those are in none of the files.
-    pub absent_ranks: Option<u32>,
+    pub absent_rank_count: Option<u32>,
     /// The rank that the others wait for, if one stands out.
     pub slowest_rank: Option<u32>,
     pub collectives: Vec<Collective>,
@@ -313,6 +313,7 @@ pub struct Gpu {
     /// CUDA's number for the GPU in this process.
     pub device: u8,
     /// A number that is the GPU's in all processes of its host.
+    #[serde(rename = "gpu")]
     pub number: u32,
     pub uuid: Option<String>,
     pub name: Option<String>,
@@ -498,7 +499,7 @@ pub struct Memory {
     pub allocations: u64,
     pub peak_bytes: u64,
     /// The peak of PyTorch's tensors, which are within its allocator's memory.
-    pub tensor_bytes: Option<u64>,
+    pub peak_tensor_bytes: Option<u64>,
     pub lines: Vec<MemoryLine>,
 }
 

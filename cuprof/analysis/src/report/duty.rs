@@ -119,7 +119,7 @@ impl Estimate {
                 [
                     &mut module.kernels,
                     &mut module.gpu_ns,
-                    &mut module.backward_ns,
+                    &mut module.backward_gpu_ns,
                 ],
                 scale,
             );

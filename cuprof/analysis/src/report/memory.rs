@@ -33,7 +33,7 @@ pub fn rows(
             device: peak.place.device(),
             allocations: peak.allocations,
             peak_bytes: peak.bytes,
-            tensor_bytes: tensors.map(|tensors| tensors.bytes),
+            peak_tensor_bytes: tensors.map(|tensors| tensors.bytes),
             lines: match tensors {
                 Some(tensors) => tensor_lines(process, tensors, peak.bytes),
                 None => driver_lines(process, shares.get(&peak.place).map_or(&[], Vec::as_slice)),

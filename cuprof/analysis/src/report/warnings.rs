@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use cuprof_format::{
-    End, Explained, Faults, MAX_RANGE_HANDOVERS, MAX_STACK_BYTES, MAX_STREAM_NAME_BYTES, Process,
+    Damage, End, Explained, MAX_RANGE_HANDOVERS, MAX_STACK_BYTES, MAX_STREAM_NAME_BYTES, Process,
     Recording, StackDetail, UntracedWork,
 };
 use nix::sys::signal::Signal;
@@ -13,8 +13,8 @@ use crate::units::bytes;
 
 const NO_END: &str = "it has no end: it is still being written, cuprof was killed or could not write, or the file is cut";
 
-/// Adds the warnings about one recording. `faults` is what went wrong in reading its events.
-pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
+/// Adds the warnings about one recording. `damage` is what went wrong in reading its events.
+pub fn add_for(recording: &Recording, damage: Damage, report: &mut Report) {
     let mut missing = Vec::new();
     match recording.end {
         None => missing.push(NO_END.into()),
@@ -33,10 +33,10 @@ pub fn add_for(recording: &Recording, faults: Faults, report: &mut Report) {
             recording.damaged_bytes
         ));
     }
-    if recording.needs_later_cuprof || faults.needs_later_cuprof {
+    if recording.needs_later_cuprof || damage.needs_later_cuprof {
         missing.push("it has data that needs a later cuprof, and the rest has been read".into());
     }
-    if faults.bad_blocks > 0 {
+    if damage.bad_blocks > 0 {
         missing.push(
             "some of its events make no sense, and are left out or taken out of order".into(),
         );

@@ -52,7 +52,7 @@ impl Row {
     /// Returns `None` if there is no diagnosis, and an empty name if that has found no cause.
     fn first_cause(&self) -> Option<String> {
         let first = self.diagnosis.as_ref()?.causes.first();
-        Some(first.map_or_else(String::new, |first| first.cause.clone()))
+        Some(first.map_or_else(String::new, |first| first.kind.clone()))
     }
 }
 
@@ -130,6 +130,7 @@ impl Explanations {
         });
         let unexplained = heaviest.map(|kernel| Unexplained {
             name: kernel.name.clone(),
+            symbol: kernel.symbol.clone(),
             percent: kernel.percent,
             reason: if kernel.kind == Kind::Collective {
                 Obstacle::Collective

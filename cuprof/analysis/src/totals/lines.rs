@@ -136,11 +136,11 @@ impl Lines {
     fn add_line(&mut self, attribution: &Attribution, frames: &[&Frame], mut line: model::Line) {
         line.own = attribution.is_own;
         if attribution.is_backward {
-            (line.backward_kernels, line.backward_ns) = (line.kernels, line.gpu_ns);
+            (line.backward_kernels, line.backward_gpu_ns) = (line.kernels, line.gpu_ns);
         }
         if let Some(name) = &attribution.module {
             let module = self.modules.entry(name.clone()).or_default();
-            module.add(line.kernels, line.gpu_ns, line.backward_ns);
+            module.add(line.kernels, line.gpu_ns, line.backward_gpu_ns);
         }
         if let Some(place) = &attribution.graph_break {
             add(
@@ -156,7 +156,7 @@ impl Lines {
                     .lines
                     .entry(Source::of(Some(call)))
                     .or_default()
-                    .backward_call_ns,
+                    .backward_call_gpu_ns,
                 line.gpu_ns,
             );
         }
@@ -170,7 +170,7 @@ impl Lines {
             let is_own = source != charged;
             let caller = self.lines.entry(source).or_default();
             caller.own |= is_own;
-            add(&mut caller.total_ns, line.gpu_ns);
+            add(&mut caller.inclusive_gpu_ns, line.gpu_ns);
         }
     }
 
@@ -217,7 +217,7 @@ impl Lines {
             (self.modules.entry(name).or_default()).add(
                 module.kernels,
                 module.gpu_ns,
-                module.backward_ns,
+                module.backward_gpu_ns,
             );
         }
         for (key, total) in later.operations {
@@ -244,8 +244,12 @@ impl Lines {
             ..line.clone()
         });
         report.lines = lines.collect();
-        (report.lines)
-            .sort_by_key(|line| Reverse((line.gpu_ns.saturating_add(line.idle_ns), line.total_ns)));
+        (report.lines).sort_by_key(|line| {
+            Reverse((
+                line.gpu_ns.saturating_add(line.idle_ns),
+                line.inclusive_gpu_ns,
+            ))
+        });
 
         let modules = self.modules.iter().filter(|(_, module)| module.gpu_ns > 0);
         let modules = modules.map(|(name, module)| model::Module {

@@ -41,13 +41,13 @@ pub struct Events {
     queue: BinaryHeap<Reverse<(u64, usize)>>,
     loaded_bytes: usize,
     bytes_read: u64,
-    faults: Faults,
+    damage: Damage,
 }
 
 /// What went wrong with a process's events, though their blocks' checksums are right.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Faults {
+pub struct Damage {
     /// How many blocks made no sense and were left out, or were read out of their turn.
     pub bad_blocks: u64,
     /// Whether events or columns were left out that only a later cuprof can read.
@@ -73,7 +73,7 @@ impl Events {
             queue: BinaryHeap::new(),
             loaded_bytes: 0,
             bytes_read: 0,
-            faults: Faults::default(),
+            damage: Damage::default(),
         };
         events.follow(process);
         events
@@ -130,8 +130,8 @@ impl Events {
     }
 
     /// Returns what has gone wrong so far. Check this after the last event.
-    pub fn faults(&self) -> Faults {
-        self.faults
+    pub fn damage(&self) -> Damage {
+        self.damage
     }
 
     /// Returns how many of the file's bytes the events so far have come from.
@@ -159,18 +159,18 @@ impl Events {
             .and_then(|ahead| ahead.get_mut().ok()?.recv().ok());
         match ahead.unwrap_or_else(|| load(&self.file, block?)) {
             Some(loaded) => self.add(loaded),
-            None => self.faults.bad_blocks += 1,
+            None => self.damage.bad_blocks += 1,
         }
     }
 
     fn add(&mut self, loaded: Loaded) {
         self.bytes_read += u64::from(loaded.file_bytes);
-        self.faults.needs_later_cuprof |= loaded.table.needs_later_cuprof;
+        self.damage.needs_later_cuprof |= loaded.table.needs_later_cuprof;
         if let Some(first) = loaded.table.rows.last() {
             self.queue.push(Reverse((due(first), self.loaded.len())));
             self.loaded_bytes += loaded.memory_bytes;
             self.loaded.push(loaded);
-            self.faults.bad_blocks += u64::from(self.loaded_bytes >= MAX_LOADED_BYTES);
+            self.damage.bad_blocks += u64::from(self.loaded_bytes >= MAX_LOADED_BYTES);
         }
     }
 }

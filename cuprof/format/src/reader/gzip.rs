@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 
 use flate2::read::MultiGzDecoder;
 
-use crate::error::Cause;
+use crate::error::ErrorKind;
 use crate::wire::SIGNATURE;
 use crate::wire::block::FileAt;
 
@@ -29,7 +29,7 @@ fn holds_recording(gzipped: impl Read) -> bool {
 }
 
 /// Returns a temporary file with the contents of `file` if that is gzipped, and otherwise `file`.
-pub fn unpacked(file: File) -> Result<File, Cause> {
+pub fn unpacked(file: File) -> Result<File, ErrorKind> {
     let source = || FileAt {
         file: &file,
         offset: 0,
@@ -38,17 +38,17 @@ pub fn unpacked(file: File) -> Result<File, Cause> {
     if source().read_exact(&mut magic).is_err() || magic != MAGIC {
         return Ok(file);
     } else if !holds_recording(source()) {
-        return Err(Cause::GzipOfNoRecording);
+        return Err(ErrorKind::GzipOfNoRecording);
     }
 
-    let mut copy = tempfile::tempfile().map_err(Cause::CannotUnpack)?;
+    let mut copy = tempfile::tempfile().map_err(ErrorKind::CannotUnpack)?;
     let mut room = file.metadata()?.len().saturating_mul(MAX_GROWTH);
     let (mut decoder, mut buffer) = (MultiGzDecoder::new(source()), [0; 1 << 14]);
     // A stream that is cut or damaged gives a recording that is cut, whose intact blocks are read.
     while let Ok(count @ 1..) = decoder.read(&mut buffer) {
-        let too_large = Cause::UnpacksTooLarge { factor: MAX_GROWTH };
+        let too_large = ErrorKind::UnpacksTooLarge { factor: MAX_GROWTH };
         room = room.checked_sub(count as u64).ok_or(too_large)?;
-        (copy.write_all(&buffer[..count])).map_err(Cause::CannotUnpack)?;
+        (copy.write_all(&buffer[..count])).map_err(ErrorKind::CannotUnpack)?;
     }
     Ok(copy)
 }

@@ -8,7 +8,7 @@ mod recording;
 mod scan;
 mod stacks;
 
-pub use events::{Events, Faults};
+pub use events::{Damage, Events};
 pub use gzip::is_recording;
 pub use names::{MAX_NAME_BYTES, cut_name};
 pub use process::Process;

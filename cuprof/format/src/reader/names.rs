@@ -10,6 +10,7 @@ const MAX_BYTES: usize = 64 << 20;
 const BYTES_PER_USE: usize = 48;
 
 /// Returns as much of a kernel's or a function's name as a recording keeps.
+#[doc(hidden)]
 pub fn cut_name(name: &str) -> &str {
     let end = (0..=MAX_NAME_BYTES.min(name.len())).rfind(|&end| name.is_char_boundary(end));
     &name[..end.unwrap_or(0)]

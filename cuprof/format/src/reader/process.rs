@@ -9,9 +9,7 @@ use super::stacks::Stacks;
 use crate::counters::{Counts, Metric};
 use crate::explanation::{Diagnosis, PcSamples};
 use crate::hang::{GpuFault, Hang};
-use crate::metadata::{
-    Attachment, Device, Identity, LaunchCounts, RangeThread, UntracedWork, WindowEnd,
-};
+use crate::metadata::{Device, Identity, LaunchCounts, RangeThread, UntracedWork, WindowEnd};
 use crate::stack::TensorPeak;
 
 const LOST_NAME: &str = "(name lost)";
@@ -42,8 +40,6 @@ pub struct Process {
     pub range_handovers: HashMap<u32, u32>,
     /// The threads that open NVTX ranges.
     pub range_threads: Vec<RangeThread>,
-    /// [`Recording::copy_attachment`](crate::Recording::copy_attachment) reads these.
-    pub attachments: Vec<Attachment>,
     /// The host's call stacks.
     pub stacks: Stacks,
     /// Why the process's events lack stacks, or some of them do.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,11 +13,11 @@ use super::names::Names;
 use super::process::{EventBlock, Process};
 use super::scan::{self, Scanner};
 use super::stacks::{self, BYTES_PER_NODE, MAX_STACK_BYTES};
-use crate::error::{Cause, Error};
+use crate::error::{Error, ErrorKind};
 use crate::hang::Hang;
-use crate::metadata::{Attachment, Duty, End, Metadata, RangeHandover, Run};
+use crate::metadata::{Duty, End, Metadata, RangeHandover, Run};
 use crate::wire::PREAMBLE_BYTES;
-use crate::wire::block::{ATTACHMENT, Block, EVENTS, EVENTS_OF_FORMAT_1, METADATA, OPTIONAL};
+use crate::wire::block::{Block, EVENTS, EVENTS_OF_FORMAT_1, METADATA, OPTIONAL};
 use crate::writer::NO_PROCESS;
 
 /// How much larger than the file itself its metadata may be, as JSON and without the names.
@@ -60,8 +59,6 @@ pub struct Recording {
     file: Arc<File>,
     /// The end of the last intact block. What follows may be a block that is being written.
     intact_end: u64,
-    /// The offsets of each attachment's blocks, by its id.
-    attachment_blocks: BTreeMap<u64, Vec<u64>>,
     names: Names,
     metadata_bytes: usize,
     handovers: usize,
@@ -77,19 +74,19 @@ impl Recording {
         let open = || {
             // Opening a pipe would wait for a writer, and it could be read only once.
             if !path.metadata()?.is_file() {
-                return Err(Cause::NotRegularFile);
+                return Err(ErrorKind::NotRegularFile);
             }
             Ok(File::open(path)?)
         };
-        let file = open().map_err(|cause| error_in(path, cause))?;
+        let file = open().map_err(|kind| error_in(path, kind))?;
         Self::from_file(file, path)
     }
 
     /// Does what [`Self::open`] does, with a file that is open. The file's position never changes.
     pub fn from_file(file: File, path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let file = gzip::unpacked(file).map_err(|cause| error_in(path, cause))?;
-        scan::check_preamble(&file).map_err(|cause| error_in(path, cause))?;
+        let file = gzip::unpacked(file).map_err(|kind| error_in(path, kind))?;
+        scan::check_preamble(&file).map_err(|kind| error_in(path, kind))?;
         let mut recording = Self {
             path: path.to_owned(),
             bytes: PREAMBLE_BYTES,
@@ -103,7 +100,6 @@ impl Recording {
             ignored_stream_names: 0,
             file: Arc::new(file),
             intact_end: PREAMBLE_BYTES,
-            attachment_blocks: BTreeMap::new(),
             names: Names::default(),
             metadata_bytes: 0,
             handovers: 0,
@@ -135,41 +131,12 @@ impl Recording {
     /// ```
     pub fn refresh(&mut self) -> Result<(), Error> {
         self.read_new_blocks()
-            .map_err(|cause| error_in(&self.path, cause))
+            .map_err(|kind| error_in(&self.path, kind))
     }
 
     /// Returns the events of one of this recording's processes, or of its sampler.
     pub fn events(&self, process: &Process) -> Events {
         Events::new(self.file.clone(), process)
-    }
-
-    /// Writes the data of one of this recording's attachments to `out`.
-    pub fn copy_attachment(
-        &self,
-        attachment: &Attachment,
-        mut out: impl Write,
-    ) -> Result<(), Error> {
-        let damaged = || Cause::DamagedAttachment {
-            name: attachment.name.clone(),
-        };
-        let mut copy = || {
-            let mut left = attachment.bytes;
-            for &offset in self
-                .attachment_blocks
-                .get(&attachment.id)
-                .into_iter()
-                .flatten()
-            {
-                let block = Block::read_at(&self.file, offset);
-                let piece = block
-                    .and_then(|block| block.inflate())
-                    .ok_or_else(damaged)?;
-                left = left.checked_sub(piece.len() as u64).ok_or_else(damaged)?;
-                out.write_all(&piece)?;
-            }
-            (left == 0).then_some(()).ok_or_else(damaged)
-        };
-        copy().map_err(|cause| error_in(&self.path, cause))
     }
 
     /// Returns whether `--metrics` was given.
@@ -188,6 +155,7 @@ impl Recording {
     }
 
     /// Returns from when until when the processes could be traced.
+    #[doc(hidden)]
     pub fn bounds(&self) -> (u64, Option<u64>) {
         let start = self.run.as_ref().map_or(0, |run| run.delay);
         (start, self.end.map(|end| end.time))
@@ -209,7 +177,7 @@ impl Recording {
         self.stack_bytes > MAX_STACK_BYTES
     }
 
-    fn read_new_blocks(&mut self) -> Result<(), Cause> {
+    fn read_new_blocks(&mut self) -> Result<(), ErrorKind> {
         let file = self.file.clone();
         // What looked like damage at the end may be a whole block by now.
         self.damaged_bytes -= self.bytes - self.intact_end;
@@ -232,10 +200,10 @@ impl Recording {
                 self.damaged_bytes += scanner.offset - offset;
             }
             if self.metadata_bytes as u64 > MAX_METADATA_BYTES + self.bytes {
-                return Err(Cause::TooMuchMetadata);
+                return Err(ErrorKind::TooMuchMetadata);
             } else if self.processes.len() > MAX_PROCESSES {
                 let limit = MAX_PROCESSES;
-                return Err(Cause::TooManyProcesses { limit });
+                return Err(ErrorKind::TooManyProcesses { limit });
             }
         }
         Ok(())
@@ -258,7 +226,6 @@ impl Recording {
                     }
                 }
             }
-            ATTACHMENT => (self.attachment_blocks.entry(header.key).or_default()).push(offset),
             unknown => self.needs_later_cuprof |= unknown & OPTIONAL == 0,
         }
         Some(())
@@ -309,7 +276,6 @@ impl Recording {
             Metadata::Untraced { work } => {
                 self.process(number).untraced_work.insert(work);
             }
-            Metadata::Attachment(attachment) => self.process(number).attachments.push(attachment),
             Metadata::Frame { id, frame } => {
                 self.process(number).stacks.frames.insert(id, frame);
             }
@@ -387,9 +353,9 @@ impl Recording {
     }
 }
 
-fn error_in(path: &Path, cause: Cause) -> Error {
+fn error_in(path: &Path, kind: ErrorKind) -> Error {
     let path = path.to_owned();
-    Error { path, cause }
+    Error { path, kind }
 }
 
 /// Returns what `metadata` counts for against [`MAX_METADATA_BYTES`].
@@ -416,7 +382,7 @@ fn counted_bytes(metadata: &Metadata) -> usize {
 /// Returns what a hang counts for against [`MAX_METADATA_BYTES`], until it ends.
 fn hang_bytes(hang: &Hang) -> usize {
     size_of::<Hang>()
-        + size_of_val(&*hang.progress.unfinished)
+        + size_of_val(&*hang.progress.suspects)
         + size_of_val(&*hang.progress.finished)
 }
 

@@ -3,21 +3,21 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
-use crate::error::Cause;
+use crate::error::ErrorKind;
 use crate::wire::block::{Block, FileAt, HEADER_BYTES, Header, MARKER};
 use crate::wire::{PREAMBLE_BYTES, SIGNATURE, VERSION};
 
-pub fn check_preamble(file: &File) -> Result<(), Cause> {
+pub fn check_preamble(file: &File) -> Result<(), ErrorKind> {
     let mut bytes = Vec::new();
     let source = FileAt { file, offset: 0 };
     source.take(PREAMBLE_BYTES).read_to_end(&mut bytes)?;
     let (signature, version) = bytes.split_at(bytes.len().min(SIGNATURE.len()));
     let cause = match version.try_into().map(u32::from_le_bytes) {
-        _ if bytes.is_empty() => Cause::Empty,
-        _ if !SIGNATURE.starts_with(signature) => Cause::NotRecording,
+        _ if bytes.is_empty() => ErrorKind::Empty,
+        _ if !SIGNATURE.starts_with(signature) => ErrorKind::NotRecording,
         Ok(1..=VERSION) => return Ok(()),
-        Ok(version) => Cause::UnknownFormat { version },
-        Err(_) => Cause::CutShort { bytes: bytes.len() },
+        Ok(version) => ErrorKind::UnknownFormat { version },
+        Err(_) => ErrorKind::CutShort { bytes: bytes.len() },
     };
     // A recording that was cut within its preamble may have another behind it.
     check_is_single(file, 1, PREAMBLE_BYTES)?;
@@ -29,7 +29,7 @@ pub fn check_preamble(file: &File) -> Result<(), Cause> {
 ///
 /// The search takes every byte. If the recording before was cut in a block, that block's length
 /// reaches over the start of the next recording.
-pub fn check_is_single(file: &File, offset: u64, end: u64) -> Result<(), Cause> {
+pub fn check_is_single(file: &File, offset: u64, end: u64) -> Result<(), ErrorKind> {
     let starts_recording = |offset| {
         let mut bytes = [0; PREAMBLE_BYTES as usize + HEADER_BYTES];
         FileAt { file, offset }.read_exact(&mut bytes).is_ok()
@@ -45,7 +45,7 @@ pub fn check_is_single(file: &File, offset: u64, end: u64) -> Result<(), Cause> 
         let buffered = source.fill_buf()?;
         let can_match = buffered.iter().zip(&SIGNATURE[1..]).all(|(a, b)| a == b);
         if can_match && starts_recording(next - 1) {
-            return Err(Cause::Concatenated { start: next - 1 });
+            return Err(ErrorKind::Concatenated { start: next - 1 });
         }
     }
     Ok(())

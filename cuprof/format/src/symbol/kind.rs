@@ -15,7 +15,7 @@ pub enum Kind {
     MatrixProduct,
     Attention,
     Convolution,
-    Normalisation,
+    Normalization,
     Elementwise,
     Reduction,
     Optimizer,
@@ -39,7 +39,7 @@ const WORDS: [(Kind, &[&str]); 7] = [
         "gemm", "sgemm", "dgemm", "hgemm", "cgemm", "zgemm", "gemv", "gemvx", "gemmk", "nvjet",
         "matmul", "mm", "bmm", "addmm", "split kreduce", "reduce split k",
     ]),
-    (Kind::Normalisation, &[
+    (Kind::Normalization, &[
         "layer norm", "layernorm", "batch norm", "batchnorm", "bn", "group norm", "rms norm",
         "rmsnorm", "gamma beta", "softmax", "soft max",
     ]),
@@ -78,12 +78,12 @@ impl Kind {
     }
 
     /// Returns the kind in words, such as `matrix product`.
-    pub fn name(self) -> &'static str {
+    pub fn title(self) -> &'static str {
         match self {
             Self::MatrixProduct => "matrix product",
             Self::Attention => "attention",
             Self::Convolution => "convolution",
-            Self::Normalisation => "normalisation",
+            Self::Normalization => "normalization",
             Self::Elementwise => "elementwise",
             Self::Reduction => "reduction",
             Self::Optimizer => "optimizer",
@@ -123,9 +123,9 @@ mod tests {
             ),
             (
                 "batch_norm_backward_reduce_channels_last_kernel<4, BFloat16>",
-                Normalisation,
+                Normalization,
             ),
-            ("triton_per_fused_add_native_layer_norm_2", Normalisation),
+            ("triton_per_fused_add_native_layer_norm_2", Normalization),
             (
                 "reduce_kernel<512, 1, ReduceOp<float, MeanOps<float> > >",
                 Reduction,

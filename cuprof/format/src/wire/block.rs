@@ -19,7 +19,6 @@ const COMPRESSION_LEVEL: u8 = 6;
 pub const METADATA: u32 = 1;
 pub const EVENTS_OF_FORMAT_1: u32 = 2;
 pub const EVENTS: u32 = 3;
-pub const ATTACHMENT: u32 = OPTIONAL | 4;
 /// A reader that does not know a kind with this bit loses nothing that it could have shown.
 pub const OPTIONAL: u32 = 1 << 31;
 
@@ -27,7 +26,7 @@ pub const OPTIONAL: u32 = 1 << 31;
 pub struct Header {
     pub kind: u32,
     pub process: u32,
-    /// The start of the block's earliest event, or the id of its attachment.
+    /// The start of the block's earliest event.
     pub key: u64,
     pub length: u32,
     checksum: u32,

@@ -60,9 +60,8 @@ fn format_2_means_what_it_did() -> Result<()> {
         env!("CARGO_MANIFEST_DIR"),
         "/tests/format-2.cuprof"
     ))?;
-    let mut data = Vec::new();
-    recording.copy_attachment(&recording.processes[&2].attachments[0], &mut data)?;
-    assert_eq!(data, b"data");
+    // The file also has an optional block of a kind that no cuprof knows.
+    assert!(!recording.needs_later_cuprof);
     Ok(())
 }
 
@@ -97,11 +96,7 @@ fn metadata_of_format_2() -> Vec<Metadata> {
             window_end: Some(WindowEnd::default()),
         },
         Metadata::ExecFailed,
-        Metadata::Attachment(Attachment {
-            id: 1,
-            name: "attached".into(),
-            bytes: 4,
-        }),
+        Metadata::Unknown,
     ];
     let untraced = untraced.map(|work| Metadata::Untraced { work });
     [&untraced[..], &others].concat()

@@ -18,8 +18,8 @@ pub fn write_diagnosis(sheet: &mut impl Sheet, diagnosis: &Diagnosis, kernel: Ro
     let limit = diagnosis.saturated_unit.as_deref().unwrap_or("none");
     write_text("verdict", limit, &diagnosis.verdict)?;
     for cause in &diagnosis.causes {
-        let text = format!("{} {}", cause.evidence, cause.remedy);
-        write_text("cause", &cause.cause, &text)?;
+        let text = format!("{} {}", cause.evidence, cause.advice);
+        write_text("cause", &cause.kind, &text)?;
     }
 
     let mut write_value = |kind, name, value, unit| {
@@ -32,7 +32,7 @@ pub fn write_diagnosis(sheet: &mut impl Sheet, diagnosis: &Diagnosis, kernel: Ro
         })
     };
     for unit in &diagnosis.units {
-        write_value("utilization", &unit.unit, unit.percent, "percent")?;
+        write_value("utilization", &unit.name, unit.percent, "percent")?;
     }
     let dram = diagnosis.dram.iter().map(|rate| (rate, "byte/second"));
     let arithmetic = (diagnosis.arithmetic.iter()).map(|rate| (rate, "operation/second"));
@@ -40,8 +40,8 @@ pub fn write_diagnosis(sheet: &mut impl Sheet, diagnosis: &Diagnosis, kernel: Ro
         write_value("rate", &rate.name, rate.per_second, unit)?;
         write_value("peak_rate", &rate.name, rate.peak_per_second, unit)?;
     }
-    if let Some(time) = diagnosis.time_at_limit_ns {
-        write_value("roofline", "time_at_limit", time as f64, "nanosecond")?;
+    if let Some(time) = diagnosis.roofline_ns {
+        write_value("roofline", "duration", time as f64, "nanosecond")?;
     }
     Ok(())
 }

@@ -72,8 +72,8 @@ fn add_explanation<'a>(label: &mut Label<'a>, process: &'a Process, id: u32, nam
         for cause in &diagnosis.causes {
             properties.push((&cause.title, Text(&cause.evidence)));
         }
-        let at_limit = diagnosis.time_at_limit_ns;
-        properties.extend(at_limit.map(|time| ("time_at_limit_ns", Integer(time))));
+        let at_limit = diagnosis.roofline_ns;
+        properties.extend(at_limit.map(|time| ("roofline_ns", Integer(time))));
     }
     let samples = process.pc_samples(id, process.name(name));
     if let Some(HotLine { frame, stalls }) = samples.and_then(|samples| samples.lines.first()) {

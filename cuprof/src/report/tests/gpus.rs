@@ -21,7 +21,7 @@ fn workers_that_each_see_one_gpu_are_not_all_on_gpu_0() -> Result<()> {
     let report = report_of(&files, &Filter::default())?;
     let uuids = ['a', 'b'].map(|digit| format!("GPU-{digit}0000000-0000-0000-0000-000000000000"));
     assert_eq!(report.column("gpus", "device"), json!([0, 0]));
-    assert_eq!(report.column("gpus", "number"), json!([5, 2]));
+    assert_eq!(report.column("gpus", "gpu"), json!([5, 2]));
     assert_eq!(report.column("gpus", "uuid"), json!(uuids));
 
     assert_eq!(exported_column(&files, "gpu")?, ["5", "2"]);
@@ -41,6 +41,6 @@ fn a_gpu_has_one_number_on_its_host() -> Result<()> {
         elsewhere,
     ];
     let report = report_of(&workers.map(|story| story.file()), &Filter::default())?;
-    assert_eq!(report.column("gpus", "number"), json!([0, 1, 0, 0]));
+    assert_eq!(report.column("gpus", "gpu"), json!([0, 1, 0, 0]));
     Ok(())
 }

@@ -78,12 +78,12 @@ pub fn exposition(snapshot: &Snapshot) -> serde_json::Result<String> {
     let mut gauges = Gauges::default();
     for gpu in &snapshot.gpus {
         let gpu = serde_json::to_value(gpu)?;
-        let identity = [("gpu", &gpu["number"]), ("uuid", &gpu["uuid"])];
+        let identity = [("gpu", &gpu["gpu"]), ("uuid", &gpu["uuid"])];
         let mut add = |name: &str, labels: &[(&str, &Value)], value: &Value| {
             gauges.add(name, &[&identity, labels].concat(), value);
         };
         for (field, value) in gpu.as_object().into_iter().flatten() {
-            if field != "number" {
+            if field != "gpu" {
                 add(field, &[], value);
             }
         }

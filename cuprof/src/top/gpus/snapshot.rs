@@ -42,6 +42,7 @@ impl Gpu {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Status {
     /// NVML's number for the GPU, which is the one that nvidia-smi shows.
+    #[serde(rename = "gpu")]
     pub number: u32,
     /// The UUID, as `nvidia-smi -L` and the report write it.
     pub uuid: Option<String>,

@@ -98,7 +98,7 @@ fn what_nvml_does_not_know_is_null() -> Result<()> {
     let known = fields.filter_map(|(name, value)| (!value.is_null()).then_some(name));
     assert_eq!(
         known.collect::<Vec<_>>(),
-        ["counters", "name", "number", "uuid"]
+        ["counters", "gpu", "name", "uuid"]
     );
     assert_eq!(machine.counter_log(), "");
     Ok(())

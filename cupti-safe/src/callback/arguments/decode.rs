@@ -158,7 +158,7 @@ fn driver<'a>(call: &Call<'a>) -> Option<Arguments<'a>> {
 fn virtual_memory(call: &Call) -> Option<VirtualMemory> {
     by_function! { CUpti_driver_api_trace_cbid(call.callback_id()), p of call;
         CUPTI_DRIVER_TRACE_CBID_cuMemCreate: cuMemCreate_params =>
-            VirtualMemory::Create { handle: call.result(p.handle), bytes: p.size as u64, device: device(call.pointee(p.prop)?.location) },
+            VirtualMemory::Create { handle: call.result(p.handle), bytes: p.size as u64, device_id: device(call.pointee(p.prop)?.location) },
         CUPTI_DRIVER_TRACE_CBID_cuMemRetainAllocationHandle: cuMemRetainAllocationHandle_params =>
             VirtualMemory::Retain { handle: call.result(p.handle), address: p.addr as u64 },
         CUPTI_DRIVER_TRACE_CBID_cuMemRelease: cuMemRelease_params =>

@@ -40,7 +40,7 @@ pub enum VirtualMemoryArguments {
         /// The size that is asked for.
         bytes: u64,
         /// The GPU that the memory is on, or `None` for the host.
-        device: Option<DeviceId>,
+        device_id: Option<DeviceId>,
     },
     /// `cuMemRetainAllocationHandle` gives the handle of a mapping, which then needs one more release.
     Retain {

@@ -44,6 +44,7 @@ pub trait Handler: 'static {
 
     /// Returns whether the program is to get a null handle for a new domain of this name, as it
     /// does when no tool is attached.
+    #[doc(hidden)]
     fn hides_from_domain(_name: &str) -> bool {
         false
     }

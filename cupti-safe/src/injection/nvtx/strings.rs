@@ -60,6 +60,7 @@ pub fn register(text: Arc<str>) -> Handle {
 }
 
 /// Returns the handle of `text`, if that has been registered.
+#[doc(hidden)]
 pub fn find_handle(text: &str) -> Option<Handle> {
     let handle = probe(text);
     (**owner_of(handle)? == *text).then_some(handle)

@@ -52,6 +52,7 @@ pub(super) fn redirections() -> impl Iterator<Item = Redirection> {
 }
 
 /// Returns whether a thread of the program has called `exec`, and is waiting for the tool.
+#[doc(hidden)]
 pub fn is_exec_pending() -> bool {
     pending_outlook().is_some()
 }

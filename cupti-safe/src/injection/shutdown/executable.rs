@@ -31,6 +31,7 @@ pub(super) type Strings = *const *const c_char;
 /// How likely a call of `exec` is to succeed. A tool is not told of a call that has to fail, such as
 /// one for a file that is missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum ExecOutlook {
     /// The file is executable, but its format is unknown, its interpreter is missing, or the
     /// arguments are too long. So do not give up anything that you would need after a failure.

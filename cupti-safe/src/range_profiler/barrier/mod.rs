@@ -34,7 +34,7 @@ static CURRENT: Mutex<Weak<Shared>> = Mutex::new(Weak::new());
 ///
 /// A [`RangeProfiler`](super::RangeProfiler) that replays kernels does this by itself. A
 /// [`LaunchProfiler`](super::LaunchProfiler) starts one earlier, and asks for
-/// [exclusive access](Self::try_exclusive) at each chosen launch.
+/// exclusive access at each chosen launch.
 #[derive(Clone, Debug)]
 #[must_use = "dropping it stops the barrier"]
 pub struct LaunchBarrier(Arc<Shared>);
@@ -71,6 +71,7 @@ impl LaunchBarrier {
     /// This method returns `None` if the launch should not be measured: a graph is being captured,
     /// which waiting for the GPU would spoil, or another thread's call has not returned within 2 s.
     /// It also returns `None` in a forked child.
+    #[doc(hidden)]
     pub fn try_exclusive(&self, context: &Context) -> Result<Option<ExclusiveAccess>> {
         let calls = &self.0.calls;
         if calls.is_in_forked_child() || self.is_capturing() {
@@ -87,11 +88,12 @@ impl LaunchBarrier {
     }
 
     /// Returns whether any thread is capturing a graph.
-    pub fn is_capturing(&self) -> bool {
+    pub(super) fn is_capturing(&self) -> bool {
         self.0.calls.is_capturing()
     }
 
     /// Waits until no thread has or awaits exclusive access. Returns `false` after `timeout`.
+    #[doc(hidden)]
     pub fn wait_until_idle(&self, timeout: Duration) -> bool {
         self.0.calls.queue.wait_for_exclusive_entries(timeout)
     }

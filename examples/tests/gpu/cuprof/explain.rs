@@ -98,7 +98,7 @@ fn named<'a>(report: &'a Report, table: &str, name: &str) -> Result<&'a Value> {
 fn assert_marked_line_is_first(row: &Value, cause: &str) -> Result<()> {
     let mark = format!("// {cause}");
     if CAUSES.contains(&mark) {
-        let text = row["hot_lines"][0]["source"]["text"].as_str();
+        let text = row["hot_lines"][0]["text"].as_str();
         assert_contains(text.with_context(|| format!("{row:#}"))?, &mark);
     }
     Ok(())
@@ -108,7 +108,7 @@ fn each_planted_cause_comes_first_on_its_line_and_ncu_agrees() -> Result<()> {
     let report = explain(causes()?, &["slow"])?;
     for (kernel, cause, _) in PLANTED {
         let row = named(&report, "explanations", kernel)?;
-        assert_eq!(row["diagnosis"]["causes"][0]["cause"], cause, "{row:#}");
+        assert_eq!(row["diagnosis"]["causes"][0]["kind"], cause, "{row:#}");
         assert_marked_line_is_first(row, cause)?;
     }
 
@@ -224,9 +224,9 @@ fn tritons_spills_are_found_on_a_python_line() -> Result<()> {
             .with_context(|| report.to_string())
     };
     let (slow, fixed) = (variant(128)?, variant(256)?);
-    let first_cause = &slow["diagnosis"]["causes"][0]["cause"];
+    let first_cause = &slow["diagnosis"]["causes"][0]["kind"];
     assert_eq!(first_cause, "register_spills", "{slow:#}");
-    let file = slow["hot_lines"][0]["source"]["file"].to_string();
+    let file = slow["hot_lines"][0]["file"].to_string();
     assert_contains(&file, "work.py");
     assert_eq!(fixed["diagnosis"]["causes"], json!([]), "{fixed:#}");
     Ok(())

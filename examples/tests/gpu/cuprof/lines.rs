@@ -50,17 +50,17 @@ fn each_forward_line_has_the_launches_that_torch_profiler_gives_it() -> Result<(
         .current_dir(folder.folder())
         .args(["work.py", "eager_under_torch_profiler"]);
     let theirs: Value = serde_json::from_str(&stdout_of(&mut alone)?)?;
-    let mut backward_ns = 0.0;
+    let mut backward_gpu_ns = 0.0;
     for name in ["norm", "up", "gelu", "down", "loss", "optimizer"] {
         let row = row_of(&report, &marked(name))?;
         let backward = number(&row["backward_kernels"])? as u64;
         let ours = json!([number(&row["kernels"])? as u64 - backward, backward]);
         assert_eq!(ours, theirs[marked(name).to_string()], "{name}");
-        backward_ns += number(&row["backward_ns"])?;
+        backward_gpu_ns += number(&row["backward_gpu_ns"])?;
     }
     assert_eq!(
-        number(&row_of(&report, &marked("backward"))?["backward_call_ns"])?,
-        backward_ns
+        number(&row_of(&report, &marked("backward"))?["backward_call_gpu_ns"])?,
+        backward_gpu_ns
     );
     for class in ["Linear", "LayerNorm", "Block"] {
         report.row("modules", class)?;
@@ -72,7 +72,7 @@ fn the_line_that_leaks_tensors_is_the_top_row() -> Result<()> {
     let (report, printed) = record("leak")?;
     let [leaked, peak]: [u64; 2] = serde_json::from_str(&printed)?;
     let memory = report.row("memory", "device")?;
-    assert_eq!(memory["tensor_bytes"], peak);
+    assert_eq!(memory["peak_tensor_bytes"], peak);
     let top = &memory["lines"][0];
     assert_eq!(
         [&top["kind"], &top["line"]],
@@ -96,7 +96,7 @@ fn a_compiled_kernel_has_its_operations_and_its_source_line() -> Result<()> {
     );
     assert!(number(&row_of(&report, &marked("fused"))?["kernels"])? >= number(&kernel["count"])?);
     assert!(
-        number(&row_of(&report, &marked("compiled_call"))?["total_ns"])?
+        number(&row_of(&report, &marked("compiled_call"))?["inclusive_gpu_ns"])?
             > number(&kernel["total_ns"])?
     );
     Ok(())

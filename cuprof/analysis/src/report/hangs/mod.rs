@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::open_hangs::OpenHangs;
 
-/// Adds the rows of the report's one process. Each kernel's name is still its symbol.
+/// Adds the rows of the report's one process. [`fill`] gives the kernels their names.
 pub fn add_process(
     report: &mut Report,
     recording: &Recording,
@@ -56,22 +56,19 @@ pub fn source_of(process: &Process, stack: Option<u32>) -> Source {
 }
 
 fn progress(process: &Process, recorded: &format::Progress) -> Progress {
-    let row = |work: &format::LaunchedWork| {
-        let symbol = work.name.map(|id| process.name(id));
-        LaunchedWork {
-            kind: work.kind,
-            name: symbol.map(String::from),
-            device: work.device,
-            stream: work.stream,
-            graph: work.graph,
-            correlation_id: work.correlation_id,
-            launched_at: source_of(process, work.stack),
-            is_collective: symbol.is_some_and(|symbol| Kind::of(symbol) == Kind::Collective),
-        }
+    let row = |work: &format::LaunchedWork| LaunchedWork {
+        kind: work.kind,
+        name: None,
+        symbol: work.name.map(|id| process.name(id).into()),
+        device: work.device,
+        stream: work.stream,
+        graph: work.graph,
+        correlation_id: work.correlation_id,
+        launched_at: source_of(process, work.stack),
     };
     Progress {
-        narrowed: recorded.is_known,
-        suspects: recorded.unfinished.iter().map(row).collect(),
+        narrowed: recorded.is_narrowed,
+        suspects: recorded.suspects.iter().map(row).collect(),
         queued: recorded.queued,
         finished: recorded.finished.iter().map(row).collect(),
     }
@@ -82,8 +79,8 @@ pub fn fill(report: &mut Report) {
     let hangs = report.hangs.iter_mut().chain(&mut report.short_hangs);
     let of_faults = report.gpu_faults.iter_mut().map(|row| &mut row.progress);
     for progress in hangs.map(|row| &mut row.progress).chain(of_faults) {
-        for name in progress.work_mut().flat_map(|work| &mut work.name) {
-            *name = report.kernel_names.name(name);
+        for work in progress.work_mut() {
+            work.name = (work.symbol.as_ref()).map(|symbol| report.kernel_names.name(symbol));
         }
     }
     // A rank that began to wait a little later is in the same hang.
@@ -102,8 +99,9 @@ pub fn fill(report: &mut Report) {
 }
 
 fn collective_of(hang: &Hang) -> Option<&str> {
-    let oldest = hang.progress.oldest().filter(|work| work.is_collective)?;
-    oldest.name.as_deref()
+    let oldest = hang.progress.oldest()?;
+    let is_collective = Kind::of(oldest.symbol.as_ref()?) == Kind::Collective;
+    oldest.name.as_deref().filter(|_| is_collective)
 }
 
 /// Returns the collective in which the most ranks hang.

@@ -105,7 +105,7 @@ fn of_collective(report: &Report, stuck: &StuckCollective) -> String {
     let waiting = named(&stuck.waiting_ranks);
     let missing: Vec<u32> = stuck.missing_ranks.iter().map(|row| row.rank).collect();
     if missing.is_empty() {
-        let cause = if report.absent_ranks.is_some_and(|absent| absent > 0) {
+        let cause = if report.absent_rank_count.is_some_and(|absent| absent > 0) {
             "The rank that never reached it is probably one of the absent ranks."
         } else {
             "So no rank is late. Check that all ranks call the same collectives in the same order, with the same sizes, and then the network."

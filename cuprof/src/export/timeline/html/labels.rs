@@ -109,7 +109,7 @@ impl Labels {
             "stack": stack,
             "ranges": key.ranges,
             "device": context.device,
-            "kind": kind.map(Kind::name),
+            "kind": kind.map(Kind::title),
             "collective": collective,
         }));
         self.of_process.in_context.insert(key, number);

@@ -107,7 +107,7 @@ fn causes_of_slowness(row: &Explanation) -> impl Iterator<Item = Value> {
         json!({
             "evidence": format!("{}: in {}. {}", cause.title, explanations::name_of(row), cause.evidence),
             "line": line.and_then(|line| known_line(&line.source)),
-            "advice": cause.remedy,
+            "advice": cause.advice,
             "subject": Subject::Kernel(row.name.clone()),
         })
     })

@@ -222,7 +222,7 @@ function propertyFacts(model, label, interval) {
       if (name === "bytes") return [["size", bytes(value)]];
       if (name === "shared_bytes") return [["shared memory", bytes(value)]];
       if (name === "occupancy_percent") return [["occupancy", `${value.toFixed(0)}% in theory`]];
-      if (name === "time_at_limit_ns") return [["at the roofline", time(value)]];
+      if (name === "roofline_ns") return [["at the roofline", time(value)]];
       return [[name.replace(/^hottest_/, "hottest "), reading(value, units.get(name))]];
     },
   );
