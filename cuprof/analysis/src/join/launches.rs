@@ -2,25 +2,19 @@
 
 use std::mem;
 
-use cuprof_format::{Direction, GpuActivity, Task};
+use cuprof_format::{Direction, Event, GpuActivity, SECOND, Task};
 
 use super::item::{Launch, Wait};
+use super::launch_table::{LaunchTable, MAX_LAUNCHES};
 
-/// How many launches are remembered. CUDA queues only about a thousand for each stream.
-pub const MAX_LAUNCHES: usize = 1 << 17;
-/// Correlation ids count up in steps of any size. Modulo a prime, they still spread evenly.
-const BUCKETS: u32 = 131_071;
+/// One call can start a batch of copies or memsets. Each follows the one before within this time.
+const LONGEST_GAP_IN_BATCH: u64 = SECOND;
 
-/// A hash table whose entries are in a ring, so that the oldest is overwritten. Unlike a `HashMap`,
-/// it keeps the latest launches side by side in memory, and those are the ones that are looked up.
 #[derive(Clone, Debug, Default)]
 pub struct Launches {
-    /// Launches are numbered from 1. The ring has the latest [`MAX_LAUNCHES`] of them.
-    ring: Vec<Entry>,
-    count: u64,
-    /// The number of each bucket's latest launch, or 0.
-    buckets: Vec<u64>,
+    table: LaunchTable<Entry>,
     first_id: Option<u32>,
+    last_id: u32,
     /// A new launch mostly has a greater id than this, and so needs no lookup.
     greatest_id: u32,
     /// The waits since the latest launch.
@@ -29,48 +23,75 @@ pub struct Launches {
     has_forgotten: bool,
 }
 
+/// What a function's name says about the work that it starts.
+#[derive(Clone, Copy, Debug)]
+pub struct FunctionTraits {
+    is_async: bool,
+    is_graph_launch: bool,
+}
+
+impl FunctionTraits {
+    pub fn of(name: &str) -> Self {
+        Self {
+            is_async: name.contains("Async"),
+            is_graph_launch: name.contains("Graph"),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 struct Entry {
     launch: Launch,
-    correlation_id: u32,
-    /// The number of the bucket's launch before this one, or 0.
-    older_in_bucket: u64,
-    /// Whether the function has `Async` in its name.
-    is_async: bool,
+    function: FunctionTraits,
     /// The waits between the launch before and this one.
     wait: Option<Wait>,
     /// Whether the call was a copy that returned only once the GPU had caught up. Only the copy's
     /// activity says where it went, so this is set when that comes.
     has_blocked: bool,
     has_had_activity: bool,
+    /// No activity that starts after this time will need the entry.
+    needed_until: u64,
+}
+
+impl Entry {
+    /// Takes in activity that has times and ends at `end`. Returns whether it is the launch's first.
+    fn add_activity(&mut self, activity: GpuActivity, end: u64) -> bool {
+        self.has_blocked |=
+            activity.graph.is_none() && blocks_host(activity.task, self.function.is_async);
+        // A graph's node can wait for any time, and so can the launch that follows a blocking copy.
+        let is_graph = self.function.is_graph_launch || activity.graph.is_some();
+        let needed_until = match activity.task {
+            _ if is_graph || self.has_blocked => u64::MAX,
+            Task::Kernel(_) => end,
+            _ => end.saturating_add(LONGEST_GAP_IN_BATCH),
+        };
+        let is_first = !mem::replace(&mut self.has_had_activity, true);
+        if is_first || needed_until > self.needed_until {
+            self.needed_until = needed_until;
+        }
+        is_first
+    }
 }
 
 impl Launches {
     pub fn contains(&self, correlation_id: u32) -> bool {
-        correlation_id <= self.greatest_id && self.number_of(correlation_id).is_some()
+        correlation_id <= self.greatest_id && self.table.number_of(correlation_id).is_some()
     }
 
-    pub fn add(&mut self, correlation_id: u32, launch: Launch, is_async: bool) {
-        if self.first_id.is_none() {
-            self.first_id = Some(correlation_id);
-            self.buckets = vec![0; BUCKETS as usize];
-        }
-        self.count += 1;
+    pub fn add(&mut self, correlation_id: u32, launch: Launch, function: FunctionTraits) {
+        self.first_id.get_or_insert(correlation_id);
+        self.last_id = correlation_id;
         self.greatest_id = self.greatest_id.max(correlation_id);
-        let bucket = &mut self.buckets[(correlation_id % BUCKETS) as usize];
+        let now = launch.start;
         let entry = Entry {
             launch,
-            correlation_id,
-            older_in_bucket: mem::replace(bucket, self.count),
-            is_async,
+            function,
             wait: self.wait.take(),
             has_blocked: false,
             has_had_activity: false,
+            needed_until: u64::MAX,
         };
-        match self.ring.get_mut(index_of(self.count)) {
-            Some(oldest) => *oldest = entry,
-            None => self.ring.push(entry),
-        }
+        (self.table).add(correlation_id, entry, |older| now <= older.needed_until);
     }
 
     /// Notes that the host has called a function that waits for the GPU.
@@ -82,23 +103,22 @@ impl Launches {
     /// Activity with no times comes out of its turn, so it says nothing about waits.
     pub fn join(
         &mut self,
-        correlation_id: u32,
+        event: &Event,
         activity: GpuActivity,
-        is_timed: bool,
     ) -> Option<(&Launch, Option<Wait>)> {
-        let Some(number) = self.number_of(correlation_id) else {
-            self.has_forgotten |= is_timed && self.is_forgotten(correlation_id);
+        let is_timed = event.duration.is_some();
+        let Some(number) = self.table.number_of(event.correlation_id) else {
+            self.has_forgotten |= is_timed && self.is_forgotten(event.correlation_id);
             return None;
         };
-        let blocking_copy = self.entry(number - 1).filter(|copy| copy.has_blocked);
+        let previous = self.table.get_mut(number - 1);
+        let blocking_copy = previous.filter(|copy| copy.has_blocked);
         let blocking_copy = blocking_copy.map(|Entry { launch, .. }| Wait {
             stack: launch.stack,
             duration: launch.end - launch.start,
         });
-        let entry = &mut self.ring[index_of(number)];
-        let is_first = is_timed && !mem::replace(&mut entry.has_had_activity, true);
-        entry.has_blocked |=
-            is_timed && activity.graph.is_none() && blocks_host(activity.task, entry.is_async);
+        let entry = self.table.get_mut(number)?;
+        let is_first = is_timed && entry.add_activity(activity, event.end());
         let wait = blocking_copy
             .map(|copy| copy.and(entry.wait))
             .or(entry.wait);
@@ -111,34 +131,13 @@ impl Launches {
         })
     }
 
-    fn number_of(&self, correlation_id: u32) -> Option<u64> {
-        let mut number = *self.buckets.get((correlation_id % BUCKETS) as usize)?;
-        loop {
-            let entry = self.entry(number)?;
-            if entry.correlation_id == correlation_id {
-                return Some(number);
-            }
-            number = entry.older_in_bucket;
-        }
-    }
-
-    fn entry(&self, number: u64) -> Option<&Entry> {
-        let is_kept = number > self.count - self.ring.len() as u64;
-        is_kept.then(|| &self.ring[index_of(number)])
-    }
-
     /// Ids count up. Activity whose call was not traced has a recent id, or one before the first.
     fn is_forgotten(&self, correlation_id: u32) -> bool {
-        let last_id = self.entry(self.count).map(|last| last.correlation_id);
-        self.count > MAX_LAUNCHES as u64
-            && self.first_id.zip(last_id).is_some_and(|(first, last)| {
-                (first..=last.saturating_sub(MAX_LAUNCHES as u32)).contains(&correlation_id)
-            })
+        let last_forgotten = self.last_id.saturating_sub(MAX_LAUNCHES as u32);
+        self.table.count() > MAX_LAUNCHES as u64
+            && (self.first_id)
+                .is_some_and(|first| (first..=last_forgotten).contains(&correlation_id))
     }
-}
-
-fn index_of(number: u64) -> usize {
-    (number - 1) as usize % MAX_LAUNCHES
 }
 
 /// Returns whether the call that started `task` waited for its stream. The rules are those of
@@ -162,27 +161,42 @@ fn blocks_host(task: Task, is_async: bool) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use cuprof_format::{EventKind, Kernel};
+
+    use super::super::launch_table::LATEST_LAUNCHES;
     use super::*;
+
+    /// Adds a launch whose call starts at the time `id`.
+    fn add(launches: &mut Launches, id: u32, function: &str) {
+        let launch = Launch {
+            start: id.into(),
+            end: id.into(),
+            thread: 1,
+            stack: None,
+            is_selected: true,
+            is_by_worker: false,
+            ranges: [].into(),
+        };
+        launches.add(id, launch, FunctionTraits::of(function));
+    }
+
+    /// Joins activity that starts at the time `id`, and returns the start of its launch.
+    fn join(launches: &mut Launches, id: u32, task: Task, duration: Option<u64>) -> Option<u32> {
+        let activity = GpuActivity::new(0, 7, None, task);
+        let event = Event::new(id.into(), duration, id, EventKind::Gpu(activity));
+        let (launch, _) = launches.join(&event, activity)?;
+        Some(launch.start as u32)
+    }
 
     #[test]
     fn only_activity_whose_launch_was_forgotten_is_mentioned() {
         let (mut launches, last) = (Launches::default(), 10 + 4 * MAX_LAUNCHES as u32);
         for id in (10..=last).step_by(2) {
-            let launch = Launch {
-                start: id.into(),
-                end: 0,
-                thread: 1,
-                stack: None,
-                is_selected: true,
-                is_by_worker: false,
-                ranges: [].into(),
-            };
-            launches.add(id, launch, false);
+            add(&mut launches, id, "cudaLaunchKernel");
         }
         let oldest = last - 2 * (MAX_LAUNCHES as u32 - 1);
         let results = [1, last, last + 1, oldest, oldest - 2].map(|id| {
-            let joined = launches.join(id, GpuActivity::new(0, 7, None, Task::Graph), true);
-            let start = joined.map(|(launch, _)| launch.start as u32);
+            let start = join(&mut launches, id, Task::Graph, Some(1));
             (start, launches.limit_met().is_some())
         });
         let [found_last, found_oldest] = [last, oldest].map(|id| (Some(id), false));
@@ -196,5 +210,27 @@ mod tests {
                 (None, true)
             ]
         );
+    }
+
+    #[test]
+    fn an_old_launch_is_kept_only_while_more_of_its_work_can_come() {
+        let kernel = Task::Kernel(Kernel::default());
+        let memset = Task::Memset { bytes: 1 };
+        for (function, task, duration, is_kept) in [
+            ("cudaLaunchKernel", kernel, Some(1), false),
+            ("cudaLaunchKernel", kernel, None, true),
+            // A kernel that is still running can launch others, which have its correlation id.
+            ("cudaLaunchKernel", kernel, Some(SECOND), true),
+            ("cudaGraphLaunch", kernel, Some(1), true),
+            ("cudaMemset3DAsync", memset, Some(1), true),
+        ] {
+            let mut launches = Launches::default();
+            add(&mut launches, 1, function);
+            join(&mut launches, 1, task, duration);
+            for id in 2..2 + LATEST_LAUNCHES as u32 {
+                add(&mut launches, id, "cudaLaunchKernel");
+            }
+            assert_eq!(launches.contains(1), is_kept, "{function} {duration:?}");
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! The report and every export read the [`Item`]s of a [`Join`], so their counts agree.
 
 mod item;
+mod launch_table;
 mod launches;
 mod memory;
 mod memory_owners;
@@ -23,8 +24,8 @@ use crate::intervals::IntervalSet;
 use crate::recent::Recent;
 use crate::steps;
 pub use item::{Activity, Item, Launch, Range, Wait, name_of};
-use launches::Launches;
-pub use launches::MAX_LAUNCHES;
+pub use launch_table::MAX_LAUNCHES;
+use launches::{FunctionTraits, Launches};
 use memory::Memory;
 pub use memory::Peak;
 use memory_owners::MemoryOwners;
@@ -51,8 +52,8 @@ pub struct Join {
     has_wanted_range: bool,
     open_ranges: OpenRanges,
     launches: Launches,
-    /// Whether each function has `Async` in its name, by the name's id.
-    are_async: Recent<u32, bool>,
+    /// The key is the id of the function's name.
+    functions: Recent<u32, FunctionTraits>,
     counts: Recent<u32, Counts, MAX_MEASUREMENTS>,
     memory: Memory,
     memory_owners: MemoryOwners,
@@ -114,7 +115,7 @@ impl Join {
             has_wanted_range: false,
             open_ranges: OpenRanges::new(process),
             launches: Launches::default(),
-            are_async: Recent::default(),
+            functions: Recent::default(),
             counts: Recent::default(),
             memory: Memory::default(),
             memory_owners: MemoryOwners::default(),
@@ -239,9 +240,9 @@ impl Join {
                 is_by_worker: self.open_ranges.is_worker(call.thread),
                 ranges: self.open_ranges.around_latest_call(call.thread),
             };
-            let is_async = || process.name(call.name).contains("Async");
-            let is_async = *self.are_async.get_or_insert_with(call.name, is_async);
-            self.launches.add(event.correlation_id, launch, is_async);
+            let traits = || FunctionTraits::of(process.name(call.name));
+            let function = *self.functions.get_or_insert_with(call.name, traits);
+            self.launches.add(event.correlation_id, launch, function);
         } else if call.role == Role::Wait {
             self.launches.add_wait(Wait {
                 stack: event.stack,
@@ -265,10 +266,7 @@ impl Join {
         consumer: &mut impl Consumer,
     ) -> Result<()> {
         let id = event.correlation_id;
-        let (launch, wait) = self
-            .launches
-            .join(id, gpu, event.duration.is_some())
-            .unzip();
+        let (launch, wait) = self.launches.join(event, gpu).unzip();
         let is_kernel = matches!(gpu.task, Task::Kernel(_));
         let activity = Activity {
             gpu,
