@@ -333,6 +333,7 @@ impl Translator {
             .is_some_and(|domain| domain.mangled().to_bytes() == PROBE_DOMAIN.as_bytes())
         {
             self.is_probe_pending = false;
+            self.watchdog.on_probe(self.clock.now());
             return None;
         }
         let label = || label(marker.object(), marker.domain(), marker.name());

@@ -24,6 +24,8 @@ use unfinished::{MAX_LISTED, Unfinished};
 
 /// A hang is first sent after this time, so that it outlives a process that is killed early.
 const SHORTEST_HANG: u64 = SECOND;
+/// If no probe has come for this long, another profiler has CUPTI's records.
+const PROBE_TIMEOUT: u64 = 5 * SECOND;
 /// This much of each stream's finished work is remembered.
 const FINISHED_PER_STREAM: usize = 5;
 /// The finished work is forgotten when the program has used more streams than this.
@@ -113,6 +115,8 @@ pub struct Watchdog {
     /// The work that has come with no times since the last look at CUPTI's buffers.
     untimed: Snapshot,
     oldest: BTreeMap<u8, Oldest>,
+    /// When the latest of the window's probes came.
+    last_probe: u64,
     /// The fault, from the call that shows it until it is sent.
     unsent_fault: Option<GpuFault>,
     has_faulted: bool,
@@ -126,6 +130,7 @@ impl Watchdog {
             finished: FxHashMap::default(),
             untimed: Snapshot::default(),
             oldest: BTreeMap::new(),
+            last_probe: 0,
             unsent_fault: None,
             has_faulted: false,
             unsent: Vec::new(),
@@ -138,6 +143,11 @@ impl Watchdog {
 
     pub fn has_unsent_fault(&self) -> bool {
         self.unsent_fault.is_some()
+    }
+
+    /// Notes that CUPTI's records still come to the agent at the time `now`.
+    pub fn on_probe(&mut self, now: u64) {
+        self.last_probe = now;
     }
 
     /// Takes each call that has failed. The threads' calls do not come in the order of time.
@@ -184,7 +194,9 @@ impl Watchdog {
         gpus.retain(|_, (waiting, _)| !waiting.is_empty());
         // If nothing can be read, a hang shows only in that the last finished work stays the same.
         let is_narrowed = !(gpus.is_empty() && held.has_gaps);
-        if !is_narrowed {
+        // It also stays the same once the records go to another profiler.
+        let do_records_come = now <= self.last_probe + PROBE_TIMEOUT;
+        if !is_narrowed && do_records_come {
             let last = self.finished.values().filter_map(VecDeque::back);
             if let Some((_, work)) = last.max_by_key(|(start, _)| start) {
                 let latest: Vec<Work> = self.finished_on(work.launched.stream).collect();

@@ -17,6 +17,13 @@ fn snapshot(all: impl IntoIterator<Item = Work>) -> Snapshot {
     snapshot
 }
 
+fn unreadable() -> Snapshot {
+    Snapshot {
+        has_gaps: true,
+        ..Snapshot::default()
+    }
+}
+
 fn ids(list: &[LaunchedWork]) -> Vec<u32> {
     list.iter().map(|work| work.correlation_id).collect()
 }
@@ -25,6 +32,7 @@ fn ids(list: &[LaunchedWork]) -> Vec<u32> {
 fn watch(watchdog: &mut Watchdog, seconds: u64, held: impl Fn(u32) -> Snapshot) -> Vec<Hang> {
     for round in 0..=2 * seconds {
         let now = round * 500 * MILLISECOND;
+        watchdog.on_probe(now);
         watchdog.find_hangs(&held(round as u32), now, &mut |id| id.checked_add(100));
     }
     let hangs = watchdog.take_metadata().into_iter().map(|sent| match sent {
@@ -135,13 +143,27 @@ fn with_unreadable_records_a_hang_has_the_last_finished_work() {
     for id in [1, 2] {
         watchdog.on_work(&event(id, Some(1)), work(id, 7));
     }
-    let unreadable = |_| Snapshot {
-        has_gaps: true,
-        ..Snapshot::default()
-    };
-    let progress = watch(&mut watchdog, 10, unreadable).remove(1).progress;
+    let progress = watch(&mut watchdog, 10, |_| unreadable())
+        .remove(1)
+        .progress;
     assert_eq!(
         (progress.is_narrowed, ids(&progress.suspects)),
         (false, vec![1, 2])
     );
+}
+
+#[test]
+fn records_that_go_to_another_profiler_are_no_hang() {
+    let mut watchdog = Watchdog::new(true);
+    watchdog.on_work(&event(1, Some(1)), work(1, 7));
+    watchdog.on_probe(0);
+    for second in 0..30 {
+        watchdog.find_hangs(&unreadable(), second * SECOND, &mut |_| None);
+    }
+    // The suspicion is withdrawn before it is old enough to be reported.
+    let sent = watchdog.take_metadata();
+    let [Metadata::Hang(hang), Metadata::HangEnd { .. }] = &sent[..] else {
+        panic!("{sent:?}");
+    };
+    assert!(hang.duration() < Hang::TIMEOUT);
 }
