@@ -1,13 +1,14 @@
 //! Streaming and the memory limit, against the fake CUPTI.
 
 use std::collections::BTreeSet;
+use std::ffi::c_char;
 use std::process::ExitCode;
 use std::sync::{Arc, Barrier, Mutex, OnceLock, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use cupti_safe::activity::{Kind, Record, StreamingTrace, Trace, TraceBuilder};
+use cupti_safe::activity::{Kind, OwnedRecord, Record, StreamingTrace, Trace, TraceBuilder};
 use cupti_safe::sys::{
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_DRIVER, CUcontext,
     CUpti_ActivityAPI, CUpti_ActivityKernel10, Cupti,
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
             dropping_delivers_and_then_drops_the_handler,
             too_small_a_limit_is_refused,
             a_peek_shows_unfinished_work_and_hands_the_rest_over_once,
+            the_books_listing_finds_the_oldest_unfinished_kernel,
         ]
     });
     let old = Fake::cases(
@@ -336,6 +338,18 @@ fn too_small_a_limit_is_refused() -> Result<()> {
     Ok(())
 }
 
+/// CUPTI sets the top bit of a record's kind until the work has finished.
+fn unfinished_kernel(id: u32, name: *const c_char) -> CUpti_ActivityKernel10 {
+    let mut kernel = CUpti_ActivityKernel10 {
+        kind: CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+        correlationId: id,
+        name,
+        ..Default::default()
+    };
+    kernel.kind.0 |= 1 << 31;
+    kernel
+}
+
 fn a_peek_shows_unfinished_work_and_hands_the_rest_over_once() -> Result<()> {
     let (fake, (sender, ids)) = (Fake::controls()?, mpsc::channel());
     let mut trace = builder().stream(move |batch| {
@@ -347,13 +361,7 @@ fn a_peek_shows_unfinished_work_and_hands_the_rest_over_once() -> Result<()> {
     emit(&fake, 0..3);
     // The second name points to no memory, as in a record that CUPTI is still writing.
     for name in [c"stuck".as_ptr(), std::ptr::without_provenance(8)] {
-        let mut kernel = CUpti_ActivityKernel10 {
-            kind: CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-            name,
-            ..Default::default()
-        };
-        kernel.kind.0 |= 1 << 31;
-        fake.emit(&kernel);
+        fake.emit(&unfinished_kernel(0, name));
     }
     let mut peek = || {
         let mut names = Vec::new();
@@ -370,5 +378,32 @@ fn a_peek_shows_unfinished_work_and_hands_the_rest_over_once() -> Result<()> {
     fake.emit(&[0x7fu32; 10]);
     assert_eq!(peek()?, (false, vec![]));
     assert!(trace.longest_held().is_some());
+    Ok(())
+}
+
+// ANCHOR: stuck
+/// Returns the oldest unfinished work, if CUPTI has held a buffer for longer than `timeout`.
+fn oldest_unfinished(trace: &mut StreamingTrace, timeout: Duration) -> Result<Option<OwnedRecord>> {
+    let mut unfinished = Vec::new();
+    if trace.longest_held() > Some(timeout) {
+        trace.peek(|record| unfinished.push(OwnedRecord::from(record)))?;
+    }
+    let launch_order = |owned: &OwnedRecord| owned.record().correlation_id();
+    Ok(unfinished.into_iter().min_by_key(launch_order))
+}
+// ANCHOR_END: stuck
+
+fn the_books_listing_finds_the_oldest_unfinished_kernel() -> Result<()> {
+    let (fake, mut trace) = (Fake::controls()?, builder().stream(|_| ())?);
+    fake.hold_buffers(true);
+    for (id, name) in [(8, c"queued"), (7, c"stuck")] {
+        fake.emit(&unfinished_kernel(id, name.as_ptr()));
+    }
+    assert!(oldest_unfinished(&mut trace, Duration::MAX)?.is_none());
+    let oldest = oldest_unfinished(&mut trace, Duration::ZERO)?.unwrap();
+    let Record::Kernel(kernel) = oldest.record() else {
+        panic!("{oldest:?}");
+    };
+    assert_eq!(kernel.name().to_string(), "stuck");
     Ok(())
 }
