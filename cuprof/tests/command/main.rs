@@ -32,14 +32,13 @@ mod troubles;
 mod viewing;
 mod windows;
 
+use std::fs;
 use std::io::{BufRead, BufReader, Lines};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::sync::LazyLock;
-use std::time::Duration;
-use std::{fs, thread};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use fixtures::{Cuprof, Fake, Release, Report, scripted_program, stdout_of, workspace};
 
 /// The scripted program, under a name that makes cuprof take it for Python.
@@ -87,17 +86,6 @@ fn start(command: &mut Command) -> Result<(Child, Lines<BufReader<ChildStdout>>)
     let mut child = command.spawn()?;
     let lines = BufReader::new(child.stdout.take().unwrap()).lines();
     Ok((child, lines))
-}
-
-/// Returns the first value that `attempt` gives, within 30 s.
-fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> Result<T> {
-    for _ in 0..3000 {
-        if let Some(value) = attempt() {
-            return Ok(value);
-        }
-        thread::sleep(Duration::from_millis(10));
-    }
-    bail!("what the test waits for never happened")
 }
 
 /// Returns the path of one of the real recordings.

@@ -10,13 +10,11 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
-use fixtures::{Cuprof, reset_signals, send_signal, stdout_of, workspace};
+use fixtures::{Cuprof, eventually, reset_signals, send_signal, stdout_of, workspace};
 use nix::libc::{SIGKILL, SIGRTMAX, SIGRTMIN, SIGSTOP};
 use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
-
-use crate::eventually;
 
 const LINE_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -4,14 +4,14 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
-use fixtures::{assert_contains, error_of, output_into_closed_pipe, stdout_of};
+use fixtures::{FakeMachine, assert_contains, error_of, output_into_closed_pipe, stdout_of};
 use serde_json::{Value, json};
 
-use super::{Machine, first_line};
+use super::first_line;
 
 #[test]
 fn a_line_has_the_figures_of_nvml_and_of_the_counters() -> Result<()> {
-    let machine = Machine::new()?;
+    let machine = FakeMachine::new()?;
     let printed = stdout_of(&mut machine.top("--json --count 3")?)?;
     let lines: Vec<Value> = printed
         .lines()
@@ -44,7 +44,7 @@ fn a_line_has_the_figures_of_nvml_and_of_the_counters() -> Result<()> {
 
 #[test]
 fn gpus_are_matched_by_uuid_and_not_by_number() -> Result<()> {
-    let machine = Machine::new()?;
+    let machine = FakeMachine::new()?;
     let mut top = machine.top("")?;
     let line = first_line(top.env("FAKE_NVML_GPUS", "3").env("FAKE_GPUS", "2"))?;
     let gpus = line["gpus"].as_array().unwrap();
@@ -79,7 +79,7 @@ fn without_counters_it_says_why_and_shows_the_part_of_nvml() -> Result<()> {
             "delivers no samples",
         ),
     ] {
-        let machine = Machine::new()?;
+        let machine = FakeMachine::new()?;
         let line = first_line(machine.top("")?.env(variable, value))?;
         let gpu = &line["gpus"][0];
         assert_eq!(gpu["counters"]["state"], state, "{gpu}");
@@ -92,7 +92,7 @@ fn without_counters_it_says_why_and_shows_the_part_of_nvml() -> Result<()> {
 
 #[test]
 fn what_nvml_does_not_know_is_null() -> Result<()> {
-    let machine = Machine::new()?;
+    let machine = FakeMachine::new()?;
     let line = first_line(machine.top("--no-counters")?.env("FAKE_NVML_BARE", "1"))?;
     let fields = line["gpus"][0].as_object().unwrap().iter();
     let known = fields.filter_map(|(name, value)| (!value.is_null()).then_some(name));
@@ -109,7 +109,7 @@ fn a_process_has_its_memory_and_a_name_that_stays_text() -> Result<()> {
     let mut job = Command::new("cat");
     job.arg0("\x1b]0;job\x07\u{9b}").args(["-", "hunter2"]);
     let mut job = job.stdin(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let machine = Machine::new()?;
+    let machine = FakeMachine::new()?;
     let printed = |flags| {
         stdout_of(
             machine
@@ -129,7 +129,7 @@ fn a_process_has_its_memory_and_a_name_that_stays_text() -> Result<()> {
 
 #[test]
 fn a_pipe_gets_plain_pages_until_it_closes() -> Result<()> {
-    let machine = Machine::new()?;
+    let machine = FakeMachine::new()?;
     let pages = stdout_of(&mut machine.top("--count 2")?)?;
     assert_eq!(pages.matches("GPU 0: Fake GPU").count(), 2);
     assert_contains(&pages, "DRAM         80%  2.50 TB/s");
@@ -146,9 +146,9 @@ fn a_pipe_gets_plain_pages_until_it_closes() -> Result<()> {
 
 #[test]
 fn with_no_nvml_or_no_gpu_the_error_says_so() -> Result<()> {
-    let machine = Machine::new()?;
-    std::fs::write(machine.0.folder().join("libnvidia-ml.so.1"), "")?;
-    let folder = machine.0.folder().to_string_lossy();
+    let machine = FakeMachine::new()?;
+    std::fs::write(machine.cuprof().folder().join("libnvidia-ml.so.1"), "")?;
+    let folder = machine.cuprof().folder().to_string_lossy();
     for ((variable, value), why) in [
         (("LD_LIBRARY_PATH", &*folder), "libnvidia-ml.so.1"),
         (("FAKE_NVML_FAIL", "nvmlInit_v2 9"), "driver is not loaded"),

@@ -4,14 +4,12 @@ use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 
 use anyhow::Result;
-use fixtures::{RunningTop, assert_contains, error_of, http_get};
-
-use super::Machine;
+use fixtures::{FakeMachine, RunningTop, assert_contains, error_of, http_get};
 
 #[test]
 fn it_serves_the_figures_and_takes_counters_only_when_asked() -> Result<()> {
     for (flags, state, log) in [("", "off", ""), ("--counters", "held", "+")] {
-        let machine = Machine::new()?;
+        let machine = FakeMachine::new()?;
         let mut top = machine.top(&format!("--json --prometheus 0 {flags}"))?;
         let mut top = RunningTop::start(&mut top)?;
         let address = top.prometheus_address()?;
@@ -41,7 +39,7 @@ fn it_serves_the_figures_and_takes_counters_only_when_asked() -> Result<()> {
 
 #[test]
 fn a_client_that_stalls_or_talks_nonsense_disturbs_no_other() -> Result<()> {
-    let machine = Machine::new()?;
+    let machine = FakeMachine::new()?;
     let mut top = RunningTop::start(&mut machine.top("--json --prometheus 0")?)?;
     let address = top.prometheus_address()?;
     top.next_gpu()?;
@@ -62,7 +60,7 @@ fn a_client_that_stalls_or_talks_nonsense_disturbs_no_other() -> Result<()> {
 
 #[test]
 fn a_port_that_is_taken_is_an_error_before_any_counter_is() -> Result<()> {
-    let (machine, taken) = (Machine::new()?, TcpListener::bind("127.0.0.1:0")?);
+    let (machine, taken) = (FakeMachine::new()?, TcpListener::bind("127.0.0.1:0")?);
     let address = taken.local_addr()?;
     let error = error_of(&mut machine.top(&format!("--counters --prometheus {address}"))?)?;
     assert_contains(

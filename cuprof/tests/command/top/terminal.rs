@@ -5,16 +5,14 @@ use std::io::Write;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
-
-use super::Machine;
-use crate::eventually;
+use fixtures::{FakeMachine, eventually};
 
 const ENTER_SCREEN: &str = "\x1b[?1049h";
 const LEAVE_SCREEN: &str = "\x1b[?1049l\x1b[?25h";
 const TOP: &str = "$cuprof top --interval 100ms";
 
 struct Shell {
-    machine: Machine,
+    machine: FakeMachine,
     script: Child,
     /// How much of the terminal's output has been awaited.
     seen: usize,
@@ -23,7 +21,7 @@ struct Shell {
 impl Shell {
     /// Starts dash, which unlike bash leaves the terminal's settings as a command has left them.
     fn start() -> Result<Self> {
-        let (machine, mut script) = (Machine::new()?, Command::new("script"));
+        let (machine, mut script) = (FakeMachine::new()?, Command::new("script"));
         script.args([
             "--quiet",
             "--command",
@@ -31,9 +29,9 @@ impl Shell {
             "/dev/null",
         ]);
         script.env("TERM", "xterm");
-        script.env("cuprof", machine.0.command()?.get_program());
+        script.env("cuprof", machine.cuprof().command()?.get_program());
         machine.select(fixtures::reset_signals(&mut script))?;
-        script.stdout(File::create(machine.0.folder().join("terminal"))?);
+        script.stdout(File::create(machine.cuprof().folder().join("terminal"))?);
         let script = script.stdin(Stdio::piped()).spawn()?;
         Ok(Self {
             machine,
@@ -49,7 +47,7 @@ impl Shell {
             .as_ref()
             .unwrap()
             .write_all(keys.as_bytes())?;
-        let path = self.machine.0.folder().join("terminal");
+        let path = self.machine.cuprof().folder().join("terminal");
         let unseen = |seen: usize| Some(fs::read_to_string(&path).ok()?.split_off(seen));
         for answer in answers {
             let position = eventually(|| unseen(self.seen)?.find(answer));
