@@ -210,6 +210,20 @@ fn a_librarys_constructor_may_end_the_program() -> Result<()> {
     )?;
     let script = format!("init launch 1 a 9 load {} exit 1", library.display());
     assert_eq!(ranges_of_kernels(&script)?, ["(no range)"]);
+
+    // A new thread that asks for the lock late must not lose it to the program.
+    let slow_threads = folder.path().join("slow_threads.so");
+    let source = r#"
+        #include <dlfcn.h>
+        #include <unistd.h>
+        extern "C" int __cxa_thread_atexit_impl(void *destructor, void *object, void *module) {
+            if (gettid() != getpid()) usleep(20000);
+            auto real = (decltype(&__cxa_thread_atexit_impl))dlsym(RTLD_NEXT, __func__);
+            return real(destructor, object, module);
+        }"#;
+    compile_library(source, &[], &slow_threads)?;
+    let (_, _, printed) = run(injected(&script)?.env("LD_PRELOAD", slow_threads))?;
+    assert!(printed.ends_with("lost: nothing\n"), "{printed}");
     Ok(())
 }
 

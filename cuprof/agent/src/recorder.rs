@@ -1,13 +1,14 @@
 //! Decides when the process is traced: while both `cuprof record` and the program want that.
 
-use std::sync::{Arc, Mutex, Once, mpsc};
+use std::io;
+use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
-use std::{io, thread};
 
 use cuprof_format::{ApiDetail, Metadata};
 use cupti_safe::activity::TraceGuards;
 use cupti_safe::callback::Callbacks;
 use cupti_safe::injection::{self, ExecOutlook};
+use cupti_safe::os::thread::spawn_and_await_start;
 use cupti_safe::range_profiler::LaunchProfiler;
 use cupti_safe::{Context, Functions, Library};
 
@@ -26,7 +27,6 @@ use crate::{api_hook, api_roles, ranges, stacks};
 
 /// The agent's thread sends what is queued whenever no command has come for this long.
 const SEND_PERIOD: Duration = Duration::from_millis(100);
-const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
 
 const NVTX_INTERRUPTED: &str = "some NVTX ranges and marks are missing, since a thread was interrupted \
     inside an NVTX call\nHave the program's signal handler set a flag, and exit outside the handler.";
@@ -167,17 +167,7 @@ impl Recorder {
     }
 
     fn start_thread(&'static self) -> io::Result<()> {
-        let (sender, has_started) = mpsc::sync_channel(1);
-        thread::Builder::new()
-            .name("cuprof".into())
-            .spawn(move || {
-                let _ = sender.send(());
-                self.run();
-            })?;
-        // A thread needs the loader's lock to start, and the program may hold that lock when it
-        // next waits for the agent.
-        let _ = has_started.recv_timeout(THREAD_START_TIMEOUT);
-        Ok(())
+        spawn_and_await_start("cuprof", || self.run()).map(drop)
     }
 
     /// Runs the agent's thread, until `cuprof record` or [`Self::leave`] ends the connection.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -15,9 +14,9 @@ use super::held::HeldRecords;
 use super::session::{COLLECT_POLL_PERIOD, Session, injected_markers};
 use super::stepping::RecordSizes;
 use super::{Batch, Kind, Loss, Record, exit};
+use crate::os::thread::spawn_and_await_start;
 use crate::{Error, Result, injection};
 
-const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
 /// Unfinished records get this long to be finished, before CUPTI is forced to return them.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
@@ -54,18 +53,11 @@ impl StreamingTrace {
         handler: impl FnMut(&Batch) + Send + 'static,
     ) -> Result<Self> {
         flush::guard_exit();
-        let (trace, (has_started, start)) = (session.number, mpsc::sync_channel(1));
-        let kinds = session.kinds.clone();
-        let thread = (thread::Builder::new().name("cupti-records".into()))
-            .spawn(move || {
-                let _ = has_started.send(());
-                injection::awaited_by_finish(|| deliver(trace, &kinds, flush_period, handler))
-            })
-            .map_err(|error| Error::NoThread(error.kind()))?;
-        // A thread needs the loader's lock to start. If the program took that lock first, and
-        // finished the trace from a library's constructor, each would wait for the other.
-        let _ = start.recv_timeout(THREAD_START_TIMEOUT);
-        let thread = Some(thread);
+        let (trace, kinds) = (session.number, session.kinds.clone());
+        let spawned = spawn_and_await_start("cupti-records", move || {
+            injection::awaited_by_finish(|| deliver(trace, &kinds, flush_period, handler))
+        });
+        let thread = Some(spawned.map_err(|error| Error::NoThread(error.kind()))?);
         Ok(Self {
             thread,
             session,

@@ -5,34 +5,25 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
 
 use super::shutdown::{self, Request, exec};
 use super::tool::{Result, Tool};
 use crate::Error;
 use crate::ffi::catch_panic;
-
-const THREAD_START_TIMEOUT: Duration = Duration::from_millis(100);
+use crate::os::thread::spawn_and_await_start;
 
 /// Hands `tool` to a new thread, and returns `true`. If there can be no thread, this function
 /// finishes the tool at once.
 pub(super) fn spawn<T: Tool>(tool: T) -> bool {
-    let ((has_started, start), (sender, tools)) = (mpsc::sync_channel(1), mpsc::channel());
-    let spawned = thread::Builder::new()
-        .name("cupti-tool".into())
-        .spawn(move || {
-            let _ = has_started.send(());
-            shutdown::awaited_by_finish(|| tools.into_iter().for_each(run::<T>));
-        });
+    let (sender, tools) = mpsc::channel();
+    let spawned = spawn_and_await_start("cupti-tool", move || {
+        shutdown::awaited_by_finish(|| tools.into_iter().for_each(run::<T>));
+    });
     if let Err(error) = spawned {
         T::on_problem(&format!("cannot start a thread: {error}"));
         finish(tool);
         return false;
     }
-    // A thread needs the loader's lock to start, and the program may hold that lock when it next
-    // waits for this thread.
-    let _ = start.recv_timeout(THREAD_START_TIMEOUT);
     sender.send(tool).is_ok()
 }
 

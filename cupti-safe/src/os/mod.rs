@@ -10,4 +10,5 @@ pub mod own_memory;
 pub mod pthread;
 pub mod redirect;
 pub mod signals;
+pub mod thread;
 pub mod time;
