@@ -54,6 +54,10 @@ fn every_example_builds_outside_the_workspace() -> Result<()> {
             let library = &format!("debug/lib{name}.so");
             assert!(outside_target().join(library).is_file());
             assert_contains(&fs::read_to_string(copy.join("src/lib.rs"))?, library);
+            if name == "pc_sampling_continuous" {
+                let mut second_step = shell_like(&run, "cargo run -- capture.json");
+                assert_contains(&stdout_of(second_step.current_dir(&copy))?, ".cu:");
+            }
         } else {
             let advice = if copy.join("capture.json").exists() {
                 let arguments = match name.as_str() {

@@ -14,6 +14,12 @@ use crate::metadata;
 
 const SAMPLE_OUTPUT: &str = "sample-output.txt";
 const CAPTURE: &str = "capture.json";
+/// The examples that have a second step, each with that program's name and its source.
+const SECOND_STEPS: [(&str, &str, &str); 1] = [(
+    "pc_sampling_continuous",
+    "pc_sampling_lines",
+    "examples/pc_sampling_continuous/lines.rs",
+)];
 
 #[derive(clap::Args)]
 pub struct Request {
@@ -110,19 +116,26 @@ fn files(example: &str, source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
     let root = if is_library(&code) { "lib" } else { "main" };
 
     let mut files = vec![
-        (
-            "Cargo.toml".into(),
-            manifest(example, &code, source)?.into(),
-        ),
         // The lock file has the tested versions. Cargo drops those that it does not need.
         ("Cargo.lock".into(), read("Cargo.lock")?),
         (".gitignore".into(), "/target/\n".into()),
         (SAMPLE_OUTPUT.into(), read(&captured)?),
         (format!("src/{root}.rs"), code.as_str().into()),
     ];
-    if let Ok(capture) = read(&format!("captures/{example}.json")) {
+    let (mut all_code, mut capture) = (code.clone(), format!("captures/{example}.json"));
+    if let Some((_, program, path)) = SECOND_STEPS.iter().find(|(name, ..)| *name == example) {
+        capture = format!("captures/{program}.json");
+        let step = without_anchors(&read(path)?)?
+            .replace(&format!("cargo run --example {program}"), "cargo run")
+            .replace(&capture, CAPTURE);
+        all_code += &step;
+        files.push((format!("src/bin/{program}.rs"), step.into()));
+    }
+    if let Ok(capture) = read(&capture) {
         files.push((CAPTURE.into(), capture));
     }
+    let manifest = manifest(example, is_library(&code), &all_code, source)?;
+    files.push(("Cargo.toml".into(), manifest.into()));
     // An example may use the kernels of another.
     let included = Regex::new(r#"include_str!\("\.\./kernels/(\w+)\.ptx"\)"#)?.captures(&code);
     let kernels = included.as_ref().map_or(example, |found| &found[1]);
@@ -166,8 +179,8 @@ pub fn without_anchors(code: &[u8]) -> Result<String> {
 }
 
 /// Returns a manifest with those of the examples' dependencies that `code` names.
-fn manifest(example: &str, code: &str, source: &Source) -> Result<String> {
-    let library = if is_library(code) {
+fn manifest(example: &str, is_library: bool, code: &str, source: &Source) -> Result<String> {
+    let library = if is_library {
         "[lib]\ncrate-type = [\"cdylib\"]\n\n"
     } else {
         ""
