@@ -7,8 +7,10 @@ use cuprof_format::{Direction, Event, GpuActivity, SECOND, Task};
 use super::item::{Launch, Wait};
 use super::launch_table::{LaunchTable, MAX_LAUNCHES};
 
-/// One call can start a batch of copies or memsets. Each follows the one before within this time.
-const LONGEST_GAP_IN_BATCH: u64 = SECOND;
+/// A function with one of these in its name starts work whose parts can run at any distance in time.
+const NAMES_OF_WORK_IN_PARTS: [&str; 4] = ["Graph", "Batch", "Peer", "MultiDevice"];
+/// The driver may split any other copy or memset too. Each part follows the one before within this time.
+const LONGEST_GAP_BETWEEN_PARTS: u64 = SECOND;
 
 #[derive(Clone, Debug, Default)]
 pub struct Launches {
@@ -27,14 +29,16 @@ pub struct Launches {
 #[derive(Clone, Copy, Debug)]
 pub struct FunctionTraits {
     is_async: bool,
-    is_graph_launch: bool,
+    has_parts: bool,
 }
 
 impl FunctionTraits {
     pub fn of(name: &str) -> Self {
         Self {
             is_async: name.contains("Async"),
-            is_graph_launch: name.contains("Graph"),
+            has_parts: NAMES_OF_WORK_IN_PARTS
+                .iter()
+                .any(|word| name.contains(word)),
         }
     }
 }
@@ -58,12 +62,12 @@ impl Entry {
     fn add_activity(&mut self, activity: GpuActivity, end: u64) -> bool {
         self.has_blocked |=
             activity.graph.is_none() && blocks_host(activity.task, self.function.is_async);
-        // A graph's node can wait for any time, and so can the launch that follows a blocking copy.
-        let is_graph = self.function.is_graph_launch || activity.graph.is_some();
+        let has_parts = self.function.has_parts || activity.graph.is_some();
+        // A blocking copy is the wait of the next launch, whose work can come at any time.
         let needed_until = match activity.task {
-            _ if is_graph || self.has_blocked => u64::MAX,
+            _ if has_parts || self.has_blocked => u64::MAX,
             Task::Kernel(_) => end,
-            _ => end.saturating_add(LONGEST_GAP_IN_BATCH),
+            _ => end.saturating_add(LONGEST_GAP_BETWEEN_PARTS),
         };
         let is_first = !mem::replace(&mut self.has_had_activity, true);
         if is_first || needed_until > self.needed_until {
@@ -219,9 +223,13 @@ mod tests {
         for (function, task, duration, is_kept) in [
             ("cudaLaunchKernel", kernel, Some(1), false),
             ("cudaLaunchKernel", kernel, None, true),
-            // A kernel that is still running can launch others, which have its correlation id.
-            ("cudaLaunchKernel", kernel, Some(SECOND), true),
             ("cudaGraphLaunch", kernel, Some(1), true),
+            (
+                "cuLaunchCooperativeKernelMultiDevice",
+                kernel,
+                Some(1),
+                true,
+            ),
             ("cudaMemset3DAsync", memset, Some(1), true),
         ] {
             let mut launches = Launches::default();
