@@ -4,16 +4,12 @@
 //! at a thread's first use of each thread-local that has a destructor.
 
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 
 /// If the caller itself holds the loader's lock, the thread cannot start until the caller has gone on.
-const START_TIMEOUT: Duration = Duration::from_millis(500);
-
-/// This many threads have been spawned, and are not ready yet.
-static STARTING: AtomicUsize = AtomicUsize::new(0);
+const START_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Spawns a thread, and waits until it has used the thread-locals of Rust's threads and channels.
 pub fn spawn_and_await_start<T: Send + 'static>(
@@ -21,20 +17,13 @@ pub fn spawn_and_await_start<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
     let (has_started, start) = mpsc::sync_channel(1);
-    // What holds up an earlier thread holds up this one too, so the program is delayed only once.
-    let is_held_up = STARTING.fetch_add(1, Ordering::SeqCst) > 0;
-    let spawned = Builder::new().name(name.into()).spawn(move || {
+    let thread = Builder::new().name(name.into()).spawn(move || {
         wait_on_a_channel_once();
-        STARTING.fetch_sub(1, Ordering::SeqCst);
         let _ = has_started.send(());
         work()
-    });
-    if spawned.is_err() {
-        STARTING.fetch_sub(1, Ordering::SeqCst);
-    } else if !is_held_up {
-        let _ = start.recv_timeout(START_TIMEOUT);
-    }
-    spawned
+    })?;
+    let _ = start.recv_timeout(START_TIMEOUT);
+    Ok(thread)
 }
 
 fn wait_on_a_channel_once() {
