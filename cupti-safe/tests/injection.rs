@@ -215,9 +215,10 @@ fn a_librarys_constructor_may_end_the_program() -> Result<()> {
     let slow_threads = folder.path().join("slow_threads.so");
     let source = r#"
         #include <dlfcn.h>
+        #include <sys/syscall.h>
         #include <unistd.h>
         extern "C" int __cxa_thread_atexit_impl(void *destructor, void *object, void *module) {
-            if (gettid() != getpid()) usleep(20000);
+            if (syscall(SYS_gettid) != getpid()) usleep(20000);
             auto real = (decltype(&__cxa_thread_atexit_impl))dlsym(RTLD_NEXT, __func__);
             return real(destructor, object, module);
         }"#;
