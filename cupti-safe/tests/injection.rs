@@ -211,7 +211,7 @@ fn a_librarys_constructor_may_end_the_program() -> Result<()> {
     let script = format!("init launch 1 a 9 load {} exit 1", library.display());
     assert_eq!(ranges_of_kernels(&script)?, ["(no range)"]);
 
-    // A new thread that asks for the lock late must not lose it to the program.
+    // The tool also finishes if its threads are slow to take the loader's lock as they start.
     let slow_threads = folder.path().join("slow_threads.so");
     let source = r#"
         #include <dlfcn.h>

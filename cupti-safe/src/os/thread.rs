@@ -26,6 +26,7 @@ pub fn spawn_and_await_start<T: Send + 'static>(
     Ok(thread)
 }
 
+/// A thread gets the thread-local of channels the first time that it has to wait on one.
 fn wait_on_a_channel_once() {
     let (_sender, receiver) = mpsc::sync_channel::<()>(0);
     let _ = receiver.recv_timeout(Duration::ZERO);

@@ -24,7 +24,8 @@ use unfinished::{MAX_LISTED, Unfinished};
 
 /// A hang is first sent after this time, so that it outlives a process that is killed early.
 const SHORTEST_HANG: u64 = SECOND;
-/// If no probe has come for this long, another profiler has CUPTI's records.
+/// A probe is a mark that the agent sends to itself through CUPTI. If none has come for this long,
+/// another profiler has CUPTI's records.
 const PROBE_TIMEOUT: u64 = 5 * SECOND;
 /// This much of each stream's finished work is remembered.
 const FINISHED_PER_STREAM: usize = 5;
@@ -115,7 +116,7 @@ pub struct Watchdog {
     /// The work that has come with no times since the last look at CUPTI's buffers.
     untimed: Snapshot,
     oldest: BTreeMap<u8, Oldest>,
-    /// When the latest of the window's probes came.
+    /// The latest probe came at this time.
     last_probe: u64,
     /// The fault, from the call that shows it until it is sent.
     unsent_fault: Option<GpuFault>,
@@ -194,7 +195,7 @@ impl Watchdog {
         gpus.retain(|_, (waiting, _)| !waiting.is_empty());
         // If nothing can be read, a hang shows only in that the last finished work stays the same.
         let is_narrowed = !(gpus.is_empty() && held.has_gaps);
-        // It also stays the same once the records go to another profiler.
+        // That work also stays the same once the records go to another profiler.
         let do_records_come = now <= self.last_probe + PROBE_TIMEOUT;
         if !is_narrowed && do_records_come {
             let last = self.finished.values().filter_map(VecDeque::back);

@@ -1,7 +1,5 @@
 //! The calls that started GPU activity, kept until that activity comes.
 
-use std::mem;
-
 use cuprof_format::{Direction, Event, GpuActivity, SECOND, Task};
 
 use super::item::{Launch, Wait};
@@ -52,13 +50,13 @@ struct Entry {
     /// Whether the call was a copy that returned only once the GPU had caught up. Only the copy's
     /// activity says where it went, so this is set when that comes.
     has_blocked: bool,
-    has_had_activity: bool,
-    /// No activity that starts after this time will need the entry.
-    needed_until: u64,
+    /// No activity that starts after this time will need the entry. The time is unknown until the
+    /// launch's first activity has come.
+    needed_until: Option<u64>,
 }
 
 impl Entry {
-    /// Takes in activity that has times and ends at `end`. Returns whether it is the launch's first.
+    /// Takes in activity that has times and ends at `end`. Returns whether that is the launch's first activity.
     fn add_activity(&mut self, activity: GpuActivity, end: u64) -> bool {
         self.has_blocked |=
             activity.graph.is_none() && blocks_host(activity.task, self.function.is_async);
@@ -69,10 +67,8 @@ impl Entry {
             Task::Kernel(_) => end,
             _ => end.saturating_add(LONGEST_GAP_BETWEEN_PARTS),
         };
-        let is_first = !mem::replace(&mut self.has_had_activity, true);
-        if is_first || needed_until > self.needed_until {
-            self.needed_until = needed_until;
-        }
+        let is_first = self.needed_until.is_none();
+        self.needed_until = self.needed_until.max(Some(needed_until));
         is_first
     }
 }
@@ -92,10 +88,10 @@ impl Launches {
             function,
             wait: self.wait.take(),
             has_blocked: false,
-            has_had_activity: false,
-            needed_until: u64::MAX,
+            needed_until: None,
         };
-        (self.table).add(correlation_id, entry, |older| now <= older.needed_until);
+        let is_needed = |older: &Entry| older.needed_until.is_none_or(|until| now <= until);
+        self.table.add(correlation_id, entry, is_needed);
     }
 
     /// Notes that the host has called a function that waits for the GPU.
