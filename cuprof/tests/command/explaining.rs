@@ -34,7 +34,10 @@ fn each_kernel_is_counted_and_sampled_and_keeps_all_its_launches() -> Result<()>
     let memory = &report.rows("explanations")[0];
     assert_eq!(memory["diagnosis"]["saturated_unit"], "dram");
     assert_eq!(memory["diagnosis"]["fine"], true);
-    assert_eq!(memory["stalls"][0]["meaning"], "waits for memory");
+    assert_eq!(
+        memory["stalls"][0]["meaning"], "waits for memory",
+        "{report}"
+    );
     assert_eq!(
         report.column("unexplained", "reason"),
         json!(["collective"])
