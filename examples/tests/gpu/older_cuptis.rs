@@ -51,6 +51,17 @@ const COUNTER_TESTS: &[&str] = &[
     "without_root",
 ];
 
+/// The other runs that read counters or their catalogue, as `book_output` and `replay` name them.
+const COUNTER_RUNS: &[&str] = &[
+    "book_output::case_study-counters",
+    "book_output::case_study-lines",
+    "book_output::cupti_query",
+    "partial_warps",
+    "port_after",
+    "single_passes",
+    "which_chips",
+];
+
 /// The tests of features that came between the oldest release and counters, with their first release.
 const OTHER_TESTS: &[(&str, Version)] = &[
     // These two make a graph before their first trace.
@@ -95,11 +106,11 @@ pub fn cases() -> Vec<Case> {
 
 /// Has each case that is listed above count as not run under a CUPTI that is too old for it.
 pub fn with_requirements(mut cases: Vec<Case>) -> Vec<Case> {
-    let with_counters = COUNTER_EXAMPLES.iter().chain(COUNTER_TESTS);
-    let with_counters = with_counters.map(|&name| (name, Version::OLDEST_WITH_COUNTERS));
+    let with_counters = [COUNTER_EXAMPLES, COUNTER_TESTS, COUNTER_RUNS].concat();
+    let with_counters =
+        (with_counters.into_iter()).map(|name| (name, Version::OLDEST_WITH_COUNTERS));
     for (name, oldest) in with_counters.chain(OTHER_TESTS.iter().copied()) {
-        let group = format!("{name}::");
-        let is_named = |case: &Case| case.name() == name || case.name().starts_with(&group);
+        let is_named = |case: &Case| covers(name, case.name());
         assert!(cases.iter().any(is_named), "no test is called {name}");
         let require = |case: Case| {
             if is_named(&case) {
@@ -111,6 +122,16 @@ pub fn with_requirements(mut cases: Vec<Case>) -> Vec<Case> {
         cases = cases.into_iter().map(require).collect();
     }
     cases
+}
+
+/// Returns whether `name` is that of the test, of its group, or of the program that it runs. A test
+/// of a program's run is named as in `replay::PROGRAM` or `book_output::PROGRAM-VARIANT`.
+fn covers(name: &str, test: &str) -> bool {
+    let within_group = test.split_once("::").map_or(test, |(_, rest)| rest);
+    let mut endings = [test, within_group]
+        .into_iter()
+        .filter_map(|text| text.strip_prefix(name));
+    endings.any(|ending| ending.is_empty() || ending.starts_with([':', '-']))
 }
 
 fn each_example_names_the_release_that_it_needs() -> Result<()> {
