@@ -54,9 +54,26 @@ pub fn check(status: CUptiResult) -> Result<()> {
     Ok(())
 }
 
+/// Checks a switch of one function. A CUPTI that is newer than the driver refuses the functions that
+/// the driver lacks, which is no error.
+#[track_caller]
+pub fn check_function_switch(status: CUptiResult) -> Result<()> {
+    match status {
+        CUPTI_ERROR_INVALID_PARAMETER => Ok(()),
+        status => check(status),
+    }
+}
+
 pub fn flush(flags: u32) -> Result<()> {
     // SAFETY: the parameter is as in the bindings.
     check(unsafe { find!(cuptiActivityFlushAll(u32))(flags) })
+}
+
+pub fn domain_of(api: Api) -> CUpti_CallbackDomain {
+    match api {
+        Api::Driver => CUPTI_CB_DOMAIN_DRIVER_API,
+        _ => CUPTI_CB_DOMAIN_RUNTIME_API,
+    }
 }
 
 /// Returns the ids of the functions that cuprof records by default.
@@ -68,10 +85,7 @@ pub fn wanted_functions(api: Api) -> Result<Vec<CUpti_CallbackId>> {
         | Functions::waits()
         | Functions::preparations()
         | Functions::host_functions();
-    let domain = match api {
-        Api::Driver => CUPTI_CB_DOMAIN_DRIVER_API,
-        _ => CUPTI_CB_DOMAIN_RUNTIME_API,
-    };
+    let domain = domain_of(api);
     let mut ids = Vec::new();
     // SAFETY: the parameters are as in the bindings. A name is a string of CUPTI's, which is never
     // unloaded.

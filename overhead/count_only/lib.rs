@@ -41,11 +41,13 @@ fn start() -> Result<()> {
         )?,
         "system-thread-ids" => like_cuprof::use_system_thread_ids()?,
         "subscribed" => like_cuprof::subscribe()?,
+        "once-with-calls" => like_cuprof::subscribe_to_calls()?,
         "flushing" => like_cuprof::flush_periodically(),
         _ => bail!("there is no variant named {variant:?}"),
     }
     match &*variant {
-        "once" => trace::start_on_request()?,
+        "once" => trace::start_on_request(false)?,
+        "once-with-calls" => trace::start_on_request(true)?,
         "user-defined" => user_defined::start()?,
         _ => trace::start(is_zeroed)?,
     }

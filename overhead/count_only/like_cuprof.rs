@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{ptr, thread};
 
 use anyhow::Result;
+use cupti_safe::Api;
 use cupti_sys::*;
 use nix::time::ClockId;
 
@@ -38,7 +39,7 @@ pub fn use_system_thread_ids() -> Result<()> {
 
 /// Subscribes to two of the callbacks that cuprof has with `--stacks none`. No launch causes them.
 pub fn subscribe() -> Result<()> {
-    let callbacks = [
+    ignore_callbacks([
         (
             CUPTI_CB_DOMAIN_RESOURCE,
             CUPTI_CBID_RESOURCE_MODULE_LOADED.0,
@@ -47,7 +48,22 @@ pub fn subscribe() -> Result<()> {
             CUPTI_CB_DOMAIN_DRIVER_API,
             CUPTI_DRIVER_TRACE_CBID_cuMemFree_v2.0,
         ),
-    ];
+    ])
+}
+
+/// Subscribes to the traced functions, as a paused cuprof does to keep their correlation ids right.
+pub fn subscribe_to_calls() -> Result<()> {
+    let mut callbacks = Vec::new();
+    for api in [Api::Driver, Api::Runtime] {
+        let ids = cupti::wanted_functions(api)?.into_iter();
+        callbacks.extend(ids.map(|id| (cupti::domain_of(api), id)));
+    }
+    ignore_callbacks(callbacks)
+}
+
+fn ignore_callbacks(
+    callbacks: impl IntoIterator<Item = (CUpti_CallbackDomain, CUpti_CallbackId)>,
+) -> Result<()> {
     let mut subscriber = ptr::null_mut();
     // SAFETY: the parameters are as in the bindings, and the callback does nothing.
     unsafe {
@@ -65,7 +81,7 @@ pub fn subscribe() -> Result<()> {
             u32
         ));
         for (domain, id) in callbacks {
-            check(enable(1, subscriber, domain, id))?;
+            cupti::check_function_switch(enable(1, subscriber, domain, id))?;
         }
     }
     Ok(())

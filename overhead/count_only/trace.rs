@@ -28,31 +28,36 @@ const REQUEST_POLL_PERIOD: Duration = Duration::from_millis(20);
 /// Traces until the process exits. With `is_zeroed`, CUPTI is told that it need not clear a buffer.
 pub fn start(is_zeroed: bool) -> Result<()> {
     register(is_zeroed)?;
-    enable_kinds()?;
-    enable_functions(Api::Driver)?;
-    enable_functions(Api::Runtime)
+    switch_kinds(&KINDS, true)?;
+    switch_functions(true)
 }
 
 /// Traces once: from when the current folder has a file named `resume`, until it has one named
-/// `pause`. The trace has no calls, so what it leaves behind is the least that any tool leaves.
-pub fn start_on_request() -> Result<()> {
+/// `pause`. With no calls, what the trace leaves behind is the least that any tool leaves.
+pub fn start_on_request(has_calls: bool) -> Result<()> {
     register(true)?;
-    thread::spawn(|| trace_once().inspect_err(complain));
+    if has_calls {
+        // CUPTI 13.5 ignores a function's switch until some kind has been on.
+        switch_kinds(&[CUPTI_ACTIVITY_KIND_MARKER], true)?;
+        switch_kinds(&[CUPTI_ACTIVITY_KIND_MARKER], false)?;
+        switch_functions(true)?;
+    }
+    thread::spawn(move || trace_once(has_calls).inspect_err(complain));
     Ok(())
 }
 
-fn trace_once() -> Result<()> {
+fn trace_once(has_calls: bool) -> Result<()> {
     let wait_for = |file: &str| {
         while !Path::new(file).exists() {
             thread::sleep(REQUEST_POLL_PERIOD);
         }
     };
     wait_for("resume");
-    enable_kinds()?;
+    switch_kinds(&KINDS, true)?;
     wait_for("pause");
-    for kind in KINDS {
-        // SAFETY: the parameter is as in the bindings.
-        check(unsafe { find!(cuptiActivityDisable(CUpti_ActivityKind))(kind) })?;
+    switch_kinds(&KINDS, false)?;
+    if has_calls {
+        switch_functions(false)?;
     }
     cupti::flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED.0)
 }
@@ -72,27 +77,29 @@ fn register(is_zeroed: bool) -> Result<()> {
     }
 }
 
-fn enable_kinds() -> Result<()> {
-    for kind in KINDS {
-        // SAFETY: the parameter is as in the bindings.
-        check(unsafe { find!(cuptiActivityEnable(CUpti_ActivityKind))(kind) })?;
+fn switch_kinds(kinds: &[CUpti_ActivityKind], is_on: bool) -> Result<()> {
+    // SAFETY: the parameter is as in the bindings.
+    unsafe {
+        let switch = if is_on {
+            find!(cuptiActivityEnable(CUpti_ActivityKind))
+        } else {
+            find!(cuptiActivityDisable(CUpti_ActivityKind))
+        };
+        kinds.iter().try_for_each(|&kind| check(switch(kind)))
     }
-    Ok(())
 }
 
-/// Enables the API functions one by one, which CUPTI allows until CUDA has started.
-fn enable_functions(api: Api) -> Result<()> {
-    // SAFETY: the parameters are as in the bindings.
-    unsafe {
-        let enable = match api {
-            Api::Driver => find!(cuptiActivityEnableDriverApi(u32, u8)),
-            _ => find!(cuptiActivityEnableRuntimeApi(u32, u8)),
-        };
-        for id in cupti::wanted_functions(api)? {
-            match enable(id, 1) {
-                // A CUPTI that is newer than the driver refuses the functions that it lacks.
-                CUPTI_ERROR_INVALID_PARAMETER => {}
-                status => check(status)?,
+/// Switches the API functions one by one. CUPTI allows enabling them so until CUDA has started.
+fn switch_functions(is_on: bool) -> Result<()> {
+    for api in [Api::Driver, Api::Runtime] {
+        // SAFETY: the parameters are as in the bindings.
+        unsafe {
+            let switch = match api {
+                Api::Driver => find!(cuptiActivityEnableDriverApi(u32, u8)),
+                _ => find!(cuptiActivityEnableRuntimeApi(u32, u8)),
+            };
+            for id in cupti::wanted_functions(api)? {
+                cupti::check_function_switch(switch(id, is_on.into()))?;
             }
         }
     }

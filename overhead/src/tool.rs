@@ -41,6 +41,8 @@ pub enum Tool {
     CountUserDefined,
     /// The client, which has traced once and stopped before the timing starts
     CountOnce,
+    /// The same, whose trace had calls, and which keeps empty callbacks on them
+    CountOnceWithCalls,
     /// cuprof --stacks none
     CuprofNoStacks,
     Cuprof,
@@ -81,7 +83,10 @@ impl Tool {
 
     /// Returns whether the tool traces one turn, and is paused while the timed turns run.
     pub fn is_paused(self) -> bool {
-        matches!(self, Self::CountOnce | Self::CuprofPaused)
+        matches!(
+            self,
+            Self::CountOnce | Self::CountOnceWithCalls | Self::CuprofPaused
+        )
     }
 
     pub fn traces_throughout(self) -> bool {
@@ -101,6 +106,7 @@ impl Tool {
             Self::CountFlushing => "flushing",
             Self::CountUserDefined => "user-defined",
             Self::CountOnce => "once",
+            Self::CountOnceWithCalls => "once-with-calls",
             _ => return None,
         })
     }

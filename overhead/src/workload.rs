@@ -114,7 +114,7 @@ impl Workload {
     pub fn usual_tools(self) -> Vec<Tool> {
         use Tool::*;
         let everywhere = [Untraced, CountOnly, CuprofNoStacks, Cuprof, OtherCuprof];
-        let always_on = [CountOnce, CuprofPaused, CuprofDuty, Top];
+        let always_on = [CountOnce, CountOnceWithCalls, CuprofPaused, CuprofDuty, Top];
         let of_pytorch = [TorchProfiler, Proton];
         match self {
             Self::Launches => [&everywhere[..], &[CuprofNoApi, Nsys], &always_on].concat(),
@@ -135,7 +135,7 @@ impl Workload {
             Tool::CuprofWholeGraphs => self == Self::Graph,
             Tool::NsysNodes => matches!(self, Self::Graph | Self::Generation),
             Tool::Nsys => self != Self::Generation,
-            Tool::CountOnce | Tool::CuprofPaused | Tool::Top => !self.is_sustained(),
+            _ if tool.is_paused() || tool == Tool::Top => !self.is_sustained(),
             _ => true,
         }
     }
