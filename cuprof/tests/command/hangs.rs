@@ -247,3 +247,17 @@ fn another_error_is_no_fault() -> Result<()> {
     assert_eq!(report.0["gpu_faults"], json!([]));
     Ok(())
 }
+
+/// This job shared its GPU, so each step's first kernel started about 4.5 ms after its launch.
+#[test]
+fn work_that_another_process_holds_up_is_not_blamed_on_the_host() -> Result<()> {
+    let report = samples::report("stuck.cuprof")?;
+    let worst = &report.0["steady"]["idle"][0];
+    assert_eq!(worst["cause"], "queued", "{report}");
+    assert_eq!(report.0["findings"], json!([]));
+    assert_eq!(
+        samples::report("--whole-run stuck.cuprof")?.0["findings"],
+        json!([])
+    );
+    Ok(())
+}

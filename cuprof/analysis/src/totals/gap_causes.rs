@@ -1,6 +1,6 @@
 //! Counts the short gaps that the findings about a whole run rest on.
 
-use super::idle::{LATENCY, LONGEST_GAP_AFTER_WAIT, LONGEST_LAUNCH_GAP};
+use super::idle::{LATENCY, LONGEST_GAP_AFTER_WAIT, LONGEST_LAUNCH_GAP, end_of_hosts_part};
 use crate::join::Activity;
 use crate::sums::add;
 
@@ -14,10 +14,12 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Returns why the GPU was idle from `idle_since` until `activity`. Only a launch can tell that.
-    pub fn of(activity: Activity, idle_since: u64) -> Option<Self> {
+    /// Returns why the GPU was idle in the gap that `activity` ends. Only a launch can tell that.
+    pub fn of(activity: Activity, gap @ (idle_since, end): (u64, u64)) -> Option<Self> {
         let was_queued = activity.launch?.end.saturating_add(LATENCY) < idle_since;
-        if activity.wait.is_some() {
+        if end_of_hosts_part(activity, gap) < end {
+            None
+        } else if activity.wait.is_some() {
             Some(Self::Wait)
         } else {
             (!was_queued && activity.gpu.graph.is_none()).then_some(Self::Launch)

@@ -75,7 +75,7 @@ impl GapFinder {
             found(Found::Wait(wait));
         }
         if let Some(idle_since) = gpu.coverage.add(event.start, event.end()) {
-            let cause = Cause::of(activity, idle_since);
+            let cause = Cause::of(activity, (idle_since, event.start));
             let mut add_gap = |(start, end): (u64, u64)| {
                 found(Found::Gap { start, end, cause });
                 let stacks = (process, &mut *attributions);

@@ -15,6 +15,9 @@ use crate::recent::Recent;
 
 /// Work takes up to this long to get from a call that has returned to an idle GPU.
 pub const LATENCY: u64 = 50 * MICROSECOND;
+/// Work that starts later than this after its launch was held up, as by another process on the GPU. A
+/// shorter delay may be only the error between the GPU's clock and the host's.
+const LONGEST_USUAL_DELAY: u64 = MILLISECOND;
 /// A host that only launches needs less than this from one launch to the next.
 pub const LONGEST_LAUNCH_GAP: u64 = 250 * MICROSECOND;
 /// Python often takes this long between two launches.
@@ -229,6 +232,10 @@ impl IdleAccounts {
             return;
         }
 
+        let gap_end = end;
+        let end = end_of_hosts_part(next.activity, (start, gap_end));
+        take(IdleCause::Queued, next.activity.stack, gap_end - end);
+
         let overlap = |from: u64, to: u64| to.min(end).saturating_sub(from.max(start));
         for stall in self.stalls_of(launch.thread, start) {
             take(stall.cause, stall.stack, overlap(stall.start, stall.end));
@@ -328,6 +335,12 @@ fn longest_launch_gap(
     } else {
         0
     }
+}
+
+/// Returns until when the host is to blame for a gap. From then on, the next work was queued.
+pub fn end_of_hosts_part(next: Activity, (start, end): (u64, u64)) -> u64 {
+    let is_held_up = |launch: &&Launch| end.saturating_sub(launch.end) > LONGEST_USUAL_DELAY;
+    (next.launch.filter(is_held_up)).map_or(end, |launch| launch.end.max(start))
 }
 
 /// Returns whether the work had reached the GPU when that fell idle. A graph's nodes are all there once
