@@ -230,7 +230,10 @@ impl Steady<'_> {
             .max_by_key(|line| line.waits)
             .filter(|line| line.waits > steps / 2)
         {
-            reason += &format!(" A graph could not hold the wait at {}.", line.source);
+            reason += &format!(
+                " To capture them in a CUDA graph, first remove the wait at {}.",
+                line.source
+            );
         }
         reason
     }

@@ -7,7 +7,7 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use cuprof_analysis::LiveReport;
 use cuprof_analysis::model::Report;
 use cuprof_format::Recording;
@@ -53,6 +53,10 @@ enum State {
 
 impl FollowedRecording {
     pub fn open(path: &Path) -> Result<Self> {
+        ensure!(
+            !path.is_dir(),
+            "{path:?} is a folder, and `cuprof top` follows one file: name a recording in it"
+        );
         let mut live = LiveReport::new(Recording::open(path)?);
         let file = File::open(path).with_context(|| format!("cannot open {path:?}"))?;
         let latest = snapshot(&mut live, &file)?;

@@ -107,5 +107,6 @@ fn what_is_no_recording_is_named() -> Result<()> {
     for name in ["missing.cuprof", "train.py", "classifier"] {
         assert_contains(&error_of(&mut cuprof(&format!("top {name}"))?)?, name);
     }
+    assert_contains(&error_of(&mut cuprof("top classifier")?)?, "is a folder");
     Ok(())
 }
