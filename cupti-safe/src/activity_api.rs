@@ -15,6 +15,11 @@ pub(crate) enum ActivityApi {
 }
 
 impl ActivityApi {
+    /// Returns whether this crate has used either version in the process.
+    pub fn is_any_in_use() -> bool {
+        IN_USE.get().is_some()
+    }
+
     /// Fails if the process has used the other version.
     pub fn check(self) -> Result<()> {
         match IN_USE.get() {

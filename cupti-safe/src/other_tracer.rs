@@ -4,19 +4,15 @@ use crate::{Library, activity};
 
 impl Library {
     /// Returns whether another tool in the process is tracing, or is about to. A trace that starts
-    /// then takes that tool's records away. This is meant for an injected tool, as CUDA starts.
+    /// then takes that tool's records away. This is meant for an injected tool, as CUDA starts. Once
+    /// this crate has started a trace, the answer is always false. A process that traces
+    /// [chosen fields](crate::user_defined) should not call this method, which counts as a use of the
+    /// other Activity API.
     ///
     /// This method finds a tool that has registered buffer callbacks, and that tool may get one
-    /// marker from this call. It also finds one that has only enabled concurrent kernels or, from
-    /// CUPTI 13.3, any kind of record.
-    ///
-    /// # Safety
-    ///
-    /// This crate has started no trace, and the process has no context yet. Otherwise CUPTI can
-    /// deadlock with the launch of a graph.
+    /// marker from this call. From CUPTI 13.3, it also finds one that has only enabled a kind of record.
     #[doc(alias = "cuptiActivityGetEnabledKinds")]
-    pub unsafe fn has_other_tracer(&self) -> bool {
-        // SAFETY: the caller keeps the contract above.
-        unsafe { activity::has_other_tracer(self.version()) }
+    pub fn has_other_tracer(&self) -> bool {
+        activity::has_other_tracer(self.version())
     }
 }

@@ -42,7 +42,7 @@ impl Coexistence {
                 .start()
                 .map(drop);
             let has_subscriber = matches!(subscription, Err(Error::ForeignSubscriber { .. }));
-            if has_subscriber || other_profilers::is_tracing(cupti) {
+            if has_subscriber || cupti.has_other_tracer() {
                 xla::disable_nvtx();
                 anyhow::bail!(WAS_RUNNING);
             }

@@ -53,6 +53,16 @@ fn a_program_that_only_opens_cupti_is_recorded_in_full() -> Result<()> {
     Ok(())
 }
 
+/// Once kernels have been traced one at a time, a PyTorch job takes about 90 MiB more.
+#[test]
+fn looking_for_a_profiler_never_has_kernels_traced_one_at_a_time() -> Result<()> {
+    let script = "look-up-subscribe init launch 5 a 9 expect-never-serial";
+    let (output, report) = run(&[], script)?;
+    assert!(output.status.success(), "{output:?}");
+    report.assert_whole();
+    Ok(())
+}
+
 /// As PyTorch is, this program is bound to CUPTI's functions before CUDA starts.
 #[test]
 fn so_does_a_program_that_is_linked_to_cupti() -> Result<()> {
@@ -102,12 +112,7 @@ fn so_does_a_librarys_constructor() -> Result<()> {
 
 #[test]
 fn one_that_runs_before_cuda_starts_keeps_the_records() -> Result<()> {
-    for profiler in [
-        "subscribe",
-        "take-over",
-        "trace-kernels",
-        "take-over trace-kernels",
-    ] {
+    for profiler in ["subscribe", "take-over", "take-over trace-kernels"] {
         let (output, report) = run(&[], &format!("{profiler} init launch 5 a 9"))?;
         assert!(output.status.success(), "{output:?}");
         report.assert_incomplete("own profiler was running when CUDA started");

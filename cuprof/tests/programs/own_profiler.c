@@ -57,16 +57,13 @@ int main(int count, char **words) {
     } else if (count == 3 && !strcmp(words[1], "before")) {
         status = profile(words[2]);
         startCuda();
-    } else if (count == 3 && !strcmp(words[1], "traces-before")) {
-        const int concurrentKernels = 10;
-        status = ((int (*)(int))dlsym(load(words[2]), "cuptiActivityEnable"))(concurrentKernels);
-        startCuda();
-    } else if (count == 3 && !strcmp(words[1], "copies-before")) {
-        const int copies = 1;
+    } else if (count == 3 && (!strcmp(words[1], "traces-before") || !strcmp(words[1], "copies-before"))) {
+        const int concurrentKernels = 10, copies = 1;
+        const int kind = strcmp(words[1], "traces-before") ? copies : concurrentKernels;
         void *cupti = load(words[2]);
         int (*registerCallbacks)(void *, void *) = dlsym(cupti, "cuptiActivityRegisterCallbacks");
         status = registerCallbacks(giveBuffer, nothing);
-        status |= ((int (*)(int))dlsym(cupti, "cuptiActivityEnable"))(copies);
+        status |= ((int (*)(int))dlsym(cupti, "cuptiActivityEnable"))(kind);
         startCuda();
     } else if (count == 3 && !strcmp(words[1], "waits-before")) {
         int (*registerCallbacks)(void *, void *) = dlsym(load(words[2]), "cuptiActivityRegisterCallbacks");

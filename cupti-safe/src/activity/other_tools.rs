@@ -5,26 +5,26 @@
 
 use std::ptr;
 
-use cupti_sys::{CUPTI_ACTIVITY_KIND_KERNEL, CUPTI_ERROR_NOT_COMPATIBLE};
-
 use super::flush::{self, Flush};
 use super::{Kind, buffer_callbacks};
+use crate::activity_api::ActivityApi;
 use crate::faults::Fault;
 use crate::{Version, callback, nvtx};
 
 /// The first release that has `cuptiActivityGetEnabledKinds`.
 const ENABLED_KINDS_SINCE: Version = Version::new(13, 2);
 
-/// # Safety
+/// Returns whether another tool has enabled a kind, where CUPTI can say so, or has buffer callbacks.
 ///
-/// The caller keeps the contract of
-/// [`Library::has_other_tracer`](crate::Library::has_other_tracer).
-pub(crate) unsafe fn has_other_tracer(cupti: Version) -> bool {
-    if cupti >= ENABLED_KINDS_SINCE && !Fault::EnabledKindsCrash.affects(cupti) {
-        return has_enabled_kinds() || has_buffer_callbacks();
+/// An older CUPTI would betray a trace of kernels by refusing [`Kind::SerialKernel`]. This function
+/// does not try that kind: once it has been on, each module takes far more of the host's memory.
+pub(crate) fn has_other_tracer(cupti: Version) -> bool {
+    // This crate's own trace would look like another tool's, and the marker would disturb that trace.
+    if ActivityApi::is_any_in_use() {
+        return false;
     }
-    // SAFETY: the caller keeps the contract above.
-    has_buffer_callbacks() || unsafe { has_concurrent_kernels() }
+    let can_list_kinds = cupti >= ENABLED_KINDS_SINCE && !Fault::EnabledKindsCrash.affects(cupti);
+    can_list_kinds && has_enabled_kinds() || has_buffer_callbacks()
 }
 
 fn has_enabled_kinds() -> bool {
@@ -45,23 +45,6 @@ fn has_enabled_kinds() -> bool {
 /// counts a marker as dropped.
 fn has_buffer_callbacks() -> bool {
     does_marker_reach_another_tool(|| buffer_callbacks::take_dropped_count() == Some(0))
-}
-
-/// Returns whether another tool has enabled concurrent kernels. CUPTI refuses to trace kernels one
-/// at a time while it traces them side by side.
-///
-/// # Safety
-///
-/// The caller keeps the contract of [`has_other_tracer`].
-unsafe fn has_concurrent_kernels() -> bool {
-    // SAFETY: neither call takes a pointer, and the caller answers for the rest.
-    unsafe {
-        match cupti!(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_KERNEL)) {
-            Ok(()) => drop(cupti!(cuptiActivityDisable(CUPTI_ACTIVITY_KIND_KERNEL))),
-            Err(error) => return error.is(CUPTI_ERROR_NOT_COMPATIBLE),
-        }
-    }
-    false
 }
 
 /// Returns whether another tool has replaced this crate's buffer callbacks. The trace's pool must

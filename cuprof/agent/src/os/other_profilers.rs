@@ -18,10 +18,10 @@ use std::sync::{Once, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use cupti_safe::activity::TraceGuards;
+use cupti_safe::injection;
 use cupti_safe::os::fork;
 use cupti_safe::os::redirect::{self, Redirection, Redirections};
 use cupti_safe::sys::*;
-use cupti_safe::{Library, injection};
 use nix::libc;
 
 use super::detour::Detour;
@@ -99,12 +99,6 @@ pub fn watch(needs_detours: bool, redirections: &mut Redirections) {
 /// Returns whether a profiler of the program's has started since [`watch`].
 pub fn has_started() -> bool {
     HAS_STARTED.load(Ordering::Acquire)
-}
-
-/// Returns whether another tool is tracing. Call this function only as the agent starts.
-pub fn is_tracing(cupti: Library) -> bool {
-    // SAFETY: the agent starts inside `cuInit`, before any context or trace of its own.
-    unsafe { cupti.has_other_tracer() }
 }
 
 /// Returns the paths of the copies of CUPTI that are loaded.
