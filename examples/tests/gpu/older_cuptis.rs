@@ -73,6 +73,11 @@ const OTHER_TESTS: &[(&str, Version)] = &[
         "timing::graphs_and_other_threads_count_and_other_contexts_do_not",
         Version::new(12, 0),
     ),
+    // CUPTI 11.8 cannot give the stacks of a program that was built with a later CUDA.
+    (
+        "cuprof_lines::a_cpp_launch_is_charged_to_its_line",
+        Version::new(12, 0),
+    ),
     // The program calls later versions of some functions, which older releases do not know.
     (
         "cuprof::slow_calls_are_recorded_by_default",
