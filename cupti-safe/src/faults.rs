@@ -14,6 +14,8 @@ enum Releases {
     Before13Update1,
     /// Both ends are included.
     Between(Version, Version),
+    /// Neither end is included.
+    Outside(Version, Version),
     Since(Version),
 }
 
@@ -88,7 +90,7 @@ faults! {
         remedy: "keeps a callback on the traced functions until their calls have returned",
     }
     GraphTimesOverwritten {
-        releases: Before(Version::new(12, 6)),
+        releases: Outside(Version::new(12, 6), Version::new(12, 9)),
         functions: [cuptiActivityDisable],
         fault: "If a trace stops while a graph is running, that graph's later launches overwrite the \
             end times of its kernels",
@@ -298,6 +300,7 @@ impl Fault {
             Releases::Before(fixed) => release < fixed,
             Releases::Before13Update1 => release <= Version::new(13, 0),
             Releases::Between(first, last) => (first..=last).contains(&release),
+            Releases::Outside(first, last) => !(first..=last).contains(&release),
             Releases::Since(first) => release >= first,
         }
     }
@@ -336,6 +339,7 @@ mod tests {
                 Self::Before13Update1 => write!(f, "before 13.0 Update 1"),
                 Self::Between(first, last) if first == last => write!(f, "{first}"),
                 Self::Between(first, last) => write!(f, "{first} to {last}"),
+                Self::Outside(first, last) => write!(f, "all but {first} to {last}"),
                 Self::Since(first) => write!(f, "from {first}"),
             }
         }
@@ -381,6 +385,7 @@ mod tests {
             (Fault::GraphLaunchDeadlock, &releases[..4]),
             (Fault::StuckCorrelationId, &releases[1..6]),
             (Fault::GraphNodesHidden, &releases[4..]),
+            (Fault::GraphTimesOverwritten, &releases[3..]),
         ] {
             let mut affected = releases.to_vec();
             affected.retain(|&release| fault.affects(release));

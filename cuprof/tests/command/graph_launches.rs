@@ -1,4 +1,5 @@
-//! Tracing stops while another thread launches graphs. The fake aborts where CUPTI 12 can deadlock.
+//! Tracing stops while another thread launches graphs. The fake aborts where CUPTI 12 can deadlock,
+//! and where CUPTI 13 overwrites the times of running kernels.
 
 use std::process::Command;
 
@@ -44,6 +45,23 @@ fn a_first_pause_waits_for_the_launch() -> Result<()> {
     cuprof.pause_fully()?;
     assert!(child.wait_with_output()?.status.success());
     assert_eq!(cuprof.report(&[])?.column("kernels", "count"), json!([3]));
+    Ok(())
+}
+
+#[test]
+fn graphs_wait_until_the_kernels_of_a_stopped_trace_have_their_times() -> Result<()> {
+    let script = "init queue running 0 replay 1 say ready read sleep 1000 finish 9000 end-replay";
+    for release in [Release::new(13, 0), Release::new(13, 5)] {
+        let cuprof = Cuprof::new()?;
+        let (child, mut lines) = start(&mut command(&cuprof, release, "", script)?)?;
+        lines.next();
+        cuprof.pause()?;
+        assert!(child.wait_with_output()?.status.success(), "{release}");
+        assert_eq!(
+            cuprof.report(&[])?.row("kernels", "running")?["total_ns"],
+            9000
+        );
+    }
     Ok(())
 }
 

@@ -11,6 +11,7 @@ use std::sync::Mutex;
 
 use super::Kind;
 use super::guards::{Barriers, Hazard, Hold};
+use crate::faults::Fault;
 use crate::{Error, Result, ffi};
 
 #[derive(Debug)]
@@ -52,7 +53,8 @@ fn change(change: impl FnOnce(&mut State)) -> Result<()> {
     // A trace that starts or stops holds back calls itself. A swap leaves loads to the `LaunchBarrier`,
     // since a thread that waits there may count as under way here.
     let is_swap = before.is_some() && after.is_some();
-    let _hold = is_swap.then(hold_graph_launches).transpose()?;
+    let can_deadlock = is_swap && Fault::GraphLaunchDeadlock.is_present();
+    let _hold = can_deadlock.then(hold_graph_launches).transpose()?;
     state.enabled = after;
     let switched = switch(before, after);
     match &switched {

@@ -287,6 +287,9 @@ impl Session {
     fn disable_all(&mut self) -> Result<()> {
         let mut result = Ok(());
         let hold = self.hold_calls();
+        let must_hold_graphs =
+            hold.is_some() && !self.is_exiting && Fault::GraphTimesOverwritten.is_present();
+        let graphs = must_hold_graphs.then(Barriers::hold_graphs).flatten();
         let can_disable = |&kind: &Kind| hold.is_some() || !is_of_kernels(kind);
         let kinds: BTreeSet<_>;
         (kinds, self.enabled_kinds) = self.enabled_kinds.iter().copied().partition(can_disable);
@@ -296,10 +299,7 @@ impl Session {
         for function in self.enabled_functions.drain(..) {
             result = result.and(switch(function, false));
         }
-        if Fault::GraphTimesOverwritten.is_present()
-            && hold.is_some()
-            && let Some(_graphs) = Barriers::hold_graphs()
-        {
+        if let Some(_graphs) = graphs {
             drop(hold);
             // A graph that is still running then gets no times, since it would get wrong ones later.
             let request_count = buffer_callbacks::request_count();
@@ -336,7 +336,10 @@ impl Session {
     /// not safe to switch them off now.
     fn hold_calls(&mut self) -> Option<Hold> {
         let has_kernels = self.enabled_kinds.iter().any(|&kind| is_of_kernels(kind));
-        if !has_kernels || self.is_exiting && Fault::GraphLaunchDeadlock.is_present() {
+        if !Fault::GraphLaunchDeadlock.is_present() {
+            // The releases that can deadlock with a load are among those that can with a graph.
+            return has_kernels.then(Hold::new);
+        } else if !has_kernels || self.is_exiting {
             return None;
         }
         self.barriers = Barriers::start_late(&Hazard::ALL).ok()?;

@@ -3,6 +3,9 @@
 //! Each such call takes a lock of the driver's and then one of CUPTI's. Some releases of CUPTI take
 //! the two in the other order as they switch, and the program can then hang for good. See
 //! `Fault::GraphLaunchDeadlock` and `Fault::ModuleLoadDeadlock`.
+//!
+//! The barrier of graphs also keeps a later launch from spoiling the times of a graph that is running
+//! as a trace stops. See `Fault::GraphTimesOverwritten`.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
@@ -27,7 +30,7 @@ const CONTEXT_DESTROYERS: [&str; 3] = [
     "cuDevicePrimaryCtxReset",
 ];
 
-/// A kind of call that can deadlock with a switch.
+/// A kind of call that can deadlock with a switch, or spoil the records that it leaves.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hazard {
     /// Under lazy loading, a kernel's first launch can load its module. CUPTI loads the module before
@@ -48,7 +51,9 @@ impl Hazard {
                     && Library::load().is_ok_and(|cupti| cupti.version().major() >= 12)
             }
             Self::ModuleLoad => Fault::ModuleLoadDeadlock.is_present(),
-            Self::GraphLaunch => Fault::GraphLaunchDeadlock.is_present(),
+            Self::GraphLaunch => {
+                Fault::GraphLaunchDeadlock.is_present() || Fault::GraphTimesOverwritten.is_present()
+            }
         }
     }
 
@@ -227,7 +232,8 @@ pub struct Hold {
 }
 
 impl Hold {
-    fn new() -> Self {
+    /// Returns a hold that holds nothing back yet.
+    pub fn new() -> Self {
         Self {
             barriers: Vec::new(),
             holder: (Thread::current(), Instant::now() + HOLD_TIMEOUT),

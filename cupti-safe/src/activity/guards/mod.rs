@@ -40,7 +40,7 @@ impl TraceGuards {
         })
     }
 
-    /// Starts only the guards against a deadlock with a graph's launch or a module's load, which cost
+    /// Starts only the guards of a graph's launch and of a module's load, which cost
     /// nothing at a kernel's launch. They are for a trace
     /// [until exit](super::TraceBuilder::until_exit) that may stop early. Such a stop still allows
     /// only 20 ms for a kernel's first launch, which may load a module.
