@@ -66,6 +66,23 @@ fn graphs_wait_until_the_kernels_of_a_stopped_trace_have_their_times() -> Result
 }
 
 #[test]
+fn an_exit_while_graphs_are_held_back_loses_nothing() -> Result<()> {
+    // The first stop waits for a kernel that never ends, and the second for a launch.
+    for waits_for in ["queue running 0 replay 1", "replay 60000"] {
+        let cuprof = Cuprof::new()?;
+        let script = format!("init launch 3 a 9 {waits_for} say ready read sleep 500 _exit 0");
+        let (child, mut lines) = start(&mut command(&cuprof, Release::new(13, 5), "", &script)?)?;
+        lines.next();
+        cuprof.pause()?;
+        assert!(child.wait_with_output()?.status.success());
+        let report = cuprof.report(&[])?;
+        assert_eq!(report.0["complete"], true, "{waits_for}: {report}");
+        assert_eq!(report.row("kernels", "a")?["count"], 3);
+    }
+    Ok(())
+}
+
+#[test]
 fn an_exit_during_a_launch_loses_nothing() -> Result<()> {
     for flags in ["", "--duration 600"] {
         let (cuprof, script) = (Cuprof::new()?, "init launch 3 a 9 replay 60000 _exit 0");

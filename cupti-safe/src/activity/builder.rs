@@ -74,7 +74,7 @@ impl TraceBuilder {
     /// If the trace stops earlier after all, the guards start then, and cannot see the calls that
     /// are already under way. Before CUPTI 13.0 Update 1, the stop allows 200 ms for a graph's
     /// launch or a module's load, and 20 ms for a kernel's first launch. It can deadlock with one
-    /// that takes longer. From Update 1 on, graphs are not held back, so one that is running can get
+    /// that takes longer. Before 12.6 and from 13.0, a graph that is running can get
     /// wrong times. [`TraceGuards::for_early_stop`](super::TraceGuards::for_early_stop) guards
     /// graphs and loads from the start. From 12.8 to 13.4, the callbacks last
     /// until CUPTI is [detached](crate::Library::detach).

@@ -37,7 +37,8 @@
 //!   recording kernels, which are discarded, until a later trace can switch them off.
 //! - Before 12.6 and from 13.0, a graph's later launches overwrite the times of its kernels that
 //!   were running at the stop. So if the program has launched graphs, a trace of kernels holds back
-//!   new launches of graphs until the running work has finished, for at most 5 s.
+//!   new launches of graphs until the running work has finished. It waits up to 5 s for the
+//!   launches that are under way, and then up to 5 s for that work.
 //! - From 12.8 to 13.4, a call that is under way may pass its correlation id on to all the later
 //!   calls of its thread. A callback prevents that, so the trace waits 20 ms for those calls.
 //!   If one takes longer, the callbacks last until a later trace ends, or until

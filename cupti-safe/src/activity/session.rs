@@ -15,7 +15,7 @@ use super::{Batch, Kind, Loss, Setting, buffer_callbacks, other_tools};
 use crate::activity_api::ActivityApi;
 use crate::faults::Fault;
 use crate::in_use::InUse;
-use crate::injection::nvtx::markers;
+use crate::injection::{self, nvtx::markers};
 use crate::{Api, Error, Functions, Library, Result, Timestamp, Version, functions, settings};
 
 /// CUPTI has one set of enabled kinds for the whole process.
@@ -307,7 +307,11 @@ impl Session {
                 result.and(self.collect(request_count, RUNNING_WORK_TIMEOUT, Flush::Everything));
         }
         if self.enabled_kinds.is_empty() {
-            self.barriers = Barriers::default();
+            let barriers = mem::take(&mut self.barriers);
+            // Ending callbacks waits for their handlers, which a signal may have stopped.
+            if self.is_exiting {
+                mem::forget(barriers);
+            }
         }
         result
     }
@@ -320,11 +324,12 @@ impl Session {
     }
 
     /// Gives the work that is on the GPU some time to finish, and has CUPTI return its buffers. Ends
-    /// with the `last` kind of flush if any is left after `timeout`.
+    /// with the `last` kind of flush if any is left after `timeout`, or once the process begins to
+    /// end, since the thread that ends it waits for this one.
     pub fn collect(&self, request_count: u64, timeout: Duration, last: Flush) -> Result<()> {
-        let deadline = Instant::now() + timeout;
+        let (deadline, was_exiting) = (Instant::now() + timeout, injection::is_exiting());
         while !self.collect_finished(request_count)? {
-            if Instant::now() >= deadline {
+            if Instant::now() >= deadline || injection::is_exiting() != was_exiting {
                 return flush::now(last);
             }
             thread::sleep(COLLECT_POLL_PERIOD);

@@ -16,10 +16,12 @@ use crate::callback::{Call, Callbacks};
 use crate::faults::Fault;
 use crate::ffi::Thread;
 use crate::functions::can_load_module;
-use crate::{Api, Functions, Library, Result, ffi};
+use crate::{Api, Functions, Library, Result, ffi, injection};
 
 /// How long a switch waits for the calls that are under way.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often a switch that waits looks whether the process has begun to end.
+const EXIT_POLL_PERIOD: Duration = Duration::from_millis(20);
 /// How long a switch holds calls back. CUPTI 12 waits for the queued kernels as it stops, and one
 /// of those may depend on such a call.
 const HOLD_TIMEOUT: Duration = Duration::from_secs(60);
@@ -172,8 +174,13 @@ impl Barriers {
             // This thread may be in the handler of a driver's call, within a call of the runtime's.
             let is_other = |&thread: &Thread| thread != Thread::current();
             let is_busy = |threads: &mut Threads| threads.in_calls.iter().any(is_other);
-            let threads = ffi::lock(&barrier.calls.threads);
-            hold.is_drained &= !is_busy(&mut barrier.calls.wait_while(threads, deadline, is_busy));
+            let mut threads = ffi::lock(&barrier.calls.threads);
+            // The thread that ends the process waits for this one, and may be the one in the call.
+            while is_busy(&mut threads) && Instant::now() < deadline && !injection::is_exiting() {
+                let next_look = Instant::now() + EXIT_POLL_PERIOD;
+                threads = barrier.calls.wait_while(threads, next_look, is_busy);
+            }
+            hold.is_drained &= !is_busy(&mut threads);
         }
         if hold.is_drained {
             let early_loads = self.0.iter().flat_map(|barrier| &barrier.early_loads);
