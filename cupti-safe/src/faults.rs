@@ -14,7 +14,7 @@ enum Releases {
     Before13Update1,
     /// Both ends are included.
     Between(Version, Version),
-    /// Neither end is included.
+    /// The releases before the first and after the second have the fault.
     Outside(Version, Version),
     Since(Version),
 }

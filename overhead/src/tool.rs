@@ -41,7 +41,7 @@ pub enum Tool {
     CountUserDefined,
     /// The client, which has traced once and stopped before the timing starts
     CountOnce,
-    /// The same, whose trace had calls, and which keeps empty callbacks on them
+    /// count-once, with calls in its trace, and an empty callback left on each traced function
     CountOnceWithCalls,
     /// cuprof --stacks none
     CuprofNoStacks,

@@ -325,7 +325,7 @@ impl Session {
 
     /// Gives the work that is on the GPU some time to finish, and has CUPTI return its buffers. Ends
     /// with the `last` kind of flush if any is left after `timeout`, or once the process begins to
-    /// end, since the thread that ends it waits for this one.
+    /// exit, since the exiting thread waits for the caller.
     pub fn collect(&self, request_count: u64, timeout: Duration, last: Flush) -> Result<()> {
         let (deadline, was_exiting) = (Instant::now() + timeout, injection::is_exiting());
         while !self.collect_finished(request_count)? {

@@ -19,8 +19,9 @@ pub struct Trace(pub(super) Session);
 impl Trace {
     /// Stops recording and returns the records.
     ///
-    /// Synchronize first. CUPTI 12.6 waits for running kernels, but 13.0 does not, unless the
-    /// program has launched graphs. Those kernels then have no end time, and are counted in [`TraceLog::loss`].
+    /// Synchronize first. CUPTI 12.6 waits for running kernels. Under 13.0, this method waits for
+    /// them only if the program has launched graphs. A kernel that is still running has no end
+    /// time, and is counted in [`TraceLog::loss`].
     ///
     /// If this method fails, the trace has stopped all the same, and its records are gone.
     #[doc(alias = "cuptiActivityDisable", alias = "cuptiActivityFlushAll")]

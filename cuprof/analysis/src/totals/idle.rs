@@ -15,8 +15,8 @@ use crate::recent::Recent;
 
 /// Work takes up to this long to get from a call that has returned to an idle GPU.
 pub const LATENCY: u64 = 50 * MICROSECOND;
-/// Work that starts later than this after its launch was held up, as by another process on the GPU. A
-/// shorter delay may be only the error between the GPU's clock and the host's.
+/// A longer delay from a launch to its work shows that something held the work up, such as another
+/// process on the GPU. A shorter one may be only the error between the GPU's clock and the host's.
 const LONGEST_USUAL_DELAY: u64 = MILLISECOND;
 /// A host that only launches needs less than this from one launch to the next.
 pub const LONGEST_LAUNCH_GAP: u64 = 250 * MICROSECOND;

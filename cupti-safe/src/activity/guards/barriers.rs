@@ -32,7 +32,7 @@ const CONTEXT_DESTROYERS: [&str; 3] = [
     "cuDevicePrimaryCtxReset",
 ];
 
-/// A kind of call that can deadlock with a switch, or spoil the records that it leaves.
+/// A kind of call that can deadlock with a switch, or spoil the records of a trace that stops.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hazard {
     /// Under lazy loading, a kernel's first launch can load its module. CUPTI loads the module before
@@ -175,7 +175,7 @@ impl Barriers {
             let is_other = |&thread: &Thread| thread != Thread::current();
             let is_busy = |threads: &mut Threads| threads.in_calls.iter().any(is_other);
             let mut threads = ffi::lock(&barrier.calls.threads);
-            // The thread that ends the process waits for this one, and may be the one in the call.
+            // A thread that ends the process waits for this hold, and may itself be in such a call.
             while is_busy(&mut threads) && Instant::now() < deadline && !injection::is_exiting() {
                 let next_look = Instant::now() + EXIT_POLL_PERIOD;
                 threads = barrier.calls.wait_while(threads, next_look, is_busy);
