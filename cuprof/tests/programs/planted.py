@@ -91,24 +91,23 @@ def loader():
 
 
 def graph_break():
+    """The fixed step is long enough to hide a slow host. Six breaks still show on a quick one."""
+
     class Checked(nn.Module):
         def __init__(self):
             super().__init__()
-            self.parts = nn.ModuleList(make_model(1024, depth) for depth in [1, 1, 2])
+            self.block = make_model(1024, 1)
 
         def forward(self, x):
-            x = self.parts[0](x)
             if not IS_FIXED and x.isnan().any():  # mark: graph_break
                 raise ValueError
-            x = self.parts[1](x)
-            if not IS_FIXED and x.isnan().any():  # mark: second_break
-                raise ValueError
-            return self.parts[2](x)
+            return self.block(x)
 
-    model, batch = Checked(), make_batch(8192, 1024)
+    model = nn.Sequential(*[Checked() for _ in range(6)])
+    batch = make_batch(12288, 1024)
     compiled = torch.compile(model, mode="reduce-overhead")
     train, clock = trainer(model, fused=True), Clock(10)
-    for _ in range(310):
+    for _ in range(210):
         torch.compiler.cudagraph_mark_step_begin()
         train(batch, compiled)
         clock.tick()

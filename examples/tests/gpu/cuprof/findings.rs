@@ -14,11 +14,7 @@ use super::python;
 /// Each job, the kind of its first finding, and the marks of the lines that the finding may name.
 const JOBS: [(&str, &str, &[&str]); 6] = [
     ("loader", "starved", &["loader"]),
-    (
-        "graph_break",
-        "graph_break",
-        &["graph_break", "second_break"],
-    ),
+    ("graph_break", "graph_break", &["graph_break"]),
     ("generation", "waits_in_a_loop", &["generation"]),
     ("allocation", "allocates_in_a_loop", &["allocation"]),
     ("small_kernels", "launch_bound", &["up", "down"]),
