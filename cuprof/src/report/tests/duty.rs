@@ -240,6 +240,18 @@ fn graphs_go_by_the_time_unless_tracing_slows_them_much() -> Result<()> {
         &job.report(&Filter::default())?.0["graphs"][0]["kernels"],
         1500.0,
     );
+    // Tracing slows each of these kernels by 2 µs, which is the most that the estimate allows for.
+    let slowed = Job {
+        untraced_step: 18,
+        ..job
+    };
+    let (story, kernels) = slowed.run();
+    let report = story.report(&Filter::default())?;
+    let estimate = number(&report.0["graphs"][0]["kernels"]);
+    let error_percent = 100.0 * (kernels.len() as f64 - estimate).abs() / estimate;
+    let claimed = number(&report.0["duty"]["error_percent"]);
+    assert!(error_percent <= claimed, "{error_percent}% > {claimed}%");
+
     let empty_kernels = Job {
         untraced_step: 1,
         traced_step: 2,

@@ -11,9 +11,9 @@ const MAX_GAP_FACTOR: f64 = 1.62;
 /// A gap has a burst if its launches come this many times as fast as in any window, and as in most
 /// gaps.
 const BURST_FACTOR: f64 = 3.0;
-/// About how many nanoseconds longer a graph takes for each kernel that is traced. The figure is
-/// twice that of the `graph` table in `book/src/output/overhead.md`, since it varies between machines.
-const GRAPH_NODE_COST: f64 = 1200.0;
+/// How many nanoseconds longer a graph may take for each kernel that is traced. The figure is a
+/// little above the highest in `book/src/output/overhead.md`, which is that of `generation`.
+const GRAPH_NODE_COST: f64 = 2000.0;
 
 /// An interval of time, in nanoseconds.
 pub type Interval = Range<f64>;
@@ -108,7 +108,8 @@ impl Windows {
             .selected()
             .filter(|window| window.launches.in_graphs > 0);
         let time: f64 = selected.map(|window| self.overlap(&window.interval)).sum();
-        let slowdown = in_graphs.traced * GRAPH_NODE_COST / time.max(1.0);
+        let added_time = in_graphs.traced * GRAPH_NODE_COST;
+        let slowdown = added_time / (time - added_time).max(1.0);
         in_graphs.error += in_graphs.all * slowdown;
         self.of_launches() + in_graphs
     }
