@@ -27,9 +27,6 @@ impl Library {
     ///
     /// Under CUPTI 12, that last rule also holds while the next session starts.
     ///
-    /// If a trace has been [finished for the process's exit](crate::activity::StreamingTrace::finish_while_exiting),
-    /// no session may start after this call. Such a trace can keep a subscription, which detaching makes stale.
-    ///
     /// NVIDIA asks for more: that the GPU is idle, and no thread launches. Under CUPTI 13.0 and
     /// 13.5 detaching is tested with kernels running and being launched, but wait and pause if you
     /// can.

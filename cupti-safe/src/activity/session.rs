@@ -310,7 +310,7 @@ impl Session {
             let barriers = mem::take(&mut self.barriers);
             // Ending callbacks waits for their handlers, which a signal may have stopped.
             if self.is_exiting {
-                mem::forget(barriers);
+                barriers.keep();
             }
         }
         result

@@ -34,6 +34,7 @@ pub fn cases() -> Vec<Case> {
             a_trace_until_exit_has_callbacks_only_if_it_stops_early,
             a_trace_that_finishes_at_exit_gives_up_the_subscription,
             detaching_ends_a_guard_that_waits_for_a_call,
+            detaching_ends_the_guards_of_a_trace_that_finished_for_an_exit,
         ]
     });
     with_deadlock.into_iter().chain(with_stuck_ids).collect()
@@ -208,4 +209,12 @@ fn detaching_ends_a_guard_that_waits_for_a_call() -> Result<()> {
     unsafe { Library::load()?.detach() }?;
     assert!(subscribe_as_another_tool()?.is_some());
     call.finish()
+}
+
+fn detaching_ends_the_guards_of_a_trace_that_finished_for_an_exit() -> Result<()> {
+    kernels().stream(|_| {})?.finish_while_exiting()?;
+    // SAFETY: there is one thread, and nothing else uses the fake.
+    unsafe { Library::load()?.detach() }?;
+    assert!(subscribe_as_another_tool()?.is_some());
+    Ok(())
 }

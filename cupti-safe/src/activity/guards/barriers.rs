@@ -8,8 +8,8 @@
 //! as a trace stops. See `Fault::GraphTimesOverwritten`.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use super::early_loads::EarlyLoads;
 use crate::callback::{Call, Callbacks};
@@ -83,6 +83,9 @@ impl Hazard {
 static CURRENT: Mutex<[Weak<Barrier>; Hazard::ALL.len()]> =
     Mutex::new([const { Weak::new() }; Hazard::ALL.len()]);
 
+/// The barriers of traces that finished while the process was exiting.
+static KEPT: Mutex<Vec<Arc<Barrier>>> = Mutex::new(Vec::new());
+
 /// Follows the calls of one kind that are under way, and can hold back new ones.
 #[derive(Debug)]
 struct Barrier {
@@ -132,6 +135,17 @@ impl Barriers {
         let loads = [Hazard::KernelLaunch, Hazard::ModuleLoad];
         let barriers = are_wanted.then(|| Self::start_late(&loads).ok());
         barriers.flatten().unwrap_or_default()
+    }
+
+    /// Keeps the barriers' callbacks on until [`end_kept`](Self::end_kept).
+    pub fn keep(self) {
+        ffi::lock(&KEPT).extend(self.0);
+    }
+
+    pub fn end_kept() {
+        // Ending callbacks waits for their handlers, so no lock is held meanwhile.
+        let kept = mem::take(&mut *ffi::lock(&KEPT));
+        drop(kept);
     }
 
     /// Holds back the launches of graphs, if the program has launched any.

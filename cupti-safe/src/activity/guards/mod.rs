@@ -59,6 +59,7 @@ impl TraceGuards {
         if let Some(left_on) = ffi::lock(&LEFT_ON).as_mut() {
             left_on.barriers = Barriers::default();
         }
+        Barriers::end_kept();
         correlation::stop_lingering();
     }
 }
@@ -89,6 +90,7 @@ impl KindsLeftOn {
 pub(crate) fn release_guards() -> Result<()> {
     let left_on = KindsLeftOn::take();
     let results: Vec<_> = left_on.kinds.iter().map(|kind| kind.disable()).collect();
+    Barriers::end_kept();
     correlation::stop_lingering();
     results.into_iter().collect()
 }
