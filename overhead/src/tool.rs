@@ -58,6 +58,8 @@ pub enum Tool {
     CuprofDuty,
     /// cuprof --paused, which is resumed and paused again before the timing starts
     CuprofPaused,
+    /// cuprof-paused, with --stacks none
+    CuprofPausedNoStacks,
     /// Nsight Systems, tracing CUDA alone
     Nsys,
     /// The same, tracing each node of a graph
@@ -85,7 +87,10 @@ impl Tool {
     pub fn is_paused(self) -> bool {
         matches!(
             self,
-            Self::CountOnce | Self::CountOnceWithCalls | Self::CuprofPaused
+            Self::CountOnce
+                | Self::CountOnceWithCalls
+                | Self::CuprofPaused
+                | Self::CuprofPausedNoStacks
         )
     }
 
@@ -121,6 +126,7 @@ impl Tool {
             Self::CuprofWholeGraphs => &["--graphs=whole"],
             Self::CuprofDuty => &["--duty=5%"],
             Self::CuprofPaused => &["--paused"],
+            Self::CuprofPausedNoStacks => &["--paused", "--stacks=none"],
             _ => return None,
         })
     }

@@ -53,8 +53,9 @@ fn failure_of(command: &mut Command) -> Result<(String, String)> {
 #[test]
 fn each_tool_sees_what_was_launched() -> Result<()> {
     let tools = "untraced,count-only,count-once,count-once-with-calls,cuprof,cuprof-no-stacks,\
-                 cuprof-native-stacks,cuprof-no-api,cuprof-paused,cuprof-duty,nsys";
-    let arguments = format!("launches --tools {tools} --shorten 100 --rounds 2 --processes 22");
+                 cuprof-native-stacks,cuprof-no-api,cuprof-paused,cuprof-paused-no-stacks,\
+                 cuprof-duty,nsys";
+    let arguments = format!("launches --tools {tools} --shorten 100 --rounds 2 --processes 24");
     let tables = stdout_of(&mut on_the_fake(&tempdir()?, &arguments)?)?;
     // A warm-up of 3 comes before 21 turns of 40, each with a lead-in of 5.
     let seen = |tool| row(&tables, &[tool])[KERNELS..=CALLS].join(" ");
@@ -68,6 +69,7 @@ fn each_tool_sees_what_was_launched() -> Result<()> {
     }
     assert_eq!(seen("cuprof-no-api"), "948 0");
     assert_eq!(seen("cuprof-paused"), "45 45");
+    assert_eq!(seen("cuprof-paused-no-stacks"), "45 45");
     assert_eq!(seen("count-once"), "45 0");
     // Calls are traced from the start, so the warm-up and the turn before the resume have them too.
     assert_eq!(seen("count-once-with-calls"), "45 93");
