@@ -77,7 +77,7 @@ impl Recorder {
         let is_traced_at_once = command == AgentCommand::Trace && !config.profiler_api;
         let has_later_windows = !is_traced_at_once || config.has_duty;
 
-        stacks::start(config.stacks, config.clock, &recorder.connection);
+        stacks::start(config, &recorder.connection);
         recorder.start_metrics();
         recorder.start_guards(has_later_windows);
         recorder.start_api_hook();

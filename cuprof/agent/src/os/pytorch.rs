@@ -55,6 +55,8 @@ static MEMORY: OnceLock<ReportMemory> = OnceLock::new();
 pub fn watch(redirections: &mut Redirections) {
     if stacks::are_on_for_python() {
         watch_nodes(redirections);
+    }
+    if stacks::are_on_for_tensors() {
         watch_tensors(redirections);
     }
 }

@@ -27,8 +27,8 @@ pub use exporter::{Exporter, place_in_graph};
 pub use graphs::{ACTIONS as GRAPH_ACTIONS, on_resource};
 pub use tensors::{Change as TensorChange, on_tensor_change};
 
-use crate::clock::Clock;
 use crate::connection::Connection;
+use crate::protocol::Config;
 
 #[derive(Clone, Copy, Debug)]
 struct Languages {
@@ -38,21 +38,24 @@ struct Languages {
 
 /// This is set only if the process is to have stacks, and can.
 static LANGUAGES: OnceLock<Languages> = OnceLock::new();
+static WANTS_TENSORS: AtomicBool = AtomicBool::new(false);
 static IS_STOPPED: AtomicBool = AtomicBool::new(false);
 /// Calls and samples need stacks only in a window. Graphs and tensors outlive windows.
 static IS_IN_WINDOW: AtomicBool = AtomicBool::new(false);
 
-/// Starts taking stacks, if `detail` asks for a language that the process has. Call this function on
+/// Starts taking stacks, if `config` asks for a language that the process has. Call this function on
 /// the thread that starts CUDA.
-pub fn start(detail: StackDetail, clock: Clock, connection: &Connection) {
-    if detail == StackDetail::None {
+pub fn start(config: &Config, connection: &Connection) {
+    if config.stacks == StackDetail::None {
         return;
     }
+    // A report under `--duty` leaves memory out, so following tensors would only cost time.
+    WANTS_TENSORS.store(!config.has_duty, Ordering::Relaxed);
     let send_problem = |text| connection.send_metadata(Metadata::StackProblem { text });
     let python = stacks::python_version();
     let languages = Languages {
         has_python: matches!(python, Ok(Some(_))),
-        has_native: detail == StackDetail::Native,
+        has_native: config.stacks == StackDetail::Native,
     };
     if let Err(error) = python {
         send_problem(error.to_string());
@@ -61,7 +64,7 @@ pub fn start(detail: StackDetail, clock: Clock, connection: &Connection) {
         LANGUAGES.get_or_init(|| languages);
     }
     if languages.has_python
-        && let Err(error) = sampler::start(clock)
+        && let Err(error) = sampler::start(config.clock)
     {
         send_problem(format!(
             "cannot start the thread that samples stacks: {error}"
@@ -90,6 +93,10 @@ pub fn are_on_for_python() -> bool {
         && LANGUAGES
             .get()
             .is_some_and(|languages| languages.has_python)
+}
+
+pub fn are_on_for_tensors() -> bool {
+    are_on_for_python() && WANTS_TENSORS.load(Ordering::Relaxed)
 }
 
 #[inline]
