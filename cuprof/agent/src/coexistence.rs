@@ -9,7 +9,7 @@ use cupti_safe::callback::Callbacks;
 use cupti_safe::{Error, Library};
 
 use crate::lock::lock;
-use crate::os::{other_profilers, xla};
+use crate::os::{cupti_start, other_profilers, xla};
 
 const WAS_RUNNING: &str = "the program's own profiler was running when CUDA started, so cuprof recorded nothing\n\
     CUPTI serves one tool. Turn off the program's own, such as torch.profiler or jax.profiler.";
@@ -34,18 +34,15 @@ impl Coexistence {
         }
     }
 
-    /// Fails if another tool is using CUPTI. The agent must not have changed anything in CUPTI yet.
+    /// Fails if another tool is using CUPTI. So far, the agent must have asked CUPTI for nothing but
+    /// its version.
     pub fn claim(&mut self, cupti: Library) -> anyhow::Result<()> {
-        if self.was_cupti_loaded {
-            let subscription = Callbacks::builder()
-                .on_synchronized(|_| {})
-                .start()
-                .map(drop);
-            let has_subscriber = matches!(subscription, Err(Error::ForeignSubscriber { .. }));
-            if has_subscriber || cupti.has_other_tracer() {
-                xla::disable_nvtx();
-                anyhow::bail!(WAS_RUNNING);
-            }
+        // The last two checks serve a release that is too new for the first.
+        if self.was_cupti_loaded
+            && (cupti_start::is_initialized() || has_subscriber() || cupti.has_other_tracer())
+        {
+            xla::disable_nvtx();
+            anyhow::bail!(WAS_RUNNING);
         }
         self.known_cuptis = other_profilers::loaded_cuptis().into();
         Ok(())
@@ -68,4 +65,10 @@ impl Coexistence {
     pub fn problem(&self) -> Option<&'static str> {
         other_profilers::has_started().then_some(HAS_STARTED)
     }
+}
+
+/// Returns whether another tool has subscribed to CUPTI's callbacks.
+fn has_subscriber() -> bool {
+    let subscription = Callbacks::builder().on_synchronized(|_| {}).start();
+    matches!(subscription, Err(Error::ForeignSubscriber { .. }))
 }

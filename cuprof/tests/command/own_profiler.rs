@@ -112,11 +112,23 @@ fn so_does_a_librarys_constructor() -> Result<()> {
 
 #[test]
 fn one_that_runs_before_cuda_starts_keeps_the_records() -> Result<()> {
-    for profiler in ["subscribe", "take-over", "take-over trace-kernels"] {
+    for profiler in ["subscribe", "take-over", "system-thread-ids"] {
         let (output, report) = run(&[], &format!("{profiler} init launch 5 a 9"))?;
         assert!(output.status.success(), "{output:?}");
         report.assert_incomplete("own profiler was running when CUDA started");
         assert!(report.rows("kernels").is_empty());
+    }
+    Ok(())
+}
+
+#[test]
+fn one_that_only_enables_a_kind_before_cuda_starts_keeps_that_kind() -> Result<()> {
+    let (copies, kernels) = (1, 10);
+    for kind in [copies, kernels] {
+        let script = format!("enable-kind {kind} init subscribe expect-kind {kind}");
+        let (output, report) = run(&[], &script)?;
+        assert!(output.status.success(), "{output:?}");
+        report.assert_incomplete("own profiler was running when CUDA started");
     }
     Ok(())
 }

@@ -5,10 +5,12 @@
 //   own_profiler traces-before CUPTI       traces kernels from before it, and does not subscribe
 //   own_profiler copies-before CUPTI       does the same with copies alone
 //   own_profiler waits-before CUPTI        registers its buffer callbacks before it, and enables nothing
+//   own_profiler enables-before CUPTI      enables memsets before it, and registers its buffer callbacks after
+//   own_profiler ids-before CUPTI          chooses the system's thread ids before it, and subscribes after
 //   own_profiler stored CUPTI              looks up cuptiSubscribe before it, and calls that after
 //   own_profiler never CUPTI               only loads CUPTI before CUDA starts
 //
-// It prints what CUPTI answered.
+// It prints what CUPTI answered. It exits with 4 if its profiler has lost its records or its settings.
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -20,6 +22,10 @@ static void *load(const char *path) { return dlopen(path, RTLD_NOW); }
 static void nothing(void) {}
 
 static void giveBuffer(void **buffer, size_t *size, size_t *maxRecords) { *buffer = malloc(*size = 1 << 16), *maxRecords = 0; }
+
+static size_t bytesOfRecords;
+
+static void takeBuffer(void *context, unsigned stream, void *buffer, size_t size, size_t used) { bytesOfRecords += used, free(buffer); }
 
 static int subscribe(void *cupti, void **handle) {
     int (*function)(void **, void (*)(void), void *) = dlsym(cupti, "cuptiSubscribe");
@@ -69,6 +75,24 @@ int main(int count, char **words) {
         int (*registerCallbacks)(void *, void *) = dlsym(load(words[2]), "cuptiActivityRegisterCallbacks");
         status = registerCallbacks(giveBuffer, nothing);
         startCuda();
+    } else if (count == 3 && !strcmp(words[1], "enables-before")) {
+        const int memsets = 2, forced = 1;
+        void *cupti = load(words[2]);
+        status = ((int (*)(int))dlsym(cupti, "cuptiActivityEnable"))(memsets);
+        startCuda();
+        status |= ((int (*)(void *, void *))dlsym(cupti, "cuptiActivityRegisterCallbacks"))(giveBuffer, takeBuffer);
+        if (clearMemory()) return 3;
+        status |= ((int (*)(unsigned))dlsym(cupti, "cuptiActivityFlushAll"))(forced);
+        if (!bytesOfRecords) return 4;
+    } else if (count == 3 && !strcmp(words[1], "ids-before")) {
+        const int systemIds = 1;
+        int ids;
+        void *cupti = load(words[2]);
+        status = ((int (*)(int))dlsym(cupti, "cuptiSetThreadIdType"))(systemIds);
+        startCuda();
+        status |= profile(words[2]);
+        status |= ((int (*)(int *))dlsym(cupti, "cuptiGetThreadIdType"))(&ids);
+        if (ids != systemIds) return 4;
     } else if (count == 3 && !strcmp(words[1], "after")) {
         startCuda();
         status = profile(words[2]);

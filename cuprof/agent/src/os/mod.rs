@@ -1,6 +1,7 @@
 //! All of the agent's `unsafe`: what it changes in the program's memory, and the signals that it sends.
 
 pub mod autograd;
+pub mod cupti_start;
 mod detour;
 mod entry;
 pub mod other_profilers;

@@ -49,6 +49,8 @@ fn the_programs_profiler_works_and_is_given_as_the_reason() -> Result<()> {
         ("traces-before", was_running),
         ("copies-before", was_running),
         ("waits-before", was_running),
+        ("enables-before", was_running),
+        ("ids-before", was_running),
         ("before", was_running),
     ];
     for (when, reason) in cases {
