@@ -265,6 +265,14 @@ fn graphs_go_by_the_time_unless_tracing_slows_them_much() -> Result<()> {
 }
 
 #[test]
+fn a_short_phase_of_quick_graphs_leaves_a_long_job_its_estimate() -> Result<()> {
+    let (mut story, _) = Job::lasting(300_000).run();
+    story.windows[150].2.in_graphs = 60;
+    assert_eq!(story.report(&Filter::default())?.0["estimated"], true);
+    Ok(())
+}
+
+#[test]
 fn estimates_are_not_added_to_counts() {
     let (sampled, full) = (Job::lasting(3000).run().0.file(), Story::default().file());
     for files in [[sampled.clone(), full.clone()], [full, sampled]] {

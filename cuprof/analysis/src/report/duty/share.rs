@@ -14,6 +14,8 @@ const BURST_FACTOR: f64 = 3.0;
 /// How many nanoseconds longer a graph may take for each kernel that is traced. The figure is a
 /// little above the highest in `book/src/output/overhead.md`, which is that of `generation`.
 const GRAPH_NODE_COST: f64 = 2000.0;
+/// An untraced graph takes at least this many nanoseconds for each kernel, even an empty one.
+const MIN_GRAPH_NODE_TIME: f64 = 500.0;
 
 /// An interval of time, in nanoseconds.
 pub type Interval = Range<f64>;
@@ -108,8 +110,9 @@ impl Windows {
             .selected()
             .filter(|window| window.launches.in_graphs > 0);
         let time: f64 = selected.map(|window| self.overlap(&window.interval)).sum();
-        let added_time = in_graphs.traced * GRAPH_NODE_COST;
-        let slowdown = added_time / (time - added_time).max(1.0);
+        let node_time = time / in_graphs.traced.max(1.0);
+        let untraced_node_time = (node_time - GRAPH_NODE_COST).max(MIN_GRAPH_NODE_TIME);
+        let slowdown = (node_time / untraced_node_time - 1.0).max(0.0);
         in_graphs.error += in_graphs.all * slowdown;
         self.of_launches() + in_graphs
     }
