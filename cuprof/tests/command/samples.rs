@@ -103,6 +103,17 @@ fn those_of_less_than_a_full_trace_have_its_totals() -> Result<()> {
     Ok(())
 }
 
+/// Each step of the sample ends with one wait, and each window opens during such a wait.
+#[test]
+fn a_range_has_the_call_that_was_under_way_as_a_window_opened() -> Result<()> {
+    let steps = report("duty.cuprof --range step")?;
+    assert_eq!(
+        steps.row("calls", "cudaDeviceSynchronize")?["count"],
+        steps.row("ranges", "step")?["count"]
+    );
+    Ok(())
+}
+
 #[test]
 fn those_of_a_hang_and_a_fault_have_the_line() -> Result<()> {
     for (file, table) in [

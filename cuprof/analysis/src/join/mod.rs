@@ -229,7 +229,7 @@ impl Join {
         consumer: &mut impl Consumer,
     ) -> Result<()> {
         let is_inner = self.selection.is_inside_call(event, call);
-        let is_selected = !is_inner && self.selection.has(event.start);
+        let is_selected = !is_inner && self.selection.has_call(event);
         if call.role.starts_work() && !self.launches.contains(event.correlation_id) {
             let launch = Launch {
                 start: event.start,

@@ -62,6 +62,16 @@ impl Selection {
         self.times.find(time).is_some()
     }
 
+    /// A call counts where it starts. But a range is cut at a window's start, so a call that was under
+    /// way then counts if it reaches into the range.
+    pub(super) fn has_call(&self, call: &Event) -> bool {
+        if self.is_by_range && self.windows.find(call.start).is_none() {
+            self.has_range(call.start, call.end())
+        } else {
+            self.has(call.start)
+        }
+    }
+
     pub(super) fn has_range(&self, start: u64, end: u64) -> bool {
         self.has(start) || self.times.overlap(start, end) > 0
     }
