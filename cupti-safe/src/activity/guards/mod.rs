@@ -15,7 +15,7 @@ pub(super) use correlation::{CorrelationGuard, followed_for_work};
 
 use super::Kind;
 use crate::in_use::InUse;
-use crate::{Functions, Result, ffi};
+use crate::{Functions, Result, ffi, injection};
 
 /// Keeps the guards of traces running between one trace and the next.
 ///
@@ -59,7 +59,10 @@ impl TraceGuards {
         if let Some(left_on) = ffi::lock(&LEFT_ON).as_mut() {
             left_on.barriers = Barriers::default();
         }
-        Barriers::end_kept();
+        // Ending callbacks waits for their handlers, which a signal may have stopped.
+        if !injection::is_exiting() {
+            Barriers::end_kept();
+        }
         correlation::stop_lingering();
     }
 }
