@@ -11,7 +11,7 @@ use cupti_safe::{Error, Library};
 use crate::lock::lock;
 use crate::os::{cupti_start, other_profilers, xla};
 
-const WAS_RUNNING: &str = "the program's own profiler was running when CUDA started, so cuprof recorded nothing\n\
+const WAS_IN_USE: &str = "the program had already used CUPTI when CUDA started, so cuprof recorded nothing\n\
     CUPTI serves one tool. Turn off the program's own, such as torch.profiler or jax.profiler.";
 const HAS_STARTED: &str = "the program started a profiler of its own, so cuprof stepped aside, and recorded nothing after that\n\
     CUPTI serves one tool. Turn off the program's own, such as torch.profiler, jax.profiler or Triton's.";
@@ -37,12 +37,12 @@ impl Coexistence {
     /// Fails if another tool is using CUPTI. So far, the agent must have asked CUPTI for nothing but
     /// its version.
     pub fn claim(&mut self, cupti: Library) -> anyhow::Result<()> {
-        // The last two checks serve a release that is too new for the first.
+        // The first check knows only today's releases. The other two find most tools under any.
         if self.was_cupti_loaded
             && (cupti_start::is_initialized() || has_subscriber() || cupti.has_other_tracer())
         {
             xla::disable_nvtx();
-            anyhow::bail!(WAS_RUNNING);
+            anyhow::bail!(WAS_IN_USE);
         }
         self.known_cuptis = other_profilers::loaded_cuptis().into();
         Ok(())

@@ -112,10 +112,12 @@ fn so_does_a_librarys_constructor() -> Result<()> {
 
 #[test]
 fn one_that_runs_before_cuda_starts_keeps_the_records() -> Result<()> {
-    for profiler in ["subscribe", "take-over", "system-thread-ids"] {
+    // In the last case, CUPTI does not show whether it has been initialized.
+    let unseen = "subscribe fail-once cuptiGetThreadIdType";
+    for profiler in ["subscribe", "take-over", "system-thread-ids", unseen] {
         let (output, report) = run(&[], &format!("{profiler} init launch 5 a 9"))?;
         assert!(output.status.success(), "{output:?}");
-        report.assert_incomplete("own profiler was running when CUDA started");
+        report.assert_incomplete("had already used CUPTI when CUDA started");
         assert!(report.rows("kernels").is_empty());
     }
     Ok(())
@@ -128,7 +130,7 @@ fn one_that_only_enables_a_kind_before_cuda_starts_keeps_that_kind() -> Result<(
         let script = format!("enable-kind {kind} init subscribe expect-kind {kind}");
         let (output, report) = run(&[], &script)?;
         assert!(output.status.success(), "{output:?}");
-        report.assert_incomplete("own profiler was running when CUDA started");
+        report.assert_incomplete("had already used CUPTI when CUDA started");
     }
     Ok(())
 }

@@ -41,17 +41,17 @@ fn the_programs_profiler_works_and_is_given_as_the_reason() -> Result<()> {
     let cuprof = Cuprof::new()?;
     let (program, cupti) = (compile(&cuprof)?, Library::load()?.path());
     let started = Some("the program started a profiler of its own");
-    let was_running = Some("own profiler was running when CUDA started");
+    let was_in_use = Some("had already used CUPTI when CUDA started");
     let cases = [
         ("never", None),
         ("after", started),
         ("stored", started),
-        ("traces-before", was_running),
-        ("copies-before", was_running),
-        ("waits-before", was_running),
-        ("enables-before", was_running),
-        ("ids-before", was_running),
-        ("before", was_running),
+        ("traces-before", was_in_use),
+        ("copies-before", was_in_use),
+        ("waits-before", was_in_use),
+        ("enables-before", was_in_use),
+        ("ids-before", was_in_use),
+        ("before", was_in_use),
     ];
     for (when, reason) in cases {
         let printed = stdout_of(cuprof.record(&[])?.arg(&program).arg(when).arg(cupti))?;
