@@ -18,7 +18,11 @@ const ROWS: usize = 5;
 pub fn of(snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
     let (report, screen) = (&snapshot.report, Screen::of_width(width, ROWS));
     let mut page = lines(&screen.wrapped(&heading(snapshot)), Style::new().bold());
-    page.extend(pace(&snapshot.pace, screen));
+    if report.duty.is_some() {
+        page.push("A recording under --duty has no steps.".into());
+    } else {
+        page.extend(pace(&snapshot.pace, screen));
+    }
     // A warning can say that the job hangs, so the warnings come before the tables.
     if !report.warnings.is_empty() {
         page.extend(lines(

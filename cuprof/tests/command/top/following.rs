@@ -88,6 +88,8 @@ fn the_page_has_the_pace_the_findings_the_lines_and_the_kernels() -> Result<()> 
     let page = stdout_of(&mut cuprof("top --interval 100ms killed.cuprof")?)?;
     assert_contains(&page, "Warning: ");
     assert_contains(&page, "No loop has been found.");
+    let page = stdout_of(&mut cuprof("top --interval 100ms duty.cuprof")?)?;
+    assert_contains(&page, "A recording under --duty has no steps.");
     Ok(())
 }
 
