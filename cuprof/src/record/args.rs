@@ -79,7 +79,7 @@ pub enum Graphs {
     /// Each kernel, copy and memset in it
     #[default]
     Nodes,
-    /// Its start and its end, which costs almost nothing
+    /// Its start and its end, which costs far less
     Whole,
 }
 
