@@ -37,7 +37,7 @@ impl Coexistence {
     /// Fails if another tool is using CUPTI. So far, the agent must have asked CUPTI for nothing but
     /// its version.
     pub fn claim(&mut self, cupti: Library) -> anyhow::Result<()> {
-        // The first check knows only today's releases. The other two find most tools under any.
+        // `is_initialized` answers only for known releases. The other checks also serve newer ones.
         if self.was_cupti_loaded
             && (cupti_start::is_initialized() || has_subscriber() || cupti.has_other_tracer())
         {

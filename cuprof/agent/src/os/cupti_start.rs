@@ -2,7 +2,7 @@
 //!
 //! A profiler can enable kinds of record, or choose a clock, long before it subscribes or gives
 //! CUPTI a buffer. Most releases have no function that shows such changes. But CUPTI initializes
-//! itself in the first call that makes one, and opens the driver's library to do so. So the agent
+//! itself before the first such change, and opens the driver's library to do so. So the agent
 //! makes a harmless call, and sees whether CUPTI still has to use the dynamic loader.
 
 use std::ffi::{CStr, c_void};

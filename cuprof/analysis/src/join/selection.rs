@@ -63,7 +63,7 @@ impl Selection {
     }
 
     /// A call counts where it starts. But a range is cut at a window's start, so a call that was under
-    /// way then counts if it reaches into the range.
+    /// way as the window opened counts if the call reaches into the range.
     pub(super) fn has_call(&self, call: &Event) -> bool {
         if self.is_by_range && self.windows.find(call.start).is_none() {
             self.has_range(call.start, call.end())
