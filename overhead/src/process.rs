@@ -13,8 +13,9 @@ use nix::unistd::Pid;
 
 /// The start and the end of a process are timed to within this period.
 pub const POLLING_PERIOD: Duration = Duration::from_millis(10);
-/// This many of a failed process's last lines are shown.
-const LOG_LINES: usize = 15;
+/// This many of a failed process's last lines are shown. A program's own messages come before
+/// cuprof's summary, which can fill a hundred lines.
+const LOG_LINES: usize = 200;
 
 /// Runs a command that has to succeed, and returns what it printed.
 pub fn stdout_of(command: &mut Command) -> Result<Vec<u8>> {

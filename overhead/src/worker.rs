@@ -8,7 +8,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -18,7 +18,7 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 use crate::kit::Kit;
-use crate::process::{self, stdout_of};
+use crate::process::{self, stdout_of, wait_until};
 use crate::program::Program;
 use crate::run::{Memory, Run};
 use crate::tool::{OUTPUT, RECORDING, Tool};
@@ -136,7 +136,9 @@ impl<'a> Worker<'a> {
         let socket = &mut self.connection.as_mut().context("it is not ready")?.socket;
         socket.get_ref().set_read_timeout(Some(limit))?;
         let lines: String = requests.iter().map(|count| format!("{count}\n")).collect();
-        (socket.get_ref().write_all(lines.as_bytes())).context("it ended between turns")?;
+        if socket.get_ref().write_all(lines.as_bytes()).is_err() {
+            bail!("it ended with {} between turns", self.await_status(limit)?);
+        }
         let mut answer = String::new();
         for count in requests {
             answer.clear();
@@ -145,10 +147,18 @@ impl<'a> Worker<'a> {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     bail!("its turn had not ended after {limit:?}")
                 }
-                _ => bail!("it ended during a turn"),
+                _ => bail!("it ended with {} during a turn", self.await_status(limit)?),
             }
         }
         Ok(answer.trim().parse()?)
+    }
+
+    /// Waits for a program that has closed its socket. Python prints a traceback only after that,
+    /// and a profiler ends later still.
+    fn await_status(&mut self, limit: Duration) -> Result<ExitStatus> {
+        wait_until("ended", limit, || Ok(self.child.try_wait()?.is_some()))
+            .context("it closed its socket")?;
+        Ok(self.child.wait()?)
     }
 
     /// Has a paused tool `resume` or `pause`. The tool does so a moment later.

@@ -372,7 +372,10 @@ fn a_run_that_hangs_is_ended_with_its_children() -> Result<()> {
 #[test]
 fn a_worker_that_fails_in_a_turn_leaves_the_others_their_turns() -> Result<()> {
     for (fault, message) in [
-        ("FAKE_CRASH", "count-only failed: it ended during a turn"),
+        (
+            "FAKE_CRASH",
+            "count-only failed: it ended with exit status: 3 during a turn",
+        ),
         (
             "FAKE_HANG",
             "count-only failed: its turn had not ended after 3s",
@@ -388,6 +391,21 @@ fn a_worker_that_fails_in_a_turn_leaves_the_others_their_turns() -> Result<()> {
         assert_eq!(row(&tables, &["count-only"])[ROUNDS], "0, 2 failed");
         assert_eq!(row(&tables, &["untraced"])[ROUNDS], "2");
     }
+    Ok(())
+}
+
+#[test]
+fn a_failure_under_cuprof_has_the_programs_status_and_traceback() -> Result<()> {
+    let messages_after = |failure| -> Result<String> {
+        let folder = tempdir()?;
+        let mut command = on_the_fake(&folder, "launch-bound --tools cuprof --rounds 1")?;
+        Ok(failure_of(command.env("FAKE_PYTHON_FAILURE", failure))?.1)
+    };
+    let messages = messages_after("exception")?;
+    assert_contains(&messages, "it ended with exit status: 1 during a turn");
+    assert_contains(&messages, "\n    RuntimeError: out of luck\n");
+    let messages = messages_after("signal")?;
+    assert_contains(&messages, "it ended with signal: 9 (SIGKILL) during a turn");
     Ok(())
 }
 

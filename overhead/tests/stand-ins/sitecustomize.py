@@ -2,8 +2,10 @@
 
 import ctypes
 import functools
+import itertools
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -14,6 +16,21 @@ def start_cuda():
     if tool := os.environ.get("CUDA_INJECTION64_PATH"):
         ctypes.CDLL(tool).InitializeInjection()
     return ctypes.CDLL(os.environ["CUPTI_PATH"])
+
+
+step_numbers = itertools.count()
+
+
+def step():
+    # FAKE_PYTHON_FAILURE ends the program in a turn, after the warm-up.
+    failure = (
+        os.environ.get("FAKE_PYTHON_FAILURE") if next(step_numbers) == 10 else None
+    )
+    if failure == "exception":
+        raise RuntimeError("out of luck")
+    if failure == "signal":
+        signal.raise_signal(signal.SIGKILL)
+    start_cuda().fakeLaunch(b"step", ctypes.c_int64(9))
 
 
 def write(path, value, size):
@@ -29,8 +46,7 @@ leaves = [{"metrics": {"count": count}, "children": []} for count in (5, 7)]
 tree = {"metrics": {"count": 0}, "children": leaves}
 
 torch, triton = MagicMock(), MagicMock()
-torch.optim.AdamW().step = lambda: start_cuda().fakeLaunch(b"step", ctypes.c_int64(9))
-torch.cuda.CUDAGraph().replay = torch.optim.AdamW().step
+torch.optim.AdamW().step = torch.cuda.CUDAGraph().replay = step
 profile = torch.profiler.profile().__enter__()
 profile.export_chrome_trace = lambda path: write(path, {"traceEvents": events}, 1200)
 triton.profiler.start = lambda path: write(f"{path}.hatchet", [tree, {}], 240)
