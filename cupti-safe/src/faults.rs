@@ -234,6 +234,13 @@ faults! {
             buffer",
         remedy: "forces a flush after each replay, if you ask a `LaunchProfiler` to `flush_trace`",
     }
+    ForcedBufferInUse {
+        releases: All,
+        functions: [cuptiActivityFlushAll],
+        fault: "A forced flush can return a buffer while another thread is writing a record to it. \
+            Every release is suspect of finishing that write afterwards",
+        remedy: "always reads a copy of such a buffer, and keeps the latest 16 MiB of them allocated",
+    }
     TraceHidesSamples {
         releases: Before(Version::new(13, 0)),
         functions: [cuptiPCSamplingGetData],

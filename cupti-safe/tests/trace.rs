@@ -1,7 +1,7 @@
 //! A trace's life, and its faults, against the fake CUPTI.
 
 use std::process::ExitCode;
-use std::sync::OnceLock;
+use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -24,6 +24,9 @@ fn main() -> ExitCode {
             another_profiler_may_take_and_free_our_buffers,
             a_takeover_shows_even_if_no_buffer_of_ours_was_out,
             a_late_buffer_gives_only_the_new_traces_records,
+            a_write_to_a_forced_buffer_changes_no_log,
+            a_write_to_a_forced_buffer_changes_no_later_record,
+            a_write_to_a_forced_buffer_reaches_no_freed_memory,
             what_cupti_allocates_for_records_is_freed,
             strings_are_copied_as_their_buffer_returns,
             a_buffer_returns_while_a_library_is_being_loaded,
@@ -206,6 +209,50 @@ fn a_late_buffer_gives_only_the_new_traces_records() -> Result<()> {
         [40, 25]
     );
     assert!(second.loss().is_nothing());
+    Ok(())
+}
+
+fn a_write_to_a_forced_buffer_changes_no_log() -> Result<()> {
+    let fake = Fake::controls()?;
+    let log = traced(|| {
+        fake.emit(&call(1, 3));
+        fake.emit(&call(4, 0));
+    })?;
+    fake.call("fakeWriteToForcedBuffer");
+    let durations: Vec<_> = log.records().map(|record| record.duration()).collect();
+    assert_eq!(durations, [Some(Duration::from_nanos(2)), None]);
+    Ok(())
+}
+
+/// A streaming trace gives CUPTI its buffers again once they have been read.
+fn a_write_to_a_forced_buffer_changes_no_later_record() -> Result<()> {
+    let (fake, (sender, durations)) = (Fake::controls()?, mpsc::channel());
+    let builder = Trace::builder().kinds([Kind::Kernel]);
+    let mut trace = builder.flush_period(Duration::MAX).stream(move |batch| {
+        for record in batch.records() {
+            sender.send(record.duration()).unwrap();
+        }
+    })?;
+    fake.emit(&call(1, 0));
+    trace.flush()?;
+    fake.emit(&call(2, 5));
+    fake.call("fakeWriteToForcedBuffer");
+    assert_eq!(trace.finish()?.loss().to_string(), "untimed records: 1");
+    let durations: Vec<_> = durations.iter().collect();
+    assert_eq!(durations, [None, Some(Duration::from_nanos(3))]);
+    Ok(())
+}
+
+/// Valgrind sees a write after the free, whether or not that write would crash.
+fn a_write_to_a_forced_buffer_reaches_no_freed_memory() -> Result<()> {
+    let fake = Fake::controls()?;
+    assert_eq!(traced(|| fake.emit(&call(1, 0)))?.len(), 1);
+    fake.call("fakeWriteToForcedBuffer");
+
+    // A buffer that CUPTI returns between two traces is not read, and must be kept all the same.
+    fake.emit(&call(2, 0));
+    assert_eq!(traced(|| {})?.len(), 0);
+    fake.call("fakeWriteToForcedBuffer");
     Ok(())
 }
 

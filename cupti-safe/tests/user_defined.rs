@@ -19,6 +19,7 @@ fn main() -> ExitCode {
             fields_have_their_types_and_survive_a_capture,
             records_fill_several_buffers,
             loss_is_counted_and_unknown_is_not_zero,
+            a_write_to_a_forced_buffer_reaches_no_freed_memory,
             records_beyond_the_memory_limit_are_counted,
             a_damaged_layout_is_counted_and_not_followed,
             a_failed_start_or_finish_leaves_room_for_the_next_trace,
@@ -151,6 +152,15 @@ fn loss_is_counted_and_unknown_is_not_zero() -> Result<()> {
     let loss = trace.finish()?.loss();
     assert_eq!((loss.dropped(), loss.unreturned_buffers()), (None, 1));
     assert!(kernels().start()?.finish()?.loss().is_nothing());
+    Ok(())
+}
+
+/// Valgrind sees a write after the free, whether or not that write would crash.
+fn a_write_to_a_forced_buffer_reaches_no_freed_memory() -> Result<()> {
+    let (fake, trace) = (fake()?, kernels().start()?);
+    fake.call("fakeBeginKernel");
+    assert_eq!(trace.finish()?.loss().untimed(), 1);
+    fake.call("fakeWriteToForcedBuffer");
     Ok(())
 }
 

@@ -38,7 +38,7 @@ impl Batch {
     ///
     /// # Safety
     ///
-    /// CUPTI is returning `buffer` just now, so what its records point to is live.
+    /// CUPTI is returning the records in `buffer` just now, so what they point to is live.
     pub(super) unsafe fn new(
         cupti: &Cupti,
         mut buffer: Buffer,

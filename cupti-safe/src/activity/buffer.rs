@@ -10,7 +10,7 @@ use std::slice;
 pub(crate) struct Buffer {
     memory: NonNull<u8>,
     size: usize,
-    /// This many bytes hold records. The rest are zeroes.
+    /// This many bytes hold records. The rest are zeroes, unless CUPTI has the buffer.
     used: usize,
     /// The number of the trace that allocated the buffer.
     pub trace: u64,
@@ -47,6 +47,20 @@ impl Buffer {
     /// CUPTI has written `used` bytes of records here, and is done with the buffer.
     pub unsafe fn set_used(&mut self, used: usize) {
         self.used = used.min(self.size);
+    }
+
+    /// Returns a buffer of the same size with the first `used` bytes, which CUPTI may be writing to.
+    pub fn copy(&self, used: usize) -> Self {
+        let mut copy = Self::new(self.size, self.trace);
+        copy.used = used.min(self.size);
+        let (from, to) = (self.as_ptr().cast::<u64>(), copy.as_ptr().cast::<u64>());
+        const WORD: usize = size_of::<u64>();
+        for index in 0..copy.used.div_ceil(WORD).min(self.size / WORD) {
+            // SAFETY: the word lies within both buffers, which are aligned and initialized. It is
+            // read once and whole, so a pointer in the copy is either null or one that CUPTI wrote.
+            unsafe { to.add(index).write(from.add(index).read_volatile()) };
+        }
+        copy
     }
 
     /// Returns the records' bytes. There are none while CUPTI has the buffer.
@@ -90,5 +104,18 @@ mod tests {
         // SAFETY: nobody else has the buffer, and a size beyond the buffer's is cut down.
         unsafe { buffer.set_used(1000) };
         assert_eq!(buffer.bytes(), [0; 64]);
+    }
+
+    #[test]
+    fn a_copy_has_the_used_bytes_and_no_more_than_the_buffer() {
+        let mut buffer = Buffer::new(64, 7);
+        // SAFETY: nobody else has the buffer, and its bytes are not read as records.
+        unsafe { buffer.set_used(64) };
+        buffer.bytes_mut().fill(0xAB);
+        for (used, expected) in [(0, 0), (20, 20), (64, 64), (1000, 64)] {
+            let copy = buffer.copy(used);
+            assert_eq!(copy.bytes(), vec![0xAB; expected]);
+            assert_eq!((copy.size(), copy.trace), (64, 7));
+        }
     }
 }

@@ -17,7 +17,7 @@ use super::buffer::Buffer;
 use super::held::HeldBuffer;
 use super::loss::Loss;
 use super::pool::{Pool, SMALLEST_BUFFER, Waiter};
-use super::{OwnedRecord, stepping};
+use super::{OwnedRecord, complete_buffer, stepping};
 use crate::{Result, ffi};
 
 struct State {
@@ -290,7 +290,7 @@ unsafe extern "C" fn buffer_completed(
     let mut state = ffi::lock(&STATE);
     state.callback_count += 1;
     // A buffer that is not listed is another profiler's, and is not ours to read or free.
-    let (mut buffer, held) = match state.in_flight.remove(&address.addr()) {
+    let (buffer, held) = match state.in_flight.remove(&address.addr()) {
         Some((buffer, held)) if held.size == size => (buffer, held),
         freed_by_another => {
             state.foreign += 1;
@@ -303,8 +303,7 @@ unsafe extern "C" fn buffer_completed(
     // The strings are copied here and now. Later, CUPTI may have been made to free them.
     // SAFETY: this callback is how CUPTI returns a buffer with `used` bytes of records.
     let batch = Cupti::load().map(|cupti| unsafe {
-        buffer.set_used(used);
-        Batch::new(cupti, buffer, &held.handed_over)
+        Batch::new(cupti, complete_buffer(buffer, used), &held.handed_over)
     });
 
     let mut state = ffi::lock(&STATE);

@@ -95,6 +95,8 @@ impl TraceBuilder {
     /// At the limit the program is never held up: the newest records are dropped,
     /// and counted in the [`Loss`](super::Loss). A CUPTI before 12.9 cannot be
     /// refused a buffer, so the limit is passed if that CUPTI holds them all.
+    ///
+    /// The limit leaves out the buffers that are [kept after a forced flush](super#stopping-while-other-threads-run).
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.memory_limit = Some(bytes);
         self

@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use cupti_sys::CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
 
+use super::forced_buffers;
 use crate::{Error, Result, callback, ffi};
 
 /// Each flush holds this lock. The value says whether the process is exiting.
@@ -30,12 +31,14 @@ pub(crate) fn now(flush: Flush) -> Result<()> {
 }
 
 fn call(flush: Flush, _flushing: &MutexGuard<bool>) -> Result<()> {
-    let flags = match flush {
-        Flush::Finished => 0,
-        Flush::Everything => CUPTI_ACTIVITY_FLAG_FLUSH_FORCED.0,
-    };
     // SAFETY: the buffer callbacks are registered, and do not take this lock.
-    unsafe { cupti!(cuptiActivityFlushAll(flags)) }
+    let flush_all = |flags| unsafe { cupti!(cuptiActivityFlushAll(flags)) };
+    match flush {
+        Flush::Finished => flush_all(0),
+        Flush::Everything => {
+            forced_buffers::while_forcing(|| flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED.0))
+        }
+    }
 }
 
 /// Stops the periodic flush at exit. A trace that is never finished leaves its thread flushing

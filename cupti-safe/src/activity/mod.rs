@@ -43,6 +43,10 @@
 //!   calls of its thread. A callback prevents that, so the trace waits 20 ms for those calls.
 //!   If one takes longer, the callbacks last until a later trace ends, or until
 //!   [`TraceGuards::release_subscription`].
+//!
+//! Under every release, a trace ends with a forced flush, which can return a buffer while another
+//! thread is writing to it. So the trace reads a copy of each such buffer. The process keeps the
+//! latest 16 MiB of the buffers themselves, in which those threads can finish their records.
 
 mod batch;
 mod buffer;
@@ -53,6 +57,7 @@ mod enabling;
 mod exit;
 mod external;
 pub(crate) mod flush;
+mod forced_buffers;
 mod guards;
 mod held;
 mod kind;
@@ -72,6 +77,7 @@ pub(crate) use buffer::Buffer;
 pub use builder::TraceBuilder;
 pub(crate) use enabling::hides_graph_nodes;
 pub use external::{ExternalScope, ExternalSlot};
+pub(crate) use forced_buffers::complete_buffer;
 pub use guards::TraceGuards;
 pub(crate) use guards::release_guards;
 pub use kind::Kind;

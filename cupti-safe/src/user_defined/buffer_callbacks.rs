@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use cupti_sys::*;
 
 use super::decoder::Decoder;
-use crate::activity::Buffer;
+use crate::activity::{Buffer, complete_buffer};
 use crate::{Error, Result, ffi};
 
 const SLOT_COUNT: usize = 4;
@@ -124,17 +124,16 @@ unsafe extern "C" fn completed<const SLOT: usize>(
     info: *mut CUpti_BufferCallbackCompleteInfo,
 ) {
     let mut state = ffi::lock(&STATES[SLOT]);
-    let Some(mut buffer) = state.in_flight.remove(&address.addr()) else {
+    let Some(buffer) = state.in_flight.remove(&address.addr()) else {
         return;
     };
+    // SAFETY: this callback is how CUPTI returns a buffer with `used` bytes of records.
+    let buffer = unsafe { complete_buffer(buffer, used) };
     if buffer.trace == state.trace
         && let Some(decoder) = &mut state.decoder
     {
-        // SAFETY: CUPTI is done with the buffer, which this trace's subscriber requested. `info`
-        // is null or valid until this function returns.
-        unsafe {
-            buffer.set_used(used);
-            decoder.add_buffer(buffer.bytes(), info.as_ref());
-        }
+        // SAFETY: CUPTI wrote these records for this trace's subscriber. `info` is null or valid
+        // until this function returns.
+        unsafe { decoder.add_buffer(buffer.bytes(), info.as_ref()) };
     }
 }
