@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch.cuda import nvtx
@@ -43,6 +44,26 @@ def eager():
     steps = training()
     with nvtx.range("measured"):
         steps(30)
+
+
+def windows_under_training():
+    """Opens and closes windows while another thread trains. The second argument counts them."""
+    steps = training()
+    is_over = threading.Event()
+
+    def train():
+        while not is_over.is_set():
+            steps(1)
+
+    with ThreadPoolExecutor() as threads:
+        trainer = threads.submit(train)
+        try:
+            for _ in range(int(sys.argv[2])):
+                with torch.cuda.profiler.profile():
+                    time.sleep(0.002)
+        finally:
+            is_over.set()
+        trainer.result()
 
 
 def trace_events(profile):

@@ -31,6 +31,7 @@ pub fn cases() -> Vec<Case> {
         #[shared, slow] multiprocessings_workers_lose_nothing,
         #[shared, slow] pytorchs_profiler_sees_all_that_it_would_alone,
         #[shared, slow] tritons_profiler_runs,
+        #[shared, slow, with_freed_buffers_unmapped] windows_open_and_end_while_pytorch_trains,
         #[shared, slow] ranges_around_nccl_get_their_own_work,
         #[shared, slow] two_trainers_ranges_get_what_they_would_in_turn,
         most_of_two_trainers_gpu_time_is_the_autograd_threads,
@@ -275,6 +276,17 @@ fn tritons_profiler_runs() -> Result<()> {
     for function in ["proton_imported_first", "proton_after_launches"] {
         assert_eq!(record_until_it_profiles_itself(&[], function)?, "7");
     }
+    Ok(())
+}
+
+/// `--duty` would take minutes to open this many windows, so the program opens them itself.
+fn windows_open_and_end_while_pytorch_trains() -> Result<()> {
+    let cuprof = prepare("torch", PYTORCH)?;
+    let mut python = python_under(&cuprof, &["--profiler-api"])?;
+    stdout_of(python.args(["work.py", "windows_under_training", "300"]))?;
+    let report = cuprof.report(&[])?;
+    assert_eq!(report.column("processes", "windows"), json!([300]));
+    assert!(number(&report.0["gpus"][0]["kernels"])? > 300.0, "{report}");
     Ok(())
 }
 

@@ -23,7 +23,8 @@ pub fn cases() -> Vec<Case> {
         #[shared] functions_one_by_one_need_no_kind,
         many_traces_with_idle_time_keep_their_clocks,
         #[shared, slow] an_unfinished_kernel_is_counted,
-        #[shared] stopping_while_other_threads_launch,
+        #[shared, with_freed_buffers_unmapped] stopping_while_other_threads_launch,
+        #[shared, slow, with_freed_buffers_unmapped] stopping_while_a_launch_is_blocked,
         #[shared] an_idle_programs_records_are_streamed,
         a_flush_hands_everything_over_and_tracing_goes_on,
         #[shared] a_full_collecting_trace_counts_the_rest,
@@ -166,6 +167,25 @@ fn stopping_while_other_threads_launch() -> Result<()> {
         is_over.store(true, Ordering::Relaxed);
         rounds.expect("a round failed")
     })
+}
+
+/// A launch blocks while the GPU's queue is full. Here it returns after the trace's log is gone.
+fn stopping_while_a_launch_is_blocked() -> Result<()> {
+    let launcher = Launcher::new()?;
+    let spin = launcher.spinner()?;
+    let builder = Trace::builder().kinds([Kind::Kernel, Kind::DriverApi]);
+    let trace = builder.start()?;
+    spin(2_000_000)?;
+    thread::scope(|scope| {
+        let other = scope.spawn(|| (0..20_000).try_for_each(|_| launcher.launch_one()));
+        thread::sleep(Duration::from_millis(500));
+        assert!(!other.is_finished(), "the queue had room for every launch");
+        drop(trace.finish()?);
+        other.join().expect("the launching thread failed")
+    })?;
+    launcher.stream.synchronize()?;
+    assert_eq!(launcher.trace_launches(1)?.len(), 1);
+    Ok(())
 }
 
 fn an_idle_programs_records_are_streamed() -> Result<()> {
