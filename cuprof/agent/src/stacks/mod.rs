@@ -31,14 +31,14 @@ use crate::connection::Connection;
 use crate::protocol::Config;
 
 #[derive(Clone, Copy, Debug)]
-struct Languages {
+struct Settings {
     has_python: bool,
     has_native: bool,
+    follows_tensors: bool,
 }
 
 /// This is set only if the process is to have stacks, and can.
-static LANGUAGES: OnceLock<Languages> = OnceLock::new();
-static WANTS_TENSORS: AtomicBool = AtomicBool::new(false);
+static SETTINGS: OnceLock<Settings> = OnceLock::new();
 static IS_STOPPED: AtomicBool = AtomicBool::new(false);
 /// Calls and samples need stacks only in a window. Graphs and tensors outlive windows.
 static IS_IN_WINDOW: AtomicBool = AtomicBool::new(false);
@@ -49,21 +49,21 @@ pub fn start(config: &Config, connection: &Connection) {
     if config.stacks == StackDetail::None {
         return;
     }
-    // A report under `--duty` leaves memory out, so following tensors would only cost time.
-    WANTS_TENSORS.store(!config.has_duty, Ordering::Relaxed);
     let send_problem = |text| connection.send_metadata(Metadata::StackProblem { text });
     let python = stacks::python_version();
-    let languages = Languages {
+    let settings = Settings {
         has_python: matches!(python, Ok(Some(_))),
         has_native: config.stacks == StackDetail::Native,
+        // A report under `--duty` leaves memory out, so following tensors would only cost time.
+        follows_tensors: !config.has_duty,
     };
     if let Err(error) = python {
         send_problem(error.to_string());
     }
-    if languages.has_python || languages.has_native {
-        LANGUAGES.get_or_init(|| languages);
+    if settings.has_python || settings.has_native {
+        SETTINGS.get_or_init(|| settings);
     }
-    if languages.has_python
+    if settings.has_python
         && let Err(error) = sampler::start(config.clock)
     {
         send_problem(format!(
@@ -84,19 +84,19 @@ pub fn set_in_window(is_in_window: bool) {
 /// Returns whether stacks are being taken. They are not in a forked child, where a lock may be stuck.
 #[inline]
 pub fn are_on() -> bool {
-    LANGUAGES.get().is_some() && !IS_STOPPED.load(Ordering::Relaxed) && !fork::is_child()
+    SETTINGS.get().is_some() && !IS_STOPPED.load(Ordering::Relaxed) && !fork::is_child()
 }
 
 #[inline]
 pub fn are_on_for_python() -> bool {
-    are_on()
-        && LANGUAGES
-            .get()
-            .is_some_and(|languages| languages.has_python)
+    are_on() && SETTINGS.get().is_some_and(|settings| settings.has_python)
 }
 
 pub fn are_on_for_tensors() -> bool {
-    are_on_for_python() && WANTS_TENSORS.load(Ordering::Relaxed)
+    are_on_for_python()
+        && SETTINGS
+            .get()
+            .is_some_and(|settings| settings.follows_tensors)
 }
 
 #[inline]
@@ -108,9 +108,7 @@ fn is_in_window() -> bool {
 #[inline]
 fn of_cuda_call() -> Stack {
     let python = Stack::python();
-    let has_native = LANGUAGES
-        .get()
-        .is_some_and(|languages| languages.has_native);
+    let has_native = SETTINGS.get().is_some_and(|settings| settings.has_native);
     in_context(python, if has_native { Stack::native() } else { python })
 }
 
