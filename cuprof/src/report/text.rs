@@ -107,6 +107,11 @@ pub fn heading(report: &Report, rows: usize) -> String {
     if !report.complete {
         text += "This report is incomplete. Its warnings say why.\n";
     }
+    text + &describe_windows(report) + &describe_filter(&report.filter)
+}
+
+/// Returns the lines that say how much of the run was traced, or nothing if it had one window.
+pub fn describe_windows(report: &Report) -> String {
     if let Some(duty) = report.duty {
         let accuracy = match duty.error_percent {
             Some(error) => format!(
@@ -115,22 +120,23 @@ pub fn heading(report: &Report, rows: usize) -> String {
             ),
             None => "the windows' own".into(),
         };
-        text += &format!(
+        format!(
             "Sampled with --duty {}%: counts and totals are {accuracy}.\n",
             duty.percent
-        );
+        )
     } else if let Some(process) = report
         .processes
         .iter()
         .max_by_key(|process| process.windows)
         && let (windows @ 2.., Some(traced)) = (process.windows, process.traced_ns)
     {
-        text += &format!(
+        format!(
             "Traced in {windows} windows, of {} together.\n",
             time(traced)
-        );
+        )
+    } else {
+        String::new()
     }
-    text + &describe_filter(&report.filter)
 }
 
 /// Returns a line that describes the filter, or nothing if the filter keeps everything.

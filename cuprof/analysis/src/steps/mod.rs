@@ -60,7 +60,7 @@ pub fn number_at(steps: &[Step], time: u64) -> Option<usize> {
 
 /// Returns whether the recording's times show its loop as it is. `--duty` cuts steps apart, and
 /// `--metrics` holds them up.
-pub(crate) fn can_be_found(recording: &Recording) -> bool {
+pub fn can_be_found(recording: &Recording) -> bool {
     recording.duty().is_none() && !recording.measures()
 }
 

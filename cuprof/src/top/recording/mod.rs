@@ -8,13 +8,14 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use cuprof_analysis::LiveReport;
 use cuprof_analysis::model::Report;
+use cuprof_analysis::{LiveReport, steps};
 use cuprof_format::Recording;
 use ratatui::text::Line;
 use serde::Serialize;
 
 use super::{Source, unix_time_ns};
+use crate::import;
 use pace::Pace;
 
 /// A file that no cuprof has locked is abandoned once it has not changed for this long. The lock of
@@ -39,6 +40,8 @@ struct Snapshot {
     state: State,
     #[serde(flatten)]
     pace: Pace,
+    #[serde(skip)]
+    can_have_steps: bool,
     report: Report,
 }
 
@@ -56,6 +59,10 @@ impl FollowedRecording {
         ensure!(
             !path.is_dir(),
             "{path:?} is a folder, and `cuprof top` follows one file: name a recording in it"
+        );
+        ensure!(
+            !(import::is_json(path) && import::is_trace(path)),
+            "{path:?} is a trace of torch.profiler, which `cuprof top` cannot follow: read it with `cuprof report`"
         );
         let mut live = LiveReport::new(Recording::open(path)?);
         let file = File::open(path).with_context(|| format!("cannot open {path:?}"))?;
@@ -115,6 +122,7 @@ fn snapshot(live: &mut LiveReport, file: &File) -> Result<Snapshot> {
         time_unix_ns,
         state,
         pace: Pace::of(&report, (state == State::Recording).then_some(now)),
+        can_have_steps: steps::can_be_found(live.recording()),
         report,
     })
 }

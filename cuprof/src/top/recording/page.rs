@@ -18,10 +18,12 @@ const ROWS: usize = 5;
 pub fn of(snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
     let (report, screen) = (&snapshot.report, Screen::of_width(width, ROWS));
     let mut page = lines(&screen.wrapped(&heading(snapshot)), Style::new().bold());
-    if report.duty.is_some() {
-        page.push("A recording under --duty has no steps.".into());
-    } else {
+    let windows = text::describe_windows(report);
+    page.extend(lines(&screen.wrapped(&windows), Style::new()));
+    if snapshot.can_have_steps {
         page.extend(pace(&snapshot.pace, screen));
+    } else {
+        page.push("A recording under --duty or --metrics has no steps.".into());
     }
     // A warning can say that the job hangs, so the warnings come before the tables.
     if !report.warnings.is_empty() {

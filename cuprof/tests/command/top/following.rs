@@ -88,8 +88,22 @@ fn the_page_has_the_pace_the_findings_the_lines_and_the_kernels() -> Result<()> 
     let page = stdout_of(&mut cuprof("top --interval 100ms killed.cuprof")?)?;
     assert_contains(&page, "Warning: ");
     assert_contains(&page, "No loop has been found.");
+    Ok(())
+}
+
+#[test]
+fn the_page_says_why_a_recording_has_no_steps() -> Result<()> {
+    for name in ["duty", "measured"] {
+        let page = stdout_of(&mut cuprof(&format!("top --interval 100ms {name}.cuprof"))?)?;
+        assert_contains(&page, "A recording under --duty or --metrics has no steps.");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_estimate_comes_with_its_error() -> Result<()> {
     let page = stdout_of(&mut cuprof("top --interval 100ms duty.cuprof")?)?;
-    assert_contains(&page, "A recording under --duty has no steps.");
+    assert_contains(&page, "the count of all kernels is within 6%.");
     Ok(())
 }
 
@@ -110,5 +124,7 @@ fn what_is_no_recording_is_named() -> Result<()> {
         assert_contains(&error_of(&mut cuprof(&format!("top {name}"))?)?, name);
     }
     assert_contains(&error_of(&mut cuprof("top classifier")?)?, "is a folder");
+    let error = error_of(&mut cuprof("top torch-profiler.json.gz")?)?;
+    assert_contains(&error, "read it with `cuprof report`");
     Ok(())
 }
