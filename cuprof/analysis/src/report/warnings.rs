@@ -127,18 +127,19 @@ fn who_has<'a, Values: IntoIterator<Item: Ord>>(
     recording: &'a Recording,
     values_of: impl Fn(&'a Process) -> Values,
 ) -> impl Iterator<Item = (Values::Item, String)> {
-    let mut pids_by_value = BTreeMap::<_, Vec<String>>::new();
+    let mut pids_by_value = BTreeMap::<_, Vec<u32>>::new();
     for process in recording.processes.values() {
         for value in values_of(process) {
-            let pid = process.identity.pid.to_string();
-            pids_by_value.entry(value).or_default().push(pid);
+            (pids_by_value.entry(value).or_default()).push(process.identity.pid);
         }
     }
-    (pids_by_value.into_iter()).map(|(value, pids)| (value, processes(&pids)))
+    (pids_by_value.into_iter()).map(|(value, pids)| (value, processes(pids)))
 }
 
-fn processes(pids: &[String]) -> String {
-    match pids {
+fn processes(mut pids: Vec<u32>) -> String {
+    pids.sort();
+    let pids: Vec<_> = pids.iter().map(u32::to_string).collect();
+    match &pids[..] {
         [pid] => format!("process {pid}"),
         pids => format!("processes {}", pids.join(", ")),
     }
@@ -222,16 +223,14 @@ fn of_untraced(recording: &Recording) -> Option<String> {
         .processes
         .values()
         .filter(|process| process.windows.is_empty() && process.problems.is_empty());
-    let pids: Vec<_> = untraced
-        .map(|process| process.identity.pid.to_string())
-        .collect();
+    let pids: Vec<_> = untraced.map(|process| process.identity.pid).collect();
     let is_news = recording.duty().is_some() || pids.len() < recording.processes.len();
     (is_news && !pids.is_empty()).then(|| {
         format!(
             "{:?} had no window in {}, so no total has any work from there\n\
              A process can end before its first window, never call cudaProfilerStart, or have a profiler of its own.",
             recording.path,
-            processes(&pids)
+            processes(pids)
         )
     })
 }
