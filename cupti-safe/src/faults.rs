@@ -239,7 +239,8 @@ faults! {
         functions: [cuptiActivityFlushAll],
         fault: "A forced flush can return a buffer while another thread is writing a record to it. \
             Every release is suspect of finishing that write afterwards",
-        remedy: "always reads a copy of such a buffer, and keeps the latest 16 MiB of them allocated",
+        remedy: "always reads copies of the buffers that it forces out, and keeps the latest \
+            of those buffers allocated",
     }
     TraceHidesSamples {
         releases: Before(Version::new(13, 0)),

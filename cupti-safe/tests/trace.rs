@@ -1,7 +1,7 @@
 //! A trace's life, and its faults, against the fake CUPTI.
 
 use std::process::ExitCode;
-use std::sync::{OnceLock, mpsc};
+use std::sync::{Barrier, OnceLock, mpsc};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -27,6 +27,7 @@ fn main() -> ExitCode {
             a_write_to_a_forced_buffer_changes_no_log,
             a_write_to_a_forced_buffer_changes_no_later_record,
             a_write_to_a_forced_buffer_reaches_no_freed_memory,
+            every_threads_forced_buffer_is_kept,
             what_cupti_allocates_for_records_is_freed,
             strings_are_copied_as_their_buffer_returns,
             a_buffer_returns_while_a_library_is_being_loaded,
@@ -218,7 +219,7 @@ fn a_write_to_a_forced_buffer_changes_no_log() -> Result<()> {
         fake.emit(&call(1, 3));
         fake.emit(&call(4, 0));
     })?;
-    fake.call("fakeWriteToForcedBuffer");
+    fake.call("fakeWriteToForcedBuffers");
     let durations: Vec<_> = log.records().map(|record| record.duration()).collect();
     assert_eq!(durations, [Some(Duration::from_nanos(2)), None]);
     Ok(())
@@ -236,7 +237,7 @@ fn a_write_to_a_forced_buffer_changes_no_later_record() -> Result<()> {
     fake.emit(&call(1, 0));
     trace.flush()?;
     fake.emit(&call(2, 5));
-    fake.call("fakeWriteToForcedBuffer");
+    fake.call("fakeWriteToForcedBuffers");
     assert_eq!(trace.finish()?.loss().to_string(), "untimed records: 1");
     let durations: Vec<_> = durations.iter().collect();
     assert_eq!(durations, [None, Some(Duration::from_nanos(3))]);
@@ -247,12 +248,31 @@ fn a_write_to_a_forced_buffer_changes_no_later_record() -> Result<()> {
 fn a_write_to_a_forced_buffer_reaches_no_freed_memory() -> Result<()> {
     let fake = Fake::controls()?;
     assert_eq!(traced(|| fake.emit(&call(1, 0)))?.len(), 1);
-    fake.call("fakeWriteToForcedBuffer");
+    fake.call("fakeWriteToForcedBuffers");
 
     // A buffer that CUPTI returns between two traces is not read, and must be kept all the same.
     fake.emit(&call(2, 0));
     assert_eq!(traced(|| {})?.len(), 0);
-    fake.call("fakeWriteToForcedBuffer");
+    fake.call("fakeWriteToForcedBuffers");
+    Ok(())
+}
+
+/// These buffers take more than the 16 MiB that are kept from one forced flush to the next.
+fn every_threads_forced_buffer_is_kept() -> Result<()> {
+    const THREADS: usize = 80;
+    let (fake, all_have_written) = (Fake::controls()?, Barrier::new(THREADS));
+    let log = traced(|| {
+        thread::scope(|scope| {
+            for _ in 0..THREADS {
+                scope.spawn(|| {
+                    fake.emit(&call(1, 0));
+                    all_have_written.wait();
+                });
+            }
+        })
+    })?;
+    fake.call("fakeWriteToForcedBuffers");
+    assert_eq!(log.loss().untimed(), THREADS as u64);
     Ok(())
 }
 

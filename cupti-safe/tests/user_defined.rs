@@ -160,7 +160,7 @@ fn a_write_to_a_forced_buffer_reaches_no_freed_memory() -> Result<()> {
     let (fake, trace) = (fake()?, kernels().start()?);
     fake.call("fakeBeginKernel");
     assert_eq!(trace.finish()?.loss().untimed(), 1);
-    fake.call("fakeWriteToForcedBuffer");
+    fake.call("fakeWriteToForcedBuffers");
     Ok(())
 }
 

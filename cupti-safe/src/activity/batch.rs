@@ -145,7 +145,7 @@ impl<R: Into<OwnedRecord>> FromIterator<R> for Batch {
         let collected: Vec<OwnedRecord> = records.into_iter().map(R::into).collect();
         let records = collected.iter().map(OwnedRecord::record);
         Self {
-            // The buffer stays empty. It has a byte, since `calloc` may refuse a size of 0.
+            // The buffer stays empty. Its size is not 0, which `calloc` may refuse.
             buffer: Buffer::new(1, 0),
             bounds: Vec::new(),
             version: Version::NEWEST,

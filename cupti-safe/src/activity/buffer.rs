@@ -3,6 +3,7 @@
 use std::alloc::{Layout, handle_alloc_error};
 use std::ptr::NonNull;
 use std::slice;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Memory for CUPTI to write records in. The memory comes from `calloc`, not from Rust's allocator:
 /// a profiler that takes over the buffer callbacks gets our buffers, and calls `free` on them.
@@ -23,6 +24,7 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub fn new(size: usize, trace: u64) -> Self {
+        let size = size.next_multiple_of(size_of::<u64>());
         // SAFETY: `calloc` has no preconditions, and aligns to more than CUPTI's 8 bytes.
         let memory = NonNull::new(unsafe { libc::calloc(size, 1) }.cast());
         Self {
@@ -53,12 +55,12 @@ impl Buffer {
     pub fn copy(&self, used: usize) -> Self {
         let mut copy = Self::new(self.size, self.trace);
         copy.used = used.min(self.size);
-        let (from, to) = (self.as_ptr().cast::<u64>(), copy.as_ptr().cast::<u64>());
-        const WORD: usize = size_of::<u64>();
-        for index in 0..copy.used.div_ceil(WORD).min(self.size / WORD) {
-            // SAFETY: the word lies within both buffers, which are aligned and initialized. It is
-            // read once and whole, so a pointer in the copy is either null or one that CUPTI wrote.
-            unsafe { to.add(index).write(from.add(index).read_volatile()) };
+        let words = self.as_ptr().cast::<u64>();
+        for (index, bytes) in copy.bytes_mut().chunks_mut(size_of::<u64>()).enumerate() {
+            // SAFETY: the buffer is aligned, initialized and a whole number of words long. The load
+            // is atomic, so that an aligned pointer that CUPTI is storing is not torn.
+            let word = unsafe { AtomicU64::from_ptr(words.add(index)) }.load(Ordering::Relaxed);
+            bytes.copy_from_slice(&word.to_ne_bytes()[..bytes.len()]);
         }
         copy
     }
@@ -113,9 +115,12 @@ mod tests {
         unsafe { buffer.set_used(64) };
         buffer.bytes_mut().fill(0xAB);
         for (used, expected) in [(0, 0), (20, 20), (64, 64), (1000, 64)] {
-            let copy = buffer.copy(used);
+            let mut copy = buffer.copy(used);
             assert_eq!(copy.bytes(), vec![0xAB; expected]);
             assert_eq!((copy.size(), copy.trace), (64, 7));
+            // SAFETY: nobody else has the copy, and its bytes are not read as records.
+            unsafe { copy.set_used(64) };
+            assert_eq!(copy.bytes()[expected..], vec![0; 64 - expected]);
         }
     }
 }

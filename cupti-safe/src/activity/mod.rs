@@ -45,8 +45,9 @@
 //!   [`TraceGuards::release_subscription`].
 //!
 //! Under every release, a trace ends with a forced flush, which can return a buffer while another
-//! thread is writing to it. So the trace reads a copy of each such buffer. The process keeps the
-//! latest 16 MiB of the buffers themselves, in which those threads can finish their records.
+//! thread is writing to it. So the trace reads a copy of each such buffer. The buffers themselves
+//! stay allocated, so that those threads can finish their records. Each forced flush first frees all
+//! but the latest 16 MiB of them.
 
 mod batch;
 mod buffer;

@@ -52,8 +52,8 @@ impl Decoder {
 
     /// # Safety
     ///
-    /// CUPTI has passed `bytes` and `info` to the running "buffer completed" callback, for the
-    /// subscriber that chose this decoder's fields.
+    /// CUPTI has passed `info` and the records in `bytes` to the running "buffer completed"
+    /// callback, for the subscriber that chose this decoder's fields.
     pub unsafe fn add_buffer(
         &mut self,
         mut bytes: &[u8],
@@ -81,7 +81,7 @@ impl Decoder {
     ///
     /// # Safety
     ///
-    /// `bytes` starts at a record in the buffer that is being completed.
+    /// `bytes` starts at a record of the buffer that is being completed, or of its copy.
     unsafe fn add_record<'a>(&mut self, bytes: &'a [u8]) -> Option<&'a [u8]> {
         let raw_kind = read_number(bytes.get(KIND_BYTES)?);
         let is_its_kind = |kind: &&mut KindDecoder| u64::from(kind.table.kind.raw().0) == raw_kind;
