@@ -93,7 +93,7 @@ pub fn are_named_by(word: impl AsRef<Path>) -> bool {
         let path = env::var_os("PATH").unwrap_or_default();
         return !env::split_paths(&path).any(|folder| folder.join(word).is_file());
     }
-    let is_trace = has_json_ending(word) || import::is_json(word) && import::is_trace(word);
+    let is_trace = has_json_ending(word) || import::is_json_trace(word);
     is_trace || has_usual_ending(word) || is_file_of_one(word)
 }
 

@@ -29,6 +29,12 @@ pub fn is_trace(path: &Path) -> bool {
     start_of(path).is_some_and(|start| FIRST_KEYS.iter().any(|key| start.contains(key)))
 }
 
+/// Returns whether the file is a trace by its contents alone. A recording can have a trace's key too,
+/// in its command line.
+pub fn is_json_trace(path: &Path) -> bool {
+    is_json(path) && is_trace(path)
+}
+
 /// A pipe is not opened, since it can be read only once.
 fn start_of(path: &Path) -> Option<String> {
     let text = open(path.is_file().then_some(path)?, &|_| {}).ok()?;

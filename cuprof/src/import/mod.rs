@@ -28,7 +28,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use cuprof_analysis::Progress;
 
-pub use json::{is_json, is_trace};
+pub use json::{is_json, is_json_trace, is_trace};
 use trace::Trace;
 
 const TEMPORARY_FILE_ERROR: &str = "cannot write to the temporary folder, which TMPDIR chooses";

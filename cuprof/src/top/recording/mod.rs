@@ -61,7 +61,7 @@ impl FollowedRecording {
             "{path:?} is a folder, and `cuprof top` follows one file: name a recording in it"
         );
         ensure!(
-            !(import::is_json(path) && import::is_trace(path)),
+            !import::is_json_trace(path),
             "{path:?} is a trace of torch.profiler, which `cuprof top` cannot follow: read it with `cuprof report`"
         );
         let mut live = LiveReport::new(Recording::open(path)?);
