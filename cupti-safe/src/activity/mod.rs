@@ -47,7 +47,7 @@
 //! Under every release, a trace ends with a forced flush, which can return a buffer while another
 //! thread is writing to it. So the trace reads a copy of each such buffer. The buffers themselves
 //! stay allocated, so that those threads can finish their records. Each forced flush first frees all
-//! but the latest 16 MiB of them.
+//! but the latest 16 MiB of those buffers.
 
 mod batch;
 mod buffer;

@@ -169,7 +169,7 @@ fn stopping_while_other_threads_launch() -> Result<()> {
     })
 }
 
-/// A launch blocks while the GPU's queue is full. Here it returns after the trace's log is gone.
+/// A launch blocks while the GPU's queue is full. This launch returns after the trace's log is gone.
 fn stopping_while_a_launch_is_blocked() -> Result<()> {
     let launcher = Launcher::new()?;
     let spin = launcher.spinner()?;
