@@ -89,6 +89,13 @@ faults! {
             between are suspect",
         remedy: "keeps a callback on the traced functions until their calls have returned",
     }
+    InterruptedCopyCrash {
+        releases: All,
+        functions: [cuptiActivityEnable, cuptiActivityDisable],
+        fault: "If the tracing of copies is switched while another thread is in a copy, CUPTI can \
+            crash in a later flush. 13.0 does this, and the others are suspect",
+        remedy: "always holds back copies and memsets as a trace of them starts or stops",
+    }
     GraphTimesOverwritten {
         releases: Outside(Version::new(12, 6), Version::new(12, 9)),
         functions: [cuptiActivityDisable],
@@ -277,6 +284,14 @@ faults! {
             subscriber's tables. Another thread that loads a module or creates a stream in between \
             crashes",
         remedy: "always warms the allocator first, which shortens that moment but cannot remove it",
+    }
+    SubscriberFreedInCallback {
+        releases: All,
+        functions: [cuptiUnsubscribe],
+        fault: "CUPTI frees a subscriber while threads are in its callback. Such a thread crashes if \
+            it returns after the next subscription. 13.0 does this, and the others are suspect",
+        remedy: "always waits for the callbacks that are running before it unsubscribes. A thread \
+            that CUPTI is about to call back cannot be seen",
     }
     UnloadedModuleCrash {
         releases: All,

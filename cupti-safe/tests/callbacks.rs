@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::time::Duration;
 use std::{ptr, thread};
 
@@ -32,6 +32,8 @@ fn main() -> ExitCode {
             a_panic_stops_only_its_own_session,
             finish_waits_for_a_handler_in_flight,
             a_handler_can_finish_its_own_session,
+            a_handler_can_finish_the_last_session_and_start_another,
+            a_session_starts_while_the_last_one_waits_for_its_handler,
             a_handler_can_end_the_process,
             sessions_come_and_go_while_threads_call,
             a_thread_that_is_ending_still_reaches_handlers,
@@ -313,6 +315,44 @@ fn a_handler_can_finish_its_own_session() -> Result<()> {
     call(LAUNCH, 1, || {});
     assert!(SESSION.lock().unwrap().is_none());
     assert_eq!(Fake::controls()?.enabled_callbacks(), 0);
+    assert_eq!(subscribe_as_another_tool()?.0, CUPTI_SUCCESS);
+    Ok(())
+}
+
+fn a_handler_can_finish_the_last_session_and_start_another() -> Result<()> {
+    static SESSION: Mutex<Option<Callbacks>> = Mutex::new(None);
+    let (sender, started) = mpsc::channel();
+    let replace = move || {
+        SESSION.lock().unwrap().take().unwrap().finish().unwrap();
+        sender.send(counting(Functions::all()).unwrap()).unwrap();
+    };
+    *SESSION.lock().unwrap() = Some(on_entry(Functions::all(), replace).start()?);
+    call(LAUNCH, 1, || {});
+    let (_second, count) = started.try_recv()?;
+    call(LAUNCH, 2, || {});
+    assert_eq!(count(), 1);
+    Ok(())
+}
+
+fn a_session_starts_while_the_last_one_waits_for_its_handler() -> Result<()> {
+    static STEPS: Barrier = Barrier::new(2);
+    let wait_twice = || _ = [STEPS.wait(), STEPS.wait()];
+    let first = on_entry(Functions::all(), wait_twice).start()?;
+    let caller = thread::spawn(|| call(LAUNCH, 1, || {}));
+    STEPS.wait();
+    let finishing = thread::spawn(|| first.finish());
+    while Fake::controls()?.enabled_callbacks() > 0 {
+        thread::yield_now();
+    }
+    let (second, count) = counting(Functions::all())?;
+    STEPS.wait();
+    caller.join().unwrap();
+    finishing.join().unwrap()?;
+
+    call(LAUNCH, 2, || {});
+    second.finish()?;
+    assert_eq!(count(), 1);
+    assert_eq!(subscribe_as_another_tool()?.0, CUPTI_SUCCESS);
     Ok(())
 }
 

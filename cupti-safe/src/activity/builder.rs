@@ -3,7 +3,8 @@
 use std::mem;
 use std::time::Duration;
 
-use super::session::{Request, Session, is_of_kernels};
+use super::request::{Request, is_of_kernels};
+use super::session::Session;
 use super::{Batch, Kind, Record, Setting, StreamingTrace, Trace};
 use crate::{Error, Functions, Result, older_graphs};
 
@@ -75,8 +76,9 @@ impl TraceBuilder {
     /// are already under way. Before CUPTI 13.0 Update 1, the stop allows 200 ms for a graph's
     /// launch or a module's load, and 20 ms for a kernel's first launch. It can deadlock with one
     /// that takes longer. Before 12.6 and from 13.0, a graph that is running can get
-    /// wrong times. [`TraceGuards::for_early_stop`](super::TraceGuards::for_early_stop) guards
-    /// graphs and loads from the start. From 12.8 to 13.4, the callbacks last
+    /// wrong times. Under every release, the stop allows 20 ms for a copy. A later trace can crash if
+    /// one takes longer. [`TraceGuards::for_early_stop`](super::TraceGuards::for_early_stop) guards
+    /// graphs, loads and copies from the start. From 12.8 to 13.4, the callbacks last
     /// until CUPTI is [detached](crate::Library::detach).
     pub fn until_exit(mut self) -> Self {
         self.request.is_until_exit = true;

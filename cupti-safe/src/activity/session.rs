@@ -10,13 +10,14 @@ use super::call_filter::CallFilter;
 use super::flush::{self, Flush};
 use super::guards::{self, Barriers, CorrelationGuard, Hazard, Hold, KindsLeftOn};
 use super::pool::{Pool, SMALLEST_LIMIT};
+use super::request::{API_KINDS, Function, Request, is_of_copies, is_of_kernels};
 use super::setting::Applied;
-use super::{Batch, Kind, Loss, Setting, buffer_callbacks, other_tools};
+use super::{Batch, Kind, Loss, buffer_callbacks, other_tools};
 use crate::activity_api::ActivityApi;
 use crate::faults::Fault;
 use crate::in_use::InUse;
 use crate::injection::{self, nvtx::markers};
-use crate::{Api, Error, Functions, Library, Result, Timestamp, Version, functions, settings};
+use crate::{Api, Error, Library, Result, Timestamp, functions, settings};
 
 /// CUPTI has one set of enabled kinds for the whole process.
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);
@@ -26,69 +27,10 @@ static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
 
 /// How long a trace that stops holds back graphs, while it waits for those that are running.
 const RUNNING_WORK_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a switch waits for a copy that is being submitted. A copy that takes longer is waiting for
+/// the GPU.
+const COPY_SUBMISSION_TIME: Duration = Duration::from_millis(1);
 pub(super) const COLLECT_POLL_PERIOD: Duration = Duration::from_millis(2);
-
-/// What a trace is to record.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Request {
-    pub kinds: BTreeSet<Kind>,
-    pub functions: Functions,
-    pub is_one_by_one: bool,
-    pub is_until_exit: bool,
-    pub settings: Vec<Setting>,
-}
-
-impl Request {
-    fn has_kernels(&self) -> bool {
-        self.kinds.iter().any(|&kind| is_of_kernels(kind))
-    }
-
-    fn has_later_records(&self, chosen: &BTreeSet<Function>) -> bool {
-        !(chosen.is_empty() && self.kinds.iter().all(|kind| kind.lists_what_exists()))
-    }
-
-    /// Returns the APIs of which `cupti` has to record every call, although the trace wants only the
-    /// `chosen` functions.
-    fn filtered_apis(&self, chosen: &BTreeSet<Function>, cupti: Version) -> Vec<Api> {
-        let is_for_memory = Fault::FirstAllocationsLost.affects(cupti)
-            && self.kinds.iter().any(|&kind| is_of_memory(kind));
-        let is_filtered = |&(api, kind): &(Api, Kind)| {
-            let is_for_chosen = Fault::NoFunctionSwitch.affects(cupti)
-                && chosen.iter().any(|&(owner, _)| owner == api);
-            !self.kinds.contains(&kind) && (is_for_memory || is_for_chosen)
-        };
-        let apis = API_KINDS.into_iter().filter(is_filtered);
-        apis.map(|(api, _)| api).collect()
-    }
-
-    /// Returns the functions whose calls are recorded, or `None` if the trace follows no call at
-    /// all.
-    fn traced_calls(&self, chosen: &BTreeSet<Function>) -> Option<BTreeSet<Function>> {
-        if !self.has_later_records(chosen) {
-            return None;
-        }
-        let mut calls = chosen.clone();
-        for (api, kind) in API_KINDS {
-            if self.kinds.contains(&kind) {
-                calls.extend(api.functions().map(|(id, _)| (api, id)));
-            }
-        }
-        // A launch inside a function that has a callback is no longer recorded as an internal one.
-        if !self.kinds.contains(&Kind::InternalLaunch) {
-            calls.extend(guards::followed_for_work().resolve().ok()?);
-        }
-        Some(calls)
-    }
-}
-
-/// The kind that records every call of each API.
-const API_KINDS: [(Api, Kind); 2] = [
-    (Api::Driver, Kind::DriverApi),
-    (Api::Runtime, Kind::RuntimeApi),
-];
-
-/// An API, and a function's callback id in it.
-type Function = (Api, u32);
 
 #[derive(Debug)]
 pub(super) struct Session {
@@ -107,6 +49,8 @@ pub(super) struct Session {
     /// Whether the process is about to end.
     pub is_exiting: bool,
     barriers: Barriers,
+    /// Whether the trace has waited for the copies that were under way at its stop. It does so only once.
+    has_awaited_copies: bool,
     correlation_guard: Option<Arc<CorrelationGuard>>,
     /// The calls that need a guard if the trace stops before the process exits.
     unguarded_calls: Option<BTreeSet<Function>>,
@@ -146,11 +90,12 @@ impl Session {
             applied: Vec::new(),
             is_exiting: false,
             barriers: left_on.barriers,
+            has_awaited_copies: false,
             correlation_guard: None,
             unguarded_calls: None,
             _cupti,
         };
-        session.disable_all()?;
+        session.disable_all(COPY_SUBMISSION_TIME)?;
         session.start_guards(request, functions);
         settings::freeze();
         for setting in &request.settings {
@@ -187,13 +132,15 @@ impl Session {
             session.enable(kind)?;
         }
         session.enable_calls(request, functions, &filtered_apis)?;
-        let others = &request.kinds - &session.enabled_kinds;
+        let others = request.kinds.difference(&session.enabled_kinds);
+        let (copies, others): (Vec<Kind>, _) = others.partition(|&&kind| is_of_copies(kind));
         for kind in others {
             // A trace starts even if a call does not return in time, as a launch does not while the
             // GPU's queue is full.
             let _hold = is_of_kernels(kind).then(|| loads.hold());
             session.enable(kind)?;
         }
+        session.enable_copies(&copies)?;
         session.has_later_records = request.has_later_records(functions);
         Ok(session)
     }
@@ -208,8 +155,16 @@ impl Session {
         }
         self.correlation_guard = calls.and_then(CorrelationGuard::start);
         if request.has_kernels() {
-            self.barriers = Barriers::start(&Hazard::ALL);
+            self.barriers.add(Barriers::start(&Hazard::OF_KERNELS));
         }
+        if self.guards_copies() && request.kinds.iter().any(|&kind| is_of_copies(kind)) {
+            self.barriers.add(Barriers::start(&[Hazard::Copy]));
+        }
+    }
+
+    /// A launch inside a function that has a callback is no longer recorded as an internal one.
+    fn guards_copies(&self) -> bool {
+        !self.kinds.contains(&Kind::InternalLaunch)
     }
 
     /// Leaves the subscription to other tools, for a trace that stops only as the process exits.
@@ -242,6 +197,13 @@ impl Session {
             }
         }
         Ok(())
+    }
+
+    /// CUPTI ignores a copy whose beginning it has missed, so a start need not wait for a long one.
+    fn enable_copies(&mut self, kinds: &[Kind]) -> Result<()> {
+        let _hold = (!kinds.is_empty())
+            .then(|| Barriers::current(Hazard::Copy).hold_within(COPY_SUBMISSION_TIME));
+        kinds.iter().try_for_each(|&kind| self.enable(kind))
     }
 
     fn enable(&mut self, kind: Kind) -> Result<()> {
@@ -277,30 +239,32 @@ impl Session {
             // events that CUPTI has not yet fetched from the driver. A flush fetches them.
             result = flush::now(Flush::Finished);
         }
-        result = result.and(self.disable_all());
+        let copy_timeout = match mem::replace(&mut self.has_awaited_copies, true) {
+            false => guards::DRAIN_TIMEOUT,
+            true => COPY_SUBMISSION_TIME,
+        };
+        result = result.and(self.disable_all(copy_timeout));
         markers::close(&self.kinds);
         result
     }
 
     /// Switches off each kind and function. The kinds of kernels stay in `enabled_kinds` if
-    /// switching them off could deadlock.
-    fn disable_all(&mut self) -> Result<()> {
-        let mut result = Ok(());
+    /// switching them off could deadlock, and those of copies if a copy outlasts `copy_timeout`.
+    fn disable_all(&mut self, copy_timeout: Duration) -> Result<()> {
         let hold = self.hold_calls();
         let must_hold_graphs =
             hold.is_some() && !self.is_exiting && Fault::GraphTimesOverwritten.is_present();
         let graphs = must_hold_graphs.then(Barriers::hold_graphs).flatten();
-        let can_disable = |&kind: &Kind| hold.is_some() || !is_of_kernels(kind);
-        let kinds: BTreeSet<_>;
-        (kinds, self.enabled_kinds) = self.enabled_kinds.iter().copied().partition(can_disable);
-        for kind in kinds {
-            result = result.and(kind.disable());
-        }
+        let mut result = self.disable_copies(COPY_SUBMISSION_TIME);
+        let can_disable = |kind| !is_of_copies(kind) && (hold.is_some() || !is_of_kernels(kind));
+        result = result.and(self.disable_where(can_disable));
         for function in self.enabled_functions.drain(..) {
             result = result.and(switch(function, false));
         }
+        drop(hold);
+        // A copy that waits for the GPU delays only the kinds of copies.
+        result = result.and(self.disable_copies(copy_timeout));
         if let Some(_graphs) = graphs {
-            drop(hold);
             // A graph that is still running then gets no times, since it would get wrong ones later.
             let request_count = buffer_callbacks::request_count();
             result =
@@ -314,6 +278,31 @@ impl Session {
             }
         }
         result
+    }
+
+    /// Switches off the kinds of copies, unless a copy is still under way after `timeout`.
+    fn disable_copies(&mut self, timeout: Duration) -> Result<()> {
+        if !self.enabled_kinds.iter().any(|&kind| is_of_copies(kind)) {
+            return Ok(());
+        }
+        // The crash needs a later trace, which a process that is exiting does not have.
+        let barrier = (self.guards_copies() && !self.is_exiting)
+            .then(|| Barriers::start_late(&[Hazard::Copy]).ok())
+            .flatten()
+            .unwrap_or_default();
+        let hold = barrier.hold_within(timeout);
+        self.barriers.add(barrier);
+        self.disable_where(|kind| hold.is_drained && is_of_copies(kind))
+    }
+
+    fn disable_where(&mut self, is_chosen: impl Fn(Kind) -> bool) -> Result<()> {
+        let chosen: BTreeSet<_>;
+        (chosen, self.enabled_kinds) = self
+            .enabled_kinds
+            .iter()
+            .partition(|&&kind| is_chosen(kind));
+        let results: Vec<_> = chosen.into_iter().map(Kind::disable).collect();
+        results.into_iter().collect()
     }
 
     /// Has CUPTI return the finished buffers among the first `request_count` that it was given.
@@ -347,8 +336,10 @@ impl Session {
         } else if !has_kernels || self.is_exiting {
             return None;
         }
-        self.barriers = Barriers::start_late(&Hazard::ALL).ok()?;
-        Some(self.barriers.hold()).filter(|hold| hold.is_drained)
+        let barriers = Barriers::start_late(&Hazard::OF_KERNELS).ok()?;
+        let hold = barriers.hold();
+        self.barriers.add(barriers);
+        hold.is_drained.then_some(hold)
     }
 
     /// Registers this crate's buffer callbacks again, in case another tool has replaced them. A
@@ -414,17 +405,6 @@ impl Drop for Session {
         buffer_callbacks::take_pool();
         IS_RUNNING.store(false, Ordering::Release);
     }
-}
-
-fn is_of_memory(kind: Kind) -> bool {
-    matches!(
-        kind,
-        Kind::MemoryOperation | Kind::MemoryLifetime | Kind::MemoryPool
-    )
-}
-
-pub(super) fn is_of_kernels(kind: Kind) -> bool {
-    matches!(kind, Kind::Kernel | Kind::SerialKernel)
 }
 
 fn switch((api, id): Function, is_on: bool) -> Result<()> {

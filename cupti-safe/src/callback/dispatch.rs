@@ -11,7 +11,7 @@ use cupti_sys::*;
 use super::handlers::{Carried, Handlers};
 use super::listeners::{CallListener, for_each_of_call, for_each_session};
 use super::nesting::{self, Cause};
-use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, tracker};
+use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, presence, tracker};
 use crate::os::fork;
 use crate::{Api, CorrelationId, Error};
 
@@ -79,12 +79,13 @@ pub(super) unsafe extern "C" fn dispatch(
     if data.is_null() || fork::is_child() {
         return;
     }
-    nesting::handle(domain, |cause| {
+    let handle_event = |cause| {
         // Each handler's panic is caught further in. This call catches a panic in a `Drop`.
         // SAFETY: CUPTI passes the data of this domain and id, valid until we return.
         let handled = panic::catch_unwind(|| unsafe { handle(domain, id, data, cause) });
         let _ = handled.map_err(Error::from_panic);
-    });
+    };
+    presence::in_callback(|| nesting::handle(domain, handle_event));
 }
 
 /// # Safety

@@ -231,7 +231,8 @@ impl Callbacks {
         };
         let left = subscription::leave(&handlers);
         let panic = nesting::await_other_owners(handlers).panic.get().cloned();
-        panic.map_or(left, Err)
+        let unsubscribed = subscription::unsubscribe_if_unused();
+        panic.map_or(left.and(unsubscribed), Err)
     }
 }
 

@@ -7,7 +7,7 @@ use std::{hint, ptr};
 use cupti_sys::{CUPTI_CB_DOMAIN_RESOURCE, CUpti_CallbackDomain, CUpti_SubscriberHandle};
 
 use super::handlers::{Handlers, Switch};
-use super::{dispatch, listeners};
+use super::{dispatch, listeners, presence};
 use crate::functions::ignore_unknown_function;
 use crate::{Library, Result, Version, ffi};
 
@@ -42,6 +42,28 @@ pub(super) fn leave(handlers: &Arc<Handlers>) -> Result<()> {
     subscription.update()
 }
 
+/// Leaves the subscription to other tools if no session is running. A thread that is in a callback
+/// does that as the callback ends.
+pub(crate) fn unsubscribe_if_unused() -> Result<()> {
+    if presence::defer(|| drop(unsubscribe_after_other_callbacks())) {
+        return Ok(());
+    }
+    unsubscribe_after_other_callbacks()
+}
+
+/// A callback that outlasts the wait is in the handler of a session that is finishing. That session
+/// unsubscribes in its turn.
+fn unsubscribe_after_other_callbacks() -> Result<()> {
+    let attempt = || {
+        let mut subscription = ffi::lock(&SUBSCRIPTION);
+        if subscription.handle.is_null() || !subscription.sessions.is_empty() {
+            return Some(Ok(()));
+        }
+        (!presence::has_other_threads()).then(|| subscription.end())
+    };
+    presence::poll(attempt).unwrap_or(Ok(()))
+}
+
 impl Subscription {
     /// Brings CUPTI in line with what the sessions want between them.
     fn update(&mut self) -> Result<()> {
@@ -63,11 +85,14 @@ impl Subscription {
         for switch in &wanted ^ &self.enabled {
             self.set(switch, wanted.contains(&switch))?;
         }
-        if !self.handle.is_null() && wanted.is_empty() {
-            // SAFETY: the handle is ours, and is not used again.
-            unsafe { cupti!(cuptiUnsubscribe(self.handle)) }?;
-            self.handle = ptr::null_mut();
-        }
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<()> {
+        // SAFETY: the handle is ours, and is not used again.
+        unsafe { cupti!(cuptiUnsubscribe(self.handle)) }?;
+        self.handle = ptr::null_mut();
+        self.enabled.clear();
         Ok(())
     }
 
@@ -116,6 +141,8 @@ fn subscribe() -> Result<CUpti_SubscriberHandle> {
     let has_no_names = Library::load()?.version() < Version::new(13, 0);
     // Only before the first subscription can older graphs be told from later ones.
     crate::older_graphs::may_exist();
+    // A thread may have unsubscribed as its callback ended, or have been called back just before.
+    presence::poll(|| (!presence::has_other_threads()).then_some(()));
     warm_allocator();
     // SAFETY: the callback can run on any thread at any time. CUPTI is not told of the
     // last byte of `other`, which stays zero.

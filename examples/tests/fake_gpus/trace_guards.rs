@@ -1,4 +1,4 @@
-//! A trace stops while another thread is in CUDA. The fake aborts where CUPTI 12 can deadlock.
+//! A trace stops while another thread is in CUDA. The fake aborts where CUPTI can deadlock or crash.
 
 use std::ffi::c_void;
 use std::sync::{Arc, Mutex, mpsc};
@@ -9,12 +9,14 @@ use anyhow::Result;
 use cudarc::driver::CudaContext;
 use cupti_safe::activity::{Kind, Trace, TraceBuilder, TraceGuards};
 use cupti_safe::callback::{Call, Callbacks};
-use cupti_safe::sys::{CUPTI_SUCCESS, CUpti_CallbackDomain, CUpti_SubscriberHandle, Cupti};
+use cupti_safe::sys::{
+    CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_SUCCESS, CUpti_CallbackDomain, CUpti_SubscriberHandle, Cupti,
+};
 use cupti_safe::{Functions, Library};
 use fixtures::{Case, Release, cases};
 
 use crate::fake::{fake, on_fake};
-use crate::work::{CallUnderWay, launch_graph, launch_only};
+use crate::work::{CallUnderWay, copy, launch_graph, launch_only};
 
 pub fn cases() -> Vec<Case> {
     let with_deadlock = on_fake(Release::new(12, 9), &[], || {
@@ -30,6 +32,9 @@ pub fn cases() -> Vec<Case> {
     });
     let with_stuck_ids = on_fake(Release::DEFAULT, &[], || {
         cases!["trace_guards":
+            a_stop_waits_for_a_copy,
+            a_start_does_not_wait_for_a_long_copy,
+            a_copy_that_does_not_return_leaves_only_copies_to_the_next_trace,
             a_call_that_outlasts_a_trace_leaves_later_calls_their_ids,
             a_trace_until_exit_has_callbacks_only_if_it_stops_early,
             a_trace_that_finishes_at_exit_gives_up_the_subscription,
@@ -123,6 +128,42 @@ fn a_launch_that_does_not_return_leaves_kernels_to_the_next_trace() -> Result<()
     let copies = Trace::builder().kinds([Kind::Memcpy]).start()?;
     launch_only(&context)?;
     assert_eq!(copies.finish()?.len(), 0);
+    assert_eq!(fake()?.enabled_kinds(), [0; 0]);
+    assert!(subscribe_as_another_tool()?.is_some());
+    Ok(())
+}
+
+fn a_stop_waits_for_a_copy() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    for builder in [kernels(), Trace::builder().kinds([Kind::Memcpy])] {
+        finish_during(builder.start()?, CallUnderWay::begin(&context, copy)?)?;
+    }
+    let _guards = TraceGuards::for_early_stop();
+    let trace = kernels().until_exit().start()?;
+    finish_during(trace, CallUnderWay::begin(&context, copy)?)
+}
+
+fn a_start_does_not_wait_for_a_long_copy() -> Result<()> {
+    let context = CudaContext::new(0)?;
+    let _guards = TraceGuards::start(Functions::launches())?;
+    let call = CallUnderWay::begin(&context, copy)?;
+    let (has_started, start) = mpsc::channel();
+    thread::spawn(move || has_started.send(kernels().start()));
+    // A wait for the copy would take 5 s.
+    let trace = start.recv_timeout(Duration::from_secs(4))??;
+    finish_during(trace, call)
+}
+
+fn a_copy_that_does_not_return_leaves_only_copies_to_the_next_trace() -> Result<()> {
+    let (context, trace) = (CudaContext::new(0)?, kernels().start()?);
+    let call = CallUnderWay::begin(&context, copy)?;
+    trace.finish()?;
+    assert_eq!(fake()?.enabled_kinds(), [CUPTI_ACTIVITY_KIND_MEMCPY.0]);
+    call.finish()?;
+
+    let next = Trace::builder().kinds([Kind::Kernel]).start()?;
+    copy(&context)?;
+    assert_eq!(next.finish()?.len(), 0);
     assert_eq!(fake()?.enabled_kinds(), [0; 0]);
     assert!(subscribe_as_another_tool()?.is_some());
     Ok(())

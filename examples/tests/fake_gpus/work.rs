@@ -42,6 +42,12 @@ pub fn launch_graph(context: &Arc<CudaContext>) -> Result<()> {
     Ok(unsafe { sys::cuGraphLaunch(ptr::null_mut(), ptr::null_mut()) }.result()?)
 }
 
+pub fn copy(context: &Arc<CudaContext>) -> Result<()> {
+    context.bind_to_thread()?;
+    // SAFETY: the fake reads only the size.
+    Ok(unsafe { sys::cuMemcpyAsync(0, 0, 64, ptr::null_mut()) }.result()?)
+}
+
 /// Another thread, which stays inside its first call to CUDA until it is told to go on.
 pub struct CallUnderWay {
     go_on: mpsc::Sender<()>,

@@ -1,11 +1,14 @@
-//! Keeps other threads out of the calls that can deadlock while the tracing of kernels is switched.
+//! Keeps other threads out of the calls that are not safe while tracing is switched on or off.
 //!
-//! Each such call takes a lock of the driver's and then one of CUPTI's. Some releases of CUPTI take
-//! the two in the other order as they switch, and the program can then hang for good. See
-//! `Fault::GraphLaunchDeadlock` and `Fault::ModuleLoadDeadlock`.
+//! A graph's launch and a module's load take a lock of the driver's and then one of CUPTI's. Some
+//! releases of CUPTI take the two in the other order as they switch the tracing of kernels, and the
+//! program can then hang for good. See `Fault::GraphLaunchDeadlock` and `Fault::ModuleLoadDeadlock`.
 //!
 //! The barrier of graphs also keeps a later launch from spoiling the times of a graph that is running
 //! as a trace stops. See `Fault::GraphTimesOverwritten`.
+//!
+//! CUPTI follows a copy from its beginning to its end. If it misses the end, it mixes that copy up
+//! with the thread's work in the next trace, and crashes. See `Fault::InterruptedCopyCrash`.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
@@ -19,7 +22,7 @@ use crate::functions::can_load_module;
 use crate::{Api, Functions, Library, Result, ffi, injection};
 
 /// How long a switch waits for the calls that are under way.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often a switch that waits looks whether the process has begun to end.
 const EXIT_POLL_PERIOD: Duration = Duration::from_millis(20);
 /// How long a switch holds calls back. CUPTI 12 waits for the queued kernels as it stops, and one
@@ -32,7 +35,15 @@ const CONTEXT_DESTROYERS: [&str; 3] = [
     "cuDevicePrimaryCtxReset",
 ];
 
-/// A kind of call that can deadlock with a switch, or spoil the records of a trace that stops.
+/// The runtime's copies and memsets go through these functions of the driver.
+const COPY_STEMS: [&str; 4] = [
+    "cuMemcpy",
+    "cuMemset",
+    "cuGraphInstantiate",
+    "cuGraphUpload",
+];
+
+/// A kind of call that can deadlock with a switch, or spoil the records of this trace or the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hazard {
     /// Under lazy loading, a kernel's first launch can load its module. CUPTI loads the module before
@@ -40,10 +51,13 @@ pub enum Hazard {
     KernelLaunch,
     ModuleLoad,
     GraphLaunch,
+    /// CUPTI treats a memset as it does a copy, and so the copies and memsets of a new graph.
+    Copy,
 }
 
 impl Hazard {
-    pub const ALL: [Self; 3] = [Self::KernelLaunch, Self::ModuleLoad, Self::GraphLaunch];
+    const COUNT: usize = Self::Copy as usize + 1;
+    pub const OF_KERNELS: [Self; 3] = [Self::KernelLaunch, Self::ModuleLoad, Self::GraphLaunch];
 
     fn is_present(self) -> bool {
         match self {
@@ -56,6 +70,7 @@ impl Hazard {
             Self::GraphLaunch => {
                 Fault::GraphLaunchDeadlock.is_present() || Fault::GraphTimesOverwritten.is_present()
             }
+            Self::Copy => true,
         }
     }
 
@@ -67,21 +82,22 @@ impl Hazard {
             // An early load must not meet the destruction of its context.
             Self::ModuleLoad => can_load_module(function) || CONTEXT_DESTROYERS.contains(&function),
             Self::GraphLaunch => function == "cuGraphLaunch",
+            Self::Copy => COPY_STEMS.iter().any(|stem| function.starts_with(stem)),
         }
     }
 
     /// Returns how long a barrier that starts late allows for the calls that began before it.
     fn unseen_call_time(self) -> Duration {
         match self {
-            Self::KernelLaunch => Duration::from_millis(20),
+            Self::KernelLaunch | Self::Copy => Duration::from_millis(20),
             Self::ModuleLoad | Self::GraphLaunch => Duration::from_millis(200),
         }
     }
 }
 
 /// The process has one barrier at a time for each hazard, which its users share.
-static CURRENT: Mutex<[Weak<Barrier>; Hazard::ALL.len()]> =
-    Mutex::new([const { Weak::new() }; Hazard::ALL.len()]);
+static CURRENT: Mutex<[Weak<Barrier>; Hazard::COUNT]> =
+    Mutex::new([const { Weak::new() }; Hazard::COUNT]);
 
 /// The barriers of traces that finished while the process was exiting.
 static KEPT: Mutex<Vec<Arc<Barrier>>> = Mutex::new(Vec::new());
@@ -137,6 +153,21 @@ impl Barriers {
         barriers.flatten().unwrap_or_default()
     }
 
+    /// Returns the hazard's barrier, or none if nobody has asked for it.
+    pub fn current(hazard: Hazard) -> Self {
+        let barrier = ffi::lock(&CURRENT)[hazard as usize].upgrade();
+        Self(Vec::from_iter(barrier))
+    }
+
+    /// Has the `others` last as long as these barriers.
+    pub fn add(&mut self, others: Self) {
+        for other in others.0 {
+            if !self.0.iter().any(|own| Arc::ptr_eq(own, &other)) {
+                self.0.push(other);
+            }
+        }
+    }
+
     /// Keeps the barriers' callbacks on until [`end_kept`](Self::end_kept).
     pub fn keep(self) {
         ffi::lock(&KEPT).extend(self.0);
@@ -182,7 +213,12 @@ impl Barriers {
     /// Holds back new calls until the result is dropped, and waits for those that are under way.
     /// Then makes the loads that no barrier could hold back.
     pub fn hold(&self) -> Hold {
-        let (mut hold, deadline) = (Hold::new(), Instant::now() + DRAIN_TIMEOUT);
+        self.hold_within(DRAIN_TIMEOUT)
+    }
+
+    /// Does what [`hold`](Self::hold) does, but waits only for `timeout`.
+    pub fn hold_within(&self, timeout: Duration) -> Hold {
+        let (mut hold, deadline) = (Hold::new(), Instant::now() + timeout);
         for barrier in &self.0 {
             hold.add(barrier);
             // This thread may be in the handler of a driver's call, within a call of the runtime's.
@@ -191,7 +227,7 @@ impl Barriers {
             let mut threads = ffi::lock(&barrier.calls.threads);
             // A thread that ends the process waits for this hold, and may itself be in such a call.
             while is_busy(&mut threads) && Instant::now() < deadline && !injection::is_exiting() {
-                let next_look = Instant::now() + EXIT_POLL_PERIOD;
+                let next_look = deadline.min(Instant::now() + EXIT_POLL_PERIOD);
                 threads = barrier.calls.wait_while(threads, next_look, is_busy);
             }
             hold.is_drained &= !is_busy(&mut threads);

@@ -1,6 +1,6 @@
 //! The guards that make it safe to stop a trace while other threads are in CUDA.
 //!
-//! Each guard works around a fault of some CUPTI releases, and does nothing under the others.
+//! Each guard works around a fault of CUPTI's, and does nothing under the releases that are free of it.
 //! The guards need callbacks. A trace runs without them if another tool has the subscription.
 
 mod barriers;
@@ -10,12 +10,12 @@ mod early_loads;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-pub(super) use barriers::{Barriers, Hazard, Hold};
+pub(super) use barriers::{Barriers, DRAIN_TIMEOUT, Hazard, Hold};
 pub(super) use correlation::{CorrelationGuard, followed_for_work};
 
 use super::Kind;
 use crate::in_use::InUse;
-use crate::{Functions, Result, ffi, injection};
+use crate::{Functions, Result, callback, ffi, injection};
 
 /// Keeps the guards of traces running between one trace and the next.
 ///
@@ -31,23 +31,23 @@ pub struct TraceGuards {
 }
 
 impl TraceGuards {
-    /// Starts the guards of traces that record kernels and the calls of `functions`.
+    /// Starts the guards of traces that record kernels, copies and the calls of `functions`.
     pub fn start(functions: Functions) -> Result<Self> {
         Ok(Self {
             _cupti: InUse::by("the guards of traces"),
-            _barriers: Barriers::start(&Hazard::ALL),
+            _barriers: barriers_of_copies_and(&Hazard::OF_KERNELS),
             _correlation: CorrelationGuard::start((functions | followed_for_work()).resolve()?),
         })
     }
 
-    /// Starts only the guards of a graph's launch and of a module's load, which cost
+    /// Starts only the guards of a graph's launch, a module's load and a copy, which cost
     /// nothing at a kernel's launch. They are for a trace
     /// [until exit](super::TraceBuilder::until_exit) that may stop early. Such a stop still allows
     /// only 20 ms for a kernel's first launch, which may load a module.
     pub fn for_early_stop() -> Self {
         Self {
             _cupti: InUse::by("the guards of traces"),
-            _barriers: Barriers::start(&[Hazard::ModuleLoad, Hazard::GraphLaunch]),
+            _barriers: barriers_of_copies_and(&[Hazard::ModuleLoad, Hazard::GraphLaunch]),
             _correlation: None,
         }
     }
@@ -64,10 +64,15 @@ impl TraceGuards {
             Barriers::end_kept();
         }
         correlation::stop_lingering();
+        let _ = callback::unsubscribe_if_unused();
     }
 }
 
-/// The kinds that a trace could not switch off without the risk of a deadlock.
+fn barriers_of_copies_and(hazards: &[Hazard]) -> Barriers {
+    Barriers::start(&[hazards, &[Hazard::Copy]].concat())
+}
+
+/// The kinds that a trace could not switch off without the risk of a deadlock or a crash.
 #[derive(Debug, Default)]
 pub(super) struct KindsLeftOn {
     pub kinds: BTreeSet<Kind>,
@@ -95,5 +100,7 @@ pub(crate) fn release_guards() -> Result<()> {
     let results: Vec<_> = left_on.kinds.iter().map(|kind| kind.disable()).collect();
     Barriers::end_kept();
     correlation::stop_lingering();
+    drop(left_on);
+    callback::unsubscribe_if_unused()?;
     results.into_iter().collect()
 }

@@ -1,7 +1,8 @@
 //! Callbacks from the real driver.
 
-use std::ptr;
 use std::sync::{Mutex, mpsc};
+use std::time::Duration;
+use std::{ptr, thread};
 
 use anyhow::Result;
 use cudarc::driver::{DevicePtr, LaunchConfig, result, sys};
@@ -20,6 +21,8 @@ pub fn cases() -> Vec<Case> {
         #[shared] resources_and_waits_are_named,
         #[shared] two_sessions_share_the_subscription,
         #[shared] a_handler_can_start_a_trace_and_finish_its_session,
+        #[shared] a_session_starts_while_the_last_one_waits_for_its_handler,
+        #[shared] a_session_starts_while_a_handler_finishes_the_last_one,
         #[shared] a_foreign_subscriber_is_left_alone,
     ]
 }
@@ -220,6 +223,45 @@ fn a_handler_can_start_a_trace_and_finish_its_session() -> Result<()> {
         Err(mpsc::TryRecvError::Disconnected)
     ));
     Ok(())
+}
+
+/// Starts a session on one thread while another is in the callback of a launch, and checks that the
+/// new session works. `finish` is given the first session on a third thread, once its handler runs.
+fn start_during_a_callback(in_handler: fn(), finish: fn(Callbacks)) -> Result<()> {
+    const STEP: Duration = Duration::from_millis(100);
+    let (launcher, (has_entered, entry)) = (Launcher::new()?, mpsc::channel());
+    let on_entry = move |_: &Call| {
+        has_entered.send(()).unwrap();
+        thread::sleep(STEP);
+        in_handler();
+        thread::sleep(3 * STEP);
+    };
+    let builder = Callbacks::builder().on_entry(Functions::launches(), on_entry);
+    let first = builder.start()?;
+    thread::scope(|scope| {
+        let launching = scope.spawn(|| launcher.launch_one());
+        entry.recv()?;
+        scope.spawn(move || finish(first));
+        thread::sleep(2 * STEP);
+        let launch_again = || {
+            launching.join().expect("the launching thread failed")?;
+            launcher.launch_one()
+        };
+        assert_eq!(exits(Functions::launches(), |_| (), launch_again)?.len(), 1);
+        Ok(())
+    })
+}
+
+fn a_session_starts_while_the_last_one_waits_for_its_handler() -> Result<()> {
+    start_during_a_callback(|| {}, |session| session.finish().unwrap())
+}
+
+fn a_session_starts_while_a_handler_finishes_the_last_one() -> Result<()> {
+    static SESSION: Mutex<Option<Callbacks>> = Mutex::new(None);
+    start_during_a_callback(
+        || SESSION.lock().unwrap().take().unwrap().finish().unwrap(),
+        |session| *SESSION.lock().unwrap() = Some(session),
+    )
 }
 
 fn a_foreign_subscriber_is_left_alone() -> Result<()> {

@@ -25,6 +25,8 @@ use crate::device::{primary_context, require_cupti};
 pub fn cases() -> Vec<Case> {
     let cases = fixtures::cases!["other_threads":
         traces_stop_while_graphs_are_launched,
+        #[shared, slow] traces_start_and_stop_during_copies,
+        #[shared] a_stop_waits_for_a_copy_that_waits_for_the_gpu,
         traces_that_stop_during_a_wait_leave_later_calls_their_ids,
         ids_do_not_stick_while_another_tool_has_the_subscription,
         a_stop_loads_the_modules_that_a_launch_could_deadlock_on,
@@ -83,6 +85,74 @@ fn traces_stop_while_graphs_are_launched() -> Result<()> {
         }
         Ok(())
     })
+}
+
+fn kernels_and_copies() -> TraceBuilder {
+    Trace::builder().kinds([Kind::Kernel, Kind::Memcpy, Kind::Memset])
+}
+
+/// Without the guard, CUPTI 13.0 crashes within these rounds.
+fn traces_start_and_stop_during_copies() -> Result<()> {
+    const BYTES: u64 = 4000;
+    Launcher::new()?.launch_one()?;
+    let _guards = TraceGuards::start(Functions::launches())?;
+    let copy_and_launch = || {
+        let launcher = Launcher::new()?;
+        let (mut other, mut steps) = (launcher.stream.alloc_zeros::<f32>(1000)?, 0);
+        Ok(move || {
+            let stream = &launcher.stream;
+            stream.memcpy_dtod(&launcher.memory, &mut other)?;
+            launcher.launch_one()?;
+            stream.memset_zeros(&mut other)?;
+            launcher.launch_one()?;
+            stream.memcpy_htod(&[0f32; 1000], &mut other)?;
+            steps += 1;
+            if steps % 100 == 0 {
+                stream.clone_dtoh(&other)?;
+            }
+            Ok(())
+        })
+    };
+    beside(copy_and_launch, || {
+        let mut seen = 0;
+        for round in 0..300 {
+            let trace = kernels_and_copies().start()?;
+            thread::sleep(Duration::from_micros(500));
+            let log = trace.finish()?;
+            let copies = all!(Memcpy in log);
+            let are_right = copies.iter().all(|copy| copy.bytes() == BYTES);
+            ensure!(are_right, "round {round}: {copies:?}");
+            seen += copies.len();
+        }
+        ensure!(seen > 300, "only {seen} copies");
+        Ok(())
+    })
+}
+
+/// A copy to pageable memory returns only after the kernel before it.
+fn a_stop_waits_for_a_copy_that_waits_for_the_gpu() -> Result<()> {
+    let launcher = Launcher::new()?;
+    let spin = launcher.spinner()?;
+    let launch_and_copy = || {
+        launcher.launch_one()?;
+        Ok(launcher.stream.clone_dtoh(&launcher.memory).map(drop)?)
+    };
+    let trace = kernels_and_copies().start()?;
+    let interrupted = thread::scope(|scope| {
+        let stopping = scope.spawn(|| {
+            thread::sleep(Duration::from_millis(300));
+            trace.finish()
+        });
+        spin(600_000)?;
+        launch_and_copy()?;
+        anyhow::Ok(stopping.join().expect("the thread does not panic")?)
+    })?;
+    let next = launcher.trace_with(kernels_and_copies(), launch_and_copy)?;
+    for (log, kernels) in [(interrupted, 2), (next, 1)] {
+        let counts = (all!(Kernel in log).len(), all!(Memcpy in log).len());
+        ensure!(counts == (kernels, 1), "{log:?}");
+    }
+    Ok(())
 }
 
 /// The other thread is nearly always in `cuStreamSynchronize`.
