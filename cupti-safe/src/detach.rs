@@ -33,8 +33,12 @@ impl Library {
     #[doc(alias = "cuptiFinalize", alias = "cuptiProfilerDeInitialize")]
     pub unsafe fn detach(&self) -> Result<()> {
         activity::release_guards()?;
+        let is_subscribed = callback::is_subscribed();
         in_use::with_users(|mut users| {
             users.extend(callback::is_in_handler().then_some("the running handler"));
+            if users.is_empty() && is_subscribed {
+                users.push("another thread's callback");
+            }
             if !users.is_empty() {
                 return Err(Error::InUse { by: users });
             }

@@ -94,7 +94,8 @@ faults! {
         functions: [cuptiActivityEnable, cuptiActivityDisable],
         fault: "If the tracing of copies is switched while another thread is in a copy, CUPTI can \
             crash in a later flush. 13.0 does this, and the others are suspect",
-        remedy: "always holds back copies and memsets as a trace of them starts or stops",
+        remedy: "always holds back copies and memsets as a trace of them starts or stops, unless \
+            another tool has the subscription",
     }
     GraphTimesOverwritten {
         releases: Outside(Version::new(12, 6), Version::new(12, 9)),

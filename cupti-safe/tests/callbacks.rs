@@ -11,7 +11,7 @@ use anyhow::Result;
 use cupti_safe::activity::{Kind, Trace};
 use cupti_safe::callback::{Arguments, Call, Callbacks, CallbacksBuilder, NvtxAction};
 use cupti_safe::sys::*;
-use cupti_safe::{Error, Functions};
+use cupti_safe::{Error, Functions, Library};
 use fixtures::{CountingAllocator, Fake, Release, assert_contains, cases};
 
 #[global_allocator]
@@ -34,6 +34,7 @@ fn main() -> ExitCode {
             a_handler_can_finish_its_own_session,
             a_handler_can_finish_the_last_session_and_start_another,
             a_session_starts_while_the_last_one_waits_for_its_handler,
+            the_last_thread_to_leave_a_finished_handler_unsubscribes,
             a_handler_can_end_the_process,
             sessions_come_and_go_while_threads_call,
             a_thread_that_is_ending_still_reaches_handlers,
@@ -352,6 +353,30 @@ fn a_session_starts_while_the_last_one_waits_for_its_handler() -> Result<()> {
     call(LAUNCH, 2, || {});
     second.finish()?;
     assert_eq!(count(), 1);
+    assert_eq!(subscribe_as_another_tool()?.0, CUPTI_SUCCESS);
+    Ok(())
+}
+
+fn the_last_thread_to_leave_a_finished_handler_unsubscribes() -> Result<()> {
+    static SESSION: Mutex<Option<Callbacks>> = Mutex::new(None);
+    static STEPS: Barrier = Barrier::new(2);
+    let wait_or_finish = |call: &Call| match call.correlation_id().get() {
+        1 => _ = [STEPS.wait(), STEPS.wait()],
+        _ => SESSION.lock().unwrap().take().unwrap().finish().unwrap(),
+    };
+    let builder = Callbacks::builder().on_entry(Functions::all(), wait_or_finish);
+    *SESSION.lock().unwrap() = Some(builder.start()?);
+    let waiting = thread::spawn(|| call(LAUNCH, 1, || {}));
+    STEPS.wait();
+    call(LAUNCH, 2, || {});
+    // This session neither subscribes nor unsubscribes, since the other thread is still in its handler.
+    counting(Functions::all())?.0.finish()?;
+    // SAFETY: nothing else uses the fake, and the call is refused.
+    let refusal = unsafe { Library::load()?.detach() }.unwrap_err();
+    assert_contains(&refusal.to_string(), "another thread's callback");
+
+    STEPS.wait();
+    waiting.join().unwrap();
     assert_eq!(subscribe_as_another_tool()?.0, CUPTI_SUCCESS);
     Ok(())
 }

@@ -31,9 +31,10 @@
 //! [callbacks](crate::callback) of its own while it runs:
 //!
 //! - Under every release, a stop in the middle of a copy or a memset may crash a later trace. So a
-//!   trace of copies or memsets waits for those calls as it stops, and holds back new ones. If a call
-//!   does not return in 5 s, CUPTI goes on recording copies, which are discarded, until a later trace
-//!   can switch them off. A trace of [`Kind::InternalLaunch`] does without this guard.
+//!   trace of copies or memsets waits for those calls as it stops, and holds back new ones for 50 ms at
+//!   a time. If a call does not return in 5 s, CUPTI goes on recording copies until a later trace can
+//!   switch them off. They are discarded while no trace runs. If another tool has the callbacks, the
+//!   trace stops without waiting.
 //! - Before 13.0 Update 1, CUPTI can deadlock with the launch of a graph. Before 13.0, it can also
 //!   deadlock with the load of a module, which a kernel's first launch may do. So a trace of kernels
 //!   waits for such calls as it stops, and holds back new ones. If a call does not return in

@@ -21,6 +21,10 @@ impl Request {
         self.kinds.iter().any(|&kind| is_of_kernels(kind))
     }
 
+    pub fn has_copies(&self) -> bool {
+        self.kinds.iter().any(|&kind| is_of_copies(kind))
+    }
+
     pub fn has_later_records(&self, chosen: &BTreeSet<Function>) -> bool {
         !(chosen.is_empty() && self.kinds.iter().all(|kind| kind.lists_what_exists()))
     }

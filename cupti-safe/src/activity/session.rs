@@ -30,6 +30,9 @@ const RUNNING_WORK_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a switch waits for a copy that is being submitted. A copy that takes longer is waiting for
 /// the GPU.
 const COPY_SUBMISSION_TIME: Duration = Duration::from_millis(1);
+/// How long a stop holds back other copies at a time, while it waits for one that waits for the GPU. That
+/// copy may depend on one of the others.
+const COPY_HOLD_TIME: Duration = Duration::from_millis(50);
 pub(super) const COLLECT_POLL_PERIOD: Duration = Duration::from_millis(2);
 
 #[derive(Debug)]
@@ -95,7 +98,7 @@ impl Session {
             unguarded_calls: None,
             _cupti,
         };
-        session.disable_all(COPY_SUBMISSION_TIME)?;
+        session.disable_all(Duration::ZERO)?;
         session.start_guards(request, functions);
         settings::freeze();
         for setting in &request.settings {
@@ -157,14 +160,10 @@ impl Session {
         if request.has_kernels() {
             self.barriers.add(Barriers::start(&Hazard::OF_KERNELS));
         }
-        if self.guards_copies() && request.kinds.iter().any(|&kind| is_of_copies(kind)) {
+        // A callback on a memset would hide its internal launch, so such a trace's guard starts at the stop.
+        if request.has_copies() && !request.kinds.contains(&Kind::InternalLaunch) {
             self.barriers.add(Barriers::start(&[Hazard::Copy]));
         }
-    }
-
-    /// A launch inside a function that has a callback is no longer recorded as an internal one.
-    fn guards_copies(&self) -> bool {
-        !self.kinds.contains(&Kind::InternalLaunch)
     }
 
     /// Leaves the subscription to other tools, for a trace that stops only as the process exits.
@@ -241,7 +240,7 @@ impl Session {
         }
         let copy_timeout = match mem::replace(&mut self.has_awaited_copies, true) {
             false => guards::DRAIN_TIMEOUT,
-            true => COPY_SUBMISSION_TIME,
+            true => Duration::ZERO,
         };
         result = result.and(self.disable_all(copy_timeout));
         markers::close(&self.kinds);
@@ -262,13 +261,16 @@ impl Session {
             result = result.and(switch(function, false));
         }
         drop(hold);
-        // A copy that waits for the GPU delays only the kinds of copies.
-        result = result.and(self.disable_copies(copy_timeout));
         if let Some(_graphs) = graphs {
             // A graph that is still running then gets no times, since it would get wrong ones later.
             let request_count = buffer_callbacks::request_count();
             result =
                 result.and(self.collect(request_count, RUNNING_WORK_TIMEOUT, Flush::Everything));
+        }
+        let deadline = Instant::now() + copy_timeout;
+        while self.traces_copies() && Instant::now() < deadline && !injection::is_exiting() {
+            thread::sleep(COPY_SUBMISSION_TIME);
+            result = result.and(self.disable_copies(COPY_HOLD_TIME));
         }
         if self.enabled_kinds.is_empty() {
             let barriers = mem::take(&mut self.barriers);
@@ -280,13 +282,17 @@ impl Session {
         result
     }
 
+    fn traces_copies(&self) -> bool {
+        self.enabled_kinds.iter().any(|&kind| is_of_copies(kind))
+    }
+
     /// Switches off the kinds of copies, unless a copy is still under way after `timeout`.
     fn disable_copies(&mut self, timeout: Duration) -> Result<()> {
-        if !self.enabled_kinds.iter().any(|&kind| is_of_copies(kind)) {
+        if !self.traces_copies() {
             return Ok(());
         }
         // The crash needs a later trace, which a process that is exiting does not have.
-        let barrier = (self.guards_copies() && !self.is_exiting)
+        let barrier = (!self.is_exiting)
             .then(|| Barriers::start_late(&[Hazard::Copy]).ok())
             .flatten()
             .unwrap_or_default();

@@ -11,7 +11,9 @@ use cupti_sys::*;
 use super::handlers::{Carried, Handlers};
 use super::listeners::{CallListener, for_each_of_call, for_each_session};
 use super::nesting::{self, Cause};
-use super::{Call, Notice, NvtxEvent, ResourceEvent, Synchronized, presence, tracker};
+use super::{
+    Call, Notice, NvtxEvent, ResourceEvent, Synchronized, presence, subscription, tracker,
+};
 use crate::os::fork;
 use crate::{Api, CorrelationId, Error};
 
@@ -85,7 +87,10 @@ pub(super) unsafe extern "C" fn dispatch(
         let handled = panic::catch_unwind(|| unsafe { handle(domain, id, data, cause) });
         let _ = handled.map_err(Error::from_panic);
     };
-    presence::in_callback(|| nesting::handle(domain, handle_event));
+    presence::in_callback(
+        || nesting::handle(domain, handle_event),
+        subscription::unsubscribe_as_last_step,
+    );
 }
 
 /// # Safety

@@ -54,7 +54,7 @@ pub use notice::{Notice, Severity};
 pub use nvtx_event::{NvtxAction, NvtxEvent};
 pub use resource::{NodeType, ResourceAction, ResourceEvent};
 pub use session::{Callbacks, CallbacksBuilder};
-pub(crate) use subscription::{unsubscribe_if_unused, warm_allocator};
+pub(crate) use subscription::{is_subscribed, unsubscribe_if_unused, warm_allocator};
 pub use synchronized::Synchronized;
 pub(crate) use tracker::{Dependant, ModuleChange, TrackedContext};
 pub(crate) use watch::ModuleWatch;

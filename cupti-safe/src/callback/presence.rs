@@ -4,7 +4,7 @@
 //! those threads. One that returns after the next `cuptiSubscribe` crashes.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -14,41 +14,43 @@ const POLL_PERIOD: Duration = Duration::from_micros(100);
 const MAX_POLLS: u32 = 10_000;
 
 static THREADS_IN_CALLBACKS: AtomicUsize = AtomicUsize::new(0);
+static IS_LAST_STEP_DUE: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static IS_IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
-    /// What this thread does as its outermost callback ends.
-    static LAST_STEP: Cell<Option<fn()>> = const { Cell::new(None) };
 }
 
-/// Runs `work`, which is the whole of a callback and must not panic.
+/// Runs `work`, which is the whole of a callback and must not panic. The last thread to leave its
+/// callback also runs `last_step`, if that has been [requested](request_last_step).
 #[inline]
-pub(super) fn in_callback(work: impl FnOnce()) {
+pub(super) fn in_callback(work: impl FnOnce(), last_step: impl Fn()) {
     let is_outermost = !IS_IN_CALLBACK.replace(true);
     if is_outermost {
         THREADS_IN_CALLBACKS.fetch_add(1, Ordering::SeqCst);
     }
     work();
     if is_outermost {
-        if let Some(step) = LAST_STEP.take() {
-            step();
+        while THREADS_IN_CALLBACKS.fetch_sub(1, Ordering::SeqCst) == 1
+            && IS_LAST_STEP_DUE.load(Ordering::SeqCst)
+        {
+            THREADS_IN_CALLBACKS.fetch_add(1, Ordering::SeqCst);
+            IS_LAST_STEP_DUE.store(false, Ordering::SeqCst);
+            last_step();
         }
-        THREADS_IN_CALLBACKS.fetch_sub(1, Ordering::SeqCst);
         IS_IN_CALLBACK.set(false);
     }
 }
 
-/// Has `step` run as this thread's callback ends. Returns `false` if the thread is in no callback.
-pub(super) fn defer(step: fn()) -> bool {
-    let is_in_callback = IS_IN_CALLBACK.get();
-    if is_in_callback {
-        LAST_STEP.set(Some(step));
-    }
-    is_in_callback
+pub(super) fn request_last_step() {
+    IS_LAST_STEP_DUE.store(true, Ordering::SeqCst);
+}
+
+pub(super) fn has_this_thread() -> bool {
+    IS_IN_CALLBACK.get()
 }
 
 pub(super) fn has_other_threads() -> bool {
-    THREADS_IN_CALLBACKS.load(Ordering::SeqCst) > usize::from(IS_IN_CALLBACK.get())
+    THREADS_IN_CALLBACKS.load(Ordering::SeqCst) > usize::from(has_this_thread())
 }
 
 /// Calls `attempt` until it has a result, or until the time is up.

@@ -12,7 +12,7 @@ use crate::functions::ignore_unknown_function;
 use crate::{Library, Result, Version, ffi};
 
 struct Subscription {
-    /// The handle is null while there is no session, so that another tool can subscribe.
+    /// The handle is null once the last session and its callbacks have ended, so that another tool can subscribe.
     handle: CUpti_SubscriberHandle,
     sessions: Vec<(Weak<Handlers>, BTreeSet<Switch>)>,
     enabled: BTreeSet<Switch>,
@@ -42,26 +42,40 @@ pub(super) fn leave(handlers: &Arc<Handlers>) -> Result<()> {
     subscription.update()
 }
 
-/// Leaves the subscription to other tools if no session is running. A thread that is in a callback
-/// does that as the callback ends.
+/// Leaves the subscription to other tools if no session is running. If this thread is in a callback,
+/// or another stays in one for long, the last thread to leave its callback does that instead.
 pub(crate) fn unsubscribe_if_unused() -> Result<()> {
-    if presence::defer(|| drop(unsubscribe_after_other_callbacks())) {
+    if presence::has_this_thread() {
+        if ffi::lock(&SUBSCRIPTION).is_unused() {
+            presence::request_last_step();
+        }
         return Ok(());
     }
-    unsubscribe_after_other_callbacks()
+    let result = presence::poll(try_unsubscribe).or_else(|| {
+        presence::request_last_step();
+        // The last thread may have left just before the request.
+        try_unsubscribe()
+    });
+    result.unwrap_or(Ok(()))
 }
 
-/// A callback that outlasts the wait is in the handler of a session that is finishing. That session
-/// unsubscribes in its turn.
-fn unsubscribe_after_other_callbacks() -> Result<()> {
-    let attempt = || {
-        let mut subscription = ffi::lock(&SUBSCRIPTION);
-        if subscription.handle.is_null() || !subscription.sessions.is_empty() {
-            return Some(Ok(()));
-        }
-        (!presence::has_other_threads()).then(|| subscription.end())
-    };
-    presence::poll(attempt).unwrap_or(Ok(()))
+pub(super) fn unsubscribe_as_last_step() {
+    if try_unsubscribe().is_none() {
+        presence::request_last_step();
+    }
+}
+
+/// Returns `None` if another thread's callback is in the way.
+fn try_unsubscribe() -> Option<Result<()>> {
+    let mut subscription = ffi::lock(&SUBSCRIPTION);
+    if !subscription.is_unused() {
+        return Some(Ok(()));
+    }
+    (!presence::has_other_threads()).then(|| subscription.end())
+}
+
+pub(crate) fn is_subscribed() -> bool {
+    !ffi::lock(&SUBSCRIPTION).handle.is_null()
 }
 
 impl Subscription {
@@ -86,6 +100,10 @@ impl Subscription {
             self.set(switch, wanted.contains(&switch))?;
         }
         Ok(())
+    }
+
+    fn is_unused(&self) -> bool {
+        !self.handle.is_null() && self.sessions.is_empty()
     }
 
     fn end(&mut self) -> Result<()> {
@@ -141,7 +159,7 @@ fn subscribe() -> Result<CUpti_SubscriberHandle> {
     let has_no_names = Library::load()?.version() < Version::new(13, 0);
     // Only before the first subscription can older graphs be told from later ones.
     crate::older_graphs::may_exist();
-    // A thread may have unsubscribed as its callback ended, or have been called back just before.
+    // A thread that is still in a callback of the previous subscription has to return first.
     presence::poll(|| (!presence::has_other_threads()).then_some(()));
     warm_allocator();
     // SAFETY: the callback can run on any thread at any time. CUPTI is not told of the

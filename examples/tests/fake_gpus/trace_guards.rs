@@ -33,6 +33,7 @@ pub fn cases() -> Vec<Case> {
     let with_stuck_ids = on_fake(Release::DEFAULT, &[], || {
         cases!["trace_guards":
             a_stop_waits_for_a_copy,
+            a_stop_lets_a_copy_through_that_another_depends_on,
             a_start_does_not_wait_for_a_long_copy,
             a_copy_that_does_not_return_leaves_only_copies_to_the_next_trace,
             a_call_that_outlasts_a_trace_leaves_later_calls_their_ids,
@@ -143,12 +144,24 @@ fn a_stop_waits_for_a_copy() -> Result<()> {
     finish_during(trace, CallUnderWay::begin(&context, copy)?)
 }
 
+fn a_stop_lets_a_copy_through_that_another_depends_on() -> Result<()> {
+    let (context, trace) = (CudaContext::new(0)?, kernels().start()?);
+    let call = CallUnderWay::begin(&context, copy)?;
+    let finishing = thread::spawn(|| trace.finish().map(drop));
+    thread::sleep(Duration::from_millis(300));
+    copy(&context)?;
+    call.finish()?;
+    finishing.join().unwrap()?;
+    assert_eq!(fake()?.enabled_kinds(), [0; 0]);
+    Ok(())
+}
+
 fn a_start_does_not_wait_for_a_long_copy() -> Result<()> {
     let context = CudaContext::new(0)?;
     let _guards = TraceGuards::start(Functions::launches())?;
     let call = CallUnderWay::begin(&context, copy)?;
     let (has_started, start) = mpsc::channel();
-    thread::spawn(move || has_started.send(kernels().start()));
+    thread::spawn(move || drop(has_started.send(kernels().start())));
     // A wait for the copy would take 5 s.
     let trace = start.recv_timeout(Duration::from_secs(4))??;
     finish_during(trace, call)

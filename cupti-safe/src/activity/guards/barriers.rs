@@ -35,7 +35,8 @@ const CONTEXT_DESTROYERS: [&str; 3] = [
     "cuDevicePrimaryCtxReset",
 ];
 
-/// The runtime's copies and memsets go through these functions of the driver.
+/// These functions of the driver submit copies and memsets, or prepare those of a graph. The runtime's
+/// functions call them.
 const COPY_STEMS: [&str; 4] = [
     "cuMemcpy",
     "cuMemset",
@@ -51,7 +52,7 @@ pub enum Hazard {
     KernelLaunch,
     ModuleLoad,
     GraphLaunch,
-    /// CUPTI treats a memset as it does a copy, and so the copies and memsets of a new graph.
+    /// This is any call of [`COPY_STEMS`]. CUPTI follows a memset in the same way as a copy.
     Copy,
 }
 
