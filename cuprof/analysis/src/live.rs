@@ -122,12 +122,11 @@ impl LiveReport {
         })
     }
 
-    /// Returns the report of a file that is known to be growing, so that its lack of an end needs no
+    /// Returns the report of a file that is known to be growing, so that an unfinished end needs no
     /// warning.
     pub fn report_so_far(&self) -> Result<Report> {
         let mut report = self.report()?;
-        let missing_end = warnings::of_missing_end(&self.recording);
-        report.warnings.retain(|warning| *warning != missing_end);
+        warnings::remove_for_growing(&self.recording, &mut report);
         Ok(report)
     }
 

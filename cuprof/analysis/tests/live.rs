@@ -194,3 +194,22 @@ fn a_live_report_has_the_files_steady_state() -> Result<()> {
     assert!(whole.steady.is_some());
     Ok(())
 }
+
+#[test]
+fn a_block_that_is_being_written_is_no_damage() -> Result<()> {
+    let whole = std::fs::read(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../samples/train.cuprof"
+    ))?;
+    let file = NamedTempFile::new()?;
+    std::fs::write(&file, &whole[..30_000])?;
+    let mut live = LiveReport::new(Recording::open(file.path())?);
+    live.update(u64::MAX)?;
+    let is_damaged = |report: Report| {
+        let has_warning = report.warnings.iter().any(|text| text.contains("damaged"));
+        (has_warning, report.loss.damaged_bytes > 0)
+    };
+    assert_eq!(is_damaged(live.report_so_far()?), (false, false));
+    assert_eq!(is_damaged(live.report()?), (true, true));
+    Ok(())
+}

@@ -28,10 +28,7 @@ pub fn add_for(recording: &Recording, damage: Damage, report: &mut Report) {
         Some(_) => {}
     }
     if recording.damaged_bytes > 0 {
-        missing.push(format!(
-            "{} bytes are damaged, and the rest has been read",
-            recording.damaged_bytes
-        ));
+        missing.push(damaged(recording.damaged_bytes));
     }
     if recording.needs_later_cuprof || damage.needs_later_cuprof {
         missing.push("it has data that needs a later cuprof, and the rest has been read".into());
@@ -89,9 +86,21 @@ pub fn add_for(recording: &Recording, damage: Damage, report: &mut Report) {
     }
 }
 
-/// Returns the warning that the recording has if it lacks an end.
-pub fn of_missing_end(recording: &Recording) -> String {
-    incomplete(recording, NO_END)
+/// Removes what a report says only because its recording is still being written: that the file has no
+/// end, and that its last block is not whole.
+pub fn remove_for_growing(recording: &Recording, report: &mut Report) {
+    let mut expected = vec![incomplete(recording, NO_END)];
+    if recording.damaged_bytes == recording.trailing_bytes() {
+        expected.push(incomplete(recording, &damaged(recording.damaged_bytes)));
+        report.loss.damaged_bytes = 0;
+    }
+    report
+        .warnings
+        .retain(|warning| !expected.contains(warning));
+}
+
+fn damaged(bytes: u64) -> String {
+    format!("{bytes} bytes are damaged, and the rest has been read")
 }
 
 fn incomplete(recording: &Recording, why: &str) -> String {

@@ -177,10 +177,16 @@ impl Recording {
         self.stack_bytes > MAX_STACK_BYTES
     }
 
+    /// Returns how many of the [damaged bytes](Self::damaged_bytes) follow the last intact block. They
+    /// may be a block that is being written.
+    pub fn trailing_bytes(&self) -> u64 {
+        self.bytes - self.intact_end
+    }
+
     fn read_new_blocks(&mut self) -> Result<(), ErrorKind> {
         let file = self.file.clone();
         // What looked like damage at the end may be a whole block by now.
-        self.damaged_bytes -= self.bytes - self.intact_end;
+        self.damaged_bytes -= self.trailing_bytes();
         self.bytes = file.metadata()?.len().max(self.intact_end);
         let mut scanner = Scanner::new(&file, self.intact_end, self.bytes);
         let mut is_known_single = false;
