@@ -27,14 +27,14 @@
 //!
 //! # Stopping while other threads run
 //!
-//! A trace may stop at any moment. CUPTI needs help with that, so a trace has
+//! A trace may stop while other threads are in CUDA. CUPTI needs help with that, so a trace has
 //! [callbacks](crate::callback) of its own while it runs:
 //!
-//! - Under every release, a stop in the middle of a copy or a memset may crash a later trace. So a
-//!   trace of copies or memsets waits for those calls as it stops, and holds back new ones for 50 ms at
-//!   a time. If a call does not return in 5 s, CUPTI goes on recording copies until a later trace can
-//!   switch them off. They are discarded while no trace runs. If another tool has the callbacks, the
-//!   trace stops without waiting.
+//! - A stop in the middle of a copy or a memset can crash a later trace. CUPTI 13.0 does this, and the
+//!   other releases are suspect. So a trace of copies or memsets waits for those calls as it stops. It
+//!   holds back new ones for 50 ms, lets them through, and tries again. If a call does not return in 5 s,
+//!   CUPTI goes on recording copies until a later trace can switch them off, and that trace may get their
+//!   records. A start waits only 1 ms, and does not record a copy that is still under way then.
 //! - Before 13.0 Update 1, CUPTI can deadlock with the launch of a graph. Before 13.0, it can also
 //!   deadlock with the load of a module, which a kernel's first launch may do. So a trace of kernels
 //!   waits for such calls as it stops, and holds back new ones. If a call does not return in
@@ -48,6 +48,10 @@
 //!   calls of its thread. A callback prevents that, so the trace waits 20 ms for those calls.
 //!   If one takes longer, the callbacks last until a later trace ends, or until
 //!   [`TraceGuards::release_subscription`].
+//!
+//! If another tool has the callbacks, the trace cannot wait for copies, so stop it while no other thread
+//! copies. A trace [until exit](TraceBuilder::until_exit) starts its callbacks only as it stops. A trace of
+//! [`Kind::InternalLaunch`] does so with those for copies. A [`TraceGuards`] starts them earlier.
 //!
 //! Under every release, a trace ends with a forced flush, which can return a buffer while another
 //! thread is writing to it. So the trace reads a copy of each such buffer. The buffers themselves

@@ -261,16 +261,16 @@ impl Session {
             result = result.and(switch(function, false));
         }
         drop(hold);
+        let start = Instant::now();
+        while self.traces_copies() && start.elapsed() < copy_timeout && !injection::is_exiting() {
+            thread::sleep(COPY_SUBMISSION_TIME);
+            result = result.and(self.disable_copies(COPY_HOLD_TIME));
+        }
         if let Some(_graphs) = graphs {
             // A graph that is still running then gets no times, since it would get wrong ones later.
             let request_count = buffer_callbacks::request_count();
-            result =
-                result.and(self.collect(request_count, RUNNING_WORK_TIMEOUT, Flush::Everything));
-        }
-        let deadline = Instant::now() + copy_timeout;
-        while self.traces_copies() && Instant::now() < deadline && !injection::is_exiting() {
-            thread::sleep(COPY_SUBMISSION_TIME);
-            result = result.and(self.disable_copies(COPY_HOLD_TIME));
+            let timeout = RUNNING_WORK_TIMEOUT.saturating_sub(start.elapsed());
+            result = result.and(self.collect(request_count, timeout, Flush::Everything));
         }
         if self.enabled_kinds.is_empty() {
             let barriers = mem::take(&mut self.barriers);

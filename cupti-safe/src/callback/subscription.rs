@@ -21,7 +21,7 @@ struct Subscription {
 // SAFETY: any thread may use the handle, one at a time, as the mutex ensures.
 unsafe impl Send for Subscription {}
 
-/// Dispatching never takes this lock, so handlers may start and finish sessions.
+/// No handler runs under this lock, so handlers may start and finish sessions.
 static SUBSCRIPTION: Mutex<Subscription> = Mutex::new(Subscription {
     handle: ptr::null_mut(),
     sessions: Vec::new(),
@@ -29,7 +29,13 @@ static SUBSCRIPTION: Mutex<Subscription> = Mutex::new(Subscription {
 });
 
 pub(super) fn join(handlers: &Arc<Handlers>, switches: BTreeSet<Switch>) -> Result<()> {
-    let mut subscription = ffi::lock(&SUBSCRIPTION);
+    // A thread that is still in a callback of the previous subscription has to return first.
+    let lock_if_safe = || {
+        let subscription = ffi::lock(&SUBSCRIPTION);
+        let must_wait = subscription.handle.is_null() && presence::has_other_threads();
+        (!must_wait).then_some(subscription)
+    };
+    let mut subscription = presence::poll(lock_if_safe).unwrap_or_else(|| ffi::lock(&SUBSCRIPTION));
     subscription
         .sessions
         .push((Arc::downgrade(handlers), switches));
@@ -159,8 +165,6 @@ fn subscribe() -> Result<CUpti_SubscriberHandle> {
     let has_no_names = Library::load()?.version() < Version::new(13, 0);
     // Only before the first subscription can older graphs be told from later ones.
     crate::older_graphs::may_exist();
-    // A thread that is still in a callback of the previous subscription has to return first.
-    presence::poll(|| (!presence::has_other_threads()).then_some(()));
     warm_allocator();
     // SAFETY: the callback can run on any thread at any time. CUPTI is not told of the
     // last byte of `other`, which stays zero.

@@ -19,9 +19,13 @@ use crate::{Functions, Result, callback, ffi, injection};
 
 /// Keeps the guards of traces running between one trace and the next.
 ///
-/// Every trace [guards its own end](super#stopping-while-other-threads-run), so no tool needs
-/// this. A tool that traces many short windows can hold one, so that each window does not
-/// subscribe to callbacks and unsubscribe again.
+/// A trace [guards its own end](super#stopping-while-other-threads-run), but cannot see a call that
+/// began before its guards did. So hold a `TraceGuards` from the program's start if other threads load
+/// modules as a trace starts, or if a trace [until exit](super::TraceBuilder::until_exit) may stop early.
+/// It also saves each of many short traces from subscribing to callbacks again.
+///
+/// Under CUPTI 12, the guards load the modules of the program's kernels before a trace starts or stops.
+/// That waits for the running kernels, and can take GPU memory.
 #[derive(Debug)]
 #[must_use = "dropping it stops the guards"]
 pub struct TraceGuards {
@@ -31,7 +35,8 @@ pub struct TraceGuards {
 }
 
 impl TraceGuards {
-    /// Starts the guards of traces that record kernels, copies and the calls of `functions`.
+    /// Starts the guards of traces that record kernels, copies and the calls of `functions`. If another
+    /// tool has the subscription, this succeeds and guards nothing.
     pub fn start(functions: Functions) -> Result<Self> {
         Ok(Self {
             _cupti: InUse::by("the guards of traces"),
