@@ -91,31 +91,28 @@ fn kernels_and_copies() -> TraceBuilder {
     Trace::builder().kinds([Kind::Kernel, Kind::Memcpy, Kind::Memset])
 }
 
-/// Without the guard, CUPTI 13.0 crashes within these rounds.
+/// Without the guard, CUPTI 13.0 crashes within about a hundred rounds.
 fn traces_start_and_stop_during_copies() -> Result<()> {
-    const BYTES: u64 = 4000;
+    const BYTES: u64 = 512 << 10;
     Launcher::new()?.launch_one()?;
     let _guards = TraceGuards::start(Functions::launches())?;
     let copy_and_launch = || {
         let launcher = Launcher::new()?;
-        let (mut other, mut steps) = (launcher.stream.alloc_zeros::<f32>(1000)?, 0);
+        let source = launcher.stream.alloc_zeros::<u8>(BYTES as usize)?;
+        let mut destination = source.clone();
         Ok(move || {
-            let stream = &launcher.stream;
-            stream.memcpy_dtod(&launcher.memory, &mut other)?;
-            launcher.launch_one()?;
-            stream.memset_zeros(&mut other)?;
-            launcher.launch_one()?;
-            stream.memcpy_htod(&[0f32; 1000], &mut other)?;
-            steps += 1;
-            if steps % 100 == 0 {
-                stream.clone_dtoh(&other)?;
+            for _ in 0..20 {
+                launcher.stream.memcpy_dtod(&source, &mut destination)?;
+                (0..3).try_for_each(|_| launcher.launch_one())?;
+                launcher.stream.memset_zeros(&mut destination)?;
+                launcher.launch_one()?;
             }
-            Ok(())
+            Ok(launcher.stream.synchronize()?)
         })
     };
     beside(copy_and_launch, || {
         let mut seen = 0;
-        for round in 0..300 {
+        for round in 0..500 {
             let trace = kernels_and_copies().start()?;
             thread::sleep(Duration::from_micros(500));
             let log = trace.finish()?;
