@@ -62,9 +62,14 @@ fn subscribe_as_another_tool() -> Result<Option<CUpti_SubscriberHandle>> {
 
 /// Finishes `trace`, and lets `call` return a little after that has begun.
 fn finish_during(trace: Trace, call: CallUnderWay) -> Result<()> {
+    finish_around(trace, || call.finish())
+}
+
+/// Finishes `trace`, and runs `work` a little after the stop has begun.
+fn finish_around(trace: Trace, work: impl FnOnce() -> Result<()>) -> Result<()> {
     let finishing = thread::spawn(|| trace.finish().map(drop));
     thread::sleep(Duration::from_millis(300));
-    call.finish()?;
+    work()?;
     finishing.join().unwrap()?;
     assert_eq!(fake()?.enabled_kinds(), [0; 0]);
     Ok(())
@@ -147,13 +152,7 @@ fn a_stop_waits_for_a_copy() -> Result<()> {
 fn a_stop_lets_a_copy_through_that_another_depends_on() -> Result<()> {
     let (context, trace) = (CudaContext::new(0)?, kernels().start()?);
     let call = CallUnderWay::begin(&context, copy)?;
-    let finishing = thread::spawn(|| trace.finish().map(drop));
-    thread::sleep(Duration::from_millis(300));
-    copy(&context)?;
-    call.finish()?;
-    finishing.join().unwrap()?;
-    assert_eq!(fake()?.enabled_kinds(), [0; 0]);
-    Ok(())
+    finish_around(trace, || copy(&context).and_then(|()| call.finish()))
 }
 
 fn a_start_does_not_wait_for_a_long_copy() -> Result<()> {

@@ -57,7 +57,12 @@ pub enum Hazard {
 }
 
 impl Hazard {
-    const COUNT: usize = Self::Copy as usize + 1;
+    pub const ALL: [Self; 4] = [
+        Self::KernelLaunch,
+        Self::ModuleLoad,
+        Self::GraphLaunch,
+        Self::Copy,
+    ];
     pub const OF_KERNELS: [Self; 3] = [Self::KernelLaunch, Self::ModuleLoad, Self::GraphLaunch];
 
     fn is_present(self) -> bool {
@@ -97,8 +102,8 @@ impl Hazard {
 }
 
 /// The process has one barrier at a time for each hazard, which its users share.
-static CURRENT: Mutex<[Weak<Barrier>; Hazard::COUNT]> =
-    Mutex::new([const { Weak::new() }; Hazard::COUNT]);
+static CURRENT: Mutex<[Weak<Barrier>; Hazard::ALL.len()]> =
+    Mutex::new([const { Weak::new() }; Hazard::ALL.len()]);
 
 /// The barriers of traces that finished while the process was exiting.
 static KEPT: Mutex<Vec<Arc<Barrier>>> = Mutex::new(Vec::new());
@@ -182,9 +187,9 @@ impl Barriers {
 
     /// Holds back the launches of graphs, if the program has launched any.
     pub fn hold_graphs() -> Option<Hold> {
-        let barrier = ffi::lock(&CURRENT)[Hazard::GraphLaunch as usize].upgrade()?;
-        let has_had_calls = ffi::lock(&barrier.calls.threads).has_had_calls;
-        has_had_calls.then(|| Self(vec![barrier]).hold())
+        let graphs = Self::current(Hazard::GraphLaunch);
+        let has_had_calls = ffi::lock(&graphs.0.first()?.calls.threads).has_had_calls;
+        has_had_calls.then(|| graphs.hold())
     }
 
     /// A new barrier holds back its calls for `unseen_call_time` before anyone can use it.

@@ -40,7 +40,7 @@ impl TraceGuards {
     pub fn start(functions: Functions) -> Result<Self> {
         Ok(Self {
             _cupti: InUse::by("the guards of traces"),
-            _barriers: barriers_of_copies_and(&Hazard::OF_KERNELS),
+            _barriers: Barriers::start(&Hazard::ALL),
             _correlation: CorrelationGuard::start((functions | followed_for_work()).resolve()?),
         })
     }
@@ -52,7 +52,7 @@ impl TraceGuards {
     pub fn for_early_stop() -> Self {
         Self {
             _cupti: InUse::by("the guards of traces"),
-            _barriers: barriers_of_copies_and(&[Hazard::ModuleLoad, Hazard::GraphLaunch]),
+            _barriers: Barriers::start(&[Hazard::ModuleLoad, Hazard::GraphLaunch, Hazard::Copy]),
             _correlation: None,
         }
     }
@@ -71,10 +71,6 @@ impl TraceGuards {
         correlation::stop_lingering();
         let _ = callback::unsubscribe_if_unused();
     }
-}
-
-fn barriers_of_copies_and(hazards: &[Hazard]) -> Barriers {
-    Barriers::start(&[hazards, &[Hazard::Copy]].concat())
 }
 
 /// The kinds that a trace could not switch off without the risk of a deadlock or a crash.
