@@ -51,7 +51,8 @@
 //!
 //! If another tool has the callbacks, the trace cannot wait for copies, so stop it while no other thread
 //! copies. A trace [until exit](TraceBuilder::until_exit) starts its callbacks only as it stops. A trace of
-//! [`Kind::InternalLaunch`] does so with those for copies. A [`TraceGuards`] starts them earlier.
+//! [`Kind::InternalLaunch`] starts its callbacks for copies just as late. A [`TraceGuards`] starts the
+//! callbacks earlier.
 //!
 //! Under every release, a trace ends with a forced flush, which can return a buffer while another
 //! thread is writing to it. So the trace reads a copy of each such buffer. The buffers themselves

@@ -291,7 +291,7 @@ impl Session {
         if !self.traces_copies() {
             return Ok(());
         }
-        // The crash needs a later trace, which a process that is exiting does not have.
+        // `Fault::InterruptedCopyCrash` needs a later trace, which a process that is exiting does not have.
         let barrier = (!self.is_exiting)
             .then(|| Barriers::start_late(&[Hazard::Copy]).ok())
             .flatten()

@@ -213,7 +213,7 @@ impl StreamingTrace {
     /// This ends a trace without making the program wait for the GPU: ask again from time to time,
     /// and [`finish`](Self::finish) once the answer is `true`. Give up at some point, since a
     /// kernel may run for ever. If the program has launched graphs, or is in a copy, the first call may
-    /// [wait for the GPU, and hold back further ones](super#stopping-while-other-threads-run).
+    /// [wait for the GPU, and hold back further graphs or copies](super#stopping-while-other-threads-run).
     ///
     /// A graph that was made during the trace may give records until the trace finishes. Those
     /// records have the correlation id of the last call that was traced.
