@@ -1,3 +1,5 @@
+use std::thread;
+
 use anyhow::Result;
 use cudarc::driver::LaunchConfig;
 use cupti_safe::activity::{CopyDirection, Kind, MemoryKind, Trace};
@@ -8,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::device::{primary_context, require_cupti};
 use crate::example::{Example, expect_refusal_under_older_cupti, run_json};
+use crate::library::{Launcher, trace_repeatedly_during_copies};
 
 pub const EXAMPLE: Example = Example {
     name: "user_defined_records",
@@ -23,6 +26,7 @@ fn cases() -> Vec<Case> {
     fixtures::cases!["user_defined_records":
         #[shared] chosen_fields_are_right_and_take_fewer_bytes,
         #[shared] kernels_copies_and_calls_have_their_fields_in_two_traces_in_a_row,
+        #[shared, slow] traces_start_and_stop_during_copies,
         #[shared] a_full_trace_is_refused_afterwards,
         #[shared] two_subscribers_share_or_the_driver_is_named,
     ]
@@ -133,6 +137,22 @@ fn kernels_copies_and_calls_have_their_fields_in_two_traces_in_a_row() -> Result
         assert_eq!(call.get(driver_api::PROCESS_ID), Some(std::process::id()));
     }
     Ok(())
+}
+
+/// A `FieldTrace` cannot hold other threads' copies back as it stops, which a `Trace` does.
+fn traces_start_and_stop_during_copies() -> Result<()> {
+    require_cupti(OLDEST_CUPTI)?;
+    Launcher::new()?.launch_one()?;
+    let builder = FieldTrace::builder()
+        .field(kernel::GRID_X)
+        .field(memcpy::BYTES);
+    trace_repeatedly_during_copies(|duration| {
+        let trace = builder.clone().start()?;
+        thread::sleep(duration);
+        let log = trace.finish()?;
+        let sizes = log.records().filter_map(|record| record.get(memcpy::BYTES));
+        Ok(sizes.collect())
+    })
 }
 
 fn a_full_trace_is_refused_afterwards() -> Result<()> {

@@ -46,6 +46,7 @@ mod work;
 use fixtures::Case;
 
 pub use launcher::Launcher;
+pub use other_threads::trace_repeatedly_during_copies;
 
 pub fn cases() -> Vec<Case> {
     let groups = [

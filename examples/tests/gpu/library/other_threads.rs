@@ -91,11 +91,12 @@ fn kernels_and_copies() -> TraceBuilder {
     Trace::builder().kinds([Kind::Kernel, Kind::Memcpy, Kind::Memset])
 }
 
-/// Without the guard, CUPTI 13.0 crashes within about a hundred rounds.
-fn traces_start_and_stop_during_copies() -> Result<()> {
+/// Calls `trace_copies` 500 times while another thread copies, fills and launches. Each call traces
+/// for the given time, and returns the sizes of the copies that it recorded.
+pub fn trace_repeatedly_during_copies(
+    trace_copies: impl Fn(Duration) -> Result<Vec<u64>>,
+) -> Result<()> {
     const BYTES: u64 = 512 << 10;
-    Launcher::new()?.launch_one()?;
-    let _guards = TraceGuards::start(Functions::launches())?;
     let copy_and_launch = || {
         let launcher = Launcher::new()?;
         let source = launcher.stream.alloc_zeros::<u8>(BYTES as usize)?;
@@ -113,16 +114,26 @@ fn traces_start_and_stop_during_copies() -> Result<()> {
     beside(copy_and_launch, || {
         let mut seen = 0;
         for round in 0..500 {
-            let trace = kernels_and_copies().start()?;
-            thread::sleep(Duration::from_micros(500));
-            let log = trace.finish()?;
-            let copies = all!(Memcpy in log);
-            let are_right = copies.iter().all(|copy| copy.bytes() == BYTES);
-            ensure!(are_right, "round {round}: {copies:?}");
-            seen += copies.len();
+            let sizes = trace_copies(Duration::from_micros(500))?;
+            let are_right = sizes.iter().all(|&size| size == BYTES);
+            ensure!(are_right, "round {round}: {sizes:?}");
+            seen += sizes.len();
         }
         ensure!(seen > 0, "no copy was recorded");
         Ok(())
+    })
+}
+
+/// Without the guard, CUPTI 13.0 crashes within about a hundred rounds.
+fn traces_start_and_stop_during_copies() -> Result<()> {
+    Launcher::new()?.launch_one()?;
+    let _guards = TraceGuards::start(Functions::launches())?;
+    trace_repeatedly_during_copies(|duration| {
+        let trace = kernels_and_copies().start()?;
+        thread::sleep(duration);
+        let log = trace.finish()?;
+        let copies = all!(Memcpy in log);
+        Ok(copies.iter().map(|copy| copy.bytes()).collect())
     })
 }
 
