@@ -1,5 +1,5 @@
 //! What do you save by recording only the fields that you need? Traces kernels with four chosen
-//! fields, and compares that with full records and with no trace. It needs CUPTI 13.2 or later.
+//! fields, and compares that with full records and with no trace. It needs CUPTI 13.3 or later.
 //!
 //! ```text
 //! cargo run --example user_defined_records

@@ -93,7 +93,7 @@ faults! {
         releases: All,
         functions: [cuptiActivityEnable, cuptiActivityDisable],
         fault: "If the tracing of copies is switched while another thread is in a copy, CUPTI can \
-            crash in a later flush. 13.0 does this, and the others are suspect",
+            crash in a later flush. 13.0 and 13.2 to 13.4 do this, and the others are suspect",
         remedy: "always holds back copies and memsets as a trace of them starts or stops, unless \
             another tool has the subscription",
     }
@@ -189,6 +189,13 @@ faults! {
         functions: [cuptiActivityGetEnabledKinds],
         fault: "The function crashes",
         remedy: "does not call the function when it looks for another tracer",
+    }
+    FieldListFreed {
+        releases: Before(Version::new(13, 3)),
+        functions: [cuptiActivityEnable_v2],
+        fault: "Between two traces of chosen fields, CUPTI can free a list of fields while another \
+            thread writes a record from it. That thread crashes",
+        remedy: "refuses to start a `FieldTrace`",
     }
     ReattachCrash {
         releases: Before(Version::new(12, 8)),

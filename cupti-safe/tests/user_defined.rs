@@ -10,8 +10,8 @@ use cupti_safe::user_defined::*;
 use cupti_safe::{Error, Library, capture};
 use fixtures::{Case, Fake, Release, assert_contains, cases};
 
-const FIRST: Release = Release::new(13, 2);
-const SHARING: Release = Release::new(13, 3);
+const BETA: Release = Release::new(13, 2);
+const OLDEST: Release = Release::new(13, 3);
 
 fn main() -> ExitCode {
     let newest = || {
@@ -41,17 +41,14 @@ fn main() -> ExitCode {
     let mut all: Vec<_> = newest()
         .into_iter()
         .chain(checked)
-        .map(under(SHARING, 13030))
+        .map(under(OLDEST, 13030))
         .collect();
-    let first = cases![
-        the_first_release_counts_loss_and_cannot_share,
-        the_first_release_may_give_no_layouts
-    ];
-    all.extend(first.into_iter().map(under(FIRST, 13030)));
+    let beta = Case::new("the_beta_release_is_too_old", an_older_cupti_is_too_old);
+    all.push(under(BETA, 13030)(beta));
     all.extend(
         cases![sharing_needs_a_new_driver]
             .into_iter()
-            .map(under(SHARING, 13000)),
+            .map(under(OLDEST, 13000)),
     );
     let too_old = Case::new("an_older_cupti_is_too_old", an_older_cupti_is_too_old);
     all.push(too_old.prepare(|command| Fake::select(Release::DEFAULT, command)));
@@ -329,28 +326,10 @@ fn sharing_needs_a_new_driver() -> Result<()> {
     Ok(())
 }
 
-fn the_first_release_counts_loss_and_cannot_share() -> Result<()> {
-    assert_contains(&error_of(shared()), "needs CUPTI 13.3");
-    let (fake, trace) = (fake()?, kernels().start()?);
-    fake.call("fakeRunKernel");
-    fake.drop_records(3);
-    let log = trace.finish()?;
-    assert_eq!((log.records().count(), log.loss().dropped()), (1, Some(3)));
-    Ok(())
-}
-
-fn the_first_release_may_give_no_layouts() -> Result<()> {
-    let (fake, trace) = (fake()?, kernels().start()?);
-    fake.call("fakeRunKernel");
-    fake.call("fakeGiveNoLayouts");
-    assert_contains(&trace.finish().unwrap_err().to_string(), "needs CUPTI 13.3");
-    Ok(())
-}
-
 fn an_older_cupti_is_too_old() -> Result<()> {
     let error = kernels().start().unwrap_err();
     assert!(matches!(error, Error::TooOld { .. }), "{error}");
-    assert_contains(&error.to_string(), "needs CUPTI 13.2");
+    assert_contains(&error.to_string(), "needs CUPTI 13.3");
     // The refusal leaves the first calls free to be used.
     drop(Trace::builder().kinds([Kind::Memcpy]).start()?);
     Ok(())

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Field, FieldTrace, RecordKind};
+use crate::faults::Fault;
 use crate::{Error, Library, Result, Version, driver_version};
 
-const USER_DEFINED_SINCE: Version = Version::new(13, 2);
-/// Both CUPTI and the driver have to be for this CUDA. Its drivers are numbered from 610.
+/// Several subscribers need a driver for this CUDA. Its drivers are numbered from 610.
 const SHARING_SINCE: Version = Version::new(13, 3);
 const DEFAULT_MEMORY_LIMIT: usize = 256 << 20;
 
@@ -43,7 +43,7 @@ impl FieldTraceBuilder {
     }
 
     /// Lets the trace run beside other tools, and beside up to three other traces, if they all
-    /// allow that too. This needs CUPTI 13.3 and driver 610, and is not verified on hardware.
+    /// allow that too. This needs driver 610, and is not verified on hardware.
     ///
     /// CUPTI flushes every subscriber's buffers together. So wait for the GPU before you finish a
     /// trace, or the other subscribers may get untimed records.
@@ -55,7 +55,7 @@ impl FieldTraceBuilder {
 
     /// Starts the trace.
     ///
-    /// Fails with [`Error::TooOld`] before CUPTI 13.2, and with [`Error::ActivityApisMixed`] in a
+    /// Fails with [`Error::TooOld`] before CUPTI 13.3, and with [`Error::ActivityApisMixed`] in a
     /// process that has started an [`activity`](crate::activity) trace.
     #[doc(
         alias = "cuptiActivityEnable_v2",
@@ -67,15 +67,14 @@ impl FieldTraceBuilder {
         if self.fields.is_empty() {
             return Err(Error::NothingToObserve);
         }
-        let cupti = Library::load()?;
-        cupti.require(USER_DEFINED_SINCE, || "choosing a record's fields".into())?;
+        if let Some(fixed) = Fault::FieldListFreed.fixed_in() {
+            Library::load()?.require(fixed, || "choosing a record's fields".into())?;
+        }
         if self.is_shared {
-            let feature = "tracing beside another subscriber";
-            cupti.require(SHARING_SINCE, || feature.into())?;
             let (needed, found) = (SHARING_SINCE, driver_version().ok_or(Error::NoDriver)?);
             if found < needed {
                 return Err(Error::DriverTooOld {
-                    feature,
+                    feature: "tracing beside another subscriber",
                     needed,
                     found,
                 });

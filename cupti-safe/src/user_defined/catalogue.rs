@@ -1,4 +1,4 @@
-//! The fields that can be chosen. CUPTI 13.2 has all of them.
+//! The fields that can be chosen. CUPTI 13.3 has all of them.
 
 use super::{Field, RecordKind};
 use crate::activity::{CopyDirection, MemoryKind};

@@ -22,8 +22,6 @@ pub(super) struct Decoder {
     room: usize,
     dropped: u64,
     damaged_buffers: u64,
-    /// Whether CUPTI has described any of the kinds.
-    has_seen_layout: bool,
 }
 
 #[derive(Debug)]
@@ -46,7 +44,6 @@ impl Decoder {
             room: memory_limit,
             dropped: 0,
             damaged_buffers: 0,
-            has_seen_layout: false,
         }
     }
 
@@ -64,7 +61,6 @@ impl Decoder {
             if let Some(raw) = unsafe { layout::find(info, kind.table.kind.raw().0) } {
                 // SAFETY: `raw` comes from `find`.
                 kind.layout = unsafe { Layout::check(raw, &kind.table) };
-                self.has_seen_layout = true;
             }
         }
         while !bytes.is_empty() {
@@ -124,11 +120,6 @@ impl Decoder {
         }
         table.bytes += record.len() as u64;
         Some(rest)
-    }
-
-    /// Returns whether records came, and CUPTI never said where their fields are.
-    pub fn lacks_layouts(&self) -> bool {
-        self.damaged_buffers > 0 && !self.has_seen_layout
     }
 
     /// Makes the log. This method calls CUPTI, so no lock of the buffer callbacks may be held.

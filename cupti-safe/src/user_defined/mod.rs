@@ -1,4 +1,4 @@
-//! Traces whose records have only the fields that you choose. They need CUPTI 13.2 or later.
+//! Traces whose records have only the fields that you choose. They need CUPTI 13.3 or later.
 //!
 //! ```no_run
 //! use cupti_safe::user_defined::{FieldTrace, kernel};

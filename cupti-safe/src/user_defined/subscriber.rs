@@ -8,10 +8,7 @@ use cupti_sys::*;
 use super::RecordKind;
 use super::buffer_callbacks::Slot;
 use super::layout::KIND_ID;
-use crate::{Library, Result, Version, callback, ffi};
-
-/// The first release that counts dropped records for each subscriber.
-const OWN_COUNT_SINCE: Version = Version::new(13, 3);
+use crate::{Result, callback, ffi};
 
 #[derive(Debug)]
 pub(super) struct Subscriber {
@@ -119,24 +116,15 @@ impl Subscriber {
 
     /// Returns how many records CUPTI has dropped since it was last asked, if it will say.
     pub fn take_dropped_count(&mut self) -> Option<u64> {
-        let has_own_count = Library::load().ok()?.version() >= OWN_COUNT_SINCE;
         let (any_context, mut count) = (ptr::null_mut(), 0);
         // SAFETY: the handle is ours, and `count` is a place for the answer.
         let asked = unsafe {
-            if has_own_count {
-                cupti!(cuptiActivityGetNumDroppedRecords_v2(
-                    self.handle,
-                    any_context,
-                    0,
-                    &mut count
-                ))
-            } else {
-                cupti!(cuptiActivityGetNumDroppedRecords(
-                    any_context,
-                    0,
-                    &mut count
-                ))
-            }
+            cupti!(cuptiActivityGetNumDroppedRecords_v2(
+                self.handle,
+                any_context,
+                0,
+                &mut count
+            ))
         };
         asked.ok().map(|()| count as u64)
     }

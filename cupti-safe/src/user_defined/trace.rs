@@ -12,10 +12,7 @@ use super::{FieldLog, FieldTraceBuilder};
 use crate::activity::flush::{self, Flush};
 use crate::activity_api::ActivityApi;
 use crate::in_use::InUse;
-use crate::{Error, Library, Result, Version, callback, settings};
-
-/// From this release on, a completed buffer always comes with its records' layouts.
-const LAYOUTS_SINCE: Version = Version::new(13, 3);
+use crate::{Error, Result, callback, settings};
 
 /// A running trace whose records have only the chosen fields. Dropping it discards them.
 #[derive(Debug)]
@@ -62,8 +59,6 @@ impl FieldTrace {
 
     /// Stops the trace, and returns its records. Wait for the GPU first: work that has not
     /// finished has no times.
-    ///
-    /// Fails with [`Error::TooOld`] if CUPTI 13.2 did not say where the records' fields are.
     #[doc(alias = "cuptiActivityDisable_v2")]
     pub fn finish(mut self) -> Result<FieldLog> {
         let (subscriber, slot) = self
@@ -101,9 +96,6 @@ fn stop(mut subscriber: Subscriber, slot: Slot, is_shared: bool) -> Result<Field
         mem::forget(slot);
     }
     result.and(unsubscribed)?;
-    if decoder.lacks_layouts() {
-        Library::load()?.require(LAYOUTS_SINCE, || "reading a record's chosen fields".into())?;
-    }
     Ok(decoder.into_log(dropped, unreturned))
 }
 

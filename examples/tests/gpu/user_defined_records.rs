@@ -4,7 +4,7 @@ use anyhow::Result;
 use cudarc::driver::LaunchConfig;
 use cupti_safe::activity::{CopyDirection, Kind, MemoryKind, Trace};
 use cupti_safe::user_defined::{FieldLog, FieldTrace, RecordKind, driver_api, kernel, memcpy};
-use cupti_safe::{Error, Library, Version, driver_version};
+use cupti_safe::{Error, Version, driver_version};
 use fixtures::{Case, assert_contains};
 use serde_json::{Value, json};
 
@@ -18,18 +18,20 @@ pub const EXAMPLE: Example = Example {
     captures: &[("user_defined_records", &[])],
 };
 
-pub const OLDEST_CUPTI: Version = Version::new(13, 2);
+pub const OLDEST_CUPTI: Version = Version::new(13, 3);
 const SHARING_DRIVER: Version = Version::new(13, 3);
 const PTX: &str = include_str!("../../../kernels/external_correlation.ptx");
 
 fn cases() -> Vec<Case> {
-    fixtures::cases!["user_defined_records":
+    let mut cases = fixtures::cases!["user_defined_records":
         #[shared] chosen_fields_are_right_and_take_fewer_bytes,
         #[shared] kernels_copies_and_calls_have_their_fields_in_two_traces_in_a_row,
-        #[shared, slow] traces_start_and_stop_during_copies,
         #[shared] a_full_trace_is_refused_afterwards,
         #[shared] two_subscribers_share_or_the_driver_is_named,
-    ]
+    ];
+    let stress = fixtures::cases!["user_defined_records": traces_start_and_stop_during_copies];
+    cases.extend(stress.into_iter().map(Case::with_freed_memory_spoiled));
+    cases
 }
 
 fn chosen_fields_are_right_and_take_fewer_bytes() -> Result<()> {
@@ -139,7 +141,8 @@ fn kernels_copies_and_calls_have_their_fields_in_two_traces_in_a_row() -> Result
     Ok(())
 }
 
-/// A `FieldTrace` cannot hold other threads' copies back as it stops, which a `Trace` does.
+/// A `FieldTrace` does not hold other threads' copies back. CUPTI 13.2, which it refuses, crashes
+/// in about half the runs of this test.
 fn traces_start_and_stop_during_copies() -> Result<()> {
     require_cupti(OLDEST_CUPTI)?;
     Launcher::new()?.launch_one()?;
@@ -172,10 +175,6 @@ fn two_subscribers_share_or_the_driver_is_named() -> Result<()> {
             .start()
     };
     let first = start(kernel::GRID_X);
-    if Library::load()?.version() < Version::new(13, 3) {
-        assert_contains(&first.unwrap_err().to_string(), "needs CUPTI 13.3");
-        return Ok(());
-    }
     if driver_version() < Some(SHARING_DRIVER) {
         assert_contains(
             &first.unwrap_err().to_string(),

@@ -25,7 +25,7 @@ use crate::device::{primary_context, require_cupti};
 pub fn cases() -> Vec<Case> {
     let cases = fixtures::cases!["other_threads":
         traces_stop_while_graphs_are_launched,
-        #[shared, slow] traces_start_and_stop_during_copies,
+        traces_start_and_stop_during_copies,
         #[shared] a_stop_waits_for_a_copy_that_waits_for_the_gpu,
         traces_that_stop_during_a_wait_leave_later_calls_their_ids,
         ids_do_not_stick_while_another_tool_has_the_subscription,
@@ -92,7 +92,8 @@ fn kernels_and_copies() -> TraceBuilder {
 }
 
 /// Calls `trace_copies` 500 times while another thread copies, fills and launches. Each call traces
-/// for the given time, and returns the sizes of the copies that it recorded.
+/// for the given time, and returns the sizes of the copies that it recorded. A test that uses this
+/// has to run alone, since CUPTI's crashes can stay hidden while other tests share the machine.
 pub fn trace_repeatedly_during_copies(
     trace_copies: impl Fn(Duration) -> Result<Vec<u64>>,
 ) -> Result<()> {
