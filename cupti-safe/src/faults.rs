@@ -194,7 +194,8 @@ faults! {
         releases: Before(Version::new(13, 3)),
         functions: [cuptiActivityEnable_v2],
         fault: "Between two traces of chosen fields, CUPTI can free a list of fields while another \
-            thread writes a record from it. That thread crashes",
+            thread writes a record from it. That thread crashes. 13.2 does this, and earlier \
+            releases lack the function",
         remedy: "refuses to start a `FieldTrace`",
     }
     ReattachCrash {

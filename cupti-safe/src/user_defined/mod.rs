@@ -30,6 +30,12 @@
 //! A [`FieldTrace`] is a subscriber of its own, so it cannot run beside
 //! [`Callbacks`](crate::callback::Callbacks). It can run beside other traces and other tools that
 //! all [allow several subscribers](FieldTraceBuilder::allow_multiple_subscribers).
+//!
+//! # Other threads
+//!
+//! The [guards](crate::activity::TraceGuards) of a full trace need callbacks, so a [`FieldTrace`]
+//! has none. Start and stop it while no other thread is in a CUDA call. Otherwise correlation ids
+//! may repeat under CUPTI 13.3 and 13.4, and CUPTI may crash if that call is a copy.
 
 mod buffer_callbacks;
 mod builder;

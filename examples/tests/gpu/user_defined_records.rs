@@ -141,8 +141,8 @@ fn kernels_copies_and_calls_have_their_fields_in_two_traces_in_a_row() -> Result
     Ok(())
 }
 
-/// A `FieldTrace` does not hold other threads' copies back. CUPTI 13.2, which it refuses, crashes
-/// in about half the runs of this test.
+/// A `FieldTrace` does not hold other threads' copies back. This workload crashes CUPTI 13.2 in
+/// about half its runs, which is why a `FieldTrace` refuses that release.
 fn traces_start_and_stop_during_copies() -> Result<()> {
     require_cupti(OLDEST_CUPTI)?;
     Launcher::new()?.launch_one()?;
