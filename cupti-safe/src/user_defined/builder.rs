@@ -6,7 +6,7 @@ use super::{Field, FieldTrace, RecordKind};
 use crate::faults::Fault;
 use crate::{Error, Library, Result, Version, driver_version};
 
-/// Several subscribers need a driver for this release of CUDA. Its drivers are numbered from 610.
+/// Several subscribers need a driver for this release of CUDA. Such drivers are numbered from 610.
 const SHARING_SINCE: Version = Version::new(13, 3);
 const DEFAULT_MEMORY_LIMIT: usize = 256 << 20;
 

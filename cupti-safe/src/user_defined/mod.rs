@@ -34,8 +34,8 @@
 //! # Other threads
 //!
 //! The [guards](crate::activity::TraceGuards) of a full trace need callbacks, so a [`FieldTrace`]
-//! has none. Start and stop it while no other thread is in a CUDA call. Otherwise correlation ids
-//! may repeat under CUPTI 13.3 and 13.4, and CUPTI may crash if that call is a copy.
+//! has none. Start and stop the trace while no other thread is in a CUDA call. Otherwise
+//! correlation ids may repeat under CUPTI 13.3 and 13.4, and CUPTI may crash if that call is a copy.
 
 mod buffer_callbacks;
 mod builder;

@@ -92,8 +92,8 @@ fn kernels_and_copies() -> TraceBuilder {
 }
 
 /// Calls `trace_copies` 500 times while another thread copies, fills and launches. Each call traces
-/// for the given time, and returns the sizes of the copies that it recorded. A test that uses this
-/// has to run alone, since CUPTI's crashes can stay hidden while other tests share the machine.
+/// for the given time, and returns the sizes of the copies that it recorded. A test that calls this
+/// function has to run alone, since CUPTI's crashes can stay hidden while other tests share the machine.
 pub fn trace_repeatedly_during_copies(
     trace_copies: impl Fn(Duration) -> Result<Vec<u64>>,
 ) -> Result<()> {
