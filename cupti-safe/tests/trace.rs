@@ -9,7 +9,7 @@ use anyhow::Result;
 use cupti_safe::activity::*;
 use cupti_safe::sys::*;
 use cupti_safe::{Error, Functions, Timestamp, nvtx};
-use fixtures::{Case, Fake, Release, assert_contains, cases};
+use fixtures::{Case, Fake, Libcuda, Release, assert_contains, cases};
 
 fn main() -> ExitCode {
     let mut all = Fake::cases(Release::DEFAULT, || {
@@ -38,6 +38,13 @@ fn main() -> ExitCode {
     });
     for release in Release::all().filter(|release| *release < Release::new(13, 2)) {
         all.push(Case::new("without_a_driver", without_a_driver).under(release));
+    }
+    for release in Release::all() {
+        let case = Case::new("without_a_gpu", without_a_gpu).under(release);
+        all.push(case.prepare(move |command| {
+            release.select(command)?;
+            Libcuda::WithoutGpu.select(command)
+        }));
     }
     fixtures::run_cases(all)
 }
@@ -398,6 +405,13 @@ fn what_this_release_lacks_fails_alone() -> Result<()> {
     );
     assert_contains(&error.to_string(), "libcupti.so\" is 13.0");
     start()?.finish()?;
+    Ok(())
+}
+
+fn without_a_gpu() -> Result<()> {
+    let error = start().unwrap_err().to_string();
+    assert_contains(&error, "`nvidia-smi` shows a GPU");
+    assert_contains(&error, "CUDA_VISIBLE_DEVICES");
     Ok(())
 }
 

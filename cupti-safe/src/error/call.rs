@@ -119,8 +119,12 @@ fn cupti_remedy(status: CUptiResult) -> Option<&'static str> {
             "This process has used CUPTI's old Event API, perhaps in another tool. Run without that."
         }
         CUPTI_ERROR_NOT_INITIALIZED => {
-            "CUPTI could not start. Check that `nvidia-smi` shows a GPU, and that\n\
-             libnvperf_host.so and libnvperf_target.so lie beside libcupti."
+            "CUPTI could not start. Check that `nvidia-smi` shows a GPU, that CUDA_VISIBLE_DEVICES does\n\
+             not hide that GPU, and that libnvperf_host.so and libnvperf_target.so lie beside libcupti."
+        }
+        CUPTI_ERROR_UNKNOWN => {
+            "CUPTI gives no reason. One cause is a driver that sees no GPU: check that\n\
+             `nvidia-smi` shows a GPU, and that CUDA_VISIBLE_DEVICES does not hide that GPU."
         }
         CUPTI_ERROR_INVALID_DEVICE => {
             "The GPU may be newer than this CUPTI. Point CUPTI_PATH at a newer one,\n\
